@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.20)
+project(dtypec VERSION 0.1.0 LANGUAGES C)
+
+option(DTYPEC_WERROR "Treat compiler warnings as errors" OFF)
+set(DTYPEC_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+
+add_compile_definitions(_GNU_SOURCE DTYPEC_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wno-missing-field-initializers -ffp-contract=off)
+if(DTYPEC_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(DTYPEC_SANITIZE)
+  add_compile_options(-fsanitize=${DTYPEC_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${DTYPEC_SANITIZE})
+endif()
+include_directories("${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
+
+include(Embed)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(NvidiaHeaders)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(CRITERION IMPORTED_TARGET criterion)
+
+enable_testing()
+foreach(folder base graph codegen runtime analyzer cli examples tests tests/gpusim)
+  if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+    add_subdirectory(${folder})
+  endif()
+endforeach()
