@@ -35,7 +35,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(CRITERION IMPORTED_TARGET criterion)
 
 enable_testing()
-foreach(folder base graph codegen runtime analyzer cli examples tests tests/gpusim)
+foreach(folder base graph codegen runtime analyzer/rules analyzer cli examples tests tests/gpusim)
   if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
     add_subdirectory(${folder})
   endif()

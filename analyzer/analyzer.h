@@ -1,0 +1,39 @@
+/* Checks the graphs of one model file. */
+#ifndef ANALYZER_ANALYZER_H
+#define ANALYZER_ANALYZER_H
+
+#include "analyzer/diagnostic.h"
+#include "graph/tensor_file.h"
+
+typedef struct {
+    const char *path;
+    ARRAY(const char *) compiler_flags; /* -I, -D and their like, for libclang */
+    const char *graph;                  /* the one to check, or NULL for all */
+    Configuration settings;             /* from --set */
+    ARRAY(const TensorFile *) weights;  /* the model is checked against each */
+    int world_size;                     /* 0 for the default, which is 2 */
+    bool keep_graphs;                   /* whether to fill in Variant.graph */
+} CheckOptions;
+
+/* One graph in one configuration, on one rank. A graph that never asks about ranks has only
+ * rank 0. */
+typedef struct {
+    const char *name;
+    Configuration configuration; /* every choice and flag that it met, fixed ones too */
+    int rank;
+    bool failed;  /* an error stands in it; its graph has only the edges that could be typed */
+    Graph *graph; /* NULL unless asked for */
+} Variant;
+
+typedef struct {
+    Diagnostics diagnostics;
+    ARRAY(Variant) variants;
+    ARRAY(const char *) unused_settings; /* names in `settings` that no graph here has */
+} Analysis;
+
+/* Errors in the model, C errors included, are diagnostics, and the status is then DTYPEC_OK. It
+ * fails only if the check could not be made: an unreadable file, no libclang, no graph of that
+ * name, a setting with a value that it cannot have. A file with no graph has no variants. */
+Status analyze(Arena *arena, const CheckOptions *options, Analysis *analysis, Error *error);
+
+#endif

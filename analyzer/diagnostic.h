@@ -1,0 +1,67 @@
+/* What the analyzer has to say about a model, as data. The command renders it. */
+#ifndef ANALYZER_DIAGNOSTIC_H
+#define ANALYZER_DIAGNOSTIC_H
+
+#include "graph/graph.h"
+
+/* A stretch of source. `location` is where the user is told it is. The rest is where its text
+ * really lies, which #line and macros make another place; `path` is NULL if it lies nowhere. */
+typedef struct {
+    Location location;
+    const char *path;
+    int begin, end; /* byte offsets */
+} Span;
+
+typedef enum { SEVERITY_WARNING, SEVERITY_ERROR } Severity;
+typedef enum { NOTE_CAUSE, NOTE_ORIGIN, NOTE_CALL, NOTE_RELATED } NoteKind;
+
+typedef struct {
+    NoteKind kind;
+    Span span;
+    const char *message;
+} Note;
+
+/* A word to print under part of the offending line: an operand's dtype. */
+typedef struct {
+    Span span;
+    const char *text;
+} Label;
+
+typedef struct {
+    Span span;
+    const char *replacement;
+} Edit;
+
+typedef struct {
+    const char *message;
+    ARRAY(Edit) edits; /* may be empty: then it is advice */
+} Fix;
+
+/* A choice, flag or size with its value as people write it: "bf16", "true", "8". */
+typedef struct {
+    const char *name, *value;
+} Setting;
+
+typedef ARRAY(Setting) Configuration;
+typedef ARRAY(Configuration) Configurations;
+
+typedef struct {
+    Severity severity;
+    const char *code; /* "operand-mismatch" */
+    const char *message;
+    Span span;
+    const char *graph; /* NULL for a C error */
+
+    /* Where the finding holds, and where it does not. Both name only the settings that matter,
+     * and both are empty if the graph has no settings. */
+    Configurations when, unless;
+
+    ARRAY(Label) labels;
+    ARRAY(Note) notes;
+    ARRAY(Fix) fixes;
+    ARRAY(const char *) remarks; /* closing lines: "PyTorch would stop with: ..." */
+} Diagnostic;
+
+typedef ARRAY(Diagnostic) Diagnostics;
+
+#endif

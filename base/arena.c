@@ -1,0 +1,158 @@
+#include "base/arena.h"
+
+#include <limits.h>
+#include <stdalign.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+typedef struct ArenaBlock {
+    struct ArenaBlock *next;
+    max_align_t space[];
+} ArenaBlock;
+
+typedef struct ArenaCleanup {
+    struct ArenaCleanup *next;
+    void (*release)(void *resource);
+    void *resource;
+} ArenaCleanup;
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define UNDER_ASAN
+#endif
+#endif
+
+/* Under AddressSanitizer each allocation is a block of its own, so that overruns show. */
+#if defined(UNDER_ASAN) || defined(__SANITIZE_ADDRESS__)
+enum { SHARE_BLOCKS = 0 };
+#else
+enum { SHARE_BLOCKS = 1 };
+#endif
+
+enum { SMALLEST_BLOCK = 4 << 10, LARGEST_BLOCK = 1 << 20 };
+
+static _Noreturn void out_of_memory(void) {
+    bail(DTYPEC_OUT_OF_MEMORY, "out of memory");
+}
+
+static void *add_block(Arena *arena, size_t size) {
+    ArenaBlock *block = memory_allocate(sizeof *block + size);
+    if (!block)
+        return NULL;
+    block->next = arena->blocks;
+    arena->blocks = block;
+    arena->total_bytes += size;
+    return block->space;
+}
+
+/* Uninitialised, or NULL. */
+static void *take(Arena *arena, size_t size) {
+    if (size > PTRDIFF_MAX)
+        return NULL;
+    size_t block_size = arena->total_bytes < SMALLEST_BLOCK  ? SMALLEST_BLOCK
+                        : arena->total_bytes < LARGEST_BLOCK ? arena->total_bytes
+                                                             : LARGEST_BLOCK;
+    if (!SHARE_BLOCKS || size > block_size / 4)
+        return add_block(arena, size);
+
+    size_t units = size ? (size - 1) / alignof(max_align_t) + 1 : 1;
+    size = units * alignof(max_align_t);
+    if (size > arena->free_bytes) {
+        char *space = add_block(arena, block_size);
+        if (!space)
+            return NULL;
+        arena->free_space = space;
+        arena->free_bytes = block_size;
+    }
+    void *memory = arena->free_space;
+    arena->free_space += size;
+    arena->free_bytes -= size;
+    return memory;
+}
+
+void arena_free(Arena *arena) {
+    for (ArenaCleanup *cleanup = arena->cleanups; cleanup; cleanup = cleanup->next)
+        cleanup->release(cleanup->resource);
+    while (arena->blocks) {
+        ArenaBlock *next = arena->blocks->next;
+        memory_free(arena->blocks);
+        arena->blocks = next;
+    }
+    *arena = (Arena){0};
+}
+
+void *arena_allocate(Arena *arena, size_t count, size_t size) {
+    size_t bytes;
+    void *memory = __builtin_mul_overflow(count, size, &bytes) ? NULL : take(arena, bytes);
+    if (!memory)
+        out_of_memory();
+    return memset(memory, 0, bytes);
+}
+
+void *arena_copy(Arena *arena, const void *source, size_t size) {
+    void *copy = take(arena, size);
+    if (!copy)
+        out_of_memory();
+    return size ? memcpy(copy, source, size) : copy;
+}
+
+char *arena_string(Arena *arena, const char *text, size_t length) {
+    char *copy = arena_allocate(arena, length + 1, 1);
+    return length ? memcpy(copy, text, length) : copy;
+}
+
+char *arena_vformat(Arena *arena, const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    if (length < 0)
+        out_of_memory();
+    char *text = arena_allocate(arena, (size_t)length + 1, 1);
+    (void)vsnprintf(text, (size_t)length + 1, format, arguments);
+    return text;
+}
+
+char *arena_format(Arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = arena_vformat(arena, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void arena_defer(Arena *arena, void (*release)(void *resource), void *resource) {
+    ArenaCleanup *cleanup = take(arena, sizeof *cleanup);
+    if (!cleanup) {
+        release(resource);
+        out_of_memory();
+    }
+    *cleanup = (ArenaCleanup){arena->cleanups, release, resource};
+    arena->cleanups = cleanup;
+}
+
+static void free_child(void *child) {
+    arena_free(child);
+}
+
+Arena *arena_child(Arena *parent) {
+    Arena *child = NEW(parent, Arena);
+    arena_defer(parent, free_child, child);
+    return child;
+}
+
+void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t size) {
+    if (items && count < *capacity)
+        return items;
+    if (count > INT_MAX / 2)
+        out_of_memory();
+    int larger = count < 4 ? 8 : 2 * count;
+    void *moved = arena_allocate(arena, (size_t)larger, size);
+    if (items)
+        memcpy(moved, items, (size_t)count * size);
+    *capacity = larger;
+    return moved;
+}

@@ -1,0 +1,29 @@
+/* Whole files. Messages name the path and the system's reason. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include <stdbool.h>
+
+#include "base/arena.h"
+
+typedef struct {
+    const char *bytes;
+    size_t length;
+} Bytes;
+
+/* Reads a regular file of at most `limit` bytes, and adds a NUL. */
+Status file_read(Arena *arena, const char *path, size_t limit, Bytes *content, Error *error);
+
+/* Maps a regular file read-only, until the arena is freed. */
+Status file_map(Arena *arena, const char *path, Bytes *content, Error *error);
+
+/* Writes the parts one after another. The file is replaced whole or left as it was; a symbolic
+ * link is followed, and a device or pipe is written to directly. */
+Status file_write(Arena *arena, const char *path, const Bytes *parts, int count, Error *error);
+
+/* Like `mkdir -p`. New folders are private to the user. */
+Status file_make_folders(Arena *arena, const char *path, Error *error);
+
+bool file_is_folder(const char *path);
+
+#endif

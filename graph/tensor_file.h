@@ -1,0 +1,41 @@
+/* Named tensors on disk: safetensors files, and checkpoints made of them. */
+#ifndef GRAPH_TENSOR_FILE_H
+#define GRAPH_TENSOR_FILE_H
+
+#include <dtypec/runtime.h>
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "graph/dtype.h"
+
+typedef dtypec_tensor Tensor;
+
+typedef struct {
+    /* Its data points into a mapping, at any alignment. If dtypec has no such dtype, or cannot
+     * hold its rank, the dtype is DT_NO_DTYPE: a file may hold tensors that no model uses. */
+    Tensor tensor;
+    const char *stored_type; /* as the file has it, for messages: "F8_E8M0[4, 4]" */
+    const char *path;        /* of the file that holds it */
+} StoredTensor;
+
+typedef struct {
+    const char *path;
+    ARRAY(StoredTensor) tensors; /* sorted by name */
+} TensorFile;
+
+/* Opens a safetensors file, a shard index or a model folder, until the arena is freed. It reads
+ * and verifies headers only; the data is paged in when it is touched. */
+Status tensor_file_open(Arena *arena, const char *path, TensorFile **file, Error *error);
+
+const StoredTensor *tensor_file_find(const TensorFile *file, const char *name); /* or NULL */
+
+/* Writes one safetensors file, whole or not at all. */
+Status tensor_file_write(Arena *arena, const char *path, const Tensor *tensors, int count,
+                         Error *error);
+
+/* False if the rank, a size or the dtype is invalid, or the product overflows. */
+bool tensor_bytes(const Tensor *tensor, size_t *bytes);
+
+const char *tensor_type_string(Arena *arena, const Tensor *tensor); /* "bf16[2, 64]" */
+
+#endif

@@ -1,0 +1,132 @@
+/* Runs a checked graph (a .dtg file from `dtypec build`) inside your program.
+ *
+ *     dtypec_model_load("model.dtg", &model, &error);
+ *     dtypec_session_create(model, &(dtypec_options){DTYPEC_OPTIONS, .weights = path},
+ *                           &session, &error);
+ *     dtypec_session_run(session, inputs, input_count, &error);
+ *     dtypec_session_output(session, "logits", &logits, &error);
+ *
+ * Creating a session compiles every kernel, or finds it in the disk cache. Runs compile
+ * nothing, whatever their sizes.
+ *
+ * A function that can fail returns a status and describes the failure in `error`, which may be
+ * NULL. A model is immutable and may serve sessions on many threads; a session belongs to one
+ * thread at a time.
+ */
+#ifndef DTYPEC_RUNTIME_H
+#define DTYPEC_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include <dtypec/dtype.h>
+#include <dtypec/error.h>
+
+#define DTYPEC_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { DTYPEC_MAX_RANK = 8 };
+
+/* Dense, row-major, little-endian, in host memory. `data` may have any alignment. */
+typedef struct {
+    const char *name;
+    dt_dtype dtype;
+    int rank;
+    int64_t shape[DTYPEC_MAX_RANK];
+    const void *data;
+} dtypec_tensor;
+
+DTYPEC_API const char *dtypec_version(void);
+DTYPEC_API const char *dtypec_dtype_name(dt_dtype dtype); /* "bf16"; "?" if unknown */
+DTYPEC_API size_t dtypec_dtype_size(dt_dtype dtype);      /* in bytes; 0 if unknown */
+
+/* ---- Models ------------------------------------------------------------------------------- */
+
+typedef struct dtypec_model dtypec_model;
+
+/* Both verify the whole graph. Neither keeps its argument. */
+DTYPEC_API dtypec_status dtypec_model_load(const char *path, dtypec_model **model,
+                                           dtypec_error *error);
+DTYPEC_API dtypec_status dtypec_model_parse(const void *bytes, size_t length, dtypec_model **model,
+                                            dtypec_error *error);
+
+/* Free its sessions first. NULL is ignored. */
+DTYPEC_API void dtypec_model_free(dtypec_model *model);
+
+typedef enum { DTYPEC_INPUTS, DTYPEC_PARAMS, DTYPEC_OUTPUTS } dtypec_role;
+
+/* The tensors that a model declares, in order. A size known only at run time is -1, and `data`
+ * is NULL. They live as long as the model. */
+DTYPEC_API const dtypec_tensor *dtypec_model_tensors(const dtypec_model *model, dtypec_role role,
+                                                     size_t *count);
+
+/* ---- Sessions ----------------------------------------------------------------------------- */
+
+typedef struct dtypec_session dtypec_session;
+
+typedef enum { DTYPEC_DEVICE_AUTO, DTYPEC_DEVICE_CPU, DTYPEC_DEVICE_CUDA } dtypec_device;
+
+/* Zero means the default. Start the initializer with DTYPEC_OPTIONS, which records the size of
+ * the struct so that later versions can add fields. */
+typedef struct {
+    size_t struct_size;
+    dtypec_device device; /* automatic: CUDA if a GPU is usable, else the CPU */
+    int gpu;              /* the CUDA device's ordinal */
+    int threads;          /* on the CPU; one for each core that the process may use */
+    uint64_t seed;        /* of dt_randn */
+
+    /* Parameters come from `params`, and then from `weights`: a safetensors file, a shard index
+     * or a model folder. The data of `params` must stay unchanged while the session lives. */
+    const char *weights;
+    const dtypec_tensor *params;
+    size_t param_count;
+
+    /* $DTYPEC_CACHE_DIR, else $XDG_CACHE_HOME/dtypec, else ~/.cache/dtypec. "" means no cache. */
+    const char *cache_dir;
+} dtypec_options;
+
+#define DTYPEC_OPTIONS .struct_size = sizeof(dtypec_options)
+
+/* `options` may be NULL. */
+DTYPEC_API dtypec_status dtypec_session_create(const dtypec_model *model,
+                                               const dtypec_options *options,
+                                               dtypec_session **session, dtypec_error *error);
+
+/* NULL is ignored. */
+DTYPEC_API void dtypec_session_free(dtypec_session *session);
+
+/* Fixes a dt_dim for all later runs. Needed only for a size that no input's shape shows. */
+DTYPEC_API dtypec_status dtypec_session_set_size(dtypec_session *session, const char *name,
+                                                 int64_t value, dtypec_error *error);
+
+/* Runs the graph to its end. Inputs are matched by name, and those that the model does not
+ * declare are ignored; run-time sizes are read off their shapes. Nothing is converted: a wrong
+ * dtype or shape is DTYPEC_BAD_INPUT. A failed run leaves no outputs, and no state changed. */
+DTYPEC_API dtypec_status dtypec_session_run(dtypec_session *session, const dtypec_tensor *inputs,
+                                            size_t count, dtypec_error *error);
+
+/* An output of the last run. Its data belongs to the session and lasts until the next run ends.
+ * An output inside a branch that was not taken is DTYPEC_BAD_INPUT. */
+DTYPEC_API dtypec_status dtypec_session_output(dtypec_session *session, const char *name,
+                                               dtypec_tensor *output, dtypec_error *error);
+
+/* Fields are only ever added at the end. */
+typedef struct {
+    dtypec_device device;    /* never DTYPEC_DEVICE_AUTO */
+    const char *device_name; /* for people */
+    int kernels;             /* distinct generated kernels */
+    int kernels_compiled;    /* of those, how many the cache did not have */
+    int64_t launches;        /* kernels and library calls in the last run */
+} dtypec_session_info;
+
+/* Lives as long as the session. */
+DTYPEC_API const dtypec_session_info *dtypec_session_describe(const dtypec_session *session);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
