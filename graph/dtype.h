@@ -49,6 +49,10 @@ void dtype_store_integer(DType dtype, void *element, int64_t value);
 double dtype_load_real(DType dtype, const void *element);
 int64_t dtype_load_integer(DType dtype, const void *element); /* u64 as its bits */
 
+/* One element from one dtype to another, by the same rules. It knows a u64 from an i64, keeps an
+ * imaginary part where there is room for one, and copies the bits if the dtypes are the same. */
+void dtype_convert(DType to, void *target, DType from, const void *source);
+
 /* A store and then a load. */
 double dtype_round(DType dtype, double value);
 

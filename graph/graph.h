@@ -45,7 +45,9 @@ typedef struct {
 } Location;
 
 /* ops.def says which of these an op reads. graph_add makes axes non-negative and fills in
- * defaults, so that readers meet no zero stride, empty `axes` or DT_DEFAULT_REDUCTION. */
+ * defaults, so that readers meet no zero stride, empty `axes` or DT_DEFAULT_REDUCTION. The one
+ * exception is a 0-d operand, which has no `axes`, and whose `axis` is 0. A convolution or pool
+ * gets one stride, padding and dilation for each spatial axis, and may lack the batch axis. */
 typedef struct {
     const char *name;
     const void *data; /* elements of the node's dtype */
@@ -105,7 +107,8 @@ Graph *graph_new(Arena *arena, SizePool *sizes, const char *name);
  * broadcast [batch, 3] with [4]". Sizes are refused only where they provably disagree. */
 Status graph_add(Graph *graph, const Node *draft, const Node **node, Error *error);
 
-/* Whether every bracket is closed, and every state that is set is declared with that type. */
+/* Whether every bracket is closed, a name that is declared twice has one type, and every state
+ * that is set is declared with that type. */
 Status graph_finish(const Graph *graph, Error *error);
 
 /* For trying a stretch of the model and taking it back: graph_rewind forgets every node from
@@ -115,7 +118,11 @@ void graph_rewind(Graph *graph, int count);
 /* NULL if the operand is absent. */
 const Node *node_operand(const Node *node, int index);
 
-/* Where an OP_SLICE begins, after counting from the end and clamping. */
+/* The length of `attributes.data`: 0 if the op has none. */
+size_t node_data_bytes(const Node *node);
+
+/* Where an OP_SLICE begins, after counting from the end and clamping. Its step may be negative,
+ * and a stop of DT_END is then the near end. */
 const Size *node_slice_start(SizePool *sizes, const Node *slice);
 
 const Size *shape_count(SizePool *sizes, const Shape *shape); /* of elements */

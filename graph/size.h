@@ -90,6 +90,10 @@ const Size *size_maximum(SizePool *pool, const Size *a, const Size *b);
 const Size *size_less(SizePool *pool, const Size *a, const Size *b);  /* 1 or 0 */
 const Size *size_equal(SizePool *pool, const Size *a, const Size *b); /* 1 or 0 */
 
+/* Whether a <= b, or a != b, whatever the symbols are. False proves nothing. Neither faults. */
+bool size_proves_at_most(SizePool *pool, const Size *a, const Size *b);
+bool size_proves_different(SizePool *pool, const Size *a, const Size *b);
+
 /* The q for which a is q * b as polynomials, or NULL. */
 const Size *size_exact_quotient(SizePool *pool, const Size *a, const Size *b);
 
@@ -108,5 +112,6 @@ SizeRange size_range(const Size *size);
 bool size_evaluate(const Size *size, const int64_t *values, int64_t *result);
 
 void size_print(Text *text, const Size *size); /* "12 * batch + 1" */
+const char *size_string(Arena *arena, const Size *size);
 
 #endif
