@@ -1,0 +1,96 @@
+/* The vocabulary in which a framework's rules are written. */
+#ifndef ANALYZER_RULES_FRAMEWORK_H
+#define ANALYZER_RULES_FRAMEWORK_H
+
+#include "analyzer/rules/dtypes.h"
+#include "analyzer/rules/operands.h"
+
+typedef struct Trial Trial;
+
+/* One step of a trial. It returns false only by way of refuse(). */
+typedef bool Step(Trial *trial);
+
+/* What autocast does to the operands that are floats, f64 apart. */
+typedef enum { AUTOCAST_IGNORES, AUTOCAST_LOWERS, AUTOCAST_TO_F32, AUTOCAST_FORBIDS } Autocast;
+
+/* How one op is typed. The fields apply in the order of their numbers; only `kernels` is needed. */
+typedef struct {
+    DTypes kernels;       /* 6. the dtypes in which the op can compute */
+    Step *mix;            /* 4. finds the values' common dtype; by default, promotion does */
+    DType (*lift)(DType); /* 5. changes that dtype, as from an integer to a float */
+    Autocast autocast;    /* 1. */
+    DTypes indices;       /* 2. what an index, class, mask or condition may be */
+    DTypes never;         /* 3. what no value may be, whatever it is mixed with */
+    bool strong;          /* 7. the result is never weakly typed */
+    Step *then;           /* 8. whatever else is peculiar to the op; it may amend the verdict */
+} Rule;
+
+/* The gist of a framework's own message. A list of them ends with a NULL text. */
+typedef struct {
+    Op op; /* or EVERY_OP, after the particular ones */
+    Refusal refusal;
+    const char *text;
+} Complaint;
+
+#define EVERY_OP OP_COUNT
+
+typedef struct {
+    const char *name, *enumerator;
+    DTypes dtypes;                    /* those that a tensor can have */
+    DType (*narrow)(DType);           /* what is given in place of a dtype asked for; may be NULL */
+    DType default_int, default_float; /* of a literal on its own */
+    DType position;                   /* of the results of argmax and topk_indices */
+    bool weak_types;                  /* whether a tensor can be weak */
+    Step *promote;
+    const Rule *rules;    /* by Op */
+    const Rule *defaults; /* by Signature, for an op that has no row in `rules` */
+    const Complaint *complaints;
+} Framework;
+
+enum { SIGNATURE_COUNT = SIGNATURE_CHOICE + 1 };
+
+extern const Framework torch_framework, jax_framework, jax_x64_framework, paddle_framework,
+    numpy_framework, strict_framework;
+
+/* One question on its way to a verdict. */
+struct Trial {
+    const Question *question;
+    const Framework *framework;
+    const Rule *rule;
+    OperandType common; /* what `mix`, and then `lift`, made of the values */
+    Conversion *conversions;
+    Verdict verdict;
+};
+
+/* An operand as the op meets it, after autocast. One past the last is absent. */
+OperandType operand(const Trial *trial, int index);
+
+/* Go through the operands that are present and have ROLE_VALUE. They give -1 at the end. */
+int first_value(const Trial *trial);
+int next_value(const Trial *trial, int index);
+
+/* The dtype that an operand has when nothing else gives it one. */
+DType own_dtype(const Trial *trial, OperandType type);
+
+/* These return false. `other` may be -1. */
+bool refuse(Trial *trial, Refusal refusal, int culprit, int other);
+bool refuse_unless_among(Trial *trial, int index, DTypes set, Refusal refusal); /* or true */
+
+/* For `then`: converts every value to `dtype` and computes in it, leaving the result's dtype. */
+void compute_in(Trial *trial, DType dtype);
+
+/* ---- Ways to mix -------------------------------------------------------- */
+
+/* Joins the values two at a time, from the left. `join` gives DT_NO_DTYPE to refuse. */
+bool fold(Trial *trial, OperandType (*join)(const Trial *, OperandType, OperandType));
+
+/* Tensors must have one dtype. A literal takes it, unless the literal is of a higher category. */
+Step one_dtype;
+
+/* Tensors must have one dtype, and a literal takes it whatever it is. */
+Step one_dtype_any_literal;
+
+/* The first value decides, and the others are cast to its dtype. */
+Step first_decides;
+
+#endif

@@ -1,0 +1,188 @@
+/* Takes a question through the steps of its Rule. */
+#include "analyzer/rules/framework.h"
+
+static const Framework *framework_of(dt_rules rules) {
+    static const Framework *const frameworks[] = {
+        [DT_TORCH] = &torch_framework,     [DT_JAX] = &jax_framework,
+        [DT_JAX_X64] = &jax_x64_framework, [DT_PADDLE] = &paddle_framework,
+        [DT_NUMPY] = &numpy_framework,     [DT_STRICT] = &strict_framework,
+    };
+    return (unsigned)rules < COUNT_OF(frameworks) ? frameworks[rules] : &strict_framework;
+}
+
+static const Rule *rule_of(const Framework *framework, Op op) {
+    const Rule *rule = &framework->rules[op];
+    return rule->kernels ? rule : &framework->defaults[op_traits(op)->signature];
+}
+
+static DType narrowed(const Framework *framework, DType dtype) {
+    return framework->narrow ? framework->narrow(dtype) : dtype;
+}
+
+static bool refuse_dtype(Trial *trial, int culprit, DTypes wanted) {
+    refuse(trial, REFUSAL_UNSUPPORTED, culprit, -1);
+    trial->verdict.wanted = dtypes_describe(wanted);
+    return false;
+}
+
+static bool check_autocast(Trial *trial) {
+    if (trial->question->autocast && trial->rule->autocast == AUTOCAST_FORBIDS)
+        return refuse(trial, REFUSAL_AUTOCAST, -1, -1);
+    return true;
+}
+
+/* Checks each operand on its own, and converts those that are not values. */
+static bool check_operands(Trial *trial) {
+    const Rule *rule = trial->rule;
+    for (int i = 0; i < trial->question->operand_count; i++) {
+        OperandType type = operand(trial, i);
+        if (type.form == FORM_ABSENT)
+            continue;
+        DType dtype = own_dtype(trial, type);
+        Role role = operand_role(trial->question->op, i, type.dtype);
+        if (!among(dtype, trial->framework->dtypes))
+            return refuse(trial, REFUSAL_UNSUPPORTED, i, -1);
+        if (role == ROLE_VALUE && among(dtype, rule->never))
+            return refuse(trial, REFUSAL_UNSUPPORTED, i, -1);
+        if (role == ROLE_CONDITION || role == ROLE_INDEX) {
+            if (!refuse_unless_among(trial, i, rule->indices, REFUSAL_INDEX))
+                return false;
+            if (role == ROLE_CONDITION)
+                dtype = DT_BOOL;
+            else if (!among(dtype, INTEGERS))
+                dtype = trial->framework->default_int;
+        }
+        trial->conversions[i].dtype = dtype;
+    }
+    return true;
+}
+
+/* The value to blame for the common dtype: the first that has it, else the first. */
+static int source_of_common(const Trial *trial) {
+    for (int i = first_value(trial); i >= 0; i = next_value(trial, i))
+        if (own_dtype(trial, operand(trial, i)) == trial->common.dtype)
+            return i;
+    return first_value(trial);
+}
+
+static bool find_common(Trial *trial) {
+    const Rule *rule = trial->rule;
+    if (!(rule->mix ? rule->mix : trial->framework->promote)(trial))
+        return false;
+    int culprit = source_of_common(trial);
+    if (rule->lift)
+        trial->common.dtype = rule->lift(trial->common.dtype);
+    trial->common.dtype = narrowed(trial->framework, trial->common.dtype);
+    return among(trial->common.dtype, rule->kernels) || refuse_dtype(trial, culprit, rule->kernels);
+}
+
+static DType result_dtype(const Trial *trial) {
+    const Question *question = trial->question;
+    DType common = trial->common.dtype;
+    switch (question->op) {
+    case OP_ABS:
+    case OP_NORM: return dtype_real_part(common);
+    case OP_ANY:
+    case OP_ALL: return DT_BOOL;
+    case OP_ARGMAX:
+    case OP_TOPK_INDICES: return trial->framework->position;
+    case OP_CAST:
+    case OP_BITCAST:
+    case OP_MATMUL:
+        return question->requested ? narrowed(trial->framework, question->requested) : common;
+    default: return op_traits(question->op)->signature == SIGNATURE_PREDICATE ? DT_BOOL : common;
+    }
+}
+
+/* A norm reads float statistics and weights as they are, which loses nothing. */
+static bool keeps_its_dtype(const Trial *trial, int index) {
+    OperandType type = operand(trial, index);
+    return op_traits(trial->question->op)->family == FAMILY_NORM && index > 0 &&
+           type.form != FORM_LITERAL && dtype_is_float(type.dtype);
+}
+
+static bool type_computation(Trial *trial) {
+    if (!find_common(trial))
+        return false;
+    for (int i = first_value(trial); i >= 0; i = next_value(trial, i))
+        if (!keeps_its_dtype(trial, i))
+            trial->conversions[i].dtype = trial->common.dtype;
+    Verdict *verdict = &trial->verdict;
+    verdict->computed = verdict->result = result_dtype(trial);
+    verdict->weak = trial->common.weak && !trial->rule->strong && verdict->result != DT_BOOL;
+    return true;
+}
+
+/* What comes from outside arrives in the dtype that was declared, and is narrowed afterwards. */
+static bool type_source(Trial *trial) {
+    Op op = trial->question->op;
+    DType requested = trial->question->requested;
+    if (!among(requested, trial->rule->kernels))
+        return refuse_dtype(trial, -1, trial->rule->kernels);
+    Verdict *verdict = &trial->verdict;
+    verdict->result = narrowed(trial->framework, requested);
+    verdict->computed = op == OP_INPUT || op == OP_PARAM ? requested : verdict->result;
+    return true;
+}
+
+static bool try_rule(Trial *trial) {
+    const Question *question = trial->question;
+    if (!check_autocast(trial) || !check_operands(trial))
+        return false;
+    if (question->requested && !among(question->requested, trial->framework->dtypes))
+        return refuse(trial, REFUSAL_UNSUPPORTED, -1, -1);
+    if (op_traits(question->op)->family == FAMILY_SOURCE)
+        return type_source(trial);
+    if (first_value(trial) < 0)
+        return true; /* a barrier */
+    return type_computation(trial) && (!trial->rule->then || trial->rule->then(trial));
+}
+
+static const char *find_complaint(const Framework *framework, Op op, Refusal refusal) {
+    for (const Complaint *complaint = framework->complaints; complaint->text; complaint++)
+        if (complaint->refusal == refusal && (complaint->op == op || complaint->op == EVERY_OP))
+            return complaint->text;
+    return NULL;
+}
+
+Verdict rules_judge(const Question *question, Conversion *conversions) {
+    const Framework *framework = framework_of(question->rules);
+    Trial trial = {
+        .question = question,
+        .framework = framework,
+        .rule = rule_of(framework, question->op),
+        .conversions = conversions,
+        .verdict = {.culprit = -1, .other = -1},
+    };
+    for (int i = 0; i < question->operand_count; i++)
+        conversions[i] = (Conversion){DT_NO_DTYPE};
+
+    bool accepted = try_rule(&trial);
+    for (int i = 0; i < question->operand_count; i++) {
+        OperandType type = operand(&trial, i);
+        if (!accepted)
+            conversions[i].dtype = type.dtype;
+        conversions[i].by_autocast = type.form != FORM_ABSENT &&
+                                     type.dtype != question->operands[i].dtype &&
+                                     type.dtype == conversions[i].dtype;
+    }
+    if (!accepted && !trial.verdict.framework_says)
+        trial.verdict.framework_says =
+            find_complaint(framework, question->op, trial.verdict.refusal);
+    return trial.verdict;
+}
+
+DType rules_literal_dtype(dt_rules rules, DType literal) {
+    const Framework *framework = framework_of(rules);
+    if (dtype_is_float(literal))
+        return framework->default_float;
+    return dtype_is_integer(literal) ? framework->default_int : literal;
+}
+
+const char *rules_framework(dt_rules rules) {
+    return framework_of(rules)->name;
+}
+
+const char *rules_enumerator(dt_rules rules) {
+    return framework_of(rules)->enumerator;
+}
