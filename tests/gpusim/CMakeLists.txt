@@ -1,0 +1,40 @@
+# Stand-ins for the CUDA driver and cuBLAS, left in <build>/gpusim. They are never installed.
+
+if(NOT NvidiaHeaders_FOUND)
+  message(STATUS "The GPU simulator is not built: NVIDIA's headers were not found")
+  return()
+endif()
+
+function(gpusim_library target name version)
+  set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+  add_library(${target} SHARED ${ARGN})
+  target_include_directories(${target} PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(${target} PUBLIC Nvidia::headers PRIVATE m)
+  # Whole models run on these, so they are optimized in every kind of build.
+  target_compile_options(${target} PRIVATE -O3 -fno-math-errno -fno-semantic-interposition)
+  # nodelete: the counters and the signal handler outlive a dlclose.
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}" "LINKER:-z,nodelete")
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name}
+    SUFFIX ".so.${version}"
+    LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/gpusim"
+    BUILD_RPATH_USE_ORIGIN ON
+    LINK_DEPENDS "${exports}")
+endfunction()
+
+gpusim_library(gpusim_cuda cuda 1
+  core/array.c core/counters.c core/fault.c core/float_format.c core/memory.c
+  ptx/flow.c ptx/instruction.c ptx/kernel.c ptx/lexer.c ptx/module.c ptx/opcode.c ptx/parser.c
+  ptx/symbols.c
+  machine/access.c machine/collective.c machine/control.c machine/conversion.c machine/float.c
+  machine/integer.c machine/launch.c machine/shared_memory.c machine/warp.c
+  driver/context.c driver/device.c driver/driver.c driver/errors.c driver/launch.c
+  driver/library.c driver/module.c driver/transfer.c)
+target_link_libraries(gpusim_cuda PRIVATE Threads::Threads)
+set_source_files_properties(machine/float.c PROPERTIES COMPILE_OPTIONS -frounding-math)
+
+file(STRINGS "${NVIDIA_INCLUDE_DIR}/cublas_api.h" cublas_major REGEX "define CUBLAS_VER_MAJOR")
+string(REGEX MATCH "[0-9]+" cublas_major "${cublas_major}")
+gpusim_library(gpusim_cublas cublas ${cublas_major}
+  core/float_format.c cublas/cublas.c cublas/product.c)
+target_link_libraries(gpusim_cublas PRIVATE gpusim_cuda)

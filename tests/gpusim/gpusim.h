@@ -1,0 +1,45 @@
+/* What the simulated libcuda.so.1 offers a test, beyond NVIDIA's driver API.
+ * Link the target gpusim_cuda, or find these with dlsym. See docs/simulator.md. */
+#ifndef GPUSIM_H
+#define GPUSIM_H
+
+#include <stdint.h>
+
+/* Entry i of a table by width is for accesses of 1 << i bytes. */
+enum { GPUSIM_WIDTH_COUNT = 6 };
+
+/* Totals over all devices and threads. A launch or cuBLAS call that fails adds nothing. */
+typedef struct gpusim_counters {
+    uint64_t launches;
+    uint64_t cublas_calls;
+    uint64_t modules_loaded;
+    uint64_t allocations;
+
+    /* As requested by kernels and cuBLAS, with no cache. An atomic both reads and writes.
+     * Copies and memsets are left out. */
+    uint64_t global_bytes_read;
+    uint64_t global_bytes_written;
+
+    /* The rest is for kernels only. Global accesses, one for each thread that makes it: */
+    uint64_t loads_by_width[GPUSIM_WIDTH_COUNT];
+    uint64_t stores_by_width[GPUSIM_WIDTH_COUNT];
+
+    /* Distinct 32-byte sectors of global memory, summed over warp instructions. */
+    uint64_t sectors_read;
+    uint64_t sectors_written;
+
+    uint64_t shared_bytes; /* read plus written */
+    uint64_t local_bytes;  /* read plus written; spills are made after PTX and do not show */
+    uint64_t warp_instructions;
+} gpusim_counters;
+
+void gpusim_read_counters(gpusim_counters *counters);
+
+/* Zeroes the counters and forgets the last fault. */
+void gpusim_reset_counters(void);
+
+/* The latest fault as it went to standard error, or "" if there was none.
+ * The next fault overwrites the text. */
+const char *gpusim_last_fault(void);
+
+#endif
