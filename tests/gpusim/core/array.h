@@ -7,16 +7,17 @@
 
 #define COUNT_OF(table) (sizeof(table) / sizeof *(table))
 
-#define ARRAY_OF(type) \
-    struct { \
-        type *items; \
-        size_t count; \
+#define ARRAY_OF(type)   \
+    struct {             \
+        type *items;     \
+        size_t count;    \
         size_t capacity; \
     }
 
 /* Returns false, and leaves the array as it was, when memory runs out. */
-#define ARRAY_PUSH(array, item) \
-    ((array).items = array_grow((array).items, (array).count, &(array).capacity, sizeof *(array).items), \
+#define ARRAY_PUSH(array, item)                                                              \
+    ((array).items =                                                                         \
+         array_grow((array).items, (array).count, &(array).capacity, sizeof *(array).items), \
      (array).count < (array).capacity && ((array).items[(array).count++] = (item), true))
 
 void *array_grow(void *items, size_t count, size_t *capacity, size_t item_size);

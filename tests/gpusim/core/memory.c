@@ -66,7 +66,11 @@ struct allocation *memory_allocate(int device, size_t size, enum allocation_kind
     struct allocation *allocation = malloc(sizeof *allocation);
     if (!allocation)
         return NULL;
-    *allocation = (struct allocation){address, size, device, kind, .bytes = calloc(size, 1),
+    *allocation = (struct allocation){address,
+                                      size,
+                                      device,
+                                      kind,
+                                      .bytes = calloc(size, 1),
                                       .written = calloc(size / 64 + 1, sizeof(uint64_t))};
     if (!allocation->bytes || !allocation->written || !ARRAY_PUSH(allocations, allocation)) {
         memory_free(allocation);

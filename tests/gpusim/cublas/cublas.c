@@ -29,7 +29,8 @@ static cublasStatus_t enter(const char *call, cublasHandle_t handle) {
     if (device < 0)
         return CUBLAS_STATUS_NOT_INITIALIZED;
     if (!handle || !*link_to(handle) || handle->device != device)
-        return REFUSE(CUBLAS_STATUS_NOT_INITIALIZED, "%p is not a live handle of the current context", (void *)handle);
+        return REFUSE(CUBLAS_STATUS_NOT_INITIALIZED,
+                      "%p is not a live handle of the current context", (void *)handle);
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -99,25 +100,29 @@ struct method {
 };
 
 static cublasStatus_t check_matrix(const struct matrix *matrix, int rows, int columns) {
-    if (matrix->operation != CUBLAS_OP_N && matrix->operation != CUBLAS_OP_T && matrix->operation != CUBLAS_OP_C)
-        return REFUSE(CUBLAS_STATUS_INVALID_VALUE, "%s: unknown operation %d", matrix->name, matrix->operation);
+    if (matrix->operation != CUBLAS_OP_N && matrix->operation != CUBLAS_OP_T &&
+        matrix->operation != CUBLAS_OP_C)
+        return REFUSE(CUBLAS_STATUS_INVALID_VALUE, "%s: unknown operation %d", matrix->name,
+                      matrix->operation);
     int stored_rows = matrix->operation == CUBLAS_OP_N ? rows : columns;
     if (matrix->leading_dimension < stored_rows || matrix->leading_dimension < 1)
-        return REFUSE(CUBLAS_STATUS_INVALID_VALUE, "%s: leading dimension %d for %d rows", matrix->name,
-                      matrix->leading_dimension, stored_rows);
+        return REFUSE(CUBLAS_STATUS_INVALID_VALUE, "%s: leading dimension %d for %d rows",
+                      matrix->name, matrix->leading_dimension, stored_rows);
     size_t size = element_size(matrix->type);
     if (size == 0)
-        return REFUSE(CUBLAS_STATUS_NOT_SUPPORTED, "%s: type %d is not simulated", matrix->name, matrix->type);
+        return REFUSE(CUBLAS_STATUS_NOT_SUPPORTED, "%s: type %d is not simulated", matrix->name,
+                      matrix->type);
     if (matrix->address % size)
-        return REFUSE(CUBLAS_STATUS_INVALID_VALUE, "%s: misaligned for %zu-byte elements", matrix->name, size);
+        return REFUSE(CUBLAS_STATUS_INVALID_VALUE, "%s: misaligned for %zu-byte elements",
+                      matrix->name, size);
     return CUBLAS_STATUS_SUCCESS;
 }
 
 static cublasStatus_t check_shapes(const struct product *product) {
     if (product->m < 0 || product->n < 0 || product->k < 0 || product->batch_count < 0)
         return REFUSE(CUBLAS_STATUS_INVALID_VALUE, "a size is negative");
-    if (product->batch_count > 1 && product->m && product->n && product->c.batch_stride > -product->m &&
-        product->c.batch_stride < product->m)
+    if (product->batch_count > 1 && product->m && product->n &&
+        product->c.batch_stride > -product->m && product->c.batch_stride < product->m)
         return REFUSE(CUBLAS_STATUS_INVALID_VALUE, "C: the matrices of the batch overlap");
     cublasStatus_t status;
     if ((status = check_matrix(&product->a, product->m, product->k)) ||
@@ -136,11 +141,15 @@ static cublasStatus_t check_types(const struct product *product, const struct me
         return REFUSE(CUBLAS_STATUS_INVALID_VALUE, "unknown algorithm %d", method->algorithm);
     cudaDataType input = product->a.type;
     cudaDataType output = product->c.type;
-    if (product->b.type != input || (output != input && (output != CUDA_R_32F || input == CUDA_R_64F)))
-        return REFUSE(CUBLAS_STATUS_NOT_SUPPORTED, "cuBLAS has no product of types %d and %d into %d",
-                      input, product->b.type, output);
-    bool computes_f64 = method->compute == CUBLAS_COMPUTE_64F || method->compute == CUBLAS_COMPUTE_64F_PEDANTIC;
-    bool computes_f32 = method->compute == CUBLAS_COMPUTE_32F || method->compute == CUBLAS_COMPUTE_32F_PEDANTIC;
+    if (product->b.type != input ||
+        (output != input && (output != CUDA_R_32F || input == CUDA_R_64F)))
+        return REFUSE(CUBLAS_STATUS_NOT_SUPPORTED,
+                      "cuBLAS has no product of types %d and %d into %d", input, product->b.type,
+                      output);
+    bool computes_f64 =
+        method->compute == CUBLAS_COMPUTE_64F || method->compute == CUBLAS_COMPUTE_64F_PEDANTIC;
+    bool computes_f32 =
+        method->compute == CUBLAS_COMPUTE_32F || method->compute == CUBLAS_COMPUTE_32F_PEDANTIC;
     if (input == CUDA_R_64F ? !computes_f64 : !computes_f32)
         return REFUSE(CUBLAS_STATUS_NOT_SUPPORTED,
                       "compute type %d does not suit type %d, or permits TF32 or 16-bit arithmetic",
@@ -153,10 +162,13 @@ static cublasStatus_t check_precision(cublasHandle_t handle, const struct produc
                                       const struct method *method) {
     unsigned mode = handle->math_mode & ~(unsigned)REDUCTION_FLAG;
     if (product->a.type == CUDA_R_32F && method->compute != CUBLAS_COMPUTE_32F_PEDANTIC &&
-        (mode == CUBLAS_TF32_TENSOR_OP_MATH || mode == CUBLAS_TENSOR_OP_MATH || is_tensor_algorithm(method->algorithm)))
-        return REFUSE(CUBLAS_STATUS_NOT_SUPPORTED, "the math mode or algorithm permits TF32 or f16 for f32 inputs");
+        (mode == CUBLAS_TF32_TENSOR_OP_MATH || mode == CUBLAS_TENSOR_OP_MATH ||
+         is_tensor_algorithm(method->algorithm)))
+        return REFUSE(CUBLAS_STATUS_NOT_SUPPORTED,
+                      "the math mode or algorithm permits TF32 or f16 for f32 inputs");
     if (element_size(product->c.type) == 2 && !(handle->math_mode & REDUCTION_FLAG))
-        return REFUSE(CUBLAS_STATUS_NOT_SUPPORTED, "reduced-precision sums are permitted: the math mode lacks "
+        return REFUSE(CUBLAS_STATUS_NOT_SUPPORTED,
+                      "reduced-precision sums are permitted: the math mode lacks "
                       "CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION");
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -165,7 +177,8 @@ static cublasStatus_t multiply(const char *call, cublasHandle_t handle, struct p
                                const struct method *method) {
     cublasStatus_t status;
     if ((status = enter(call, handle)) || (status = check_shapes(product)) ||
-        (status = check_types(product, method)) || (status = check_precision(handle, product, method)))
+        (status = check_types(product, method)) ||
+        (status = check_precision(handle, product, method)))
         return leave(status);
     if (!gpusim_call_check_stream(handle->stream) || !gpusim_call_check_host(method->alpha) ||
         !gpusim_call_check_host(method->beta))
@@ -178,12 +191,16 @@ static cublasStatus_t multiply(const char *call, cublasHandle_t handle, struct p
     return gpusim_call_end(true) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INTERNAL_ERROR;
 }
 
-cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb,
-                            int m, int n, int k, const void *alpha, const void *A, cudaDataType Atype,
-                            int lda, const void *B, cudaDataType Btype, int ldb, const void *beta, void *C,
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
+                            cublasOperation_t transb, int m, int n, int k, const void *alpha,
+                            const void *A, cudaDataType Atype, int lda, const void *B,
+                            cudaDataType Btype, int ldb, const void *beta, void *C,
                             cudaDataType Ctype, int ldc, cublasComputeType_t computeType,
                             cublasGemmAlgo_t algo) {
-    struct product product = {m, n, k, 1,
+    struct product product = {m,
+                              n,
+                              k,
+                              1,
                               .a = {"A", (uintptr_t)A, Atype, lda, 0, transa},
                               .b = {"B", (uintptr_t)B, Btype, ldb, 0, transb},
                               .c = {"C", (uintptr_t)C, Ctype, ldc, 0, CUBLAS_OP_N}};
@@ -191,11 +208,17 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cub
 }
 
 cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transa,
-    cublasOperation_t transb, int m, int n, int k, const void *alpha, const void *A, cudaDataType Atype,
-    int lda, long long strideA, const void *B, cudaDataType Btype, int ldb, long long strideB,
-    const void *beta, void *C, cudaDataType Ctype, int ldc, long long strideC, int batchCount,
-    cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
-    struct product product = {m, n, k, batchCount,
+                                          cublasOperation_t transb, int m, int n, int k,
+                                          const void *alpha, const void *A, cudaDataType Atype,
+                                          int lda, long long strideA, const void *B,
+                                          cudaDataType Btype, int ldb, long long strideB,
+                                          const void *beta, void *C, cudaDataType Ctype, int ldc,
+                                          long long strideC, int batchCount,
+                                          cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
+    struct product product = {m,
+                              n,
+                              k,
+                              batchCount,
                               .a = {"A", (uintptr_t)A, Atype, lda, strideA, transa},
                               .b = {"B", (uintptr_t)B, Btype, ldb, strideB, transb},
                               .c = {"C", (uintptr_t)C, Ctype, ldc, strideC, CUBLAS_OP_N}};

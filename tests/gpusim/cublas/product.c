@@ -34,7 +34,8 @@ static const struct float_format *format_of(cudaDataType type) {
 static void *access_column(const struct matrix *matrix, size_t batch, size_t column, size_t length,
                            enum access access) {
     size_t size = element_size(matrix->type);
-    uint64_t offset = batch * (uint64_t)matrix->batch_stride + column * (uint64_t)matrix->leading_dimension;
+    uint64_t offset =
+        batch * (uint64_t)matrix->batch_stride + column * (uint64_t)matrix->leading_dimension;
     return gpusim_call_access(matrix->name, matrix->address + offset * size, length * size, access);
 }
 
@@ -91,7 +92,8 @@ static double dot(const double *left, const double *right, size_t length) {
     return sum;
 }
 
-static void add_multiple(double *restrict sums, const double *restrict values, double factor, size_t length) {
+static void add_multiple(double *restrict sums, const double *restrict values, double factor,
+                         size_t length) {
     for (size_t i = 0; i < length; i++)
         sums[i] += values[i] * factor;
 }
@@ -107,7 +109,8 @@ static bool accumulate(const struct product *product, size_t batch, struct works
             if (is_transposed)
                 workspace->sums[j * m + i] = dot(workspace->column, workspace->right + j * k, k);
             else
-                add_multiple(workspace->sums + j * m, workspace->column, workspace->right[j * k + i], m);
+                add_multiple(workspace->sums + j * m, workspace->column,
+                             workspace->right[j * k + i], m);
         }
     }
     return true;
@@ -128,8 +131,9 @@ static bool write_result(const struct product *product, size_t batch, struct wor
             double value = product->alpha * workspace->sums[j * m + i];
             if (product->beta != 0)
                 value += product->beta * workspace->column[i];
-            uint64_t bits = float_encode(format_of(c->type), c->type == CUDA_R_64F ? value : (float)value,
-                                         ROUND_NEAREST_EVEN);
+            uint64_t bits =
+                float_encode(format_of(c->type), c->type == CUDA_R_64F ? value : (float)value,
+                             ROUND_NEAREST_EVEN);
             memcpy(bytes + i * size, &bits, size);
         }
     }
@@ -140,7 +144,8 @@ static bool run_batches(const struct product *product, struct workspace *workspa
     bool has_terms = product->k > 0 && product->alpha != 0;
     for (size_t batch = 0; batch < (size_t)product->batch_count; batch++) {
         memset(workspace->sums, 0, (size_t)product->m * (size_t)product->n * sizeof(double));
-        if (has_terms && !(read_right(product, batch, workspace) && accumulate(product, batch, workspace)))
+        if (has_terms &&
+            !(read_right(product, batch, workspace) && accumulate(product, batch, workspace)))
             return false;
         if (!write_result(product, batch, workspace))
             return false;
@@ -154,13 +159,14 @@ cublasStatus_t product_run(const struct product *product) {
     size_t k = (size_t)product->k;
     if (m == 0 || n == 0)
         return CUBLAS_STATUS_SUCCESS;
-    struct workspace workspace = {calloc(m + n + k, sizeof(double)), calloc(n * k + 1, sizeof(double)),
-                                  calloc(m * n, sizeof(double))};
+    struct workspace workspace = {calloc(m + n + k, sizeof(double)),
+                                  calloc(n * k + 1, sizeof(double)), calloc(m * n, sizeof(double))};
     cublasStatus_t status = CUBLAS_STATUS_ALLOC_FAILED;
     if (!workspace.column || !workspace.right || !workspace.sums)
         gpusim_call_fault("out of host memory");
     else
-        status = run_batches(product, &workspace) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
+        status = run_batches(product, &workspace) ? CUBLAS_STATUS_SUCCESS
+                                                  : CUBLAS_STATUS_EXECUTION_FAILED;
     free(workspace.column);
     free(workspace.right);
     free(workspace.sums);

@@ -1,4 +1,5 @@
-/* Primary contexts and streams. Work is done as it is submitted, so there is nothing to wait for. */
+/* Primary contexts and streams. Work is done as it is submitted, so there is nothing to wait for.
+ */
 #include "core/memory.h"
 #include "driver/driver.h"
 
@@ -62,7 +63,8 @@ static CUresult push(CUcontext context) {
     if (device_of(context) < 0)
         return call_fault(CUDA_ERROR_INVALID_CONTEXT, "%p is not a live context", (void *)context);
     if (stack_height == MAX_STACK_HEIGHT)
-        return call_fault(CUDA_ERROR_INVALID_VALUE, "%d contexts are pushed and not popped", MAX_STACK_HEIGHT);
+        return call_fault(CUDA_ERROR_INVALID_VALUE, "%d contexts are pushed and not popped",
+                          MAX_STACK_HEIGHT);
     stack[stack_height++] = context;
     return CUDA_SUCCESS;
 }
@@ -115,7 +117,8 @@ static CUresult create_stream(CUstream *result, unsigned flags) {
         return call_fault(CUDA_ERROR_INVALID_VALUE, "unknown flags 0x%x", flags);
     void *stream = malloc(1); /* a stream has no state, only an identity */
     CUresult status;
-    if ((status = give_handle(result, stream)) || (status = handle_add(HANDLE_STREAM, stream, free)))
+    if ((status = give_handle(result, stream)) ||
+        (status = handle_add(HANDLE_STREAM, stream, free)))
         free(stream);
     return status;
 }

@@ -15,7 +15,7 @@ static const struct generation {
     int shared_kibibytes_per_multiprocessor;
     int threads_per_multiprocessor;
 } generations[] = {
-    {75, 64, 64, 1024},  {80, 163, 164, 2048}, {86, 99, 100, 1536},  {87, 163, 164, 1536},
+    {75, 64, 64, 1024},  {80, 163, 164, 2048}, {86, 99, 100, 1536},   {87, 163, 164, 1536},
     {88, 99, 100, 1536}, {90, 227, 228, 2048}, {110, 227, 228, 1536}, {120, 99, 100, 1536},
 };
 
@@ -74,8 +74,8 @@ static CUresult read_setting(const char *name, long lowest, long highest, long *
     char *end;
     *value = strtol(text, &end, 10);
     if (*end || *value < lowest || *value > highest)
-        return call_fault(CUDA_ERROR_INVALID_VALUE, "%s is '%s', not a number from %ld to %ld", name,
-                          text, lowest, highest);
+        return call_fault(CUDA_ERROR_INVALID_VALUE, "%s is '%s', not a number from %ld to %ld",
+                          name, text, lowest, highest);
     return CUDA_SUCCESS;
 }
 

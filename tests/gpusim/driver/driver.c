@@ -85,7 +85,8 @@ CUresult handle_check(enum handle_kind kind, const void *object) {
         if (handle->object == object && handle->kind == kind && handle->device == current_device())
             return CUDA_SUCCESS;
     }
-    return call_fault(CUDA_ERROR_INVALID_HANDLE, "%p is not a live %s of the current context", object, names[kind]);
+    return call_fault(CUDA_ERROR_INVALID_HANDLE, "%p is not a live %s of the current context",
+                      object, names[kind]);
 }
 
 static void remove_at(size_t index) {

@@ -23,8 +23,8 @@ CUresult driver_enter(const char *call, enum need need);
 CUresult driver_leave(CUresult status);
 
 /* The whole body of an entry point: `work` runs only if the need is met. */
-#define DRIVER_CALL(need, work) \
-    do { \
+#define DRIVER_CALL(need, work)                          \
+    do {                                                 \
         CUresult entered = driver_enter(__func__, need); \
         return driver_leave(entered ? entered : (work)); \
     } while (0)

@@ -6,8 +6,9 @@ static CUresult check_range(const struct kernel *kernel, const char *what, size_
                             size_t lowest, size_t highest) {
     if (value >= lowest && value <= highest)
         return CUDA_SUCCESS;
-    return call_fault(CUDA_ERROR_INVALID_VALUE, "kernel %s: launch past limits: %s is %zu, not from %zu to %zu",
-                      kernel->name, what, value, lowest, highest);
+    return call_fault(CUDA_ERROR_INVALID_VALUE,
+                      "kernel %s: launch past limits: %s is %zu, not from %zu to %zu", kernel->name,
+                      what, value, lowest, highest);
 }
 
 static CUresult check_shape(const struct kernel *kernel, const struct launch_shape *shape) {
@@ -20,19 +21,23 @@ static CUresult check_shape(const struct kernel *kernel, const struct launch_sha
         size_t required = kernel->required_block[axis];
         if ((status = check_range(kernel, grid_names[axis], shape->grid[axis], 1, grid_limit)) ||
             (status = check_range(kernel, block_names[axis], shape->block[axis], 1, block_limit)) ||
-            (required && (status = check_range(kernel, block_names[axis], shape->block[axis], required, required))))
+            (required && (status = check_range(kernel, block_names[axis], shape->block[axis],
+                                               required, required))))
             return status;
     }
     size_t threads = (size_t)shape->block[0] * shape->block[1] * shape->block[2];
     size_t thread_limit = kernel->max_threads && kernel->max_threads < MAX_THREADS_PER_BLOCK
-                              ? kernel->max_threads : MAX_THREADS_PER_BLOCK;
-    if ((status = check_range(kernel, "the number of threads in a block", threads, 1, thread_limit)))
+                              ? kernel->max_threads
+                              : MAX_THREADS_PER_BLOCK;
+    if ((status =
+             check_range(kernel, "the number of threads in a block", threads, 1, thread_limit)))
         return status;
     return check_range(kernel, "the size of dynamic shared memory", shape->dynamic_shared_size, 0,
                        kernel->dynamic_shared_limit);
 }
 
-static CUresult gather_parameters(const struct kernel *kernel, void **pointers, uint8_t *parameters) {
+static CUresult gather_parameters(const struct kernel *kernel, void **pointers,
+                                  uint8_t *parameters) {
     for (size_t i = 0; i < kernel->parameters.count; i++) {
         CUresult status;
         if ((status = check_host_pointer(pointers)) || (status = check_host_pointer(pointers[i])))
@@ -43,7 +48,8 @@ static CUresult gather_parameters(const struct kernel *kernel, void **pointers, 
     return CUDA_SUCCESS;
 }
 
-static CUresult copy_parameter_buffer(const struct kernel *kernel, void **extra, uint8_t *parameters) {
+static CUresult copy_parameter_buffer(const struct kernel *kernel, void **extra,
+                                      uint8_t *parameters) {
     const void *buffer = NULL;
     const size_t *size = NULL;
     for (; (uintptr_t)extra[0] != CU_LAUNCH_PARAM_END_AS_INT; extra += 2) {
@@ -61,8 +67,8 @@ static CUresult copy_parameter_buffer(const struct kernel *kernel, void **extra,
     return CUDA_SUCCESS;
 }
 
-static CUresult launch(const struct kernel *kernel, const struct launch_shape *shape, CUstream stream,
-                       void **pointers, void **extra) {
+static CUresult launch(const struct kernel *kernel, const struct launch_shape *shape,
+                       CUstream stream, void **pointers, void **extra) {
     CUresult status;
     if ((status = handle_check(HANDLE_FUNCTION, kernel)) || (status = check_stream(stream)) ||
         (status = check_shape(kernel, shape)))
@@ -82,7 +88,8 @@ static CUresult launch(const struct kernel *kernel, const struct launch_shape *s
 
 CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
                         unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
-                        unsigned sharedMemBytes, CUstream hStream, void **kernelParams, void **extra) {
+                        unsigned sharedMemBytes, CUstream hStream, void **kernelParams,
+                        void **extra) {
     struct launch_shape shape = {
         {gridDimX, gridDimY, gridDimZ}, {blockDimX, blockDimY, blockDimZ}, sharedMemBytes};
     DRIVER_CALL(NEEDS_CONTEXT, launch((struct kernel *)f, &shape, hStream, kernelParams, extra));

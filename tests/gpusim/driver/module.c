@@ -116,20 +116,24 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
     DRIVER_CALL(NEEDS_CONTEXT, find_function(hfunc, (struct module *)hmod, name));
 }
 
-static CUresult get_attribute(int *value, CUfunction_attribute attribute, const struct kernel *kernel) {
+static CUresult get_attribute(int *value, CUfunction_attribute attribute,
+                              const struct kernel *kernel) {
     CUresult status = handle_check(HANDLE_FUNCTION, kernel);
     if (status)
         return status;
     switch (attribute) {
     case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-        return give_int(value, kernel->max_threads ? (int)kernel->max_threads : MAX_THREADS_PER_BLOCK);
-    case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return give_int(value, (int)kernel->static_shared_size);
+        return give_int(value,
+                        kernel->max_threads ? (int)kernel->max_threads : MAX_THREADS_PER_BLOCK);
+    case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES:
+        return give_int(value, (int)kernel->static_shared_size);
     case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: return give_int(value, (int)kernel->local_size);
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
         return give_int(value, (int)kernel->dynamic_shared_limit);
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return give_int(value, (int)device_architecture);
     case CU_FUNC_ATTRIBUTE_NUM_REGS: return give_int(value, 0); /* only ptxas knows */
-    default: return call_fault(CUDA_ERROR_INVALID_VALUE, "attribute %d is not simulated", attribute);
+    default:
+        return call_fault(CUDA_ERROR_INVALID_VALUE, "attribute %d is not simulated", attribute);
     }
 }
 

@@ -29,7 +29,8 @@ static CUresult release(CUdeviceptr address) {
     if (!allocation || allocation->address != address || allocation->kind != ALLOCATION_HEAP)
         return call_fault(CUDA_ERROR_INVALID_VALUE, "0x%llx did not come from cuMemAlloc", address);
     if (!allocation->bytes)
-        return call_fault(CUDA_ERROR_INVALID_VALUE, "use after free: 0x%llx is freed twice", address);
+        return call_fault(CUDA_ERROR_INVALID_VALUE, "use after free: 0x%llx is freed twice",
+                          address);
     memory_free(allocation);
     return CUDA_SUCCESS;
 }
@@ -87,12 +88,14 @@ static CUresult copy_on_device(CUdeviceptr to, CUdeviceptr from, size_t size, CU
     return copy_to_device(to, bytes, size, stream);
 }
 
-static CUresult fill(CUdeviceptr to, const void *value, size_t width, size_t count, CUstream stream) {
+static CUresult fill(CUdeviceptr to, const void *value, size_t width, size_t count,
+                     CUstream stream) {
     CUresult status = check_stream(stream);
     if (status || count == 0)
         return status;
     if (to % width)
-        return call_fault(CUDA_ERROR_INVALID_VALUE, "misaligned: 0x%llx for %zu-byte values", to, width);
+        return call_fault(CUDA_ERROR_INVALID_VALUE, "misaligned: 0x%llx for %zu-byte values", to,
+                          width);
     size_t size = count > SIZE_MAX / width ? SIZE_MAX : count * width;
     uint8_t *bytes = device_bytes(to, size, ACCESS_WRITE);
     if (!bytes)
@@ -107,7 +110,8 @@ CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCou
     DRIVER_CALL(NEEDS_CONTEXT, copy_to_device(dstDevice, srcHost, ByteCount, NULL));
 }
 
-CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount, CUstream hStream) {
+CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,
+                           CUstream hStream) {
     DRIVER_CALL(NEEDS_CONTEXT, copy_to_device(dstDevice, srcHost, ByteCount, hStream));
 }
 
@@ -115,7 +119,8 @@ CUresult cuMemcpyDtoH(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount) {
     DRIVER_CALL(NEEDS_CONTEXT, copy_to_host(dstHost, srcDevice, ByteCount, NULL));
 }
 
-CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream) {
+CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount,
+                           CUstream hStream) {
     DRIVER_CALL(NEEDS_CONTEXT, copy_to_host(dstHost, srcDevice, ByteCount, hStream));
 }
 
@@ -123,7 +128,8 @@ CUresult cuMemcpyDtoD(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteC
     DRIVER_CALL(NEEDS_CONTEXT, copy_on_device(dstDevice, srcDevice, ByteCount, NULL));
 }
 
-CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream) {
+CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount,
+                           CUstream hStream) {
     DRIVER_CALL(NEEDS_CONTEXT, copy_on_device(dstDevice, srcDevice, ByteCount, hStream));
 }
 

@@ -105,24 +105,29 @@ static uint8_t *locate(struct request *request, enum space space, uint64_t addre
     switch (space) {
     case SPACE_SHARED:
         launch->tally.counters.shared_bytes += request->size;
-        return shared_memory_access(launch->shared, warp->index * WARP_SIZE + lane, (uint32_t)address,
-                                    request->size, request->access, &request->refusal);
+        return shared_memory_access(launch->shared, warp->index * WARP_SIZE + lane,
+                                    (uint32_t)address, request->size, request->access,
+                                    &request->refusal);
     case SPACE_LOCAL:
         launch->tally.counters.local_bytes += request->size;
-        return locate_within(request, warp->frames + lane * frame_size, frame_size, "local", address);
+        return locate_within(request, warp->frames + lane * frame_size, frame_size, "local",
+                             address);
     case SPACE_ARGUMENT:
-        return locate_within(request, warp->frames + lane * frame_size, frame_size, "argument", address);
+        return locate_within(request, warp->frames + lane * frame_size, frame_size, "argument",
+                             address);
     case SPACE_PARAMETER:
         if (request->access != ACCESS_READ)
-            return refuse(request, CUDA_ERROR_ILLEGAL_ADDRESS, "read-only memory", "parameter", address);
-        return locate_within(request, launch->parameters, launch->kernel->parameter_size, "parameter", address);
+            return refuse(request, CUDA_ERROR_ILLEGAL_ADDRESS, "read-only memory", "parameter",
+                          address);
+        return locate_within(request, launch->parameters, launch->kernel->parameter_size,
+                             "parameter", address);
     default: return locate_global(request, address);
     }
 }
 
 /* Finds each lane's bytes, or fails the launch. */
-static bool resolve(struct request *request, struct warp *warp, const struct instruction *instruction,
-                    lane_mask lanes, enum access access) {
+static bool resolve(struct request *request, struct warp *warp,
+                    const struct instruction *instruction, lane_mask lanes, enum access access) {
     /* Field by field, because zeroing the arrays would cost as much as the accesses. */
     request->warp = warp;
     request->access = access;
@@ -133,9 +138,11 @@ static bool resolve(struct request *request, struct warp *warp, const struct ins
 
     const uint64_t *bases = warp->rows[instruction->address];
     FOR_EACH_LANE(lane, lanes) {
-        request->bytes[lane] = locate(request, instruction->space, bases[lane] + instruction->offset, lane);
+        request->bytes[lane] =
+            locate(request, instruction->space, bases[lane] + instruction->offset, lane);
         if (!request->bytes[lane]) {
-            warp_fault(warp, lane, instruction, request->refusal.status, "%s", request->refusal.text);
+            warp_fault(warp, lane, instruction, request->refusal.status, "%s",
+                       request->refusal.text);
             return false;
         }
     }
@@ -201,7 +208,8 @@ static void store(struct warp *warp, const struct instruction *instruction, lane
 }
 
 /* What an atomic leaves in memory. */
-typedef uint64_t update_function(const struct instruction *instruction, uint64_t old, uint64_t a, uint64_t b);
+typedef uint64_t update_function(const struct instruction *instruction, uint64_t old, uint64_t a,
+                                 uint64_t b);
 
 static void update(struct warp *warp, const struct instruction *instruction, lane_mask lanes,
                    update_function *function) {
@@ -219,17 +227,21 @@ static void update(struct warp *warp, const struct instruction *instruction, lan
 }
 
 /* Defines the executor `name`. The body that follows is its update_function. */
-#define ATOMIC(name) \
-    static update_function name##_update; \
-    static void name(struct warp *warp, const struct instruction *instruction, lane_mask lanes) { \
-        update(warp, instruction, lanes, name##_update); \
-    } \
+#define ATOMIC(name)                                                                               \
+    static update_function name##_update;                                                          \
+    static void name(struct warp *warp, const struct instruction *instruction, lane_mask lanes) {  \
+        update(warp, instruction, lanes, name##_update);                                           \
+    }                                                                                              \
     static uint64_t name##_update(const struct instruction *instruction, uint64_t old, uint64_t a, \
                                   MAYBE_UNUSED uint64_t b)
 
-ATOMIC(atomic_combine) { return combine_integers(instruction, old, a); }
+ATOMIC(atomic_combine) {
+    return combine_integers(instruction, old, a);
+}
 
-ATOMIC(atomic_swap_if_equal) { return old == (a & instruction->type->mask) ? b : old; }
+ATOMIC(atomic_swap_if_equal) {
+    return old == (a & instruction->type->mask) ? b : old;
+}
 
 /* An f32 atomic flushes subnormal numbers, except in shared memory. */
 ATOMIC(atomic_add_floats) {
@@ -239,19 +251,26 @@ ATOMIC(atomic_add_floats) {
     for (unsigned part = 0; part < part_count(type); part++) {
         double left = decode_part(type, old, part);
         double right = decode_part(type, a, part);
-        double sum = flushes ? flush_subnormal(type->format, flush_subnormal(type->format, left) +
-                                                                 flush_subnormal(type->format, right))
-                             : left + right;
+        double sum = flushes
+                         ? flush_subnormal(type->format, flush_subnormal(type->format, left) +
+                                                             flush_subnormal(type->format, right))
+                         : left + right;
         result |= float_encode(type->format, sum, ROUND_NEAREST_EVEN) << (part * part_bits(type));
     }
     return result;
 }
 
-LANEWISE(to_generic) { return a + window_of(instruction->space); }
+LANEWISE(to_generic) {
+    return a + window_of(instruction->space);
+}
 
-LANEWISE(from_generic) { return a - window_of(instruction->space); }
+LANEWISE(from_generic) {
+    return a - window_of(instruction->space);
+}
 
-LANEWISE(is_in_space) { return space_of(a) == instruction->space; }
+LANEWISE(is_in_space) {
+    return space_of(a) == instruction->space;
+}
 
 const struct opcode memory_opcodes[] = {
     {"ld", "Ra", load, CLASS_STORABLE, HAS_SPACE | HAS_VECTOR | HAS_HINT},

@@ -4,15 +4,17 @@
 #include "ptx/opcode.h"
 
 /* What a warp collective does for one group of lanes, all of which have come. */
-typedef void group_function(struct warp *warp, const struct instruction *instruction, lane_mask group);
+typedef void group_function(struct warp *warp, const struct instruction *instruction,
+                            lane_mask group);
 
 static bool masks_agree(struct warp *warp, const struct instruction *instruction,
                         const uint64_t *masks, unsigned leader, lane_mask group) {
     FOR_EACH_LANE(lane, group) {
         if ((lane_mask)masks[lane] != (lane_mask)masks[leader]) {
-            warp_fault(warp, lane, instruction, CUDA_ERROR_LAUNCH_FAILED,
-                       "divergent shuffle, vote or warp barrier: mask 0x%08x, but lane %u gave 0x%08x",
-                       (lane_mask)masks[lane], leader, (lane_mask)masks[leader]);
+            warp_fault(
+                warp, lane, instruction, CUDA_ERROR_LAUNCH_FAILED,
+                "divergent shuffle, vote or warp barrier: mask 0x%08x, but lane %u gave 0x%08x",
+                (lane_mask)masks[lane], leader, (lane_mask)masks[leader]);
             return false;
         }
     }
@@ -34,9 +36,10 @@ static void meet(struct warp *warp, const struct instruction *instruction, lane_
         unsigned leader = first_lane(arrived);
         lane_mask group = (lane_mask)masks[leader] & warp->present;
         if (!(group & lane_bit(leader))) {
-            warp_fault(warp, leader, instruction, CUDA_ERROR_LAUNCH_FAILED,
-                       "divergent shuffle, vote or warp barrier: the lane is not in its mask 0x%08x",
-                       (lane_mask)masks[leader]);
+            warp_fault(
+                warp, leader, instruction, CUDA_ERROR_LAUNCH_FAILED,
+                "divergent shuffle, vote or warp barrier: the lane is not in its mask 0x%08x",
+                (lane_mask)masks[leader]);
         } else if (group & ~arrived) {
             warp_suspend(warp, group & arrived, &warp->waiting, warp->next);
         } else if (masks_agree(warp, instruction, masks, leader, group)) {
@@ -47,13 +50,13 @@ static void meet(struct warp *warp, const struct instruction *instruction, lane_
 }
 
 /* Defines the executor `name`. The body that follows is its group_function. */
-#define COLLECTIVE(name, mask_source) \
-    static group_function name##_group; \
+#define COLLECTIVE(name, mask_source)                                                             \
+    static group_function name##_group;                                                           \
     static void name(struct warp *warp, const struct instruction *instruction, lane_mask lanes) { \
-        meet(warp, instruction, lanes, mask_source, name##_group); \
-    } \
-    static void name##_group(struct warp *warp, MAYBE_UNUSED const struct instruction *instruction, \
-                             lane_mask group)
+        meet(warp, instruction, lanes, mask_source, name##_group);                                \
+    }                                                                                             \
+    static void name##_group(struct warp *warp,                                                   \
+                             MAYBE_UNUSED const struct instruction *instruction, lane_mask group)
 
 enum shuffle_mode { SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_BUTTERFLY, SHUFFLE_INDEX };
 
@@ -75,8 +78,9 @@ static void shuffle(struct warp *warp, const struct instruction *instruction, la
     row values; /* the result may be the same register */
     memcpy(values, warp->rows[instruction->sources[0]], sizeof values);
     FOR_EACH_LANE(lane, group) {
-        int source = shuffle_source(mode, (int)lane, (int)(warp->rows[instruction->sources[1]][lane] & 31),
-                                    (int)(warp->rows[instruction->sources[2]][lane] & 0xffff));
+        int source =
+            shuffle_source(mode, (int)lane, (int)(warp->rows[instruction->sources[1]][lane] & 31),
+                           (int)(warp->rows[instruction->sources[2]][lane] & 0xffff));
         if (source >= 0 && !(group & lane_bit((unsigned)source))) {
             warp_fault(warp, lane, instruction, CUDA_ERROR_LAUNCH_FAILED,
                        "divergent shuffle: it reads lane %d, which takes no part", source);
@@ -109,7 +113,8 @@ static void broadcast(struct warp *warp, int result, lane_mask lanes, uint64_t v
     }
 }
 
-static lane_mask ayes(const struct warp *warp, const struct instruction *instruction, lane_mask group) {
+static lane_mask ayes(const struct warp *warp, const struct instruction *instruction,
+                      lane_mask group) {
     return group & warp_ballot(warp, instruction->sources[0], instruction->predicate_is_negated);
 }
 
@@ -172,9 +177,11 @@ static void active_mask(struct warp *warp, const struct instruction *instruction
     broadcast(warp, instruction->results[0], lanes, lanes);
 }
 
-static void block_barrier(struct warp *warp, const struct instruction *instruction, lane_mask lanes) {
+static void block_barrier(struct warp *warp, const struct instruction *instruction,
+                          lane_mask lanes) {
     if (instruction->modifiers & HAS_COMBINER) {
-        lane_mask votes = warp_ballot(warp, instruction->sources[1], instruction->predicate_is_negated);
+        lane_mask votes =
+            warp_ballot(warp, instruction->sources[1], instruction->predicate_is_negated);
         warp->launch->barrier_votes += (unsigned)__builtin_popcount(votes & lanes);
     }
     warp_suspend(warp, lanes, &warp->at_barrier, warp->next);
@@ -190,7 +197,8 @@ static bool all_stand_at(struct warp *warp, uint32_t resume_at) {
         }
         if (warp->resume_at[lane] != resume_at) {
             warp_fault(warp, lane, &code[warp->resume_at[lane] - 1], CUDA_ERROR_LAUNCH_FAILED,
-                       "divergent barrier: other threads wait at line %u", code[resume_at - 1].line);
+                       "divergent barrier: other threads wait at line %u",
+                       code[resume_at - 1].line);
             return false;
         }
     }
@@ -218,7 +226,8 @@ bool release_barrier(struct launch *launch) {
         if (!all_stand_at(warp, resume_at))
             return false;
         if (barrier->modifiers & HAS_COMBINER)
-            broadcast(warp, barrier->results[0], warp->present, barrier_result(launch, barrier->combiner));
+            broadcast(warp, barrier->results[0], warp->present,
+                      barrier_result(launch, barrier->combiner));
         warp->at_barrier = 0;
         warp->active = warp->present;
         warp->next = resume_at;

@@ -17,13 +17,15 @@ void execute_exit(struct warp *warp, const struct instruction *instruction, lane
     warp->active &= ~lanes;
 }
 
-static void branch_by_index(struct warp *warp, const struct instruction *instruction, lane_mask lanes) {
+static void branch_by_index(struct warp *warp, const struct instruction *instruction,
+                            lane_mask lanes) {
     const uint32_t *table = warp->launch->kernel->tables.items + instruction->target;
     FOR_EACH_LANE(lane, lanes) {
         uint32_t index = (uint32_t)warp->rows[instruction->sources[0]][lane];
         if (index >= instruction->target_count) {
             warp_fault(warp, lane, instruction, CUDA_ERROR_INVALID_PC,
-                       "out of bounds: entry %u of %u branch targets", index, instruction->target_count);
+                       "out of bounds: entry %u of %u branch targets", index,
+                       instruction->target_count);
             return;
         }
         warp_suspend(warp, lane_bit(lane), &warp->parked, table[index]);

@@ -88,16 +88,19 @@ LANEWISE(float_to_float) {
 }
 
 enum {
-    FLOAT_MODIFIERS = HAS_ROUNDING | HAS_INTEGER_ROUNDING | HAS_FTZ | HAS_SAT | HAS_RELU | HAS_SATFINITE,
+    FLOAT_MODIFIERS =
+        HAS_ROUNDING | HAS_INTEGER_ROUNDING | HAS_FTZ | HAS_SAT | HAS_RELU | HAS_SATFINITE,
 };
 
 const struct opcode conversion_opcodes[] = {
     {"cvt", "rs", integer_to_integer, CLASS_INTEGER, 0, 0, CLASS_INTEGER},
     {"cvt", "rs", integer_saturating, CLASS_INTEGER, 0, HAS_SAT, CLASS_INTEGER},
     {"cvt", "rs", integer_to_float, CLASS_FLOAT, HAS_FTZ, HAS_ROUNDING, CLASS_INTEGER},
-    {"cvt", "rs", float_to_integer, CLASS_INTEGER, HAS_FTZ | HAS_SAT, HAS_INTEGER_ROUNDING, CLASS_FLOAT},
+    {"cvt", "rs", float_to_integer, CLASS_INTEGER, HAS_FTZ | HAS_SAT, HAS_INTEGER_ROUNDING,
+     CLASS_FLOAT},
     {"cvt", "rs?s", float_to_float, CLASS_FLOAT | CLASS_TF32, FLOAT_MODIFIERS, 0, CLASS_FLOAT},
-    {"cvt", "rs?s", float_to_float, CLASS_FP8, HAS_RELU, HAS_ROUNDING | HAS_SATFINITE, CLASS_F32 | CLASS_F16},
+    {"cvt", "rs?s", float_to_float, CLASS_FP8, HAS_RELU, HAS_ROUNDING | HAS_SATFINITE,
+     CLASS_F32 | CLASS_F16},
     {"cvt", "rs", float_to_float, CLASS_F16, HAS_RELU, HAS_ROUNDING, CLASS_FP8},
     {0},
 };

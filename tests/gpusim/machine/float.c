@@ -22,23 +22,27 @@ static double read_part(const struct instruction *instruction, uint64_t bits, un
 
 static uint64_t write_part(const struct instruction *instruction, double value, unsigned part) {
     const struct type *type = instruction->type;
-    uint64_t bits = float_encode(type->format, clamp_result(instruction->modifiers, value), instruction->rounding);
+    uint64_t bits = float_encode(type->format, clamp_result(instruction->modifiers, value),
+                                 instruction->rounding);
     if (instruction->modifiers & HAS_FTZ)
-        bits = float_encode(type->format, flush_subnormal(type->format, float_decode(type->format, bits)),
+        bits = float_encode(type->format,
+                            flush_subnormal(type->format, float_decode(type->format, bits)),
                             ROUND_NEAREST_EVEN);
     return bits << (part * part_bits(type));
 }
 
 /* Serves every type and modifier. */
-static void map_any_floats(struct warp *warp, const struct instruction *instruction, lane_mask lanes,
-                           float_function *function) {
+static void map_any_floats(struct warp *warp, const struct instruction *instruction,
+                           lane_mask lanes, float_function *function) {
     FOR_EACH_LANE(lane, lanes) {
         uint64_t result = 0;
         for (unsigned part = 0; part < part_count(instruction->type); part++) {
             double sources[3];
             for (size_t i = 0; i < COUNT_OF(sources); i++)
-                sources[i] = read_part(instruction, warp->rows[instruction->sources[i]][lane], part);
-            result |= write_part(instruction, function(instruction, sources[0], sources[1], sources[2]), part);
+                sources[i] =
+                    read_part(instruction, warp->rows[instruction->sources[i]][lane], part);
+            result |= write_part(instruction,
+                                 function(instruction, sources[0], sources[1], sources[2]), part);
         }
         warp->rows[instruction->results[0]][lane] = result;
     }
@@ -49,8 +53,8 @@ static inline float read_f32(uint64_t bits, bool flushes) {
 }
 
 /* The host rounds, in the mode that map_floats has set. */
-ALWAYS_INLINE void map_f32(struct warp *warp, const struct instruction *instruction, lane_mask lanes,
-                           float_function *function, bool is_adjusted) {
+ALWAYS_INLINE void map_f32(struct warp *warp, const struct instruction *instruction,
+                           lane_mask lanes, float_function *function, bool is_adjusted) {
     const uint64_t *a = warp->rows[instruction->sources[0]];
     const uint64_t *b = warp->rows[instruction->sources[1]];
     const uint64_t *c = warp->rows[instruction->sources[2]];
@@ -83,19 +87,25 @@ ALWAYS_INLINE void map_floats(struct warp *warp, const struct instruction *instr
 }
 
 /* Defines the executor `name`. The body that follows is its float_function. */
-#define FLOATWISE(name) \
-    static inline float_function name##_value; \
+#define FLOATWISE(name)                                                                           \
+    static inline float_function name##_value;                                                    \
     static void name(struct warp *warp, const struct instruction *instruction, lane_mask lanes) { \
-        map_floats(warp, instruction, lanes, name##_value); \
-    } \
-    static inline double name##_value(MAYBE_UNUSED const struct instruction *instruction, double a, \
-                               MAYBE_UNUSED double b, MAYBE_UNUSED double c)
+        map_floats(warp, instruction, lanes, name##_value);                                       \
+    }                                                                                             \
+    static inline double name##_value(MAYBE_UNUSED const struct instruction *instruction,         \
+                                      double a, MAYBE_UNUSED double b, MAYBE_UNUSED double c)
 
-FLOATWISE(add) { return a + b; }
+FLOATWISE(add) {
+    return a + b;
+}
 
-FLOATWISE(subtract) { return a - b; }
+FLOATWISE(subtract) {
+    return a - b;
+}
 
-FLOATWISE(multiply) { return a * b; }
+FLOATWISE(multiply) {
+    return a * b;
+}
 
 /* An inexact sum is given an odd last digit, so that rounding it again cannot meet a false tie. */
 static double add_rounding_to_odd(double a, double b) {
@@ -115,30 +125,54 @@ FLOATWISE(multiply_add) {
     }
 }
 
-FLOATWISE(divide) { return a / b; }
+FLOATWISE(divide) {
+    return a / b;
+}
 
 /* It multiplies by a reciprocal, which is flushed to zero for the largest divisors. */
-FLOATWISE(divide_roughly) { return fabs(b) > 0x1p126 ? a * copysign(0, b) : a / b; }
+FLOATWISE(divide_roughly) {
+    return fabs(b) > 0x1p126 ? a * copysign(0, b) : a / b;
+}
 
-FLOATWISE(reciprocal) { return 1 / a; }
+FLOATWISE(reciprocal) {
+    return 1 / a;
+}
 
-FLOATWISE(square_root) { return sqrt(a); }
+FLOATWISE(square_root) {
+    return sqrt(a);
+}
 
-FLOATWISE(reciprocal_root) { return 1 / sqrt(a); }
+FLOATWISE(reciprocal_root) {
+    return 1 / sqrt(a);
+}
 
-FLOATWISE(exponential) { return exp2(a); }
+FLOATWISE(exponential) {
+    return exp2(a);
+}
 
-FLOATWISE(logarithm) { return log2(a); }
+FLOATWISE(logarithm) {
+    return log2(a);
+}
 
-FLOATWISE(sine) { return sin(a); }
+FLOATWISE(sine) {
+    return sin(a);
+}
 
-FLOATWISE(cosine) { return cos(a); }
+FLOATWISE(cosine) {
+    return cos(a);
+}
 
-FLOATWISE(hyperbolic_tangent) { return tanh(a); }
+FLOATWISE(hyperbolic_tangent) {
+    return tanh(a);
+}
 
-FLOATWISE(negate) { return -a; }
+FLOATWISE(negate) {
+    return -a;
+}
 
-FLOATWISE(absolute) { return fabs(a); }
+FLOATWISE(absolute) {
+    return fabs(a);
+}
 
 /* -0 is below +0, and a NaN loses unless .NaN is given. */
 FLOATWISE(minimum) {
@@ -147,7 +181,9 @@ FLOATWISE(minimum) {
     return a < b || (a == b && signbit(a)) ? a : b;
 }
 
-FLOATWISE(maximum) { return -minimum_value(instruction, -a, -b, c); }
+FLOATWISE(maximum) {
+    return -minimum_value(instruction, -a, -b, c);
+}
 
 LANEWISE(copy_sign) {
     uint64_t magnitude = instruction->type->mask >> 1;
@@ -159,19 +195,32 @@ static int classify(const struct instruction *instruction, uint64_t bits) {
                                                  : fpclassify(f64_from_bits(bits));
 }
 
-LANEWISE(test_finite) { return classify(instruction, a) != FP_INFINITE && classify(instruction, a) != FP_NAN; }
+LANEWISE(test_finite) {
+    return classify(instruction, a) != FP_INFINITE && classify(instruction, a) != FP_NAN;
+}
 
-LANEWISE(test_infinite) { return classify(instruction, a) == FP_INFINITE; }
+LANEWISE(test_infinite) {
+    return classify(instruction, a) == FP_INFINITE;
+}
 
-LANEWISE(test_number) { return classify(instruction, a) != FP_NAN; }
+LANEWISE(test_number) {
+    return classify(instruction, a) != FP_NAN;
+}
 
-LANEWISE(test_not_number) { return classify(instruction, a) == FP_NAN; }
+LANEWISE(test_not_number) {
+    return classify(instruction, a) == FP_NAN;
+}
 
-LANEWISE(test_normal) { return classify(instruction, a) == FP_NORMAL || classify(instruction, a) == FP_ZERO; }
+LANEWISE(test_normal) {
+    return classify(instruction, a) == FP_NORMAL || classify(instruction, a) == FP_ZERO;
+}
 
-LANEWISE(test_subnormal) { return classify(instruction, a) == FP_SUBNORMAL; }
+LANEWISE(test_subnormal) {
+    return classify(instruction, a) == FP_SUBNORMAL;
+}
 
-static bool holds(const struct instruction *instruction, uint64_t a_bits, uint64_t b_bits, unsigned part) {
+static bool holds(const struct instruction *instruction, uint64_t a_bits, uint64_t b_bits,
+                  unsigned part) {
     if (instruction->source_type->class == CLASS_INTEGER) {
         uint64_t a = order_key(instruction->source_type, a_bits);
         uint64_t b = order_key(instruction->source_type, b_bits);
@@ -179,7 +228,10 @@ static bool holds(const struct instruction *instruction, uint64_t a_bits, uint64
     }
     double a = read_part(instruction, a_bits, part);
     double b = read_part(instruction, b_bits, part);
-    return instruction->comparison & (a < b ? IS_LESS : a > b ? IS_GREATER : a == b ? IS_EQUAL : IS_UNORDERED);
+    return instruction->comparison & (a < b    ? IS_LESS
+                                      : a > b  ? IS_GREATER
+                                      : a == b ? IS_EQUAL
+                                               : IS_UNORDERED);
 }
 
 static bool join(const struct instruction *instruction, bool truth, uint64_t predicate) {
@@ -189,7 +241,8 @@ static bool join(const struct instruction *instruction, bool truth, uint64_t pre
 }
 
 /* The second result is for the upper half of a pair, or else for the opposite outcome. */
-static void set_predicates(struct warp *warp, const struct instruction *instruction, lane_mask lanes) {
+static void set_predicates(struct warp *warp, const struct instruction *instruction,
+                           lane_mask lanes) {
     FOR_EACH_LANE(lane, lanes) {
         uint64_t a = warp->rows[instruction->sources[0]][lane];
         uint64_t b = warp->rows[instruction->sources[1]][lane];
@@ -247,8 +300,11 @@ const struct opcode float_opcodes[] = {
     {"testp.normal", "rs", test_normal, CLASS_NATIVE},
     {"testp.subnormal", "rs", test_subnormal, CLASS_NATIVE},
     {"setp", "pss", set_predicates, CLASS_FLOAT, HAS_FTZ, HAS_COMPARISON},
-    {"setp", "psss", set_predicates, CLASS_FLOAT | CLASS_INTEGER, HAS_FTZ, HAS_COMPARISON | HAS_COMBINER},
-    {"set", "rss", set_value, CLASS_FLOAT | CLASS_INTEGER, HAS_FTZ, HAS_COMPARISON, CLASS_FLOAT | CLASS_INTEGER},
-    {"set", "rsss", set_value, CLASS_FLOAT | CLASS_INTEGER, HAS_FTZ, HAS_COMPARISON | HAS_COMBINER, CLASS_FLOAT | CLASS_INTEGER},
+    {"setp", "psss", set_predicates, CLASS_FLOAT | CLASS_INTEGER, HAS_FTZ,
+     HAS_COMPARISON | HAS_COMBINER},
+    {"set", "rss", set_value, CLASS_FLOAT | CLASS_INTEGER, HAS_FTZ, HAS_COMPARISON,
+     CLASS_FLOAT | CLASS_INTEGER},
+    {"set", "rsss", set_value, CLASS_FLOAT | CLASS_INTEGER, HAS_FTZ, HAS_COMPARISON | HAS_COMBINER,
+     CLASS_FLOAT | CLASS_INTEGER},
     {0},
 };

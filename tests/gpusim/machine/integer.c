@@ -15,7 +15,8 @@ static uint64_t low_bits(uint64_t count) {
 }
 
 static wide_signed widen(const struct type *type, uint64_t value) {
-    return type->sign ? (wide_signed)(int64_t)extend(type, value) : (wide_signed)(value & type->mask);
+    return type->sign ? (wide_signed)(int64_t)extend(type, value)
+                      : (wide_signed)(value & type->mask);
 }
 
 static uint64_t high_product(const struct type *type, uint64_t a, uint64_t b) {
@@ -33,13 +34,21 @@ static uint64_t low_24_bits(const struct type *type, uint64_t value) {
     return ((value & 0xffffff) ^ sign) - sign;
 }
 
-LANEWISE(move) { return a; }
+LANEWISE(move) {
+    return a;
+}
 
-LANEWISE(choose) { return c & 1 ? a : b; }
+LANEWISE(choose) {
+    return c & 1 ? a : b;
+}
 
-LANEWISE(add) { return a + b; }
+LANEWISE(add) {
+    return a + b;
+}
 
-LANEWISE(subtract) { return a - b; }
+LANEWISE(subtract) {
+    return a - b;
+}
 
 LANEWISE(add_saturating) {
     return saturate(instruction->type, widen(instruction->type, a) + widen(instruction->type, b));
@@ -49,21 +58,37 @@ LANEWISE(subtract_saturating) {
     return saturate(instruction->type, widen(instruction->type, a) - widen(instruction->type, b));
 }
 
-LANEWISE(multiply_low) { return a * b; }
+LANEWISE(multiply_low) {
+    return a * b;
+}
 
-LANEWISE(multiply_high) { return high_product(instruction->type, a, b); }
+LANEWISE(multiply_high) {
+    return high_product(instruction->type, a, b);
+}
 
-LANEWISE(multiply_wide) { return extend(instruction->type, a) * extend(instruction->type, b); }
+LANEWISE(multiply_wide) {
+    return extend(instruction->type, a) * extend(instruction->type, b);
+}
 
-LANEWISE(multiply_24) { return low_24_bits(instruction->type, a) * low_24_bits(instruction->type, b); }
+LANEWISE(multiply_24) {
+    return low_24_bits(instruction->type, a) * low_24_bits(instruction->type, b);
+}
 
-LANEWISE(multiply_add_low) { return a * b + c; }
+LANEWISE(multiply_add_low) {
+    return a * b + c;
+}
 
-LANEWISE(multiply_add_high) { return high_product(instruction->type, a, b) + c; }
+LANEWISE(multiply_add_high) {
+    return high_product(instruction->type, a, b) + c;
+}
 
-LANEWISE(multiply_add_wide) { return extend(instruction->type, a) * extend(instruction->type, b) + c; }
+LANEWISE(multiply_add_wide) {
+    return extend(instruction->type, a) * extend(instruction->type, b) + c;
+}
 
-LANEWISE(multiply_add_24) { return multiply_24_lane(instruction, a, b, c, d) + c; }
+LANEWISE(multiply_add_24) {
+    return multiply_24_lane(instruction, a, b, c, d) + c;
+}
 
 /* PTX leaves division by zero unspecified but harmless, and the compiler may hoist a division
  * above its test, so it is no fault. */
@@ -78,15 +103,25 @@ LANEWISE(divide) {
     return b == UINT64_MAX ? -a : (uint64_t)((int64_t)a / (int64_t)b);
 }
 
-LANEWISE(remainder_of) { return a - b * divide_lane(instruction, a, b, c, d); }
+LANEWISE(remainder_of) {
+    return a - b * divide_lane(instruction, a, b, c, d);
+}
 
-LANEWISE(negate) { return -a; }
+LANEWISE(negate) {
+    return -a;
+}
 
-LANEWISE(absolute) { return is_negative(instruction->type, a) ? -a : a; }
+LANEWISE(absolute) {
+    return is_negative(instruction->type, a) ? -a : a;
+}
 
-LANEWISE(minimum) { return order_key(instruction->type, a) < order_key(instruction->type, b) ? a : b; }
+LANEWISE(minimum) {
+    return order_key(instruction->type, a) < order_key(instruction->type, b) ? a : b;
+}
 
-LANEWISE(maximum) { return order_key(instruction->type, a) > order_key(instruction->type, b) ? a : b; }
+LANEWISE(maximum) {
+    return order_key(instruction->type, a) > order_key(instruction->type, b) ? a : b;
+}
 
 LANEWISE(add_distance) {
     return c + maximum_lane(instruction, a, b, c, d) - minimum_lane(instruction, a, b, c, d);
@@ -100,15 +135,25 @@ LANEWISE(dot_bytes) {
     return c;
 }
 
-LANEWISE(bitwise_and) { return a & b; }
+LANEWISE(bitwise_and) {
+    return a & b;
+}
 
-LANEWISE(bitwise_or) { return a | b; }
+LANEWISE(bitwise_or) {
+    return a | b;
+}
 
-LANEWISE(bitwise_xor) { return a ^ b; }
+LANEWISE(bitwise_xor) {
+    return a ^ b;
+}
 
-LANEWISE(bitwise_not) { return ~a; }
+LANEWISE(bitwise_not) {
+    return ~a;
+}
 
-LANEWISE(logical_not) { return !(a & instruction->type->mask); }
+LANEWISE(logical_not) {
+    return !(a & instruction->type->mask);
+}
 
 LANEWISE(truth_table) {
     uint64_t result = 0;
@@ -118,7 +163,9 @@ LANEWISE(truth_table) {
     return result;
 }
 
-LANEWISE(shift_left) { return (uint32_t)b < 64 ? a << (uint32_t)b : 0; }
+LANEWISE(shift_left) {
+    return (uint32_t)b < 64 ? a << (uint32_t)b : 0;
+}
 
 LANEWISE(shift_right) {
     uint64_t fill = is_negative(instruction->type, a) ? UINT64_MAX : 0;
@@ -133,13 +180,21 @@ static unsigned clamp_to_32(uint64_t count) {
     return (uint32_t)count < 32 ? (uint32_t)count : 32;
 }
 
-LANEWISE(funnel_left_wrap) { return join_words(a, b) << (c & 31) >> 32; }
+LANEWISE(funnel_left_wrap) {
+    return join_words(a, b) << (c & 31) >> 32;
+}
 
-LANEWISE(funnel_left_clamp) { return join_words(a, b) << clamp_to_32(c) >> 32; }
+LANEWISE(funnel_left_clamp) {
+    return join_words(a, b) << clamp_to_32(c) >> 32;
+}
 
-LANEWISE(funnel_right_wrap) { return join_words(a, b) >> (c & 31); }
+LANEWISE(funnel_right_wrap) {
+    return join_words(a, b) >> (c & 31);
+}
 
-LANEWISE(funnel_right_clamp) { return join_words(a, b) >> clamp_to_32(c); }
+LANEWISE(funnel_right_clamp) {
+    return join_words(a, b) >> clamp_to_32(c);
+}
 
 LANEWISE(permute_bytes) {
     uint64_t result = 0;
@@ -170,13 +225,17 @@ LANEWISE(insert_field) {
     return (b & ~field) | (a << position & field);
 }
 
-LANEWISE(count_ones) { return (uint64_t)__builtin_popcountll(a & instruction->type->mask); }
+LANEWISE(count_ones) {
+    return (uint64_t)__builtin_popcountll(a & instruction->type->mask);
+}
 
 static uint64_t bit_length(uint64_t value) {
     return value ? 64 - (uint64_t)__builtin_clzll(value) : 0;
 }
 
-LANEWISE(count_leading_zeros) { return instruction->type->bits - bit_length(a & instruction->type->mask); }
+LANEWISE(count_leading_zeros) {
+    return instruction->type->bits - bit_length(a & instruction->type->mask);
+}
 
 LANEWISE(find_top_bit) {
     return bit_length((is_negative(instruction->type, a) ? ~a : a) & instruction->type->mask) - 1;
@@ -231,7 +290,8 @@ static void carry(struct warp *warp, const struct instruction *instruction, lane
             b = warp->rows[instruction->sources[2]][lane];
         }
         wide_unsigned left = a & type->mask;
-        wide_unsigned right = (wide_unsigned)(b & type->mask) + (takes_carry ? warp->rows[ROW_CARRY][lane] : 0);
+        wide_unsigned right =
+            (wide_unsigned)(b & type->mask) + (takes_carry ? warp->rows[ROW_CARRY][lane] : 0);
         wide_unsigned total = form == CARRY_SUBTRACT ? left - right : left + right;
         warp->rows[instruction->results[0]][lane] = (uint64_t)total;
         if (instruction->modifiers & HAS_CARRY_OUT)
@@ -240,12 +300,14 @@ static void carry(struct warp *warp, const struct instruction *instruction, lane
 }
 
 /* Defines the executors that start and continue a chain of carries. */
-#define CARRYING(name, form) \
-    static void name##_first(struct warp *warp, const struct instruction *instruction, lane_mask lanes) { \
-        carry(warp, instruction, lanes, form, false); \
-    } \
-    static void name##_next(struct warp *warp, const struct instruction *instruction, lane_mask lanes) { \
-        carry(warp, instruction, lanes, form, true); \
+#define CARRYING(name, form)                                                           \
+    static void name##_first(struct warp *warp, const struct instruction *instruction, \
+                             lane_mask lanes) {                                        \
+        carry(warp, instruction, lanes, form, false);                                  \
+    }                                                                                  \
+    static void name##_next(struct warp *warp, const struct instruction *instruction,  \
+                            lane_mask lanes) {                                         \
+        carry(warp, instruction, lanes, form, true);                                   \
     }
 
 CARRYING(add, CARRY_ADD)

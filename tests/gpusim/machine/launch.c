@@ -62,8 +62,9 @@ static bool start_warp(struct launch *launch, unsigned index, struct storage *st
     memset(storage->frames, FRAME_POISON, frames_size);
     unsigned threads_left = launch->thread_count - index * WARP_SIZE;
     lane_mask present = threads_left < WARP_SIZE ? lane_bit(threads_left) - 1 : ALL_LANES;
-    launch->warps[index] = (struct warp){launch, index, storage->rows + kernel->presets.count,
-                                         storage->frames, present, .active = present};
+    launch->warps[index] =
+        (struct warp){launch,          index,   storage->rows + kernel->presets.count,
+                      storage->frames, present, .active = present};
     fill_presets(&launch->warps[index], is_first_use);
     return true;
 }
@@ -72,7 +73,8 @@ static CUresult run_block(struct launch *launch, struct storage *storage) {
     shared_memory_start_block(launch->shared);
     for (unsigned i = 0; i < launch->warp_count && !launch->status; i++) {
         if (!start_warp(launch, i, storage))
-            return fault(CUDA_ERROR_OUT_OF_MEMORY, "kernel %s: out of host memory", launch->kernel->name);
+            return fault(CUDA_ERROR_OUT_OF_MEMORY, "kernel %s: out of host memory",
+                         launch->kernel->name);
         warp_run(&launch->warps[i]);
         if (launch->warps[i].at_barrier)
             storage++;
@@ -112,7 +114,8 @@ static CUresult run_grid(struct launch *launch) {
 
 CUresult launch_kernel(const struct kernel *kernel, const struct launch_shape *shape,
                        uint8_t *parameters) {
-    struct launch launch = {kernel, *shape, parameters, .tally = {kernel->name, .counters.launches = 1}};
+    struct launch launch = {kernel, *shape, parameters,
+                            .tally = {kernel->name, .counters.launches = 1}};
     memcpy(launch.tally.grid, shape->grid, sizeof shape->grid);
     memcpy(launch.tally.block, shape->block, sizeof shape->block);
     launch.thread_count = shape->block[0] * shape->block[1] * shape->block[2];

@@ -110,7 +110,8 @@ static unsigned find_rival(const struct shared_memory *shared, const struct acce
     return rivals ? accessors->warp * WARP_SIZE + first_lane(rivals) : accessors->outsider;
 }
 
-static void record(const struct shared_memory *shared, struct accessors *accessors, unsigned thread) {
+static void record(const struct shared_memory *shared, struct accessors *accessors,
+                   unsigned thread) {
     unsigned lane = thread % WARP_SIZE;
     uint16_t warp = (uint16_t)(thread / WARP_SIZE);
     if (accessors->time < shared->last_block_barrier) {

@@ -21,7 +21,8 @@ void warp_fault(struct warp *warp, unsigned lane, const struct instruction *inst
     vsnprintf(problem, sizeof problem, format, arguments);
     va_end(arguments);
     unsigned thread = warp->index * WARP_SIZE + lane;
-    launch->status = fault(status, "kernel %s, block (%u,%u,%u), thread (%u,%u,%u), PTX line %u: %s",
+    launch->status =
+        fault(status, "kernel %s, block (%u,%u,%u), thread (%u,%u,%u), PTX line %u: %s",
               launch->kernel->name, launch->block_index[0], launch->block_index[1],
               launch->block_index[2], thread_coordinate(launch, thread, 0),
               thread_coordinate(launch, thread, 1), thread_coordinate(launch, thread, 2),
@@ -73,6 +74,7 @@ void warp_run(struct warp *warp) {
         unsigned lane = first_lane(warp->waiting);
         warp_fault(warp, lane, &code[warp->resume_at[lane] - 1], CUDA_ERROR_LAUNCH_FAILED,
                    "divergent shuffle, vote or warp barrier: lanes 0x%08x wait for lanes in their "
-                   "mask that never come", warp->waiting);
+                   "mask that never come",
+                   warp->waiting);
     }
 }

@@ -8,7 +8,7 @@
 
 #define ALL_LANES UINT32_MAX
 
-#define FOR_EACH_LANE(lane, lanes) \
+#define FOR_EACH_LANE(lane, lanes)             \
     for (unsigned lane##_rest = (lanes), lane; \
          lane##_rest && ((lane) = first_lane(lane##_rest), true); lane##_rest &= lane##_rest - 1)
 
@@ -72,9 +72,9 @@ void warp_suspend(struct warp *warp, lane_mask lanes, lane_mask *set, uint32_t r
 void warp_run(struct warp *warp);
 
 /* Fails the launch, naming the kernel, the thread and the line. Only the first fault counts. */
-PRINTF_LIKE(5, 6)
-void warp_fault(struct warp *warp, unsigned lane, const struct instruction *instruction,
-                CUresult status, const char *format, ...);
+PRINTF_LIKE(5, 6) void warp_fault(struct warp *warp, unsigned lane,
+                                  const struct instruction *instruction, CUresult status,
+                                  const char *format, ...);
 
 /* threadIdx along one axis, for the thread of that number within its block. */
 unsigned thread_coordinate(const struct launch *launch, unsigned thread, unsigned axis);
@@ -106,12 +106,13 @@ ALWAYS_INLINE void map_lanes(struct warp *warp, const struct instruction *instru
 #define MAYBE_UNUSED __attribute__((unused))
 
 /* Defines the executor `name`. The body that follows is its lane_function. */
-#define LANEWISE(name) \
-    ALWAYS_INLINE lane_function name##_lane; \
+#define LANEWISE(name)                                                                            \
+    ALWAYS_INLINE lane_function name##_lane;                                                      \
     static void name(struct warp *warp, const struct instruction *instruction, lane_mask lanes) { \
-        map_lanes(warp, instruction, lanes, name##_lane); \
-    } \
-    ALWAYS_INLINE uint64_t name##_lane(MAYBE_UNUSED const struct instruction *instruction, \
-        MAYBE_UNUSED uint64_t a, MAYBE_UNUSED uint64_t b, MAYBE_UNUSED uint64_t c, MAYBE_UNUSED uint64_t d)
+        map_lanes(warp, instruction, lanes, name##_lane);                                         \
+    }                                                                                             \
+    ALWAYS_INLINE uint64_t name##_lane(MAYBE_UNUSED const struct instruction *instruction,        \
+                                       MAYBE_UNUSED uint64_t a, MAYBE_UNUSED uint64_t b,          \
+                                       MAYBE_UNUSED uint64_t c, MAYBE_UNUSED uint64_t d)
 
 #endif

@@ -9,9 +9,9 @@
 
 struct node {
     uint32_t edges_seen;
-    uint32_t finish;       /* its place in postorder, from 1; 0 if it cannot be reached */
+    uint32_t finish; /* its place in postorder, from 1; 0 if it cannot be reached */
     uint32_t loop_depth;
-    uint32_t last_header;  /* the finish of the last loop header found to enclose it */
+    uint32_t last_header; /* the finish of the last loop header found to enclose it */
     uint32_t edges_awaited;
     bool is_discovered;
     bool is_header;
@@ -32,8 +32,10 @@ static uint32_t successor(const struct flow *flow, uint32_t index, uint32_t edge
     bool is_branch = instruction->execute == execute_branch;
     uint32_t jumps = is_branch ? 1 : instruction->target_count;
     if (edge < jumps)
-        return is_branch ? instruction->target : flow->kernel->tables.items[instruction->target + edge];
-    bool falls_through = instruction->guard != ROW_SINK || (!jumps && instruction->execute != execute_exit);
+        return is_branch ? instruction->target
+                         : flow->kernel->tables.items[instruction->target + edge];
+    bool falls_through =
+        instruction->guard != ROW_SINK || (!jumps && instruction->execute != execute_exit);
     return edge == jumps && falls_through ? index + 1 : NO_SUCCESSOR;
 }
 
@@ -70,7 +72,8 @@ static void deepen_loop(struct flow *flow, uint32_t header) {
         uint32_t index = flow->postorder[i];
         struct node *node = &flow->nodes[index];
         FOR_EACH_SUCCESSOR(next, flow, index) {
-            if (node->last_header != mark && (next == header || flow->nodes[next].last_header == mark)) {
+            if (node->last_header != mark &&
+                (next == header || flow->nodes[next].last_header == mark)) {
                 node->last_header = mark;
                 node->loop_depth++;
             }

@@ -27,7 +27,8 @@ static void place_label(struct parser *parser, uint64_t label) {
 /* A branch may come before its label, so a block's labels are declared as it opens. */
 static void declare_labels(struct parser *parser) {
     long depth = 1;
-    for (const struct token *token = parser_peek(parser); depth && token->kind != TOKEN_END; token++) {
+    for (const struct token *token = parser_peek(parser); depth && token->kind != TOKEN_END;
+         token++) {
         depth += token_is(token, "{") - token_is(token, "}");
         if (depth == 1 && token->kind == TOKEN_WORD && token_is(token + 1, ":"))
             symbol_declare(parser, (struct symbol){token, SYMBOL_LABEL, new_label(parser)});
@@ -113,7 +114,8 @@ static void parse_call(struct parser *parser, struct instruction guarded) {
     if (results)
         parser_expect(parser, ",");
     struct symbol callee = parse_symbol(parser, SYMBOL_FUNCTION);
-    const struct token *arguments = parser_accept(parser, ",") ? parser_skip_group(parser, "(", ")") : NULL;
+    const struct token *arguments =
+        parser_accept(parser, ",") ? parser_skip_group(parser, "(", ")") : NULL;
     if (!callee.body)
         parser_fail(parser, "'%.*s' is not defined in the module", TOKEN_TEXT(callee.name));
     parser_expect(parser, ";");
@@ -209,7 +211,8 @@ static void parse_parameters(struct parser *parser) {
             parser_expect(parser, ",");
         parser_expect(parser, ".param");
         struct declaration declaration = parse_declaration(parser);
-        struct extent extent = {align_up(kernel->parameter_size, declaration.alignment), declaration.size};
+        struct extent extent = {align_up(kernel->parameter_size, declaration.alignment),
+                                declaration.size};
         kernel->parameter_size = extent.offset + extent.size;
         parser_check_memory(parser, ARRAY_PUSH(kernel->parameters, extent));
         symbol_declare(parser, (struct symbol){declaration.name, SYMBOL_VARIABLE, extent.offset,

@@ -18,7 +18,8 @@ static const char *skip_blanks(const char *text, unsigned *line) {
     for (;;) {
         if (isspace((unsigned char)*text)) {
             *line += *text++ == '\n';
-        } else if ((text[0] == '/' && text[1] == '/') || (*text == '.' && is_line_information(text))) {
+        } else if ((text[0] == '/' && text[1] == '/') ||
+                   (*text == '.' && is_line_information(text))) {
             text += strcspn(text, "\n");
         } else if (text[0] == '/' && text[1] == '*') {
             for (text += 2; *text && !(text[0] == '*' && text[1] == '/'); text++)

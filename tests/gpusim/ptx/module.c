@@ -80,8 +80,9 @@ static void parse_variable(struct parser *parser, enum space space) {
     struct symbol symbol = {declaration.name, SYMBOL_VARIABLE, .space = space,
                             .size = declaration.size, .alignment = declaration.alignment};
     if (space != SPACE_SHARED)
-        symbol.value = allocate_variable(parser, &declaration,
-            space == SPACE_CONSTANT ? ALLOCATION_CONSTANT : ALLOCATION_VARIABLE);
+        symbol.value =
+            allocate_variable(parser, &declaration,
+                              space == SPACE_CONSTANT ? ALLOCATION_CONSTANT : ALLOCATION_VARIABLE);
     parser_expect(parser, ";");
     symbol_declare(parser, symbol);
 }

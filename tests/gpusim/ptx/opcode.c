@@ -1,9 +1,9 @@
 #include "ptx/opcode.h"
 
 #define MASK(bits) (UINT64_MAX >> (64 - (bits)))
-#define INTEGERS(bits) \
+#define INTEGERS(bits)                                                                          \
     {"b" #bits, CLASS_INTEGER, bits, MASK(bits)}, {"u" #bits, CLASS_INTEGER, bits, MASK(bits)}, \
-    {"s" #bits, CLASS_INTEGER, bits, MASK(bits), MASK(bits) / 2 + 1}
+        {"s" #bits, CLASS_INTEGER, bits, MASK(bits), MASK(bits) / 2 + 1}
 
 static const struct type types[] = {
     INTEGERS(32),
@@ -86,11 +86,40 @@ static const struct suffix {
 };
 
 static const char *const hints[] = {
-    "nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "volatile", "weak", "relaxed", "acquire",
-    "release", "acq_rel", "sc", "cta", "gl", "gpu", "sys", "noftz", "aligned", "L1", "L2",
-    "L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
-    "L1::no_allocate", "L2::evict_normal", "L2::evict_first", "L2::evict_last", "L2::64B",
-    "L2::128B", "L2::256B",
+    "nc",
+    "ca",
+    "cg",
+    "cs",
+    "lu",
+    "cv",
+    "wb",
+    "wt",
+    "volatile",
+    "weak",
+    "relaxed",
+    "acquire",
+    "release",
+    "acq_rel",
+    "sc",
+    "cta",
+    "gl",
+    "gpu",
+    "sys",
+    "noftz",
+    "aligned",
+    "L1",
+    "L2",
+    "L1::evict_normal",
+    "L1::evict_unchanged",
+    "L1::evict_first",
+    "L1::evict_last",
+    "L1::no_allocate",
+    "L2::evict_normal",
+    "L2::evict_first",
+    "L2::evict_last",
+    "L2::64B",
+    "L2::128B",
+    "L2::256B",
 };
 
 static const struct opcode *const opcode_tables[] = {
@@ -139,7 +168,8 @@ static bool apply_modifier(const struct token *word, const char *text, size_t le
                            struct instruction *instruction) {
     for (const struct suffix *suffix = suffixes; suffix < suffixes + COUNT_OF(suffixes); suffix++) {
         if (!text_is(text, length, suffix->name) || instruction->modifiers & suffix->modifier ||
-            (suffix->only_for && strncmp(word->text, suffix->only_for, strlen(suffix->only_for)) != 0))
+            (suffix->only_for &&
+             strncmp(word->text, suffix->only_for, strlen(suffix->only_for)) != 0))
             continue;
         instruction->modifiers |= suffix->modifier;
         switch (suffix->modifier) {
@@ -180,7 +210,8 @@ static bool fits(const struct opcode *opcode, const struct instruction *instruct
 static const struct opcode *find(const char *name, const struct instruction *instruction) {
     for (size_t i = 0; i < COUNT_OF(opcode_tables); i++)
         for (const struct opcode *opcode = opcode_tables[i]; opcode->name; opcode++)
-            if (*name == *opcode->name && strcmp(name, opcode->name) == 0 && fits(opcode, instruction))
+            if (*name == *opcode->name && strcmp(name, opcode->name) == 0 &&
+                fits(opcode, instruction))
                 return opcode;
     return NULL;
 }
@@ -196,9 +227,10 @@ const struct opcode *opcode_decode(const struct token *word, const char *form,
     for (const char *part = word->text; part < end;) {
         const char *next = memchr(part + 1, '.', (size_t)(end - part - 1));
         size_t length = (size_t)((next ? next : end) - part);
-        bool is_applied = *part == '.' && (apply_type(part + 1, length - 1, instruction) ||
-                                           apply_modifier(word, part + 1, length - 1, instruction) ||
-                                           apply_hint(part + 1, length - 1, instruction));
+        bool is_applied =
+            *part == '.' && (apply_type(part + 1, length - 1, instruction) ||
+                             apply_modifier(word, part + 1, length - 1, instruction) ||
+                             apply_hint(part + 1, length - 1, instruction));
         if (!is_applied) {
             memcpy(name + name_length, part, length);
             name_length += length;

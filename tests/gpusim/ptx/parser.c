@@ -72,7 +72,8 @@ bool parser_closes(struct parser *parser, const char *closer) {
     return true;
 }
 
-const struct token *parser_skip_group(struct parser *parser, const char *opener, const char *closer) {
+const struct token *parser_skip_group(struct parser *parser, const char *opener,
+                                      const char *closer) {
     const struct token *start = parser->token;
     if (!parser_accept(parser, opener))
         return NULL;
@@ -119,7 +120,8 @@ size_t parse_size(struct parser *parser) {
 }
 
 static bool has_prefix(const struct token *token, char letter) {
-    return token->kind == TOKEN_NUMBER && token->text[0] == '0' && (token->text[1] | 0x20) == letter;
+    return token->kind == TOKEN_NUMBER && token->text[0] == '0' &&
+           (token->text[1] | 0x20) == letter;
 }
 
 static double parse_decimal(struct parser *parser) {

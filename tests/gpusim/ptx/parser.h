@@ -74,7 +74,8 @@ void parser_expect(struct parser *parser, const char *text);
 bool parser_closes(struct parser *parser, const char *closer);
 
 /* If `opener` is next, skips to just past its partner and returns where it stood; else NULL. */
-const struct token *parser_skip_group(struct parser *parser, const char *opener, const char *closer);
+const struct token *parser_skip_group(struct parser *parser, const char *opener,
+                                      const char *closer);
 
 const struct token *parse_name(struct parser *parser);
 uint64_t parse_integer(struct parser *parser);

@@ -66,9 +66,11 @@ struct symbol symbol_find(struct parser *parser, const struct token *name) {
 }
 
 struct symbol parse_symbol(struct parser *parser, enum symbol_kind kind) {
-    static const char *const kind_names[] = {
-        [SYMBOL_REGISTER] = "register", [SYMBOL_VARIABLE] = "variable", [SYMBOL_LABEL] = "label",
-        [SYMBOL_TABLE] = "table of labels", [SYMBOL_FUNCTION] = "function"};
+    static const char *const kind_names[] = {[SYMBOL_REGISTER] = "register",
+                                             [SYMBOL_VARIABLE] = "variable",
+                                             [SYMBOL_LABEL] = "label",
+                                             [SYMBOL_TABLE] = "table of labels",
+                                             [SYMBOL_FUNCTION] = "function"};
     const struct token *name = parse_name(parser);
     struct symbol symbol = symbol_find(parser, name);
     if (symbol.kind != kind)
@@ -99,9 +101,11 @@ static size_t place_shared(struct parser *parser, const struct symbol *symbol) {
 
     /* It gets the alignment it asks for and no more, so that counting on more is caught. */
     struct kernel *kernel = parser->kernel;
-    size_t address = align_up(kernel->dynamic_shared_address, 2 * symbol->alignment) + symbol->alignment;
+    size_t address =
+        align_up(kernel->dynamic_shared_address, 2 * symbol->alignment) + symbol->alignment;
     kernel->dynamic_shared_address = align_up(address + symbol->size, SHARED_GAP) + SHARED_GAP;
-    kernel->static_shared_size = align_up(kernel->static_shared_size, symbol->alignment) + symbol->size;
+    kernel->static_shared_size =
+        align_up(kernel->static_shared_size, symbol->alignment) + symbol->size;
     struct placement placement = {symbol->name, address};
     struct extent extent = {address, symbol->size};
     parser_check_memory(parser, ARRAY_PUSH(parser->shared_placements, placement) &&
