@@ -1,0 +1,237 @@
+#include "cli/arguments.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/options.h"
+#include "cli/suggest.h"
+
+#define MISUSE(error, ...) FAIL(error, DTYPEC_BAD_INPUT, __VA_ARGS__)
+
+typedef struct {
+    Arena *arena;
+    const char *const *words;
+    int count, next;
+    Arguments *arguments;
+    bool *given; /* for each row of the table */
+} Parser;
+
+bool is_dtg_path(const char *path) {
+    const char *extension = strrchr(path, '.');
+    return extension && strcmp(extension, ".dtg") == 0;
+}
+
+bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+bool parse_number(const char *text, uint64_t *number) {
+    if (!*text || text[strspn(text, "0123456789")])
+        return false;
+    errno = 0;
+    *number = strtoull(text, NULL, 10);
+    return errno == 0;
+}
+
+/* ---- Values ------------------------------------------------------------------------------- */
+
+static Status read_number(const Option *option, const char *value, uint64_t *number, Error *error) {
+    if (parse_number(value, number) && *number >= option->least && *number <= option->most)
+        return DTYPEC_OK;
+    return MISUSE(error, "%s takes a whole number from %ju to %ju, not \"%s\"", option->name,
+                  (uintmax_t)option->least, (uintmax_t)option->most, value);
+}
+
+static Status read_word(const Option *option, const char *value, int *place, Error *error) {
+    *place = 0;
+    for (const char *word = option->placeholder; *word; ++*place) {
+        size_t length = strcspn(word, "|");
+        if (strlen(value) == length && memcmp(word, value, length) == 0)
+            return DTYPEC_OK;
+        word += length + (word[length] == '|');
+    }
+    return MISUSE(error, "%s takes %s, not \"%s\"", option->name, option->placeholder, value);
+}
+
+static Status read_arch(const char *value, int *arch, Error *error) {
+    uint64_t number;
+    if (strncmp(value, "sm_", 3) != 0 || !parse_number(value + 3, &number) || number < 10 ||
+        number > 999)
+        return MISUSE(error, "--arch takes an architecture such as sm_90, not \"%s\"", value);
+    *arch = (int)number;
+    return DTYPEC_OK;
+}
+
+static Status read_setting(Arena *arena, const char *value, Configuration *settings, Error *error) {
+    const char *equals = strrchr(value, '=');
+    if (!equals || equals == value || !equals[1])
+        return MISUSE(error, "--set takes NAME=VALUE, such as dtype=bf16, not \"%s\"", value);
+    Setting setting = {arena_string(arena, value, (size_t)(equals - value)), equals + 1};
+    for (int i = 0; i < settings->count; i++) {
+        if (strcmp(settings->items[i].name, setting.name) == 0) {
+            settings->items[i] = setting;
+            return DTYPEC_OK;
+        }
+    }
+    PUSH(arena, settings, setting);
+    return DTYPEC_OK;
+}
+
+static Status store(Parser *parser, const Option *option, const char *value, Error *error) {
+    void *field = (char *)parser->arguments + option->field;
+    switch (option->kind) {
+    case VALUE_NONE: *(bool *)field = true; break;
+    case VALUE_STRING: *(const char **)field = value; break;
+    case VALUE_STRINGS:
+    case VALUE_SUFFIX: PUSH(parser->arena, (Strings *)field, value); break;
+    case VALUE_NUMBER: return read_number(option, value, field, error);
+    case VALUE_WORD: return read_word(option, value, field, error);
+    case VALUE_ARCH: return read_arch(value, field, error);
+    case VALUE_SETTING: return read_setting(parser->arena, value, field, error);
+    }
+    return DTYPEC_OK;
+}
+
+/* ---- Words -------------------------------------------------------------------------------- */
+
+/* `value` is what follows in the same word, as in --set=a=b and -Idir, or NULL. */
+static bool spells(const char *word, const Option *option, const char **value) {
+    *value = NULL;
+    if (strcmp(word, option->name) == 0 || (option->alias && strcmp(word, option->alias) == 0))
+        return true;
+    size_t length = strlen(option->name);
+    if (strncmp(word, option->name, length) != 0)
+        return false;
+    if (option->name[1] != '-') {
+        *value = word + length;
+        return option->kind != VALUE_NONE;
+    }
+    *value = word + length + 1;
+    return word[length] == '=';
+}
+
+static Status unknown_option(const Parser *parser, const char *word, Error *error) {
+    const Command *command = parser->arguments->command;
+    Suggestion suggestion = {arena_string(parser->arena, word, strcspn(word, "="))};
+    for (int i = 0; i < option_count; i++)
+        if (options[i].commands & command->bit)
+            suggestion_consider(&suggestion, options[i].name);
+    const char *see_help = arena_format(parser->arena, "; see dtypec %s --help", command->name);
+    return MISUSE(error, "%s has no option %s%s", command->name, suggestion.typed,
+                  suggestion_phrase(parser->arena, &suggestion, see_help));
+}
+
+static Status parse_option(Parser *parser, const char *word, Error *error) {
+    for (const Option *option = options; option < options + option_count; option++) {
+        const char *value;
+        if (!(option->commands & parser->arguments->command->bit) || !spells(word, option, &value))
+            continue;
+        parser->given[option - options] = true;
+        if (option->kind == VALUE_NONE)
+            return value ? MISUSE(error, "%s takes no value", option->name)
+                         : store(parser, option, "", error);
+        if (!value && option->kind != VALUE_SUFFIX && parser->next < parser->count)
+            value = parser->words[parser->next++];
+        if (!value || !*value)
+            return MISUSE(error, "%s needs a value: %s", option->name, option->placeholder);
+        return store(parser, option, value, error);
+    }
+    return unknown_option(parser, word, error);
+}
+
+static Status parse_command(Parser *parser, Error *error) {
+    Arguments *arguments = parser->arguments;
+    if (!parser->count)
+        return MISUSE(error, "no command was given; see dtypec --help");
+    const char *word = parser->words[parser->next++];
+    arguments->version = strcmp(word, "--version") == 0;
+    arguments->help = !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
+    if (arguments->version || (arguments->help && parser->count == 1))
+        return DTYPEC_OK;
+    if (arguments->help)
+        word = parser->words[parser->next++];
+
+    Suggestion suggestion = {word};
+    suggestion_consider(&suggestion, "--help");
+    suggestion_consider(&suggestion, "--version");
+    for (int i = 0; i < command_count; i++) {
+        if (strcmp(word, commands[i].name) == 0) {
+            arguments->command = &commands[i];
+            return DTYPEC_OK;
+        }
+        suggestion_consider(&suggestion, commands[i].name);
+    }
+    return MISUSE(error, "there is no command %s%s", word,
+                  suggestion_phrase(parser->arena, &suggestion, "; see dtypec --help"));
+}
+
+/* ---- The whole ---------------------------------------------------------------------------- */
+
+static Status check_files(const Arguments *arguments, Error *error) {
+    const Command *command = arguments->command;
+    if (!arguments->files.count)
+        return MISUSE(error, "no model file was given; usage: dtypec %s %s", command->name,
+                      command->operands);
+    if (command->bit != FOR_CHECK && arguments->files.count > 1)
+        return MISUSE(error, "%s takes one model file, but was given %s and %s", command->name,
+                      arguments->files.items[0], arguments->files.items[1]);
+    if (command->bit != FOR_CHECK && arguments->weights.count > 1)
+        return MISUSE(error, "%s takes one --weights; only check takes several", command->name);
+    for (int i = 0; i < arguments->files.count; i++)
+        if (is_dtg_path(arguments->files.items[i]) && !(command->bit & (FOR_EMIT | FOR_RUN)))
+            return MISUSE(error, "%s takes C source, but %s is a built graph", command->name,
+                          arguments->files.items[i]);
+    return DTYPEC_OK;
+}
+
+static Status check_options(const Parser *parser, Error *error) {
+    const Command *command = parser->arguments->command;
+    const char *file = parser->arguments->files.items[0];
+    for (int i = 0; i < option_count; i++) {
+        const Option *option = &options[i];
+        if (!parser->given[i] && (option->required_by & command->bit))
+            return MISUSE(error, "%s needs %s %s", command->name, option->name,
+                          option->placeholder);
+        if (parser->given[i] && (option->needs_source & command->bit) && is_dtg_path(file))
+            return MISUSE(error, "%s has no effect on %s, which is already built", option->name,
+                          file);
+    }
+    return DTYPEC_OK;
+}
+
+static Status check_output(const Arguments *arguments, Error *error) {
+    const char *read[] = {arguments->files.items[0], arguments->inputs,
+                          arguments->weights.count ? arguments->weights.items[0] : NULL};
+    for (int i = 0; i < COUNT_OF(read); i++)
+        if (is_same_file(read[i], arguments->output))
+            return MISUSE(error, "the output would overwrite %s, which is an input", read[i]);
+    return DTYPEC_OK;
+}
+
+Status arguments_parse(Arena *arena, const char *const *words, int count, Arguments *arguments,
+                       Error *error) {
+    *arguments = (Arguments){0};
+    Parser parser = {arena, words, count, 0, arguments, NEW_ARRAY(arena, bool, option_count)};
+    TRY(parse_command(&parser, error));
+
+    bool options_ended = false;
+    while (!arguments->help && !arguments->version) {
+        if (parser.next == count) {
+            TRY(check_files(arguments, error));
+            TRY(check_options(&parser, error));
+            return check_output(arguments, error);
+        }
+        const char *word = words[parser.next++];
+        if (options_ended || word[0] != '-')
+            PUSH(arena, &arguments->files, word);
+        else if (strcmp(word, "--") == 0)
+            options_ended = true;
+        else
+            TRY(parse_option(&parser, word, error));
+    }
+    return DTYPEC_OK;
+}

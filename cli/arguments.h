@@ -1,0 +1,49 @@
+/* The command line, parsed. */
+#ifndef CLI_ARGUMENTS_H
+#define CLI_ARGUMENTS_H
+
+#include "analyzer/diagnostic.h"
+
+typedef ARRAY(const char *) Strings;
+
+/* These follow the order of the words in the table of options. */
+enum { FORMAT_TEXT, FORMAT_JSON };
+enum { TARGET_CUDA, TARGET_PTX, TARGET_C, TARGET_PLAN };
+enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
+
+/* An option that was not given is zero. */
+typedef struct {
+    const struct Command *command; /* NULL only with `help` or `version` */
+    Strings files;
+    bool help, version, verbose;
+
+    Strings include_folders, macros;
+    const char *build_folder;
+    const char *graph;
+    Configuration settings; /* no name twice */
+    Strings weights;
+    uint64_t world_size;
+
+    bool warnings_are_errors;
+    Strings silenced_codes;
+
+    int format, target, device, arch;
+    const char *inputs, *output;
+    uint64_t seed, threads;
+} Arguments;
+
+/* `words` does not include the program's name. On success the command has the files and options
+ * that it needs, and none that it would ignore, unless help or the version was asked for. */
+Status arguments_parse(Arena *arena, const char *const *words, int count, Arguments *arguments,
+                       Error *error);
+
+/* Whether the path names a built graph, rather than C source. */
+bool is_dtg_path(const char *path);
+
+/* Whether both name one regular file. Either may be NULL. */
+bool is_same_file(const char *a, const char *b);
+
+/* Decimal digits and nothing else. False if the number does not fit. */
+bool parse_number(const char *text, uint64_t *number);
+
+#endif

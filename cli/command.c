@@ -1,0 +1,57 @@
+#include "cli/command.h"
+
+const Command commands[] = {
+    {
+        .name = "check",
+        .bit = FOR_CHECK,
+        .run = command_check,
+        .operands = "FILE...",
+        .summary = "Find the dtype and shape errors in model files",
+        .details = "Every graph is checked in every configuration, against each checkpoint.\n"
+                   "Text goes to standard error, and JSON to standard output.",
+        .example = "dtypec check model.c --weights model.safetensors",
+    },
+    {
+        .name = "types",
+        .bit = FOR_TYPES,
+        .run = command_types,
+        .operands = "FILE",
+        .summary = "Print the dtype and shape of every edge",
+        .details = "There is one listing for each graph and configuration. Casts and literals\n"
+                   "that the framework's rules put in are marked as implicit.",
+        .example = "dtypec types model.c --set dtype=bf16",
+    },
+    {
+        .name = "build",
+        .bit = FOR_BUILD,
+        .run = command_build,
+        .operands = "FILE -o MODEL.dtg",
+        .summary = "Check a model and save its typed graph",
+        .details = "A .dtg file holds one graph in one configuration, without its weights.\n"
+                   "Running it needs neither the source nor libclang.",
+        .example = "dtypec build model.c --set dtype=bf16 -o model.dtg",
+    },
+    {
+        .name = "emit",
+        .bit = FOR_EMIT,
+        .run = command_emit,
+        .operands = "FILE",
+        .summary = "Print the kernels that a model compiles to",
+        .details = "FILE is C source or a .dtg file. No GPU is needed; PTX needs NVRTC.",
+        .example = "dtypec emit model.dtg --target ptx --arch sm_90",
+    },
+    {
+        .name = "run",
+        .bit = FOR_RUN,
+        .run = command_run,
+        .operands = "FILE --inputs IN --outputs OUT",
+        .summary = "Compile a model and run it on a file of tensors",
+        .details = "FILE is C source or a .dtg file. IN and OUT are safetensors files, keyed by\n"
+                   "tensor name. Run-time sizes are read off the inputs. A parameter that\n"
+                   "--weights does not have may come from IN.",
+        .example = "dtypec run model.dtg --weights model.safetensors \\\n"
+                   "      --inputs tokens.safetensors --outputs logits.safetensors",
+    },
+};
+
+const int command_count = COUNT_OF(commands);

@@ -1,0 +1,46 @@
+/* The subcommands, and what each is given. */
+#ifndef CLI_COMMAND_H
+#define CLI_COMMAND_H
+
+#include "cli/arguments.h"
+
+/* One run of the program. */
+typedef struct {
+    Arena *arena;
+    Arguments arguments;
+
+    /* A command that stops at errors in the model reports them as diagnostics, counts them here
+     * and returns DTYPEC_BAD_MODEL. Any other failure is printed for it. */
+    int model_errors;
+} Invocation;
+
+/* Bits, so that an option can name the commands that take it. */
+enum {
+    FOR_CHECK = 1 << 0,
+    FOR_TYPES = 1 << 1,
+    FOR_BUILD = 1 << 2,
+    FOR_EMIT = 1 << 3,
+    FOR_RUN = 1 << 4,
+    FOR_ALL = (1 << 5) - 1,
+};
+
+typedef struct Command {
+    const char *name;
+    unsigned bit;
+    Status (*run)(Invocation *invocation, Error *error);
+    const char *operands; /* for the usage line */
+    const char *summary;
+    const char *details;
+    const char *example;
+} Command;
+
+extern const Command commands[];
+extern const int command_count;
+
+Status command_check(Invocation *invocation, Error *error);
+Status command_types(Invocation *invocation, Error *error);
+Status command_build(Invocation *invocation, Error *error);
+Status command_emit(Invocation *invocation, Error *error);
+Status command_run(Invocation *invocation, Error *error);
+
+#endif

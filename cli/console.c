@@ -1,0 +1,100 @@
+#include "cli/console.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/escape.h"
+
+const Palette palette_plain = {"", "", "", "", "", "", "", ""};
+
+static const Palette palette_colour = {
+    .strong = "\033[1m",
+    .error = "\033[1;31m",
+    .warning = "\033[1;35m",
+    .note = "\033[1;36m",
+    .help = "\033[1;32m",
+    .marker = "\033[32m",
+    .gutter = "\033[34m",
+    .reset = "\033[0m",
+};
+
+const Palette *console_palette(void) {
+    const char *no_colour = getenv("NO_COLOR");
+    const char *terminal = getenv("TERM");
+    bool refused = (no_colour && *no_colour) || (terminal && strcmp(terminal, "dumb") == 0);
+    return !refused && isatty(STDERR_FILENO) ? &palette_colour : &palette_plain;
+}
+
+static void do_nothing(int signal_number) {
+    (void)signal_number;
+}
+
+void console_prepare(void) {
+    /* A handler, because the compilers that we start would inherit SIG_IGN. */
+    struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+    (void)sigaction(SIGPIPE, &action, NULL);
+    (void)sigaction(SIGXFSZ, &action, NULL);
+}
+
+Status console_print_bytes(Bytes bytes, Error *error) {
+    if (!bytes.length)
+        return DTYPEC_OK;
+    if (fwrite(bytes.bytes, 1, bytes.length, stdout) == bytes.length && fflush(stdout) == 0)
+        return DTYPEC_OK;
+    return FAIL(error, DTYPEC_IO_ERROR, "cannot write to standard output: %s", strerror(errno));
+}
+
+Status console_print(const Text *text, Error *error) {
+    return console_print_bytes((Bytes){text->bytes, text->length}, error);
+}
+
+void console_report(const Text *text) {
+    (void)fwrite(text_string(text), 1, text->length, stderr);
+}
+
+void console_say(Arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = arena_vformat(arena, format, arguments);
+    va_end(arguments);
+    Text text = {arena};
+    text_put(&text, "dtypec: ");
+    escape_string(&text, message);
+    text_put(&text, "\n");
+    console_report(&text);
+}
+
+typedef struct {
+    Arena arena;
+    const char *message;
+} Failure;
+
+/* A message may quote a compiler's log. Its later lines are indented, so that none of them can
+ * pass for a diagnostic. */
+static Status report_failure(void *context, Error *error) {
+    (void)error;
+    Failure *failure = context;
+    const Palette *palette = console_palette();
+    Text text = {&failure->arena};
+    text_format(&text, "dtypec: %serror:%s ", palette->error, palette->reset);
+    for (const char *line = failure->message; *line;) {
+        size_t length = strcspn(line, "\n");
+        escape_bytes(&text, line, length);
+        line += length + (line[length] == '\n');
+        text_put(&text, *line ? "\n  " : "");
+    }
+    text_put(&text, "\n");
+    console_report(&text);
+    return DTYPEC_OK;
+}
+
+void console_report_failure(const Error *error) {
+    Failure failure = {.message = error->message};
+    if (guard(report_failure, &failure, NULL))
+        (void)fputs("dtypec: error: out of memory\n", stderr);
+    arena_free(&failure.arena);
+}

@@ -1,0 +1,34 @@
+/* Standard output and standard error. */
+#ifndef CLI_CONSOLE_H
+#define CLI_CONSOLE_H
+
+#include "base/file.h"
+#include "base/text.h"
+
+/* Turns a closed pipe or a file size limit from a fatal signal into an error from write(). */
+void console_prepare(void);
+
+/* Writes to standard output, and fails unless all of it arrived. */
+Status console_print_bytes(Bytes bytes, Error *error);
+Status console_print(const Text *text, Error *error);
+
+/* Writes to standard error, where a failure has nowhere to be reported. */
+void console_report(const Text *text);
+
+/* Reports one line, "dtypec: ...", with whatever the arguments hold made harmless. */
+void console_say(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Reports "dtypec: error: ...". It needs no guard, and works when memory has run out. */
+void console_report_failure(const Error *error);
+
+/* Escape sequences, or empty strings for no colour. */
+typedef struct {
+    const char *strong, *error, *warning, *note, *help, *marker, *gutter, *reset;
+} Palette;
+
+extern const Palette palette_plain;
+
+/* Colour if standard error is a terminal, unless NO_COLOR is set or TERM is dumb. */
+const Palette *console_palette(void);
+
+#endif

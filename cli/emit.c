@@ -1,0 +1,38 @@
+/* dtypec emit */
+#include "runtime/emit.h"
+
+#include "cli/checker.h"
+#include "cli/console.h"
+#include "graph/dtg.h"
+
+static const EmitTarget targets[] = {
+    [TARGET_CUDA] = EMIT_CUDA,
+    [TARGET_PTX] = EMIT_PTX,
+    [TARGET_C] = EMIT_C,
+    [TARGET_PLAN] = EMIT_PLAN,
+};
+
+static Status load_graph(Invocation *invocation, const Graph **graph, Error *error) {
+    const char *path = invocation->arguments.files.items[0];
+    if (is_dtg_path(path)) {
+        Graph *built;
+        TRY(dtg_read(invocation->arena, path, &built, error));
+        *graph = built;
+        return DTYPEC_OK;
+    }
+    Checker checker;
+    TRY(checker_begin(&checker, invocation, error));
+    return checker_sole_graph(&checker, graph, error);
+}
+
+Status command_emit(Invocation *invocation, Error *error) {
+    const Arguments *arguments = &invocation->arguments;
+    const Graph *graph;
+    TRY(load_graph(invocation, &graph, error));
+    Bytes text;
+    TRY(emit_graph(invocation->arena, graph, targets[arguments->target], arguments->arch, &text,
+                   error));
+    if (arguments->output)
+        return file_write(invocation->arena, arguments->output, &text, 1, error);
+    return console_print_bytes(text, error);
+}

@@ -1,0 +1,39 @@
+#include "cli/help.h"
+
+#include "cli/options.h"
+
+static void write_overview(Text *text) {
+    text_put(text,
+             "dtypec finds dtype bugs in a model before it runs, and runs it on fused kernels."
+             "\n\nusage: dtypec COMMAND [OPTION...] FILE\n\ncommands:\n");
+    for (int i = 0; i < command_count; i++)
+        text_format(text, "  %-7s%s\n", commands[i].name, commands[i].summary);
+    text_put(text, "\ndtypec COMMAND --help gives a command's options and an example.\n"
+                   "dtypec --version gives the version.\n\n"
+                   "The exit status is 0 for success, 1 for errors in the model, and 2 for any\n"
+                   "other failure.\n");
+}
+
+static void write_option(Text *text, const Option *option) {
+    Text spelling = {text->arena};
+    if (option->alias)
+        text_format(&spelling, "%s, ", option->alias);
+    text_put(&spelling, option->name);
+    if (option->placeholder)
+        text_format(&spelling, "%s%s", option->kind == VALUE_SUFFIX ? "" : " ",
+                    option->placeholder);
+    text_format(text, "  %-26s%s\n", text_string(&spelling), option->help);
+}
+
+void help_write(Text *text, const Command *command) {
+    if (!command) {
+        write_overview(text);
+        return;
+    }
+    text_format(text, "usage: dtypec %s %s [OPTION...]\n\n%s.\n%s\n\noptions:\n", command->name,
+                command->operands, command->summary, command->details);
+    for (int i = 0; i < option_count; i++)
+        if (options[i].commands & command->bit)
+            write_option(text, &options[i]);
+    text_format(text, "\nexample:\n  %s\n", command->example);
+}

@@ -1,0 +1,47 @@
+#include <locale.h>
+
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/help.h"
+
+enum { EXIT_MODEL_ERRORS = 1, EXIT_TROUBLE = 2 };
+
+typedef struct {
+    const char *const *words;
+    int count;
+    Invocation invocation;
+} Program;
+
+static Status dispatch(void *context, Error *error) {
+    Program *program = context;
+    Invocation *invocation = &program->invocation;
+    Arguments *arguments = &invocation->arguments;
+    TRY(arguments_parse(invocation->arena, program->words, program->count, arguments, error));
+
+    Text text = {invocation->arena};
+    if (arguments->version)
+        text_put(&text, "dtypec " DTYPEC_VERSION "\n");
+    else if (arguments->help)
+        help_write(&text, arguments->command);
+    else
+        return arguments->command->run(invocation, error);
+    return console_print(&text, error);
+}
+
+int main(int argc, char **argv) {
+    console_prepare();
+    (void)setlocale(LC_CTYPE, "C.UTF-8"); /* for wcwidth: source is UTF-8 in any locale */
+
+    Arena arena = {0};
+    Program program = {(const char *const *)argv + 1, argc > 0 ? argc - 1 : 0, {&arena}};
+    Error error = {0};
+    Status status = guard(dispatch, &program, &error);
+    arena_free(&arena);
+
+    if (status == DTYPEC_OK)
+        return 0;
+    if (status == DTYPEC_BAD_MODEL && program.invocation.model_errors)
+        return EXIT_MODEL_ERRORS;
+    console_report_failure(&error);
+    return EXIT_TROUBLE;
+}

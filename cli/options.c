@@ -1,0 +1,54 @@
+#include "cli/options.h"
+
+#define FIELD(name) offsetof(Arguments, name)
+
+// clang-format off
+const Option options[] = {
+    {"-o", "FILE", VALUE_STRING, FIELD(output), FOR_BUILD | FOR_EMIT,
+     "write to this file", .required_by = FOR_BUILD},
+    {"--inputs", "IN", VALUE_STRING, FIELD(inputs), FOR_RUN,
+     "read the inputs from this safetensors file"},
+    {"--outputs", "OUT", VALUE_STRING, FIELD(output), FOR_RUN,
+     "write the outputs to this safetensors file", .required_by = FOR_RUN},
+    {"--format", "text|json", VALUE_WORD, FIELD(format), FOR_CHECK | FOR_TYPES,
+     "for people (the default) or for programs"},
+    {"--target", "cuda|ptx|c|plan", VALUE_WORD, FIELD(target), FOR_EMIT,
+     "CUDA C++ (the default), its PTX, C, or the plan"},
+    {"--arch", "sm_NN", VALUE_ARCH, FIELD(arch), FOR_EMIT,
+     "the GPU to compile for, such as sm_90"},
+    {"--device", "auto|cpu|cuda", VALUE_WORD, FIELD(device), FOR_RUN,
+     "auto (the default) takes a GPU if one is usable"},
+    {"--threads", "N", VALUE_NUMBER, FIELD(threads), FOR_RUN,
+     "on the CPU; one for each core by default", .least = 1, .most = 1024},
+    {"--seed", "N", VALUE_NUMBER, FIELD(seed), FOR_RUN,
+     "of dt_randn; 0 by default", .most = UINT64_MAX},
+
+    {"--weights", "PATH", VALUE_STRINGS, FIELD(weights), FOR_ALL,
+     "a safetensors file, shard index or model folder", .needs_source = FOR_EMIT},
+    {"--graph", "NAME", VALUE_STRING, FIELD(graph), FOR_ALL,
+     "take only this DT_GRAPH", .needs_source = FOR_ALL},
+    {"--set", "NAME=VALUE", VALUE_SETTING, FIELD(settings), FOR_ALL,
+     "fix a dt_choice, dt_flag or dt_dim", .needs_source = FOR_EMIT},
+    {"--world-size", "N", VALUE_NUMBER, FIELD(world_size), FOR_ALL,
+     "the number of ranks; 2 by default", .needs_source = FOR_ALL, .least = 1, .most = 1 << 20},
+    {"-I", "DIR", VALUE_STRINGS, FIELD(include_folders), FOR_ALL,
+     "look for headers here too", .needs_source = FOR_ALL},
+    {"-D", "NAME[=VALUE]", VALUE_STRINGS, FIELD(macros), FOR_ALL,
+     "define a macro", .needs_source = FOR_ALL},
+    {"-p", "BUILD_DIR", VALUE_STRING, FIELD(build_folder), FOR_ALL,
+     "take -I and -D from its compile_commands.json", .needs_source = FOR_ALL},
+    {"-Werror", NULL, VALUE_NONE, FIELD(warnings_are_errors), FOR_ALL,
+     "treat warnings as errors"},
+    {"-Wno-", "CODE", VALUE_SUFFIX, FIELD(silenced_codes), FOR_ALL,
+     "silence the warning with this code"},
+
+    {"--verbose", NULL, VALUE_NONE, FIELD(verbose), FOR_CHECK | FOR_RUN,
+     "say what was checked, or compiled and launched", .alias = "-v"},
+    {"--help", NULL, VALUE_NONE, FIELD(help), FOR_ALL,
+     "print this help", .alias = "-h"},
+    {"--version", NULL, VALUE_NONE, FIELD(version), FOR_ALL,
+     "print the version"},
+};
+// clang-format on
+
+const int option_count = COUNT_OF(options);

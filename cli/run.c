@@ -1,0 +1,181 @@
+/* dtypec run. It drives the runtime through the public header, as any other program would. */
+#include <dtypec/runtime.h>
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/checker.h"
+#include "cli/console.h"
+#include "graph/dtg.h"
+
+static const dtypec_device devices[] = {
+    [DEVICE_AUTO] = DTYPEC_DEVICE_AUTO,
+    [DEVICE_CPU] = DTYPEC_DEVICE_CPU,
+    [DEVICE_CUDA] = DTYPEC_DEVICE_CUDA,
+};
+
+typedef ARRAY(Tensor) Tensors;
+
+typedef struct {
+    Arena *arena;
+    const Arguments *arguments;
+    const TensorFile *inputs, *weights; /* either may be NULL */
+    dtypec_model *model;
+    dtypec_session *session;
+} Run;
+
+static void free_model(void *model) {
+    dtypec_model_free(model);
+}
+
+static void free_session(void *session) {
+    dtypec_session_free(session);
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const StoredTensor *)a)->tensor.name, ((const StoredTensor *)b)->tensor.name);
+}
+
+/* Every tensor that can serve as a parameter, so that the analyzer misses none of them. */
+static const TensorFile *weights_then_inputs(const Run *run) {
+    TensorFile *both = NEW(run->arena, TensorFile);
+    both->path = run->weights->path;
+    for (int i = 0; i < run->weights->tensors.count; i++)
+        PUSH(run->arena, &both->tensors, run->weights->tensors.items[i]);
+    for (int i = 0; i < run->inputs->tensors.count; i++)
+        if (!tensor_file_find(run->weights, run->inputs->tensors.items[i].tensor.name))
+            PUSH(run->arena, &both->tensors, run->inputs->tensors.items[i]);
+    if (both->tensors.count)
+        qsort(both->tensors.items, (size_t)both->tensors.count, sizeof(StoredTensor),
+              compare_names);
+    return both;
+}
+
+static Status open_files(Run *run, Checker *checker, Invocation *invocation, Error *error) {
+    TRY(checker_begin(checker, invocation, error));
+    if (checker->options.weights.count)
+        run->weights = checker->options.weights.items[0];
+    if (run->arguments->inputs) {
+        TensorFile *inputs;
+        TRY(tensor_file_open(run->arena, run->arguments->inputs, &inputs, error));
+        run->inputs = inputs;
+    }
+    if (run->weights && run->inputs)
+        checker->options.weights.items[0] = weights_then_inputs(run);
+    return DTYPEC_OK;
+}
+
+static Status load_model(Run *run, Checker *checker, Error *error) {
+    const char *path = run->arguments->files.items[0];
+    if (is_dtg_path(path)) {
+        TRY(dtypec_model_load(path, &run->model, error));
+    } else {
+        const Graph *graph;
+        TRY(checker_sole_graph(checker, &graph, error));
+        Bytes encoded = dtg_encode(run->arena, graph);
+        TRY(dtypec_model_parse(encoded.bytes, encoded.length, &run->model, error));
+    }
+    arena_defer(run->arena, free_model, run->model);
+    return DTYPEC_OK;
+}
+
+/* The model's inputs or parameters that the inputs file supplies. */
+static Status take_from_inputs(const Run *run, dtypec_role role, Tensors *tensors, Error *error) {
+    size_t count;
+    const Tensor *declared = dtypec_model_tensors(run->model, role, &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = declared[i].name;
+        if (role == DTYPEC_PARAMS && run->weights && tensor_file_find(run->weights, name))
+            continue;
+        const StoredTensor *stored = run->inputs ? tensor_file_find(run->inputs, name) : NULL;
+        if (stored && stored->tensor.dtype == DT_NO_DTYPE)
+            return FAIL(error, DTYPEC_BAD_INPUT, "\"%s\" must be %s, but %s has it as %s", name,
+                        dtypec_dtype_name(declared[i].dtype), stored->path, stored->stored_type);
+        if (stored)
+            PUSH(run->arena, tensors, stored->tensor);
+        else if (role == DTYPEC_INPUTS && run->inputs)
+            return FAIL(error, DTYPEC_BAD_INPUT, "%s has no tensor \"%s\", which is an input",
+                        run->inputs->path, name);
+        else if (role == DTYPEC_INPUTS || !run->weights)
+            return FAIL(error, DTYPEC_BAD_INPUT, "the model needs the %s \"%s\": add %s",
+                        role == DTYPEC_INPUTS ? "input" : "parameter", name,
+                        role == DTYPEC_INPUTS ? "--inputs IN" : "--weights PATH");
+    }
+    return DTYPEC_OK;
+}
+
+static Status create_session(Run *run, Error *error) {
+    const Arguments *arguments = run->arguments;
+    Tensors params = {0};
+    TRY(take_from_inputs(run, DTYPEC_PARAMS, &params, error));
+    dtypec_options options = {
+        DTYPEC_OPTIONS,
+        .device = devices[arguments->device],
+        .threads = (int)arguments->threads,
+        .seed = arguments->seed,
+        .weights = arguments->weights.count ? arguments->weights.items[0] : NULL,
+        .params = params.items,
+        .param_count = (size_t)params.count,
+    };
+    TRY(dtypec_session_create(run->model, &options, &run->session, error));
+    arena_defer(run->arena, free_session, run->session);
+    return DTYPEC_OK;
+}
+
+/* For C source the analyzer has already put the settings into the graph. */
+static Status set_sizes(const Run *run, Error *error) {
+    const char *path = run->arguments->files.items[0];
+    for (int i = 0; is_dtg_path(path) && i < run->arguments->settings.count; i++) {
+        Setting setting = run->arguments->settings.items[i];
+        uint64_t size;
+        if (!parse_number(setting.value, &size) || size > INT64_MAX)
+            return FAIL(error, DTYPEC_BAD_INPUT,
+                        "--set %s=%s is not a size; the choices and flags of %s were fixed when "
+                        "it was built",
+                        setting.name, setting.value, path);
+        TRY(dtypec_session_set_size(run->session, setting.name, (int64_t)size, error));
+    }
+    return DTYPEC_OK;
+}
+
+static Status write_outputs(const Run *run, Error *error) {
+    size_t count;
+    const Tensor *declared = dtypec_model_tensors(run->model, DTYPEC_OUTPUTS, &count);
+    Tensors outputs = {0};
+    for (size_t i = 0; i < count; i++) {
+        Tensor output;
+        Status status = dtypec_session_output(run->session, declared[i].name, &output, error);
+        if (status == DTYPEC_BAD_INPUT)
+            continue; /* its branch was not taken */
+        TRY(status);
+        PUSH(run->arena, &outputs, output);
+    }
+    return tensor_file_write(run->arena, run->arguments->output, outputs.items, outputs.count,
+                             error);
+}
+
+static void describe(const Run *run) {
+    const dtypec_session_info *info = dtypec_session_describe(run->session);
+    if (run->arguments->device == DEVICE_AUTO || run->arguments->verbose)
+        console_say(run->arena, "ran on %s: %s",
+                    info->device == DTYPEC_DEVICE_CUDA ? "cuda" : "cpu", info->device_name);
+    if (run->arguments->verbose)
+        console_say(run->arena, "kernels: %d, compiled: %d, launches: %" PRId64, info->kernels,
+                    info->kernels_compiled, info->launches);
+}
+
+Status command_run(Invocation *invocation, Error *error) {
+    Run run = {invocation->arena, &invocation->arguments};
+    Checker checker;
+    Tensors inputs = {0};
+    TRY(open_files(&run, &checker, invocation, error));
+    TRY(load_model(&run, &checker, error));
+    TRY(take_from_inputs(&run, DTYPEC_INPUTS, &inputs, error));
+    TRY(create_session(&run, error));
+    TRY(set_sizes(&run, error));
+    TRY(dtypec_session_run(run.session, inputs.items, (size_t)inputs.count, error));
+    TRY(write_outputs(&run, error));
+    describe(&run);
+    return DTYPEC_OK;
+}
