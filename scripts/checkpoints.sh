@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Downloads the checkpoints that the examples run into .deps/models, unless they are there.
+# HF_ENDPOINT names a mirror, as it does for Hugging Face's own tools.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# fetch REPOSITORY FILE SHA256. The tests' expected results belong to exactly these bytes.
+fetch() {
+    local target=.deps/models/${1#*/}/$2
+    [[ -f $target ]] && return
+    echo "Downloading $2 of $1"
+    mkdir -p "${target%/*}"
+    if ! curl --fail --silent --show-error --location --retry 2 --connect-timeout 20 \
+        --speed-limit 1000 --speed-time 300 --output "$target.part" \
+        "${HF_ENDPOINT:-https://huggingface.co}/$1/resolve/main/$2"; then
+        rm -f "$target.part"
+        return 1
+    fi
+    if [[ $(sha256sum <"$target.part") != "$3  -" ]]; then
+        echo "$2 of $1 does not have the expected SHA-256, $3" >&2
+        rm -f "$target.part"
+        return 1
+    fi
+    mv "$target.part" "$target"
+}
+
+minilm=sentence-transformers/all-MiniLM-L6-v2
+gpt2=openai-community/gpt2
+fetch $minilm model.safetensors 53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db
+fetch $gpt2 model.safetensors 248dfc3911869ec493c76e65bf2fcf7f615828b0254c12b473182f0f81d3a707
