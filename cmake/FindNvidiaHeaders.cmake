@@ -6,15 +6,26 @@
 #   NVIDIA_LIBRARY_DIR     the folder that holds libnvrtc and libcublas
 #   NVIDIA_NVCC            nvcc, which only the simulator's tests use
 
-set(roots ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH
-    "${PROJECT_SOURCE_DIR}/.deps/cuda/nvidia/cu13" /usr/local/cuda /opt/cuda)
+# Only a root that has every part counts, so that no two versions of CUDA are mixed.
+set(nvidia_root "")
+foreach(root ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda /opt/cuda
+             "${PROJECT_SOURCE_DIR}/.deps/cuda/nvidia/cu13")
+  file(GLOB nvrtc "${root}/lib*/libnvrtc.so.1[23]")
+  if(nvrtc AND EXISTS "${root}/include/cuda.h" AND EXISTS "${root}/include/nvrtc.h"
+     AND EXISTS "${root}/include/cublas_v2.h")
+    set(nvidia_root "${root}")
+    break()
+  endif()
+endforeach()
 
-find_path(NVIDIA_INCLUDE_DIR nvrtc.h HINTS ${roots} PATH_SUFFIXES include)
-find_library(NVIDIA_NVRTC NAMES libnvrtc.so.13 libnvrtc.so.12 HINTS ${roots}
-             PATH_SUFFIXES lib64 lib)
-find_program(NVIDIA_NVCC nvcc HINTS ${roots} PATH_SUFFIXES bin)
-find_file(NVIDIA_CUDA_H cuda.h PATHS "${NVIDIA_INCLUDE_DIR}" NO_DEFAULT_PATH)
-find_file(NVIDIA_CUBLAS_H cublas_v2.h PATHS "${NVIDIA_INCLUDE_DIR}" NO_DEFAULT_PATH)
+find_library(NVIDIA_NVRTC NAMES libnvrtc.so.13 libnvrtc.so.12 NAMES_PER_DIR
+             HINTS ${nvidia_root} PATH_SUFFIXES lib64 lib)
+if(NVIDIA_NVRTC)
+  find_path(NVIDIA_INCLUDE_DIR nvrtc.h HINTS ${nvidia_root} PATH_SUFFIXES include)
+  find_program(NVIDIA_NVCC nvcc HINTS ${nvidia_root} PATH_SUFFIXES bin)
+  find_file(NVIDIA_CUDA_H cuda.h PATHS "${NVIDIA_INCLUDE_DIR}" NO_DEFAULT_PATH)
+  find_file(NVIDIA_CUBLAS_H cublas_v2.h PATHS "${NVIDIA_INCLUDE_DIR}" NO_DEFAULT_PATH)
+endif()
 
 include(FindPackageHandleStandardArgs)
 find_package_handle_standard_args(NvidiaHeaders

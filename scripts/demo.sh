@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# ./dev demo: the main job, from a bug to numbers. usage: demo.sh BUILD_DIR
+set -euo pipefail
+scripts=$(dirname "$(realpath "$0")")
+build=$(realpath "$1")
+PATH=$build:$PATH
+
+step() {
+    printf '\n==== %s\n' "$*"
+}
+
+show() {
+    printf '\n$ %s\n' "$*"
+    "$@" 2>&1
+}
+
+# show_failing STATUS COMMAND...
+show_failing() {
+    local status=0
+    show "${@:2}" || status=$?
+    [[ $status == "$1" ]] || { echo "the exit status is $status, not $1" >&2 && exit 1; }
+}
+
+rm -rf "$build/demo"
+mkdir "$build/demo"
+cd "$build/demo"
+
+# The example holds the model both broken and mended, and the markers that its test reads.
+example=$scripts/../examples/seeds/linear_after_noise.c
+sed -E -e 's| +// [a-z]+$||' -e '/^#ifdef FIXED/,/^#endif/d' "$example" >train.c
+sed -E -e 's| +// [a-z]+$||' -e '/^#(ifdef FIXED|endif)/d' "$example" >mended.c
+
+step "1. Find the bug in a diffusion training step, without running it"
+show_failing 1 dtypec check train.c
+
+step "2. Mend it with one cast"
+show_failing 1 diff -U1 --label train.c --label mended.c train.c mended.c
+show dtypec check --verbose mended.c
+
+step "3. Compile it. The noise, the mix and the cast become one kernel"
+show dtypec build mended.c -o mended.dtg
+show dtypec emit mended.dtg --target plan
+show dtypec emit mended.dtg --target ptx --arch sm_90 -o mended.ptx
+show grep '\.entry' mended.ptx
+
+step "4. Run it"
+python3 "$scripts/demo_tensors.py" write weights.safetensors inputs.safetensors
+show dtypec run mended.dtg --weights weights.safetensors --inputs inputs.safetensors \
+    --outputs outputs.safetensors --verbose
+echo
+python3 "$scripts/demo_tensors.py" verify weights.safetensors inputs.safetensors outputs.safetensors
+
+printf '\nThe files are in %s.\n' "$PWD"

@@ -1,0 +1,59 @@
+# shellcheck shell=bash disable=SC2154
+# ./dev lint. ./dev sources this file, and sets $build and $jobs.
+#
+# The sanitized build has warnings as errors under the default compiler, and clang-tidy reports
+# clang's warnings from the same commands, so one build serves for both.
+
+# sources PATTERN...: the project's files with such names, each followed by a NUL.
+sources() {
+    local pattern names=()
+    for pattern; do
+        names+=(-o -name "$pattern")
+    done
+    find . -mindepth 1 -type d \( -name '.*' -o -exec test -e '{}/CMakeCache.txt' \; \) -prune \
+        -o -type f \( "${names[@]:1}" \) -print0 | sort -z
+}
+
+configure_sanitized() {
+    configure "$build-sanitized" -DDTYPEC_WERROR=ON -DDTYPEC_SANITIZE=address,undefined
+}
+
+lint_format() {
+    sources '*.c' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
+}
+
+lint_python() {
+    need_wheels python || return
+    "$deps/python/bin/ruff" check --quiet && "$deps/python/bin/ruff" format --check --quiet &&
+        PYTHONPATH=$deps/python python3 -m mypy
+}
+
+lint_tidy() {
+    configure_sanitized || return
+    sources '*.c' |
+        xargs -0 -n 4 -P "$jobs" clang-tidy-19 -p "$build-sanitized" --quiet \
+            --checks='clang-diagnostic-*' 2>&1 |
+        sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+lint_sanitize() {
+    set_up_model_tests
+    configure_sanitized && compile "$build-sanitized" && run_tests "$build-sanitized"
+}
+
+# Runs every part even after one has failed.
+lint() {
+    local part failed=()
+    (($#)) || set -- format python tidy sanitize
+    for part; do
+        declare -F "lint_$part" >/dev/null ||
+            die "lint has no part $part; there are format, python, tidy and sanitize"
+    done
+    set_up clang-format-19 clang-tidy-19
+    for part; do
+        say "lint: $part"
+        "lint_$part" || failed+=("$part")
+    done
+    ((${#failed[@]} == 0)) || { say "lint failed: ${failed[*]}" && return 1; }
+    say "lint passed"
+}
