@@ -46,6 +46,10 @@ void *gpusim_call_access(const char *operand, uint64_t address, size_t size, enu
         call_fault(refusal.status, "%s: %s", operand, refusal.text);
         return NULL;
     }
+    if (allocation->device != current_device()) {
+        call_fault(CUDA_ERROR_ILLEGAL_ADDRESS, "%s: another device's memory", operand);
+        return NULL;
+    }
     tally_touch(&tally, allocation);
     allocation->traffic.bytes_read += access & ACCESS_READ ? size : 0;
     allocation->traffic.bytes_written += access & ACCESS_WRITE ? size : 0;

@@ -74,6 +74,9 @@ static uint8_t *locate_global(struct request *request, uint64_t address) {
         allocation = memory_access(address, request->size, request->access, &request->refusal);
         if (!allocation)
             return NULL;
+        if (allocation->device != request->warp->launch->kernel->device)
+            return refuse(request, CUDA_ERROR_ILLEGAL_ADDRESS, "another device's memory", "global",
+                          address);
         request->allocation = allocation;
         if (allocation->kind != ALLOCATION_CONSTANT)
             tally_touch(&request->warp->launch->tally, allocation);
@@ -92,10 +95,29 @@ static uint8_t *locate_within(struct request *request, uint8_t *bytes, size_t si
     return bytes + address;
 }
 
+/* Only local memory must be written before it is read: an argument may carry a struct's padding. */
+static uint8_t *locate_in_frame(struct request *request, enum space space, uint64_t address,
+                                unsigned lane) {
+    struct warp *warp = request->warp;
+    size_t frame_size = warp->launch->kernel->frame_size;
+    uint8_t *bytes = locate_within(request, warp->frames + lane * frame_size, frame_size,
+                                   space == SPACE_LOCAL ? "local" : "argument", address);
+    if (!bytes)
+        return NULL;
+    bool *written = warp->frames_written + (bytes - warp->frames);
+    for (size_t i = 0; i < request->size; i++) {
+        if (request->access == ACCESS_WRITE)
+            written[i] = true;
+        else if (space == SPACE_LOCAL && !written[i])
+            return refuse(request, CUDA_ERROR_ILLEGAL_ADDRESS, "unwritten local memory", "local",
+                          address);
+    }
+    return bytes;
+}
+
 static uint8_t *locate(struct request *request, enum space space, uint64_t address, unsigned lane) {
     struct warp *warp = request->warp;
     struct launch *launch = warp->launch;
-    size_t frame_size = launch->kernel->frame_size;
     if (address & (request->size - 1))
         return refuse(request, CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned", "the", address);
     if (space == SPACE_GENERIC) {
@@ -110,11 +132,8 @@ static uint8_t *locate(struct request *request, enum space space, uint64_t addre
                                     &request->refusal);
     case SPACE_LOCAL:
         launch->tally.counters.local_bytes += request->size;
-        return locate_within(request, warp->frames + lane * frame_size, frame_size, "local",
-                             address);
-    case SPACE_ARGUMENT:
-        return locate_within(request, warp->frames + lane * frame_size, frame_size, "argument",
-                             address);
+        return locate_in_frame(request, space, address, lane);
+    case SPACE_ARGUMENT: return locate_in_frame(request, space, address, lane);
     case SPACE_PARAMETER:
         if (request->access != ACCESS_READ)
             return refuse(request, CUDA_ERROR_ILLEGAL_ADDRESS, "read-only memory", "parameter",

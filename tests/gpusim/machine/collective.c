@@ -21,7 +21,7 @@ static bool masks_agree(struct warp *warp, const struct instruction *instruction
     return true;
 }
 
-/* The lanes wait until all that their mask names have come to this same instruction. */
+/* The lanes wait until all that their mask names have exited or come to this same instruction. */
 static void meet(struct warp *warp, const struct instruction *instruction, lane_mask lanes,
                  int mask_source, group_function *function) {
     const uint64_t *masks = warp->rows[instruction->sources[mask_source]];
@@ -32,9 +32,10 @@ static void meet(struct warp *warp, const struct instruction *instruction, lane_
     }
     warp->waiting &= ~arrived;
     warp->active |= arrived;
+    lane_mask alive = warp->active | warp->parked | warp->waiting | warp->at_barrier;
     while (arrived && !warp->launch->status) {
         unsigned leader = first_lane(arrived);
-        lane_mask group = (lane_mask)masks[leader] & warp->present;
+        lane_mask group = (lane_mask)masks[leader] & alive;
         if (!(group & lane_bit(leader))) {
             warp_fault(
                 warp, leader, instruction, CUDA_ERROR_LAUNCH_FAILED,

@@ -15,6 +15,12 @@ void execute_branch(struct warp *warp, const struct instruction *instruction, la
 void execute_exit(struct warp *warp, const struct instruction *instruction, lane_mask lanes) {
     (void)instruction;
     warp->active &= ~lanes;
+    /* A warp collective does not wait for lanes that have exited, so those at one try it again. */
+    FOR_EACH_LANE(lane, warp->waiting) {
+        warp->resume_at[lane]--;
+    }
+    warp->parked |= warp->waiting;
+    warp->waiting = 0;
 }
 
 static void branch_by_index(struct warp *warp, const struct instruction *instruction,

@@ -87,6 +87,18 @@ LANEWISE(float_to_float) {
            convert_part(instruction, from_pair ? a : b, 0);
 }
 
+/* The commonest conversion in a model, which earns a way of its own. */
+LANEWISE(f32_to_nearest_bf16) {
+    uint32_t bits = (uint32_t)a;
+    return isnan(f32_from_bits(bits)) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+static void f32_to_bf16(struct warp *warp, const struct instruction *instruction, lane_mask lanes) {
+    bool is_plain = instruction->modifiers == HAS_ROUNDING &&
+                    instruction->rounding == ROUND_NEAREST_EVEN && !instruction->type->is_pair;
+    (is_plain ? f32_to_nearest_bf16 : float_to_float)(warp, instruction, lanes);
+}
+
 enum {
     FLOAT_MODIFIERS =
         HAS_ROUNDING | HAS_INTEGER_ROUNDING | HAS_FTZ | HAS_SAT | HAS_RELU | HAS_SATFINITE,
@@ -98,6 +110,7 @@ const struct opcode conversion_opcodes[] = {
     {"cvt", "rs", integer_to_float, CLASS_FLOAT, HAS_FTZ, HAS_ROUNDING, CLASS_INTEGER},
     {"cvt", "rs", float_to_integer, CLASS_INTEGER, HAS_FTZ | HAS_SAT, HAS_INTEGER_ROUNDING,
      CLASS_FLOAT},
+    {"cvt", "rs?s", f32_to_bf16, CLASS_BF16, FLOAT_MODIFIERS, 0, CLASS_F32},
     {"cvt", "rs?s", float_to_float, CLASS_FLOAT | CLASS_TF32, FLOAT_MODIFIERS, 0, CLASS_FLOAT},
     {"cvt", "rs?s", float_to_float, CLASS_FP8, HAS_RELU, HAS_ROUNDING | HAS_SATFINITE,
      CLASS_F32 | CLASS_F16},

@@ -53,35 +53,29 @@ static inline float read_f32(uint64_t bits, bool flushes) {
 }
 
 /* The host rounds, in the mode that map_floats has set. */
-ALWAYS_INLINE void map_f32(struct warp *warp, const struct instruction *instruction,
-                           lane_mask lanes, float_function *function, bool is_adjusted) {
-    const uint64_t *a = warp->rows[instruction->sources[0]];
-    const uint64_t *b = warp->rows[instruction->sources[1]];
-    const uint64_t *c = warp->rows[instruction->sources[2]];
-    uint64_t *result = warp->rows[instruction->results[0]];
-    unsigned modifiers = is_adjusted ? instruction->modifiers : 0;
+ALWAYS_INLINE uint64_t apply_f32(const struct instruction *instruction, float_function *function,
+                                 unsigned modifiers, uint64_t a, uint64_t b, uint64_t c) {
     bool flushes = modifiers & HAS_FTZ;
-    FOR_EACH_LANE(lane, lanes) {
-        double value = function(instruction, read_f32(a[lane], flushes), read_f32(b[lane], flushes),
-                                read_f32(c[lane], flushes));
-        float rounded = read_f32(f32_to_bits((float)clamp_result(modifiers, value)), flushes);
-        result[lane] = isnan(rounded) ? F32_NAN : f32_to_bits(rounded);
-    }
+    double value =
+        function(instruction, read_f32(a, flushes), read_f32(b, flushes), read_f32(c, flushes));
+    float rounded = read_f32(f32_to_bits((float)clamp_result(modifiers, value)), flushes);
+    return isnan(rounded) ? F32_NAN : f32_to_bits(rounded);
 }
 
 ALWAYS_INLINE void map_floats(struct warp *warp, const struct instruction *instruction,
-                              lane_mask lanes, float_function *function) {
+                              lane_mask lanes, float_function *any, lane_function *adjusted_f32,
+                              lane_function *plain_f32) {
     static const int host_modes[] = {
         [ROUND_TO_ZERO] = FE_TOWARDZERO, [ROUND_DOWN] = FE_DOWNWARD, [ROUND_UP] = FE_UPWARD};
     bool is_directed = instruction->rounding != ROUND_NEAREST_EVEN;
     if (is_directed)
         fesetround(host_modes[instruction->rounding]);
     if (instruction->type->class != CLASS_F32)
-        map_any_floats(warp, instruction, lanes, function);
+        map_any_floats(warp, instruction, lanes, any);
     else if (instruction->modifiers & ADJUSTMENTS)
-        map_f32(warp, instruction, lanes, function, true);
+        map_lanes(warp, instruction, lanes, adjusted_f32);
     else
-        map_f32(warp, instruction, lanes, function, false);
+        map_lanes(warp, instruction, lanes, plain_f32);
     if (is_directed)
         fesetround(FE_TONEAREST);
 }
@@ -89,8 +83,14 @@ ALWAYS_INLINE void map_floats(struct warp *warp, const struct instruction *instr
 /* Defines the executor `name`. The body that follows is its float_function. */
 #define FLOATWISE(name)                                                                           \
     static inline float_function name##_value;                                                    \
+    LANE_FUNCTION(name##_adjusted) {                                                              \
+        return apply_f32(instruction, name##_value, instruction->modifiers, a, b, c);             \
+    }                                                                                             \
+    LANE_FUNCTION(name##_plain) {                                                                 \
+        return apply_f32(instruction, name##_value, 0, a, b, c);                                  \
+    }                                                                                             \
     static void name(struct warp *warp, const struct instruction *instruction, lane_mask lanes) { \
-        map_floats(warp, instruction, lanes, name##_value);                                       \
+        map_floats(warp, instruction, lanes, name##_value, name##_adjusted, name##_plain);        \
     }                                                                                             \
     static inline double name##_value(MAYBE_UNUSED const struct instruction *instruction,         \
                                       double a, MAYBE_UNUSED double b, MAYBE_UNUSED double c)
@@ -119,7 +119,8 @@ static double add_rounding_to_odd(double a, double b) {
 
 FLOATWISE(multiply_add) {
     switch (instruction->type->class) {
-    case CLASS_F32: return fmaf((float)a, (float)b, (float)c);
+    case CLASS_F32:
+    case CLASS_F32X2: return fmaf((float)a, (float)b, (float)c);
     case CLASS_F64: return fma(a, b, c);
     default: return add_rounding_to_odd(a * b, c);
     }
@@ -185,6 +186,14 @@ FLOATWISE(maximum) {
     return -minimum_value(instruction, -a, -b, c);
 }
 
+FLOATWISE(minimum_of_three) {
+    return minimum_value(instruction, minimum_value(instruction, a, b, 0), c, 0);
+}
+
+FLOATWISE(maximum_of_three) {
+    return -minimum_of_three_value(instruction, -a, -b, -c);
+}
+
 LANEWISE(copy_sign) {
     uint64_t magnitude = instruction->type->mask >> 1;
     return (a & ~magnitude) | (b & magnitude);
@@ -240,9 +249,29 @@ static bool join(const struct instruction *instruction, bool truth, uint64_t pre
     return combine_integers(instruction, truth, predicate ^ instruction->predicate_is_negated) & 1;
 }
 
+LANEWISE(compare_integers) {
+    a = order_key(instruction->type, a);
+    b = order_key(instruction->type, b);
+    return instruction->comparison >> ((a >= b) + (a > b)) & 1;
+}
+
+LANEWISE(compare_f32) {
+    float left = f32_from_bits(a);
+    float right = f32_from_bits(b);
+    unsigned outcome =
+        (left < right) * IS_LESS | (left == right) * IS_EQUAL | (left > right) * IS_GREATER;
+    return (instruction->comparison & (outcome ? outcome : IS_UNORDERED)) != 0;
+}
+
 /* The second result is for the upper half of a pair, or else for the opposite outcome. */
 static void set_predicates(struct warp *warp, const struct instruction *instruction,
                            lane_mask lanes) {
+    if (instruction->results[1] == ROW_SINK && instruction->modifiers == HAS_COMPARISON &&
+        instruction->type->class & (CLASS_F32 | CLASS_INTEGER)) {
+        (instruction->type->class == CLASS_F32 ? compare_f32 : compare_integers)(warp, instruction,
+                                                                                 lanes);
+        return;
+    }
     FOR_EACH_LANE(lane, lanes) {
         uint64_t a = warp->rows[instruction->sources[0]][lane];
         uint64_t b = warp->rows[instruction->sources[1]][lane];
@@ -269,10 +298,10 @@ LANEWISE(set_value) {
 }
 
 const struct opcode float_opcodes[] = {
-    {"add", "rss", add, CLASS_FLOAT, HAS_ROUNDING | HAS_FTZ | HAS_SAT},
-    {"sub", "rss", subtract, CLASS_FLOAT, HAS_ROUNDING | HAS_FTZ | HAS_SAT},
-    {"mul", "rss", multiply, CLASS_FLOAT, HAS_ROUNDING | HAS_FTZ | HAS_SAT},
-    {"fma", "rsss", multiply_add, CLASS_FLOAT, ADJUSTMENTS, HAS_ROUNDING},
+    {"add", "rss", add, CLASS_FLOAT | CLASS_F32X2, HAS_ROUNDING | HAS_FTZ | HAS_SAT},
+    {"sub", "rss", subtract, CLASS_FLOAT | CLASS_F32X2, HAS_ROUNDING | HAS_FTZ | HAS_SAT},
+    {"mul", "rss", multiply, CLASS_FLOAT | CLASS_F32X2, HAS_ROUNDING | HAS_FTZ | HAS_SAT},
+    {"fma", "rsss", multiply_add, CLASS_FLOAT | CLASS_F32X2, ADJUSTMENTS, HAS_ROUNDING},
     {"mad", "rsss", multiply_add, CLASS_NATIVE, HAS_FTZ | HAS_SAT, HAS_ROUNDING},
     {"div", "rss", divide, CLASS_NATIVE, HAS_FTZ, HAS_ROUNDING},
     {"div.full", "rss", divide, CLASS_F32, HAS_FTZ},
@@ -291,6 +320,8 @@ const struct opcode float_opcodes[] = {
     {"abs", "rs", absolute, CLASS_FLOAT, HAS_FTZ},
     {"min", "rss", minimum, CLASS_FLOAT, HAS_FTZ | HAS_NAN},
     {"max", "rss", maximum, CLASS_FLOAT, HAS_FTZ | HAS_NAN},
+    {"min three", "rsss", minimum_of_three, CLASS_F32, HAS_FTZ | HAS_NAN},
+    {"max three", "rsss", maximum_of_three, CLASS_F32, HAS_FTZ | HAS_NAN},
     {"copysign", "rss", copy_sign, CLASS_NATIVE},
 
     {"testp.finite", "rs", test_finite, CLASS_NATIVE},
@@ -299,7 +330,7 @@ const struct opcode float_opcodes[] = {
     {"testp.notanumber", "rs", test_not_number, CLASS_NATIVE},
     {"testp.normal", "rs", test_normal, CLASS_NATIVE},
     {"testp.subnormal", "rs", test_subnormal, CLASS_NATIVE},
-    {"setp", "pss", set_predicates, CLASS_FLOAT, HAS_FTZ, HAS_COMPARISON},
+    {"setp", "pss", set_predicates, CLASS_FLOAT | CLASS_INTEGER, HAS_FTZ, HAS_COMPARISON},
     {"setp", "psss", set_predicates, CLASS_FLOAT | CLASS_INTEGER, HAS_FTZ,
      HAS_COMPARISON | HAS_COMBINER},
     {"set", "rss", set_value, CLASS_FLOAT | CLASS_INTEGER, HAS_FTZ, HAS_COMPARISON,

@@ -123,6 +123,14 @@ LANEWISE(maximum) {
     return order_key(instruction->type, a) > order_key(instruction->type, b) ? a : b;
 }
 
+LANEWISE(minimum_not_negative) {
+    return maximum_lane(instruction, minimum_lane(instruction, a, b, c, d), 0, c, d);
+}
+
+LANEWISE(maximum_not_negative) {
+    return maximum_lane(instruction, maximum_lane(instruction, a, b, c, d), 0, c, d);
+}
+
 LANEWISE(add_distance) {
     return c + maximum_lane(instruction, a, b, c, d) - minimum_lane(instruction, a, b, c, d);
 }
@@ -253,12 +261,6 @@ LANEWISE(reverse_bits) {
     return result;
 }
 
-LANEWISE(compare) {
-    a = order_key(instruction->type, a);
-    b = order_key(instruction->type, b);
-    return instruction->comparison >> ((a >= b) + (a > b)) & 1;
-}
-
 LANEWISE(pack) {
     unsigned width = instruction->type->bits / instruction->vector;
     const uint64_t parts[] = {a, b, c, d};
@@ -320,7 +322,6 @@ const struct opcode integer_opcodes[] = {
     {"mov pack", "rS", pack, CLASS_INTEGER},
     {"mov unpack", "Rs", unpack, CLASS_INTEGER},
     {"selp", "rsss", choose, CLASS_STORABLE},
-    {"setp", "rss", compare, CLASS_INTEGER, .required = HAS_COMPARISON},
 
     {"add", "rss", add, CLASS_INTEGER},
     {"add", "rss", add_saturating, CLASS_INTEGER, .required = HAS_SAT},
@@ -340,6 +341,8 @@ const struct opcode integer_opcodes[] = {
     {"abs", "rs", absolute, CLASS_INTEGER},
     {"min", "rss", minimum, CLASS_INTEGER},
     {"max", "rss", maximum, CLASS_INTEGER},
+    {"min", "rss", minimum_not_negative, CLASS_INTEGER, .required = HAS_RELU},
+    {"max", "rss", maximum_not_negative, CLASS_INTEGER, .required = HAS_RELU},
     {"sad", "rsss", add_distance, CLASS_INTEGER},
     {"dp4a", "rsss", dot_bytes, CLASS_INTEGER, .source_classes = CLASS_INTEGER},
 

@@ -4,13 +4,12 @@
 
 #include <fenv.h>
 
-enum { FRAME_POISON = 0xff };
-
 /* The registers and frames of one warp. A warp that exits hands them on to the next, so a kernel
  * without barriers needs only one set, which stays in the host's cache. */
 struct storage {
     row *rows;
     uint8_t *frames;
+    bool *frames_written;
 };
 
 static lane_mask compare_lanes(unsigned lane, uint64_t comparison) {
@@ -44,8 +43,9 @@ static void fill_presets(struct warp *warp, bool is_first_use) {
                       preset.special == SPECIAL_WARP;
         if (!varies && !is_first_use)
             continue;
+        uint64_t *values = warp->rows[-1 - (int)i];
         for (unsigned lane = 0; lane < WARP_SIZE; lane++)
-            warp->rows[-1 - (int)i][lane] = preset_value(warp, preset, lane);
+            values[lane] = preset_value(warp, preset, lane);
     }
 }
 
@@ -55,16 +55,21 @@ static bool start_warp(struct launch *launch, unsigned index, struct storage *st
     bool is_first_use = !storage->rows;
     if (is_first_use) {
         storage->rows = calloc(kernel->presets.count + (size_t)kernel->register_count, sizeof(row));
-        storage->frames = malloc(frames_size + 1);
-        if (!storage->rows || !storage->frames)
+        storage->frames = calloc(frames_size + 1, 1);
+        storage->frames_written = calloc(frames_size + 1, sizeof(bool));
+        if (!storage->rows || !storage->frames || !storage->frames_written)
             return false;
     }
-    memset(storage->frames, FRAME_POISON, frames_size);
+    memset(storage->frames_written, false, frames_size * sizeof(bool));
     unsigned threads_left = launch->thread_count - index * WARP_SIZE;
     lane_mask present = threads_left < WARP_SIZE ? lane_bit(threads_left) - 1 : ALL_LANES;
-    launch->warps[index] =
-        (struct warp){launch,          index,   storage->rows + kernel->presets.count,
-                      storage->frames, present, .active = present};
+    launch->warps[index] = (struct warp){launch,
+                                         index,
+                                         storage->rows + kernel->presets.count,
+                                         storage->frames,
+                                         storage->frames_written,
+                                         present,
+                                         .active = present};
     fill_presets(&launch->warps[index], is_first_use);
     return true;
 }
@@ -107,6 +112,7 @@ static CUresult run_grid(struct launch *launch) {
     for (size_t i = 0; i < COUNT_OF(storage); i++) {
         free(storage[i].rows);
         free(storage[i].frames);
+        free(storage[i].frames_written);
     }
     fesetenv(&environment);
     return status;

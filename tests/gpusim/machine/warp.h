@@ -22,6 +22,7 @@ struct warp {
     unsigned index;
     row *rows;
     uint8_t *frames;
+    bool *frames_written;
     lane_mask present; /* the last warp of a block may be short */
 
     lane_mask active;     /* running together; `next` is their next instruction */
@@ -105,14 +106,17 @@ ALWAYS_INLINE void map_lanes(struct warp *warp, const struct instruction *instru
 
 #define MAYBE_UNUSED __attribute__((unused))
 
+#define LANE_FUNCTION(name)                                                         \
+    ALWAYS_INLINE uint64_t name(MAYBE_UNUSED const struct instruction *instruction, \
+                                MAYBE_UNUSED uint64_t a, MAYBE_UNUSED uint64_t b,   \
+                                MAYBE_UNUSED uint64_t c, MAYBE_UNUSED uint64_t d)
+
 /* Defines the executor `name`. The body that follows is its lane_function. */
 #define LANEWISE(name)                                                                            \
-    ALWAYS_INLINE lane_function name##_lane;                                                      \
+    LANE_FUNCTION(name##_lane);                                                                   \
     static void name(struct warp *warp, const struct instruction *instruction, lane_mask lanes) { \
         map_lanes(warp, instruction, lanes, name##_lane);                                         \
     }                                                                                             \
-    ALWAYS_INLINE uint64_t name##_lane(MAYBE_UNUSED const struct instruction *instruction,        \
-                                       MAYBE_UNUSED uint64_t a, MAYBE_UNUSED uint64_t b,          \
-                                       MAYBE_UNUSED uint64_t c, MAYBE_UNUSED uint64_t d)
+    LANE_FUNCTION(name##_lane)
 
 #endif

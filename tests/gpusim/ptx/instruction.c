@@ -49,6 +49,8 @@ static void parse_address(struct parser *parser, struct instruction *instruction
             (instruction->space == SPACE_GENERIC || instruction->space == SPACE_PARAMETER))
             instruction->space = symbol.space;
     }
+    if (instruction->space == SPACE_PARAMETER && parser->return_label != NO_LABEL)
+        instruction->space = SPACE_ARGUMENT;
     if (parser_accept(parser, "+") || token_is(parser_peek(parser), "-"))
         instruction->offset = parse_integer(parser);
     parser_expect(parser, "]");
@@ -101,11 +103,26 @@ static unsigned count_packed_parts(const struct token *token) {
     return parts;
 }
 
+static unsigned count_commas(const struct token *token) {
+    unsigned commas = 0;
+    for (; token->kind != TOKEN_END && !token_is(token, ";"); token++)
+        commas += token_is(token, ",");
+    return commas;
+}
+
+static bool starts_with(const struct token *word, const char *prefix) {
+    return strncmp(word->text, prefix, strlen(prefix)) == 0;
+}
+
 void parse_instruction(struct parser *parser, struct instruction instruction) {
     const struct token *word = parse_name(parser);
-    bool is_move = strncmp(word->text, "mov.", 4) == 0;
-    unsigned parts = is_move ? count_packed_parts(parser->token) : 0;
-    const char *form = !parts ? "" : token_is(parser->token, "{") ? " unpack" : " pack";
+    unsigned parts = starts_with(word, "mov.") ? count_packed_parts(parser->token) : 0;
+    const char *form = "";
+    if (parts)
+        form = token_is(parser->token, "{") ? " unpack" : " pack";
+    else if ((starts_with(word, "min.") || starts_with(word, "max.")) &&
+             count_commas(parser->token) == 3)
+        form = " three";
     const struct opcode *opcode = opcode_decode(word, form, &instruction);
     if (!opcode) {
         parser_fail(parser, "unknown instruction '%.*s'", TOKEN_TEXT(word));

@@ -10,8 +10,6 @@ enum {
     MAX_STATIC_SHARED_SIZE = 48 << 10,
 };
 
-#define NO_LABEL UINT32_MAX
-
 static void parse_block(struct parser *parser);
 
 static uint32_t new_label(struct parser *parser) {
@@ -178,10 +176,7 @@ static void parse_statement(struct parser *parser) {
         parse_variable(parser, SPACE_ARGUMENT);
     } else if (parser_accept(parser, ".shared")) {
         parse_variable(parser, SPACE_SHARED);
-    } else if (parser_accept(parser, ".pragma")) {
-        while (!parser_closes(parser, ";"))
-            parser_take(parser);
-    } else if (!parser_accept(parser, ";")) {
+    } else if (!parser_skip_pragma(parser) && !parser_accept(parser, ";")) {
         parse_guarded(parser);
     }
 }
@@ -238,7 +233,7 @@ static void parse_launch_bounds(struct parser *parser) {
             parse_block_shape(parser, parser->kernel->required_block);
         } else if (parser_accept(parser, ".minnctapersm") || parser_accept(parser, ".maxnreg")) {
             parse_size(parser);
-        } else {
+        } else if (!parser_skip_pragma(parser)) {
             return;
         }
     }

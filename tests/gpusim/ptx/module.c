@@ -94,7 +94,8 @@ static void parse_function(struct parser *parser) {
     function.name = parse_name(parser);
     function.parameters = parser_skip_group(parser, "(", ")");
     while (!parser->failed && !token_is(parser->token, "{") && !token_is(parser->token, ";"))
-        parser_take(parser);
+        if (!parser_skip_pragma(parser))
+            parser_take(parser);
     if (!parser_accept(parser, ";"))
         function.body = parser_skip_group(parser, "{", "}");
     symbol_declare(parser, function);
@@ -102,7 +103,7 @@ static void parse_function(struct parser *parser) {
 
 static void parse_top_level(struct parser *parser) {
     if (parser_accept(parser, ".visible") || parser_accept(parser, ".extern") ||
-        parser_accept(parser, ".weak"))
+        parser_accept(parser, ".weak") || parser_skip_pragma(parser))
         return;
     if (parser_accept(parser, ".entry") || parser_accept(parser, ".func")) {
         parse_function(parser);
@@ -127,7 +128,7 @@ static void build_kernels(struct parser *parser) {
         struct symbol entry = parser->symbols.items[i];
         if (!entry.body || !token_is(entry.name - 1, ".entry"))
             continue;
-        struct kernel kernel = {.name = strndup(entry.name->text, entry.name->length)};
+        struct kernel kernel = {strndup(entry.name->text, entry.name->length), parser->device};
         if (!kernel.name || !ARRAY_PUSH(module->kernels, kernel)) {
             free(kernel.name);
             parser_check_memory(parser, false);

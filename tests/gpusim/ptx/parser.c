@@ -84,6 +84,14 @@ const struct token *parser_skip_group(struct parser *parser, const char *opener,
     return start;
 }
 
+bool parser_skip_pragma(struct parser *parser) {
+    if (!parser_accept(parser, ".pragma"))
+        return false;
+    while (!parser_closes(parser, ";"))
+        parser_take(parser);
+    return true;
+}
+
 const struct token *parse_name(struct parser *parser) {
     if (parser_peek(parser)->kind != TOKEN_WORD)
         fail_expecting(parser, "a name");

@@ -40,6 +40,8 @@ struct placement {
     size_t address;
 };
 
+#define NO_LABEL UINT32_MAX
+
 struct parser {
     const struct token *token;
     struct refusal *refusal;
@@ -58,7 +60,7 @@ struct parser {
     int next_row;
     size_t frame_top;
     unsigned depth;
-    uint32_t return_label;
+    uint32_t return_label; /* NO_LABEL outside an inlined function */
 };
 
 /* parser.c: tokens, numbers and declarations */
@@ -76,6 +78,9 @@ bool parser_closes(struct parser *parser, const char *closer);
 /* If `opener` is next, skips to just past its partner and returns where it stood; else NULL. */
 const struct token *parser_skip_group(struct parser *parser, const char *opener,
                                       const char *closer);
+
+/* False if no .pragma is next. They only advise the compiler. */
+bool parser_skip_pragma(struct parser *parser);
 
 const struct token *parse_name(struct parser *parser);
 uint64_t parse_integer(struct parser *parser);

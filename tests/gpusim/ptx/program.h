@@ -26,6 +26,7 @@ enum type_class {
     CLASS_BF16 = 1 << 5,
     CLASS_TF32 = 1 << 6,
     CLASS_FP8 = 1 << 7,
+    CLASS_F32X2 = 1 << 8,
 
     CLASS_HALF = CLASS_F16 | CLASS_BF16,
     CLASS_NATIVE = CLASS_F32 | CLASS_F64,
@@ -142,6 +143,7 @@ struct extent {
 
 struct kernel {
     char *name;
+    int device;
     ARRAY_OF(struct instruction) code;
     ARRAY_OF(uint32_t) tables;
     ARRAY_OF(struct preset) presets; /* entry i is row -1 - i */
