@@ -1,0 +1,10 @@
+/* Recognises the files that people pass by mistake, so that a refusal can say what to do. */
+#ifndef GRAPH_FOREIGN_FILE_H
+#define GRAPH_FOREIGN_FILE_H
+
+#include "base/file.h"
+
+/* What `content` is, to follow "it is": "a Git LFS pointer; run ...". NULL if that is unknown. */
+const char *foreign_file_describe(Bytes content);
+
+#endif

@@ -1,0 +1,324 @@
+/* From a path to its tensors: a folder leads to a file, and a shard index to several. */
+#include "graph/tensor_file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "graph/foreign_file.h"
+#include "graph/safetensors.h"
+
+/* ---- Tensors ------------------------------------------------------------------------------ */
+
+bool tensor_bytes(const Tensor *tensor, size_t *bytes) {
+    int64_t product = dtype_bytes(tensor->dtype);
+    if (!product || tensor->rank < 0 || tensor->rank > DTYPEC_MAX_RANK)
+        return false;
+    /* An empty axis is left out, since the others' strides must fit too. */
+    bool empty = false;
+    for (int i = 0; i < tensor->rank; i++) {
+        if (!tensor->shape[i])
+            empty = true;
+        else if (tensor->shape[i] < 0 ||
+                 __builtin_mul_overflow(product, tensor->shape[i], &product))
+            return false;
+    }
+    *bytes = empty ? 0 : (size_t)product;
+    return true;
+}
+
+const char *tensor_type_string(Arena *arena, const Tensor *tensor) {
+    Text text = {arena};
+    text_format(&text, "%s[", dtype_name(tensor->dtype));
+    for (int i = 0; i < tensor->rank && i < DTYPEC_MAX_RANK; i++)
+        text_format(&text, "%s%" PRId64, i ? ", " : "", tensor->shape[i]);
+    text_put(&text, "]");
+    return text_string(&text);
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const StoredTensor *)a)->tensor.name, ((const StoredTensor *)b)->tensor.name);
+}
+
+static void sort_by_name(TensorFile *file) {
+    if (file->tensors.count)
+        qsort(file->tensors.items, (size_t)file->tensors.count, sizeof(StoredTensor),
+              compare_names);
+}
+
+const StoredTensor *tensor_file_find(const TensorFile *file, const char *name) {
+    if (!file->tensors.count)
+        return NULL;
+    return bsearch(&(StoredTensor){{name}}, file->tensors.items, (size_t)file->tensors.count,
+                   sizeof(StoredTensor), compare_names);
+}
+
+/* ---- Single files ------------------------------------------------------------------------- */
+
+static Status read_safetensors(Arena *arena, Bytes content, TensorFile *file, Error *error) {
+    if (!safetensors_recognize(content)) {
+        const char *kind = foreign_file_describe(content);
+        return FAIL(error, DTYPEC_BAD_INPUT, "%s is not a safetensors file: it %s%s", file->path,
+                    kind ? "is " : "does not start with a header", kind ? kind : "");
+    }
+    TRY(safetensors_parse(arena, content, file, error));
+    sort_by_name(file);
+    return DTYPEC_OK;
+}
+
+/* ---- Shard indexes ------------------------------------------------------------------------ */
+
+/* Editors on Windows add one. */
+static Bytes skip_byte_order_mark(Bytes text) {
+    static const char mark[] = "\xef\xbb\xbf";
+    size_t length = sizeof mark - 1;
+    bool marked = text.length >= length && !memcmp(text.bytes, mark, length);
+    return marked ? (Bytes){text.bytes + length, text.length - length} : text;
+}
+
+/* A header's length may start with the same byte as JSON does, but it always holds a zero. */
+static bool is_json(Bytes content) {
+    if (memchr(content.bytes, 0, content.length < 8 ? content.length : 8))
+        return false;
+    Bytes text = skip_byte_order_mark(content);
+    for (size_t i = 0; i < text.length; i++)
+        if (!text.bytes[i] || !strchr(" \t\r\n", text.bytes[i]))
+            return text.bytes[i] == '{' || text.bytes[i] == '[';
+    return false;
+}
+
+/* By its spelling alone: in a Hugging Face cache, every shard is a link to a blob elsewhere. */
+static bool stays_in_folder(const char *name) {
+    if (name[0] == '/')
+        return false;
+    for (const char *part = name; *part; part += strspn(part, "/")) {
+        size_t length = strcspn(part, "/");
+        if (length == 2 && !strncmp(part, "..", length))
+            return false;
+        part += length;
+    }
+    return true;
+}
+
+typedef struct {
+    Arena *arena;
+    TensorFile *whole;
+    json_t *weight_map;
+    Map shards; /* TensorFiles, by the names that the index gives them */
+} Index;
+
+/* Takes the tensors that the index assigns to this shard, and those that it leaves out. */
+static Status add_shard(Index *index, const char *name, TensorFile **added, Error *error) {
+    const char *path = index->whole->path;
+    if (!stays_in_folder(name))
+        return FAIL(error, DTYPEC_BAD_INPUT, "%s names the shard \"%s\", outside its own folder",
+                    path, name);
+    const char *slash = strrchr(path, '/');
+    TensorFile *shard = NEW(index->arena, TensorFile);
+    shard->path =
+        arena_format(index->arena, "%.*s%s", slash ? (int)(slash - path) + 1 : 0, path, name);
+    Bytes content;
+    Status status = file_map(index->arena, shard->path, &content, error);
+    if (status) {
+        error_prefix(error, "a shard of %s is missing: ", path);
+        return status;
+    }
+    TRY(read_safetensors(index->arena, content, shard, error));
+    for (int i = 0; i < shard->tensors.count; i++) {
+        StoredTensor stored = shard->tensors.items[i];
+        const char *home =
+            plain_json_string(json_object_get(index->weight_map, stored.tensor.name));
+        if (!home || !strcmp(home, name))
+            PUSH(index->arena, &index->whole->tensors, stored);
+    }
+    map_put_string(&index->shards, name, shard);
+    *added = shard;
+    return DTYPEC_OK;
+}
+
+static Status add_shards(Index *index, Error *error) {
+    const char *path = index->whole->path;
+    const char *name;
+    json_t *value;
+    json_object_foreach(index->weight_map, name, value) {
+        const char *home = plain_json_string(value);
+        if (!home || !home[0])
+            return FAIL(error, DTYPEC_BAD_INPUT, "%s gives no file name for the tensor \"%s\"",
+                        path, name);
+        TensorFile *shard = map_get_string(&index->shards, home);
+        if (!shard)
+            TRY(add_shard(index, home, &shard, error));
+        if (!tensor_file_find(shard, name))
+            return FAIL(error, DTYPEC_BAD_INPUT,
+                        "%s puts the tensor \"%s\" in %s, which does not have it", path, name,
+                        home);
+    }
+    return DTYPEC_OK;
+}
+
+static Status read_index(Arena *arena, Arena *scratch, Bytes content, TensorFile *file,
+                         Error *error) {
+    json_t *root;
+    Status status = parse_json_object(scratch, skip_byte_order_mark(content), &root, error);
+    if (status) {
+        error_prefix(error, "cannot read %s as a shard index: ", file->path);
+        return status;
+    }
+    Index index = {arena, file, json_object_get(root, "weight_map"), {scratch}};
+    if (!json_is_object(index.weight_map))
+        return FAIL(error, DTYPEC_BAD_INPUT,
+                    "%s is JSON, but not a shard index: it has no \"weight_map\" object",
+                    file->path);
+    TRY(add_shards(&index, error));
+    sort_by_name(file);
+    for (int i = 1; i < file->tensors.count; i++) {
+        const StoredTensor *stored = &file->tensors.items[i];
+        if (!compare_names(stored - 1, stored))
+            return FAIL(error, DTYPEC_BAD_INPUT,
+                        "the tensor \"%s\" is in both %s and %s, and %s does not say which counts",
+                        stored->tensor.name, stored[-1].path, stored->path, file->path);
+    }
+    return DTYPEC_OK;
+}
+
+/* ---- Folders ------------------------------------------------------------------------------ */
+
+typedef ARRAY(const char *) Names;
+
+static const char *join(Arena *arena, const char *folder, const char *name) {
+    size_t length = strlen(folder);
+    return arena_format(arena, "%s%s%s", folder, length && folder[length - 1] == '/' ? "" : "/",
+                        name);
+}
+
+static void close_folder(void *folder) {
+    (void)closedir(folder);
+}
+
+static int compare_strings(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Sorted, and without hidden files such as the ._ twins that macOS leaves. */
+static Status list_folder(Arena *scratch, const char *path, Names *names, Error *error) {
+    DIR *folder = opendir(path);
+    if (!folder)
+        return FAIL(error, DTYPEC_IO_ERROR, "cannot read %s: %s", path, strerror(errno));
+    arena_defer(scratch, close_folder, folder);
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (entry->d_name[0] != '.')
+            PUSH(scratch, names, arena_string(scratch, entry->d_name, strlen(entry->d_name)));
+    if (names->count)
+        qsort(names->items, (size_t)names->count, sizeof *names->items, compare_strings);
+    return DTYPEC_OK;
+}
+
+static Names ending_in(Arena *scratch, Names names, const char *suffix) {
+    Names chosen = {0};
+    for (int i = 0; i < names.count; i++) {
+        size_t length = strlen(names.items[i]);
+        if (length >= strlen(suffix) &&
+            !strcasecmp(names.items[i] + length - strlen(suffix), suffix))
+            PUSH(scratch, &chosen, names.items[i]);
+    }
+    return chosen;
+}
+
+static Status refuse_choice(Arena *scratch, const char *folder, Names names, Error *error) {
+    enum { MOST_LISTED = 4 };
+    Text list = {scratch};
+    for (int i = 0; i < names.count && i < MOST_LISTED; i++)
+        text_format(&list, "%s%s", i ? ", " : "", names.items[i]);
+    return FAIL(error, DTYPEC_BAD_INPUT,
+                "%s could mean any of %d files (%s%s); name one, or a shard index that joins them",
+                folder, names.count, text_string(&list), names.count > MOST_LISTED ? ", ..." : "");
+}
+
+static Status refuse_folder(Arena *scratch, const char *folder, Names names, Error *error) {
+    static const char *const pickles[] = {"model.bin", ".bin.index.json", ".pt", ".pth", ".ckpt"};
+    for (int i = 0; i < COUNT_OF(pickles); i++) {
+        Names found = ending_in(scratch, names, pickles[i]);
+        if (found.count)
+            return FAIL(error, DTYPEC_BAD_INPUT,
+                        "%s has no .safetensors file, only a pickle (%s), which is never loaded "
+                        "because it can run code; convert it with safetensors.torch.save_file",
+                        folder, found.items[0]);
+    }
+    return FAIL(error, DTYPEC_BAD_INPUT, "%s has no .safetensors file or shard index", folder);
+}
+
+/* The names that transformers and diffusers write, in the order in which they look for them;
+ * failing those, the only index, or the only file. */
+static Status choose_file(Arena *scratch, const char *folder, const char **name, Error *error) {
+    static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json",
+                                        "diffusion_pytorch_model.safetensors.index.json",
+                                        "diffusion_pytorch_model.safetensors"};
+    Names names = {0};
+    TRY(list_folder(scratch, folder, &names, error));
+    for (int i = 0; i < COUNT_OF(usual); i++) {
+        for (int j = 0; j < names.count; j++) {
+            *name = names.items[j];
+            if (!strcmp(*name, usual[i]))
+                return DTYPEC_OK;
+        }
+    }
+    Names found = ending_in(scratch, names, ".safetensors.index.json");
+    if (!found.count)
+        found = ending_in(scratch, names, ".safetensors");
+    if (found.count != 1)
+        return found.count ? refuse_choice(scratch, folder, found, error)
+                           : refuse_folder(scratch, folder, names, error);
+    *name = found.items[0];
+    return DTYPEC_OK;
+}
+
+/* In a Hugging Face cache, models--OWNER--NAME/refs/main names the current folder in snapshots/.
+ * Any other folder stands for itself. */
+static Status enter_snapshot(Arena *scratch, const char **folder, Error *error) {
+    enum { MAX_REFERENCE_BYTES = 256 };
+    const char *snapshots = join(scratch, *folder, "snapshots");
+    if (!file_is_folder(snapshots) || !file_is_folder(join(scratch, *folder, "blobs")))
+        return DTYPEC_OK;
+    Names names = {0};
+    TRY(list_folder(scratch, snapshots, &names, error));
+    Bytes current = {""};
+    (void)file_read(scratch, join(scratch, *folder, "refs/main"), MAX_REFERENCE_BYTES, &current,
+                    NULL);
+    const char *wanted = arena_string(scratch, current.bytes, strcspn(current.bytes, "\r\n"));
+    for (int i = 0; i < names.count; i++) {
+        if (names.count == 1 || !strcmp(names.items[i], wanted)) {
+            *folder = join(scratch, snapshots, names.items[i]);
+            return DTYPEC_OK;
+        }
+    }
+    return FAIL(error, DTYPEC_BAD_INPUT, "%s has no current snapshot; name a folder in %s", *folder,
+                snapshots);
+}
+
+static Status open_path(Arena *arena, Arena *scratch, const char *path, TensorFile *file,
+                        Error *error) {
+    if (file_is_folder(path)) {
+        const char *name = NULL;
+        TRY(enter_snapshot(scratch, &path, error));
+        TRY(choose_file(scratch, path, &name, error));
+        path = join(scratch, path, name);
+    }
+    file->path = arena_string(arena, path, strlen(path));
+    Bytes content;
+    TRY(file_map(arena, path, &content, error));
+    return is_json(content) ? read_index(arena, scratch, content, file, error)
+                            : read_safetensors(arena, content, file, error);
+}
+
+Status tensor_file_open(Arena *arena, const char *path, TensorFile **file, Error *error) {
+    TensorFile *opened = NEW(arena, TensorFile);
+    Arena *scratch = arena_child(arena);
+    Status status = open_path(arena, scratch, path, opened, error);
+    arena_free(scratch);
+    *file = status ? NULL : opened;
+    return status;
+}
