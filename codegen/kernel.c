@@ -1,0 +1,286 @@
+#include "codegen/kernel.h"
+
+#include "codegen/access.h"
+
+/* Rows shorter than this cost more in loops than their plain indices save. */
+enum { SHORTEST_ROW = 8 };
+
+typedef struct {
+    Kernel *kernel;
+    Map scalars;  /* by their fields, so that equal ones are one */
+    Map elements; /* by value and access */
+    Map choices;  /* from a gather's index to its variable */
+} Builder;
+
+Scalar *kernel_atom(const Kernel *kernel, const IndexAtom *atom) {
+    return atom->scalar ? atom->scalar : map_get(&kernel->digits, &atom, sizeof atom);
+}
+
+bool kernel_is_sequential(const Kernel *kernel, const Scalar *access) {
+    if (access->kind != SCALAR_LOAD && access->kind != SCALAR_STORE)
+        return false;
+    if (access->guard && access->guard->variance & VARIES_BY_COLUMN)
+        return false;
+    const Size *stride = index_stride(kernel->indices, access->index, kernel->column);
+    return stride && size_is(stride, 1);
+}
+
+/* ---- Scalars ------------------------------------------------------------------------------ */
+
+static Scalar *add(Builder *builder, Scalar draft);
+
+static void add_input(Kernel *kernel, Scalar *scalar, Scalar *input) {
+    if (!input)
+        return;
+    PUSH(kernel->arena, &scalar->inputs, input);
+    scalar->variance |= input->variance;
+    if (input->level > scalar->level)
+        scalar->level = input->level;
+}
+
+static Scalar *scalar_of_atom(Builder *builder, const IndexAtom *atom) {
+    if (!atom->base)
+        return atom->scalar;
+    Scalar *digit = add(builder, (Scalar){SCALAR_DIGIT, DT_I64, .index = atom->base, .atom = atom});
+    map_put(&builder->kernel->digits, &atom, sizeof atom, digit);
+    return digit;
+}
+
+static Scalar *add(Builder *builder, Scalar draft) {
+    Kernel *kernel = builder->kernel;
+    _Static_assert(offsetof(Scalar, operands) == 4 * sizeof(int), "the key has no padding");
+    size_t key_length = offsetof(Scalar, inputs);
+    Scalar *scalar = map_get(&builder->scalars, &draft, key_length);
+    if (scalar)
+        return scalar;
+
+    scalar = arena_copy(kernel->arena, &draft, sizeof draft);
+    for (int i = 0; i < draft.operand_count; i++)
+        add_input(kernel, scalar, draft.operands[i]);
+    add_input(kernel, scalar, draft.guard);
+    for (int i = 0; draft.index && i < draft.index->count; i++)
+        add_input(kernel, scalar, scalar_of_atom(builder, draft.index->terms[i].atom));
+    scalar->variance |= draft.index ? draft.index->variance : 0;
+    if (draft.kind == SCALAR_REDUCE) {
+        scalar->variance = VARIES_BY_ROW;
+        scalar->level++;
+        kernel->reduces = true;
+    } else if (draft.kind == SCALAR_SCAN || (draft.kind == SCALAR_STORE && kernel->group->serial)) {
+        scalar->variance |= VARIES_BY_COLUMN;
+    }
+    scalar->id = kernel->scalars.count;
+    PUSH(kernel->arena, &kernel->scalars, scalar);
+    map_put(&builder->scalars, &draft, key_length, scalar);
+    return scalar;
+}
+
+static Scalar *cast(Builder *builder, Scalar *x, DType dtype) {
+    if (x->dtype == dtype)
+        return x;
+    if (x->kind != SCALAR_LITERAL)
+        return add(builder, (Scalar){SCALAR_CAST, dtype, .operand_count = 1, .operands = {x}});
+    Scalar draft = {SCALAR_LITERAL, dtype};
+    dtype_convert(dtype, &draft.bits, x->dtype, &x->bits);
+    return add(builder, draft);
+}
+
+/* Every conversion starts from, or ends in, a dtype to compute in. */
+static Scalar *convert(Builder *builder, Scalar *x, DType dtype) {
+    x = cast(builder, x, compute_dtype(x->dtype));
+    if (dtype_is_float(dtype))
+        x = cast(builder, x, compute_dtype(dtype));
+    else if (dtype_is_float(x->dtype) && dtype != DT_BOOL && dtype != DT_U64)
+        x = cast(builder, x, DT_I64);
+    return cast(builder, x, dtype);
+}
+
+/* The result is rounded to its dtype, whatever comes next. */
+static Scalar *map(Builder *builder, Op op, DType dtype, Scalar *const *operands) {
+    const OpTraits *traits = op_traits(op);
+    bool moves_bits = traits->signature == SIGNATURE_CHOICE;
+    Scalar draft = {SCALAR_MAP, dtype, op, traits->required_operands};
+    for (int i = 0; i < draft.operand_count; i++)
+        draft.operands[i] =
+            moves_bits ? operands[i] : cast(builder, operands[i], compute_dtype(operands[i]->dtype));
+    if (!moves_bits && traits->signature != SIGNATURE_PREDICATE)
+        draft.dtype = compute_dtype(dtype);
+    return cast(builder, add(builder, draft), dtype);
+}
+
+/* NULL if it always holds. */
+static Scalar *test(Builder *builder, const Condition *condition) {
+    if (!condition)
+        return NULL;
+    return add(builder, (Scalar){SCALAR_INSIDE, DT_BOOL, .guard = test(builder, condition->rest),
+                                 .index = condition->index, .extent = condition->extent});
+}
+
+/* A checked index as a coordinate. */
+static const Index *choice(Builder *builder, Scalar *index, const Size *extent) {
+    const void *key[] = {index, extent};
+    const Index *variable = map_get(&builder->choices, key, sizeof key);
+    if (!variable) {
+        IndexAtom draft = {.variance = index->variance, .extent = extent, .scalar = index};
+        variable = index_variable(builder->kernel->indices, draft);
+        map_put(&builder->choices, key, sizeof key, (void *)variable);
+    }
+    return variable;
+}
+
+/* ---- Elements of values ------------------------------------------------------------------- */
+
+static Scalar *element(Builder *builder, const Value *value, const Access *access);
+
+static Scalar *operand_element(Builder *builder, const Value *value, const Access *access,
+                               int operand, const Index *chosen) {
+    Access inner = access_operand(builder->kernel->indices, value, access, operand, chosen);
+    return element(builder, value->operands[operand], &inner);
+}
+
+static Scalar *concat_element(Builder *builder, const Value *value, const Access *access) {
+    int last = value->operand_count - 1;
+    Scalar *result = operand_element(builder, value, access, last, NULL);
+    for (int part = last - 1; part >= 0; part--) {
+        Access inner = access_operand(builder->kernel->indices, value, access, part, NULL);
+        Scalar *own = element(builder, value->operands[part], &inner);
+        Scalar *operands[] = {test(builder, inner.condition), own, result};
+        result = operands[0] ? map(builder, OP_WHERE, value->dtype, operands) : own;
+    }
+    return result;
+}
+
+static Scalar *gather_element(Builder *builder, const Value *value, const Access *access) {
+    Scalar *index = operand_element(builder, value, access, 1, NULL);
+    const Size *extent = value->operands[0]->shape.sizes[value->axis];
+    return operand_element(builder, value, access, 0, choice(builder, index, extent));
+}
+
+static Scalar *compute(Builder *builder, const Value *value, const Access *access,
+                       const Index *position) {
+    Kernel *kernel = builder->kernel;
+    if (value->kind == VALUE_CONCAT)
+        return concat_element(builder, value, access);
+    if (value->kind == VALUE_GATHER)
+        return gather_element(builder, value, access);
+
+    Scalar draft = {SCALAR_LITERAL, value->dtype, value->op, value->operand_count};
+    for (int i = 0; i < value->operand_count; i++)
+        draft.operands[i] = operand_element(builder, value, access, i, kernel->column);
+    switch (value->kind) {
+    case VALUE_LITERAL: draft.bits = value->bits; break;
+    case VALUE_SIZE:
+        position = index_of_size(kernel->indices, value->size);
+        return add(builder, (Scalar){SCALAR_INDEX, DT_I64, .index = position});
+    case VALUE_POSITION: return add(builder, (Scalar){SCALAR_INDEX, DT_I64, .index = position});
+    case VALUE_RANDOM:
+        return add(builder, (Scalar){SCALAR_RANDOM, DT_F32, .index = position, .value = value});
+    case VALUE_MAP: return map(builder, value->op, value->dtype, draft.operands);
+    case VALUE_CAST: return convert(builder, draft.operands[0], value->dtype);
+    case VALUE_BITCAST: draft.kind = SCALAR_BITCAST; break;
+    case VALUE_REDUCE: draft.kind = SCALAR_REDUCE; break;
+    case VALUE_CHECK_INDEX:
+    case VALUE_CHECK_DIVISOR:
+        draft.kind = value->kind == VALUE_CHECK_INDEX ? SCALAR_CHECK_INDEX : SCALAR_CHECK_DIVISOR;
+        draft.guard = test(builder, access->condition);
+        draft.extent = value->size;
+        draft.value = value;
+        break;
+    default: return draft.operands[0]; /* views and copies */
+    }
+    return add(builder, draft);
+}
+
+static Scalar *element(Builder *builder, const Value *value, const Access *access) {
+    const Index *position = access_position(builder->kernel->indices, value, access);
+    if (value->stored && value->home != builder->kernel->group)
+        return add(builder, (Scalar){SCALAR_LOAD, value->dtype, .index = position, .value = value,
+                                     .guard = test(builder, access->condition)});
+    const void *key[] = {value, position, access->condition};
+    Scalar *scalar = map_get(&builder->elements, key, sizeof key);
+    if (!scalar) {
+        scalar = compute(builder, value, access, position);
+        map_put(&builder->elements, key, sizeof key, scalar);
+    }
+    return scalar;
+}
+
+/* ---- Stores ------------------------------------------------------------------------------- */
+
+static void store_scatter(Builder *builder, const Value *scatter, const Index *position) {
+    IndexPool *indices = builder->kernel->indices;
+    Access from = access_at(indices, scatter->operands[2], position);
+    const Size *extent = scatter->shape.sizes[scatter->axis];
+    const Index *chosen = choice(builder, element(builder, scatter->operands[1], &from), extent);
+
+    Coordinates to = {0};
+    for (int axis = 0; axis < scatter->shape.rank; axis++)
+        to.at[axis] =
+            axis == scatter->axis ? chosen : from.coordinates.at[axis - (axis > scatter->axis)];
+    Scalar draft = {SCALAR_STORE, scatter->dtype, scatter->accumulate ? OP_ADD : OP_COUNT, 1};
+    draft.operands[0] = element(builder, scatter->operands[2], &from);
+    draft.index = index_flatten(indices, &to, &scatter->shape);
+    draft.value = scatter;
+    /* A faulty index writes to element 0 instead, if there is one. */
+    draft.guard =
+        test(builder, index_require_inside(indices, NULL, index_of_constant(indices, 0), extent));
+    add(builder, draft);
+}
+
+static void build_store(Builder *builder, Store wanted) {
+    Kernel *kernel = builder->kernel;
+    const Value *value = wanted.value;
+    const Index *position = kernel->row;
+    if (!wanted.per_row)
+        position = index_add(kernel->indices, kernel->column, kernel->row, kernel->columns);
+    if (value->kind == VALUE_SCATTER) {
+        store_scatter(builder, value, position);
+        return;
+    }
+    Access access = access_at(kernel->indices, value, position);
+    Scalar *x = element(builder, value->kind == VALUE_SCAN ? value->operands[0] : value, &access);
+    if (value->kind == VALUE_SCAN)
+        x = add(builder, (Scalar){SCALAR_SCAN, x->dtype, OP_ADD, 1, {x}});
+    add(builder, (Scalar){SCALAR_STORE, x->dtype, OP_COUNT, 1, {x}, .index = position, .value = value});
+}
+
+static Kernel *build(Arena *arena, SizePool *sizes, const Group *group, const Size *rows,
+                     const Size *columns) {
+    Kernel *kernel = NEW(arena, Kernel);
+    *kernel = (Kernel){arena, group, rows, columns, index_pool_new(arena, sizes), .digits = {arena}};
+    kernel->row = index_variable(
+        kernel->indices, (IndexAtom){.variance = VARIES_BY_ROW, .extent = rows, .name = "row"});
+    kernel->column = index_variable(
+        kernel->indices,
+        (IndexAtom){.variance = VARIES_BY_COLUMN, .extent = columns, .name = "column"});
+    Builder builder = {kernel, {arena}, {arena}, {arena}};
+    for (int i = group->stores.count - 1; i >= 0; i--)
+        build_store(&builder, group->stores.items[i]);
+    return kernel;
+}
+
+/* A shorter row along which some digit of the column would no longer need a division. */
+static const Size *plainer_row(const Kernel *kernel) {
+    SizePool *sizes = kernel->indices->sizes;
+    for (int i = 0; i < kernel->scalars.count; i++) {
+        const IndexAtom *digit = kernel->scalars.items[i]->atom;
+        const Size *stride = digit ? index_stride(kernel->indices, digit->base, kernel->column) : NULL;
+        if (!stride || !size_is(stride, 1))
+            continue;
+        const Size *length = size_is(digit->divisor, 1) ? digit->modulus : digit->divisor;
+        if (length != kernel->columns && size_range(length).high >= SHORTEST_ROW &&
+            size_exact_quotient(sizes, kernel->columns, length))
+            return length;
+    }
+    return NULL;
+}
+
+Kernel *kernel_build(Arena *arena, SizePool *sizes, const Group *group) {
+    if (group->columns)
+        return build(arena, sizes, group, group->rows, group->columns);
+    Kernel *kernel = build(arena, sizes, group, size_constant(sizes, 1), group->count);
+    for (const Size *columns; (columns = plainer_row(kernel));) {
+        const Size *rows = size_exact_quotient(sizes, kernel->columns, columns);
+        kernel = build(arena, sizes, group, size_multiply(sizes, kernel->rows, rows), columns);
+    }
+    return kernel;
+}

@@ -1,0 +1,86 @@
+/* One kernel as a program for a single element, at (row, column). It knows nothing of threads or
+ * vectors: each emitter wraps it in the loops that suit its target. */
+#ifndef CODEGEN_KERNEL_H
+#define CODEGEN_KERNEL_H
+
+#include "codegen/fuse.h"
+
+typedef enum {
+    SCALAR_LITERAL, /* `bits` */
+    SCALAR_INDEX,   /* `index`, as an i64 */
+    SCALAR_DIGIT,   /* `atom` */
+    SCALAR_INSIDE,  /* whether 0 <= `index` < `extent` */
+    SCALAR_LOAD,    /* `value` at `index` */
+    SCALAR_RANDOM,  /* likewise */
+    SCALAR_MAP,     /* `op`; but for a choice, its operands are in a dtype to compute in */
+    SCALAR_CAST,
+    SCALAR_BITCAST,
+    SCALAR_CHECK_INDEX, /* against `extent`; `value` is what a fault blames */
+    SCALAR_CHECK_DIVISOR,
+    SCALAR_REDUCE, /* by `op`, over the row */
+    SCALAR_SCAN,   /* the sum of the row up to here */
+    SCALAR_STORE,  /* the operand into `value` at `index`; it adds, if `op` is OP_ADD */
+} ScalarKind;
+
+typedef struct Scalar {
+    ScalarKind kind;
+    DType dtype;
+    Op op;
+    int operand_count;
+    struct Scalar *operands[3];
+    struct Scalar *guard; /* unless it is true, the scalar is 0, and touches nothing */
+    uint64_t bits;
+    const Index *index;
+    const IndexAtom *atom;
+    const Size *extent;
+    const Value *value;
+
+    /* The rest follows from the above. */
+    ARRAY(struct Scalar *) inputs; /* its operands, its guard, and what its index is made of */
+    int id;
+    unsigned variance;
+    int level; /* how many reductions, one after another, it waits for */
+} Scalar;
+
+typedef ARRAY(Scalar *) Scalars;
+
+typedef struct {
+    Arena *arena;
+    const Group *group;
+    const Size *rows, *columns;
+    IndexPool *indices;
+    const Index *row, *column;
+    Scalars scalars; /* each after its inputs */
+    Map digits;      /* from an atom to its scalar */
+    bool reduces;
+} Kernel;
+
+Kernel *kernel_build(Arena *arena, SizePool *sizes, const Group *group);
+
+/* NULL for the row and the column. */
+Scalar *kernel_atom(const Kernel *kernel, const IndexAtom *atom);
+
+/* Whether a load or store moves through memory one element for each column. */
+bool kernel_is_sequential(const Kernel *kernel, const Scalar *access);
+
+/* ---- Passes ------------------------------------------------------------------------------- */
+
+/* Work done once for the row, and then one sweep along it. */
+typedef struct {
+    Scalars before;
+    Scalars sweep;      /* may be empty */
+    Scalars reductions; /* that the sweep feeds */
+    Scalars recalled;   /* made by earlier sweeps, and needed again */
+    Scalars kept;       /* made by this one, for later ones */
+} Pass;
+
+typedef struct {
+    ARRAY(Pass) passes;
+    Scalars held; /* all that any pass keeps */
+} Passes;
+
+/* With `hold`, each element is read and worked on once, and what later sweeps need is held for
+ * the whole row. Without it, each sweep starts again from memory. */
+Passes kernel_passes(const Kernel *kernel, bool hold);
+
+#endif

@@ -1,0 +1,76 @@
+#include "codegen/lowering.h"
+
+Value *operand(const Lowering *lowering, int index) {
+    const Node *node = node_operand(lowering->node, index);
+    return node ? lowering->values[node->id] : NULL;
+}
+
+Value *widen(Program *program, Value *x) {
+    return value_cast(program, x, compute_dtype(x->dtype));
+}
+
+static Value *(*const by_family[])(Lowering *) = {
+    [FAMILY_MAP] = lower_map,
+    [FAMILY_ELEMENTWISE] = lower_elementwise,
+    [FAMILY_SOURCE] = lower_source,
+    [FAMILY_REDUCTION] = lower_reduction,
+    [FAMILY_ALONG_AXIS] = lower_along_axis,
+    [FAMILY_NORM] = lower_norm,
+    [FAMILY_CONTRACTION] = lower_contraction,
+    [FAMILY_WINDOW] = lower_pool,
+    [FAMILY_LOSS] = lower_loss,
+    [FAMILY_VIEW] = lower_view,
+    [FAMILY_ASSEMBLY] = lower_assembly,
+    [FAMILY_GATHER] = lower_gather,
+    [FAMILY_SCATTER] = lower_scatter,
+};
+
+static void refuse_what_cannot_run(const Node *node) {
+    if (node->op == OP_OPAQUE)
+        bail(DTYPEC_UNSUPPORTED, "\"%s\" has no definition", node->attributes.name);
+    if (op_traits(node->op)->family == FAMILY_COLLECTIVE)
+        bail(DTYPEC_UNSUPPORTED, "collectives are only checked");
+    if (node->op == OP_TOPK || node->op == OP_TOPK_INDICES)
+        bail(DTYPEC_UNSUPPORTED, "it is only checked");
+    if (dtype_is_complex(node->dtype))
+        bail(DTYPEC_UNSUPPORTED, "complex dtypes such as %s are only checked",
+             dtype_name(node->dtype));
+}
+
+static void lower_node(Lowering *lowering, const Node *node) {
+    Program *program = lowering->program;
+    lowering->node = program->node = node;
+    refuse_what_cannot_run(node);
+    if (node->requirements)
+        value_add(program, (Value){VALUE_REQUIRE}, NULL, 0);
+
+    Family family = op_traits(node->op)->family;
+    if (family == FAMILY_SINK || family == FAMILY_CONTROL) {
+        lower_statement(lowering);
+        return;
+    }
+    Value *elements = value_cast(program, by_family[family](lowering), node->dtype);
+    lowering->values[node->id] = value_reshape(program, elements, &node->shape);
+}
+
+static Status lower_nodes(void *context, Error *error) {
+    (void)error;
+    Lowering *lowering = context;
+    for (int i = 0; i < lowering->graph->nodes.count; i++)
+        lower_node(lowering, lowering->graph->nodes.items[i]);
+    lower_waiting_sinks(lowering);
+    return DTYPEC_OK;
+}
+
+Status lower_graph(Arena *arena, const Graph *graph, Target target, Program **program,
+                   Error *error) {
+    *program = NEW(arena, Program);
+    **program = (Program){arena, graph->sizes};
+    Lowering lowering = {graph, target, *program, .sources = {arena}};
+    lowering.values = NEW_ARRAY(arena, Value *, graph->nodes.count);
+
+    Status status = guard(lower_nodes, &lowering, error);
+    if (status == DTYPEC_UNSUPPORTED)
+        error_prefix(error, "%s cannot run: ", node_label(arena, lowering.node));
+    return status;
+}

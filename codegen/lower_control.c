@@ -1,0 +1,121 @@
+/* Sinks and control flow. Carries and merges become variables, which steps assign. */
+#include "codegen/lowering.h"
+
+static Value *value_of(const Lowering *lowering, const Node *node) {
+    return lowering->values[node->id];
+}
+
+static void declare_variable(Lowering *lowering, const Node *node) {
+    Value draft = {VALUE_VARIABLE, node->dtype, node->shape};
+    lowering->values[node->id] = value_add(lowering->program, draft, NULL, 0);
+}
+
+static void assign(Lowering *lowering, const Node *variable, Value *value) {
+    Program *program = lowering->program;
+    Value *operands[] = {value_of(lowering, variable), value_store(program, value)};
+    value_add(program, (Value){VALUE_ASSIGN}, operands, 2);
+}
+
+/* A sink only notes where its value lies, so it can wait, and leave fusion free to store the
+ * value late. That memory must then last to the end of the run: hence the copies. */
+void lower_waiting_sinks(Lowering *lowering) {
+    Program *program = lowering->program;
+    for (int i = 0; i < lowering->sinks.count; i++) {
+        const Node *sink = program->node = lowering->sinks.items[i];
+        Value *x = value_store(program, value_of(lowering, sink->operands[0]));
+        if (lowering->depth || value_owner(x)->kind <= VALUE_VARIABLE)
+            x = value_copy(program, x);
+        value_add(program, (Value){VALUE_STATEMENT}, &x, 1);
+    }
+    lowering->sinks.count = 0;
+    program->node = lowering->node;
+}
+
+/* ---- Branches ----------------------------------------------------------------------------- */
+
+/* NULL past the last of the merges that follow `end`. */
+static const Node *merge_at(const Graph *graph, const Node *end, int place) {
+    int id = end->id + 1 + place;
+    bool is_merge = id < graph->nodes.count && graph->nodes.items[id]->op == OP_MERGE;
+    return is_merge ? graph->nodes.items[id] : NULL;
+}
+
+static void open_branch(Lowering *lowering) {
+    const Node *const *nodes = lowering->graph->nodes.items;
+    const Node *end = lowering->node, *merge;
+    for (int open = 1; open; open += (end->op == OP_IF) - (end->op == OP_END_IF))
+        end = nodes[end->id + 1];
+    PUSH(lowering->program->arena, &lowering->open_branches, end);
+    for (int i = 0; (merge = merge_at(lowering->graph, end, i)); i++)
+        declare_variable(lowering, merge);
+}
+
+static void assign_merges(Lowering *lowering, int side) {
+    const Node *end = lowering->open_branches.items[lowering->open_branches.count - 1], *merge;
+    Program *program = lowering->program;
+    for (int i = 0; (merge = merge_at(lowering->graph, end, i)); i++) {
+        program->node = merge;
+        if (merge->requirements)
+            value_add(program, (Value){VALUE_REQUIRE}, NULL, 0);
+        assign(lowering, merge, value_of(lowering, merge->operands[side]));
+    }
+    program->node = lowering->node;
+}
+
+/* ---- Loops -------------------------------------------------------------------------------- */
+
+/* One carry's next value may read another carry, so all are made before any is assigned. */
+static void assign_carries(Lowering *lowering) {
+    Program *program = lowering->program;
+    Value **next = NEW_ARRAY(program->arena, Value *, lowering->nexts.count);
+    for (int i = 0; i < lowering->nexts.count; i++)
+        next[i] = value_copy(program, value_of(lowering, lowering->nexts.items[i]->operands[1]));
+    for (int i = 0; i < lowering->nexts.count; i++)
+        assign(lowering, lowering->nexts.items[i]->operands[0], next[i]);
+    lowering->nexts.count = 0;
+}
+
+/* ---- Statements --------------------------------------------------------------------------- */
+
+static void end_stretch(Lowering *lowering) {
+    Program *program = lowering->program;
+    const Node *condition = node_operand(lowering->node, 0);
+    Value draft = {VALUE_STATEMENT}, *stored = NULL;
+    if (condition && condition->op == OP_SIZE)
+        draft.size = condition->attributes.value;
+    else if (condition)
+        stored = value_store(program, value_of(lowering, condition));
+    value_add(program, draft, &stored, stored != NULL);
+    program->stretch++;
+}
+
+void lower_statement(Lowering *lowering) {
+    const Node *node = lowering->node;
+    Arena *arena = lowering->program->arena;
+    switch (node->op) {
+    case OP_OUTPUT:
+    case OP_SET_STATE:
+        PUSH(arena, &lowering->sinks, node);
+        lowering->values[node->id] = operand(lowering, 0);
+        return;
+    case OP_NEXT: PUSH(arena, &lowering->nexts, node); return;
+    case OP_MERGE: return;
+    case OP_CARRY:
+        declare_variable(lowering, node);
+        assign(lowering, node, operand(lowering, 0));
+        return;
+    default: break;
+    }
+
+    lower_waiting_sinks(lowering);
+    if (node->op == OP_IF)
+        open_branch(lowering);
+    else if (node->op == OP_ELSE || node->op == OP_END_IF)
+        assign_merges(lowering, node->op == OP_END_IF);
+    else if (node->op == OP_END_LOOP)
+        assign_carries(lowering);
+    lowering->open_branches.count -= node->op == OP_END_IF;
+    lowering->depth += node->op == OP_IF || node->op == OP_LOOP;
+    lowering->depth -= node->op == OP_END_IF || node->op == OP_END_LOOP;
+    end_stretch(lowering);
+}

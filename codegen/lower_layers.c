@@ -1,0 +1,181 @@
+/* Linear layers, attention, convolution and pooling. */
+#include <math.h>
+
+#include "codegen/lowering.h"
+
+/* Cast while it is still as the user gave it, so that a weight is widened once, and densely. */
+static Value *factor(const Lowering *lowering, int index) {
+    Value *x = operand(lowering, index);
+    return value_cast(lowering->program, x,
+                      product_dtype(lowering, x->dtype, lowering->node->dtype));
+}
+
+static Value *with_unit_axis(Program *program, Value *x, int axis) {
+    Shape shape = shape_insert(&x->shape, axis, size_constant(program->sizes, 1));
+    return value_reshape(program, x, &shape);
+}
+
+static Value *transpose(Program *program, Value *x) {
+    return value_move_axis(program, x, x->shape.rank - 1, x->shape.rank - 2);
+}
+
+/* A vector is a row on the left, and a column on the right. */
+static Value *multiply(Lowering *lowering, Value *a, Value *b) {
+    Program *program = lowering->program;
+    a = a->shape.rank == 1 ? with_unit_axis(program, a, 0) : a;
+    b = b->shape.rank == 1 ? with_unit_axis(program, b, 1) : b;
+    Value *product = matrix_product(lowering, a, b, lowering->node->dtype);
+    return value_reshape(program, product, &lowering->node->shape);
+}
+
+static Value *add_bias(Program *program, Value *x, Value *bias) {
+    return bias ? value_binary(program, OP_ADD, x, value_cast(program, bias, x->dtype)) : x;
+}
+
+/* ---- Attention ---------------------------------------------------------------------------- */
+
+enum { BATCH, HEADS, LENGTH, DEPTH, ATTENTION_AXES };
+
+static Value *scale_and_mask(Lowering *lowering, Value *scores, const Size *depth) {
+    Program *program = lowering->program;
+    const Attributes *attention = &lowering->node->attributes;
+    Value *scale = value_real(program, DT_F64, attention->scale);
+    if (attention->scale == 0 && size_is_constant(depth))
+        scale = value_real(program, DT_F64, 1 / sqrt((double)depth->constant));
+    else if (attention->scale == 0)
+        scale = value_unary(program, OP_RSQRT,
+                            value_cast(program, value_size(program, depth), DT_F64));
+    scores = value_binary(program, OP_MUL, scores, value_cast(program, scale, scores->dtype));
+
+    Value *never = value_real(program, scores->dtype, -INFINITY);
+    Value *mask = operand(lowering, 3);
+    if (mask && mask->dtype == DT_BOOL)
+        scores = value_where(program, mask, scores, never);
+    else
+        scores = add_bias(program, scores, mask);
+    if (!attention->causal)
+        return scores;
+    Value *queries = value_count_along(program, 2, 0, scores->shape.sizes[LENGTH]);
+    Value *keys = value_count_along(program, 2, 1, scores->shape.sizes[DEPTH]);
+    return value_where(program, value_binary(program, OP_LE, keys, queries), scores, never);
+}
+
+/* A softmax in which a row that sees no key gives zeros, as PyTorch's attention has it. */
+static Value *attention_weights(Program *program, Value *scores) {
+    Value *zero = value_real(program, scores->dtype, 0);
+    Value *top = value_reduce(program, OP_MAXIMUM, scores, axis_bit(DEPTH));
+    Value *blind = value_binary(program, OP_EQ, top, value_real(program, top->dtype, -INFINITY));
+    Value *shifted = value_binary(program, OP_SUB, scores, value_where(program, blind, zero, top));
+    Value *weights = value_unary(program, OP_EXP, shifted);
+    Value *total = value_reduce(program, OP_ADD, weights, axis_bit(DEPTH));
+    Value *share = value_where(program, blind, zero, value_unary(program, OP_RECIPROCAL, total));
+    return value_binary(program, OP_MUL, weights, share);
+}
+
+/* The query heads that share a key head are treated as one head with more queries. */
+static Value *lower_attention(Lowering *lowering) {
+    Program *program = lowering->program;
+    SizePool *sizes = program->sizes;
+    DType result = lowering->node->dtype;
+    Value *q = factor(lowering, 0), *k = factor(lowering, 1), *v = factor(lowering, 2);
+
+    Shape shared = q->shape, by_head = q->shape;
+    const Size *key_heads = k->shape.sizes[HEADS];
+    if (shared.sizes[HEADS] != key_heads) {
+        const Size *sharing = size_divide(sizes, shared.sizes[HEADS], key_heads);
+        shared.sizes[LENGTH] = size_multiply(sizes, shared.sizes[LENGTH], sharing);
+        shared.sizes[HEADS] = key_heads;
+    }
+    q = value_reshape(program, q, &shared);
+    Value *scores = matrix_product(lowering, q, transpose(program, k), result);
+
+    shared.sizes[DEPTH] = by_head.sizes[DEPTH] = k->shape.sizes[LENGTH];
+    scores = value_reshape(program, scores, &by_head);
+    scores = scale_and_mask(lowering, scores, q->shape.sizes[DEPTH]);
+    Value *weights = value_cast(program, attention_weights(program, scores), v->dtype);
+    return matrix_product(lowering, value_reshape(program, weights, &shared), v, result);
+}
+
+/* ---- Windows ------------------------------------------------------------------------------ */
+
+/* A view of every place of the window, as [planes, window..., places...]: all the axes in front
+ * of the spatial ones are merged. */
+static Value *windows(Lowering *lowering, Value *x, const Size *const *window, Value *fill) {
+    Program *program = lowering->program;
+    const Node *node = lowering->node;
+    const Attributes *slide = &node->attributes;
+    int axes = slide->stride.count;
+    Shape planes = shape_merge(program->sizes, &x->shape, 0, x->shape.rank - axes);
+    x = value_reshape(program, x, &planes);
+
+    Shape shape = {1 + 2 * axes, {planes.sizes[0]}};
+    View view = {.stride = {1}};
+    for (int i = 0; i < axes; i++) {
+        const Size *padding = size_constant(program->sizes, slide->padding.items[i]);
+        x = value_pad(program, x, 1 + i, padding, padding, fill);
+        int within = 1 + i, across = 1 + axes + i;
+        shape.sizes[within] = window[i];
+        shape.sizes[across] = node->shape.sizes[node->shape.rank - axes + i];
+        view.axis[within] = view.axis[across] = 1 + i;
+        view.stride[within] = slide->dilation.items[i];
+        view.stride[across] = slide->stride.items[i];
+    }
+    return value_view(program, x, &shape, &view);
+}
+
+/* For each image and group: filters [filters, patch] times patches [patch, places]. */
+static Value *lower_convolution(Lowering *lowering) {
+    Program *program = lowering->program;
+    SizePool *sizes = program->sizes;
+    const Node *node = lowering->node;
+    Value *x = factor(lowering, 0), *weight = factor(lowering, 1), *bias = operand(lowering, 2);
+    int axes = weight->shape.rank - 2, channel_axis = node->shape.rank - axes - 1;
+
+    const Size *groups = size_constant(sizes, node->attributes.groups);
+    const Size *images = channel_axis ? node->shape.sizes[0] : size_constant(sizes, 1);
+    const Size *filters = size_divide(sizes, weight->shape.sizes[0], groups);
+    const Size *patch = shape_merge(sizes, &weight->shape, 1, weight->shape.rank).sizes[1];
+    Shape flat = shape_merge(sizes, &node->shape, channel_axis + 1, node->shape.rank);
+    const Size *places = flat.sizes[channel_axis + 1];
+
+    x = windows(lowering, x, &weight->shape.sizes[2], value_integer(program, x->dtype, 0));
+    x = value_reshape(program, x, &(Shape){4, {images, groups, patch, places}});
+    weight = value_reshape(program, weight, &(Shape){3, {groups, filters, patch}});
+    x = value_reshape(program, matrix_product(lowering, weight, x, node->dtype), &flat);
+    return add_bias(program, x, bias ? with_unit_axis(program, bias, 1) : NULL);
+}
+
+Value *lower_pool(Lowering *lowering) {
+    static const Op combine[] = {
+        [DT_SUM] = OP_ADD, [DT_MEAN] = OP_ADD, [DT_MAX] = OP_MAXIMUM, [DT_MIN] = OP_MINIMUM};
+    Program *program = lowering->program;
+    const Attributes *pool = &lowering->node->attributes;
+    Op op = combine[pool->reduction];
+    Value *x = widen(program, operand(lowering, 0));
+
+    Shape window = {pool->window.count};
+    for (int i = 0; i < window.rank; i++)
+        window.sizes[i] = size_constant(program->sizes, pool->window.items[i]);
+    uint64_t identity = reduction_identity(op, x->dtype);
+    x = windows(lowering, x, window.sizes, value_literal(program, x->dtype, &identity));
+    x = value_reduce(program, op, x, (axis_bit(window.rank) - 1) << 1);
+    if (pool->reduction != DT_MEAN)
+        return x;
+
+    /* Padding counts, as it does by default in PyTorch. Integers round toward zero. */
+    x = dtype_is_float(x->dtype) ? x : value_cast(program, x, DT_F64);
+    Value *count = value_size(program, shape_count(program->sizes, &window));
+    return value_binary(program, OP_DIV, x, value_cast(program, count, x->dtype));
+}
+
+Value *lower_contraction(Lowering *lowering) {
+    Program *program = lowering->program;
+    Op op = lowering->node->op;
+    if (op == OP_ATTENTION)
+        return lower_attention(lowering);
+    if (op == OP_CONV)
+        return lower_convolution(lowering);
+    Value *a = factor(lowering, 0), *b = factor(lowering, 1);
+    Value *product = multiply(lowering, a, op == OP_LINEAR ? transpose(program, b) : b);
+    return add_bias(program, product, operand(lowering, 2));
+}

@@ -1,0 +1,215 @@
+/* Reductions, and what is made of them: softmax, norms and losses. */
+#include "codegen/lowering.h"
+
+static unsigned all_axes(const Value *x) {
+    return axis_bit(x->shape.rank) - 1;
+}
+
+/* A 0-d tensor takes axis 0, which it does not have. */
+static unsigned one_axis(const Value *x, int axis) {
+    return axis_bit(axis) & all_axes(x);
+}
+
+static Value *square(Program *program, Value *x) {
+    return value_binary(program, OP_MUL, x, x);
+}
+
+static Value *mean(Program *program, Value *x, unsigned axes) {
+    const Size *count = size_constant(program->sizes, 1);
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (axes & axis_bit(axis))
+            count = size_multiply(program->sizes, count, x->shape.sizes[axis]);
+    Value *sum = value_reduce(program, OP_ADD, x, axes);
+    Value *divisor = value_cast(program, value_size(program, count), x->dtype);
+    return value_binary(program, OP_DIV, sum, divisor);
+}
+
+/* The least position at which the maximum stands. A NaN is the maximum. */
+static Value *argmax(Program *program, Value *x, int axis) {
+    if (!x->shape.rank)
+        return value_integer(program, DT_I64, 0);
+    Value *top = value_reduce(program, OP_MAXIMUM, x, axis_bit(axis));
+    Value *is_top = value_binary(program, OP_EQ, x, top);
+    is_top = value_binary(program, OP_OR, is_top, value_unary(program, OP_ISNAN, x));
+    Value *places = value_count_along(program, x->shape.rank, axis, x->shape.sizes[axis]);
+    places = value_where(program, is_top, places, value_integer(program, DT_I64, INT64_MAX));
+    return value_reduce(program, OP_MINIMUM, places, axis_bit(axis));
+}
+
+Value *lower_reduction(Lowering *lowering) {
+    const Node *node = lowering->node;
+    Program *program = lowering->program;
+    unsigned axes = 0;
+    for (int i = 0; i < node->attributes.axes.count; i++)
+        axes |= axis_bit((int)node->attributes.axes.items[i]);
+    Value *x = operand(lowering, 0);
+    if (node->op == OP_ANY || node->op == OP_ALL)
+        x = value_cast(program, x, DT_BOOL);
+    x = widen(program, x);
+
+    switch (node->op) {
+    case OP_MEAN: return mean(program, x, axes);
+    case OP_MAX: return value_reduce(program, OP_MAXIMUM, x, axes);
+    case OP_MIN: return value_reduce(program, OP_MINIMUM, x, axes);
+    case OP_ANY: return value_reduce(program, OP_OR, x, axes);
+    case OP_ALL: return value_reduce(program, OP_AND, x, axes);
+    case OP_ARGMAX: return argmax(program, x, node->attributes.axis);
+    case OP_NORM:
+        x = value_reduce(program, OP_ADD, square(program, x), axes);
+        return value_unary(program, OP_SQRT, x);
+    default: return value_reduce(program, OP_ADD, x, axes);
+    }
+}
+
+/* ---- Along an axis ------------------------------------------------------------------------ */
+
+Value *running_sum(Program *program, Value *x, int axis) {
+    int last = x->shape.rank - 1;
+    if (last < 0)
+        return x;
+    x = value_move_axis(program, x, axis, last);
+    x = value_add(program, (Value){VALUE_SCAN, x->dtype, x->shape}, &x, 1);
+    return value_move_axis(program, x, last, axis);
+}
+
+static Value *softmax(Program *program, Value *x, unsigned axes, bool logarithm) {
+    Value *shifted = value_binary(program, OP_SUB, x, value_reduce(program, OP_MAXIMUM, x, axes));
+    Value *weights = value_unary(program, OP_EXP, shifted);
+    Value *total = value_reduce(program, OP_ADD, weights, axes);
+    if (logarithm)
+        return value_binary(program, OP_SUB, shifted, value_unary(program, OP_LOG, total));
+    return value_binary(program, OP_MUL, weights, value_unary(program, OP_RECIPROCAL, total));
+}
+
+Value *lower_along_axis(Lowering *lowering) {
+    const Node *node = lowering->node;
+    Program *program = lowering->program;
+    Value *x = widen(program, operand(lowering, 0));
+    if (node->op == OP_CUMSUM)
+        return running_sum(program, x, node->attributes.axis);
+    return softmax(program, x, one_axis(x, node->attributes.axis), node->op == OP_LOG_SOFTMAX);
+}
+
+/* ---- Norms -------------------------------------------------------------------------------- */
+
+static Value *divide_by_deviation(Program *program, Value *x, Value *variance, double eps) {
+    variance = value_binary(program, OP_ADD, variance, value_real(program, x->dtype, eps));
+    return value_binary(program, OP_MUL, x, value_unary(program, OP_RSQRT, variance));
+}
+
+/* Along the last axis. The variance is of the centred values, which loses no digits. */
+static Value *normalize(Program *program, Value *x, bool centre, double eps) {
+    unsigned last = axis_bit(x->shape.rank - 1);
+    if (centre)
+        x = value_binary(program, OP_SUB, x, mean(program, x, last));
+    return divide_by_deviation(program, x, mean(program, square(program, x), last), eps);
+}
+
+static Value *normalize_groups(Program *program, Value *x, int groups, double eps) {
+    SizePool *sizes = program->sizes;
+    Shape rows = x->shape;
+    rows.sizes[1] = size_divide(sizes, rows.sizes[1], size_constant(sizes, groups));
+    rows = shape_merge(sizes, &rows, 1, rows.rank);
+    rows = shape_insert(&rows, 1, size_constant(sizes, groups));
+    Value *normal = normalize(program, value_reshape(program, x, &rows), true, eps);
+    return value_reshape(program, normal, &x->shape);
+}
+
+/* A norm's vector operand, made to meet `x` along `axis`. NULL if it is absent. */
+static Value *vector_along(const Lowering *lowering, int index, const Value *x, int axis) {
+    Program *program = lowering->program;
+    Value *vector = operand(lowering, index);
+    if (!vector)
+        return NULL;
+    Shape shape = vector->shape;
+    while (shape.rank < x->shape.rank - axis)
+        shape.sizes[shape.rank++] = size_constant(program->sizes, 1);
+    return value_reshape(program, value_cast(program, vector, x->dtype), &shape);
+}
+
+Value *lower_norm(Lowering *lowering) {
+    const Node *node = lowering->node;
+    Program *program = lowering->program;
+    Value *x = widen(program, operand(lowering, 0));
+    double eps = node->attributes.eps;
+    int axis = 1, weight_place = 1;
+    if (node->op == OP_BATCH_NORM) {
+        x = value_binary(program, OP_SUB, x, vector_along(lowering, 1, x, axis));
+        x = divide_by_deviation(program, x, vector_along(lowering, 2, x, axis), eps);
+        weight_place = 3;
+    } else if (node->op == OP_GROUP_NORM) {
+        x = normalize_groups(program, x, node->attributes.groups, eps);
+    } else {
+        x = normalize(program, x, node->op == OP_LAYER_NORM, eps);
+        axis = x->shape.rank - 1;
+    }
+    Value *weight = vector_along(lowering, weight_place, x, axis);
+    Value *bias = vector_along(lowering, weight_place + 1, x, axis);
+    x = weight ? value_binary(program, OP_MUL, x, weight) : x;
+    return bias ? value_binary(program, OP_ADD, x, bias) : x;
+}
+
+/* ---- Losses ------------------------------------------------------------------------------- */
+
+static Value *reduce_losses(Program *program, Value *losses, dt_reduction reduction) {
+    if (reduction == DT_MEAN)
+        return mean(program, losses, all_axes(losses));
+    return reduction == DT_SUM ? value_reduce(program, OP_ADD, losses, all_axes(losses)) : losses;
+}
+
+/* The class is picked by a comparison, not a gather, so the loss shares the softmax's kernel. */
+static Value *class_loss(Program *program, const Attributes *loss, Value *logs, Value *classes) {
+    const Size *class_count = logs->shape.sizes[loss->axis];
+    Shape shape = shape_insert(&classes->shape, loss->axis, size_constant(program->sizes, 1));
+    classes = value_reshape(program, value_cast(program, classes, DT_I64), &shape);
+    Value *counts = value_binary(program, OP_NE, classes, value_size(program, loss->value));
+    classes = value_where(program, counts, classes, value_integer(program, DT_I64, 0));
+    classes = value_check_index(program, classes, class_count);
+
+    Value *zero = value_real(program, logs->dtype, 0);
+    Value *places = value_count_along(program, logs->shape.rank, loss->axis, class_count);
+    Value *picked = value_where(program, value_binary(program, OP_EQ, places, classes), logs, zero);
+    picked = value_reduce(program, OP_ADD, picked, axis_bit(loss->axis));
+    Value *losses = value_where(program, counts, value_unary(program, OP_NEG, picked), zero);
+    if (loss->reduction != DT_MEAN)
+        return reduce_losses(program, losses, loss->reduction);
+
+    Value *counted = reduce_losses(program, value_cast(program, counts, DT_I64), DT_SUM);
+    Value *total = reduce_losses(program, losses, DT_SUM);
+    return value_binary(program, OP_DIV, total, value_cast(program, counted, total->dtype));
+}
+
+/* PyTorch keeps the logarithm above -100, so that a probability of 0 costs a finite amount. */
+static Value *weighted_log(Program *program, Value *weight, Value *x) {
+    Value *logarithm = value_unary(program, OP_LOG, x);
+    logarithm = value_binary(program, OP_MAXIMUM, logarithm, value_real(program, x->dtype, -100));
+    return value_binary(program, OP_MUL, weight, logarithm);
+}
+
+static Value *binary_loss(Program *program, Value *x, Value *target) {
+    Value *one = value_real(program, x->dtype, 1);
+    Value *other_target = value_binary(program, OP_SUB, one, target);
+    Value *other = weighted_log(program, other_target, value_binary(program, OP_SUB, one, x));
+    Value *both = value_binary(program, OP_ADD, weighted_log(program, target, x), other);
+    return value_unary(program, OP_NEG, both);
+}
+
+Value *lower_loss(Lowering *lowering) {
+    const Node *node = lowering->node;
+    const Attributes *loss = &node->attributes;
+    Program *program = lowering->program;
+    Value *x = widen(program, operand(lowering, 0));
+    Value *target = widen(program, operand(lowering, 1));
+    if (node->op == OP_MSE_LOSS) {
+        x = square(program, value_binary(program, OP_SUB, x, target));
+    } else if (node->op == OP_BINARY_CROSS_ENTROPY) {
+        x = binary_loss(program, x, target);
+    } else {
+        x = softmax(program, x, axis_bit(loss->axis), true);
+        if (!dtype_is_float(target->dtype))
+            return class_loss(program, loss, x, target);
+        x = value_binary(program, OP_MUL, x, target);
+        x = value_unary(program, OP_NEG, value_reduce(program, OP_ADD, x, axis_bit(loss->axis)));
+    }
+    return reduce_losses(program, x, loss->reduction);
+}
