@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "cli/options.h"
@@ -18,9 +19,13 @@ typedef struct {
     bool *given; /* for each row of the table */
 } Parser;
 
+static bool has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
 bool is_dtg_path(const char *path) {
-    const char *extension = strrchr(path, '.');
-    return extension && strcmp(extension, ".dtg") == 0;
+    return has_extension(path, ".dtg");
 }
 
 bool is_same_file(const char *a, const char *b) {
@@ -165,8 +170,11 @@ static Status parse_command(Parser *parser, Error *error) {
         }
         suggestion_consider(&suggestion, commands[i].name);
     }
+    const char *advice = has_extension(word, ".c")
+                             ? arena_format(parser->arena, "; try dtypec check %s", word)
+                             : "; see dtypec --help";
     return MISUSE(error, "there is no command %s%s", word,
-                  suggestion_phrase(parser->arena, &suggestion, "; see dtypec --help"));
+                  suggestion_phrase(parser->arena, &suggestion, advice));
 }
 
 /* ---- The whole ---------------------------------------------------------------------------- */

@@ -26,6 +26,15 @@ void report_json_configuration(Text *text, const Configuration *configuration) {
     text_put(text, "}");
 }
 
+static void write_configurations(Text *text, const char *key, const Configurations *list) {
+    text_format(text, ",\n  \"%s\": [", key);
+    for (int i = 0; i < list->count; i++) {
+        text_put(text, i ? ", " : "");
+        report_json_configuration(text, &list->items[i]);
+    }
+    text_put(text, "]");
+}
+
 static void write_note(Text *text, const Note *note) {
     text_format(text, "{\"kind\": \"%s\", ", note_kinds[note->kind]);
     report_json_location(text, note->span.location);
@@ -61,12 +70,9 @@ static void write_diagnostic(Text *text, const Diagnostic *diagnostic) {
     text_put(text, ", \"graph\": ");
     escape_json(text, diagnostic->graph);
 
-    text_put(text, ",\n  \"when\": [");
-    for (int i = 0; i < diagnostic->when.count; i++) {
-        text_put(text, i ? ", " : "");
-        report_json_configuration(text, &diagnostic->when.items[i]);
-    }
-    text_put(text, "],\n  \"notes\": [");
+    write_configurations(text, "when", &diagnostic->when);
+    write_configurations(text, "unless", &diagnostic->unless);
+    text_put(text, ",\n  \"notes\": [");
     for (int i = 0; i < diagnostic->notes.count; i++) {
         text_put(text, i ? ",\n    " : "\n    ");
         write_note(text, &diagnostic->notes.items[i]);
@@ -75,6 +81,11 @@ static void write_diagnostic(Text *text, const Diagnostic *diagnostic) {
     for (int i = 0; i < diagnostic->fixes.count; i++) {
         text_put(text, i ? ",\n    " : "\n    ");
         write_fix(text, &diagnostic->fixes.items[i]);
+    }
+    text_put(text, "],\n  \"remarks\": [");
+    for (int i = 0; i < diagnostic->remarks.count; i++) {
+        text_put(text, i ? ", " : "");
+        escape_json(text, diagnostic->remarks.items[i]);
     }
     text_put(text, "]\n}");
 }

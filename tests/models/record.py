@@ -19,13 +19,9 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 Tensors = dict[str, torch.Tensor]
 
+HERE = Path(__file__).parent
 TEXTS = {
-    "batch": [
-        "The kettle was still warm when we came back from the harbour.",
-        "A bfloat16 number keeps the exponent of a float32, but only 8 bits of its precision, "
-        "so it cannot tell 256 from 257. Most models don't mind; a few quietly go wrong.",
-        "Où est le café?",
-    ],
+    "batch": (HERE / "batch.txt").read_text(encoding="utf-8").splitlines(),
     "short": ["The capital of France is"],
 }
 
@@ -63,7 +59,7 @@ def record(
             tensors[f"{output}.bf16"] = narrow_outputs[output][..., ::stride].contiguous()
             tensors[f"{output}.stride"] = torch.tensor(stride)
             tensors[f"{output}.argmax"] = value.argmax(-1)
-        path = Path(__file__).parent / "expected" / f"{name}-{case}.safetensors"
+        path = HERE / "expected" / f"{name}-{case}.safetensors"
         save_file(tensors, path, metadata={"repository": repository, **versions})
         print(path.name, list(inputs["input_ids"].shape))
 

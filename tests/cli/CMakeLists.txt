@@ -1,0 +1,12 @@
+if(NOT TARGET dtypec)
+  return()
+endif()
+
+add_library(test_shell STATIC shell.c)
+target_link_libraries(test_shell PUBLIC dtypec_graph PkgConfig::CRITERION)
+target_compile_definitions(test_shell PRIVATE
+  SOURCE_DIR="${PROJECT_SOURCE_DIR}" BINARY_DIR="${PROJECT_BINARY_DIR}")
+add_dependencies(test_shell dtypec)
+
+dtypec_add_tests(cli SOURCES usage.c check.c run.c embed.c LIBRARIES test_shell PkgConfig::JANSSON)
+add_dependencies(test_cli embed)

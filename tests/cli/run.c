@@ -1,0 +1,213 @@
+/* dtypec build, emit and run, and what each does when it cannot go on. */
+#include "tests/cli/shell.h"
+
+#define RUN "--weights weights.safetensors --inputs in.safetensors --outputs out/result"
+
+static const float x[] = {1, 2, 3, 4, 5, 6}, scale[] = {2, -1, 0.5F};
+
+static void write_example(void) {
+    shell_enter();
+    shell_ok("mkdir out");
+    write_model("m.c", "DT_GRAPH(scaled_sum, DT_TORCH) {\n"
+                       "    dt_tensor x = dt_input(\"x\", DT_F32, dt_shape(dt_dim(\"rows\"), 3));\n"
+                       "    dt_tensor scale = dt_param(\"scale\", DT_F32, dt_shape(3));\n"
+                       "    dt_output(\"y\", dt_sum(dt_mul(x, scale), dt_axes(1), false));\n"
+                       "}\n");
+    write_tensors("in.safetensors", {"x", DT_F32, 2, {2, 3}, x});
+    write_tensors("weights.safetensors", {"scale", DT_F32, 1, {3}, scale});
+}
+
+static void expect_result(void) {
+    const Tensor *y = read_tensor("out/result", "y");
+    cr_assert_str_eq(tensor_type_string(&shell_arena, y), "f32[2]");
+    cr_expect_eq(tensor_element(y, 0), 1.5);
+    cr_expect_eq(tensor_element(y, 1), 6);
+}
+
+/* Not even a temporary file. */
+static void expect_no_output(void) {
+    cr_expect_str_empty(shell_ok("ls -A out").out);
+}
+
+TestSuite(build, .init = write_example, .fini = shell_leave);
+TestSuite(run, .init = write_example, .fini = shell_leave);
+TestSuite(failure, .init = write_example, .fini = shell_leave);
+
+Test(build, the_same_model_gives_the_same_file) {
+    shell_ok("dtypec build m.c -o a.dtg && dtypec build m.c -o b.dtg && cmp a.dtg b.dtg");
+}
+
+Test(build, several_graphs_or_configurations_need_a_choice) {
+    expect_refusal(shell("dtypec build examples/fusion.c -o m.dtg"), "--graph add_noise.*swiglu");
+    expect_refusal(shell("dtypec build examples/gpt2.c -o m.dtg"), "--set dtype=f32.*bf16");
+    expect_refusal(shell("dtypec build examples/fusion.c --graph gelu -o m.dtg"), "gelu");
+    cr_expect(!exists("m.dtg"));
+    shell_ok("dtypec build examples/fusion.c --graph swiglu -o m.dtg");
+}
+
+Test(build, emit_takes_source_or_a_built_graph) {
+    static const char *const targets[] = {"cuda", "c", "plan"};
+    shell_ok("dtypec build m.c -o m.dtg");
+    for (int i = 0; i < COUNT_OF(targets); i++)
+        shell_ok("dtypec emit m.c --target %s -o text && test -s text && "
+                 "dtypec emit m.dtg --target %s | cmp text -",
+                 targets[i], targets[i]);
+    expect_match(shell_ok("dtypec emit m.dtg").out, "__global__");
+}
+
+Test(build, emit_compiles_ptx_without_a_gpu) {
+    if (!exists("build/gpusim/libcuda.so.1"))
+        cr_skip_test("NVRTC was not found");
+    expect_match(shell_ok("dtypec emit m.c --target ptx --arch sm_90").out, "^\\.target sm_90$");
+    expect_refusal(shell("dtypec emit m.c --target ptx --arch sm_11"), "sm_11");
+}
+
+Test(run, source_on_the_default_device) {
+    Outcome outcome = shell_ok("dtypec run m.c " RUN);
+    expect_match(outcome.err, "^dtypec: ran on cpu");
+    cr_expect_str_empty(outcome.out);
+    expect_result();
+}
+
+Test(run, a_built_graph_compiles_once) {
+    shell_ok("dtypec build m.c -o m.dtg && rm m.c");
+    expect_match(shell_ok("dtypec run m.dtg -v " RUN).err, "compiled: [1-9]");
+    expect_match(shell_ok("rm out/result && dtypec run m.dtg -v " RUN).err, "compiled: 0");
+    expect_result();
+}
+
+Test(run, auto_takes_a_gpu_if_there_is_one) {
+    shell_use_simulator();
+    expect_match(shell_ok("dtypec run m.c " RUN).err, "^dtypec: ran on cuda");
+    expect_result();
+    expect_match(shell_ok("GPUSIM_DEVICES=0 dtypec run m.c " RUN).err, "^dtypec: ran on cpu");
+}
+
+Test(run, parameters_may_come_with_the_inputs) {
+    write_tensors("all", {"x", DT_F32, 2, {2, 3}, x}, {"scale", DT_F32, 1, {3}, scale});
+    cr_expect_str_empty(
+        shell_ok("dtypec run m.c --device cpu --inputs all --outputs out/result").err);
+    expect_result();
+}
+
+Test(run, set_gives_a_size_that_no_input_shows_and_seed_decides_the_noise) {
+    write_model("noise.c", "DT_GRAPH(g, DT_TORCH) {\n"
+                           "    dt_output(\"y\", dt_randn(DT_F32, dt_shape(dt_dim(\"count\"))));\n"
+                           "}\n");
+    shell_ok("dtypec build noise.c -o noise.dtg");
+    expect_refusal(shell("dtypec run noise.dtg --outputs a"), "count");
+    shell_ok("dtypec run noise.dtg --set count=5 --seed 1 --outputs a");
+    shell_ok("dtypec run noise.dtg --set count=5 --seed 2 --outputs b");
+    shell_ok("dtypec run noise.c --set count=5 --seed 1 --outputs c");
+    cr_expect_eq(read_tensor("a", "y")->shape[0], 5);
+    shell_ok("cmp a c && ! cmp a b");
+}
+
+/* ---- Failures ----------------------------------------------------------------------------- */
+
+static const char *const commands[] = {"check", "types", "build -o out/m.dtg", "emit -o out/m.cu",
+                                       "run " RUN};
+
+Test(failure, an_error_in_c) {
+    write_model("m.c", "DT_GRAPH(g, DT_TORCH) {\n"
+                       "    dt_output(\"y\", nope);\n"
+                       "}\n");
+    for (int i = 0; i < COUNT_OF(commands); i++) {
+        Outcome outcome = shell("dtypec %s m.c", commands[i]);
+        expect_status(outcome, 1);
+        expect_match(outcome.err, "^m.c:3:20: error: .*nope");
+        expect_no_match(outcome.err, "^dtypec:");
+        cr_expect_str_empty(outcome.out);
+    }
+    expect_no_output();
+}
+
+Test(failure, an_error_in_the_model) {
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        expect_status(shell("dtypec %s examples/seeds/paddle_integer_maximum.c", commands[i]), 1);
+    expect_no_output();
+}
+
+Test(failure, a_missing_file) {
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        expect_refusal(shell("dtypec %s nowhere.c", commands[i]), "nowhere.c: No such file");
+    expect_refusal(shell("dtypec run nowhere.dtg " RUN), "nowhere.dtg: No such file");
+    expect_refusal(shell("dtypec run m.c " RUN " --inputs nowhere"), "nowhere: No such file");
+    expect_refusal(shell("dtypec check m.c --weights nowhere"), "nowhere: No such file");
+    expect_refusal(shell("dtypec build m.c -o out/nowhere/m.dtg"), "out/nowhere/m.dtg");
+    expect_refusal(shell("dtypec check examples"), "examples");
+    expect_no_output();
+}
+
+Test(failure, a_file_of_another_kind) {
+    shell_ok("dtypec build m.c -o m.dtg && head -c 40 m.dtg >cut.dtg && cp m.c source.dtg");
+    expect_refusal(shell("dtypec run cut.dtg " RUN), "cut.dtg");
+    expect_refusal(shell("dtypec emit source.dtg -o out/m.cu"), "source.dtg");
+    expect_refusal(shell("dtypec run m.dtg " RUN " --inputs m.c"), "m.c");
+    write_model("empty.c", "");
+    expect_refusal(shell("dtypec build empty.c -o out/m.dtg"), "no DT_GRAPH");
+    expect_no_output();
+}
+
+Test(failure, a_wrong_input) {
+    static const struct {
+        Tensor tensor;
+        const char *message;
+    } cases[] = {
+        {{"x", DT_I32, 2, {2, 3}, x}, "\"x\".*(f32.*i32|i32.*f32)"},
+        {{"x", DT_F32, 2, {3, 2}, x}, "\"x\".*\\[3, 2\\]"},
+        {{"x", DT_F32, 1, {6}, x}, "\"x\".*\\[6\\]"},
+        {{"X", DT_F32, 2, {2, 3}, x}, "no tensor \"x\""},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_tensor_list("in.safetensors", &cases[i].tensor, 1);
+        expect_refusal(shell("dtypec run m.c " RUN), cases[i].message);
+    }
+    expect_refusal(shell("dtypec run m.c --outputs out/result"), "add --inputs");
+    expect_no_output();
+}
+
+Test(failure, wrong_weights) {
+    expect_refusal(shell("dtypec run m.c --inputs in.safetensors --outputs out/result"),
+                   "\"scale\": add --weights");
+    shell_ok("dtypec build m.c -o m.dtg");
+    write_tensors("weights.safetensors", {"scale", DT_F16, 1, {3}, scale});
+    expect_status(shell("dtypec run m.c " RUN), 1);
+    expect_refusal(shell("dtypec run m.dtg " RUN), "\"scale\".*f16");
+    expect_no_output();
+}
+
+Test(failure, an_index_out_of_range) {
+    write_model("m.c", "DT_GRAPH(g, DT_TORCH) {\n"
+                       "    dt_tensor scale = dt_param(\"scale\", DT_F32, dt_shape(3));\n"
+                       "    dt_tensor index = dt_input(\"index\", DT_I64, dt_shape(2));\n"
+                       "    dt_output(\"y\", dt_index_select(scale, 0, index));\n"
+                       "}\n");
+    write_tensors("in.safetensors", {"index", DT_I64, 1, {2}, (int64_t[]){0, 3}});
+    expect_refusal(shell("dtypec run m.c " RUN), "range");
+    expect_no_output();
+}
+
+Test(failure, no_gpu) {
+    expect_refusal(shell("dtypec run m.c --device cuda " RUN), "(GPU|CUDA|NVIDIA)");
+    shell_use_simulator();
+    expect_refusal(shell("GPUSIM_DEVICES=0 dtypec run m.c --device cuda " RUN), "(GPU|CUDA)");
+    expect_no_output();
+}
+
+Test(failure, a_write_that_stops_half_way) {
+    expect_refusal(shell("ulimit -f 1; dtypec build examples/gpt2.c --set dtype=f32 -o out/m.dtg"),
+                   "out/m.dtg");
+    expect_no_output();
+}
+
+Test(failure, an_earlier_output_is_kept) {
+    write_text("result", "earlier");
+    expect_status(shell("dtypec run m.c --device cuda " RUN " --outputs result"), 2);
+    cr_expect_str_eq(shell_ok("cat result").out, "earlier");
+}
+
+Test(failure, an_output_that_is_also_an_input) {
+    expect_refusal(shell("dtypec build m.c -o ./m.c"), "overwrite m.c");
+    expect_refusal(shell("dtypec run m.c " RUN " --outputs weights.safetensors"), "overwrite");
+}

@@ -1,0 +1,5 @@
+if(NOT TARGET dtypec)
+  return()
+endif()
+
+dtypec_add_tests(models SOURCES models.c LIBRARIES test_shell)

@@ -1,0 +1,242 @@
+/* The example models, on their real checkpoints, against what `transformers` computed.
+ * record.py says what the files in expected/ hold. */
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/cli/shell.h"
+
+static const double f32_tolerance = 1e-4;
+static const double bf16_factor = 1.5; /* times the error of PyTorch's own bf16 */
+
+typedef struct {
+    const char *name, *folder;
+    const char *outputs[3];
+} Model;
+
+static const Model minilm = {
+    "minilm", "all-MiniLM-L6-v2", {"last_hidden_state", "sentence_embedding"}};
+static const Model gpt2 = {"gpt2", "gpt2", {"logits"}};
+
+TestSuite(minilm, IN_SHELL);
+TestSuite(gpt2, IN_SHELL);
+
+/* Makes `checkpoint` lead to the model's folder. */
+static void find_checkpoint(const Model *model, const char *file) {
+    const char *folder =
+        arena_format(&shell_arena, "%s/.deps/models/%s", SOURCE_DIR, model->folder);
+    if (!exists(arena_format(&shell_arena, "%s/%s", folder, file)))
+        cr_skip_test("%s of %s is missing: run scripts/checkpoints.sh", file, model->folder);
+    cr_assert_eq(symlink(folder, "checkpoint"), 0);
+}
+
+static const char *recording(const Model *model, const char *text) {
+    return arena_format(&shell_arena, "tests/models/expected/%s-%s.safetensors", model->name, text);
+}
+
+static const Tensor *recorded(const char *path, const char *output, const char *suffix) {
+    return read_tensor(path, arena_format(&shell_arena, "%s%s", output, suffix));
+}
+
+/* ---- Errors ------------------------------------------------------------------------------- */
+
+static int64_t row_length(const Tensor *tensor) {
+    return tensor->shape[tensor->rank - 1];
+}
+
+static int64_t row_count(const Tensor *tensor) {
+    int64_t count = 1;
+    for (int axis = 0; axis < tensor->rank - 1; axis++)
+        count *= tensor->shape[axis];
+    return count;
+}
+
+/* The norm of the difference over the norm of what was expected. A NaN shows in `euclidean`. */
+typedef struct {
+    double euclidean, maximum;
+} RelativeError;
+
+/* `expected` has every `stride`th element of each row of `actual`. */
+static RelativeError relative_error(const Tensor *actual, int64_t stride, const Tensor *expected) {
+    cr_assert_eq(actual->rank, expected->rank);
+    cr_assert_arr_eq(actual->shape, expected->shape, (size_t)(actual->rank - 1) * sizeof(int64_t));
+    cr_assert_eq((row_length(actual) + stride - 1) / stride, row_length(expected));
+
+    double squared_error = 0, squared_value = 0, largest_error = 0, largest_value = 0;
+    for (int64_t row = 0; row < row_count(expected); row++) {
+        for (int64_t i = 0; i < row_length(expected); i++) {
+            double value = tensor_element(expected, row * row_length(expected) + i);
+            double error = tensor_element(actual, row * row_length(actual) + i * stride) - value;
+            squared_error += error * error;
+            squared_value += value * value;
+            largest_error = fmax(largest_error, fabs(error));
+            largest_value = fmax(largest_value, fabs(value));
+        }
+    }
+    return (RelativeError){sqrt(squared_error / squared_value), largest_error / largest_value};
+}
+
+/* This sees the whole of each row, where the recording has only a sample. */
+static void expect_argmax(const Tensor *actual, const Tensor *argmax) {
+    for (int64_t row = 0; row < row_count(actual); row++) {
+        int64_t start = row * row_length(actual), best = 0;
+        for (int64_t i = 0; i < row_length(actual); i++)
+            if (!(tensor_element(actual, start + i) <= tensor_element(actual, start + best)))
+                best = i;
+        cr_expect_eq((double)best, tensor_element(argmax, row), "in row %d", (int)row);
+    }
+}
+
+static void compare(const char *path, const char *output, DType dtype, const char *label) {
+    const Tensor *actual = read_tensor("out", output), *exact = recorded(path, output, "");
+    int64_t stride = (int64_t)tensor_element(recorded(path, output, ".stride"), 0);
+    RelativeError ours = relative_error(actual, stride, exact);
+    if (dtype == DT_F32) {
+        cr_log_info("%s, %s: error %.2e, at worst %.2e", label, output, ours.euclidean,
+                    ours.maximum);
+        cr_expect_leq(ours.euclidean, f32_tolerance, "%s: %g", output, ours.euclidean);
+        cr_expect_leq(ours.maximum, f32_tolerance, "%s: %g", output, ours.maximum);
+        expect_argmax(actual, recorded(path, output, ".argmax"));
+        return;
+    }
+    const Tensor *narrow = recorded(path, output, ".bf16");
+    RelativeError theirs = relative_error(narrow, 1, exact);
+    cr_log_info("%s, %s: error %.2e, PyTorch's %.2e", label, output, ours.euclidean,
+                theirs.euclidean);
+    cr_expect_eq(actual->dtype, narrow->dtype);
+    cr_expect_leq(ours.euclidean, bf16_factor * theirs.euclidean, "%s: %g against PyTorch's %g",
+                  output, ours.euclidean, theirs.euclidean);
+}
+
+/* The CPU gets a padded batch of three, and the simulator one short text. */
+static void run_model(const Model *model, DType dtype, const char *device) {
+    bool simulated = strcmp(device, "cuda") == 0;
+    find_checkpoint(model, "model.safetensors");
+    if (simulated)
+        shell_use_simulator();
+    const char *path = recording(model, simulated ? "short" : "batch");
+    shell_ok("dtypec run examples/%s.c --weights checkpoint --set dtype=%s --device %s "
+             "--inputs %s --outputs out",
+             model->name, dtype_name(dtype), device, path);
+    const char *label =
+        arena_format(&shell_arena, "%s in %s on %s", model->name, dtype_name(dtype), device);
+    for (const char *const *output = model->outputs; *output; output++)
+        compare(path, *output, dtype, label);
+}
+
+Test(minilm, f32_on_the_cpu) {
+    run_model(&minilm, DT_F32, "cpu");
+}
+
+Test(minilm, bf16_on_the_cpu) {
+    run_model(&minilm, DT_BF16, "cpu");
+}
+
+Test(minilm, f32_on_the_simulator) {
+    run_model(&minilm, DT_F32, "cuda");
+}
+
+Test(minilm, bf16_on_the_simulator) {
+    run_model(&minilm, DT_BF16, "cuda");
+}
+
+Test(gpt2, f32_on_the_cpu) {
+    run_model(&gpt2, DT_F32, "cpu");
+}
+
+Test(gpt2, bf16_on_the_cpu) {
+    run_model(&gpt2, DT_BF16, "cpu");
+}
+
+Test(gpt2, f32_on_the_simulator) {
+    run_model(&gpt2, DT_F32, "cuda");
+}
+
+Test(gpt2, bf16_on_the_simulator) {
+    run_model(&gpt2, DT_BF16, "cuda");
+}
+
+/* ---- Checkpoints in other dtypes ---------------------------------------------------------- */
+
+static void narrow(Tensor *tensor, DType dtype) {
+    int64_t count = row_count(tensor) * row_length(tensor);
+    char *elements = arena_allocate(&shell_arena, (size_t)count, (size_t)dtype_bytes(dtype));
+    for (int64_t i = 0; i < count; i++)
+        dtype_store_real(dtype, elements + i * dtype_bytes(dtype), tensor_element(tensor, i));
+    tensor->dtype = dtype;
+    tensor->data = elements;
+}
+
+/* Copies the checkpoint, with the f32 tensors whose names start with `prefix` in `dtype`. */
+static void write_converted(const char *prefix, DType dtype) {
+    const TensorFile *file = read_tensors("checkpoint");
+    Tensor *tensors = NEW_ARRAY(&shell_arena, Tensor, file->tensors.count);
+    for (int i = 0; i < file->tensors.count; i++) {
+        tensors[i] = file->tensors.items[i].tensor;
+        if (tensors[i].dtype == DT_F32 && strncmp(tensors[i].name, prefix, strlen(prefix)) == 0)
+            narrow(&tensors[i], dtype);
+    }
+    write_tensor_list("converted.safetensors", tensors, file->tensors.count);
+}
+
+static void check_with_one_tensor_converted(const Model *model, const char *name) {
+    find_checkpoint(model, "model.safetensors");
+    cr_expect_str_empty(
+        shell_ok("dtypec check examples/%s.c --weights checkpoint", model->name).err);
+    write_converted(name, DT_F16);
+    Outcome outcome =
+        shell("dtypec check examples/%s.c --weights converted.safetensors", model->name);
+    expect_status(outcome, 1);
+    expect_match(outcome.err, arena_format(&shell_arena, "error: .*%s.*f16", name));
+    expect_no_match(outcome.err, "error: (.|\n)*error: ");
+}
+
+Test(minilm, one_tensor_in_another_dtype_is_named) {
+    check_with_one_tensor_converted(&minilm, "encoder.layer.3.output.dense.weight");
+}
+
+Test(gpt2, one_tensor_in_another_dtype_is_named) {
+    check_with_one_tensor_converted(&gpt2, "h.7.ln_2.bias");
+}
+
+Test(minilm, a_checkpoint_saved_in_bf16) {
+    find_checkpoint(&minilm, "model.safetensors");
+    write_converted("", DT_BF16);
+    const char *path = recording(&minilm, "batch");
+    shell_ok("dtypec run examples/minilm.c --weights converted.safetensors -DSTORED=DT_BF16 "
+             "--set dtype=bf16 --inputs %s --outputs out",
+             path);
+    compare(path, "last_hidden_state", DT_BF16, "minilm from a bf16 checkpoint");
+}
+
+/* ---- The tokenizer script ----------------------------------------------------------------- */
+
+#define WITH_PACKAGES "PYTHONPATH='" SOURCE_DIR "/.deps/python' "
+
+/* Padding is left out: it is never looked at, and the two pad GPT-2 with different tokens. */
+static void tokenize(const Model *model) {
+    find_checkpoint(model, "tokenizer.json");
+    if (shell(WITH_PACKAGES "python3 -c 'import numpy, safetensors, tokenizers'").status)
+        cr_skip_test("the packages in scripts/requirements-python.txt are missing");
+    shell_ok(WITH_PACKAGES "xargs -a tests/models/batch.txt -d '\\n' "
+                           "python3 examples/tokenize_text.py -o tokens checkpoint");
+
+    const char *path = recording(model, "batch");
+    const Tensor *ids = read_tensor("tokens", "input_ids");
+    const Tensor *mask = read_tensor("tokens", "attention_mask");
+    const Tensor *expected_ids = read_tensor(path, "input_ids");
+    cr_assert_str_eq(tensor_type_string(&shell_arena, ids),
+                     tensor_type_string(&shell_arena, expected_ids));
+    cr_assert_eq(relative_error(mask, 1, read_tensor(path, "attention_mask")).maximum, 0);
+    for (int64_t i = 0; i < row_count(ids) * row_length(ids); i++)
+        if (tensor_element(mask, i) != 0)
+            cr_expect_eq(tensor_element(ids, i), tensor_element(expected_ids, i));
+}
+
+Test(minilm, the_script_tokenizes_as_transformers_does) {
+    tokenize(&minilm);
+}
+
+Test(gpt2, the_script_tokenizes_as_transformers_does) {
+    tokenize(&gpt2);
+}
