@@ -3,7 +3,7 @@ if(NOT TARGET dtypec)
 endif()
 
 add_library(test_shell STATIC shell.c)
-target_link_libraries(test_shell PUBLIC dtypec_graph PkgConfig::CRITERION)
+target_link_libraries(test_shell PUBLIC test_support PkgConfig::CRITERION)
 target_compile_definitions(test_shell PRIVATE
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BINARY_DIR="${PROJECT_BINARY_DIR}")
 add_dependencies(test_shell dtypec)

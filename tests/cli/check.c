@@ -3,8 +3,8 @@
 
 #include "tests/cli/shell.h"
 
-TestSuite(check, IN_SHELL);
-TestSuite(types, IN_SHELL);
+TestSuite(check, .init = shell_enter);
+TestSuite(types, .init = shell_enter);
 
 #define LINEAR "examples/seeds/linear_after_noise.c"
 #define CONV "examples/seeds/conv_in_one_config.c"
@@ -23,7 +23,7 @@ static json_t *parse(Outcome outcome) {
     json_error_t error;
     json_t *document = json_loads(outcome.out, JSON_REJECT_DUPLICATES, &error);
     cr_assert(document, "%s: %s in:\n%s", outcome.command, error.text, outcome.out);
-    arena_defer(&shell_arena, release_json, document);
+    arena_defer(test_arena(), release_json, document);
     cr_expect_eq(json_integer_value(json_object_get(document, "version")), 1);
     return document;
 }
@@ -123,9 +123,9 @@ Test(check, flags_come_from_the_command_line_or_a_compilation_database) {
                        "DT_GRAPH(g, DT_TORCH) {\n"
                        "    dt_output(\"y\", dt_expect(dt_input(\"x\", T, DT_SCALAR), WANTED));\n"
                        "}\n");
-    write_text("out/compile_commands.json",
-               "[{\"directory\": \".\", \"file\": \"m.c\", "
-               "\"command\": \"cc -I 'my headers' -DT=DT_F16 -fno-such-flag -c m.c\"}]");
+    put_text(test_arena(), ".", "out/compile_commands.json",
+             "[{\"directory\": \".\", \"file\": \"m.c\", "
+             "\"command\": \"cc -I 'my headers' -DT=DT_F16 -fno-such-flag -c m.c\"}]");
     shell_ok("dtypec check m.c -I 'my headers' -D T=DT_F16");
     expect_status(shell("dtypec check m.c -I'my headers' -DT=DT_F32"), 1);
     shell_ok("dtypec check m.c -p out");

@@ -3,7 +3,7 @@
 
 #include "tests/cli/shell.h"
 
-TestSuite(embed, IN_SHELL);
+TestSuite(embed, .init = shell_enter);
 
 /* Not libclang-cpp, which belongs to the C compiler's own process. */
 #define LIBCLANG "libclang(-[0-9]+)?\\.so"

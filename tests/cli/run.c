@@ -3,7 +3,12 @@
 
 #define RUN "--weights weights.safetensors --inputs in.safetensors --outputs out/result"
 
-static const float x[] = {1, 2, 3, 4, 5, 6}, scale[] = {2, -1, 0.5F};
+#define X tensor_of(test_arena(), "x", "f32[2, 3] = 1, 2, 3, 4, 5, 6")
+#define SCALE tensor_of(test_arena(), "scale", "f32[3] = 2, -1, 0.5")
+
+static void write_tensor(const char *path, Tensor tensor) {
+    write_tensors(path, &tensor, 1);
+}
 
 static void write_example(void) {
     shell_enter();
@@ -13,15 +18,13 @@ static void write_example(void) {
                        "    dt_tensor scale = dt_param(\"scale\", DT_F32, dt_shape(3));\n"
                        "    dt_output(\"y\", dt_sum(dt_mul(x, scale), dt_axes(1), false));\n"
                        "}\n");
-    write_tensors("in.safetensors", {"x", DT_F32, 2, {2, 3}, x});
-    write_tensors("weights.safetensors", {"scale", DT_F32, 1, {3}, scale});
+    write_tensor("in.safetensors", X);
+    write_tensor("weights.safetensors", SCALE);
 }
 
 static void expect_result(void) {
-    const Tensor *y = read_tensor("out/result", "y");
-    cr_assert_str_eq(tensor_type_string(&shell_arena, y), "f32[2]");
-    cr_expect_eq(tensor_element(y, 0), 1.5);
-    cr_expect_eq(tensor_element(y, 1), 6);
+    cr_expect_str_eq(tensor_string(test_arena(), read_tensor("out/result", "y")),
+                     "f32[2] = 1.5, 6");
 }
 
 /* Not even a temporary file. */
@@ -29,9 +32,9 @@ static void expect_no_output(void) {
     cr_expect_str_empty(shell_ok("ls -A out").out);
 }
 
-TestSuite(build, .init = write_example, .fini = shell_leave);
-TestSuite(run, .init = write_example, .fini = shell_leave);
-TestSuite(failure, .init = write_example, .fini = shell_leave);
+TestSuite(build, .init = write_example);
+TestSuite(run, .init = write_example);
+TestSuite(failure, .init = write_example);
 
 Test(build, the_same_model_gives_the_same_file) {
     shell_ok("dtypec build m.c -o a.dtg && dtypec build m.c -o b.dtg && cmp a.dtg b.dtg");
@@ -84,7 +87,7 @@ Test(run, auto_takes_a_gpu_if_there_is_one) {
 }
 
 Test(run, parameters_may_come_with_the_inputs) {
-    write_tensors("all", {"x", DT_F32, 2, {2, 3}, x}, {"scale", DT_F32, 1, {3}, scale});
+    write_tensors("all", (Tensor[]){X, SCALE}, 2);
     cr_expect_str_empty(
         shell_ok("dtypec run m.c --device cpu --inputs all --outputs out/result").err);
     expect_result();
@@ -151,16 +154,15 @@ Test(failure, a_file_of_another_kind) {
 
 Test(failure, a_wrong_input) {
     static const struct {
-        Tensor tensor;
-        const char *message;
+        const char *name, *type, *message;
     } cases[] = {
-        {{"x", DT_I32, 2, {2, 3}, x}, "\"x\".*(f32.*i32|i32.*f32)"},
-        {{"x", DT_F32, 2, {3, 2}, x}, "\"x\".*\\[3, 2\\]"},
-        {{"x", DT_F32, 1, {6}, x}, "\"x\".*\\[6\\]"},
-        {{"X", DT_F32, 2, {2, 3}, x}, "no tensor \"x\""},
+        {"x", "i32[2, 3]", "\"x\".*(f32.*i32|i32.*f32)"},
+        {"x", "f32[3, 2]", "\"x\".*\\[3, 2\\]"},
+        {"x", "f32[6]", "\"x\".*\\[6\\]"},
+        {"X", "f32[2, 3]", "no tensor \"x\""},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        write_tensor_list("in.safetensors", &cases[i].tensor, 1);
+        write_tensor("in.safetensors", tensor_of(test_arena(), cases[i].name, "%s", cases[i].type));
         expect_refusal(shell("dtypec run m.c " RUN), cases[i].message);
     }
     expect_refusal(shell("dtypec run m.c --outputs out/result"), "add --inputs");
@@ -171,7 +173,7 @@ Test(failure, wrong_weights) {
     expect_refusal(shell("dtypec run m.c --inputs in.safetensors --outputs out/result"),
                    "\"scale\": add --weights");
     shell_ok("dtypec build m.c -o m.dtg");
-    write_tensors("weights.safetensors", {"scale", DT_F16, 1, {3}, scale});
+    write_tensor("weights.safetensors", tensor_of(test_arena(), "scale", "f16[3]"));
     expect_status(shell("dtypec run m.c " RUN), 1);
     expect_refusal(shell("dtypec run m.dtg " RUN), "\"scale\".*f16");
     expect_no_output();
@@ -183,7 +185,7 @@ Test(failure, an_index_out_of_range) {
                        "    dt_tensor index = dt_input(\"index\", DT_I64, dt_shape(2));\n"
                        "    dt_output(\"y\", dt_index_select(scale, 0, index));\n"
                        "}\n");
-    write_tensors("in.safetensors", {"index", DT_I64, 1, {2}, (int64_t[]){0, 3}});
+    write_tensor("in.safetensors", tensor_of(test_arena(), "index", "i64[2] = 0, 3"));
     expect_refusal(shell("dtypec run m.c " RUN), "range");
     expect_no_output();
 }
@@ -202,7 +204,7 @@ Test(failure, a_write_that_stops_half_way) {
 }
 
 Test(failure, an_earlier_output_is_kept) {
-    write_text("result", "earlier");
+    put_text(test_arena(), ".", "result", "earlier");
     expect_status(shell("dtypec run m.c --device cuda " RUN " --outputs result"), 2);
     cr_expect_str_eq(shell_ok("cat result").out, "earlier");
 }

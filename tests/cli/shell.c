@@ -1,39 +1,26 @@
 #include "tests/cli/shell.h"
 
-#include <ftw.h>
 #include <regex.h>
 #include <spawn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
-
-enum { LARGEST_OUTPUT = 1 << 26 };
-
-Arena shell_arena;
-static const char *folder;
-
 static void prepend(const char *variable, const char *path) {
     const char *old = getenv(variable);
-    cr_assert_eq(
-        setenv(variable, old && *old ? arena_format(&shell_arena, "%s:%s", path, old) : path, 1),
-        0);
+    cr_assert_eq(setenv(variable, old && *old ? FORMAT("%s:%s", path, old) : path, 1), 0);
 }
 
 void shell_enter(void) {
-    const char *temporary = getenv("TMPDIR");
-    folder =
-        mkdtemp(arena_format(&shell_arena, "%s/dtypec-XXXXXX", temporary ? temporary : "/tmp"));
-    cr_assert(folder && chdir(folder) == 0);
+    const char *folder = temporary_folder(test_arena());
+    cr_assert_eq(chdir(folder), 0);
     cr_assert_eq(symlink(SOURCE_DIR "/examples", "examples"), 0);
     cr_assert_eq(symlink(SOURCE_DIR "/scripts", "scripts"), 0);
     cr_assert_eq(symlink(SOURCE_DIR "/tests", "tests"), 0);
     cr_assert_eq(symlink(BINARY_DIR, "build"), 0);
     prepend("PATH", BINARY_DIR);
-    cr_assert_eq(setenv("DTYPEC_CACHE_DIR", arena_format(&shell_arena, "%s/.cache", folder), 1), 0);
+    cr_assert_eq(setenv("DTYPEC_CACHE_DIR", FORMAT("%s/.cache", folder), 1), 0);
 
     /* The tests must pass alike with and without a real GPU. The simulator ignores this. */
     cr_assert_eq(setenv("CUDA_VISIBLE_DEVICES", "", 1), 0);
@@ -43,41 +30,21 @@ void shell_enter(void) {
     prepend("UBSAN_OPTIONS", "exitcode=99");
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
-}
-
-void shell_leave(void) {
-    if (folder)
-        (void)nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
-    arena_free(&shell_arena);
-}
-
 void shell_use_simulator(void) {
     if (!exists("build/gpusim/libcuda.so.1"))
         cr_skip_test("the GPU simulator is not built");
     prepend("LD_LIBRARY_PATH", BINARY_DIR "/gpusim");
 }
 
-static const char *read_text(const char *path) {
-    Bytes content;
-    Error error;
-    cr_assert(!file_read(&shell_arena, path, LARGEST_OUTPUT, &content, &error), "%s",
-              error.message);
-    return content.bytes;
-}
-
 static PRINTF_LIKE(1, 0) Outcome run(const char *format, va_list arguments) {
-    const char *command = arena_vformat(&shell_arena, format, arguments);
-    char *words[] = {"sh", "-c",
-                     arena_format(&shell_arena, "(%s) </dev/null >.out 2>.err", command), NULL};
+    const char *command = arena_vformat(test_arena(), format, arguments);
+    char *words[] = {"sh", "-c", FORMAT("(%s) </dev/null >.out 2>.err", command), NULL};
     pid_t child;
     int status;
     cr_assert_eq(posix_spawnp(&child, words[0], NULL, NULL, words, environ), 0);
     cr_assert_eq(waitpid(child, &status, 0), child);
-    return (Outcome){command, WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_text(".out"),
-                     read_text(".err")};
+    return (Outcome){command, WIFEXITED(status) ? WEXITSTATUS(status) : -1,
+                     get_file(test_arena(), ".out").bytes, get_file(test_arena(), ".err").bytes};
 }
 
 Outcome shell(const char *format, ...) {
@@ -124,7 +91,7 @@ void expect_no_match(const char *text, const char *pattern) {
 
 void expect_refusal(Outcome outcome, const char *pattern) {
     expect_status(outcome, 2);
-    expect_match(outcome.err, arena_format(&shell_arena, "^dtypec: error: .*%s", pattern));
+    expect_match(outcome.err, FORMAT("^dtypec: error: .*%s", pattern));
     const char *newline = strchr(outcome.err, '\n');
     cr_expect(newline && !newline[1], "%s: not one line:\n%.2000s", outcome.command, outcome.err);
 }
@@ -135,25 +102,19 @@ bool exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
-void write_text(const char *path, const char *text) {
-    Error error;
-    cr_assert(!file_write(&shell_arena, path, &(Bytes){text, strlen(text)}, 1, &error), "%s",
-              error.message);
-}
-
 void write_model(const char *path, const char *text) {
-    write_text(path, arena_format(&shell_arena, "#include <dtypec/model.h>\n%s", text));
+    put_text(test_arena(), ".", path, FORMAT("#include <dtypec/model.h>\n%s", text));
 }
 
-void write_tensor_list(const char *path, const Tensor *tensors, int count) {
+void write_tensors(const char *path, const Tensor *tensors, int count) {
     Error error;
-    cr_assert(!tensor_file_write(&shell_arena, path, tensors, count, &error), "%s", error.message);
+    cr_assert(!tensor_file_write(test_arena(), path, tensors, count, &error), "%s", error.message);
 }
 
 const TensorFile *read_tensors(const char *path) {
     TensorFile *file;
     Error error;
-    cr_assert(!tensor_file_open(&shell_arena, path, &file, &error), "%s", error.message);
+    cr_assert(!tensor_file_open(test_arena(), path, &file, &error), "%s", error.message);
     return file;
 }
 
@@ -161,9 +122,4 @@ const Tensor *read_tensor(const char *path, const char *name) {
     const StoredTensor *stored = tensor_file_find(read_tensors(path), name);
     cr_assert(stored, "%s has no tensor %s", path, name);
     return &stored->tensor;
-}
-
-double tensor_element(const Tensor *tensor, int64_t index) {
-    const char *elements = tensor->data;
-    return dtype_load_real(tensor->dtype, elements + index * dtype_bytes(tensor->dtype));
 }

@@ -7,14 +7,14 @@
 
 #include <criterion/criterion.h>
 
-#include "graph/tensor_file.h"
+#include "tests/support/harness.h"
+#include "tests/support/tensors.h"
 
-/* TestSuite(name, IN_SHELL); */
-#define IN_SHELL .init = shell_enter, .fini = shell_leave
+/* TestSuite(name, .init = shell_enter); */
 void shell_enter(void);
-void shell_leave(void);
 
-extern Arena shell_arena; /* freed when the test ends */
+/* A string that lasts until the test ends. */
+#define FORMAT(...) arena_format(test_arena(), __VA_ARGS__)
 
 typedef struct {
     const char *command;
@@ -38,17 +38,10 @@ void expect_no_match(const char *text, const char *pattern);
 void expect_refusal(Outcome outcome, const char *pattern);
 
 bool exists(const char *path);
-void write_text(const char *path, const char *text);
 void write_model(const char *path, const char *text); /* after a line that includes model.h */
 
-/* write_tensors("in.safetensors", {"x", DT_F32, 1, {2}, values}, ...); */
-#define write_tensors(path, ...)                           \
-    write_tensor_list(path, (const Tensor[]){__VA_ARGS__}, \
-                      COUNT_OF(((const Tensor[]){__VA_ARGS__})))
-void write_tensor_list(const char *path, const Tensor *tensors, int count);
-
+void write_tensors(const char *path, const Tensor *tensors, int count);
 const TensorFile *read_tensors(const char *path);
 const Tensor *read_tensor(const char *path, const char *name);
-double tensor_element(const Tensor *tensor, int64_t index);
 
 #endif

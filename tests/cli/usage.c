@@ -1,16 +1,16 @@
 /* Help, and command lines that make no sense. */
 #include "tests/cli/shell.h"
 
-TestSuite(usage, IN_SHELL);
+TestSuite(usage, .init = shell_enter);
 
 Test(usage, every_command_has_help_with_an_example) {
     static const char *const commands[] = {"check", "types", "build", "emit", "run"};
     const char *overview = shell_ok("dtypec --help").out;
     for (int i = 0; i < COUNT_OF(commands); i++) {
-        expect_match(overview, arena_format(&shell_arena, "^  %s +[A-Z]", commands[i]));
+        expect_match(overview, FORMAT("^  %s +[A-Z]", commands[i]));
         Outcome help = shell_ok("dtypec %s --help", commands[i]);
-        expect_match(help.out, arena_format(&shell_arena, "^usage: dtypec %s FILE", commands[i]));
-        expect_match(help.out, arena_format(&shell_arena, "^example:\n  dtypec %s ", commands[i]));
+        expect_match(help.out, FORMAT("^usage: dtypec %s FILE", commands[i]));
+        expect_match(help.out, FORMAT("^example:\n  dtypec %s ", commands[i]));
         expect_no_match(help.out, "^.{81}");
         cr_expect_str_empty(help.err);
         cr_expect_str_eq(shell_ok("dtypec help %s", commands[i]).out, help.out);

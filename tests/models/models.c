@@ -18,24 +18,23 @@ static const Model minilm = {
     "minilm", "all-MiniLM-L6-v2", {"last_hidden_state", "sentence_embedding"}};
 static const Model gpt2 = {"gpt2", "gpt2", {"logits"}};
 
-TestSuite(minilm, IN_SHELL);
-TestSuite(gpt2, IN_SHELL);
+TestSuite(minilm, .init = shell_enter);
+TestSuite(gpt2, .init = shell_enter);
 
 /* Makes `checkpoint` lead to the model's folder. */
 static void find_checkpoint(const Model *model, const char *file) {
-    const char *folder =
-        arena_format(&shell_arena, "%s/.deps/models/%s", SOURCE_DIR, model->folder);
-    if (!exists(arena_format(&shell_arena, "%s/%s", folder, file)))
+    const char *folder = FORMAT("%s/.deps/models/%s", SOURCE_DIR, model->folder);
+    if (!exists(FORMAT("%s/%s", folder, file)))
         cr_skip_test("%s of %s is missing: run scripts/checkpoints.sh", file, model->folder);
     cr_assert_eq(symlink(folder, "checkpoint"), 0);
 }
 
 static const char *recording(const Model *model, const char *text) {
-    return arena_format(&shell_arena, "tests/models/expected/%s-%s.safetensors", model->name, text);
+    return FORMAT("tests/models/expected/%s-%s.safetensors", model->name, text);
 }
 
 static const Tensor *recorded(const char *path, const char *output, const char *suffix) {
-    return read_tensor(path, arena_format(&shell_arena, "%s%s", output, suffix));
+    return read_tensor(path, FORMAT("%s%s", output, suffix));
 }
 
 /* ---- Errors ------------------------------------------------------------------------------- */
@@ -45,10 +44,7 @@ static int64_t row_length(const Tensor *tensor) {
 }
 
 static int64_t row_count(const Tensor *tensor) {
-    int64_t count = 1;
-    for (int axis = 0; axis < tensor->rank - 1; axis++)
-        count *= tensor->shape[axis];
-    return count;
+    return tensor_count(tensor) / row_length(tensor);
 }
 
 /* The norm of the difference over the norm of what was expected. A NaN shows in `euclidean`. */
@@ -57,7 +53,7 @@ typedef struct {
 } RelativeError;
 
 /* `expected` has every `stride`th element of each row of `actual`. */
-static RelativeError relative_error(const Tensor *actual, int64_t stride, const Tensor *expected) {
+static RelativeError sampled_error(const Tensor *actual, int64_t stride, const Tensor *expected) {
     cr_assert_eq(actual->rank, expected->rank);
     cr_assert_arr_eq(actual->shape, expected->shape, (size_t)(actual->rank - 1) * sizeof(int64_t));
     cr_assert_eq((row_length(actual) + stride - 1) / stride, row_length(expected));
@@ -65,8 +61,8 @@ static RelativeError relative_error(const Tensor *actual, int64_t stride, const 
     double squared_error = 0, squared_value = 0, largest_error = 0, largest_value = 0;
     for (int64_t row = 0; row < row_count(expected); row++) {
         for (int64_t i = 0; i < row_length(expected); i++) {
-            double value = tensor_element(expected, row * row_length(expected) + i);
-            double error = tensor_element(actual, row * row_length(actual) + i * stride) - value;
+            double value = tensor_real(expected, row * row_length(expected) + i);
+            double error = tensor_real(actual, row * row_length(actual) + i * stride) - value;
             squared_error += error * error;
             squared_value += value * value;
             largest_error = fmax(largest_error, fabs(error));
@@ -81,16 +77,16 @@ static void expect_argmax(const Tensor *actual, const Tensor *argmax) {
     for (int64_t row = 0; row < row_count(actual); row++) {
         int64_t start = row * row_length(actual), best = 0;
         for (int64_t i = 0; i < row_length(actual); i++)
-            if (!(tensor_element(actual, start + i) <= tensor_element(actual, start + best)))
+            if (!(tensor_real(actual, start + i) <= tensor_real(actual, start + best)))
                 best = i;
-        cr_expect_eq((double)best, tensor_element(argmax, row), "in row %d", (int)row);
+        cr_expect_eq((double)best, tensor_real(argmax, row), "in row %d", (int)row);
     }
 }
 
 static void compare(const char *path, const char *output, DType dtype, const char *label) {
     const Tensor *actual = read_tensor("out", output), *exact = recorded(path, output, "");
-    int64_t stride = (int64_t)tensor_element(recorded(path, output, ".stride"), 0);
-    RelativeError ours = relative_error(actual, stride, exact);
+    int64_t stride = (int64_t)tensor_real(recorded(path, output, ".stride"), 0);
+    RelativeError ours = sampled_error(actual, stride, exact);
     if (dtype == DT_F32) {
         cr_log_info("%s, %s: error %.2e, at worst %.2e", label, output, ours.euclidean,
                     ours.maximum);
@@ -100,7 +96,7 @@ static void compare(const char *path, const char *output, DType dtype, const cha
         return;
     }
     const Tensor *narrow = recorded(path, output, ".bf16");
-    RelativeError theirs = relative_error(narrow, 1, exact);
+    RelativeError theirs = sampled_error(narrow, 1, exact);
     cr_log_info("%s, %s: error %.2e, PyTorch's %.2e", label, output, ours.euclidean,
                 theirs.euclidean);
     cr_expect_eq(actual->dtype, narrow->dtype);
@@ -118,8 +114,7 @@ static void run_model(const Model *model, DType dtype, const char *device) {
     shell_ok("dtypec run examples/%s.c --weights checkpoint --set dtype=%s --device %s "
              "--inputs %s --outputs out",
              model->name, dtype_name(dtype), device, path);
-    const char *label =
-        arena_format(&shell_arena, "%s in %s on %s", model->name, dtype_name(dtype), device);
+    const char *label = FORMAT("%s in %s on %s", model->name, dtype_name(dtype), device);
     for (const char *const *output = model->outputs; *output; output++)
         compare(path, *output, dtype, label);
 }
@@ -158,25 +153,25 @@ Test(gpt2, bf16_on_the_simulator) {
 
 /* ---- Checkpoints in other dtypes ---------------------------------------------------------- */
 
-static void narrow(Tensor *tensor, DType dtype) {
-    int64_t count = row_count(tensor) * row_length(tensor);
-    char *elements = arena_allocate(&shell_arena, (size_t)count, (size_t)dtype_bytes(dtype));
-    for (int64_t i = 0; i < count; i++)
-        dtype_store_real(dtype, elements + i * dtype_bytes(dtype), tensor_element(tensor, i));
-    tensor->dtype = dtype;
-    tensor->data = elements;
+static Tensor converted(Tensor source, DType dtype) {
+    Tensor target = source;
+    target.dtype = dtype;
+    target = tensor_allocate(test_arena(), target);
+    for (int64_t i = 0, count = tensor_count(&source); i < count; i++)
+        dtype_store_real(dtype, tensor_element(&target, i), tensor_real(&source, i));
+    return target;
 }
 
 /* Copies the checkpoint, with the f32 tensors whose names start with `prefix` in `dtype`. */
 static void write_converted(const char *prefix, DType dtype) {
     const TensorFile *file = read_tensors("checkpoint");
-    Tensor *tensors = NEW_ARRAY(&shell_arena, Tensor, file->tensors.count);
+    Tensor *tensors = NEW_ARRAY(test_arena(), Tensor, file->tensors.count);
     for (int i = 0; i < file->tensors.count; i++) {
         tensors[i] = file->tensors.items[i].tensor;
         if (tensors[i].dtype == DT_F32 && strncmp(tensors[i].name, prefix, strlen(prefix)) == 0)
-            narrow(&tensors[i], dtype);
+            tensors[i] = converted(tensors[i], dtype);
     }
-    write_tensor_list("converted.safetensors", tensors, file->tensors.count);
+    write_tensors("converted.safetensors", tensors, file->tensors.count);
 }
 
 static void check_with_one_tensor_converted(const Model *model, const char *name) {
@@ -187,7 +182,7 @@ static void check_with_one_tensor_converted(const Model *model, const char *name
     Outcome outcome =
         shell("dtypec check examples/%s.c --weights converted.safetensors", model->name);
     expect_status(outcome, 1);
-    expect_match(outcome.err, arena_format(&shell_arena, "error: .*%s.*f16", name));
+    expect_match(outcome.err, FORMAT("error: .*%s.*f16", name));
     expect_no_match(outcome.err, "error: (.|\n)*error: ");
 }
 
@@ -225,12 +220,12 @@ static void tokenize(const Model *model) {
     const Tensor *ids = read_tensor("tokens", "input_ids");
     const Tensor *mask = read_tensor("tokens", "attention_mask");
     const Tensor *expected_ids = read_tensor(path, "input_ids");
-    cr_assert_str_eq(tensor_type_string(&shell_arena, ids),
-                     tensor_type_string(&shell_arena, expected_ids));
-    cr_assert_eq(relative_error(mask, 1, read_tensor(path, "attention_mask")).maximum, 0);
-    for (int64_t i = 0; i < row_count(ids) * row_length(ids); i++)
-        if (tensor_element(mask, i) != 0)
-            cr_expect_eq(tensor_element(ids, i), tensor_element(expected_ids, i));
+    cr_assert_str_eq(tensor_type_string(test_arena(), ids),
+                     tensor_type_string(test_arena(), expected_ids));
+    cr_assert_eq(sampled_error(mask, 1, read_tensor(path, "attention_mask")).maximum, 0);
+    for (int64_t i = 0; i < tensor_count(ids); i++)
+        if (tensor_real(mask, i) != 0)
+            cr_expect_eq(tensor_real(ids, i), tensor_real(expected_ids, i));
 }
 
 Test(minilm, the_script_tokenizes_as_transformers_does) {
