@@ -38,3 +38,7 @@ string(REGEX MATCH "[0-9]+" cublas_major "${cublas_major}")
 gpusim_library(gpusim_cublas cublas ${cublas_major}
   core/float_format.c cublas/cublas.c cublas/product.c)
 target_link_libraries(gpusim_cublas PRIVATE gpusim_cuda)
+
+if(CRITERION_FOUND)
+  add_subdirectory(tests)
+endif()

@@ -281,6 +281,8 @@ static void unpack(struct warp *warp, const struct instruction *instruction, lan
 
 enum carry_form { CARRY_ADD, CARRY_SUBTRACT, CARRY_LOW_PRODUCT, CARRY_HIGH_PRODUCT };
 
+/* A subtraction adds the complement, so its flag means "no borrow". NVIDIA's 128-bit division
+ * counts on that: it reads the flag of a subc with an addc. */
 static void carry(struct warp *warp, const struct instruction *instruction, lane_mask lanes,
                   enum carry_form form, bool takes_carry) {
     const struct type *type = instruction->type;
@@ -291,10 +293,10 @@ static void carry(struct warp *warp, const struct instruction *instruction, lane
             a = form == CARRY_LOW_PRODUCT ? a * b : high_product(type, a, b);
             b = warp->rows[instruction->sources[2]][lane];
         }
-        wide_unsigned left = a & type->mask;
-        wide_unsigned right =
-            (wide_unsigned)(b & type->mask) + (takes_carry ? warp->rows[ROW_CARRY][lane] : 0);
-        wide_unsigned total = form == CARRY_SUBTRACT ? left - right : left + right;
+        if (form == CARRY_SUBTRACT)
+            b = ~b;
+        uint64_t carry_in = takes_carry ? warp->rows[ROW_CARRY][lane] : form == CARRY_SUBTRACT;
+        wide_unsigned total = (wide_unsigned)(a & type->mask) + (b & type->mask) + carry_in;
         warp->rows[instruction->results[0]][lane] = (uint64_t)total;
         if (instruction->modifiers & HAS_CARRY_OUT)
             warp->rows[ROW_CARRY][lane] = (uint64_t)(total >> type->bits) & 1;

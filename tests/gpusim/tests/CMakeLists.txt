@@ -1,0 +1,19 @@
+if(NVIDIA_NVCC)
+  set(nvcc "${NVIDIA_NVCC}")
+else()
+  message(STATUS "nvcc was not found: the simulator's tests that need it will skip")
+  set(nvcc "")
+endif()
+
+dtypec_add_tests(gpusim
+  SOURCES algorithms.c faults.c harness.c integers.c maths.c narrow_floats.c
+  LIBRARIES gpusim_cuda gpusim_cublas "${NVIDIA_NVRTC}" PkgConfig::JANSSON Threads::Threads)
+target_compile_definitions(test_gpusim PRIVATE
+  KERNEL_DIR="${CMAKE_CURRENT_SOURCE_DIR}/kernels"
+  NVIDIA_INCLUDE_DIR="${NVIDIA_INCLUDE_DIR}"
+  NVCC_PATH="${nvcc}")
+set_source_files_properties(maths.c PROPERTIES COMPILE_OPTIONS -frounding-math)
+# An RPATH outranks LD_LIBRARY_PATH, which may lead to the real driver or cuBLAS.
+target_link_options(test_gpusim PRIVATE "LINKER:--disable-new-dtags")
+# Criterion names the tests that skip, and why, only when it is verbose.
+set_tests_properties(gpusim PROPERTIES ENVIRONMENT CRITERION_VERBOSITY_LEVEL=1)
