@@ -118,6 +118,14 @@ static cublasStatus_t check_matrix(const struct matrix *matrix, int rows, int co
     return CUBLAS_STATUS_SUCCESS;
 }
 
+/* Only a shared first element is certain: the columns of two matrices may interleave. */
+static cublasStatus_t check_apart(const struct product *product, const struct matrix *input) {
+    if (product->m && product->n && product->k && product->batch_count &&
+        input->address == product->c.address)
+        return REFUSE(CUBLAS_STATUS_INVALID_VALUE, "C overlaps %s", input->name);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
 static cublasStatus_t check_shapes(const struct product *product) {
     if (product->m < 0 || product->n < 0 || product->k < 0 || product->batch_count < 0)
         return REFUSE(CUBLAS_STATUS_INVALID_VALUE, "a size is negative");
@@ -126,7 +134,9 @@ static cublasStatus_t check_shapes(const struct product *product) {
         return REFUSE(CUBLAS_STATUS_INVALID_VALUE, "C: the matrices of the batch overlap");
     cublasStatus_t status;
     if ((status = check_matrix(&product->a, product->m, product->k)) ||
-        (status = check_matrix(&product->b, product->k, product->n)))
+        (status = check_matrix(&product->b, product->k, product->n)) ||
+        (status = check_apart(product, &product->a)) ||
+        (status = check_apart(product, &product->b)))
         return status;
     return check_matrix(&product->c, product->m, product->n);
 }

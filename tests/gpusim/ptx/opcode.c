@@ -266,6 +266,8 @@ static unsigned oldest_conversion_target(const struct instruction *instruction) 
 unsigned opcode_oldest_target(const struct opcode *opcode, const struct instruction *instruction) {
     if (instruction->vector * instruction->type->bits > 128)
         return 100;
+    if (instruction->modifiers & HAS_RELU && instruction->type->class == CLASS_INTEGER)
+        return 90;
     unsigned target = instruction->modifiers & (HAS_NAN | HAS_RELU) ? 80 : 0;
     if (strcmp(opcode->name, "cvt") == 0 && oldest_conversion_target(instruction) > target)
         target = oldest_conversion_target(instruction);

@@ -132,6 +132,11 @@ static bool has_prefix(const struct token *token, char letter) {
            (token->text[1] | 0x20) == letter;
 }
 
+static bool is_decimal_fraction(const struct token *token) {
+    size_t digits = strspn(token->text, "0123456789");
+    return digits && digits < token->length && strchr(".eE", token->text[digits]);
+}
+
 static double parse_decimal(struct parser *parser) {
     const struct token *token = parser_peek(parser);
     char *end;
@@ -153,7 +158,7 @@ uint64_t parse_literal(struct parser *parser, const struct type *type) {
         if (written == format && !is_negative)
             return bits; /* as it stands, so that a NaN keeps its payload */
         value = float_decode(written, bits);
-    } else if (memchr(token->text, '.', token->length)) {
+    } else if (is_decimal_fraction(token)) {
         value = parse_decimal(parser);
     } else {
         uint64_t integer = parse_digits(parser, 0, 0);

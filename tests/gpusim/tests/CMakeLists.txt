@@ -6,7 +6,8 @@ else()
 endif()
 
 dtypec_add_tests(gpusim
-  SOURCES algorithms.c faults.c harness.c integers.c maths.c narrow_floats.c
+  SOURCES algorithms.c counters.c cublas.c driver.c faults.c harness.c integers.c maths.c
+          narrow_floats.c ptx.c
   LIBRARIES gpusim_cuda gpusim_cublas "${NVIDIA_NVRTC}" PkgConfig::JANSSON Threads::Threads)
 target_compile_definitions(test_gpusim PRIVATE
   KERNEL_DIR="${CMAKE_CURRENT_SOURCE_DIR}/kernels"
