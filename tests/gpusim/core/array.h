@@ -18,7 +18,8 @@
 #define ARRAY_PUSH(array, item)                                                              \
     ((array).items =                                                                         \
          array_grow((array).items, (array).count, &(array).capacity, sizeof *(array).items), \
-     (array).count < (array).capacity && ((array).items[(array).count++] = (item), true))
+     (array).count < (array).capacity &&                                                     \
+         ((array).items[(array).count] = (item), (array).count += 1))
 
 void *array_grow(void *items, size_t count, size_t *capacity, size_t item_size);
 

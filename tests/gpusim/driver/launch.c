@@ -38,9 +38,12 @@ static CUresult check_shape(const struct kernel *kernel, const struct launch_sha
 
 static CUresult gather_parameters(const struct kernel *kernel, void **pointers,
                                   uint8_t *parameters) {
+    if (!pointers && kernel->parameters.count)
+        return call_fault(CUDA_ERROR_INVALID_VALUE, "kernel %s is given no parameters",
+                          kernel->name);
     for (size_t i = 0; i < kernel->parameters.count; i++) {
-        CUresult status;
-        if ((status = check_host_pointer(pointers)) || (status = check_host_pointer(pointers[i])))
+        CUresult status = check_host_pointer(pointers[i]);
+        if (status)
             return status;
         struct extent extent = kernel->parameters.items[i];
         memcpy(parameters + extent.offset, pointers[i], extent.size);

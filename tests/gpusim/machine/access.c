@@ -154,6 +154,7 @@ static bool resolve(struct request *request, struct warp *warp,
     request->allocation = NULL;
     request->global_count = request->sector_count = 0;
     request->highest_sector = 0;
+    request->refusal.status = CUDA_SUCCESS;
 
     const uint64_t *bases = warp->rows[instruction->address];
     FOR_EACH_LANE(lane, lanes) {

@@ -265,8 +265,9 @@ LANEWISE(pack) {
     unsigned width = instruction->type->bits / instruction->vector;
     const uint64_t parts[] = {a, b, c, d};
     uint64_t result = 0;
-    for (unsigned i = 0; i < instruction->vector && i < COUNT_OF(parts); i++)
-        result |= (parts[i] & low_bits(width)) << (i * width);
+    for (unsigned i = 0, shift = 0; i < instruction->vector && i < COUNT_OF(parts) && shift < 64;
+         i++, shift += width)
+        result |= (parts[i] & low_bits(width)) << shift;
     return result;
 }
 

@@ -88,19 +88,19 @@ static void parse_label(struct parser *parser) {
 /* Makes each name in the callee's list stand for the caller's variable in the same place. */
 static void bind_arguments(struct parser *parser, const struct token *formal,
                            const struct token *actual) {
-    bool wants_more = formal && !token_is(++formal, ")");
-    bool has_more = actual && !token_is(++actual, ")");
+    bool wants_more = formal && !token_is(formal + 1, ")");
+    bool has_more = actual && !token_is(actual + 1, ")");
     while (wants_more && has_more && !parser->failed) {
-        parser->token = actual;
+        parser->token = actual + 1;
         struct symbol symbol = parse_symbol(parser, SYMBOL_VARIABLE);
-        has_more = parser_accept(parser, ",");
         actual = parser->token;
+        has_more = token_is(actual, ",");
 
-        parser->token = formal;
+        parser->token = formal + 1;
         parser_expect(parser, ".param");
         symbol.name = parse_declaration(parser).name;
-        wants_more = parser_accept(parser, ",");
         formal = parser->token;
+        wants_more = token_is(formal, ",");
         symbol_declare(parser, symbol);
     }
     if (wants_more || has_more)

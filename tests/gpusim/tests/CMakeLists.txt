@@ -16,5 +16,3 @@ target_compile_definitions(test_gpusim PRIVATE
 set_source_files_properties(maths.c PROPERTIES COMPILE_OPTIONS -frounding-math)
 # An RPATH outranks LD_LIBRARY_PATH, which may lead to the real driver or cuBLAS.
 target_link_options(test_gpusim PRIVATE "LINKER:--disable-new-dtags")
-# Criterion names the tests that skip, and why, only when it is verbose.
-set_tests_properties(gpusim PROPERTIES ENVIRONMENT CRITERION_VERBOSITY_LEVEL=1)

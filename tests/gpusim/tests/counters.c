@@ -95,7 +95,8 @@ static void expect_members(FILE *report, const char *text) {
 
 Test(counters, report_has_a_line_for_each_launch) {
     char path[] = BINARY_DIR "/gpusim-report-XXXXXX";
-    FILE *report = fdopen(mkstemp(path), "r");
+    int descriptor = mkstemp(path);
+    FILE *report = descriptor < 0 ? NULL : fdopen(descriptor, "r");
     cr_assert_not_null(report);
     setenv("GPUSIM_REPORT", path, true);
     SUCCEEDS(LAUNCH("copy_strided", 2, 32, &in, &out, &(unsigned){2}));

@@ -44,7 +44,7 @@ static void make_sample(struct sample *sample, bool is_f32) {
 }
 
 static void run(struct sample *sample, const char *kernel, size_t results_each) {
-    float narrow[COUNT * MOST_RESULTS];
+    float narrow[COUNT * MOST_RESULTS] = {0};
     size_t count = COUNT * results_each;
     size_t size = count * (sample->is_f32 ? sizeof(float) : sizeof(double));
     CUdeviceptr out = allocate(size);
