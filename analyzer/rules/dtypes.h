@@ -41,13 +41,20 @@ enum {
 
 bool among(DType dtype, DTypes set);
 
-/* "i32 or i64", "a float"; NULL for a set that has no short name. */
+/* "i32 or i64", "a float": the largest part of `set` that has a short name, or NULL. */
 const char *dtypes_describe(DTypes set);
 
 /* 0 for bool, 1 for integers, 2 for floats and 3 for complex numbers. */
 int dtype_category(DType dtype);
 
-/* The narrowest dtype of `set` with every value of `a` and of `b`, or DT_NO_DTYPE. */
-DType narrowest_holding(DType a, DType b, DTypes set);
+/* The dtypes that have every value of `dtype`. */
+DTypes holders_of(DType dtype);
+
+/* The one with the fewest bytes, an integer before a float; DT_NO_DTYPE if there is none. */
+DType narrowest_of(DTypes set);
+
+/* The promotion table of PyTorch, and of Paddle after it: an integer yields to any float or
+ * complex dtype, and otherwise the result holds both. It has no fp8, u16, u32 or u64. */
+DType promote_by_category(DType a, DType b);
 
 #endif

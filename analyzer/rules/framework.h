@@ -11,7 +11,13 @@ typedef struct Trial Trial;
 typedef bool Step(Trial *trial);
 
 /* What autocast does to the operands that are floats, f64 apart. */
-typedef enum { AUTOCAST_IGNORES, AUTOCAST_LOWERS, AUTOCAST_TO_F32, AUTOCAST_FORBIDS } Autocast;
+typedef enum {
+    AUTOCAST_IGNORES,
+    AUTOCAST_LOWERS, /* unless the op is told its result's dtype */
+    AUTOCAST_TO_F32,
+    AUTOCAST_UNDER_LITERAL, /* to f32 if the first operand is a literal: 1 / x is a reciprocal */
+    AUTOCAST_FORBIDS,
+} Autocast;
 
 /* How one op is typed. The fields apply in the order of their numbers; only `kernels` is needed. */
 typedef struct {
@@ -20,8 +26,9 @@ typedef struct {
     DType (*lift)(DType); /* 5. changes that dtype, as from an integer to a float */
     Autocast autocast;    /* 1. */
     DTypes indices;       /* 2. what an index, class, mask or condition may be */
-    DTypes never;         /* 3. what no value may be, whatever it is mixed with */
+    DTypes never;         /* 3. what no value may be, before autocast or promotion */
     bool strong;          /* 7. the result is never weakly typed */
+    bool method;          /* 1. a literal first operand is made a 0-d tensor */
     Step *then;           /* 8. whatever else is peculiar to the op; it may amend the verdict */
 } Rule;
 
@@ -76,6 +83,12 @@ DType own_dtype(const Trial *trial, OperandType type);
 bool refuse(Trial *trial, Refusal refusal, int culprit, int other);
 bool refuse_unless_among(Trial *trial, int index, DTypes set, Refusal refusal); /* or true */
 
+/* For kernels that depend on more than the op: whether the common dtype is among them. */
+bool refuse_unless_kernel(Trial *trial, DTypes kernels);
+
+/* A mismatch if both operands are tensors and their dtypes differ; otherwise true. */
+bool refuse_unless_alike(Trial *trial, int first, int second);
+
 /* For `then`: converts every value to `dtype` and computes in it, leaving the result's dtype. */
 void compute_in(Trial *trial, DType dtype);
 
@@ -86,11 +99,40 @@ bool fold(Trial *trial, OperandType (*join)(const Trial *, OperandType, OperandT
 
 /* Tensors must have one dtype. A literal takes it, unless the literal is of a higher category. */
 Step one_dtype;
+bool one_dtype_below(Trial *trial, int end); /* of the operands before `end` alone */
 
 /* Tensors must have one dtype, and a literal takes it whatever it is. */
 Step one_dtype_any_literal;
 
-/* The first value decides, and the others are cast to its dtype. */
-Step first_decides;
+/* That value decides, and the others are cast to its dtype. */
+Step first_decides, last_decides;
+
+/* The input of a norm decides. Its weight and bias have one dtype: the input's, or f32 beside a
+ * half-precision input. */
+Step f32_parameters_too;
+
+/* ---- Ops that a framework builds from others ---------------------------- */
+
+/* An operand, or what was made of it. Once a Part is refused, the trial is. */
+typedef struct {
+    OperandType type;
+    int origin; /* the operand that its dtype comes from */
+} Part;
+
+Part part(const Trial *trial, int index);
+Part literal_part(DType dtype);
+Part apply(Trial *trial, Op op, Part x);
+
+/* Gives `a` if `b` is absent. */
+Part combine(Trial *trial, Op op, Part a, Part b);
+
+/* Ends a `mix`: the values are all converted to the dtype of `result`. */
+bool conclude(Trial *trial, Part result);
+
+/* A linear layer as matmul and add. */
+Step matmul_then_add;
+
+/* Attention as matmul, softmax and so on. A mask is added unless it is bool. */
+bool attend(Trial *trial, Part query);
 
 #endif

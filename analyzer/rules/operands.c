@@ -1,7 +1,5 @@
 #include "analyzer/rules/operands.h"
 
-#include "analyzer/rules/dtypes.h"
-
 enum { MOST_NAMED_OPERANDS = 5 };
 
 typedef struct {
@@ -57,6 +55,23 @@ Role operand_role(Op op, int index, DType dtype) {
     if (op_traits(op)->signature == SIGNATURE_CHOICE && index == 0)
         return ROLE_CONDITION;
     return role;
+}
+
+DTypes values_in_graph(Op op) {
+    const OpTraits *traits = op_traits(op);
+    switch (op) {
+    case OP_CROSS_ENTROPY:
+    case OP_BINARY_CROSS_ENTROPY: return FP8 | FLOATS;
+    case OP_MEAN:
+    case OP_NORM:
+    case OP_SOFTMAX:
+    case OP_LOG_SOFTMAX:
+    case OP_ATTENTION:
+    case OP_MSE_LOSS: return INEXACT;
+    default:
+        return traits->family == FAMILY_NORM || traits->signature == SIGNATURE_FLOATING ? INEXACT
+                                                                                        : ANY;
+    }
 }
 
 const char *rules_operand_name(Op op, int index) {

@@ -2,6 +2,7 @@
 #ifndef ANALYZER_RULES_OPERANDS_H
 #define ANALYZER_RULES_OPERANDS_H
 
+#include "analyzer/rules/dtypes.h"
 #include "analyzer/rules/rules.h"
 
 typedef enum {
@@ -13,5 +14,8 @@ typedef enum {
 
 /* Some roles go by the dtype: the target of cross_entropy is a class or a probability. */
 Role operand_role(Op op, int index, DType dtype);
+
+/* The dtypes in which the typed graph has the op. */
+DTypes values_in_graph(Op op);
 
 #endif

@@ -19,12 +19,6 @@ static DType narrowed(const Framework *framework, DType dtype) {
     return framework->narrow ? framework->narrow(dtype) : dtype;
 }
 
-static bool refuse_dtype(Trial *trial, int culprit, DTypes wanted) {
-    refuse(trial, REFUSAL_UNSUPPORTED, culprit, -1);
-    trial->verdict.wanted = dtypes_describe(wanted);
-    return false;
-}
-
 static bool check_autocast(Trial *trial) {
     if (trial->question->autocast && trial->rule->autocast == AUTOCAST_FORBIDS)
         return refuse(trial, REFUSAL_AUTOCAST, -1, -1);
@@ -42,7 +36,7 @@ static bool check_operands(Trial *trial) {
         Role role = operand_role(trial->question->op, i, type.dtype);
         if (!among(dtype, trial->framework->dtypes))
             return refuse(trial, REFUSAL_UNSUPPORTED, i, -1);
-        if (role == ROLE_VALUE && among(dtype, rule->never))
+        if (role == ROLE_VALUE && among(own_dtype(trial, trial->question->operands[i]), rule->never))
             return refuse(trial, REFUSAL_UNSUPPORTED, i, -1);
         if (role == ROLE_CONDITION || role == ROLE_INDEX) {
             if (!refuse_unless_among(trial, i, rule->indices, REFUSAL_INDEX))
@@ -57,23 +51,14 @@ static bool check_operands(Trial *trial) {
     return true;
 }
 
-/* The value to blame for the common dtype: the first that has it, else the first. */
-static int source_of_common(const Trial *trial) {
-    for (int i = first_value(trial); i >= 0; i = next_value(trial, i))
-        if (own_dtype(trial, operand(trial, i)) == trial->common.dtype)
-            return i;
-    return first_value(trial);
-}
-
 static bool find_common(Trial *trial) {
     const Rule *rule = trial->rule;
     if (!(rule->mix ? rule->mix : trial->framework->promote)(trial))
         return false;
-    int culprit = source_of_common(trial);
     if (rule->lift)
         trial->common.dtype = rule->lift(trial->common.dtype);
     trial->common.dtype = narrowed(trial->framework, trial->common.dtype);
-    return among(trial->common.dtype, rule->kernels) || refuse_dtype(trial, culprit, rule->kernels);
+    return refuse_unless_kernel(trial, rule->kernels);
 }
 
 static DType result_dtype(const Trial *trial) {
@@ -113,12 +98,24 @@ static bool type_computation(Trial *trial) {
     return true;
 }
 
+/* A framework may have an op on a dtype where the typed graph does not, as Paddle has the mean of
+ * integers, or add a mask of integers to attention's scores. Those go by way of a float. */
+static void fit_to_graph(Trial *trial) {
+    Op op = trial->question->op;
+    if (!among(trial->common.dtype, values_in_graph(op)))
+        compute_in(trial, DT_F64);
+    OperandType mask = operand(trial, 3);
+    if (op == OP_ATTENTION && among(mask.dtype, INTEGERS | COMPLEX))
+        trial->conversions[3].dtype = DT_F32;
+}
+
 /* What comes from outside arrives in the dtype that was declared, and is narrowed afterwards. */
 static bool type_source(Trial *trial) {
     Op op = trial->question->op;
     DType requested = trial->question->requested;
-    if (!among(requested, trial->rule->kernels))
-        return refuse_dtype(trial, -1, trial->rule->kernels);
+    trial->common.dtype = requested;
+    if (!refuse_unless_kernel(trial, trial->rule->kernels))
+        return false;
     Verdict *verdict = &trial->verdict;
     verdict->result = narrowed(trial->framework, requested);
     verdict->computed = op == OP_INPUT || op == OP_PARAM ? requested : verdict->result;
@@ -135,7 +132,10 @@ static bool try_rule(Trial *trial) {
         return type_source(trial);
     if (first_value(trial) < 0)
         return true; /* a barrier */
-    return type_computation(trial) && (!trial->rule->then || trial->rule->then(trial));
+    if (!type_computation(trial) || (trial->rule->then && !trial->rule->then(trial)))
+        return false;
+    fit_to_graph(trial);
+    return true;
 }
 
 static const char *find_complaint(const Framework *framework, Op op, Refusal refusal) {
@@ -163,6 +163,7 @@ Verdict rules_judge(const Question *question, Conversion *conversions) {
         if (!accepted)
             conversions[i].dtype = type.dtype;
         conversions[i].by_autocast = type.form != FORM_ABSENT &&
+                                     question->operands[i].form != FORM_LITERAL &&
                                      type.dtype != question->operands[i].dtype &&
                                      type.dtype == conversions[i].dtype;
     }

@@ -3,6 +3,7 @@
 
 /* Most kernels leave out u16, u32, u64 and fp8, which are mainly for storage. */
 enum { INTS = U8 | SIGNED, NUMBERS = INTS | FLOATS, USUAL = BOOL | NUMBERS | COMPLEX };
+enum { NCCL = ANY & ~(WIDE_UNSIGNED | I16) };
 
 /* ---- Promotion ---------------------------------------------------------- */
 
@@ -10,15 +11,10 @@ enum { INTS = U8 | SIGNED, NUMBERS = INTS | FLOATS, USUAL = BOOL | NUMBERS | COM
 static DType promote_types(DType a, DType b) {
     if (a == b)
         return a;
-    if (among(a, FP8) || among(b, FP8))
-        return DT_NO_DTYPE;
-    if (dtype_category(a) < dtype_category(b))
-        return promote_types(b, a);
-    if (among(a, WIDE_UNSIGNED) || among(b, WIDE_UNSIGNED))
-        return among(a, FLOATS) ? a : DT_NO_DTYPE;
-    if (among(a, INEXACT) && among(b, EXACT))
-        return a;
-    return narrowest_holding(a, b, USUAL);
+    if ((among(a, WIDE_UNSIGNED) && among(b, FLOATS)) ||
+        (among(b, WIDE_UNSIGNED) && among(a, FLOATS)))
+        return among(a, FLOATS) ? a : b;
+    return promote_by_category(a, b);
 }
 
 /* An operand of lower standing counts only if it is of a higher category. */
@@ -28,23 +24,26 @@ static DType combine_categories(DType higher, DType lower) {
     if (among(higher, COMPLEX))
         return higher;
     if (among(lower, COMPLEX)) {
-        /* f16 would give complex32, which the model language does not have. */
-        if (among(higher, FP8 | F16))
+        if (among(higher, FP8))
             return DT_NO_DTYPE;
-        return among(higher, EXACT) ? lower : narrowest_holding(higher, higher, COMPLEX);
+        return among(higher, EXACT) ? lower : narrowest_of(holders_of(higher) & COMPLEX);
     }
     if (dtype_category(lower) > dtype_category(higher))
         return promote_types(higher, lower);
     return higher;
 }
 
+static bool is_comparison(const Trial *trial) {
+    return op_traits(trial->question->op)->signature == SIGNATURE_PREDICATE;
+}
+
 /* torch.result_type: tensors stand above 0-d tensors, and those above literals. */
-static bool result_type(Trial *trial) {
+static bool result_type_of(Trial *trial, OperandType (*type_of)(const Trial *, int)) {
     DType dtypes[FORM_LITERAL + 1] = {0};
     int leaders[FORM_LITERAL + 1] = {0};
     for (int i = first_value(trial); i >= 0; i = next_value(trial, i)) {
-        Form form = operand(trial, i).form;
-        DType dtype = own_dtype(trial, operand(trial, i));
+        Form form = type_of(trial, i).form;
+        DType dtype = own_dtype(trial, type_of(trial, i));
         DType joined = dtypes[form] ? promote_types(dtypes[form], dtype) : dtype;
         if (!joined)
             return refuse(trial, REFUSAL_NO_PROMOTION, leaders[form], i);
@@ -58,7 +57,9 @@ static bool result_type(Trial *trial) {
         if (!dtypes[form])
             continue;
         DType combined = combine_categories(dtypes[form], common);
-        if (!combined)
+        /* The model language has no complex32, so that only a comparison can make use of it. */
+        bool complex32 = dtypes[form] == DT_F16 && among(common, COMPLEX);
+        if (!combined || (complex32 && !is_comparison(trial)))
             return refuse(trial, REFUSAL_NO_PROMOTION, leaders[form], leader);
         if (combined != common)
             leader = leaders[form];
@@ -66,6 +67,10 @@ static bool result_type(Trial *trial) {
     }
     trial->common.dtype = common;
     return true;
+}
+
+static bool result_type(Trial *trial) {
+    return result_type_of(trial, operand);
 }
 
 static DType to_float(DType dtype) {
@@ -86,6 +91,14 @@ static bool literal_in_f32(Trial *trial) {
     return true;
 }
 
+/* x ** True is a copy, which needs no kernel. */
+static bool power_kernels(Trial *trial) {
+    OperandType exponent = operand(trial, 1);
+    if (exponent.form == FORM_LITERAL && exponent.dtype == DT_BOOL)
+        return true;
+    return refuse_unless_kernel(trial, NUMBERS | COMPLEX);
+}
+
 /* torch.can_cast: never to a lower category. */
 static bool can_cast_to_target(Trial *trial) {
     if (dtype_category(operand(trial, 1).dtype) > dtype_category(operand(trial, 0).dtype))
@@ -93,29 +106,103 @@ static bool can_cast_to_target(Trial *trial) {
     return first_decides(trial);
 }
 
-/* The statistics and weights have one dtype: the input's, or f32 beside a half-precision input. */
-static bool f32_parameters_too(Trial *trial) {
-    first_decides(trial);
-    int first = next_value(trial, 0);
-    if (first < 0)
-        return true;
-    DType dtype = operand(trial, first).dtype;
-    if (dtype != trial->common.dtype && !(dtype == DT_F32 && among(trial->common.dtype, HALVES)))
-        return refuse(trial, REFUSAL_MISMATCH, 0, first);
-    for (int i = first; i >= 0; i = next_value(trial, i))
-        if (operand(trial, i).dtype != dtype)
-            return refuse(trial, REFUSAL_MISMATCH, first, i);
-    return true;
+/* A literal end is a 0-d tensor like the other end. A literal weight has no say. */
+static OperandType lerp_operand(const Trial *trial, int index) {
+    OperandType type = operand(trial, index);
+    if (type.form != FORM_LITERAL)
+        return type;
+    return (OperandType){FORM_SCALAR, trial->common.dtype};
 }
 
+/* The ends have one dtype, and so has the weight unless it is 0-d or a literal. */
+static bool lerp_dtypes(Trial *trial) {
+    if (!one_dtype_below(trial, 2))
+        return false;
+    OperandType weight = operand(trial, 2);
+    if (weight.form == FORM_TENSOR && weight.dtype != trial->common.dtype)
+        return refuse(trial, REFUSAL_MISMATCH, operand(trial, 0).form == FORM_LITERAL, 2);
+    return result_type_of(trial, lerp_operand);
+}
+
+/* A number and a tensor as bounds take two calls. One tensor bound alone goes to the kernel of
+ * maximum or minimum, which has bool. */
+static bool clamp_dtypes(Trial *trial) {
+    Form low = operand(trial, 1).form;
+    Form high = operand(trial, 2).form;
+    if (low && high && (low == FORM_LITERAL) != (high == FORM_LITERAL)) {
+        Part raised = combine(trial, OP_CLAMP, part(trial, 0), part(trial, 1));
+        return conclude(trial, combine(trial, OP_CLAMP, raised, part(trial, 2)));
+    }
+    bool one_tensor = !low != !high && low != FORM_LITERAL && high != FORM_LITERAL;
+    return result_type(trial) && (one_tensor || refuse_unless_kernel(trial, NUMBERS));
+}
+
+static OperandType broadcast_operand(const Trial *trial, int index) {
+    return (OperandType){FORM_TENSOR, own_dtype(trial, operand(trial, index))};
+}
+
+/* The operands are broadcast first, so that a 0-d tensor stands as high as any. */
+static bool broadcast_and_promote(Trial *trial) {
+    return result_type_of(trial, broadcast_operand);
+}
+
+/* The weight is multiplied in, and the product cast back. */
+static bool rms_norm_dtypes(Trial *trial) {
+    return result_type(trial) && first_decides(trial);
+}
+
+/* Of the statistics, only the variance goes to a kernel that minds its dtype. */
+static bool float_variance(Trial *trial) {
+    return refuse_unless_among(trial, 2, FLOATS, REFUSAL_UNSUPPORTED);
+}
+
+/* For the sake of old code, any and all of u8 give u8. A 0-d input needs no kernel. */
+static bool any_and_all(Trial *trial) {
+    if (trial->common.dtype == DT_U8)
+        trial->verdict.result = DT_U8;
+    return operand(trial, 0).form != FORM_TENSOR || refuse_unless_kernel(trial, USUAL);
+}
+
+static bool matmul_result(Trial *trial) {
+    DType result = trial->verdict.result;
+    if (result == trial->common.dtype || (result == DT_F32 && among(trial->common.dtype, HALVES)))
+        return true;
+    refuse(trial, REFUSAL_UNSUPPORTED, -1, -1);
+    trial->verdict.framework_says =
+        "out_dtype must be the same as input dtype or fp32 for fp16/bf16 inputs";
+    return false;
+}
+
+/* An f32 mask passes the first check, but beside half-precision inputs the kernel refuses it. */
 static bool attention_mask(Trial *trial) {
     OperandType mask = operand(trial, 3);
-    if (mask.form == FORM_ABSENT || among(mask.dtype, BOOL | F32) ||
-        mask.dtype == trial->common.dtype)
+    if (mask.form == FORM_ABSENT || mask.dtype == DT_BOOL || mask.dtype == trial->common.dtype ||
+        (mask.dtype == DT_F32 && trial->common.dtype == DT_F64))
         return true;
     refuse(trial, REFUSAL_INDEX, 3, 0);
-    trial->verdict.wanted = "bool, f32 or the query's dtype";
+    trial->verdict.wanted = "bool or the query's dtype";
     return false;
+}
+
+/* A u8 index is a mask. A literal under a mask is written by masked_fill. */
+static bool index_put_mask(Trial *trial) {
+    if (!among(operand(trial, 1).dtype, BOOL | U8))
+        return true;
+    trial->conversions[1].dtype = DT_BOOL;
+    return operand(trial, 2).form != FORM_LITERAL ||
+           (refuse_unless_among(trial, 1, BOOL, REFUSAL_INDEX) && refuse_unless_kernel(trial, USUAL));
+}
+
+/* Only a tensor is scattered as plain bytes. */
+static bool scatter_kernels(Trial *trial) {
+    return operand(trial, 2).form != FORM_LITERAL || refuse_unless_kernel(trial, USUAL);
+}
+
+static bool nccl_reduction(Trial *trial) {
+    dt_reduction reduction = trial->question->reduction;
+    if (reduction == DT_MAX || reduction == DT_MIN)
+        return refuse_unless_kernel(trial, NCCL & ~COMPLEX);
+    return reduction != DT_MEAN || refuse_unless_kernel(trial, NCCL & ~BOOL);
 }
 
 /* ---- The ops ------------------------------------------------------------ */
@@ -127,13 +214,16 @@ static const Rule defaults[SIGNATURE_COUNT] = {
     [SIGNATURE_FLOATING]  = {FLOATS | COMPLEX, .lift = to_float},
     [SIGNATURE_BITWISE]   = {BOOL | INTS},
     [SIGNATURE_PREDICATE] = {BOOL | NUMBERS},
-    [SIGNATURE_CHOICE]    = {ANY, .indices = BOOL | U8},
+    [SIGNATURE_CHOICE]    = {USUAL | FP8, .indices = BOOL | U8},
 };
 
 static const Rule rules[OP_COUNT] = {
+    [OP_ARANGE]       = {NUMBERS},
+    [OP_RANDN]        = {FLOATS | COMPLEX},
+
     [OP_NEG]          = {NUMBERS | COMPLEX},
-    [OP_FLOOR]        = {NUMBERS},
-    [OP_ROUND]        = {NUMBERS},
+    [OP_FLOOR]        = {INTEGERS | FLOATS},
+    [OP_ROUND]        = {INTEGERS | FLOATS},
     [OP_RELU]         = {NUMBERS},
     [OP_EXP]          = {FLOATS | COMPLEX, .lift = to_float, .autocast = AUTOCAST_TO_F32},
     [OP_LOG]          = {FLOATS | COMPLEX, .lift = to_float, .autocast = AUTOCAST_TO_F32},
@@ -145,20 +235,21 @@ static const Rule rules[OP_COUNT] = {
     [OP_GELU_TANH]    = {FLOATS},
     [OP_SOFTPLUS]     = {FLOATS, .autocast = AUTOCAST_TO_F32},
     [OP_ISNAN]        = {ANY},
-    [OP_ISINF]        = {ANY},
+    [OP_ISINF]        = {ANY & ~FP8},
     [OP_SUB]          = {NUMBERS | COMPLEX, .never = BOOL},
     [OP_MUL]          = {USUAL, .then = literal_in_f32},
-    [OP_DIV]          = {FLOATS | COMPLEX, .lift = to_float, .then = literal_in_f32},
+    [OP_DIV]          = {FLOATS | COMPLEX, .lift = to_float, .autocast = AUTOCAST_UNDER_LITERAL,
+                         .then = literal_in_f32},
     [OP_FLOOR_DIV]    = {NUMBERS},
     [OP_MOD]          = {NUMBERS},
-    [OP_POW]          = {NUMBERS | COMPLEX, .autocast = AUTOCAST_TO_F32},
-    [OP_MAXIMUM]      = {BOOL | NUMBERS},
-    [OP_MINIMUM]      = {BOOL | NUMBERS},
+    [OP_POW]          = {ANY, .autocast = AUTOCAST_TO_F32, .then = power_kernels},
+    [OP_MAXIMUM]      = {BOOL | NUMBERS, .never = COMPLEX},
+    [OP_MINIMUM]      = {BOOL | NUMBERS, .never = COMPLEX},
     [OP_EQ]           = {ANY},
     [OP_NE]           = {ANY},
     [OP_SELECT]       = {ANY, one_dtype, .indices = BOOL},
-    [OP_LERP]         = {FLOATS | COMPLEX, one_dtype},
-    [OP_CLAMP]        = {NUMBERS},
+    [OP_LERP]         = {FLOATS | COMPLEX, lerp_dtypes},
+    [OP_CLAMP]        = {BOOL | NUMBERS, clamp_dtypes, .method = true},
     [OP_MASKED_FILL]  = {USUAL, first_decides, .indices = BOOL},
     [OP_IN_PLACE]     = {ANY, can_cast_to_target},
 
@@ -166,7 +257,9 @@ static const Rule rules[OP_COUNT] = {
     [OP_MEAN]         = {FLOATS | COMPLEX},
     [OP_MAX]          = {BOOL | NUMBERS},
     [OP_MIN]          = {BOOL | NUMBERS},
-    [OP_NORM]         = {FLOATS | COMPLEX, .autocast = AUTOCAST_TO_F32},
+    [OP_ANY]          = {ANY, .then = any_and_all},
+    [OP_ALL]          = {ANY, .then = any_and_all},
+    [OP_NORM]         = {FLOATS | COMPLEX, .autocast = AUTOCAST_TO_F32, .never = FP8},
     [OP_ARGMAX]       = {NUMBERS},
     [OP_CUMSUM]       = {USUAL, .lift = to_i64, .autocast = AUTOCAST_TO_F32},
     [OP_TOPK]         = {NUMBERS},
@@ -174,34 +267,38 @@ static const Rule rules[OP_COUNT] = {
     [OP_SOFTMAX]      = {FLOATS, .autocast = AUTOCAST_TO_F32},
     [OP_LOG_SOFTMAX]  = {FLOATS, .autocast = AUTOCAST_TO_F32},
     [OP_LAYER_NORM]   = {FLOATS, one_dtype, .autocast = AUTOCAST_TO_F32},
-    [OP_RMS_NORM]     = {FLOATS, first_decides},
+    [OP_RMS_NORM]     = {FLOATS | COMPLEX, rms_norm_dtypes},
     [OP_GROUP_NORM]   = {FLOATS, one_dtype, .autocast = AUTOCAST_TO_F32},
-    [OP_BATCH_NORM]   = {FLOATS, f32_parameters_too},
+    [OP_BATCH_NORM]   = {FLOATS, f32_parameters_too, .then = float_variance},
 
     [OP_LINEAR]       = {FLOATS | COMPLEX, one_dtype, .autocast = AUTOCAST_LOWERS},
-    [OP_MATMUL]       = {FLOATS | COMPLEX, one_dtype, .autocast = AUTOCAST_LOWERS},
+    [OP_MATMUL]       = {FLOATS | COMPLEX, one_dtype, .autocast = AUTOCAST_LOWERS, .then = matmul_result},
     [OP_CONV]         = {FLOATS | COMPLEX, one_dtype, .autocast = AUTOCAST_LOWERS},
     [OP_ATTENTION]    = {FLOATS, one_dtype, .autocast = AUTOCAST_LOWERS, .then = attention_mask},
     [OP_POOL]         = {FLOATS},
-    [OP_CROSS_ENTROPY] = {FLOATS, .autocast = AUTOCAST_TO_F32, .indices = I64 | U8},
-    [OP_MSE_LOSS]     = {FLOATS, .autocast = AUTOCAST_TO_F32},
+    [OP_CROSS_ENTROPY] = {FLOATS, .autocast = AUTOCAST_TO_F32, .indices = I64 | U8,
+                          .never = EXACT | FP8},
+    [OP_MSE_LOSS]     = {FLOATS, broadcast_and_promote, .autocast = AUTOCAST_TO_F32},
     [OP_BINARY_CROSS_ENTROPY] = {FLOATS, one_dtype, .autocast = AUTOCAST_FORBIDS},
 
     [OP_EMBEDDING]    = {ANY, .indices = I32 | I64},
     [OP_INDEX_SELECT] = {ANY, .indices = I32 | I64},
-    [OP_GATHER]       = {USUAL, .indices = I32 | I64},
-    [OP_SCATTER]      = {USUAL, one_dtype_any_literal, .indices = I32 | I64},
+    [OP_GATHER]       = {ANY, .indices = I32 | I64},
+    [OP_SCATTER]      = {ANY, one_dtype_any_literal, .indices = I32 | I64, .then = scatter_kernels},
     [OP_SCATTER_ADD]  = {USUAL, one_dtype_any_literal, .indices = I32 | I64},
     [OP_INDEX_ADD]    = {USUAL, one_dtype_any_literal, .indices = I32 | I64},
-    [OP_INDEX_PUT]    = {ANY, one_dtype_any_literal, .indices = BOOL | I32 | I64},
-    [OP_UPDATE_SLICE] = {ANY, one_dtype_any_literal, .indices = INTEGERS},
+    [OP_INDEX_PUT]    = {USUAL | FP8, one_dtype_any_literal, .indices = BOOL | U8 | I32 | I64,
+                         .then = index_put_mask},
+    [OP_UPDATE_SLICE] = {USUAL | FP8, one_dtype_any_literal, .indices = EXACT},
+
+    [OP_ALL_REDUCE]     = {NCCL, .then = nccl_reduction},
+    [OP_REDUCE_SCATTER] = {NCCL & ~COMPLEX, .then = nccl_reduction},
+    [OP_ALL_GATHER]     = {NCCL},
+    [OP_ALL_TO_ALL]     = {NCCL},
+    [OP_BROADCAST]      = {NCCL},
 };
 
 static const Complaint complaints[] = {
-    {OP_LINEAR, REFUSAL_MISMATCH, "mat1 and mat2 must have the same dtype"},
-    {OP_MATMUL, REFUSAL_MISMATCH, "expected mat1 and mat2 to have the same dtype"},
-    {OP_CONV, REFUSAL_MISMATCH, "Input type and weight type should be the same"},
-    {OP_ATTENTION, REFUSAL_MISMATCH, "Expected query, key, and value to have the same dtype"},
     {0},
 };
 // clang-format on

@@ -6,8 +6,10 @@ static DType after_autocast(const Trial *trial, OperandType type) {
     if (!region || type.form == FORM_LITERAL || !among(type.dtype, FP8 | HALVES | F32))
         return type.dtype;
     switch (trial->rule->autocast) {
-    case AUTOCAST_LOWERS: return region;
+    case AUTOCAST_LOWERS: return trial->question->requested ? type.dtype : region;
     case AUTOCAST_TO_F32: return DT_F32;
+    case AUTOCAST_UNDER_LITERAL:
+        return trial->question->operands[0].form == FORM_LITERAL ? DT_F32 : type.dtype;
     default: return type.dtype;
     }
 }
@@ -18,6 +20,9 @@ OperandType operand(const Trial *trial, int index) {
         return (OperandType){FORM_ABSENT};
     OperandType type = question->operands[index];
     type.dtype = after_autocast(trial, type);
+    if (index == 0 && trial->rule->method)
+        type = (OperandType){type.form == FORM_LITERAL ? FORM_SCALAR : type.form,
+                             own_dtype(trial, type)};
     type.weak = trial->framework->weak_types && type.dtype != DT_BOOL &&
                 (type.weak || type.form == FORM_LITERAL);
     return type;
@@ -57,6 +62,30 @@ bool refuse_unless_among(Trial *trial, int index, DTypes set, Refusal refusal) {
     return false;
 }
 
+/* The value to blame for the common dtype: the first that has it, else the first. */
+static int source_of_common(const Trial *trial) {
+    for (int i = first_value(trial); i >= 0; i = next_value(trial, i))
+        if (own_dtype(trial, operand(trial, i)) == trial->common.dtype)
+            return i;
+    return first_value(trial);
+}
+
+bool refuse_unless_kernel(Trial *trial, DTypes kernels) {
+    if (among(trial->common.dtype, kernels))
+        return true;
+    refuse(trial, REFUSAL_UNSUPPORTED, source_of_common(trial), -1);
+    trial->verdict.wanted = dtypes_describe(kernels & trial->framework->dtypes);
+    return false;
+}
+
+bool refuse_unless_alike(Trial *trial, int first, int second) {
+    OperandType a = operand(trial, first);
+    OperandType b = operand(trial, second);
+    bool tensors = (a.form == FORM_TENSOR || a.form == FORM_SCALAR) &&
+                   (b.form == FORM_TENSOR || b.form == FORM_SCALAR);
+    return !tensors || a.dtype == b.dtype || refuse(trial, REFUSAL_MISMATCH, first, second);
+}
+
 void compute_in(Trial *trial, DType dtype) {
     for (int i = first_value(trial); i >= 0; i = next_value(trial, i))
         trial->conversions[i].dtype = dtype;
@@ -80,10 +109,10 @@ bool fold(Trial *trial, OperandType (*join)(const Trial *, OperandType, OperandT
     return true;
 }
 
-/* The first tensor; among literals alone, the first of the highest category. */
-static int leading_value(const Trial *trial) {
+/* Of the values before `end`: the first tensor, or else the first literal of the highest category. */
+static int leading_value(const Trial *trial, int end) {
     int leader = first_value(trial);
-    for (int i = first_value(trial); i >= 0; i = next_value(trial, i)) {
+    for (int i = leader; i >= 0 && i < end; i = next_value(trial, i)) {
         OperandType type = operand(trial, i);
         if (type.form != FORM_LITERAL)
             return i;
@@ -93,30 +122,47 @@ static int leading_value(const Trial *trial) {
     return leader;
 }
 
-bool one_dtype_any_literal(Trial *trial) {
-    int leader = leading_value(trial);
-    trial->common = operand(trial, leader);
-    trial->common.dtype = own_dtype(trial, trial->common);
-    for (int i = first_value(trial); i >= 0; i = next_value(trial, i)) {
+static bool follow_leader(Trial *trial, int end, bool any_literal) {
+    int leader = leading_value(trial, end);
+    conclude(trial, part(trial, leader));
+    for (int i = first_value(trial); i >= 0 && i < end; i = next_value(trial, i)) {
         OperandType type = operand(trial, i);
-        if (type.form != FORM_LITERAL && type.dtype != trial->common.dtype)
+        bool follows = type.dtype == trial->common.dtype;
+        if (type.form == FORM_LITERAL)
+            follows = any_literal || dtype_category(type.dtype) <= dtype_category(trial->common.dtype);
+        if (!follows)
             return refuse(trial, REFUSAL_MISMATCH, leader, i);
-        trial->common.weak = trial->common.weak && type.weak;
+        trial->common.weak = trial->common.weak && (type.weak || type.form == FORM_LITERAL);
     }
     return true;
 }
 
+bool one_dtype_below(Trial *trial, int end) {
+    return follow_leader(trial, end, false);
+}
+
 bool one_dtype(Trial *trial) {
-    if (!one_dtype_any_literal(trial))
-        return false;
-    for (int i = first_value(trial); i >= 0; i = next_value(trial, i))
-        if (dtype_category(operand(trial, i).dtype) > dtype_category(trial->common.dtype))
-            return refuse(trial, REFUSAL_MISMATCH, leading_value(trial), i);
-    return true;
+    return follow_leader(trial, ANY_COUNT, false);
+}
+
+bool one_dtype_any_literal(Trial *trial) {
+    return follow_leader(trial, ANY_COUNT, true);
 }
 
 bool first_decides(Trial *trial) {
-    trial->common = operand(trial, first_value(trial));
-    trial->common.dtype = own_dtype(trial, trial->common);
-    return true;
+    return conclude(trial, part(trial, first_value(trial)));
+}
+
+bool last_decides(Trial *trial) {
+    return conclude(trial, part(trial, trial->question->operand_count - 1));
+}
+
+bool f32_parameters_too(Trial *trial) {
+    int weight = trial->question->op == OP_BATCH_NORM ? 3 : 1;
+    for (int i = weight; i <= weight + 1; i++) {
+        bool mixed = operand(trial, i).dtype == DT_F32 && among(operand(trial, 0).dtype, HALVES);
+        if (!mixed && !refuse_unless_alike(trial, 0, i))
+            return false;
+    }
+    return refuse_unless_alike(trial, weight, weight + 1) && first_decides(trial);
 }
