@@ -127,7 +127,8 @@ static bool is_worth_repeating(const Value *value) {
 static bool can_stay_unstored(Fusion *fusion, const Value *value) {
     const Need *need = need_of(fusion, value);
     bool repeatable = is_worth_repeating(value);
-    if (need->first_use || (!repeatable && need->demands.count > MAX_ACCESSES))
+    int most_accesses = value->kind == VALUE_REDUCE ? 1 : MAX_ACCESSES;
+    if (need->first_use || (!repeatable && need->demands.count > most_accesses))
         return false;
     for (int i = 0; i < need->demands.count; i++) {
         const Demand *demand = &need->demands.items[i];

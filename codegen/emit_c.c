@@ -1,0 +1,123 @@
+/* A kernel as loops that clang vectorises. Held values go to a row of scratch, which stays in
+ * the cache between sweeps. */
+#include "codegen/emit.h"
+
+/* Up to this length, it is worth more that the compiler knows the length than that threads can
+ * share a row. */
+enum { LONGEST_WHOLE_ROW = 8192 };
+
+/* A float maximum does not vectorise, but one over integers in the same order does. */
+static bool uses_keys(const Scalar *reduction) {
+    return dtype_is_float(reduction->dtype) && reduction->op != OP_ADD;
+}
+
+static const char *key_sign(const Scalar *reduction) {
+    return reduction->op == OP_MINIMUM ? "-" : "";
+}
+
+static void start_reduction(Printer *printer, const Scalar *reduction) {
+    const char *name = scalar_text(printer, reduction), *type = type_text(reduction->dtype);
+    if (uses_keys(reduction))
+        print_line(printer, "i%d %s_key = order_key((%s)-INFINITY);",
+                   8 * dtype_bytes(reduction->dtype), name, type);
+    else
+        print_line(printer, "%s %s = %s;", type, name,
+                   literal_text(printer->text.arena, reduction->dtype,
+                                reduction_identity(reduction->op, reduction->dtype)));
+}
+
+static void feed_reduction(Printer *printer, const Scalar *reduction) {
+    const char *name = scalar_text(printer, reduction);
+    const char *x = scalar_text(printer, reduction->operands[0]);
+    if (uses_keys(reduction))
+        print_line(printer, "%s_key = larger(%s_key, order_key(%s%s));", name, name,
+                   key_sign(reduction), x);
+    else if (dtype_is_float(reduction->dtype))
+        print_line(printer, "%s = add_in_any_order(%s, %s);", name, name, x);
+    else
+        print_line(printer, "%s = %s;", name,
+                   formula_text(printer->text.arena, reduction->op, reduction->dtype,
+                                (const char *[]){name, x}));
+}
+
+static void finish_reduction(Printer *printer, const Scalar *reduction) {
+    const char *name = scalar_text(printer, reduction);
+    if (uses_keys(reduction))
+        print_line(printer, "%s %s = %sfrom_order_key(%s_key);", type_text(reduction->dtype), name,
+                   key_sign(reduction), name);
+}
+
+static void for_each(Printer *printer, const Scalars *scalars,
+                     void (*print)(Printer *, const Scalar *)) {
+    for (int i = 0; i < scalars->count; i++)
+        print(printer, scalars->items[i]);
+}
+
+static void recall(Printer *printer, const Scalar *scalar) {
+    const char *name = scalar_text(printer, scalar);
+    print_line(printer, "%s %s = %s_row[column];", type_text(scalar->dtype), name, name);
+}
+
+static void keep(Printer *printer, const Scalar *scalar) {
+    const char *name = scalar_text(printer, scalar);
+    print_line(printer, "%s_row[column] = %s;", name, name);
+}
+
+static void print_pass(Printer *printer, const Pass *pass, const char *first, const char *end) {
+    for_each(printer, &pass->before, print_scalar);
+    if (!pass->sweep.count && !pass->reductions.count)
+        return;
+    for_each(printer, &pass->reductions, start_reduction);
+    print_scan_starts(printer, &pass->sweep);
+    print_line(printer, "for (Index column = %s; column < %s; column++) {", first, end);
+    for_each(printer, &pass->recalled, recall);
+    for_each(printer, &pass->sweep, print_scalar);
+    for_each(printer, &pass->kept, keep);
+    for_each(printer, &pass->reductions, feed_reduction);
+    print_line(printer, "}");
+    for_each(printer, &pass->reductions, finish_reduction);
+}
+
+/* clang honours `restrict` only on parameters, so the loops get a function of their own. */
+static const char *wrap(Printer *printer, const Scalars *held, int *scratch_per_column) {
+    Arena *arena = printer->text.arena;
+    Text parameters = {arena}, call = {arena}, text = {arena};
+    text_put(&parameters, print_parameters(printer, "Index", ",\n        "));
+    for (int i = 0; i < printer->arguments.count; i++) {
+        ArgumentKind kind = printer->arguments.items[i].kind;
+        bool is_pointer = kind <= ARGUMENT_OUTPUT || kind == ARGUMENT_FAULT;
+        text_format(&call, ",\n        arguments[%d].%s", i, is_pointer ? "pointer" : "number");
+    }
+    for (int i = 0; i < held->count; i++) {
+        text_format(&parameters, ",\n        %s *__restrict %s_row",
+                    type_text(held->items[i]->dtype), scalar_text(printer, held->items[i]));
+        text_format(&call, ",\n        scratch_row(tile, %d)", *scratch_per_column);
+        *scratch_per_column += dtype_bytes(held->items[i]->dtype);
+    }
+    text_format(&text, "static void " NAME_MARK "_loops(Tile tile,\n        %s) {\n%s}\n\n",
+                parameters.bytes, printer->text.bytes);
+    text_format(&text,
+                "void " NAME_MARK "(const Argument *arguments, const Tile *tile) {\n"
+                "    " NAME_MARK "_loops(*tile%s);\n}\n",
+                text_string(&call));
+    return text.bytes;
+}
+
+Version emit_c(const Kernel *kernel) {
+    Printer printer = printer_new(kernel);
+    Passes all = kernel_passes(kernel, true);
+    Version version = {.splits_rows = !kernel->group->columns &&
+                                      size_range(kernel->columns).high > LONGEST_WHOLE_ROW};
+    const char *first = version.splits_rows ? "tile.first_column" : "0";
+    const char *end = version.splits_rows || !size_is_constant(kernel->columns)
+                          ? "tile.end_column"
+                          : extent_text(&printer, kernel->columns);
+
+    print_line(&printer, "for (Index row = tile.first_row; row < tile.end_row; row++) {");
+    for (int i = 0; i < all.passes.count; i++)
+        print_pass(&printer, &all.passes.items[i], first, end);
+    print_line(&printer, "}");
+    version.text = wrap(&printer, &all.held, &version.scratch_per_column);
+    version.arguments = printer.arguments;
+    return version;
+}

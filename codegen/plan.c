@@ -1,0 +1,155 @@
+#include "codegen/plan.h"
+
+#include <string.h>
+
+#include "codegen/lower.h"
+
+extern const char kernels_types[], kernels_scalar[], kernels_cpu[], kernels_cuda[];
+
+enum { OPS_IN_A_NAME = 3 };
+
+typedef struct {
+    Arena *arena;
+    Plan *plan;
+    Map functions;       /* by their text */
+    ARRAY(int) brackets; /* the steps of open branches and loops, whose targets are to come */
+    int loop;
+} Planner;
+
+/* ---- Kernels ------------------------------------------------------------------------------ */
+
+static Function *find_function(Planner *planner, const Kernel *kernel, const char *text) {
+    Function *function = map_get_string(&planner->functions, text);
+    if (function)
+        return function;
+    Plan *plan = planner->plan;
+    function = NEW(planner->arena, Function);
+    function->index = plan->functions.count;
+    function->name = arena_format(planner->arena, "k%d_%s", function->index,
+                                  kernel_ops(kernel, "_", OPS_IN_A_NAME));
+    map_put_string(&planner->functions, text, function);
+    PUSH(planner->arena, &plan->functions, function);
+
+    text_format(&plan->source, "\n/* %s */\n", kernel_ops(kernel, ", ", OP_COUNT));
+    for (const char *mark; (mark = strstr(text, NAME_MARK)); text = mark + strlen(NAME_MARK)) {
+        text_append(&plan->source, text, (size_t)(mark - text));
+        text_put(&plan->source, function->name);
+    }
+    text_put(&plan->source, text);
+    return function;
+}
+
+static void add_version(Planner *planner, Step *step, Version version) {
+    version.function = find_function(planner, step->kernel, version.text);
+    for (int i = 0; i < version.arguments.count; i++)
+        planner->plan->can_fault |= version.arguments.items[i].kind == ARGUMENT_FAULT;
+    PUSH(planner->arena, &step->versions, version);
+}
+
+static Step kernel_step(Planner *planner, const Value *root) {
+    Step step = {STEP_KERNEL, root};
+    step.kernel = kernel_build(planner->arena, planner->plan->graph->sizes, root->home);
+    if (!planner->plan->target.cuda) {
+        add_version(planner, &step, emit_c(step.kernel));
+        return step;
+    }
+    Schedules schedules = schedules_for(step.kernel);
+    for (int i = 0; i < schedules.count; i++)
+        add_version(planner, &step, emit_cuda(step.kernel, &schedules.items[i]));
+    return step;
+}
+
+/* ---- Steps -------------------------------------------------------------------------------- */
+
+static void add_step(Planner *planner, Step step) {
+    Plan *plan = planner->plan;
+    step.loop = step.value->invariant ? -1 : planner->loop;
+    Steps *steps = step.value->invariant ? &plan->setup : &plan->steps;
+    PUSH(planner->arena, steps, step);
+}
+
+static void open_bracket(Planner *planner, StepKind kind, const Value *statement) {
+    PUSH(planner->arena, &planner->brackets, planner->plan->steps.count);
+    add_step(planner, (Step){kind, statement});
+}
+
+/* Points the innermost open branch or jump at the step `ahead` places on. */
+static void close_bracket(Planner *planner, int ahead) {
+    Steps *steps = &planner->plan->steps;
+    if (!planner->brackets.count)
+        bail(DTYPEC_BAD_MODEL, "a branch or loop ends that has not begun");
+    steps->items[planner->brackets.items[--planner->brackets.count]].target = steps->count + ahead;
+}
+
+static void add_statement(Planner *planner, const Value *statement) {
+    Steps *steps = &planner->plan->steps;
+    switch (statement->node->op) {
+    case OP_IF:
+    case OP_WHILE: open_bracket(planner, STEP_BRANCH, statement); break;
+    case OP_ELSE:
+        close_bracket(planner, 1);
+        open_bracket(planner, STEP_JUMP, statement);
+        break;
+    case OP_END_IF: close_bracket(planner, 0); break;
+    case OP_LOOP:
+        add_step(planner, (Step){STEP_ENTER_LOOP, statement});
+        planner->loop = steps->count - 1;
+        break;
+    case OP_END_LOOP:
+        add_step(planner, (Step){STEP_REPEAT, statement, planner->loop});
+        close_bracket(planner, 0);
+        planner->loop = steps->items[planner->loop].loop;
+        break;
+    default: add_step(planner, (Step){STEP_SINK, statement});
+    }
+}
+
+static void give_buffer(Planner *planner, Value *value) {
+    if (value->kind == VALUE_REINTERPRET || (value->kind == VALUE_SCATTER && value->home)) {
+        value->buffer = value->operands[0]->buffer;
+        return;
+    }
+    SizePool *sizes = planner->plan->graph->sizes;
+    const Size *width = size_constant(sizes, dtype_bytes(value->dtype));
+    value->buffer = NEW(planner->arena, Buffer);
+    *value->buffer = (Buffer){value, size_multiply(sizes, shape_count(sizes, &value->shape), width)};
+    PUSH(planner->arena, &planner->plan->buffers, value->buffer);
+}
+
+static void plan_value(Planner *planner, Value *value) {
+    if (value->kind < VALUE_ASSIGN)
+        give_buffer(planner, value);
+    if (value->home && value->home->root == value)
+        add_step(planner, kernel_step(planner, value));
+    else if (value->kind == VALUE_PRODUCT)
+        add_step(planner, (Step){STEP_PRODUCT, value});
+    else if (value->kind == VALUE_ASSIGN)
+        add_step(planner, (Step){STEP_ASSIGN, value});
+    else if (value->kind == VALUE_REQUIRE)
+        add_step(planner, (Step){STEP_REQUIRE, value});
+    else if (value->kind == VALUE_STATEMENT)
+        add_statement(planner, value);
+}
+
+Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, Error *error) {
+    Program *program;
+    size_pool_take_fault(graph->sizes);
+    TRY(lower_graph(arena, graph, target, &program, error));
+    fuse(program);
+
+    *plan = NEW(arena, Plan);
+    **plan = (Plan){graph, program, target, .source = {arena}};
+    text_format(&(*plan)->source, "%s\n%s\n%s", kernels_types,
+                target.cuda ? kernels_cuda : kernels_cpu, kernels_scalar);
+    Planner planner = {arena, *plan, {arena}, .loop = -1};
+    for (int id = 0; id < program->values.count; id++)
+        if (program->values.items[id]->stored)
+            plan_value(&planner, program->values.items[id]);
+    plan_assign_slots(arena, *plan);
+
+    if (size_pool_take_fault(graph->sizes))
+        return FAIL(error, DTYPEC_UNSUPPORTED,
+                    "%s cannot run: its sizes are too large, or too involved, to index",
+                    graph->name);
+    return DTYPEC_OK;
+}

@@ -1,0 +1,76 @@
+/* Everything that a run does, in order, for any sizes: steps over buffers. */
+#ifndef CODEGEN_PLAN_H
+#define CODEGEN_PLAN_H
+
+#include "codegen/emit.h"
+#include "codegen/target.h"
+
+/* A distinct piece of generated code. */
+typedef struct Function {
+    int index;
+    const char *name;
+} Function;
+
+typedef struct Buffer {
+    const Value *value; /* that owns it */
+    const Size *bytes;
+    int slot; /* buffers that are never alive together share one */
+
+    /* The steps of a run during which it must be kept. */
+    int first_step, last_step;
+    bool lasting; /* it is made before the run, or has its slot to itself */
+} Buffer;
+
+typedef enum {
+    STEP_KERNEL,
+    STEP_PRODUCT,    /* `value` is the product */
+    STEP_ASSIGN,     /* from operand 1 of `value` to operand 0 */
+    STEP_REQUIRE,    /* the node's requirements */
+    STEP_SINK,       /* notes where the node's output or next state lies: in operand 0 */
+    STEP_BRANCH,     /* to `target`, unless operand 0 is true, or `value->size` is not 0 */
+    STEP_JUMP,       /* to `target` */
+    STEP_ENTER_LOOP, /* its trips start at 0 */
+    STEP_REPEAT,     /* one more trip of the loop that step `target` entered */
+} StepKind;
+
+typedef struct {
+    StepKind kind;
+    const Value *value;
+    int target;
+    int loop; /* the step that entered the innermost loop round this one, or -1 */
+
+    const Kernel *kernel;
+    ARRAY(Version) versions; /* the first that suits the run's sizes is used */
+} Step;
+
+typedef ARRAY(Step) Steps;
+
+typedef struct {
+    const Graph *graph;
+    const Program *program;
+    Target target;
+
+    Steps setup; /* what depends on parameters alone, and is done once */
+    Steps steps;
+    bool can_fault; /* some kernel checks an index or a divisor */
+
+    ARRAY(Buffer *) buffers;
+    int slot_count;
+
+    ARRAY(Function *) functions;
+    Text source; /* of them all, as one program */
+} Plan;
+
+/* Adds sizes to the graph's pool. */
+Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, Error *error);
+
+/* Gives each buffer its slot. A part of plan_build. */
+void plan_assign_slots(Arena *arena, Plan *plan);
+
+/* For people. */
+void plan_print(Text *text, const Plan *plan);
+
+/* The distinct names of the ops that a kernel does the work of, in order. */
+const char *kernel_ops(const Kernel *kernel, const char *separator, int most);
+
+#endif

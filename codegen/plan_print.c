@@ -1,0 +1,134 @@
+/* The plan for people: what `dtypec emit --target plan` shows. */
+#include "codegen/plan.h"
+
+typedef struct {
+    const Group *group;
+    Map seen;
+    int first_node[OP_COUNT]; /* id + 1 of the earliest node with each op */
+} OpSearch;
+
+static void find_ops(OpSearch *search, const Value *value) {
+    if (map_get(&search->seen, &value, sizeof value) ||
+        (value->stored && value->home != search->group))
+        return;
+    map_put(&search->seen, &value, sizeof value, search);
+    int *first = &search->first_node[value->node->op];
+    bool does_work = !value_is_free(value) && !value->node->implicit && value->kind != VALUE_COPY;
+    if (does_work && (!*first || value->node->id < *first))
+        *first = value->node->id + 1;
+    for (int i = 0; i < value->operand_count; i++)
+        find_ops(search, value->operands[i]);
+}
+
+const char *kernel_ops(const Kernel *kernel, const char *separator, int most) {
+    OpSearch search = {kernel->group, {kernel->arena}};
+    for (int i = 0; i < kernel->group->stores.count; i++)
+        find_ops(&search, kernel->group->stores.items[i].value);
+
+    Text text = {kernel->arena};
+    for (int *first = search.first_node; most; most--) {
+        int next = OP_COUNT;
+        for (int op = 0; op < OP_COUNT; op++)
+            if (first[op] && (next == OP_COUNT || first[op] < first[next]))
+                next = op;
+        if (next == OP_COUNT)
+            break;
+        text_format(&text, "%s%s", text.length ? separator : "", op_name((Op)next));
+        first[next] = 0;
+    }
+    return text.length ? text.bytes : "copy";
+}
+
+/* Names are the user's text, and may hold anything. */
+static void print_name(Text *text, const char *name) {
+    text_put(text, "\"");
+    for (; *name; name++)
+        text_append(text, (unsigned char)*name < ' ' || *name == 0x7f ? "?" : name, 1);
+    text_put(text, "\"");
+}
+
+static void print_value(Text *text, const char *role, const Value *value) {
+    const Value *owner = value->buffer->value;
+    text_format(text, "        %-6s %s ", role, type_string(text->arena, value->dtype, &value->shape));
+    if (owner->kind != VALUE_SOURCE) {
+        text_format(text, "in slot %d\n", value->buffer->slot);
+        return;
+    }
+    text_format(text, "from %s ", op_name(owner->node->op));
+    if (owner->node->attributes.name)
+        print_name(text, owner->node->attributes.name);
+    text_put(text, "\n");
+}
+
+static void print_kernel(Text *text, const Step *step) {
+    const Kernel *kernel = step->kernel;
+    text_put(text, "kernel ");
+    for (int i = 0; i < step->versions.count; i++)
+        text_format(text, "%s%s", i ? " or " : "", step->versions.items[i].function->name);
+    text_format(text, ", over [%s, %s]: %s\n", size_string(text->arena, kernel->rows),
+                size_string(text->arena, kernel->columns), kernel_ops(kernel, ", ", OP_COUNT));
+    const KernelArguments *arguments = &step->versions.items->arguments;
+    for (int i = 0; i < arguments->count && arguments->items[i].kind <= ARGUMENT_OUTPUT; i++)
+        print_value(text, arguments->items[i].kind == ARGUMENT_INPUT ? "reads" : "writes",
+                    arguments->items[i].value);
+}
+
+static void print_requirements(Text *text, const Requirement *requirement) {
+    text_put(text, "require ");
+    for (; requirement; requirement = requirement->next)
+        text_format(text, "%s %s %s%s", size_string(text->arena, requirement->left),
+                    requirement->relation == REQUIRE_EQUAL ? "==" : "<=",
+                    size_string(text->arena, requirement->right), requirement->next ? ", " : "\n");
+}
+
+static void print_step(Text *text, const Step *step) {
+    const Value *value = step->value;
+    const Product *product = value->product;
+    Arena *arena = text->arena;
+    switch (step->kind) {
+    case STEP_KERNEL: print_kernel(text, step); return;
+    case STEP_REQUIRE: print_requirements(text, value->node->requirements); return;
+    case STEP_PRODUCT:
+        text_format(text, "product, %s of [%s, %s] by [%s, %s]", size_string(arena, product->batch),
+                    size_string(arena, product->m), size_string(arena, product->k),
+                    size_string(arena, product->k), size_string(arena, product->n));
+        break;
+    case STEP_SINK:
+        text_format(text, "%s ", op_name(value->node->op));
+        print_name(text, value->node->attributes.name);
+        break;
+    case STEP_BRANCH:
+        text_format(text, "go to %d unless %s", step->target,
+                    value->size ? size_string(arena, value->size) : "true");
+        break;
+    case STEP_JUMP: text_format(text, "go to %d", step->target); break;
+    case STEP_REPEAT: text_format(text, "repeat the loop at %d", step->target); break;
+    case STEP_ENTER_LOOP: text_put(text, "loop"); break;
+    case STEP_ASSIGN: text_put(text, "copy"); break;
+    }
+    text_put(text, "\n");
+    for (int i = 0; i < value->operand_count; i++)
+        print_value(text, step->kind == STEP_ASSIGN && !i ? "writes" : "reads", value->operands[i]);
+    if (product)
+        print_value(text, "writes", value);
+}
+
+static void print_steps(Text *text, const char *heading, const Steps *steps) {
+    if (steps->count)
+        text_format(text, "\n%s\n", heading);
+    for (int i = 0; i < steps->count; i++) {
+        text_format(text, "%4d  ", i);
+        print_step(text, &steps->items[i]);
+    }
+}
+
+void plan_print(Text *text, const Plan *plan) {
+    text_put(text, "graph ");
+    print_name(text, plan->graph->name);
+    if (plan->target.cuda)
+        text_format(text, " for sm_%d", plan->target.arch);
+    text_format(text, ": %d function%s\n", plan->functions.count,
+                plan->functions.count == 1 ? "" : "s");
+    print_steps(text, "once, at start-up:", &plan->setup);
+    print_steps(text, "each run:", &plan->steps);
+}
