@@ -3,4 +3,4 @@ add_library(test_reference STATIC
   contractions.c elementwise.c indexing.c layout.c reductions.c sources.c)
 target_link_libraries(test_reference PUBLIC test_support)
 
-dtypec_add_tests(interpreter SOURCES reference_test.c LIBRARIES test_reference)
+dtypec_add_tests(interpreter SOURCES reference_test.c torch_test.c LIBRARIES test_reference)
