@@ -14,13 +14,26 @@ typedef struct Guard {
 
 static _Thread_local Guard *innermost;
 
+/* Half a character would make the message invalid UTF-8, which JSON cannot carry. */
+static void drop_split_character(char *message) {
+    size_t end = strlen(message);
+    size_t start = end;
+    while (start && (message[start - 1] & 0xc0) == 0x80)
+        start--;
+    unsigned char lead = start ? (unsigned char)message[--start] : 0;
+    size_t wanted = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 1;
+    if (end - start < wanted)
+        message[start] = '\0';
+}
+
 static void PRINTF_LIKE(3, 0) describe(Error *error, Status status, const char *format,
                                        va_list arguments) {
     if (!error)
         return;
     /* By way of a copy: an argument may be the message that is being replaced. */
     char message[sizeof error->message] = "";
-    (void)vsnprintf(message, sizeof message, format, arguments);
+    if (vsnprintf(message, sizeof message, format, arguments) >= (int)sizeof message)
+        drop_split_character(message);
     memcpy(error->message, message, sizeof message);
     error->status = status;
 }

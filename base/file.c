@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -110,6 +109,26 @@ static int write_and_close(int descriptor, const Bytes *parts, int count) {
     return code;
 }
 
+const char *file_beside(Arena *arena, const char *path, const char *name) {
+    const char *slash = strrchr(path, '/');
+    return arena_format(arena, "%.*s%s", slash ? (int)(slash - path) + 1 : 0, path, name);
+}
+
+/* Unlike realpath, it also reaches a file that is not there yet. NULL if the links go in a circle.
+ */
+static const char *follow_links(Arena *arena, const char *path) {
+    enum { MAX_LINKS = 40 };
+    for (int i = 0; i < MAX_LINKS; i++) {
+        char target[PATH_MAX];
+        ssize_t length = readlink(path, target, sizeof target);
+        if (length < 0)
+            return path;
+        const char *next = arena_string(arena, target, (size_t)length);
+        path = next[0] == '/' ? next : file_beside(arena, path, next);
+    }
+    return NULL;
+}
+
 Status file_write(Arena *arena, const char *path, const Bytes *parts, int count, Error *error) {
     struct stat old;
     bool exists = stat(path, &old) == 0;
@@ -120,9 +139,11 @@ Status file_write(Arena *arena, const char *path, const Bytes *parts, int count,
     }
 
     static atomic_uint serial;
-    char resolved[PATH_MAX];
-    const char *target = exists && realpath(path, resolved) ? resolved : path;
-    const char *draft = arena_format(arena, "%s.%ld-%u.part", target, (long)getpid(), serial++);
+    const char *target = follow_links(arena, path);
+    if (!target)
+        return cannot("write", path, ELOOP, error);
+    const char *draft = file_beside(
+        arena, target, arena_format(arena, "dtypec-%ld-%u.part", (long)getpid(), serial++));
     (void)unlink(draft); /* left by a dead process that had our number */
     int descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor < 0)

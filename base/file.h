@@ -24,6 +24,9 @@ Status file_write(Arena *arena, const char *path, const Bytes *parts, int count,
 /* Like `mkdir -p`. New folders are private to the user. */
 Status file_make_folders(Arena *arena, const char *path, Error *error);
 
+/* The path of `name` in the folder that holds `path`. */
+const char *file_beside(Arena *arena, const char *path, const char *name);
+
 bool file_is_folder(const char *path);
 
 #endif

@@ -17,6 +17,8 @@ static Status bind(void *library, const char *path, const LibraryFunction *funct
 
 Status library_load(const char *const *paths, const LibraryFunction *functions, int count,
                     void *table, Error *error) {
+    if (!paths[0])
+        return FAIL(error, DTYPEC_UNAVAILABLE, "no library was named");
     for (int i = 0; paths[i]; i++) {
         void *library = dlopen(paths[i], RTLD_LAZY | RTLD_LOCAL);
         if (library && !bind(library, paths[i], functions, count, table, error))

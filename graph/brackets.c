@@ -87,11 +87,25 @@ static Status check_next(Inference *in, Place body) {
     return DTYPEC_OK;
 }
 
+static Status check_count_is_free(Inference *in, int last) {
+    const Size *count = in->attributes->value;
+    for (int open = place_at(in->graph, last).bracket; count && open != OUTSIDE;) {
+        const Node *head = in->graph->nodes.items[place_at(in->graph, open).head];
+        if (head->op == OP_LOOP && head->attributes.value == count)
+            return REFUSE(in, "cannot count its trips in %s, as an outer loop does",
+                          size_text(in, count));
+        open = place_at(in->graph, head->id - 1).bracket;
+    }
+    return DTYPEC_OK;
+}
+
 Status brackets_check(Inference *in) {
     int last = in->graph->nodes.count - 1;
     TRY(check_order(in, last));
     if (in->node->op == OP_MERGE)
         return check_merge(in, place_at(in->graph, last));
+    if (in->node->op == OP_LOOP)
+        return check_count_is_free(in, last);
     for (int i = 0; i < in->node->operand_count; i++) {
         const Node *value = in->node->operands[i];
         if (value && !is_visible(in->graph, value))

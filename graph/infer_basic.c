@@ -230,7 +230,7 @@ static Status check_condition(Inference *in) {
 static Status check_trip_symbol(Inference *in) {
     const Size *value = in->attributes->value;
     const Symbol *symbol = value ? size_as_symbol(value) : NULL;
-    if (value && (!symbol || symbol->kind != SYMBOL_TRIP))
+    if (value && (!symbol || symbol->kind != SYMBOL_TRIP || symbol->range.low > 0))
         return REFUSE(in, "cannot count its trips in %s", size_text(in, value));
     return DTYPEC_OK;
 }

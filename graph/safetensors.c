@@ -89,7 +89,9 @@ static uint64_t header_length(Bytes content) {
 }
 
 bool safetensors_recognize(Bytes content) {
-    if (content.length < LENGTH_BYTES || header_length(content) > UINT32_MAX)
+    if (content.length < LENGTH_BYTES)
+        return content.length && !content.bytes[content.length - 1];
+    if (header_length(content) > UINT32_MAX)
         return false;
     if (content.length == LENGTH_BYTES)
         return true;

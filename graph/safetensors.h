@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "graph/tensor_file.h"
 
-/* Whether it starts with a header's length and then something like a header. */
+/* Whether it starts with a header's length and then something like a header, as far as it goes. */
 bool safetensors_recognize(Bytes content);
 
 /* Appends the tensors of `content`, which came from `file->path`, in the order of their data. */

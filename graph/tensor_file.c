@@ -117,14 +117,12 @@ static Status add_shard(Index *index, const char *name, TensorFile **added, Erro
     if (!stays_in_folder(name))
         return FAIL(error, DTYPEC_BAD_INPUT, "%s names the shard \"%s\", outside its own folder",
                     path, name);
-    const char *slash = strrchr(path, '/');
     TensorFile *shard = NEW(index->arena, TensorFile);
-    shard->path =
-        arena_format(index->arena, "%.*s%s", slash ? (int)(slash - path) + 1 : 0, path, name);
+    shard->path = file_beside(index->arena, path, name);
     Bytes content;
     Status status = file_map(index->arena, shard->path, &content, error);
     if (status) {
-        error_prefix(error, "a shard of %s is missing: ", path);
+        error_prefix(error, "%s needs all its shards: ", path);
         return status;
     }
     TRY(read_safetensors(index->arena, content, shard, error));
