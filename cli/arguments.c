@@ -181,9 +181,6 @@ static Status parse_command(Parser *parser, Error *error) {
 
 static Status check_files(const Arguments *arguments, Error *error) {
     const Command *command = arguments->command;
-    if (!arguments->files.count)
-        return MISUSE(error, "no model file was given; usage: dtypec %s %s", command->name,
-                      command->operands);
     if (command->bit != FOR_CHECK && arguments->files.count > 1)
         return MISUSE(error, "%s takes one model file, but was given %s and %s", command->name,
                       arguments->files.items[0], arguments->files.items[1]);
@@ -196,9 +193,8 @@ static Status check_files(const Arguments *arguments, Error *error) {
     return DTYPEC_OK;
 }
 
-static Status check_options(const Parser *parser, Error *error) {
+static Status check_options(const Parser *parser, const char *file, Error *error) {
     const Command *command = parser->arguments->command;
-    const char *file = parser->arguments->files.items[0];
     for (int i = 0; i < option_count; i++) {
         const Option *option = &options[i];
         if (!parser->given[i] && (option->required_by & command->bit))
@@ -211,13 +207,22 @@ static Status check_options(const Parser *parser, Error *error) {
     return DTYPEC_OK;
 }
 
-static Status check_output(const Arguments *arguments, Error *error) {
-    const char *read[] = {arguments->files.items[0], arguments->inputs,
-                          arguments->weights.count ? arguments->weights.items[0] : NULL};
-    for (int i = 0; i < COUNT_OF(read); i++)
-        if (is_same_file(read[i], arguments->output))
-            return MISUSE(error, "the output would overwrite %s, which is an input", read[i]);
+Status arguments_protect(const Arguments *arguments, const char *input, Error *error) {
+    if (is_same_file(input, arguments->output))
+        return MISUSE(error, "the output would overwrite %s, which is an input", input);
     return DTYPEC_OK;
+}
+
+static Status check_whole(const Parser *parser, Error *error) {
+    const Arguments *arguments = parser->arguments;
+    if (!arguments->files.items)
+        return MISUSE(error, "no model file was given; usage: dtypec %s %s",
+                      arguments->command->name, arguments->command->operands);
+    const char *file = arguments->files.items[0];
+    TRY(check_files(arguments, error));
+    TRY(check_options(parser, file, error));
+    TRY(arguments_protect(arguments, file, error));
+    return arguments_protect(arguments, arguments->inputs, error);
 }
 
 Status arguments_parse(Arena *arena, const char *const *words, int count, Arguments *arguments,
@@ -228,11 +233,8 @@ Status arguments_parse(Arena *arena, const char *const *words, int count, Argume
 
     bool options_ended = false;
     while (!arguments->help && !arguments->version) {
-        if (parser.next == count) {
-            TRY(check_files(arguments, error));
-            TRY(check_options(&parser, error));
-            return check_output(arguments, error);
-        }
+        if (parser.next == count)
+            return check_whole(&parser, error);
         const char *word = words[parser.next++];
         if (options_ended || word[0] != '-')
             PUSH(arena, &arguments->files, word);

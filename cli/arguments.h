@@ -37,6 +37,9 @@ typedef struct {
 Status arguments_parse(Arena *arena, const char *const *words, int count, Arguments *arguments,
                        Error *error);
 
+/* Fails if writing the command's output would replace `input`, which may be NULL. */
+Status arguments_protect(const Arguments *arguments, const char *input, Error *error);
+
 /* Whether the path names a built graph, rather than C source. */
 bool is_dtg_path(const char *path);
 

@@ -158,7 +158,8 @@ static int write_line(Excerpter *excerpter, Bytes source, const Mark *marks, int
             visible[visible_count] = marks[taken];
             measure(text->arena, source, window, &visible[visible_count++]);
         }
-    } while (++taken < count && marks[taken].begin < window.end);
+        taken++;
+    } while (taken < count && marks[taken].begin < window.end);
     if (visible_count)
         write_marks(excerpter, visible, visible_count);
     return taken;

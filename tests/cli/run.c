@@ -109,7 +109,7 @@ Test(run, set_gives_a_size_that_no_input_shows_and_seed_decides_the_noise) {
 /* ---- Failures ----------------------------------------------------------------------------- */
 
 static const char *const commands[] = {"check", "types", "build -o out/m.dtg", "emit -o out/m.cu",
-                                       "run " RUN};
+                                       ("run " RUN)};
 
 Test(failure, an_error_in_c) {
     write_model("m.c", "DT_GRAPH(g, DT_TORCH) {\n"
@@ -212,4 +212,6 @@ Test(failure, an_earlier_output_is_kept) {
 Test(failure, an_output_that_is_also_an_input) {
     expect_refusal(shell("dtypec build m.c -o ./m.c"), "overwrite m.c");
     expect_refusal(shell("dtypec run m.c " RUN " --outputs weights.safetensors"), "overwrite");
+    shell_ok("mv weights.safetensors out/model.safetensors");
+    expect_refusal(shell("dtypec build m.c --weights out -o out/model.safetensors"), "overwrite");
 }
