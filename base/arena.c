@@ -55,7 +55,7 @@ static void *take(Arena *arena, size_t size) {
     size_t block_size = arena->total_bytes < SMALLEST_BLOCK  ? SMALLEST_BLOCK
                         : arena->total_bytes < LARGEST_BLOCK ? arena->total_bytes
                                                              : LARGEST_BLOCK;
-    if (!SHARE_BLOCKS || size > block_size / 4)
+    if (size > block_size / 4 || !SHARE_BLOCKS)
         return add_block(arena, size);
 
     size_t units = size ? (size - 1) / alignof(max_align_t) + 1 : 1;

@@ -6,8 +6,11 @@
 static _Thread_local long countdown;
 
 void *memory_allocate(size_t size) {
-    if (countdown > 0 && --countdown == 0)
-        return NULL;
+    if (countdown > 0) {
+        countdown--;
+        if (!countdown)
+            return NULL;
+    }
     void *memory = NULL;
     if (size > PTRDIFF_MAX || posix_memalign(&memory, MEMORY_ALIGNMENT, size ? size : 1))
         return NULL;

@@ -106,12 +106,14 @@ Status brackets_check(Inference *in) {
         return check_merge(in, place_at(in->graph, last));
     if (in->node->op == OP_LOOP)
         return check_count_is_free(in, last);
+    if (in->node->op == OP_NEXT)
+        TRY(check_next(in, place_at(in->graph, last)));
     for (int i = 0; i < in->node->operand_count; i++) {
         const Node *value = in->node->operands[i];
         if (value && !is_visible(in->graph, value))
             return REFUSE(in, "uses a value from a run-time branch or loop that has ended");
     }
-    return in->node->op == OP_NEXT ? check_next(in, place_at(in->graph, last)) : DTYPEC_OK;
+    return DTYPEC_OK;
 }
 
 static void mark_what_it_closes(Graph *graph, const Node *node, bool closed) {

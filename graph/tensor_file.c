@@ -72,6 +72,11 @@ static Status read_safetensors(Arena *arena, Bytes content, TensorFile *file, Er
 
 /* ---- Shard indexes ------------------------------------------------------------------------ */
 
+static bool ends_in(const char *name, const char *suffix) {
+    size_t length = strlen(name);
+    return length >= strlen(suffix) && !strcasecmp(name + length - strlen(suffix), suffix);
+}
+
 /* Editors on Windows add one. */
 static Bytes skip_byte_order_mark(Bytes text) {
     static const char mark[] = "\xef\xbb\xbf";
@@ -89,6 +94,12 @@ static bool is_json(Bytes content) {
         if (!text.bytes[i] || !strchr(" \t\r\n", text.bytes[i]))
             return text.bytes[i] == '{' || text.bytes[i] == '[';
     return false;
+}
+
+/* The name counts only if the content shows nothing, so that broken JSON is refused as such. */
+static bool is_index(const char *path, Bytes content) {
+    return is_json(content) || (ends_in(path, ".json") && !safetensors_recognize(content) &&
+                                !foreign_file_describe(content));
 }
 
 /* By its spelling alone: in a Hugging Face cache, every shard is a link to a blob elsewhere. */
@@ -217,12 +228,9 @@ static Status list_folder(Arena *scratch, const char *path, Names *names, Error 
 
 static Names ending_in(Arena *scratch, Names names, const char *suffix) {
     Names chosen = {0};
-    for (int i = 0; i < names.count; i++) {
-        size_t length = strlen(names.items[i]);
-        if (length >= strlen(suffix) &&
-            !strcasecmp(names.items[i] + length - strlen(suffix), suffix))
+    for (int i = 0; i < names.count; i++)
+        if (ends_in(names.items[i], suffix))
             PUSH(scratch, &chosen, names.items[i]);
-    }
     return chosen;
 }
 
@@ -308,8 +316,8 @@ static Status open_path(Arena *arena, Arena *scratch, const char *path, TensorFi
     file->path = arena_string(arena, path, strlen(path));
     Bytes content;
     TRY(file_map(arena, path, &content, error));
-    return is_json(content) ? read_index(arena, scratch, content, file, error)
-                            : read_safetensors(arena, content, file, error);
+    return is_index(path, content) ? read_index(arena, scratch, content, file, error)
+                                   : read_safetensors(arena, content, file, error);
 }
 
 Status tensor_file_open(Arena *arena, const char *path, TensorFile **file, Error *error) {

@@ -187,7 +187,8 @@ Test(dtg, survives_damage_under_a_good_checksum) {
         for (int changes = 1 + i % 2; changes; changes--)
             copy[random_between(&random, 0, (int64_t)body.length - 1)] =
                 (unsigned char)random_between(&random, 0, i % 3 ? 20 : 255);
-        accepted += try_body((Bytes){(char *)copy, body.length - (i % 50 ? 0 : (size_t)i / 50)});
+        size_t length = i % 50 ? body.length : random_bits(&random) % body.length;
+        accepted += try_body((Bytes){(char *)copy, length});
     }
     cr_expect(accepted > 0 && accepted < TRIALS / 2, "%d were accepted", accepted);
 }

@@ -212,6 +212,8 @@ Test(tensor_file, says_what_another_kind_of_file_is) {
     expect_refusal(put_text(arena, folder, "a", "<!DOCTYPE html>"), "web page");
     expect_refusal(put_text(arena, folder, "a", "1,2,3\n4,5,6\n"), "not a safetensors file");
     expect_refusal(put_text(arena, folder, "a", "{\"n_layer\": 12}"), "not a shard index");
+    expect_refusal(put_text(arena, folder, "a.json", "// shards\n{}"), "as a shard index");
+    expect_refusal(put_text(arena, folder, "a.json", pointer), "git lfs pull");
     expect_refusal(path_of("absent"), "No such file");
 }
 

@@ -244,3 +244,26 @@ Test(reference, accepts_random_inputs) {
                      DTYPEC_OK, "%s", error.message);
     }
 }
+
+/* The first output is whether a product of ones sums to anything. */
+Test(reference, runs_every_real_dtype_and_empty_tensors) {
+    for (DType dtype = DT_BOOL; dtype <= DT_F64; dtype++) {
+        const char *layers =
+            "f = output(softmax(layer_norm(x, eps=1), axis=2));"
+            "g = output(attention(x, y, y, causal)); h = output(group_norm(x, groups=2))";
+        Graph *graph = graph_of(
+            test_arena(),
+            "x = expand(%s(1), [1, 2, n, 3]); y = transpose(transpose(x, axes=[2, 3]), axes=[2, "
+            "3]);"
+            "i: i32[n]; a = output(i64(gt(sum(matmul(transpose(y, axes=[2, 3]), x)), 0)));"
+            "b = output(index_add(x, i, index_select(x, i, axis=2), axis=2));"
+            "c = output(pool(conv(pad(x, axis=2, after=1), full(%s[1, 2, 1, 1])), window=1));"
+            "d = output(cumsum(concat(x, slice(y, axis=2, step=-1), axis=2), axis=2));"
+            "e = output(topk(linear(x, full(%s[2, 3])), value=n, axis=2)); %s",
+            dtype_name(dtype), dtype_name(dtype), dtype_name(dtype),
+            dtype_is_float(dtype) ? layers : "");
+        Reference *reference = reference_new(test_arena(), graph, 0);
+        cr_expect_eq(tensor_integer(run(reference, "i: i32[2] = 1, 0").items, 0), 1);
+        cr_expect_eq(tensor_integer(run(reference, "i: i32[0]").items, 0), 0);
+    }
+}
