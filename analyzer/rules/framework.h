@@ -27,15 +27,17 @@ typedef struct {
     Autocast autocast;    /* 1. */
     DTypes indices;       /* 2. what an index, class, mask or condition may be */
     DTypes never;         /* 3. what no value may be, before autocast or promotion */
-    bool strong;          /* 7. the result is never weakly typed */
     bool method;          /* 1. a literal first operand is made a 0-d tensor */
+    bool strong;          /* 7. the result is never weakly typed */
     Step *then;           /* 8. whatever else is peculiar to the op; it may amend the verdict */
 } Rule;
 
-/* The gist of a framework's own message. A list of them ends with a NULL text. */
+/* The gist of a framework's own message. The first of a list that fits is used, and a NULL text
+ * ends the list. */
 typedef struct {
-    Op op; /* or EVERY_OP, after the particular ones */
+    Op op; /* or EVERY_OP */
     Refusal refusal;
+    DTypes dtypes; /* an operand at fault has one of these */
     const char *text;
 } Complaint;
 
@@ -79,9 +81,11 @@ int next_value(const Trial *trial, int index);
 /* The dtype that an operand has when nothing else gives it one. */
 DType own_dtype(const Trial *trial, OperandType type);
 
-/* These return false. `other` may be -1. */
+/* Returns false. `other` may be -1. */
 bool refuse(Trial *trial, Refusal refusal, int culprit, int other);
-bool refuse_unless_among(Trial *trial, int index, DTypes set, Refusal refusal); /* or true */
+
+/* True if the operand is absent, or has a dtype of `set`. */
+bool refuse_unless_among(Trial *trial, int index, DTypes set, Refusal refusal);
 
 /* For kernels that depend on more than the op: whether the common dtype is among them. */
 bool refuse_unless_kernel(Trial *trial, DTypes kernels);
@@ -131,6 +135,9 @@ bool conclude(Trial *trial, Part result);
 
 /* A linear layer as matmul and add. */
 Step matmul_then_add;
+
+/* A pool as the reduction of an axis. */
+Step reduce_windows;
 
 /* Attention as matmul, softmax and so on. A mask is added unless it is bool. */
 bool attend(Trial *trial, Part query);

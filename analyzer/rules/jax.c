@@ -53,20 +53,27 @@ static OperandType type_at(int point) {
     }
 }
 
-static OperandType least_upper_bound(const Trial *trial, OperandType a, OperandType b) {
-    (void)trial;
-    if (point_of(a) == point_of(b))
-        return type_at(point_of(a));
-    DTypes shared = upper_bounds(point_of(a)) & upper_bounds(point_of(b));
+static OperandType least_upper_bound(int a, int b) {
+    if (a == b)
+        return type_at(a);
+    DTypes shared = upper_bounds(a) & upper_bounds(b);
     for (int point = 0; point < POINT_COUNT; point++)
         if ((shared >> point & 1) && upper_bounds(point) == shared)
             return type_at(point);
     return (OperandType){0};
 }
 
+/* Two weak types meet as their dtypes would, and stay weak. */
+static OperandType join(const Trial *trial, OperandType a, OperandType b) {
+    (void)trial;
+    if (!a.weak || !b.weak)
+        return least_upper_bound(point_of(a), point_of(b));
+    return (OperandType){FORM_TENSOR, least_upper_bound(a.dtype, b.dtype).dtype, .weak = true};
+}
+
 /* jnp.result_type. Rank plays no part. */
 static bool result_type(Trial *trial) {
-    return fold(trial, least_upper_bound);
+    return fold(trial, join);
 }
 
 static DType to_32_bits(DType dtype) {
@@ -91,6 +98,113 @@ static DType to_widest_integer(DType dtype) {
     return among(dtype, UNSIGNED) ? DT_U64 : among(dtype, EXACT) ? DT_I64 : dtype;
 }
 
+static DType bool_to_default_int(DType dtype) {
+    return dtype == DT_BOOL ? DT_I64 : dtype;
+}
+
+/* ---- What is peculiar to some ops --------------------------------------- */
+
+/* relu is maximum(x, 0), and softplus is logaddexp(x, 0). */
+static bool with_zero(Trial *trial) {
+    return conclude(trial, combine(trial, OP_MAXIMUM, part(trial, 0), literal_part(DT_I64)));
+}
+
+/* An integer exponent is not promoted if it is a literal, or if the base is inexact. Any other
+ * power of integers is worked out in a loop, which drops a weak type. */
+static bool power_dtypes(Trial *trial) {
+    OperandType base = operand(trial, 0);
+    OperandType exponent = operand(trial, 1);
+    if (exponent.form == FORM_LITERAL && among(exponent.dtype, EXACT))
+        return first_decides(trial);
+    if (among(base.dtype, INEXACT) && among(exponent.dtype, INTEGERS)) {
+        first_decides(trial);
+        trial->common.weak = base.weak && exponent.weak;
+        return true;
+    }
+    if (!result_type(trial))
+        return false;
+    if (among(trial->common.dtype, EXACT))
+        trial->common.weak = false;
+    return true;
+}
+
+/* A view in the same dtype is the array itself. */
+static bool weak_if_unchanged(Trial *trial) {
+    trial->verdict.weak = trial->common.weak && trial->verdict.result == trial->common.dtype;
+    return true;
+}
+
+/* lax.top_k does so even with 64-bit types on. */
+static bool positions_in_i32(Trial *trial) {
+    trial->verdict.computed = trial->verdict.result = DT_I32;
+    return true;
+}
+
+/* With `preferred_element_type` the sides need no promotion path, so fp8 may meet any float. */
+static bool matmul_dtypes(Trial *trial) {
+    if (!trial->question->requested)
+        return result_type(trial);
+    OperandType a = operand(trial, 0);
+    OperandType b = operand(trial, 1);
+    DType common = join(trial, a, b).dtype;
+    trial->common.dtype = common ? common : narrowest_of(holders_of(a.dtype) & holders_of(b.dtype));
+    return true;
+}
+
+static int bits_of(DType dtype) {
+    return dtype == DT_BOOL ? 1 : 8 * dtype_bytes(dtype_real_part(dtype));
+}
+
+/* Unless the higher side is a float, the result may not be narrower than it. */
+static bool matmul_result(Trial *trial) {
+    DType sides[2] = {own_dtype(trial, operand(trial, 0)), own_dtype(trial, operand(trial, 1))};
+    for (int i = 0; i < 2; i++) {
+        bool highest = dtype_category(sides[i]) >= dtype_category(sides[1 - i]);
+        if (highest && !dtype_is_float(sides[i]) &&
+            bits_of(sides[i]) > bits_of(trial->verdict.result)) {
+            refuse(trial, REFUSAL_UNSUPPORTED, i, -1);
+            trial->verdict.framework_says =
+                "`preferred_element_type` must not be narrower than the original type";
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool conv_then_add(Trial *trial) {
+    if (!one_dtype_below(trial, 2))
+        return false;
+    return conclude(trial, combine(trial, OP_ADD, (Part){trial->common, 0}, part(trial, 2)));
+}
+
+/* The mask is added to scores of at least f32, which fp8 has no promotion path to. */
+static bool attention_mask(Trial *trial) {
+    return refuse_unless_among(trial, 3, ANY & ~FP8, REFUSAL_INDEX);
+}
+
+/* x.at[index].set() casts what it writes, but only if the two have a promotion path. */
+static bool scatter_dtypes(Trial *trial) {
+    OperandType destination = {FORM_TENSOR, own_dtype(trial, operand(trial, 0))};
+    if (!join(trial, destination, operand(trial, 2)).dtype)
+        return refuse(trial, REFUSAL_NO_PROMOTION, 0, 2);
+    return first_decides(trial);
+}
+
+/* .add() adds in the promoted dtype, which must not be bool. */
+static bool scatter_add_dtypes(Trial *trial) {
+    return result_type(trial) && refuse_unless_kernel(trial, ANY & ~BOOL) && scatter_dtypes(trial);
+}
+
+/* psum, pmean, pmax and pmin */
+static bool reduce_ranks(Trial *trial) {
+    dt_reduction reduction = trial->question->reduction;
+    first_decides(trial);
+    if (reduction == DT_MAX || reduction == DT_MIN)
+        return refuse_unless_kernel(trial, REAL);
+    trial->common.dtype = (reduction == DT_MEAN ? to_inexact : to_numeric)(trial->common.dtype);
+    return true;
+}
+
 /* ---- The ops ------------------------------------------------------------ */
 
 // clang-format off
@@ -104,46 +218,87 @@ static const Rule defaults[SIGNATURE_COUNT] = {
 };
 
 static const Rule rules[OP_COUNT] = {
+    [OP_ARANGE]       = {ANY & ~BOOL},
+    [OP_RANDN]        = {INEXACT},
+
+    [OP_CAST]         = {ANY, .strong = true},
+    [OP_BITCAST]      = {ANY, .then = weak_if_unchanged},
     [OP_NEG]          = {ANY & ~BOOL},
+    [OP_FLOOR]        = {REAL},
+    [OP_ROUND]        = {ANY & ~BOOL},
+    [OP_RELU]         = {ANY, with_zero},
+    [OP_RSQRT]        = {INEXACT},
+    [OP_ERF]          = {FP8 | FLOATS, .lift = to_inexact},
+    [OP_SIGMOID]      = {INEXACT},
+    [OP_SILU]         = {INEXACT},
+    [OP_GELU]         = {FLOATS, .lift = to_inexact, .strong = true},
+    [OP_GELU_TANH]    = {INEXACT, .lift = to_inexact, .strong = true},
+    [OP_SOFTPLUS]     = {INEXACT, with_zero, .lift = to_inexact},
     [OP_SUB]          = {ANY & ~BOOL},
     [OP_FLOOR_DIV]    = {REAL, .lift = to_numeric},
     [OP_MOD]          = {REAL, .lift = to_numeric},
-    [OP_POW]          = {ANY, .lift = to_numeric},
-    [OP_SELECT]       = {ANY, one_dtype, .indices = BOOL},
-    [OP_CAST]         = {ANY, .strong = true},
-    [OP_BITCAST]      = {ANY, .strong = true},
+    [OP_POW]          = {ANY, power_dtypes, .lift = to_numeric},
+    [OP_SELECT]       = {ANY, one_dtype, .indices = EXACT},
+    [OP_LERP]         = {INEXACT, .lift = to_inexact, .strong = true},
+    [OP_CLAMP]        = {REAL},
     [OP_MASKED_FILL]  = {ANY, .indices = ANY},
+    [OP_IN_PLACE]     = {ANY, last_decides},
 
     [OP_SUM]          = {ANY, .lift = to_widest_integer, .strong = true},
-    [OP_MEAN]         = {ANY, .lift = to_inexact, .strong = true},
-    [OP_NORM]         = {ANY, .lift = to_inexact, .strong = true},
+    [OP_MEAN]         = {INEXACT, .lift = to_inexact, .strong = true},
+    [OP_MAX]          = {ANY, .strong = true},
+    [OP_MIN]          = {ANY, .strong = true},
+    [OP_NORM]         = {INEXACT, .lift = to_inexact, .strong = true},
     [OP_ARGMAX]       = {REAL, .strong = true},
-    [OP_TOPK_INDICES] = {REAL, .strong = true},
-    [OP_SOFTMAX]      = {REAL, .lift = to_inexact},
-    [OP_LOG_SOFTMAX]  = {REAL, .lift = to_inexact},
-    [OP_LAYER_NORM]   = {REAL, .lift = to_inexact},
-    [OP_RMS_NORM]     = {REAL, .lift = to_inexact},
-    [OP_GROUP_NORM]   = {REAL, .lift = to_inexact},
-    [OP_BATCH_NORM]   = {REAL, .lift = to_inexact},
+    [OP_CUMSUM]       = {ANY, .lift = bool_to_default_int, .strong = true},
+    [OP_TOPK]         = {REAL},
+    [OP_TOPK_INDICES] = {REAL, .then = positions_in_i32},
+    [OP_SOFTMAX]      = {INEXACT, .lift = to_inexact, .never = BOOL, .strong = true},
+    [OP_LOG_SOFTMAX]  = {INEXACT, .lift = to_inexact, .never = BOOL, .strong = true},
+    [OP_LAYER_NORM]   = {INEXACT, .lift = to_inexact, .strong = true},
+    [OP_RMS_NORM]     = {INEXACT, .lift = to_inexact, .strong = true},
+    [OP_GROUP_NORM]   = {INEXACT, .lift = to_inexact, .strong = true},
+    [OP_BATCH_NORM]   = {INEXACT, .lift = to_inexact, .strong = true},
 
-    [OP_CONV]         = {ANY, one_dtype},
-    [OP_ATTENTION]    = {FLOATS, one_dtype},
-    [OP_CROSS_ENTROPY] = {REAL, .lift = to_inexact, .indices = INTEGERS},
-    [OP_MSE_LOSS]     = {REAL, .lift = to_inexact},
-    [OP_BINARY_CROSS_ENTROPY] = {REAL, .lift = to_inexact},
+    [OP_LINEAR]       = {ANY, matmul_then_add},
+    [OP_MATMUL]       = {ANY, matmul_dtypes, .then = matmul_result},
+    [OP_CONV]         = {ANY, conv_then_add},
+    [OP_ATTENTION]    = {ANY & ~FP8, one_dtype, .strong = true, .then = attention_mask},
+    [OP_POOL]         = {ANY, reduce_windows},
+    [OP_CROSS_ENTROPY] = {INEXACT, .lift = to_inexact, .indices = INTEGERS, .strong = true},
+    [OP_MSE_LOSS]     = {INEXACT, .lift = to_inexact, .strong = true},
+    [OP_BINARY_CROSS_ENTROPY] = {INEXACT, .lift = to_inexact, .strong = true},
 
-    [OP_EMBEDDING]    = {ANY, .indices = INTEGERS},
-    [OP_INDEX_SELECT] = {ANY, .indices = INTEGERS},
+    [OP_EMBEDDING]    = {ANY, .indices = EXACT},
+    [OP_INDEX_SELECT] = {ANY, .indices = EXACT},
     [OP_GATHER]       = {ANY, .indices = INTEGERS},
-    [OP_SCATTER]      = {ANY, first_decides, .indices = INTEGERS},
-    [OP_SCATTER_ADD]  = {ANY, first_decides, .indices = INTEGERS},
-    [OP_INDEX_ADD]    = {ANY, first_decides, .indices = INTEGERS},
-    [OP_INDEX_PUT]    = {ANY, first_decides, .indices = EXACT},
-    [OP_UPDATE_SLICE] = {ANY, one_dtype, .indices = INTEGERS},
+    [OP_SCATTER]      = {ANY, scatter_dtypes, .indices = INTEGERS},
+    [OP_SCATTER_ADD]  = {ANY, scatter_add_dtypes, .indices = INTEGERS},
+    [OP_INDEX_ADD]    = {ANY, scatter_add_dtypes, .indices = EXACT},
+    [OP_INDEX_PUT]    = {ANY, scatter_dtypes, .indices = EXACT},
+    [OP_UPDATE_SLICE] = {ANY, one_dtype, .indices = INTEGERS, .strong = true},
+
+    [OP_ALL_REDUCE]     = {ANY, reduce_ranks},
+    [OP_REDUCE_SCATTER] = {ANY, reduce_ranks, .never = BOOL},
+    [OP_ALL_TO_ALL]     = {ANY, .strong = true},
 };
 
 static const Complaint complaints[] = {
-    {OP_UPDATE_SLICE, REFUSAL_MISMATCH, "lax.dynamic_update_slice requires arguments to have the same dtypes"},
+    {OP_SELECT, REFUSAL_MISMATCH, ANY, "lax.select requires arguments to have the same dtypes"},
+    {OP_CONV, REFUSAL_MISMATCH, ANY,
+     "lax.conv_general_dilated requires arguments to have the same dtypes"},
+    {OP_ATTENTION, REFUSAL_MISMATCH, ANY, "query and value dtype should be that of the key"},
+    {OP_UPDATE_SLICE, REFUSAL_MISMATCH, ANY,
+     "lax.dynamic_update_slice requires arguments to have the same dtypes"},
+    {EVERY_OP, REFUSAL_NO_PROMOTION, ANY,
+     "Input dtypes have no available implicit dtype promotion path"},
+    {OP_SELECT, REFUSAL_INDEX, ANY, "select `which` must be boolean or integer type"},
+    {OP_EMBEDDING, REFUSAL_INDEX, ANY, "indices must have an integer type"},
+    {OP_INDEX_SELECT, REFUSAL_INDEX, ANY, "indices must have an integer type"},
+    {OP_GATHER, REFUSAL_INDEX, ANY, "take_along_axis indices must be of integer type"},
+    {OP_INDEX_PUT, REFUSAL_INDEX, ANY, "Indexer must have integer or boolean type"},
+    {OP_UPDATE_SLICE, REFUSAL_INDEX, ANY,
+     "index arguments to dynamic_update_slice must be integers"},
     {0},
 };
 // clang-format on

@@ -94,13 +94,6 @@ static bool attention(Trial *trial) {
     return attend(trial, part(trial, 0));
 }
 
-/* A window is reduced as an axis is. */
-static bool pool(Trial *trial) {
-    dt_reduction reduction = trial->question->reduction;
-    Op op = reduction == DT_SUM ? OP_SUM : reduction == DT_MEAN ? OP_MEAN : OP_MAX;
-    return conclude(trial, apply(trial, op, part(trial, 0)));
-}
-
 /* ---- The ops ------------------------------------------------------------ */
 
 // clang-format off
@@ -149,7 +142,7 @@ static const Rule rules[OP_COUNT] = {
     [OP_MATMUL]       = {ANY, .then = matmul_result},
     [OP_CONV]         = {ANY, matmul_then_add},
     [OP_ATTENTION]    = {INEXACT, attention},
-    [OP_POOL]         = {ANY, pool},
+    [OP_POOL]         = {ANY, reduce_windows},
     [OP_CROSS_ENTROPY] = {INEXACT, .lift = to_f64, .indices = INTEGERS},
     [OP_MSE_LOSS]     = {INEXACT, .lift = to_f64},
     [OP_BINARY_CROSS_ENTROPY] = {INEXACT, .lift = to_f64},
@@ -165,6 +158,15 @@ static const Rule rules[OP_COUNT] = {
 };
 
 static const Complaint complaints[] = {
+    {OP_NEG, REFUSAL_UNSUPPORTED, BOOL,
+     "The numpy boolean negative, the `-` operator, is not supported"},
+    {OP_SUB, REFUSAL_UNSUPPORTED, BOOL,
+     "numpy boolean subtract, the `-` operator, is not supported"},
+    {OP_MASKED_FILL, REFUSAL_MISMATCH, ANY, "Cannot cast according to the rule 'safe'"},
+    {OP_IN_PLACE, REFUSAL_IN_PLACE, ANY, "Cannot cast according to the rule 'same_kind'"},
+    {OP_GATHER, REFUSAL_INDEX, ANY, "`indices` must be an integer array"},
+    {OP_INDEX_PUT, REFUSAL_INDEX, ANY,
+     "arrays used as indices must be of integer (or boolean) type"},
     {0},
 };
 // clang-format on

@@ -23,7 +23,8 @@ static OperandType join_tensors(const Trial *trial, OperandType a, OperandType b
         return (OperandType){FORM_TENSOR, a.dtype};
     bool allowed = (among(a.dtype, FLOATS) && among(b.dtype, FLOATS)) || among(a.dtype, COMPLEX) ||
                    among(b.dtype, COMPLEX);
-    return (OperandType){FORM_TENSOR, allowed ? promote_by_category(a.dtype, b.dtype) : DT_NO_DTYPE};
+    return (OperandType){FORM_TENSOR,
+                         allowed ? promote_by_category(a.dtype, b.dtype) : DT_NO_DTYPE};
 }
 
 /* Beside a 0-d tensor, any two dtypes of the table promote. */
@@ -151,7 +152,8 @@ static bool conv_then_add(Trial *trial) {
 
 /* A bool mask is first made 0 and -inf in the query's dtype. */
 static bool attention(Trial *trial) {
-    if (operand(trial, 3).dtype == DT_BOOL && !refuse_unless_among(trial, 0, INEXACT, REFUSAL_UNSUPPORTED))
+    if (operand(trial, 3).dtype == DT_BOOL &&
+        !refuse_unless_among(trial, 0, INEXACT, REFUSAL_UNSUPPORTED))
         return false;
     return attend(trial, combine(trial, OP_MUL, part(trial, 0), literal_part(DT_F64)));
 }
@@ -256,6 +258,12 @@ static const Rule rules[OP_COUNT] = {
 };
 
 static const Complaint complaints[] = {
+    {OP_CONCAT, REFUSAL_MISMATCH, ANY, "The data_type of input tensor in list isn't consistent"},
+    {OP_WHERE, REFUSAL_INDEX, ANY, "The `condition` is expected to be a boolean Tensor"},
+    {OP_EMBEDDING, REFUSAL_INDEX, ANY, "embedding input only support int32 and int64"},
+    {EVERY_OP, REFUSAL_NO_PROMOTION, ANY,
+     "Type promotion only support calculations between floating-point numbers and between "
+     "complex and real numbers"},
     {0},
 };
 // clang-format on

@@ -9,34 +9,38 @@ Part literal_part(DType dtype) {
     return (Part){{FORM_LITERAL, dtype}, -1};
 }
 
-static Part judge_parts(Trial *trial, Op op, const Part *parts, int count) {
+/* Takes over a refusal. A literal of the framework's own is no operand, and cannot be blamed. */
+static void pass_on(Trial *trial, Verdict verdict, Part a, Part b) {
+    int culprit = verdict.culprit == 1 ? b.origin : a.origin;
+    int other = verdict.other < 0 ? -1 : verdict.other == 1 ? b.origin : a.origin;
+    trial->verdict = verdict;
+    trial->verdict.culprit = culprit;
+    trial->verdict.other = other;
+    if (b.origin < 0)
+        refuse(trial, REFUSAL_UNSUPPORTED, a.origin, -1);
+}
+
+static Part judge_parts(Trial *trial, Op op, int count, Part a, Part b) {
     if (trial->verdict.refusal)
-        return parts[0];
-    OperandType types[2] = {parts[0].type, parts[count - 1].type};
+        return a;
     Question question = {trial->question->rules, .op = op, .operand_count = count,
-                         .operands = types};
+                         .operands = (OperandType[]){a.type, b.type}};
     Conversion conversions[2];
     Verdict verdict = rules_judge(&question, conversions);
-    if (verdict.refusal) {
-        verdict.culprit = verdict.culprit == count - 1 ? parts[count - 1].origin : parts[0].origin;
-        if (verdict.other >= 0)
-            verdict.other = verdict.other == count - 1 ? parts[count - 1].origin : parts[0].origin;
-        trial->verdict = verdict;
-        return parts[0];
-    }
-    bool from_second = verdict.result != types[0].dtype && verdict.result == types[1].dtype &&
-                       parts[count - 1].origin >= 0;
-    bool scalar = types[0].form != FORM_TENSOR && types[1].form != FORM_TENSOR;
-    OperandType type = {scalar ? FORM_SCALAR : FORM_TENSOR, verdict.result, verdict.weak};
-    return (Part){type, parts[from_second ? count - 1 : 0].origin};
+    if (verdict.refusal)
+        pass_on(trial, verdict, a, b);
+    bool from_b = verdict.result != a.type.dtype && verdict.result == b.type.dtype && b.origin >= 0;
+    Form form =
+        a.type.form == FORM_TENSOR || b.type.form == FORM_TENSOR ? FORM_TENSOR : FORM_SCALAR;
+    return (Part){{form, verdict.result, verdict.weak}, from_b ? b.origin : a.origin};
 }
 
 Part apply(Trial *trial, Op op, Part x) {
-    return judge_parts(trial, op, &x, 1);
+    return judge_parts(trial, op, 1, x, x);
 }
 
 Part combine(Trial *trial, Op op, Part a, Part b) {
-    return b.type.form == FORM_ABSENT ? a : judge_parts(trial, op, (Part[]){a, b}, 2);
+    return b.type.form == FORM_ABSENT ? a : judge_parts(trial, op, 2, a, b);
 }
 
 bool conclude(Trial *trial, Part result) {
@@ -48,6 +52,12 @@ bool conclude(Trial *trial, Part result) {
 bool matmul_then_add(Trial *trial) {
     Part product = combine(trial, OP_MATMUL, part(trial, 0), part(trial, 1));
     return conclude(trial, combine(trial, OP_ADD, product, part(trial, 2)));
+}
+
+bool reduce_windows(Trial *trial) {
+    dt_reduction reduction = trial->question->reduction;
+    Op op = reduction == DT_SUM ? OP_SUM : reduction == DT_MEAN ? OP_MEAN : OP_MAX;
+    return conclude(trial, apply(trial, op, part(trial, 0)));
 }
 
 bool attend(Trial *trial, Part query) {

@@ -36,7 +36,8 @@ static bool check_operands(Trial *trial) {
         Role role = operand_role(trial->question->op, i, type.dtype);
         if (!among(dtype, trial->framework->dtypes))
             return refuse(trial, REFUSAL_UNSUPPORTED, i, -1);
-        if (role == ROLE_VALUE && among(own_dtype(trial, trial->question->operands[i]), rule->never))
+        if (role == ROLE_VALUE &&
+            among(own_dtype(trial, trial->question->operands[i]), rule->never))
             return refuse(trial, REFUSAL_UNSUPPORTED, i, -1);
         if (role == ROLE_CONDITION || role == ROLE_INDEX) {
             if (!refuse_unless_among(trial, i, rule->indices, REFUSAL_INDEX))
@@ -94,6 +95,8 @@ static bool type_computation(Trial *trial) {
             trial->conversions[i].dtype = trial->common.dtype;
     Verdict *verdict = &trial->verdict;
     verdict->computed = verdict->result = result_dtype(trial);
+    if (trial->question->op == OP_CAST && operand(trial, 0).form == FORM_LITERAL)
+        trial->conversions[0].dtype = verdict->result; /* so that it is rounded only once */
     verdict->weak = trial->common.weak && !trial->rule->strong && verdict->result != DT_BOOL;
     return true;
 }
@@ -138,9 +141,18 @@ static bool try_rule(Trial *trial) {
     return true;
 }
 
-static const char *find_complaint(const Framework *framework, Op op, Refusal refusal) {
-    for (const Complaint *complaint = framework->complaints; complaint->text; complaint++)
-        if (complaint->refusal == refusal && (complaint->op == op || complaint->op == EVERY_OP))
+static bool is_blamed(const Trial *trial, DTypes dtypes) {
+    const int blamed[] = {trial->verdict.culprit, trial->verdict.other};
+    for (int i = 0; i < COUNT_OF(blamed); i++)
+        if (blamed[i] >= 0 && among(own_dtype(trial, operand(trial, blamed[i])), dtypes))
+            return true;
+    return dtypes == ANY;
+}
+
+static const char *find_complaint(const Trial *trial) {
+    for (const Complaint *complaint = trial->framework->complaints; complaint->text; complaint++)
+        if ((complaint->op == trial->question->op || complaint->op == EVERY_OP) &&
+            complaint->refusal == trial->verdict.refusal && is_blamed(trial, complaint->dtypes))
             return complaint->text;
     return NULL;
 }
@@ -162,14 +174,12 @@ Verdict rules_judge(const Question *question, Conversion *conversions) {
         OperandType type = operand(&trial, i);
         if (!accepted)
             conversions[i].dtype = type.dtype;
-        conversions[i].by_autocast = type.form != FORM_ABSENT &&
-                                     question->operands[i].form != FORM_LITERAL &&
-                                     type.dtype != question->operands[i].dtype &&
-                                     type.dtype == conversions[i].dtype;
+        conversions[i].by_autocast =
+            type.form != FORM_ABSENT && question->operands[i].form != FORM_LITERAL &&
+            type.dtype != question->operands[i].dtype && type.dtype == conversions[i].dtype;
     }
     if (!accepted && !trial.verdict.framework_says)
-        trial.verdict.framework_says =
-            find_complaint(framework, question->op, trial.verdict.refusal);
+        trial.verdict.framework_says = find_complaint(&trial);
     return trial.verdict;
 }
 

@@ -1,41 +1,71 @@
-/* the strict rule set. */
+/* No framework's rules, but ONNX's way: values have one dtype, which the result keeps, and a
+ * literal takes it unless the literal is of a higher category. */
 #include "analyzer/rules/framework.h"
 
+enum { NUMBERS = ANY & ~BOOL, ORDERED = REAL & ~BOOL, ANY_FLOAT = FP8 | FLOATS };
+enum { WORDS = I32 | I64 };
+
+static bool attention_mask(Trial *trial) {
+    OperandType mask = operand(trial, 3);
+    return mask.form == FORM_ABSENT || mask.dtype == DT_BOOL || mask.dtype == trial->common.dtype ||
+           refuse(trial, REFUSAL_MISMATCH, 0, 3);
+}
+
+// clang-format off
 static const Rule defaults[SIGNATURE_COUNT] = {
-    [SIGNATURE_NONE] = {ANY},         [SIGNATURE_SAME] = {ANY},
-    [SIGNATURE_FLOATING] = {INEXACT}, [SIGNATURE_BITWISE] = {EXACT},
-    [SIGNATURE_PREDICATE] = {ANY},    [SIGNATURE_CHOICE] = {ANY, .indices = BOOL},
+    [SIGNATURE_NONE]      = {ANY, .indices = WORDS},
+    [SIGNATURE_SAME]      = {ORDERED},
+    [SIGNATURE_FLOATING]  = {INEXACT},
+    [SIGNATURE_BITWISE]   = {EXACT},
+    [SIGNATURE_PREDICATE] = {ORDERED},
+    [SIGNATURE_CHOICE]    = {ANY, .indices = BOOL},
 };
 
 static const Rule rules[OP_COUNT] = {
-    [OP_SELECT] = {ANY, one_dtype, .indices = BOOL},
-    [OP_MASKED_FILL] = {ANY, first_decides, .indices = BOOL},
-    [OP_IN_PLACE] = {ANY, one_dtype},
-    [OP_MEAN] = {FLOATS, one_dtype},
-    [OP_NORM] = {FLOATS, one_dtype},
-    [OP_SOFTMAX] = {FLOATS, one_dtype},
-    [OP_LOG_SOFTMAX] = {FLOATS, one_dtype},
-    [OP_LAYER_NORM] = {FLOATS, one_dtype},
-    [OP_RMS_NORM] = {FLOATS, one_dtype},
-    [OP_GROUP_NORM] = {FLOATS, one_dtype},
-    [OP_BATCH_NORM] = {FLOATS, one_dtype},
-    [OP_ATTENTION] = {FLOATS, one_dtype},
-    [OP_MSE_LOSS] = {FLOATS, one_dtype},
-    [OP_BINARY_CROSS_ENTROPY] = {FLOATS, one_dtype},
-    [OP_LINEAR] = {ANY, one_dtype},
-    [OP_MATMUL] = {ANY, one_dtype},
-    [OP_CONV] = {ANY, one_dtype},
-    [OP_CONCAT] = {ANY, one_dtype},
-    [OP_CROSS_ENTROPY] = {FLOATS, one_dtype, .indices = I32 | I64},
-    [OP_EMBEDDING] = {ANY, one_dtype, .indices = I32 | I64},
-    [OP_INDEX_SELECT] = {ANY, one_dtype, .indices = I32 | I64},
-    [OP_GATHER] = {ANY, one_dtype, .indices = I32 | I64},
-    [OP_SCATTER] = {ANY, one_dtype, .indices = I32 | I64},
-    [OP_SCATTER_ADD] = {ANY, one_dtype, .indices = I32 | I64},
-    [OP_INDEX_ADD] = {ANY, one_dtype, .indices = I32 | I64},
-    [OP_UPDATE_SLICE] = {ANY, one_dtype, .indices = I32 | I64},
-    [OP_INDEX_PUT] = {ANY, one_dtype, .indices = BOOL | I32 | I64},
+    [OP_ARANGE]       = {ORDERED},
+    [OP_RANDN]        = {INEXACT},
+
+    [OP_NEG]          = {NUMBERS},
+    [OP_ABS]          = {NUMBERS},
+    [OP_ISNAN]        = {NUMBERS},
+    [OP_ISINF]        = {NUMBERS},
+    [OP_ADD]          = {NUMBERS},
+    [OP_SUB]          = {NUMBERS},
+    [OP_MUL]          = {NUMBERS},
+    [OP_POW]          = {NUMBERS},
+    [OP_EQ]           = {ANY},
+    [OP_NE]           = {ANY},
+    [OP_CLAMP]        = {ORDERED},
+    [OP_MASKED_FILL]  = {ANY, .indices = BOOL},
+
+    [OP_SUM]          = {NUMBERS},
+    [OP_MEAN]         = {INEXACT},
+    [OP_MAX]          = {REAL},
+    [OP_MIN]          = {REAL},
+    [OP_NORM]         = {INEXACT},
+    [OP_ARGMAX]       = {ORDERED},
+    [OP_CUMSUM]       = {NUMBERS},
+    [OP_TOPK]         = {ORDERED},
+    [OP_TOPK_INDICES] = {ORDERED},
+    [OP_SOFTMAX]      = {ANY_FLOAT},
+    [OP_LOG_SOFTMAX]  = {ANY_FLOAT},
+    [OP_LAYER_NORM]   = {ANY_FLOAT},
+    [OP_RMS_NORM]     = {ANY_FLOAT},
+    [OP_GROUP_NORM]   = {ANY_FLOAT},
+    [OP_BATCH_NORM]   = {ANY_FLOAT},
+
+    [OP_LINEAR]       = {NUMBERS},
+    [OP_MATMUL]       = {NUMBERS},
+    [OP_CONV]         = {NUMBERS},
+    [OP_ATTENTION]    = {ANY_FLOAT, .then = attention_mask},
+    [OP_POOL]         = {ANY_FLOAT},
+    [OP_CROSS_ENTROPY] = {ANY_FLOAT, .indices = WORDS},
+    [OP_MSE_LOSS]     = {ANY_FLOAT},
+    [OP_BINARY_CROSS_ENTROPY] = {ANY_FLOAT},
+
+    [OP_INDEX_PUT]    = {ANY, .indices = BOOL | WORDS},
 };
+// clang-format on
 
 static const Complaint complaints[] = {{0}};
 

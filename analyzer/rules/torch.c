@@ -57,7 +57,7 @@ static bool result_type_of(Trial *trial, OperandType (*type_of)(const Trial *, i
         if (!dtypes[form])
             continue;
         DType combined = combine_categories(dtypes[form], common);
-        /* The model language has no complex32, so that only a comparison can make use of it. */
+        /* The model language has no complex32, so only a comparison can make use of it. */
         bool complex32 = dtypes[form] == DT_F16 && among(common, COMPLEX);
         if (!combined || (complex32 && !is_comparison(trial)))
             return refuse(trial, REFUSAL_NO_PROMOTION, leaders[form], leader);
@@ -173,7 +173,7 @@ static bool matmul_result(Trial *trial) {
     return false;
 }
 
-/* An f32 mask passes the first check, but beside half-precision inputs the kernel refuses it. */
+/* An f32 mask passes the first check, but the fused half-precision kernel then refuses it. */
 static bool attention_mask(Trial *trial) {
     OperandType mask = operand(trial, 3);
     if (mask.form == FORM_ABSENT || mask.dtype == DT_BOOL || mask.dtype == trial->common.dtype ||
@@ -190,7 +190,8 @@ static bool index_put_mask(Trial *trial) {
         return true;
     trial->conversions[1].dtype = DT_BOOL;
     return operand(trial, 2).form != FORM_LITERAL ||
-           (refuse_unless_among(trial, 1, BOOL, REFUSAL_INDEX) && refuse_unless_kernel(trial, USUAL));
+           (refuse_unless_among(trial, 1, BOOL, REFUSAL_INDEX) &&
+            refuse_unless_kernel(trial, USUAL));
 }
 
 /* Only a tensor is scattered as plain bytes. */
@@ -272,7 +273,8 @@ static const Rule rules[OP_COUNT] = {
     [OP_BATCH_NORM]   = {FLOATS, f32_parameters_too, .then = float_variance},
 
     [OP_LINEAR]       = {FLOATS | COMPLEX, one_dtype, .autocast = AUTOCAST_LOWERS},
-    [OP_MATMUL]       = {FLOATS | COMPLEX, one_dtype, .autocast = AUTOCAST_LOWERS, .then = matmul_result},
+    [OP_MATMUL]       = {FLOATS | COMPLEX, one_dtype, .autocast = AUTOCAST_LOWERS,
+                         .then = matmul_result},
     [OP_CONV]         = {FLOATS | COMPLEX, one_dtype, .autocast = AUTOCAST_LOWERS},
     [OP_ATTENTION]    = {FLOATS, one_dtype, .autocast = AUTOCAST_LOWERS, .then = attention_mask},
     [OP_POOL]         = {FLOATS},
@@ -299,6 +301,44 @@ static const Rule rules[OP_COUNT] = {
 };
 
 static const Complaint complaints[] = {
+    {OP_LINEAR, REFUSAL_MISMATCH, ANY, "mat1 and mat2 must have the same dtype"},
+    {OP_MATMUL, REFUSAL_MISMATCH, ANY, "expected mat1 and mat2 to have the same dtype"},
+    {OP_CONV, REFUSAL_MISMATCH, ANY, "Input type and weight or bias type should be the same"},
+    {OP_ATTENTION, REFUSAL_MISMATCH, ANY, "Expected query, key, and value to have the same dtype"},
+    {OP_ATTENTION, REFUSAL_INDEX, ANY, "invalid dtype for bias - should match query's dtype"},
+    {OP_LERP, REFUSAL_MISMATCH, ANY, "expected one dtype but got another"},
+    {OP_BINARY_CROSS_ENTROPY, REFUSAL_MISMATCH, ANY, "Found one dtype but expected another"},
+    {OP_SCATTER, REFUSAL_MISMATCH, ANY, "Expected self.dtype to be equal to src.dtype"},
+    {OP_SCATTER_ADD, REFUSAL_MISMATCH, ANY, "Expected self.dtype to be equal to src.dtype"},
+    {OP_INDEX_ADD, REFUSAL_MISMATCH, ANY, "self and source must have the same scalar type"},
+    {OP_INDEX_PUT, REFUSAL_MISMATCH, ANY,
+     "Index put requires the source and destination dtypes match"},
+    {OP_LAYER_NORM, REFUSAL_MISMATCH, ANY, "expected one scalar type but found another"},
+    {OP_BATCH_NORM, REFUSAL_MISMATCH, ANY, "expected one scalar type but found another"},
+    {EVERY_OP, REFUSAL_NO_PROMOTION, FP8, "Promotion for Float8 Types is not supported"},
+    {EVERY_OP, REFUSAL_NO_PROMOTION, WIDE_UNSIGNED,
+     "Promotion for uint16, uint32, uint64 types is not supported"},
+    {OP_SUB, REFUSAL_UNSUPPORTED, BOOL,
+     "Subtraction, the `-` operator, with a bool tensor is not supported"},
+    {OP_NEG, REFUSAL_UNSUPPORTED, BOOL,
+     "Negation, the `-` operator, on a bool tensor is not supported"},
+    {OP_MEAN, REFUSAL_UNSUPPORTED, EXACT,
+     "Input dtype must be either a floating point or complex dtype"},
+    {OP_WHERE, REFUSAL_INDEX, ANY, "where expected condition to be a boolean tensor"},
+    {OP_MASKED_FILL, REFUSAL_INDEX, ANY, "masked_fill only supports boolean masks"},
+    {OP_CROSS_ENTROPY, REFUSAL_INDEX, ANY,
+     "nll_loss_forward_reduce_cuda_kernel_2d_index not implemented for this type"},
+    {OP_EMBEDDING, REFUSAL_INDEX, ANY,
+     "Expected 'indices' to have one of the following scalar types: Long, Int"},
+    {OP_GATHER, REFUSAL_INDEX, ANY, "Expected dtype int32/int64 for index"},
+    {OP_SCATTER, REFUSAL_INDEX, ANY, "Expected dtype int32/int64 for index"},
+    {OP_SCATTER_ADD, REFUSAL_INDEX, ANY, "Expected dtype int32/int64 for index"},
+    {OP_INDEX_ADD, REFUSAL_INDEX, ANY, "Expected dtype int32/int64 for index"},
+    {OP_INDEX_PUT, REFUSAL_INDEX, ANY,
+     "tensors used as indices must be long, int, byte or bool tensors"},
+    {OP_IN_PLACE, REFUSAL_IN_PLACE, ANY, "result type can't be cast to the desired output type"},
+    {OP_BINARY_CROSS_ENTROPY, REFUSAL_AUTOCAST, ANY,
+     "binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast"},
     {0},
 };
 // clang-format on

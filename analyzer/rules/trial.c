@@ -109,7 +109,8 @@ bool fold(Trial *trial, OperandType (*join)(const Trial *, OperandType, OperandT
     return true;
 }
 
-/* Of the values before `end`: the first tensor, or else the first literal of the highest category. */
+/* Of the values before `end`: the first tensor, or else the first literal of the highest category.
+ */
 static int leading_value(const Trial *trial, int end) {
     int leader = first_value(trial);
     for (int i = leader; i >= 0 && i < end; i = next_value(trial, i)) {
@@ -129,7 +130,8 @@ static bool follow_leader(Trial *trial, int end, bool any_literal) {
         OperandType type = operand(trial, i);
         bool follows = type.dtype == trial->common.dtype;
         if (type.form == FORM_LITERAL)
-            follows = any_literal || dtype_category(type.dtype) <= dtype_category(trial->common.dtype);
+            follows =
+                any_literal || dtype_category(type.dtype) <= dtype_category(trial->common.dtype);
         if (!follows)
             return refuse(trial, REFUSAL_MISMATCH, leader, i);
         trial->common.weak = trial->common.weak && (type.weak || type.form == FORM_LITERAL);
