@@ -7,7 +7,7 @@ static Value *index_of_slices(Program *program, const Value *x, int axis, Value 
     slices.sizes[axis] = shape_count(program->sizes, &list->shape);
     for (int i = 0; i < alone.rank; i++)
         alone.sizes[i] = i == axis ? slices.sizes[i] : size_constant(program->sizes, 1);
-    list = value_check_index(program, list, x->shape.sizes[axis]);
+    list = value_check_index(program, list, x->shape.sizes[axis], true);
     return value_expand(program, value_reshape(program, list, &alone), &slices);
 }
 
@@ -16,7 +16,7 @@ Value *lower_gather(Lowering *lowering) {
     int axis = lowering->node->attributes.axis;
     Value *x = operand(lowering, 0), *index = operand(lowering, 1);
     if (lowering->node->op == OP_GATHER)
-        index = value_check_index(program, index, x->shape.sizes[axis]);
+        index = value_check_index(program, index, x->shape.sizes[axis], true);
     else
         index = index_of_slices(program, x, axis, index);
     return value_gather(program, x, axis, index);
@@ -48,7 +48,7 @@ static Value *update_slice(Program *program, Value *x, int axis, Value *start, V
                                     value_binary(program, OP_GE, wrapped, zero));
         start = value_where(program, wraps, wrapped, start);
     }
-    start = value_check_index(program, start, size_add(sizes, room, size_constant(sizes, 1)));
+    start = value_check_index(program, start, size_add(sizes, room, size_constant(sizes, 1)), false);
 
     Value *place = value_count_along(program, x->shape.rank, axis, length);
     place = value_binary(program, OP_SUB, place, start);
@@ -110,7 +110,7 @@ Value *lower_scatter(Lowering *lowering) {
     if (op == OP_INDEX_ADD)
         index = index_of_slices(program, x, axis, index);
     else
-        index = value_check_index(program, index, x->shape.sizes[axis]);
+        index = value_check_index(program, index, x->shape.sizes[axis], true);
     source = crop(program, source, &index->shape);
     if (op == OP_SCATTER)
         return value_scatter(program, x, axis, index, source, false);

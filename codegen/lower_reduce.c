@@ -164,7 +164,7 @@ static Value *class_loss(Program *program, const Attributes *loss, Value *logs, 
     classes = value_reshape(program, value_cast(program, classes, DT_I64), &shape);
     Value *counts = value_binary(program, OP_NE, classes, value_size(program, loss->value));
     classes = value_where(program, counts, classes, value_integer(program, DT_I64, 0));
-    classes = value_check_index(program, classes, class_count);
+    classes = value_check_index(program, classes, class_count, false);
 
     Value *zero = value_real(program, logs->dtype, 0);
     Value *places = value_count_along(program, logs->shape.rank, loss->axis, class_count);

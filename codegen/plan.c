@@ -43,6 +43,8 @@ static void add_version(Planner *planner, Step *step, Version version) {
     version.function = find_function(planner, step->kernel, version.text);
     for (int i = 0; i < version.arguments.count; i++)
         planner->plan->can_fault |= version.arguments.items[i].kind == ARGUMENT_FAULT;
+    if (version.arguments.count > planner->plan->most_arguments)
+        planner->plan->most_arguments = version.arguments.count;
     PUSH(planner->arena, &step->versions, version);
 }
 
@@ -63,6 +65,7 @@ static Step kernel_step(Planner *planner, const Value *root) {
 
 static void add_step(Planner *planner, Step step) {
     Plan *plan = planner->plan;
+    plan->has_products |= step.kind == STEP_PRODUCT;
     step.loop = step.value->invariant ? -1 : planner->loop;
     Steps *steps = step.value->invariant ? &plan->setup : &plan->steps;
     PUSH(planner->arena, steps, step);
@@ -105,14 +108,17 @@ static void add_statement(Planner *planner, const Value *statement) {
 }
 
 static void give_buffer(Planner *planner, Value *value) {
+    int width = dtype_bytes(value->dtype);
     if (value->kind == VALUE_REINTERPRET || (value->kind == VALUE_SCATTER && value->home)) {
         value->buffer = value->operands[0]->buffer;
+        if (width > value->buffer->alignment)
+            value->buffer->alignment = width;
         return;
     }
     SizePool *sizes = planner->plan->graph->sizes;
-    const Size *width = size_constant(sizes, dtype_bytes(value->dtype));
+    const Size *count = shape_count(sizes, &value->shape);
     value->buffer = NEW(planner->arena, Buffer);
-    *value->buffer = (Buffer){value, size_multiply(sizes, shape_count(sizes, &value->shape), width)};
+    *value->buffer = (Buffer){value, size_multiply(sizes, count, size_constant(sizes, width)), width};
     PUSH(planner->arena, &planner->plan->buffers, value->buffer);
 }
 

@@ -14,6 +14,7 @@ typedef struct Function {
 typedef struct Buffer {
     const Value *value; /* that owns it */
     const Size *bytes;
+    int alignment; /* of the widest dtype that it is read as */
     int slot; /* buffers that are never alive together share one */
 
     /* The steps of a run during which it must be kept. */
@@ -53,11 +54,13 @@ typedef struct {
     Steps setup; /* what depends on parameters alone, and is done once */
     Steps steps;
     bool can_fault; /* some kernel checks an index or a divisor */
+    bool has_products;
 
     ARRAY(Buffer *) buffers;
     int slot_count;
 
     ARRAY(Function *) functions;
+    int most_arguments;
     Text source; /* of them all, as one program */
 } Plan;
 

@@ -211,7 +211,7 @@ static const char *check_text(Printer *printer, const Scalar *check, const char 
     if (check->kind == SCALAR_CHECK_DIVISOR)
         return arena_format(arena, "check_divisor(%s, %s, %s)", x, fault, site);
     const char *extent = extent_text(printer, check->extent);
-    return arena_format(arena, "check_index(%s, %s, %s, %s)", x, extent, fault, site);
+    return arena_format(arena, "check_index(%s, %s, %d, %s, %s)", x, extent, check->value->from_end, fault, site);
 }
 
 static const char *expression_text(Printer *printer, const Scalar *scalar) {

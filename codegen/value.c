@@ -149,12 +149,12 @@ Value *value_where(Program *program, Value *condition, Value *a, Value *b) {
     return value_map(program, OP_WHERE, (Value *[]){condition, a, b});
 }
 
-Value *value_check_index(Program *program, Value *index, const Size *extent) {
+Value *value_check_index(Program *program, Value *index, const Size *extent, bool from_end) {
     /* A u64 past the largest i64 must not come out negative, and so count from the end. */
     if (index->dtype == DT_U64)
         index = value_binary(program, OP_MINIMUM, index, value_integer(program, DT_U64, INT64_MAX));
     index = value_cast(program, index, DT_I64);
-    Value draft = {VALUE_CHECK_INDEX, DT_I64, index->shape, .size = extent};
+    Value draft = {VALUE_CHECK_INDEX, DT_I64, index->shape, .size = extent, .from_end = from_end};
     return value_add(program, draft, &index, 1);
 }
 

@@ -74,6 +74,7 @@ typedef struct Value {
     const View *view;
     const Product *product;
     bool accumulate; /* a scatter adds */
+    bool from_end;   /* a checked index may be negative */
     int draw;        /* a random value's place among the graph's draws */
 
     const Node *node; /* what it was lowered from */
@@ -121,7 +122,7 @@ Value *value_map(Program *program, Op op, Value *const *operands);
 Value *value_unary(Program *program, Op op, Value *x);
 Value *value_binary(Program *program, Op op, Value *a, Value *b);
 Value *value_where(Program *program, Value *condition, Value *a, Value *b);
-Value *value_check_index(Program *program, Value *index, const Size *extent);
+Value *value_check_index(Program *program, Value *index, const Size *extent, bool from_end);
 
 /* 0, 1, 2, ... down `axis`, in a shape that broadcasts against any of that rank. */
 Value *value_count_along(Program *program, int rank, int axis, const Size *extent);

@@ -97,8 +97,8 @@ FUNCTION f32 random_normal(u64 key, i64 position) {
 /* A macro, so that it keeps to 32 bits where the kernel's indices do. */
 #define IS_INSIDE(index, extent) ((index) >= 0 && (index) < (extent))
 
-FUNCTION i64 check_index(i64 index, i64 extent, Fault *fault, u64 site) {
-    i64 wrapped = index < 0 ? index + extent : index;
+FUNCTION i64 check_index(i64 index, i64 extent, int from_end, Fault *fault, u64 site) {
+    i64 wrapped = from_end && index < 0 ? index + extent : index;
     if (IS_INSIDE(wrapped, extent))
         return wrapped;
     report_fault(fault, site, index, extent);

@@ -1,0 +1,22 @@
+add_library(dtypec_runtime_static STATIC
+  model.c session.c run.c steps.c sizes.c cache.c emit.c
+  cpu.c cpu_compiler.c cpu_blas.c pool.c)
+target_link_libraries(dtypec_runtime_static PUBLIC dtypec_codegen Threads::Threads)
+
+if(NvidiaHeaders_FOUND)
+  target_sources(dtypec_runtime_static PRIVATE cuda.c cuda_compiler.c cuda_blas.c)
+  target_link_libraries(dtypec_runtime_static PRIVATE Nvidia::headers)
+  target_compile_definitions(dtypec_runtime_static PRIVATE
+    NVIDIA_LIBRARY_DIR="${NVIDIA_LIBRARY_DIR}")
+else()
+  target_sources(dtypec_runtime_static PRIVATE no_cuda.c)
+endif()
+
+# libdtypec is the files that define the public functions, and whatever they reach.
+add_library(dtypec_library SHARED model.c session.c run.c)
+target_link_libraries(dtypec_library PRIVATE dtypec_runtime_static)
+target_link_options(dtypec_library PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+set_target_properties(dtypec_library PROPERTIES
+  OUTPUT_NAME dtypec VERSION "${PROJECT_VERSION}" SOVERSION 0
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

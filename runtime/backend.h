@@ -1,0 +1,60 @@
+/* A device, as a session sees it. Work may be queued; it is done in order. */
+#ifndef RUNTIME_BACKEND_H
+#define RUNTIME_BACKEND_H
+
+#include "codegen/plan.h"
+#include "runtime/cache.h"
+
+typedef struct {
+    const Version *version;
+    uint64_t *arguments; /* as the version lists them */
+    int64_t rows, columns;
+} Launch;
+
+typedef struct {
+    const char *address;
+    int64_t batch_stride, leading; /* in elements */
+    bool transposed;
+} Factor;
+
+/* A Product with its sizes known. None is 0, and each fits an int. */
+typedef struct {
+    DType dtype; /* of the factors; the result has the dtype that it computes in */
+    int64_t batch, m, n, k;
+    Factor a, b;
+    char *result;
+} Multiplication;
+
+typedef enum { TO_DEVICE, TO_HOST, WITHIN_DEVICE } Direction;
+
+typedef struct Backend Backend;
+
+struct Backend {
+    Target target;
+    const char *name;
+
+    /* Everything else is called between these two. */
+    Status (*enter)(Backend *backend, Error *error);
+    void (*leave)(Backend *backend);
+
+    /* Makes the plan's functions, and BLAS if it has products, ready to call. */
+    Status (*load)(Backend *backend, const Plan *plan, Cache *cache, Error *error);
+
+    Status (*allocate)(Backend *backend, size_t bytes, char **address, Error *error);
+    void (*release)(Backend *backend, char *address);
+    Status (*clear)(Backend *backend, char *address, size_t bytes, Error *error);
+
+    /* It has finished with the host's memory when it returns. */
+    Status (*copy)(Backend *backend, Direction direction, char *to, const char *from, size_t bytes,
+                   Error *error);
+
+    Status (*launch)(Backend *backend, const Launch *launch, Error *error);
+    Status (*multiply)(Backend *backend, const Multiplication *product, Error *error);
+    Status (*finish)(Backend *backend, Error *error); /* waits for all that is queued */
+};
+
+/* Each lasts until the arena is freed. No usable device is DTYPEC_UNAVAILABLE. */
+Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error);
+Status cuda_open(Arena *arena, int ordinal, Backend **backend, Error *error);
+
+#endif

@@ -1,0 +1,27 @@
+/* Compiled programs on disk, named by their source and by whatever else shapes the result.
+ * A cache that is missing, damaged or full costs a compilation, and is never an error. */
+#ifndef RUNTIME_CACHE_H
+#define RUNTIME_CACHE_H
+
+#include "base/file.h"
+
+typedef struct {
+    const char *folder; /* NULL if there is no cache */
+    bool missed;        /* something has had to be compiled */
+} Cache;
+
+/* `chosen` is dtypec_options.cache_dir. */
+Cache cache_at(Arena *arena, const char *chosen);
+
+typedef struct {
+    const char *identity; /* the compiler, its flags and its target */
+    Status (*compile)(const void *context, Arena *arena, const char *source, Bytes *program,
+                      Error *error);
+    const void *context;
+} Compiler;
+
+/* The program is aligned for any type. */
+Status cache_compile(Cache *cache, Arena *arena, const Compiler *compiler, const char *source,
+                     Bytes *program, Error *error);
+
+#endif

@@ -1,0 +1,177 @@
+/* The CPU back end. Nothing is queued: each call does its work, on all the threads. */
+#include <sched.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "runtime/backend.h"
+#include "runtime/cpu_blas.h"
+#include "runtime/cpu_compiler.h"
+
+enum {
+    TILE_ELEMENTS = 1 << 14, /* the least that is worth handing to another thread */
+    TILES_PER_THREAD = 8,    /* so that one slow thread holds the others up for little */
+    MOST_THREADS = 1024,
+};
+
+typedef struct {
+    Backend backend;
+    Arena *arena;
+    Pool *pool;
+    CpuFunction **functions;
+    CpuBlas *blas;
+    char *scratch;
+    size_t scratch_capacity;
+} Cpu;
+
+/* ---- Memory ------------------------------------------------------------------------------- */
+
+static Status allocate(Backend *backend, size_t bytes, char **address, Error *error) {
+    (void)backend;
+    *address = memory_allocate(bytes);
+    return *address ? DTYPEC_OK
+                    : FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory for %zu bytes", bytes);
+}
+
+static void release(Backend *backend, char *address) {
+    (void)backend;
+    memory_free(address);
+}
+
+static Status clear(Backend *backend, char *address, size_t bytes, Error *error) {
+    (void)backend, (void)error;
+    memset(address, 0, bytes);
+    return DTYPEC_OK;
+}
+
+static Status copy(Backend *backend, Direction direction, char *to, const char *from, size_t bytes,
+                   Error *error) {
+    (void)backend, (void)direction, (void)error;
+    memcpy(to, from, bytes);
+    return DTYPEC_OK;
+}
+
+/* ---- Kernels ------------------------------------------------------------------------------ */
+
+typedef struct {
+    CpuFunction *function;
+    const Launch *launch;
+    int64_t tile_rows, tile_columns;
+    char *scratch;
+    size_t scratch_per_thread;
+} Tiling;
+
+static int64_t divide_up(int64_t a, int64_t b) {
+    return a / b + (a % b != 0);
+}
+
+static int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static int64_t tiles_across(const Tiling *tiling) {
+    return tiling->launch->columns ? divide_up(tiling->launch->columns, tiling->tile_columns) : 1;
+}
+
+static void run_tile(const void *job, int task, int thread) {
+    const Tiling *tiling = job;
+    Tile tile = {.first_row = task / tiles_across(tiling) * tiling->tile_rows,
+                 .first_column = task % tiles_across(tiling) * tiling->tile_columns};
+    tile.end_row = smaller(tile.first_row + tiling->tile_rows, tiling->launch->rows);
+    tile.end_column = smaller(tile.first_column + tiling->tile_columns, tiling->launch->columns);
+    if (tiling->scratch)
+        tile.scratch = tiling->scratch + (size_t)thread * tiling->scratch_per_thread;
+    tiling->function(tiling->launch->arguments, &tile);
+}
+
+static Status reserve_scratch(Cpu *cpu, Tiling *tiling, Error *error) {
+    size_t columns = (size_t)divide_up(tiling->launch->columns, SCRATCH_COLUMNS) * SCRATCH_COLUMNS;
+    size_t bytes;
+    if (__builtin_mul_overflow(columns, tiling->launch->version->scratch_per_column,
+                               &tiling->scratch_per_thread) ||
+        __builtin_mul_overflow(tiling->scratch_per_thread, pool_size(cpu->pool), &bytes))
+        return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory for a row of %zu elements", columns);
+    if (bytes > cpu->scratch_capacity) {
+        memory_free(cpu->scratch);
+        cpu->scratch_capacity = 0;
+        TRY(allocate(&cpu->backend, bytes, &cpu->scratch, error));
+        cpu->scratch_capacity = bytes;
+    }
+    tiling->scratch = cpu->scratch;
+    return DTYPEC_OK;
+}
+
+static Status launch_kernel(Backend *backend, const Launch *launch, Error *error) {
+    Cpu *cpu = (Cpu *)backend;
+    int64_t tiles = smaller(launch->rows * launch->columns / TILE_ELEMENTS + 1,
+                            (int64_t)pool_size(cpu->pool) * TILES_PER_THREAD);
+    Tiling tiling = {cpu->functions[launch->version->function->index], launch,
+                     divide_up(launch->rows, tiles), launch->columns};
+    if (launch->version->splits_rows && launch->rows < tiles) {
+        /* In whole cache lines, so that no two threads write to one. */
+        int64_t lines = divide_up(launch->columns, MEMORY_ALIGNMENT);
+        tiling.tile_columns = divide_up(lines, tiles / launch->rows) * MEMORY_ALIGNMENT;
+    }
+    TRY(reserve_scratch(cpu, &tiling, error));
+    tiles = divide_up(launch->rows, tiling.tile_rows) * tiles_across(&tiling);
+    pool_run(cpu->pool, run_tile, &tiling, (int)tiles);
+    return DTYPEC_OK;
+}
+
+static Status multiply(Backend *backend, const Multiplication *product, Error *error) {
+    (void)error;
+    Cpu *cpu = (Cpu *)backend;
+    cpu_blas_multiply(cpu->blas, cpu->pool, product);
+    return DTYPEC_OK;
+}
+
+/* ---- The device --------------------------------------------------------------------------- */
+
+static Status load(Backend *backend, const Plan *plan, Cache *cache, Error *error) {
+    Cpu *cpu = (Cpu *)backend;
+    if (plan->functions.count)
+        TRY(cpu_compile(cpu->arena, plan, cache, &cpu->functions, error));
+    return plan->has_products ? cpu_blas_open(cpu->arena, &cpu->blas, error) : DTYPEC_OK;
+}
+
+static Status always_ready(Backend *backend, Error *error) {
+    (void)backend, (void)error;
+    return DTYPEC_OK;
+}
+
+static void leave(Backend *backend) {
+    (void)backend;
+}
+
+static void free_scratch(void *cpu) {
+    memory_free(((Cpu *)cpu)->scratch);
+}
+
+static int usable_cores(void) {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error) {
+    if (threads < 0 || threads > MOST_THREADS)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the number of threads must be from 1 to %d, not %d",
+                    MOST_THREADS, threads);
+    threads = threads ? threads : usable_cores();
+    const char *name = arena_format(arena, "%s, %d thread%s", processor_name(arena), threads,
+                                    threads == 1 ? "" : "s");
+    Cpu *cpu = NEW(arena, Cpu);
+    cpu->arena = arena;
+    cpu->backend = (Backend){.name = name,
+                             .enter = always_ready,
+                             .leave = leave,
+                             .load = load,
+                             .allocate = allocate,
+                             .release = release,
+                             .clear = clear,
+                             .copy = copy,
+                             .launch = launch_kernel,
+                             .multiply = multiply,
+                             .finish = always_ready};
+    arena_defer(arena, free_scratch, cpu);
+    *backend = &cpu->backend;
+    return pool_start(arena, threads, &cpu->pool, error);
+}

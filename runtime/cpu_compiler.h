@@ -1,0 +1,15 @@
+/* Generated C, through clang, to functions in this process. */
+#ifndef RUNTIME_CPU_COMPILER_H
+#define RUNTIME_CPU_COMPILER_H
+
+#include "codegen/plan.h"
+#include "runtime/cache.h"
+
+/* The processor's name for people. */
+const char *processor_name(Arena *arena);
+
+/* Gives the plan's functions, by index. They last until the arena is freed. */
+Status cpu_compile(Arena *arena, const Plan *plan, Cache *cache, CpuFunction ***functions,
+                   Error *error);
+
+#endif

@@ -1,0 +1,17 @@
+/* Matrix products by cuBLAS. Every call needs the device's context to be current. */
+#ifndef RUNTIME_CUDA_BLAS_H
+#define RUNTIME_CUDA_BLAS_H
+
+#include <cuda.h>
+
+#include "runtime/backend.h"
+
+typedef struct CudaBlas CudaBlas;
+
+/* Whether or not it succeeds, `*blas` is then fit for cuda_blas_close. */
+Status cuda_blas_open(Arena *arena, CUstream stream, CudaBlas **blas, Error *error);
+void cuda_blas_close(CudaBlas *blas);
+
+Status cuda_blas_multiply(const CudaBlas *blas, const Multiplication *product, Error *error);
+
+#endif

@@ -1,0 +1,161 @@
+#include "runtime/cuda_compiler.h"
+
+#include <cuda.h>
+#include <nvrtc.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/library.h"
+#include "base/text.h"
+
+// clang-format off
+#define NVRTC_FUNCTIONS(X) \
+    X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcGetNumSupportedArchs) X(nvrtcGetSupportedArchs) \
+    X(nvrtcCreateProgram) X(nvrtcDestroyProgram) X(nvrtcCompileProgram) \
+    X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetPTXSize) X(nvrtcGetPTX) \
+    X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)
+// clang-format on
+
+struct CudaCompiler {
+    NVRTC_FUNCTIONS(LIBRARY_MEMBER)
+    ARRAY(const char *) options;
+    const char *identity;
+};
+
+const char *const *nvidia_library_paths(Arena *arena, const char *name, int version) {
+    const char *toolkit = secure_getenv("CUDA_HOME");
+    const char *file = arena_format(arena, "lib%s.so.%d", name, version);
+    const char *paths[] = {
+        file, arena_format(arena, "%s/%s", NVIDIA_LIBRARY_DIR, file),
+        arena_format(arena, "%s/lib64/%s", toolkit ? toolkit : "/usr/local/cuda", file), NULL};
+    return arena_copy(arena, paths, sizeof paths);
+}
+
+static Status check(const CudaCompiler *nvrtc, nvrtcResult result, Error *error) {
+    if (result == NVRTC_SUCCESS)
+        return DTYPEC_OK;
+    return FAIL(error, DTYPEC_BACKEND_ERROR, "NVRTC failed: %s", nvrtc->nvrtcGetErrorString(result));
+}
+
+/* ---- Options ------------------------------------------------------------------------------ */
+
+/* For a GPU that NVRTC does not know, PTX for the newest one before it: the driver finishes that. */
+static Status choose_target(Arena *arena, CudaCompiler *nvrtc, int arch, Error *error) {
+    int count, nearest = 0;
+    TRY(check(nvrtc, nvrtc->nvrtcGetNumSupportedArchs(&count), error));
+    int *known = NEW_ARRAY(arena, int, count + 1);
+    TRY(check(nvrtc, nvrtc->nvrtcGetSupportedArchs(known), error));
+    for (int i = 0; i < count; i++)
+        nearest = known[i] <= arch && known[i] > nearest ? known[i] : nearest;
+    if (!nearest)
+        return FAIL(error, DTYPEC_UNAVAILABLE, "sm_%d is too old for this NVRTC, which starts at sm_%d",
+                    arch, known[0]);
+    const char *kind = nearest == arch ? "sm" : "compute";
+    PUSH(arena, &nvrtc->options, arena_format(arena, "--gpu-architecture=%s_%d", kind, nearest));
+    if (nearest == arch)
+        PUSH(arena, &nvrtc->options, "--ptxas-options=-v");
+    return DTYPEC_OK;
+}
+
+Status cuda_compiler_open(Arena *arena, int arch, CudaCompiler **compiler, Error *error) {
+#define ROW(function) LIBRARY_ROW(CudaCompiler, function)
+    static const LibraryFunction functions[] = {NVRTC_FUNCTIONS(ROW)};
+    CudaCompiler *nvrtc = *compiler = NEW(arena, CudaCompiler);
+    const char *const *paths = nvidia_library_paths(arena, "nvrtc", CUDA_VERSION / 1000);
+    Status status = library_load(paths, functions, COUNT_OF(functions), nvrtc, error);
+    if (status) {
+        error_prefix(error, "compiling for CUDA needs NVRTC: ");
+        return status;
+    }
+
+    int major, minor;
+    TRY(check(nvrtc, nvrtc->nvrtcVersion(&major, &minor), error));
+    TRY(choose_target(arena, nvrtc, arch, error));
+    PUSH(arena, &nvrtc->options, "--std=c++17");
+    PUSH(arena, &nvrtc->options, "--fmad=false"); /* every edge is rounded */
+    PUSH(arena, &nvrtc->options, "--disable-warnings");
+    /* NVRTC's own cache would repeat ours, and would start the driver. */
+    if (major * 100 + minor >= 1209)
+        PUSH(arena, &nvrtc->options, "--no-cache");
+
+    Text identity = {arena};
+    text_format(&identity, "NVRTC %d.%d", major, minor);
+    for (int i = 0; i < nvrtc->options.count; i++)
+        text_format(&identity, " %s", nvrtc->options.items[i]);
+    nvrtc->identity = identity.bytes;
+    return DTYPEC_OK;
+}
+
+/* ---- Compiling ---------------------------------------------------------------------------- */
+
+typedef struct {
+    const CudaCompiler *nvrtc;
+    nvrtcProgram handle;
+} Compilation;
+
+/* What the cache keeps starts with this, and goes on with the three parts in order. */
+typedef struct {
+    size_t cubin, ptx, log; /* lengths; the texts' include a NUL */
+} Lengths;
+
+enum { HEADER_BYTES = 32 }; /* which keeps the CUBIN aligned */
+
+static void destroy(void *resource) {
+    Compilation *compilation = resource;
+    (void)compilation->nvrtc->nvrtcDestroyProgram(&compilation->handle);
+}
+
+static Status collect(const Compilation *done, Arena *arena, bool compiled, Bytes *packed,
+                      Error *error) {
+    const CudaCompiler *nvrtc = done->nvrtc;
+    Lengths lengths = {0};
+    TRY(check(nvrtc, nvrtc->nvrtcGetProgramLogSize(done->handle, &lengths.log), error));
+    if (compiled) {
+        TRY(check(nvrtc, nvrtc->nvrtcGetCUBINSize(done->handle, &lengths.cubin), error));
+        TRY(check(nvrtc, nvrtc->nvrtcGetPTXSize(done->handle, &lengths.ptx), error));
+    }
+    size_t length = HEADER_BYTES + lengths.cubin + lengths.ptx + lengths.log + 1;
+    char *bytes = NEW_ARRAY(arena, char, length);
+    char *cubin = bytes + HEADER_BYTES, *ptx = cubin + lengths.cubin, *log = ptx + lengths.ptx;
+    memcpy(bytes, &lengths, sizeof lengths);
+    *packed = (Bytes){bytes, length};
+
+    TRY(check(nvrtc, nvrtc->nvrtcGetProgramLog(done->handle, log), error));
+    if (!compiled)
+        return FAIL(error, DTYPEC_BACKEND_ERROR, "NVRTC could not compile the kernels:\n%s", log);
+    if (lengths.cubin)
+        TRY(check(nvrtc, nvrtc->nvrtcGetCUBIN(done->handle, cubin), error));
+    return check(nvrtc, nvrtc->nvrtcGetPTX(done->handle, ptx), error);
+}
+
+static Status compile(const void *context, Arena *arena, const char *source, Bytes *packed,
+                      Error *error) {
+    const CudaCompiler *nvrtc = context;
+    Compilation *compilation = NEW(arena, Compilation);
+    compilation->nvrtc = nvrtc;
+    TRY(check(nvrtc,
+              nvrtc->nvrtcCreateProgram(&compilation->handle, source, "kernels.cu", 0, NULL, NULL),
+              error));
+    arena_defer(arena, destroy, compilation);
+    nvrtcResult result =
+        nvrtc->nvrtcCompileProgram(compilation->handle, nvrtc->options.count, nvrtc->options.items);
+    return collect(compilation, arena, result == NVRTC_SUCCESS, packed, error);
+}
+
+Status cuda_compile(const CudaCompiler *compiler, Arena *arena, Cache *cache, const char *source,
+                    CudaProgram *program, Error *error) {
+    Bytes packed;
+    TRY(cache_compile(cache, arena, &(Compiler){compiler->identity, compile, compiler}, source,
+                      &packed, error));
+    Lengths lengths = {0};
+    if (packed.length > HEADER_BYTES)
+        memcpy(&lengths, packed.bytes, sizeof lengths);
+    if (lengths.cubin >= packed.length || lengths.ptx >= packed.length ||
+        HEADER_BYTES + lengths.cubin + lengths.ptx >= packed.length)
+        return FAIL(error, DTYPEC_BACKEND_ERROR, "the kernel cache holds a foreign entry: empty %s",
+                    cache->folder);
+    const char *cubin = packed.bytes + HEADER_BYTES;
+    *program = (CudaProgram){{cubin, lengths.cubin}, cubin + lengths.cubin,
+                             cubin + lengths.cubin + lengths.ptx};
+    return DTYPEC_OK;
+}

@@ -1,0 +1,24 @@
+/* Generated CUDA C++, through NVRTC, to what the driver loads. It needs no GPU. */
+#ifndef RUNTIME_CUDA_COMPILER_H
+#define RUNTIME_CUDA_COMPILER_H
+
+#include "runtime/cache.h"
+
+typedef struct CudaCompiler CudaCompiler;
+
+typedef struct {
+    Bytes cubin; /* empty if the GPU is newer than NVRTC */
+    const char *ptx;
+    const char *log; /* with each function's registers and spills */
+} CudaProgram;
+
+/* `arch` is 90 for sm_90. A GPU that is too old for NVRTC is DTYPEC_UNAVAILABLE. */
+Status cuda_compiler_open(Arena *arena, int arch, CudaCompiler **compiler, Error *error);
+
+Status cuda_compile(const CudaCompiler *compiler, Arena *arena, Cache *cache, const char *source,
+                    CudaProgram *program, Error *error);
+
+/* The paths at which to look for one of NVIDIA's libraries, for library_load. */
+const char *const *nvidia_library_paths(Arena *arena, const char *name, int version);
+
+#endif

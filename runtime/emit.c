@@ -1,0 +1,39 @@
+#include "runtime/emit.h"
+
+#include <string.h>
+
+#include "codegen/plan.h"
+#include "runtime/cuda_compiler.h"
+
+enum { DEFAULT_ARCH = 80 };
+
+/* What ptxas says of registers and spills goes first, as comments. */
+static Status print_ptx(Text *text, const Plan *plan, Error *error) {
+    CudaCompiler *compiler;
+    CudaProgram program;
+    TRY(cuda_compiler_open(text->arena, plan->target.arch, &compiler, error));
+    TRY(cuda_compile(compiler, text->arena, &(Cache){0}, plan->source.bytes, &program, error));
+    for (const char *line = program.log; *line;) {
+        size_t length = strcspn(line, "\n");
+        text_format(text, "// %.*s\n", (int)length, line);
+        line += length + (line[length] == '\n');
+    }
+    text_put(text, program.ptx);
+    return DTYPEC_OK;
+}
+
+Status emit_graph(Arena *arena, const Graph *graph, EmitTarget target, int arch, Bytes *text,
+                  Error *error) {
+    Plan *plan;
+    TRY(plan_build(arena, graph, (Target){target != EMIT_C, arch ? arch : DEFAULT_ARCH}, &plan,
+                   error));
+    Text result = {arena};
+    if (target == EMIT_PLAN)
+        plan_print(&result, plan);
+    else if (target == EMIT_PTX)
+        TRY(print_ptx(&result, plan, error));
+    else
+        result = plan->source;
+    *text = (Bytes){result.bytes, result.length};
+    return DTYPEC_OK;
+}

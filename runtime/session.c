@@ -1,0 +1,252 @@
+/* Making a session: a device, a plan for it, compiled kernels, and the parameters in place. */
+#include "runtime/session.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "runtime/model.h"
+
+typedef struct {
+    Session *session;
+    SessionWork *work;
+    void *context;
+} Call;
+
+static Status make_call(void *context, Error *error) {
+    const Call *call = context;
+    return call->work(call->session, call->context, error);
+}
+
+Status session_call(Session *session, SessionWork *work, void *context, Error *error) {
+    TRY(session->backend->enter(session->backend, error));
+    Status status = guard(make_call, &(Call){session, work, context}, error);
+    session->backend->leave(session->backend);
+    arena_free(session->words);
+    return status;
+}
+
+/* ---- Declared tensors --------------------------------------------------------------------- */
+
+/* From names to the plan's buffers, for the sources with this op. */
+static Map find_buffers(Session *session, Op op) {
+    Map buffers = {session->words};
+    for (int i = 0; i < session->plan->buffers.count; i++) {
+        Buffer *buffer = session->plan->buffers.items[i];
+        if (buffer->value->kind == VALUE_SOURCE && buffer->value->node->op == op)
+            map_put_string(&buffers, buffer->value->node->attributes.name, buffer);
+    }
+    return buffers;
+}
+
+static Bindings declare(Session *session, Op op) {
+    Nodes nodes = declared_nodes(session->words, session->plan->graph, op);
+    Map buffers = find_buffers(session, op);
+    Bindings bindings = {0};
+    for (int i = 0; i < nodes.count; i++) {
+        Buffer *buffer = map_get_string(&buffers, nodes.items[i]->attributes.name);
+        PUSH(&session->arena, &bindings, (Binding){nodes.items[i], .buffer = buffer});
+    }
+    return bindings;
+}
+
+static void declare_results(Session *session) {
+    Arena *arena = &session->arena;
+    Bindings outputs = declare(session, OP_OUTPUT), states = declare(session, OP_STATE);
+    for (int i = 0; i < outputs.count; i++)
+        PUSH(arena, &session->outputs, (Result){outputs.items[i].node});
+    for (int i = 0; i < states.count; i++)
+        PUSH(arena, &session->states, (State){{states.items[i].node}, states.items[i].buffer});
+
+    session->outputs_by_name = session->next_states_by_name = (Map){arena};
+    for (int i = 0; i < outputs.count; i++)
+        map_put_string(&session->outputs_by_name, outputs.items[i].node->attributes.name,
+                       &session->outputs.items[i]);
+    for (int i = 0; i < states.count; i++)
+        map_put_string(&session->next_states_by_name, states.items[i].node->attributes.name,
+                       &session->states.items[i].next);
+}
+
+/* ---- Parameters --------------------------------------------------------------------------- */
+
+static Status find_in_weights(const TensorFile *weights, Binding *param, Error *error) {
+    const char *name = param->node->attributes.name;
+    if (!weights)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the parameter \"%s\" was not given", name);
+    const StoredTensor *stored = tensor_file_find(weights, name);
+    if (!stored)
+        return FAIL(error, DTYPEC_BAD_INPUT, "%s has no tensor \"%s\", which is a parameter",
+                    weights->path, name);
+    if (stored->tensor.dtype == DT_NO_DTYPE)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the parameter \"%s\" is %s, but must be %s", name,
+                    stored->stored_type, dtype_name(param->node->dtype));
+    param->tensor = &stored->tensor;
+    return DTYPEC_OK;
+}
+
+static Status find_params(Session *session, const dtypec_options *options, Error *error) {
+    TensorFile *weights = NULL;
+    if (options->weights)
+        TRY(tensor_file_open(&session->arena, options->weights, &weights, error));
+    Map given = {session->words};
+    for (size_t i = 0; options->params && i < options->param_count; i++)
+        if (options->params[i].name)
+            map_put_string(&given, options->params[i].name, (void *)&options->params[i]);
+
+    for (int i = 0; i < session->params.count; i++) {
+        Binding *param = &session->params.items[i];
+        const Tensor *tensor = map_get_string(&given, param->node->attributes.name);
+        if (tensor)
+            param->tensor = arena_copy(&session->arena, tensor, sizeof *tensor);
+        else
+            TRY(find_in_weights(weights, param, error));
+    }
+    TRY(symbols_learn(&session->fixed, &session->params, session->words, error));
+    symbols_copy(&session->symbols, &session->fixed);
+    return DTYPEC_OK;
+}
+
+static Status place_params(Session *session, Error *error) {
+    const Plan *plan = session->plan;
+    for (int i = 0; i < session->params.count; i++) {
+        const Binding *param = &session->params.items[i];
+        if (param->buffer)
+            TRY(buffer_fill(session, param->buffer, param->tensor, true, error));
+    }
+    for (int i = 0; i < plan->buffers.count; i++) {
+        const Node *node = plan->buffers.items[i]->value->node;
+        if (plan->buffers.items[i]->value->kind != VALUE_SOURCE || node->op != OP_CONSTANT)
+            continue;
+        Tensor constant;
+        TRY(symbols_describe(&session->symbols, node, &constant, error));
+        constant.data = node->attributes.data;
+        TRY(buffer_fill(session, plan->buffers.items[i], &constant, true, error));
+    }
+    TRY(steps_run(session, &plan->setup, error));
+
+    /* A weight that has been cast or transposed is not needed as it came. */
+    for (int i = 0; i < plan->buffers.count; i++)
+        if (plan->buffers.items[i]->last_step < 0)
+            memory_release(session, &session->slots[plan->buffers.items[i]->slot]);
+    return DTYPEC_OK;
+}
+
+/* ---- Sessions ----------------------------------------------------------------------------- */
+
+typedef struct {
+    Session *session;
+    const dtypec_model *model;
+    dtypec_options options;
+} Creation;
+
+static Status prepare(Session *session, void *context, Error *error) {
+    const Creation *creation = context;
+    Arena *arena = &session->arena;
+    Graph *graph;
+    Plan *plan;
+    TRY(dtg_decode(arena, creation->model->encoded, &graph, error));
+    TRY(plan_build(arena, graph, session->backend->target, &plan, error));
+    session->slots = NEW_ARRAY(arena, Memory, plan->slot_count);
+    session->plan = plan;
+    session->arguments = NEW_ARRAY(arena, uint64_t, plan->most_arguments);
+    session->loop_visits = NEW_ARRAY(arena, uint64_t, plan->steps.count + plan->setup.count);
+    session->fixed = symbols_new(arena, graph->sizes);
+    session->symbols = symbols_new(arena, graph->sizes);
+    session->inputs = declare(session, OP_INPUT);
+    session->params = declare(session, OP_PARAM);
+    declare_results(session);
+
+    TRY(find_params(session, &creation->options, error));
+    Cache cache = cache_at(session->words, creation->options.cache_dir);
+    TRY(session->backend->load(session->backend, plan, &cache, error));
+    TRY(place_params(session, error));
+    session->info = (dtypec_session_info){
+        .device = plan->target.cuda ? DTYPEC_DEVICE_CUDA : DTYPEC_DEVICE_CPU,
+        .device_name = session->backend->name,
+        .kernels = plan->functions.count,
+        .kernels_compiled = cache.missed ? plan->functions.count : 0,
+    };
+    return DTYPEC_OK;
+}
+
+static Status open_device(Session *session, const dtypec_options *options, Error *error) {
+    if ((unsigned)options->device > DTYPEC_DEVICE_CUDA)
+        return FAIL(error, DTYPEC_BAD_INPUT, "there is no device %d", (int)options->device);
+    if (options->device == DTYPEC_DEVICE_CUDA)
+        return cuda_open(&session->arena, options->gpu, &session->backend, error);
+    if (options->device == DTYPEC_DEVICE_AUTO &&
+        cuda_open(&session->arena, options->gpu, &session->backend, NULL) == DTYPEC_OK)
+        return DTYPEC_OK;
+    return cpu_open(&session->arena, options->threads, &session->backend, error);
+}
+
+static Status create(void *context, Error *error) {
+    Creation *creation = context;
+    Session *session = creation->session;
+    session->words = arena_child(&session->arena);
+    session->seed = creation->options.seed;
+    TRY(open_device(session, &creation->options, error));
+    return session_call(session, prepare, creation, error);
+}
+
+/* The caller's struct may be from an older header, and shorter, or from a newer one. */
+static Status read_options(const dtypec_options *given, dtypec_options *options, Error *error) {
+    if (!given)
+        return DTYPEC_OK;
+    if (given->struct_size < sizeof given->struct_size)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the options must start with DTYPEC_OPTIONS");
+    for (size_t i = sizeof *options; i < given->struct_size; i++)
+        if (((const char *)given)[i])
+            return FAIL(error, DTYPEC_UNSUPPORTED, "an option needs a newer dtypec than %s",
+                        DTYPEC_VERSION);
+    memcpy(options, given, given->struct_size < sizeof *options ? given->struct_size : sizeof *options);
+    return DTYPEC_OK;
+}
+
+dtypec_status dtypec_session_create(const dtypec_model *model, const dtypec_options *options,
+                                    dtypec_session **session, dtypec_error *error) {
+    if (session)
+        *session = NULL;
+    if (!model || !session)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the model, or the place for the session, is NULL");
+    Creation creation = {.model = model};
+    TRY(read_options(options, &creation.options, error));
+    if (!(creation.session = memory_allocate(sizeof(Session))))
+        return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
+    *creation.session = (Session){0};
+    Status status = guard(create, &creation, error);
+    if (status)
+        dtypec_session_free(creation.session);
+    else
+        *session = creation.session;
+    return status;
+}
+
+static Status release_memory(Session *session, void *context, Error *error) {
+    (void)context, (void)error;
+    for (int i = 0; i < session->plan->slot_count; i++)
+        memory_release(session, &session->slots[i]);
+    memory_release(session, &session->fault);
+    return DTYPEC_OK;
+}
+
+void dtypec_session_free(dtypec_session *session) {
+    if (!session)
+        return;
+    if (session->plan)
+        (void)session_call(session, release_memory, NULL, NULL);
+    for (int i = 0; i < session->outputs.count; i++)
+        memory_free(session->outputs.items[i].on_host);
+    arena_free(&session->arena);
+    memory_free(session);
+}
+
+dtypec_status dtypec_session_set_size(dtypec_session *session, const char *name, int64_t value,
+                                      dtypec_error *error) {
+    if (!session || !name)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the session or the name is NULL");
+    return symbols_set(&session->fixed, name, value, error);
+}
+
+const dtypec_session_info *dtypec_session_describe(const dtypec_session *session) {
+    return session ? &session->info : NULL;
+}

@@ -1,0 +1,44 @@
+/* The values of a graph's run-time sizes, read off the tensors that it is given. */
+#ifndef RUNTIME_SIZES_H
+#define RUNTIME_SIZES_H
+
+#include "graph/graph.h"
+#include "graph/tensor_file.h"
+
+/* By Symbol.index. */
+typedef struct {
+    const SizePool *pool;
+    int64_t *values;
+    bool *known;
+} Symbols;
+
+/* A declared tensor, and what was given for it. */
+typedef struct {
+    const Node *node;
+    const Tensor *tensor;
+    struct Buffer *buffer; /* NULL if the plan has no use for it */
+} Binding;
+
+typedef ARRAY(Binding) Bindings;
+
+Symbols symbols_new(Arena *arena, const SizePool *pool);
+void symbols_copy(Symbols *to, const Symbols *from);
+Status symbols_set(Symbols *symbols, const char *name, int64_t value, Error *error);
+
+/* Learns what it can from the tensors' shapes, and holds their types to the declared ones. The
+ * arena is for the words of a failure only. */
+Status symbols_learn(Symbols *symbols, const Bindings *bindings, Arena *arena, Error *error);
+
+/* Fails, naming it, if a size is still unknown. */
+Status symbols_require_all(const Symbols *symbols, Error *error);
+
+/* A size that overflows is DTYPEC_BAD_INPUT. */
+Status symbols_evaluate(const Symbols *symbols, const Size *size, int64_t *value, Error *error);
+
+/* The node's name, dtype and shape. */
+Status symbols_describe(const Symbols *symbols, const Node *node, Tensor *tensor, Error *error);
+
+Status symbols_check_requirements(const Symbols *symbols, const Node *node, Arena *arena,
+                                  Error *error);
+
+#endif

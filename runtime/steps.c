@@ -1,0 +1,257 @@
+#include <inttypes.h>
+#include <limits.h>
+
+#include "graph/random.h"
+#include "runtime/session.h"
+
+/* ---- Buffers ------------------------------------------------------------------------------ */
+
+void memory_release(Session *session, Memory *memory) {
+    if (memory->own)
+        session->backend->release(session->backend, memory->own);
+    *memory = (Memory){0};
+}
+
+Status memory_reserve(Session *session, Memory *memory, size_t bytes, Error *error) {
+    if (bytes > memory->capacity) {
+        memory_release(session, memory);
+        char *address;
+        TRY(session->backend->allocate(session->backend, bytes, &address, error));
+        *memory = (Memory){.own = address, .capacity = bytes};
+    }
+    memory->address = memory->own;
+    return DTYPEC_OK;
+}
+
+static char *address_of(const Session *session, const Buffer *buffer) {
+    return session->slots[buffer->slot].address;
+}
+
+static Status measure(const Session *session, const Buffer *buffer, size_t *bytes, Error *error) {
+    int64_t size;
+    TRY(symbols_evaluate(&session->symbols, buffer->bytes, &size, error));
+    if (size < 0)
+        return FAIL(error, DTYPEC_BAD_INPUT, "%s comes to a negative size with these inputs",
+                    node_label(session->words, buffer->value->node));
+    *bytes = (size_t)size;
+    return DTYPEC_OK;
+}
+
+static Status reserve(Session *session, const Buffer *buffer, size_t *bytes, Error *error) {
+    TRY(measure(session, buffer, bytes, error));
+    return memory_reserve(session, &session->slots[buffer->slot], *bytes, error);
+}
+
+Status buffer_fill(Session *session, const Buffer *buffer, const Tensor *tensor, bool may_borrow,
+                   Error *error) {
+    Backend *backend = session->backend;
+    Memory *memory = &session->slots[buffer->slot];
+    if (may_borrow && !backend->target.cuda &&
+        (uintptr_t)tensor->data % (uintptr_t)buffer->alignment == 0) {
+        memory->address = (char *)tensor->data;
+        return DTYPEC_OK;
+    }
+    size_t bytes;
+    if (!tensor_bytes(tensor, &bytes) || !bytes)
+        return DTYPEC_OK;
+    TRY(memory_reserve(session, memory, bytes, error));
+    return backend->copy(backend, TO_DEVICE, memory->address, tensor->data, bytes, error);
+}
+
+Status buffer_copy(Session *session, const Buffer *to, const Buffer *from, Error *error) {
+    size_t bytes;
+    TRY(reserve(session, to, &bytes, error));
+    if (!bytes)
+        return DTYPEC_OK;
+    return session->backend->copy(session->backend, WITHIN_DEVICE, address_of(session, to),
+                                  address_of(session, from), bytes, error);
+}
+
+Status buffer_clear(Session *session, const Buffer *buffer, Error *error) {
+    size_t bytes;
+    TRY(reserve(session, buffer, &bytes, error));
+    Backend *backend = session->backend;
+    return bytes ? backend->clear(backend, address_of(session, buffer), bytes, error) : DTYPEC_OK;
+}
+
+/* ---- Kernels ------------------------------------------------------------------------------ */
+
+static Status evaluate_argument(const Session *session, const Step *step, const Argument *argument,
+                                uint64_t *bits, Error *error) {
+    switch (argument->kind) {
+    case ARGUMENT_INPUT:
+    case ARGUMENT_OUTPUT: *bits = (uintptr_t)address_of(session, argument->value->buffer); break;
+    case ARGUMENT_SIZE:
+        return symbols_evaluate(&session->symbols, argument->size, (int64_t *)bits, error);
+    case ARGUMENT_KEY:
+        *bits = random_key(session->seed, session->runs, (uint64_t)argument->value->draw,
+                           step->loop < 0 ? 0 : session->loop_visits[step->loop]);
+        break;
+    case ARGUMENT_SITE: *bits = (uint64_t)argument->value->id; break;
+    case ARGUMENT_FAULT: *bits = (uintptr_t)session->fault.address; break;
+    }
+    return DTYPEC_OK;
+}
+
+static Status run_kernel(Session *session, const Step *step, Error *error) {
+    const Kernel *kernel = step->kernel;
+    size_t bytes;
+    for (int i = 0; i < kernel->group->stores.count; i++)
+        TRY(reserve(session, kernel->group->stores.items[i].value->buffer, &bytes, error));
+
+    Launch launch = {step->versions.items, session->arguments};
+    int64_t elements;
+    TRY(symbols_evaluate(&session->symbols, kernel->rows, &launch.rows, error));
+    TRY(symbols_evaluate(&session->symbols, kernel->columns, &launch.columns, error));
+    if (__builtin_mul_overflow(launch.rows, launch.columns, &elements))
+        return FAIL(error, DTYPEC_BAD_INPUT, "with these inputs a size overflows");
+    /* An empty row still has a sum. */
+    if (launch.rows <= 0 || launch.columns < (kernel->reduces ? 0 : 1))
+        return DTYPEC_OK;
+
+    const Version *last = &step->versions.items[step->versions.count - 1];
+    while (launch.version < last &&
+           !schedule_suits(&launch.version->schedule, session->symbols.values, launch.columns))
+        launch.version++;
+    const KernelArguments *arguments = &launch.version->arguments;
+    for (int i = 0; i < arguments->count; i++)
+        TRY(evaluate_argument(session, step, &arguments->items[i], &launch.arguments[i], error));
+    session->info.launches++;
+    return session->backend->launch(session->backend, &launch, error);
+}
+
+static Status report_fault(Session *session, Error *error) {
+    if (!session->plan->can_fault)
+        return DTYPEC_OK;
+    Fault fault;
+    TRY(session->backend->copy(session->backend, TO_HOST, (char *)&fault, session->fault.address,
+                               sizeof fault, error));
+    if (!fault.site)
+        return DTYPEC_OK;
+    const Value *check = session->plan->program->values.items[fault.site];
+    const char *label = node_label(session->words, check->node);
+    if (check->kind == VALUE_CHECK_DIVISOR)
+        return FAIL(error, DTYPEC_BAD_INPUT, "%s divides an integer by zero", label);
+    if (check->node->op == OP_INDEX_PUT && check->node->operands[1]->dtype == DT_BOOL)
+        return FAIL(error, DTYPEC_BAD_INPUT,
+                    "%s has %" PRId64 " values, which is not how many its mask selects", label,
+                    fault.extent - 1);
+    return FAIL(error, DTYPEC_BAD_INPUT,
+                "%s was given the index %" PRId64 ", which is out of range for %" PRId64 " places",
+                label, fault.index, fault.extent);
+}
+
+/* ---- Products ----------------------------------------------------------------------------- */
+
+static Status evaluate_for_blas(const Session *session, const Size *size, int64_t *value,
+                                Error *error) {
+    TRY(symbols_evaluate(&session->symbols, size, value, error));
+    if (*value > INT_MAX)
+        return FAIL(error, DTYPEC_UNSUPPORTED,
+                    "a matrix product has a size of %" PRId64 ", and BLAS takes %d at most", *value,
+                    INT_MAX);
+    return DTYPEC_OK;
+}
+
+static Status find_factor(const Session *session, const Value *value, const Matrix *matrix,
+                          Factor *factor, Error *error) {
+    int64_t offset;
+    TRY(symbols_evaluate(&session->symbols, matrix->offset, &offset, error));
+    TRY(symbols_evaluate(&session->symbols, matrix->batch_stride, &factor->batch_stride, error));
+    factor->address = address_of(session, value->buffer) + offset * dtype_bytes(value->dtype);
+    factor->transposed = matrix->transposed;
+    return evaluate_for_blas(session, matrix->leading, &factor->leading, error);
+}
+
+static Status run_product(Session *session, const Value *value, Error *error) {
+    const Product *product = value->product;
+    size_t bytes;
+    TRY(reserve(session, value->buffer, &bytes, error));
+    Multiplication work = {value->operands[0]->dtype, .result = address_of(session, value->buffer)};
+    TRY(evaluate_for_blas(session, product->batch, &work.batch, error));
+    TRY(evaluate_for_blas(session, product->m, &work.m, error));
+    TRY(evaluate_for_blas(session, product->n, &work.n, error));
+    TRY(evaluate_for_blas(session, product->k, &work.k, error));
+    if (!bytes || !work.k)
+        return buffer_clear(session, value->buffer, error);
+    TRY(find_factor(session, value->operands[0], &product->a, &work.a, error));
+    TRY(find_factor(session, value->operands[1], &product->b, &work.b, error));
+    session->info.launches++;
+    return session->backend->multiply(session->backend, &work, error);
+}
+
+/* ---- Statements --------------------------------------------------------------------------- */
+
+static Status note_result(Session *session, const Value *sink, Error *error) {
+    const Node *node = sink->node;
+    Map *results = node->op == OP_OUTPUT ? &session->outputs_by_name : &session->next_states_by_name;
+    Result *result = map_get_string(results, node->attributes.name);
+    result->buffer = sink->operands[0]->buffer;
+    return symbols_describe(&session->symbols, node, &result->tensor, error);
+}
+
+static Status test_condition(Session *session, const Value *statement, bool *holds, Error *error) {
+    int64_t condition = 0;
+    if (statement->size) {
+        TRY(symbols_evaluate(&session->symbols, statement->size, &condition, error));
+    } else {
+        /* After a fault the values mean nothing, and a loop on them might never end. */
+        TRY(report_fault(session, error));
+        TRY(session->backend->copy(session->backend, TO_HOST, (char *)&condition,
+                                   address_of(session, statement->operands[0]->buffer), 1, error));
+    }
+    *holds = condition != 0;
+    return DTYPEC_OK;
+}
+
+static void begin_trip(Session *session, int loop, bool is_first) {
+    session->loop_visits[loop]++;
+    const Size *trip = session->plan->steps.items[loop].value->node->attributes.value;
+    if (trip) {
+        int index = size_as_symbol(trip)->index;
+        session->symbols.values[index] = is_first ? 0 : session->symbols.values[index] + 1;
+        session->symbols.known[index] = true;
+    }
+}
+
+/* `*next` is already the step after this one. */
+static Status run_step(Session *session, const Step *step, int *next, Error *error) {
+    const Value *value = step->value;
+    bool holds = false;
+    switch (step->kind) {
+    case STEP_KERNEL: return run_kernel(session, step, error);
+    case STEP_PRODUCT: return run_product(session, value, error);
+    case STEP_ASSIGN:
+        return buffer_copy(session, value->operands[0]->buffer, value->operands[1]->buffer, error);
+    case STEP_REQUIRE:
+        return symbols_check_requirements(&session->symbols, value->node, session->words, error);
+    case STEP_SINK: return note_result(session, value, error);
+    case STEP_BRANCH:
+        TRY(test_condition(session, value, &holds, error));
+        *next = holds ? *next : step->target;
+        break;
+    case STEP_JUMP: *next = step->target; break;
+    case STEP_ENTER_LOOP: begin_trip(session, *next - 1, true); break;
+    case STEP_REPEAT:
+        begin_trip(session, step->target, false);
+        *next = step->target + 1;
+        break;
+    }
+    return DTYPEC_OK;
+}
+
+Status steps_run(Session *session, const Steps *steps, Error *error) {
+    Backend *backend = session->backend;
+    if (session->plan->can_fault) {
+        TRY(memory_reserve(session, &session->fault, sizeof(Fault), error));
+        TRY(backend->clear(backend, session->fault.address, sizeof(Fault), error));
+    }
+    for (int i = 0; i < steps->count; i++)
+        session->loop_visits[i] = 0;
+    for (int next = 0; next < steps->count;) {
+        const Step *step = &steps->items[next++];
+        TRY(run_step(session, step, &next, error));
+    }
+    TRY(report_fault(session, error));
+    return backend->finish(backend, error);
+}
