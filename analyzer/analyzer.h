@@ -5,6 +5,12 @@
 #include "analyzer/diagnostic.h"
 #include "graph/tensor_file.h"
 
+/* Text that stands in for a file's content, as an editor's unsaved buffer does. */
+typedef struct {
+    const char *path, *text;
+    size_t length;
+} UnsavedText;
+
 typedef struct {
     const char *path;
     ARRAY(const char *) compiler_flags; /* -I, -D and their like, for libclang */
@@ -13,6 +19,8 @@ typedef struct {
     ARRAY(const TensorFile *) weights;  /* the model is checked against each */
     int world_size;                     /* 0 for the default, which is 2 */
     bool keep_graphs;                   /* whether to fill in Variant.graph */
+    ARRAY(UnsavedText) buffers;              /* for the model file, or for headers */
+    int parse_seconds;                  /* the C parser's deadline; 0 scales it to the file */
 } CheckOptions;
 
 /* One graph in one configuration, on one rank. A graph that never asks about ranks has only

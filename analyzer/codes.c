@@ -1,0 +1,22 @@
+#include "analyzer/codes.h"
+
+#include <string.h>
+
+static const CodeTraits codes[] = {
+#define CODE(enumerator, severity, name, summary) {SEVERITY_##severity, name, summary},
+#include "analyzer/codes.def"
+};
+
+const CodeTraits *code_traits(Code code) {
+    return &codes[code];
+}
+
+bool code_find(const char *name, Code *code) {
+    for (int i = 0; i < CODE_COUNT; i++) {
+        if (strcmp(codes[i].name, name) == 0) {
+            *code = (Code)i;
+            return true;
+        }
+    }
+    return false;
+}

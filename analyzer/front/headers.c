@@ -1,0 +1,23 @@
+#include "analyzer/front/headers.h"
+
+#include <string.h>
+
+#define STANDARD_HEADERS(X) \
+    X(assert) X(float) X(inttypes) X(limits) X(math) X(stdbool) X(stddef) X(stdint) X(stdio) X(stdlib) X(string)
+
+#define DECLARE(name) extern const char dtypec_header_##name[];
+#define ROW(name) {HEADER_FOLDER "/" #name ".h", dtypec_header_##name},
+
+STANDARD_HEADERS(DECLARE)
+DECLARE(model)
+DECLARE(dtype)
+
+const Header built_in_headers[] = {
+    {HEADER_FOLDER "/dtypec/model.h", dtypec_header_model},
+    {HEADER_FOLDER "/dtypec/dtype.h", dtypec_header_dtype},
+    STANDARD_HEADERS(ROW){0},
+};
+
+bool header_is_built_in(const char *path) {
+    return strncmp(path, HEADER_FOLDER, strlen(HEADER_FOLDER)) == 0;
+}

@@ -1,0 +1,189 @@
+/* Initializer lists come from libclang as they were written. This follows designators and elided
+ * braces (C11 6.7.9), and leaves a flat list of values, each with its offset. */
+#include "analyzer/front/lowering.h"
+
+typedef struct {
+    const Type *type;
+    int offset;
+} Part;
+
+/* An array or struct that is being filled, and its member that comes next. */
+typedef struct {
+    Part whole;
+    int64_t next;
+} Level;
+
+typedef struct {
+    Lowering *lowering;
+    Trees *entries;
+    ARRAY(Level) levels; /* the first has the braces; the others' were left out */
+} Filler;
+
+static bool is_aggregate(const Type *type) {
+    return type->kind == TYPE_ARRAY || type->kind == TYPE_RECORD;
+}
+
+static Level *innermost(Filler *filler) {
+    return &filler->levels.items[filler->levels.count - 1];
+}
+
+static Part next_part(Filler *filler) {
+    const Level *level = innermost(filler);
+    const Type *type = level->whole.type;
+    if (type->kind == TYPE_RECORD)
+        return (Part){type->fields[level->next].type,
+                      level->whole.offset + type->fields[level->next].offset};
+    return (Part){type->element, level->whole.offset + (int)level->next * type->element->cells};
+}
+
+static bool enter(Filler *filler, Part part) {
+    PUSH(filler->lowering->scratch, &filler->levels, (Level){part});
+    return is_aggregate(part.type) && part.type->length;
+}
+
+static bool skip_full_levels(Filler *filler) {
+    while (innermost(filler)->next >= innermost(filler)->whole.type->length) {
+        if (filler->levels.count == 1)
+            return false;
+        filler->levels.count--;
+        innermost(filler)->next++;
+    }
+    return true;
+}
+
+static bool designate_field(Filler *filler, CXCursor reference) {
+    Lowering *lowering = filler->lowering;
+    const Field *wanted = recall(lowering, lowering->clang->getCursorReferenced(reference));
+    for (;;) {
+        const Type *record = innermost(filler)->whole.type;
+        const Field *field = field_toward(record, wanted);
+        if (!field)
+            return false;
+        innermost(filler)->next = field - record->fields;
+        if (field == wanted)
+            return true;
+        enter(filler, next_part(filler));
+    }
+}
+
+static bool designate_element(Filler *filler, CXCursor index) {
+    const Libclang *clang = filler->lowering->clang;
+    CXEvalResult result = clang->Cursor_Evaluate(index);
+    if (!result)
+        return false;
+    Level *level = innermost(filler);
+    level->next = clang->EvalResult_getAsLongLong(result);
+    clang->EvalResult_dispose(result);
+    return level->whole.type->kind == TYPE_ARRAY && level->next >= 0 &&
+           level->next < level->whole.type->length;
+}
+
+/* `steps` ends with the value. */
+static bool designate(Filler *filler, Cursors steps) {
+    filler->levels.count = 1;
+    for (int i = 0; i < steps.count - 1; i++) {
+        CXCursor step = steps.items[i];
+        if (i && !enter(filler, next_part(filler)))
+            return false;
+        if (!(step.kind == CXCursor_MemberRef ? designate_field : designate_element)(filler, step))
+            return false;
+    }
+    return steps.count > 1;
+}
+
+static void add_entry(Lowering *lowering, Trees *entries, Part part, const Tree *value) {
+    Tree *entry = TREE(lowering, TREE_ENTRY, value->span, part.type,
+                       is_aggregate(part.type) ? value : convert_tree(lowering, value, part.type));
+    entry->integer = part.offset;
+    PUSH(lowering->scratch, entries, entry);
+}
+
+/* Whether the value is for all of the part, and not only for its first member. */
+static bool fills(const Tree *value, const Type *type) {
+    if (!is_aggregate(type) || value->kind == TREE_UNSUPPORTED)
+        return true;
+    if (type->kind == TYPE_ARRAY)
+        return value->kind == TREE_STRING && type->element->kind == TYPE_INTEGER;
+    return value->type == type;
+}
+
+/* Braces start a part afresh, whatever an earlier designator put in it. */
+static void forget_entries(Trees *entries, Part part) {
+    int kept = 0;
+    for (int i = 0; i < entries->count; i++) {
+        int64_t offset = entries->items[i]->integer;
+        if (offset < part.offset ||
+            offset + entries->items[i]->type->cells > part.offset + part.type->cells)
+            entries->items[kept++] = entries->items[i];
+    }
+    entries->count = kept;
+}
+
+static bool fill(Lowering *lowering, Trees *entries, Part whole, CXCursor list);
+
+static bool place(Filler *filler, CXCursor item) {
+    Lowering *lowering = filler->lowering;
+    if (item.kind == CXCursor_InitListExpr)
+        return fill(lowering, filler->entries, next_part(filler), item);
+    const Tree *value = lower_expression(lowering, item);
+    while (!fills(value, next_part(filler).type))
+        if (!enter(filler, next_part(filler)))
+            return false;
+    add_entry(lowering, filler->entries, next_part(filler), value);
+    return true;
+}
+
+static bool is_designator(Lowering *lowering, CXCursor item) {
+    return item.kind == CXCursor_UnexposedExpr &&
+           lowering->clang->getCursorType(item).kind == CXType_Void;
+}
+
+/* `{1}` for a number, or `{"text"}` for an array of characters. */
+static bool fill_with_one(Lowering *lowering, Trees *entries, Part whole, CXCursor item) {
+    if (item.kind == CXCursor_InitListExpr)
+        return fill(lowering, entries, whole, item);
+    add_entry(lowering, entries, whole, lower_expression(lowering, item));
+    return true;
+}
+
+static bool fill(Lowering *lowering, Trees *entries, Part whole, CXCursor list) {
+    Cursors items = operands_of(lowering, list);
+    if (!items.count)
+        return true;
+    if (!is_aggregate(whole.type) ||
+        (items.items[0].kind == CXCursor_StringLiteral && whole.type->kind == TYPE_ARRAY &&
+         whole.type->element->kind == TYPE_INTEGER))
+        return fill_with_one(lowering, entries, whole, items.items[0]);
+
+    Filler filler = {lowering, entries};
+    enter(&filler, whole);
+    for (int i = 0; i < items.count; i++) {
+        CXCursor item = items.items[i];
+        if (is_designator(lowering, item)) {
+            Cursors steps = children_of(lowering, item);
+            if (!designate(&filler, steps))
+                return false;
+            item = steps.items[steps.count - 1];
+            if (item.kind == CXCursor_InitListExpr)
+                forget_entries(entries, next_part(&filler));
+        } else if (!skip_full_levels(&filler)) {
+            return false;
+        }
+        if (!place(&filler, item))
+            return false;
+        innermost(&filler)->next++;
+    }
+    return true;
+}
+
+const Tree *lower_initializer(Lowering *lowering, CXCursor cursor, const Type *type) {
+    if (cursor.kind != CXCursor_InitListExpr && type->kind != TYPE_ARRAY)
+        return convert_tree(lowering, lower_expression(lowering, cursor), type);
+    Span span = span_of(lowering, cursor);
+    if (type->kind == TYPE_UNSUPPORTED)
+        return unsupported(lowering, span, type->problem);
+    Trees entries = {0};
+    if (!fill_with_one(lowering, &entries, (Part){type}, cursor))
+        return unsupported(lowering, span, "this form of initializer");
+    return new_tree(lowering, TREE_INITIALIZER, span, type, entries.count, entries.items);
+}

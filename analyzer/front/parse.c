@@ -1,0 +1,184 @@
+#include "analyzer/front/parse.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "analyzer/front/lowering.h"
+#include "base/file.h"
+
+enum {
+    LARGEST_SOURCE = 64 << 20,
+    IMAGE_BYTES = 1 << 30, /* address space: only what is written takes memory */
+    STACK_BYTES = 256 << 20,
+    HEAP_BYTES = 1792 << 20,
+    LEAST_SECONDS = 10,
+    SOURCE_BYTES_A_SECOND = 128 << 10,
+};
+
+const Source *program_source(const Program *program, const Span *span) {
+    const Source *source = program->sources;
+    while (source && source->path != span->path)
+        source = source->next;
+    return source && span->begin <= span->end && span->end <= source->length ? source : NULL;
+}
+
+/* ---- The child ---------------------------------------------------------------------------- */
+
+/* The limit counts from what the process already has, which under a sanitizer is terabytes. */
+static void limit_memory(void) {
+    char text[256] = "";
+    int file = open("/proc/self/statm", O_RDONLY);
+    if (file < 0 || read(file, text, sizeof text - 1) <= 0)
+        return;
+    close(file);
+    rlim_t held = strtoull(text, NULL, 10) * (rlim_t)sysconf(_SC_PAGESIZE);
+    rlim_t limit = held + STACK_BYTES + HEAP_BYTES;
+    (void)setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit});
+}
+
+/* A crash must be silent and leave nothing behind, whatever the parent had arranged. */
+static void isolate(void) {
+    int nothing = open("/dev/null", O_RDWR);
+    for (int stream = STDIN_FILENO; nothing >= 0 && stream <= STDERR_FILENO; stream++)
+        (void)dup2(nothing, stream);
+    for (int number = 1; number < SIGRTMIN; number++)
+        (void)signal(number, SIG_DFL);
+    (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
+    (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    limit_memory();
+    /* Or libclang would parse on a thread of its own, with a small stack. */
+    (void)setenv("LIBCLANG_NOTHREADS", "1", 1);
+}
+
+static void *lower_into_image(void *context) {
+    ParseJob *job = context;
+    job->image->status = guard(lower_file, job, &job->image->error);
+    job->image->finished = true;
+    return NULL;
+}
+
+static _Noreturn void run_child(ParseJob *job) {
+    isolate();
+    pthread_attr_t attributes;
+    pthread_t thread;
+    if (pthread_attr_init(&attributes) || pthread_attr_setstacksize(&attributes, STACK_BYTES) ||
+        pthread_create(&thread, &attributes, lower_into_image, job))
+        lower_into_image(job);
+    else
+        (void)pthread_join(thread, NULL);
+    _exit(0);
+}
+
+/* ---- The parent --------------------------------------------------------------------------- */
+
+static int64_t milliseconds_now(void) {
+    struct timespec now = {0};
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* Whether the pipe's other end was closed in time. */
+static bool await_hangup(int pipe_end, int seconds) {
+    int64_t deadline = milliseconds_now() + (int64_t)seconds * 1000;
+    for (int64_t left; (left = deadline - milliseconds_now()) > 0;) {
+        struct pollfd watch = {pipe_end, POLLIN};
+        if (poll(&watch, 1, left < 1000 ? (int)left : 1000) > 0)
+            return true;
+    }
+    return false;
+}
+
+static Status supervise(ParseJob *job, int seconds, Error *error) {
+    const char *path = job->options->path;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC))
+        return FAIL(error, DTYPEC_IO_ERROR, "cannot start the C parser: %s", strerror(errno));
+    pid_t child = fork();
+    if (!child)
+        run_child(job);
+    int reason = errno;
+    close(ends[1]);
+    bool in_time = child > 0 && await_hangup(ends[0], seconds);
+    close(ends[0]);
+    if (child < 0)
+        return FAIL(error, DTYPEC_IO_ERROR, "cannot start the C parser: %s", strerror(reason));
+    if (!in_time)
+        (void)kill(child, SIGKILL);
+    while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+
+    const Image *image = job->image;
+    if (image->finished)
+        return image->status ? FAIL(error, image->status, "%s: %s", path, image->error.message)
+                             : DTYPEC_OK;
+    if (!in_time)
+        return FAIL(error, DTYPEC_BAD_INPUT, "%s: the C parser was stopped after %d s", path,
+                    seconds);
+    return FAIL(error, DTYPEC_BAD_INPUT, "%s: the C parser crashed or ran out of memory", path);
+}
+
+typedef struct {
+    char *start;
+    size_t length;
+} Mapping;
+
+static void unmap(void *resource) {
+    const Mapping *mapping = resource;
+    if (mapping->length)
+        (void)munmap(mapping->start, mapping->length);
+}
+
+static void trim(Mapping *mapping, size_t used) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t kept = (used + page - 1) / page * page;
+    if (kept < mapping->length && !munmap(mapping->start + kept, mapping->length - kept))
+        mapping->length = kept;
+}
+
+static Status read_source(Arena *arena, const CheckOptions *options, Bytes *source, Error *error) {
+    for (int i = 0; i < options->buffers.count; i++) {
+        const UnsavedText *buffer = &options->buffers.items[i];
+        if (strcmp(buffer->path, options->path) == 0) {
+            *source = (Bytes){buffer->text, buffer->length};
+            return DTYPEC_OK;
+        }
+    }
+    return file_read(arena, options->path, LARGEST_SOURCE, source, error);
+}
+
+Status parse(Arena *arena, const CheckOptions *options, const Program **program, Error *error) {
+    ParseJob job = {.options = options};
+    Arena *scratch = arena_child(arena);
+    TRY(read_source(scratch, options, &job.source, error));
+    TRY(libclang_load(&job.clang, error));
+
+    Mapping *mapping = NEW(arena, Mapping);
+    arena_defer(arena, unmap, mapping);
+    void *start = mmap(NULL, IMAGE_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
+        return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
+    *mapping = (Mapping){start, IMAGE_BYTES};
+    job.image = start;
+    *job.image = (Image){.used = sizeof(Image), .capacity = IMAGE_BYTES};
+
+    int seconds = options->parse_seconds > 0
+                      ? options->parse_seconds
+                      : LEAST_SECONDS + (int)(job.source.length / SOURCE_BYTES_A_SECOND);
+    Status status = supervise(&job, seconds, error);
+    arena_free(scratch);
+    trim(mapping, status ? 0 : job.image->used);
+    *program = status ? NULL : &job.image->program;
+    return status;
+}

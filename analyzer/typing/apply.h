@@ -1,0 +1,34 @@
+/* Applies an op under the graph's rules: judges it, makes every conversion explicit, and works out
+ * what can be known of the result. */
+#ifndef ANALYZER_TYPING_APPLY_H
+#define ANALYZER_TYPING_APPLY_H
+
+#include "analyzer/rules/rules.h"
+#include "analyzer/typing/builder.h"
+
+typedef struct {
+    const Site *site;
+    Node draft;                  /* its op, operand count, attributes and given shape */
+    const Edge *const *operands; /* NULL where absent */
+    const Tree *const *texts;    /* of the operands; NULL where unknown */
+    DType requested;
+    Number fill;          /* of a full or a pad */
+    const double *values; /* of a constant */
+    bool from_checkpoint;
+
+    /* Filled in on the way. */
+    Question question;
+    Conversion *conversions;
+    Verdict verdict;
+} Application;
+
+/* Reports any error, and then gives a poisoned edge. */
+const Edge *apply(Builder *builder, Application *application);
+
+/* Whether an operand is present and is computed on, unlike an index or a condition. */
+bool is_value_operand(const Application *application, int index);
+
+/* Whether the op writes into its first operand, whose dtype therefore stays. */
+bool is_write(Op op);
+
+#endif

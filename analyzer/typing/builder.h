@@ -1,0 +1,96 @@
+/* The graph of one run while it is being built. Nothing here applies a framework's rules. */
+#ifndef ANALYZER_TYPING_BUILDER_H
+#define ANALYZER_TYPING_BUILDER_H
+
+#include "analyzer/typing/edge.h"
+#include "analyzer/typing/trace.h"
+#include "base/map.h"
+
+/* An open dt_autocast_begin or dt_scope_begin. */
+typedef struct Region {
+    const Site *site;
+    DType dtype;
+    const char *path;
+    const struct Region *outer;
+} Region;
+
+/* A dt_output or dt_set_state. */
+typedef struct {
+    Op op;
+    const char *name;
+    const Edge *value;
+    const Site *site;
+    const Tree *text; /* of the value */
+    bool conditional;
+} Sink;
+
+typedef struct {
+    Arena *arena; /* freed after the run; the graph and the findings have their own */
+    const Program *program;
+    dt_rules rules;
+    Graph *graph;
+    SizePool *sizes;
+    Findings *findings;
+    Trace *trace;
+    bool is_configurable; /* a choice or flag has been met, so a dtype may not be what it seems */
+
+    ARRAY(Wire *) wires; /* by Node.id */
+    const Region *autocast, *scope;
+    int open_brackets;
+    Map declarations; /* Edges by name */
+    ARRAY(Sink) sinks;
+} Builder;
+
+/* Sets the draft's operands, location and scope, and adds it. Operands may be NULL, but not
+ * literals. NULL, with a message, if the graph refuses it. */
+Edge *builder_try(Builder *builder, const Site *site, Node *draft, const Edge *const *operands,
+                  Error *error);
+
+/* For a node that the analyzer itself needs, and has made sure of. */
+Edge *builder_add(Builder *builder, const Site *site, Op op, DType dtype, int count,
+                  const Edge *const *operands);
+#define ADD_NODE(builder, site, op, dtype, ...)                                 \
+    builder_add(builder, site, op, dtype, COUNT_OF(((const Edge *[]){__VA_ARGS__})), \
+                (const Edge *[]){__VA_ARGS__})
+
+/* Another edge for the same node, about which more may be learned. */
+Edge *builder_alias(Builder *builder, const Edge *edge);
+
+/* A tensor that holds the number in every element. `shape` may be NULL for a 0-d one. */
+Edge *builder_number(Builder *builder, const Site *site, Number number, DType dtype,
+                     const Shape *shape);
+void number_store(Number number, DType dtype, void *element); /* a constant one */
+
+Edge *builder_literal(Builder *builder, const Site *site, DType dtype, Number number);
+
+/* The edge in that dtype, with a node even if it was a literal. What was known of it is kept. */
+const Edge *builder_convert(Builder *builder, const Site *site, const Edge *edge, DType dtype);
+
+/* Gives a literal the dtype that it has on its own. Any other edge is returned as it is. */
+const Edge *builder_settle(Builder *builder, const Site *site, const Edge *edge);
+
+bool builder_holds(const Builder *builder, const Edge *edge); /* false once it is taken back */
+
+/* ---- Going back --------------------------------------------------------------------------- */
+
+typedef struct {
+    int nodes, findings, events, sinks, open_brackets;
+    const Region *autocast, *scope;
+} BuilderMark;
+
+BuilderMark builder_mark(const Builder *builder);
+void builder_rewind(Builder *builder, const BuilderMark *mark);
+
+/* To put nodes before `id`: lift all from there on, add the new ones, and put them back. */
+typedef struct {
+    int first, count;
+    Wire **wires;
+} Lifted;
+
+Lifted builder_lift(Builder *builder, int id);
+void builder_put_back(Builder *builder, const Lifted *lifted);
+
+/* Drops the merges and carries that nothing reads, whose sizes need not agree at run time. */
+void builder_prune(Builder *builder);
+
+#endif

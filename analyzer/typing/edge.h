@@ -1,0 +1,88 @@
+/* A tensor as the analyzer knows it: a node of the graph, and what has been learned about it. */
+#ifndef ANALYZER_TYPING_EDGE_H
+#define ANALYZER_TYPING_EDGE_H
+
+#include "analyzer/finding.h"
+#include "analyzer/typing/range.h"
+
+typedef struct Edge Edge;
+
+/* Edges reach their nodes by way of this, because a node moves when another is put before it. */
+typedef struct {
+    const Node *node;
+    bool used; /* by an op or a question */
+} Wire;
+
+/* A C number that is to become a tensor: `scalar` or `size` if either is set, else a constant. */
+typedef struct {
+    bool is_real;
+    int64_t integer;
+    double real;
+    const Size *size;
+    const Edge *scalar;
+    const Site *varies;
+} Number;
+
+/* Where a dtype was chosen. */
+typedef struct {
+    const Site *site;
+    Op op;
+    const char *name; /* of an input, parameter or state */
+    bool is_literal, from_checkpoint;
+    bool deliberate; /* by a cast or by autocast, which `op` then means if it is OP_COUNT */
+} Origin;
+
+/* An op whose result has another dtype than one of its operands, though nobody asked for that. */
+typedef struct {
+    const Site *site;
+    Op op;
+    DType from, to;
+    bool by_autocast;
+    const Edge *promoted;
+    const Edge *winner; /* the operand that had the new dtype, or NULL */
+    const Tree *winner_text;
+    int order; /* the earliest has the lowest */
+} Promotion;
+
+/* How an edge came by its dtype. */
+typedef struct {
+    const Origin *nearest;
+    int distance;
+    const Origin *trunk;        /* following first operands, as the data usually flows */
+    const Promotion *promotion; /* the earliest since the last cast */
+    const Promotion *widening;  /* likewise, from a float to a wider one */
+} Lineage;
+
+struct Edge {
+    Wire *wire;    /* NULL for a literal or a poisoned edge */
+    bool poisoned; /* an error has been reported, and nothing more is known */
+    bool weak;
+    DType dtype;     /* bool, i64 or f64 for a literal */
+    Number literal;
+    Lineage lineage;
+    Range range;
+    const Edge *viewed; /* the nearest edge that is not a view, if this is one */
+    const Site *varies; /* the dt_rank or dt_per_rank on which its values depend, or NULL */
+
+    /* For the warnings. */
+    const struct Square *square;
+    const struct Narrowing *narrowing;
+};
+
+extern const Edge poisoned_edge;
+
+static inline bool edge_is_literal(const Edge *edge) {
+    return !edge->wire && !edge->poisoned;
+}
+
+static inline const Edge *edge_base(const Edge *edge) {
+    return edge->viewed ? edge->viewed : edge;
+}
+
+const Shape *edge_shape(const Edge *edge);
+const char *edge_type(Arena *arena, const Edge *edge); /* "bf16[batch, 64]" */
+
+/* Whether there are sizes for which the two are one shape. */
+bool shapes_may_agree(SizePool *sizes, const Shape *a, const Shape *b);
+
+#endif

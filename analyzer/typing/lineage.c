@@ -1,0 +1,213 @@
+#include "analyzer/typing/lineage.h"
+
+/* bool, integer, float, complex */
+static int category(DType dtype) {
+    Kind kind = dtype_traits(dtype)->kind;
+    return kind == KIND_SIGNED ? KIND_UNSIGNED : (int)kind;
+}
+
+bool is_wider_float(DType wide, DType narrow) {
+    return dtype_is_float(wide) && dtype_is_float(narrow) && dtype_bytes(wide) > dtype_bytes(narrow);
+}
+
+static bool is_above(DType high, DType low) {
+    return category(high) != category(low) ? category(high) > category(low)
+                                           : dtype_bytes(high) > dtype_bytes(low);
+}
+
+static const Promotion *earlier(const Promotion *a, const Promotion *b) {
+    return a && (!b || a->order <= b->order) ? a : b;
+}
+
+Lineage lineage_join(Lineage a, Lineage b) {
+    if (!a.nearest || !b.nearest)
+        return a.nearest ? a : b;
+    Lineage joined = b.distance < a.distance ? b : a;
+    joined.trunk = a.trunk;
+    joined.promotion = earlier(a.promotion, b.promotion);
+    joined.widening = earlier(a.widening, b.widening);
+    return joined;
+}
+
+static Lineage begin_at(Builder *builder, Origin origin) {
+    const Origin *kept = arena_copy(builder->arena, &origin, sizeof origin);
+    return (Lineage){kept, 0, kept};
+}
+
+static bool is_autocast(const Application *application) {
+    for (int i = 0; i < application->draft.operand_count; i++)
+        if (application->conversions[i].by_autocast)
+            return true;
+    return false;
+}
+
+/* The tensor operand that was promoted, a float before any other; or -1. */
+static int find_promoted(const Application *application, DType result) {
+    int found = -1;
+    for (int i = 0; i < application->draft.operand_count; i++) {
+        const Edge *operand = application->operands[i];
+        Conversion conversion = application->conversions[i];
+        if (!is_value_operand(application, i) || !operand->wire || operand->weak ||
+            conversion.dtype == operand->dtype ||
+            !(conversion.by_autocast || is_above(result, operand->dtype)))
+            continue;
+        if (found < 0 || (dtype_is_float(operand->dtype) &&
+                          !dtype_is_float(application->operands[found]->dtype)))
+            found = i;
+    }
+    return found;
+}
+
+/* The operand that has the result's dtype, or else a literal that called for it; or -1. */
+static int find_winner(const Application *application, DType from, DType result) {
+    int found = -1;
+    for (int i = application->draft.operand_count - 1; i >= 0; i--) {
+        const Edge *operand = application->operands[i];
+        if (is_value_operand(application, i) &&
+            (operand->wire ? operand->dtype == result : category(operand->dtype) > category(from)))
+            found = i;
+    }
+    return found;
+}
+
+static const Promotion *find_promotion(Builder *builder, const Application *application,
+                                       const Edge *result) {
+    int index = find_promoted(application, result->dtype);
+    if (index < 0)
+        return NULL;
+    const Edge *promoted = application->operands[index];
+    int winner = find_winner(application, promoted->dtype, result->dtype);
+    Promotion promotion = {
+        .site = application->site,
+        .op = application->draft.op,
+        .from = promoted->dtype,
+        .to = result->dtype,
+        .by_autocast = application->conversions[index].by_autocast,
+        .promoted = promoted,
+        .winner = winner < 0 ? NULL : application->operands[winner],
+        .winner_text = winner < 0 ? NULL : application->texts[winner],
+        .order = result->wire->node->id,
+    };
+    return arena_copy(builder->arena, &promotion, sizeof promotion);
+}
+
+Lineage lineage_of(Builder *builder, const Application *application, const Edge *result) {
+    const Node *draft = &application->draft;
+    const OpTraits *traits = op_traits(draft->op);
+    Origin here = {application->site, draft->op, draft->attributes.name,
+                   .from_checkpoint = application->from_checkpoint,
+                   .deliberate = application->requested && traits->family != FAMILY_SOURCE};
+    if (application->requested || traits->signature == SIGNATURE_PREDICATE)
+        return begin_at(builder, here);
+
+    Lineage lineage = {0};
+    int count = is_write(draft->op) ? 1 : draft->operand_count;
+    for (int i = 0; i < count; i++) {
+        const Edge *operand = application->operands[i];
+        if (is_value_operand(application, i) && operand->wire && operand->dtype == result->dtype)
+            lineage = lineage_join(lineage, operand->lineage);
+    }
+    lineage.distance++;
+    if (is_autocast(application)) {
+        Lineage inherited = lineage;
+        lineage = begin_at(builder, (Origin){builder->autocast->site, OP_COUNT, .deliberate = true});
+        lineage.promotion = inherited.promotion;
+        lineage.trunk = inherited.trunk ? inherited.trunk : lineage.trunk;
+    } else if (!lineage.nearest) {
+        lineage = begin_at(builder, here);
+    }
+
+    const Promotion *own = is_write(draft->op) ? NULL : find_promotion(builder, application, result);
+    lineage.promotion = earlier(lineage.promotion, own);
+    if (own && is_wider_float(own->to, own->from))
+        lineage.widening = earlier(lineage.widening, own);
+    return lineage;
+}
+
+/* ---- Notes -------------------------------------------------------------------------------- */
+
+const char *describe_origin(Arena *arena, const Origin *origin) {
+    if (origin->is_literal)
+        return "this literal";
+    switch (origin->op) {
+    case OP_COUNT: return "this autocast region";
+    case OP_INPUT: return arena_format(arena, "the input \"%s\"", origin->name);
+    case OP_STATE: return arena_format(arena, "the state \"%s\"", origin->name);
+    case OP_PARAM:
+        return arena_format(arena, "the %s \"%s\"",
+                            origin->from_checkpoint ? "checkpoint's tensor" : "parameter",
+                            origin->name);
+    case OP_CAST: return "this cast";
+    default:
+        if (op_traits(origin->op)->signature == SIGNATURE_PREDICATE)
+            return "this comparison";
+        return arena_format(arena, "this dt_%s", op_name(origin->op));
+    }
+}
+
+void explain_origin(Finding *finding, const Origin *origin, DType dtype) {
+    if (origin)
+        finding_note(finding, NOTE_ORIGIN, origin->site->tree, "%s comes from %s", dtype_name(dtype),
+                     describe_origin(finding->arena, origin));
+}
+
+const char *describe_promotion(Builder *builder, const Promotion *promotion) {
+    Arena *arena = builder->arena;
+    const char *from = dtype_name(promotion->from), *to = dtype_name(promotion->to);
+    if (promotion->by_autocast)
+        return arena_format(arena, "%s became %s here, because autocast runs %s in %s", from, to,
+                            op_name(promotion->op), to);
+    const char *verb = category(promotion->from) == category(promotion->to) ? "widened" : "promoted";
+    if (!promotion->winner)
+        return arena_format(arena, "%s was %s to %s here, by the rules of %s", from, verb, to,
+                            op_name(promotion->op));
+    const char *text = quote(arena, builder->program, promotion->winner_text, promotion->site->tree);
+    const char *kind = promotion->winner->wire                    ? to
+                       : dtype_is_float(promotion->winner->dtype) ? "a float literal"
+                                                                  : "an integer literal";
+    return arena_format(arena, "%s was %s to %s here, because %s is %s", from, verb, to,
+                        text ? arena_format(arena, "`%s`", text) : "another operand", kind);
+}
+
+static void explain_promotion(Builder *builder, Finding *finding, const Promotion *promotion) {
+    if (promotion)
+        finding_note(finding, NOTE_CAUSE, promotion->site->tree, "%s",
+                     describe_promotion(builder, promotion));
+}
+
+static bool has_note_on_line(const Finding *finding, const Tree *tree) {
+    for (int i = 0; i < finding->diagnostic.notes.count; i++) {
+        const Span *span = &finding->diagnostic.notes.items[i].span;
+        if (span->path == tree->span.path && span->location.line == tree->span.location.line)
+            return true;
+    }
+    return false;
+}
+
+/* An op that promoted is a cause, and needs no second note as an origin. */
+static void explain_new_origin(Finding *finding, const Edge *edge, const Origin *origin) {
+    const Promotion *promotion = edge->lineage.promotion;
+    if (origin && !(promotion && promotion->site == origin->site))
+        explain_origin(finding, origin, edge->dtype);
+}
+
+void explain_dtypes(Builder *builder, Finding *finding, const Edge *const *edges, int count) {
+    const Promotion *first = NULL;
+    for (int i = 0; i < count; i++)
+        first = earlier(first, edges[i] ? edges[i]->lineage.promotion : NULL);
+    explain_promotion(builder, finding, first);
+    for (int i = 0; i < count; i++)
+        if (edges[i] && edges[i]->wire)
+            explain_new_origin(finding, edges[i], edges[i]->lineage.nearest);
+
+    /* What is left of the room goes to the next best suspects. */
+    for (int i = 0; i < count; i++) {
+        if (!edges[i] || !edges[i]->wire)
+            continue;
+        explain_promotion(builder, finding, edges[i]->lineage.promotion);
+        explain_promotion(builder, finding, edges[i]->lineage.widening);
+        const Origin *trunk = edges[i]->lineage.trunk;
+        if (!i && trunk && !has_note_on_line(finding, trunk->site->tree))
+            explain_new_origin(finding, edges[i], trunk);
+    }
+}

@@ -1,0 +1,24 @@
+/* Follows where each dtype came from, and tells the user. */
+#ifndef ANALYZER_TYPING_LINEAGE_H
+#define ANALYZER_TYPING_LINEAGE_H
+
+#include "analyzer/typing/apply.h"
+
+Lineage lineage_of(Builder *builder, const Application *application, const Edge *result);
+
+/* Of a value that is either of two with one dtype. */
+Lineage lineage_join(Lineage a, Lineage b);
+
+/* Adds the causes and origins of these edges' dtypes, as many as there is room for. The first
+ * edge is the likeliest culprit. Any may be NULL. */
+void explain_dtypes(Builder *builder, Finding *finding, const Edge *const *edges, int count);
+
+void explain_origin(Finding *finding, const Origin *origin, DType dtype);
+const char *describe_origin(Arena *arena, const Origin *origin); /* `the input "x"` */
+
+/* "bf16 was widened to f32 here, because `keep` is f32" */
+const char *describe_promotion(Builder *builder, const Promotion *promotion);
+
+bool is_wider_float(DType wide, DType narrow);
+
+#endif

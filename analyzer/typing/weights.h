@@ -1,0 +1,14 @@
+/* Holds a model's parameters against a checkpoint. */
+#ifndef ANALYZER_TYPING_WEIGHTS_H
+#define ANALYZER_TYPING_WEIGHTS_H
+
+#include "analyzer/typing/apply.h"
+#include "graph/tensor_file.h"
+
+/* For dt_param: reports a tensor that is missing or has another type. */
+void weights_verify(Builder *builder, const TensorFile *file, const Application *application);
+
+/* For dt_weight: fills in the dtype and shape, or reports why not and returns false. */
+bool weights_look_up(Builder *builder, const TensorFile *file, Application *application);
+
+#endif
