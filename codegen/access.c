@@ -59,9 +59,8 @@ Access access_operand(IndexPool *pool, const Value *value, const Access *access,
         if (operand == 0) {
             /* A faulty index reads element 0 instead, if there is one. */
             inner.coordinates.at[value->axis] = chosen;
-            inner.condition = index_require_inside(pool, inner.condition,
-                                                   index_of_constant(pool, 0),
-                                                   own->sizes[value->axis]);
+            inner.condition = index_require_inside(
+                pool, inner.condition, index_of_constant(pool, 0), own->sizes[value->axis]);
         }
         break;
     default: inner.coordinates = broadcast(pool, &value->shape, own, &access->coordinates);

@@ -29,8 +29,8 @@ static void open_vector(Emitter *emitter, const Scalar *access, int width) {
         print_line(printer, "Vector<%s, %d> %s_lanes;", type, width, name);
     else if (access->guard)
         print_line(printer, "auto %s_lanes = %s ? load<%d>(%s) : Vector<%s, %d>{};", name,
-                   scalar_text(printer, access->guard), width, vector_address(emitter, access), type,
-                   width);
+                   scalar_text(printer, access->guard), width, vector_address(emitter, access),
+                   type, width);
     else
         print_line(printer, "auto %s_lanes = load<%d>(%s);", name, width,
                    vector_address(emitter, access));
@@ -192,8 +192,8 @@ static void print_row_pass(Emitter *emitter, const Pass *pass) {
     for (int i = 0; i < pass->reductions.count; i++) {
         const Scalar *total = pass->reductions.items[i];
         const char *name = scalar_text(printer, total), *type = type_text(total->dtype);
-        print_line(printer, "%s = reduce_team(%s, team, [](%s a, %s b) { return %s; });", name, name,
-                   type, type,
+        print_line(printer, "%s = reduce_team(%s, team, [](%s a, %s b) { return %s; });", name,
+                   name, type, type,
                    formula_text(arena, total->op, total->dtype, (const char *[]){"a", "b"}));
     }
 }
@@ -208,7 +208,8 @@ static void print_rows_layout(Emitter *emitter, const Passes *all) {
     } else {
         print_line(printer, "const int team = blockDim.x, member = threadIdx.x;");
     }
-    print_line(printer, "const Index row = (Index)blockIdx.x * (Index)blockDim.y + (Index)threadIdx.y;");
+    print_line(printer,
+               "const Index row = (Index)blockIdx.x * (Index)blockDim.y + (Index)threadIdx.y;");
     print_line(printer, "if (row >= %s) return;", extent_text(printer, emitter->kernel->rows));
     for (int i = 0; i < all->held.count; i++)
         print_line(printer, "%s %s_held[%d];", type_text(all->held.items[i]->dtype),
@@ -262,10 +263,10 @@ Version emit_cuda(const Kernel *kernel, const Schedule *schedule) {
 
     const char *index_type = fits_32_bits(&emitter) ? "i32" : "i64";
     const char *parameters = print_parameters(&emitter.printer, index_type, ",\n        ");
-    const char *text = arena_format(kernel->arena,
-                                    "extern \"C\" __global__ void __launch_bounds__(%d) " NAME_MARK
-                                    "(\n        %s) {\n    typedef %s Index;\n%s}\n",
-                                    most_threads(&emitter), parameters, index_type,
-                                    emitter.printer.text.bytes);
+    const char *text =
+        arena_format(kernel->arena,
+                     "extern \"C\" __global__ void __launch_bounds__(%d) " NAME_MARK
+                     "(\n        %s) {\n    typedef %s Index;\n%s}\n",
+                     most_threads(&emitter), parameters, index_type, emitter.printer.text.bytes);
     return (Version){text, emitter.printer.arguments, .schedule = *schedule};
 }

@@ -257,8 +257,8 @@ static Group *find_sibling(Fusion *fusion, const Value *value, const Value *inpu
             can_compute(fusion, value, &whole))
             return group;
     }
-    bool in_order = input->kind == VALUE_RESHAPE ||
-                    (input->kind >= VALUE_COPY && input->kind <= VALUE_BITCAST);
+    bool in_order =
+        input->kind == VALUE_RESHAPE || (input->kind >= VALUE_COPY && input->kind <= VALUE_BITCAST);
     Group *group = NULL;
     for (int i = 0; depth && in_order && !group && i < input->operand_count; i++)
         group = find_sibling(fusion, value, input->operands[i], depth - 1);

@@ -225,7 +225,8 @@ const Index *index_divide(IndexPool *pool, const Index *index, const Size *divis
     const Size *modulus =
         inner && inner->modulus ? size_exact_quotient(pool->sizes, inner->modulus, divisor) : NULL;
     if (inner && (modulus || !inner->modulus))
-        low = digit(pool, inner->base, size_multiply(pool->sizes, inner->divisor, divisor), modulus);
+        low =
+            digit(pool, inner->base, size_multiply(pool->sizes, inner->divisor, divisor), modulus);
     else
         low = digit(pool, low, divisor, NULL);
     return index_add(pool, high, low, constant(pool, 1));

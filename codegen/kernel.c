@@ -100,8 +100,9 @@ static Scalar *map(Builder *builder, Op op, DType dtype, Scalar *const *operands
     bool moves_bits = traits->signature == SIGNATURE_CHOICE;
     Scalar draft = {SCALAR_MAP, dtype, op, traits->required_operands};
     for (int i = 0; i < draft.operand_count; i++)
-        draft.operands[i] =
-            moves_bits ? operands[i] : cast(builder, operands[i], compute_dtype(operands[i]->dtype));
+        draft.operands[i] = moves_bits
+                                ? operands[i]
+                                : cast(builder, operands[i], compute_dtype(operands[i]->dtype));
     if (!moves_bits && traits->signature != SIGNATURE_PREDICATE)
         draft.dtype = compute_dtype(dtype);
     return cast(builder, add(builder, draft), dtype);
@@ -240,13 +241,15 @@ static void build_store(Builder *builder, Store wanted) {
     Scalar *x = element(builder, value->kind == VALUE_SCAN ? value->operands[0] : value, &access);
     if (value->kind == VALUE_SCAN)
         x = add(builder, (Scalar){SCALAR_SCAN, x->dtype, OP_ADD, 1, {x}});
-    add(builder, (Scalar){SCALAR_STORE, x->dtype, OP_COUNT, 1, {x}, .index = position, .value = value});
+    add(builder,
+        (Scalar){SCALAR_STORE, x->dtype, OP_COUNT, 1, {x}, .index = position, .value = value});
 }
 
 static Kernel *build(Arena *arena, SizePool *sizes, const Group *group, const Size *rows,
                      const Size *columns) {
     Kernel *kernel = NEW(arena, Kernel);
-    *kernel = (Kernel){arena, group, rows, columns, index_pool_new(arena, sizes), .digits = {arena}};
+    *kernel =
+        (Kernel){arena, group, rows, columns, index_pool_new(arena, sizes), .digits = {arena}};
     kernel->row = index_variable(
         kernel->indices, (IndexAtom){.variance = VARIES_BY_ROW, .extent = rows, .name = "row"});
     kernel->column = index_variable(
@@ -263,7 +266,8 @@ static const Size *plainer_row(const Kernel *kernel) {
     SizePool *sizes = kernel->indices->sizes;
     for (int i = 0; i < kernel->scalars.count; i++) {
         const IndexAtom *digit = kernel->scalars.items[i]->atom;
-        const Size *stride = digit ? index_stride(kernel->indices, digit->base, kernel->column) : NULL;
+        const Size *stride =
+            digit ? index_stride(kernel->indices, digit->base, kernel->column) : NULL;
         if (!stride || !size_is(stride, 1))
             continue;
         const Size *length = size_is(digit->divisor, 1) ? digit->modulus : digit->divisor;

@@ -48,7 +48,8 @@ static Value *update_slice(Program *program, Value *x, int axis, Value *start, V
                                     value_binary(program, OP_GE, wrapped, zero));
         start = value_where(program, wraps, wrapped, start);
     }
-    start = value_check_index(program, start, size_add(sizes, room, size_constant(sizes, 1)), false);
+    start =
+        value_check_index(program, start, size_add(sizes, room, size_constant(sizes, 1)), false);
 
     Value *place = value_count_along(program, x->shape.rank, axis, length);
     place = value_binary(program, OP_SUB, place, start);

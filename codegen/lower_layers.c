@@ -43,8 +43,8 @@ static Value *scale_and_mask(Lowering *lowering, Value *scores, const Size *dept
     if (attention->scale == 0 && size_is_constant(depth))
         scale = value_real(program, DT_F64, 1 / sqrt((double)depth->constant));
     else if (attention->scale == 0)
-        scale = value_unary(program, OP_RSQRT,
-                            value_cast(program, value_size(program, depth), DT_F64));
+        scale =
+            value_unary(program, OP_RSQRT, value_cast(program, value_size(program, depth), DT_F64));
     scores = value_binary(program, OP_MUL, scores, value_cast(program, scale, scores->dtype));
 
     Value *never = value_real(program, scores->dtype, -INFINITY);

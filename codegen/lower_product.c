@@ -80,8 +80,8 @@ static Value *find_matrices(Program *program, Value *x, Matrix *matrix) {
         if (!matrix->transposed || find_leading(sizes, x, strides, 1, &matrix->leading))
             return base;
     }
-    *matrix = (Matrix){size_constant(sizes, 0), size_multiply(sizes, from_end(x, 2), from_end(x, 1)),
-                       from_end(x, 1)};
+    *matrix = (Matrix){size_constant(sizes, 0),
+                       size_multiply(sizes, from_end(x, 2), from_end(x, 1)), from_end(x, 1)};
     return value_copy(program, x);
 }
 
@@ -89,7 +89,8 @@ static Value *multiply_batches(Program *program, Value *a, Value *b) {
     SizePool *sizes = program->sizes;
     Product *product = NEW(program->arena, Product);
     *product = (Product){a->shape.sizes[0], from_end(a, 2), from_end(b, 1), from_end(a, 1)};
-    const Size *work = size_multiply(sizes, size_multiply(sizes, product->m, product->n), product->k);
+    const Size *work =
+        size_multiply(sizes, size_multiply(sizes, product->m, product->n), product->k);
     if (!dtype_is_float(a->dtype) || size_range(work).high < SMALL_PRODUCT)
         return multiply_and_sum(program, a, b);
 

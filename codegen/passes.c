@@ -82,8 +82,12 @@ static void fill_pass(Sweeps *sweeps, Passes *all, int number) {
 Passes kernel_passes(const Kernel *kernel, bool hold) {
     Arena *arena = kernel->arena;
     int count = kernel->scalars.count, levels = 0;
-    Sweeps sweeps = {kernel, hold, find_live(kernel), NEW_ARRAY(arena, int, count),
-                     NEW_ARRAY(arena, int, count), NEW_ARRAY(arena, bool, count)};
+    Sweeps sweeps = {kernel,
+                     hold,
+                     find_live(kernel),
+                     NEW_ARRAY(arena, int, count),
+                     NEW_ARRAY(arena, int, count),
+                     NEW_ARRAY(arena, bool, count)};
     for (int id = 0; id < count; id++)
         if (sweeps.live[id] && kernel->scalars.items[id]->level > levels)
             levels = kernel->scalars.items[id]->level;

@@ -118,7 +118,8 @@ static void give_buffer(Planner *planner, Value *value) {
     SizePool *sizes = planner->plan->graph->sizes;
     const Size *count = shape_count(sizes, &value->shape);
     value->buffer = NEW(planner->arena, Buffer);
-    *value->buffer = (Buffer){value, size_multiply(sizes, count, size_constant(sizes, width)), width};
+    *value->buffer =
+        (Buffer){value, size_multiply(sizes, count, size_constant(sizes, width)), width};
     PUSH(planner->arena, &planner->plan->buffers, value->buffer);
 }
 

@@ -15,7 +15,7 @@ typedef struct Buffer {
     const Value *value; /* that owns it */
     const Size *bytes;
     int alignment; /* of the widest dtype that it is read as */
-    int slot; /* buffers that are never alive together share one */
+    int slot;      /* buffers that are never alive together share one */
 
     /* The steps of a run during which it must be kept. */
     int first_step, last_step;

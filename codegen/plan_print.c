@@ -49,7 +49,8 @@ static void print_name(Text *text, const char *name) {
 
 static void print_value(Text *text, const char *role, const Value *value) {
     const Value *owner = value->buffer->value;
-    text_format(text, "        %-6s %s ", role, type_string(text->arena, value->dtype, &value->shape));
+    text_format(text, "        %-6s %s ", role,
+                type_string(text->arena, value->dtype, &value->shape));
     if (owner->kind != VALUE_SOURCE) {
         text_format(text, "in slot %d\n", value->buffer->slot);
         return;

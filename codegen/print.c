@@ -23,14 +23,16 @@ void print_line(Printer *printer, const char *format, ...) {
     printer->depth += line[strlen(line) - 1] == '{';
 }
 
-/* ---- KernelArguments ---------------------------------------------------------------------------- */
+/* ---- KernelArguments ----------------------------------------------------------------------------
+ */
 
 static const char *argument(Printer *printer, Argument wanted) {
     static const char *const stems[] = {"in", "out", "size", "key", "site"};
     int same_kind = 0;
     for (int i = 0; i < printer->arguments.count; i++) {
         const Argument *known = &printer->arguments.items[i];
-        if (known->kind == wanted.kind && known->value == wanted.value && known->size == wanted.size)
+        if (known->kind == wanted.kind && known->value == wanted.value &&
+            known->size == wanted.size)
             return known->name;
         same_kind += known->kind == wanted.kind;
     }
@@ -211,7 +213,8 @@ static const char *check_text(Printer *printer, const Scalar *check, const char 
     if (check->kind == SCALAR_CHECK_DIVISOR)
         return arena_format(arena, "check_divisor(%s, %s, %s)", x, fault, site);
     const char *extent = extent_text(printer, check->extent);
-    return arena_format(arena, "check_index(%s, %s, %d, %s, %s)", x, extent, check->value->from_end, fault, site);
+    return arena_format(arena, "check_index(%s, %s, %d, %s, %s)", x, extent, check->value->from_end,
+                        fault, site);
 }
 
 static const char *expression_text(Printer *printer, const Scalar *scalar) {
@@ -227,7 +230,8 @@ static const char *expression_text(Printer *printer, const Scalar *scalar) {
     case SCALAR_INDEX: return index;
     case SCALAR_DIGIT: return digit_text(printer, scalar->atom);
     case SCALAR_INSIDE:
-        return arena_format(arena, "IS_INSIDE(%s, %s)", index, extent_text(printer, scalar->extent));
+        return arena_format(arena, "IS_INSIDE(%s, %s)", index,
+                            extent_text(printer, scalar->extent));
     case SCALAR_LOAD: return arena_format(arena, "%s[%s]", pointer_text(printer, scalar), index);
     case SCALAR_RANDOM:
         return arena_format(arena, "random_normal(%s, %s)",
@@ -270,8 +274,9 @@ void print_scalar(Printer *printer, const Scalar *scalar) {
     const char *expression = expression_text(printer, scalar);
     /* An unused divisor must still be safe to divide by. */
     if (scalar->guard)
-        print_line(printer, "%s %s = %s ? %s : %d;", type, name, scalar_text(printer, scalar->guard),
-                   expression, scalar->kind == SCALAR_CHECK_DIVISOR);
+        print_line(printer, "%s %s = %s ? %s : %d;", type, name,
+                   scalar_text(printer, scalar->guard), expression,
+                   scalar->kind == SCALAR_CHECK_DIVISOR);
     else
         print_line(printer, "%s %s = %s;", type, name, expression);
 }

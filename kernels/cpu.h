@@ -63,7 +63,7 @@ FUNCTION f16 f16_from_f32(f32 x) {
 }
 
 FUNCTION f32 f32_from_f16(f16 x) {
-    return (f32)__builtin_bit_cast(_Float16, x);
+    return (f32) __builtin_bit_cast(_Float16, x);
 }
 #endif
 
@@ -87,9 +87,9 @@ UNARY(f64, exp, __builtin_exp) UNARY(f64, log, __builtin_log)
 UNARY(f64, tanh, __builtin_tanh) UNARY(f64, erf, __builtin_erf)
 
 /* ---- Maths that models lean on, in f32: minimax polynomials, good to 2 ulp ---------------- */
-// clang-format on
+    // clang-format on
 
-FUNCTION f32 multiply_add(f32 a, f32 b, f32 c) {
+    FUNCTION f32 multiply_add(f32 a, f32 b, f32 c) {
 #pragma clang fp contract(on)
     return a * b + c;
 }
@@ -120,7 +120,8 @@ FUNCTION f32 exp(f32 x) {
     f32 shifted = multiply_add(x, 1.44269504f, rounder);
     f32 n = shifted - rounder;
     f32 r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, x));
-    f32 tail = POLYNOMIAL(r, 0.00138146023f, 0.00836871564f, 0.041668389f, 0.166665211f, 0.49999994f);
+    f32 tail =
+        POLYNOMIAL(r, 0.00138146023f, 0.00836871564f, 0.041668389f, 0.166665211f, 0.49999994f);
     f32 y = multiply_add(r * r, tail, r) + 1;
 
     /* In two factors, since 2^n itself may be out of range where the result is not. */
@@ -158,8 +159,8 @@ FUNCTION f32 erf(f32 x) {
     f32 a = fabs(x);
     f32 tail = POLYNOMIAL(a * a, 7.88912294e-05f, -0.000802084222f, 0.00518953567f, -0.0268544443f,
                           0.112836003f, -0.37612626f, 0.128379166f);
-    f32 log_rest = POLYNOMIAL((a > 4 ? 4 : a) - 1, -1.94024287e-05f, 0.000277385581f,
-                              -0.00198831828f, 0.0100251464f, -0.0415543094f, -0.843108833f,
-                              -2.63896751f, -1.84960556f);
+    f32 log_rest =
+        POLYNOMIAL((a > 4 ? 4 : a) - 1, -1.94024287e-05f, 0.000277385581f, -0.00198831828f,
+                   0.0100251464f, -0.0415543094f, -0.843108833f, -2.63896751f, -1.84960556f);
     return copysign(a < 1 ? multiply_add(a, tail, a) : 1 - exp(log_rest), x);
 }

@@ -58,10 +58,18 @@ template <typename T, int N> struct Vector {
 };
 
 /* The widest access, up to 16 bytes, for a vector of this many bytes. */
-template <int bytes> struct Access { typedef uint4 Word; };
-template <> struct Access<8> { typedef uint2 Word; };
-template <> struct Access<4> { typedef u32 Word; };
-template <> struct Access<2> { typedef u16 Word; };
+template <int bytes> struct Access {
+    typedef uint4 Word;
+};
+template <> struct Access<8> {
+    typedef uint2 Word;
+};
+template <> struct Access<4> {
+    typedef u32 Word;
+};
+template <> struct Access<2> {
+    typedef u16 Word;
+};
 
 template <int N, typename T> FUNCTION Vector<T, N> load(const T *address) {
     typedef typename Access<N * sizeof(T)>::Word Word;

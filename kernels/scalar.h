@@ -28,12 +28,12 @@ FUNCTION f32 widen(u32 x, int bits, int fraction, int min_exponent, u32 overflow
     return f32_from_bits(magnitude | x >> (bits - 1) << 31);
 }
 
-#define NARROW_FLOAT(T, ...)                    \
-    FUNCTION T T##_from_f32(f32 x) {            \
-        return (T)narrow(x, __VA_ARGS__);       \
-    }                                           \
-    FUNCTION f32 f32_from_##T(T x) {            \
-        return widen((u32)x, __VA_ARGS__);      \
+#define NARROW_FLOAT(T, ...)               \
+    FUNCTION T T##_from_f32(f32 x) {       \
+        return (T)narrow(x, __VA_ARGS__);  \
+    }                                      \
+    FUNCTION f32 f32_from_##T(T x) {       \
+        return widen((u32)x, __VA_ARGS__); \
     }
 
 NARROW_FLOAT(f8e4m3, 8, 3, -6, 0x7f, 0x7f)
@@ -57,25 +57,25 @@ FUNCTION f32 f32_from_bf16(bf16 x) {
 
 /* Conversions to integers saturate, and take NaN to 0. Division rounds down, and the remainder
  * has the divisor's sign, as in Python. */
-#define REAL_FUNCTIONS(T)                                                                   \
-    FUNCTION i64 i64_from_##T(T x) {                                                        \
-        const i64 highest = 0x7fffffffffffffff;                                             \
-        return x != x ? 0 : x >= (T)0x1p63 ? highest : x < -(T)0x1p63 ? ~highest : (i64)x;  \
-    }                                                                                       \
-    FUNCTION u64 u64_from_##T(T x) {                                                        \
-        return x >= (T)0x1p64 ? ~(u64)0 : x > 0 ? (u64)x : 0;                               \
-    }                                                                                       \
-    FUNCTION T real_mod(T a, T b) {                                                         \
-        T rest = fmod(a, b);                                                                \
-        return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;                        \
-    }                                                                                       \
-    FUNCTION T real_floor_div(T a, T b) {                                                   \
-        T rest = fmod(a, b);                                                                \
-        T quotient = (a - rest) / b - (T)(rest != 0 && (rest < 0) != (b < 0));              \
-        T whole = floor(quotient);                                                          \
-        if (b == 0 || quotient == 0)                                                        \
-            return b == 0 ? a / b : copysign((T)0, a / b);                                  \
-        return quotient - whole > (T)0.5 ? whole + 1 : whole;                               \
+#define REAL_FUNCTIONS(T)                                                                  \
+    FUNCTION i64 i64_from_##T(T x) {                                                       \
+        const i64 highest = 0x7fffffffffffffff;                                            \
+        return x != x ? 0 : x >= (T)0x1p63 ? highest : x < -(T)0x1p63 ? ~highest : (i64)x; \
+    }                                                                                      \
+    FUNCTION u64 u64_from_##T(T x) {                                                       \
+        return x >= (T)0x1p64 ? ~(u64)0 : x > 0 ? (u64)x : 0;                              \
+    }                                                                                      \
+    FUNCTION T real_mod(T a, T b) {                                                        \
+        T rest = fmod(a, b);                                                               \
+        return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;                       \
+    }                                                                                      \
+    FUNCTION T real_floor_div(T a, T b) {                                                  \
+        T rest = fmod(a, b);                                                               \
+        T quotient = (a - rest) / b - (T)(rest != 0 && (rest < 0) != (b < 0));             \
+        T whole = floor(quotient);                                                         \
+        if (b == 0 || quotient == 0)                                                       \
+            return b == 0 ? a / b : copysign((T)0, a / b);                                 \
+        return quotient - whole > (T)0.5 ? whole + 1 : whole;                              \
     }
 
 REAL_FUNCTIONS(f32)
@@ -107,27 +107,27 @@ FUNCTION i64 check_index(i64 index, i64 extent, int from_end, Fault *fault, u64 
 
 /* Dividing the lowest value by -1 wraps, where C would trap. A negative power is the integer
  * part of its reciprocal. */
-#define INTEGER_FUNCTIONS(T, U)                                                 \
-    FUNCTION T check_divisor(T divisor, Fault *fault, u64 site) {               \
-        if (divisor == 0)                                                       \
-            report_fault(fault, site, 0, 0);                                    \
-        return divisor == 0 ? 1 : divisor;                                      \
-    }                                                                           \
-    FUNCTION T integer_floor_div(T a, T b) {                                    \
-        if (b < 0 && b == (T)-1)                                                \
-            return (T)(0 - (U)a);                                               \
-        return a / b - (T)(a % b != 0 && (a < 0) != (b < 0));                   \
-    }                                                                           \
-    FUNCTION T integer_mod(T a, T b) {                                          \
-        return (T)((U)a - (U)integer_floor_div(a, b) * (U)b);                   \
-    }                                                                           \
-    FUNCTION T integer_pow(T base, T exponent) {                                \
-        if (exponent < 0 && base != 1 && base != (T)-1)                         \
-            return 0;                                                           \
-        U result = 1, square = (U)base;                                         \
-        for (U rest = (U)exponent; rest; rest /= 2, square *= square)           \
-            result *= rest % 2 ? square : 1;                                    \
-        return (T)result;                                                       \
+#define INTEGER_FUNCTIONS(T, U)                                       \
+    FUNCTION T check_divisor(T divisor, Fault *fault, u64 site) {     \
+        if (divisor == 0)                                             \
+            report_fault(fault, site, 0, 0);                          \
+        return divisor == 0 ? 1 : divisor;                            \
+    }                                                                 \
+    FUNCTION T integer_floor_div(T a, T b) {                          \
+        if (b < 0 && b == (T) - 1)                                    \
+            return (T)(0 - (U)a);                                     \
+        return a / b - (T)(a % b != 0 && (a < 0) != (b < 0));         \
+    }                                                                 \
+    FUNCTION T integer_mod(T a, T b) {                                \
+        return (T)((U)a - (U)integer_floor_div(a, b) * (U)b);         \
+    }                                                                 \
+    FUNCTION T integer_pow(T base, T exponent) {                      \
+        if (exponent < 0 && base != 1 && base != (T) - 1)             \
+            return 0;                                                 \
+        U result = 1, square = (U)base;                               \
+        for (U rest = (U)exponent; rest; rest /= 2, square *= square) \
+            result *= rest % 2 ? square : 1;                          \
+        return (T)result;                                             \
     }
 
 INTEGER_FUNCTIONS(i32, u32)

@@ -89,7 +89,8 @@ static Status reserve_scratch(Cpu *cpu, Tiling *tiling, Error *error) {
     if (__builtin_mul_overflow(columns, tiling->launch->version->scratch_per_column,
                                &tiling->scratch_per_thread) ||
         __builtin_mul_overflow(tiling->scratch_per_thread, pool_size(cpu->pool), &bytes))
-        return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory for a row of %zu elements", columns);
+        return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory for a row of %zu elements",
+                    columns);
     if (bytes > cpu->scratch_capacity) {
         memory_free(cpu->scratch);
         cpu->scratch_capacity = 0;

@@ -24,14 +24,14 @@ struct CpuBlas {
 
 Status cpu_blas_open(Arena *arena, CpuBlas **blas, Error *error) {
     static const char *const paths[] = {"libopenblas.so.0", "libopenblas.so", NULL};
-    static const LibraryFunction functions[] = {
-        LIBRARY_ROW(CpuBlas, cblas_sgemm) LIBRARY_ROW(CpuBlas, cblas_dgemm)
-        LIBRARY_ROW(CpuBlas, openblas_get_num_threads) LIBRARY_ROW(CpuBlas, openblas_set_num_threads)
-    };
+    static const LibraryFunction functions[] = {LIBRARY_ROW(CpuBlas, cblas_sgemm) LIBRARY_ROW(
+        CpuBlas, cblas_dgemm) LIBRARY_ROW(CpuBlas, openblas_get_num_threads)
+                                                    LIBRARY_ROW(CpuBlas, openblas_set_num_threads)};
     *blas = NEW(arena, CpuBlas);
     Status status = library_load(paths, functions, COUNT_OF(functions), *blas, error);
     if (status)
-        error_prefix(error, "matrix products on the CPU need OpenBLAS (apt install libopenblas0): ");
+        error_prefix(error,
+                     "matrix products on the CPU need OpenBLAS (apt install libopenblas0): ");
     return status;
 }
 

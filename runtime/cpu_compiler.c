@@ -16,8 +16,18 @@ enum { LARGEST_OUTPUT = 1 << 30, NEWEST_CLANG = 30, OLDEST_CLANG = 19 };
 
 /* Libraries are named by their files, so that no development package is needed. */
 static const char *const flags[] = {
-    "-O2", "-march=native", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math",
-    "-fno-builtin", "-w", "-fPIC", "-shared", "-nostdlib", "-l:libm.so.6", "-l:libc.so.6",
+    "-O2",
+    "-march=native",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fno-builtin",
+    "-w",
+    "-fPIC",
+    "-shared",
+    "-nostdlib",
+    "-l:libm.so.6",
+    "-l:libc.so.6",
 };
 
 /* ---- What the result depends on ----------------------------------------------------------- */
@@ -187,7 +197,8 @@ static Status load(Arena *arena, Bytes program, void **handle, Error *error) {
     for (size_t done = 0; done < program.length;) {
         ssize_t written = write(loaded->file, program.bytes + done, program.length - done);
         if (written < 0 && errno != EINTR)
-            return FAIL(error, DTYPEC_BACKEND_ERROR, "cannot load the kernels: %s", strerror(errno));
+            return FAIL(error, DTYPEC_BACKEND_ERROR, "cannot load the kernels: %s",
+                        strerror(errno));
         done += written < 0 ? 0 : (size_t)written;
     }
     const char *path = arena_format(arena, "/proc/self/fd/%d", loaded->file);

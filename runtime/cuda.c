@@ -44,7 +44,8 @@ static Status check(const Cuda *cuda, const char *call, CUresult result, Error *
     const char *reason;
     if (cuda->driver.cuGetErrorString(result, &reason) != CUDA_SUCCESS)
         reason = "unknown error";
-    Status status = result == CUDA_ERROR_OUT_OF_MEMORY ? DTYPEC_OUT_OF_MEMORY : DTYPEC_BACKEND_ERROR;
+    Status status =
+        result == CUDA_ERROR_OUT_OF_MEMORY ? DTYPEC_OUT_OF_MEMORY : DTYPEC_BACKEND_ERROR;
     return FAIL(error, status, "%s failed: %s (CUDA error %d)", call, reason, (int)result);
 }
 

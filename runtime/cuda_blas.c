@@ -22,7 +22,8 @@ static const cudaDataType data_types[DTYPE_COUNT] = {
 static Status check(const CudaBlas *blas, cublasStatus_t result, Error *error) {
     if (result == CUBLAS_STATUS_SUCCESS)
         return DTYPEC_OK;
-    Status status = result == CUBLAS_STATUS_ALLOC_FAILED ? DTYPEC_OUT_OF_MEMORY : DTYPEC_BACKEND_ERROR;
+    Status status =
+        result == CUBLAS_STATUS_ALLOC_FAILED ? DTYPEC_OUT_OF_MEMORY : DTYPEC_BACKEND_ERROR;
     return FAIL(error, status, "cuBLAS failed: %s", blas->cublasGetStatusString(result));
 }
 
@@ -71,10 +72,10 @@ Status cuda_blas_multiply(const CudaBlas *blas, const Multiplication *product, E
 
     cublasStatus_t result;
     if (product->batch == 1)
-        result = blas->cublasGemmEx(blas->handle, operation(b), operation(a), n, m, k, one,
-                                    b->address, type, (int)b->leading, a->address, type,
-                                    (int)a->leading, zero, product->result, result_type, n, compute,
-                                    CUBLAS_GEMM_DEFAULT);
+        result =
+            blas->cublasGemmEx(blas->handle, operation(b), operation(a), n, m, k, one, b->address,
+                               type, (int)b->leading, a->address, type, (int)a->leading, zero,
+                               product->result, result_type, n, compute, CUBLAS_GEMM_DEFAULT);
     else
         result = blas->cublasGemmStridedBatchedEx(
             blas->handle, operation(b), operation(a), n, m, k, one, b->address, type,

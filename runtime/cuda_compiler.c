@@ -34,12 +34,14 @@ const char *const *nvidia_library_paths(Arena *arena, const char *name, int vers
 static Status check(const CudaCompiler *nvrtc, nvrtcResult result, Error *error) {
     if (result == NVRTC_SUCCESS)
         return DTYPEC_OK;
-    return FAIL(error, DTYPEC_BACKEND_ERROR, "NVRTC failed: %s", nvrtc->nvrtcGetErrorString(result));
+    return FAIL(error, DTYPEC_BACKEND_ERROR, "NVRTC failed: %s",
+                nvrtc->nvrtcGetErrorString(result));
 }
 
 /* ---- Options ------------------------------------------------------------------------------ */
 
-/* For a GPU that NVRTC does not know, PTX for the newest one before it: the driver finishes that. */
+/* For a GPU that NVRTC does not know, PTX for the newest one before it: the driver finishes that.
+ */
 static Status choose_target(Arena *arena, CudaCompiler *nvrtc, int arch, Error *error) {
     int count, nearest = 0;
     TRY(check(nvrtc, nvrtc->nvrtcGetNumSupportedArchs(&count), error));
@@ -48,8 +50,8 @@ static Status choose_target(Arena *arena, CudaCompiler *nvrtc, int arch, Error *
     for (int i = 0; i < count; i++)
         nearest = known[i] <= arch && known[i] > nearest ? known[i] : nearest;
     if (!nearest)
-        return FAIL(error, DTYPEC_UNAVAILABLE, "sm_%d is too old for this NVRTC, which starts at sm_%d",
-                    arch, known[0]);
+        return FAIL(error, DTYPEC_UNAVAILABLE,
+                    "sm_%d is too old for this NVRTC, which starts at sm_%d", arch, known[0]);
     const char *kind = nearest == arch ? "sm" : "compute";
     PUSH(arena, &nvrtc->options, arena_format(arena, "--gpu-architecture=%s_%d", kind, nearest));
     if (nearest == arch)
@@ -155,7 +157,7 @@ Status cuda_compile(const CudaCompiler *compiler, Arena *arena, Cache *cache, co
         return FAIL(error, DTYPEC_BACKEND_ERROR, "the kernel cache holds a foreign entry: empty %s",
                     cache->folder);
     const char *cubin = packed.bytes + HEADER_BYTES;
-    *program = (CudaProgram){{cubin, lengths.cubin}, cubin + lengths.cubin,
-                             cubin + lengths.cubin + lengths.ptx};
+    *program = (CudaProgram){
+        {cubin, lengths.cubin}, cubin + lengths.cubin, cubin + lengths.cubin + lengths.ptx};
     return DTYPEC_OK;
 }

@@ -28,7 +28,8 @@ Nodes declared_nodes(Arena *arena, const Graph *graph, Op op) {
 }
 
 static Tensor describe(Arena *arena, const Node *node) {
-    Tensor tensor = {arena_format(arena, "%s", node->attributes.name), node->dtype, node->shape.rank};
+    Tensor tensor = {arena_format(arena, "%s", node->attributes.name), node->dtype,
+                     node->shape.rank};
     for (int axis = 0; axis < tensor.rank; axis++) {
         const Size *size = node->shape.sizes[axis];
         tensor.shape[axis] = size_is_constant(size) ? size->constant : -1;
@@ -52,7 +53,8 @@ static Status load(void *context, Error *error) {
     TRY(loading->path ? dtg_read(scratch, loading->path, &graph, error)
                       : dtg_decode(scratch, loading->bytes, &graph, error));
     Bytes encoded = loading->path ? dtg_encode(scratch, graph) : loading->bytes;
-    model->encoded = (Bytes){arena_copy(&model->arena, encoded.bytes, encoded.length), encoded.length};
+    model->encoded =
+        (Bytes){arena_copy(&model->arena, encoded.bytes, encoded.length), encoded.length};
 
     for (int role = 0; role < COUNT_OF(ops); role++) {
         Nodes nodes = declared_nodes(scratch, graph, ops[role]);

@@ -135,7 +135,8 @@ static Status fetch(Session *session, void *context, Error *error) {
 dtypec_status dtypec_session_output(dtypec_session *session, const char *name,
                                     dtypec_tensor *output, dtypec_error *error) {
     if (!session || !name || !output)
-        return FAIL(error, DTYPEC_BAD_INPUT, "the session, the name or the place for the output is NULL");
+        return FAIL(error, DTYPEC_BAD_INPUT,
+                    "the session, the name or the place for the output is NULL");
     Result *result = map_get_string(&session->outputs_by_name, name);
     if (!result)
         return FAIL(error, DTYPEC_BAD_INPUT, "the model has no output \"%s\"", name);

@@ -198,7 +198,8 @@ static Status read_options(const dtypec_options *given, dtypec_options *options,
         if (((const char *)given)[i])
             return FAIL(error, DTYPEC_UNSUPPORTED, "an option needs a newer dtypec than %s",
                         DTYPEC_VERSION);
-    memcpy(options, given, given->struct_size < sizeof *options ? given->struct_size : sizeof *options);
+    memcpy(options, given,
+           given->struct_size < sizeof *options ? given->struct_size : sizeof *options);
     return DTYPEC_OK;
 }
 

@@ -20,8 +20,9 @@ void symbols_copy(Symbols *to, const Symbols *from) {
 static Status assign(Symbols *symbols, const Symbol *symbol, int64_t value, Error *error) {
     bool is_low = value < symbol->range.low;
     if (is_low || value > symbol->range.high)
-        return FAIL(error, DTYPEC_BAD_INPUT, "the size \"%s\" is %" PRId64 ", but must be at %s %" PRId64,
-                    symbol->name, value, is_low ? "least" : "most",
+        return FAIL(error, DTYPEC_BAD_INPUT,
+                    "the size \"%s\" is %" PRId64 ", but must be at %s %" PRId64, symbol->name,
+                    value, is_low ? "least" : "most",
                     is_low ? symbol->range.low : symbol->range.high);
     symbols->values[symbol->index] = value;
     symbols->known[symbol->index] = true;
@@ -162,12 +163,13 @@ static Status learn_from(Symbols *symbols, const Binding *binding, bool *learnt,
         if (unknowns == 1 && solve(symbols, size, symbol, actual, &value)) {
             Status status = assign(symbols, symbol, value, error);
             if (status) {
-                error_prefix(error, "the %s \"%s\" is %s, so ", role_of(node), node->attributes.name,
-                             tensor_type_string(arena, binding->tensor));
+                error_prefix(error, "the %s \"%s\" is %s, so ", role_of(node),
+                             node->attributes.name, tensor_type_string(arena, binding->tensor));
                 return status;
             }
             *learnt = true;
-        } else if (!unknowns && (!size_evaluate(size, symbols->values, &value) || value != actual)) {
+        } else if (!unknowns &&
+                   (!size_evaluate(size, symbols->values, &value) || value != actual)) {
             return refuse_type(symbols, binding, arena, error);
         }
     }

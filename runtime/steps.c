@@ -184,7 +184,8 @@ static Status run_product(Session *session, const Value *value, Error *error) {
 
 static Status note_result(Session *session, const Value *sink, Error *error) {
     const Node *node = sink->node;
-    Map *results = node->op == OP_OUTPUT ? &session->outputs_by_name : &session->next_states_by_name;
+    Map *results =
+        node->op == OP_OUTPUT ? &session->outputs_by_name : &session->next_states_by_name;
     Result *result = map_get_string(results, node->attributes.name);
     result->buffer = sink->operands[0]->buffer;
     return symbols_describe(&session->symbols, node, &result->tensor, error);
