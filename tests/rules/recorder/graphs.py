@@ -30,6 +30,7 @@ class Generator:
         self.avoided = avoided
         self.random = random.Random(0)
         self.ops = [op for op in ops.OPS if op in framework.functions]
+        self.weights = [1 if len(ops.OPS[op]) == 1 else 3 for op in self.ops]
         self.choices = {op: framework.choices(op) for op in self.ops}
 
     def fresh_kind(self, op: str, index: int, neighbour: str) -> str:
@@ -60,18 +61,23 @@ class Generator:
                 chosen.append(Value(kind, kind, self.framework.operand(op, index, kind)))
         return chosen
 
+    def is_avoided(self, op: str, combination: tuple[str, ...]) -> bool:
+        """The table of a larger op is only a sample, so one avoided cell rules the op out."""
+        cells = self.avoided.get(op, {})
+        sampled = len(combination) > ops.MOST_EXHAUSTED
+        return ops.is_void(op, combination) or (bool(cells) if sampled else combination in cells)
+
     def step(self, name: str, autocast: str, earlier: list[Value]) -> tuple[str, Value]:
         """Tries ops until one uses an earlier result. Most refusals are passed over."""
         while True:
-            op = self.random.choice(self.ops)
+            op = self.random.choices(self.ops, self.weights)[0]
             operands = self.operands(op, earlier)
-            combination = tuple(value.kind for value in operands)
             joined = not earlier or any(value.name.startswith("%") for value in operands)
-            if not joined or ops.is_void(op, combination) or combination in self.avoided.get(op, ()):
+            if not joined or self.is_avoided(op, tuple(value.kind for value in operands)):
                 continue
             with self.framework.graph_region(autocast):
                 kind, tensor = self.framework.execute(op, [value.tensor for value in operands])
-            if kind in kinds.POSITION or (kind == kinds.REFUSED and self.random.random() < 0.3):
+            if kind in kinds.POSITION or (kind == kinds.REFUSED and self.random.random() < 0.2):
                 words = (ops.label(op, autocast), *(value.name for value in operands), "=", kind)
                 return " ".join(words), Value(name, kind, tensor)
 

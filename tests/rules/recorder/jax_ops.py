@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -123,12 +124,14 @@ class Jax(Framework):
 
     def describe(self, tensor: Any) -> str:
         tensor = jnp.asarray(tensor).block_until_ready()
-        return "~" * (tensor.weak_type and tensor.dtype != bool) + super().describe(tensor)
+        return "~" * bool(tensor.weak_type and tensor.dtype != bool) + super().describe(tensor)
 
-    def region(self, autocast: str) -> contextlib.AbstractContextManager[Any]:
+    @contextlib.contextmanager
+    def region(self, autocast: str) -> Iterator[None]:
         """Runs each primitive on its own, so that a table needs thousands of compilations and
         not one for each cell. The graphs run with jit on."""
-        return jax.disable_jit()
+        with jax.disable_jit():
+            yield
 
     def graph_region(self, autocast: str) -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext()

@@ -8,6 +8,8 @@ from . import kinds
 
 Shape = tuple[int, ...]
 
+MOST_EXHAUSTED = 3  # operands of an op that is tried on every combination
+
 
 @dataclass(frozen=True)
 class Operand:
@@ -108,12 +110,12 @@ def shape_of(op: str, index: int, kind: str) -> Shape:
 
 
 def combinations(op: str, choices: list[list[str]]) -> Iterator[tuple[str, ...]]:
-    """All of them, for an op of up to three operands.
+    """All of them, unless the op has too many operands.
 
-    A larger op gets all those of the four floats, those of one dtype, and those in which one
+    It then gets all those of the four floats, those of one dtype, and those in which one
     operand is anything while the others are f16, f32 or absent.
     """
-    if len(OPS[op]) <= 3:
+    if len(OPS[op]) <= MOST_EXHAUSTED:
         yield from itertools.product(*choices)
         return
 

@@ -32,7 +32,9 @@ def _tensors(function: Function) -> Function:
             leader = _alone(max((x for x in operands if x is not None), key=_category))
 
         def wrap(x: Any) -> Any:
-            return _alone(x).astype(leader.dtype) if _category(x) <= _category(leader) else _alone(x)
+            return (
+                _alone(x).astype(leader.dtype) if _category(x) <= _category(leader) else _alone(x)
+            )
 
         return function(*(wrap(x) if is_literal(x) else x for x in operands))
 

@@ -82,7 +82,7 @@ def _from_host(dtype: Any) -> Any:
 
 def _collective(function: Function, *, into_new: bool, **options: Any) -> Function:
     def call(x: Any) -> Any:
-        result = x.clone()
+        result = x.clone(memory_format=torch.contiguous_format)
         function(result, *[x.contiguous()] * into_new, **options)
         return result
 
