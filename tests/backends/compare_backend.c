@@ -1,0 +1,84 @@
+/* The back-end comparison as a plain program, for a machine that has a GPU but not Criterion. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "graph/dtg.h"
+#include "tests/backends/cases.h"
+#include "tests/backends/sessions.h"
+#include "tests/support/graph_text.h"
+#include "tests/support/harness.h"
+
+static const char usage[] =
+    "usage: compare_backend cpu|cuda cases [PART_OF_A_NAME]\n"
+    "       compare_backend cpu|cuda random FIRST_SEED COUNT\n"
+    "       compare_backend cpu|cuda model FILE.dtg SIZES    on random weights; in f32\n"
+    "       compare_backend cpu|cuda kernel FILE.dtg SIZES   within one rounding\n";
+
+typedef struct {
+    dtypec_device device;
+    int passed, failed;
+} Tally;
+
+static void record(Tally *tally, const char *fault) {
+    tally->passed += !fault;
+    tally->failed += fault != NULL;
+    if (fault)
+        (void)fprintf(stderr, "FAILED: %s", fault);
+}
+
+static void run_cases(Tally *tally, const char *wanted) {
+    for (const Case *item = cases; item->name; item++) {
+        Arena arena = {0};
+        if (strstr(item->name, wanted))
+            record(tally, compare_case(&arena, item, tally->device));
+        arena_free(&arena);
+    }
+}
+
+static void run_random(Tally *tally, uint64_t first, uint64_t count) {
+    for (uint64_t seed = first; seed < first + count; seed++) {
+        Arena arena = {0};
+        record(tally, compare_random_graph(&arena, seed, tally->device));
+        arena_free(&arena);
+    }
+}
+
+static void run_file(Tally *tally, const char *path, Agreement agreement, const char *runs) {
+    Graph *graph;
+    Error error;
+    if (dtg_read(test_arena(), path, &graph, &error))
+        give_up("%s", error.message);
+    Comparison comparison = {graph, agreement, TYPICAL, runs};
+    record(tally, compare_with_reference(test_arena(), &comparison, tally->device));
+}
+
+/* The session stays open, which saves a GPU from being started again for each graph. */
+static const char *hold_device(dtypec_device device) {
+    dtypec_session *session;
+    Error error;
+    if (session_open(test_arena(), graph_of(test_arena(), "x: f32; output(x)"),
+                     (dtypec_options){.device = device}, &session, &error))
+        give_up("%s", error.message);
+    return dtypec_session_describe(session)->device_name;
+}
+
+int main(int count, char **words) {
+    const char *mode = count > 2 ? words[2] : "";
+    bool is_file = !strcmp(mode, "model") || !strcmp(mode, "kernel");
+    if (strcmp(mode, "cases") != 0 && (count != 5 || (!is_file && strcmp(mode, "random") != 0))) {
+        (void)fputs(usage, stderr);
+        return 2;
+    }
+    Tally tally = {strcmp(words[1], "cpu") ? DTYPEC_DEVICE_CUDA : DTYPEC_DEVICE_CPU};
+    const char *device = hold_device(tally.device);
+    if (is_file)
+        run_file(&tally, words[3], strcmp(mode, "model") ? ONE_ROUNDING : WHOLE_MODEL, words[4]);
+    else if (!strcmp(mode, "random"))
+        run_random(&tally, strtoull(words[3], NULL, 10), strtoull(words[4], NULL, 10));
+    else
+        run_cases(&tally, count > 3 ? words[3] : "");
+    printf("%s: %d passed and %d failed on %s\n", is_file ? words[3] : mode, tally.passed,
+           tally.failed, device);
+    return tally.failed || !tally.passed;
+}

@@ -1,0 +1,111 @@
+#include "tests/backends/comparison.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "tests/backends/sessions.h"
+#include "tests/reference/reference.h"
+#include "tests/support/compare.h"
+#include "tests/support/random.h"
+
+enum { SEED = 7 };
+
+typedef struct {
+    const Comparison *comparison;
+    Arena *arena;
+    dtypec_session *session;
+    Reference *reference;
+    Tensors params;
+    Text faults;
+} Pair;
+
+static const char *compare_output(Arena *arena, Agreement agreement, const Tensor *actual,
+                                  const Tensor *expected) {
+    DType dtype = expected->dtype;
+    bool is_narrow = dtype_bytes(dtype) < 4;
+    double drift = 32 * dtype_epsilon(is_narrow ? DT_F32 : dtype);
+    switch (agreement) {
+    case FOUR_ULP: return compare_steps(arena, actual, expected, is_narrow ? 1 : 4);
+    case ONE_ROUNDING:
+        return compare_relative(arena, actual, expected, dtype_epsilon(dtype) + drift);
+    case WHOLE_MODEL: return compare_relative(arena, actual, expected, 1e-4);
+    default: return compare_bits(arena, actual, expected);
+    }
+}
+
+static void compare_outputs(Pair *pair, const Tensors *expected, const char *sizes) {
+    const Graph *graph = pair->comparison->graph;
+    for (int i = 0; i < graph->nodes.count; i++) {
+        if (graph->nodes.items[i]->op != OP_OUTPUT)
+            continue;
+        const char *name = graph->nodes.items[i]->attributes.name, *fault = NULL;
+        const Tensor *wanted = tensors_find(expected, name);
+        Tensor actual;
+        Error error;
+        if (dtypec_session_output(pair->session, name, &actual, &error))
+            fault = wanted ? error.message : NULL;
+        else if (!wanted)
+            fault = "the reference did not reach it";
+        else
+            fault = compare_output(pair->arena, pair->comparison->agreement, &actual, wanted);
+        if (fault)
+            text_format(&pair->faults, "  %s (%s): %s\n", name, sizes, fault);
+    }
+}
+
+static Tensors make_inputs(Pair *pair, const char *sizes, int run) {
+    Random random = {SEED + (uint64_t)run};
+    Tensors tensors = random_inputs(pair->arena, pair->comparison->graph, sizes, random.state);
+    for (int i = 0; pair->comparison->values == AWKWARD && i < tensors.count; i++)
+        fill_awkward(&tensors.items[i], &random);
+    return tensors;
+}
+
+/* A session keeps the parameters that it was made with. */
+static void restore_params(const Pair *pair, const Tensors *tensors) {
+    const Graph *graph = pair->comparison->graph;
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const char *name = graph->nodes.items[i]->attributes.name;
+        if (graph->nodes.items[i]->op == OP_PARAM)
+            *tensors_find(tensors, name) = *tensors_find(&pair->params, name);
+    }
+}
+
+static void compare_run(Pair *pair, const Tensors *inputs, const char *sizes) {
+    Tensors expected;
+    Error ours = {0}, theirs = {0};
+    Status status = dtypec_session_run(pair->session, inputs->items, (size_t)inputs->count, &ours);
+    Status wanted =
+        reference_run(pair->reference, inputs->items, inputs->count, &expected, &theirs);
+    if (status != wanted || (status != DTYPEC_OK) != (pair->comparison->agreement == REFUSED))
+        text_format(&pair->faults, "  (%s) the back end: %s; the reference: %s\n", sizes,
+                    status ? ours.message : "ran", wanted ? theirs.message : "ran");
+    else if (status == DTYPEC_OK)
+        compare_outputs(pair, &expected, sizes);
+}
+
+const char *compare_with_reference(Arena *arena, const Comparison *comparison,
+                                   dtypec_device device) {
+    Pair pair = {comparison, arena, .faults = {arena}};
+    pair.reference = reference_new(arena, comparison->graph, SEED);
+    const char *rest = comparison->runs ? comparison->runs : "";
+    for (int run = 0; rest; run++) {
+        const char *end = strstr(rest, " | ");
+        const char *sizes = end ? arena_string(arena, rest, (size_t)(end - rest)) : rest;
+        rest = end ? end + strlen(" | ") : NULL;
+        Tensors inputs = make_inputs(&pair, sizes, run);
+        if (!pair.session) {
+            pair.params = inputs;
+            dtypec_options options = {.device = device,
+                                      .seed = SEED,
+                                      .params = inputs.items,
+                                      .param_count = (size_t)inputs.count};
+            Error error;
+            if (session_open(arena, comparison->graph, options, &pair.session, &error))
+                return arena_format(arena, "  %s\n", error.message);
+        }
+        restore_params(&pair, &inputs);
+        compare_run(&pair, &inputs, sizes);
+    }
+    return pair.faults.bytes;
+}
