@@ -239,8 +239,12 @@ static void build_store(Builder *builder, Store wanted) {
     }
     Access access = access_at(kernel->indices, value, position);
     Scalar *x = element(builder, value->kind == VALUE_SCAN ? value->operands[0] : value, &access);
-    if (value->kind == VALUE_SCAN)
-        x = add(builder, (Scalar){SCALAR_SCAN, x->dtype, OP_ADD, 1, {x}});
+    if (value->kind == VALUE_SCAN) {
+        /* Summed in order, a long row would drift in f32. */
+        x = cast(builder, x, x->dtype == DT_F32 ? DT_F64 : x->dtype);
+        x = cast(builder, add(builder, (Scalar){SCALAR_SCAN, x->dtype, OP_ADD, 1, {x}}),
+                 value->dtype);
+    }
     add(builder,
         (Scalar){SCALAR_STORE, x->dtype, OP_COUNT, 1, {x}, .index = position, .value = value});
 }

@@ -184,7 +184,7 @@ const Case cases[] = {
      "next(a, b); next(b, c); end_loop",
      "a; b; seen"},
     {"loops on values", "i64", EXACT, TYPICAL, "n=4 | n=6",
-     "x: $[n]; a = carry(add(abs(x), 1)); total = carry($(0));"
+     "x: $[n]; zero = $(0); a = carry(add(abs(x), 1)); total = carry(zero);"
      "loop; while(lt(max(a), 5000));"
      "inner = carry(total); loop(value=j); while(size(bool, value=j < 3));"
      "next(inner, add(inner, sum(a))); end_loop;"
