@@ -23,7 +23,8 @@ static int between(Maker *maker, int low, int high) {
 }
 
 #define ONE_OF(maker, ...) \
-    ((const char *[]){__VA_ARGS__})[between(maker, 0, COUNT_OF(((const char *[]){__VA_ARGS__})) - 1)]
+    ((const char *[]){     \
+        __VA_ARGS__})[between(maker, 0, COUNT_OF(((const char *[]){__VA_ARGS__})) - 1)]
 
 /* Mostly a recent one, which makes for long chains. */
 static int any_value(Maker *maker) {

@@ -8,5 +8,6 @@ target_compile_definitions(test_shell PRIVATE
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BINARY_DIR="${PROJECT_BINARY_DIR}")
 add_dependencies(test_shell dtypec)
 
-dtypec_add_tests(cli SOURCES usage.c check.c run.c embed.c LIBRARIES test_shell PkgConfig::JANSSON)
+dtypec_add_tests(cli SOURCES usage.c check.c run.c embed.c fusion.c
+                 LIBRARIES test_shell test_reference PkgConfig::JANSSON)
 add_dependencies(test_cli embed)

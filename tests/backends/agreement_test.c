@@ -1,0 +1,77 @@
+/* Both back ends against the reference interpreter. */
+#include <criterion/parameterized.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/backends/cases.h"
+#include "tests/backends/devices.h"
+#include "tests/support/harness.h"
+
+enum { MOST_CASES = 128, RANDOM_GRAPHS = 24 };
+
+static void expect_agreement(const char *fault) {
+    cr_expect_null(fault, "%s", fault);
+}
+
+static struct criterion_test_params every_case(void) {
+    static int numbers[MOST_CASES];
+    size_t count = 0;
+    for (; cases[count].name; count++) {
+        if (count == MOST_CASES)
+            give_up("there are more cases than MOST_CASES");
+        numbers[count] = (int)count;
+    }
+    return cr_make_param_array(int, numbers, count);
+}
+
+ParameterizedTestParameters(agreement, on_the_cpu) {
+    return every_case();
+}
+
+ParameterizedTest(int *number, agreement, on_the_cpu) {
+    expect_agreement(compare_case(test_arena(), &cases[*number], DTYPEC_DEVICE_CPU));
+}
+
+ParameterizedTestParameters(agreement, on_the_simulator) {
+    return every_case();
+}
+
+ParameterizedTest(int *number, agreement, on_the_simulator) {
+    expect_agreement(compare_case(test_arena(), &cases[*number], use_device(DTYPEC_DEVICE_CUDA)));
+}
+
+ON_BOTH(agreement, of_random_graphs) {
+    uint64_t first = device == DTYPEC_DEVICE_CPU ? 0 : RANDOM_GRAPHS;
+    for (uint64_t seed = first; seed < first + RANDOM_GRAPHS; seed++)
+        expect_agreement(compare_random_graph(test_arena(), seed, device));
+}
+
+/* Turing has no bf16 instructions, and its cuBLAS no bf16 products. */
+static void compare_in_bf16(const char *arch) {
+    cr_assert_eq(setenv("GPUSIM_ARCH", arch, 1), 0);
+    dtypec_device device = use_device(DTYPEC_DEVICE_CUDA);
+    for (const Case *item = cases; item->name; item++) {
+        Case narrow = *item;
+        narrow.dtypes = "bf16";
+        if (!strcmp(item->name, "float arithmetic") || !strcmp(item->name, "casts") ||
+            !strcmp(item->name, "norms") || !strcmp(item->name, "products"))
+            expect_agreement(compare_case(test_arena(), &narrow, device));
+    }
+}
+
+Test(agreement, on_the_oldest_gpu) {
+    compare_in_bf16("75");
+}
+
+Test(agreement, on_the_newest_gpu) {
+    compare_in_bf16("120");
+}
+
+Test(agreement, on_a_gpu_that_nvrtc_does_not_know) {
+    compare_in_bf16("990");
+}
+
+Test(agreement, is_not_found_where_there_is_none) {
+    Case inexact = {"sums", "f32", EXACT, TYPICAL, NULL, "x: $[64, 999]", "sum(x, axes=1)"};
+    cr_expect_not_null(compare_case(test_arena(), &inexact, DTYPEC_DEVICE_CPU));
+}
