@@ -26,16 +26,26 @@ static bool never_negative(const Size *size) {
     return size_range(size).low >= 0;
 }
 
-/* One more than the largest value. */
-static const Size *extent_of(const IndexPool *pool, const Index *index) {
+/* The highest value if `side` is size_maximum, and the lowest if it is size_minimum. A stride is
+ * negative where a slice runs backwards. */
+static const Size *bound_of(const IndexPool *pool, const Index *index,
+                            const Size *side(SizePool *, const Size *, const Size *)) {
     SizePool *sizes = pool->sizes;
-    const Size *one = constant(pool, 1);
-    const Size *extent = size_add(sizes, index->offset, one);
+    const Size *bound = index->offset;
     for (int i = 0; i < index->count; i++) {
-        const Size *last = size_subtract(sizes, index->terms[i].atom->extent, one);
-        extent = size_add(sizes, extent, size_multiply(sizes, last, index->terms[i].stride));
+        const Size *last = size_subtract(sizes, index->terms[i].atom->extent, constant(pool, 1));
+        const Size *stride = side(sizes, index->terms[i].stride, constant(pool, 0));
+        bound = size_add(sizes, bound, size_multiply(sizes, last, stride));
     }
-    return extent;
+    return bound;
+}
+
+static const Size *extent_of(const IndexPool *pool, const Index *index) {
+    return size_add(pool->sizes, bound_of(pool, index, size_maximum), constant(pool, 1));
+}
+
+static bool stays_non_negative(const IndexPool *pool, const Index *index) {
+    return never_negative(bound_of(pool, index, size_minimum));
 }
 
 static bool stays_below(const IndexPool *pool, const Index *index, const Size *bound) {
@@ -190,23 +200,24 @@ const Index *index_add(IndexPool *pool, const Index *sum, const Index *addend, c
     return simplify(pool, &total);
 }
 
-/* Finds index = high * radix + low, with as little as it can in `low`, and neither negative. */
+/* Finds index = high * radix + low, with as little as it can in `low`. C's division rounds toward
+ * zero, so nothing is taken out if that might leave `low` negative. */
 static void split(IndexPool *pool, const Index *index, const Size *radix, const Index **high,
                   const Index **low) {
-    Sum above = {constant(pool, 0)}, below = {index->offset};
-    bool separable = never_negative(index->offset);
+    const Size *zero = constant(pool, 0);
     const Size *quotient = size_exact_quotient(pool->sizes, index->offset, radix);
-    if (separable && quotient) {
-        above.offset = quotient;
-        below.offset = constant(pool, 0);
-    }
+    Sum above = {quotient ? quotient : zero}, below = {quotient ? zero : index->offset};
     for (int i = 0; i < index->count; i++) {
         IndexTerm term = index->terms[i];
-        quotient = separable ? size_exact_quotient(pool->sizes, term.stride, radix) : NULL;
+        quotient = size_exact_quotient(pool->sizes, term.stride, radix);
         add_term(pool, quotient ? &above : &below, term.atom, quotient ? quotient : term.stride);
     }
     *high = intern(pool, &above);
     *low = intern(pool, &below);
+    if (!stays_non_negative(pool, *low)) {
+        *high = index_of_size(pool, zero);
+        *low = index;
+    }
 }
 
 static const IndexAtom *lone_digit(const Index *index) {
@@ -285,7 +296,7 @@ const Size *index_stride(const IndexPool *pool, const Index *index, const Index 
 const Condition *index_require_inside(IndexPool *pool, const Condition *rest, const Index *index,
                                       const Size *extent) {
     /* A variable's own extent may be 0, and then it proves nothing. */
-    if (never_negative(index->offset) && size_range(extent).low > 0 &&
+    if (stays_non_negative(pool, index) && size_range(extent).low > 0 &&
         stays_below(pool, index, extent))
         return rest;
     Condition key = {index, extent, rest};
@@ -295,11 +306,4 @@ const Condition *index_require_inside(IndexPool *pool, const Condition *rest, co
         map_put(&pool->conditions, &key, sizeof key, condition);
     }
     return condition;
-}
-
-unsigned condition_variance(const Condition *condition) {
-    unsigned variance = 0;
-    for (; condition; condition = condition->rest)
-        variance |= condition->index->variance;
-    return variance;
 }

@@ -82,6 +82,5 @@ const Size *index_stride(const IndexPool *pool, const Index *index, const Index 
 /* `rest`, and 0 <= index < extent unless that is certain. */
 const Condition *index_require_inside(IndexPool *pool, const Condition *rest, const Index *index,
                                       const Size *extent);
-unsigned condition_variance(const Condition *condition);
 
 #endif

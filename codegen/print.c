@@ -23,8 +23,7 @@ void print_line(Printer *printer, const char *format, ...) {
     printer->depth += line[strlen(line) - 1] == '{';
 }
 
-/* ---- KernelArguments ----------------------------------------------------------------------------
- */
+/* ---- Arguments ---------------------------------------------------------------------------- */
 
 static const char *argument(Printer *printer, Argument wanted) {
     static const char *const stems[] = {"in", "out", "size", "key", "site"};

@@ -87,12 +87,12 @@ UNARY(f64, exp, __builtin_exp) UNARY(f64, log, __builtin_log)
 UNARY(f64, tanh, __builtin_tanh) UNARY(f64, erf, __builtin_erf)
 
 /* ---- Maths that models lean on, in f32: minimax polynomials, good to 2 ulp ---------------- */
-    // clang-format on
 
-    FUNCTION f32 multiply_add(f32 a, f32 b, f32 c) {
+FUNCTION f32 multiply_add(f32 a, f32 b, f32 c) {
 #pragma clang fp contract(on)
     return a * b + c;
 }
+// clang-format on
 
 FUNCTION f32 horner(f32 x, const f32 *coefficients, int count) {
     f32 sum = coefficients[0];

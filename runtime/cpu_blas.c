@@ -13,6 +13,9 @@ enum {
     STRIP = 16,          /* rows or columns are dealt in multiples of this */
 };
 
+#define OPENBLAS_FUNCTIONS(X) \
+    X(cblas_sgemm) X(cblas_dgemm) X(openblas_get_num_threads) X(openblas_set_num_threads)
+
 struct CpuBlas {
     void (*cblas_sgemm)(int, int, int, int, int, int, float, const void *, int, const void *, int,
                         float, void *, int);
@@ -24,9 +27,8 @@ struct CpuBlas {
 
 Status cpu_blas_open(Arena *arena, CpuBlas **blas, Error *error) {
     static const char *const paths[] = {"libopenblas.so.0", "libopenblas.so", NULL};
-    static const LibraryFunction functions[] = {LIBRARY_ROW(CpuBlas, cblas_sgemm) LIBRARY_ROW(
-        CpuBlas, cblas_dgemm) LIBRARY_ROW(CpuBlas, openblas_get_num_threads)
-                                                    LIBRARY_ROW(CpuBlas, openblas_set_num_threads)};
+#define ROW(function) LIBRARY_ROW(CpuBlas, function)
+    static const LibraryFunction functions[] = {OPENBLAS_FUNCTIONS(ROW)};
     *blas = NEW(arena, CpuBlas);
     Status status = library_load(paths, functions, COUNT_OF(functions), *blas, error);
     if (status)

@@ -40,8 +40,7 @@ static Status check(const CudaCompiler *nvrtc, nvrtcResult result, Error *error)
 
 /* ---- Options ------------------------------------------------------------------------------ */
 
-/* For a GPU that NVRTC does not know, PTX for the newest one before it: the driver finishes that.
- */
+/* A GPU that NVRTC does not know gets PTX for the newest one before it. */
 static Status choose_target(Arena *arena, CudaCompiler *nvrtc, int arch, Error *error) {
     int count, nearest = 0;
     TRY(check(nvrtc, nvrtc->nvrtcGetNumSupportedArchs(&count), error));

@@ -1,4 +1,5 @@
 /* Both back ends against the reference interpreter. */
+#include <criterion/criterion.h>
 #include <criterion/parameterized.h>
 #include <stdlib.h>
 #include <string.h>

@@ -68,6 +68,8 @@ const Case cases[] = {
      "concat(x, y, neg(x), axis=1); concat(z, x, axis=0); pad(x, axis=1, before=2, after=m, data=9);"
      "pad(x, axis=0, before=-1, after=2, data=1);"
      "concat(neg(slice(x, axis=1, start=n / 2, stop=end)), slice(x, axis=1, start=0, stop=n / 2), axis=1);"
+     "slice(pad(x, axis=1, before=1, after=0, data=3), axis=1, start=-1, stop=end, step=-1);"
+     "slice(reshape(transpose(x, axes=[0, 1]), [-1]), axis=0, start=-1, stop=end, step=-1);"
      "concat(z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, x, z, axis=0)"},
 
     /* ---- Reductions ----------------------------------------------------------------------- */

@@ -74,7 +74,7 @@ static const char *slice(Maker *maker, const Subject *x) {
     const char *range =
         ONE_OF(maker, "start=1, stop=end", "start=0, stop=-1", "start=0, stop=end, step=2",
                "start=-1, stop=end, step=-1", "start=8, stop=end", "start=0, stop=1",
-               "start=-2, stop=0, step=-3", "start=0, stop=n");
+               "start=-2, stop=0, step=-3", "start=-1, stop=end, step=-2", "start=0, stop=n");
     return arena_format(maker->arena, "slice(%s, axis=%d, %s)", x->name, x->axis, range);
 }
 
