@@ -14,6 +14,13 @@ from jax.scipy import special
 from . import formulas, kinds, ops
 from .framework import Framework, Function, is_literal
 
+OPTIONS = {
+    "jax_platforms": "cpu",
+    "jax_traceback_filtering": "off",
+    "jax_cpu_enable_async_dispatch": False,
+    "jax_disable_most_optimizations": True,
+}
+
 
 def _conv(x: Any, weight: Any, bias: Any) -> Any:
     product = lax.conv(x, weight, (1, 1), "VALID")
@@ -47,7 +54,7 @@ def _update_slice(x: Any, start: Any, update: Any) -> Any:
 
 def _collective(function: Function, **options: Any) -> Function:
     mesh = jax.sharding.Mesh(np.array(jax.devices()[:1]), ("ranks",))
-    split = jax.sharding.PartitionSpec("ranks")
+    split = jax.sharding.PartitionSpec("ranks")  # type: ignore[no-untyped-call]
     body = functools.partial(function, axis_name="ranks", **options)
     compiled = jax.jit(jax.shard_map(body, mesh=mesh, in_specs=split, out_specs=split))
 
@@ -102,11 +109,8 @@ def _functions() -> dict[str, Function]:
 class Jax(Framework):
     def __init__(self, *, x64: bool) -> None:
         super().__init__()
-        jax.config.update("jax_platforms", "cpu")
-        jax.config.update("jax_enable_x64", x64)
-        jax.config.update("jax_traceback_filtering", "off")
-        jax.config.update("jax_cpu_enable_async_dispatch", False)
-        jax.config.update("jax_disable_most_optimizations", True)
+        for name, value in {**OPTIONS, "jax_enable_x64": x64}.items():
+            jax.config.update(name, value)  # type: ignore[no-untyped-call]
         self.title = f"JAX {jax.__version__} with 64-bit types {'on' if x64 else 'off'}"
         self.functions = _functions()
         wide = () if x64 else ("u64", "i64", "f64", "c128")

@@ -28,6 +28,7 @@ ABSENT = "DT_NONE"
 REFUSED = "refused"
 FOREIGN = "foreign"  # a dtype that the model language does not have
 NO_KERNEL = "no-kernel"  # this build lacks a half-precision kernel, and so has no answer
+BAD_VALUE = "bad-value"  # an earlier result of a graph, such as a zero, was at fault, not its dtype
 
 
 def kind_of(dtype: str, *, scalar: bool = False, weak: bool = False) -> str:

@@ -4,7 +4,7 @@ import operator
 from typing import Any
 
 import numpy as np
-import scipy
+import scipy  # type: ignore[import-untyped]
 from scipy import special
 
 from . import formulas, kinds, ops

@@ -3,7 +3,7 @@
 import functools
 import operator
 import re
-from typing import Any
+from typing import Any, Literal
 
 import paddle
 from paddle.nn import functional
@@ -32,9 +32,8 @@ def _tensors(function: Function) -> Function:
             leader = _alone(max((x for x in operands if x is not None), key=_category))
 
         def wrap(x: Any) -> Any:
-            return (
-                _alone(x).astype(leader.dtype) if _category(x) <= _category(leader) else _alone(x)
-            )
+            yields = _category(x) <= _category(leader)
+            return _alone(x).astype(leader.dtype) if yields else _alone(x)
 
         return function(*(wrap(x) if is_literal(x) else x for x in operands))
 
@@ -60,7 +59,7 @@ def _one(bound: Any) -> Any:
     return None if bound is None else type(bound)(1)
 
 
-def _scatter(reduce: str) -> Function:
+def _scatter(reduce: Literal["assign", "add"]) -> Function:
     def call(x: Any, index: Any, source: Any) -> Any:
         return paddle.put_along_axis(x, index, source, 0, reduce, broadcast=not is_literal(source))
 
@@ -146,7 +145,7 @@ MISSING_HALF_KERNEL = re.compile(r"kernel with key \(CPU, .*, b?float16\) of ker
 
 
 class Paddle(Framework):
-    title = f"PaddlePaddle {paddle.__version__}"
+    title = f"PaddlePaddle {paddle.version.full_version}"
     functions = FUNCTIONS
     dtypes = tuple(dtype for dtype in kinds.DTYPES if dtype != "u16")
 
@@ -159,4 +158,6 @@ class Paddle(Framework):
         return paddle.ones(list(shape)).astype(self.dtype(kinds.dtype_of(kind)))
 
     def classify(self, error: Exception) -> str:
+        if "division by zero" in str(error):
+            return kinds.BAD_VALUE
         return kinds.NO_KERNEL if MISSING_HALF_KERNEL.search(str(error)) else kinds.REFUSED

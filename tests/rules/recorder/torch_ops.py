@@ -180,7 +180,8 @@ class Torch(Framework):
             torch.backends.cuda.enable_cudnn_sdp(name != NULL_DEVICE)
             self.autocasts = ("f16", "bf16")
             self.functions.update(COLLECTIVES)
-            dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+            store = dist.HashStore()  # type: ignore[attr-defined]
+            dist.init_process_group("nccl", store=store, rank=0, world_size=1)
             atexit.register(dist.destroy_process_group)
         else:
             self.title += " on the CPU"
@@ -197,6 +198,15 @@ class Torch(Framework):
         if self.device == "cuda":
             torch.cuda.synchronize()
         return super().describe(tensor)
+
+    def classify(self, error: Exception) -> str:
+        """After a fault in a kernel, every later op would seem to be refused."""
+        if self.device == "cuda":
+            try:
+                torch.cuda.synchronize()
+            except RuntimeError as fault:
+                raise UnavailableError(f"the device was lost: {fault}") from error
+        return super().classify(error)
 
     @contextlib.contextmanager
     def region(self, autocast: str) -> Iterator[None]:
