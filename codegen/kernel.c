@@ -95,10 +95,10 @@ static Scalar *convert(Builder *builder, Scalar *x, DType dtype) {
 }
 
 /* The result is rounded to its dtype, whatever comes next. */
-static Scalar *map(Builder *builder, Op op, DType dtype, Scalar *const *operands) {
+static Scalar *map(Builder *builder, Op op, DType dtype, Scalar *const *operands, int count) {
     const OpTraits *traits = op_traits(op);
     bool moves_bits = traits->signature == SIGNATURE_CHOICE;
-    Scalar draft = {SCALAR_MAP, dtype, op, traits->required_operands};
+    Scalar draft = {SCALAR_MAP, dtype, op, count};
     for (int i = 0; i < draft.operand_count; i++)
         draft.operands[i] = moves_bits
                                 ? operands[i]
@@ -145,7 +145,7 @@ static Scalar *concat_element(Builder *builder, const Value *value, const Access
         Access inner = access_operand(builder->kernel->indices, value, access, part, NULL);
         Scalar *own = element(builder, value->operands[part], &inner);
         Scalar *operands[] = {test(builder, inner.condition), own, result};
-        result = operands[0] ? map(builder, OP_WHERE, value->dtype, operands) : own;
+        result = operands[0] ? map(builder, OP_WHERE, value->dtype, operands, 3) : own;
     }
     return result;
 }
@@ -175,7 +175,8 @@ static Scalar *compute(Builder *builder, const Value *value, const Access *acces
     case VALUE_POSITION: return add(builder, (Scalar){SCALAR_INDEX, DT_I64, .index = position});
     case VALUE_RANDOM:
         return add(builder, (Scalar){SCALAR_RANDOM, DT_F32, .index = position, .value = value});
-    case VALUE_MAP: return map(builder, value->op, value->dtype, draft.operands);
+    case VALUE_MAP:
+        return map(builder, value->op, value->dtype, draft.operands, draft.operand_count);
     case VALUE_CAST: return convert(builder, draft.operands[0], value->dtype);
     case VALUE_BITCAST: draft.kind = SCALAR_BITCAST; break;
     case VALUE_REDUCE: draft.kind = SCALAR_REDUCE; break;

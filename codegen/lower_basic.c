@@ -71,7 +71,7 @@ Value *lower_map(Lowering *lowering) {
         operands[0] = widen(program, operands[0]);
         operands[1] = value_add(program, draft, &divisor, 1);
     }
-    return value_map(program, op, operands);
+    return value_map(program, op, operands, operands[2] ? 3 : 2);
 }
 
 static Value *lower_bitcast(Program *program, const Node *node, Value *x) {

@@ -124,10 +124,9 @@ Value *value_cast(Program *program, Value *x, DType dtype) {
     return value_add(program, (Value){VALUE_CAST, dtype, x->shape}, &x, 1);
 }
 
-Value *value_map(Program *program, Op op, Value *const *operands) {
-    const OpTraits *traits = op_traits(op);
-    int count = traits->required_operands;
-    DType dtype = traits->signature == SIGNATURE_PREDICATE ? DT_BOOL : operands[count - 1]->dtype;
+Value *value_map(Program *program, Op op, Value *const *operands, int count) {
+    DType dtype =
+        op_traits(op)->signature == SIGNATURE_PREDICATE ? DT_BOOL : operands[count - 1]->dtype;
     Value draft = {VALUE_MAP, dtype, .op = op};
     for (int i = 0; i < count; i++)
         draft.shape = shape_broadcast(&draft.shape, &operands[i]->shape);
@@ -138,15 +137,15 @@ Value *value_unary(Program *program, Op op, Value *x) {
     /* A bool is held as 0 or 1, whose complements are both true. */
     if (op == OP_NOT && x->dtype == DT_BOOL)
         return value_binary(program, OP_EQ, x, value_integer(program, DT_BOOL, 0));
-    return value_map(program, op, (Value *[]){x, x, x});
+    return value_map(program, op, &x, 1);
 }
 
 Value *value_binary(Program *program, Op op, Value *a, Value *b) {
-    return value_map(program, op, (Value *[]){a, b, b});
+    return value_map(program, op, (Value *[]){a, b}, 2);
 }
 
 Value *value_where(Program *program, Value *condition, Value *a, Value *b) {
-    return value_map(program, OP_WHERE, (Value *[]){condition, a, b});
+    return value_map(program, OP_WHERE, (Value *[]){condition, a, b}, 3);
 }
 
 Value *value_check_index(Program *program, Value *index, const Size *extent, bool from_end) {
@@ -328,7 +327,7 @@ Value *value_reduce(Program *program, Op op, Value *x, unsigned axes) {
             result.sizes[axis] = size_constant(program->sizes, 1);
         }
     }
-    if (shape_identical(&result, &x->shape))
+    if (rank < 1 || shape_identical(&result, &x->shape))
         return x;
     if (size_is(shape_count(program->sizes, &x->shape), 0)) {
         uint64_t identity = reduction_identity(op, x->dtype);

@@ -118,7 +118,7 @@ Value *value_integer(Program *program, DType dtype, int64_t number);
 Value *value_size(Program *program, const Size *size);
 Value *value_copy(Program *program, Value *x);
 Value *value_cast(Program *program, Value *x, DType dtype);
-Value *value_map(Program *program, Op op, Value *const *operands);
+Value *value_map(Program *program, Op op, Value *const *operands, int count);
 Value *value_unary(Program *program, Op op, Value *x);
 Value *value_binary(Program *program, Op op, Value *a, Value *b);
 Value *value_where(Program *program, Value *condition, Value *a, Value *b);

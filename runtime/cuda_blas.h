@@ -9,7 +9,7 @@
 typedef struct CudaBlas CudaBlas;
 
 /* Whether or not it succeeds, `*blas` is then fit for cuda_blas_close. */
-Status cuda_blas_open(Arena *arena, CUstream stream, CudaBlas **blas, Error *error);
+Status cuda_blas_open(Arena *arena, CUstream stream, CudaBlas **opened, Error *error);
 void cuda_blas_close(CudaBlas *blas);
 
 Status cuda_blas_multiply(const CudaBlas *blas, const Multiplication *product, Error *error);

@@ -10,7 +10,7 @@ typedef struct Pool Pool;
 typedef void Task(const void *job, int task, int thread);
 
 /* The caller counts as one of the threads. They stop when the arena is freed. */
-Status pool_start(Arena *arena, int threads, Pool **pool, Error *error);
+Status pool_start(Arena *arena, int threads, Pool **started, Error *error);
 
 int pool_size(const Pool *pool);
 

@@ -49,7 +49,7 @@ static void run_file(Tally *tally, const char *path, Agreement agreement, const 
     Error error;
     if (dtg_read(test_arena(), path, &graph, &error))
         give_up("%s", error.message);
-    Comparison comparison = {graph, agreement, TYPICAL, runs};
+    Comparison comparison = {graph, agreement, agreement == WHOLE_MODEL ? TRAINED : TYPICAL, runs};
     record(tally, compare_with_reference(test_arena(), &comparison, tally->device));
 }
 
@@ -58,9 +58,10 @@ static const char *hold_device(dtypec_device device) {
     dtypec_session *session;
     Error error;
     if (session_open(test_arena(), graph_of(test_arena(), "x: f32; output(x)"),
-                     (dtypec_options){.device = device}, &session, &error))
-        give_up("%s", error.message);
-    return dtypec_session_describe(session)->device_name;
+                     (dtypec_options){.device = device}, &session, &error) == DTYPEC_OK)
+        return dtypec_session_describe(session)->device_name;
+    (void)fprintf(stderr, "%s\n", error.message);
+    exit(2);
 }
 
 int main(int count, char **words) {

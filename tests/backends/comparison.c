@@ -56,8 +56,14 @@ static void compare_outputs(Pair *pair, const Tensors *expected, const char *siz
 static Tensors make_inputs(Pair *pair, const char *sizes, int run) {
     Random random = {SEED + (uint64_t)run};
     Tensors tensors = random_inputs(pair->arena, pair->comparison->graph, sizes, random.state);
-    for (int i = 0; pair->comparison->values == AWKWARD && i < tensors.count; i++)
-        fill_awkward(&tensors.items[i], &random);
+    for (int i = 0; i < tensors.count; i++) {
+        const Tensor *tensor = &tensors.items[i];
+        if (pair->comparison->values == AWKWARD)
+            fill_awkward(tensor, &random);
+        if (pair->comparison->values == TRAINED && dtype_is_float(tensor->dtype) &&
+            tensor->rank > 1)
+            fill_uniform(tensor, &random, -0.03, 0.03);
+    }
     return tensors;
 }
 

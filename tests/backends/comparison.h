@@ -27,6 +27,7 @@ typedef enum {
 typedef enum {
     TYPICAL,
     AWKWARD, /* every input is filled by fill_awkward */
+    TRAINED, /* matrices of parameters are as small as a trained model's, so errors do not grow */
 } Values;
 
 typedef struct {

@@ -1,0 +1,124 @@
+#!/usr/bin/env bash
+# ./dev gpu: the checks that need a real GPU. usage: gpu.sh check|prepare BUILD_DIR
+#
+# They run from a kit, BUILD_DIR/gpu, which needs only the driver, NVRTC and cuBLAS. The reference
+# interpreter is part of it, and works out the expected results as they are needed.
+set -euo pipefail
+root=$(dirname "$(dirname "$(realpath "$0")")")
+build=$2
+kit=$build/gpu
+logs=$kit/logs
+
+seconds_per_stage=270 # there are two, and the checks of each run side by side
+
+kernels=(
+    add_noise 'batch=16 | batch=1'
+    swiglu 'rows=300 | rows=1'
+    residual_rms_norm 'rows=1000 | rows=1'
+    masked_softmax 'batch=4, queries=129 | batch=1, queries=1'
+)
+models=(
+    minilm 'batch=3, length=33 | batch=1, length=128'
+    gpt2 'batch=2, length=7'
+)
+
+prepare() {
+    local i
+    rm -rf "$kit"
+    mkdir -p "$kit/lib"
+    install --strip "$build/tests/backends/compare_backend" "$build/dtypec" "$kit"
+    ldd "$kit/compare_backend" | awk '/jansson|xxhash/ { print $3 }' | xargs -r cp -t "$kit/lib"
+    for ((i = 0; i < ${#kernels[@]}; i += 2)); do
+        "$kit/dtypec" build "$root/examples/fusion.c" --graph "${kernels[i]}" \
+            -o "$kit/${kernels[i]}.dtg"
+    done
+    for ((i = 0; i < ${#models[@]}; i += 2)); do
+        "$kit/dtypec" build "$root/examples/${models[i]}.c" --set dtype=f32 \
+            -o "$kit/${models[i]}.dtg"
+    done
+    echo "The kit is in $kit ($(du -sh "$kit" | cut -f1))."
+}
+
+names=()
+jobs=()
+failed=()
+
+# start NAME COMMAND...
+start() {
+    timeout --verbose "$seconds_per_stage" "${@:2}" >"$logs/$1" 2>&1 &
+    names+=("$1")
+    jobs+=($!)
+}
+
+skip() {
+    echo "skipped $1: $2"
+}
+
+finish_stage() {
+    local i
+    for i in "${!jobs[@]}"; do
+        if wait "${jobs[i]}"; then
+            echo "passed  ${names[i]}: $(tail -n 1 "$logs/${names[i]}")"
+        else
+            echo "FAILED  ${names[i]}, with more in $logs/${names[i]}:"
+            head -n 15 "$logs/${names[i]}" | cut -c 1-200 | sed 's/^/        /'
+            failed+=("${names[i]}")
+        fi
+    done
+    names=() jobs=()
+}
+
+compare() {
+    local i command=("$kit/compare_backend" cuda)
+    start cases "${command[@]}" cases
+    start random "${command[@]}" random 0 200
+    for ((i = 0; i < ${#kernels[@]}; i += 2)); do
+        start "${kernels[i]}" "${command[@]}" kernel "$kit/${kernels[i]}.dtg" "${kernels[i + 1]}"
+    done
+    for ((i = 0; i < ${#models[@]}; i += 2)); do
+        start "${models[i]}" "${command[@]}" model "$kit/${models[i]}.dtg" "${models[i + 1]}"
+    done
+    finish_stage
+}
+
+# The last two tools look at shared memory and barriers, and are kept off cuBLAS's kernels.
+sanitize() {
+    local tool filter
+    for tool in memcheck initcheck racecheck synccheck; do
+        filter=()
+        [[ $tool =~ race|sync ]] && filter=(--kernel-name 'regex=^k[0-9]+_')
+        start "$tool" compute-sanitizer --tool "$tool" --error-exitcode 1 "${filter[@]}" \
+            "$kit/compare_backend" cuda cases
+    done
+}
+
+check() {
+    if [[ ! -x $kit/compare_backend ]]; then
+        echo "There is no kit in $kit. Run ./dev gpu prepare, here or on another machine." >&2
+        exit 2
+    fi
+    export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$kit/lib
+    export PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin DTYPEC_CACHE_DIR=$logs/kernel-cache
+    rm -rf "$logs"
+    mkdir "$logs"
+    "$kit/compare_backend" cuda cases logic || exit 2
+
+    compare
+    if command -v compute-sanitizer >/dev/null; then
+        sanitize
+    else
+        skip compute-sanitizer "it is not on the PATH"
+    fi
+    if python3 -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then
+        start rules python3 "$root/tests/rules/record.py" --device cuda \
+            --output "$logs/torch-cuda.txt"
+    else
+        skip "the recording of PyTorch's CUDA rules" "python3 has no PyTorch for CUDA"
+    fi
+    finish_stage
+
+    echo "${#failed[@]} failed, in $SECONDS seconds${failed[*]:+: ${failed[*]}}"
+    ((${#failed[@]} == 0))
+}
+
+"$1"
