@@ -31,7 +31,7 @@ static void hold_to_table(dt_rules rules, const char *file, int agreed, int unan
 }
 
 Test(tables, jax) {
-    hold_to_table(DT_JAX, "jax.txt", 1001, 0);
+    hold_to_table(DT_JAX, "jax.txt", 248987, 0);
 }
 
 Test(tables, jax_x64) {
