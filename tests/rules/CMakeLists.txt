@@ -1,5 +1,5 @@
 dtypec_add_tests(rules
-  SOURCES recording.c soundness.c test_graphs.c test_tables.c test_verdicts.c
+  SOURCES graphs.c recording.c soundness.c test_graphs.c test_tables.c test_verdicts.c
   LIBRARIES dtypec_rules)
 
 # record.sh builds its own copy. This one keeps the file under the project's warnings and lint.

@@ -1,39 +1,15 @@
-/* The rules against random graphs that the real frameworks ran. Each step is given the type that
- * the rules, not the recording, gave its operands. */
+/* The rules against random graphs that the real frameworks ran. */
 #include <criterion/criterion.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "tests/rules/recording.h"
-
-enum { GRAPHS = 600, STEPS = 6 };
-
-/* "mul %0 i32[] = f32". Gives the kind of the result; its rank is taken from the recording. */
-static OperandKind replay_step(Tally *tally, char *step, const OperandKind *results, int done) {
-    Cell cell = {.label = strtok_r(NULL, " ", &step)};
-    for (char *word; (word = strtok_r(NULL, " ", &step)) && strcmp(word, "=") != 0;) {
-        long earlier = word[0] == '%' ? strtol(word + 1, NULL, 10) : -1;
-        cr_assert(cell.count < MOST_OPERANDS && earlier < done);
-        cell.operands[cell.count++] = earlier >= 0 ? results[earlier] : kind_parse(word);
-    }
-    const char *result = strtok_r(NULL, " ", &step);
-    cr_assert(result, "a step has no result");
-    OperandType recorded = kind_type(strcmp(result, "refused") != 0 ? kind_parse(result) : ABSENT);
-    cell.result = letter_of(recorded.dtype, recorded.weak);
-    Verdict verdict = tally_cell(tally, &cell);
-    return verdict.refusal ? ABSENT
-                           : kind_of((OperandType){recorded.form, verdict.result, verdict.weak});
-}
+#include "tests/rules/graphs.h"
 
 static void hold_to_graphs(dt_rules rules, const char *file) {
     Arena arena = {0};
     Tally tally = {rules};
-    char *text = recording_read(&arena, file);
-    for (char *line; (line = strtok_r(NULL, "\n", &text));) {
-        OperandKind results[STEPS] = {0};
-        for (int done = 0; line && line[0] != '#' && done < STEPS; done++)
-            results[done] = replay_step(&tally, strsep(&line, ";"), results, done);
-    }
+    const RecordedGraph *graphs = graphs_read(&arena, file);
+    for (int graph = 0; graph < GRAPHS; graph++)
+        for (int step = 0; step < STEPS; step++)
+            tally_cell(&tally, &graphs[graph].steps[step].cell);
     cr_expect_eq(tally.disagreed, 0, "%d steps disagree", tally.disagreed);
     cr_expect_eq(tally.agreed, GRAPHS * STEPS, "%d steps agree", tally.agreed);
     arena_free(&arena);
