@@ -62,7 +62,9 @@ class Generator:
         return chosen
 
     def is_avoided(self, op: str, combination: tuple[str, ...]) -> bool:
-        """The table of a larger op is only a sample, so one avoided cell rules the op out."""
+        if op == "in_place" and kinds.has_axes(combination[0]) != kinds.has_axes(combination[1]):
+            return True  # the call that stands for it does not broadcast
+        # The table of a larger op is only a sample, so one avoided cell rules the op out.
         cells = self.avoided.get(op, {})
         sampled = len(combination) > ops.MOST_EXHAUSTED
         return ops.is_void(op, combination) or (bool(cells) if sampled else combination in cells)

@@ -44,6 +44,10 @@ def is_scalar(kind: str) -> bool:
     return kind.endswith("[]")
 
 
+def has_axes(kind: str) -> bool:
+    return dtype_of(kind) in DTYPES and not is_scalar(kind)
+
+
 def is_weak(kind: str) -> bool:
     return kind.startswith("~")
 
