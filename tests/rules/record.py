@@ -104,6 +104,9 @@ def compare_with_gpu(framework: Framework, only: list[str], output: Path | None)
     recorded = record_table(framework, only)
     if output:
         write_table(output, framework, departures(recorded, cpu), apart=True)
+    for op in only or ops.OPS:
+        if op in apart and op not in recorded:
+            print(f"{op}: cannot be recorded from this version")
     total = 0
     for label, cells in recorded.items():
         op = label.partition("@")[0]

@@ -48,6 +48,11 @@ def _pow(base: Any, exponent: Any) -> Any:
     return jnp.power(base, exponent[None]).reshape(jnp.shape(base))
 
 
+def _topk_indices(x: Any) -> Any:
+    """JAX marks some bools as weak, and would pass that on. The rules have no weak bool."""
+    return lax.top_k(x.astype(bool) if x.dtype == bool else x, 4)[1]
+
+
 def _update_slice(x: Any, start: Any, update: Any) -> Any:
     return lax.dynamic_update_slice_in_dim(x, update, jnp.reshape(start, ()), 0)
 
@@ -87,7 +92,7 @@ def _functions() -> dict[str, Function]:
         "masked_fill": lambda x, mask, value: jnp.where(mask, value, x),
         "pow": _pow,
         "topk": lambda x: lax.top_k(x, 4)[0],
-        "topk_indices": lambda x: lax.top_k(x, 4)[1],
+        "topk_indices": _topk_indices,
         "matmul/to": lambda a, b, dtype: jnp.matmul(a, b, preferred_element_type=dtype),
         "conv": _conv,
         "attention": _attention,

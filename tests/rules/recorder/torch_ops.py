@@ -180,6 +180,8 @@ class Torch(Framework):
             torch.backends.cuda.enable_cudnn_sdp(name != NULL_DEVICE)
             self.autocasts = ("f16", "bf16")
             self.functions.update(COLLECTIVES)
+            if torch.__version__ >= "2.11":  # with one rank it then copies, and never asks NCCL
+                del self.functions["reduce_scatter/sum"]
             store = dist.HashStore()  # type: ignore[attr-defined]
             dist.init_process_group("nccl", store=store, rank=0, world_size=1)
             atexit.register(dist.destroy_process_group)
