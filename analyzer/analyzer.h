@@ -17,14 +17,15 @@ typedef struct {
     const char *graph;                  /* the one to check, or NULL for all */
     Configuration settings;             /* from --set */
     ARRAY(const TensorFile *) weights;  /* the model is checked against each */
+    const char *weights_prefix;         /* "NEW" or "OLD=NEW", to rename parameters; or NULL */
     int world_size;                     /* 0 for the default, which is 2 */
     bool keep_graphs;                   /* whether to fill in Variant.graph */
-    ARRAY(UnsavedText) buffers;              /* for the model file, or for headers */
+    ARRAY(UnsavedText) buffers;         /* for the model file, or for headers */
     int parse_seconds;                  /* the C parser's deadline; 0 scales it to the file */
 } CheckOptions;
 
-/* One graph in one configuration, on one rank. A graph that never asks about ranks has only
- * rank 0. */
+/* One graph in one configuration, on one rank. Ranks that behave alike have one between
+ * them, that of the lowest. With `keep_graphs` they are alike only if none calls dt_rank. */
 typedef struct {
     const char *name;
     Configuration configuration; /* every choice and flag that it met, fixed ones too */

@@ -53,7 +53,7 @@ typedef struct {
     const char *graph; /* NULL for a C error */
 
     /* Where the finding holds, and where it does not. Both name only the settings that matter,
-     * and both are empty if the graph has no settings. */
+     * and both are empty if it holds in every configuration. */
     Configurations when, unless;
 
     ARRAY(Label) labels;

@@ -22,9 +22,7 @@ static int compare_from_root(const Site *a, const Site *b) {
     if (!a)
         return 0;
     int order = compare_from_root(a->caller, b->caller);
-    if (order || a->tree == b->tree)
-        return order;
-    return a->tree->span.begin <= b->tree->span.begin ? -1 : 1;
+    return order ? order : a->tree->span.begin - b->tree->span.begin;
 }
 
 int site_compare(const Site *a, const Site *b) {
@@ -107,7 +105,8 @@ bool is_verbatim(const Tree *argument, const Tree *call) {
 }
 
 const char *quote(Arena *arena, const Program *program, const Tree *argument, const Tree *call) {
-    const Source *source = is_verbatim(argument, call) ? program_source(program, &argument->span) : NULL;
+    const Source *source =
+        is_verbatim(argument, call) ? program_source(program, &argument->span) : NULL;
     if (!source || argument->span.end - argument->span.begin > LONGEST_QUOTE)
         return NULL;
     const char *text = arena_string(arena, source->text + argument->span.begin,

@@ -199,7 +199,8 @@ static void lower_body(Lowering *lowering, Function *function, CXCursor definiti
     int count = clang->Cursor_getNumArguments(definition);
     const Variable **parameters = image_allocate(lowering, (size_t)count, sizeof(Variable *));
     for (int i = 0; i < count; i++)
-        parameters[i] = lower_variable(lowering, clang->Cursor_getArgument(definition, (unsigned)i));
+        parameters[i] =
+            lower_variable(lowering, clang->Cursor_getArgument(definition, (unsigned)i));
     function->parameters = parameters;
     function->parameter_count = count;
     CXSourceLocation name = clang->getCursorLocation(definition);
@@ -208,7 +209,7 @@ static void lower_body(Lowering *lowering, Function *function, CXCursor definiti
     Cursors children = children_of(lowering, definition);
     for (int i = 0; i < children.count; i++)
         if (children.items[i].kind == CXCursor_CompoundStmt)
-            function->body = lower_statement(lowering, children.items[i]);
+            function->body = lower_c_statement(lowering, children.items[i]);
 }
 
 static void lower_pending_bodies(Lowering *lowering) {
@@ -245,7 +246,8 @@ static bool find_rules(Lowering *lowering, CXCursor function, int64_t *rules) {
     return false;
 }
 
-static void add_message(Lowering *lowering, const CompilerMessage ***tail, CompilerMessage message) {
+static void add_message(Lowering *lowering, const CompilerMessage ***tail,
+                        CompilerMessage message) {
     CompilerMessage *kept = IMAGE_NEW(lowering, CompilerMessage);
     *kept = message;
     **tail = kept;
@@ -336,7 +338,8 @@ static Status parse_unit(Lowering *lowering, const ParseJob *job, Error *error) 
     ARRAY(struct CXUnsavedFile) files = {0};
     PUSH(arena, &files, (struct CXUnsavedFile){path, job->source.bytes, job->source.length});
     for (const Header *header = built_in_headers; header->path; header++)
-        PUSH(arena, &files, (struct CXUnsavedFile){header->path, header->text, strlen(header->text)});
+        PUSH(arena, &files,
+             (struct CXUnsavedFile){header->path, header->text, strlen(header->text)});
     for (int i = 0; i < options->buffers.count; i++) {
         const UnsavedText *buffer = &options->buffers.items[i];
         if (strcmp(buffer->path, options->path) != 0)

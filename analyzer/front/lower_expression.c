@@ -178,28 +178,21 @@ static const Tree *lower_unary(const Expression *expression) {
 static const Operator operations[CXBinaryOperator_Comma + 1] = {
 #define WITH_ASSIGNMENT(name, operation) \
     [CXBinaryOperator_##name] = (operation), [CXBinaryOperator_##name##Assign] = (operation)
-    WITH_ASSIGNMENT(Mul, OPERATOR_MULTIPLY),
-    WITH_ASSIGNMENT(Div, OPERATOR_DIVIDE),
-    WITH_ASSIGNMENT(Rem, OPERATOR_REMAINDER),
-    WITH_ASSIGNMENT(Add, OPERATOR_ADD),
-    WITH_ASSIGNMENT(Sub, OPERATOR_SUBTRACT),
-    WITH_ASSIGNMENT(Shl, OPERATOR_SHIFT_LEFT),
-    WITH_ASSIGNMENT(Shr, OPERATOR_SHIFT_RIGHT),
-    WITH_ASSIGNMENT(And, OPERATOR_AND),
-    WITH_ASSIGNMENT(Xor, OPERATOR_XOR),
-    WITH_ASSIGNMENT(Or, OPERATOR_OR),
+    WITH_ASSIGNMENT(Mul, OPERATOR_MULTIPLY),    WITH_ASSIGNMENT(Div, OPERATOR_DIVIDE),
+    WITH_ASSIGNMENT(Rem, OPERATOR_REMAINDER),   WITH_ASSIGNMENT(Add, OPERATOR_ADD),
+    WITH_ASSIGNMENT(Sub, OPERATOR_SUBTRACT),    WITH_ASSIGNMENT(Shl, OPERATOR_SHIFT_LEFT),
+    WITH_ASSIGNMENT(Shr, OPERATOR_SHIFT_RIGHT), WITH_ASSIGNMENT(And, OPERATOR_AND),
+    WITH_ASSIGNMENT(Xor, OPERATOR_XOR),         WITH_ASSIGNMENT(Or, OPERATOR_OR),
 #undef WITH_ASSIGNMENT
-    [CXBinaryOperator_LT] = OPERATOR_LESS,
-    [CXBinaryOperator_GT] = OPERATOR_GREATER,
-    [CXBinaryOperator_LE] = OPERATOR_AT_MOST,
-    [CXBinaryOperator_GE] = OPERATOR_AT_LEAST,
-    [CXBinaryOperator_EQ] = OPERATOR_EQUAL,
-    [CXBinaryOperator_NE] = OPERATOR_UNEQUAL,
+    [CXBinaryOperator_LT] = OPERATOR_LESS,      [CXBinaryOperator_GT] = OPERATOR_GREATER,
+    [CXBinaryOperator_LE] = OPERATOR_AT_MOST,   [CXBinaryOperator_GE] = OPERATOR_AT_LEAST,
+    [CXBinaryOperator_EQ] = OPERATOR_EQUAL,     [CXBinaryOperator_NE] = OPERATOR_UNEQUAL,
 };
 
 static const Tree *lower_binary(const Expression *expression) {
     Lowering *lowering = expression->lowering;
-    enum CXBinaryOperatorKind kind = lowering->clang->getCursorBinaryOperatorKind(expression->cursor);
+    enum CXBinaryOperatorKind kind =
+        lowering->clang->getCursorBinaryOperatorKind(expression->cursor);
     const Tree *left = operand(expression, 0);
     const Tree *right = operand(expression, 1);
     if (kind == CXBinaryOperator_LAnd || kind == CXBinaryOperator_LOr) {

@@ -96,7 +96,7 @@ static const Tree *lower_loop(Lowering *lowering, CXCursor cursor, Span span, Cu
     const Tree *parts[LOOP_BODY + 1] = {0};
     for (int part = 0, next = 0; part <= LOOP_BODY; part++)
         if (present[part])
-            parts[part] = lower_statement(lowering, children.items[is_do ? 1 - next++ : next++]);
+            parts[part] = lower_c_statement(lowering, children.items[is_do ? 1 - next++ : next++]);
     lowering->break_means = outer_meaning;
 
     Tree *loop =
@@ -120,7 +120,7 @@ static void unfold_labels(Lowering *lowering, CXCursor cursor, Trees *statements
         PUSH(lowering->scratch, statements, label);
         cursor = children.items[last];
     }
-    const Tree *statement = lower_statement(lowering, cursor);
+    const Tree *statement = lower_c_statement(lowering, cursor);
     PUSH(lowering->scratch, statements, statement);
 }
 
@@ -158,7 +158,7 @@ static const Tree *lower_children(Lowering *lowering, TreeKind kind, Span span, 
     int count = kind == TREE_IF ? PARTS_OF_IF : children.count;
     const Tree **parts = NEW_ARRAY(lowering->scratch, const Tree *, count);
     for (int i = 0; i < children.count && i < count; i++)
-        parts[i] = lower_statement(lowering, children.items[i]);
+        parts[i] = lower_c_statement(lowering, children.items[i]);
     return new_tree(lowering, kind, span, NULL, count, parts);
 }
 
@@ -190,8 +190,12 @@ static const Tree *lower_any(Lowering *lowering, CXCursor cursor) {
     }
 }
 
-const Tree *lower_statement(Lowering *lowering, CXCursor cursor) {
+const Tree *lower_c_statement(Lowering *lowering, CXCursor cursor) {
     if (lowering->clang->isExpression(cursor.kind))
         return lower_expression(lowering, cursor);
-    return descend(lowering, cursor, lower_any);
+    int first_variable = lowering->function->variable_count;
+    Tree *tree = (Tree *)descend(lowering, cursor, lower_any);
+    if (tree->kind >= TREE_BLOCK && tree->kind != TREE_DECLARE)
+        tree->integer = first_variable;
+    return tree;
 }

@@ -76,7 +76,7 @@ Span span_of(Lowering *lowering, CXCursor cursor);
 /* Copies the children, of which any may be NULL. */
 Tree *new_tree(Lowering *lowering, TreeKind kind, Span span, const Type *type, int count,
                const Tree *const *children);
-#define TREE(lowering, kind, span, type, ...)                                   \
+#define TREE(lowering, kind, span, type, ...)                                       \
     new_tree(lowering, kind, span, type, COUNT_OF(((const Tree *[]){__VA_ARGS__})), \
              (const Tree *[]){__VA_ARGS__})
 Tree *unsupported(Lowering *lowering, Span span, const char *what);
@@ -99,6 +99,6 @@ const Field *field_toward(const Type *record, const Field *wanted);
 const Tree *lower_expression(Lowering *lowering, CXCursor cursor);
 const Tree *convert_tree(Lowering *lowering, const Tree *value, const Type *type);
 const Tree *lower_initializer(Lowering *lowering, CXCursor cursor, const Type *type);
-const Tree *lower_statement(Lowering *lowering, CXCursor cursor);
+const Tree *lower_c_statement(Lowering *lowering, CXCursor cursor);
 
 #endif

@@ -70,6 +70,7 @@ typedef enum {
     FLOW_BREAK,
     FLOW_END_TRIP, /* the evaluator's own: to the end of the innermost run-time loop's body */
     FLOW_RETURN,
+    FLOW_RESTART, /* the evaluator's own: a loop that was being unrolled is a run-time one */
 } Flow;
 
 /* The comments list the children, with ? on those that may be NULL, and then the fields. */
@@ -96,6 +97,8 @@ typedef enum {
     TREE_COMMA,       /* left, right */
     TREE_CALL,        /* callee, arguments */
 
+    /* A statement's `integer` is the index of the first variable that it or a later one declares.
+     */
     TREE_BLOCK,   /* statements */
     TREE_DECLARE, /* value?, length? (of a variable-length array); variable */
     TREE_IF,      /* condition, statement, statement? */

@@ -2,6 +2,7 @@
 
 #include "analyzer/rules/operands.h"
 #include "analyzer/typing/lineage.h"
+#include "analyzer/typing/literals.h"
 #include "analyzer/typing/refusal.h"
 #include "analyzer/warnings/warnings.h"
 
@@ -17,7 +18,9 @@ bool is_write(Op op) {
 static OperandType type_of(const Edge *edge) {
     if (!edge)
         return (OperandType){FORM_ABSENT};
-    Form form = edge_is_literal(edge) ? FORM_LITERAL : edge_shape(edge)->rank ? FORM_TENSOR : FORM_SCALAR;
+    Form form = edge_is_literal(edge)    ? FORM_LITERAL
+                : edge_shape(edge)->rank ? FORM_TENSOR
+                                         : FORM_SCALAR;
     return (OperandType){form, edge->dtype, edge->weak};
 }
 
@@ -93,7 +96,8 @@ static Edge *add_nodes(Builder *builder, Application *application, Error *error)
     Edge *edge;
     if (draft->op == OP_CAST && converted[0] && converted[0]->dtype == draft->dtype) {
         edge = NEW(builder->arena, Edge);
-        *edge = (Edge){converted[0]->wire, .dtype = draft->dtype, .varies = converted[0]->varies};
+        *edge = (Edge){converted[0]->wire, .dtype = draft->dtype, .range = range_unknown(),
+                       .varies = converted[0]->varies};
     } else if (draft->op == OP_FULL) {
         edge = add_full(builder, application, error);
     } else {
@@ -115,7 +119,7 @@ static bool makes_ranks_agree(Op op) {
     return op == OP_ALL_REDUCE || op == OP_ALL_GATHER || op == OP_BROADCAST;
 }
 
-const Edge *apply(Builder *builder, Application *application) {
+const Edge *apply_op(Builder *builder, Application *application) {
     if (has_poisoned_operand(application))
         return &poisoned_edge;
     judge(builder, application);
@@ -123,6 +127,8 @@ const Edge *apply(Builder *builder, Application *application) {
         report_refusal(builder, application);
         return &poisoned_edge;
     }
+    if (report_unfit_literal(builder, application))
+        return &poisoned_edge;
     Error error;
     Edge *result = add_nodes(builder, application, &error);
     if (!result) {

@@ -23,7 +23,7 @@ typedef struct {
 } Application;
 
 /* Reports any error, and then gives a poisoned edge. */
-const Edge *apply(Builder *builder, Application *application);
+const Edge *apply_op(Builder *builder, Application *application);
 
 /* Whether an operand is present and is computed on, unlike an index or a condition. */
 bool is_value_operand(const Application *application, int index);

@@ -7,14 +7,13 @@ Edge *builder_try(Builder *builder, const Site *site, Node *draft, const Edge *c
     enum { USUAL_OPERANDS = 8 };
     const Node *few[USUAL_OPERANDS];
     int count = draft->operand_count;
-    const Node **nodes = count <= USUAL_OPERANDS ? few : NEW_ARRAY(builder->arena, const Node *, count);
+    const Node **nodes =
+        count <= USUAL_OPERANDS ? few : NEW_ARRAY(builder->arena, const Node *, count);
     const Site *varies = NULL;
     for (int i = 0; i < count; i++) {
         nodes[i] = operands[i] ? operands[i]->wire->node : NULL;
         if (operands[i] && !varies)
             varies = operands[i]->varies;
-        if (operands[i] && (draft->op != OP_NEXT || i))
-            operands[i]->wire->used = true;
     }
     draft->operands = nodes;
     draft->location = site->tree->span.location;
@@ -47,8 +46,8 @@ static Edge *add_draft(Builder *builder, const Site *site, Node *draft,
 Edge *builder_add(Builder *builder, const Site *site, Op op, DType dtype, int count,
                   const Edge *const *operands) {
     bool implicit = op_traits(op)->family != FAMILY_CONTROL;
-    return add_draft(builder, site, &(Node){op, dtype, .operand_count = count, .implicit = implicit},
-                     operands);
+    return add_draft(builder, site,
+                     &(Node){op, dtype, .operand_count = count, .implicit = implicit}, operands);
 }
 
 Edge *builder_alias(Builder *builder, const Edge *edge) {
@@ -89,12 +88,23 @@ Edge *builder_number(Builder *builder, const Site *site, Number number, DType dt
     return edge;
 }
 
+Range range_of_number(Number number, const Site *site) {
+    if (number.size)
+        return range_of_size(number.size, site);
+    return number.scalar
+               ? range_unknown()
+               : range_of_constant(number.is_real ? number.real : (double)number.integer, site);
+}
+
 Edge *builder_literal(Builder *builder, const Site *site, DType dtype, Number number) {
     Origin *origin = NEW(builder->arena, Origin);
     *origin = (Origin){site, OP_FULL, .is_literal = true};
     Edge *edge = NEW(builder->arena, Edge);
-    *edge = (Edge){.dtype = dtype, .literal = number, .lineage = {origin, 0, origin},
-                   .range = range_of_number(&number, site), .varies = number.varies};
+    *edge = (Edge){.dtype = dtype,
+                   .literal = number,
+                   .lineage = {origin, 0, origin},
+                   .range = range_of_number(number, site),
+                   .varies = number.varies};
     return edge;
 }
 
@@ -125,10 +135,10 @@ bool builder_holds(const Builder *builder, const Edge *edge) {
 /* ---- Going back --------------------------------------------------------------------------- */
 
 BuilderMark builder_mark(const Builder *builder) {
-    return (BuilderMark){builder->wires.count,   builder->findings->all.count,
-                         builder->trace->events.count, builder->sinks.count,
-                         builder->open_brackets, builder->autocast,
-                         builder->scope};
+    return (BuilderMark){
+        builder->wires.count, builder->findings->all.count, builder->trace->events.count,
+        builder->sinks.count, builder->open_brackets,       builder->autocast,
+        builder->scope};
 }
 
 void builder_rewind(Builder *builder, const BuilderMark *mark) {
@@ -144,9 +154,9 @@ void builder_rewind(Builder *builder, const BuilderMark *mark) {
 
 Lifted builder_lift(Builder *builder, int id) {
     int count = builder->wires.count - id;
-    Lifted lifted = {id, count,
-                     arena_copy(builder->arena, builder->wires.items + id,
-                                (size_t)count * sizeof(Wire *))};
+    Lifted lifted = {
+        id, count,
+        arena_copy(builder->arena, builder->wires.items + id, (size_t)count * sizeof(Wire *))};
     graph_rewind(builder->graph, id);
     builder->wires.count = id;
     return lifted;

@@ -49,7 +49,7 @@ Edge *builder_try(Builder *builder, const Site *site, Node *draft, const Edge *c
 /* For a node that the analyzer itself needs, and has made sure of. */
 Edge *builder_add(Builder *builder, const Site *site, Op op, DType dtype, int count,
                   const Edge *const *operands);
-#define ADD_NODE(builder, site, op, dtype, ...)                                 \
+#define ADD_NODE(builder, site, op, dtype, ...)                                      \
     builder_add(builder, site, op, dtype, COUNT_OF(((const Edge *[]){__VA_ARGS__})), \
                 (const Edge *[]){__VA_ARGS__})
 
@@ -60,6 +60,8 @@ Edge *builder_alias(Builder *builder, const Edge *edge);
 Edge *builder_number(Builder *builder, const Site *site, Number number, DType dtype,
                      const Shape *shape);
 void number_store(Number number, DType dtype, void *element); /* a constant one */
+
+Range range_of_number(Number number, const Site *site);
 
 Edge *builder_literal(Builder *builder, const Site *site, DType dtype, Number number);
 

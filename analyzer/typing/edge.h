@@ -10,7 +10,6 @@ typedef struct Edge Edge;
 /* Edges reach their nodes by way of this, because a node moves when another is put before it. */
 typedef struct {
     const Node *node;
-    bool used; /* by an op or a question */
 } Wire;
 
 /* A C number that is to become a tensor: `scalar` or `size` if either is set, else a constant. */
@@ -50,14 +49,15 @@ typedef struct {
     int distance;
     const Origin *trunk;        /* following first operands, as the data usually flows */
     const Promotion *promotion; /* the earliest since the last cast */
-    const Promotion *widening;  /* likewise, from a float to a wider one */
+    const Promotion *widening;  /* likewise, from a float to a wider one that nobody chose */
+    bool deliberate;            /* a cast or autocast chose it */
 } Lineage;
 
 struct Edge {
     Wire *wire;    /* NULL for a literal or a poisoned edge */
     bool poisoned; /* an error has been reported, and nothing more is known */
     bool weak;
-    DType dtype;     /* bool, i64 or f64 for a literal */
+    DType dtype; /* bool, i64 or f64 for a literal */
     Number literal;
     Lineage lineage;
     Range range;
@@ -65,8 +65,7 @@ struct Edge {
     const Site *varies; /* the dt_rank or dt_per_rank on which its values depend, or NULL */
 
     /* For the warnings. */
-    const struct Square *square;
-    const struct Narrowing *narrowing;
+    const struct Hazard *square, *narrowing;
 };
 
 extern const Edge poisoned_edge;

@@ -44,7 +44,7 @@ const Edge *interface_declare(Builder *builder, Application *application) {
         return declare_again(builder, application, first);
     int id = builder->wires.count;
     Declaration *declaration = NEW(builder->arena, Declaration);
-    declaration->edge = apply(builder, application);
+    declaration->edge = apply_op(builder, application);
     if (declaration->edge->poisoned)
         return declaration->edge;
     declaration->source = builder->wires.items[id];
@@ -55,7 +55,8 @@ const Edge *interface_declare(Builder *builder, Application *application) {
 void interface_write(Builder *builder, Sink sink) {
     if (sink.value->poisoned)
         return;
-    const Declaration *state = sink.op == OP_SET_STATE ? find_declaration(builder, sink.name) : NULL;
+    const Declaration *state =
+        sink.op == OP_SET_STATE ? find_declaration(builder, sink.name) : NULL;
     if (state && edge_is_literal(sink.value))
         sink.value = builder_convert(builder, sink.site, sink.value, state->edge->dtype);
     sink.value = builder_settle(builder, sink.site, sink.value);
@@ -108,7 +109,8 @@ static void check_state(Builder *builder, const Sink *sink, bool after_errors) {
     if (builder->is_configurable)
         finding_fix(finding, "cast the value to the dtype of the state");
     else
-        offer_cast(builder, finding, "value", sink->text, dtype_traits(state->edge->dtype)->enumerator);
+        offer_cast(builder, finding, "value", sink->text,
+                   dtype_traits(state->edge->dtype)->enumerator);
 }
 
 /* The last write wins, so a type may change unless the run decides which write is the last. */
@@ -119,10 +121,10 @@ static void check_output(Builder *builder, const Sink *sink, Map *outputs) {
         (earlier->value->dtype == sink->value->dtype &&
          shapes_may_agree(builder->sizes, edge_shape(earlier->value), edge_shape(sink->value))))
         return;
-    Finding *finding = report(builder->findings, CODE_BRANCH_MISMATCH, sink->site,
-                              "the output \"%s\" is %s here, but %s on another run-time path",
-                              sink->name, edge_type(builder->arena, sink->value),
-                              edge_type(builder->arena, earlier->value));
+    Finding *finding =
+        report(builder->findings, CODE_BRANCH_MISMATCH, sink->site,
+               "the output \"%s\" is %s here, but %s on another run-time path", sink->name,
+               edge_type(builder->arena, sink->value), edge_type(builder->arena, earlier->value));
     explain_dtypes(builder, finding, (const Edge *[]){sink->value, earlier->value}, 2);
     finding_note(finding, NOTE_RELATED, earlier->site->tree, "the other dt_output is here");
 }

@@ -7,7 +7,8 @@ static int category(DType dtype) {
 }
 
 bool is_wider_float(DType wide, DType narrow) {
-    return dtype_is_float(wide) && dtype_is_float(narrow) && dtype_bytes(wide) > dtype_bytes(narrow);
+    return dtype_is_float(wide) && dtype_is_float(narrow) &&
+           dtype_bytes(wide) > dtype_bytes(narrow);
 }
 
 static bool is_above(DType high, DType low) {
@@ -24,6 +25,7 @@ Lineage lineage_join(Lineage a, Lineage b) {
         return a.nearest ? a : b;
     Lineage joined = b.distance < a.distance ? b : a;
     joined.trunk = a.trunk;
+    joined.deliberate = a.deliberate || b.deliberate;
     joined.promotion = earlier(a.promotion, b.promotion);
     joined.widening = earlier(a.widening, b.widening);
     return joined;
@@ -31,7 +33,7 @@ Lineage lineage_join(Lineage a, Lineage b) {
 
 static Lineage begin_at(Builder *builder, Origin origin) {
     const Origin *kept = arena_copy(builder->arena, &origin, sizeof origin);
-    return (Lineage){kept, 0, kept};
+    return (Lineage){kept, 0, kept, .deliberate = origin.deliberate};
 }
 
 static bool is_autocast(const Application *application) {
@@ -110,16 +112,19 @@ Lineage lineage_of(Builder *builder, const Application *application, const Edge 
     lineage.distance++;
     if (is_autocast(application)) {
         Lineage inherited = lineage;
-        lineage = begin_at(builder, (Origin){builder->autocast->site, OP_COUNT, .deliberate = true});
+        lineage =
+            begin_at(builder, (Origin){builder->autocast->site, OP_COUNT, .deliberate = true});
         lineage.promotion = inherited.promotion;
         lineage.trunk = inherited.trunk ? inherited.trunk : lineage.trunk;
     } else if (!lineage.nearest) {
         lineage = begin_at(builder, here);
     }
 
-    const Promotion *own = is_write(draft->op) ? NULL : find_promotion(builder, application, result);
+    const Promotion *own =
+        is_write(draft->op) ? NULL : find_promotion(builder, application, result);
     lineage.promotion = earlier(lineage.promotion, own);
-    if (own && is_wider_float(own->to, own->from))
+    if (own && is_wider_float(own->to, own->from) && !lineage.deliberate &&
+        !own->promoted->lineage.deliberate)
         lineage.widening = earlier(lineage.widening, own);
     return lineage;
 }
@@ -147,8 +152,8 @@ const char *describe_origin(Arena *arena, const Origin *origin) {
 
 void explain_origin(Finding *finding, const Origin *origin, DType dtype) {
     if (origin)
-        finding_note(finding, NOTE_ORIGIN, origin->site->tree, "%s comes from %s", dtype_name(dtype),
-                     describe_origin(finding->arena, origin));
+        finding_note(finding, NOTE_ORIGIN, origin->site->tree, "%s comes from %s",
+                     dtype_name(dtype), describe_origin(finding->arena, origin));
 }
 
 const char *describe_promotion(Builder *builder, const Promotion *promotion) {
@@ -157,11 +162,13 @@ const char *describe_promotion(Builder *builder, const Promotion *promotion) {
     if (promotion->by_autocast)
         return arena_format(arena, "%s became %s here, because autocast runs %s in %s", from, to,
                             op_name(promotion->op), to);
-    const char *verb = category(promotion->from) == category(promotion->to) ? "widened" : "promoted";
+    const char *verb =
+        category(promotion->from) == category(promotion->to) ? "widened" : "promoted";
     if (!promotion->winner)
         return arena_format(arena, "%s was %s to %s here, by the rules of %s", from, verb, to,
                             op_name(promotion->op));
-    const char *text = quote(arena, builder->program, promotion->winner_text, promotion->site->tree);
+    const char *text =
+        quote(arena, builder->program, promotion->winner_text, promotion->site->tree);
     const char *kind = promotion->winner->wire                    ? to
                        : dtype_is_float(promotion->winner->dtype) ? "a float literal"
                                                                   : "an integer literal";

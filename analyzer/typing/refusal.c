@@ -27,8 +27,8 @@ static const char *dtype_text(const Case *refused, int index) {
 
 static const Origin *stored_origin(const Edge *edge) {
     const Edge *base = edge_base(edge);
-    bool is_stored = base->lineage.nearest && base->lineage.nearest->op == OP_PARAM &&
-                     !base->lineage.distance;
+    bool is_stored =
+        base->lineage.nearest && base->lineage.nearest->op == OP_PARAM && !base->lineage.distance;
     return is_stored ? base->lineage.nearest : NULL;
 }
 
@@ -84,7 +84,8 @@ static bool cast_would_mend(const Case *refused, DType dtype) {
     OperandType *types = arena_copy(arena, question.operands, count * sizeof *types);
     for (int i = 0; i < question.operand_count; i++)
         if (is_cast_along(refused, i))
-            types[i] = (OperandType){types[i].form == FORM_TENSOR ? FORM_TENSOR : FORM_SCALAR, dtype};
+            types[i] =
+                (OperandType){types[i].form == FORM_TENSOR ? FORM_TENSOR : FORM_SCALAR, dtype};
     question.operands = types;
     return !rules_judge(&question, NEW_ARRAY(arena, Conversion, count)).refusal;
 }
@@ -100,7 +101,8 @@ static void add_cast_edits(Finding *finding, Fix *fix, const Tree *text, const c
 void offer_cast(Builder *builder, Finding *finding, const char *role, const Tree *text,
                 const char *dtype) {
     const char *quoted = quote(builder->arena, builder->program, text, finding->site->tree);
-    Fix *fix = finding_fix(finding, "cast the %s: dt_cast(%s, %s)", role, quoted ? quoted : "...", dtype);
+    Fix *fix =
+        finding_fix(finding, "cast the %s: dt_cast(%s, %s)", role, quoted ? quoted : "...", dtype);
     if (is_verbatim(text, finding->site->tree))
         add_cast_edits(finding, fix, text, dtype);
 }
@@ -143,8 +145,8 @@ static void offer_common_dtype(const Case *refused, Finding *finding) {
     for (int i = 0; i < application->draft.operand_count; i++) {
         if (i == refused->culprit || !is_cast_along(refused, i))
             continue;
-        fix->message = arena_format(finding->arena, "%s, and the %s likewise", fix->message,
-                                    role(refused, i));
+        fix->message =
+            arena_format(finding->arena, "%s, and the %s likewise", fix->message, role(refused, i));
         if (fix->edits.count && is_verbatim(application->texts[i], application->site->tree))
             add_cast_edits(finding, fix, application->texts[i], dtype);
         else
@@ -158,17 +160,20 @@ static void offer_accepted_dtype(const Case *refused, Finding *finding) {
     const Edge *culprit = application->operands[refused->culprit];
     bool is_index = application->verdict.refusal == REFUSAL_INDEX;
     /* Casting back would hide the promotion, and keep whatever it had rounded away. */
-    if (is_index && culprit->lineage.promotion && !dtype_is_float(culprit->lineage.promotion->from)) {
-        finding_fix(finding, "keep the %s in %s where it was promoted", role(refused, refused->culprit),
-                    dtype_name(culprit->lineage.promotion->from));
+    if (is_index && culprit->lineage.promotion &&
+        !dtype_is_float(culprit->lineage.promotion->from)) {
+        finding_fix(finding, "keep the %s in %s where it was promoted",
+                    role(refused, refused->culprit), dtype_name(culprit->lineage.promotion->from));
         return;
     }
     for (int i = 0; i < COUNT_OF(candidates); i++) {
-        bool loses_fractions = !is_index && dtype_is_float(culprit->dtype) && candidates[i] != DT_F32;
+        bool loses_fractions =
+            !is_index && dtype_is_float(culprit->dtype) && candidates[i] != DT_F32;
         if (!loses_fractions && !dtype_is_complex(culprit->dtype) &&
             cast_would_mend(refused, candidates[i])) {
             offer_cast(refused->builder, finding, role(refused, refused->culprit),
-                       application->texts[refused->culprit], dtype_traits(candidates[i])->enumerator);
+                       application->texts[refused->culprit],
+                       dtype_traits(candidates[i])->enumerator);
             return;
         }
     }
@@ -187,9 +192,10 @@ static Finding *report_two_dtypes(Case *refused) {
         refused->application->verdict.refusal == REFUSAL_MISMATCH
             ? REPORT(refused, CODE_OPERAND_MISMATCH, "%s needs one dtype, but %s and %s",
                      refused->op, clause(refused, first), clause(refused, second))
-            : REPORT(refused, CODE_NO_PROMOTION,
-                     "%s has no dtype to compute in: %s and %s, and %s does not promote between them",
-                     refused->op, clause(refused, first), clause(refused, second), refused->framework);
+            : REPORT(
+                  refused, CODE_NO_PROMOTION,
+                  "%s has no dtype to compute in: %s and %s, and %s does not promote between them",
+                  refused->op, clause(refused, first), clause(refused, second), refused->framework);
     offer_common_dtype(refused, finding);
     return finding;
 }
@@ -197,18 +203,21 @@ static Finding *report_two_dtypes(Case *refused) {
 static Finding *report_one_dtype(const Case *refused) {
     const Application *application = refused->application;
     const char *wanted = application->verdict.wanted;
-    Code code = application->verdict.refusal == REFUSAL_INDEX ? CODE_INDEX_DTYPE : CODE_UNSUPPORTED_DTYPE;
+    Code code =
+        application->verdict.refusal == REFUSAL_INDEX ? CODE_INDEX_DTYPE : CODE_UNSUPPORTED_DTYPE;
     if (refused->culprit < 0) {
         const char *dtype = dtype_name(application->requested);
         return REPORT(refused, code, "%s has no %s%s%s%s%s", refused->framework, refused->op,
                       application->requested ? " that gives " : " for these operands",
-                      application->requested ? dtype : "", wanted ? ", only " : "", wanted ? wanted : "");
+                      application->requested ? dtype : "", wanted ? ", only " : "",
+                      wanted ? wanted : "");
     }
     Finding *finding =
-        wanted ? REPORT(refused, code, "%s needs its %s to be %s, but it is %s", refused->op,
-                        role(refused, refused->culprit), wanted, dtype_text(refused, refused->culprit))
-               : REPORT(refused, code, "%s has no %s for this dtype: %s", refused->framework,
-                        refused->op, clause(refused, refused->culprit));
+        wanted
+            ? REPORT(refused, code, "%s needs its %s to be %s, but it is %s", refused->op,
+                     role(refused, refused->culprit), wanted, dtype_text(refused, refused->culprit))
+            : REPORT(refused, code, "%s has no %s for this dtype: %s", refused->framework,
+                     refused->op, clause(refused, refused->culprit));
     Op op = application->draft.op;
     if ((op == OP_SUB || op == OP_NEG) && application->operands[refused->culprit]->dtype == DT_BOOL)
         finding_fix(finding, "to invert a mask, use dt_not");
@@ -218,18 +227,21 @@ static Finding *report_one_dtype(const Case *refused) {
 }
 
 static Finding *report_in_place(const Case *refused) {
-    Finding *finding = REPORT(refused, CODE_IN_PLACE_CAST, "%s cannot be written in place to a target that is %s",
-                              dtype_text(refused, refused->culprit), dtype_text(refused, refused->other));
+    Finding *finding =
+        REPORT(refused, CODE_IN_PLACE_CAST, "%s cannot be written in place to a target that is %s",
+               dtype_text(refused, refused->culprit), dtype_text(refused, refused->other));
     finding_fix(finding, "give the target a dtype that holds the result, or leave this tensor out");
     return finding;
 }
 
 static Finding *report_autocast(const Case *refused) {
-    Finding *finding = REPORT(refused, CODE_AUTOCAST_UNSAFE,
-                              "%s may not be used under autocast, whatever its dtypes", refused->op);
+    Finding *finding =
+        REPORT(refused, CODE_AUTOCAST_UNSAFE,
+               "%s may not be used under autocast, whatever its dtypes", refused->op);
     finding_note(finding, NOTE_CAUSE, refused->builder->autocast->site->tree,
                  "autocast to %s begins here", dtype_name(refused->builder->autocast->dtype));
-    finding_fix(finding, "call it in f32 between dt_autocast_begin(DT_NO_DTYPE) and dt_autocast_end()");
+    finding_fix(finding,
+                "call it in f32 between dt_autocast_begin(DT_NO_DTYPE) and dt_autocast_end()");
     return finding;
 }
 
@@ -250,14 +262,32 @@ static void explain_operands(const Case *refused, Finding *finding) {
     for (int i = 0; i < COUNT_OF(indices); i++)
         if (edges[i] && application->conversions[indices[i]].by_autocast)
             finding_note(finding, NOTE_ORIGIN, refused->builder->autocast->site->tree,
-                         "this autocast region turns the %s from %s to %s", role(refused, indices[i]),
-                         dtype_name(edges[i]->dtype), dtype_text(refused, indices[i]));
+                         "this autocast region turns the %s from %s to %s",
+                         role(refused, indices[i]), dtype_name(edges[i]->dtype),
+                         dtype_text(refused, indices[i]));
+}
+
+/* Most models come from PyTorch, so it helps to know when only the port is at fault. */
+static void compare_with_torch(const Case *refused, Finding *finding) {
+    Question question = refused->application->question;
+    if (question.rules == DT_TORCH)
+        return;
+    question.rules = DT_TORCH;
+    Verdict verdict = rules_judge(
+        &question, NEW_ARRAY(refused->builder->arena, Conversion, question.operand_count));
+    if (!verdict.refusal)
+        finding_remark(finding, "PyTorch accepts this: under DT_TORCH it is no error, and gives %s",
+                       dtype_name(verdict.result));
 }
 
 void report_refusal(Builder *builder, const Application *application) {
     const Verdict *verdict = &application->verdict;
-    Case refused = {builder, application, op_name(application->draft.op),
-                    rules_framework(builder->rules), verdict->culprit, verdict->other};
+    Case refused = {builder,
+                    application,
+                    op_name(application->draft.op),
+                    rules_framework(builder->rules),
+                    verdict->culprit,
+                    verdict->other};
     bool has_two = refused.culprit >= 0 && refused.other >= 0;
     Finding *finding;
     if (verdict->refusal == REFUSAL_AUTOCAST) {
@@ -274,12 +304,15 @@ void report_refusal(Builder *builder, const Application *application) {
     }
     explain_operands(&refused, finding);
     if (verdict->framework_says)
-        finding_remark(finding, "%s would stop with: %s", refused.framework, verdict->framework_says);
+        finding_remark(finding, "%s would stop with: %s", refused.framework,
+                       verdict->framework_says);
+    compare_with_torch(&refused, finding);
 }
 
 void report_bad_shapes(Builder *builder, const Application *application, const char *message) {
     enum { MOST_LABELS = 4 };
-    Finding *finding = report(builder->findings, CODE_SHAPE_MISMATCH, application->site, "%s", message);
+    Finding *finding =
+        report(builder->findings, CODE_SHAPE_MISMATCH, application->site, "%s", message);
     for (int i = 0; i < application->draft.operand_count && i < MOST_LABELS; i++) {
         const Edge *operand = application->operands[i];
         if (!operand || !operand->wire)
@@ -288,6 +321,7 @@ void report_bad_shapes(Builder *builder, const Application *application, const c
         const Origin *origin = operand->lineage.nearest;
         if (origin && origin->name && !operand->lineage.distance)
             finding_note(finding, NOTE_ORIGIN, origin->site->tree, "%s is %s",
-                         describe_origin(builder->arena, origin), edge_type(builder->arena, operand));
+                         describe_origin(builder->arena, origin),
+                         edge_type(builder->arena, operand));
     }
 }

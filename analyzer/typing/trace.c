@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyzer/typing/edge.h"
+#include "base/map.h"
 
 /* A collective, and the run-time branches and loops around it on which all ranks agree. */
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
     Arena *arena;
     SizePool *sizes;
     int world_size;
+    ARRAY(const Size *) trips; /* of the loops that are open, outermost first */
     bool gave_up; /* after ranks fall out of step, nothing that follows means anything */
 } Comparison;
 
@@ -74,20 +76,23 @@ static void report_divergence(Comparison *comparison, const Event *control, cons
     bool is_loop = control->kind == EVENT_LOOP;
     const char *reason = is_loop ? "ranks may go round its loop a different number of times"
                                  : "ranks may take different paths";
-    Finding *finding =
-        other ? report(comparison->findings, CODE_COLLECTIVE_MISMATCH, inside->site,
-                       "one rank's %s can meet another's %s, because %s", describe(arena, inside),
-                       describe(arena, other), reason)
-              : report(comparison->findings, CODE_COLLECTIVE_MISMATCH, inside->site,
-                       "one rank's %s can wait for ever, because %s", describe(arena, inside), reason);
+    Finding *finding = other ? report(comparison->findings, CODE_COLLECTIVE_MISMATCH, inside->site,
+                                      "one rank's %s can meet another's %s, because %s",
+                                      describe(arena, inside), describe(arena, other), reason)
+                             : report(comparison->findings, CODE_COLLECTIVE_MISMATCH, inside->site,
+                                      "one rank's %s can wait for ever, because %s",
+                                      describe(arena, inside), reason);
     finding_note(finding, NOTE_CAUSE, control->cause->tree, "ranks may disagree on this value");
     finding_note(finding, NOTE_RELATED, control->site->tree,
                  is_loop ? "it decides how often this loop runs" : "it decides this branch");
     if (other)
-        finding_note(finding, NOTE_RELATED, other->site->tree, "a rank that %s issues this %s instead",
+        finding_note(finding, NOTE_RELATED, other->site->tree,
+                     "a rank that %s issues this %s instead",
                      is_loop ? "has left the loop" : "took the other path", describe(arena, other));
-    finding_fix(finding, is_loop ? "give every rank the same count, or move the collectives out of the loop"
-                                 : "issue the same collectives on both paths, or move them out of the branch");
+    finding_fix(finding,
+                is_loop
+                    ? "give every rank the same count, or move the collectives out of the loop"
+                    : "issue the same collectives on both paths, or move them out of the branch");
     comparison->gave_up = true;
 }
 
@@ -95,10 +100,22 @@ static void report_divergence(Comparison *comparison, const Event *control, cons
 static const char *condition_text(const Comparison *comparison, const Size *condition) {
     if (!condition)
         return "?";
+    /* Each rank has numbered its own loops, so their trips are renamed by depth. */
+    SizePool *sizes = comparison->sizes;
+    for (int i = 0; i < comparison->trips.count; i++) {
+        const Symbol *renamed = size_declare(sizes, arena_format(comparison->arena, "depth#%d", i),
+                                             SYMBOL_TRIP, (SizeRange){0, INT64_MAX});
+        if (renamed)
+            condition =
+                size_substitute(sizes, condition, size_as_symbol(comparison->trips.items[i]),
+                                size_of_symbol(sizes, renamed));
+    }
     const Term *term = condition->terms;
-    if (condition->term_count != 1 || term->factor_count != 1 || term->factors[0]->kind != ATOM_LESS)
+    if (condition->term_count != 1 || term->factor_count != 1 ||
+        term->factors[0]->kind != ATOM_LESS)
         return size_string(comparison->arena, condition);
-    const Size *gap = size_subtract(comparison->sizes, term->factors[0]->right, term->factors[0]->left);
+    const Size *gap =
+        size_subtract(comparison->sizes, term->factors[0]->right, term->factors[0]->left);
     return arena_format(comparison->arena, "%d<%s", (int)term->coefficient,
                         size_string(comparison->arena, gap));
 }
@@ -109,10 +126,11 @@ static void append(Comparison *comparison, Steps *steps, Steps inner, const Even
     for (int i = 0; i < inner.count; i++) {
         Step step = inner.items[i];
         if (control)
-            step = (Step){step.event,
-                          arena_format(comparison->arena, "%s(%s)%s", path,
-                                       condition_text(comparison, control->condition), step.context),
-                          control};
+            step =
+                (Step){step.event,
+                       arena_format(comparison->arena, "%s(%s)%s", path,
+                                    condition_text(comparison, control->condition), step.context),
+                       control};
         PUSH(comparison->arena, steps, step);
     }
 }
@@ -134,7 +152,8 @@ static void flatten_branch(Comparison *comparison, const Trace *trace, const Eve
         append(comparison, steps, other, control, "else");
     } else if (!comparison->gave_up) {
         bool in_both = same < taken.count && same < other.count;
-        report_divergence(comparison, control, (same < taken.count ? taken : other).items[same].event,
+        report_divergence(comparison, control,
+                          (same < taken.count ? taken : other).items[same].event,
                           in_both ? other.items[same].event : next_collective(trace, *position));
     }
 }
@@ -149,10 +168,13 @@ static Steps flatten(Comparison *comparison, const Trace *trace, int *position) 
         if (event->kind == EVENT_IF) {
             flatten_branch(comparison, trace, event, position, &steps);
         } else if (event->kind == EVENT_LOOP) {
+            PUSH(comparison->arena, &comparison->trips, event->trip);
             Steps body = flatten(comparison, trace, position);
             if (body.count && event->cause && !comparison->gave_up)
-                report_divergence(comparison, event, body.items[0].event, next_collective(trace, *position));
+                report_divergence(comparison, event, body.items[0].event,
+                                  next_collective(trace, *position));
             append(comparison, &steps, body, event, "loop");
+            comparison->trips.count--;
         } else {
             PUSH(comparison->arena, &steps, (Step){event, ""});
         }
@@ -234,11 +256,12 @@ static Finding *report_meeting(Comparison *comparison, const Progress *a, const 
         return report(comparison->findings, CODE_COLLECTIVE_MISMATCH, event->site,
                       "ranks %d and %d may call this %s a different number of times", a->rank,
                       b->rank, op_name(event->op));
-    Finding *finding = report(comparison->findings, CODE_COLLECTIVE_MISMATCH, event->site,
-                              "ranks %s%s: rank %d's %s meets rank %d's %s",
-                              same_call ? "disagree on the " : "are out of step", same_call ? subject : "",
-                              a->rank, detail(arena, event, subject ? subject : ""), b->rank,
-                              detail(arena, other->event, subject ? subject : ""));
+    Finding *finding =
+        report(comparison->findings, CODE_COLLECTIVE_MISMATCH, event->site,
+               "ranks %s%s: rank %d's %s meets rank %d's %s",
+               same_call ? "disagree on the " : "are out of step", same_call ? subject : "",
+               a->rank, detail(arena, event, subject ? subject : ""), b->rank,
+               detail(arena, other->event, subject ? subject : ""));
     if (!same_call)
         finding_note(finding, NOTE_RELATED, other->event->site->tree, "rank %d is here", b->rank);
     return finding;
@@ -253,15 +276,18 @@ static void report_ranks(Comparison *comparison, const Progress *a, const Progre
     const Step *step = waiting_at(a), *other = waiting_at(b);
     Finding *finding = report_meeting(comparison, a, b);
     if (step->event->cause)
-        finding_note(finding, NOTE_CAUSE, step->event->cause->tree, "ranks part ways because of this");
+        finding_note(finding, NOTE_CAUSE, step->event->cause->tree,
+                     "ranks part ways because of this");
     bool same_call = other && !site_compare(step->event->site, other->event->site);
     if (other && step->event->op == other->event->op)
         explain_origins(finding, step->event, other->event);
     const Event *control = step->control ? step->control : other ? other->control : NULL;
     if (control && (!other || strcmp(step->context, other->context) != 0))
-        finding_note(finding, NOTE_RELATED, control->site->tree, "this is decided at run time, and not alike on both");
-    finding_fix(finding, same_call ? "make this call the same on every rank"
-                                   : "have every rank issue the same collectives, in the same order");
+        finding_note(finding, NOTE_RELATED, control->site->tree,
+                     "this is decided at run time, and not alike on both");
+    finding_fix(finding, same_call
+                             ? "make this call the same on every rank"
+                             : "have every rank issue the same collectives, in the same order");
 }
 
 static int member_count(const Comparison *comparison, Ints group) {
@@ -296,11 +322,13 @@ static void complete(Comparison *comparison, Progress *ranks, Ints group, Slip *
         const Progress *follower = &ranks[member(group, i)];
         const Step *other = waiting_at(follower);
         bool same_call = !site_compare(step->event->site, other->event->site);
-        if (!same_call && !slip->happened && (comes_later(leader, other) || comes_later(follower, step)))
+        if (!same_call && !slip->happened &&
+            (comes_later(leader, other) || comes_later(follower, step)))
             *slip = (Slip){true, *leader, *follower};
         if (steps_agree(comparison, step, other))
             continue;
-        comparison->gave_up = !same_call || slip->happened || strcmp(step->context, other->context) != 0;
+        comparison->gave_up =
+            !same_call || slip->happened || strcmp(step->context, other->context) != 0;
         report_ranks(comparison, slip->happened ? &slip->first : leader,
                      slip->happened ? &slip->second : follower);
         break;
@@ -333,31 +361,58 @@ static void simulate(Comparison *comparison, Progress *ranks) {
     }
 }
 
-void traces_compare(Findings *findings, SizePool *sizes, const Trace *const *traces, int world_size) {
-    Comparison comparison = {findings, findings->arena, sizes, world_size};
+static bool has_member(Ints group, int rank) {
+    bool found = !group.count;
+    for (int i = 0; i < group.count; i++)
+        found |= group.items[i] == rank;
+    return found;
+}
+
+/* As in PyTorch, a call does nothing on a rank that is not in its group. */
+static Steps own_steps(Comparison *comparison, Steps steps, int rank) {
+    Steps own = {0};
+    for (int i = 0; i < steps.count; i++)
+        if (has_member(steps.items[i].event->group, rank))
+            PUSH(comparison->arena, &own, steps.items[i]);
+    return own;
+}
+
+static bool uses_groups(Steps steps) {
+    for (int i = 0; i < steps.count; i++)
+        if (steps.items[i].event->group.count)
+            return true;
+    return false;
+}
+
+void traces_compare(Findings *findings, Arena *scratch, SizePool *sizes, const Trace *const *traces,
+                    int world_size) {
+    Comparison comparison = {findings, scratch, sizes, world_size};
     for (int rank = 0; rank < world_size; rank++)
         if (traces[rank]->incomplete || world_size == 1)
             return;
-    Progress *ranks = NEW_ARRAY(comparison.arena, Progress, world_size);
+    Map leaders = {scratch};
+    Progress *distinct = NEW_ARRAY(scratch, Progress, world_size);
+    int distinct_count = 0;
+    bool has_groups = false;
     for (int rank = 0; rank < world_size && !comparison.gave_up; rank++) {
-        bool repeats = rank && traces[rank] == traces[rank - 1];
-        ranks[rank] = (Progress){rank, repeats ? ranks[rank - 1].steps
-                                               : flatten(&comparison, traces[rank], &(int){0})};
-        if (!repeats)
-            check_even_shapes(&comparison, ranks[rank].steps);
+        if (map_get(&leaders, &traces[rank], sizeof *traces))
+            continue;
+        Progress *leader = &distinct[distinct_count++];
+        *leader = (Progress){rank, flatten(&comparison, traces[rank], &(int){0})};
+        map_put(&leaders, &traces[rank], sizeof *traces, leader);
+        check_even_shapes(&comparison, leader->steps);
+        has_groups |= uses_groups(leader->steps);
     }
-    /* As in PyTorch, a call does nothing on a rank that is not in its group. */
-    for (int rank = 0; rank < world_size && !comparison.gave_up; rank++) {
-        Steps own = {0};
-        for (int i = 0; i < ranks[rank].steps.count; i++) {
-            Ints group = ranks[rank].steps.items[i].event->group;
-            bool belongs = !group.count;
-            for (int j = 0; j < group.count; j++)
-                belongs |= group.items[j] == rank;
-            if (belongs)
-                PUSH(comparison.arena, &own, ranks[rank].steps.items[i]);
-        }
-        ranks[rank].steps = own;
+    /* Where every collective is for all, one rank can stand for those that are like it. */
+    if (!has_groups || comparison.gave_up) {
+        comparison.world_size = distinct_count;
+        simulate(&comparison, distinct);
+        return;
+    }
+    Progress *ranks = NEW_ARRAY(scratch, Progress, world_size);
+    for (int rank = 0; rank < world_size; rank++) {
+        const Progress *leader = map_get(&leaders, &traces[rank], sizeof *traces);
+        ranks[rank] = (Progress){rank, own_steps(&comparison, leader->steps, rank)};
     }
     simulate(&comparison, ranks);
 }

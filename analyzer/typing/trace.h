@@ -15,6 +15,7 @@ typedef struct {
      * loop, the dt_rank or dt_per_rank that lets ranks disagree on its condition. Or NULL. */
     const Site *cause;
     const Size *condition; /* NULL if it depends on tensors */
+    const Size *trip;      /* of a loop */
 
     Op op;
     DType dtype; /* DT_NO_DTYPE for a barrier, and after an error */
@@ -32,7 +33,9 @@ typedef struct {
     bool incomplete; /* an error kept some of the model from being followed */
 } Trace;
 
-/* `traces` has one for each rank. Their sizes are from one pool. */
-void traces_compare(Findings *findings, SizePool *sizes, const Trace *const *traces, int world_size);
+/* `traces` has one for each rank, which ranks that behave alike share. Their sizes are from one
+ * pool. */
+void traces_compare(Findings *findings, Arena *scratch, SizePool *sizes, const Trace *const *traces,
+                    int world_size);
 
 #endif

@@ -2,7 +2,18 @@
 
 #include <string.h>
 
-enum { LONGEST_NAME = 200, MOST_SUGGESTIONS = 16 };
+enum { LONGEST_NAME = 200 };
+
+const char *weights_stored_name(Arena *arena, const CheckOptions *options, const char *name) {
+    const char *rule = options->weights_prefix;
+    if (!rule)
+        return name;
+    const char *equals = strchr(rule, '=');
+    size_t old_length = equals ? (size_t)(equals - rule) : 0;
+    if (strncmp(name, rule, old_length) != 0)
+        return name;
+    return arena_format(arena, "%s%s", equals ? equals + 1 : rule, name + old_length);
+}
 
 /* Levenshtein's. */
 static size_t edit_distance(const char *a, const char *b) {
@@ -24,51 +35,91 @@ static size_t edit_distance(const char *a, const char *b) {
     return row[length];
 }
 
-/* Whether `longer` is `shorter` after a prefix such as "model.". */
-static bool adds_prefix(const char *longer, const char *shorter) {
-    size_t length = strlen(longer), tail = strlen(shorter);
-    return length > tail && longer[length - tail - 1] == '.' &&
-           strcmp(longer + length - tail, shorter) == 0;
+/* How many bytes the names share at their ends, counting only whole parts between dots. */
+static size_t shared_tail(const char *a, const char *b) {
+    size_t a_length = strlen(a), b_length = strlen(b), shared = 0;
+    for (size_t n = 1; n <= a_length && n <= b_length && a[a_length - n] == b[b_length - n]; n++)
+        if ((n == a_length || a[a_length - n - 1] == '.') &&
+            (n == b_length || b[b_length - n - 1] == '.'))
+            shared = n;
+    return shared;
 }
 
-static const char *closest_name(const TensorFile *file, const char *name) {
+static bool has_prefix_anywhere(const TensorFile *file, const char *name, size_t length) {
+    for (int i = 0; i < file->tensors.count; i++)
+        if (strncmp(file->tensors.items[i].tensor.name, name, length) == 0)
+            return true;
+    return false;
+}
+
+/* Looks for a name that has a prefix more or less, or whose first part alone is another. */
+static bool suggest_prefix(Finding *finding, const TensorFile *file, const char *name) {
+    const char *best = NULL;
+    size_t longest = 0, length = strlen(name), first_part = strcspn(name, ".") + 1;
+    bool starts_alike = has_prefix_anywhere(file, name, first_part);
+    for (int i = 0; i < file->tensors.count; i++) {
+        const char *stored = file->tensors.items[i].tensor.name;
+        size_t shared = shared_tail(name, stored);
+        bool is_renamed =
+            !starts_alike && shared + first_part == length && strchr(name + first_part, '.');
+        if (shared > longest && (shared == length || shared == strlen(stored) || is_renamed)) {
+            longest = shared;
+            best = stored;
+        }
+    }
+    if (!best)
+        return false;
+    int old_length = (int)(length - longest), new_length = (int)(strlen(best) - longest);
+    finding_fix(finding, "it has \"%s\": pass --weights-prefix %.*s%s%.*s", best, old_length, name,
+                old_length ? "=" : "", new_length, best);
+    return true;
+}
+
+static void suggest_name(Finding *finding, const TensorFile *file, const char *name) {
     const char *best = NULL;
     size_t least = strlen(name) / 3 + 1;
     for (int i = 0; i < file->tensors.count; i++) {
         const char *stored = file->tensors.items[i].tensor.name;
-        if (adds_prefix(stored, name) || adds_prefix(name, stored))
-            return stored;
         size_t distance = edit_distance(name, stored);
         if (distance < least) {
             least = distance;
             best = stored;
         }
     }
-    return best;
+    if (best)
+        finding_fix(finding, "did you mean \"%s\"?", best);
 }
 
-/* The search costs too much to repeat for every tensor of a checkpoint that is the wrong one. */
-static bool deserves_suggestion(const Builder *builder, const Site *site) {
-    int met = 0;
-    for (int i = 0; i < builder->findings->all.count && met < MOST_SUGGESTIONS; i++) {
+/* Of the findings on one line only the first is shown, and the search is slow. */
+static bool is_first_on_its_line(const Builder *builder, const Site *site) {
+    for (int i = 0; i < builder->findings->all.count; i++) {
         const Finding *earlier = builder->findings->all.items[i];
-        met += earlier->code == CODE_WEIGHT_MISSING && earlier->site->tree == site->tree;
+        if (earlier->code == CODE_WEIGHT_MISSING && earlier->site->tree == site->tree)
+            return false;
     }
-    return met < MOST_SUGGESTIONS;
+    return true;
 }
 
 static const StoredTensor *find(Builder *builder, const TensorFile *file,
                                 const Application *application) {
     const char *name = application->draft.attributes.name;
-    const StoredTensor *stored = tensor_file_find(file, name);
+    const StoredTensor *stored = file ? tensor_file_find(file, name) : NULL;
     if (stored)
         return stored;
-    const char *closest = deserves_suggestion(builder, application->site) ? closest_name(file, name) : NULL;
+    if (!file) {
+        finding_fix(
+            report(builder->findings, CODE_WEIGHT_MISSING, application->site,
+                   "dt_weight takes the type of \"%s\" from a checkpoint, but none was given",
+                   name),
+            "pass --weights PATH, or declare the type with dt_param");
+        return NULL;
+    }
+    bool is_shown = is_first_on_its_line(builder, application->site);
     Finding *finding = report(builder->findings, CODE_WEIGHT_MISSING, application->site,
                               "%s has no tensor \"%s\"", file->path, name);
     finding->subject = arena_format(finding->arena, "%s", name);
-    if (closest)
-        finding_fix(finding, "did you mean \"%s\"?", closest);
+    if (is_shown && !suggest_prefix(finding, file, name))
+        suggest_name(finding, file, name);
     return NULL;
 }
 
@@ -97,8 +148,10 @@ void weights_verify(Builder *builder, const TensorFile *file, const Application 
                stored->path);
     finding->subject = tensor->name;
     if (tensor->dtype && shapes_agree)
-        finding_fix(finding, "convert the tensor to %s, or take it as it is stored with dt_weight and cast it",
-                    dtype_name(application->requested));
+        finding_fix(
+            finding,
+            "convert the tensor to %s, or take it as it is stored with dt_weight and cast it",
+            dtype_name(application->requested));
 }
 
 bool weights_look_up(Builder *builder, const TensorFile *file, Application *application) {

@@ -2,13 +2,17 @@
 #ifndef ANALYZER_TYPING_WEIGHTS_H
 #define ANALYZER_TYPING_WEIGHTS_H
 
+#include "analyzer/analyzer.h"
 #include "analyzer/typing/apply.h"
-#include "graph/tensor_file.h"
+
+/* The name under which the checkpoint has a parameter, by --weights-prefix. */
+const char *weights_stored_name(Arena *arena, const CheckOptions *options, const char *name);
 
 /* For dt_param: reports a tensor that is missing or has another type. */
 void weights_verify(Builder *builder, const TensorFile *file, const Application *application);
 
-/* For dt_weight: fills in the dtype and shape, or reports why not and returns false. */
+/* For dt_weight: fills in the dtype and shape, or reports why not and returns false. `file` may
+ * be NULL. */
 bool weights_look_up(Builder *builder, const TensorFile *file, Application *application);
 
 #endif

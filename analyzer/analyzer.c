@@ -1,0 +1,93 @@
+#include "analyzer/analyzer.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "analyzer/evaluate/run.h"
+#include "analyzer/fixes.h"
+#include "analyzer/front/parse.h"
+#include "analyzer/merge.h"
+
+typedef struct {
+    Arena *arena;
+    const CheckOptions *options;
+    Analysis *analysis;
+    Error *error;
+    Status status;
+} Job;
+
+static void add_compiler_errors(const Job *job, const Program *program) {
+    Diagnostics *diagnostics = &job->analysis->diagnostics;
+    for (const CompilerMessage *message = program->errors; message; message = message->next) {
+        Span span = message->span;
+        if (!span.location.file)
+            span.location.file = job->options->path;
+        if (message->is_note && diagnostics->count)
+            PUSH(job->arena, &diagnostics->items[diagnostics->count - 1].notes,
+                 (Note){NOTE_RELATED, span, message->message});
+        else
+            PUSH(job->arena, diagnostics,
+                 (Diagnostic){SEVERITY_ERROR, code_traits(CODE_C_ERROR)->name, message->message,
+                              span});
+    }
+}
+
+static void check_graph(const Job *job, const Program *program, const GraphEntry *entry,
+                        bool *setting_was_used) {
+    Survey survey = {job->arena, job->options, program, entry, setting_was_used};
+    survey_graph(&survey);
+    Diagnostics diagnostics = merge_findings(&survey);
+    verify_fixes(&survey, &diagnostics);
+    for (int i = 0; i < diagnostics.count; i++)
+        PUSH(job->arena, &job->analysis->diagnostics, diagnostics.items[i]);
+    for (int i = 0; i < survey.variants.count; i++)
+        PUSH(job->arena, &job->analysis->variants, survey.variants.items[i]);
+}
+
+static Status check_file(void *context, Error *error) {
+    const Job *job = context;
+    const CheckOptions *options = job->options;
+    const Program *program;
+    TRY(parse(job->arena, options, &program, error));
+    add_compiler_errors(job, program);
+
+    bool *setting_was_used = NEW_ARRAY(job->arena, bool, options->settings.count);
+    Text names = {job->arena};
+    for (const GraphEntry *entry = program->graphs; entry; entry = entry->next) {
+        text_format(&names, "%s%s", names.length ? ", " : "; it has ", entry->function->name);
+        if (!options->graph || strcmp(options->graph, entry->function->name) == 0)
+            check_graph(job, program, entry, setting_was_used);
+    }
+    if (options->graph && !program->errors && !job->analysis->variants.count)
+        return FAIL(error, DTYPEC_BAD_INPUT, "%s has no graph named %s%s", options->path,
+                    options->graph, text_string(&names));
+    for (int i = 0; i < options->settings.count; i++)
+        if (!setting_was_used[i])
+            PUSH(job->arena, &job->analysis->unused_settings, options->settings.items[i].name);
+    return DTYPEC_OK;
+}
+
+static void *work(void *context) {
+    Job *job = context;
+    job->status = guard(check_file, job, job->error);
+    return NULL;
+}
+
+/* The evaluator recurses as the model does, so it gets a stack of a known size. */
+Status analyze(Arena *arena, const CheckOptions *options, Analysis *analysis, Error *error) {
+    *analysis = (Analysis){0};
+    Job job = {arena, options, analysis, error};
+    pthread_attr_t attributes;
+    pthread_t thread;
+    if (pthread_attr_init(&attributes))
+        return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
+    int failure = pthread_attr_setstacksize(&attributes, RUN_STACK_BYTES);
+    if (!failure)
+        failure = pthread_create(&thread, &attributes, work, &job);
+    (void)pthread_attr_destroy(&attributes);
+    if (failure)
+        return FAIL(error, DTYPEC_OUT_OF_MEMORY, "cannot start the analyzer: %s",
+                    strerror(failure));
+    (void)pthread_join(thread, NULL);
+    return job.status;
+}

@@ -1,0 +1,184 @@
+#include "analyzer/evaluate/arguments.h"
+
+#include <inttypes.h>
+
+#include "analyzer/evaluate/numbers.h"
+#include "analyzer/evaluate/ranks.h"
+
+Finding *reject(Call *call, Code code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = arena_vformat(call->machine->arena, format, arguments);
+    va_end(arguments);
+    Findings *findings = call->machine->run->findings;
+    findings->muted += call->failed;
+    Finding *finding = report(findings, code, call->site, "%s %s", call->name, message);
+    findings->muted -= call->failed;
+    call->failed = true;
+    return finding;
+}
+
+void misdeclared(Call *call) {
+    halt(call->machine, CODE_UNSUPPORTED_C, call->site->tree,
+         "`%s` is not called as its own header declares it", call->name);
+}
+
+const Tree *entry_at(const Tree *literal, int offset) {
+    while (literal && literal->kind == TREE_CONVERT)
+        literal = literal->children[0];
+    if (!literal || literal->kind != TREE_INITIALIZER)
+        return NULL;
+    if (offset < literal->count && literal->children[offset]->integer == offset)
+        return literal->children[offset]->children[0];
+    enum { MOST_FIELDS = 16 }; /* in a longer list, the search would cost too much */
+    for (int i = 0; i < literal->count && i < MOST_FIELDS; i++)
+        if (literal->children[i]->integer == offset)
+            return literal->children[i]->children[0];
+    return NULL;
+}
+
+Cell read_value(Call *call, Argument argument) {
+    const Tree *tree =
+        is_verbatim(argument.text, call->site->tree) ? argument.text : call->site->tree;
+    Cell value = use(call->machine, tree, argument.value);
+    call->failed |= value.kind == CELL_POISON;
+    return value;
+}
+
+const Edge *read_optional(Call *call, Argument argument) {
+    Cell value = read_value(call, argument);
+    if (value.kind == CELL_TENSOR)
+        return value.edge;
+    if (is_null(value))
+        return NULL;
+    if (value.kind != CELL_POISON)
+        reject(call, CODE_BAD_ARGUMENT, "was given a tensor that no op has made");
+    return &poisoned_edge;
+}
+
+const Edge *read_tensor(Call *call, Argument argument) {
+    const Edge *edge = read_optional(call, argument);
+    if (!edge)
+        finding_label(reject(call, CODE_BAD_ARGUMENT, "needs a tensor where it has DT_NONE"),
+                      argument.text, "DT_NONE");
+    return edge ? edge : &poisoned_edge;
+}
+
+static Cell read_any_number(Call *call, Argument argument) {
+    Cell value = read_value(call, argument);
+    if (value.kind != CELL_POISON && !is_number(value))
+        misdeclared(call);
+    return is_number(value) ? value : integer_cell(0);
+}
+
+Number read_number(Call *call, Argument argument) {
+    return number_of(call->machine, read_any_number(call, argument));
+}
+
+static void reject_run_time_value(Call *call, Argument argument, Cell value, const char *wanted) {
+    const char *what =
+        value.kind == CELL_SIZE ? size_string(call->machine->arena, value.size) : "this number";
+    finding_label(reject(call, CODE_RUN_TIME_VALUE, "needs %s, but %s is known only at run time",
+                         wanted, what),
+                  argument.text, "");
+}
+
+const Size *read_size(Call *call, Argument argument) {
+    Cell value = read_any_number(call, argument);
+    const Size *size = size_of_cell(call->machine, value);
+    if (!size)
+        reject_run_time_value(call, argument, value, "a constant or a formula of dt_dim sizes");
+    return size ? size : size_constant(call->machine->sizes, 0);
+}
+
+static Cell read_constant(Call *call, Argument argument) {
+    Cell value = pin(call->machine, read_any_number(call, argument));
+    if (value.kind == CELL_INTEGER || value.kind == CELL_REAL)
+        return value;
+    reject_run_time_value(call, argument, value, "a constant");
+    return integer_cell(0);
+}
+
+int64_t read_integer(Call *call, Argument argument) {
+    Cell value = read_constant(call, argument);
+    if (value.kind == CELL_REAL)
+        reject(call, CODE_BAD_ARGUMENT, "needs an integer, not %g", value.real);
+    return value.kind == CELL_INTEGER ? value.integer : 0;
+}
+
+double read_real(Call *call, Argument argument) {
+    Cell value = read_constant(call, argument);
+    return value.kind == CELL_REAL ? value.real : (double)value.integer;
+}
+
+DType read_dtype(Call *call, Argument argument, bool may_be_none) {
+    int64_t value = read_integer(call, argument);
+    if (value >= !may_be_none && value < DTYPE_COUNT)
+        return (DType)value;
+    if (value)
+        reject(call, CODE_BAD_ARGUMENT, "needs a dtype, but %" PRId64 " is none", value);
+    else
+        reject(call, CODE_BAD_ARGUMENT, "needs a dtype, not DT_NO_DTYPE");
+    return DT_F32;
+}
+
+const char *read_string(Call *call, Argument argument) {
+    Cell value = read_value(call, argument);
+    if (value.kind != CELL_POISON && (value.kind != CELL_POINTER || !value.object))
+        reject(call, CODE_BAD_ARGUMENT, "needs a string, not %s", is_null(value) ? "NULL" : "this");
+    const char *text = value.kind == CELL_POINTER && value.object
+                           ? load_string(call->machine, call->site->tree, value)
+                           : NULL;
+    call->failed |= !text;
+    return text ? text : "";
+}
+
+const char *read_name(Call *call, Argument argument) {
+    const char *name = read_string(call, argument);
+    if (!*name)
+        reject(call, CODE_BAD_ARGUMENT, "needs a name that is not empty");
+    return name;
+}
+
+Arguments read_array(Call *call, Argument argument) {
+    Cell pointer = read_value(call, argument);
+    if (pointer.kind == CELL_POISON || is_null(pointer))
+        return (Arguments){0};
+    require_access(call->machine, call->site->tree, pointer, 0);
+    int count = pointer.end - pointer.offset;
+    spend(call->machine, call->site->tree, count);
+    Arguments elements = {NEW_ARRAY(call->machine->arena, Argument, count), count, count};
+    for (int i = 0; i < count; i++)
+        elements.items[i] =
+            (Argument){cell_at(pointer.object, pointer.offset + i), entry_at(argument.text, i)};
+    return elements;
+}
+
+/* A dt_ints is a struct round its pointer. */
+static Arguments read_items(Call *call, Argument argument) {
+    return read_array(call, (Argument){argument.value, entry_at(argument.text, 0)});
+}
+
+Shape read_shape(Call *call, Argument argument) {
+    Arguments items = read_items(call, argument);
+    if (items.count > MAX_RANK) {
+        reject(call, CODE_BAD_ARGUMENT, "takes at most %d axes, not %d", MAX_RANK, items.count);
+        return (Shape){0};
+    }
+    Shape shape = {items.count};
+    for (int i = 0; i < items.count; i++) {
+        const Size *size = read_size(call, items.items[i]);
+        if (items.items[i].value.rank)
+            call->machine->rank_cause = items.items[i].value.rank;
+        shape.sizes[i] = pin_size(call->machine, size);
+    }
+    return shape;
+}
+
+Ints read_ints(Call *call, Argument argument) {
+    Arguments items = read_items(call, argument);
+    int64_t *values = NEW_ARRAY(call->machine->arena, int64_t, items.count);
+    for (int i = 0; i < items.count; i++)
+        values[i] = read_integer(call, items.items[i]);
+    return (Ints){items.count, values};
+}

@@ -1,0 +1,24 @@
+/* The functions that a model may call without defining them: those of model.h, and a few of the C
+ * library's. */
+#ifndef ANALYZER_EVALUATE_BUILTINS_H
+#define ANALYZER_EVALUATE_BUILTINS_H
+
+#include "analyzer/evaluate/arguments.h"
+
+typedef struct Builtin {
+    const char *name;
+    int arity; /* the least */
+    Cell (*apply)(Call *call);
+} Builtin;
+
+Cell call_builtin(Machine *machine, const Function *function, const Tree *tree, const Cell *values);
+
+/* Each gives NULL if it has no function of that name. */
+const Builtin *find_question(const char *name);         /* questions.c */
+const Builtin *find_op(Arena *arena, const char *name); /* ops.c */
+const Builtin *find_library_function(const char *name); /* library.c */
+
+/* As printf would format the arguments from `first` on. NULL after an error. */
+const char *format_arguments(Call *call, int first);
+
+#endif

@@ -1,0 +1,109 @@
+/* printf's formats, for dt_name and snprintf. The host does the formatting, one conversion at a
+ * time, once the conversion has been held against its argument. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "analyzer/evaluate/builtins.h"
+
+enum { WIDEST_FIELD = 4096, LONGEST_RESULT = 1 << 20 };
+
+typedef struct {
+    Call *call;
+    const char *at;
+    int next;        /* argument */
+    Text conversion; /* as the host is to be given it */
+    Text result;
+} Formatter;
+
+static Argument next_argument(Formatter *formatter) {
+    Call *call = formatter->call;
+    if (formatter->next < call->count)
+        return call->arguments[formatter->next++];
+    reject(call, CODE_BAD_ARGUMENT, "has too few arguments for its format");
+    return (Argument){POISON};
+}
+
+static void copy_width(Formatter *formatter) {
+    int64_t width = 0;
+    if (*formatter->at == '*') {
+        formatter->at++;
+        width = read_integer(formatter->call, next_argument(formatter));
+    }
+    for (; isdigit((unsigned char)*formatter->at) && llabs(width) <= WIDEST_FIELD; formatter->at++)
+        width = width * 10 + *formatter->at - '0';
+    if (width > WIDEST_FIELD || width < -WIDEST_FIELD)
+        reject(formatter->call, CODE_BAD_ARGUMENT, "has a field wider than %d", WIDEST_FIELD);
+    else if (width)
+        text_format(&formatter->conversion, "%d", (int)width);
+}
+
+static void format_integer(Formatter *formatter, char letter, bool is_long, Argument argument) {
+    int64_t value = read_integer(formatter->call, argument);
+    text_format(&formatter->conversion, letter == 'c' ? "%c" : "ll%c", letter);
+    const char *conversion = text_string(&formatter->conversion);
+    if (letter == 'c')
+        text_format(&formatter->result, conversion, (int)value);
+    else if (letter == 'd' || letter == 'i')
+        text_format(&formatter->result, conversion, (long long)value);
+    else
+        text_format(&formatter->result, conversion,
+                    is_long ? (unsigned long long)value : (unsigned long long)(uint32_t)value);
+}
+
+static void format_one(Formatter *formatter) {
+    Call *call = formatter->call;
+    Text *conversion = &formatter->conversion;
+    conversion->length = 0;
+    size_t flags = strspn(formatter->at, "-+ #0");
+    text_append(conversion, formatter->at - 1, flags + 1);
+    formatter->at += flags;
+    copy_width(formatter);
+    if (*formatter->at == '.') {
+        text_append(conversion, formatter->at++, 1);
+        copy_width(formatter);
+    }
+    size_t modifiers = strspn(formatter->at, "lzjt");
+    char letter = formatter->at[modifiers];
+    formatter->at += modifiers + (letter != 0);
+    if (!letter || !strchr("diuxXocsfFeEgG", letter)) {
+        reject(call, CODE_BAD_ARGUMENT, "has a format that dtypec does not know");
+        return;
+    }
+    Argument argument = next_argument(formatter);
+    Cell value = read_value(call, argument);
+    if (!call->failed && is_number(value) == (letter == 's'))
+        reject(call, CODE_BAD_ARGUMENT, "has an argument that does not suit its %%%c", letter);
+    if (call->failed)
+        return;
+    if (strchr("diuxXoc", letter)) {
+        format_integer(formatter, letter, modifiers, argument);
+        return;
+    }
+    text_append(conversion, &letter, 1);
+    if (letter == 's')
+        text_format(&formatter->result, text_string(conversion), read_string(call, argument));
+    else
+        text_format(&formatter->result, text_string(conversion), read_real(call, argument));
+}
+
+const char *format_arguments(Call *call, int first) {
+    Arena *arena = call->machine->arena;
+    Formatter formatter = {
+        call, read_string(call, call->arguments[first]), first + 1, {arena}, {arena}};
+    while (*formatter.at && !call->failed) {
+        size_t plain = strcspn(formatter.at, "%");
+        bool is_percent = formatter.at[plain] && formatter.at[plain + 1] == '%';
+        text_append(&formatter.result, formatter.at, plain + is_percent);
+        formatter.at += plain;
+        if (is_percent) {
+            formatter.at += strlen("%%");
+        } else if (*formatter.at) {
+            formatter.at++;
+            format_one(&formatter);
+        }
+        if (formatter.result.length > LONGEST_RESULT)
+            reject(call, CODE_BAD_ARGUMENT, "makes more than %d bytes", LONGEST_RESULT);
+    }
+    return call->failed ? NULL : text_string(&formatter.result);
+}

@@ -1,0 +1,58 @@
+/* The model's memory, and going back to an earlier state of it. */
+#ifndef ANALYZER_EVALUATE_MEMORY_H
+#define ANALYZER_EVALUATE_MEMORY_H
+
+#include "analyzer/evaluate/machine.h"
+
+/* These give a pointer to the whole of a new object. Its cells are unset. `type` may be NULL. */
+Cell new_temporary(Machine *machine, const Type *type, int cells);
+Cell new_string(Machine *machine, const char *text, int cells); /* the text is not copied */
+
+Cell address_of_variable(Machine *machine, const Variable *variable);
+Cell address_of_result(Machine *machine);
+
+Cell cell_at(const Object *object, int offset);
+void set_cell(Machine *machine, Object *object, int offset, Cell value);
+
+/* Halts unless `cells` cells lie at the pointer. */
+void require_access(Machine *machine, const Tree *tree, Cell pointer, int cells);
+
+/* The value of this type at a pointer that has been checked, or is poison. The cells of a struct
+ * are only copied, so they may be unset or in conflict. */
+Cell load(Machine *machine, const Tree *tree, Cell pointer, const Type *type);
+void store(Machine *machine, const Tree *tree, Cell pointer, const Type *type, Cell value);
+void store_zeros(Machine *machine, Cell pointer, const Type *type);
+
+/* For a cell whose value matters now: reports it if it is unset or in conflict. */
+Cell use(Machine *machine, const Tree *tree, Cell cell);
+
+/* The text at a pointer, or NULL if poison hides it. */
+const char *load_string(Machine *machine, const Tree *tree, Cell pointer);
+
+bool same_value(Cell a, Cell b);
+
+/* That, or pointers to equal names or shapes, which each path may have written for itself. */
+bool interchangeable(Cell a, Cell b);
+
+/* "logged.decoder.final_ln[1]". `leaf` gets the type there, or NULL if it is unknown. */
+const char *path_of(Arena *arena, const Object *object, int offset, const Type **leaf);
+
+/* ---- Checkpoints. They nest, and each must be released. ----------------------------------- */
+
+typedef struct {
+    BuilderMark builder;
+    int journal, used_conflicts, run_time_loops;
+    int born, outer_watched;
+} Checkpoint;
+
+Checkpoint checkpoint_take(Machine *machine);
+void checkpoint_release(Machine *machine, const Checkpoint *checkpoint);
+
+/* Takes back the stores since the checkpoint, and gives each cell that they changed with its last
+ * value. The running function's variables from `first_dead` on are left out. */
+Changes checkpoint_undo(Machine *machine, const Checkpoint *checkpoint, int first_dead);
+
+/* Takes back everything: stores, nodes, findings and collectives. */
+void checkpoint_rewind(Machine *machine, const Checkpoint *checkpoint);
+
+#endif

@@ -1,0 +1,42 @@
+/* Evaluates one graph, in one configuration, on one rank. */
+#ifndef ANALYZER_EVALUATE_RUN_H
+#define ANALYZER_EVALUATE_RUN_H
+
+#include "analyzer/settings.h"
+#include "analyzer/typing/trace.h"
+
+/* docs/language.md states these. */
+enum {
+    MOST_STEPS = 20000000,
+    MOST_RUN_MEGABYTES = 1024,
+    DEEPEST_CALL = 1000,
+    DEEPEST_NESTING = 20000,
+};
+
+/* The stack that a run needs at those limits, under a sanitizer too. */
+enum { RUN_STACK_BYTES = 128 << 20 };
+
+typedef ARRAY(int) Ranks;
+
+typedef struct {
+    Arena *arena; /* for what nothing needs after the run */
+    const CheckOptions *options;
+    const Program *program;
+    const GraphEntry *entry;
+    const TensorFile *weights; /* or NULL */
+    Settings *settings;
+    int world_size;
+
+    /* The ranks to run as; the first leads. Those that behave otherwise are taken out. */
+    Ranks peers;
+
+    Graph *graph;
+    Findings *findings;
+    Trace *trace; /* grows in the arena of the findings */
+    bool met_limit;
+} Run;
+
+/* Errors in the model are findings. Anything else bails. */
+void run_graph(Run *run);
+
+#endif

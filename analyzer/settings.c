@@ -1,0 +1,97 @@
+#include "analyzer/settings.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static const char *value_text(const Decision *decision, int index) {
+    int value = decision->values[index];
+    if (decision->kind == DECISION_FLAG)
+        return value ? "true" : "false";
+    return value ? dtype_name((DType)value) : "none";
+}
+
+static bool means(const Decision *decision, int index, const char *text) {
+    int value = decision->values[index];
+    if (strcasecmp(text, value_text(decision, index)) == 0)
+        return true;
+    if (decision->kind == DECISION_FLAG)
+        return strcmp(text, value ? "1" : "0") == 0;
+    return value ? dtype_parse(text) == (DType)value : strcasecmp(text, "DT_NO_DTYPE") == 0;
+}
+
+static int find_fixed_value(Arena *arena, const Decision *decision) {
+    Text values = {arena};
+    for (int i = 0; i < decision->count; i++) {
+        if (means(decision, i, decision->text))
+            return i;
+        text_put(&values, !i ? "" : i + 1 < decision->count ? ", " : " or ");
+        text_put(&values, value_text(decision, i));
+    }
+    bail(DTYPEC_BAD_INPUT, "--set %s=%s: %s may be %s", decision->name, decision->text,
+         decision->name, text_string(&values));
+}
+
+const Decision *settings_decide(Settings *settings, const Decision *question) {
+    Decision *decision = map_get_string(&settings->by_name, question->name);
+    if (decision)
+        return decision;
+    decision = arena_copy(settings->arena, question, sizeof *question);
+    decision->name = arena_format(settings->arena, "%s", question->name);
+    for (int i = 0; i < settings->fixed->count; i++) {
+        if (strcmp(settings->fixed->items[i].name, decision->name) != 0)
+            continue;
+        settings->fixed_was_used[i] = decision->is_fixed = true;
+        decision->text = settings->fixed->items[i].value;
+    }
+    if (decision->is_fixed && decision->count)
+        decision->taken = find_fixed_value(settings->arena, decision);
+    map_put_string(&settings->by_name, decision->name, decision);
+    PUSH(settings->arena, &settings->decisions, decision);
+    return decision;
+}
+
+static unsigned set_of_values(const Decision *decision) {
+    unsigned set = 0;
+    for (int i = 0; i < decision->count; i++)
+        set |= 1U << decision->values[i];
+    return set;
+}
+
+bool decisions_are_alike(const Decision *a, const Decision *b) {
+    return a->kind == b->kind && set_of_values(a) == set_of_values(b);
+}
+
+int64_t settings_fixed_size(const Decision *decision, SizeRange range) {
+    char *end;
+    errno = 0;
+    int64_t value = strtoll(decision->text, &end, 10);
+    if (!errno && end != decision->text && !*end && value >= range.low && value <= range.high)
+        return value;
+    if (range.high == INT64_MAX)
+        bail(DTYPEC_BAD_INPUT, "--set %s=%s: %s must be a whole number, %" PRId64 " or more",
+             decision->name, decision->text, decision->name, range.low);
+    bail(DTYPEC_BAD_INPUT, "--set %s=%s: %s must be a whole number from %" PRId64 " to %" PRId64,
+         decision->name, decision->text, decision->name, range.low, range.high);
+}
+
+void settings_describe(const Settings *settings, Configuration *configuration) {
+    for (int i = 0; i < settings->decisions.count; i++) {
+        const Decision *decision = settings->decisions.items[i];
+        if (decision->count)
+            PUSH(settings->arena, configuration,
+                 (Setting){decision->name, value_text(decision, decision->taken)});
+    }
+}
+
+bool settings_advance(Settings *settings) {
+    for (; settings->decisions.count; settings->decisions.count--) {
+        Decision *last = settings->decisions.items[settings->decisions.count - 1];
+        if (!last->is_fixed && ++last->taken < last->count)
+            return true;
+        map_put_string(&settings->by_name, last->name, NULL);
+    }
+    return false;
+}

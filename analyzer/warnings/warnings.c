@@ -1,0 +1,51 @@
+#include "analyzer/warnings/warnings.h"
+
+#include "analyzer/typing/lineage.h"
+
+void warn_of_widening(Builder *builder, const Edge *value, const Site *site,
+                      const char *destination) {
+    const Promotion *widening = value->lineage.widening;
+    if (!widening)
+        return;
+    const char *from = dtype_name(widening->from), *to = dtype_name(widening->to);
+    Finding *finding = report(builder->findings, CODE_IMPLICIT_WIDENING, widening->site,
+                              "%s, and the result reaches %s uncast",
+                              describe_promotion(builder, widening), destination);
+    finding_label(finding, widening->winner_text, to);
+    if (widening->winner)
+        explain_origin(finding, widening->winner->lineage.nearest, widening->to);
+    explain_origin(finding, widening->promoted->lineage.nearest, widening->from);
+    if (site != widening->site)
+        finding_note(finding, NOTE_RELATED, site->tree, "it arrives here as %s",
+                     dtype_name(value->dtype));
+    finding_fix(finding, "cast the %s operand to %s; or, if %s is meant, cast the %s one to it", to,
+                from, to, from);
+}
+
+static void warn_of_narrowed_input(Builder *builder, const Application *application,
+                                   const Edge *result) {
+    const char *declared = dtype_name(application->requested),
+               *narrowed = dtype_name(result->dtype);
+    Finding *finding =
+        report(builder->findings, CODE_NARROWED_INPUT, application->site,
+               "%s is %s, but JAX narrows it to %s, since 64-bit types are off",
+               describe_origin(builder->arena, result->lineage.nearest), declared, narrowed);
+    finding->subject = arena_format(finding->arena, "%s", application->draft.attributes.name);
+    finding_fix(finding,
+                "bring its values within %s beforehand and declare it so, or use DT_JAX_X64",
+                narrowed);
+}
+
+void warnings_inspect(Builder *builder, const Application *application, Edge *result) {
+    Op op = application->draft.op;
+    inspect_values(builder, application, result);
+    inspect_squares(builder, application, result);
+    inspect_round_trips(builder, application, result);
+    if ((op == OP_INPUT || op == OP_PARAM) && result->dtype != application->requested)
+        warn_of_narrowed_input(builder, application, result);
+    if (op_traits(op)->family == FAMILY_CONTRACTION && result->lineage.widening) {
+        warn_of_widening(builder, result, application->site,
+                         arena_format(builder->arena, "a dt_%s", op_name(op)));
+        result->lineage.widening = NULL;
+    }
+}
