@@ -1,7 +1,7 @@
 add_library(dtypec_codegen STATIC
   value.c lower.c lower_basic.c lower_control.c lower_index.c lower_layers.c lower_product.c
-  lower_reduce.c
-  index.c access.c fuse.c kernel.c passes.c schedule.c
+  lower_reduce.c lower_stages.c
+  index.c access.c fuse.c kernel.c arrange.c passes.c schedule.c
   print.c emit_c.c emit_cuda.c
   plan.c slots.c plan_print.c)
 target_link_libraries(dtypec_codegen PUBLIC dtypec_graph)

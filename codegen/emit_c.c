@@ -6,6 +6,9 @@
  * share a row. */
 enum { LONGEST_WHOLE_ROW = 8192 };
 
+/* A fold takes as many columns at a time as keeps its accumulators in the first-level cache. */
+enum { FOLD_BYTES = 16384, FEWEST_FOLD_COLUMNS = 16 };
+
 /* A float maximum does not vectorise, but one over integers in the same order does. */
 static bool uses_keys(const Scalar *reduction) {
     return dtype_is_float(reduction->dtype) && reduction->op != OP_ADD;
@@ -54,13 +57,12 @@ static void for_each(Printer *printer, const Scalars *scalars,
 }
 
 static void recall(Printer *printer, const Scalar *scalar) {
-    const char *name = scalar_text(printer, scalar);
-    print_line(printer, "%s %s = %s_row[column];", type_text(scalar->dtype), name, name);
+    print_recall(printer, scalar, "column");
 }
 
 static void keep(Printer *printer, const Scalar *scalar) {
     const char *name = scalar_text(printer, scalar);
-    print_line(printer, "%s_row[column] = %s;", name, name);
+    print_line(printer, "%s_held[column] = %s;", name, name);
 }
 
 static void print_pass(Printer *printer, const Pass *pass, const char *first, const char *end) {
@@ -78,6 +80,59 @@ static void print_pass(Printer *printer, const Pass *pass, const char *first, co
     for_each(printer, &pass->reductions, finish_reduction);
 }
 
+/* ---- Folds -------------------------------------------------------------------------------- */
+
+#define FOLD_LOOP "for (Index column = first; column < end; column++) {"
+#define FOLD_PLACE "column - first"
+
+static void print_fold_pass(Printer *printer, const Pass *pass) {
+    if (pass->has_steps)
+        print_line(printer, "for (Index step = 0; step < %s; step++) {",
+                   extent_text(printer, printer->kernel->steps));
+    for_each(printer, &pass->each_step, print_scalar);
+    print_line(printer, FOLD_LOOP);
+    for (int i = 0; i < pass->recalled.count; i++)
+        print_recall(printer, pass->recalled.items[i], FOLD_PLACE);
+    for (int i = 0; i < pass->sweep.count; i++) {
+        if (pass->sweep.items[i]->kind == SCALAR_SCAN)
+            print_fold_step(printer, pass->sweep.items[i], FOLD_PLACE);
+        else
+            print_scalar(printer, pass->sweep.items[i]);
+    }
+    for (int i = 0; i < pass->reductions.count; i++)
+        print_fold_step(printer, pass->reductions.items[i], FOLD_PLACE);
+    print_line(printer, "}");
+    if (pass->has_steps)
+        print_line(printer, "}");
+}
+
+static void print_fold(Printer *printer, const char *first, const char *end) {
+    Passes all = fold_passes(printer->kernel);
+    int bytes = 0;
+    for (int i = 0; i < all.held.count; i++)
+        bytes += dtype_bytes(all.held.items[i]->dtype);
+    int width = FOLD_BYTES;
+    while (width > FEWEST_FOLD_COLUMNS && width * bytes > FOLD_BYTES)
+        width /= 2;
+
+    for_each(printer, &all.passes.items->before, print_scalar);
+    print_line(printer, "for (Index first = %s; first < %s; first += %d) {", first, end, width);
+    print_line(printer, "const Index end = first + %d < %s ? first + %d : %s;", width, end, width,
+               end);
+    for (int i = 0; i < all.held.count; i++) {
+        print_line(printer, "_Alignas(64) %s %s_held[%d];", type_text(all.held.items[i]->dtype),
+                   scalar_text(printer, all.held.items[i]), width);
+        print_line(printer, FOLD_LOOP);
+        print_fold_start(printer, all.held.items[i], FOLD_PLACE);
+        print_line(printer, "}");
+    }
+    for (int i = 0; i < all.passes.count; i++)
+        print_fold_pass(printer, &all.passes.items[i]);
+    print_line(printer, "}");
+}
+
+/* ---- The function ------------------------------------------------------------------------- */
+
 /* clang honours `restrict` only on parameters, so the loops get a function of their own. */
 static const char *wrap(Printer *printer, const Scalars *held, int *scratch_per_column) {
     Arena *arena = printer->text.arena;
@@ -89,7 +144,7 @@ static const char *wrap(Printer *printer, const Scalars *held, int *scratch_per_
         text_format(&call, ",\n        arguments[%d].%s", i, is_pointer ? "pointer" : "number");
     }
     for (int i = 0; i < held->count; i++) {
-        text_format(&parameters, ",\n        %s *__restrict %s_row",
+        text_format(&parameters, ",\n        %s *__restrict %s_held",
                     type_text(held->items[i]->dtype), scalar_text(printer, held->items[i]));
         text_format(&call, ",\n        scratch_row(tile, %d)", *scratch_per_column);
         *scratch_per_column += dtype_bytes(held->items[i]->dtype);
@@ -105,15 +160,17 @@ static const char *wrap(Printer *printer, const Scalars *held, int *scratch_per_
 
 Version emit_c(const Kernel *kernel) {
     Printer printer = printer_new(kernel);
-    Passes all = kernel_passes(kernel, true);
-    Version version = {.splits_rows = !kernel->group->columns &&
-                                      size_range(kernel->columns).high > LONGEST_WHOLE_ROW};
+    Passes all = kernel->steps ? (Passes){0} : kernel_passes(kernel, true);
+    bool is_long = size_range(kernel->columns).high > LONGEST_WHOLE_ROW;
+    Version version = {.splits_rows = kernel->steps || (!kernel->group->columns && is_long)};
     const char *first = version.splits_rows ? "tile.first_column" : "0";
     const char *end = version.splits_rows || !size_is_constant(kernel->columns)
                           ? "tile.end_column"
                           : extent_text(&printer, kernel->columns);
 
     print_line(&printer, "for (Index row = tile.first_row; row < tile.end_row; row++) {");
+    if (kernel->steps)
+        print_fold(&printer, first, end);
     for (int i = 0; i < all.passes.count; i++)
         print_pass(&printer, &all.passes.items[i], first, end);
     print_line(&printer, "}");

@@ -4,6 +4,8 @@
 
 #include "codegen/emit.h"
 
+enum { FOLD_UNROLLING = 8 };
+
 typedef struct {
     Printer printer;
     const Kernel *kernel;
@@ -39,14 +41,14 @@ static void open_vector(Emitter *emitter, const Scalar *access, int width) {
 /* The work on one element, whose column is `column`, and whose place in a held row is `place`. */
 static void print_element(Emitter *emitter, const Pass *pass, int width, const char *place) {
     Printer *printer = &emitter->printer;
-    for (int i = 0; i < pass->recalled.count; i++) {
-        const char *name = scalar_text(printer, pass->recalled.items[i]);
-        print_line(printer, "%s %s = %s_held[%s];", type_text(pass->recalled.items[i]->dtype), name,
-                   name, place);
-    }
+    bool is_fold = emitter->kernel->steps;
+    for (int i = 0; i < pass->recalled.count; i++)
+        print_recall(printer, pass->recalled.items[i], place);
     for (int i = 0; i < pass->sweep.count; i++) {
         const Scalar *scalar = pass->sweep.items[i];
-        if (!is_vector(emitter, scalar, width))
+        if (is_fold && scalar->kind == SCALAR_SCAN)
+            print_fold_step(printer, scalar, place);
+        else if (!is_vector(emitter, scalar, width))
             print_scalar(printer, scalar);
         else if (scalar->kind == SCALAR_STORE)
             print_line(printer, "%s_lanes.at[lane] = %s;", scalar_text(printer, scalar),
@@ -59,7 +61,9 @@ static void print_element(Emitter *emitter, const Pass *pass, int width, const c
         const char *name = scalar_text(printer, pass->kept.items[i]);
         print_line(printer, "%s_held[%s] = %s;", name, place, name);
     }
-    for (int i = 0; i < pass->reductions.count; i++) {
+    for (int i = 0; is_fold && i < pass->reductions.count; i++)
+        print_fold_step(printer, pass->reductions.items[i], place);
+    for (int i = 0; !is_fold && i < pass->reductions.count; i++) {
         const Scalar *reduction = pass->reductions.items[i];
         const char *operands[2] = {scalar_text(printer, reduction)};
         operands[1] = scalar_text(printer, reduction->operands[0]);
@@ -72,9 +76,10 @@ static void print_element(Emitter *emitter, const Pass *pass, int width, const c
 static void print_vector(Emitter *emitter, const Pass *pass) {
     Printer *printer = &emitter->printer;
     int width = emitter->schedule->width;
+    const char *slot = emitter->kernel->steps ? "0" : "slot";
     if (width == 1) {
         print_line(printer, "const Index column = first;");
-        print_element(emitter, pass, 1, "slot");
+        print_element(emitter, pass, 1, slot);
         return;
     }
     for (int i = 0; i < pass->sweep.count; i++)
@@ -84,7 +89,7 @@ static void print_vector(Emitter *emitter, const Pass *pass) {
     print_line(printer, "for (int lane = 0; lane < %d; lane++) {", width);
     print_line(printer, "const Index column = first + lane;");
     print_element(emitter, pass, width,
-                  arena_format(emitter->kernel->arena, "slot * %d + lane", width));
+                  arena_format(emitter->kernel->arena, "%s * %d + lane", slot, width));
     print_line(printer, "}");
     for (int i = 0; i < pass->sweep.count; i++) {
         const Scalar *store = pass->sweep.items[i];
@@ -118,9 +123,38 @@ static void print_column_loop(Emitter *emitter, const Pass *pass, const char *fi
 
 /* ---- Layouts ------------------------------------------------------------------------------ */
 
-static void print_vectors_layout(Emitter *emitter, const Pass *pass) {
+static void print_fold(Emitter *emitter, const Passes *all) {
+    Printer *printer = &emitter->printer;
+    int width = emitter->schedule->width;
+    for (int i = 0; i < all->held.count; i++) {
+        print_line(printer, "%s %s_held[%d];", type_text(all->held.items[i]->dtype),
+                   scalar_text(printer, all->held.items[i]), width);
+        print_line(printer, "#pragma unroll");
+        print_line(printer, "for (int lane = 0; lane < %d; lane++) {", width);
+        print_fold_start(printer, all->held.items[i], "lane");
+        print_line(printer, "}");
+    }
+    for (int i = 0; i < all->passes.count; i++) {
+        const Pass *pass = &all->passes.items[i];
+        if (pass->has_steps) {
+            /* There are few threads, so each must keep several loads in flight. */
+            print_line(printer, "#pragma unroll %d", FOLD_UNROLLING);
+            print_line(printer, "for (Index step = 0; step < %s; step++) {",
+                       extent_text(printer, emitter->kernel->steps));
+        } else {
+            print_line(printer, "{");
+        }
+        for (int j = 0; j < pass->each_step.count; j++)
+            print_scalar(printer, pass->each_step.items[j]);
+        print_vector(emitter, pass);
+        print_line(printer, "}");
+    }
+}
+
+static void print_vectors_layout(Emitter *emitter, const Passes *all) {
     Printer *printer = &emitter->printer;
     const Kernel *kernel = emitter->kernel;
+    const Pass *pass = all->passes.items;
     SizePool *sizes = kernel->indices->sizes;
     int width = emitter->schedule->width;
     bool flat = size_is(kernel->rows, 1);
@@ -137,6 +171,10 @@ static void print_vectors_layout(Emitter *emitter, const Pass *pass) {
         print_line(printer, "if (row >= %s) return;", extent_text(printer, kernel->rows));
     }
     print_before(emitter, pass);
+    if (kernel->steps) {
+        print_fold(emitter, all);
+        return;
+    }
 
     /* Where there are several rows, their stride has made them whole vectors. */
     if (flat && !schedule_divides(emitter->schedule, kernel->columns)) {
@@ -229,6 +267,7 @@ static double magnitude(const Size *size) {
 static bool fits_32_bits(const Emitter *emitter) {
     const Kernel *kernel = emitter->kernel;
     double largest = (magnitude(kernel->rows) + 1) * (magnitude(kernel->columns) + 1);
+    largest = fmax(largest, kernel->steps ? magnitude(kernel->steps) : 0);
     for (int i = 0; i < kernel->scalars.count; i++) {
         const Index *index = kernel->scalars.items[i]->index;
         double reach = index ? magnitude(index->offset) : 0;
@@ -253,11 +292,11 @@ static int most_threads(const Emitter *emitter) {
 
 Version emit_cuda(const Kernel *kernel, const Schedule *schedule) {
     Emitter emitter = {printer_new(kernel), kernel, schedule};
-    Passes all = kernel_passes(kernel, schedule->slots);
+    Passes all = kernel->steps ? fold_passes(kernel) : kernel_passes(kernel, schedule->slots);
     if (schedule->layout == LAYOUT_ROWS)
         print_rows_layout(&emitter, &all);
     else if (schedule->layout == LAYOUT_VECTORS)
-        print_vectors_layout(&emitter, all.passes.items);
+        print_vectors_layout(&emitter, &all);
     else
         print_serial_layout(&emitter, all.passes.items);
 

@@ -2,11 +2,10 @@
 
 #include "codegen/access.h"
 
-/* Rows shorter than this cost more in loops than their plain indices save. */
-enum { SHORTEST_ROW = 8 };
-
 typedef struct {
     Kernel *kernel;
+    const Index *line, *place; /* which of the group's rows, and where in it */
+
     Map scalars;  /* by their fields, so that equal ones are one */
     Map elements; /* by value and access */
     Map choices;  /* from a gather's index to its variable */
@@ -19,7 +18,10 @@ Scalar *kernel_atom(const Kernel *kernel, const IndexAtom *atom) {
 bool kernel_is_sequential(const Kernel *kernel, const Scalar *access) {
     if (access->kind != SCALAR_LOAD && access->kind != SCALAR_STORE)
         return false;
-    if (access->guard && access->guard->variance & VARIES_BY_COLUMN)
+    if (access->guard &&
+        (access->guard->variance & VARIES_BY_COLUMN || access->kind == SCALAR_STORE))
+        return false;
+    if (access->kind == SCALAR_STORE && access->op != OP_COUNT)
         return false;
     const Size *stride = index_stride(kernel->indices, access->index, kernel->column);
     return stride && size_is(stride, 1);
@@ -62,11 +64,11 @@ static Scalar *add(Builder *builder, Scalar draft) {
         add_input(kernel, scalar, scalar_of_atom(builder, draft.index->terms[i].atom));
     scalar->variance |= draft.index ? draft.index->variance : 0;
     if (draft.kind == SCALAR_REDUCE) {
-        scalar->variance = VARIES_BY_ROW;
+        scalar->variance = VARIES_BY_ROW | (kernel->steps ? VARIES_BY_COLUMN : 0);
         scalar->level++;
-        kernel->reduces = true;
+        kernel->reduces = !kernel->steps;
     } else if (draft.kind == SCALAR_SCAN || (draft.kind == SCALAR_STORE && kernel->group->serial)) {
-        scalar->variance |= VARIES_BY_COLUMN;
+        scalar->variance |= VARIES_BY_COLUMN | (kernel->steps ? VARIES_BY_STEP : 0);
     }
     scalar->id = kernel->scalars.count;
     PUSH(kernel->arena, &kernel->scalars, scalar);
@@ -166,7 +168,7 @@ static Scalar *compute(Builder *builder, const Value *value, const Access *acces
 
     Scalar draft = {SCALAR_LITERAL, value->dtype, value->op, value->operand_count};
     for (int i = 0; i < value->operand_count; i++)
-        draft.operands[i] = operand_element(builder, value, access, i, kernel->column);
+        draft.operands[i] = operand_element(builder, value, access, i, builder->place);
     switch (value->kind) {
     case VALUE_LITERAL: draft.bits = value->bits; break;
     case VALUE_SIZE:
@@ -231,9 +233,10 @@ static void store_scatter(Builder *builder, const Value *scatter, const Index *p
 static void build_store(Builder *builder, Store wanted) {
     Kernel *kernel = builder->kernel;
     const Value *value = wanted.value;
-    const Index *position = kernel->row;
+    const Index *position = builder->line;
     if (!wanted.per_row)
-        position = index_add(kernel->indices, kernel->column, kernel->row, kernel->columns);
+        position = index_add(kernel->indices, builder->place, builder->line,
+                             kernel->steps ? kernel->steps : kernel->columns);
     if (value->kind == VALUE_SCATTER) {
         store_scatter(builder, value, position);
         return;
@@ -250,46 +253,25 @@ static void build_store(Builder *builder, Store wanted) {
         (Scalar){SCALAR_STORE, x->dtype, OP_COUNT, 1, {x}, .index = position, .value = value});
 }
 
-static Kernel *build(Arena *arena, SizePool *sizes, const Group *group, const Size *rows,
-                     const Size *columns) {
+static const Index *variable(Kernel *kernel, Variance variance, const Size *extent,
+                             const char *name) {
+    IndexAtom draft = {.variance = variance, .extent = extent, .name = name};
+    return index_variable(kernel->indices, draft);
+}
+
+Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group, const Size *rows,
+                        const Size *columns, const Size *steps) {
     Kernel *kernel = NEW(arena, Kernel);
-    *kernel =
-        (Kernel){arena, group, rows, columns, index_pool_new(arena, sizes), .digits = {arena}};
-    kernel->row = index_variable(
-        kernel->indices, (IndexAtom){.variance = VARIES_BY_ROW, .extent = rows, .name = "row"});
-    kernel->column = index_variable(
-        kernel->indices,
-        (IndexAtom){.variance = VARIES_BY_COLUMN, .extent = columns, .name = "column"});
-    Builder builder = {kernel, {arena}, {arena}, {arena}};
+    *kernel = (Kernel){arena, group, rows, columns, steps, index_pool_new(arena, sizes)};
+    kernel->digits = (Map){arena};
+    kernel->row = variable(kernel, VARIES_BY_ROW, rows, "row");
+    kernel->column = variable(kernel, VARIES_BY_COLUMN, columns, "column");
+    Builder builder = {kernel, kernel->row, kernel->column, {arena}, {arena}, {arena}};
+    if (steps) {
+        builder.line = index_add(kernel->indices, kernel->column, kernel->row, columns);
+        builder.place = kernel->step = variable(kernel, VARIES_BY_STEP, steps, "step");
+    }
     for (int i = group->stores.count - 1; i >= 0; i--)
         build_store(&builder, group->stores.items[i]);
-    return kernel;
-}
-
-/* A shorter row along which some digit of the column would no longer need a division. */
-static const Size *plainer_row(const Kernel *kernel) {
-    SizePool *sizes = kernel->indices->sizes;
-    for (int i = 0; i < kernel->scalars.count; i++) {
-        const IndexAtom *digit = kernel->scalars.items[i]->atom;
-        const Size *stride =
-            digit ? index_stride(kernel->indices, digit->base, kernel->column) : NULL;
-        if (!stride || !size_is(stride, 1))
-            continue;
-        const Size *length = size_is(digit->divisor, 1) ? digit->modulus : digit->divisor;
-        if (length != kernel->columns && size_range(length).high >= SHORTEST_ROW &&
-            size_exact_quotient(sizes, kernel->columns, length))
-            return length;
-    }
-    return NULL;
-}
-
-Kernel *kernel_build(Arena *arena, SizePool *sizes, const Group *group) {
-    if (group->columns)
-        return build(arena, sizes, group, group->rows, group->columns);
-    Kernel *kernel = build(arena, sizes, group, size_constant(sizes, 1), group->count);
-    for (const Size *columns; (columns = plainer_row(kernel));) {
-        const Size *rows = size_exact_quotient(sizes, kernel->columns, columns);
-        kernel = build(arena, sizes, group, size_multiply(sizes, kernel->rows, rows), columns);
-    }
     return kernel;
 }

@@ -1,5 +1,9 @@
 /* One kernel as a program for a single element, at (row, column). It knows nothing of threads or
- * vectors: each emitter wraps it in the loops that suit its target. */
+ * vectors: each emitter wraps it in the loops that suit its target.
+ *
+ * Columns are what lies side by side in memory. A kernel usually reduces or scans along them. Where
+ * it must go across them instead, as a column sum does, it is a fold: each (row, column) has a
+ * result of its own, which it reaches in steps. */
 #ifndef CODEGEN_KERNEL_H
 #define CODEGEN_KERNEL_H
 
@@ -17,8 +21,8 @@ typedef enum {
     SCALAR_BITCAST,
     SCALAR_CHECK_INDEX, /* against `extent`; `value` is what a fault blames */
     SCALAR_CHECK_DIVISOR,
-    SCALAR_REDUCE, /* by `op`, over the row */
-    SCALAR_SCAN,   /* the sum of the row up to here */
+    SCALAR_REDUCE, /* by `op`, over the row, or a fold's steps */
+    SCALAR_SCAN,   /* the sum up to here, likewise */
     SCALAR_STORE,  /* the operand into `value` at `index`; it adds, if `op` is OP_ADD */
 } ScalarKind;
 
@@ -47,17 +51,22 @@ typedef ARRAY(Scalar *) Scalars;
 typedef struct {
     Arena *arena;
     const Group *group;
-    const Size *rows, *columns;
+    const Size *rows, *columns, *steps; /* only a fold has steps */
     IndexPool *indices;
-    const Index *row, *column;
+    const Index *row, *column, *step;
     Scalars scalars; /* each after its inputs */
     Map digits;      /* from an atom to its scalar */
-    bool reduces;
+    bool reduces;    /* along its rows */
 } Kernel;
 
+/* With the rows, columns and steps that suit the memory that it goes through. */
 Kernel *kernel_build(Arena *arena, SizePool *sizes, const Group *group);
 
-/* NULL for the row and the column. */
+/* With these. `steps` is NULL unless it is to be a fold. */
+Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group, const Size *rows,
+                        const Size *columns, const Size *steps);
+
+/* NULL for the row, the column and the step. */
 Scalar *kernel_atom(const Kernel *kernel, const IndexAtom *atom);
 
 /* Whether a load or store moves through memory one element for each column. */
@@ -72,6 +81,10 @@ typedef struct {
     Scalars reductions; /* that the sweep feeds */
     Scalars recalled;   /* made by earlier sweeps, and needed again */
     Scalars kept;       /* made by this one, for later ones */
+
+    /* A fold sweeps the row at each step, after the work that the step's columns share. */
+    bool has_steps;
+    Scalars each_step;
 } Pass;
 
 typedef struct {
@@ -82,5 +95,8 @@ typedef struct {
 /* With `hold`, each element is read and worked on once, and what later sweeps need is held for
  * the whole row. Without it, each sweep starts again from memory. */
 Passes kernel_passes(const Kernel *kernel, bool hold);
+
+/* A fold holds only its reductions and scans, each for every column. */
+Passes fold_passes(const Kernel *kernel);
 
 #endif

@@ -14,12 +14,14 @@ static Value *square(Program *program, Value *x) {
     return value_binary(program, OP_MUL, x, x);
 }
 
-static Value *mean(Program *program, Value *x, unsigned axes) {
+typedef Value *Reducer(Program *program, Op op, Value *x, unsigned axes);
+
+static Value *mean(Program *program, Reducer *reduce, Value *x, unsigned axes) {
     const Size *count = size_constant(program->sizes, 1);
     for (int axis = 0; axis < x->shape.rank; axis++)
         if (axes & axis_bit(axis))
             count = size_multiply(program->sizes, count, x->shape.sizes[axis]);
-    Value *sum = value_reduce(program, OP_ADD, x, axes);
+    Value *sum = reduce(program, OP_ADD, x, axes);
     Value *divisor = value_cast(program, value_size(program, count), x->dtype);
     return value_binary(program, OP_DIV, sum, divisor);
 }
@@ -48,16 +50,16 @@ Value *lower_reduction(Lowering *lowering) {
     x = widen(program, x);
 
     switch (node->op) {
-    case OP_MEAN: return mean(program, x, axes);
-    case OP_MAX: return value_reduce(program, OP_MAXIMUM, x, axes);
-    case OP_MIN: return value_reduce(program, OP_MINIMUM, x, axes);
-    case OP_ANY: return value_reduce(program, OP_OR, x, axes);
-    case OP_ALL: return value_reduce(program, OP_AND, x, axes);
+    case OP_MEAN: return mean(program, reduce_in_stages, x, axes);
+    case OP_MAX: return reduce_in_stages(program, OP_MAXIMUM, x, axes);
+    case OP_MIN: return reduce_in_stages(program, OP_MINIMUM, x, axes);
+    case OP_ANY: return reduce_in_stages(program, OP_OR, x, axes);
+    case OP_ALL: return reduce_in_stages(program, OP_AND, x, axes);
     case OP_ARGMAX: return argmax(program, x, node->attributes.axis);
     case OP_NORM:
-        x = value_reduce(program, OP_ADD, square(program, x), axes);
+        x = reduce_in_stages(program, OP_ADD, square(program, x), axes);
         return value_unary(program, OP_SQRT, x);
-    default: return value_reduce(program, OP_ADD, x, axes);
+    default: return reduce_in_stages(program, OP_ADD, x, axes);
     }
 }
 
@@ -101,8 +103,9 @@ static Value *divide_by_deviation(Program *program, Value *x, Value *variance, d
 static Value *normalize(Program *program, Value *x, bool centre, double eps) {
     unsigned last = axis_bit(x->shape.rank - 1);
     if (centre)
-        x = value_binary(program, OP_SUB, x, mean(program, x, last));
-    return divide_by_deviation(program, x, mean(program, square(program, x), last), eps);
+        x = value_binary(program, OP_SUB, x, mean(program, value_reduce, x, last));
+    return divide_by_deviation(program, x, mean(program, value_reduce, square(program, x), last),
+                               eps);
 }
 
 static Value *normalize_groups(Program *program, Value *x, int groups, double eps) {
@@ -151,10 +154,11 @@ Value *lower_norm(Lowering *lowering) {
 
 /* ---- Losses ------------------------------------------------------------------------------- */
 
-static Value *reduce_losses(Program *program, Value *losses, dt_reduction reduction) {
+static Value *reduce_losses(Program *program, Reducer *reduce, Value *losses,
+                            dt_reduction reduction) {
     if (reduction == DT_MEAN)
-        return mean(program, losses, all_axes(losses));
-    return reduction == DT_SUM ? value_reduce(program, OP_ADD, losses, all_axes(losses)) : losses;
+        return mean(program, reduce, losses, all_axes(losses));
+    return reduction == DT_SUM ? reduce(program, OP_ADD, losses, all_axes(losses)) : losses;
 }
 
 /* The class is picked by a comparison, not a gather, so the loss shares the softmax's kernel. */
@@ -172,10 +176,11 @@ static Value *class_loss(Program *program, const Attributes *loss, Value *logs, 
     picked = value_reduce(program, OP_ADD, picked, axis_bit(loss->axis));
     Value *losses = value_where(program, counts, value_unary(program, OP_NEG, picked), zero);
     if (loss->reduction != DT_MEAN)
-        return reduce_losses(program, losses, loss->reduction);
+        return reduce_losses(program, value_reduce, losses, loss->reduction);
 
-    Value *counted = reduce_losses(program, value_cast(program, counts, DT_I64), DT_SUM);
-    Value *total = reduce_losses(program, losses, DT_SUM);
+    Value *counted =
+        reduce_losses(program, value_reduce, value_cast(program, counts, DT_I64), DT_SUM);
+    Value *total = reduce_losses(program, value_reduce, losses, DT_SUM);
     return value_binary(program, OP_DIV, total, value_cast(program, counted, total->dtype));
 }
 
@@ -211,5 +216,5 @@ Value *lower_loss(Lowering *lowering) {
         x = value_binary(program, OP_MUL, x, target);
         x = value_unary(program, OP_NEG, value_reduce(program, OP_ADD, x, axis_bit(loss->axis)));
     }
-    return reduce_losses(program, x, loss->reduction);
+    return reduce_losses(program, reduce_in_stages, x, loss->reduction);
 }

@@ -50,6 +50,11 @@ Value *lower_scatter(Lowering *lowering);
 void lower_statement(Lowering *lowering);
 void lower_waiting_sinks(Lowering *lowering);
 
+/* As value_reduce, but split where the results are few. The second is for the last axis of a view
+ * whose other axes lie side by side in memory. */
+Value *reduce_in_stages(Program *program, Op op, Value *x, unsigned axes);
+Value *reduce_down_columns(Program *program, Op op, Value *x);
+
 Value *running_sum(Program *program, Value *x, int axis);
 
 /* a[..., m, k] b[..., k, n], where the leading axes broadcast. The result has the dtype that the

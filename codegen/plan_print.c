@@ -66,8 +66,11 @@ static void print_kernel(Text *text, const Step *step) {
     text_put(text, "kernel ");
     for (int i = 0; i < step->versions.count; i++)
         text_format(text, "%s%s", i ? " or " : "", step->versions.items[i].function->name);
-    text_format(text, ", over [%s, %s]: %s\n", size_string(text->arena, kernel->rows),
-                size_string(text->arena, kernel->columns), kernel_ops(kernel, ", ", OP_COUNT));
+    text_format(text, ", over [%s, %s]", size_string(text->arena, kernel->rows),
+                size_string(text->arena, kernel->columns));
+    if (kernel->steps)
+        text_format(text, " in %s steps", size_string(text->arena, kernel->steps));
+    text_format(text, ": %s\n", kernel_ops(kernel, ", ", OP_COUNT));
     const KernelArguments *arguments = &step->versions.items->arguments;
     for (int i = 0; i < arguments->count && arguments->items[i].kind <= ARGUMENT_OUTPUT; i++)
         print_value(text, arguments->items[i].kind == ARGUMENT_INPUT ? "reads" : "writes",

@@ -286,3 +286,25 @@ void print_scan_starts(Printer *printer, const Scalars *scalars) {
             print_line(printer, "%s %s = 0;", type_text(scalars->items[i]->dtype),
                        scalar_text(printer, scalars->items[i]));
 }
+
+void print_fold_start(Printer *printer, const Scalar *accumulator, const char *place) {
+    uint64_t identity = reduction_identity(accumulator->op, accumulator->dtype);
+    print_line(printer, "%s_held[%s] = %s;", scalar_text(printer, accumulator), place,
+               literal_text(printer->text.arena, accumulator->dtype, identity));
+}
+
+void print_fold_step(Printer *printer, const Scalar *accumulator, const char *place) {
+    Arena *arena = printer->text.arena;
+    const char *operands[2] = {
+        arena_format(arena, "%s_held[%s]", scalar_text(printer, accumulator), place)};
+    operands[1] = scalar_text(printer, accumulator->operands[0]);
+    print_line(printer, "%s = %s;", operands[0],
+               formula_text(arena, accumulator->op, accumulator->dtype, operands));
+    if (accumulator->kind == SCALAR_SCAN)
+        print_recall(printer, accumulator, place);
+}
+
+void print_recall(Printer *printer, const Scalar *held, const char *place) {
+    const char *name = scalar_text(printer, held);
+    print_line(printer, "%s %s = %s_held[%s];", type_text(held->dtype), name, name, place);
+}

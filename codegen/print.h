@@ -53,6 +53,11 @@ void print_scalar(Printer *printer, const Scalar *scalar);
 /* Declares the accumulator of each scan among `scalars`. */
 void print_scan_starts(Printer *printer, const Scalars *scalars);
 
+/* A fold's accumulators are arrays, and `place` is the column's place in them. */
+void print_fold_start(Printer *printer, const Scalar *accumulator, const char *place);
+void print_fold_step(Printer *printer, const Scalar *accumulator, const char *place);
+void print_recall(Printer *printer, const Scalar *held, const char *place);
+
 /* Sorts the arguments, and lists them for a signature. Sizes have `index_type`. */
 const char *print_parameters(Printer *printer, const char *index_type, const char *separator);
 

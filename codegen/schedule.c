@@ -37,7 +37,8 @@ static int natural_width(const Kernel *kernel) {
     for (int i = 0; i < kernel->scalars.count; i++) {
         const Scalar *access = kernel->scalars.items[i];
         if (kernel_is_sequential(kernel, access) && dtype_bytes(access->dtype) > widest &&
-            (access->variance & VARIES_BY_ROW || size_is(kernel->rows, 1)))
+            (kernel->steps ? access->variance & VARIES_BY_STEP
+                           : access->variance & VARIES_BY_ROW || size_is(kernel->rows, 1)))
             widest = dtype_bytes(access->dtype);
     }
     return widest ? VECTOR_BYTES / widest : 1;
@@ -46,7 +47,7 @@ static int natural_width(const Kernel *kernel) {
 /* Memory starts aligned, so a vector is aligned if every step that leads to it is. */
 static Schedule widest_schedule(const Kernel *kernel, Layout layout) {
     Schedule schedule = {layout, natural_width(kernel), .longest_row = INT64_MAX};
-    if (layout == LAYOUT_ROWS)
+    if (layout == LAYOUT_ROWS || kernel->steps || !size_is(kernel->rows, 1))
         require_aligned(kernel, &schedule, kernel->columns);
     for (int i = 0; i < kernel->scalars.count; i++) {
         const Index *index = kernel->scalars.items[i]->index;
@@ -127,8 +128,9 @@ static void add_row_schedules(const Kernel *kernel, Schedule streaming, Schedule
 Schedules schedules_for(const Kernel *kernel) {
     Schedules schedules = {0};
     Layout layout = kernel->reduces ? LAYOUT_ROWS : LAYOUT_VECTORS;
-    Schedule plain = {kernel->group->serial ? LAYOUT_SERIAL : layout, 1, .longest_row = INT64_MAX};
-    Schedule choices[] = {kernel->group->serial ? plain : widest_schedule(kernel, layout), plain};
+    bool serial = kernel->group->serial && !kernel->steps;
+    Schedule plain = {serial ? LAYOUT_SERIAL : layout, 1, .longest_row = INT64_MAX};
+    Schedule choices[] = {serial ? plain : widest_schedule(kernel, layout), plain};
     for (int i = 0; i < (choices[0].aligned.count ? 2 : 1); i++) {
         if (choices[i].layout == LAYOUT_ROWS)
             add_row_schedules(kernel, choices[i], &schedules);

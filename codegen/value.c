@@ -6,8 +6,6 @@
 /* A kernel takes a pointer for each part, so longer lists are joined in stages. */
 enum { MAX_CONCAT_PARTS = 16 };
 
-enum { LONG_ROW = 256 };
-
 DType compute_dtype(DType dtype) {
     if (dtype_bytes(dtype) >= 4)
         return dtype;
@@ -251,6 +249,15 @@ Value *value_move_axis(Program *program, Value *x, int from, int to) {
     return value_permute(program, x, order);
 }
 
+Value *value_move_to_end(Program *program, Value *x, unsigned axes) {
+    int order[MAX_RANK] = {0}, count = 0;
+    for (unsigned moved = 0; moved <= 1; moved++)
+        for (int axis = 0; axis < x->shape.rank; axis++)
+            if ((axes >> axis & 1) == moved)
+                order[count++] = axis;
+    return value_permute(program, x, order);
+}
+
 Value *value_slice(Program *program, Value *x, int axis, const Size *start, const Size *count,
                    int64_t step) {
     if (size_is(start, 0) && step == 1 && count == x->shape.sizes[axis])
@@ -316,31 +323,22 @@ uint64_t reduction_identity(Op op, DType dtype) {
 }
 
 Value *value_reduce(Program *program, Op op, Value *x, unsigned axes) {
-    int rank = x->shape.rank, order[MAX_RANK] = {0}, kept = 0;
     Shape result = x->shape;
-    for (int axis = 0; axis < rank; axis++)
-        if (!(axes >> axis & 1))
-            order[kept++] = axis;
-    for (int axis = 0, place = kept; axis < rank; axis++) {
-        if (axes >> axis & 1) {
-            order[place++] = axis;
+    int kept = 0;
+    for (int axis = 0; axis < result.rank; axis++) {
+        if (axes >> axis & 1)
             result.sizes[axis] = size_constant(program->sizes, 1);
-        }
+        else
+            kept++;
     }
-    if (rank < 1 || shape_identical(&result, &x->shape))
+    if (shape_identical(&result, &x->shape))
         return x;
     if (size_is(shape_count(program->sizes, &x->shape), 0)) {
         uint64_t identity = reduction_identity(op, x->dtype);
         return value_expand(program, value_literal(program, x->dtype, &identity), &result);
     }
-
-    /* One row would keep one core or block busy, so a whole tensor goes in two stages. */
-    unsigned last_axis = 1U << (rank - 1);
-    if (!kept && axes != last_axis && size_range(x->shape.sizes[rank - 1]).high >= LONG_ROW)
-        return value_reduce(program, op, value_reduce(program, op, x, last_axis), axes - last_axis);
-
-    x = value_permute(program, x, order);
-    Shape rows = shape_merge(program->sizes, &x->shape, kept, rank);
+    x = value_move_to_end(program, x, axes);
+    Shape rows = shape_merge(program->sizes, &x->shape, kept, result.rank);
     x = value_reshape(program, x, &rows);
     rows.rank--;
     Value *reduced = value_add(program, (Value){VALUE_REDUCE, x->dtype, rows, .op = op}, &x, 1);

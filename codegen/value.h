@@ -134,6 +134,7 @@ Value *value_view(Program *program, Value *x, const Shape *shape, const View *vi
 Value *value_expand(Program *program, Value *x, const Shape *shape);
 Value *value_permute(Program *program, Value *x, const int *order);
 Value *value_move_axis(Program *program, Value *x, int from, int to);
+Value *value_move_to_end(Program *program, Value *x, unsigned axes); /* a bit mask */
 Value *value_slice(Program *program, Value *x, int axis, const Size *start, const Size *count,
                    int64_t step);
 Value *value_concat(Program *program, Value *const *parts, int count, int axis);

@@ -7,8 +7,8 @@
 
 typedef struct {
     const Version *version;
-    uint64_t *arguments; /* as the version lists them */
-    int64_t rows, columns;
+    uint64_t *arguments;          /* as the version lists them */
+    int64_t rows, columns, steps; /* 1 step, unless it is a fold */
 } Launch;
 
 typedef struct {

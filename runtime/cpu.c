@@ -103,8 +103,11 @@ static Status reserve_scratch(Cpu *cpu, Tiling *tiling, Error *error) {
 
 static Status launch_kernel(Backend *backend, const Launch *launch, Error *error) {
     Cpu *cpu = (Cpu *)backend;
-    int64_t tiles = smaller(launch->rows * launch->columns / TILE_ELEMENTS + 1,
-                            (int64_t)pool_size(cpu->pool) * TILES_PER_THREAD);
+    /* A fold comes back to its columns at every step, and so wants them in long runs. */
+    int64_t per_thread =
+        launch->steps > 1 && launch->rows < TILES_PER_THREAD ? 1 : TILES_PER_THREAD;
+    int64_t tiles = smaller(launch->rows * launch->columns * launch->steps / TILE_ELEMENTS + 1,
+                            pool_size(cpu->pool) * per_thread);
     Tiling tiling = {cpu->functions[launch->version->function->index], launch,
                      divide_up(launch->rows, tiles), launch->columns};
     if (launch->version->splits_rows && launch->rows < tiles) {

@@ -99,11 +99,14 @@ static Status run_kernel(Session *session, const Step *step, Error *error) {
     for (int i = 0; i < kernel->group->stores.count; i++)
         TRY(reserve(session, kernel->group->stores.items[i].value->buffer, &bytes, error));
 
-    Launch launch = {step->versions.items, session->arguments};
+    Launch launch = {step->versions.items, session->arguments, .steps = 1};
     int64_t elements;
     TRY(symbols_evaluate(&session->symbols, kernel->rows, &launch.rows, error));
     TRY(symbols_evaluate(&session->symbols, kernel->columns, &launch.columns, error));
-    if (__builtin_mul_overflow(launch.rows, launch.columns, &elements))
+    if (kernel->steps)
+        TRY(symbols_evaluate(&session->symbols, kernel->steps, &launch.steps, error));
+    if (__builtin_mul_overflow(launch.rows, launch.columns, &elements) ||
+        __builtin_mul_overflow(elements, launch.steps, &elements))
         return FAIL(error, DTYPEC_BAD_INPUT, "with these inputs a size overflows");
     /* An empty row still has a sum. */
     if (launch.rows <= 0 || launch.columns < (kernel->reduces ? 0 : 1))

@@ -98,6 +98,11 @@ const Case cases[] = {
     {"long sums", "f32", ONE_ROUNDING, TYPICAL, "n=1000000",
      "x: $[n]; y = add(x, 10)",
      "sum(y); mean(y); norm(y); sum(reshape(y, [-1, 2]), axes=0); cumsum(y, axis=0)"},
+    {"reductions down columns", "i32", EXACT, TYPICAL, "n=700, m=32 | n=1, m=33 | n=0, m=8",
+     "x: $[2, n, m]; y: $[40000, 12]; z: $[n, 64]; list: i64[n]; rows: $[n, 64]",
+     "sum(x, axes=1); sum(mul(x, x), axes=[0, 1]); max(y, axes=0); sum(y); min(reshape(y, [3, -1]), axes=1);"
+     "cumsum(z, axis=0); any(eq(z, 7), axes=0); argmax(y, axis=0); index_add(z, list, rows, axis=0);"
+     "sum(transpose(z, axes=[0, 1]), axes=1); sum(sub(z, sum(z, axes=0, keep)), axes=0)"},
     {"empty reductions", "f32 i32", EXACT, TYPICAL, "b=3, n=0 | b=0, n=0",
      "x: $[b, n]; e: $[2, 0]",
      "sum(x, axes=1); sum(x); any(x, axes=1); all(x, axes=1); cumsum(x, axis=1); sum(e, axes=1)"},
