@@ -1,9 +1,9 @@
 add_library(dtypec_codegen STATIC
   value.c lower.c lower_basic.c lower_control.c lower_index.c lower_layers.c lower_product.c
-  lower_reduce.c lower_stages.c
+  lower_reduce.c lower_stages.c lower_attention.c lower_state.c
   index.c access.c fuse.c kernel.c arrange.c passes.c schedule.c
   print.c emit_c.c emit_cuda.c
-  plan.c slots.c plan_print.c)
+  plan.c lifetimes.c plan_print.c)
 target_link_libraries(dtypec_codegen PUBLIC dtypec_graph)
 
 dtypec_embed(dtypec_codegen kernels_types "${PROJECT_SOURCE_DIR}/kernels/types.h")

@@ -68,7 +68,8 @@ Kernel *kernel_build(Arena *arena, SizePool *sizes, const Group *group) {
     if (!group->columns)
         return build_plainly(arena, sizes, group, group->count, NULL);
     Kernel *kernel = kernel_build_as(arena, sizes, group, group->rows, group->columns, NULL);
-    if (follows_memory(kernel) || size_range(group->rows).high < SHORTEST_ROW)
+    if (follows_memory(kernel) || group->root->kind == VALUE_RANKING ||
+        size_range(group->rows).high < SHORTEST_ROW)
         return kernel;
     Kernel *fold = build_plainly(arena, sizes, group, group->rows, group->columns);
     return follows_memory(fold) ? fold : kernel;

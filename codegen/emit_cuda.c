@@ -38,6 +38,16 @@ static void open_vector(Emitter *emitter, const Scalar *access, int width) {
                    vector_address(emitter, access));
 }
 
+static void close_vector(Emitter *emitter, const Scalar *store) {
+    Printer *printer = &emitter->printer;
+    const char *address = vector_address(emitter, store), *name = scalar_text(printer, store);
+    if (store->guard)
+        print_line(printer, "if (%s) store(%s, %s_lanes);", scalar_text(printer, store->guard),
+                   address, name);
+    else
+        print_line(printer, "store(%s, %s_lanes);", address, name);
+}
+
 /* The work on one element, whose column is `column`, and whose place in a held row is `place`. */
 static void print_element(Emitter *emitter, const Pass *pass, int width, const char *place) {
     Printer *printer = &emitter->printer;
@@ -94,8 +104,7 @@ static void print_vector(Emitter *emitter, const Pass *pass) {
     for (int i = 0; i < pass->sweep.count; i++) {
         const Scalar *store = pass->sweep.items[i];
         if (store->kind == SCALAR_STORE && is_vector(emitter, store, width))
-            print_line(printer, "store(%s, %s_lanes);", vector_address(emitter, store),
-                       scalar_text(printer, store));
+            close_vector(emitter, store);
     }
 }
 

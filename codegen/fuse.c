@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     ARRAY(Demand) demands;
-    int first_use; /* the earliest step that needs it in memory, or 0 */
+    int first_use, last_use; /* of the steps that need it in memory; 0 if none does */
 } Need;
 
 typedef struct {
@@ -47,6 +47,10 @@ static void need_in_memory(Fusion *fusion, const Value *value, const Value *user
     Need *need = need_of(fusion, value);
     if (!need->first_use || user->id < need->first_use)
         need->first_use = user->id;
+    /* What shares its memory may be read at any time. */
+    int until = value_owner((Value *)user) == user ? user->id : INT_MAX;
+    if (until > need->last_use)
+        need->last_use = until;
 }
 
 static void demand(Fusion *fusion, const Value *value, Group *group, Access access, bool repeated) {
@@ -110,7 +114,7 @@ static bool can_compute(Fusion *fusion, const Value *value, const Demand *demand
         return false;
     if (value_is_free(value))
         return true;
-    if (value->stretch != group->root->stretch || value->kind >= VALUE_SCAN)
+    if (value->stretch != group->root->stretch || value->kind >= VALUE_WRITE)
         return false;
     if (value->kind == VALUE_REDUCE)
         return fits_rows(fusion, value, demand);
@@ -183,6 +187,7 @@ static void compute_in_place(Fusion *fusion, const Value *value, const Demand *w
         chosen = variable(fusion, value->operands[0]->shape.sizes[value->axis]);
     }
     group->weight += value->operand_count;
+    group->checks |= value->kind == VALUE_CHECK_INDEX || value->kind == VALUE_CHECK_DIVISOR;
     for (int i = 0; i < value->operand_count; i++)
         demand(fusion, value->operands[i], group,
                access_operand(fusion->indices, value, &wanted->access, i, chosen),
@@ -269,34 +274,82 @@ static Group *find_sibling(Fusion *fusion, const Value *value, const Value *inpu
 
 static void start_serial_group(Fusion *fusion, Value *root, Group *group) {
     const Value *walked = root->operands[root->operand_count - 1];
+    SizePool *sizes = fusion->program->sizes;
     int last = walked->shape.rank - 1;
     group->serial = true;
-    group->rows = shape_merge(fusion->program->sizes, &walked->shape, 0, last).sizes[0];
+    group->rows = shape_merge(sizes, &walked->shape, 0, last).sizes[0];
     group->columns = walked->shape.sizes[last];
+    if (root->kind == VALUE_RANKING) /* a row is ranked by one call */
+        group->columns = size_minimum(sizes, root->shape.sizes[last], size_constant(sizes, 1));
     group->row = variable(fusion, group->rows);
     group->column = variable(fusion, group->columns);
     group->position = index_add(fusion->indices, group->column, group->row, group->columns);
     root->home = group;
     PUSH(fusion->program->arena, &group->stores, (Store){root});
 
-    bool in_place = root->kind == VALUE_SCATTER;
-    if (in_place)
+    bool takes_memory = root->kind != VALUE_SCAN;
+    if (takes_memory)
         need_in_memory(fusion, root->operands[0], root);
-    for (int i = in_place; i < root->operand_count; i++)
+    for (int i = takes_memory; i < root->operand_count; i++)
         demand(fusion, root->operands[i], group,
                access_at(fusion->indices, walked, group->position), false);
+}
+
+/* The kernel goes over the update, not over what it is written into. */
+static void start_write_group(Fusion *fusion, Value *root, Group *group) {
+    Value *start = root->operands[1], *update = root->operands[2];
+    group->count = count_of(fusion, update);
+    group->position = variable(fusion, group->count);
+    root->home = group;
+    PUSH(fusion->program->arena, &group->stores, (Store){root});
+    need_in_memory(fusion, root->operands[0], root);
+    demand(fusion, start, group, (Access){0}, true);
+    demand(fusion, update, group, access_at(fusion->indices, update, group->position), false);
 }
 
 static void start_group(Fusion *fusion, Value *root) {
     Group *group = NEW(fusion->program->arena, Group);
     *group = (Group){root, .count = count_of(fusion, root)};
-    if (root->kind >= VALUE_SCAN) {
+    if (root->kind == VALUE_WRITE) {
+        start_write_group(fusion, root, group);
+    } else if (root->kind > VALUE_WRITE) {
         start_serial_group(fusion, root, group);
+    } else {
+        group->position = variable(fusion, group->count);
+        store_in(fusion, root, group, false);
+    }
+}
+
+/* ---- States ------------------------------------------------------------------------------- */
+
+/* Whether the kernel that stores a state's next value is the last to read the state, reads each
+ * element only where it writes it, and runs once, with no check that could fail half-way. */
+static bool can_overwrite(const Fusion *fusion, const Value *state, const Value *next) {
+    const Group *group = next->home;
+    const Need *need = need_of(fusion, state);
+    if (!group || next->kind >= VALUE_WRITE || next->state || next->invariant || group->columns ||
+        group->checks || group->root->conditional || need->last_use >= group->root->id)
+        return false;
+    for (int i = 0; i < need->demands.count; i++) {
+        const Demand *demand = &need->demands.items[i];
+        if (demand->group == group ? demand->position != group->position
+                                   : demand->group->root->id > group->root->id)
+            return false;
+    }
+    return true;
+}
+
+static void settle_successor(const Fusion *fusion, Value *state) {
+    Value *next = state->successor;
+    if (!state->stored || !can_overwrite(fusion, state, next)) {
+        state->successor = NULL;
         return;
     }
-    group->position = variable(fusion, group->count);
-    store_in(fusion, root, group, false);
+    next->state = state;
+    next->heeds_faults = fusion->program->can_fault;
 }
+
+/* ---- The order of decisions --------------------------------------------------------------- */
 
 static void place(Fusion *fusion, Value *value) {
     Need *need = need_of(fusion, value);
@@ -329,4 +382,7 @@ void fuse(Program *program) {
     fusion.needs = NEW_ARRAY(program->arena, Need, program->values.count);
     for (int id = program->values.count - 1; id >= 0; id--)
         place(&fusion, program->values.items[id]);
+    for (int id = 0; id < program->values.count; id++)
+        if (program->values.items[id]->successor)
+            settle_successor(&fusion, program->values.items[id]);
 }

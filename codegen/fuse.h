@@ -19,12 +19,13 @@ typedef struct Group {
     /* Set if it reduces or walks along rows. Otherwise it is elementwise, and any split of its
      * elements into rows will do. */
     const Size *rows, *columns;
-    bool serial; /* a scan or scatter, which takes a row's elements in order */
+    bool serial; /* a ranking, scan or scatter, which takes a row's elements in order */
 
     /* Fusion's own records. */
     const Index *position, *row, *column;
     const Size *count;
     int weight;
+    bool checks;
 } Group;
 
 /* Sets `stored` and `home` on every value. Values that nothing needs are left with neither. */

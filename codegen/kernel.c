@@ -18,8 +18,7 @@ Scalar *kernel_atom(const Kernel *kernel, const IndexAtom *atom) {
 bool kernel_is_sequential(const Kernel *kernel, const Scalar *access) {
     if (access->kind != SCALAR_LOAD && access->kind != SCALAR_STORE)
         return false;
-    if (access->guard &&
-        (access->guard->variance & VARIES_BY_COLUMN || access->kind == SCALAR_STORE))
+    if (access->guard && access->guard->variance & VARIES_BY_COLUMN)
         return false;
     if (access->kind == SCALAR_STORE && access->op != OP_COUNT)
         return false;
@@ -210,7 +209,12 @@ static Scalar *element(Builder *builder, const Value *value, const Access *acces
 
 /* ---- Stores ------------------------------------------------------------------------------- */
 
-static void store_scatter(Builder *builder, const Value *scatter, const Index *position) {
+static Scalar store_of(const Value *value, Scalar *x, const Index *position) {
+    return (Scalar){SCALAR_STORE, value->dtype,      OP_COUNT,      1,
+                    {x},          .index = position, .value = value};
+}
+
+static Scalar store_scatter(Builder *builder, const Value *scatter, const Index *position) {
     IndexPool *indices = builder->kernel->indices;
     Access from = access_at(indices, scatter->operands[2], position);
     const Size *extent = scatter->shape.sizes[scatter->axis];
@@ -220,37 +224,86 @@ static void store_scatter(Builder *builder, const Value *scatter, const Index *p
     for (int axis = 0; axis < scatter->shape.rank; axis++)
         to.at[axis] =
             axis == scatter->axis ? chosen : from.coordinates.at[axis - (axis > scatter->axis)];
-    Scalar draft = {SCALAR_STORE, scatter->dtype, scatter->accumulate ? OP_ADD : OP_COUNT, 1};
-    draft.operands[0] = element(builder, scatter->operands[2], &from);
-    draft.index = index_flatten(indices, &to, &scatter->shape);
-    draft.value = scatter;
+    Scalar store = store_of(scatter, element(builder, scatter->operands[2], &from),
+                            index_flatten(indices, &to, &scatter->shape));
+    store.op = scatter->accumulate ? OP_ADD : OP_COUNT;
     /* A faulty index writes to element 0 instead, if there is one. */
-    draft.guard =
+    store.guard =
         test(builder, index_require_inside(indices, NULL, index_of_constant(indices, 0), extent));
-    add(builder, draft);
+    return store;
 }
 
-static void build_store(Builder *builder, Store wanted) {
+static Scalar store_update(Builder *builder, const Value *write, const Index *position) {
+    IndexPool *indices = builder->kernel->indices;
+    const Value *start = write->operands[1];
+    Access access = access_at(indices, write->operands[2], position);
+    Scalar *x = element(builder, write->operands[2], &access);
+    const Index *offset = start->kind == VALUE_SIZE
+                              ? index_of_size(indices, start->size)
+                              : choice(builder, element(builder, start, &(Access){0}),
+                                       write->shape.sizes[write->axis]);
+    const Index **moved = &access.coordinates.at[write->axis];
+    *moved = index_add(indices, *moved, offset, size_constant(indices->sizes, 1));
+    return store_of(write, x, access_position(indices, write, &access));
+}
+
+static Scalar store_ranking(Builder *builder, const Value *ranking) {
+    IndexPool *indices = builder->kernel->indices;
+    const Value *rows = ranking->operands[0];
+    int last = rows->shape.rank - 1;
+    const Index *zero = index_of_constant(indices, 0);
+    Scalar first = {SCALAR_LOAD, rows->dtype, .value = rows};
+    first.index = index_add(indices, zero, builder->line, rows->shape.sizes[last]);
+    Scalar store = store_of(ranking, add(builder, first),
+                            index_add(indices, zero, builder->line, ranking->shape.sizes[last]));
+    store.op = OP_TOPK;
+    store.extent = rows->shape.sizes[last];
+    return store;
+}
+
+static Scalar store_scan(Builder *builder, const Value *scan, const Index *position) {
+    Access access = access_at(builder->kernel->indices, scan, position);
+    Scalar *x = element(builder, scan->operands[0], &access);
+    /* Summed in order, a long row would drift in f32. */
+    x = cast(builder, x, x->dtype == DT_F32 ? DT_F64 : x->dtype);
+    x = add(builder, (Scalar){SCALAR_SCAN, x->dtype, OP_ADD, 1, {x}});
+    return store_of(scan, cast(builder, x, scan->dtype), position);
+}
+
+/* Adds all that the store needs, and returns a draft of the store itself. */
+static Scalar prepare_store(Builder *builder, Store wanted) {
     Kernel *kernel = builder->kernel;
     const Value *value = wanted.value;
     const Index *position = builder->line;
     if (!wanted.per_row)
         position = index_add(kernel->indices, builder->place, builder->line,
                              kernel->steps ? kernel->steps : kernel->columns);
-    if (value->kind == VALUE_SCATTER) {
-        store_scatter(builder, value, position);
-        return;
+    switch (value->kind) {
+    case VALUE_WRITE: return store_update(builder, value, position);
+    case VALUE_RANKING: return store_ranking(builder, value);
+    case VALUE_SCAN: return store_scan(builder, value, position);
+    case VALUE_SCATTER: return store_scatter(builder, value, position);
+    default: break;
     }
     Access access = access_at(kernel->indices, value, position);
-    Scalar *x = element(builder, value->kind == VALUE_SCAN ? value->operands[0] : value, &access);
-    if (value->kind == VALUE_SCAN) {
-        /* Summed in order, a long row would drift in f32. */
-        x = cast(builder, x, x->dtype == DT_F32 ? DT_F64 : x->dtype);
-        x = cast(builder, add(builder, (Scalar){SCALAR_SCAN, x->dtype, OP_ADD, 1, {x}}),
-                 value->dtype);
+    return store_of(value, element(builder, value, &access), position);
+}
+
+/* States are written last, when whatever reads their present values has done so. */
+static void build_stores(Builder *builder) {
+    const Group *group = builder->kernel->group;
+    ARRAY(Scalar) last = {0};
+    for (int i = group->stores.count - 1; i >= 0; i--) {
+        Scalar store = prepare_store(builder, group->stores.items[i]);
+        if (store.value->heeds_faults)
+            store.guard = add(builder, (Scalar){SCALAR_NO_FAULT, DT_BOOL, .guard = store.guard});
+        if (store.value->state)
+            PUSH(builder->kernel->arena, &last, store);
+        else
+            add(builder, store);
     }
-    add(builder,
-        (Scalar){SCALAR_STORE, x->dtype, OP_COUNT, 1, {x}, .index = position, .value = value});
+    for (int i = 0; i < last.count; i++)
+        add(builder, last.items[i]);
 }
 
 static const Index *variable(Kernel *kernel, Variance variance, const Size *extent,
@@ -271,7 +324,6 @@ Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group, const
         builder.line = index_add(kernel->indices, kernel->column, kernel->row, columns);
         builder.place = kernel->step = variable(kernel, VARIES_BY_STEP, steps, "step");
     }
-    for (int i = group->stores.count - 1; i >= 0; i--)
-        build_store(&builder, group->stores.items[i]);
+    build_stores(&builder);
     return kernel;
 }

@@ -10,20 +10,22 @@
 #include "codegen/fuse.h"
 
 typedef enum {
-    SCALAR_LITERAL, /* `bits` */
-    SCALAR_INDEX,   /* `index`, as an i64 */
-    SCALAR_DIGIT,   /* `atom` */
-    SCALAR_INSIDE,  /* whether 0 <= `index` < `extent` */
-    SCALAR_LOAD,    /* `value` at `index` */
-    SCALAR_RANDOM,  /* likewise */
-    SCALAR_MAP,     /* `op`; but for a choice, its operands are in a dtype to compute in */
+    SCALAR_LITERAL,  /* `bits` */
+    SCALAR_INDEX,    /* `index`, as an i64 */
+    SCALAR_DIGIT,    /* `atom` */
+    SCALAR_INSIDE,   /* whether 0 <= `index` < `extent` */
+    SCALAR_NO_FAULT, /* whether every check so far has passed */
+    SCALAR_LOAD,     /* `value` at `index` */
+    SCALAR_RANDOM,   /* likewise */
+    SCALAR_MAP,      /* `op`; but for a choice, its operands are in a dtype to compute in */
     SCALAR_CAST,
     SCALAR_BITCAST,
     SCALAR_CHECK_INDEX, /* against `extent`; `value` is what a fault blames */
     SCALAR_CHECK_DIVISOR,
     SCALAR_REDUCE, /* by `op`, over the row, or a fold's steps */
     SCALAR_SCAN,   /* the sum up to here, likewise */
-    SCALAR_STORE,  /* the operand into `value` at `index`; it adds, if `op` is OP_ADD */
+    SCALAR_STORE,  /* the operand into `value` at `index`; it adds, if `op` is OP_ADD.
+                      With OP_TOPK it ranks the `extent` elements from its operand, a load, on */
 } ScalarKind;
 
 typedef struct Scalar {

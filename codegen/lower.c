@@ -1,12 +1,22 @@
 #include "codegen/lowering.h"
 
-Value *operand(const Lowering *lowering, int index) {
+Value *operand_value(const Lowering *lowering, int index) {
     const Node *node = node_operand(lowering->node, index);
     return node ? lowering->values[node->id] : NULL;
 }
 
 Value *widen(Program *program, Value *x) {
     return value_cast(program, x, compute_dtype(x->dtype));
+}
+
+Value **shared_work(Lowering *lowering, Op op, const void *subject, const Size *size,
+                    const void *detail) {
+    uintptr_t key[] = {op, (uintptr_t)subject, (uintptr_t)size, (uintptr_t)detail,
+                       (uintptr_t)lowering->program->stretch};
+    Value **place = map_get(&lowering->shared, key, sizeof key);
+    if (!place)
+        map_put(&lowering->shared, key, sizeof key, place = NEW(lowering->program->arena, Value *));
+    return place;
 }
 
 static Value *(*const by_family[])(Lowering *) = {
@@ -30,8 +40,6 @@ static void refuse_what_cannot_run(const Node *node) {
         bail(DTYPEC_UNSUPPORTED, "\"%s\" has no definition", node->attributes.name);
     if (op_traits(node->op)->family == FAMILY_COLLECTIVE)
         bail(DTYPEC_UNSUPPORTED, "collectives are only checked");
-    if (node->op == OP_TOPK || node->op == OP_TOPK_INDICES)
-        bail(DTYPEC_UNSUPPORTED, "it is only checked");
     if (dtype_is_complex(node->dtype))
         bail(DTYPEC_UNSUPPORTED, "complex dtypes such as %s are only checked",
              dtype_name(node->dtype));
@@ -56,9 +64,11 @@ static void lower_node(Lowering *lowering, const Node *node) {
 static Status lower_nodes(void *context, Error *error) {
     (void)error;
     Lowering *lowering = context;
+    find_writes_in_place(lowering);
     for (int i = 0; i < lowering->graph->nodes.count; i++)
         lower_node(lowering, lowering->graph->nodes.items[i]);
     lower_waiting_sinks(lowering);
+    find_successors(lowering->program);
     return DTYPEC_OK;
 }
 
@@ -66,7 +76,7 @@ Status lower_graph(Arena *arena, const Graph *graph, Target target, Program **pr
                    Error *error) {
     *program = NEW(arena, Program);
     **program = (Program){arena, graph->sizes};
-    Lowering lowering = {graph, target, *program, .sources = {arena}};
+    Lowering lowering = {graph, target, *program, .sources = {arena}, .shared = {arena}};
     lowering.values = NEW_ARRAY(arena, Value *, graph->nodes.count);
 
     Status status = guard(lower_nodes, &lowering, error);

@@ -57,7 +57,8 @@ static Value *lower_power(Program *program, Value *base, Value *exponent) {
 Value *lower_map(Lowering *lowering) {
     Program *program = lowering->program;
     Op op = lowering->node->op;
-    Value *operands[] = {operand(lowering, 0), operand(lowering, 1), operand(lowering, 2)};
+    Value *operands[] = {operand_value(lowering, 0), operand_value(lowering, 1),
+                         operand_value(lowering, 2)};
     if (!operands[1])
         return value_unary(program, op, operands[0]);
     if (op == OP_POW)
@@ -84,7 +85,8 @@ static Value *lower_bitcast(Program *program, const Node *node, Value *x) {
 Value *lower_elementwise(Lowering *lowering) {
     const Node *node = lowering->node;
     Program *program = lowering->program;
-    Value *x = operand(lowering, 0), *second = operand(lowering, 1), *third = operand(lowering, 2);
+    Value *x = operand_value(lowering, 0), *second = operand_value(lowering, 1),
+          *third = operand_value(lowering, 2);
     switch (node->op) {
     case OP_BITCAST: return lower_bitcast(program, node, x);
     case OP_CLAMP:
@@ -102,7 +104,7 @@ Value *lower_view(Lowering *lowering) {
     const Node *node = lowering->node;
     const Attributes *attributes = &node->attributes;
     Program *program = lowering->program;
-    Value *x = operand(lowering, 0);
+    Value *x = operand_value(lowering, 0);
     int order[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     switch (node->op) {
     case OP_EXPAND: return value_expand(program, x, &node->shape);
@@ -139,9 +141,9 @@ Value *lower_assembly(Lowering *lowering) {
     const Node *node = lowering->node;
     Program *program = lowering->program;
     if (node->op == OP_PAD)
-        return lower_pad(program, node, operand(lowering, 0));
+        return lower_pad(program, node, operand_value(lowering, 0));
     Value **parts = NEW_ARRAY(program->arena, Value *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
-        parts[i] = operand(lowering, i);
+        parts[i] = operand_value(lowering, i);
     return value_concat(program, parts, node->operand_count, node->attributes.axis);
 }

@@ -1,4 +1,6 @@
 /* Sinks and control flow. Carries and merges become variables, which steps assign. */
+#include <string.h>
+
 #include "codegen/lowering.h"
 
 static Value *value_of(const Lowering *lowering, const Node *node) {
@@ -23,9 +25,11 @@ void lower_waiting_sinks(Lowering *lowering) {
     for (int i = 0; i < lowering->sinks.count; i++) {
         const Node *sink = program->node = lowering->sinks.items[i];
         Value *x = value_store(program, value_of(lowering, sink->operands[0]));
-        if (lowering->depth || value_owner(x)->kind <= VALUE_VARIABLE)
+        bool is_in_place = sink->op == OP_SET_STATE && x->state &&
+                           !strcmp(x->state->node->attributes.name, sink->attributes.name);
+        if (program->depth || (value_owner(x)->kind <= VALUE_VARIABLE && !is_in_place))
             x = value_copy(program, x);
-        value_add(program, (Value){VALUE_STATEMENT}, &x, 1);
+        value_add(program, (Value){VALUE_STATEMENT, .op = sink->op}, &x, 1);
     }
     lowering->sinks.count = 0;
     program->node = lowering->node;
@@ -75,18 +79,53 @@ static void assign_carries(Lowering *lowering) {
     lowering->nexts.count = 0;
 }
 
+static const Symbol *new_symbol(Program *program, const char *stem, SizeRange range) {
+    const char *name = NULL;
+    for (int i = size_symbol_count(program->sizes); !name || size_find_symbol(program->sizes, name);
+         i++)
+        name = arena_format(program->arena, "%s#%d", stem, i);
+    return size_declare(program->sizes, name, SYMBOL_TRIP, range);
+}
+
+/* The stretch goes on: whatever the loop reads, each trip reads another part of. */
+const Size *open_loop(Program *program, int64_t step, const Size *end) {
+    SizePool *sizes = program->sizes;
+    int64_t most = size_range(end).high;
+    const Symbol *trip =
+        new_symbol(program, "trip", (SizeRange){0, most == INT64_MAX ? most : most / step + 1});
+    const Size *first =
+        size_multiply(sizes, size_of_symbol(sizes, trip), size_constant(sizes, step));
+    value_add(program, (Value){VALUE_STATEMENT, .op = OP_LOOP, .symbol = trip}, NULL, 0);
+    Value test = {VALUE_STATEMENT, .op = OP_WHILE, .size = size_less(sizes, first, end)};
+    value_add(program, test, NULL, 0);
+    return first;
+}
+
+void close_loop(Program *program) {
+    value_add(program, (Value){VALUE_STATEMENT, .op = OP_END_LOOP}, NULL, 0);
+}
+
+const Size *let(Program *program, const Size *size, int64_t least, const Size *most) {
+    const Symbol *symbol = new_symbol(program, "part", (SizeRange){least, size_range(most).high});
+    PUSH(program->arena, &program->bounds, (Bound){symbol, most});
+    value_add(program, (Value){VALUE_LET, .size = size, .symbol = symbol}, NULL, 0);
+    return size_of_symbol(program->sizes, symbol);
+}
+
 /* ---- Statements --------------------------------------------------------------------------- */
 
 static void end_stretch(Lowering *lowering) {
     Program *program = lowering->program;
     const Node *condition = node_operand(lowering->node, 0);
-    Value draft = {VALUE_STATEMENT}, *stored = NULL;
+    Value draft = {VALUE_STATEMENT, .op = lowering->node->op}, *stored = NULL;
+    if (draft.op == OP_LOOP && lowering->node->attributes.value)
+        draft.symbol = size_as_symbol(lowering->node->attributes.value);
     if (condition && condition->op == OP_SIZE)
         draft.size = condition->attributes.value;
     else if (condition)
         stored = value_store(program, value_of(lowering, condition));
     value_add(program, draft, &stored, stored != NULL);
-    program->stretch++;
+    program->stretch = ++program->stretches;
 }
 
 void lower_statement(Lowering *lowering) {
@@ -96,13 +135,13 @@ void lower_statement(Lowering *lowering) {
     case OP_OUTPUT:
     case OP_SET_STATE:
         PUSH(arena, &lowering->sinks, node);
-        lowering->values[node->id] = operand(lowering, 0);
+        lowering->values[node->id] = operand_value(lowering, 0);
         return;
     case OP_NEXT: PUSH(arena, &lowering->nexts, node); return;
     case OP_MERGE: return;
     case OP_CARRY:
         declare_variable(lowering, node);
-        assign(lowering, node, operand(lowering, 0));
+        assign(lowering, node, operand_value(lowering, 0));
         return;
     default: break;
     }
@@ -115,7 +154,7 @@ void lower_statement(Lowering *lowering) {
     else if (node->op == OP_END_LOOP)
         assign_carries(lowering);
     lowering->open_branches.count -= node->op == OP_END_IF;
-    lowering->depth += node->op == OP_IF || node->op == OP_LOOP;
-    lowering->depth -= node->op == OP_END_IF || node->op == OP_END_LOOP;
+    lowering->program->depth += node->op == OP_IF || node->op == OP_LOOP;
+    lowering->program->depth -= node->op == OP_END_IF || node->op == OP_END_LOOP;
     end_stretch(lowering);
 }

@@ -1,24 +1,27 @@
 /* Reads and writes through an index. */
 #include "codegen/lowering.h"
 
-/* A list of indices into `axis` of x, checked, and repeated across x's other axes. */
-static Value *index_of_slices(Program *program, const Value *x, int axis, Value *list) {
+/* A list of indices into `axis` of x, repeated across x's other axes. */
+static Value *across_slices(Program *program, const Value *x, int axis, Value *list) {
     Shape alone = {x->shape.rank}, slices = x->shape;
     slices.sizes[axis] = shape_count(program->sizes, &list->shape);
     for (int i = 0; i < alone.rank; i++)
         alone.sizes[i] = i == axis ? slices.sizes[i] : size_constant(program->sizes, 1);
-    list = value_check_index(program, list, x->shape.sizes[axis], true);
     return value_expand(program, value_reshape(program, list, &alone), &slices);
+}
+
+static Value *select_slices(Program *program, Value *x, int axis, Value *list) {
+    list = value_check_index(program, list, x->shape.sizes[axis], true);
+    return value_gather(program, x, axis, across_slices(program, x, axis, list));
 }
 
 Value *lower_gather(Lowering *lowering) {
     Program *program = lowering->program;
     int axis = lowering->node->attributes.axis;
-    Value *x = operand(lowering, 0), *index = operand(lowering, 1);
-    if (lowering->node->op == OP_GATHER)
-        index = value_check_index(program, index, x->shape.sizes[axis], true);
-    else
-        index = index_of_slices(program, x, axis, index);
+    Value *x = operand_value(lowering, 0), *index = operand_value(lowering, 1);
+    if (lowering->node->op != OP_GATHER)
+        return select_slices(program, x, axis, index);
+    index = value_check_index(program, index, x->shape.sizes[axis], true);
     return value_gather(program, x, axis, index);
 }
 
@@ -32,25 +35,44 @@ static Value *crop(Program *program, Value *source, const Shape *shape) {
     return value_expand(program, source, shape);
 }
 
-/* Each element looks for its place in the update, so this is no scatter, and fuses. */
-static Value *update_slice(Program *program, Value *x, int axis, Value *start, Value *update) {
+/* A negative start counts from the end, and only then must the update fit. */
+static Value *check_start(Program *program, Value *start, const Size *length, const Size *taken) {
     SizePool *sizes = program->sizes;
-    const Size *length = x->shape.sizes[axis], *taken = update->shape.sizes[axis];
-    const Size *room = size_subtract(sizes, length, taken);
-    Value *zero = value_integer(program, DT_I64, 0);
-
-    /* A negative start counts from the end of x, and only then must the update fit. */
     start = value_reshape(program, start, &(Shape){0});
     if (dtype_traits(start->dtype)->kind == KIND_SIGNED) {
+        Value *zero = value_integer(program, DT_I64, 0);
         start = value_cast(program, start, DT_I64);
         Value *wrapped = value_binary(program, OP_ADD, start, value_size(program, length));
         Value *wraps = value_binary(program, OP_AND, value_binary(program, OP_LT, start, zero),
                                     value_binary(program, OP_GE, wrapped, zero));
         start = value_where(program, wraps, wrapped, start);
     }
-    start =
-        value_check_index(program, start, size_add(sizes, room, size_constant(sizes, 1)), false);
+    const Size *room = size_subtract(sizes, length, taken);
+    return value_check_index(program, start, size_add(sizes, room, size_constant(sizes, 1)), false);
+}
 
+/* Every layer of a decoder writes its cache at the same place, which is checked once. */
+static Value *update_state(Lowering *lowering, Value *x, int axis, Value *update) {
+    Program *program = lowering->program;
+    const Node *given = lowering->node->operands[1];
+    const Size *length = x->shape.sizes[axis], *taken = update->shape.sizes[axis];
+    bool is_size = given->op == OP_SIZE && given->dtype == DT_I64;
+    const void *subject =
+        is_size ? (const void *)given->attributes.value : operand_value(lowering, 1);
+    Value **start = shared_work(lowering, OP_UPDATE_SLICE, subject, length, taken);
+    if (!*start)
+        *start =
+            value_pin(program, check_start(program, operand_value(lowering, 1), length, taken));
+    Shape shape = x->shape;
+    shape.sizes[axis] = taken;
+    return value_write(program, x, axis, *start, value_expand(program, update, &shape));
+}
+
+/* Each element looks for its place in the update, so this is no scatter, and fuses. */
+static Value *update_slice(Program *program, Value *x, int axis, Value *start, Value *update) {
+    const Size *length = x->shape.sizes[axis], *taken = update->shape.sizes[axis];
+    Value *zero = value_integer(program, DT_I64, 0);
+    start = check_start(program, start, length, taken);
     Value *place = value_count_along(program, x->shape.rank, axis, length);
     place = value_binary(program, OP_SUB, place, start);
     Value *inside = value_binary(program, OP_LT, place, value_size(program, taken));
@@ -73,7 +95,7 @@ static Value *deal_rows(Program *program, Value *mask, Value *values) {
 
     Value *zero = value_integer(program, values->dtype, 0);
     values = value_pad(program, values, 0, size_constant(sizes, 0), one, zero);
-    return value_gather(program, values, 0, index_of_slices(program, values, 0, row));
+    return select_slices(program, values, 0, row);
 }
 
 static Value *put_by_mask(Program *program, Value *x, Value *mask, Value *values) {
@@ -89,31 +111,52 @@ static Value *put_by_mask(Program *program, Value *x, Value *mask, Value *values
     return value_where(program, mask, values, value_reshape(program, x, &rows));
 }
 
-static Value *put_rows(Program *program, Value *x, Value *index, Value *values) {
+/* The rows that x[index] selects, in the shape of `index` with x's other axes. */
+static Value *spread_over_rows(Program *program, const Value *x, const Value *index,
+                               Value *values) {
     Shape selection = index->shape;
     for (int axis = 1; axis < x->shape.rank; axis++)
-        selection.sizes[selection.rank++] = x->shape.sizes[axis];
-    index = index_of_slices(program, x, 0, index);
-    values = value_reshape(program, value_expand(program, values, &selection), &index->shape);
-    return value_scatter(program, x, 0, index, values, false);
+        selection = shape_insert(&selection, selection.rank, x->shape.sizes[axis]);
+    Shape rows = shape_merge(program->sizes, &selection, 0, index->shape.rank);
+    return value_reshape(program, value_expand(program, values, &selection), &rows);
+}
+
+static Value *scatter(Lowering *lowering, Value *x, bool in_place) {
+    Program *program = lowering->program;
+    Op op = lowering->node->op;
+    int axis = op == OP_INDEX_PUT ? 0 : lowering->node->attributes.axis;
+    Value *index = operand_value(lowering, 1), *source = operand_value(lowering, 2);
+    if (op == OP_INDEX_PUT)
+        source = spread_over_rows(program, x, index, source);
+    index = value_check_index(program, index, x->shape.sizes[axis], true);
+    if (in_place)
+        index = value_pin(program, index); /* so that a fault is known before any write */
+    if (op == OP_INDEX_PUT || op == OP_INDEX_ADD)
+        index = across_slices(program, x, axis, index);
+    source = crop(program, source, &index->shape);
+
+    bool adds = op == OP_SCATTER_ADD || op == OP_INDEX_ADD;
+    if (!in_place) {
+        x = value_copy(program, adds ? widen(program, x) : x);
+        x->invariant = false; /* each run writes over it */
+    }
+    return value_scatter(program, x, axis, index, value_cast(program, source, x->dtype), adds);
 }
 
 Value *lower_scatter(Lowering *lowering) {
     Program *program = lowering->program;
-    Op op = lowering->node->op;
-    int axis = lowering->node->attributes.axis;
-    Value *x = operand(lowering, 0), *index = operand(lowering, 1), *source = operand(lowering, 2);
-    if (op == OP_UPDATE_SLICE)
+    const Node *node = lowering->node;
+    int axis = node->attributes.axis;
+    Value *x = operand_value(lowering, 0), *index = operand_value(lowering, 1),
+          *source = operand_value(lowering, 2);
+    bool in_place = lowering->in_place[node->id] && value_owner(x)->kind == VALUE_SOURCE;
+    if (node->op == OP_INDEX_PUT && index->dtype == DT_BOOL)
+        return put_by_mask(program, x, index, source);
+    if (node->op == OP_UPDATE_SLICE && !in_place)
         return update_slice(program, x, axis, index, source);
-    if (op == OP_INDEX_PUT)
-        return (index->dtype == DT_BOOL ? put_by_mask : put_rows)(program, x, index, source);
 
-    if (op == OP_INDEX_ADD)
-        index = index_of_slices(program, x, axis, index);
-    else
-        index = value_check_index(program, index, x->shape.sizes[axis], true);
-    source = crop(program, source, &index->shape);
-    if (op == OP_SCATTER)
-        return value_scatter(program, x, axis, index, source, false);
-    return value_scatter(program, widen(program, x), axis, index, widen(program, source), true);
+    Value *written = node->op == OP_UPDATE_SLICE ? update_state(lowering, x, axis, source)
+                                                 : scatter(lowering, x, in_place);
+    written->state = in_place ? value_owner(x) : NULL;
+    return written;
 }

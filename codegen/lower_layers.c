@@ -1,13 +1,8 @@
-/* Linear layers, attention, convolution and pooling. */
-#include <math.h>
-
+/* Linear layers, convolution and pooling. */
 #include "codegen/lowering.h"
 
-/* Cast while it is still as the user gave it, so that a weight is widened once, and densely. */
-static Value *factor(const Lowering *lowering, int index) {
-    Value *x = operand(lowering, index);
-    return value_cast(lowering->program, x,
-                      product_dtype(lowering, x->dtype, lowering->node->dtype));
+static Value *factor(const Lowering *lowering, int index, Side side) {
+    return as_factor(lowering, operand_value(lowering, index), side, lowering->node->dtype);
 }
 
 static Value *with_unit_axis(Program *program, Value *x, int axis) {
@@ -15,7 +10,7 @@ static Value *with_unit_axis(Program *program, Value *x, int axis) {
     return value_reshape(program, x, &shape);
 }
 
-static Value *transpose(Program *program, Value *x) {
+Value *transpose(Program *program, Value *x) {
     return value_move_axis(program, x, x->shape.rank - 1, x->shape.rank - 2);
 }
 
@@ -28,72 +23,8 @@ static Value *multiply(Lowering *lowering, Value *a, Value *b) {
     return value_reshape(program, product, &lowering->node->shape);
 }
 
-static Value *add_bias(Program *program, Value *x, Value *bias) {
+Value *add_bias(Program *program, Value *x, Value *bias) {
     return bias ? value_binary(program, OP_ADD, x, value_cast(program, bias, x->dtype)) : x;
-}
-
-/* ---- Attention ---------------------------------------------------------------------------- */
-
-enum { BATCH, HEADS, LENGTH, DEPTH, ATTENTION_AXES };
-
-static Value *scale_and_mask(Lowering *lowering, Value *scores, const Size *depth) {
-    Program *program = lowering->program;
-    const Attributes *attention = &lowering->node->attributes;
-    Value *scale = value_real(program, DT_F64, attention->scale);
-    if (attention->scale == 0 && size_is_constant(depth))
-        scale = value_real(program, DT_F64, 1 / sqrt((double)depth->constant));
-    else if (attention->scale == 0)
-        scale =
-            value_unary(program, OP_RSQRT, value_cast(program, value_size(program, depth), DT_F64));
-    scores = value_binary(program, OP_MUL, scores, value_cast(program, scale, scores->dtype));
-
-    Value *never = value_real(program, scores->dtype, -INFINITY);
-    Value *mask = operand(lowering, 3);
-    if (mask && mask->dtype == DT_BOOL)
-        scores = value_where(program, mask, scores, never);
-    else
-        scores = add_bias(program, scores, mask);
-    if (!attention->causal)
-        return scores;
-    Value *queries = value_count_along(program, 2, 0, scores->shape.sizes[LENGTH]);
-    Value *keys = value_count_along(program, 2, 1, scores->shape.sizes[DEPTH]);
-    return value_where(program, value_binary(program, OP_LE, keys, queries), scores, never);
-}
-
-/* A softmax in which a row that sees no key gives zeros, as PyTorch's attention has it. */
-static Value *attention_weights(Program *program, Value *scores) {
-    Value *zero = value_real(program, scores->dtype, 0);
-    Value *top = value_reduce(program, OP_MAXIMUM, scores, axis_bit(DEPTH));
-    Value *blind = value_binary(program, OP_EQ, top, value_real(program, top->dtype, -INFINITY));
-    Value *shifted = value_binary(program, OP_SUB, scores, value_where(program, blind, zero, top));
-    Value *weights = value_unary(program, OP_EXP, shifted);
-    Value *total = value_reduce(program, OP_ADD, weights, axis_bit(DEPTH));
-    Value *share = value_where(program, blind, zero, value_unary(program, OP_RECIPROCAL, total));
-    return value_binary(program, OP_MUL, weights, share);
-}
-
-/* The query heads that share a key head are treated as one head with more queries. */
-static Value *lower_attention(Lowering *lowering) {
-    Program *program = lowering->program;
-    SizePool *sizes = program->sizes;
-    DType result = lowering->node->dtype;
-    Value *q = factor(lowering, 0), *k = factor(lowering, 1), *v = factor(lowering, 2);
-
-    Shape shared = q->shape, by_head = q->shape;
-    const Size *key_heads = k->shape.sizes[HEADS];
-    if (shared.sizes[HEADS] != key_heads) {
-        const Size *sharing = size_divide(sizes, shared.sizes[HEADS], key_heads);
-        shared.sizes[LENGTH] = size_multiply(sizes, shared.sizes[LENGTH], sharing);
-        shared.sizes[HEADS] = key_heads;
-    }
-    q = value_reshape(program, q, &shared);
-    Value *scores = matrix_product(lowering, q, transpose(program, k), result);
-
-    shared.sizes[DEPTH] = by_head.sizes[DEPTH] = k->shape.sizes[LENGTH];
-    scores = value_reshape(program, scores, &by_head);
-    scores = scale_and_mask(lowering, scores, q->shape.sizes[DEPTH]);
-    Value *weights = value_cast(program, attention_weights(program, scores), v->dtype);
-    return matrix_product(lowering, value_reshape(program, weights, &shared), v, result);
 }
 
 /* ---- Windows ------------------------------------------------------------------------------ */
@@ -128,7 +59,8 @@ static Value *lower_convolution(Lowering *lowering) {
     Program *program = lowering->program;
     SizePool *sizes = program->sizes;
     const Node *node = lowering->node;
-    Value *x = factor(lowering, 0), *weight = factor(lowering, 1), *bias = operand(lowering, 2);
+    Value *x = factor(lowering, 0, LEFT), *weight = factor(lowering, 1, LEFT);
+    Value *bias = operand_value(lowering, 2);
     int axes = weight->shape.rank - 2, channel_axis = node->shape.rank - axes - 1;
 
     const Size *groups = size_constant(sizes, node->attributes.groups);
@@ -151,7 +83,7 @@ Value *lower_pool(Lowering *lowering) {
     Program *program = lowering->program;
     const Attributes *pool = &lowering->node->attributes;
     Op op = combine[pool->reduction];
-    Value *x = widen(program, operand(lowering, 0));
+    Value *x = widen(program, operand_value(lowering, 0));
 
     Shape window = {pool->window.count};
     for (int i = 0; i < window.rank; i++)
@@ -175,7 +107,7 @@ Value *lower_contraction(Lowering *lowering) {
         return lower_attention(lowering);
     if (op == OP_CONV)
         return lower_convolution(lowering);
-    Value *a = factor(lowering, 0), *b = factor(lowering, 1);
+    Value *a = factor(lowering, 0, LEFT), *b = factor(lowering, 1, RIGHT);
     Value *product = multiply(lowering, a, op == OP_LINEAR ? transpose(program, b) : b);
-    return add_bias(program, product, operand(lowering, 2));
+    return add_bias(program, product, operand_value(lowering, 2));
 }

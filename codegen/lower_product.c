@@ -1,19 +1,26 @@
-/* Matrix products: for BLAS where it can take them, and otherwise as a multiply and a sum. */
+/* Matrix products: for BLAS where they are bound by arithmetic, and otherwise as a multiply and a
+ * sum, which fuse with what is around them. */
 #include "codegen/access.h"
 #include "codegen/lowering.h"
 
 /* A product with fewer multiplications than this is bound by memory, or by the call to BLAS. */
 enum { SMALL_PRODUCT = 1024 };
 
-DType product_dtype(const Lowering *lowering, DType operands, DType result) {
-    if (!dtype_is_float(operands))
-        return DT_I64;
-    if (result == DT_F64)
-        return DT_F64;
+/* From this many elements on, a matrix is worth a kernel of its own for single rows. */
+enum { LARGE_MATRIX = 16384 };
+
+/* cuBLAS takes 16-bit floats. OpenBLAS does not, but the CPU back end widens the right factor,
+ * which is the weight, a panel at a time. Every fp8 value is also an f16 one. */
+Value *as_factor(const Lowering *lowering, Value *x, Side side, DType result) {
     Target target = lowering->target;
-    if (target.cuda && (operands == DT_F16 || (operands == DT_BF16 && target.arch >= 80)))
-        return operands;
-    return compute_dtype(operands);
+    DType dtype = dtype_bytes(x->dtype) == 1 ? DT_F16 : x->dtype;
+    if (!dtype_is_float(x->dtype))
+        dtype = DT_I64;
+    else if (result == DT_F64)
+        dtype = DT_F64;
+    else if (target.cuda ? dtype == DT_BF16 && target.arch < 80 : side == LEFT)
+        dtype = compute_dtype(dtype);
+    return value_cast(lowering->program, x, dtype);
 }
 
 static const Size *from_end(const Value *value, int count) {
@@ -29,13 +36,14 @@ static Value *as_batch(Program *program, Value *x, const Shape *leading) {
     return value_reshape(program, value_expand(program, x, &full), &merged);
 }
 
-static Value *multiply_and_sum(Program *program, Value *a, Value *b) {
+/* [batch, m, n, k], to be summed over k. */
+static Value *all_terms(Program *program, Value *a, Value *b) {
     const Size *one = size_constant(program->sizes, 1);
     b = value_move_axis(program, b, 1, 2);
     Shape left = shape_insert(&a->shape, 2, one), right = shape_insert(&b->shape, 1, one);
     a = value_reshape(program, widen(program, a), &left);
     b = value_reshape(program, widen(program, b), &right);
-    return value_reduce(program, OP_ADD, value_binary(program, OP_MUL, a, b), axis_bit(3));
+    return value_binary(program, OP_MUL, a, b);
 }
 
 /* Follows `*x` down through views to a value with memory, and gives each axis's stride in it.
@@ -69,43 +77,95 @@ static bool find_leading(SizePool *sizes, const Value *x, const Size *const *str
            size_proves_at_most(sizes, length, *leading);
 }
 
-/* The value in which BLAS finds the batch `x`: what `x` is a view of, or else a copy. */
+/* The value in which BLAS finds the batch `x`, which is a view of it; or NULL. */
 static Value *find_matrices(Program *program, Value *x, Matrix *matrix) {
     SizePool *sizes = program->sizes;
     Value *base = x;
     const Size *strides[3];
-    if (find_strides(program, &base, &matrix->offset, strides) && size_range(strides[0]).low >= 0) {
-        matrix->batch_stride = strides[0];
-        matrix->transposed = !find_leading(sizes, x, strides, 2, &matrix->leading);
-        if (!matrix->transposed || find_leading(sizes, x, strides, 1, &matrix->leading))
-            return base;
-    }
-    *matrix = (Matrix){size_constant(sizes, 0),
-                       size_multiply(sizes, from_end(x, 2), from_end(x, 1)), from_end(x, 1)};
-    return value_copy(program, x);
+    if (!find_strides(program, &base, &matrix->offset, strides) || size_range(strides[0]).low < 0)
+        return NULL;
+    matrix->batch_stride = strides[0];
+    matrix->transposed = !find_leading(sizes, x, strides, 2, &matrix->leading);
+    return !matrix->transposed || find_leading(sizes, x, strides, 1, &matrix->leading) ? base
+                                                                                       : NULL;
+}
+
+/* Likewise, but where there is none, `*x` becomes a dense copy, which is one. */
+static Value *place_matrices(Program *program, Value **x, Matrix *matrix) {
+    Value *base = find_matrices(program, *x, matrix);
+    if (base)
+        return base;
+    const Size *count = size_multiply(program->sizes, from_end(*x, 2), from_end(*x, 1));
+    *matrix = (Matrix){size_constant(program->sizes, 0), count, from_end(*x, 1)};
+    return *x = value_copy(program, *x);
+}
+
+Value *settle_factor(Program *program, Value *x) {
+    Shape leading = x->shape;
+    leading.rank -= 2;
+    Value *base = find_matrices(program, as_batch(program, x, &leading), &(Matrix){0});
+    if (!base)
+        return value_pin(program, x);
+    value_add(program, (Value){VALUE_KEEP}, &base, 1);
+    return x;
+}
+
+/* Where m or n is 1, each element of the other factor is used once, and memory sets the pace. */
+static Value *multiply_by_vector(Program *program, Value *a, Value *b) {
+    bool is_left = size_is(from_end(a, 2), 1);
+    Matrix layout;
+    bool is_plain = find_matrices(program, is_left ? b : a, &layout);
+    Value *terms = all_terms(program, a, b);
+    if (is_plain && layout.transposed != is_left)
+        return reduce_down_columns(program, OP_ADD, terms);
+    return value_reduce(program, OP_ADD, terms, axis_bit(3));
+}
+
+/* A decoder's graph serves prompts and single tokens alike. This is its product for one token: the
+ * factors are in memory for BLAS anyway, and the result goes where BLAS would have put it. */
+static Value *single_row_alternative(Program *program, Value *a, Value *b) {
+    SizePool *sizes = program->sizes;
+    const Size *one = size_constant(sizes, 1);
+    int stretch = program->stretch;
+    program->stretch = ++program->stretches;
+    program->when = size_equal(sizes, from_end(a, 2), one);
+    a = value_slice(program, a, 1, size_constant(sizes, 0), one, 1);
+    Value *row = value_copy(program, multiply_by_vector(program, a, b));
+    program->stretch = stretch;
+    program->when = NULL;
+    return row;
 }
 
 static Value *multiply_batches(Program *program, Value *a, Value *b) {
     SizePool *sizes = program->sizes;
     Product *product = NEW(program->arena, Product);
     *product = (Product){a->shape.sizes[0], from_end(a, 2), from_end(b, 1), from_end(a, 1)};
-    const Size *work =
-        size_multiply(sizes, size_multiply(sizes, product->m, product->n), product->k);
-    if (!dtype_is_float(a->dtype) || size_range(work).high < SMALL_PRODUCT)
-        return multiply_and_sum(program, a, b);
+    const Size *weights = size_multiply(sizes, product->n, product->k);
+    if (!dtype_is_float(a->dtype) ||
+        size_range(size_multiply(sizes, product->m, weights)).high < SMALL_PRODUCT)
+        return value_reduce(program, OP_ADD, all_terms(program, a, b), axis_bit(3));
+    if (size_is(product->m, 1))
+        return multiply_by_vector(program, value_pin(program, a), b);
+    if (size_is(product->n, 1))
+        return multiply_by_vector(program, a, value_pin(program, b));
 
-    Value *operands[2] = {find_matrices(program, a, &product->a)};
-    operands[1] = find_matrices(program, b, &product->b);
+    Value *operands[3] = {place_matrices(program, &a, &product->a)};
+    operands[1] = place_matrices(program, &b, &product->b);
+    if (size_is(product->batch, 1) && size_range(product->m).low <= 1 &&
+        size_range(weights).low >= LARGE_MATRIX)
+        operands[2] = single_row_alternative(program, a, b);
     Shape shape = {3, {product->batch, product->m, product->n}};
     Value draft = {VALUE_PRODUCT, compute_dtype(a->dtype), shape, .product = product};
-    return value_add(program, draft, operands, 2);
+    Value *result = value_add(program, draft, operands, operands[2] ? 3 : 2);
+    if (operands[2])
+        result->when = size_subtract(sizes, size_constant(sizes, 1), operands[2]->when);
+    return result;
 }
 
 Value *matrix_product(Lowering *lowering, Value *a, Value *b, DType result) {
     Program *program = lowering->program;
-    DType dtype = product_dtype(lowering, a->dtype, result);
-    a = value_cast(program, a, dtype);
-    b = value_cast(program, b, dtype);
+    a = as_factor(lowering, a, LEFT, result);
+    b = as_factor(lowering, b, RIGHT, result);
 
     Shape left = a->shape, right = b->shape;
     left.rank -= 2;

@@ -44,7 +44,7 @@ Value *lower_reduction(Lowering *lowering) {
     unsigned axes = 0;
     for (int i = 0; i < node->attributes.axes.count; i++)
         axes |= axis_bit((int)node->attributes.axes.items[i]);
-    Value *x = operand(lowering, 0);
+    Value *x = operand_value(lowering, 0);
     if (node->op == OP_ANY || node->op == OP_ALL)
         x = value_cast(program, x, DT_BOOL);
     x = widen(program, x);
@@ -83,10 +83,30 @@ static Value *softmax(Program *program, Value *x, unsigned axes, bool logarithm)
     return value_binary(program, OP_MUL, weights, value_unary(program, OP_RECIPROCAL, total));
 }
 
+/* dt_topk is two nodes, which share one ranking. */
+static Value *top_k(Lowering *lowering, Value *x) {
+    const Node *node = lowering->node;
+    Program *program = lowering->program;
+    int axis = node->attributes.axis, last = x->shape.rank - 1;
+    if (last < 0)
+        return node->op == OP_TOPK ? x : value_integer(program, DT_I64, 0);
+    const Size *k = node->shape.sizes[axis];
+    Value **places = shared_work(lowering, OP_TOPK, x, k, size_constant(program->sizes, axis));
+    if (!*places) {
+        Value *rows = value_pin(program, widen(program, value_move_axis(program, x, axis, last)));
+        Value draft = {VALUE_RANKING, DT_I64, rows->shape};
+        draft.shape.sizes[last] = k;
+        *places = value_move_axis(program, value_add(program, draft, &rows, 1), last, axis);
+    }
+    return node->op == OP_TOPK ? value_gather(program, x, axis, *places) : *places;
+}
+
 Value *lower_along_axis(Lowering *lowering) {
     const Node *node = lowering->node;
     Program *program = lowering->program;
-    Value *x = widen(program, operand(lowering, 0));
+    if (node->op == OP_TOPK || node->op == OP_TOPK_INDICES)
+        return top_k(lowering, operand_value(lowering, 0));
+    Value *x = widen(program, operand_value(lowering, 0));
     if (node->op == OP_CUMSUM)
         return running_sum(program, x, node->attributes.axis);
     return softmax(program, x, one_axis(x, node->attributes.axis), node->op == OP_LOG_SOFTMAX);
@@ -121,7 +141,7 @@ static Value *normalize_groups(Program *program, Value *x, int groups, double ep
 /* A norm's vector operand, made to meet `x` along `axis`. NULL if it is absent. */
 static Value *vector_along(const Lowering *lowering, int index, const Value *x, int axis) {
     Program *program = lowering->program;
-    Value *vector = operand(lowering, index);
+    Value *vector = operand_value(lowering, index);
     if (!vector)
         return NULL;
     Shape shape = vector->shape;
@@ -133,7 +153,7 @@ static Value *vector_along(const Lowering *lowering, int index, const Value *x, 
 Value *lower_norm(Lowering *lowering) {
     const Node *node = lowering->node;
     Program *program = lowering->program;
-    Value *x = widen(program, operand(lowering, 0));
+    Value *x = widen(program, operand_value(lowering, 0));
     double eps = node->attributes.eps;
     int axis = 1, weight_place = 1;
     if (node->op == OP_BATCH_NORM) {
@@ -203,8 +223,8 @@ Value *lower_loss(Lowering *lowering) {
     const Node *node = lowering->node;
     const Attributes *loss = &node->attributes;
     Program *program = lowering->program;
-    Value *x = widen(program, operand(lowering, 0));
-    Value *target = widen(program, operand(lowering, 1));
+    Value *x = widen(program, operand_value(lowering, 0));
+    Value *target = widen(program, operand_value(lowering, 1));
     if (node->op == OP_MSE_LOSS) {
         x = square(program, value_binary(program, OP_SUB, x, target));
     } else if (node->op == OP_BINARY_CROSS_ENTROPY) {

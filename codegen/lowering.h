@@ -12,19 +12,24 @@ typedef struct {
     const Node *node; /* being lowered */
     Value **values;   /* by node id */
     Map sources;      /* by op and name */
+    Map shared;       /* work that several nodes need: see shared_work */
+    bool *in_place;   /* by node id: a write that may go over its operand, which is a state */
     int draws;
 
     /* Control flow. */
     ARRAY(const Node *) open_branches; /* the END_IF of each */
-    int depth;
-    ARRAY(const Node *) sinks, nexts; /* waiting for the end of the stretch */
+    ARRAY(const Node *) sinks, nexts;  /* waiting for the end of the stretch */
 } Lowering;
 
 /* The current node's operand, or NULL if it is absent. */
-Value *operand(const Lowering *lowering, int index);
+Value *operand_value(const Lowering *lowering, int index);
 
 /* `x` in the dtype that composite ops work in. */
 Value *widen(Program *program, Value *x);
+
+/* The place for a value that depends only on the four things given: NULL until it is filled in. */
+Value **shared_work(Lowering *lowering, Op op, const void *subject, const Size *size,
+                    const void *detail);
 
 static inline unsigned axis_bit(int axis) {
     return 1U << axis;
@@ -42,6 +47,7 @@ Value *lower_along_axis(Lowering *lowering);
 Value *lower_norm(Lowering *lowering);
 Value *lower_loss(Lowering *lowering);
 Value *lower_contraction(Lowering *lowering);
+Value *lower_attention(Lowering *lowering);
 Value *lower_pool(Lowering *lowering);
 Value *lower_gather(Lowering *lowering);
 Value *lower_scatter(Lowering *lowering);
@@ -49,6 +55,20 @@ Value *lower_scatter(Lowering *lowering);
 /* Sinks and control flow, which set `values` themselves. */
 void lower_statement(Lowering *lowering);
 void lower_waiting_sinks(Lowering *lowering);
+
+/* A loop of the code generator's own, for as long as trip * `step` is less than `end`. Returns
+ * that product. Only what is written into a variable may be used after it. */
+const Size *open_loop(Program *program, int64_t step, const Size *end);
+void close_loop(Program *program);
+
+/* A symbol that stands for `size` in such a loop, where that is from `least` to `most`. */
+const Size *let(Program *program, const Size *size, int64_t least, const Size *most);
+
+/* Fills in `in_place`, before any node is lowered. */
+void find_writes_in_place(Lowering *lowering);
+
+/* Gives each state its `successor`, after the last node. */
+void find_successors(Program *program);
 
 /* As value_reduce, but split where the results are few. The second is for the last axis of a view
  * whose other axes lie side by side in memory. */
@@ -61,7 +81,15 @@ Value *running_sum(Program *program, Value *x, int axis);
  * sums were made in, which is wide enough for `result`. */
 Value *matrix_product(Lowering *lowering, Value *a, Value *b, DType result);
 
-/* The dtype in which matrix_product multiplies. Cast to it before transposing or repeating. */
-DType product_dtype(const Lowering *lowering, DType operands, DType result);
+typedef enum { LEFT, RIGHT } Side;
+
+/* `x` in the dtype in which matrix_product takes it. Do this before transposing or repeating. */
+Value *as_factor(const Lowering *lowering, Value *x, Side side, DType result);
+
+/* `x`, laid out so that products can take slices of its last two axes without a copy. */
+Value *settle_factor(Program *program, Value *x);
+
+Value *transpose(Program *program, Value *x);             /* the last two axes */
+Value *add_bias(Program *program, Value *x, Value *bias); /* which may be NULL */
 
 #endif

@@ -18,7 +18,7 @@ static bool varies(const Scalar *scalar) {
 static bool is_trivial(const Scalar *scalar) {
     if (scalar->kind == SCALAR_CAST)
         return dtype_bytes(scalar->dtype) > dtype_bytes(scalar->operands[0]->dtype);
-    return scalar->kind <= SCALAR_INSIDE;
+    return scalar->kind <= SCALAR_NO_FAULT;
 }
 
 /* An index into an axis of one element is never looked at, but must still be checked. */

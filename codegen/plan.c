@@ -41,8 +41,10 @@ static Function *find_function(Planner *planner, const Kernel *kernel, const cha
 
 static void add_version(Planner *planner, Step *step, Version version) {
     version.function = find_function(planner, step->kernel, version.text);
-    for (int i = 0; i < version.arguments.count; i++)
+    for (int i = 0; i < version.arguments.count; i++) {
         planner->plan->can_fault |= version.arguments.items[i].kind == ARGUMENT_FAULT;
+        planner->plan->is_repeatable &= version.arguments.items[i].kind != ARGUMENT_KEY;
+    }
     if (version.arguments.count > planner->plan->most_arguments)
         planner->plan->most_arguments = version.arguments.count;
     PUSH(planner->arena, &step->versions, version);
@@ -66,6 +68,7 @@ static Step kernel_step(Planner *planner, const Value *root) {
 static void add_step(Planner *planner, Step step) {
     Plan *plan = planner->plan;
     plan->has_products |= step.kind == STEP_PRODUCT;
+    plan->is_repeatable &= step.kind != STEP_BRANCH || step.value->size;
     step.loop = step.value->invariant ? -1 : planner->loop;
     Steps *steps = step.value->invariant ? &plan->setup : &plan->steps;
     PUSH(planner->arena, steps, step);
@@ -86,7 +89,7 @@ static void close_bracket(Planner *planner, int ahead) {
 
 static void add_statement(Planner *planner, const Value *statement) {
     Steps *steps = &planner->plan->steps;
-    switch (statement->node->op) {
+    switch (statement->op) {
     case OP_IF:
     case OP_WHILE: open_bracket(planner, STEP_BRANCH, statement); break;
     case OP_ELSE:
@@ -107,24 +110,41 @@ static void add_statement(Planner *planner, const Value *statement) {
     }
 }
 
+/* The value in whose memory this one is made, or NULL. */
+static Value *host_of(const Value *value) {
+    if (value->kind == VALUE_PRODUCT)
+        return value->operand_count > 2 ? value->operands[2] : NULL;
+    if (value->kind == VALUE_WRITE || value->kind == VALUE_SCATTER)
+        return value->home ? value->operands[0] : NULL;
+    return value->kind == VALUE_REINTERPRET ? value->operands[0] : value->state;
+}
+
 static void give_buffer(Planner *planner, Value *value) {
+    Plan *plan = planner->plan;
+    SizePool *sizes = plan->graph->sizes;
     int width = dtype_bytes(value->dtype);
-    if (value->kind == VALUE_REINTERPRET || (value->kind == VALUE_SCATTER && value->home)) {
-        value->buffer = value->operands[0]->buffer;
-        if (width > value->buffer->alignment)
-            value->buffer->alignment = width;
-        return;
+    Value *host = host_of(value);
+    if (host) {
+        /* A state may be declared after its next value is made. */
+        if (!host->buffer)
+            give_buffer(planner, host);
+        value->buffer = host->buffer;
+    } else {
+        value->buffer = NEW(planner->arena, Buffer);
+        *value->buffer = (Buffer){value, plan->buffers.count, .last_step = -1};
+        /* A variable may be filled over many trips of a loop that follows. */
+        value->buffer->first_step = value->kind == VALUE_VARIABLE ? plan->steps.count : INT_MAX;
+        PUSH(planner->arena, &plan->buffers, value->buffer);
     }
-    SizePool *sizes = planner->plan->graph->sizes;
-    const Size *count = shape_count(sizes, &value->shape);
-    value->buffer = NEW(planner->arena, Buffer);
-    *value->buffer =
-        (Buffer){value, size_multiply(sizes, count, size_constant(sizes, width)), width};
-    PUSH(planner->arena, &planner->plan->buffers, value->buffer);
+    if (!host || value->kind == VALUE_PRODUCT)
+        value->buffer->bytes =
+            size_multiply(sizes, shape_count(sizes, &value->shape), size_constant(sizes, width));
+    if (width > value->buffer->alignment)
+        value->buffer->alignment = width;
 }
 
 static void plan_value(Planner *planner, Value *value) {
-    if (value->kind < VALUE_ASSIGN)
+    if (value->kind < VALUE_ASSIGN && !value->buffer)
         give_buffer(planner, value);
     if (value->home && value->home->root == value)
         add_step(planner, kernel_step(planner, value));
@@ -134,6 +154,8 @@ static void plan_value(Planner *planner, Value *value) {
         add_step(planner, (Step){STEP_ASSIGN, value});
     else if (value->kind == VALUE_REQUIRE)
         add_step(planner, (Step){STEP_REQUIRE, value});
+    else if (value->kind == VALUE_LET)
+        add_step(planner, (Step){STEP_LET, value});
     else if (value->kind == VALUE_STATEMENT)
         add_statement(planner, value);
 }
@@ -145,14 +167,14 @@ Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, 
     fuse(program);
 
     *plan = NEW(arena, Plan);
-    **plan = (Plan){graph, program, target, .source = {arena}};
+    **plan = (Plan){graph, program, target, .is_repeatable = true, .source = {arena}};
     text_format(&(*plan)->source, "%s\n%s\n%s", kernels_types,
                 target.cuda ? kernels_cuda : kernels_cpu, kernels_scalar);
     Planner planner = {arena, *plan, {arena}, .loop = -1};
     for (int id = 0; id < program->values.count; id++)
         if (program->values.items[id]->stored)
             plan_value(&planner, program->values.items[id]);
-    plan_assign_slots(arena, *plan);
+    plan_find_lifetimes(arena, *plan);
 
     if (size_pool_take_fault(graph->sizes))
         return FAIL(error, DTYPEC_UNSUPPORTED,

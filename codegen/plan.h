@@ -13,13 +13,16 @@ typedef struct Function {
 
 typedef struct Buffer {
     const Value *value; /* that owns it */
+    int index;
     const Size *bytes;
     int alignment; /* of the widest dtype that it is read as */
-    int slot;      /* buffers that are never alive together share one */
 
-    /* The steps of a run during which it must be kept. */
+    /* The steps of a run during which it must be kept. The last is -1 if none uses it. */
     int first_step, last_step;
-    bool lasting; /* it is made before the run, or has its slot to itself */
+
+    /* Set if it can share memory with buffers of other steps: it is made by the run, and its size
+     * has this bound, which is known when the run starts. */
+    const Size *most_bytes;
 } Buffer;
 
 typedef enum {
@@ -27,6 +30,7 @@ typedef enum {
     STEP_PRODUCT,    /* `value` is the product */
     STEP_ASSIGN,     /* from operand 1 of `value` to operand 0 */
     STEP_REQUIRE,    /* the node's requirements */
+    STEP_LET,        /* `value` says which symbol, and its size */
     STEP_SINK,       /* notes where the node's output or next state lies: in operand 0 */
     STEP_BRANCH,     /* to `target`, unless operand 0 is true, or `value->size` is not 0 */
     STEP_JUMP,       /* to `target` */
@@ -55,9 +59,9 @@ typedef struct {
     Steps steps;
     bool can_fault; /* some kernel checks an index or a divisor */
     bool has_products;
+    bool is_repeatable; /* the sizes alone decide what a run launches, and with what arguments */
 
     ARRAY(Buffer *) buffers;
-    int slot_count;
 
     ARRAY(Function *) functions;
     int most_arguments;
@@ -67,8 +71,8 @@ typedef struct {
 /* Adds sizes to the graph's pool. */
 Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, Error *error);
 
-/* Gives each buffer its slot. A part of plan_build. */
-void plan_assign_slots(Arena *arena, Plan *plan);
+/* Finds each buffer's steps and bound. A part of plan_build. */
+void plan_find_lifetimes(Arena *arena, Plan *plan);
 
 /* For people. */
 void plan_print(Text *text, const Plan *plan);

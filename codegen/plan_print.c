@@ -52,7 +52,7 @@ static void print_value(Text *text, const char *role, const Value *value) {
     text_format(text, "        %-6s %s ", role,
                 type_string(text->arena, value->dtype, &value->shape));
     if (owner->kind != VALUE_SOURCE) {
-        text_format(text, "in slot %d\n", value->buffer->slot);
+        text_format(text, "in buffer %d\n", value->buffer->index);
         return;
     }
     text_format(text, "from %s ", op_name(owner->node->op));
@@ -89,6 +89,8 @@ static void print_step(Text *text, const Step *step) {
     const Value *value = step->value;
     const Product *product = value->product;
     Arena *arena = text->arena;
+    if (value->when)
+        text_format(text, "%s one row: ", product ? "unless there is" : "for");
     switch (step->kind) {
     case STEP_KERNEL: print_kernel(text, step); return;
     case STEP_REQUIRE: print_requirements(text, value->node->requirements); return;
@@ -107,11 +109,14 @@ static void print_step(Text *text, const Step *step) {
         break;
     case STEP_JUMP: text_format(text, "go to %d", step->target); break;
     case STEP_REPEAT: text_format(text, "repeat the loop at %d", step->target); break;
+    case STEP_LET:
+        text_format(text, "let %s be %s", value->symbol->name, size_string(arena, value->size));
+        break;
     case STEP_ENTER_LOOP: text_put(text, "loop"); break;
     case STEP_ASSIGN: text_put(text, "copy"); break;
     }
     text_put(text, "\n");
-    for (int i = 0; i < value->operand_count; i++)
+    for (int i = 0; i < value->operand_count && i < 2; i++)
         print_value(text, step->kind == STEP_ASSIGN && !i ? "writes" : "reads", value->operands[i]);
     if (product)
         print_value(text, "writes", value);

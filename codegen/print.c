@@ -74,6 +74,10 @@ const char *print_parameters(Printer *printer, const char *index_type, const cha
 }
 
 const char *pointer_text(Printer *printer, const Scalar *access) {
+    /* A state that is updated in place is read and written through one pointer. */
+    const Value *next = access->value->successor;
+    if (next && next->home == printer->kernel->group)
+        return argument(printer, (Argument){ARGUMENT_OUTPUT, next});
     ArgumentKind kind = access->kind == SCALAR_STORE ? ARGUMENT_OUTPUT : ARGUMENT_INPUT;
     return argument(printer, (Argument){kind, access->value});
 }
@@ -231,6 +235,8 @@ static const char *expression_text(Printer *printer, const Scalar *scalar) {
     case SCALAR_INSIDE:
         return arena_format(arena, "IS_INSIDE(%s, %s)", index,
                             extent_text(printer, scalar->extent));
+    case SCALAR_NO_FAULT:
+        return arena_format(arena, "!%s->site", argument(printer, (Argument){ARGUMENT_FAULT}));
     case SCALAR_LOAD: return arena_format(arena, "%s[%s]", pointer_text(printer, scalar), index);
     case SCALAR_RANDOM:
         return arena_format(arena, "random_normal(%s, %s)",
@@ -244,10 +250,23 @@ static const char *expression_text(Printer *printer, const Scalar *scalar) {
 
 /* ---- Statements --------------------------------------------------------------------------- */
 
+static void print_ranking(Printer *printer, const Scalar *store, const char *place) {
+    const Scalar *first = store->operands[0];
+    const Shape *shape = &store->value->shape;
+    const char *row = expression_text(printer, first);
+    const char *length = extent_text(printer, store->extent);
+    print_line(printer, "rank_row(&%s, %s, &%s, %s);", row, length, place,
+               extent_text(printer, shape->sizes[shape->rank - 1]));
+}
+
 static void print_store(Printer *printer, const Scalar *store) {
     Arena *arena = printer->text.arena;
     const char *pointer = pointer_text(printer, store);
     const char *place = arena_format(arena, "%s[%s]", pointer, index_text(printer, store->index));
+    if (store->op == OP_TOPK) {
+        print_ranking(printer, store, place);
+        return;
+    }
     const char *x = scalar_text(printer, store->operands[0]);
     if (store->op == OP_ADD)
         x = formula_text(arena, OP_ADD, store->dtype, (const char *[]){place, x});

@@ -17,7 +17,8 @@ bool value_is_free(const Value *value) {
 }
 
 Value *value_owner(Value *value) {
-    while (value->kind == VALUE_SCATTER || value->kind == VALUE_REINTERPRET)
+    while (value->kind == VALUE_WRITE || value->kind == VALUE_SCATTER ||
+           value->kind == VALUE_REINTERPRET)
         value = value->operands[0];
     return value;
 }
@@ -44,11 +45,12 @@ static bool is_invariant(const Value *value) {
     case VALUE_CHECK_INDEX: /* a fault belongs to the run, and the branch, that meets it */
     case VALUE_CHECK_DIVISOR:
     case VALUE_ASSIGN:
+    case VALUE_LET:
     case VALUE_REQUIRE:
     case VALUE_STATEMENT: return false;
     default: break;
     }
-    bool invariant = is_fixed(value->size);
+    bool invariant = is_fixed(value->size) && !value->when;
     for (int i = 0; i < value->shape.rank; i++)
         invariant &= is_fixed(value->shape.sizes[i]);
     for (int i = 0; value->view && i < MAX_RANK; i++)
@@ -67,7 +69,10 @@ Value *value_add(Program *program, Value draft, Value *const *operands, int coun
     value->node = program->node;
     value->id = program->values.count;
     value->stretch = program->stretch;
+    value->when = program->when;
+    value->conditional = program->depth > 0;
     value->invariant = is_invariant(value);
+    program->can_fault |= draft.kind == VALUE_CHECK_INDEX || draft.kind == VALUE_CHECK_DIVISOR;
     PUSH(program->arena, &program->values, value);
     return value;
 }
@@ -355,16 +360,25 @@ Value *value_gather(Program *program, Value *x, int axis, Value *index) {
 Value *value_scatter(Program *program, Value *x, int axis, Value *index, Value *source,
                      bool accumulate) {
     int last = x->shape.rank - 1;
-    Value *operands[3] = {value_copy(program, x)};
-    operands[0]->invariant = false; /* each run writes over it */
+    Value *operands[3] = {x};
     operands[1] = value_move_axis(program, index, axis, last);
     operands[2] = value_move_axis(program, source, axis, last);
     Value draft = {VALUE_SCATTER, x->dtype, x->shape, .axis = axis, .accumulate = accumulate};
     return value_add(program, draft, operands, 3);
 }
 
+Value *value_write(Program *program, Value *x, int axis, Value *start, Value *update) {
+    Value draft = {VALUE_WRITE, x->dtype, x->shape, .axis = axis};
+    return value_add(program, draft, (Value *[]){x, start, update}, 3);
+}
+
 Value *value_store(Program *program, Value *x) {
     if (x->kind == VALUE_RESHAPE)
         x = x->operands[0];
     return value_is_free(x) ? value_copy(program, x) : x;
+}
+
+Value *value_pin(Program *program, Value *x) {
+    Value *stored = value_store(program, x);
+    return value_add(program, (Value){VALUE_REINTERPRET, x->dtype, x->shape}, &stored, 1);
 }

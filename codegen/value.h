@@ -29,16 +29,20 @@ typedef enum {
     VALUE_GATHER,        /* (x, index): x with coordinate `axis` read from the index */
     VALUE_REDUCE,        /* by `op` along the last axis, which it drops */
 
-    /* Each the root of a kernel that walks its rows in order. */
+    /* Each the root of a kernel. All but the first walk their rows in order. */
+    VALUE_WRITE,   /* (x, start, update), in the memory of x: the update, from `start` on `axis` */
+    VALUE_RANKING, /* where the largest elements of each row stand, best first */
     VALUE_SCAN,    /* running sums along the last axis */
     VALUE_SCATTER, /* (x, index, source), in the memory of x: see value_scatter */
 
     /* Steps of their own. */
-    VALUE_PRODUCT,     /* a batch of matrix products, by BLAS */
+    VALUE_PRODUCT,     /* (a, b, alternative?): a batch of matrix products, by BLAS */
     VALUE_REINTERPRET, /* the operand's memory, as another dtype and shape */
     VALUE_ASSIGN,      /* (variable, value) */
+    VALUE_KEEP,        /* has its operand in memory from here on */
     VALUE_REQUIRE,     /* checks the node's requirements */
-    VALUE_STATEMENT,   /* the node's sink or control flow, on its operand or on `size` */
+    VALUE_LET,         /* gives `symbol` the value of `size` */
+    VALUE_STATEMENT,   /* a sink or control flow, by `op`, on its operand, `size` or `symbol` */
 } ValueKind;
 
 /* Coordinate i of a view adds stride[i] times itself to coordinate axis[i] of the operand. */
@@ -71,6 +75,7 @@ typedef struct Value {
     int axis;
     uint64_t bits;
     const Size *size;
+    const Symbol *symbol;
     const View *view;
     const Product *product;
     bool accumulate; /* a scatter adds */
@@ -80,20 +85,40 @@ typedef struct Value {
     const Node *node; /* what it was lowered from */
     int id;           /* its place in the program */
     int stretch;      /* values fuse only within a stretch that has no control flow */
+    const Size *when; /* if set, its step is passed over where this is 0 */
     bool invariant;   /* the same in every run */
+    bool conditional; /* it stands in a run-time branch or loop */
+
+    struct Value *successor; /* of a state: its next value, while that may take its memory */
+    struct Value *state;     /* the state that this is written over, or NULL */
+    bool heeds_faults;       /* it is, and so must not be written once a check has failed */
 
     bool stored;           /* in memory, or a step that runs: fusion decides */
     struct Group *home;    /* the kernel that stores it, if one does */
     struct Buffer *buffer; /* its memory, once planned */
 } Value;
 
+/* A symbol of the code generator's own, and the largest that it can be. */
+typedef struct {
+    const Symbol *symbol;
+    const Size *most;
+} Bound;
+
 /* Values in an order in which they can run. */
 typedef struct {
     Arena *arena;
     SizePool *sizes;
     ARRAY(Value *) values;
-    const Node *node; /* given to each new value */
-    int stretch;      /* likewise */
+    ARRAY(Bound) bounds;
+    bool can_fault; /* it checks an index or a divisor */
+
+    /* Given to each new value. */
+    const Node *node;
+    int stretch;
+    const Size *when;
+    int depth; /* of the graph's branches and loops */
+
+    int stretches; /* so far */
 } Program;
 
 /* What kernels hold a dtype in: f32, f64, i32, u32, i64 or u64. */
@@ -101,7 +126,8 @@ DType compute_dtype(DType dtype);
 
 bool value_is_free(const Value *value);
 
-/* The value whose memory holds this one: itself, unless it is a scatter or a reinterpretation. */
+/* The value whose memory holds this one: itself, unless it is written into another, or reinterprets
+ * it. */
 Value *value_owner(Value *value);
 
 /* For messages: "model.c:12:9: gather". */
@@ -163,11 +189,18 @@ uint64_t reduction_identity(Op op, DType dtype);
 /* As torch.gather. The index has been checked, and has the result's shape. */
 Value *value_gather(Program *program, Value *x, int axis, Value *index);
 
-/* As torch.scatter or scatter_add. The index has been checked, and has the source's shape. */
+/* As torch.scatter or scatter_add, and over `x` itself, which nothing else may read. The index has
+ * been checked, and has the source's shape. */
 Value *value_scatter(Program *program, Value *x, int axis, Value *index, Value *source,
                      bool accumulate);
 
+/* Over `x` likewise. The 0-d `start` has been checked. */
+Value *value_write(Program *program, Value *x, int axis, Value *start, Value *update);
+
 /* A value that can be in memory, with the elements of `x` in order: an operand for a step. */
 Value *value_store(Program *program, Value *x);
+
+/* `x`, which is now put in memory once instead of being worked out wherever it is read. */
+Value *value_pin(Program *program, Value *x);
 
 #endif

@@ -71,13 +71,27 @@ template <> struct Access<2> {
     typedef u16 Word;
 };
 
-template <int N, typename T> FUNCTION Vector<T, N> load(const T *address) {
-    typedef typename Access<N * sizeof(T)>::Word Word;
-    Word words[N * sizeof(T) / sizeof(Word)];
+/* What the kernel does not write comes through the read-only cache. */
+template <typename Word, typename T> FUNCTION Word load_word(const T *address, int i) {
+    return __ldg((const Word *)address + i);
+}
+
+template <typename Word, typename T> FUNCTION Word load_word(T *address, int i) {
+    return ((const Word *)address)[i];
+}
+
+template <typename T> struct Plain {
+    typedef T Type;
+};
+template <typename T> struct Plain<const T> : Plain<T> {};
+
+template <int N, typename T> FUNCTION Vector<typename Plain<T>::Type, N> load(T *address) {
+    Vector<typename Plain<T>::Type, N> vector;
+    typedef typename Access<sizeof vector>::Word Word;
+    Word words[sizeof vector / sizeof(Word)];
 #pragma unroll
     for (int i = 0; i < sizeof words / sizeof(Word); i++)
-        words[i] = __ldg((const Word *)address + i);
-    Vector<T, N> vector;
+        words[i] = load_word<Word>(address, i);
     memcpy(&vector, words, sizeof words);
     return vector;
 }

@@ -1,6 +1,7 @@
 add_library(dtypec_runtime_static STATIC
-  model.c session.c run.c steps.c sizes.c cache.c emit.c
-  cpu.c cpu_compiler.c cpu_blas.c pool.c)
+  model.c session.c run.c steps.c buffers.c workspace.c sizes.c cache.c emit.c
+  cpu.c cpu_compiler.c cpu_blas.c halves.c pool.c)
+set_source_files_properties(halves.c PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(dtypec_runtime_static PUBLIC dtypec_codegen Threads::Threads)
 
 if(NvidiaHeaders_FOUND)

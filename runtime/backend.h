@@ -12,6 +12,7 @@ typedef struct {
 } Launch;
 
 typedef struct {
+    DType dtype;
     const char *address;
     int64_t batch_stride, leading; /* in elements */
     bool transposed;
@@ -19,10 +20,9 @@ typedef struct {
 
 /* A Product with its sizes known. None is 0, and each fits an int. */
 typedef struct {
-    DType dtype; /* of the factors; the result has the dtype that it computes in */
     int64_t batch, m, n, k;
-    Factor a, b;
-    char *result;
+    Factor a, b;  /* of one dtype, except that on the CPU a 16-bit b may meet an f32 a */
+    char *result; /* in the dtype that they compute in */
 } Multiplication;
 
 typedef enum { TO_DEVICE, TO_HOST, WITHIN_DEVICE } Direction;

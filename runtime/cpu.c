@@ -134,7 +134,8 @@ static Status load(Backend *backend, const Plan *plan, Cache *cache, Error *erro
     Cpu *cpu = (Cpu *)backend;
     if (plan->functions.count)
         TRY(cpu_compile(cpu->arena, plan, cache, &cpu->functions, error));
-    return plan->has_products ? cpu_blas_open(cpu->arena, &cpu->blas, error) : DTYPEC_OK;
+    return plan->has_products ? cpu_blas_open(cpu->arena, pool_size(cpu->pool), &cpu->blas, error)
+                              : DTYPEC_OK;
 }
 
 static Status always_ready(Backend *backend, Error *error) {

@@ -3,6 +3,8 @@
 #include <pthread.h>
 
 #include "base/library.h"
+#include "base/memory.h"
+#include "runtime/halves.h"
 
 /* From cblas.h, whose values every BLAS shares. */
 enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
@@ -10,6 +12,7 @@ enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
 enum {
     TASK_WORK = 1 << 18, /* multiplications that are worth a task */
     MOST_TASKS = 64,     /* OpenBLAS has a fixed number of work buffers */
+    PANEL = 512,         /* the side of the square of a 16-bit factor that is widened at a time */
     STRIP = 16,          /* rows or columns are dealt in multiples of this */
 };
 
@@ -23,13 +26,18 @@ struct CpuBlas {
                         double, void *, int);
     int (*openblas_get_num_threads)(void);
     void (*openblas_set_num_threads)(int);
+    float *panels; /* one for each task; untouched, and so free, unless a factor is 16-bit */
 };
 
-Status cpu_blas_open(Arena *arena, CpuBlas **blas, Error *error) {
+Status cpu_blas_open(Arena *arena, int threads, CpuBlas **blas, Error *error) {
     static const char *const paths[] = {"libopenblas.so.0", "libopenblas.so", NULL};
 #define ROW(function) LIBRARY_ROW(CpuBlas, function)
     static const LibraryFunction functions[] = {OPENBLAS_FUNCTIONS(ROW)};
     *blas = NEW(arena, CpuBlas);
+    size_t tasks = (size_t)(threads < MOST_TASKS ? threads : MOST_TASKS);
+    if (!((*blas)->panels = memory_allocate(tasks * PANEL * PANEL * sizeof(float))))
+        return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
+    arena_defer(arena, memory_free, (*blas)->panels);
     Status status = library_load(paths, functions, COUNT_OF(functions), *blas, error);
     if (status)
         error_prefix(error,
@@ -60,33 +68,88 @@ typedef struct {
     int64_t strips; /* into which each matrix of the batch is cut, across its longer side */
 } Job;
 
-static void multiply_strip(const Job *job, int64_t matrix, int64_t strip) {
+/* One matrix, or a part of one. Strides count elements. */
+typedef struct {
+    int64_t m, n, k;
+    Factor a, b;
+    char *result;
+    int64_t result_stride;
+    bool adds; /* to the result */
+} Part;
+
+static void advance(Factor *factor, int64_t rows, int64_t columns) {
+    int64_t elements =
+        factor->transposed ? columns * factor->leading + rows : rows * factor->leading + columns;
+    factor->address += elements * dtype_bytes(factor->dtype);
+}
+
+static void call_blas(const CpuBlas *blas, const Part *part) {
+    const Factor *a = &part->a, *b = &part->b;
+    int left = a->transposed ? TRANSPOSED : AS_STORED,
+        right = b->transposed ? TRANSPOSED : AS_STORED;
+    int m = (int)part->m, n = (int)part->n, k = (int)part->k;
+    if (a->dtype == DT_F32)
+        blas->cblas_sgemm(ROW_MAJOR, left, right, m, n, k, 1, a->address, (int)a->leading,
+                          b->address, (int)b->leading, part->adds, part->result,
+                          (int)part->result_stride);
+    else
+        blas->cblas_dgemm(ROW_MAJOR, left, right, m, n, k, 1, a->address, (int)a->leading,
+                          b->address, (int)b->leading, part->adds, part->result,
+                          (int)part->result_stride);
+}
+
+/* The length of the equal pieces, none longer than a panel's side, into which `length` is cut. */
+static int64_t panel_side(int64_t length) {
+    int64_t pieces = (length - 1) / PANEL + 1;
+    return ((length - 1) / pieces / STRIP + 1) * STRIP;
+}
+
+/* A 16-bit weight is read where it lies, and never exists whole in f32. */
+static void multiply_by_panels(const CpuBlas *blas, const Part *whole, float *panel) {
+    int64_t width = panel_side(whole->n), depth = panel_side(whole->k);
+    for (int64_t column = 0; column < whole->n; column += width) {
+        for (int64_t done = 0; done < whole->k; done += depth) {
+            Part part = *whole;
+            part.n = whole->n - column < width ? whole->n - column : width;
+            part.k = whole->k - done < depth ? whole->k - done : depth;
+            part.result += column * (int64_t)sizeof(float);
+            part.adds = done > 0;
+            advance(&part.a, 0, done);
+            advance(&part.b, done, column);
+
+            Factor *b = &part.b;
+            int64_t lines = b->transposed ? part.n : part.k,
+                    length = b->transposed ? part.k : part.n;
+            for (int64_t line = 0; line < lines; line++)
+                widen_halves(b->dtype, panel + line * length,
+                             (const uint16_t *)b->address + line * b->leading, length);
+            *b = (Factor){DT_F32, (const char *)panel, 0, length, b->transposed};
+            call_blas(blas, &part);
+        }
+    }
+}
+
+static void multiply_strip(const Job *job, int task, int64_t matrix, int64_t strip) {
     const Multiplication *whole = job->product;
-    const Factor *a = &whole->a, *b = &whole->b;
-    int64_t m = whole->m, n = whole->n, row = 0, column = 0;
-    int64_t *length = m > n ? &m : &n, *start = m > n ? &row : &column;
+    Part part = {whole->m, whole->n, whole->k, whole->a, whole->b, whole->result, whole->n};
+    int64_t row = 0, column = 0;
+    int64_t *length = part.m > part.n ? &part.m : &part.n,
+            *start = part.m > part.n ? &row : &column;
     int64_t share = ((*length - 1) / job->strips / STRIP + 1) * STRIP;
     *start = strip * share;
     *length = *length - *start < share ? *length - *start : share;
     if (*length <= 0)
         return;
 
-    int64_t width = dtype_bytes(whole->dtype);
-    const char *left =
-        a->address + width * (matrix * a->batch_stride + row * (a->transposed ? 1 : a->leading));
-    const char *right =
-        b->address + width * (matrix * b->batch_stride + column * (b->transposed ? b->leading : 1));
-    char *result = whole->result + width * ((matrix * whole->m + row) * whole->n + column);
-    int left_form = a->transposed ? TRANSPOSED : AS_STORED;
-    int right_form = b->transposed ? TRANSPOSED : AS_STORED;
-    if (whole->dtype == DT_F32)
-        job->blas->cblas_sgemm(ROW_MAJOR, left_form, right_form, (int)m, (int)n, (int)whole->k, 1,
-                               left, (int)a->leading, right, (int)b->leading, 0, result,
-                               (int)whole->n);
+    part.a.address += matrix * part.a.batch_stride * dtype_bytes(part.a.dtype);
+    part.b.address += matrix * part.b.batch_stride * dtype_bytes(part.b.dtype);
+    advance(&part.a, row, 0);
+    advance(&part.b, 0, column);
+    part.result += ((matrix * whole->m + row) * whole->n + column) * dtype_bytes(part.a.dtype);
+    if (part.b.dtype == part.a.dtype)
+        call_blas(job->blas, &part);
     else
-        job->blas->cblas_dgemm(ROW_MAJOR, left_form, right_form, (int)m, (int)n, (int)whole->k, 1,
-                               left, (int)a->leading, right, (int)b->leading, 0, result,
-                               (int)whole->n);
+        multiply_by_panels(job->blas, &part, job->blas->panels + (size_t)task * PANEL * PANEL);
 }
 
 static void multiply_share(const void *context, int task, int thread) {
@@ -94,7 +157,7 @@ static void multiply_share(const void *context, int task, int thread) {
     const Job *job = context;
     int64_t total = job->product->batch * job->strips;
     for (int64_t i = total * task / job->tasks; i < total * (task + 1) / job->tasks; i++)
-        multiply_strip(job, i / job->strips, i % job->strips);
+        multiply_strip(job, task, i / job->strips, i % job->strips);
 }
 
 void cpu_blas_multiply(const CpuBlas *blas, Pool *pool, const Multiplication *product) {

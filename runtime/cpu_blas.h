@@ -7,7 +7,7 @@
 
 typedef struct CpuBlas CpuBlas;
 
-Status cpu_blas_open(Arena *arena, CpuBlas **blas, Error *error);
+Status cpu_blas_open(Arena *arena, int threads, CpuBlas **blas, Error *error);
 void cpu_blas_multiply(const CpuBlas *blas, Pool *pool, const Multiplication *product);
 
 #endif

@@ -61,12 +61,12 @@ static cublasOperation_t operation(const Factor *factor) {
 Status cuda_blas_multiply(const CudaBlas *blas, const Multiplication *product, Error *error) {
     static const float single[] = {0, 1};
     static const double twice[] = {0, 1};
-    bool is_double = product->dtype == DT_F64;
+    bool is_double = product->a.dtype == DT_F64;
     const void *zero = is_double ? (const void *)&twice[0] : &single[0];
     const void *one = is_double ? (const void *)&twice[1] : &single[1];
     cublasComputeType_t compute = is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
-    cudaDataType type = data_types[product->dtype];
-    cudaDataType result_type = data_types[compute_dtype(product->dtype)];
+    cudaDataType type = data_types[product->a.dtype];
+    cudaDataType result_type = data_types[compute_dtype(product->a.dtype)];
     const Factor *a = &product->a, *b = &product->b;
     int m = (int)product->m, n = (int)product->n, k = (int)product->k;
 

@@ -26,10 +26,16 @@ static Status find_input(const Inputs *inputs, Binding *binding, Error *error) {
 }
 
 /* An output of the last run may come back as an input, and this run will write over it. */
-static bool is_in_a_slot(const Session *session, const void *data) {
-    for (int i = 0; i < session->plan->slot_count; i++)
-        if ((uintptr_t)data - (uintptr_t)session->slots[i].own < session->slots[i].capacity)
+static bool holds(const Memory *memory, const void *data) {
+    return (uintptr_t)data - (uintptr_t)memory->room < memory->capacity;
+}
+
+static bool is_ours(const Session *session, const void *data) {
+    for (int i = 0; i < session->outputs.count; i++) {
+        const Buffer *buffer = session->outputs.items[i].buffer;
+        if (buffer && holds(&session->memories[buffer->index], data))
             return true;
+    }
     return false;
 }
 
@@ -45,7 +51,7 @@ static Status take_inputs(Session *session, const Inputs *inputs, Error *error) 
         const Binding *input = &session->inputs.items[i];
         if (input->buffer)
             TRY(buffer_fill(session, input->buffer, input->tensor,
-                            !is_in_a_slot(session, input->tensor->data), error));
+                            !is_ours(session, input->tensor->data), error));
     }
     return DTYPEC_OK;
 }
@@ -83,26 +89,22 @@ static Status run(Session *session, void *inputs, Error *error) {
     TRY(take_inputs(session, inputs, error));
     for (int i = 0; i < session->states.count; i++)
         TRY(prepare_state(session, &session->states.items[i], error));
+    for (int i = 0; i < session->outputs.count; i++)
+        session->outputs.items[i].buffer = NULL;
+    workspace_prepare(session);
     TRY(steps_run(session, &session->plan->steps, error));
     TRY(commit_states(session, error));
     session->runs++;
     return DTYPEC_OK;
 }
 
-static void forget_outputs(Session *session) {
-    for (int i = 0; i < session->outputs.count; i++)
-        session->outputs.items[i].buffer = NULL;
-}
-
 dtypec_status dtypec_session_run(dtypec_session *session, const dtypec_tensor *inputs, size_t count,
                                  dtypec_error *error) {
     if (!session)
         return FAIL(error, DTYPEC_BAD_INPUT, "the session is NULL");
-    forget_outputs(session);
     session->info.launches = 0;
     Status status = session_call(session, run, &(Inputs){inputs, inputs ? count : 0}, error);
-    if (status)
-        forget_outputs(session);
+    session->has_outputs = status == DTYPEC_OK;
     return status;
 }
 
@@ -111,7 +113,7 @@ dtypec_status dtypec_session_run(dtypec_session *session, const dtypec_tensor *i
 /* An output leaves the GPU only when it is asked for. */
 static Status fetch(Session *session, void *context, Error *error) {
     Result *output = context;
-    const char *address = session->slots[output->buffer->slot].address;
+    const char *address = buffer_address(session, output->buffer);
     size_t bytes;
     if (!tensor_bytes(&output->tensor, &bytes))
         return FAIL(error, DTYPEC_BAD_INPUT, "the output \"%s\" has no valid shape",
@@ -140,7 +142,7 @@ dtypec_status dtypec_session_output(dtypec_session *session, const char *name,
     Result *result = map_get_string(&session->outputs_by_name, name);
     if (!result)
         return FAIL(error, DTYPEC_BAD_INPUT, "the model has no output \"%s\"", name);
-    if (!result->buffer)
+    if (!session->has_outputs || !result->buffer)
         return FAIL(error, DTYPEC_BAD_INPUT, "no run has just given the output \"%s\"", name);
     if (!result->tensor.data)
         TRY(session_call(session, fetch, result, error));

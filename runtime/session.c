@@ -126,7 +126,7 @@ static Status place_params(Session *session, Error *error) {
     /* A weight that has been cast or transposed is not needed as it came. */
     for (int i = 0; i < plan->buffers.count; i++)
         if (plan->buffers.items[i]->last_step < 0)
-            memory_release(session, &session->slots[plan->buffers.items[i]->slot]);
+            memory_release(session, &session->memories[i]);
     return DTYPEC_OK;
 }
 
@@ -145,7 +145,7 @@ static Status prepare(Session *session, void *context, Error *error) {
     Plan *plan;
     TRY(dtg_decode(arena, creation->model->encoded, &graph, error));
     TRY(plan_build(arena, graph, session->backend->target, &plan, error));
-    session->slots = NEW_ARRAY(arena, Memory, plan->slot_count);
+    session->memories = NEW_ARRAY(arena, Memory, plan->buffers.count);
     session->plan = plan;
     session->arguments = NEW_ARRAY(arena, uint64_t, plan->most_arguments);
     session->loop_visits = NEW_ARRAY(arena, uint64_t, plan->steps.count + plan->setup.count);
@@ -224,8 +224,9 @@ dtypec_status dtypec_session_create(const dtypec_model *model, const dtypec_opti
 
 static Status release_memory(Session *session, void *context, Error *error) {
     (void)context, (void)error;
-    for (int i = 0; i < session->plan->slot_count; i++)
-        memory_release(session, &session->slots[i]);
+    for (int i = 0; i < session->plan->buffers.count; i++)
+        memory_release(session, &session->memories[i]);
+    memory_release(session, &session->workspace);
     memory_release(session, &session->fault);
     return DTYPEC_OK;
 }

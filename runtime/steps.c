@@ -4,88 +4,29 @@
 #include "graph/random.h"
 #include "runtime/session.h"
 
-/* ---- Buffers ------------------------------------------------------------------------------ */
-
-void memory_release(Session *session, Memory *memory) {
-    if (memory->own)
-        session->backend->release(session->backend, memory->own);
-    *memory = (Memory){0};
-}
-
-Status memory_reserve(Session *session, Memory *memory, size_t bytes, Error *error) {
-    if (bytes > memory->capacity) {
-        memory_release(session, memory);
-        char *address;
-        TRY(session->backend->allocate(session->backend, bytes, &address, error));
-        *memory = (Memory){.own = address, .capacity = bytes};
-    }
-    memory->address = memory->own;
-    return DTYPEC_OK;
-}
-
-static char *address_of(const Session *session, const Buffer *buffer) {
-    return session->slots[buffer->slot].address;
-}
-
-static Status measure(const Session *session, const Buffer *buffer, size_t *bytes, Error *error) {
-    int64_t size;
-    TRY(symbols_evaluate(&session->symbols, buffer->bytes, &size, error));
-    if (size < 0)
-        return FAIL(error, DTYPEC_BAD_INPUT, "%s comes to a negative size with these inputs",
-                    node_label(session->words, buffer->value->node));
-    *bytes = (size_t)size;
-    return DTYPEC_OK;
-}
-
-static Status reserve(Session *session, const Buffer *buffer, size_t *bytes, Error *error) {
-    TRY(measure(session, buffer, bytes, error));
-    return memory_reserve(session, &session->slots[buffer->slot], *bytes, error);
-}
-
-Status buffer_fill(Session *session, const Buffer *buffer, const Tensor *tensor, bool may_borrow,
-                   Error *error) {
-    Backend *backend = session->backend;
-    Memory *memory = &session->slots[buffer->slot];
-    if (may_borrow && !backend->target.cuda &&
-        (uintptr_t)tensor->data % (uintptr_t)buffer->alignment == 0) {
-        memory->address = (char *)tensor->data;
-        return DTYPEC_OK;
-    }
-    size_t bytes;
-    if (!tensor_bytes(tensor, &bytes) || !bytes)
-        return DTYPEC_OK;
-    TRY(memory_reserve(session, memory, bytes, error));
-    return backend->copy(backend, TO_DEVICE, memory->address, tensor->data, bytes, error);
-}
-
-Status buffer_copy(Session *session, const Buffer *to, const Buffer *from, Error *error) {
-    size_t bytes;
-    TRY(reserve(session, to, &bytes, error));
-    if (!bytes)
-        return DTYPEC_OK;
-    return session->backend->copy(session->backend, WITHIN_DEVICE, address_of(session, to),
-                                  address_of(session, from), bytes, error);
-}
-
-Status buffer_clear(Session *session, const Buffer *buffer, Error *error) {
-    size_t bytes;
-    TRY(reserve(session, buffer, &bytes, error));
-    Backend *backend = session->backend;
-    return bytes ? backend->clear(backend, address_of(session, buffer), bytes, error) : DTYPEC_OK;
-}
-
 /* ---- Kernels ------------------------------------------------------------------------------ */
+
+/* How often the innermost of the graph's own loops round this step has been reached. */
+static uint64_t visits(const Session *session, const Step *step) {
+    const Step *steps = session->plan->steps.items;
+    int loop = step->loop;
+    while (loop >= 0 && steps[loop].value->node->op != OP_LOOP)
+        loop = steps[loop].loop;
+    return loop < 0 ? 0 : session->loop_visits[loop];
+}
 
 static Status evaluate_argument(const Session *session, const Step *step, const Argument *argument,
                                 uint64_t *bits, Error *error) {
     switch (argument->kind) {
     case ARGUMENT_INPUT:
-    case ARGUMENT_OUTPUT: *bits = (uintptr_t)address_of(session, argument->value->buffer); break;
+    case ARGUMENT_OUTPUT:
+        *bits = (uintptr_t)buffer_address(session, argument->value->buffer);
+        break;
     case ARGUMENT_SIZE:
         return symbols_evaluate(&session->symbols, argument->size, (int64_t *)bits, error);
     case ARGUMENT_KEY:
         *bits = random_key(session->seed, session->runs, (uint64_t)argument->value->draw,
-                           step->loop < 0 ? 0 : session->loop_visits[step->loop]);
+                           visits(session, step));
         break;
     case ARGUMENT_SITE: *bits = (uint64_t)argument->value->id; break;
     case ARGUMENT_FAULT: *bits = (uintptr_t)session->fault.address; break;
@@ -97,7 +38,7 @@ static Status run_kernel(Session *session, const Step *step, Error *error) {
     const Kernel *kernel = step->kernel;
     size_t bytes;
     for (int i = 0; i < kernel->group->stores.count; i++)
-        TRY(reserve(session, kernel->group->stores.items[i].value->buffer, &bytes, error));
+        TRY(buffer_reserve(session, kernel->group->stores.items[i].value->buffer, &bytes, error));
 
     Launch launch = {step->versions.items, session->arguments, .steps = 1};
     int64_t elements;
@@ -161,7 +102,8 @@ static Status find_factor(const Session *session, const Value *value, const Matr
     int64_t offset;
     TRY(symbols_evaluate(&session->symbols, matrix->offset, &offset, error));
     TRY(symbols_evaluate(&session->symbols, matrix->batch_stride, &factor->batch_stride, error));
-    factor->address = address_of(session, value->buffer) + offset * dtype_bytes(value->dtype);
+    factor->address = buffer_address(session, value->buffer) + offset * dtype_bytes(value->dtype);
+    factor->dtype = value->dtype;
     factor->transposed = matrix->transposed;
     return evaluate_for_blas(session, matrix->leading, &factor->leading, error);
 }
@@ -169,8 +111,8 @@ static Status find_factor(const Session *session, const Value *value, const Matr
 static Status run_product(Session *session, const Value *value, Error *error) {
     const Product *product = value->product;
     size_t bytes;
-    TRY(reserve(session, value->buffer, &bytes, error));
-    Multiplication work = {value->operands[0]->dtype, .result = address_of(session, value->buffer)};
+    TRY(buffer_reserve(session, value->buffer, &bytes, error));
+    Multiplication work = {.result = buffer_address(session, value->buffer)};
     TRY(evaluate_for_blas(session, product->batch, &work.batch, error));
     TRY(evaluate_for_blas(session, product->m, &work.m, error));
     TRY(evaluate_for_blas(session, product->n, &work.n, error));
@@ -202,7 +144,8 @@ static Status test_condition(Session *session, const Value *statement, bool *hol
         /* After a fault the values mean nothing, and a loop on them might never end. */
         TRY(report_fault(session, error));
         TRY(session->backend->copy(session->backend, TO_HOST, (char *)&condition,
-                                   address_of(session, statement->operands[0]->buffer), 1, error));
+                                   buffer_address(session, statement->operands[0]->buffer), 1,
+                                   error));
     }
     *holds = condition != 0;
     return DTYPEC_OK;
@@ -210,11 +153,11 @@ static Status test_condition(Session *session, const Value *statement, bool *hol
 
 static void begin_trip(Session *session, int loop, bool is_first) {
     session->loop_visits[loop]++;
-    const Size *trip = session->plan->steps.items[loop].value->node->attributes.value;
+    const Symbol *trip = session->plan->steps.items[loop].value->symbol;
     if (trip) {
-        int index = size_as_symbol(trip)->index;
-        session->symbols.values[index] = is_first ? 0 : session->symbols.values[index] + 1;
-        session->symbols.known[index] = true;
+        int64_t *count = &session->symbols.values[trip->index];
+        *count = is_first ? 0 : *count + 1;
+        session->symbols.known[trip->index] = true;
     }
 }
 
@@ -222,7 +165,15 @@ static void begin_trip(Session *session, int loop, bool is_first) {
 static Status run_step(Session *session, const Step *step, int *next, Error *error) {
     const Value *value = step->value;
     bool holds = false;
+    int64_t is_wanted = true;
+    if (value->when)
+        TRY(symbols_evaluate(&session->symbols, value->when, &is_wanted, error));
+    if (!is_wanted)
+        return DTYPEC_OK;
     switch (step->kind) {
+    case STEP_LET:
+        return symbols_evaluate(&session->symbols, value->size,
+                                &session->symbols.values[value->symbol->index], error);
     case STEP_KERNEL: return run_kernel(session, step, error);
     case STEP_PRODUCT: return run_product(session, value, error);
     case STEP_ASSIGN:

@@ -103,6 +103,10 @@ const Case cases[] = {
      "sum(x, axes=1); sum(mul(x, x), axes=[0, 1]); max(y, axes=0); sum(y); min(reshape(y, [3, -1]), axes=1);"
      "cumsum(z, axis=0); any(eq(z, 7), axes=0); argmax(y, axis=0); index_add(z, list, rows, axis=0);"
      "sum(transpose(z, axes=[0, 1]), axes=1); sum(sub(z, sum(z, axes=0, keep)), axes=0)"},
+    {"rankings", "u8 i64 f16 f32", EXACT, AWKWARD, "n=40 | n=5",
+     "x: $[9, n]",
+     "topk(x, axis=1, value=5); topk_indices(x, axis=1, value=5); topk_indices(x, axis=1, value=n);"
+     "topk_indices(x, axis=0, value=1); topk(x, axis=0, value=4); topk(x, axis=1, value=n - 5)"},
     {"empty reductions", "f32 i32", EXACT, TYPICAL, "b=3, n=0 | b=0, n=0",
      "x: $[b, n]; e: $[2, 0]",
      "sum(x, axes=1); sum(x); any(x, axes=1); all(x, axes=1); cumsum(x, axis=1); sum(e, axes=1)"},
@@ -125,6 +129,10 @@ const Case cases[] = {
      "linear(x, w, c); matmul(x, y); matmul(w, y); matmul(x, v); matmul(v, y); matmul(s, t);"
      "matmul(x, transpose(x, axes=[1, 2])); matmul(transpose(x, axes=[1, 2]), x);"
      "matmul(slice(x, axis=2, start=8, stop=32), w); matmul(slice(x, axis=2, start=0, stop=end, step=2), slice(y, axis=1, start=20, stop=end))"},
+    {"products by large weights", "f16 bf16 f32", ONE_ROUNDING, TYPICAL, "n=3 | n=1 | n=0",
+     "x: $[n, 600]; w = param($[530, 600]); t = param($[600, 40]); v: $[1, 600]; c = param($[530])",
+     "linear(x, w, c); matmul(x, t); linear(neg(v), w, c); matmul(v, t); matmul(w, reshape(v, [600]));"
+     "matmul(transpose(t, axes=[0, 1]), reshape(v, [600, 1]))"},
     {"products of nothing", "f32", EXACT, TYPICAL, "k=0",
      "x: $[40, k]; w: $[50, k]; c: $[50]",
      "linear(x, w, c)"},
@@ -136,6 +144,10 @@ const Case cases[] = {
      "bias: $[n, m]",
      "attention(q, q, q); attention(q, k, v, causal, scale=0.3); attention(q, k, v, seen);"
      "attention(q, k, v, bias)"},
+    {"attention in blocks", "bf16 f32", ONE_ROUNDING, TYPICAL, "n=530, m=140 | n=0, m=3 | n=3, m=0",
+     "rows: $[1, n, 4, 8]; q = transpose(rows, axes=[1, 2]); k: $[1, 2, m, 8]; v: $[1, 2, m, 8];"
+     "seen: bool[n, m]",
+     "attention(q, q, q, causal); attention(q, k, neg(v), causal); attention(q, k, v, not(seen))"},
     {"windows", "bf16 f32", ONE_ROUNDING, TYPICAL, "b=2, n=11",
      "signal: $[b, 4, n]; image: $[b, 4, n, 9]; volume: $[1, 2, 5, 4, 3]; k1: $[6, 4, 3];"
      "k2: $[6, 2, 3, 2]; k3: $[3, 2, 2, 2, 2]; c: $[6]",
@@ -201,6 +213,18 @@ const Case cases[] = {
      "x: $[n]; c: bool; a = state($[n]); b = state($[n]); k = state($[]);"
      "set_state(b, \"a\"); set_state(add(a, x), \"b\"); if(c); set_state(add(k, 1), \"k\"); else; end_if",
      "a; b; k"},
+    {"state in place", "bf16 f32", EXACT, TYPICAL, "n=2 | n=1 | n=3 | n=2",
+     "x: $[3, n, 16]; start: i64; list: i64[n]; g: $[40]; place = mod(start, 5);"
+     "cache = update_slice(state($[3, 9, 16], \"k\"), place, neg(x), axis=1); set_state(cache, \"k\");"
+     "once = update_slice(state($[3, 9, 16], \"v\"), place, x, axis=1);"
+     "twice = update_slice(once, size(i64, value=9 - n), abs(x), axis=1); set_state(twice, \"v\");"
+     "table = index_put(state($[7, 3, 16], \"t\"), mod(list, 7), transpose(x, axes=[0, 1]));"
+     "set_state(table, \"t\"); set_state(table, \"copy\"); copy = state($[7, 3, 16]);"
+     "old = state($[3, 9, 16]); set_state(update_slice(old, place, x, axis=1), \"old\");"
+     "m = state($[40]); p = state($[40]); r = state($[40]); mean = add(mul(m, 0.5), g);"
+     "set_state(mean, \"m\"); set_state(sub(p, mul(mean, m)), \"p\");"
+     "set_state(add(slice(r, axis=0, start=-1, stop=end, step=-1), g), \"r\")",
+     "cache; max(twice, axes=0); table; copy; neg(old); mean; neg(p); neg(r)"},
     {"work on parameters alone", "bf16", EXACT, TYPICAL, "n=2 | n=5",
      "x: $[n, 8]; w = param($[8, 8]); folded = max(mul(transpose(w, axes=[0, 1]), w), axes=1)",
      "add(x, folded); folded; w"},

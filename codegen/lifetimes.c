@@ -1,0 +1,67 @@
+/* Finds when each buffer is alive. Sizes are not known yet, so the runtime gives the offsets. */
+#include "codegen/plan.h"
+
+typedef struct {
+    const Steps *steps;
+    int *loop_end; /* by the step that enters the loop */
+    bool *alone;   /* by buffer: it shares its memory with no other */
+} Lifetimes;
+
+/* What a loop uses from before it must last through all its trips. */
+static void use(const Lifetimes *lives, Buffer *buffer, int step) {
+    if (step < buffer->first_step)
+        buffer->first_step = step;
+    const Step *steps = lives->steps->items;
+    for (int loop = steps[step].loop; loop >= buffer->first_step; loop = steps[loop].loop)
+        step = lives->loop_end[loop];
+    if (step > buffer->last_step)
+        buffer->last_step = step;
+}
+
+static void use_buffers(const Lifetimes *lives, int number) {
+    const Step *step = &lives->steps->items[number];
+    if (step->kind == STEP_KERNEL) {
+        const KernelArguments *arguments = &step->versions.items->arguments;
+        for (int i = 0; i < arguments->count; i++)
+            if (arguments->items[i].kind <= ARGUMENT_OUTPUT)
+                use(lives, arguments->items[i].value->buffer, number);
+        return;
+    }
+    for (int i = 0; i < step->value->operand_count; i++)
+        use(lives, step->value->operands[i]->buffer, number);
+    if (step->kind == STEP_PRODUCT)
+        use(lives, step->value->buffer, number);
+    if (step->kind == STEP_SINK) {
+        /* The next trip of a loop may pass the sink by, and must then leave its value alone. */
+        Buffer *result = step->value->operands[0]->buffer;
+        result->last_step = lives->steps->count;
+        lives->alone[result->index] |= step->loop >= 0;
+    }
+}
+
+/* NULL if it depends on how often one of the graph's own loops goes round. */
+static const Size *bound_of(const Plan *plan, const Size *bytes) {
+    const Program *program = plan->program;
+    for (int i = 0; i < program->bounds.count && size_find_kind(bytes, SYMBOL_TRIP); i++) {
+        Bound bound = program->bounds.items[i];
+        if (size_mentions(bytes, bound.symbol))
+            bytes = size_substitute(program->sizes, bytes, bound.symbol, bound.most);
+    }
+    return size_find_kind(bytes, SYMBOL_TRIP) ? NULL : bytes;
+}
+
+void plan_find_lifetimes(Arena *arena, Plan *plan) {
+    Lifetimes lives = {&plan->steps, NEW_ARRAY(arena, int, plan->steps.count),
+                       NEW_ARRAY(arena, bool, plan->buffers.count)};
+    for (int i = 0; i < plan->steps.count; i++)
+        if (plan->steps.items[i].kind == STEP_REPEAT)
+            lives.loop_end[plan->steps.items[i].target] = i;
+    for (int i = 0; i < plan->steps.count; i++)
+        use_buffers(&lives, i);
+    for (int i = 0; i < plan->buffers.count; i++) {
+        Buffer *buffer = plan->buffers.items[i];
+        bool is_given = buffer->value->kind == VALUE_SOURCE || buffer->value->invariant;
+        if (!is_given && !lives.alone[i] && buffer->last_step >= 0)
+            buffer->most_bytes = bound_of(plan, buffer->bytes);
+    }
+}

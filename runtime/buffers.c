@@ -1,0 +1,70 @@
+#include "runtime/session.h"
+
+void memory_release(Session *session, Memory *memory) {
+    if (memory->is_own)
+        session->backend->release(session->backend, memory->room);
+    *memory = (Memory){0};
+}
+
+static void move(Session *session, Memory *memory, char *address) {
+    session->moves += memory->address != address;
+    memory->address = address;
+}
+
+Status memory_reserve(Session *session, Memory *memory, size_t bytes, Error *error) {
+    if (bytes > memory->capacity) {
+        memory_release(session, memory);
+        char *room;
+        TRY(session->backend->allocate(session->backend, bytes, &room, error));
+        *memory = (Memory){.room = room, .capacity = bytes, .is_own = true};
+    }
+    move(session, memory, memory->room);
+    return DTYPEC_OK;
+}
+
+char *buffer_address(const Session *session, const Buffer *buffer) {
+    return session->memories[buffer->index].address;
+}
+
+Status buffer_reserve(Session *session, const Buffer *buffer, size_t *bytes, Error *error) {
+    int64_t size;
+    TRY(symbols_evaluate(&session->symbols, buffer->bytes, &size, error));
+    if (size < 0)
+        return FAIL(error, DTYPEC_BAD_INPUT, "%s comes to a negative size with these inputs",
+                    node_label(session->words, buffer->value->node));
+    *bytes = (size_t)size;
+    return memory_reserve(session, &session->memories[buffer->index], *bytes, error);
+}
+
+Status buffer_fill(Session *session, const Buffer *buffer, const Tensor *tensor, bool may_borrow,
+                   Error *error) {
+    Backend *backend = session->backend;
+    Memory *memory = &session->memories[buffer->index];
+    if (may_borrow && !backend->target.cuda &&
+        (uintptr_t)tensor->data % (uintptr_t)buffer->alignment == 0) {
+        move(session, memory, (char *)tensor->data);
+        return DTYPEC_OK;
+    }
+    size_t bytes;
+    if (!tensor_bytes(tensor, &bytes) || !bytes)
+        return DTYPEC_OK;
+    TRY(memory_reserve(session, memory, bytes, error));
+    return backend->copy(backend, TO_DEVICE, memory->address, tensor->data, bytes, error);
+}
+
+Status buffer_copy(Session *session, const Buffer *to, const Buffer *from, Error *error) {
+    size_t bytes;
+    TRY(buffer_reserve(session, to, &bytes, error));
+    if (!bytes || to == from)
+        return DTYPEC_OK;
+    return session->backend->copy(session->backend, WITHIN_DEVICE, buffer_address(session, to),
+                                  buffer_address(session, from), bytes, error);
+}
+
+Status buffer_clear(Session *session, const Buffer *buffer, Error *error) {
+    size_t bytes;
+    TRY(buffer_reserve(session, buffer, &bytes, error));
+    Backend *backend = session->backend;
+    return bytes ? backend->clear(backend, buffer_address(session, buffer), bytes, error)
+                 : DTYPEC_OK;
+}
