@@ -35,7 +35,7 @@ Test(tables, jax) {
 }
 
 Test(tables, jax_x64) {
-    hold_to_table(DT_JAX_X64, "jax-x64.txt", 1002, 0);
+    hold_to_table(DT_JAX_X64, "jax-x64.txt", 468233, 0);
 }
 
 Test(tables, paddle) {
