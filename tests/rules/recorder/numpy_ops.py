@@ -31,7 +31,7 @@ def _attention(q: Any, k: Any, v: Any, mask: Any) -> Any:
 
 
 def _conv(x: Any, weight: Any, bias: Any) -> Any:
-    product = np.tensordot(x, weight, ((1, 2, 3), (1, 2, 3)))
+    product = np.tensordot(x, weight, ((1, 2, 3), (1, 2, 3)))[..., None, None]
     return product if bias is None else product + bias
 
 
