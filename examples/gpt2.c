@@ -18,7 +18,7 @@ enum { VOCABULARY = 50257, POSITIONS = 1024, LAYERS = 12, WIDTH = 768, HEADS = 1
 /* A parameter in the dtype that the model computes in, as after PyTorch's model.to(dtype). */
 static dt_tensor parameter(const char *module, const char *name, dt_ints shape) {
     dt_tensor stored = dt_param(dt_name("%s.%s", module, name), STORED, shape);
-    return dt_cast(stored, dt_choice("dtype", DT_F32, DT_BF16));
+    return dt_cast(stored, dt_choice("dtype", DT_F32, DT_BF16, DT_F16));
 }
 
 /* GPT-2 stores a projection as [in, out]. The transpose is a view, and copies nothing. */

@@ -24,7 +24,7 @@ enum {
 /* A parameter in the dtype that the model computes in, as after PyTorch's model.to(dtype). */
 static dt_tensor parameter(const char *module, const char *name, dt_ints shape) {
     dt_tensor stored = dt_param(dt_name("%s.%s", module, name), STORED, shape);
-    return dt_cast(stored, dt_choice("dtype", DT_F32, DT_BF16));
+    return dt_cast(stored, dt_choice("dtype", DT_F32, DT_BF16, DT_F16));
 }
 
 static dt_tensor embedding(const char *module, dt_tensor ids, int64_t rows) {
