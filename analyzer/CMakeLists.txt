@@ -19,7 +19,7 @@ add_library(dtypec_analyzer STATIC
   evaluate/arguments.c evaluate/branch.c evaluate/builtins.c evaluate/carry.c evaluate/conflict.c
   evaluate/expression.c evaluate/format.c evaluate/join.c evaluate/library.c evaluate/loop.c
   evaluate/memory.c evaluate/numbers.c evaluate/ops.c evaluate/questions.c evaluate/ranks.c
-  evaluate/run.c evaluate/scalars.c evaluate/statement.c
+  evaluate/run.c evaluate/scalars.c evaluate/sightings.c evaluate/statement.c
 
   typing/apply.c typing/builder.c typing/edge.c typing/interface.c typing/lineage.c
   typing/literals.c typing/range.c typing/refusal.c typing/trace.c typing/weights.c
@@ -29,9 +29,6 @@ add_library(dtypec_analyzer STATIC
 target_link_libraries(dtypec_analyzer PUBLIC dtypec_rules Threads::Threads)
 target_include_directories(dtypec_analyzer SYSTEM PRIVATE "${LIBCLANG_INCLUDE_DIR}")
 target_compile_definitions(dtypec_analyzer PRIVATE DTYPEC_LIBCLANG_PATH="${LIBCLANG_LIBRARY}")
-
-# The code generator has a function of the same name, and the command links both.
-target_compile_definitions(dtypec_rules PRIVATE operand=rules_operand)
 
 foreach(name model dtype)
   dtypec_embed(dtypec_analyzer dtypec_header_${name} "${PROJECT_SOURCE_DIR}/include/dtypec/${name}.h")

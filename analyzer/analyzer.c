@@ -5,6 +5,7 @@
 
 #include "analyzer/evaluate/run.h"
 #include "analyzer/fixes.h"
+#include "analyzer/front/headers.h"
 #include "analyzer/front/parse.h"
 #include "analyzer/merge.h"
 
@@ -50,6 +51,9 @@ static Status check_file(void *context, Error *error) {
     const Program *program;
     TRY(parse(job->arena, options, &program, error));
     add_compiler_errors(job, program);
+    for (const Source *source = program->sources; source; source = source->next)
+        if (!header_is_built_in(source->path))
+            PUSH(job->arena, &job->analysis->files, source->path);
 
     bool *setting_was_used = NEW_ARRAY(job->arena, bool, options->settings.count);
     Text names = {job->arena};

@@ -20,9 +20,29 @@ typedef struct {
     const char *weights_prefix;         /* "NEW" or "OLD=NEW", to rename parameters; or NULL */
     int world_size;                     /* 0 for the default, which is 2 */
     bool keep_graphs;                   /* whether to fill in Variant.graph */
+    bool keep_sightings;                /* whether to fill in Variant.sightings */
     ARRAY(UnsavedText) buffers;         /* for the model file, or for headers */
     int parse_seconds;                  /* the C parser's deadline; 0 scales it to the file */
 } CheckOptions;
+
+typedef enum {
+    SIGHTING_VALUE,    /* of an expression */
+    SIGHTING_DECLARED, /* of a variable or parameter at first; the span is empty, at its name */
+    SIGHTING_ASSIGNED, /* of what is left of an `=`, afterwards */
+} SightingKind;
+
+/* A type that a tensor had at one place in the source. */
+typedef struct {
+    SightingKind kind;
+    const Span *span;
+    const Span *call;   /* that led to the function; NULL in the graph's own */
+    const char *caller; /* the function in which that call stands */
+    DType dtype;
+    bool weak;
+    Shape shape;
+} Sighting;
+
+typedef ARRAY(Sighting) Sightings;
 
 /* One graph in one configuration, on one rank. Ranks that behave alike have one between
  * them, that of the lowest. With `keep_graphs` they are alike only if none calls dt_rank. */
@@ -32,12 +52,14 @@ typedef struct {
     int rank;
     bool failed;  /* an error stands in it; its graph has only the edges that could be typed */
     Graph *graph; /* NULL unless asked for */
+    Sightings sightings;
 } Variant;
 
 typedef struct {
     Diagnostics diagnostics;
     ARRAY(Variant) variants;
     ARRAY(const char *) unused_settings; /* names in `settings` that no graph here has */
+    ARRAY(const char *) files;           /* the model file and all that it includes */
 } Analysis;
 
 /* Errors in the model, C errors included, are diagnostics, and the status is then DTYPEC_OK. It

@@ -43,7 +43,7 @@ static void add_edited_source(Arena *arena, const Source *source, Edits edits,
 
 static CheckOptions options_with_edits(Arena *arena, const Survey *survey, Edits edits) {
     CheckOptions options = *survey->options;
-    options.keep_graphs = false;
+    options.keep_graphs = options.keep_sightings = false;
     memset(&options.buffers, 0, sizeof options.buffers);
     qsort(edits.items, (size_t)edits.count, sizeof(Edit *), compare_edits);
     for (const Source *source = survey->program->sources; source; source = source->next)

@@ -28,6 +28,7 @@ static void run_leader(Surveyor *surveyor, SizePool *sizes, Findings *findings, 
     bool keeps_graph = survey->options->keep_graphs;
     Arena *scratch = surveyor->scratch;
     Findings found = {findings->arena};
+    Sightings sightings = {0};
     Run run = {
         .arena = scratch,
         .options = survey->options,
@@ -42,6 +43,8 @@ static void run_leader(Surveyor *surveyor, SizePool *sizes, Findings *findings, 
                            survey->entry->function->name),
         .findings = &found,
         .trace = NEW(surveyor->shared, Trace),
+        .sightings = survey->options->keep_sightings ? &sightings : NULL,
+        .sightings_arena = survey->arena,
     };
     run.graph->rank = waiting.items[0];
     run_graph(&run);
@@ -52,15 +55,15 @@ static void run_leader(Surveyor *surveyor, SizePool *sizes, Findings *findings, 
         PUSH(findings->arena, &findings->all, found.all.items[i]);
     PUSH(survey->arena, &survey->variants,
          (Variant){survey->entry->function->name, .rank = waiting.items[0],
-                   .graph = keeps_graph ? run.graph : NULL});
+                   .graph = keeps_graph ? run.graph : NULL, .sightings = sightings});
     arena_free(scratch);
 }
 
 static void run_ranks(Surveyor *surveyor, Findings *findings) {
     Survey *survey = surveyor->survey;
     int world_size = surveyor->world_size;
-    SizePool *sizes =
-        size_pool_new(survey->options->keep_graphs ? survey->arena : surveyor->shared);
+    bool keeps_shapes = survey->options->keep_graphs || survey->options->keep_sightings;
+    SizePool *sizes = size_pool_new(keeps_shapes ? survey->arena : surveyor->shared);
     const Trace **traces = NEW_ARRAY(surveyor->shared, const Trace *, world_size);
     Ranks waiting = {NEW_ARRAY(surveyor->shared, int, world_size), world_size};
     for (int rank = 0; rank < world_size; rank++)

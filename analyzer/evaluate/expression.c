@@ -4,6 +4,7 @@
 #include "analyzer/evaluate/control.h"
 #include "analyzer/evaluate/numbers.h"
 #include "analyzer/evaluate/ranks.h"
+#include "analyzer/evaluate/sightings.h"
 
 /* ---- Places ------------------------------------------------------------------------------- */
 
@@ -150,6 +151,7 @@ static Cell evaluate_assignment(Machine *machine, const Tree *tree) {
         value = convert(machine, tree, value, &type, place->type);
     }
     store(machine, tree, pointer, place->type, value);
+    sight(machine, SIGHTING_ASSIGNED, &place->span, value);
     return tree->kind == TREE_POSTFIX ? old : value;
 }
 
@@ -198,9 +200,12 @@ Cell call_function(Machine *machine, const Function *function, const Tree *call,
              "calls nest more than %d deep: does the recursion of `%s` ever end?", DEEPEST_CALL,
              function->name);
     machine->frame = frame;
-    for (int i = 0; call && i < function->parameter_count; i++)
-        store(machine, call, address_of_variable(machine, function->parameters[i]),
-              function->parameters[i]->type, arguments[i]);
+    for (int i = 0; call && i < function->parameter_count; i++) {
+        const Variable *parameter = function->parameters[i];
+        store(machine, call, address_of_variable(machine, parameter), parameter->type,
+              arguments[i]);
+        sight(machine, SIGHTING_DECLARED, &parameter->span, arguments[i]);
+    }
     (void)execute(machine, function->body, NULL);
 
     const Type *type = function->result;
@@ -285,6 +290,7 @@ static Cell evaluate_any(Machine *machine, const Tree *tree) {
 Cell evaluate(Machine *machine, const Tree *tree) {
     descend_into(machine, tree);
     Cell value = evaluate_any(machine, tree);
+    sight(machine, SIGHTING_VALUE, &tree->span, value);
     ascend(machine);
     return value;
 }

@@ -105,6 +105,9 @@ typedef struct {
     const Site *rank_cause; /* the dt_rank that last decided something */
     Map pinned;             /* Sizes with the rank put in, by Size */
     Map per_rank_sites;     /* by name */
+
+    ARRAY(struct Glimpse) glimpses; /* sightings.c's own */
+    Arena *glimpse_arena;           /* apart, so that they do not count toward the limit */
 } Machine;
 
 static inline Cell integer_cell(int64_t value) {

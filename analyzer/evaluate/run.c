@@ -1,6 +1,7 @@
 #include "analyzer/evaluate/run.h"
 
 #include "analyzer/evaluate/conflict.h"
+#include "analyzer/evaluate/sightings.h"
 #include "analyzer/typing/interface.h"
 
 const Site *site_at(Machine *machine, const Tree *tree) {
@@ -79,6 +80,7 @@ void run_graph(Run *run) {
         .builtins = NEW_ARRAY(arena, const struct Builtin *, run->program->function_count),
         .pinned = {arena},
         .per_rank_sites = {arena},
+        .glimpse_arena = arena_child(arena),
     };
     Error error;
     Status status = guard(follow_graph, &machine, &error);
@@ -87,6 +89,7 @@ void run_graph(Run *run) {
     run->findings->muted = 0;
     run->trace->incomplete |= status || machine.lost_track;
 
+    sightings_finish(&machine);
     conflicts_report(&machine);
     if (status)
         return;

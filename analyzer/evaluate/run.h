@@ -32,7 +32,9 @@ typedef struct {
 
     Graph *graph;
     Findings *findings;
-    Trace *trace; /* grows in the arena of the findings */
+    Trace *trace;         /* grows in the arena of the findings */
+    Sightings *sightings; /* NULL if they are not wanted */
+    Arena *sightings_arena;
     bool met_limit;
 } Run;
 

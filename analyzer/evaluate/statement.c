@@ -4,6 +4,7 @@
 #include "analyzer/evaluate/control.h"
 #include "analyzer/evaluate/numbers.h"
 #include "analyzer/evaluate/ranks.h"
+#include "analyzer/evaluate/sightings.h"
 
 static bool is_loop(const Rest *rest) {
     return rest->tree->kind == TREE_WHILE || rest->tree->kind == TREE_DO;
@@ -59,6 +60,7 @@ static void declare(Machine *machine, const Tree *tree) {
     }
     Cell value = tree->children[0] ? evaluate(machine, tree->children[0]) : (Cell){CELL_UNSET};
     store(machine, tree, pointer, type, value);
+    sight(machine, SIGHTING_DECLARED, &tree->variable->span, value);
 }
 
 /* ---- Branches ----------------------------------------------------------------------------- */

@@ -16,7 +16,7 @@
     X(getDiagnosticInSet) \
     X(getCursorExtent) X(getCursorLocation) X(getRangeStart) X(getRangeEnd) X(getFileLocation) \
     X(getExpansionLocation) X(getPresumedLocation) X(getSpellingLocation) X(getFileName) \
-    X(getFileContents) \
+    X(getFileContents) X(getInclusions) \
     X(visitChildren) X(getCursorSpelling) X(getCursorReferenced) \
     X(getCursorDefinition) X(getCanonicalCursor) X(isCursorDefinition) X(Cursor_isNull) \
     X(isExpression) X(getCursorBinaryOperatorKind) X(getCursorUnaryOperatorKind) \

@@ -55,6 +55,12 @@ static const Source *source_of(Lowering *lowering, CXFile file) {
     return source;
 }
 
+static void add_source(CXFile file, CXSourceLocation *stack, unsigned depth, CXClientData data) {
+    (void)stack;
+    (void)depth;
+    (void)source_of(data, file);
+}
+
 static Span span_between(Lowering *lowering, CXSourceLocation start, CXSourceLocation stop) {
     const Libclang *clang = lowering->clang;
     CXFile file, last_file;
@@ -180,6 +186,8 @@ const Variable *lower_variable(Lowering *lowering, CXCursor declaration) {
 
     variable = IMAGE_NEW(lowering, Variable);
     variable->name = take_string(lowering, clang->getCursorSpelling(declaration));
+    CXSourceLocation name = clang->getCursorLocation(declaration);
+    variable->span = span_between(lowering, name, name);
     variable->type = lower_type(lowering, clang->getCursorType(declaration));
     if (declaration.kind == CXCursor_ParmDecl)
         variable->type = decayed(lowering, variable->type);
@@ -363,6 +371,7 @@ Status lower_file(void *context, Error *error) {
     Lowering lowering = {&job->clang, NULL,       job->image, &scratch,
                          {&scratch},  {&scratch}, {&scratch}, {&scratch}};
     TRY(parse_unit(&lowering, job, error));
+    job->clang.getInclusions(lowering.unit, add_source, &lowering);
     collect_errors(&lowering);
     Program *program = &job->image->program;
     if (!program->errors)

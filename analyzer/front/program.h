@@ -115,6 +115,7 @@ typedef struct Tree Tree;
 
 typedef struct {
     const char *name;
+    Span span; /* empty, at the name */
     const Type *type;
     bool is_static;
     int index;               /* among its function's variables, or the program's static ones */
