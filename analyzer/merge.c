@@ -55,21 +55,31 @@ static const char **project(const Table *table, int row, const bool *matters) {
     return values;
 }
 
-/* Whether these columns tell where the finding holds. One that a row lacks says nothing of it. */
-static bool suffice(const Table *table, const bool *holds, const bool *matters, int dropped) {
-    Map verdicts = {table->arena};
-    size_t length = (size_t)table->names.count * sizeof(char *);
+/* Whether the columns that matter, of the first `count`, tell each row's answer. */
+static bool determine(const Table *table, const bool *matters, int count, const bool *answers) {
+    Map known = {table->arena};
+    size_t length = (size_t)count * sizeof(char *);
     for (int row = 0; row < table->survey->outcomes.count; row++) {
         const char **key = project(table, row, matters);
-        for (int i = dropped; i < table->names.count; i++)
-            if (matters[i] && !key[i])
-                return false;
-        const bool *verdict = map_get(&verdicts, key, length);
-        if (verdict && *verdict != holds[row])
+        const bool *answer = map_get(&known, key, length);
+        if (answer && *answer != answers[row])
             return false;
-        map_put(&verdicts, key, length, (void *)&holds[row]);
+        map_put(&known, key, length, (void *)&answers[row]);
     }
     return true;
+}
+
+/* The settings that are named must also tell which of them a configuration has at all. */
+static bool suffice(const Table *table, const bool *holds, const bool *matters) {
+    int rows = table->survey->outcomes.count, columns = table->names.count;
+    bool *is_met = NEW_ARRAY(table->arena, bool, rows);
+    bool suffices = determine(table, matters, columns, holds);
+    for (int i = 0; i < columns && suffices; i++) {
+        for (int row = 0; row < rows; row++)
+            is_met[row] = table->values[row * columns + i];
+        suffices = !matters[i] || determine(table, matters, i, is_met);
+    }
+    return suffices;
 }
 
 static void say_where_it_holds(const Table *table, const bool *holds, Diagnostic *diagnostic) {
@@ -79,7 +89,7 @@ static void say_where_it_holds(const Table *table, const bool *holds, Diagnostic
     memset(matters, true, (size_t)count);
     for (int i = count - 1; i >= 0; i--) {
         matters[i] = false;
-        matters[i] = !suffice(table, holds, matters, i);
+        matters[i] = !suffice(table, holds, matters);
     }
     Map listed = {table->arena};
     for (int row = 0; row < table->survey->outcomes.count; row++) {

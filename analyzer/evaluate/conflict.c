@@ -111,14 +111,12 @@ static const char *list_leaves(Machine *machine, Conflicts conflicts) {
 }
 
 static void explain(Machine *machine, Finding *finding, Conflicts conflicts) {
-    enum { MOST_EXPLAINED = 2 };
     const Conflict *first = conflicts.items[0];
-    for (int i = 0; i < conflicts.count && i < MOST_EXPLAINED; i++) {
-        const Conflict *conflict = conflicts.items[i];
-        if (has_two_tensors(conflict) &&
-            conflict->sides[0].edge->dtype != conflict->sides[1].edge->dtype)
+    for (int i = 0; i < conflicts.count; i++) {
+        const Cell *sides = conflicts.items[i]->sides;
+        if (has_two_tensors(conflicts.items[i]) && sides[0].edge->dtype != sides[1].edge->dtype)
             explain_dtypes(&machine->builder, finding,
-                           (const Edge *[]){conflict->sides[1].edge, conflict->sides[0].edge}, 2);
+                           (const Edge *[]){sides[1].edge, sides[0].edge}, 2);
     }
     finding_note(finding, NOTE_RELATED, first->first_use, "%s is used here",
                  describe_place(machine->arena, first));

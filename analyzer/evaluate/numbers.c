@@ -242,6 +242,14 @@ static bool is_open(Machine *machine, const Size *size) {
     return !size_is_constant(size);
 }
 
+/* A formula outlives the branch that guards it, as in `n ? total / n : 0`, so it must have a value
+ * where the divisor is zero too. */
+static const Size *guarded_divisor(SizePool *sizes, const Size *dividend, const Size *divisor) {
+    if (size_exact_quotient(sizes, dividend, divisor))
+        return divisor;
+    return size_add(sizes, divisor, size_equal(sizes, divisor, size_constant(sizes, 0)));
+}
+
 /* False if no formula says it. */
 static bool try_sizes(Machine *machine, Operator operation, Cell left, Cell right, Cell *result) {
     const Size *a = size_of_cell(machine, left), *b = size_of_cell(machine, right);
@@ -250,6 +258,8 @@ static bool try_sizes(Machine *machine, Operator operation, Cell left, Cell righ
     if (operation >= OPERATOR_LESS)
         machine->compared_sizes |= is_open(machine, a) || is_open(machine, b);
     (void)size_pool_take_fault(machine->sizes);
+    if ((operation == OPERATOR_DIVIDE || operation == OPERATOR_REMAINDER) && machine->assumptions)
+        b = guarded_divisor(machine->sizes, a, b);
     const Size *size = calculate_sizes(machine->sizes, operation, a, b);
     if (size_pool_take_fault(machine->sizes) || !size)
         return false;

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#define STANDARD_HEADERS(X)                                                                  \
-    X(assert)                                                                                \
-    X(float) X(inttypes) X(limits) X(math) X(stdbool) X(stddef) X(stdint) X(stdio) X(stdlib) \
-        X(string)
+#define STANDARD_HEADERS(X) \
+    X(assert)               \
+    X(float)                \
+    X(inttypes) X(limits) X(math) X(stdbool) X(stddef) X(stdint) X(stdio) X(stdlib) X(string)
 
 #define DECLARE(name) extern const char dtypec_header_##name[];
 #define ROW(name) {HEADER_FOLDER "/" #name ".h", dtypec_header_##name},

@@ -50,7 +50,7 @@ static const void *encode_values(Builder *builder, const Application *applicatio
     size_t width = (size_t)dtype_bytes(dtype);
     if (application->draft.op == OP_PAD) {
         void *element = arena_allocate(builder->arena, 1, DTYPE_MAX_BYTES);
-        number_store(application->fill, dtype, element);
+        number_encode(application->fill, dtype, element);
         return element;
     }
     if (!application->values)
@@ -71,7 +71,7 @@ static Edge *add_full(Builder *builder, Application *application, Error *error) 
         value = builder_convert(builder, application->site, fill.scalar, draft->dtype);
         draft->operand_count = 1;
     }
-    number_store(fill, draft->dtype, element);
+    number_encode(fill, draft->dtype, element);
     Node made = *draft;
     made.op = fill.scalar ? OP_EXPAND : fill.size ? OP_SIZE : OP_FULL;
     made.attributes = (Attributes){.data = element, .value = fill.size};

@@ -54,7 +54,7 @@ Edge *builder_alias(Builder *builder, const Edge *edge) {
     return arena_copy(builder->arena, edge, sizeof *edge);
 }
 
-void number_store(Number number, DType dtype, void *element) {
+void number_encode(Number number, DType dtype, void *element) {
     if (number.is_real)
         dtype_store_real(dtype, element, number.real);
     else
@@ -79,7 +79,7 @@ Edge *builder_number(Builder *builder, const Site *site, Number number, DType dt
         draft.attributes.value = number.size;
         edge = add_draft(builder, site, &draft, NULL);
     } else {
-        number_store(number, dtype, element);
+        number_encode(number, dtype, element);
         draft.attributes.data = element;
         edge = add_draft(builder, site, &draft, NULL);
     }

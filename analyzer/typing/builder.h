@@ -59,7 +59,7 @@ Edge *builder_alias(Builder *builder, const Edge *edge);
 /* A tensor that holds the number in every element. `shape` may be NULL for a 0-d one. */
 Edge *builder_number(Builder *builder, const Site *site, Number number, DType dtype,
                      const Shape *shape);
-void number_store(Number number, DType dtype, void *element); /* a constant one */
+void number_encode(Number number, DType dtype, void *element); /* a constant one */
 
 Range range_of_number(Number number, const Site *site);
 

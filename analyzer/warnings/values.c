@@ -24,13 +24,15 @@ static void explain(const Fit *fit, Finding *finding) {
                         source->span.begin > here->end;
     if (is_elsewhere)
         finding_note(finding, NOTE_CAUSE, source, "the values come from here");
-    for (int i = 0; i < application->draft.operand_count; i++) {
-        const Edge *operand = application->operands[i];
-        if (is_value_operand(application, i) && operand->wire && operand->dtype == fit->dtype) {
-            explain_dtypes(fit->builder, finding, &operand, 1);
-            break;
-        }
+    const Edge *with_dtype = NULL, *converted = NULL;
+    for (int i = application->draft.operand_count - 1; i >= 0; i--) {
+        const Edge *operand = is_value_operand(application, i) ? application->operands[i] : NULL;
+        if (operand && operand->wire && operand->dtype == fit->dtype)
+            with_dtype = operand;
+        else if (operand && operand->wire && operand->dtype == fit->from)
+            converted = operand;
     }
+    explain_dtypes(fit->builder, finding, (const Edge *[]){with_dtype, converted}, 2);
 }
 
 static const char *describe_value(const Fit *fit, double value) {
