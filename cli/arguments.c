@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 #include "cli/options.h"
+#include "cli/path.h"
 #include "cli/suggest.h"
 
 #define MISUSE(error, ...) FAIL(error, DTYPEC_BAD_INPUT, __VA_ARGS__)
@@ -19,19 +19,24 @@ typedef struct {
     bool *given; /* for each row of the table */
 } Parser;
 
-static bool has_extension(const char *path, const char *extension) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, extension) == 0;
-}
-
 bool is_dtg_path(const char *path) {
-    return has_extension(path, ".dtg");
+    return path_has_extension(path, ".dtg");
 }
 
 bool is_same_file(const char *a, const char *b) {
     struct stat first, second;
     return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+void configuration_set(Arena *arena, Configuration *configuration, Setting setting) {
+    for (int i = 0; i < configuration->count; i++) {
+        if (strcmp(configuration->items[i].name, setting.name) == 0) {
+            configuration->items[i] = setting;
+            return;
+        }
+    }
+    PUSH(arena, configuration, setting);
 }
 
 bool parse_number(const char *text, uint64_t *number) {
@@ -76,13 +81,7 @@ static Status read_setting(Arena *arena, const char *value, Configuration *setti
     if (!equals || equals == value || !equals[1])
         return MISUSE(error, "--set takes NAME=VALUE, such as dtype=bf16, not \"%s\"", value);
     Setting setting = {arena_string(arena, value, (size_t)(equals - value)), equals + 1};
-    for (int i = 0; i < settings->count; i++) {
-        if (strcmp(settings->items[i].name, setting.name) == 0) {
-            settings->items[i] = setting;
-            return DTYPEC_OK;
-        }
-    }
-    PUSH(arena, settings, setting);
+    configuration_set(arena, settings, setting);
     return DTYPEC_OK;
 }
 
@@ -170,7 +169,7 @@ static Status parse_command(Parser *parser, Error *error) {
         }
         suggestion_consider(&suggestion, commands[i].name);
     }
-    const char *advice = has_extension(word, ".c")
+    const char *advice = path_has_extension(word, ".c")
                              ? arena_format(parser->arena, "; try dtypec check %s", word)
                              : "; see dtypec --help";
     return MISUSE(error, "there is no command %s%s", word,

@@ -6,6 +6,8 @@
 
 typedef ARRAY(const char *) Strings;
 
+enum { LARGEST_WORLD_SIZE = 1 << 20 };
+
 /* These follow the order of the words in the table of options. */
 enum { FORMAT_TEXT, FORMAT_JSON };
 enum { TARGET_CUDA, TARGET_PTX, TARGET_C, TARGET_PLAN };
@@ -22,6 +24,7 @@ typedef struct {
     const char *graph;
     Configuration settings; /* no name twice */
     Strings weights;
+    const char *weights_prefix;
     uint64_t world_size;
 
     bool warnings_are_errors;
@@ -45,6 +48,9 @@ bool is_dtg_path(const char *path);
 
 /* Whether both name one regular file. Either may be NULL. */
 bool is_same_file(const char *a, const char *b);
+
+/* Adds the setting, or replaces the one of its name. */
+void configuration_set(Arena *arena, Configuration *configuration, Setting setting);
 
 /* Decimal digits and nothing else. False if the number does not fit. */
 bool parse_number(const char *text, uint64_t *number);

@@ -36,6 +36,7 @@ Status checker_begin(Checker *checker, Invocation *invocation, Error *error) {
         .invocation = invocation,
         .options = {.graph = arguments->graph,
                     .settings = arguments->settings,
+                    .weights_prefix = arguments->weights_prefix,
                     .world_size = (int)arguments->world_size,
                     .keep_graphs = arguments->command->bit != FOR_CHECK},
         .settings_used = NEW_ARRAY(arena, bool, arguments->settings.count),

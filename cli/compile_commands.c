@@ -1,10 +1,12 @@
 #include "cli/compile_commands.h"
 
 #include <ctype.h>
-#include <jansson.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
+#include "cli/json_file.h"
+#include "cli/path.h"
 
 enum { LARGEST_DATABASE = 1 << 30 };
 
@@ -16,10 +18,6 @@ static const struct {
     {"-I", true},      {"-D", false},        {"-U", false},      {"-isystem", true},
     {"-iquote", true}, {"-idirafter", true}, {"-include", true},
 };
-
-static const char *resolve(Arena *arena, const char *folder, const char *path) {
-    return path[0] == '/' ? path : arena_format(arena, "%s/%s", folder, path);
-}
 
 /* As a shell would, but with no expansion. */
 static Strings split_command(Arena *arena, const char *command) {
@@ -68,7 +66,7 @@ static void keep_flags(Arena *arena, Strings words, const char *folder, Strings 
             if (!*value && i + 1 < words.count)
                 value = words.items[++i];
             if (*value && *value != '-') { /* -include-pch is another flag */
-                value = kept_flags[kept].takes_path ? resolve(arena, folder, value) : value;
+                value = kept_flags[kept].takes_path ? path_join(arena, folder, value) : value;
                 PUSH(arena, flags, arena_format(arena, "%s%s", name, value));
             }
             break;
@@ -76,21 +74,26 @@ static void keep_flags(Arena *arena, Strings words, const char *folder, Strings 
     }
 }
 
-static void release_json(void *json) {
-    json_decref(json);
+static const char *database_file(Arena *arena, const char *database) {
+    return file_is_folder(database) ? path_join(arena, database, "compile_commands.json")
+                                    : database;
 }
 
-static Status read_entries(Arena *arena, const char *path, json_t **entries, Error *error) {
-    Bytes content;
-    TRY(file_read(arena, path, LARGEST_DATABASE, &content, error));
-    json_error_t fault;
-    *entries = json_loadb(content.bytes, content.length, 0, &fault);
-    if (!*entries)
-        return FAIL(error, DTYPEC_BAD_INPUT, "%s is not JSON: line %d: %s", path, fault.line,
-                    fault.text);
-    arena_defer(arena, release_json, *entries);
-    if (!json_is_array(*entries))
+static Status look_up(Arena *arena, const char *path, const char *source, Strings *flags,
+                      bool *found, Error *error) {
+    json_t *entries;
+    TRY(json_file_read(arena, path, LARGEST_DATABASE, &entries, error));
+    if (!json_is_array(entries))
         return FAIL(error, DTYPEC_BAD_INPUT, "%s is not a list of commands", path);
+    *found = false;
+    for (size_t i = 0; i < json_array_size(entries) && !*found; i++) {
+        const json_t *entry = json_array_get(entries, i);
+        const char *folder = json_string_value(json_object_get(entry, "directory"));
+        const char *file = json_string_value(json_object_get(entry, "file"));
+        *found = folder && file && is_same_file(path_join(arena, folder, file), source);
+        if (*found)
+            keep_flags(arena, entry_words(arena, entry), folder, flags);
+    }
     return DTYPEC_OK;
 }
 
@@ -98,19 +101,16 @@ Status compile_commands_flags(Arena *arena, const char *database, const char *so
                               Strings *flags, Error *error) {
     Bytes unused; /* a missing source is reported as such, not as a missing entry */
     TRY(file_map(arena, source, &unused, error));
-    if (file_is_folder(database))
-        database = arena_format(arena, "%s/compile_commands.json", database);
-    json_t *entries;
-    TRY(read_entries(arena, database, &entries, error));
+    const char *path = database_file(arena, database);
+    bool found;
+    TRY(look_up(arena, path, source, flags, &found, error));
+    return found ? DTYPEC_OK
+                 : FAIL(error, DTYPEC_BAD_INPUT, "%s has no command for %s", path, source);
+}
 
-    for (size_t i = 0; i < json_array_size(entries); i++) {
-        const json_t *entry = json_array_get(entries, i);
-        const char *folder = json_string_value(json_object_get(entry, "directory"));
-        const char *file = json_string_value(json_object_get(entry, "file"));
-        if (folder && file && is_same_file(resolve(arena, folder, file), source)) {
-            keep_flags(arena, entry_words(arena, entry), folder, flags);
-            return DTYPEC_OK;
-        }
-    }
-    return FAIL(error, DTYPEC_BAD_INPUT, "%s has no command for %s", database, source);
+Status compile_commands_flags_if_any(Arena *arena, const char *database, const char *source,
+                                     Strings *flags, Error *error) {
+    const char *path = database_file(arena, database);
+    bool found;
+    return access(path, F_OK) ? DTYPEC_OK : look_up(arena, path, source, flags, &found, error);
 }

@@ -10,4 +10,8 @@
 Status compile_commands_flags(Arena *arena, const char *database, const char *source,
                               Strings *flags, Error *error);
 
+/* The same, but where there is no database or no entry, there are no flags. */
+Status compile_commands_flags_if_any(Arena *arena, const char *database, const char *source,
+                                     Strings *flags, Error *error);
+
 #endif

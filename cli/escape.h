@@ -10,6 +10,9 @@
 size_t escape_bytes(Text *text, const char *bytes, size_t length);
 size_t escape_string(Text *text, const char *string);
 
+/* A byte that is not UTF-8 counts as one. */
+size_t escape_count_characters(const char *bytes, size_t length);
+
 /* Appends a JSON string, or null for NULL. Invalid UTF-8 becomes U+FFFD. */
 void escape_json(Text *text, const char *string);
 

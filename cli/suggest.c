@@ -4,6 +4,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "analyzer/codes.h"
+
 enum { LONGEST_WORD = 40 };
 
 static size_t smaller(size_t a, size_t b) {
@@ -44,4 +46,11 @@ void suggestion_consider(Suggestion *suggestion, const char *candidate) {
 const char *suggestion_phrase(Arena *arena, const Suggestion *suggestion, const char *otherwise) {
     return suggestion->best ? arena_format(arena, "; did you mean %s?", suggestion->best)
                             : otherwise;
+}
+
+const char *suggest_code(Arena *arena, const char *typed) {
+    Suggestion suggestion = {typed};
+    for (int code = 0; code < CODE_COUNT; code++)
+        suggestion_consider(&suggestion, code_traits((Code)code)->name);
+    return suggestion_phrase(arena, &suggestion, "; dtypec explain lists them");
 }

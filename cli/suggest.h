@@ -16,4 +16,7 @@ void suggestion_consider(Suggestion *suggestion, const char *candidate);
 /* "; did you mean --format?", or `otherwise`. */
 const char *suggestion_phrase(Arena *arena, const Suggestion *suggestion, const char *otherwise);
 
+/* To follow a message about a diagnostic's code that does not exist. */
+const char *suggest_code(Arena *arena, const char *typed);
+
 #endif
