@@ -3,7 +3,7 @@ add_library(dtypec_codegen STATIC
   lower_reduce.c lower_stages.c lower_attention.c lower_state.c
   index.c access.c fuse.c kernel.c arrange.c passes.c schedule.c
   print.c emit_c.c emit_cuda.c
-  plan.c lifetimes.c plan_print.c)
+  plan.c lifetimes.c traffic.c plan_print.c)
 target_link_libraries(dtypec_codegen PUBLIC dtypec_graph)
 
 dtypec_embed(dtypec_codegen kernels_types "${PROJECT_SOURCE_DIR}/kernels/types.h")

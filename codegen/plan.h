@@ -74,6 +74,9 @@ Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, 
 /* Finds each buffer's steps and bound. A part of plan_build. */
 void plan_find_lifetimes(Arena *arena, Plan *plan);
 
+/* The least bytes that a kernel or product must move, at these sizes. */
+double step_traffic(const Step *step, const int64_t *symbols);
+
 /* For people. */
 void plan_print(Text *text, const Plan *plan);
 

@@ -1,7 +1,6 @@
 #include "codegen/schedule.h"
 
 enum {
-    VECTOR_BYTES = 16,
     WARP = 32,
     SMALL_TEAMS_BLOCK = 128,
     THREAD_ELEMENTS = 16, /* of a row, until the team can grow no more */

@@ -4,7 +4,7 @@
 
 #include "codegen/kernel.h"
 
-enum { BLOCK_THREADS = 256, MOST_ROW_THREADS = 512 };
+enum { VECTOR_BYTES = 16, BLOCK_THREADS = 256, MOST_ROW_THREADS = 512 };
 
 typedef enum {
     LAYOUT_VECTORS, /* a thread for each vector */

@@ -164,3 +164,9 @@ FUNCTION f32 erf(f32 x) {
                    0.0100251464f, -0.0415543094f, -0.843108833f, -2.63896751f, -1.84960556f);
     return copysign(a < 1 ? multiply_add(a, tail, a) : 1 - exp(log_rest), x);
 }
+
+/* cos(2 pi turn) for a turn from 0 to 1, as the sine of at most a quarter turn. */
+FUNCTION f32 cos_of_turn(f32 turn) {
+    f32 t = fabs(turn - 0.5f) - 0.25f;
+    return t * POLYNOMIAL(t * t, 39.7604972f, -76.5812564f, 81.6024796f, -41.3416807f, 6.28318528f);
+}

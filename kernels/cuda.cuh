@@ -44,6 +44,11 @@ FUNCTION bf16 bf16_from_f32(f32 x) {
 }
 #endif
 
+/* cos(2 pi turn), without the large-angle code that gives cosf a stack frame. */
+FUNCTION f32 cos_of_turn(f32 turn) {
+    return cospif(2 * turn);
+}
+
 FUNCTION void report_fault(Fault *fault, u64 site, i64 index, i64 extent) {
     if (atomicCAS(&fault->site, (u64)0, site) == 0) {
         fault->index = index;

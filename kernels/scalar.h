@@ -89,7 +89,7 @@ FUNCTION f32 random_normal(u64 key, i64 position) {
     bits ^= bits >> 31;
     f32 radius = (f32)((i32)(bits >> 40) + 1) * 0x1p-24f;
     f32 turn = (f32)(i32)(bits & 0xffffff) * 0x1p-24f;
-    return sqrt(-2 * log(radius)) * cos(6.28318530717958648f * turn);
+    return sqrt(-2 * log(radius)) * cos_of_turn(turn);
 }
 
 /* ---- Integers ----------------------------------------------------------------------------- */

@@ -1,5 +1,5 @@
 add_library(dtypec_runtime_static STATIC
-  model.c session.c run.c steps.c buffers.c workspace.c sizes.c cache.c emit.c
+  model.c session.c run.c outputs.c steps.c buffers.c workspace.c sizes.c cache.c emit.c
   cpu.c cpu_compiler.c cpu_blas.c halves.c pool.c)
 set_source_files_properties(halves.c PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(dtypec_runtime_static PUBLIC dtypec_codegen Threads::Threads)
@@ -14,7 +14,7 @@ else()
 endif()
 
 # libdtypec is the files that define the public functions, and whatever they reach.
-add_library(dtypec_library SHARED model.c session.c run.c)
+add_library(dtypec_library SHARED model.c session.c run.c outputs.c)
 target_link_libraries(dtypec_library PRIVATE dtypec_runtime_static)
 target_link_options(dtypec_library PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

@@ -51,10 +51,16 @@ struct Backend {
     Status (*launch)(Backend *backend, const Launch *launch, Error *error);
     Status (*multiply)(Backend *backend, const Multiplication *product, Error *error);
     Status (*finish)(Backend *backend, Error *error); /* waits for all that is queued */
+
+    /* NULL unless the device can do this. Work between the first two is not done but recorded, in
+     * place of any earlier recording; it may not allocate, wait or touch the host's memory. */
+    Status (*start_recording)(Backend *backend, Error *error);
+    Status (*end_recording)(Backend *backend, Error *error);
+    Status (*replay)(Backend *backend, Error *error);
 };
 
 /* Each lasts until the arena is freed. No usable device is DTYPEC_UNAVAILABLE. */
 Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error);
-Status cuda_open(Arena *arena, int ordinal, Backend **backend, Error *error);
+Status cuda_open(Arena *arena, int ordinal, void *stream, Backend **backend, Error *error);
 
 #endif

@@ -12,6 +12,10 @@ static void move(Session *session, Memory *memory, char *address) {
 }
 
 Status memory_reserve(Session *session, Memory *memory, size_t bytes, Error *error) {
+    if (memory->lent && bytes <= memory->lent_capacity) {
+        move(session, memory, memory->lent);
+        return DTYPEC_OK;
+    }
     if (bytes > memory->capacity) {
         memory_release(session, memory);
         char *room;
@@ -36,12 +40,21 @@ Status buffer_reserve(Session *session, const Buffer *buffer, size_t *bytes, Err
     return memory_reserve(session, &session->memories[buffer->index], *bytes, error);
 }
 
-Status buffer_fill(Session *session, const Buffer *buffer, const Tensor *tensor, bool may_borrow,
+Filling filling_for(const Session *session, bool is_callers) {
+    bool is_on_device = is_callers ? session->shares_memory : !session->backend->target.cuda;
+    return is_on_device ? BORROW : COPY_FROM_HOST;
+}
+
+bool buffer_can_use(const Session *session, const Buffer *buffer, const void *data) {
+    int alignment = session->backend->target.cuda ? VECTOR_BYTES : buffer->alignment;
+    return (uintptr_t)data % (uintptr_t)alignment == 0;
+}
+
+Status buffer_fill(Session *session, const Buffer *buffer, const Tensor *tensor, Filling filling,
                    Error *error) {
     Backend *backend = session->backend;
     Memory *memory = &session->memories[buffer->index];
-    if (may_borrow && !backend->target.cuda &&
-        (uintptr_t)tensor->data % (uintptr_t)buffer->alignment == 0) {
+    if (filling == BORROW && buffer_can_use(session, buffer, tensor->data)) {
         move(session, memory, (char *)tensor->data);
         return DTYPEC_OK;
     }
@@ -49,7 +62,8 @@ Status buffer_fill(Session *session, const Buffer *buffer, const Tensor *tensor,
     if (!tensor_bytes(tensor, &bytes) || !bytes)
         return DTYPEC_OK;
     TRY(memory_reserve(session, memory, bytes, error));
-    return backend->copy(backend, TO_DEVICE, memory->address, tensor->data, bytes, error);
+    return backend->copy(backend, filling == COPY_FROM_HOST ? TO_DEVICE : WITHIN_DEVICE,
+                         memory->address, tensor->data, bytes, error);
 }
 
 Status buffer_copy(Session *session, const Buffer *to, const Buffer *from, Error *error) {

@@ -1,4 +1,4 @@
-/* The CUDA back end, on the driver API. A session has a stream of its own in the device's primary
+/* The CUDA back end, on the driver API. A session has one stream in the device's primary
  * context, which it shares with whatever else in the process uses CUDA. */
 #include <cuda.h>
 #include <string.h>
@@ -15,6 +15,8 @@
     X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
     X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) \
     X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuLaunchKernel) \
+    X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiate) X(cuGraphDestroy) \
+    X(cuGraphLaunch) X(cuGraphExecDestroy) \
     X(cuMemAlloc) X(cuMemFree) X(cuMemsetD8Async) \
     X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync)
 // clang-format on
@@ -32,7 +34,9 @@ typedef struct {
 
     CUdevice device;
     CUcontext context;
-    CUstream stream;
+    CUstream stream, own_stream;
+    CUgraphExec recording;
+    char *blas_workspace;
     CUmodule module;
     CUfunction *functions;
     void **parameters; /* room for a pointer to each argument of any kernel */
@@ -118,11 +122,15 @@ static Status load_module(Cuda *cuda, const CudaProgram *program, Error *error) 
 
 static Status load(Backend *backend, const Plan *plan, Cache *cache, Error *error) {
     Cuda *cuda = (Cuda *)backend;
-    CUstream stream;
-    TRY(CALL(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
-    cuda->stream = stream;
-    if (plan->has_products)
-        TRY(cuda_blas_open(cuda->arena, stream, &cuda->blas, error));
+    if (!cuda->stream) {
+        CUstream stream;
+        TRY(CALL(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+        cuda->stream = cuda->own_stream = stream;
+    }
+    if (plan->has_products) {
+        TRY(allocate(backend, CUDA_BLAS_WORKSPACE, &cuda->blas_workspace, error));
+        TRY(cuda_blas_open(cuda->arena, cuda->stream, cuda->blas_workspace, &cuda->blas, error));
+    }
     if (!plan->functions.count)
         return DTYPEC_OK;
 
@@ -158,16 +166,51 @@ static Status multiply(Backend *backend, const Multiplication *product, Error *e
     return cuda_blas_multiply(((Cuda *)backend)->blas, product, error);
 }
 
+/* ---- Recordings, which are CUDA graphs ---------------------------------------------------- */
+
+static void drop_recording(Cuda *cuda) {
+    if (cuda->recording)
+        (void)cuda->driver.cuGraphExecDestroy(cuda->recording);
+    cuda->recording = NULL;
+}
+
+static Status start_recording(Backend *backend, Error *error) {
+    Cuda *cuda = (Cuda *)backend;
+    drop_recording(cuda);
+    return CALL(cuStreamBeginCapture, cuda->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+}
+
+static Status end_recording(Backend *backend, Error *error) {
+    Cuda *cuda = (Cuda *)backend;
+    CUgraph graph;
+    CUgraphExec recording;
+    TRY(CALL(cuStreamEndCapture, cuda->stream, &graph));
+    Status status = CALL(cuGraphInstantiate, &recording, graph, 0);
+    (void)cuda->driver.cuGraphDestroy(graph);
+    cuda->recording = status ? NULL : recording;
+    return status;
+}
+
+static Status replay(Backend *backend, Error *error) {
+    Cuda *cuda = (Cuda *)backend;
+    return CALL(cuGraphLaunch, cuda->recording, cuda->stream);
+}
+
 /* ---- The device --------------------------------------------------------------------------- */
 
 static void close_device(void *resource) {
     Cuda *cuda = resource;
     if (enter(&cuda->backend, NULL) == DTYPEC_OK) {
+        if (cuda->stream)
+            (void)finish(&cuda->backend, NULL);
+        drop_recording(cuda);
         cuda_blas_close(cuda->blas);
+        if (cuda->blas_workspace)
+            release(&cuda->backend, cuda->blas_workspace);
         if (cuda->module)
             (void)cuda->driver.cuModuleUnload(cuda->module);
-        if (cuda->stream)
-            (void)cuda->driver.cuStreamDestroy(cuda->stream);
+        if (cuda->own_stream)
+            (void)cuda->driver.cuStreamDestroy(cuda->own_stream);
         leave(&cuda->backend);
     }
     (void)cuda->driver.cuDevicePrimaryCtxRelease(cuda->device);
@@ -207,7 +250,7 @@ static Status start_device(Cuda *cuda, int ordinal, Error *error) {
     return CALL(cuDevicePrimaryCtxRetain, &cuda->context, cuda->device);
 }
 
-Status cuda_open(Arena *arena, int ordinal, Backend **backend, Error *error) {
+Status cuda_open(Arena *arena, int ordinal, void *stream, Backend **backend, Error *error) {
     Cuda *cuda = NEW(arena, Cuda);
     cuda->arena = arena;
     cuda->backend = (Backend){.enter = enter,
@@ -220,6 +263,12 @@ Status cuda_open(Arena *arena, int ordinal, Backend **backend, Error *error) {
                               .launch = launch_kernel,
                               .multiply = multiply,
                               .finish = finish};
+    cuda->stream = stream;
+    if (stream != CU_STREAM_LEGACY) { /* which cannot be captured */
+        cuda->backend.start_recording = start_recording;
+        cuda->backend.end_recording = end_recording;
+        cuda->backend.replay = replay;
+    }
     if (start_device(cuda, ordinal, error) != DTYPEC_OK) {
         error_prefix(error, "no usable CUDA GPU: ");
         if (error)

@@ -7,7 +7,7 @@
 
 // clang-format off
 #define CUBLAS_FUNCTIONS(X) \
-    X(cublasCreate) X(cublasDestroy) X(cublasSetStream) X(cublasSetMathMode) \
+    X(cublasCreate) X(cublasDestroy) X(cublasSetStream) X(cublasSetWorkspace) X(cublasSetMathMode) \
     X(cublasGetStatusString) X(cublasGemmEx) X(cublasGemmStridedBatchedEx)
 // clang-format on
 
@@ -27,7 +27,8 @@ static Status check(const CudaBlas *blas, cublasStatus_t result, Error *error) {
     return FAIL(error, status, "cuBLAS failed: %s", blas->cublasGetStatusString(result));
 }
 
-Status cuda_blas_open(Arena *arena, CUstream stream, CudaBlas **opened, Error *error) {
+Status cuda_blas_open(Arena *arena, CUstream stream, void *workspace, CudaBlas **opened,
+                      Error *error) {
 #define ROW(function) LIBRARY_ROW(CudaBlas, function)
     static const LibraryFunction functions[] = {CUBLAS_FUNCTIONS(ROW)};
     CudaBlas *blas = *opened = NEW(arena, CudaBlas);
@@ -41,6 +42,7 @@ Status cuda_blas_open(Arena *arena, CUstream stream, CudaBlas **opened, Error *e
     TRY(check(blas, blas->cublasCreate(&handle), error));
     blas->handle = handle;
     TRY(check(blas, blas->cublasSetStream(handle, stream), error));
+    TRY(check(blas, blas->cublasSetWorkspace(handle, workspace, CUDA_BLAS_WORKSPACE), error));
     /* The default mode already keeps TF32 off. */
     return check(blas,
                  blas->cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),

@@ -9,7 +9,12 @@
 typedef struct CudaBlas CudaBlas;
 
 /* Whether or not it succeeds, `*blas` is then fit for cuda_blas_close. */
-Status cuda_blas_open(Arena *arena, CUstream stream, CudaBlas **opened, Error *error);
+/* Bytes of device memory, as NVIDIA advises for Hopper. Without them, cuBLAS would allocate inside
+ * a CUDA graph. */
+enum { CUDA_BLAS_WORKSPACE = 32 << 20 };
+
+Status cuda_blas_open(Arena *arena, CUstream stream, void *workspace, CudaBlas **opened,
+                      Error *error);
 void cuda_blas_close(CudaBlas *blas);
 
 Status cuda_blas_multiply(const CudaBlas *blas, const Multiplication *product, Error *error);

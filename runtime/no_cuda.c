@@ -7,8 +7,8 @@ static Status refuse(Error *error) {
                 "this dtypec was built without CUDA: ./dev build fetches what that needs");
 }
 
-Status cuda_open(Arena *arena, int ordinal, Backend **backend, Error *error) {
-    (void)arena, (void)ordinal, (void)backend;
+Status cuda_open(Arena *arena, int ordinal, void *stream, Backend **backend, Error *error) {
+    (void)arena, (void)ordinal, (void)stream, (void)backend;
     return refuse(error);
 }
 

@@ -1,7 +1,6 @@
-/* One run: its inputs, its states and its outputs. */
+/* One run: its inputs, its steps and its states. */
 #include <string.h>
 
-#include "base/memory.h"
 #include "runtime/session.h"
 
 typedef struct {
@@ -49,9 +48,11 @@ static Status take_inputs(Session *session, const Inputs *inputs, Error *error) 
 
     for (int i = 0; i < session->inputs.count; i++) {
         const Binding *input = &session->inputs.items[i];
+        Filling filling = filling_for(session, true);
+        if (filling == BORROW && is_ours(session, input->tensor->data))
+            filling = COPY_ON_DEVICE;
         if (input->buffer)
-            TRY(buffer_fill(session, input->buffer, input->tensor,
-                            !is_ours(session, input->tensor->data), error));
+            TRY(buffer_fill(session, input->buffer, input->tensor, filling, error));
     }
     return DTYPEC_OK;
 }
@@ -61,7 +62,6 @@ static Status take_inputs(Session *session, const Inputs *inputs, Error *error) 
 static Status prepare_state(Session *session, State *state, Error *error) {
     Tensor type;
     TRY(symbols_describe(&session->symbols, state->next.node, &type, error));
-    state->next.buffer = NULL;
     if (!session->runs) {
         state->type = type;
         return state->buffer ? buffer_clear(session, state->buffer, error) : DTYPEC_OK;
@@ -80,7 +80,58 @@ static Status commit_states(Session *session, Error *error) {
         if (state->buffer && state->next.buffer)
             TRY(buffer_copy(session, state->buffer, state->next.buffer, error));
     }
-    return session->backend->finish(session->backend, error);
+    return DTYPEC_OK;
+}
+
+/* ---- Steps -------------------------------------------------------------------------------- */
+
+/* Below this, launching a recording saves nothing. */
+enum { FEWEST_TO_RECORD = 4 };
+
+static Status queue_afresh(Session *session, Error *error) {
+    for (int i = 0; i < session->outputs.count; i++)
+        session->outputs.items[i].buffer = NULL;
+    for (int i = 0; i < session->states.count; i++)
+        session->states.items[i].next.buffer = NULL;
+    session->info.launches = 0;
+    return steps_queue(session, &session->plan->steps, error);
+}
+
+static Status record(void *context, Error *error) {
+    return queue_afresh(context, error);
+}
+
+/* The run before has made every allocation that this one needs. */
+static bool try_recording(Session *session) {
+    Backend *backend = session->backend;
+    if (backend->start_recording(backend, NULL))
+        return false;
+    Status status = guard(record, session, NULL);
+    return backend->end_recording(backend, NULL) == DTYPEC_OK && status == DTYPEC_OK;
+}
+
+/* The second of two like runs is recorded, and from then on it is replayed: results are then still
+ * where the recorded run noted them. */
+static Status queue_steps(Session *session, Error *error) {
+    Replay *replay = &session->replay;
+    if (!session->backend->replay || !session->plan->is_repeatable ||
+        replay->stage == REPLAY_IMPOSSIBLE)
+        return queue_afresh(session, error);
+    if (session->costs || replay->moves != session->moves ||
+        !symbols_equal(&replay->sizes, &session->symbols))
+        replay->stage = REPLAY_NOTHING;
+    symbols_copy(&replay->sizes, &session->symbols);
+
+    if (replay->stage == REPLAY_SEEN && session->info.launches >= FEWEST_TO_RECORD)
+        replay->stage = try_recording(session) ? REPLAY_RECORDED : REPLAY_IMPOSSIBLE;
+    if (replay->stage == REPLAY_RECORDED)
+        return session->backend->replay(session->backend, error);
+    symbols_copy(&session->symbols, &replay->sizes);
+    Status status = queue_afresh(session, error);
+    if (replay->stage != REPLAY_IMPOSSIBLE)
+        replay->stage = status ? REPLAY_NOTHING : REPLAY_SEEN;
+    replay->moves = session->moves;
+    return status;
 }
 
 /* ---- Runs --------------------------------------------------------------------------------- */
@@ -89,63 +140,21 @@ static Status run(Session *session, void *inputs, Error *error) {
     TRY(take_inputs(session, inputs, error));
     for (int i = 0; i < session->states.count; i++)
         TRY(prepare_state(session, &session->states.items[i], error));
-    for (int i = 0; i < session->outputs.count; i++)
-        session->outputs.items[i].buffer = NULL;
     workspace_prepare(session);
-    TRY(steps_run(session, &session->plan->steps, error));
+    outputs_lend(session);
+    TRY(queue_steps(session, error));
+    TRY(steps_report_fault(session, error));
+    TRY(outputs_deliver(session, error));
     TRY(commit_states(session, error));
     session->runs++;
-    return DTYPEC_OK;
+    return session->only_queues ? DTYPEC_OK : session->backend->finish(session->backend, error);
 }
 
 dtypec_status dtypec_session_run(dtypec_session *session, const dtypec_tensor *inputs, size_t count,
                                  dtypec_error *error) {
     if (!session)
         return FAIL(error, DTYPEC_BAD_INPUT, "the session is NULL");
-    session->info.launches = 0;
     Status status = session_call(session, run, &(Inputs){inputs, inputs ? count : 0}, error);
     session->has_outputs = status == DTYPEC_OK;
     return status;
-}
-
-/* ---- Outputs ------------------------------------------------------------------------------ */
-
-/* An output leaves the GPU only when it is asked for. */
-static Status fetch(Session *session, void *context, Error *error) {
-    Result *output = context;
-    const char *address = buffer_address(session, output->buffer);
-    size_t bytes;
-    if (!tensor_bytes(&output->tensor, &bytes))
-        return FAIL(error, DTYPEC_BAD_INPUT, "the output \"%s\" has no valid shape",
-                    output->tensor.name);
-    if (!bytes || !session->backend->target.cuda) {
-        output->tensor.data = bytes ? address : "";
-        return DTYPEC_OK;
-    }
-    if (bytes > output->host_capacity) {
-        memory_free(output->on_host);
-        output->on_host = memory_allocate(bytes);
-        output->host_capacity = output->on_host ? bytes : 0;
-        if (!output->on_host)
-            return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory for %zu bytes", bytes);
-    }
-    TRY(session->backend->copy(session->backend, TO_HOST, output->on_host, address, bytes, error));
-    output->tensor.data = output->on_host;
-    return DTYPEC_OK;
-}
-
-dtypec_status dtypec_session_output(dtypec_session *session, const char *name,
-                                    dtypec_tensor *output, dtypec_error *error) {
-    if (!session || !name || !output)
-        return FAIL(error, DTYPEC_BAD_INPUT,
-                    "the session, the name or the place for the output is NULL");
-    Result *result = map_get_string(&session->outputs_by_name, name);
-    if (!result)
-        return FAIL(error, DTYPEC_BAD_INPUT, "the model has no output \"%s\"", name);
-    if (!session->has_outputs || !result->buffer)
-        return FAIL(error, DTYPEC_BAD_INPUT, "no run has just given the output \"%s\"", name);
-    if (!result->tensor.data)
-        TRY(session_call(session, fetch, result, error));
-    *output = result->tensor;
-    return DTYPEC_OK;
 }

@@ -1,6 +1,7 @@
 /* Making a session: a device, a plan for it, compiled kernels, and the parameters in place. */
 #include "runtime/session.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -66,6 +67,28 @@ static void declare_results(Session *session) {
                        &session->states.items[i].next);
 }
 
+static void find_sole_buffers(Session *session) {
+    const Plan *plan = session->plan;
+    int *sinks = NEW_ARRAY(session->words, int, plan->buffers.count);
+    int *sources = NEW_ARRAY(session->words, int, session->outputs.count);
+    for (int i = 0; i < plan->steps.count; i++) {
+        const Value *sink = plan->steps.items[i].value;
+        if (plan->steps.items[i].kind != STEP_SINK)
+            continue;
+        sinks[sink->operands[0]->buffer->index]++;
+        if (sink->op == OP_OUTPUT) {
+            Result *output = map_get_string(&session->outputs_by_name, sink->node->attributes.name);
+            output->sole_buffer = sink->operands[0]->buffer;
+            sources[output - session->outputs.items]++;
+        }
+    }
+    for (int i = 0; i < session->outputs.count; i++) {
+        const Buffer **buffer = &session->outputs.items[i].sole_buffer;
+        if (sources[i] != 1 || sinks[(*buffer)->index] != 1 || !(*buffer)->most_bytes)
+            *buffer = NULL;
+    }
+}
+
 /* ---- Parameters --------------------------------------------------------------------------- */
 
 static Status find_in_weights(const TensorFile *weights, Binding *param, Error *error) {
@@ -80,6 +103,7 @@ static Status find_in_weights(const TensorFile *weights, Binding *param, Error *
         return FAIL(error, DTYPEC_BAD_INPUT, "the parameter \"%s\" is %s, but must be %s", name,
                     stored->stored_type, dtype_name(param->node->dtype));
     param->tensor = &stored->tensor;
+    param->is_from_file = true;
     return DTYPEC_OK;
 }
 
@@ -110,7 +134,8 @@ static Status place_params(Session *session, Error *error) {
     for (int i = 0; i < session->params.count; i++) {
         const Binding *param = &session->params.items[i];
         if (param->buffer)
-            TRY(buffer_fill(session, param->buffer, param->tensor, true, error));
+            TRY(buffer_fill(session, param->buffer, param->tensor,
+                            filling_for(session, !param->is_from_file), error));
     }
     for (int i = 0; i < plan->buffers.count; i++) {
         const Node *node = plan->buffers.items[i]->value->node;
@@ -119,9 +144,11 @@ static Status place_params(Session *session, Error *error) {
         Tensor constant;
         TRY(symbols_describe(&session->symbols, node, &constant, error));
         constant.data = node->attributes.data;
-        TRY(buffer_fill(session, plan->buffers.items[i], &constant, true, error));
+        TRY(buffer_fill(session, plan->buffers.items[i], &constant, filling_for(session, false),
+                        error));
     }
-    TRY(steps_run(session, &plan->setup, error));
+    TRY(steps_queue(session, &plan->setup, error));
+    TRY(session->backend->finish(session->backend, error));
 
     /* A weight that has been cast or transposed is not needed as it came. */
     for (int i = 0; i < plan->buffers.count; i++)
@@ -151,9 +178,11 @@ static Status prepare(Session *session, void *context, Error *error) {
     session->loop_visits = NEW_ARRAY(arena, uint64_t, plan->steps.count + plan->setup.count);
     session->fixed = symbols_new(arena, graph->sizes);
     session->symbols = symbols_new(arena, graph->sizes);
+    session->replay.sizes = symbols_new(arena, graph->sizes);
     session->inputs = declare(session, OP_INPUT);
     session->params = declare(session, OP_PARAM);
     declare_results(session);
+    find_sole_buffers(session);
 
     TRY(find_params(session, &creation->options, error));
     Cache cache = cache_at(session->words, creation->options.cache_dir);
@@ -171,10 +200,13 @@ static Status prepare(Session *session, void *context, Error *error) {
 static Status open_device(Session *session, const dtypec_options *options, Error *error) {
     if ((unsigned)options->device > DTYPEC_DEVICE_CUDA)
         return FAIL(error, DTYPEC_BAD_INPUT, "there is no device %d", (int)options->device);
+    if (options->device != DTYPEC_DEVICE_CUDA && (options->stream || options->tensors_on_device))
+        return FAIL(error, DTYPEC_BAD_INPUT,
+                    "a stream, or tensors on the device, need DTYPEC_DEVICE_CUDA");
     if (options->device == DTYPEC_DEVICE_CUDA)
-        return cuda_open(&session->arena, options->gpu, &session->backend, error);
+        return cuda_open(&session->arena, options->gpu, options->stream, &session->backend, error);
     if (options->device == DTYPEC_DEVICE_AUTO &&
-        cuda_open(&session->arena, options->gpu, &session->backend, NULL) == DTYPEC_OK)
+        cuda_open(&session->arena, options->gpu, NULL, &session->backend, NULL) == DTYPEC_OK)
         return DTYPEC_OK;
     return cpu_open(&session->arena, options->threads, &session->backend, error);
 }
@@ -185,6 +217,10 @@ static Status create(void *context, Error *error) {
     session->words = arena_child(&session->arena);
     session->seed = creation->options.seed;
     TRY(open_device(session, &creation->options, error));
+    session->shares_memory = creation->options.tensors_on_device || !session->backend->target.cuda;
+    session->only_queues = creation->options.tensors_on_device && creation->options.stream;
+    const char *separate = secure_getenv("DTYPEC_SEPARATE_BUFFERS");
+    session->has_no_workspace = separate && *separate;
     return session_call(session, prepare, creation, error);
 }
 

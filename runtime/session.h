@@ -1,5 +1,5 @@
-/* What is behind dtypec_session. session.c sets it up, run.c feeds it and takes its results,
- * steps.c does the work between, and buffers.c and workspace.c find the memory for it. */
+/* What is behind dtypec_session. session.c sets it up, run.c feeds it, steps.c does the
+ * work, outputs.c hands over the results, and buffers.c and workspace.c find the memory for it. */
 #ifndef RUNTIME_SESSION_H
 #define RUNTIME_SESSION_H
 
@@ -12,6 +12,10 @@ typedef struct {
     char *room;
     size_t capacity;
     bool is_own; /* or else `room` is part of the workspace */
+
+    /* The caller's memory for an output, which is used instead if it is large enough. */
+    char *lent;
+    size_t lent_capacity;
 } Memory;
 
 /* An output, or the next value of a state. */
@@ -20,7 +24,11 @@ typedef struct {
     const Buffer *buffer; /* where this run has left it; NULL if it has not */
     Tensor tensor;
 
-    char *on_host; /* an output's copy, if the device is not the host */
+    /* Outputs only. */
+    const Buffer *sole_buffer; /* where every run leaves it, if that memory is for it alone */
+    char *bound;               /* the caller's memory for it, or NULL */
+    size_t bound_capacity;
+    char *on_host; /* its copy, if the caller cannot read the device's memory */
     size_t host_capacity;
 } Result;
 
@@ -30,6 +38,19 @@ typedef struct {
     Tensor type;          /* that the first run gave it */
 } State;
 
+/* What the last run was like, in case the next is the same. */
+typedef struct {
+    enum { REPLAY_NOTHING, REPLAY_SEEN, REPLAY_RECORDED, REPLAY_IMPOSSIBLE } stage;
+    Symbols sizes;
+    uint64_t moves;
+} Replay;
+
+/* What one step has cost, over all the runs since it was zeroed. */
+typedef struct {
+    double seconds, bytes;
+    int64_t calls;
+} StepCost;
+
 struct dtypec_session {
     Arena arena;
     Arena *words; /* for messages; emptied by each call */
@@ -37,6 +58,10 @@ struct dtypec_session {
     const Plan *plan;
     dtypec_session_info info;
     uint64_t seed, runs;
+    bool shares_memory; /* the caller's tensors lie in the device's memory */
+    bool only_queues;   /* the caller waits for the device itself */
+    Replay replay;
+    StepCost *costs; /* by step. While it is set, each step is waited for and timed */
 
     Symbols fixed; /* by parameters and by the caller */
     Symbols symbols;
@@ -48,6 +73,7 @@ struct dtypec_session {
 
     Memory *memories; /* by buffer */
     Memory workspace, fault;
+    bool has_no_workspace;        /* so that a memory checker sees the end of each buffer */
     struct Placement *placements; /* room for workspace.c to work in */
     uint64_t moves;               /* how often a buffer has changed its address */
     uint64_t *arguments;
@@ -71,8 +97,19 @@ char *buffer_address(const Session *session, const Buffer *buffer);
 /* Makes room for the buffer at the present sizes, which come to `*bytes`. */
 Status buffer_reserve(Session *session, const Buffer *buffer, size_t *bytes, Error *error);
 
-/* Makes a valid tensor the content of a buffer: in place, if `may_borrow` and the device can. */
-Status buffer_fill(Session *session, const Buffer *buffer, const Tensor *tensor, bool may_borrow,
+/* How a buffer gets a tensor's elements. */
+typedef enum {
+    BORROW, /* from the device's memory: it uses them where they are, if they are aligned */
+    COPY_ON_DEVICE,
+    COPY_FROM_HOST,
+} Filling;
+
+/* The best way for a tensor of the caller's, or one in host memory. */
+Filling filling_for(const Session *session, bool is_callers);
+
+bool buffer_can_use(const Session *session, const Buffer *buffer,
+                    const void *data); /* as it is aligned */
+Status buffer_fill(Session *session, const Buffer *buffer, const Tensor *tensor, Filling filling,
                    Error *error);
 Status buffer_clear(Session *session, const Buffer *buffer, Error *error);
 Status buffer_copy(Session *session, const Buffer *to, const Buffer *from, Error *error);
@@ -85,7 +122,16 @@ void workspace_prepare(Session *session);
 
 /* ---- steps.c ------------------------------------------------------------------------------ */
 
-/* Returns when the device has finished, and no check in a kernel has failed. */
-Status steps_run(Session *session, const Steps *steps, Error *error);
+/* Queues the steps' work. It waits for the device only to take a branch on a value. */
+Status steps_queue(Session *session, const Steps *steps, Error *error);
+
+/* Fails if a check in a kernel has. Waits for the device, if the plan has any such check. */
+Status steps_report_fault(Session *session, Error *error);
+
+/* ---- outputs.c ---------------------------------------------------------------------------- */
+
+/* Before and after a run's steps. */
+void outputs_lend(Session *session);
+Status outputs_deliver(Session *session, Error *error);
 
 #endif

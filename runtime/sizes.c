@@ -17,6 +17,10 @@ void symbols_copy(Symbols *to, const Symbols *from) {
     }
 }
 
+bool symbols_equal(const Symbols *a, const Symbols *b) {
+    return !memcmp(a->values, b->values, (size_t)size_symbol_count(a->pool) * sizeof *a->values);
+}
+
 static Status assign(Symbols *symbols, const Symbol *symbol, int64_t value, Error *error) {
     bool is_low = value < symbol->range.low;
     if (is_low || value > symbol->range.high)

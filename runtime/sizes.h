@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     const Node *node;
     const Tensor *tensor;
+    bool is_from_file;
     struct Buffer *buffer; /* NULL if the plan has no use for it */
 } Binding;
 
@@ -23,6 +24,7 @@ typedef ARRAY(Binding) Bindings;
 
 Symbols symbols_new(Arena *arena, const SizePool *pool);
 void symbols_copy(Symbols *to, const Symbols *from);
+bool symbols_equal(const Symbols *a, const Symbols *b);
 Status symbols_set(Symbols *symbols, const char *name, int64_t value, Error *error);
 
 /* Learns what it can from the tensors' shapes, and holds their types to the declared ones. The

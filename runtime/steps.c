@@ -1,5 +1,6 @@
 #include <inttypes.h>
 #include <limits.h>
+#include <time.h>
 
 #include "graph/random.h"
 #include "runtime/session.h"
@@ -64,7 +65,7 @@ static Status run_kernel(Session *session, const Step *step, Error *error) {
     return session->backend->launch(session->backend, &launch, error);
 }
 
-static Status report_fault(Session *session, Error *error) {
+Status steps_report_fault(Session *session, Error *error) {
     if (!session->plan->can_fault)
         return DTYPEC_OK;
     Fault fault;
@@ -142,7 +143,7 @@ static Status test_condition(Session *session, const Value *statement, bool *hol
         TRY(symbols_evaluate(&session->symbols, statement->size, &condition, error));
     } else {
         /* After a fault the values mean nothing, and a loop on them might never end. */
-        TRY(report_fault(session, error));
+        TRY(steps_report_fault(session, error));
         TRY(session->backend->copy(session->backend, TO_HOST, (char *)&condition,
                                    buffer_address(session, statement->operands[0]->buffer), 1,
                                    error));
@@ -195,7 +196,29 @@ static Status run_step(Session *session, const Step *step, int *next, Error *err
     return DTYPEC_OK;
 }
 
-Status steps_run(Session *session, const Steps *steps, Error *error) {
+/* ---- Costs -------------------------------------------------------------------------------- */
+
+static double now(void) {
+    struct timespec time = {0};
+    (void)clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static Status run_timed_step(Session *session, const Step *step, int *next, Error *error) {
+    StepCost *cost = &session->costs[*next - 1];
+    int64_t launches = session->info.launches;
+    double start = now();
+    TRY(run_step(session, step, next, error));
+    TRY(session->backend->finish(session->backend, error));
+    if (session->info.launches > launches) {
+        cost->seconds += now() - start;
+        cost->bytes += step_traffic(step, session->symbols.values);
+        cost->calls++;
+    }
+    return DTYPEC_OK;
+}
+
+Status steps_queue(Session *session, const Steps *steps, Error *error) {
     Backend *backend = session->backend;
     if (session->plan->can_fault) {
         TRY(memory_reserve(session, &session->fault, sizeof(Fault), error));
@@ -205,8 +228,7 @@ Status steps_run(Session *session, const Steps *steps, Error *error) {
         session->loop_visits[i] = 0;
     for (int next = 0; next < steps->count;) {
         const Step *step = &steps->items[next++];
-        TRY(run_step(session, step, &next, error));
+        TRY((session->costs ? run_timed_step : run_step)(session, step, &next, error));
     }
-    TRY(report_fault(session, error));
-    return backend->finish(backend, error);
+    return DTYPEC_OK;
 }

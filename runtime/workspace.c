@@ -61,7 +61,7 @@ static size_t pack(Placement *placements, int count) {
 }
 
 void workspace_prepare(Session *session) {
-    if (fits(session))
+    if (session->has_no_workspace || fits(session))
         return;
     const Plan *plan = session->plan;
     if (!session->placements)

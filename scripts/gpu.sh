@@ -87,7 +87,8 @@ sanitize() {
     for tool in memcheck initcheck racecheck synccheck; do
         filter=()
         [[ $tool =~ race|sync ]] && filter=(--kernel-name 'regex=^k[0-9]+_')
-        start "$tool" compute-sanitizer --tool "$tool" --error-exitcode 1 "${filter[@]}" \
+        start "$tool" env DTYPEC_SEPARATE_BUFFERS=1 \
+            compute-sanitizer --tool "$tool" --error-exitcode 1 "${filter[@]}" \
             "$kit/compare_backend" cuda cases
     done
 }

@@ -30,7 +30,8 @@ extern "C" {
 
 enum { DTYPEC_MAX_RANK = 8 };
 
-/* Dense, row-major, little-endian, in host memory. `data` may have any alignment. */
+/* Dense, row-major and little-endian. `data` may have any alignment, and is in host memory unless
+ * the session has `tensors_on_device`. */
 typedef struct {
     const char *name;
     dt_dtype dtype;
@@ -86,6 +87,18 @@ typedef struct {
 
     /* $DTYPEC_CACHE_DIR, else $XDG_CACHE_HOME/dtypec, else ~/.cache/dtypec. "" means no cache. */
     const char *cache_dir;
+
+    /* The rest needs DTYPEC_DEVICE_CUDA, and belongs to the GPU's primary context, as what the
+     * CUDA runtime and PyTorch make does. */
+
+    /* A CUstream or cudaStream_t for all the session's work; else it makes its own. For the
+     * default stream, give CU_STREAM_LEGACY. */
+    void *stream;
+
+    /* If not 0, the data of `params`, inputs and outputs is in device memory. With a `stream` too,
+     * a run only queues its work, unless it must learn whether an index was in range or which way
+     * a branch goes. Its inputs must then stay unchanged until the stream has done that work. */
+    int tensors_on_device;
 } dtypec_options;
 
 #define DTYPEC_OPTIONS .struct_size = sizeof(dtypec_options)
@@ -108,7 +121,13 @@ DTYPEC_API dtypec_status dtypec_session_set_size(dtypec_session *session, const 
 DTYPEC_API dtypec_status dtypec_session_run(dtypec_session *session, const dtypec_tensor *inputs,
                                             size_t count, dtypec_error *error);
 
-/* An output of the last run. Its data belongs to the session and lasts until the next run ends.
+/* Has later runs leave an output in the caller's memory, which must not overlap an input or
+ * another output. A run whose output needs more than `bytes` fails. NULL undoes it. */
+DTYPEC_API dtypec_status dtypec_session_bind_output(dtypec_session *session, const char *name,
+                                                    void *data, size_t bytes, dtypec_error *error);
+
+/* An output of the last run. Unless it is bound, its data belongs to the session, and lasts until
+ * the next run, to which it may be given as an input.
  * An output inside a branch that was not taken is DTYPEC_BAD_INPUT. */
 DTYPEC_API dtypec_status dtypec_session_output(dtypec_session *session, const char *name,
                                                dtypec_tensor *output, dtypec_error *error);

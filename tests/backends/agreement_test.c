@@ -37,7 +37,9 @@ ParameterizedTestParameters(agreement, on_the_simulator) {
     return every_case();
 }
 
+/* Here the simulator sees the end of each buffer. The other tests have them in one workspace. */
 ParameterizedTest(int *number, agreement, on_the_simulator) {
+    cr_assert_eq(setenv("DTYPEC_SEPARATE_BUFFERS", "1", 1), 0);
     expect_agreement(compare_case(test_arena(), &cases[*number], use_device(DTYPEC_DEVICE_CUDA)));
 }
 

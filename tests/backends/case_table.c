@@ -129,7 +129,7 @@ const Case cases[] = {
      "linear(x, w, c); matmul(x, y); matmul(w, y); matmul(x, v); matmul(v, y); matmul(s, t);"
      "matmul(x, transpose(x, axes=[1, 2])); matmul(transpose(x, axes=[1, 2]), x);"
      "matmul(slice(x, axis=2, start=8, stop=32), w); matmul(slice(x, axis=2, start=0, stop=end, step=2), slice(y, axis=1, start=20, stop=end))"},
-    {"products by large weights", "f16 bf16 f32", ONE_ROUNDING, TYPICAL, "n=3 | n=1 | n=0",
+    {"products by large weights", "f16 bf16 f32", ONE_ROUNDING, TYPICAL, "n=3 | n=3 | n=3 | n=1 | n=0",
      "x: $[n, 600]; w = param($[530, 600]); t = param($[600, 40]); v: $[1, 600]; c = param($[530])",
      "linear(x, w, c); matmul(x, t); linear(neg(v), w, c); matmul(v, t); matmul(w, reshape(v, [600]));"
      "matmul(transpose(t, axes=[0, 1]), reshape(v, [600, 1]))"},
@@ -213,7 +213,7 @@ const Case cases[] = {
      "x: $[n]; c: bool; a = state($[n]); b = state($[n]); k = state($[]);"
      "set_state(b, \"a\"); set_state(add(a, x), \"b\"); if(c); set_state(add(k, 1), \"k\"); else; end_if",
      "a; b; k"},
-    {"state in place", "bf16 f32", EXACT, TYPICAL, "n=2 | n=1 | n=3 | n=2",
+    {"state in place", "bf16 f32", EXACT, TYPICAL, "n=3 | n=1 | n=1 | n=1 | n=1 | n=2",
      "x: $[3, n, 16]; start: i64; list: i64[n]; g: $[40]; place = mod(start, 5);"
      "cache = update_slice(state($[3, 9, 16], \"k\"), place, neg(x), axis=1); set_state(cache, \"k\");"
      "once = update_slice(state($[3, 9, 16], \"v\"), place, x, axis=1);"

@@ -28,7 +28,7 @@ gpusim_library(gpusim_cuda cuda 1
   ptx/symbols.c
   machine/access.c machine/collective.c machine/control.c machine/conversion.c machine/float.c
   machine/integer.c machine/launch.c machine/shared_memory.c machine/warp.c
-  driver/context.c driver/device.c driver/driver.c driver/errors.c driver/launch.c
+  driver/capture.c driver/context.c driver/device.c driver/driver.c driver/errors.c driver/launch.c
   driver/library.c driver/module.c driver/transfer.c)
 target_link_libraries(gpusim_cuda PRIVATE Threads::Threads)
 set_source_files_properties(machine/float.c PROPERTIES COMPILE_OPTIONS -frounding-math)

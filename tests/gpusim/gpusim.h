@@ -12,6 +12,7 @@ enum { GPUSIM_WIDTH_COUNT = 6 };
 typedef struct gpusim_counters {
     uint64_t launches;
     uint64_t cublas_calls;
+    uint64_t graph_launches; /* whose kernels and cuBLAS calls count above too */
     uint64_t modules_loaded;
     uint64_t allocations;
 

@@ -69,6 +69,14 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t streamId) {
     return leave(status);
 }
 
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace,
+                                  size_t workspaceSizeInBytes) {
+    cublasStatus_t status = enter(__func__, handle);
+    if (status == CUBLAS_STATUS_SUCCESS && workspaceSizeInBytes && (uintptr_t)workspace % 256)
+        status = REFUSE(CUBLAS_STATUS_INVALID_VALUE, "the workspace is not aligned to 256 bytes");
+    return leave(status);
+}
+
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
     cublasStatus_t status = enter(__func__, handle);
     if (status)
@@ -183,6 +191,10 @@ static cublasStatus_t check_precision(cublasHandle_t handle, const struct produc
     return CUBLAS_STATUS_SUCCESS;
 }
 
+static bool run_kept_product(const void *product) {
+    return product_run(product) == CUBLAS_STATUS_SUCCESS;
+}
+
 static cublasStatus_t multiply(const char *call, cublasHandle_t handle, struct product *product,
                                const struct method *method) {
     cublasStatus_t status;
@@ -196,6 +208,8 @@ static cublasStatus_t multiply(const char *call, cublasHandle_t handle, struct p
     bool is_f64 = product->a.type == CUDA_R_64F;
     product->alpha = is_f64 ? *(const double *)method->alpha : *(const float *)method->alpha;
     product->beta = is_f64 ? *(const double *)method->beta : *(const float *)method->beta;
+    if (gpusim_call_capture(handle->stream, run_kept_product, product, sizeof *product))
+        return leave(CUBLAS_STATUS_SUCCESS);
     if ((status = product_run(product)))
         return leave(status);
     return gpusim_call_end(true) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INTERNAL_ERROR;

@@ -1,7 +1,6 @@
-/* Primary contexts and streams. Work is done as it is submitted, so there is nothing to wait for.
- */
+/* Primary contexts and streams. Work is done as it is submitted: nothing is ever waited for. */
 #include "core/memory.h"
-#include "driver/driver.h"
+#include "driver/capture.h"
 
 #include <stdlib.h>
 
@@ -103,7 +102,7 @@ CUresult cuCtxGetDevice(CUdevice *device) {
 }
 
 CUresult cuCtxSynchronize(void) {
-    return driver_leave(driver_enter(__func__, NEEDS_CONTEXT));
+    DRIVER_CALL(NEEDS_CONTEXT, check_not_capturing());
 }
 
 CUresult check_stream(CUstream stream) {
@@ -139,5 +138,6 @@ CUresult cuStreamDestroy(CUstream hStream) {
 }
 
 CUresult cuStreamSynchronize(CUstream hStream) {
-    DRIVER_CALL(NEEDS_CONTEXT, check_stream(hStream));
+    DRIVER_CALL(NEEDS_CONTEXT,
+                is_captured(hStream) ? check_not_capturing() : check_stream(hStream));
 }

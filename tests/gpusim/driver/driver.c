@@ -78,8 +78,11 @@ CUresult handle_add(enum handle_kind kind, void *object, void (*destroy)(void *o
 }
 
 CUresult handle_check(enum handle_kind kind, const void *object) {
-    static const char *const names[] = {
-        [HANDLE_MODULE] = "module", [HANDLE_FUNCTION] = "function", [HANDLE_STREAM] = "stream"};
+    static const char *const names[] = {[HANDLE_MODULE] = "module",
+                                        [HANDLE_FUNCTION] = "function",
+                                        [HANDLE_STREAM] = "stream",
+                                        [HANDLE_GRAPH] = "graph",
+                                        [HANDLE_EXECUTABLE_GRAPH] = "executable graph"};
     for (size_t i = 0; i < handles.count; i++) {
         const struct handle *handle = &handles.items[i];
         if (handle->object == object && handle->kind == kind && handle->device == current_device())

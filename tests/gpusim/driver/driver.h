@@ -47,7 +47,13 @@ CUresult check_device(CUdevice device);
 int current_device(void);
 
 /* Handles are looked up before use, so a stale or foreign one is a fault and not a crash. */
-enum handle_kind { HANDLE_MODULE, HANDLE_FUNCTION, HANDLE_STREAM };
+enum handle_kind {
+    HANDLE_MODULE,
+    HANDLE_FUNCTION,
+    HANDLE_STREAM,
+    HANDLE_GRAPH,
+    HANDLE_EXECUTABLE_GRAPH
+};
 
 /* Each belongs to the current context. Removing one calls its `destroy`, unless that is NULL. */
 CUresult handle_add(enum handle_kind kind, void *object, void (*destroy)(void *object));

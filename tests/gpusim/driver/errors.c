@@ -27,6 +27,9 @@ static const struct status {
     STATUS(CUDA_ERROR_INVALID_PC, "invalid program counter"),
     STATUS(CUDA_ERROR_LAUNCH_FAILED, "the launch failed"),
     STATUS(CUDA_ERROR_NOT_SUPPORTED, "not supported"),
+    STATUS(CUDA_ERROR_ILLEGAL_STATE, "not possible in the present state"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "not permitted while a stream is captured"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error has spoilt the capture"),
     STATUS(CUDA_ERROR_UNKNOWN, "unknown error"),
 };
 

@@ -1,6 +1,6 @@
 /* cuLaunchKernel: the device's limits, and the kernel's parameters. */
 #include "machine/launch.h"
-#include "driver/driver.h"
+#include "driver/capture.h"
 
 static CUresult check_range(const struct kernel *kernel, const char *what, size_t value,
                             size_t lowest, size_t highest) {
@@ -70,6 +70,19 @@ static CUresult copy_parameter_buffer(const struct kernel *kernel, void **extra,
     return CUDA_SUCCESS;
 }
 
+struct launch {
+    const struct kernel *kernel;
+    struct launch_shape shape;
+    _Alignas(16) uint8_t parameters[];
+};
+
+static CUresult run_launch(const void *arguments) {
+    const struct launch *launch = arguments;
+    CUresult status = handle_check(HANDLE_FUNCTION, launch->kernel);
+    return status ? status
+                  : launch_kernel(launch->kernel, &launch->shape, (uint8_t *)launch->parameters);
+}
+
 static CUresult launch(const struct kernel *kernel, const struct launch_shape *shape,
                        CUstream stream, void **pointers, void **extra) {
     CUresult status;
@@ -78,14 +91,16 @@ static CUresult launch(const struct kernel *kernel, const struct launch_shape *s
         return status;
     if (pointers && extra)
         return call_fault(CUDA_ERROR_INVALID_VALUE, "the parameters are given in two ways");
-    uint8_t *parameters = calloc(kernel->parameter_size + 1, 1);
-    if (!parameters)
+    size_t size = sizeof(struct launch) + kernel->parameter_size;
+    struct launch *work = calloc(size, 1);
+    if (!work)
         return call_fault(CUDA_ERROR_OUT_OF_MEMORY, "out of host memory");
-    status = extra ? copy_parameter_buffer(kernel, extra, parameters)
-                   : gather_parameters(kernel, pointers, parameters);
+    *work = (struct launch){kernel, *shape};
+    status = extra ? copy_parameter_buffer(kernel, extra, work->parameters)
+                   : gather_parameters(kernel, pointers, work->parameters);
     if (status == CUDA_SUCCESS)
-        status = launch_kernel(kernel, shape, parameters);
-    free(parameters);
+        status = submit(stream, run_launch, work, size);
+    free(work);
     return status;
 }
 

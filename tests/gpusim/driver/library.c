@@ -1,10 +1,12 @@
 #include "driver/library.h"
 
 #include "core/counters.h"
-#include "driver/driver.h"
+#include "driver/capture.h"
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 static struct tally tally;
 
@@ -37,6 +39,36 @@ bool gpusim_call_check_host(const void *pointer) {
 
 bool gpusim_call_check_stream(CUstream stream) {
     return check_stream(stream) == CUDA_SUCCESS;
+}
+
+struct kept_call {
+    const char *name;
+    bool (*work)(const void *arguments);
+    _Alignas(16) uint8_t arguments[];
+};
+
+static CUresult run_kept_call(const void *arguments) {
+    const struct kept_call *call = arguments;
+    tally = (struct tally){call->name, .counters.cublas_calls = 1};
+    if (call->work(call->arguments))
+        return tally_commit(&tally);
+    tally_discard(&tally);
+    return CUDA_ERROR_LAUNCH_FAILED;
+}
+
+bool gpusim_call_capture(CUstream stream, bool (*work)(const void *arguments),
+                         const void *arguments, size_t size) {
+    if (!is_captured(stream))
+        return false;
+    struct kept_call *call = malloc(sizeof *call + size);
+    if (call) {
+        *call = (struct kept_call){tally.name, work};
+        memcpy(call->arguments, arguments, size);
+    }
+    if (!call || submit(stream, run_kept_call, call, sizeof *call + size))
+        (void)check_not_capturing(); /* which spoils the capture */
+    free(call);
+    return true;
 }
 
 void *gpusim_call_access(const char *operand, uint64_t address, size_t size, enum access access) {

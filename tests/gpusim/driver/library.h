@@ -22,6 +22,11 @@ bool gpusim_call_check_host(const void *pointer);
 /* False after a fault, if the stream is not one of the current context. */
 bool gpusim_call_check_stream(CUstream stream);
 
+/* If the stream is being captured, keeps a copy of the arguments and returns true. Each launch of
+ * the graph then calls `work` on them, as a call of this name that did work if it returns true. */
+bool gpusim_call_capture(CUstream stream, bool (*work)(const void *arguments),
+                         const void *arguments, size_t size);
+
 /* Checks and counts an access by `operand`, and returns the bytes; NULL after a fault. */
 void *gpusim_call_access(const char *operand, uint64_t address, size_t size, enum access access);
 

@@ -1,12 +1,12 @@
 /* Allocation, copies and memsets. */
 #include "core/counters.h"
-#include "driver/driver.h"
+#include "driver/capture.h"
 
 #include <string.h>
 
 static CUresult allocate(CUdeviceptr *address, size_t size) {
-    CUresult status = check_host_pointer(address);
-    if (status)
+    CUresult status;
+    if ((status = check_host_pointer(address)) || (status = check_not_capturing()))
         return status;
     if (size == 0)
         return call_fault(CUDA_ERROR_INVALID_VALUE, "the size is 0");
@@ -23,8 +23,9 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
 }
 
 static CUresult release(CUdeviceptr address) {
-    if (!address)
-        return CUDA_SUCCESS;
+    CUresult status = check_not_capturing();
+    if (status || !address)
+        return status;
     struct allocation *allocation = memory_nearest(address);
     if (!allocation || allocation->address != address || allocation->kind != ALLOCATION_HEAP)
         return call_fault(CUDA_ERROR_INVALID_VALUE, "0x%llx did not come from cuMemAlloc", address);
@@ -60,7 +61,8 @@ static uint8_t *device_bytes(CUdeviceptr address, size_t size, enum access acces
 
 static CUresult copy_to_device(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
     CUresult status = check_stream(stream);
-    if (status || size == 0 || (status = check_host_pointer(from)))
+    if (status || size == 0 || (status = check_host_pointer(from)) ||
+        (status = check_not_capturing()))
         return status;
     uint8_t *bytes = device_bytes(to, size, ACCESS_WRITE);
     return bytes ? give(bytes, from, size) : CUDA_ERROR_INVALID_VALUE;
@@ -68,42 +70,61 @@ static CUresult copy_to_device(CUdeviceptr to, const void *from, size_t size, CU
 
 static CUresult copy_to_host(void *to, CUdeviceptr from, size_t size, CUstream stream) {
     CUresult status = check_stream(stream);
-    if (status || size == 0)
+    if (status || size == 0 || (status = check_not_capturing()))
         return status;
     const uint8_t *bytes = device_bytes(from, size, ACCESS_READ);
     return bytes ? give(to, bytes, size) : CUDA_ERROR_INVALID_VALUE;
+}
+
+struct copy {
+    CUdeviceptr to, from;
+    size_t size;
+};
+
+static CUresult run_copy(const void *arguments) {
+    struct copy copy = *(const struct copy *)arguments;
+    const uint8_t *from = device_bytes(copy.from, copy.size, ACCESS_READ);
+    if (!from || copy.to == copy.from)
+        return from ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    if ((copy.to > copy.from ? copy.to - copy.from : copy.from - copy.to) < copy.size)
+        return call_fault(CUDA_ERROR_INVALID_VALUE, "the source and the destination overlap");
+    uint8_t *to = device_bytes(copy.to, copy.size, ACCESS_WRITE);
+    return to ? give(to, from, copy.size) : CUDA_ERROR_INVALID_VALUE;
 }
 
 static CUresult copy_on_device(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
     CUresult status = check_stream(stream);
     if (status || size == 0)
         return status;
-    const uint8_t *bytes = device_bytes(from, size, ACCESS_READ);
-    if (!bytes)
-        return CUDA_ERROR_INVALID_VALUE;
-    if (to == from)
-        return CUDA_SUCCESS;
-    if ((to > from ? to - from : from - to) < size)
-        return call_fault(CUDA_ERROR_INVALID_VALUE, "the source and the destination overlap");
-    return copy_to_device(to, bytes, size, stream);
+    return submit(stream, run_copy, &(struct copy){to, from, size}, sizeof(struct copy));
 }
 
-static CUresult fill(CUdeviceptr to, const void *value, size_t width, size_t count,
-                     CUstream stream) {
+struct fill {
+    CUdeviceptr to;
+    size_t width, size;
+    uint32_t value;
+};
+
+static CUresult run_fill(const void *arguments) {
+    const struct fill *fill = arguments;
+    uint8_t *bytes = device_bytes(fill->to, fill->size, ACCESS_WRITE);
+    if (!bytes)
+        return CUDA_ERROR_INVALID_VALUE;
+    memcpy(bytes, &fill->value, fill->width);
+    for (size_t done = fill->width; done < fill->size; done *= 2)
+        memcpy(bytes + done, bytes, done < fill->size - done ? done : fill->size - done);
+    return CUDA_SUCCESS;
+}
+
+static CUresult fill(CUdeviceptr to, uint32_t value, size_t width, size_t count, CUstream stream) {
     CUresult status = check_stream(stream);
     if (status || count == 0)
         return status;
     if (to % width)
         return call_fault(CUDA_ERROR_INVALID_VALUE, "misaligned: 0x%llx for %zu-byte values", to,
                           width);
-    size_t size = count > SIZE_MAX / width ? SIZE_MAX : count * width;
-    uint8_t *bytes = device_bytes(to, size, ACCESS_WRITE);
-    if (!bytes)
-        return CUDA_ERROR_INVALID_VALUE;
-    memcpy(bytes, value, width);
-    for (size_t done = width; done < size; done *= 2)
-        memcpy(bytes + done, bytes, done < size - done ? done : size - done);
-    return CUDA_SUCCESS;
+    struct fill work = {to, width, count > SIZE_MAX / width ? SIZE_MAX : count * width, value};
+    return submit(stream, run_fill, &work, sizeof work);
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount) {
@@ -134,17 +155,17 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t 
 }
 
 CUresult cuMemsetD8(CUdeviceptr dstDevice, unsigned char uc, size_t N) {
-    DRIVER_CALL(NEEDS_CONTEXT, fill(dstDevice, &uc, sizeof uc, N, NULL));
+    DRIVER_CALL(NEEDS_CONTEXT, fill(dstDevice, uc, sizeof uc, N, NULL));
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream) {
-    DRIVER_CALL(NEEDS_CONTEXT, fill(dstDevice, &uc, sizeof uc, N, hStream));
+    DRIVER_CALL(NEEDS_CONTEXT, fill(dstDevice, uc, sizeof uc, N, hStream));
 }
 
 CUresult cuMemsetD32(CUdeviceptr dstDevice, unsigned ui, size_t N) {
-    DRIVER_CALL(NEEDS_CONTEXT, fill(dstDevice, &ui, sizeof ui, N, NULL));
+    DRIVER_CALL(NEEDS_CONTEXT, fill(dstDevice, ui, sizeof ui, N, NULL));
 }
 
 CUresult cuMemsetD32Async(CUdeviceptr dstDevice, unsigned ui, size_t N, CUstream hStream) {
-    DRIVER_CALL(NEEDS_CONTEXT, fill(dstDevice, &ui, sizeof ui, N, hStream));
+    DRIVER_CALL(NEEDS_CONTEXT, fill(dstDevice, ui, sizeof ui, N, hStream));
 }

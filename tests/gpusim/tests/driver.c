@@ -188,3 +188,35 @@ Test(driver, a_context_is_current_in_one_thread) {
     cr_assert_eq(status, CUDA_ERROR_INVALID_CONTEXT);
     SUCCEEDS(cuCtxSynchronize());
 }
+
+Test(driver, keeps_captured_work_for_each_launch_of_the_graph) {
+    start_device();
+    SUCCEEDS(load_ptx(store_ptx));
+    CUdeviceptr to = allocate_zeros(8);
+    uint32_t value = 7, found[2];
+    CUstream stream;
+    CUgraph graph;
+    CUgraphExec executable;
+    SUCCEEDS(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    SUCCEEDS(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    SUCCEEDS(cuLaunchKernel(find_kernel("store"), 1, 1, 1, 1, 1, 1, 0, stream,
+                            (void *[]){&value, &to}, NULL));
+    SUCCEEDS(cuMemcpyDtoDAsync(to + 4, to, 4, stream));
+    SUCCEEDS(cuStreamEndCapture(stream, &graph));
+    SUCCEEDS(cuGraphInstantiate(&executable, graph, 0));
+    SUCCEEDS(cuGraphDestroy(graph));
+    download(found, to, sizeof found);
+    cr_assert(found[0] == 0 && found[1] == 0);
+
+    value = 8;
+    SUCCEEDS(cuGraphLaunch(executable, stream));
+    download(found, to, sizeof found);
+    cr_assert(found[0] == 7 && found[1] == 7);
+    SUCCEEDS(cuMemFree(to));
+    cr_assert_neq(cuGraphLaunch(executable, stream), CUDA_SUCCESS);
+    SUCCEEDS(cuGraphExecDestroy(executable));
+
+    SUCCEEDS(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    FAILS(cuMemAlloc(&to, 8), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "being captured");
+    FAILS(cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "spoilt");
+}

@@ -1,0 +1,45 @@
+#include <math.h>
+
+#include "codegen/plan.h"
+
+static double evaluate(const Size *size, const int64_t *symbols) {
+    int64_t value;
+    return size_evaluate(size, symbols, &value) ? (double)value : 0;
+}
+
+/* A kernel may touch only a part of a tensor, such as the rows of a table that it looks up. */
+static double argument_traffic(const Kernel *kernel, const Value *value, ScalarKind kind,
+                               const int64_t *symbols) {
+    double elements = 0;
+    for (int i = 0; i < kernel->scalars.count; i++) {
+        const Scalar *access = kernel->scalars.items[i];
+        if (access->kind != kind || access->value->buffer != value->buffer)
+            continue;
+        double count = access->variance & VARIES_BY_ROW ? evaluate(kernel->rows, symbols) : 1;
+        count *= access->variance & VARIES_BY_COLUMN ? evaluate(kernel->columns, symbols) : 1;
+        elements +=
+            count * (access->variance & VARIES_BY_STEP ? evaluate(kernel->steps, symbols) : 1);
+    }
+    return fmin(elements * dtype_bytes(value->dtype), evaluate(value->buffer->bytes, symbols));
+}
+
+double step_traffic(const Step *step, const int64_t *symbols) {
+    const Value *value = step->value;
+    if (step->kind == STEP_PRODUCT) {
+        const Product *product = value->product;
+        double m = evaluate(product->m, symbols), n = evaluate(product->n, symbols);
+        double k = evaluate(product->k, symbols);
+        return evaluate(product->batch, symbols) *
+               (m * k * dtype_bytes(value->operands[0]->dtype) +
+                k * n * dtype_bytes(value->operands[1]->dtype) + m * n * dtype_bytes(value->dtype));
+    }
+    double bytes = 0;
+    const KernelArguments *arguments = &step->versions.items->arguments;
+    for (int i = 0; i < arguments->count && arguments->items[i].kind <= ARGUMENT_OUTPUT; i++) {
+        const Argument *argument = &arguments->items[i];
+        bytes += argument_traffic(step->kernel, argument->value, SCALAR_LOAD, symbols);
+        if (argument->kind == ARGUMENT_OUTPUT)
+            bytes += argument_traffic(step->kernel, argument->value, SCALAR_STORE, symbols);
+    }
+    return bytes;
+}
