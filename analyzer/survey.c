@@ -51,8 +51,13 @@ static void run_leader(Surveyor *surveyor, SizePool *sizes, Findings *findings, 
     surveyor->met_limit |= run.met_limit;
     for (int i = 0; i < run.peers.count; i++)
         traces[run.peers.items[i]] = run.trace;
-    for (int i = 0; i < found.all.count; i++)
+    for (int i = 0; i < found.all.count; i++) {
+        /* Only the first finding at a place is shown, so this is seen only if rank 0 lacks it. */
+        if (waiting.items[0])
+            finding_remark(found.all.items[i], "This is found on rank %d, and not on rank 0",
+                           waiting.items[0]);
         PUSH(findings->arena, &findings->all, found.all.items[i]);
+    }
     PUSH(survey->arena, &survey->variants,
          (Variant){survey->entry->function->name, .rank = waiting.items[0],
                    .graph = keeps_graph ? run.graph : NULL, .sightings = sightings});

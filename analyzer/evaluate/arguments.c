@@ -86,6 +86,8 @@ static void reject_run_time_value(Call *call, Argument argument, Cell value, con
 const Size *read_size(Call *call, Argument argument) {
     Cell value = read_any_number(call, argument);
     const Size *size = size_of_cell(call->machine, value);
+    if (!call->varies)
+        call->varies = number_of(call->machine, value).varies;
     if (!size)
         reject_run_time_value(call, argument, value, "a constant or a formula of dt_dim sizes");
     return size ? size : size_constant(call->machine->sizes, 0);

@@ -20,6 +20,7 @@ typedef struct {
     int count;
     Argument *arguments;
     bool failed;
+    const Site *varies; /* why ranks may disagree on a size that has been read, or NULL */
 } Call;
 
 typedef ARRAY(Argument) Arguments;

@@ -289,6 +289,7 @@ static Cell call_op(Call *call) {
     application->draft.operand_count = reading.operands.count;
     application->operands = reading.operands.items;
     application->texts = reading.texts.items;
+    application->varies = call->varies;
     if (op == OP_PAD && (application->fill.size || application->fill.scalar))
         reject(call, CODE_RUN_TIME_VALUE, "needs a constant value to pad with");
 

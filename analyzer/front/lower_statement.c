@@ -99,6 +99,8 @@ static const Tree *lower_loop(Lowering *lowering, CXCursor cursor, Span span, Cu
             parts[part] = lower_c_statement(lowering, children.items[is_do ? 1 - next++ : next++]);
     lowering->break_means = outer_meaning;
 
+    /* What is said of a `do` is about its `while`. */
+    span = is_do ? parts[LOOP_CONDITION]->span : span;
     Tree *loop =
         new_tree(lowering, is_do ? TREE_DO : TREE_WHILE, span, NULL, COUNT_OF(parts), parts);
     if (loop->jumps != FLOW_RETURN)

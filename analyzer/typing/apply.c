@@ -141,6 +141,8 @@ const Edge *apply_op(Builder *builder, Application *application) {
     result->weak = application->verdict.weak;
     if (op_traits(op)->family == FAMILY_VIEW)
         result->viewed = edge_base(application->operands[0]);
+    if (!result->varies)
+        result->varies = application->varies;
     if (makes_ranks_agree(op) && !application->draft.attributes.group.count)
         result->varies = NULL;
     result->lineage = lineage_of(builder, application, result);

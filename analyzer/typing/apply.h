@@ -15,6 +15,7 @@ typedef struct {
     Number fill;          /* of a full or a pad */
     const double *values; /* of a constant */
     bool from_checkpoint;
+    const Site *varies; /* why ranks may disagree on its sizes, or NULL */
 
     /* Filled in on the way. */
     Question question;

@@ -1,6 +1,10 @@
 #include "analyzer/typing/builder.h"
 
+#include <math.h>
+
 #include "analyzer/rules/rules.h"
+
+enum { LARGE_REAL = 10000 };
 
 Edge *builder_try(Builder *builder, const Site *site, Node *draft, const Edge *const *operands,
                   Error *error) {
@@ -91,9 +95,13 @@ Edge *builder_number(Builder *builder, const Site *site, Number number, DType dt
 Range range_of_number(Number number, const Site *site) {
     if (number.size)
         return range_of_size(number.size, site);
-    return number.scalar
-               ? range_unknown()
-               : range_of_constant(number.is_real ? number.real : (double)number.integer, site);
+    if (number.scalar)
+        return range_unknown();
+    Range range = range_of_constant(number.is_real ? number.real : (double)number.integer, site);
+    /* A large real, such as a mask's -1e9, is whole only by accident. */
+    if (number.is_real && fabs(number.real) >= LARGE_REAL)
+        range.step = 0;
+    return range;
 }
 
 Edge *builder_literal(Builder *builder, const Site *site, DType dtype, Number number) {
@@ -188,27 +196,59 @@ void builder_put_back(Builder *builder, const Lifted *lifted) {
 }
 
 static bool is_needed_anyway(const Node *node, const bool *live) {
-    if (node->op == OP_NEXT)
-        return live[node->operands[0]->id];
-    return node->op != OP_MERGE && node->op != OP_CARRY && !node->implicit;
+    switch (node->op) {
+    case OP_NEXT: return live[node->operands[0]->id];
+    case OP_IF:
+    case OP_ELSE:
+    case OP_END_IF:
+    case OP_MERGE:
+    case OP_CARRY: return false;
+    default: return !node->implicit;
+    }
+}
+
+/* A branch stays if anything in it does, or a merge after it. */
+static void mark_branches(const Node *const *nodes, int count, bool *live, int *open) {
+    int depth = 0, last_live = -1;
+    for (int id = 0; id < count; id++) {
+        Op op = nodes[id]->op;
+        if (op == OP_IF || op == OP_ELSE)
+            open[depth++] = id;
+        if (op == OP_END_IF) {
+            depth -= 2;
+            bool stays = last_live > open[depth];
+            for (int next = id + 1; next < count && nodes[next]->op == OP_MERGE; next++)
+                stays |= live[next];
+            live[id] = live[open[depth]] = live[open[depth + 1]] = stays;
+        }
+        last_live = live[id] ? id : last_live;
+    }
+}
+
+/* Returns how many nodes are known to be live. */
+static int mark_operands(const Node *const *nodes, int count, bool *live) {
+    int live_count = 0;
+    for (int id = count - 1; id >= 0; id--) {
+        live[id] = live[id] || is_needed_anyway(nodes[id], live);
+        live_count += live[id];
+        for (int i = 0; live[id] && i < nodes[id]->operand_count; i++)
+            if (nodes[id]->operands[i])
+                live[nodes[id]->operands[i]->id] = true;
+    }
+    return live_count;
 }
 
 void builder_prune(Builder *builder) {
     int count = builder->wires.count;
     const Node *const *nodes = builder->graph->nodes.items;
     bool *live = NEW_ARRAY(builder->arena, bool, count);
-    int live_count = 0;
-    /* A carry that turns out to be read brings in its NEXT, which the sweep has passed. */
+    int *open = NEW_ARRAY(builder->arena, int, count);
+    /* A live carry brings in its NEXT, and a live branch its condition: so sweep until none do. */
+    int live_count = mark_operands(nodes, count, live);
     for (int before = -1; before != live_count;) {
         before = live_count;
-        live_count = 0;
-        for (int id = count - 1; id >= 0; id--) {
-            live[id] = live[id] || is_needed_anyway(nodes[id], live);
-            live_count += live[id];
-            for (int i = 0; live[id] && i < nodes[id]->operand_count; i++)
-                if (nodes[id]->operands[i])
-                    live[nodes[id]->operands[i]->id] = true;
-        }
+        mark_branches(nodes, count, live, open);
+        live_count = mark_operands(nodes, count, live);
     }
     if (live_count == count)
         return;

@@ -92,7 +92,8 @@ typedef struct {
 Lifted builder_lift(Builder *builder, int id);
 void builder_put_back(Builder *builder, const Lifted *lifted);
 
-/* Drops the merges and carries that nothing reads, whose sizes need not agree at run time. */
+/* Drops what the analyzer added and nothing reads: merges and carries, whose sizes then need not
+ * agree at run time, implicit nodes, and branches that are left empty. */
 void builder_prune(Builder *builder);
 
 #endif

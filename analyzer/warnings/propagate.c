@@ -176,6 +176,13 @@ static Range range_of_values(Builder *builder, const Application *application) {
     return range;
 }
 
+static Range range_of_fill(const Application *application, bool is_whole) {
+    Range range = range_of_number(application->fill, application->site);
+    return is_whole && range_is_constant(range)
+               ? range_of_constant(trunc(range.bounds.low), range.source)
+               : range;
+}
+
 static Range range_of_positions(const Application *application) {
     double count = range_of_size(application->draft.shape.sizes[0], NULL).bounds.high;
     Range range = range_between(0, fmax(count - 1, 0), true, application->site);
@@ -261,7 +268,7 @@ Range propagate_range(Builder *builder, const Application *application, const Ra
         return truth(application, operands);
     bool is_whole = dtype_is_integer(result->dtype);
     switch (op) {
-    case OP_FULL: return range_of_number(application->fill, site);
+    case OP_FULL: return range_of_fill(application, is_whole);
     case OP_CONSTANT: return range_of_values(builder, application);
     case OP_ARANGE: return range_of_positions(application);
     case OP_INPUT:

@@ -96,18 +96,19 @@ static Finding *check_exactness(const Fit *fit) {
     double limit = ldexp(1, precision);
     if (!counts(fit) || isinf(top) || top <= limit)
         return NULL;
+    double step = fit->range.step, spacing = ldexp(1, ilogb(top - 1) - precision + 1);
     bool is_inexact;
-    if (reach.high - reach.low <= fit->range.step)
+    if (reach.high - reach.low <= step)
         is_inexact = range_is_constant(fit->range) && dtype_is_integer(fit->from) &&
                      dtype_round(fit->dtype, top) != top;
-    else
-        is_inexact = fmod(fit->range.step, ldexp(1, ilogb(top - 1) - precision + 1)) != 0;
+    else /* A few values that lie far apart are levels, not counts. */
+        is_inexact = fmod(step, spacing) != 0 && (step < spacing || step <= limit);
     if (!is_inexact)
         return NULL;
-    Finding *finding = WARN(
-        fit, CODE_INEXACT_INTEGER,
-        "%s holds every integer only up to %.0f, but these reach %.0f: neighbours become equal",
-        dtype_name(fit->dtype), limit, top);
+    Finding *finding =
+        WARN(fit, CODE_INEXACT_INTEGER,
+             "%s holds every integer only up to %.0f, but these reach %.0f and are rounded",
+             dtype_name(fit->dtype), limit, top);
     finding_fix(finding,
                 "keep them as integers or in %s, and narrow only what is computed from them",
                 top <= ldexp(1, dtype_traits(DT_F32)->precision) ? "f32" : "f64");

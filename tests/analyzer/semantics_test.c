@@ -13,6 +13,17 @@ Test(semantics, run_time_numbers) {
     expect_same_as_compiler(SOURCE_DIR "/tests/analyzer/semantics/run_time.model");
 }
 
+Test(semantics, a_branch_on_sizes_alone_leaves_no_nodes) {
+    Analysis analysis = check_text("DT_GRAPH(g, DT_TORCH) {\n"
+                                   "    int64_t n = dt_dim(\"n\");\n"
+                                   "    dt_output(\"y\", dt_arange(DT_I64, n < 512 ? n : 512));\n"
+                                   "}",
+                                   (CheckOptions){.keep_graphs = true});
+    const Graph *graph = analysis.variants.items[0].graph;
+    cr_assert_eq(graph->nodes.count, 2);
+    cr_expect_eq(size_range(graph->nodes.items[0]->shape.sizes[0]).high, 512);
+}
+
 /* DTYPEC_TEST_SEED tries other programs. */
 Test(semantics, random_control_flow) {
     enum { GRAPHS = 150 };
