@@ -186,7 +186,7 @@ static Status check_files(const Arguments *arguments, Error *error) {
     if (command->bit != FOR_CHECK && arguments->weights.count > 1)
         return MISUSE(error, "%s takes one --weights; only check takes several", command->name);
     for (int i = 0; i < arguments->files.count; i++)
-        if (is_dtg_path(arguments->files.items[i]) && !(command->bit & (FOR_EMIT | FOR_RUN)))
+        if (is_dtg_path(arguments->files.items[i]) && !(command->bit & (FOR_EMIT | FOR_RUN | FOR_BENCH)))
             return MISUSE(error, "%s takes C source, but %s is a built graph", command->name,
                           arguments->files.items[i]);
     return DTYPEC_OK;

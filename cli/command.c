@@ -52,6 +52,16 @@ const Command commands[] = {
         .example = "dtypec run model.dtg --weights model.safetensors \\\n"
                    "      --inputs tokens.safetensors --outputs logits.safetensors",
     },
+    {
+        .name = "bench",
+        .bit = FOR_BENCH,
+        .run = command_bench,
+        .operands = "FILE",
+        .summary = "Time a model, and each of its kernels",
+        .details = "FILE is C source or a .dtg file. Inputs and parameters that are not given are\n"
+                   "made up: floats are small and random, integers 0 and bools true.",
+        .example = "dtypec bench model.c --set dtype=bf16 --set batch=8 --set length=128",
+    },
 };
 
 const int command_count = COUNT_OF(commands);

@@ -21,7 +21,8 @@ enum {
     FOR_BUILD = 1 << 2,
     FOR_EMIT = 1 << 3,
     FOR_RUN = 1 << 4,
-    FOR_ALL = (1 << 5) - 1,
+    FOR_BENCH = 1 << 5,
+    FOR_ALL = (1 << 6) - 1,
 };
 
 typedef struct Command {
@@ -42,5 +43,6 @@ Status command_types(Invocation *invocation, Error *error);
 Status command_build(Invocation *invocation, Error *error);
 Status command_emit(Invocation *invocation, Error *error);
 Status command_run(Invocation *invocation, Error *error);
+Status command_bench(Invocation *invocation, Error *error);
 
 #endif

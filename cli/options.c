@@ -6,7 +6,7 @@
 const Option options[] = {
     {"-o", "FILE", VALUE_STRING, FIELD(output), FOR_BUILD | FOR_EMIT,
      "write to this file", .required_by = FOR_BUILD},
-    {"--inputs", "IN", VALUE_STRING, FIELD(inputs), FOR_RUN,
+    {"--inputs", "IN", VALUE_STRING, FIELD(inputs), FOR_RUN | FOR_BENCH,
      "read the inputs from this safetensors file"},
     {"--outputs", "OUT", VALUE_STRING, FIELD(output), FOR_RUN,
      "write the outputs to this safetensors file", .required_by = FOR_RUN},
@@ -16,11 +16,11 @@ const Option options[] = {
      "CUDA C++ (the default), its PTX, C, or the plan"},
     {"--arch", "sm_NN", VALUE_ARCH, FIELD(arch), FOR_EMIT,
      "the GPU to compile for, such as sm_90"},
-    {"--device", "auto|cpu|cuda", VALUE_WORD, FIELD(device), FOR_RUN,
+    {"--device", "auto|cpu|cuda", VALUE_WORD, FIELD(device), FOR_RUN | FOR_BENCH,
      "auto (the default) takes a GPU if one is usable"},
-    {"--threads", "N", VALUE_NUMBER, FIELD(threads), FOR_RUN,
+    {"--threads", "N", VALUE_NUMBER, FIELD(threads), FOR_RUN | FOR_BENCH,
      "on the CPU; one for each core by default", .least = 1, .most = 1024},
-    {"--seed", "N", VALUE_NUMBER, FIELD(seed), FOR_RUN,
+    {"--seed", "N", VALUE_NUMBER, FIELD(seed), FOR_RUN | FOR_BENCH,
      "of dt_randn; 0 by default", .most = UINT64_MAX},
 
     {"--weights", "PATH", VALUE_STRINGS, FIELD(weights), FOR_ALL,

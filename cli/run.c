@@ -1,5 +1,5 @@
 /* dtypec run. It drives the runtime through the public header, as any other program would. */
-#include <dtypec/runtime.h>
+#include "cli/run.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,16 +14,6 @@ static const dtypec_device devices[] = {
     [DEVICE_CPU] = DTYPEC_DEVICE_CPU,
     [DEVICE_CUDA] = DTYPEC_DEVICE_CUDA,
 };
-
-typedef ARRAY(Tensor) Tensors;
-
-typedef struct {
-    Arena *arena;
-    const Arguments *arguments;
-    const TensorFile *inputs, *weights; /* either may be NULL */
-    dtypec_model *model;
-    dtypec_session *session;
-} Run;
 
 static void free_model(void *model) {
     dtypec_model_free(model);
@@ -165,15 +155,24 @@ static void describe(const Run *run) {
                     info->kernels_compiled, info->launches);
 }
 
-Status command_run(Invocation *invocation, Error *error) {
-    Run run = {invocation->arena, &invocation->arguments};
+Status run_load(Run *run, Invocation *invocation, Error *error) {
+    *run = (Run){invocation->arena, &invocation->arguments};
     Checker checker;
+    TRY(open_files(run, &checker, invocation, error));
+    return load_model(run, &checker, error);
+}
+
+Status run_start(Run *run, Tensors *inputs, Error *error) {
+    TRY(take_from_inputs(run, DTYPEC_INPUTS, inputs, error));
+    TRY(create_session(run, error));
+    return set_sizes(run, error);
+}
+
+Status command_run(Invocation *invocation, Error *error) {
+    Run run;
     Tensors inputs = {0};
-    TRY(open_files(&run, &checker, invocation, error));
-    TRY(load_model(&run, &checker, error));
-    TRY(take_from_inputs(&run, DTYPEC_INPUTS, &inputs, error));
-    TRY(create_session(&run, error));
-    TRY(set_sizes(&run, error));
+    TRY(run_load(&run, invocation, error));
+    TRY(run_start(&run, &inputs, error));
     TRY(dtypec_session_run(run.session, inputs.items, (size_t)inputs.count, error));
     TRY(write_outputs(&run, error));
     describe(&run);

@@ -77,7 +77,8 @@ void plan_find_lifetimes(Arena *arena, Plan *plan);
 /* The least bytes that a kernel or product must move, at these sizes. */
 double step_traffic(const Step *step, const int64_t *symbols);
 
-/* For people. */
+/* For people. Steps that do the same work have the same label. */
+const char *step_label(Arena *arena, const Step *step, const int64_t *symbols);
 void plan_print(Text *text, const Plan *plan);
 
 /* The distinct names of the ops that a kernel does the work of, in order. */

@@ -1,3 +1,4 @@
+/* What a step does at the sizes of one run, for `dtypec bench`. */
 #include <math.h>
 
 #include "codegen/plan.h"
@@ -33,6 +34,8 @@ double step_traffic(const Step *step, const int64_t *symbols) {
                (m * k * dtype_bytes(value->operands[0]->dtype) +
                 k * n * dtype_bytes(value->operands[1]->dtype) + m * n * dtype_bytes(value->dtype));
     }
+    if (!step->kernel)
+        return 0;
     double bytes = 0;
     const KernelArguments *arguments = &step->versions.items->arguments;
     for (int i = 0; i < arguments->count && arguments->items[i].kind <= ARGUMENT_OUTPUT; i++) {
@@ -42,4 +45,17 @@ double step_traffic(const Step *step, const int64_t *symbols) {
             bytes += argument_traffic(step->kernel, argument->value, SCALAR_STORE, symbols);
     }
     return bytes;
+}
+
+const char *step_label(Arena *arena, const Step *step, const int64_t *symbols) {
+    const Product *product = step->value->product;
+    if (product)
+        return arena_format(arena, "product, %.0f of [%.0f, %.0f] by [%.0f, %.0f]",
+                            evaluate(product->batch, symbols), evaluate(product->m, symbols),
+                            evaluate(product->k, symbols), evaluate(product->k, symbols),
+                            evaluate(product->n, symbols));
+    if (!step->kernel)
+        return op_name(step->value->node->op);
+    return arena_format(arena, "k%d: %s", step->versions.items->function->index,
+                        kernel_ops(step->kernel, ", ", OP_COUNT));
 }

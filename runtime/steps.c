@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <limits.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "graph/random.h"
 #include "runtime/session.h"
 
@@ -198,20 +198,14 @@ static Status run_step(Session *session, const Step *step, int *next, Error *err
 
 /* ---- Costs -------------------------------------------------------------------------------- */
 
-static double now(void) {
-    struct timespec time = {0};
-    (void)clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 static Status run_timed_step(Session *session, const Step *step, int *next, Error *error) {
     StepCost *cost = &session->costs[*next - 1];
     int64_t launches = session->info.launches;
-    double start = now();
+    double start = clock_seconds();
     TRY(run_step(session, step, next, error));
     TRY(session->backend->finish(session->backend, error));
     if (session->info.launches > launches) {
-        cost->seconds += now() - start;
+        cost->seconds += clock_seconds() - start;
         cost->bytes += step_traffic(step, session->symbols.values);
         cost->calls++;
     }

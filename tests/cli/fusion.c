@@ -102,3 +102,11 @@ Test(fusion, residual_and_a_spelled_out_rms_norm) {
 Test(fusion, scaled_masked_softmax) {
     expect_one_kernel("masked_softmax", "batch=2, queries=5");
 }
+
+/* Times are not asserted, only what was counted. */
+Test(fusion, bench_counts_the_bytes_of_each_kernel) {
+    Outcome outcome = shell_ok("dtypec bench examples/fusion.c --graph swiglu --set rows=100");
+    expect_match(outcome.out, "^each run +[0-9.]+ ms");
+    expect_match(outcome.out, " 100.0% +1 +8.60 +[0-9.]+  k0: silu, mul$");
+    expect_refusal(shell("dtypec bench examples/fusion.c --graph swiglu"), "--set rows=N");
+}
