@@ -1,4 +1,4 @@
-/* The example models, on their real checkpoints, against what `transformers` computed.
+/* The example models, on their real checkpoints, against what `transformers` and `timm` computed.
  * record.py says what the files in expected/ hold. */
 #include <math.h>
 #include <string.h>
@@ -7,17 +7,26 @@
 #include "tests/cli/shell.h"
 
 static const double f32_tolerance = 1e-4;
-static const double bf16_factor = 1.5; /* times the error of PyTorch's own bf16 */
+static const double narrow_factor = 1.5; /* times PyTorch's own error in bf16 or f16 */
 
 typedef struct {
     const char *name, *folder;
     const char *outputs[3];
+    const char *options;
 } Model;
 
 static const Model minilm = {
     "minilm", "all-MiniLM-L6-v2", {"last_hidden_state", "sentence_embedding"}};
 static const Model gpt2 = {"gpt2", "gpt2", {"logits"}};
+static const Model resnet18 = {"resnet18", "resnet18.a1_in1k", {"logits"}};
+static const Model llama = {"llama",
+                            "SmolLM2-135M",
+                            {"logits"},
+                            .options = "-DBATCH=3 --set all_logits=true --set window=77"};
 
+TestSuite(examples, .init = shell_enter);
+TestSuite(llama, .init = shell_enter);
+TestSuite(resnet18, .init = shell_enter);
 TestSuite(minilm, .init = shell_enter);
 TestSuite(gpt2, .init = shell_enter);
 
@@ -95,25 +104,32 @@ static void compare(const char *path, const char *output, DType dtype, const cha
         expect_argmax(actual, recorded(path, output, ".argmax"));
         return;
     }
-    const Tensor *narrow = recorded(path, output, ".bf16");
+    const Tensor *narrow = recorded(path, output, FORMAT(".%s", dtype_name(dtype)));
     RelativeError theirs = sampled_error(narrow, 1, exact);
     cr_log_info("%s, %s: error %.2e, PyTorch's %.2e", label, output, ours.euclidean,
                 theirs.euclidean);
     cr_expect_eq(actual->dtype, narrow->dtype);
-    cr_expect_leq(ours.euclidean, bf16_factor * theirs.euclidean, "%s: %g against PyTorch's %g",
+    cr_expect_leq(ours.euclidean, narrow_factor * theirs.euclidean, "%s: %g against PyTorch's %g",
                   output, ours.euclidean, theirs.euclidean);
 }
 
-/* The CPU gets a padded batch of three, and the simulator one short text. */
+/* Only Llama has a cache, and only in f32 a choice of its dtype. */
+static const char *configuration(const Model *model, DType dtype) {
+    return FORMAT("--set dtype=%s%s", dtype_name(dtype),
+                  model == &llama && dtype == DT_F32 ? " --set bf16_cache=false" : "");
+}
+
+/* The CPU gets a batch, and the simulator one short text or small picture. */
 static void run_model(const Model *model, DType dtype, const char *device) {
     bool simulated = strcmp(device, "cuda") == 0;
     find_checkpoint(model, "model.safetensors");
     if (simulated)
         shell_use_simulator();
     const char *path = recording(model, simulated ? "short" : "batch");
-    shell_ok("dtypec run examples/%s.c --weights checkpoint --set dtype=%s --device %s "
+    shell_ok("dtypec run examples/%s.c --weights checkpoint %s %s --device %s "
              "--inputs %s --outputs out",
-             model->name, dtype_name(dtype), device, path);
+             model->name, configuration(model, dtype), model->options ? model->options : "", device,
+             path);
     const char *label = FORMAT("%s in %s on %s", model->name, dtype_name(dtype), device);
     for (const char *const *output = model->outputs; *output; output++)
         compare(path, *output, dtype, label);
@@ -125,6 +141,10 @@ Test(minilm, f32_on_the_cpu) {
 
 Test(minilm, bf16_on_the_cpu) {
     run_model(&minilm, DT_BF16, "cpu");
+}
+
+Test(minilm, f16_on_the_cpu) {
+    run_model(&minilm, DT_F16, "cpu");
 }
 
 Test(minilm, f32_on_the_simulator) {
@@ -143,12 +163,106 @@ Test(gpt2, bf16_on_the_cpu) {
     run_model(&gpt2, DT_BF16, "cpu");
 }
 
+Test(gpt2, f16_on_the_cpu) {
+    run_model(&gpt2, DT_F16, "cpu");
+}
+
 Test(gpt2, f32_on_the_simulator) {
     run_model(&gpt2, DT_F32, "cuda");
 }
 
 Test(gpt2, bf16_on_the_simulator) {
     run_model(&gpt2, DT_BF16, "cuda");
+}
+
+Test(resnet18, f32_on_the_cpu) {
+    run_model(&resnet18, DT_F32, "cpu");
+}
+
+Test(resnet18, bf16_on_the_cpu) {
+    run_model(&resnet18, DT_BF16, "cpu");
+}
+
+Test(resnet18, f16_on_the_cpu) {
+    run_model(&resnet18, DT_F16, "cpu");
+}
+
+Test(resnet18, f32_on_the_simulator) {
+    run_model(&resnet18, DT_F32, "cuda");
+}
+
+Test(resnet18, bf16_on_the_simulator) {
+    run_model(&resnet18, DT_BF16, "cuda");
+}
+
+Test(llama, f32_on_the_cpu) {
+    run_model(&llama, DT_F32, "cpu");
+}
+
+Test(llama, bf16_on_the_cpu) {
+    run_model(&llama, DT_BF16, "cpu");
+}
+
+Test(llama, f16_on_the_cpu) {
+    run_model(&llama, DT_F16, "cpu");
+}
+
+/* ---- Generating text ---------------------------------------------------------------------- */
+
+static const char *first_tokens(const Tensor *ids, int64_t count) {
+    const char *text = "";
+    for (int64_t i = 0; i < count; i++)
+        text = FORMAT("%s%s%d", text, i ? " " : "", (int)tensor_integer(ids, i));
+    return text;
+}
+
+/* `generate` takes a GPU if it finds one, and says which device it took. */
+static Outcome expect_greedy_text(const char *name, const char *environment) {
+    find_checkpoint(&llama, "model.safetensors");
+    const char *path = recording(&llama, "greedy");
+    const Tensor *prompt = recorded(path, name, ".prompt"), *rest = recorded(path, name, ".rest");
+    shell_ok("dtypec build examples/llama.c %s --set all_logits=false -o llama.dtg",
+             configuration(&llama, DT_F32));
+    Outcome outcome = shell_ok("%s build/examples/generate llama.dtg checkpoint %d %s", environment,
+                               (int)tensor_count(rest), first_tokens(prompt, tensor_count(prompt)));
+    cr_expect_str_eq(outcome.out, FORMAT("%s\n", first_tokens(rest, tensor_count(rest))));
+    return outcome;
+}
+
+/* Long enough for the window to grow on the way. */
+Test(llama, generates_what_transformers_does_on_the_cpu) {
+    expect_match(expect_greedy_text("long", "CUDA_VISIBLE_DEVICES=").err, "threads?$");
+}
+
+Test(llama, generates_what_transformers_does_on_the_simulator) {
+    shell_use_simulator();
+    expect_greedy_text("short", "GPUSIM_REPORT=launches");
+    cr_expect(exists("launches"), "the simulator was not used");
+}
+
+/* ---- Diagnostics -------------------------------------------------------------------------- */
+
+static void expect_clean(const char *arguments, int configurations) {
+    const char *verdicts =
+        shell_ok("dtypec check --verbose -Werror examples/%s 2>&1", arguments).out;
+    static const char *const dtypes[] = {"f32", "bf16", "f16"};
+    for (int i = 0; i < COUNT_OF(dtypes); i++)
+        expect_match(verdicts, FORMAT("dtype=%s[,)].*: passed$", dtypes[i]));
+    expect_match(verdicts, FORMAT("^([^\n]*: passed\n){%d}", configurations));
+    expect_no_match(verdicts, "warning|error");
+}
+
+Test(examples, have_no_diagnostics_in_any_float_dtype) {
+    expect_clean("minilm.c", 3);
+    expect_clean("gpt2.c", 3);
+    expect_clean("resnet18.c", 3);
+    expect_clean("llama.c", 8);
+}
+
+Test(examples, llama_takes_the_sizes_of_a_70b_model) {
+    expect_clean("llama.c -DLAYERS=80 -DWIDTH=8192 -DINNER_WIDTH=28672 -DHEADS=64 -DKV_HEADS=8 "
+                 "-DVOCABULARY=128256 -DTIED=0 -DCAPACITY=131072 -DROPE_BASE=500000",
+                 8);
 }
 
 /* ---- Checkpoints in other dtypes ---------------------------------------------------------- */
