@@ -35,8 +35,13 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(CRITERION IMPORTED_TARGET criterion)
 
 enable_testing()
-foreach(folder base graph codegen runtime analyzer/rules analyzer cli examples tests tests/gpusim)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-    add_subdirectory(${folder})
-  endif()
+foreach(folder base graph codegen runtime analyzer/rules analyzer examples)
+  add_subdirectory(${folder})
 endforeach()
+
+# Without libclang's headers there is only the library.
+if(TARGET dtypec_analyzer)
+  foreach(folder cli tests tests/gpusim)
+    add_subdirectory(${folder})
+  endforeach()
+endif()

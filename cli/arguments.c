@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "analyzer/codes.h"
 #include "cli/options.h"
 #include "cli/path.h"
 #include "cli/suggest.h"
@@ -56,12 +57,14 @@ static Status read_number(const Option *option, const char *value, uint64_t *num
                   (uintmax_t)option->least, (uintmax_t)option->most, value);
 }
 
-static Status read_word(const Option *option, const char *value, int *place, Error *error) {
-    *place = 0;
-    for (const char *word = option->placeholder; *word; ++*place) {
+static Status read_word(const Option *option, const char *value, int *meaning, Error *error) {
+    int place = 0;
+    for (const char *word = option->placeholder; *word; place++) {
         size_t length = strcspn(word, "|");
-        if (strlen(value) == length && memcmp(word, value, length) == 0)
+        if (strlen(value) == length && memcmp(word, value, length) == 0) {
+            *meaning = option->meanings ? option->meanings[place] : place;
             return DTYPEC_OK;
+        }
         word += length + (word[length] == '|');
     }
     return MISUSE(error, "%s takes %s, not \"%s\"", option->name, option->placeholder, value);
@@ -180,13 +183,14 @@ static Status parse_command(Parser *parser, Error *error) {
 
 static Status check_files(const Arguments *arguments, Error *error) {
     const Command *command = arguments->command;
-    if (command->bit != FOR_CHECK && arguments->files.count > 1)
+    if (command->takes == TAKES_MODEL && arguments->files.count > 1)
         return MISUSE(error, "%s takes one model file, but was given %s and %s", command->name,
                       arguments->files.items[0], arguments->files.items[1]);
     if (command->bit != FOR_CHECK && arguments->weights.count > 1)
         return MISUSE(error, "%s takes one --weights; only check takes several", command->name);
     for (int i = 0; i < arguments->files.count; i++)
-        if (is_dtg_path(arguments->files.items[i]) && !(command->bit & (FOR_EMIT | FOR_RUN | FOR_BENCH)))
+        if (is_dtg_path(arguments->files.items[i]) &&
+            !(command->bit & (FOR_EMIT | FOR_RUN | FOR_BENCH)))
             return MISUSE(error, "%s takes C source, but %s is a built graph", command->name,
                           arguments->files.items[i]);
     return DTYPEC_OK;
@@ -207,21 +211,51 @@ static Status check_options(const Parser *parser, const char *file, Error *error
 }
 
 Status arguments_protect(const Arguments *arguments, const char *input, Error *error) {
-    if (is_same_file(input, arguments->output))
+    if (is_same_file(input, arguments->output) || is_same_file(input, arguments->depfile))
         return MISUSE(error, "the output would overwrite %s, which is an input", input);
+    return DTYPEC_OK;
+}
+
+Status arguments_protect_tensors(const Arguments *arguments, const TensorFile *input,
+                                 Error *error) {
+    for (int i = 0; i < input->tensors.count; i++)
+        TRY(arguments_protect(arguments, input->tensors.items[i].path, error));
+    return arguments_protect(arguments, input->path, error);
+}
+
+static Status check_combinations(Arena *arena, const Arguments *arguments, Error *error) {
+    for (int i = 0; i < arguments->silenced_codes.count; i++) {
+        const char *code = arguments->silenced_codes.items[i];
+        if (!code_find(code, &(Code){0}))
+            return MISUSE(error, "-Wno-%s names no code%s", code, suggest_code(arena, code));
+    }
+    if (arguments->project && arguments->no_project)
+        return MISUSE(error, "--project and --no-project exclude each other");
+    if (arguments->depfile && !arguments->output)
+        return MISUSE(error, "--depfile needs --stamp FILE, the target of its rule");
+    if (arguments->unfold && arguments->format != FORMAT_DOT)
+        return MISUSE(error, "--unfold needs --format dot");
     return DTYPEC_OK;
 }
 
 static Status check_whole(const Parser *parser, Error *error) {
     const Arguments *arguments = parser->arguments;
+    const Command *command = arguments->command;
+    if (command->takes == TAKES_WORD || command->takes == TAKES_NOTHING) {
+        int most = command->takes == TAKES_WORD;
+        if (arguments->files.count > most)
+            return MISUSE(error, "%s has no use for %s; see dtypec %s --help", command->name,
+                          arguments->files.items[most], command->name);
+        return DTYPEC_OK;
+    }
     if (!arguments->files.items)
-        return MISUSE(error, "no model file was given; usage: dtypec %s %s",
-                      arguments->command->name, arguments->command->operands);
+        return MISUSE(error, "no model file was given; usage: dtypec %s %s", command->name,
+                      command->operands);
     const char *file = arguments->files.items[0];
     TRY(check_files(arguments, error));
     TRY(check_options(parser, file, error));
-    TRY(arguments_protect(arguments, file, error));
-    return arguments_protect(arguments, arguments->inputs, error);
+    TRY(check_combinations(parser->arena, arguments, error));
+    return arguments_protect(arguments, file, error);
 }
 
 Status arguments_parse(Arena *arena, const char *const *words, int count, Arguments *arguments,

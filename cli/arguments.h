@@ -3,22 +3,26 @@
 #define CLI_ARGUMENTS_H
 
 #include "analyzer/diagnostic.h"
+#include "graph/tensor_file.h"
 
 typedef ARRAY(const char *) Strings;
 
 enum { LARGEST_WORLD_SIZE = 1 << 20 };
 
+enum { FORMAT_TEXT, FORMAT_JSON, FORMAT_SARIF, FORMAT_GITHUB, FORMAT_DOT };
+
 /* These follow the order of the words in the table of options. */
-enum { FORMAT_TEXT, FORMAT_JSON };
 enum { TARGET_CUDA, TARGET_PTX, TARGET_C, TARGET_PLAN };
 enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
 
 /* An option that was not given is zero. */
 typedef struct {
     const struct Command *command; /* NULL only with `help` or `version` */
-    Strings files;
+    Strings files;                 /* or whatever else the command takes */
     bool help, version, verbose;
 
+    const char *project;
+    bool no_project;
     Strings include_folders, macros;
     const char *build_folder;
     const char *graph;
@@ -31,8 +35,10 @@ typedef struct {
     Strings silenced_codes;
 
     int format, target, device, arch;
-    const char *inputs, *output;
-    uint64_t seed, threads;
+    bool fix, unfold;
+    Strings inputs;
+    const char *output, *depfile;
+    uint64_t seed, threads, jobs;
 } Arguments;
 
 /* `words` does not include the program's name. On success the command has the files and options
@@ -42,6 +48,7 @@ Status arguments_parse(Arena *arena, const char *const *words, int count, Argume
 
 /* Fails if writing the command's output would replace `input`, which may be NULL. */
 Status arguments_protect(const Arguments *arguments, const char *input, Error *error);
+Status arguments_protect_tensors(const Arguments *arguments, const TensorFile *input, Error *error);
 
 /* Whether the path names a built graph, rather than C source. */
 bool is_dtg_path(const char *path);

@@ -22,13 +22,6 @@ bool checker_admit(const Arguments *arguments, Diagnostic *diagnostic) {
     return !contains(silenced->items, silenced->count, diagnostic->code);
 }
 
-/* A folder or an index stands for the files that hold its tensors. */
-static Status protect_weights(const Arguments *arguments, const TensorFile *weights, Error *error) {
-    for (int i = 0; i < weights->tensors.count; i++)
-        TRY(arguments_protect(arguments, weights->tensors.items[i].path, error));
-    return arguments_protect(arguments, weights->path, error);
-}
-
 Status checker_begin(Checker *checker, Invocation *invocation, Error *error) {
     Arena *arena = invocation->arena;
     const Arguments *arguments = &invocation->arguments;
@@ -44,7 +37,7 @@ Status checker_begin(Checker *checker, Invocation *invocation, Error *error) {
     for (int i = 0; i < arguments->weights.count; i++) {
         TensorFile *weights;
         TRY(tensor_file_open(arena, arguments->weights.items[i], &weights, error));
-        TRY(protect_weights(arguments, weights, error));
+        TRY(arguments_protect_tensors(arguments, weights, error));
         PUSH(arena, &checker->options.weights, weights);
     }
     return DTYPEC_OK;

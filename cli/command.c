@@ -5,6 +5,7 @@ const Command commands[] = {
         .name = "check",
         .bit = FOR_CHECK,
         .run = command_check,
+        .takes = TAKES_MODELS,
         .operands = "FILE...",
         .summary = "Find the dtype and shape errors in model files",
         .details = "Every graph is checked in every configuration, against each checkpoint.\n"
@@ -47,8 +48,8 @@ const Command commands[] = {
         .operands = "FILE --inputs IN --outputs OUT",
         .summary = "Compile a model and run it on a file of tensors",
         .details = "FILE is C source or a .dtg file. IN and OUT are safetensors files, keyed by\n"
-                   "tensor name. Run-time sizes are read off the inputs. A parameter that\n"
-                   "--weights does not have may come from IN.",
+                   "tensor name; inputs may also be .npy files. Run-time sizes are read off the\n"
+                   "inputs. A parameter that --weights does not have may come from IN.",
         .example = "dtypec run model.dtg --weights model.safetensors \\\n"
                    "      --inputs tokens.safetensors --outputs logits.safetensors",
     },

@@ -2,6 +2,8 @@
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
+#include <limits.h>
+
 #include "cli/arguments.h"
 
 /* One run of the program. */
@@ -22,13 +24,18 @@ enum {
     FOR_EMIT = 1 << 3,
     FOR_RUN = 1 << 4,
     FOR_BENCH = 1 << 5,
-    FOR_ALL = (1 << 6) - 1,
+    FOR_MODELS = (1 << 6) - 1, /* all that read a model */
+    FOR_OTHERS = 1 << 6,       /* those with no options of their own */
+    FOR_ALL = INT_MAX,
 };
+
+typedef enum { TAKES_MODEL, TAKES_MODELS, TAKES_WORD /* or none */, TAKES_NOTHING } Takes;
 
 typedef struct Command {
     const char *name;
     unsigned bit;
     Status (*run)(Invocation *invocation, Error *error);
+    Takes takes;
     const char *operands; /* for the usage line */
     const char *summary;
     const char *details;

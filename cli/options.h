@@ -11,7 +11,7 @@ typedef enum {
     VALUE_STRINGS, /* Strings: the option may be repeated */
     VALUE_SUFFIX,  /* Strings: likewise, and the value is the rest of the same word */
     VALUE_NUMBER,  /* uint64_t, from `least` to `most` */
-    VALUE_WORD,    /* int: the word's place in the placeholder, "text|json" */
+    VALUE_WORD,    /* int: the word's place in the placeholder, "auto|cpu|cuda" */
     VALUE_ARCH,    /* int: 90 for sm_90 */
     VALUE_SETTING, /* Configuration */
 } ValueKind;
@@ -28,6 +28,7 @@ typedef struct {
     unsigned required_by;
     unsigned needs_source; /* the commands in which it means nothing for a .dtg file */
     uint64_t least, most;
+    const int *meanings; /* of the words, if not their places */
 } Option;
 
 extern const Option options[];

@@ -2,11 +2,11 @@
 #include "cli/run.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "cli/checker.h"
 #include "cli/console.h"
+#include "cli/inputs.h"
+#include "cli/path.h"
 #include "graph/dtg.h"
 
 static const dtypec_device devices[] = {
@@ -23,36 +23,14 @@ static void free_session(void *session) {
     dtypec_session_free(session);
 }
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(((const StoredTensor *)a)->tensor.name, ((const StoredTensor *)b)->tensor.name);
-}
-
-/* Every tensor that can serve as a parameter, so that the analyzer misses none of them. */
-static const TensorFile *weights_then_inputs(const Run *run) {
-    TensorFile *both = NEW(run->arena, TensorFile);
-    both->path = run->weights->path;
-    for (int i = 0; i < run->weights->tensors.count; i++)
-        PUSH(run->arena, &both->tensors, run->weights->tensors.items[i]);
-    for (int i = 0; i < run->inputs->tensors.count; i++)
-        if (!tensor_file_find(run->weights, run->inputs->tensors.items[i].tensor.name))
-            PUSH(run->arena, &both->tensors, run->inputs->tensors.items[i]);
-    if (both->tensors.count)
-        qsort(both->tensors.items, (size_t)both->tensors.count, sizeof(StoredTensor),
-              compare_names);
-    return both;
-}
-
 static Status open_files(Run *run, Checker *checker, Invocation *invocation, Error *error) {
     TRY(checker_begin(checker, invocation, error));
     if (checker->options.weights.count)
         run->weights = checker->options.weights.items[0];
-    if (run->arguments->inputs) {
-        TensorFile *inputs;
-        TRY(tensor_file_open(run->arena, run->arguments->inputs, &inputs, error));
-        run->inputs = inputs;
-    }
+    TRY(inputs_open(run->arena, run->arguments, &run->inputs, error));
+    /* The analyzer must see every tensor that can serve as a parameter. */
     if (run->weights && run->inputs)
-        checker->options.weights.items[0] = weights_then_inputs(run);
+        checker->options.weights.items[0] = inputs_join(run->arena, run->weights, run->inputs);
     return DTYPEC_OK;
 }
 
@@ -85,8 +63,11 @@ static Status take_from_inputs(const Run *run, dtypec_role role, Tensors *tensor
         if (stored)
             PUSH(run->arena, tensors, stored->tensor);
         else if (role == DTYPEC_INPUTS && run->inputs)
-            return FAIL(error, DTYPEC_BAD_INPUT, "%s has no tensor \"%s\", which is an input",
-                        run->inputs->path, name);
+            return FAIL(error, DTYPEC_BAD_INPUT, "%s has no tensor \"%s\", which is an input%s",
+                        run->inputs->path, name,
+                        path_has_extension(run->inputs->path, ".npy")
+                            ? "; name the array with --inputs NAME=FILE"
+                            : "");
         else if (role == DTYPEC_INPUTS || !run->weights)
             return FAIL(error, DTYPEC_BAD_INPUT, "the model needs the %s \"%s\": add %s",
                         role == DTYPEC_INPUTS ? "input" : "parameter", name,
@@ -104,7 +85,7 @@ static Status create_session(Run *run, Error *error) {
         .device = devices[arguments->device],
         .threads = (int)arguments->threads,
         .seed = arguments->seed,
-        .weights = arguments->weights.count ? arguments->weights.items[0] : NULL,
+        .weights = run->weights ? run->weights->path : NULL,
         .params = params.items,
         .param_count = (size_t)params.count,
     };

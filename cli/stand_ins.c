@@ -1,6 +1,5 @@
 #include "cli/stand_ins.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -48,10 +47,6 @@ static Status learn_sizes(const Run *run, const Nodes *nodes, Symbols *symbols, 
     return symbols_require_all(symbols, error);
 }
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(((const StoredTensor *)a)->tensor.name, ((const StoredTensor *)b)->tensor.name);
-}
-
 Status add_stand_ins(Run *run, Error *error) {
     Arena *arena = run->arena;
     Graph *graph;
@@ -82,8 +77,7 @@ Status add_stand_ins(Run *run, Error *error) {
         tensor.data = data;
         PUSH(arena, &all->tensors, (StoredTensor){tensor});
     }
-    if (all->tensors.count)
-        qsort(all->tensors.items, (size_t)all->tensors.count, sizeof(StoredTensor), compare_names);
+    tensor_file_sort(all);
     run->inputs = all;
     return DTYPEC_OK;
 }

@@ -1,9 +1,7 @@
-if(TARGET dtypec_library)
 add_executable(embed embed/main.c)
 target_link_libraries(embed PRIVATE dtypec_library)
 add_executable(generate generate.c)
 target_link_libraries(generate PRIVATE dtypec_library)
-endif()
 
 # Model files are never linked or run. Compiling them shows that they are ordinary C, and puts
 # them in compile_commands.json for editors and for `dtypec check -p`.

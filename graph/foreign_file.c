@@ -22,7 +22,7 @@ static const struct {
     {SIGNATURE("\x80\x05"), pickle},
     {SIGNATURE("PK\x03\x04"), "a zip archive, such as the pickle that torch.save writes or an .npz "
                               "file; convert it with the safetensors package"},
-    {SIGNATURE("\x93NUMPY"), "a NumPy array; convert it with safetensors.numpy.save_file"},
+    {SIGNATURE("\x93NUMPY"), "a NumPy array"},
     {SIGNATURE("GGUF"), "a GGUF file; use the model's safetensors checkpoint"},
     {SIGNATURE("\x89HDF"), "an HDF5 file; use the model's safetensors checkpoint"},
     {SIGNATURE("\x89"

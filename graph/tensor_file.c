@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "graph/foreign_file.h"
+#include "graph/npy.h"
 #include "graph/safetensors.h"
 
 /* ---- Tensors ------------------------------------------------------------------------------ */
@@ -44,7 +45,7 @@ static int compare_names(const void *a, const void *b) {
     return strcmp(((const StoredTensor *)a)->tensor.name, ((const StoredTensor *)b)->tensor.name);
 }
 
-static void sort_by_name(TensorFile *file) {
+void tensor_file_sort(TensorFile *file) {
     if (file->tensors.count)
         qsort(file->tensors.items, (size_t)file->tensors.count, sizeof(StoredTensor),
               compare_names);
@@ -66,7 +67,20 @@ static Status read_safetensors(Arena *arena, Bytes content, TensorFile *file, Er
                     kind ? "is " : "does not start with a header", kind ? kind : "");
     }
     TRY(safetensors_parse(arena, content, file, error));
-    sort_by_name(file);
+    tensor_file_sort(file);
+    return DTYPEC_OK;
+}
+
+static Status read_array(Arena *arena, const char *path, Bytes content, TensorFile *file,
+                         Error *error) {
+    if (!npy_recognize(content)) {
+        const char *kind = foreign_file_describe(content);
+        return FAIL(error, DTYPEC_BAD_INPUT, "%s is not an .npy file%s%s", path,
+                    kind ? ": it is " : "", kind ? kind : "");
+    }
+    StoredTensor stored;
+    TRY(npy_parse(arena, content, path, &stored, error));
+    PUSH(arena, &file->tensors, stored);
     return DTYPEC_OK;
 }
 
@@ -183,7 +197,7 @@ static Status read_index(Arena *arena, Arena *scratch, Bytes content, TensorFile
                     "%s is JSON, but not a shard index: it has no \"weight_map\" object",
                     file->path);
     TRY(add_shards(&index, error));
-    sort_by_name(file);
+    tensor_file_sort(file);
     for (int i = 1; i < file->tensors.count; i++) {
         const StoredTensor *stored = &file->tensors.items[i];
         if (!compare_names(stored - 1, stored))
@@ -254,17 +268,17 @@ static Status refuse_folder(Arena *scratch, const char *folder, Names names, Err
                         "because it can run code; convert it with safetensors.torch.save_file",
                         folder, found.items[0]);
     }
-    return FAIL(error, DTYPEC_BAD_INPUT, "%s has no .safetensors file or shard index", folder);
+    return FAIL(error, DTYPEC_BAD_INPUT,
+                "%s has no .safetensors file or shard index, and no .npy file", folder);
 }
 
 /* The names that transformers and diffusers write, in the order in which they look for them;
  * failing those, the only index, or the only file. */
-static Status choose_file(Arena *scratch, const char *folder, const char **name, Error *error) {
+static Status choose_file(Arena *scratch, const char *folder, Names names, const char **name,
+                          Error *error) {
     static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json",
                                         "diffusion_pytorch_model.safetensors.index.json",
                                         "diffusion_pytorch_model.safetensors"};
-    Names names = {0};
-    TRY(list_folder(scratch, folder, &names, error));
     for (int i = 0; i < COUNT_OF(usual); i++) {
         for (int j = 0; j < names.count; j++) {
             *name = names.items[j];
@@ -305,17 +319,42 @@ static Status enter_snapshot(Arena *scratch, const char **folder, Error *error) 
                 snapshots);
 }
 
+static bool holds_only_arrays(Arena *scratch, Names names) {
+    return ending_in(scratch, names, ".npy").count &&
+           !ending_in(scratch, names, ".safetensors").count &&
+           !ending_in(scratch, names, ".safetensors.index.json").count;
+}
+
+static Status read_arrays(Arena *arena, const char *folder, Names names, TensorFile *file,
+                          Error *error) {
+    file->path = arena_string(arena, folder, strlen(folder));
+    for (int i = 0; i < names.count; i++) {
+        const char *path = join(arena, folder, names.items[i]);
+        Bytes content;
+        TRY(file_map(arena, path, &content, error));
+        TRY(read_array(arena, path, content, file, error));
+    }
+    tensor_file_sort(file);
+    return DTYPEC_OK;
+}
+
 static Status open_path(Arena *arena, Arena *scratch, const char *path, TensorFile *file,
                         Error *error) {
     if (file_is_folder(path)) {
         const char *name = NULL;
         TRY(enter_snapshot(scratch, &path, error));
-        TRY(choose_file(scratch, path, &name, error));
+        Names names = {0};
+        TRY(list_folder(scratch, path, &names, error));
+        if (holds_only_arrays(scratch, names))
+            return read_arrays(arena, path, ending_in(scratch, names, ".npy"), file, error);
+        TRY(choose_file(scratch, path, names, &name, error));
         path = join(scratch, path, name);
     }
     file->path = arena_string(arena, path, strlen(path));
     Bytes content;
     TRY(file_map(arena, path, &content, error));
+    if (npy_recognize(content) || (ends_in(path, ".npy") && !safetensors_recognize(content)))
+        return read_array(arena, file->path, content, file, error);
     return is_index(path, content) ? read_index(arena, scratch, content, file, error)
                                    : read_safetensors(arena, content, file, error);
 }

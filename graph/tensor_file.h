@@ -1,4 +1,4 @@
-/* Named tensors on disk: safetensors files, and checkpoints made of them. */
+/* Named tensors on disk: safetensors files, checkpoints made of them, and .npy files. */
 #ifndef GRAPH_TENSOR_FILE_H
 #define GRAPH_TENSOR_FILE_H
 
@@ -23,11 +23,15 @@ typedef struct {
     ARRAY(StoredTensor) tensors; /* sorted by name */
 } TensorFile;
 
-/* Opens a safetensors file, a shard index or a model folder, until the arena is freed. It reads
- * and verifies headers only; the data is paged in when it is touched. */
+/* Opens a safetensors file, a shard index, a model folder, an .npy file or a folder of those, until
+ * the arena is freed. It reads and verifies headers only, and the data is paged in when it is
+ * touched; but an .npy file in another order or endianness is converted at once. */
 Status tensor_file_open(Arena *arena, const char *path, TensorFile **file, Error *error);
 
 const StoredTensor *tensor_file_find(const TensorFile *file, const char *name); /* or NULL */
+
+/* For a TensorFile that was put together in memory. */
+void tensor_file_sort(TensorFile *file);
 
 /* Writes one safetensors file, whole or not at all. */
 Status tensor_file_write(Arena *arena, const char *path, const Tensor *tensors, int count,

@@ -1,7 +1,3 @@
-if(NOT TARGET dtypec)
-  return()
-endif()
-
 add_library(test_shell STATIC shell.c)
 target_link_libraries(test_shell PUBLIC test_support PkgConfig::CRITERION)
 target_compile_definitions(test_shell PRIVATE

@@ -1,6 +1,2 @@
-if(NOT TARGET dtypec)
-  return()
-endif()
-
 dtypec_add_tests(models SOURCES models.c LIBRARIES test_shell)
 add_dependencies(test_models generate)
