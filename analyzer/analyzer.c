@@ -38,7 +38,8 @@ static void check_graph(const Job *job, const Program *program, const GraphEntry
     Survey survey = {job->arena, job->options, program, entry, setting_was_used};
     survey_graph(&survey);
     Diagnostics diagnostics = merge_findings(&survey);
-    verify_fixes(&survey, &diagnostics);
+    if (!job->options->trust_fixes)
+        verify_fixes(&survey, &diagnostics);
     for (int i = 0; i < diagnostics.count; i++)
         PUSH(job->arena, &job->analysis->diagnostics, diagnostics.items[i]);
     for (int i = 0; i < survey.variants.count; i++)

@@ -21,6 +21,7 @@ typedef struct {
     int world_size;                     /* 0 for the default, which is 2 */
     bool keep_graphs;                   /* whether to fill in Variant.graph */
     bool keep_sightings;                /* whether to fill in Variant.sightings */
+    bool trust_fixes;                   /* skip their trials: sooner, but some may not work */
     ARRAY(UnsavedText) buffers;         /* for the model file, or for headers */
     int parse_seconds;                  /* the C parser's deadline; 0 scales it to the file */
 } CheckOptions;

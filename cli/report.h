@@ -13,6 +13,9 @@ size_t report_text_location(Text *text, Location location);
 /* Appends "dtype=bf16, causal=true". */
 void report_text_configuration(Text *text, const Configuration *configuration);
 
+/* Appends "fails with dtype=bf16; fine with dtype=f32". `when` must name a setting. */
+void report_text_where_it_holds(Text *text, const Diagnostic *diagnostic);
+
 /* Appends "forward (dtype=bf16), rank 1". */
 void report_text_variant(Text *text, const Variant *variant);
 

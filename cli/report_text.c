@@ -46,16 +46,20 @@ static void write_alternatives(Text *text, const Configurations *configurations)
         text_format(text, " or %d more", configurations->count - MOST_CONFIGURATIONS);
 }
 
-static void write_where_it_holds(Text *text, const Diagnostic *diagnostic, const Palette *palette) {
-    if (!diagnostic->when.count || !diagnostic->when.items[0].count)
-        return;
-    text_format(text, "%snote:%s %s with ", palette->note, palette->reset,
-                diagnostic->severity == SEVERITY_ERROR ? "fails" : "happens");
+void report_text_where_it_holds(Text *text, const Diagnostic *diagnostic) {
+    text_put(text, diagnostic->severity == SEVERITY_ERROR ? "fails with " : "happens with ");
     write_alternatives(text, &diagnostic->when);
     if (diagnostic->unless.count) {
         text_put(text, "; fine with ");
         write_alternatives(text, &diagnostic->unless);
     }
+}
+
+static void write_where_it_holds(Text *text, const Diagnostic *diagnostic, const Palette *palette) {
+    if (!diagnostic->when.count || !diagnostic->when.items[0].count)
+        return;
+    text_format(text, "%snote:%s ", palette->note, palette->reset);
+    report_text_where_it_holds(text, diagnostic);
     text_put(text, "\n");
 }
 
