@@ -6,3 +6,4 @@ add_executable(dtypec
   check.c types.c build.c emit.c run.c inputs.c bench.c stand_ins.c)
 target_link_libraries(dtypec PRIVATE dtypec_analyzer dtypec_runtime_static PkgConfig::JANSSON)
 set_target_properties(dtypec PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+add_subdirectory(lsp)

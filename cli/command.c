@@ -63,6 +63,18 @@ const Command commands[] = {
                    "made up: floats are small and random, integers 0 and bools true.",
         .example = "dtypec bench model.c --set dtype=bf16 --set batch=8 --set length=128",
     },
+    {
+        .name = "lsp",
+        .bit = FOR_OTHERS,
+        .run = command_lsp,
+        .takes = TAKES_NOTHING,
+        .operands = "",
+        .summary = "Serve diagnostics, types and fixes to an editor",
+        .details = "An editor starts it, and speaks the Language Server Protocol on its standard\n"
+                   "input and output. Flags and weights come from dtypec.json. docs/editors.md\n"
+                   "has the settings for Neovim, VS Code, Helix and Emacs.",
+        .example = "dtypec lsp    # the command to give the editor, for C files",
+    },
 };
 
 const int command_count = COUNT_OF(commands);

@@ -51,5 +51,6 @@ Status command_build(Invocation *invocation, Error *error);
 Status command_emit(Invocation *invocation, Error *error);
 Status command_run(Invocation *invocation, Error *error);
 Status command_bench(Invocation *invocation, Error *error);
+Status command_lsp(Invocation *invocation, Error *error);
 
 #endif

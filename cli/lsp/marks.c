@@ -97,7 +97,8 @@ static const char *title_of(Arena *arena, const Mark *mark) {
 }
 
 static json_t *mark_value(Arena *arena, const Mark *mark) {
-    TypeText text = type_text(arena, title_of(arena, mark), mark->file->path, &mark->witnesses);
+    TypeText text =
+        type_text_compose(arena, title_of(arena, mark), mark->file->path, &mark->witnesses);
     return value_pack("{sI sI ss ss*}", "begin", (json_int_t)mark->extent.begin, "end",
                       (json_int_t)mark->extent.end, "hover", text.hover, "hint",
                       mark->takes_hint ? text.hint : NULL);

@@ -191,7 +191,8 @@ static void write_rows(Text *text, const Table *table, const Words *types) {
         text_format(text, "\n  and %d more", types->list.count - count);
 }
 
-TypeText type_text(Arena *arena, const char *title, const char *path, const Witnesses *witnesses) {
+TypeText type_text_compose(Arena *arena, const char *title, const char *path,
+                           const Witnesses *witnesses) {
     Table table = {arena, witnesses, NEW_ARRAY(arena, const char *, witnesses->count),
                    NEW_ARRAY(arena, const char *, witnesses->count)};
     Words types = {{arena}}, calls = {{arena}};

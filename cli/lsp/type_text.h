@@ -18,6 +18,7 @@ typedef struct {
 
 /* There is at least one witness, and those of a variant stand together. Calls from files other
  * than `path` are told with their file's name. */
-TypeText type_text(Arena *arena, const char *title, const char *path, const Witnesses *witnesses);
+TypeText type_text_compose(Arena *arena, const char *title, const char *path,
+                           const Witnesses *witnesses);
 
 #endif
