@@ -34,7 +34,8 @@ static Flow try_paths(Machine *machine, const Branch *branch, const Checkpoint *
     Flow flow = *target = follow_path(machine, branch, true, *target);
     if (flow == FLOW_RESTART)
         return flow;
-    int first_dead = first_dead_variable(branch->tree, branch->rest, flow);
+    int first_dead =
+        first_dead_variable(branch->is_part_of_loop ? NULL : branch->tree, branch->rest, flow);
     Changes paths[2] = {checkpoint_undo(machine, start, first_dead)};
     const Region *autocast = builder->autocast;
     builder->autocast = start->builder.autocast;

@@ -29,8 +29,10 @@ struct Carry {
 /* ---- Entering and leaving ----------------------------------------------------------------- */
 
 static Cell new_conflict(const Carries *carries, const Carry *carry) {
-    return conflict_new(carries->machine, carries->site, carry->object, carry->offset,
-                        (Cell[]){carry->first, carry->clash});
+    Cell cell = conflict_new(carries->machine, carries->site, carry->object, carry->offset,
+                             (Cell[]){carry->first, carry->clash});
+    cell.conflict->is_carried = true;
+    return cell;
 }
 
 static Cell carried_value(const Carry *carry, bool is_tensor) {
@@ -39,7 +41,7 @@ static Cell carried_value(const Carry *carry, bool is_tensor) {
 
 static Cell head_value(Carries *carries, const Carry *carry) {
     Machine *machine = carries->machine;
-    if (carry->kind == CARRY_NUMBER || carry->kind == CARRY_TENSOR)
+    if (carry->node && carry->kind != CARRY_CONFLICT)
         return carried_value(carry, carry->kind == CARRY_TENSOR);
     if (carry->kind == CARRY_UNKNOWN)
         return carry->first;

@@ -10,7 +10,7 @@ typedef ARRAY(const Conflict *) Conflicts;
 Cell conflict_new(Machine *machine, const Site *join, const Object *object, int offset,
                   const Cell sides[2]) {
     Conflict *conflict = NEW(machine->arena, Conflict);
-    *conflict = (Conflict){join, object, offset, {sides[0], sides[1]}, POISON};
+    *conflict = (Conflict){join, object, offset, {sides[0], sides[1]}, .stand_in = POISON};
     return (Cell){CELL_CONFLICT, .conflict = conflict};
 }
 
@@ -30,10 +30,6 @@ Cell conflict_use(Machine *machine, Conflict *conflict, const Tree *tree) {
 }
 
 /* ---- Words -------------------------------------------------------------------------------- */
-
-static bool is_loop(const Conflict *conflict) {
-    return conflict->join->tree->kind == TREE_WHILE || conflict->join->tree->kind == TREE_DO;
-}
 
 static bool has_two_tensors(const Conflict *conflict) {
     return conflict->sides[0].kind == CELL_TENSOR && conflict->sides[1].kind == CELL_TENSOR;
@@ -63,10 +59,13 @@ static const char *describe_side(Machine *machine, const Conflict *conflict, int
 }
 
 static const char *describe_sides(Machine *machine, const Conflict *conflict) {
-    return arena_format(machine->arena,
-                        is_loop(conflict) ? "%s on entry, but %s after a trip"
-                                          : "%s if the condition holds, but %s if not",
-                        describe_side(machine, conflict, 0), describe_side(machine, conflict, 1));
+    TreeKind kind = conflict->join->tree->kind;
+    const char *format = conflict->is_carried ? "%s on entry, but %s after a trip"
+                         : kind == TREE_IF || kind == TREE_CONDITIONAL
+                             ? "%s if the condition holds, but %s if not"
+                             : "%s on one path, but %s on another";
+    return arena_format(machine->arena, format, describe_side(machine, conflict, 0),
+                        describe_side(machine, conflict, 1));
 }
 
 static const char *describe_place(Arena *arena, const Conflict *conflict) {
@@ -121,10 +120,11 @@ static void explain(Machine *machine, Finding *finding, Conflicts conflicts) {
     finding_note(finding, NOTE_RELATED, first->first_use, "%s is used here",
                  describe_place(machine->arena, first));
     if (shapes_agree(machine, first))
-        finding_fix(finding, is_loop(first) ? "end the body with the dtypes that it began with, or "
-                                              "enter the loop with those that it ends with"
-                                            : "give both paths the same dtypes");
-    else if (has_two_tensors(first) && is_loop(first))
+        finding_fix(finding, first->is_carried
+                                 ? "end the body with the dtypes that it began with, or "
+                                   "enter the loop with those that it ends with"
+                                 : "give both paths the same dtypes");
+    else if (has_two_tensors(first) && first->is_carried)
         finding_fix(finding,
                     "start with a tensor of the full size, and write to it with dt_update_slice");
 }
@@ -133,7 +133,7 @@ static void report_join(Machine *machine, Conflicts conflicts) {
     const Conflict *first = conflicts.items[0];
     const char *leaves = list_leaves(machine, conflicts);
     Findings *findings = machine->run->findings;
-    Finding *finding = is_loop(first)
+    Finding *finding = first->is_carried
                            ? report(findings, CODE_LOOP_MISMATCH, first->join,
                                     "this run-time loop changes what it carries: %s", leaves)
                            : report(findings, CODE_BRANCH_MISMATCH, first->join,

@@ -10,6 +10,7 @@ struct Conflict {
     const Object *object;
     int offset;
     Cell sides[2]; /* if true and if false; or on entering a loop and after a trip */
+    bool is_carried;
     Cell stand_in; /* what a use gives: poison, unless a loop's body is being typed */
 
     const Tree *first_use;

@@ -34,7 +34,8 @@ Cell evaluate_condition(Machine *machine, const Tree *tree);
  * would have got as far. Gives `target`, or a jump that goes farther. */
 Flow advance(Machine *machine, const Rest *rest, Flow flow, Flow target);
 
-/* The first of the function's variables that are out of scope where such a jump lands. */
+/* The first of the function's variables that are out of scope where such a jump lands.
+ * `statement` is the one that ends if there is no jump, or NULL. */
 int first_dead_variable(const Tree *statement, const Rest *rest, Flow flow);
 
 Flow leave_function(Machine *machine, const Rest *rest);
@@ -47,6 +48,7 @@ typedef struct Branch {
     Flow (*follow)(Machine *machine, const struct Branch *branch, bool holds);
     const void *context;
     const Rest *rest;
+    bool is_part_of_loop; /* `tree` is the loop, whose variables outlive the branch */
 } Branch;
 
 /* Follows the path that a constant condition picks, or else both, and joins them. */
@@ -72,6 +74,6 @@ void check_regions(Machine *machine, const Tree *tree, const Region *a, const Re
 /* ---- loop.c ---- */
 
 /* Goes round a loop as often as the run decides. Its start has been executed. */
-Flow run_time_loop(Machine *machine, const Tree *loop, const Rest *rest, bool runs_at_least_once);
+Flow run_time_loop(Machine *machine, const Tree *tree, const Rest *rest, bool runs_at_least_once);
 
 #endif

@@ -25,10 +25,8 @@ static Object *new_flag(Machine *machine, bool value) {
 static Flow branch_on(Machine *machine, const Loop *loop, const Object *flag,
                       Flow (*follow)(Machine *, const Branch *, bool), const Rest *rest) {
     Cell condition = truth_of(machine, loop->tree, cell_at(flag, 0));
-    /* The statement stands in for the loop, so that the loop's own variables count as live. */
-    Tree *statement = arena_copy(machine->arena, loop->tree, sizeof *statement);
-    statement->integer = machine->frame->function->variable_count;
-    return follow_branch(machine, &(Branch){statement, condition, follow, loop, rest});
+    return follow_branch(
+        machine, &(Branch){loop->tree, condition, follow, loop, rest, .is_part_of_loop = true});
 }
 
 /* ---- The parts of a trip, none of which follows a `break` --------------------------------- */
@@ -69,9 +67,15 @@ static bool step_only_counts(const Loop *loop) {
 
 static Flow take_back_step(Machine *machine, const Branch *branch, bool is_running) {
     const Loop *loop = branch->context;
-    Tree *step = arena_copy(machine->arena, loop->tree->children[LOOP_STEP], sizeof *step);
-    step->operation = step->operation == OPERATOR_ADD ? OPERATOR_SUBTRACT : OPERATOR_ADD;
-    return is_running ? FLOW_ONWARD : execute(machine, step, NULL);
+    if (is_running)
+        return FLOW_ONWARD;
+    const Tree *step = loop->tree->children[LOOP_STEP], *counter = step->children[0];
+    Operator inverse = step->operation == OPERATOR_ADD ? OPERATOR_SUBTRACT : OPERATOR_ADD;
+    Cell value = evaluate(machine, counter);
+    value = calculate(machine, step, inverse, counter->type, value,
+                      evaluate(machine, step->children[1]));
+    store(machine, step, address_of_variable(machine, counter->variable), counter->type, value);
+    return FLOW_ONWARD;
 }
 
 static Flow return_if_asked(Machine *machine, const Branch *branch, bool has_returned) {

@@ -193,6 +193,15 @@ static Cell declare_weight(Call *call) {
     return call->failed ? POISON : declare_tensor(call, &application);
 }
 
+static Cell write_tensor(Machine *machine, const Application *application) {
+    const Node *draft = &application->draft;
+    for (int i = 0; i < draft->operand_count; i++)
+        interface_write(&machine->builder,
+                        (Sink){draft->op, draft->attributes.name, application->operands[i],
+                               application->site, application->texts[i]});
+    return POISON;
+}
+
 static Cell apply_topk(Machine *machine, Application *application) {
     Application indices = *application;
     indices.draft.op = OP_TOPK_INDICES;
@@ -302,11 +311,7 @@ static Cell call_op(Call *call) {
     case OP_PARAM:
     case OP_STATE: return declare_tensor(call, application);
     case OP_OUTPUT:
-    case OP_SET_STATE:
-        interface_write(&machine->builder,
-                        (Sink){op, application->draft.attributes.name, reading.operands.items[0],
-                               call->site, reading.texts.items[0]});
-        return POISON;
+    case OP_SET_STATE: return write_tensor(machine, application);
     case OP_TOPK: return apply_topk(machine, application);
     case OP_SLICE: return apply_slice(machine, application);
     default: return tensor_cell(apply_op(&machine->builder, application));

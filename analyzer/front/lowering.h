@@ -24,7 +24,7 @@ typedef struct {
     Image *image;
 } ParseJob;
 
-Status lower_file(void *job, Error *error);
+Status lower_file(void *context, Error *error); /* takes a ParseJob */
 
 typedef ARRAY(CXCursor) Cursors;
 typedef ARRAY(const Tree *) Trees;

@@ -55,7 +55,8 @@ void inspect_squares(Builder *builder, const Application *application, Edge *res
     bool is_reduction =
         op_traits(op)->family == FAMILY_REDUCTION || op == OP_CUMSUM || op == OP_POOL;
     for (int i = 0; i < application->draft.operand_count; i++) {
-        const Hazard *square = application->operands[i] ? application->operands[i]->square : NULL;
+        const Hazard *square =
+            is_value_operand(application, i) ? application->operands[i]->square : NULL;
         if (square && is_reduction)
             warn(builder, square, application->site);
         else if (square && passes_infinity(application, i) && !result->square)

@@ -188,7 +188,7 @@ void inspect_values(Builder *builder, const Application *application, Edge *resu
         const Edge *operand = application->operands[i];
         DType dtype = is_cast ? result->dtype : application->conversions[i].dtype;
         ranges[i] = operand ? operand->range : range_unknown();
-        if (is_value_operand(application, i) && operand->dtype != dtype)
+        if (operand && is_value_operand(application, i) && operand->dtype != dtype)
             ranges[i] = check(
                 &(Fit){builder, application, dtype, operand->dtype, !operand->wire, ranges[i]});
     }

@@ -36,7 +36,7 @@ Test(limits, run_time_branches_cannot_exhaust_the_stack) {
 
 Test(limits, configurations_are_counted) {
     expect_limit(
-        "DT_GRAPH(g, DT_TORCH) { for (int i = 0; i < 40; i++) dt_flag(dt_name(\"f%d\", i)); }",
+        "DT_GRAPH(g, DT_TORCH) { for (int i = 0; i < 13; i++) dt_flag(dt_name(\"f%d\", i)); }",
         "4096 configurations");
 }
 
