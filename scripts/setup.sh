@@ -10,7 +10,7 @@ system=$deps/system
 build_packages=(
     gcc g++ libc6-dev cmake ninja-build pkgconf
     clang-19 libclang-19-dev libjansson-dev libxxhash-dev libopenblas-dev libcriterion-dev
-    python3 python3-pip curl ca-certificates
+    python3 python3-pip curl ca-certificates time
 )
 
 say() {
@@ -170,4 +170,16 @@ set_up() {
 set_up_model_tests() {
     need_wheels python || say "the Python packages are missing; the tokenizer's tests will skip"
     "$root/scripts/checkpoints.sh" || say "a checkpoint is missing; its tests will skip"
+}
+
+# set_up_benchmarks ARG...: the peers take 6 GB, and so wait for a part that races them.
+set_up_benchmarks() {
+    set_up python3-dev
+    local races=' (kernels|models|decode|start) ' alone=' (check|nvrtc|memory|simulator|--help|-h|--prepare) '
+    if [[ " $* " =~ $races || ! " $* " =~ $alone ]]; then
+        need_wheels bench || die "the peers could not be installed"
+    elif [[ " $* " != *" memory "* ]]; then
+        return
+    fi
+    "$root/scripts/checkpoints.sh" || say "a checkpoint is missing; the parts that need it will fail"
 }

@@ -1,0 +1,146 @@
+"""Run dtypec's benchmarks, and print their results as Markdown.
+
+A word is a part, or else a filter on the names of cases: `kernels softmax,rotary bf16` takes the
+cases that match one alternative of every filter. With no part named, all of them run.
+
+The exit status is 1 if a part fails or dtypec's results are wrong, and 2 for bad usage.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from . import graphs, timing
+from .report import Report, processor
+from .setting import ROOT, BenchError, Setting
+
+PARTS = ["check", "kernels", "models", "decode", "start", "nvrtc", "memory", "simulator"]
+KIT_PARTS = ["kernels", "models", "decode", "start", "nvrtc"]
+PAGE = ROOT / "docs" / "performance.md"
+
+# glibc reads these when a process starts. They make malloc keep its pages, and ask for huge ones.
+ALLOCATOR = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
+    "MALLOC_ARENA_MAX": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="./dev bench", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    add = parser.add_argument
+    add("words", nargs="*", metavar="WORD", help=f"parts: {', '.join(PARTS)}")
+    add("--quick", action="store_true", help="leave out every peer but eager PyTorch")
+    add("--smoke", action="store_true", help="tiny sizes and one round, to test the benchmarks")
+    add("--strict", action="store_true", help="also fail if a target is missed")
+    add("--write", action="store_true", help="put the results into docs/performance.md")
+    add("--device", choices=["cpu", "cuda"], default="cpu")
+    add("--threads", type=int, default=len(os.sched_getaffinity(0)), metavar="N")
+    add("--build", type=Path, default=ROOT / "build", metavar="DIR")
+    add("--prepare", type=Path, metavar="KIT", help="only make a kit for --device, in this folder")
+    add("--kit", type=Path, help="run from a kit, on random weights, and without libclang")
+    arguments = parser.parse_intermixed_args()
+
+    offered = KIT_PARTS if arguments.kit or arguments.device == "cuda" else PARTS
+    arguments.parts = [word for word in arguments.words if word in PARTS] or offered
+    arguments.filters = tuple(word for word in arguments.words if word not in PARTS)
+    if not set(arguments.parts) <= set(offered):
+        parser.error(f"a kit or a GPU runs only {', '.join(offered)}")
+    if not 1 <= arguments.threads <= len(os.sched_getaffinity(0)):
+        parser.error("--threads must be from 1 to the number of cores")
+    if arguments.write and (arguments.filters or arguments.quick or arguments.smoke):
+        parser.error("--write takes whole parts: no filter, --quick or --smoke")
+    return arguments
+
+
+def level_the_field(setting: Setting) -> None:
+    """Give every contestant the same cores, and let each choose its best code for them."""
+    for name in ALLOCATOR:  # the commands that are timed run as a user's would
+        del os.environ[name]
+    os.environ.pop("OPENBLAS_CORETYPE", None)
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: setting.threads])
+    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(setting.threads)
+    os.environ["JAX_PLATFORMS"] = setting.device
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    os.environ["DTYPEC_CACHE_DIR"] = str(setting.scratch / "kernels")
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(setting.build / "inductor-cache"))
+
+
+def note_machine(report: Report, cores_taken: float) -> None:
+    report.note(f"On {processor()}.")
+    if cores_taken > 0.1:
+        report.note(
+            f"**The machine was busy**: other programs took {cores_taken:.1f} cores. That slows "
+            "OpenMP peers most, so these ratios are not to be trusted."
+        )
+
+
+def run_part(setting: Setting, part: str, write: bool) -> Report | None:
+    print(f"\n## {part}", flush=True)
+    report, others, start = Report(), timing.others_seconds(), time.monotonic()
+    try:
+        importlib.import_module(f"{__package__}.parts.{part}").run(setting, report)
+        if report.rows:
+            if part not in ("memory", "simulator"):
+                note_machine(
+                    report, (timing.others_seconds() - others) / (time.monotonic() - start)
+                )
+            report.finish()
+        if write and not report.wrong:
+            on_gpu = setting.device == "cuda" and part != "nvrtc"
+            report.write_into(PAGE, f"{part} cuda" if on_gpu else part)
+    except (BenchError, ModuleNotFoundError) as error:
+        print(f"bench: {part} failed: {error}", file=sys.stderr)
+        return None
+    print(f"\n{part} took {time.monotonic() - start:.0f} s", flush=True)
+    return report
+
+
+def run_parts(setting: Setting, arguments: argparse.Namespace) -> int:
+    level_the_field(setting)
+    outcomes = [run_part(setting, part, arguments.write) for part in arguments.parts]
+    reports = [report for report in outcomes if report]
+    if len(reports) < len(outcomes) or any(report.wrong for report in reports):
+        return 1
+    if not any(report.rows for report in reports):
+        print(f"bench: no case matches {' '.join(setting.filters)}", file=sys.stderr)
+        return 2
+    missed = sum(report.missed for report in reports)
+    print(f"Targets missed: {missed}")
+    return 1 if missed and arguments.strict else 0
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    if any(os.environ.get(name) != value for name, value in ALLOCATOR.items()):
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | ALLOCATOR)
+    with tempfile.TemporaryDirectory(prefix="dtypec-bench-") as scratch:
+        setting = Setting(
+            build=(arguments.kit or arguments.build).resolve(),
+            scratch=Path(scratch),
+            prepared=arguments.kit is not None,
+            device=arguments.device,
+            threads=arguments.threads,
+            quick=arguments.quick,
+            smoke=arguments.smoke,
+            filters=arguments.filters,
+        )
+        if not arguments.prepare:
+            return run_parts(setting, arguments)
+        try:
+            graphs.prepare_kit(setting, arguments.prepare)
+        except (BenchError, OSError) as error:
+            print(f"bench: {error}", file=sys.stderr)
+            return 1
+        return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

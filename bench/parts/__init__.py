@@ -1,0 +1,1 @@
+"""One module for each part of `./dev bench`. Each has `run(setting, report)`."""

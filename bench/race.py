@@ -1,0 +1,150 @@
+"""Gathers the contestants for a problem, checks that they agree, and times them."""
+
+import contextlib
+import importlib.metadata
+import math
+import resource
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from . import timing
+from .contestants import Compiled, Contestant, Dtypec, Eager, OnnxRuntime, Problem, Xla
+from .formulas import Tensors
+from .report import Report
+from .setting import Setting
+
+PEERS: dict[str, Callable[[Setting, Problem], Contestant]] = {
+    "eager": Eager,
+    "torch.compile": Compiled,
+    "XLA": Xla,
+    "ONNX Runtime": OnnxRuntime,
+}
+PACKAGES = {"eager": "torch", "XLA": "jax", "ONNX Runtime": "onnxruntime"}
+MANY_FAULTS = 2000  # a call; 8 MB of pages
+
+
+def begin(setting: Setting) -> None:
+    torch.set_num_threads(setting.threads)
+    torch.set_grad_enabled(False)
+    torch.manual_seed(0)
+
+
+def error(actual: Tensors, expected: Tensors) -> float:
+    """The worst over the float tensors of: the norm of the difference, over the expected norm."""
+    worst = 0.0
+    for name, wanted in expected.items():
+        if actual[name].shape != wanted.shape:
+            return math.inf
+        if wanted.is_floating_point() and not torch.equal(actual[name], wanted):
+            wide = wanted.float()
+            relative = float((actual[name] - wide).norm() / wide.norm())
+            worst = max(worst, math.inf if math.isnan(relative) else relative)
+    return worst
+
+
+class Race:
+    def __init__(self, setting: Setting, report: Report, case: str) -> None:
+        self.setting, self.report, self.case = setting, report, case
+        self.contestants: dict[str, Contestant] = {}
+
+    def enter_peers(
+        self, names: list[str], problem: Problem, trial: Callable[[Contestant], Tensors]
+    ) -> dict[str, Tensors]:
+        """Each peer's results from `trial`, which also compiles it. Only eager is essential."""
+        results = {}
+        for name in ["eager"] if self.setting.quick else names:
+            try:
+                contestant = PEERS[name](self.setting, problem)
+                results[name] = trial(contestant)
+            except Exception as failure:  # noqa: BLE001, RUF100 - peers raise whatever they like
+                if name == "eager":
+                    raise
+                missing = isinstance(failure, ImportError)
+                reason = str(failure).strip().partition("\n")[0][:200]
+                self.report.note(
+                    f"{name} is skipped{'' if missing else f' in {self.case}'}: {reason}"
+                )
+                continue
+            self.contestants[name] = contestant
+        return results
+
+    def expect_agreement(self, name: str, found: float, allowed: float) -> None:
+        """A peer that is wrong is not timed. dtypec is, but the whole run then fails."""
+        if found <= allowed:
+            return
+        self.report.note(
+            f"**{name} is wrong** in {self.case}: error {found:.2g}, over {allowed:.2g}"
+        )
+        if name == "dtypec":
+            self.report.wrong = True
+        else:
+            del self.contestants[name]
+
+    def time(
+        self, turn: Callable[[Contestant], Callable[[], object]], rounds: int, **others: Any
+    ) -> dict[str, float]:
+        """The median seconds of each contestant's turn, and of the `others`."""
+        turns = {name: turn(each) for name, each in self.contestants.items()} | others
+        for name, each in turns.items():
+            self._warm_up(name, each)
+        return timing.medians(turns, self.setting.rounds(rounds))
+
+    def _warm_up(self, name: str, turn: Callable[[], object]) -> None:
+        """Until the allocator has the pages that it needs."""
+        for _ in range(3):
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            turn()
+            if resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < MANY_FAULTS:
+                return
+        self.report.note(f"{name} keeps taking page faults in {self.case}")
+
+
+def repeat(contestant: Contestant, inputs: Any, calls: int) -> None:
+    for _ in range(calls):
+        outputs = contestant.run(inputs)
+    contestant.wait(outputs)
+
+
+def time_runs(race: Race, inputs: Tensors, rounds: int, **others: Contestant) -> dict[str, float]:
+    """The median seconds of one run. On a GPU a turn queues many, to hide the wait for the last."""
+    calls = 20 if race.setting.device == "cuda" else 1
+
+    def turn(contestant: Contestant) -> Callable[[], object]:
+        return partial(repeat, contestant, contestant.adopt(inputs), calls)
+
+    times = race.time(turn, rounds, **{name: turn(each) for name, each in others.items()})
+    return {name: seconds / calls for name, seconds in times.items()}
+
+
+def speedup(times: dict[str, float]) -> float:
+    """How many times faster dtypec is than its best peer."""
+    return min(times[name] for name in PEERS if name in times) / times["dtypec"]
+
+
+def describe(setting: Setting, names: list[str]) -> str:
+    facts = [torch.cuda.get_device_name()] if setting.device == "cuda" else []
+    for name in ["eager"] if setting.quick else names:
+        if name in PACKAGES:
+            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+                facts.append(f"{PACKAGES[name]} {importlib.metadata.version(PACKAGES[name])}")
+    return ", ".join(facts)
+
+
+def gather_for_model(
+    race: Race, peers: list[str], problem: Problem, trial: Callable[[Contestant], Tensors]
+) -> None:
+    """Rounding builds up through the layers, so each is held to eager's own distance from f32."""
+    results = race.enter_peers(peers, problem, trial)
+    exact = results["eager"]
+    if problem.dtype != torch.float32:
+        exact = trial(Eager(race.setting, replace(problem, dtype=torch.float32)))
+    like = Eager(race.setting, problem).run(problem.inputs)
+    race.contestants["dtypec"] = Dtypec(race.setting, problem, like)
+    results["dtypec"] = trial(race.contestants["dtypec"])
+    allowed = max(1e-4, 3 * error(results["eager"], exact))
+    for name, result in results.items():
+        race.expect_agreement(name, error(result, exact), allowed)

@@ -1,0 +1,7 @@
+# These test Python, and what kernels count. A sanitized build would only repeat them slowly.
+if(DTYPEC_SANITIZE OR NOT TARGET dtypec)
+  return()
+endif()
+
+dtypec_add_tests(bench SOURCES bench.c LIBRARIES test_shell)
+add_dependencies(test_bench dtypec_library compare_backend)
