@@ -159,6 +159,15 @@ has_cuda_toolkit() {
     return 1
 }
 
+# Debian's and Ubuntu's are too old to read editors/neovim.
+need_neovim() {
+    [[ -x $deps/neovim/bin/nvim ]] && return
+    nvim --version 2>/dev/null | grep -qE '^NVIM v(0\.(1[1-9]|[2-9][0-9])|[1-9])' && return
+    command -v micromamba >/dev/null || return
+    say "installing Neovim into .deps/neovim"
+    micromamba create --yes --quiet --prefix "$deps/neovim" --channel conda-forge 'nvim>=0.11'
+}
+
 # ---- What each command needs -------------------------------------------------------------------
 
 set_up() {
@@ -170,6 +179,7 @@ set_up() {
 set_up_model_tests() {
     need_wheels python || say "the Python packages are missing; the tokenizer's tests will skip"
     "$root/scripts/checkpoints.sh" || say "a checkpoint is missing; its tests will skip"
+    need_neovim || say "Neovim 0.11 or later is missing, and needs micromamba; its test will skip"
 }
 
 # set_up_benchmarks ARG...: the peers take 6 GB, and so wait for a part that races them.

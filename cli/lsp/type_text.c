@@ -82,13 +82,21 @@ typedef struct {
 
 typedef ARRAY(const Configuration *) Scenes;
 
-/* A scene that never asked for a setting stands for all of its values. */
-static bool allows(const Configuration *condition, const Configuration *scene) {
-    for (int i = 0; i < condition->count; i++)
-        for (int j = 0; j < scene->count; j++)
-            if (strcmp(condition->items[i].name, scene->items[j].name) == 0 &&
-                strcmp(condition->items[i].value, scene->items[j].value) != 0)
-                return false;
+static const char *value_in(const Configuration *scene, const char *name) {
+    for (int i = 0; i < scene->count; i++)
+        if (strcmp(scene->items[i].name, name) == 0)
+            return scene->items[i].value;
+    return NULL;
+}
+
+/* A scene that never asked for a setting stands for all of its values. So it may meet a condition
+ * on that setting, but does not surely do so. */
+static bool meets(const Configuration *scene, const Configuration *condition, bool surely) {
+    for (int i = 0; i < condition->count; i++) {
+        const char *value = value_in(scene, condition->items[i].name);
+        if (value ? strcmp(value, condition->items[i].value) != 0 : surely)
+            return false;
+    }
     return true;
 }
 
@@ -103,7 +111,7 @@ static Configuration generalize(Arena *arena, const Configuration *scene, const 
             PUSH(arena, &without, scene->items[j]);
         bool is_needed = false;
         for (int j = 0; j < others->count && !is_needed; j++)
-            is_needed = allows(&without, others->items[j]);
+            is_needed = meets(others->items[j], &without, false);
         if (is_needed)
             PUSH(arena, &condition, scene->items[i]);
     }
@@ -132,7 +140,7 @@ static void write_configurations(Text *text, const Table *table, const char *typ
     for (int i = 0; others.count && i < with.count && conditions.count <= MOST_REASONS; i++) {
         bool is_covered = false;
         for (int j = 0; j < conditions.count && !is_covered; j++)
-            is_covered = allows(&conditions.items[j], with.items[i]);
+            is_covered = meets(with.items[i], &conditions.items[j], true);
         if (is_covered)
             continue;
         Configuration condition = generalize(arena, with.items[i], &others);
