@@ -1,0 +1,183 @@
+"""The functions that users call."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol
+
+from . import frameworks, tensor_file, verdict, writer
+from .errors import DtypecError, TraceError
+from .findings import make_report
+from .language import dtype_name
+from .options import Configuration, Job
+from .report import Report
+from .trace import Trace
+
+
+class Importer(Protocol):
+    def trace(self, job: Job) -> list[Trace]:
+        """One trace for each rank. It holds the exception, if the code raised one."""
+
+    def has_values(self, tensor: Any) -> bool: ...
+
+    def bytes_of(self, tensor: Any) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class Export:
+    """The files that `export` wrote. There is none of tensors that have no values."""
+
+    model: Path
+    weights: Path | None
+    inputs: Path | None
+    report: Report
+
+
+def check(
+    function: Callable[..., Any],
+    /,
+    *args: Any,
+    dtypes: Sequence[Any] = (),
+    autocast: Any = None,
+    configurations: Mapping[str, Configuration] | None = None,
+    world_size: int | None = None,
+    axes: Mapping[str, int] | None = None,
+    **kwargs: Any,
+) -> Report:
+    """Traces `function(*args, **kwargs)`, which is PyTorch or JAX code, and checks its dtypes.
+
+    `dtypes` checks the model in each of these, with the arguments as they are. `autocast` puts the
+    call under CUDA autocast to that dtype. `configurations` names any other ways to run it.
+    `world_size` traces once for each rank of torch.distributed, and `axes` gives the sizes of
+    JAX's named axes. Raises TraceError if the code itself raises.
+    """
+    if world_size is not None and world_size < 1:
+        raise ValueError(f"world_size must be at least 1, not {world_size}")
+    named = {dtype_name(dtype) or str(dtype): Configuration(dtype) for dtype in dtypes}
+    named |= configurations or {}
+    job = Job(function, args, kwargs, world_size=world_size, axes=axes or {})
+    importer = _importer_for(job)
+    traces = {}
+    for name, chosen in (named or {"": Configuration()}).items():
+        configured = replace(
+            job,
+            args=args if chosen.args is None else chosen.args,
+            kwargs={**kwargs, **chosen.kwargs},
+            configuration=replace(chosen, autocast=chosen.autocast or autocast),
+        )
+        traces[name] = importer.trace(configured)
+    return _report(traces)
+
+
+def assert_clean(
+    function: Callable[..., Any], /, *args: Any, allow_warnings: bool = False, **kwargs: Any
+) -> Report:
+    """As `check`, but raises AssertionError with the report if there is any finding."""
+    __tracebackhide__ = True
+    report = check(function, *args, **kwargs)
+    if report.errors or (report.warnings and not allow_warnings):
+        raise AssertionError(f"dtypec found faults:\n{report}")
+    return report
+
+
+def module_dtypes(
+    function: Callable[..., Any], /, *args: Any, autocast: Any = None, **kwargs: Any
+) -> list[tuple[str, list[str]]]:
+    """Each PyTorch module's path, as its call returns, with the inferred dtypes of its result."""
+    job = Job(function, args, kwargs, Configuration(autocast=autocast))
+    traces = _importer_for(job).trace(job)
+    if traces[0].exception:
+        _report({"": traces})
+    return verdict.module_dtypes(traces[0])
+
+
+def export(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    path: str | os.PathLike[str],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    autocast: Any = None,
+    world_size: int | None = None,
+    tensors: bool = True,
+) -> Export:
+    """Writes the call as a model file, for the arguments' shapes.
+
+    With `tensors`, NAME.weights.safetensors and NAME.inputs.safetensors are written beside NAME.c.
+    The first has every tensor that the model reads, also those that no state dict holds.
+    """
+    if not isinstance(args, tuple | list):
+        raise TypeError(f"args must be a tuple of arguments, not {type(args).__name__}")
+    job = Job(function, args, kwargs or {}, Configuration(autocast=autocast), world_size)
+    importer = _importer_for(job)
+    traces = importer.trace(job)
+    report = _report({"": traces})
+    model = Path(path)
+
+    def save(kind: str, named: dict[str, Any]) -> Path | None:
+        if not tensors or not all(map(importer.has_values, named.values())):
+            return None
+        beside = model.with_suffix(f".{kind}.safetensors")
+        with _replacing(beside) as file:
+            tensor_file.write(file, named, importer.bytes_of)
+        return beside
+
+    title = getattr(function, "__qualname__", type(function).__name__)
+    heading = [f"{title}, as traced by dtypec."]
+    if report.guesses:
+        heading += ["", "It holds only for inputs that take the same path:"]
+        heading += [f"  {guess.location}: {guess.message}" for guess in report.guesses]
+    with _replacing(model) as file:
+        file.write(writer.write(traces, "forward", heading=heading).text.encode())
+    weights = save("weights", traces[0].parameters)
+    return Export(model, weights, save("inputs", traces[0].inputs), report)
+
+
+def _importer_for(job: Job) -> Importer:
+    if not callable(job.function):
+        raise TypeError(f"a module or function is needed, not {type(job.function).__name__}")
+    if "torch" not in sys.modules and "jax" not in sys.modules:
+        raise DtypecError("there is nothing to trace: neither torch nor jax has been imported")
+    if frameworks.is_jax(job):
+        from . import from_jax
+
+        return from_jax
+    from . import from_torch
+
+    return from_torch
+
+
+def _report(configurations: Mapping[str, list[Trace]]) -> Report:
+    report = make_report(configurations)
+    for name, traces in configurations.items():
+        for rank, trace in enumerate(traces):
+            if not trace.exception:
+                continue
+            frames = traceback.extract_tb(trace.exception.__traceback__)
+            outside = [frame for frame in frames if not frameworks.is_internal(frame.filename)]
+            where = f" at {outside[-1].filename}:{outside[-1].lineno}" if outside else ""
+            where += f" in configuration {name}" if name else ""
+            where += f" on rank {rank}" if len(traces) > 1 else ""
+            message = f"tracing stopped{where}: {type(trace.exception).__name__}: {trace.exception}"
+            if report.findings or report.guesses:
+                message += f"\n\nUp to there:\n{report}"
+            raise TraceError(message, report) from trace.exception
+    return report
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """The file is written whole or not at all."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

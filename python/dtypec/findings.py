@@ -1,0 +1,177 @@
+"""Makes a report of the analyzer's diagnostics: one finding for each cause."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+
+from . import source, wording
+from .report import Finding, Note, Report
+from .source import Location
+from .trace import Kind, Statement, Trace
+from .verdict import Diagnostic, Verdict, judge
+
+_MOST_CALL_NOTES = 4
+_ORIGIN = re.compile(r"(\w+) comes from ")
+
+
+def make_report(configurations: Mapping[str, Sequence[Trace]]) -> Report:
+    """Each configuration has a trace for each rank."""
+    report = Report()
+    merged: dict[Hashable, Finding] = {}
+    guesses = {}
+    for name, traces in configurations.items():
+        verdict = judge(traces)
+        for trace in traces:
+            _count_ops(report, trace, verdict)
+            guesses.update(trace.guesses)
+        for finding in _group(report, verdict, traces):
+            cause = finding.cause and finding.cause.location
+            known = merged.setdefault((finding.code, finding.location, cause), finding)
+            if known is not finding and name in known.when:
+                known.sites += finding.sites
+            elif len(configurations) > 1:
+                known.when.append(name)
+    report.findings = list(merged.values())
+    report.guesses = list(guesses.values())
+    for finding in report.findings if len(configurations) > 1 else ():
+        finding.unless = [name for name in configurations if name not in finding.when]
+    return report
+
+
+def _count_ops(report: Report, trace: Trace, verdict: Verdict) -> None:
+    for statement in trace.statements:
+        if statement.kind is Kind.TRUSTED or statement in verdict.mends.trusted:
+            report.trusted_ops[statement.op] += 1
+        elif statement.kind is Kind.CHECKED:
+            report.checked += 1
+
+
+def _group(report: Report, verdict: Verdict, traces: Sequence[Trace]) -> list[Finding]:
+    findings: list[Finding] = []
+    by_key: dict[Hashable, Finding] = {}
+    silenced: set[Hashable] = set()
+    error_causes = {
+        note.statement.location
+        for diagnostic in verdict.diagnostics
+        for note in diagnostic.notes
+        if diagnostic.severity == "error" and note.kind == "cause" and note.statement
+    }
+    for diagnostic in verdict.diagnostics:
+        statement = diagnostic.statement
+        if diagnostic.code == "implicit-widening" and statement.location in error_causes:
+            continue
+        keys = _keys(diagnostic, traces[0].prevailing)
+        if _is_ignored(diagnostic) or ("result", _suspect(diagnostic, traces[0].prevailing)) in silenced:
+            report.ignored += keys[0] not in silenced
+            silenced.update([keys[0], ("result", statement)])
+            continue
+        finding = next((by_key[key] for key in keys if key in by_key), None)
+        if not finding:
+            finding = _reword(diagnostic, traces)
+            findings.append(finding)
+        finding.sites[statement.location] += 1
+        for key in keys:
+            by_key.setdefault(key, finding)
+        if diagnostic.severity == "error":
+            # Whatever fails on the dtype that was assumed for this op's result is part of this.
+            by_key["result", statement] = finding
+    return findings
+
+
+def _is_ignored(diagnostic: Diagnostic) -> bool:
+    places = list(diagnostic.statement.stack)
+    places += [
+        note.statement.location
+        for note in diagnostic.notes
+        if note.kind == "cause" and note.statement
+    ]
+    return any(source.is_ignored(place, diagnostic.code) for place in places)
+
+
+def _suspect(diagnostic: Diagnostic, prevailing: str) -> Statement | None:
+    """The origin of the dtype that is out of place."""
+    origins = [
+        (found[1], note.statement)
+        for note in diagnostic.notes
+        if (found := _ORIGIN.match(note.message))
+    ]
+    strays = [statement for dtype, statement in origins if dtype != prevailing]
+    return strays[0] if strays else None
+
+
+def _keys(diagnostic: Diagnostic, prevailing: str) -> list[Hashable]:
+    """Diagnostics that share any key have one cause. Layers differ only in their numbers."""
+    statement = diagnostic.statement
+    if diagnostic.severity != "error":
+        return [(diagnostic.code, statement.location)]
+    suspect = _suspect(diagnostic, prevailing)
+    if not suspect:
+        return [(diagnostic.code, statement.location, re.sub(r"\d+", "", statement.module))]
+    name = re.search(r'"(.*)"', suspect.text) if not suspect.op else None
+    origin = (suspect.location, re.sub(r"\.\d+\b", "", name[1]) if name else suspect.op)
+    return [("origin", origin), ("result", suspect)]
+
+
+def _reword(diagnostic: Diagnostic, traces: Sequence[Trace]) -> Finding:
+    statement, rules = diagnostic.statement, traces[0].rules
+    notes = [
+        Note(note.kind, wording.message(note.message, note.statement, rules), note.statement.location)
+        for note in diagnostic.notes
+        if note.statement and not note.message.endswith("is used here")
+    ]
+    finding = Finding(
+        diagnostic.severity,
+        diagnostic.code,
+        wording.message(diagnostic.message, statement, rules),
+        statement.location,
+        statement.module,
+        list(dict.fromkeys(notes)),
+        [wording.fix(fix, statement, rules) for fix in diagnostic.fixes],
+        diagnostic.remarks,
+    )
+    if diagnostic.code == "collective-mismatch":
+        _explain_ranks(finding, diagnostic, traces)
+    finding.notes += [
+        Note("call", f"called from {caller.function}", caller)
+        for caller in statement.stack[1 : 1 + _MOST_CALL_NOTES]
+    ]
+    return finding
+
+
+def _explain_ranks(finding: Finding, diagnostic: Diagnostic, traces: Sequence[Trace]) -> None:
+    """The analyzer sees each rank's trace unrolled. Why they differ shows only in the Python."""
+    statement = diagnostic.statement
+    others = [n.statement for n in diagnostic.notes if n.kind == "related" and n.statement]
+    if others and others[0].stack == statement.stack:
+        finding.message = finding.message.replace("are out of step", "disagree in this call")
+        finding.notes = [note for note in finding.notes if note.kind != "related"]
+        finding.fixes = ["make this call the same on every rank"]
+        return
+    for suspect in (statement, *others[:1]):
+        counts = [
+            sum(each.stack == suspect.stack and each.op == suspect.op for each in trace.statements)
+            for trace in traces
+        ]
+        if len(set(counts)) > 1:
+            other = next(rank for rank, count in enumerate(counts) if count != counts[0])
+            message = (
+                f"ranks part ways here: rank 0 issues this {suspect.op} {_times(counts[0])}, "
+                f"and rank {other} {_times(counts[other])}"
+            )
+            place = _parting(suspect, others[0] if others and suspect is statement else statement)
+            finding.notes.insert(0, Note("cause", message, place))
+            break
+    asked = next((trace.asked_for_rank for trace in traces if trace.asked_for_rank), None)
+    if asked:
+        finding.notes.append(Note("origin", "the rank is read here", asked[0]))
+
+
+def _parting(one: Statement, other: Statement) -> Location:
+    """The outermost place on one's stack that is not on the other's."""
+    pairs = zip(reversed(one.stack), reversed(other.stack), strict=False)
+    return next((own for own, theirs in pairs if own != theirs), one.location)
+
+
+def _times(count: int) -> str:
+    return {0: "never", 1: "once", 2: "twice"}.get(count, f"{count} times")

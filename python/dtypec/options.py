@@ -1,0 +1,45 @@
+"""What a caller can vary between traces."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """One way to run the code. The caller's own modules and tensors are never changed.
+
+    `dtype` is what the floats of PyTorch modules are cast to, as by `Module.to`, and `inputs` what
+    the floats among the arguments are cast to. `autocast` puts the whole call under CUDA autocast.
+    `args` replaces the positional arguments, and `kwargs` adds to the named ones.
+    """
+
+    dtype: Any = None
+    inputs: Any = None
+    autocast: Any = None
+    args: Sequence[Any] | None = None
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+
+class PerRank:
+    """An argument that differs between ranks: a sequence of values, or a function of the rank."""
+
+    def __init__(self, values: Sequence[Any] | Callable[[int], Any]) -> None:
+        self.values = values
+
+    def on(self, rank: int) -> Any:
+        return self.values(rank) if callable(self.values) else self.values[rank]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A call to trace."""
+
+    function: Callable[..., Any]
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    configuration: Configuration = field(default_factory=Configuration)
+    world_size: int | None = None
+    axes: Mapping[str, int] = field(default_factory=dict)

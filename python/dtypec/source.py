@@ -1,0 +1,116 @@
+"""Places in Python source, and what can be read off them."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import linecache
+import re
+import sys
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+PACKAGE = str(Path(__file__).parent) + "/"
+_IGNORE = re.compile(r"#\s*dtypec:\s*ignore(?:\[([^\]]*)\])?")
+
+
+class Location(NamedTuple):
+    """An expression. Lines and columns count from 1, and a column of 0 is unknown."""
+
+    file: str
+    line: int
+    column: int = 0
+    end_line: int = 0
+    end_column: int = 0
+    function: str = ""
+
+    @property
+    def excerpt(self) -> str:
+        """The first line of its source, or nothing if that cannot be read."""
+        return linecache.getline(self.file, self.line).rstrip()
+
+    def __str__(self) -> str:
+        path = Path(self.file)
+        if path.is_relative_to(Path.cwd()):
+            path = path.relative_to(Path.cwd())
+        return f"{path}:{self.line}" + (f":{self.column}" if self.column else "")
+
+
+Stack = tuple[Location, ...]
+"""Innermost first, and without the framework's own frames."""
+
+
+def locate(code: CodeType, offset: int, line: int) -> Location:
+    """The expression that the instruction at this offset belongs to."""
+    return _locate(code, code.co_filename, offset, line)
+
+
+# Code objects from different files can be equal, so the file is part of the key.
+@functools.lru_cache(maxsize=1 << 14)
+def _locate(code: CodeType, file: str, offset: int, line: int) -> Location:
+    if sys.version_info >= (3, 11):
+        positions = itertools.islice(code.co_positions(), max(offset, 0) // 2, None)
+        first, last, column, end = next(positions, (None,) * 4)
+        if first and last and column is not None and end is not None:
+            return Location(file, first, column + 1, last, end + 1, code.co_name)
+    return Location(file, line, function=code.co_name)
+
+
+def locate_frame(frame: FrameType) -> Location:
+    return locate(frame.f_code, frame.f_lasti, frame.f_lineno)
+
+
+def caller() -> Location:
+    """Where this package was called."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
+        frame = frame.f_back
+    return locate_frame(frame)
+
+
+def is_ignored(location: Location, code: str) -> bool:
+    """Whether a line of the expression has `# dtypec: ignore`, bare or with this code."""
+    for line in range(location.line, max(location.line, location.end_line) + 1):
+        comment = _IGNORE.search(linecache.getline(location.file, line))
+        if comment and (comment[1] is None or code in re.split(r"[,\s]+", comment[1])):
+            return True
+    return False
+
+
+class LoopLines(NamedTuple):
+    """The lines of a file that decide whether a `while` loop goes on."""
+
+    all: frozenset[int]
+    true_to_go_on: frozenset[int]
+
+
+def loop_lines(file: str) -> LoopLines:
+    return _loop_lines("".join(linecache.getlines(file)))
+
+
+@functools.lru_cache(maxsize=64)
+def _loop_lines(text: str) -> LoopLines:
+    deciding: set[int] = set()
+    positive: set[int] = set()
+    try:
+        tree = ast.parse(text if "while" in text else "")
+    except SyntaxError:
+        tree = ast.parse("")
+    for loop in ast.walk(tree):
+        if not isinstance(loop, ast.While):
+            continue
+        deciding.update(_lines(loop.test))
+        if not any(isinstance(node, ast.Not) for node in ast.walk(loop.test)):
+            positive.update(_lines(loop.test))
+        for branch in ast.walk(loop):
+            if isinstance(branch, ast.If) and any(
+                isinstance(node, ast.Break | ast.Return) for node in branch.body + branch.orelse
+            ):
+                deciding.update(_lines(branch.test))
+    return LoopLines(frozenset(deciding), frozenset(positive))
+
+
+def _lines(node: ast.expr) -> range:
+    return range(node.lineno, (node.end_lineno or node.lineno) + 1)

@@ -1,0 +1,89 @@
+"""What an importer records: the statements of one graph, each with its place in Python."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+from . import language
+from .language import Expression, Shape, Term
+from .report import Guess
+from .source import Location, Stack
+
+
+class Kind(Enum):
+    CHECKED = auto()  # an op of the user's, which the analyzer types
+    TRUSTED = auto()  # an op of the user's, whose result the framework typed
+    OTHER = auto()  # a source, an output, a later result of an op, or bookkeeping
+
+
+@dataclass(eq=False)
+class Statement:
+    """One line of the model file: `text` as it stands, or as the value of `target`."""
+
+    text: str
+    stack: Stack
+    op: str = ""
+    kind: Kind = Kind.OTHER
+    target: Term | None = None
+    operands: tuple[Term, ...] = ()
+    scope: tuple[str, ...] = ()
+    autocast: str = ""
+    # Expressions that are typed for their errors alone.
+    requirements: tuple[str, ...] = ()
+    # Spelled with several ops, whose casts and squares the real kernel does not have.
+    is_formula: bool = False
+    # A cast to the dtype that its operand has already.
+    is_redundant: bool = False
+    # What the framework said, if it refused these operands.
+    refusal: str = ""
+    # What the user would call the variables in `text`.
+    names: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def location(self) -> Location:
+        return self.stack[0]
+
+    @property
+    def module(self) -> str:
+        return self.scope[-1] if self.scope else ""
+
+
+@dataclass
+class Trace:
+    """One configuration on one rank."""
+
+    rules: str
+    statements: list[Statement] = field(default_factory=list)
+    guesses: dict[tuple[Location, str], Guess] = field(default_factory=dict)
+    # The framework's tensors behind dt_input and dt_param, by name.
+    inputs: dict[str, Any] = field(default_factory=dict)
+    parameters: dict[str, Any] = field(default_factory=dict)
+    # The tensors that each call of a module returned.
+    module_outputs: list[tuple[str, list[Term]]] = field(default_factory=list)
+    # The float dtype that the model mostly works in. Where two meet, the other is the suspect.
+    prevailing: str = ""
+    asked_for_rank: Stack = ()
+    exception: Exception | None = None
+    _uses: Counter[str] = field(default_factory=Counter)
+
+    def variable(self, stem: str, dtype: str, shape: Shape) -> Term:
+        stem = re.sub(r"\W+", "_", stem, flags=re.ASCII).strip("_0123456789") or "t"
+        self._uses[stem] += 1
+        return Term(f"{stem}_{self._uses[stem]}", dtype, tuple(shape))
+
+    def define(self, term: Term, value: Expression, stack: Stack, **details: Any) -> Term:
+        self.statements.append(Statement(str(value), stack, target=term, **details))
+        return term
+
+    def say(self, text: str, stack: Stack, **details: Any) -> None:
+        self.statements.append(Statement(text, stack, **details))
+
+    def output(self, name: str, value: Expression, stack: Stack) -> None:
+        self.say(language.call("output", language.string(name), value) + ";", stack)
+
+    def guess(self, location: Location, message: str, *, from_example: bool = False) -> None:
+        self.guesses.setdefault((location, message), Guess(location, message, from_example))
