@@ -1,9 +1,11 @@
 add_executable(dtypec
   main.c command.c options.c arguments.c help.c suggest.c
-  console.c escape.c json_file.c path.c source.c
-  checker.c compile_commands.c project.c project_file.c variant.c
-  excerpt.c report_json.c report_text.c
-  check.c types.c build.c emit.c run.c inputs.c bench.c stand_ins.c)
+  console.c escape.c json_file.c path.c progress.c source.c
+  checker.c compile_commands.c project.c project_file.c setup.c variant.c
+  batch.c depfile.c fix.c parcel.c search.c
+  excerpt.c report_github.c report_json.c report_sarif.c report_text.c
+  check.c types.c build.c emit.c explain.c run.c inputs.c bench.c stand_ins.c)
 target_link_libraries(dtypec PRIVATE dtypec_analyzer dtypec_runtime_static PkgConfig::JANSSON)
+dtypec_embed(dtypec dtypec_explanations "${PROJECT_SOURCE_DIR}/docs/codes.md")
 set_target_properties(dtypec PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 add_subdirectory(lsp)

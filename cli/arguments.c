@@ -106,19 +106,25 @@ static Status store(Parser *parser, const Option *option, const char *value, Err
 /* ---- Words -------------------------------------------------------------------------------- */
 
 /* `value` is what follows in the same word, as in --set=a=b and -Idir, or NULL. */
-static bool spells(const char *word, const Option *option, const char **value) {
+static bool spells(const char *word, const Option *option, const char *spelling,
+                   const char **value) {
     *value = NULL;
-    if (strcmp(word, option->name) == 0 || (option->alias && strcmp(word, option->alias) == 0))
+    if (strcmp(word, spelling) == 0)
         return true;
-    size_t length = strlen(option->name);
-    if (strncmp(word, option->name, length) != 0)
+    size_t length = strlen(spelling);
+    if (strncmp(word, spelling, length) != 0)
         return false;
-    if (option->name[1] != '-') {
+    if (spelling[1] != '-') {
         *value = word + length;
         return option->kind != VALUE_NONE;
     }
     *value = word + length + 1;
     return word[length] == '=';
+}
+
+static bool names(const char *word, const Option *option, const char **value) {
+    return spells(word, option, option->name, value) ||
+           (option->alias && spells(word, option, option->alias, value));
 }
 
 static Status unknown_option(const Parser *parser, const char *word, Error *error) {
@@ -135,7 +141,7 @@ static Status unknown_option(const Parser *parser, const char *word, Error *erro
 static Status parse_option(Parser *parser, const char *word, Error *error) {
     for (const Option *option = options; option < options + option_count; option++) {
         const char *value;
-        if (!(option->commands & parser->arguments->command->bit) || !spells(word, option, &value))
+        if (!(option->commands & parser->arguments->command->bit) || !names(word, option, &value))
             continue;
         parser->given[option - options] = true;
         if (option->kind == VALUE_NONE)

@@ -1,5 +1,6 @@
 /* dtypec build */
 #include "cli/checker.h"
+#include "cli/depfile.h"
 #include "graph/dtg.h"
 
 Status command_build(Invocation *invocation, Error *error) {
@@ -8,5 +9,6 @@ Status command_build(Invocation *invocation, Error *error) {
     TRY(checker_begin(&checker, invocation, error));
     TRY(checker_sole_graph(&checker, &graph, error));
     Bytes encoded = dtg_encode(invocation->arena, graph);
+    TRY(depfile_write(&checker, error));
     return file_write(invocation->arena, invocation->arguments.output, &encoded, 1, error);
 }

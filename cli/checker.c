@@ -2,103 +2,98 @@
 
 #include <string.h>
 
-#include "cli/compile_commands.h"
+#include "cli/path.h"
+#include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/variant.h"
-
-static bool contains(const char *const *strings, int count, const char *wanted) {
-    for (int i = 0; i < count; i++)
-        if (strcmp(strings[i], wanted) == 0)
-            return true;
-    return false;
-}
-
-bool checker_admit(const Arguments *arguments, Diagnostic *diagnostic) {
-    if (diagnostic->severity == SEVERITY_ERROR)
-        return true;
-    if (arguments->warnings_are_errors)
-        diagnostic->severity = SEVERITY_ERROR;
-    const Strings *silenced = &arguments->silenced_codes;
-    return !contains(silenced->items, silenced->count, diagnostic->code);
-}
 
 Status checker_begin(Checker *checker, Invocation *invocation, Error *error) {
     Arena *arena = invocation->arena;
     const Arguments *arguments = &invocation->arguments;
     *checker = (Checker){
         .invocation = invocation,
-        .options = {.graph = arguments->graph,
-                    .settings = arguments->settings,
-                    .weights_prefix = arguments->weights_prefix,
-                    .world_size = (int)arguments->world_size,
-                    .keep_graphs = arguments->command->bit != FOR_CHECK},
+        .seen = {arena},
         .settings_used = NEW_ARRAY(arena, bool, arguments->settings.count),
     };
-    for (int i = 0; i < arguments->weights.count; i++) {
-        TensorFile *weights;
-        TRY(tensor_file_open(arena, arguments->weights.items[i], &weights, error));
-        TRY(arguments_protect_tensors(arguments, weights, error));
-        PUSH(arena, &checker->options.weights, weights);
-    }
-    return DTYPEC_OK;
-}
-
-/* The command line outranks the database: the first folder wins, and the last definition. */
-static Status add_compiler_flags(Invocation *invocation, CheckOptions *options, Error *error) {
-    Arena *arena = invocation->arena;
-    const Arguments *arguments = &invocation->arguments;
-    Strings flags = {0};
-    for (int i = 0; i < arguments->include_folders.count; i++)
-        PUSH(arena, &flags, arena_format(arena, "-I%s", arguments->include_folders.items[i]));
-    if (arguments->build_folder)
-        TRY(compile_commands_flags(arena, arguments->build_folder, options->path, &flags, error));
-    for (int i = 0; i < arguments->macros.count; i++)
-        PUSH(arena, &flags, arena_format(arena, "-D%s", arguments->macros.items[i]));
-    for (int i = 0; i < flags.count; i++)
-        PUSH(arena, &options->compiler_flags, flags.items[i]);
-    return DTYPEC_OK;
-}
-
-Status checker_analyze(Checker *checker, const char *path, Analysis *analysis, Error *error) {
-    Invocation *invocation = checker->invocation;
-    CheckOptions options = checker->options;
-    options.path = path;
-    TRY(add_compiler_flags(invocation, &options, error));
-    TRY(analyze(invocation->arena, &options, analysis, error));
-
-    for (int i = 0; i < analysis->diagnostics.count; i++) {
-        Diagnostic diagnostic = analysis->diagnostics.items[i];
-        if (!checker_admit(&invocation->arguments, &diagnostic))
-            continue;
-        PUSH(invocation->arena, &checker->diagnostics, diagnostic);
-        invocation->model_errors += diagnostic.severity == SEVERITY_ERROR;
-    }
-    if (!analysis->variants.count)
+    if (arguments->command->takes != TAKES_MODEL)
         return DTYPEC_OK;
+    return setup_make(arena, arguments, arguments->files.items[0], true, &checker->setup, error);
+}
+
+static bool is_new(Checker *checker, const char *key) {
+    if (map_get_string(&checker->seen, key))
+        return false;
+    map_put_string(&checker->seen, key, checker);
+    return true;
+}
+
+/* One graph's finding is not another's, even at the same place: each says how it got there. */
+static bool is_repeat(Checker *checker, const Diagnostic *diagnostic) {
+    Arena *arena = checker->invocation->arena;
+    const Span *span = &diagnostic->span;
+    return !diagnostic->graph && span->path &&
+           !is_new(checker, arena_format(arena, "%d %s %s", span->begin,
+                                         path_absolute(arena, span->path), diagnostic->message));
+}
+
+static void note_used_settings(Checker *checker, const Analysis *analysis) {
+    const Configuration *settings = &checker->invocation->arguments.settings;
     checker->met_a_graph = true;
-    for (int i = 0; i < options.settings.count; i++)
-        if (!contains(analysis->unused_settings.items, analysis->unused_settings.count,
-                      options.settings.items[i].name))
-            checker->settings_used[i] = true;
-    return DTYPEC_OK;
+    for (int i = 0; i < settings->count; i++) {
+        bool used = true;
+        for (int j = 0; j < analysis->unused_settings.count; j++)
+            used &= strcmp(analysis->unused_settings.items[j], settings->items[i].name) != 0;
+        checker->settings_used[i] |= used;
+    }
+}
+
+void checker_add(Checker *checker, const Analysis *analysis) {
+    Invocation *invocation = checker->invocation;
+    for (int i = 0; i < analysis->diagnostics.count; i++) {
+        const Diagnostic *diagnostic = &analysis->diagnostics.items[i];
+        if (is_repeat(checker, diagnostic))
+            continue;
+        PUSH(invocation->arena, &checker->diagnostics, *diagnostic);
+        invocation->model_errors += diagnostic->severity == SEVERITY_ERROR;
+    }
+    for (int i = 0; i < analysis->files.count; i++) {
+        const char *path = path_absolute(invocation->arena, analysis->files.items[i]);
+        if (is_new(checker, path))
+            PUSH(invocation->arena, &checker->files, path);
+    }
+    if (analysis->variants.count)
+        note_used_settings(checker, analysis);
+}
+
+Status checker_analyze(Checker *checker, Analysis *analysis, Error *error) {
+    progress_begin("checking");
+    Status status = setup_analyze(checker->invocation->arena, &checker->setup, analysis, error);
+    progress_end();
+    if (!status)
+        checker_add(checker, analysis);
+    return status;
 }
 
 static const char *unused_setting(const Checker *checker) {
-    for (int i = 0; checker->met_a_graph && i < checker->options.settings.count; i++)
+    const Configuration *settings = &checker->invocation->arguments.settings;
+    for (int i = 0; checker->met_a_graph && i < settings->count; i++)
         if (!checker->settings_used[i])
             return arena_format(checker->invocation->arena,
                                 "--set %s matches no choice, flag or size of the model",
-                                checker->options.settings.items[i].name);
+                                settings->items[i].name);
     return NULL;
 }
 
 Status checker_finish(Checker *checker, Error *error) {
     Invocation *invocation = checker->invocation;
-    if (invocation->arguments.format == FORMAT_TEXT) {
+    const Arguments *arguments = &invocation->arguments;
+    if (arguments->format == FORMAT_TEXT || arguments->format == FORMAT_DOT) {
         Text text = {invocation->arena};
         report_text(&text, &checker->diagnostics, console_palette());
         console_report(&text);
     }
+    for (int i = 0; i < checker->files.count; i++)
+        TRY(arguments_protect(arguments, checker->files.items[i], error));
     const char *complaint = unused_setting(checker);
     if (!invocation->model_errors)
         return complaint ? FAIL(error, DTYPEC_BAD_INPUT, "%s", complaint) : DTYPEC_OK;
@@ -109,11 +104,11 @@ Status checker_finish(Checker *checker, Error *error) {
 }
 
 Status checker_sole_graph(Checker *checker, const Graph **graph, Error *error) {
-    const char *path = checker->invocation->arguments.files.items[0];
     Analysis analysis;
-    TRY(checker_analyze(checker, path, &analysis, error));
+    TRY(checker_analyze(checker, &analysis, error));
     TRY(checker_finish(checker, error));
-    TRY(variant_require_one(checker->invocation->arena, path, &analysis, error));
+    TRY(variant_require_one(checker->invocation->arena, checker->setup.options.path, &analysis,
+                            error));
     *graph = analysis.variants.items[0].graph;
     return DTYPEC_OK;
 }

@@ -6,10 +6,11 @@ const Command commands[] = {
         .bit = FOR_CHECK,
         .run = command_check,
         .takes = TAKES_MODELS,
-        .operands = "FILE...",
+        .operands = "FILE|DIR...",
         .summary = "Find the dtype and shape errors in model files",
         .details = "Every graph is checked in every configuration, against each checkpoint.\n"
-                   "Text goes to standard error, and JSON to standard output.",
+                   "A folder is searched for model files. Text goes to standard error, and the\n"
+                   "other formats to standard output.",
         .example = "dtypec check model.c --weights model.safetensors",
     },
     {
@@ -74,6 +75,16 @@ const Command commands[] = {
                    "input and output. Flags and weights come from dtypec.json. docs/editors.md\n"
                    "has the settings for Neovim, VS Code, Helix and Emacs.",
         .example = "dtypec lsp    # the command to give the editor, for C files",
+    },
+    {
+        .name = "explain",
+        .bit = FOR_OTHERS,
+        .run = command_explain,
+        .takes = TAKES_WORD,
+        .operands = "[CODE]",
+        .summary = "Explain a diagnostic, with a broken and a mended example",
+        .details = "CODE is what stands in brackets after a message. Without it, all are listed.",
+        .example = "dtypec explain operand-mismatch",
     },
 };
 

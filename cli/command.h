@@ -52,5 +52,6 @@ Status command_emit(Invocation *invocation, Error *error);
 Status command_run(Invocation *invocation, Error *error);
 Status command_bench(Invocation *invocation, Error *error);
 Status command_lsp(Invocation *invocation, Error *error);
+Status command_explain(Invocation *invocation, Error *error);
 
 #endif

@@ -74,7 +74,7 @@ static void keep_flags(Arena *arena, Strings words, const char *folder, Strings 
     }
 }
 
-static const char *database_file(Arena *arena, const char *database) {
+const char *compile_commands_path(Arena *arena, const char *database) {
     return file_is_folder(database) ? path_join(arena, database, "compile_commands.json")
                                     : database;
 }
@@ -99,18 +99,19 @@ static Status look_up(Arena *arena, const char *path, const char *source, String
 
 Status compile_commands_flags(Arena *arena, const char *database, const char *source,
                               Strings *flags, Error *error) {
-    Bytes unused; /* a missing source is reported as such, not as a missing entry */
-    TRY(file_map(arena, source, &unused, error));
-    const char *path = database_file(arena, database);
-    bool found;
-    TRY(look_up(arena, path, source, flags, &found, error));
-    return found ? DTYPEC_OK
-                 : FAIL(error, DTYPEC_BAD_INPUT, "%s has no command for %s", path, source);
-}
-
-Status compile_commands_flags_if_any(Arena *arena, const char *database, const char *source,
-                                     Strings *flags, Error *error) {
-    const char *path = database_file(arena, database);
+    const char *path = compile_commands_path(arena, database);
     bool found;
     return access(path, F_OK) ? DTYPEC_OK : look_up(arena, path, source, flags, &found, error);
+}
+
+Status compile_commands_require(Arena *arena, const char *database, const char *source,
+                                Error *error) {
+    const char *path = compile_commands_path(arena, database);
+    Bytes unused; /* a missing source is reported as such, not as a missing entry */
+    TRY(file_map(arena, source ? source : path, &unused, error));
+    bool found = true;
+    if (source)
+        TRY(look_up(arena, path, source, &(Strings){0}, &found, error));
+    return found ? DTYPEC_OK
+                 : FAIL(error, DTYPEC_BAD_INPUT, "%s has no command for %s", path, source);
 }

@@ -4,14 +4,16 @@
 
 #include "cli/arguments.h"
 
+/* `database` is a compile_commands.json or its folder. This is the file. */
+const char *compile_commands_path(Arena *arena, const char *database);
+
 /* Appends the -I, -D, -U, -isystem, -iquote, -idirafter and -include flags of the first entry
- * for `source`, with paths that work from here. `database` is a compile_commands.json or its
- * folder. Having no such entry is a failure. */
+ * for `source`, with paths that work from here. With no database or no entry, there are none. */
 Status compile_commands_flags(Arena *arena, const char *database, const char *source,
                               Strings *flags, Error *error);
 
-/* The same, but where there is no database or no entry, there are no flags. */
-Status compile_commands_flags_if_any(Arena *arena, const char *database, const char *source,
-                                     Strings *flags, Error *error);
+/* Fails unless the database is there, and has an entry for `source` if that is not NULL. */
+Status compile_commands_require(Arena *arena, const char *database, const char *source,
+                                Error *error);
 
 #endif

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/escape.h"
+#include "cli/progress.h"
 
 const Palette palette_plain = {"", "", "", "", "", "", "", ""};
 
@@ -22,11 +23,14 @@ static const Palette palette_colour = {
     .reset = "\033[0m",
 };
 
+bool console_is_terminal(void) {
+    const char *terminal = getenv("TERM");
+    return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
 const Palette *console_palette(void) {
     const char *no_colour = getenv("NO_COLOR");
-    const char *terminal = getenv("TERM");
-    bool refused = (no_colour && *no_colour) || (terminal && strcmp(terminal, "dumb") == 0);
-    return !refused && isatty(STDERR_FILENO) ? &palette_colour : &palette_plain;
+    return console_is_terminal() && !(no_colour && *no_colour) ? &palette_colour : &palette_plain;
 }
 
 static void do_nothing(int signal_number) {
@@ -41,6 +45,7 @@ void console_prepare(void) {
 }
 
 Status console_print_bytes(Bytes bytes, Error *error) {
+    progress_end();
     if (!bytes.length)
         return DTYPEC_OK;
     if (fwrite(bytes.bytes, 1, bytes.length, stdout) == bytes.length && fflush(stdout) == 0)
@@ -53,6 +58,7 @@ Status console_print(const Text *text, Error *error) {
 }
 
 void console_report(const Text *text) {
+    progress_end();
     (void)fwrite(text_string(text), 1, text->length, stderr);
 }
 

@@ -1,4 +1,4 @@
-/* Standard output and standard error. */
+/* Standard output and standard error. Writing to either ends the line of progress. */
 #ifndef CLI_CONSOLE_H
 #define CLI_CONSOLE_H
 
@@ -28,7 +28,10 @@ typedef struct {
 
 extern const Palette palette_plain;
 
-/* Colour if standard error is a terminal, unless NO_COLOR is set or TERM is dumb. */
+/* Whether standard error is a terminal, and not a dumb one. */
+bool console_is_terminal(void);
+
+/* Colour if it is, unless NO_COLOR is set. */
 const Palette *console_palette(void);
 
 #endif

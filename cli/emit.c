@@ -3,6 +3,7 @@
 
 #include "cli/checker.h"
 #include "cli/console.h"
+#include "cli/progress.h"
 #include "graph/dtg.h"
 
 static const EmitTarget targets[] = {
@@ -30,6 +31,7 @@ Status command_emit(Invocation *invocation, Error *error) {
     const Graph *graph;
     TRY(load_graph(invocation, &graph, error));
     Bytes text;
+    progress_begin("compiling");
     TRY(emit_graph(invocation->arena, graph, targets[arguments->target], arguments->arch, &text,
                    error));
     if (arguments->output)

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "cli/escape.h"
+#include "cli/source.h"
 
 enum {
-    LARGEST_SOURCE = 1 << 30,
     MOST_MARKS = 8,
     LONGEST_LINE = 160, /* in bytes: of a longer line, only so much is quoted */
     LEAD_IN = 40,       /* and so much of that comes before the mark */
@@ -25,30 +25,9 @@ typedef struct {
     bool cut_before, cut_after;
 } Window;
 
-/* Empty if it cannot be read. */
-static Bytes find_source(Excerpter *excerpter, const char *path) {
-    Bytes *source = map_get_string(&excerpter->sources, path);
-    if (!source) {
-        Arena *arena = excerpter->sources.arena;
-        source = NEW(arena, Bytes);
-        if (file_read(arena, path, LARGEST_SOURCE, source, NULL))
-            *source = (Bytes){"", 0};
-        map_put_string(&excerpter->sources, path, source);
-    }
-    return *source;
-}
-
 static bool lies_in(const Span *span, const char *path, Bytes source) {
     return span->path && strcmp(span->path, path) == 0 && span->begin >= 0 &&
            span->begin <= span->end && (size_t)span->end <= source.length;
-}
-
-static int line_number(Bytes source, size_t offset) {
-    int line = 1;
-    const char *end = source.bytes + offset;
-    for (const char *at = source.bytes; (at = memchr(at, '\n', (size_t)(end - at))); at++)
-        line++;
-    return line;
 }
 
 static size_t character_start(Bytes source, size_t offset, size_t least) {
@@ -58,12 +37,7 @@ static size_t character_start(Bytes source, size_t offset, size_t least) {
 }
 
 static Window window_at(Bytes source, size_t offset) {
-    const char *before = memrchr(source.bytes, '\n', offset);
-    const char *after = memchr(source.bytes + offset, '\n', source.length - offset);
-    Window window = {before ? (size_t)(before + 1 - source.bytes) : 0,
-                     after ? (size_t)(after - source.bytes) : source.length};
-    if (window.end > offset && source.bytes[window.end - 1] == '\r')
-        window.end--;
+    Window window = {source_line_begin(source, offset), source_line_end(source, offset)};
     window.cut_before = window.end - window.begin > LONGEST_LINE && offset - window.begin > LEAD_IN;
     if (window.cut_before)
         window.begin = character_start(source, offset - LEAD_IN, window.begin);
@@ -146,7 +120,7 @@ static void write_marks(Excerpter *excerpter, const Mark *marks, int count) {
 static int write_line(Excerpter *excerpter, Bytes source, const Mark *marks, int count) {
     Text *text = excerpter->text;
     Window window = window_at(source, marks[0].begin);
-    text_format(text, "%s%5d |%s ", excerpter->palette->gutter, line_number(source, window.begin),
+    text_format(text, "%s%5d |%s ", excerpter->palette->gutter, source_line(source, window.begin),
                 excerpter->palette->reset);
     quote(text, source, window, window.end);
     text_put(text, window.cut_after ? "...\n" : "\n");
@@ -175,21 +149,17 @@ static void insert_mark(Mark *marks, int *count, const Span *span, const char *l
 
 /* After #line, the heading names another place than the one whose text is quoted. */
 static void write_real_place(Excerpter *excerpter, Bytes source, const Span *span) {
-    int line = line_number(source, (size_t)span->begin);
-    const Location *told = &span->location;
-    if (told->file && strcmp(told->file, span->path) == 0 && told->line == line)
+    if (source_is_where_told(source, span))
         return;
     text_format(excerpter->text, "%s    -->%s ", excerpter->palette->gutter,
                 excerpter->palette->reset);
     escape_string(excerpter->text, span->path);
-    text_format(excerpter->text, ":%d\n", line);
+    text_format(excerpter->text, ":%d\n", source_line(source, (size_t)span->begin));
 }
 
 void excerpt_write(Excerpter *excerpter, const Span *span, const Label *labels, int label_count) {
-    if (!span->path)
-        return;
-    Bytes source = find_source(excerpter, span->path);
-    if (!source.length || !lies_in(span, span->path, source))
+    Bytes source;
+    if (!source_of_span(excerpter->sources, span, &source))
         return;
 
     Mark marks[MOST_MARKS + 1];

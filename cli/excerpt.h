@@ -9,7 +9,7 @@
 typedef struct {
     Text *text; /* where excerpts go */
     const Palette *palette;
-    Map sources; /* the files read so far; start with (Map){arena} */
+    Map *sources; /* as for source_find */
 } Excerpter;
 
 /* Quotes the line where `span` starts, and those of the labels in the same file. It marks the

@@ -2,12 +2,14 @@
 
 #include "cli/options.h"
 
+enum { HELP_COLUMN = 28 };
+
 static void write_overview(Text *text) {
     text_put(text,
              "dtypec finds dtype bugs in a model before it runs, and runs it on fused kernels."
              "\n\nusage: dtypec COMMAND [OPTION...] FILE\n\ncommands:\n");
     for (int i = 0; i < command_count; i++)
-        text_format(text, "  %-7s%s\n", commands[i].name, commands[i].summary);
+        text_format(text, "  %-10s%s\n", commands[i].name, commands[i].summary);
     text_put(text, "\ndtypec COMMAND --help gives a command's options and an example.\n"
                    "dtypec --version gives the version.\n\n"
                    "The exit status is 0 for success, 1 for errors in the model, and 2 for any\n"
@@ -22,7 +24,10 @@ static void write_option(Text *text, const Option *option) {
     if (option->placeholder)
         text_format(&spelling, "%s%s", option->kind == VALUE_SUFFIX ? "" : " ",
                     option->placeholder);
-    text_format(text, "  %-26s%s\n", text_string(&spelling), option->help);
+    if (spelling.length > HELP_COLUMN - 4)
+        text_format(text, "  %s\n%*s%s\n", text_string(&spelling), HELP_COLUMN, "", option->help);
+    else
+        text_format(text, "  %-*s%s\n", HELP_COLUMN - 2, text_string(&spelling), option->help);
 }
 
 void help_write(Text *text, const Command *command) {

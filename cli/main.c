@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/help.h"
+#include "cli/progress.h"
 
 enum { EXIT_MODEL_ERRORS = 1, EXIT_TROUBLE = 2 };
 
@@ -36,6 +37,7 @@ int main(int argc, char **argv) {
     Program program = {(const char *const *)argv + 1, argc > 0 ? argc - 1 : 0, {&arena}};
     Error error = {0};
     Status status = guard(dispatch, &program, &error);
+    progress_end();
     arena_free(&arena);
 
     if (status == DTYPEC_OK)

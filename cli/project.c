@@ -12,8 +12,7 @@ static Status add_compiler_flags(Arena *arena, const Project *project, CheckOpti
     for (int i = 0; i < project->include_folders.count; i++)
         PUSH(arena, &flags, arena_format(arena, "-I%s", project->include_folders.items[i]));
     if (project->build_folder)
-        TRY(compile_commands_flags_if_any(arena, project->build_folder, check->path, &flags,
-                                          error));
+        TRY(compile_commands_flags(arena, project->build_folder, check->path, &flags, error));
     for (int i = 0; i < project->macros.count; i++)
         PUSH(arena, &flags, arena_format(arena, "-D%s", project->macros.items[i]));
     for (int i = 0; i < flags.count; i++)

@@ -1,11 +1,19 @@
-/* Diagnostics as text and as JSON. docs/command-line.md has both formats. */
+/* Diagnostics in each format. docs/command-line.md describes them. */
 #ifndef CLI_REPORT_H
 #define CLI_REPORT_H
 
 #include "analyzer/analyzer.h"
+#include "cli/arguments.h"
 #include "cli/console.h"
 
 void report_text(Text *text, const Diagnostics *diagnostics, const Palette *palette);
+
+/* One of them. `sources` is as for source_find. */
+void report_text_diagnostic(Text *text, const Diagnostic *diagnostic, const Palette *palette,
+                            Map *sources);
+
+/* The lines that have no location: where it holds, the help and the remarks. */
+void report_text_closing_lines(Text *text, const Diagnostic *diagnostic, const Palette *palette);
 
 /* Appends "model.c:3:7", and returns how many columns that takes. */
 size_t report_text_location(Text *text, Location location);
@@ -24,5 +32,10 @@ void report_json(Text *text, const Diagnostics *diagnostics);
 
 void report_json_location(Text *text, Location location); /* the members file, line and column */
 void report_json_configuration(Text *text, const Configuration *configuration); /* an object */
+
+/* A whole log. `failures` says why files could not be checked. */
+void report_sarif(Text *text, const Diagnostics *diagnostics, const Strings *failures);
+
+void report_github(Text *text, const Diagnostics *diagnostics);
 
 #endif

@@ -93,18 +93,7 @@ static void write_notes(Excerpter *excerpter, const Diagnostic *diagnostic) {
     }
 }
 
-static void write_diagnostic(Excerpter *excerpter, const Diagnostic *diagnostic) {
-    Text *text = excerpter->text;
-    const Palette *palette = excerpter->palette;
-    bool is_error = diagnostic->severity == SEVERITY_ERROR;
-    write_heading(text, palette, diagnostic->span.location,
-                  is_error ? palette->error : palette->warning, is_error ? "error" : "warning");
-    text_put(text, palette->strong);
-    escape_string(text, diagnostic->message);
-    text_format(text, "%s [%s]\n", palette->reset, diagnostic->code);
-
-    excerpt_write(excerpter, &diagnostic->span, diagnostic->labels.items, diagnostic->labels.count);
-    write_notes(excerpter, diagnostic);
+void report_text_closing_lines(Text *text, const Diagnostic *diagnostic, const Palette *palette) {
     write_where_it_holds(text, diagnostic, palette);
     for (int i = 0; i < diagnostic->fixes.count; i++) {
         text_format(text, "%shelp:%s ", palette->help, palette->reset);
@@ -117,10 +106,26 @@ static void write_diagnostic(Excerpter *excerpter, const Diagnostic *diagnostic)
     }
 }
 
+void report_text_diagnostic(Text *text, const Diagnostic *diagnostic, const Palette *palette,
+                            Map *sources) {
+    bool is_error = diagnostic->severity == SEVERITY_ERROR;
+    write_heading(text, palette, diagnostic->span.location,
+                  is_error ? palette->error : palette->warning, is_error ? "error" : "warning");
+    text_put(text, palette->strong);
+    escape_string(text, diagnostic->message);
+    text_format(text, "%s [%s]\n", palette->reset, diagnostic->code);
+
+    Excerpter excerpter = {text, palette, sources};
+    excerpt_write(&excerpter, &diagnostic->span, diagnostic->labels.items,
+                  diagnostic->labels.count);
+    write_notes(&excerpter, diagnostic);
+    report_text_closing_lines(text, diagnostic, palette);
+}
+
 void report_text(Text *text, const Diagnostics *diagnostics, const Palette *palette) {
-    Excerpter excerpter = {text, palette, {text->arena}};
+    Map sources = {text->arena};
     for (int i = 0; i < diagnostics->count; i++) {
         text_put(text, i ? "\n" : "");
-        write_diagnostic(&excerpter, &diagnostics->items[i]);
+        report_text_diagnostic(text, &diagnostics->items[i], palette, &sources);
     }
 }

@@ -7,6 +7,7 @@
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/path.h"
+#include "cli/progress.h"
 #include "graph/dtg.h"
 
 static const dtypec_device devices[] = {
@@ -25,12 +26,13 @@ static void free_session(void *session) {
 
 static Status open_files(Run *run, Checker *checker, Invocation *invocation, Error *error) {
     TRY(checker_begin(checker, invocation, error));
-    if (checker->options.weights.count)
-        run->weights = checker->options.weights.items[0];
+    if (checker->setup.options.weights.count)
+        run->weights = checker->setup.options.weights.items[0];
     TRY(inputs_open(run->arena, run->arguments, &run->inputs, error));
     /* The analyzer must see every tensor that can serve as a parameter. */
     if (run->weights && run->inputs)
-        checker->options.weights.items[0] = inputs_join(run->arena, run->weights, run->inputs);
+        checker->setup.options.weights.items[0] =
+            inputs_join(run->arena, run->weights, run->inputs);
     return DTYPEC_OK;
 }
 
@@ -89,7 +91,9 @@ static Status create_session(Run *run, Error *error) {
         .params = params.items,
         .param_count = (size_t)params.count,
     };
+    progress_begin("compiling kernels and loading weights");
     TRY(dtypec_session_create(run->model, &options, &run->session, error));
+    progress_end();
     arena_defer(run->arena, free_session, run->session);
     return DTYPEC_OK;
 }
@@ -154,6 +158,7 @@ Status command_run(Invocation *invocation, Error *error) {
     Tensors inputs = {0};
     TRY(run_load(&run, invocation, error));
     TRY(run_start(&run, &inputs, error));
+    progress_begin("running");
     TRY(dtypec_session_run(run.session, inputs.items, (size_t)inputs.count, error));
     TRY(write_outputs(&run, error));
     describe(&run);

@@ -156,7 +156,7 @@ Status command_types(Invocation *invocation, Error *error) {
     Analysis analysis = {0};
     Status status = checker_begin(&checker, invocation, error);
     if (!status)
-        status = checker_analyze(&checker, path, &analysis, error);
+        status = checker_analyze(&checker, &analysis, error);
 
     /* The listing comes first, so that on a terminal the diagnostics are what stays in sight. */
     Text text = {invocation->arena};
