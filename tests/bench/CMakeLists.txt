@@ -5,3 +5,6 @@ endif()
 
 dtypec_add_tests(bench SOURCES bench.c LIBRARIES test_shell)
 add_dependencies(test_bench dtypec_library compare_backend)
+if(TARGET gpusim_cublas)
+  add_dependencies(test_bench gpusim_cuda gpusim_cublas)
+endif()
