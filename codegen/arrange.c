@@ -5,8 +5,9 @@
 #include "codegen/kernel.h"
 
 enum {
-    SHORTEST_ROW = 8,    /* a shorter one costs more in loops than its plain indices save */
-    LONGEST_STRIDE = 4,  /* at which neighbouring columns still share what memory delivers */
+    SHORTEST_ROW = 8,   /* a shorter one costs more in loops than its plain indices save */
+    LONGEST_STRIDE = 4, /* at which neighbouring columns still share what memory delivers */
+    MOST_PARTS = 4,
     TYPICAL_SIZE = 1024, /* what a larger or unknown size counts as, in comparing tensors */
 };
 
@@ -30,13 +31,38 @@ static const Size *plainer_row(const Kernel *kernel) {
 /* For `count` elements that are independent, and so may be dealt into rows in any way. */
 static Kernel *build_plainly(Arena *arena, SizePool *sizes, const Group *group, const Size *count,
                              const Size *steps) {
-    Kernel *kernel = kernel_build_as(arena, sizes, group, size_constant(sizes, 1), count, steps);
+    Kernel *kernel = kernel_build_as(arena, sizes, group,
+                                     (Arrangement){size_constant(sizes, 1), count, steps, 1});
     for (const Size *columns; (columns = plainer_row(kernel));) {
         const Size *rows = size_exact_quotient(sizes, kernel->columns, columns);
         rows = size_multiply(sizes, kernel->rows, rows);
-        kernel = kernel_build_as(arena, sizes, group, rows, columns, steps);
+        kernel = kernel_build_as(arena, sizes, group, (Arrangement){rows, columns, steps, 1});
     }
     return kernel;
+}
+
+/* The first test of which part of a concatenation a column lies in, or NULL. */
+static const Scalar *find_seam(const Kernel *kernel) {
+    for (int i = 0; i < kernel->scalars.count; i++) {
+        const Scalar *test = kernel->scalars.items[i];
+        if (test->kind == SCALAR_INSIDE && test->variance & VARIES_BY_COLUMN)
+            return test;
+    }
+    return NULL;
+}
+
+/* A row that is joined from a few equal parts, as a rotary embedding's is, does an element of each
+ * at once. Then nothing is tested, every access is a vector, and what they share is read once. */
+static Kernel *unroll_parts(Kernel *kernel) {
+    SizePool *sizes = kernel->indices->sizes;
+    const Scalar *seam = find_seam(kernel);
+    const Size *parts = seam ? size_exact_quotient(sizes, kernel->columns, seam->extent) : NULL;
+    if (!parts || !size_is_constant(parts) || parts->constant < 2 || parts->constant > MOST_PARTS ||
+        size_range(seam->extent).high < SHORTEST_ROW)
+        return kernel;
+    Arrangement arrangement = {kernel->rows, seam->extent, NULL, (int)parts->constant};
+    Kernel *unrolled = kernel_build_as(kernel->arena, sizes, kernel->group, arrangement);
+    return find_seam(unrolled) ? kernel : unrolled;
 }
 
 static double typical_bytes(const Scalar *access) {
@@ -66,8 +92,9 @@ static bool follows_memory(const Kernel *kernel) {
 
 Kernel *kernel_build(Arena *arena, SizePool *sizes, const Group *group) {
     if (!group->columns)
-        return build_plainly(arena, sizes, group, group->count, NULL);
-    Kernel *kernel = kernel_build_as(arena, sizes, group, group->rows, group->columns, NULL);
+        return unroll_parts(build_plainly(arena, sizes, group, group->count, NULL));
+    Kernel *kernel =
+        kernel_build_as(arena, sizes, group, (Arrangement){group->rows, group->columns, NULL, 1});
     if (follows_memory(kernel) || group->root->kind == VALUE_RANKING ||
         size_range(group->rows).high < SHORTEST_ROW)
         return kernel;

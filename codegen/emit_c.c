@@ -6,6 +6,12 @@
  * share a row. */
 enum { LONGEST_WHOLE_ROW = 8192 };
 
+enum {
+    BLOCK = 256,   /* columns between two rounds of prefetches */
+    EXP_WORK = 16, /* in plain ops */
+    SQUARE = 32,   /* the side of one, in a transposition */
+};
+
 /* A fold takes as many columns at a time as keeps its accumulators in the first-level cache. */
 enum { FOLD_BYTES = 16384, FEWEST_FOLD_COLUMNS = 16 };
 
@@ -65,19 +71,84 @@ static void keep(Printer *printer, const Scalar *scalar) {
     print_line(printer, "%s_held[column] = %s;", name, name);
 }
 
-static void print_pass(Printer *printer, const Pass *pass, const char *first, const char *end) {
-    for_each(printer, &pass->before, print_scalar);
-    if (!pass->sweep.count && !pass->reductions.count)
-        return;
-    for_each(printer, &pass->reductions, start_reduction);
-    print_scan_starts(printer, &pass->sweep);
+/* Opens a loop in which `first` and `end` bound a block of columns. */
+static void open_blocks(Printer *printer, const char *first, const char *end, int width) {
+    print_line(printer, "for (Index first = %s; first < %s; first += %d) {", first, end, width);
+    print_line(printer, "const Index end = first + %d < %s ? first + %d : %s;", width, end, width,
+               end);
+}
+
+static void print_sweep(Printer *printer, const Pass *pass, const char *first, const char *end) {
     print_line(printer, "for (Index column = %s; column < %s; column++) {", first, end);
     for_each(printer, &pass->recalled, recall);
     for_each(printer, &pass->sweep, print_scalar);
     for_each(printer, &pass->kept, keep);
     for_each(printer, &pass->reductions, feed_reduction);
     print_line(printer, "}");
-    for_each(printer, &pass->reductions, finish_reduction);
+}
+
+/* ---- Fetching ahead ----------------------------------------------------------------------- */
+
+/* Sweeps over held values leave memory idle. So the busiest of them goes in blocks, and asks as it
+ * goes for the next row's inputs, and for the lines that later sweeps will write. */
+static int busiest_later_pass(const Kernel *kernel, const Passes *all) {
+    int busiest = -1, most = 0;
+    for (int number = 1; number < all->passes.count; number++) {
+        const Scalars *sweep = &all->passes.items[number].sweep;
+        int work = 0;
+        for (int i = 0; i < sweep->count; i++)
+            work +=
+                sweep->items[i]->kind == SCALAR_MAP && sweep->items[i]->op == OP_EXP ? EXP_WORK : 1;
+        if (work > most) {
+            busiest = number;
+            most = work;
+        }
+    }
+    return size_range(kernel->columns).high >= 2 * (int64_t)BLOCK ? busiest : -1;
+}
+
+static void print_prefetches(Printer *printer, const Passes *all, int busiest) {
+    const Kernel *kernel = printer->kernel;
+    printer->column = "first";
+    for (int number = 0; number < all->passes.count; number++) {
+        const Scalars *sweep = &all->passes.items[number].sweep;
+        for (int i = 0; i < sweep->count; i++) {
+            const Scalar *access = sweep->items[i];
+            if (!kernel_is_sequential(kernel, access))
+                continue;
+            const Size *stride = index_stride(kernel->indices, access->index, kernel->row);
+            if (!stride || size_is(stride, 0) ||
+                (number == busiest && access->kind == SCALAR_STORE))
+                continue;
+            const char *pointer = pointer_text(printer, access),
+                       *index = index_text(printer, access->index);
+            print_line(printer, "prefetch(%s + %s + %s, %d);", pointer, index,
+                       number <= busiest ? extent_text(printer, stride) : "0",
+                       BLOCK * dtype_bytes(access->dtype));
+        }
+    }
+    printer->column = "column";
+}
+
+static void print_passes(Printer *printer, const Passes *all, const char *first, const char *end) {
+    int busiest = busiest_later_pass(printer->kernel, all);
+    for (int number = 0; number < all->passes.count; number++) {
+        const Pass *pass = &all->passes.items[number];
+        for_each(printer, &pass->before, print_scalar);
+        if (!pass->sweep.count && !pass->reductions.count)
+            continue;
+        for_each(printer, &pass->reductions, start_reduction);
+        print_scan_starts(printer, &pass->sweep);
+        if (number == busiest) {
+            open_blocks(printer, first, end, BLOCK);
+            print_prefetches(printer, all, busiest);
+            print_sweep(printer, pass, "first", "end");
+            print_line(printer, "}");
+        } else {
+            print_sweep(printer, pass, first, end);
+        }
+        for_each(printer, &pass->reductions, finish_reduction);
+    }
 }
 
 /* ---- Folds -------------------------------------------------------------------------------- */
@@ -116,9 +187,7 @@ static void print_fold(Printer *printer, const char *first, const char *end) {
         width /= 2;
 
     for_each(printer, &all.passes.items->before, print_scalar);
-    print_line(printer, "for (Index first = %s; first < %s; first += %d) {", first, end, width);
-    print_line(printer, "const Index end = first + %d < %s ? first + %d : %s;", width, end, width,
-               end);
+    open_blocks(printer, first, end, width);
     for (int i = 0; i < all.held.count; i++) {
         print_line(printer, "_Alignas(64) %s %s_held[%d];", type_text(all.held.items[i]->dtype),
                    scalar_text(printer, all.held.items[i]), width);
@@ -129,6 +198,33 @@ static void print_fold(Printer *printer, const char *first, const char *end) {
     for (int i = 0; i < all.passes.count; i++)
         print_fold_pass(printer, &all.passes.items[i]);
     print_line(printer, "}");
+}
+
+/* ---- Transposition ------------------------------------------------------------------------ */
+
+/* Whether it reads down the rows what it writes along the columns. */
+static bool is_crosswise(const Kernel *kernel) {
+    for (int i = 0; !kernel->group->columns && i < kernel->scalars.count; i++) {
+        const Scalar *load = kernel->scalars.items[i];
+        const Size *stride = load->kind == SCALAR_LOAD
+                                 ? index_stride(kernel->indices, load->index, kernel->column)
+                                 : NULL;
+        if (stride && size_range(stride).high >= SQUARE && load->variance & VARIES_BY_ROW)
+            return true;
+    }
+    return false;
+}
+
+/* In squares, so that each line that is fetched serves many rows before it is dropped. */
+static void print_squares(Printer *printer, const Passes *all, const char *first, const char *end) {
+    print_line(printer, "for (Index top = tile.first_row; top < tile.end_row; top += %d) {",
+               SQUARE);
+    open_blocks(printer, first, end, SQUARE);
+    print_line(printer, "for (Index row = top; row < top + %d && row < tile.end_row; row++) {",
+               SQUARE);
+    print_passes(printer, all, "first", "end");
+    for (int loops = 0; loops < 3; loops++)
+        print_line(printer, "}");
 }
 
 /* ---- The function ------------------------------------------------------------------------- */
@@ -168,12 +264,16 @@ Version emit_c(const Kernel *kernel) {
                           ? "tile.end_column"
                           : extent_text(&printer, kernel->columns);
 
-    print_line(&printer, "for (Index row = tile.first_row; row < tile.end_row; row++) {");
-    if (kernel->steps)
-        print_fold(&printer, first, end);
-    for (int i = 0; i < all.passes.count; i++)
-        print_pass(&printer, &all.passes.items[i], first, end);
-    print_line(&printer, "}");
+    if (is_crosswise(kernel)) {
+        print_squares(&printer, &all, first, end);
+    } else {
+        print_line(&printer, "for (Index row = tile.first_row; row < tile.end_row; row++) {");
+        if (kernel->steps)
+            print_fold(&printer, first, end);
+        else
+            print_passes(&printer, &all, first, end);
+        print_line(&printer, "}");
+    }
     version.text = wrap(&printer, &all.held, &version.scratch_per_column);
     version.arguments = printer.arguments;
     return version;

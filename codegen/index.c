@@ -307,3 +307,13 @@ const Condition *index_require_inside(IndexPool *pool, const Condition *rest, co
     }
     return condition;
 }
+
+bool condition_never_holds(const IndexPool *pool, const Condition *condition) {
+    for (; condition; condition = condition->rest) {
+        const Size *lowest = bound_of(pool, condition->index, size_minimum);
+        if (stays_below(pool, condition->index, constant(pool, 0)) ||
+            never_negative(size_subtract(pool->sizes, lowest, condition->extent)))
+            return true;
+    }
+    return false;
+}

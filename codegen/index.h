@@ -82,5 +82,6 @@ const Size *index_stride(const IndexPool *pool, const Index *index, const Index 
 /* `rest`, and 0 <= index < extent unless that is certain. */
 const Condition *index_require_inside(IndexPool *pool, const Condition *rest, const Index *index,
                                       const Size *extent);
+bool condition_never_holds(const IndexPool *pool, const Condition *condition);
 
 #endif

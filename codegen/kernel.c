@@ -1,5 +1,7 @@
 #include "codegen/kernel.h"
 
+#include <math.h>
+
 #include "codegen/access.h"
 
 typedef struct {
@@ -47,6 +49,18 @@ static Scalar *scalar_of_atom(Builder *builder, const IndexAtom *atom) {
     return digit;
 }
 
+static bool is_tidy(const Scalar *scalar) {
+    if (scalar->dtype == DT_BF16 || !dtype_is_float(scalar->dtype))
+        return true;
+    if (scalar->kind == SCALAR_LITERAL)
+        return !isnan(dtype_load_real(scalar->dtype, &scalar->bits));
+    bool tidy =
+        scalar->kind != SCALAR_LOAD && scalar->kind != SCALAR_BITCAST && scalar->dtype == DT_F32;
+    for (int i = 0; i < scalar->operand_count; i++)
+        tidy &= scalar->operands[i]->tidy;
+    return tidy;
+}
+
 static Scalar *add(Builder *builder, Scalar draft) {
     Kernel *kernel = builder->kernel;
     _Static_assert(offsetof(Scalar, operands) == 4 * sizeof(int), "the key has no padding");
@@ -69,6 +83,7 @@ static Scalar *add(Builder *builder, Scalar draft) {
     } else if (draft.kind == SCALAR_SCAN || (draft.kind == SCALAR_STORE && kernel->group->serial)) {
         scalar->variance |= VARIES_BY_COLUMN | (kernel->steps ? VARIES_BY_STEP : 0);
     }
+    scalar->tidy = is_tidy(scalar);
     scalar->id = kernel->scalars.count;
     PUSH(kernel->arena, &kernel->scalars, scalar);
     map_put(&builder->scalars, &draft, key_length, scalar);
@@ -140,12 +155,15 @@ static Scalar *operand_element(Builder *builder, const Value *value, const Acces
 }
 
 static Scalar *concat_element(Builder *builder, const Value *value, const Access *access) {
-    int last = value->operand_count - 1;
-    Scalar *result = operand_element(builder, value, access, last, NULL);
-    for (int part = last - 1; part >= 0; part--) {
-        Access inner = access_operand(builder->kernel->indices, value, access, part, NULL);
+    IndexPool *indices = builder->kernel->indices;
+    Scalar *result = NULL;
+    for (int part = value->operand_count - 1; part >= 0; part--) {
+        Access inner = access_operand(indices, value, access, part, NULL);
+        bool is_last_chance = !part && !result;
+        if (condition_never_holds(indices, inner.condition) && !is_last_chance)
+            continue;
         Scalar *own = element(builder, value->operands[part], &inner);
-        Scalar *operands[] = {test(builder, inner.condition), own, result};
+        Scalar *operands[] = {result ? test(builder, inner.condition) : NULL, own, result};
         result = operands[0] ? map(builder, OP_WHERE, value->dtype, operands, 3) : own;
     }
     return result;
@@ -312,8 +330,9 @@ static const Index *variable(Kernel *kernel, Variance variance, const Size *exte
     return index_variable(kernel->indices, draft);
 }
 
-Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group, const Size *rows,
-                        const Size *columns, const Size *steps) {
+Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group,
+                        Arrangement arrangement) {
+    const Size *rows = arrangement.rows, *columns = arrangement.columns, *steps = arrangement.steps;
     Kernel *kernel = NEW(arena, Kernel);
     *kernel = (Kernel){arena, group, rows, columns, steps, index_pool_new(arena, sizes)};
     kernel->digits = (Map){arena};
@@ -324,6 +343,11 @@ Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group, const
         builder.line = index_add(kernel->indices, kernel->column, kernel->row, columns);
         builder.place = kernel->step = variable(kernel, VARIES_BY_STEP, steps, "step");
     }
-    build_stores(&builder);
+    for (int part = 0; part < arrangement.parts; part++) {
+        if (arrangement.parts > 1)
+            builder.line = index_add(kernel->indices, index_of_constant(kernel->indices, part),
+                                     kernel->row, size_constant(sizes, arrangement.parts));
+        build_stores(&builder);
+    }
     return kernel;
 }

@@ -46,6 +46,7 @@ typedef struct Scalar {
     int id;
     unsigned variance;
     int level; /* how many reductions, one after another, it waits for */
+    bool tidy; /* it cannot be a NaN from a float that is not bf16: see bf16_from_tidy_f32 */
 } Scalar;
 
 typedef ARRAY(Scalar *) Scalars;
@@ -64,9 +65,16 @@ typedef struct {
 /* With the rows, columns and steps that suit the memory that it goes through. */
 Kernel *kernel_build(Arena *arena, SizePool *sizes, const Group *group);
 
-/* With these. `steps` is NULL unless it is to be a fold. */
-Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group, const Size *rows,
-                        const Size *columns, const Size *steps);
+typedef struct {
+    const Size *rows, *columns;
+    const Size *steps; /* NULL unless it is to be a fold */
+
+    /* If more than 1, each row is this many runs of `columns`, and the program for one column does
+     * the element of every run. Only for an elementwise group. */
+    int parts;
+} Arrangement;
+
+Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group, Arrangement arrangement);
 
 /* NULL for the row, the column and the step. */
 Scalar *kernel_atom(const Kernel *kernel, const IndexAtom *atom);

@@ -13,6 +13,11 @@ enum { LARGE_MATRIX = 16384 };
  * which is the weight, a panel at a time. Every fp8 value is also an f16 one. */
 Value *as_factor(const Lowering *lowering, Value *x, Side side, DType result) {
     Target target = lowering->target;
+    bool is_widened = x->kind == VALUE_CAST && x->dtype == DT_F32 &&
+                      dtype_is_float(x->operands[0]->dtype) &&
+                      dtype_bytes(x->operands[0]->dtype) == 2;
+    if (is_widened && !target.cuda && side == RIGHT && result != DT_F64)
+        return x->operands[0];
     DType dtype = dtype_bytes(x->dtype) == 1 ? DT_F16 : x->dtype;
     if (!dtype_is_float(x->dtype))
         dtype = DT_I64;

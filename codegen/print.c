@@ -242,7 +242,10 @@ static const char *expression_text(Printer *printer, const Scalar *scalar) {
         return arena_format(arena, "random_normal(%s, %s)",
                             argument(printer, (Argument){ARGUMENT_KEY, scalar->value}), index);
     case SCALAR_MAP: return formula_text(arena, scalar->op, from, operands);
-    case SCALAR_CAST: return cast_text(arena, from, scalar->dtype, operands[0]);
+    case SCALAR_CAST:
+        if (scalar->dtype == DT_BF16 && scalar->operands[0]->tidy)
+            return arena_format(arena, "bf16_from_tidy_f32(%s)", operands[0]);
+        return cast_text(arena, from, scalar->dtype, operands[0]);
     case SCALAR_BITCAST: return bitcast_text(arena, from, scalar->dtype, operands[0]);
     default: return check_text(printer, scalar, operands[0]);
     }

@@ -22,6 +22,11 @@ FUNCTION void *scratch_row(const Tile *tile, int offset) {
     return tile->scratch + offset * ((tile->end_column + 63) / 64 * 64);
 }
 
+FUNCTION void prefetch(const void *first, Index bytes) {
+    for (Index offset = 0; offset < bytes; offset += 64)
+        __builtin_prefetch((const char *)first + offset, 0, 2);
+}
+
 FUNCTION void report_fault(Fault *fault, u64 site, i64 index, i64 extent) {
     if (__sync_bool_compare_and_swap(&fault->site, 0, site)) {
         fault->index = index;
@@ -32,29 +37,29 @@ FUNCTION void report_fault(Fault *fault, u64 site, i64 index, i64 extent) {
 /* ---- Bits and reductions ------------------------------------------------------------------ */
 
 /* Keys are ordered as their floats are, with NaN above all. */
-#define REAL_BITS(T, Signed, Unsigned, highest)                     \
-    FUNCTION Unsigned bits_of(T x) {                                \
-        return __builtin_bit_cast(Unsigned, x);                     \
-    }                                                               \
-    FUNCTION T T##_from_bits(Unsigned bits) {                       \
-        return __builtin_bit_cast(T, bits);                         \
-    }                                                               \
-    FUNCTION Signed order_key(T x) {                                \
-        Signed bits = (Signed)bits_of(x);                           \
-        return x != x ? highest : bits < 0 ? bits ^ highest : bits; \
-    }                                                               \
-    FUNCTION T from_order_key(Signed key) {                         \
-        return T##_from_bits(key < 0 ? key ^ highest : key);        \
-    }                                                               \
-    FUNCTION Signed larger(Signed a, Signed b) {                    \
-        return a > b ? a : b;                                       \
-    }                                                               \
-    FUNCTION T add_in_any_order(T sum, T x) {                       \
-        _Pragma("clang fp reassociate(on)") return sum + x;         \
+#define REAL_BITS(T, Signed, Unsigned, highest, nan)            \
+    FUNCTION Unsigned bits_of(T x) {                            \
+        return __builtin_bit_cast(Unsigned, x);                 \
+    }                                                           \
+    FUNCTION T T##_from_bits(Unsigned bits) {                   \
+        return __builtin_bit_cast(T, bits);                     \
+    }                                                           \
+    FUNCTION Signed order_key(T x) {                            \
+        Signed bits = (Signed)bits_of(x);                       \
+        return x != x ? nan : bits < 0 ? bits ^ highest : bits; \
+    }                                                           \
+    FUNCTION T from_order_key(Signed key) {                     \
+        return T##_from_bits(key < 0 ? key ^ highest : key);    \
+    }                                                           \
+    FUNCTION Signed larger(Signed a, Signed b) {                \
+        return a > b ? a : b;                                   \
+    }                                                           \
+    FUNCTION T add_in_any_order(T sum, T x) {                   \
+        _Pragma("clang fp reassociate(on)") return sum + x;     \
     }
 
-REAL_BITS(f32, i32, u32, 0x7fffffff)
-REAL_BITS(f64, i64, u64, 0x7fffffffffffffff)
+REAL_BITS(f32, i32, u32, 0x7fffffff, 0x7fc00000)
+REAL_BITS(f64, i64, u64, 0x7fffffffffffffff, 0x7ff8000000000000)
 
 #if defined(__F16C__) || defined(__aarch64__)
 #define NATIVE_F16
@@ -116,18 +121,18 @@ FUNCTION f32 exp(f32 x) {
     int vanishes = x < -104;
     x = vanishes ? 0 : x > 89 ? 89 : x;
 
-    const f32 rounder = 0x1.8p23f; /* adding it leaves a whole number in the low bits */
+    /* Adding this leaves n in the low bits, with the biases of two exponents. */
+    const f32 rounder = 0x1.8p23f + 254;
     f32 shifted = multiply_add(x, 1.44269504f, rounder);
     f32 n = shifted - rounder;
     f32 r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, x));
     f32 tail =
         POLYNOMIAL(r, 0.00138146023f, 0.00836871564f, 0.041668389f, 0.166665211f, 0.49999994f);
-    f32 y = multiply_add(r * r, tail, r) + 1;
 
     /* In two factors, since 2^n itself may be out of range where the result is not. */
-    i32 whole = (i32)(bits_of(shifted) - bits_of(rounder)), half = whole >> 1;
-    y = y * f32_from_bits((u32)(half + 127) << 23) * f32_from_bits((u32)(whole - half + 127) << 23);
-    return vanishes ? 0 : y;
+    u32 half = bits_of(shifted) << 22 & 0x7f800000, rest = (bits_of(shifted) << 23) - half;
+    f32 y = multiply_add(multiply_add(r * r, tail, r), f32_from_bits(half), f32_from_bits(half));
+    return vanishes ? 0 : y * f32_from_bits(rest);
 }
 
 /* log(x) = n ln 2 + log(1 + f), where 1 + f is within a factor of sqrt(2) of 1, and
@@ -163,6 +168,24 @@ FUNCTION f32 erf(f32 x) {
         POLYNOMIAL((a > 4 ? 4 : a) - 1, -1.94024287e-05f, 0.000277385581f, -0.00198831828f,
                    0.0100251464f, -0.0415543094f, -0.843108833f, -2.63896751f, -1.84960556f);
     return copysign(a < 1 ? multiply_add(a, tail, a) : 1 - exp(log_rest), x);
+}
+
+/* The smaller tail is 2 to the power of a polynomial, and so has an error of 1e-7 at most, which is
+ * what 1 + erf has too. That takes half the work of erf. */
+FUNCTION f32 normal_cdf(f32 x) {
+    f32 a = fabs(x) < 6 ? fabs(x) : 6;
+    f32 power = POLYNOMIAL(a, 4.88613856e-06f, -2.1417458e-05f, -0.000532264193f, 0.00756892497f,
+                           -0.0528326042f, -0.459103259f, -1.15111709f, -0.999999782f);
+    const f32 rounder = 0x1.8p23f;
+    f32 shifted = power + rounder;
+    f32 fraction = POLYNOMIAL(power - (shifted - rounder), 0.00132647424f, 0.00967152224f,
+                              0.055507338f, 0.240222419f, 0.693146978f, 1);
+    f32 tail = f32_from_bits(bits_of(fraction) + (bits_of(shifted) << 23));
+    return x < -6 ? 0 : x < 0 ? tail : 1 - tail;
+}
+
+FUNCTION f64 normal_cdf(f64 x) {
+    return (1 + erf(x * 0.70710678118654752)) / 2;
 }
 
 /* cos(2 pi turn) for a turn from 0 to 1, as the sine of at most a quarter turn. */

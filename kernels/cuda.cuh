@@ -43,6 +43,11 @@ FUNCTION bf16 bf16_from_f32(f32 x) {
     return (bf16)(pair >> 16);
 }
 #endif
+#define UNTIDY_NANS /* a GPU's own NaN has every bit set */
+
+template <typename T> FUNCTION T normal_cdf(T x) {
+    return (1 + erf(x * (T)0.70710678118654752)) / 2;
+}
 
 /* cos(2 pi turn), without the large-angle code that gives cosf a stack frame. */
 FUNCTION f32 cos_of_turn(f32 turn) {

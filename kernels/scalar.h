@@ -49,6 +49,16 @@ FUNCTION bf16 bf16_from_f32(f32 x) {
 }
 #endif
 
+/* For a value that was worked out from bf16 ones. If it is a NaN, it is one of theirs or the
+ * processor's own, whose lower half is 0, so rounding leaves it as it is. */
+FUNCTION bf16 bf16_from_tidy_f32(f32 x) {
+#ifdef UNTIDY_NANS
+    return bf16_from_f32(x);
+#else
+    return (bf16)((bits_of(x) + 0x7fff + (bits_of(x) >> 16 & 1)) >> 16);
+#endif
+}
+
 FUNCTION f32 f32_from_bf16(bf16 x) {
     return f32_from_bits((u32)x << 16);
 }

@@ -1,6 +1,7 @@
 /* The CPU back end. Nothing is queued: each call does its work, on all the threads. */
 #include <sched.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/memory.h"
 #include "runtime/backend.h"
@@ -10,6 +11,7 @@
 enum {
     TILE_ELEMENTS = 1 << 14, /* the least that is worth handing to another thread */
     TILES_PER_THREAD = 8,    /* so that one slow thread holds the others up for little */
+    HUGE_PAGE = 2 << 20,
     MOST_THREADS = 1024,
 };
 
@@ -28,6 +30,11 @@ typedef struct {
 static Status allocate(Backend *backend, size_t bytes, char **address, Error *error) {
     (void)backend;
     *address = memory_allocate(bytes);
+    if (*address && bytes >= 2 * (size_t)HUGE_PAGE) {
+        /* Only whole pages inside it, so that it takes no more memory than it did. */
+        size_t skipped = -(uintptr_t)*address % HUGE_PAGE;
+        (void)madvise(*address + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    }
     return *address ? DTYPEC_OK
                     : FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory for %zu bytes", bytes);
 }

@@ -38,6 +38,11 @@ const Case cases[] = {
     {"maths functions", "f16 bf16 f32 f64", FOUR_ULP, AWKWARD, "n=603",
      "x: $[n]; y: $[n]",
      "exp(x); log(x); rsqrt(x); sin(x); cos(x); tanh(x); erf(x); pow(x, y)"},
+    {"NaN through rounded edges", "bf16", EXACT, AWKWARD, "n=4001",
+     "x: $[n]; y: $[n]; w: f32[n]; h: f16[n]; rows = reshape(slice(x, axis=0, start=1, stop=end), [-1, 4])",
+     "isnan(exp(x)); isnan(log(x)); isnan(tanh(x)); isnan(erf(x)); isnan(sin(x)); isnan(pow(x, 1.5));"
+     "isnan(gelu(x)); isnan(sigmoid(x)); isnan(mod(x, y)); isnan(max(rows, axes=1)); isnan(min(rows, axes=1));"
+     "isnan(softmax(rows, axis=1)); isnan($(mul(f32(x), w))); isnan($(h)); isnan($(neg(f32(h))))"},
     {"activations", "bf16 f32 f64", ONE_ROUNDING, TYPICAL, "n=603",
      "x: $[n]; y: $[n]; t: $[n]; wide = mul(x, 30)",
      "sigmoid(x); silu(x); gelu(x); gelu_tanh(x); softplus(x); lerp(x, y, t); pow(x, 3);"
@@ -71,6 +76,11 @@ const Case cases[] = {
      "slice(pad(x, axis=1, before=1, after=0, data=3), axis=1, start=-1, stop=end, step=-1);"
      "slice(reshape(transpose(x, axes=[0, 1]), [-1]), axis=0, start=-1, stop=end, step=-1);"
      "concat(z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, x, z, axis=0)"},
+
+    {"rotary embeddings", "bf16 f32", EXACT, TYPICAL, "n=5",
+     "x: $[n, 3, 32]; c: $[n, 1, 32]; s: $[n, 1, 32]; y: $[n, 8]; wide: $[70, 45];"
+     "turned = concat(neg(slice(x, axis=2, start=16, stop=end)), slice(x, axis=2, start=0, stop=16), axis=2)",
+     "add(mul(x, c), mul(turned, s)); concat(y, neg(y), abs(y), axis=1); neg(transpose(wide, axes=[0, 1]))"},
 
     /* ---- Reductions ----------------------------------------------------------------------- */
 

@@ -127,7 +127,6 @@ static const char *refusal(const char *text, dtypec_options options, Status expe
 Test(session, refuses_by_name_what_is_only_checked) {
     dtypec_options cpu = {.device = DTYPEC_DEVICE_CPU};
     expect_part(refusal("x: c64[2]; output(x)", cpu, DTYPEC_UNSUPPORTED), "c64");
-    expect_part(refusal("x: f32[2]; output(all_reduce(x))", cpu, DTYPEC_UNSUPPORTED), "all_reduce");
     expect_part(refusal("output(opaque(f32[2], \"fft\"))", cpu, DTYPEC_UNSUPPORTED), "fft");
 }
 
