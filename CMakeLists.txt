@@ -31,6 +31,7 @@ include(Embed)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(NvidiaHeaders)
+include(RankHeaders)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(CRITERION IMPORTED_TARGET criterion)
 

@@ -29,7 +29,7 @@ static void use_buffers(const Lifetimes *lives, int number) {
     }
     for (int i = 0; i < step->value->operand_count; i++)
         use(lives, step->value->operands[i]->buffer, number);
-    if (step->kind == STEP_PRODUCT)
+    if (step->kind == STEP_PRODUCT || step->value->kind == VALUE_COLLECTIVE)
         use(lives, step->value->buffer, number);
     if (step->kind == STEP_SINK) {
         /* The next trip of a loop may pass the sink by, and must then leave its value alone. */

@@ -33,13 +33,12 @@ static Value *(*const by_family[])(Lowering *) = {
     [FAMILY_ASSEMBLY] = lower_assembly,
     [FAMILY_GATHER] = lower_gather,
     [FAMILY_SCATTER] = lower_scatter,
+    [FAMILY_COLLECTIVE] = lower_collective,
 };
 
 static void refuse_what_cannot_run(const Node *node) {
     if (node->op == OP_OPAQUE)
         bail(DTYPEC_UNSUPPORTED, "\"%s\" has no definition", node->attributes.name);
-    if (op_traits(node->op)->family == FAMILY_COLLECTIVE)
-        bail(DTYPEC_UNSUPPORTED, "collectives are only checked");
     if (dtype_is_complex(node->dtype))
         bail(DTYPEC_UNSUPPORTED, "complex dtypes such as %s are only checked",
              dtype_name(node->dtype));
@@ -57,7 +56,13 @@ static void lower_node(Lowering *lowering, const Node *node) {
         lower_statement(lowering);
         return;
     }
+    if (node->op == OP_BARRIER) {
+        lower_barrier(lowering);
+        return;
+    }
     Value *elements = value_cast(program, by_family[family](lowering), node->dtype);
+    if (node->op == OP_SLICE && lowering->graph->world_size > 1)
+        elements = take_piece(lowering, elements);
     lowering->values[node->id] = value_reshape(program, elements, &node->shape);
 }
 

@@ -51,6 +51,11 @@ Value *lower_attention(Lowering *lowering);
 Value *lower_pool(Lowering *lowering);
 Value *lower_gather(Lowering *lowering);
 Value *lower_scatter(Lowering *lowering);
+Value *lower_collective(Lowering *lowering);
+void lower_barrier(Lowering *lowering);
+
+/* The slice `x`, from a source of its own if it is a fixed part of a parameter. */
+Value *take_piece(Lowering *lowering, Value *x);
 
 /* Sinks and control flow, which set `values` themselves. */
 void lower_statement(Lowering *lowering);

@@ -69,6 +69,7 @@ static void add_step(Planner *planner, Step step) {
     Plan *plan = planner->plan;
     plan->has_products |= step.kind == STEP_PRODUCT;
     plan->is_repeatable &= step.kind != STEP_BRANCH || step.value->size;
+    plan->is_repeatable &= step.kind != STEP_COLLECTIVE; /* the hosts meet before each */
     step.loop = step.value->invariant ? -1 : planner->loop;
     Steps *steps = step.value->invariant ? &plan->setup : &plan->steps;
     PUSH(planner->arena, steps, step);
@@ -150,6 +151,8 @@ static void plan_value(Planner *planner, Value *value) {
         add_step(planner, kernel_step(planner, value));
     else if (value->kind == VALUE_PRODUCT)
         add_step(planner, (Step){STEP_PRODUCT, value});
+    else if (value->kind == VALUE_COLLECTIVE || value->kind == VALUE_BARRIER)
+        add_step(planner, (Step){STEP_COLLECTIVE, value});
     else if (value->kind == VALUE_ASSIGN)
         add_step(planner, (Step){STEP_ASSIGN, value});
     else if (value->kind == VALUE_REQUIRE)

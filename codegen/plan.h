@@ -28,6 +28,7 @@ typedef struct Buffer {
 typedef enum {
     STEP_KERNEL,
     STEP_PRODUCT,    /* `value` is the product */
+    STEP_COLLECTIVE, /* `value` is the collective, or the barrier */
     STEP_ASSIGN,     /* from operand 1 of `value` to operand 0 */
     STEP_REQUIRE,    /* the node's requirements */
     STEP_LET,        /* `value` says which symbol, and its size */

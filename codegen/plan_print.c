@@ -55,7 +55,7 @@ static void print_value(Text *text, const char *role, const Value *value) {
         text_format(text, "in buffer %d\n", value->buffer->index);
         return;
     }
-    text_format(text, "from %s ", op_name(owner->node->op));
+    text_format(text, "from %s%s ", owner->piece ? "a piece of " : "", op_name(owner->node->op));
     if (owner->node->attributes.name)
         print_name(text, owner->node->attributes.name);
     text_put(text, "\n");
@@ -112,13 +112,14 @@ static void print_step(Text *text, const Step *step) {
     case STEP_LET:
         text_format(text, "let %s be %s", value->symbol->name, size_string(arena, value->size));
         break;
+    case STEP_COLLECTIVE: text_put(text, op_name(value->node->op)); break;
     case STEP_ENTER_LOOP: text_put(text, "loop"); break;
     case STEP_ASSIGN: text_put(text, "copy"); break;
     }
     text_put(text, "\n");
     for (int i = 0; i < value->operand_count && i < 2; i++)
         print_value(text, step->kind == STEP_ASSIGN && !i ? "writes" : "reads", value->operands[i]);
-    if (product)
+    if (product || value->kind == VALUE_COLLECTIVE)
         print_value(text, "writes", value);
 }
 

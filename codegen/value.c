@@ -44,6 +44,8 @@ static bool is_invariant(const Value *value) {
     case VALUE_RANDOM:
     case VALUE_CHECK_INDEX: /* a fault belongs to the run, and the branch, that meets it */
     case VALUE_CHECK_DIVISOR:
+    case VALUE_COLLECTIVE:
+    case VALUE_BARRIER:
     case VALUE_ASSIGN:
     case VALUE_LET:
     case VALUE_REQUIRE:

@@ -37,9 +37,11 @@ typedef enum {
 
     /* Steps of their own. */
     VALUE_PRODUCT,     /* (a, b, alternative?): a batch of matrix products, by BLAS */
+    VALUE_COLLECTIVE,  /* the node's, on the operand's dtype; for a mean, only the sum */
     VALUE_REINTERPRET, /* the operand's memory, as another dtype and shape */
     VALUE_ASSIGN,      /* (variable, value) */
     VALUE_KEEP,        /* has its operand in memory from here on */
+    VALUE_BARRIER,     /* waits for every rank */
     VALUE_REQUIRE,     /* checks the node's requirements */
     VALUE_LET,         /* gives `symbol` the value of `size` */
     VALUE_STATEMENT,   /* a sink or control flow, by `op`, on its operand, `size` or `symbol` */
@@ -51,6 +53,11 @@ typedef struct {
     int64_t stride[MAX_RANK];      /* 0 to broadcast */
     const Size *offsets[MAX_RANK]; /* by the operand's axes; NULL for 0 */
 } View;
+
+/* Where a source lies in the parameter that it is a part of. Everything counts elements. */
+typedef struct {
+    int64_t offset, strides[MAX_RANK];
+} Piece;
 
 /* Where BLAS finds a batch of matrices in a stored value. Everything counts elements. */
 typedef struct {
@@ -78,6 +85,7 @@ typedef struct Value {
     const Symbol *symbol;
     const View *view;
     const Product *product;
+    const Piece *piece;
     bool accumulate; /* a scatter adds */
     bool from_end;   /* a checked index may be negative */
     int draw;        /* a random value's place among the graph's draws */

@@ -14,4 +14,11 @@ Bytes dtg_encode(Arena *arena, const Graph *graph);
 Status dtg_decode(Arena *arena, Bytes bytes, Graph **graph, Error *error);
 Status dtg_read(Arena *arena, const char *path, Graph **graph, Error *error);
 
+/* A whole model: one graph that every rank runs, or one for each rank, by rank. */
+typedef ARRAY(const Graph *) Graphs;
+
+Bytes dtg_encode_model(Arena *arena, Graphs graphs);
+Status dtg_decode_model(Arena *arena, Bytes bytes, Graphs *graphs, Error *error);
+Status dtg_read_model(Arena *arena, const char *path, Graphs *graphs, Error *error);
+
 #endif

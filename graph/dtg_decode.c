@@ -307,3 +307,56 @@ Status dtg_read(Arena *arena, const char *path, Graph **graph, Error *error) {
     arena_free(scratch);
     return status;
 }
+
+/* ---- A graph for each rank ---------------------------------------------------------------- */
+
+/* All of `*rest`, unless another graph follows the first. */
+static Bytes take_graph(Bytes *rest) {
+    DtgHeader header = {0};
+    Bytes first = *rest;
+    if (rest->length >= 2 * sizeof header) {
+        memcpy(&header, rest->bytes, sizeof header);
+        if (header.length <= rest->length - 2 * sizeof header &&
+            !memcmp(rest->bytes + sizeof header + header.length, DTG_MAGIC, sizeof header.magic))
+            first.length = sizeof header + header.length;
+    }
+    *rest = first.length < rest->length
+                ? (Bytes){rest->bytes + first.length, rest->length - first.length}
+                : (Bytes){0};
+    return first;
+}
+
+static Status decode_model(Arena *arena, Bytes bytes, const char *subject, Graphs *graphs,
+                           Error *error) {
+    Graphs found = {0};
+    do {
+        Graph *graph;
+        TRY(decode(arena, take_graph(&bytes), subject, &graph, error));
+        PUSH(arena, &found, graph);
+    } while (bytes.length);
+
+    *graphs = (Graphs){0};
+    for (int rank = 0; rank < found.count; rank++) {
+        const Graph *graph = found.items[found.count - 1 - rank];
+        if (graph->rank != rank || (found.count > 1 && graph->world_size != found.count))
+            return FAIL(error, DTYPEC_BAD_INPUT,
+                        "%s is truncated or damaged: it lacks a graph for each of its ranks",
+                        subject);
+        PUSH(arena, graphs, graph);
+    }
+    return DTYPEC_OK;
+}
+
+Status dtg_decode_model(Arena *arena, Bytes bytes, Graphs *graphs, Error *error) {
+    return decode_model(arena, bytes, "the model", graphs, error);
+}
+
+Status dtg_read_model(Arena *arena, const char *path, Graphs *graphs, Error *error) {
+    Arena *scratch = arena_child(arena);
+    Bytes bytes;
+    Status status = file_map(scratch, path, &bytes, error);
+    if (!status)
+        status = decode_model(arena, bytes, path, graphs, error);
+    arena_free(scratch);
+    return status;
+}

@@ -202,3 +202,15 @@ Bytes dtg_encode(Arena *arena, const Graph *graph) {
     arena_free(scratch);
     return (Bytes){bytes, length};
 }
+
+/* Rank 0 comes last, so that a file that was cut between two graphs is never taken as whole. */
+Bytes dtg_encode_model(Arena *arena, Graphs graphs) {
+    Text all = {arena};
+    Arena *scratch = arena_child(arena);
+    for (int rank = graphs.count - 1; rank >= 0; rank--) {
+        Bytes one = dtg_encode(scratch, graphs.items[rank]);
+        text_append(&all, one.bytes, one.length);
+        arena_free(scratch);
+    }
+    return (Bytes){all.bytes, all.length};
+}

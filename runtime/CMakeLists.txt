@@ -1,6 +1,7 @@
 add_library(dtypec_runtime_static STATIC
   model.c session.c run.c outputs.c steps.c buffers.c workspace.c sizes.c cache.c emit.c
-  cpu.c cpu_compiler.c cpu_blas.c halves.c pool.c)
+  cpu.c cpu_compiler.c cpu_blas.c halves.c pool.c
+  world.c collectives.c agenda.c pieces.c)
 set_source_files_properties(halves.c PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(dtypec_runtime_static PUBLIC dtypec_codegen Threads::Threads)
 
@@ -11,6 +12,22 @@ if(NvidiaHeaders_FOUND)
     NVIDIA_LIBRARY_DIR="${NVIDIA_LIBRARY_DIR}")
 else()
   target_sources(dtypec_runtime_static PRIVATE no_cuda.c)
+endif()
+
+if(TARGET OpenMPI::headers)
+  target_sources(dtypec_runtime_static PRIVATE ranks.c mpi_library.c mpi_engine.c)
+  target_link_libraries(dtypec_runtime_static PRIVATE OpenMPI::headers)
+  target_compile_definitions(dtypec_runtime_static PRIVATE MPI_LIBRARY_DIR="${OPEN_MPI_LIBRARY_DIR}")
+else()
+  target_sources(dtypec_runtime_static PRIVATE no_mpi.c)
+endif()
+
+if(TARGET OpenMPI::headers AND TARGET Nccl::headers)
+  target_sources(dtypec_runtime_static PRIVATE nccl_engine.c)
+  target_link_libraries(dtypec_runtime_static PRIVATE Nccl::headers)
+  target_compile_definitions(dtypec_runtime_static PRIVATE NCCL_LIBRARY_DIR="${NCCL_LIBRARY_DIR}")
+else()
+  target_sources(dtypec_runtime_static PRIVATE no_nccl.c)
 endif()
 
 # libdtypec is the files that define the public functions, and whatever they reach.

@@ -32,6 +32,7 @@ typedef struct Backend Backend;
 struct Backend {
     Target target;
     const char *name;
+    void *stream; /* CUDA's, once the plan is loaded */
 
     /* Everything else is called between these two. */
     Status (*enter)(Backend *backend, Error *error);

@@ -127,6 +127,7 @@ static Status load(Backend *backend, const Plan *plan, Cache *cache, Error *erro
         TRY(CALL(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
         cuda->stream = cuda->own_stream = stream;
     }
+    backend->stream = cuda->stream;
     if (plan->has_products) {
         TRY(allocate(backend, CUDA_BLAS_WORKSPACE, &cuda->blas_workspace, error));
         TRY(cuda_blas_open(cuda->arena, cuda->stream, cuda->blas_workspace, &cuda->blas, error));

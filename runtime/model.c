@@ -1,6 +1,7 @@
 #include "runtime/model.h"
 
 #include "base/memory.h"
+#include "runtime/agenda.h"
 
 const char *dtypec_version(void) {
     return DTYPEC_VERSION;
@@ -43,24 +44,28 @@ typedef struct {
     Bytes bytes;
 } Loading;
 
-static Status load(void *context, Error *error) {
+static void add_part(dtypec_model *model, Arena *scratch, const Graph *graph) {
     static const Op ops[] = {
         [DTYPEC_INPUTS] = OP_INPUT, [DTYPEC_PARAMS] = OP_PARAM, [DTYPEC_OUTPUTS] = OP_OUTPUT};
-    const Loading *loading = context;
-    dtypec_model *model = loading->model;
-    Arena *scratch = arena_child(&model->arena);
-    Graph *graph;
-    TRY(loading->path ? dtg_read(scratch, loading->path, &graph, error)
-                      : dtg_decode(scratch, loading->bytes, &graph, error));
-    Bytes encoded = loading->path ? dtg_encode(scratch, graph) : loading->bytes;
-    model->encoded =
-        (Bytes){arena_copy(&model->arena, encoded.bytes, encoded.length), encoded.length};
-
+    ModelPart part = {dtg_encode(&model->arena, graph)};
     for (int role = 0; role < COUNT_OF(ops); role++) {
         Nodes nodes = declared_nodes(scratch, graph, ops[role]);
         for (int i = 0; i < nodes.count; i++)
-            PUSH(&model->arena, &model->tensors[role], describe(&model->arena, nodes.items[i]));
+            PUSH(&model->arena, &part.tensors[role], describe(&model->arena, nodes.items[i]));
     }
+    PUSH(&model->arena, &model->parts, part);
+    model->world_size = graph->world_size;
+    model->has_collectives |= agenda_of(scratch, graph).count > 0;
+}
+
+static Status load(void *context, Error *error) {
+    const Loading *loading = context;
+    Arena *scratch = arena_child(&loading->model->arena);
+    Graphs graphs;
+    TRY(loading->path ? dtg_read_model(scratch, loading->path, &graphs, error)
+                      : dtg_decode_model(scratch, loading->bytes, &graphs, error));
+    for (int i = 0; i < graphs.count; i++)
+        add_part(loading->model, scratch, graphs.items[i]);
     arena_free(scratch);
     return DTYPEC_OK;
 }
@@ -97,10 +102,24 @@ void dtypec_model_free(dtypec_model *model) {
     memory_free(model);
 }
 
+const ModelPart *model_part(const dtypec_model *model, int rank) {
+    return &model->parts.items[model->parts.count > 1 ? rank : 0];
+}
+
+int dtypec_model_world_size(const dtypec_model *model) {
+    return model ? model->world_size : 0;
+}
+
+const dtypec_tensor *dtypec_model_rank_tensors(const dtypec_model *model, int rank,
+                                               dtypec_role role, size_t *count) {
+    bool known = model && (unsigned)role <= DTYPEC_OUTPUTS && rank >= 0 &&
+                 (rank < model->world_size || model->world_size == 1);
+    if (count)
+        *count = known ? (size_t)model_part(model, rank)->tensors[role].count : 0;
+    return known ? model_part(model, rank)->tensors[role].items : NULL;
+}
+
 const dtypec_tensor *dtypec_model_tensors(const dtypec_model *model, dtypec_role role,
                                           size_t *count) {
-    bool known = model && (unsigned)role <= DTYPEC_OUTPUTS;
-    if (count)
-        *count = known ? (size_t)model->tensors[role].count : 0;
-    return known ? model->tensors[role].items : NULL;
+    return dtypec_model_rank_tensors(model, 0, role, count);
 }

@@ -5,14 +5,21 @@
 #include "graph/dtg.h"
 #include "graph/tensor_file.h"
 
-struct dtypec_model {
-    Arena arena;
-
+typedef struct {
     /* Planning adds to a graph's sizes, so each session decodes a graph of its own. */
     Bytes encoded;
 
     ARRAY(Tensor) tensors[DTYPEC_OUTPUTS + 1]; /* by role */
+} ModelPart;
+
+struct dtypec_model {
+    Arena arena;
+    ARRAY(ModelPart) parts; /* one for all ranks, or one for each */
+    int world_size;
+    bool has_collectives;
 };
+
+const ModelPart *model_part(const dtypec_model *model, int rank);
 
 typedef ARRAY(const Node *) Nodes;
 

@@ -1,7 +1,7 @@
 /* One run: its inputs, its steps and its states. */
 #include <string.h>
 
-#include "runtime/session.h"
+#include "runtime/world.h"
 
 typedef struct {
     const Tensor *tensors;
@@ -136,15 +136,27 @@ static Status queue_steps(Session *session, Error *error) {
 
 /* ---- Runs --------------------------------------------------------------------------------- */
 
-static Status run(Session *session, void *inputs, Error *error) {
-    TRY(take_inputs(session, inputs, error));
+typedef struct {
+    Session *session;
+    const Inputs *inputs;
+} Attempt;
+
+/* All of a run that a failure on another rank can still undo. */
+static Status attempt(void *context, Error *error) {
+    Session *session = ((Attempt *)context)->session;
+    TRY(take_inputs(session, ((Attempt *)context)->inputs, error));
     for (int i = 0; i < session->states.count; i++)
         TRY(prepare_state(session, &session->states.items[i], error));
+    TRY(world_begin_run(session, error));
     workspace_prepare(session);
     outputs_lend(session);
     TRY(queue_steps(session, error));
     TRY(steps_report_fault(session, error));
-    TRY(outputs_deliver(session, error));
+    return outputs_deliver(session, error);
+}
+
+static Status run(Session *session, void *inputs, Error *error) {
+    TRY(world_end_run(session, guard(attempt, &(Attempt){session, inputs}, error), error));
     TRY(commit_states(session, error));
     session->runs++;
     return session->only_queues ? DTYPEC_OK : session->backend->finish(session->backend, error);
@@ -154,6 +166,7 @@ dtypec_status dtypec_session_run(dtypec_session *session, const dtypec_tensor *i
                                  dtypec_error *error) {
     if (!session)
         return FAIL(error, DTYPEC_BAD_INPUT, "the session is NULL");
+    error = error ? error : &(Error){0}; /* other ranks are told of a failure */
     Status status = session_call(session, run, &(Inputs){inputs, inputs ? count : 0}, error);
     session->has_outputs = status == DTYPEC_OK;
     return status;

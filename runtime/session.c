@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "runtime/model.h"
+#include "runtime/world.h"
 
 typedef struct {
     Session *session;
@@ -33,7 +34,8 @@ static Map find_buffers(Session *session, Op op) {
     Map buffers = {session->words};
     for (int i = 0; i < session->plan->buffers.count; i++) {
         Buffer *buffer = session->plan->buffers.items[i];
-        if (buffer->value->kind == VALUE_SOURCE && buffer->value->node->op == op)
+        if (buffer->value->kind == VALUE_SOURCE && buffer->value->node->op == op &&
+            !buffer->value->piece)
             map_put_string(&buffers, buffer->value->node->attributes.name, buffer);
     }
     return buffers;
@@ -147,6 +149,7 @@ static Status place_params(Session *session, Error *error) {
         TRY(buffer_fill(session, plan->buffers.items[i], &constant, filling_for(session, false),
                         error));
     }
+    TRY(pieces_load(session, error));
     TRY(steps_queue(session, &plan->setup, error));
     TRY(session->backend->finish(session->backend, error));
 
@@ -170,7 +173,8 @@ static Status prepare(Session *session, void *context, Error *error) {
     Arena *arena = &session->arena;
     Graph *graph;
     Plan *plan;
-    TRY(dtg_decode(arena, creation->model->encoded, &graph, error));
+    TRY(dtg_decode(arena, model_part(creation->model, world_rank(session))->encoded, &graph,
+                   error));
     TRY(plan_build(arena, graph, session->backend->target, &plan, error));
     session->memories = NEW_ARRAY(arena, Memory, plan->buffers.count);
     session->plan = plan;
@@ -188,6 +192,7 @@ static Status prepare(Session *session, void *context, Error *error) {
     Cache cache = cache_at(session->words, creation->options.cache_dir);
     TRY(session->backend->load(session->backend, plan, &cache, error));
     TRY(place_params(session, error));
+    TRY(world_connect(session, error));
     session->info = (dtypec_session_info){
         .device = plan->target.cuda ? DTYPEC_DEVICE_CUDA : DTYPEC_DEVICE_CPU,
         .device_name = session->backend->name,
@@ -216,7 +221,9 @@ static Status create(void *context, Error *error) {
     Session *session = creation->session;
     session->words = arena_child(&session->arena);
     session->seed = creation->options.seed;
+    TRY(world_join(session, creation->model, &creation->options, error));
     TRY(open_device(session, &creation->options, error));
+    TRY(world_agree_on_device(session, &creation->options, error));
     session->shares_memory = creation->options.tensors_on_device || !session->backend->target.cuda;
     session->only_queues = creation->options.tensors_on_device && creation->options.stream;
     const char *separate = secure_getenv("DTYPEC_SEPARATE_BUFFERS");
@@ -250,7 +257,8 @@ dtypec_status dtypec_session_create(const dtypec_model *model, const dtypec_opti
     if (!(creation.session = memory_allocate(sizeof(Session))))
         return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
     *creation.session = (Session){0};
-    Status status = guard(create, &creation, error);
+    error = error ? error : &(Error){0}; /* other ranks are told of a failure */
+    Status status = world_conclude(creation.session, guard(create, &creation, error), error);
     if (status)
         dtypec_session_free(creation.session);
     else
@@ -260,6 +268,7 @@ dtypec_status dtypec_session_create(const dtypec_model *model, const dtypec_opti
 
 static Status release_memory(Session *session, void *context, Error *error) {
     (void)context, (void)error;
+    world_disconnect(session);
     for (int i = 0; i < session->plan->buffers.count; i++)
         memory_release(session, &session->memories[i]);
     memory_release(session, &session->workspace);

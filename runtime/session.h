@@ -56,6 +56,7 @@ struct dtypec_session {
     Arena *words; /* for messages; emptied by each call */
     Backend *backend;
     const Plan *plan;
+    struct World *world; /* the other ranks, or NULL */
     dtypec_session_info info;
     uint64_t seed, runs;
     bool shares_memory; /* the caller's tensors lie in the device's memory */
@@ -113,6 +114,11 @@ Status buffer_fill(Session *session, const Buffer *buffer, const Tensor *tensor,
                    Error *error);
 Status buffer_clear(Session *session, const Buffer *buffer, Error *error);
 Status buffer_copy(Session *session, const Buffer *to, const Buffer *from, Error *error);
+
+/* ---- pieces.c ----------------------------------------------------------------------------- */
+
+/* Fills the buffers that hold a piece of a parameter. */
+Status pieces_load(Session *session, Error *error);
 
 /* ---- workspace.c -------------------------------------------------------------------------- */
 

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "graph/random.h"
-#include "runtime/session.h"
+#include "runtime/world.h"
 
 /* ---- Kernels ------------------------------------------------------------------------------ */
 
@@ -177,6 +177,7 @@ static Status run_step(Session *session, const Step *step, int *next, Error *err
                                 &session->symbols.values[value->symbol->index], error);
     case STEP_KERNEL: return run_kernel(session, step, error);
     case STEP_PRODUCT: return run_product(session, value, error);
+    case STEP_COLLECTIVE: return world_run_collective(session, value, error);
     case STEP_ASSIGN:
         return buffer_copy(session, value->operands[0]->buffer, value->operands[1]->buffer, error);
     case STEP_REQUIRE:

@@ -64,6 +64,12 @@ typedef enum { DTYPEC_INPUTS, DTYPEC_PARAMS, DTYPEC_OUTPUTS } dtypec_role;
 DTYPEC_API const dtypec_tensor *dtypec_model_tensors(const dtypec_model *model, dtypec_role role,
                                                      size_t *count);
 
+/* The number of ranks that the model was built for. Each may declare other tensors: those above
+ * are rank 0's. */
+DTYPEC_API int dtypec_model_world_size(const dtypec_model *model);
+DTYPEC_API const dtypec_tensor *dtypec_model_rank_tensors(const dtypec_model *model, int rank,
+                                                          dtypec_role role, size_t *count);
+
 /* ---- Sessions ----------------------------------------------------------------------------- */
 
 typedef struct dtypec_session dtypec_session;
@@ -99,7 +105,17 @@ typedef struct {
      * a run only queues its work, unless it must learn whether an index was in range or which way
      * a branch goes. Its inputs must then stay unchanged until the stream has done that work. */
     int tensors_on_device;
+
+    /* For a run on several ranks, on either device: the address of an Open MPI MPI_Comm, of which
+     * the session makes its own copy. Every rank of it then creates, runs and frees its session at
+     * the same points, and a failure on one is returned by all. After DTYPEC_BACKEND_ERROR some
+     * rank may be out of reach: end the job, with MPI_Abort. */
+    const void *communicator;
+    int timeout_seconds; /* the longest that a rank waits for another; 300 by default */
 } dtypec_options;
+
+/* For `gpu`: the ranks on one host take its GPUs in order. */
+enum { DTYPEC_GPU_BY_RANK = -1 };
 
 #define DTYPEC_OPTIONS .struct_size = sizeof(dtypec_options)
 
