@@ -1,4 +1,4 @@
-# Stand-ins for the CUDA driver and cuBLAS, left in <build>/gpusim. They are never installed.
+# Stand-ins for the CUDA driver, cuBLAS and NCCL, left in <build>/gpusim. None is installed.
 
 if(NOT NvidiaHeaders_FOUND)
   message(STATUS "The GPU simulator is not built: NVIDIA's headers were not found")
@@ -38,6 +38,11 @@ string(REGEX MATCH "[0-9]+" cublas_major "${cublas_major}")
 gpusim_library(gpusim_cublas cublas ${cublas_major}
   core/float_format.c cublas/cublas.c cublas/product.c)
 target_link_libraries(gpusim_cublas PRIVATE gpusim_cuda)
+
+if(TARGET Nccl::headers)
+  gpusim_library(gpusim_nccl nccl 2 core/float_format.c nccl/link.c nccl/nccl.c nccl/reduction.c)
+  target_link_libraries(gpusim_nccl PUBLIC Nccl::headers PRIVATE gpusim_cuda)
+endif()
 
 if(CRITERION_FOUND)
   add_subdirectory(tests)

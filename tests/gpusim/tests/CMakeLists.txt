@@ -13,6 +13,10 @@ target_compile_definitions(test_gpusim PRIVATE
   KERNEL_DIR="${CMAKE_CURRENT_SOURCE_DIR}/kernels"
   NVIDIA_INCLUDE_DIR="${NVIDIA_INCLUDE_DIR}"
   NVCC_PATH="${nvcc}")
+if(TARGET gpusim_nccl)
+  target_sources(test_gpusim PRIVATE nccl.c)
+  target_link_libraries(test_gpusim PRIVATE gpusim_nccl)
+endif()
 set_source_files_properties(maths.c PROPERTIES COMPILE_OPTIONS -frounding-math)
 # An RPATH outranks LD_LIBRARY_PATH, which may lead to the real driver or cuBLAS.
 target_link_options(test_gpusim PRIVATE "LINKER:--disable-new-dtags")
