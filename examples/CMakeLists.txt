@@ -7,5 +7,5 @@ target_link_libraries(generate PRIVATE dtypec_library)
 # them in compile_commands.json for editors and for `dtypec check -p`.
 file(GLOB seeds CONFIGURE_DEPENDS seeds/*.c)
 add_library(example_models OBJECT
-  fusion.c gpt2.c llama.c minilm.c resnet18.c embed/classifier.c ${seeds})
+  fusion.c gpt2.c gpt2_parallel.c llama.c minilm.c resnet18.c embed/classifier.c ${seeds})
 target_compile_options(example_models PRIVATE -Wno-missing-prototypes)
