@@ -41,6 +41,7 @@ typedef struct {
     DType dtype;
     bool weak;
     Shape shape;
+    int node; /* the id of the first that had this type here */
 } Sighting;
 
 typedef ARRAY(Sighting) Sightings;

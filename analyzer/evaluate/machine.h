@@ -107,6 +107,7 @@ typedef struct {
     Map per_rank_sites;     /* by name */
 
     ARRAY(struct Glimpse) glimpses; /* sightings.c's own */
+    int *recent_glimpses;           /* likewise */
     Arena *glimpse_arena;           /* apart, so that they do not count toward the limit */
 } Machine;
 

@@ -13,7 +13,7 @@ static inline void sight(Machine *machine, SightingKind kind, const Span *span, 
         sightings_add(machine, kind, span, value.edge);
 }
 
-/* Hands the run each different sighting once. */
+/* Hands the run its sightings, of which a few may be repeats. */
 void sightings_finish(Machine *machine);
 
 #endif
