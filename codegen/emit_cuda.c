@@ -210,17 +210,21 @@ static void print_sweep(Emitter *emitter, const Pass *pass) {
     Printer *printer = &emitter->printer;
     const Schedule *schedule = emitter->schedule;
     const char *columns = extent_text(printer, emitter->kernel->columns);
+    const char *skew = schedule->skewed ? " - skew" : "";
     if (schedule->slots) {
         /* Unrolled, so that the held arrays have constant indices, and so live in registers. */
         print_line(printer, "#pragma unroll");
         print_line(printer, "for (int slot = 0; slot < %d; slot++) {", schedule->slots);
-        print_line(printer, "const Index first = (slot * team + member) * %d;", schedule->width);
+        print_line(printer, "const Index first = (slot * team + member) * %d%s;", schedule->width,
+                   skew);
         print_line(printer, "if (first >= %s) continue;", columns);
     } else {
         print_line(printer, "#pragma unroll 2");
-        print_line(printer, "for (Index first = member * %d; first < %s; first += team * %d) {",
-                   schedule->width, columns, schedule->width);
+        print_line(printer, "for (Index first = member * %d%s; first < %s; first += team * %d) {",
+                   schedule->width, skew, columns, schedule->width);
     }
+    if (schedule->skewed)
+        print_line(printer, "if (first < 0) continue;");
     print_vector(emitter, pass);
     print_line(printer, "}");
 }
@@ -258,6 +262,9 @@ static void print_rows_layout(Emitter *emitter, const Passes *all) {
     print_line(printer,
                "const Index row = (Index)blockIdx.x * (Index)blockDim.y + (Index)threadIdx.y;");
     print_line(printer, "if (row >= %s) return;", extent_text(printer, emitter->kernel->rows));
+    if (schedule->skewed)
+        print_line(printer, "const int skew = row * %s %% %d;", extent_text(printer, columns),
+                   SECTOR_ELEMENTS);
     for (int i = 0; i < all->held.count; i++)
         print_line(printer, "%s %s_held[%d];", type_text(all->held.items[i]->dtype),
                    scalar_text(printer, all->held.items[i]), schedule->slots * schedule->width);
@@ -292,8 +299,11 @@ static bool fits_32_bits(const Emitter *emitter) {
 }
 
 static int most_threads(const Emitter *emitter) {
-    Geometry largest =
-        schedule_geometry(emitter->schedule, 1, size_range(emitter->kernel->columns).high);
+    /* Skewed, a row one short of the longest may need the larger team. */
+    int64_t longest = size_range(emitter->kernel->columns).high;
+    bool may_be_skewed =
+        !size_is_constant(emitter->kernel->columns) && longest % SECTOR_ELEMENTS == 0;
+    Geometry largest = schedule_geometry(emitter->schedule, 1, longest + may_be_skewed);
     int threads = largest.block_x * largest.block_y;
     return size_is_constant(emitter->kernel->columns) || threads > BLOCK_THREADS ? threads
                                                                                  : BLOCK_THREADS;

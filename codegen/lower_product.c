@@ -10,7 +10,8 @@ enum { SMALL_PRODUCT = 1024 };
 enum { LARGE_MATRIX = 16384 };
 
 /* cuBLAS takes 16-bit floats. OpenBLAS does not, but the CPU back end widens the right factor,
- * which is the weight, a panel at a time. Every fp8 value is also an f16 one. */
+ * which is the weight, a panel at a time, unless it has bf16 products of its own. Every fp8 value
+ * is also an f16 one. */
 Value *as_factor(const Lowering *lowering, Value *x, Side side, DType result) {
     Target target = lowering->target;
     bool is_widened = x->kind == VALUE_CAST && x->dtype == DT_F32 &&
@@ -23,7 +24,8 @@ Value *as_factor(const Lowering *lowering, Value *x, Side side, DType result) {
         dtype = DT_I64;
     else if (result == DT_F64)
         dtype = DT_F64;
-    else if (target.cuda ? dtype == DT_BF16 && target.arch < 80 : side == LEFT)
+    else if (target.cuda ? dtype == DT_BF16 && target.arch < 80
+                         : side == LEFT && !(dtype == DT_BF16 && target.has_bf16_products))
         dtype = compute_dtype(dtype);
     return value_cast(lowering->program, x, dtype);
 }

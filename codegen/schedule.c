@@ -2,6 +2,7 @@
 
 enum {
     WARP = 32,
+    SHORTEST_SKEWED_ROW = 256,
     SMALL_TEAMS_BLOCK = 128,
     THREAD_ELEMENTS = 16, /* of a row, until the team can grow no more */
     HELD_REGISTERS = 64,  /* half of what a thread of the largest team may have */
@@ -67,7 +68,14 @@ static Schedule widest_schedule(const Kernel *kernel, Layout layout) {
 
 /* ---- Rows --------------------------------------------------------------------------------- */
 
+/* The places that a row's team must cover. */
+static int64_t reach(const Schedule *schedule, int64_t columns) {
+    bool is_skewed = schedule->skewed && columns % SECTOR_ELEMENTS && columns < INT64_MAX / 2;
+    return is_skewed ? columns + SECTOR_ELEMENTS - schedule->width : columns;
+}
+
 int schedule_team(const Schedule *schedule, int64_t columns) {
+    columns = reach(schedule, columns);
     int team = 1;
     while (team < WARP && (int64_t)team * schedule->width < columns)
         team *= 2;
@@ -108,17 +116,19 @@ static int held_registers(const Kernel *kernel) {
 static void add_row_schedules(const Kernel *kernel, Schedule streaming, Schedules *schedules) {
     int registers = held_registers(kernel);
     int64_t longest = size_range(kernel->columns).high;
+    streaming.skewed = longest >= SHORTEST_SKEWED_ROW && !size_is(kernel->rows, 1) &&
+                       !schedule_divides(&(Schedule){.width = SECTOR_ELEMENTS}, kernel->columns);
     Schedule holding = streaming;
     holding.longest_row = (int64_t)MOST_ROW_THREADS * THREAD_ELEMENTS;
     int64_t slots = divide_up(THREAD_ELEMENTS, holding.width);
     if (size_is_constant(kernel->columns)) {
-        holding.longest_row = longest;
-        slots = divide_up(longest / holding.width, schedule_team(&holding, longest));
+        holding.longest_row = reach(&holding, longest);
+        slots = divide_up(holding.longest_row / holding.width, schedule_team(&holding, longest));
     }
     if (registers && slots <= HELD_REGISTERS / holding.width / registers) {
         holding.slots = (int)slots;
         PUSH(kernel->arena, schedules, holding);
-        if (longest <= holding.longest_row)
+        if (size_is_constant(kernel->columns) || longest <= holding.longest_row - SECTOR_ELEMENTS)
             return;
     }
     PUSH(kernel->arena, schedules, streaming);
@@ -147,7 +157,7 @@ bool schedule_suits(const Schedule *schedule, const int64_t *symbols, int64_t co
         if (!size_evaluate(schedule->aligned.items[i], symbols, &size) || size % schedule->width)
             return false;
     }
-    return columns <= schedule->longest_row;
+    return reach(schedule, columns) <= schedule->longest_row;
 }
 
 Geometry schedule_geometry(const Schedule *schedule, int64_t rows, int64_t columns) {

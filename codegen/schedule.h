@@ -6,6 +6,9 @@
 
 enum { VECTOR_BYTES = 16, BLOCK_THREADS = 256, MOST_ROW_THREADS = 512 };
 
+/* So many elements fill whole 32-byte sectors, in any dtype that models compute in. */
+enum { SECTOR_ELEMENTS = 16 };
+
 typedef enum {
     LAYOUT_VECTORS, /* a thread for each vector */
     LAYOUT_ROWS,    /* a team of threads for each row, which takes its vectors in turn */
@@ -14,8 +17,9 @@ typedef enum {
 
 typedef struct {
     Layout layout;
-    int width; /* elements in a vector */
-    int slots; /* vectors that a thread holds in registers; 0 if it reads the row again instead */
+    int width;   /* elements in a vector */
+    int slots;   /* vectors that a thread holds in registers; 0 if it reads the row again instead */
+    bool skewed; /* a row's team starts before it, where the sector of its first element does */
 
     /* What it asks of the run's sizes. */
     ARRAY(const Size *) aligned; /* multiples of the width */

@@ -118,6 +118,7 @@ typedef struct {
     SizePool *sizes;
     ARRAY(Value *) values;
     ARRAY(Bound) bounds;
+    bool is_for_gpu;
     bool can_fault; /* it checks an index or a divisor */
 
     /* Given to each new value. */

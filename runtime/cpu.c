@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "runtime/backend.h"
+#include "runtime/cpu_bf16.h"
 #include "runtime/cpu_blas.h"
 #include "runtime/cpu_compiler.h"
 
@@ -172,7 +173,8 @@ Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error) {
                                     threads == 1 ? "" : "s");
     Cpu *cpu = NEW(arena, Cpu);
     cpu->arena = arena;
-    cpu->backend = (Backend){.name = name,
+    cpu->backend = (Backend){.target.has_bf16_products = cpu_has_bf16_products(),
+                             .name = name,
                              .enter = always_ready,
                              .leave = leave,
                              .load = load,

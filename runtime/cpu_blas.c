@@ -4,6 +4,7 @@
 
 #include "base/library.h"
 #include "base/memory.h"
+#include "runtime/cpu_bf16.h"
 #include "runtime/halves.h"
 
 /* From cblas.h, whose values every BLAS shares. */
@@ -15,6 +16,8 @@ enum {
     PANEL = 512,         /* the side of the square of a 16-bit factor that is widened at a time */
     STRIP = 16,          /* rows or columns are dealt in multiples of this */
 };
+
+_Static_assert(sizeof(float[PANEL][PANEL]) >= BF16_SCRATCH_BYTES, "a panel serves as scratch");
 
 #define OPENBLAS_FUNCTIONS(X) \
     X(cblas_sgemm) X(cblas_dgemm) X(openblas_get_num_threads) X(openblas_set_num_threads)
@@ -145,11 +148,18 @@ static void multiply_strip(const Job *job, int task, int64_t matrix, int64_t str
     part.b.address += matrix * part.b.batch_stride * dtype_bytes(part.b.dtype);
     advance(&part.a, row, 0);
     advance(&part.b, 0, column);
-    part.result += ((matrix * whole->m + row) * whole->n + column) * dtype_bytes(part.a.dtype);
-    if (part.b.dtype == part.a.dtype)
+    part.result +=
+        ((matrix * whole->m + row) * whole->n + column) * dtype_bytes(compute_dtype(part.a.dtype));
+    float *panel = job->blas->panels + (size_t)task * PANEL * PANEL;
+    if (part.b.dtype != part.a.dtype)
+        multiply_by_panels(job->blas, &part, panel);
+    else if (part.a.dtype != DT_BF16)
         call_blas(job->blas, &part);
+#ifdef __x86_64__
     else
-        multiply_by_panels(job->blas, &part, job->blas->panels + (size_t)task * PANEL * PANEL);
+        cpu_bf16_multiply(part.m, part.n, part.k, &part.a, &part.b, (float *)part.result,
+                          part.result_stride, panel);
+#endif
 }
 
 static void multiply_share(const void *context, int task, int thread) {

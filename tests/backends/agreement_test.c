@@ -74,6 +74,16 @@ Test(agreement, on_a_gpu_that_nvrtc_does_not_know) {
     compare_in_bf16("990");
 }
 
+Test(agreement, on_a_processor_without_bf16_products) {
+    cr_assert_eq(setenv("DTYPEC_NO_AVX512_BF16", "1", 1), 0);
+    for (const Case *item = cases; item->name; item++) {
+        Case narrow = *item;
+        narrow.dtypes = "bf16";
+        if (strstr(item->name, "products") || strstr(item->name, "attention"))
+            expect_agreement(compare_case(test_arena(), &narrow, DTYPEC_DEVICE_CPU));
+    }
+}
+
 Test(agreement, is_not_found_where_there_is_none) {
     Case inexact = {"sums", "f32", EXACT, TYPICAL, NULL, "x: $[64, 999]", "sum(x, axes=1)"};
     cr_expect_not_null(compare_case(test_arena(), &inexact, DTYPEC_DEVICE_CPU));

@@ -109,9 +109,9 @@ const Case cases[] = {
      "x: $[n]; y = add(x, 10)",
      "sum(y); mean(y); norm(y); sum(reshape(y, [-1, 2]), axes=0); cumsum(y, axis=0)"},
     {"reductions down columns", "i32", EXACT, TYPICAL, "n=700, m=32 | n=1, m=33 | n=0, m=8",
-     "x: $[2, n, m]; y: $[40000, 12]; z: $[n, 64]; list: i64[n]; rows: $[n, 64]",
+     "x: $[2, n, m]; y: $[40000, 12]; odd: $[2500, 3, 7]; z: $[n, 64]; list: i64[n]; rows: $[n, 64]",
      "sum(x, axes=1); sum(mul(x, x), axes=[0, 1]); max(y, axes=0); sum(y); min(reshape(y, [3, -1]), axes=1);"
-     "cumsum(z, axis=0); any(eq(z, 7), axes=0); argmax(y, axis=0); index_add(z, list, rows, axis=0);"
+     "sum(odd, axes=0); max(odd, axes=0); cumsum(z, axis=0); any(eq(z, 7), axes=0); argmax(y, axis=0); index_add(z, list, rows, axis=0);"
      "sum(transpose(z, axes=[0, 1]), axes=1); sum(sub(z, sum(z, axes=0, keep)), axes=0)"},
     {"rankings", "u8 i64 f16 f32", EXACT, AWKWARD, "n=40 | n=5",
      "x: $[9, n]",
@@ -143,6 +143,9 @@ const Case cases[] = {
      "x: $[n, 600]; w = param($[530, 600]); t = param($[600, 40]); v: $[1, 600]; c = param($[530])",
      "linear(x, w, c); matmul(x, t); linear(neg(v), w, c); matmul(v, t); matmul(w, reshape(v, [600]));"
      "matmul(transpose(t, axes=[0, 1]), reshape(v, [600, 1]))"},
+    {"products of awkward sizes", "bf16", ONE_ROUNDING, TYPICAL, "m=13, k=1601, n=69 | m=2, k=33, n=17",
+     "a: $[m, k]; b: $[k, n]; at: $[k, m]; bt: $[n, k]",
+     "matmul(a, b, f32); linear(a, bt); matmul(transpose(at, axes=[0, 1]), b)"},
     {"products of nothing", "f32", EXACT, TYPICAL, "k=0",
      "x: $[40, k]; w: $[50, k]; c: $[50]",
      "linear(x, w, c)"},
