@@ -41,7 +41,7 @@ typedef struct {
     DType dtype;
     bool weak;
     Shape shape;
-    int node; /* the id of the first that had this type here */
+    int node; /* the id of the first that had this type here, or -1 if it was pruned */
 } Sighting;
 
 typedef ARRAY(Sighting) Sightings;

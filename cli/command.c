@@ -20,8 +20,9 @@ const Command commands[] = {
         .operands = "FILE",
         .summary = "Print the dtype and shape of every edge",
         .details = "There is one listing for each graph and configuration. Casts and literals\n"
-                   "that the framework's rules put in are marked as implicit.",
-        .example = "dtypec types model.c --set dtype=bf16",
+                   "that the framework's rules put in are marked as implicit. The picture\n"
+                   "for Graphviz is of one: the first that fails, or else the first.",
+        .example = "dtypec types model.c --set dtype=bf16 --format dot | dot -Tsvg >model.svg",
     },
     {
         .name = "build",
@@ -85,6 +86,16 @@ const Command commands[] = {
         .summary = "Explain a diagnostic, with a broken and a mended example",
         .details = "CODE is what stands in brackets after a message. Without it, all are listed.",
         .example = "dtypec explain operand-mismatch",
+    },
+    {
+        .name = "generate",
+        .bit = FOR_GENERATE,
+        .run = command_generate,
+        .takes = TAKES_WORD,
+        .operands = "man|bash|zsh|fish",
+        .summary = "Print the man page, or a shell's completion script",
+        .details = "An installed dtypec has them in place already.",
+        .example = "source <(dtypec generate bash)",
     },
 };
 

@@ -6,6 +6,8 @@
 
 #include "cli/arguments.h"
 
+enum { EXIT_MODEL_ERRORS = 1, EXIT_TROUBLE = 2 };
+
 /* One run of the program. */
 typedef struct {
     Arena *arena;
@@ -14,6 +16,9 @@ typedef struct {
     /* A command that stops at errors in the model reports them as diagnostics, counts them here
      * and returns DTYPEC_BAD_MODEL. Any other failure is printed for it. */
     int model_errors;
+
+    struct Job *job;   /* the other ranks, or NULL: see job.h */
+    bool has_reported; /* the job has dealt with printing the failure */
 } Invocation;
 
 /* Bits, so that an option can name the commands that take it. */
@@ -25,7 +30,8 @@ enum {
     FOR_RUN = 1 << 4,
     FOR_BENCH = 1 << 5,
     FOR_MODELS = (1 << 6) - 1, /* all that read a model */
-    FOR_OTHERS = 1 << 6,       /* those with no options of their own */
+    FOR_GENERATE = 1 << 6,
+    FOR_OTHERS = 1 << 7, /* those with no options of their own */
     FOR_ALL = INT_MAX,
 };
 
@@ -53,5 +59,6 @@ Status command_run(Invocation *invocation, Error *error);
 Status command_bench(Invocation *invocation, Error *error);
 Status command_lsp(Invocation *invocation, Error *error);
 Status command_explain(Invocation *invocation, Error *error);
+Status command_generate(Invocation *invocation, Error *error);
 
 #endif

@@ -1,5 +1,7 @@
 #include "cli/help.h"
 
+#include <string.h>
+
 #include "cli/options.h"
 
 enum { HELP_COLUMN = 28 };
@@ -17,17 +19,11 @@ static void write_overview(Text *text) {
 }
 
 static void write_option(Text *text, const Option *option) {
-    Text spelling = {text->arena};
-    if (option->alias)
-        text_format(&spelling, "%s, ", option->alias);
-    text_put(&spelling, option->name);
-    if (option->placeholder)
-        text_format(&spelling, "%s%s", option->kind == VALUE_SUFFIX ? "" : " ",
-                    option->placeholder);
-    if (spelling.length > HELP_COLUMN - 4)
-        text_format(text, "  %s\n%*s%s\n", text_string(&spelling), HELP_COLUMN, "", option->help);
+    const char *usage = option_usage(text->arena, option);
+    if (strlen(usage) > HELP_COLUMN - 4)
+        text_format(text, "  %s\n%*s%s\n", usage, HELP_COLUMN, "", option->help);
     else
-        text_format(text, "  %-*s%s\n", HELP_COLUMN - 2, text_string(&spelling), option->help);
+        text_format(text, "  %-*s%s\n", HELP_COLUMN - 2, usage, option->help);
 }
 
 void help_write(Text *text, const Command *command) {

@@ -1,10 +1,14 @@
 #include "cli/options.h"
 
+#include <string.h>
+
+#include "base/text.h"
+
 #define FIELD(name) offsetof(Arguments, name)
 
 // clang-format off
 const Option options[] = {
-    {"-o", "FILE", VALUE_STRING, FIELD(output), FOR_BUILD | FOR_EMIT,
+    {"-o", "FILE", VALUE_STRING, FIELD(output), FOR_BUILD | FOR_EMIT | FOR_GENERATE,
      "write to this file", .required_by = FOR_BUILD},
     {"--inputs", "IN", VALUE_STRINGS, FIELD(inputs), FOR_RUN | FOR_BENCH,
      "safetensors, [NAME=]FILE.npy, or a folder of .npy"},
@@ -35,6 +39,10 @@ const Option options[] = {
      "on the CPU; one for each core by default", .least = 1, .most = 1024},
     {"--seed", "N", VALUE_NUMBER, FIELD(seed), FOR_RUN | FOR_BENCH,
      "of dt_randn; 0 by default", .most = UINT64_MAX},
+    {"--timeout", "SECONDS", VALUE_NUMBER, FIELD(timeout), FOR_RUN,
+     "the longest wait for another rank; 300 by default", .least = 1, .most = INT_MAX},
+    {"--rank", "N", VALUE_NUMBER, FIELD(rank), FOR_EMIT,
+     "take this rank's graph; 0 by default", .most = LARGEST_WORLD_SIZE},
 
     {"--weights", "PATH", VALUE_STRINGS, FIELD(weights), FOR_MODELS,
      "a safetensors file, shard index or model folder", .needs_source = FOR_EMIT},
@@ -72,3 +80,21 @@ const Option options[] = {
 // clang-format on
 
 const int option_count = COUNT_OF(options);
+
+const char *option_usage(Arena *arena, const Option *option) {
+    Text usage = {arena};
+    if (option->alias)
+        text_format(&usage, "%s, ", option->alias);
+    text_put(&usage, option->name);
+    if (option->placeholder)
+        text_format(&usage, "%s%s", option->kind == VALUE_SUFFIX ? "" : " ", option->placeholder);
+    return text_string(&usage);
+}
+
+bool option_takes_path(const Option *option) {
+    static const char *const placeholders[] = {"FILE", "DIR", "BUILD_DIR", "PATH", "IN", "OUT"};
+    for (int i = 0; option->placeholder && i < COUNT_OF(placeholders); i++)
+        if (strcmp(option->placeholder, placeholders[i]) == 0)
+            return true;
+    return false;
+}

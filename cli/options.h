@@ -1,4 +1,4 @@
-/* The table of options, which the parser and the help both read. */
+/* The table of options, which the parser, the help, the man page and the completions all read. */
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
@@ -33,5 +33,10 @@ typedef struct {
 
 extern const Option options[];
 extern const int option_count;
+
+const char *option_usage(Arena *arena, const Option *option); /* "-j, --jobs N" */
+
+/* Its placeholder tells. */
+bool option_takes_path(const Option *option);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "cli/checker.h"
 #include "cli/escape.h"
+#include "cli/picture.h"
 #include "cli/report.h"
 #include "cli/variant.h"
 
@@ -150,6 +151,25 @@ static void write_json(Text *text, const Analysis *analysis, const Diagnostics *
     text_put(text, "}\n");
 }
 
+/* ---- The picture -------------------------------------------------------------------------- */
+
+/* Graphviz makes one picture of one graph. */
+static void write_dot(Text *text, const Analysis *analysis, const Checker *checker) {
+    if (!analysis->variants.count)
+        return;
+    const Variant *drawn = analysis->variants.items;
+    for (int i = 1; i < analysis->variants.count && !drawn->failed; i++)
+        if (analysis->variants.items[i].failed)
+            drawn = &analysis->variants.items[i];
+    picture_write(text, drawn, &checker->diagnostics, checker->invocation->arguments.unfold);
+    if (analysis->variants.count == 1)
+        return;
+    Text name = {text->arena};
+    report_text_variant(&name, drawn);
+    console_say(text->arena, "drew %s, one of %d; --graph and --set choose among them",
+                text_string(&name), analysis->variants.count);
+}
+
 Status command_types(Invocation *invocation, Error *error) {
     const char *path = invocation->arguments.files.items[0];
     Checker checker;
@@ -164,6 +184,8 @@ Status command_types(Invocation *invocation, Error *error) {
         analysis = (Analysis){0};
     if (invocation->arguments.format == FORMAT_JSON)
         write_json(&text, &analysis, &checker.diagnostics);
+    else if (invocation->arguments.format == FORMAT_DOT)
+        write_dot(&text, &analysis, &checker);
     else
         write_text(&text, &analysis);
     TRY(console_print(&text, error));

@@ -9,3 +9,11 @@ file(GLOB seeds CONFIGURE_DEPENDS seeds/*.c)
 add_library(example_models OBJECT
   fusion.c gpt2.c gpt2_parallel.c llama.c minilm.c resnet18.c embed/classifier.c ${seeds})
 target_compile_options(example_models PRIVATE -Wno-missing-prototypes)
+
+# repository/ is a project of its own. Here its program is built on the configuration that passes.
+dtypec_add_model(scorer FILE repository/models/scorer.c SET dtype=f32)
+add_executable(score repository/score.c)
+target_link_libraries(score PRIVATE scorer)
+target_include_directories(score PRIVATE repository/include)
+target_sources(example_models PRIVATE repository/models/scorer.c repository/models/training.c)
+target_include_directories(example_models PRIVATE repository/include)

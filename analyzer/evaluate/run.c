@@ -89,11 +89,10 @@ void run_graph(Run *run) {
     run->findings->muted = 0;
     run->trace->incomplete |= status || machine.lost_track;
 
-    sightings_finish(&machine);
     conflicts_report(&machine);
-    if (status)
-        return;
-    interface_check(&machine.builder);
-    if (run->options->keep_graphs)
+    if (!status)
+        interface_check(&machine.builder);
+    if (!status && run->options->keep_graphs)
         builder_prune(&machine.builder);
+    sightings_finish(&machine);
 }

@@ -66,6 +66,10 @@ static bool is_whole(const Map *wholes, const Span *span) {
     return map_get(wholes, place, sizeof place) == span;
 }
 
+static int id_in(const Graph *graph, const Node *node) {
+    return node->id < graph->nodes.count && graph->nodes.items[node->id] == node ? node->id : -1;
+}
+
 void sightings_finish(Machine *machine) {
     Run *run = machine->run;
     Map wholes = {machine->glimpse_arena};
@@ -77,6 +81,6 @@ void sightings_finish(Machine *machine) {
             PUSH(run->sightings_arena, run->sightings,
                  (Sighting){glimpse->kind, glimpse->span, call ? &call->tree->span : NULL,
                             call ? call->function->name : NULL, glimpse->dtype, glimpse->weak,
-                            glimpse->wire->node->shape, glimpse->wire->node->id});
+                            glimpse->wire->node->shape, id_in(run->graph, glimpse->wire->node)});
     }
 }

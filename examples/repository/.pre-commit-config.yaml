@@ -1,0 +1,10 @@
+# The hook of dtypec's own .pre-commit-hooks.yaml, written out so that nothing is cloned.
+repos:
+  - repo: local
+    hooks:
+      - id: dtypec
+        name: dtypec
+        entry: dtypec check .
+        language: system
+        files: '\.[ch]$|(^|/)dtypec\.json$'
+        pass_filenames: false
