@@ -38,8 +38,6 @@ static void check_graph(const Job *job, const Program *program, const GraphEntry
     Survey survey = {job->arena, job->options, program, entry, setting_was_used};
     survey_graph(&survey);
     Diagnostics diagnostics = merge_findings(&survey);
-    if (!job->options->trust_fixes)
-        verify_fixes(&survey, &diagnostics);
     for (int i = 0; i < diagnostics.count; i++)
         PUSH(job->arena, &job->analysis->diagnostics, diagnostics.items[i]);
     for (int i = 0; i < survey.variants.count; i++)
@@ -66,6 +64,8 @@ static Status check_file(void *context, Error *error) {
     if (options->graph && !program->errors && !job->analysis->variants.count)
         return FAIL(error, DTYPEC_BAD_INPUT, "%s has no graph named %s%s", options->path,
                     options->graph, text_string(&names));
+    if (!options->trust_fixes)
+        verify_fixes(job->arena, options, program, &job->analysis->diagnostics);
     for (int i = 0; i < options->settings.count; i++)
         if (!setting_was_used[i])
             PUSH(job->arena, &job->analysis->unused_settings, options->settings.items[i].name);

@@ -4,7 +4,9 @@
 
 #include "analyzer/survey.h"
 
-/* A fix with edits stays only if it removes its diagnostic, and brings no error in its place. */
-void verify_fixes(const Survey *survey, Diagnostics *diagnostics);
+/* For the diagnostics of one file. A fix with edits stays if its graph has no error once all the
+ * fixes are made; or if, made alone, it removes its diagnostic and brings no error in its place. */
+void verify_fixes(Arena *arena, const CheckOptions *options, const Program *program,
+                  Diagnostics *diagnostics);
 
 #endif

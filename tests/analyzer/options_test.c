@@ -150,6 +150,22 @@ Test(fixes, an_unrelated_error_withholds_none) {
     cr_expect_eq(analysis.diagnostics.items[0].fixes.count, 1);
 }
 
+Test(fixes, many_graphs_are_mended_together) {
+    enum { GRAPHS = 100 };
+    Text model = {test_arena()};
+    text_put(&model, "static void shared(dt_tensor x, dt_tensor w) { dt_matmul(x, w); }\n");
+    for (int i = 0; i < GRAPHS; i++)
+        text_format(&model,
+                    "DT_GRAPH(g%d, DT_TORCH) {\n"
+                    "    dt_tensor x = dt_randn(DT_F32, dt_shape(2)), w = dt_cast(x, DT_F16);\n"
+                    "    %s(x, w);\n}\n",
+                    i, i % 2 ? "shared" : "dt_matmul");
+    Analysis analysis = check_text(text_string(&model), (CheckOptions){0});
+    cr_assert_eq(analysis.diagnostics.count, GRAPHS);
+    for (int i = 0; i < GRAPHS; i++)
+        cr_expect_eq(analysis.diagnostics.items[i].fixes.count, 1);
+}
+
 Test(locations, line_directives_are_honoured) {
     Analysis analysis =
         check_text(with_last_line("\n#line 40 \"model.py\"\ndt_matmul(x, w);"), (CheckOptions){0});
