@@ -77,8 +77,8 @@ def note_machine(report: Report, cores_taken: float) -> None:
     report.note(f"On {processor()}.")
     if cores_taken > 0.1:
         report.note(
-            f"**The machine was busy**: other programs took {cores_taken:.1f} cores. That slows "
-            "OpenMP peers most, so these ratios are not to be trusted."
+            f"**The machine was busy**: other programs took {cores_taken:.1f} cores, so these "
+            "times and ratios are not to be trusted."
         )
 
 

@@ -78,6 +78,9 @@ class Model:
         if getattr(self.library, function)(*arguments, byref(self.error)):
             raise BenchError(f"{function}: {self.error.message.decode()}")
 
+    def free_session(self, handle: c_void_p) -> None:
+        self.library.dtypec_session_free(handle)
+
     def params(self) -> Tensors:
         """Each with its dtype and shape, and no data."""
         count = c_size_t()
@@ -107,7 +110,7 @@ class Session:
             options.stream, options.tensors_on_device = self.stream.cuda_stream, 1
         self.handle = c_void_p()
         model.call("dtypec_session_create", model.handle, byref(options), byref(self.handle))
-        weakref.finalize(self, model.library.dtypec_session_free, self.handle)
+        weakref.finalize(self, model.free_session, self.handle)  # which keeps the model until then
         for name, x in outputs.items():
             place = c_void_p(x.data_ptr()), c_size_t(x.nbytes)
             model.call("dtypec_session_bind_output", self.handle, name.encode(), *place)

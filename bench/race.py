@@ -1,6 +1,7 @@
 """Gathers the contestants for a problem, checks that they agree, and times them."""
 
 import contextlib
+import gc
 import importlib.metadata
 import math
 import resource
@@ -48,6 +49,7 @@ def error(actual: Tensors, expected: Tensors) -> float:
 
 class Race:
     def __init__(self, setting: Setting, report: Report, case: str) -> None:
+        gc.collect()  # the last race's compiled modules hold their tensors in cycles
         self.setting, self.report, self.case = setting, report, case
         self.contestants: dict[str, Contestant] = {}
 

@@ -51,6 +51,6 @@ def fused_adamw(states: dict[str, Any], gradient: Any, step: int, **settings: fl
     if torch.compiler.is_compiling():
         return False
     steps_so_far = torch.full((), step - 1.0, device=gradient.device)
-    lists = [states["weight"]], [gradient], [states["mean"]], [states["square"]], []
-    adamw(*lists, [steps_so_far], fused=True, amsgrad=False, maximize=False, **settings)
+    lists = [states["weight"]], [gradient], [states["mean"]], [states["square"]]
+    adamw(*lists, [], [steps_so_far], fused=True, amsgrad=False, maximize=False, **settings)
     return True

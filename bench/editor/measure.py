@@ -62,7 +62,7 @@ class Editor:
         start = time.perf_counter()
         self.client.notify("textDocument/didChange", params | self.extra)
         found = self.client.diagnostics(self.uri, self.version)
-        return time.perf_counter() - start, sorted({item["code"] for item in found})
+        return time.perf_counter() - start, sorted({item.get("code", "") for item in found})
 
     def resident(self) -> int:
         """In KiB."""
