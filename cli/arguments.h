@@ -29,7 +29,7 @@ typedef struct {
     Configuration settings; /* no name twice */
     Strings weights;
     const char *weights_prefix;
-    uint64_t world_size;
+    uint64_t world_size, rank, timeout;
 
     bool warnings_are_errors;
     Strings silenced_codes;

@@ -5,10 +5,10 @@
 
 Status command_build(Invocation *invocation, Error *error) {
     Checker checker;
-    const Graph *graph;
+    Graphs graphs;
     TRY(checker_begin(&checker, invocation, error));
-    TRY(checker_sole_graph(&checker, &graph, error));
-    Bytes encoded = dtg_encode(invocation->arena, graph);
+    TRY(checker_sole_graph(&checker, &graphs, error));
+    Bytes encoded = dtg_encode_model(invocation->arena, graphs);
     TRY(depfile_write(&checker, error));
     return file_write(invocation->arena, invocation->arguments.output, &encoded, 1, error);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cli/job.h"
 #include "cli/path.h"
 #include "cli/progress.h"
 #include "cli/report.h"
@@ -90,7 +91,7 @@ Status checker_finish(Checker *checker, Error *error) {
     if (arguments->format == FORMAT_TEXT || arguments->format == FORMAT_DOT) {
         Text text = {invocation->arena};
         report_text(&text, &checker->diagnostics, console_palette());
-        console_report(&text);
+        job_report(invocation->job, &text);
     }
     for (int i = 0; i < checker->files.count; i++)
         TRY(arguments_protect(arguments, checker->files.items[i], error));
@@ -103,12 +104,14 @@ Status checker_finish(Checker *checker, Error *error) {
     return FAIL(error, DTYPEC_BAD_MODEL, "the model has errors");
 }
 
-Status checker_sole_graph(Checker *checker, const Graph **graph, Error *error) {
+Status checker_sole_graph(Checker *checker, Graphs *graphs, Error *error) {
     Analysis analysis;
     TRY(checker_analyze(checker, &analysis, error));
     TRY(checker_finish(checker, error));
     TRY(variant_require_one(checker->invocation->arena, checker->setup.options.path, &analysis,
                             error));
-    *graph = analysis.variants.items[0].graph;
+    *graphs = (Graphs){0};
+    for (int i = 0; i < analysis.variants.count; i++)
+        PUSH(checker->invocation->arena, graphs, analysis.variants.items[i].graph);
     return DTYPEC_OK;
 }

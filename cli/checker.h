@@ -4,6 +4,7 @@
 
 #include "cli/command.h"
 #include "cli/setup.h"
+#include "graph/dtg.h"
 
 typedef struct {
     Invocation *invocation;
@@ -29,7 +30,8 @@ Status checker_analyze(Checker *checker, Analysis *analysis, Error *error);
 Status checker_finish(Checker *checker, Error *error);
 
 /* All that build, emit and run need after checker_begin: it checks the model file and gives its
- * graph, or fails with the options to add if there are several graphs or configurations. */
-Status checker_sole_graph(Checker *checker, const Graph **graph, Error *error);
+ * graph, by rank where ranks differ. It fails with the options to add if there are several graphs
+ * or configurations. */
+Status checker_sole_graph(Checker *checker, Graphs *graphs, Error *error);
 
 #endif

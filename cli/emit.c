@@ -15,15 +15,20 @@ static const EmitTarget targets[] = {
 
 static Status load_graph(Invocation *invocation, const Graph **graph, Error *error) {
     const char *path = invocation->arguments.files.items[0];
+    Graphs graphs;
     if (is_dtg_path(path)) {
-        Graph *built;
-        TRY(dtg_read(invocation->arena, path, &built, error));
-        *graph = built;
-        return DTYPEC_OK;
+        TRY(dtg_read_model(invocation->arena, path, &graphs, error));
+    } else {
+        Checker checker;
+        TRY(checker_begin(&checker, invocation, error));
+        TRY(checker_sole_graph(&checker, &graphs, error));
     }
-    Checker checker;
-    TRY(checker_begin(&checker, invocation, error));
-    return checker_sole_graph(&checker, graph, error);
+    int rank = (int)invocation->arguments.rank, world_size = graphs.items[0]->world_size;
+    if (rank >= world_size)
+        return FAIL(error, DTYPEC_BAD_INPUT, "there is no rank %d: the model has %d", rank,
+                    world_size);
+    *graph = graphs.items[graphs.count > 1 ? rank : 0];
+    return DTYPEC_OK;
 }
 
 Status command_emit(Invocation *invocation, Error *error) {

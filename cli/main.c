@@ -5,8 +5,6 @@
 #include "cli/help.h"
 #include "cli/progress.h"
 
-enum { EXIT_MODEL_ERRORS = 1, EXIT_TROUBLE = 2 };
-
 typedef struct {
     const char *const *words;
     int count;
@@ -44,6 +42,7 @@ int main(int argc, char **argv) {
         return 0;
     if (status == DTYPEC_BAD_MODEL && program.invocation.model_errors)
         return EXIT_MODEL_ERRORS;
-    console_report_failure(&error);
+    if (!program.invocation.has_reported)
+        console_report_failure(&error);
     return EXIT_TROUBLE;
 }

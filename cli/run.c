@@ -6,6 +6,7 @@
 #include "cli/checker.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/job.h"
 #include "cli/path.h"
 #include "cli/progress.h"
 #include "graph/dtg.h"
@@ -41,9 +42,9 @@ static Status load_model(Run *run, Checker *checker, Error *error) {
     if (is_dtg_path(path)) {
         TRY(dtypec_model_load(path, &run->model, error));
     } else {
-        const Graph *graph;
-        TRY(checker_sole_graph(checker, &graph, error));
-        Bytes encoded = dtg_encode(run->arena, graph);
+        Graphs graphs;
+        TRY(checker_sole_graph(checker, &graphs, error));
+        Bytes encoded = dtg_encode_model(run->arena, graphs);
         TRY(dtypec_model_parse(encoded.bytes, encoded.length, &run->model, error));
     }
     arena_defer(run->arena, free_model, run->model);
@@ -53,7 +54,8 @@ static Status load_model(Run *run, Checker *checker, Error *error) {
 /* The model's inputs or parameters that the inputs file supplies. */
 static Status take_from_inputs(const Run *run, dtypec_role role, Tensors *tensors, Error *error) {
     size_t count;
-    const Tensor *declared = dtypec_model_tensors(run->model, role, &count);
+    const Tensor *declared =
+        dtypec_model_rank_tensors(run->model, job_rank(run->job), role, &count);
     for (size_t i = 0; i < count; i++) {
         const char *name = declared[i].name;
         if (role == DTYPEC_PARAMS && run->weights && tensor_file_find(run->weights, name))
@@ -81,15 +83,18 @@ static Status take_from_inputs(const Run *run, dtypec_role role, Tensors *tensor
 static Status create_session(Run *run, Error *error) {
     const Arguments *arguments = run->arguments;
     Tensors params = {0};
-    TRY(take_from_inputs(run, DTYPEC_PARAMS, &params, error));
+    TRY(job_agree(run->job, take_from_inputs(run, DTYPEC_PARAMS, &params, error), error));
     dtypec_options options = {
         DTYPEC_OPTIONS,
         .device = devices[arguments->device],
+        .gpu = DTYPEC_GPU_BY_RANK,
         .threads = (int)arguments->threads,
         .seed = arguments->seed,
         .weights = run->weights ? run->weights->path : NULL,
         .params = params.items,
         .param_count = (size_t)params.count,
+        .communicator = job_communicator(run->job),
+        .timeout_seconds = (int)arguments->timeout,
     };
     progress_begin("compiling kernels and loading weights");
     TRY(dtypec_session_create(run->model, &options, &run->session, error));
@@ -114,20 +119,26 @@ static Status set_sizes(const Run *run, Error *error) {
     return DTYPEC_OK;
 }
 
-static Status write_outputs(const Run *run, Error *error) {
+static Status gather_outputs(const Run *run, Tensors *outputs, Error *error) {
     size_t count;
-    const Tensor *declared = dtypec_model_tensors(run->model, DTYPEC_OUTPUTS, &count);
-    Tensors outputs = {0};
+    const Tensor *declared =
+        dtypec_model_rank_tensors(run->model, job_rank(run->job), DTYPEC_OUTPUTS, &count);
     for (size_t i = 0; i < count; i++) {
         Tensor output;
         Status status = dtypec_session_output(run->session, declared[i].name, &output, error);
         if (status == DTYPEC_BAD_INPUT)
             continue; /* its branch was not taken */
         TRY(status);
-        PUSH(run->arena, &outputs, output);
+        PUSH(run->arena, outputs, output);
     }
-    return tensor_file_write(run->arena, run->arguments->output, outputs.items, outputs.count,
-                             error);
+    return DTYPEC_OK;
+}
+
+static Status write_outputs(const Run *run, Error *error) {
+    Tensors outputs = {0};
+    TRY(job_agree(run->job, gather_outputs(run, &outputs, error), error));
+    return job_write_outputs(run->job, run->arena, run->arguments->output, outputs.items,
+                             outputs.count, error);
 }
 
 static void describe(const Run *run) {
@@ -141,26 +152,31 @@ static void describe(const Run *run) {
 }
 
 Status run_load(Run *run, Invocation *invocation, Error *error) {
-    *run = (Run){invocation->arena, &invocation->arguments};
+    *run = (Run){invocation->arena, &invocation->arguments, invocation->job};
     Checker checker;
     TRY(open_files(run, &checker, invocation, error));
     return load_model(run, &checker, error);
 }
 
 Status run_start(Run *run, Tensors *inputs, Error *error) {
-    TRY(take_from_inputs(run, DTYPEC_INPUTS, inputs, error));
+    TRY(job_agree(run->job, take_from_inputs(run, DTYPEC_INPUTS, inputs, error), error));
     TRY(create_session(run, error));
-    return set_sizes(run, error);
+    return job_agree(run->job, set_sizes(run, error), error);
 }
 
-Status command_run(Invocation *invocation, Error *error) {
+static Status run_once(Invocation *invocation, Error *error) {
     Run run;
     Tensors inputs = {0};
-    TRY(run_load(&run, invocation, error));
+    TRY(job_agree_on_model(invocation->job, run_load(&run, invocation, error), error));
     TRY(run_start(&run, &inputs, error));
     progress_begin("running");
     TRY(dtypec_session_run(run.session, inputs.items, (size_t)inputs.count, error));
     TRY(write_outputs(&run, error));
-    describe(&run);
+    if (!job_rank(run.job))
+        describe(&run);
     return DTYPEC_OK;
+}
+
+Status command_run(Invocation *invocation, Error *error) {
+    return job_run(invocation, run_once, error);
 }

@@ -10,6 +10,7 @@ typedef ARRAY(Tensor) Tensors;
 typedef struct {
     Arena *arena;
     const Arguments *arguments;
+    struct Job *job;
     const TensorFile *inputs, *weights; /* either may be NULL */
     dtypec_model *model;
     dtypec_session *session;

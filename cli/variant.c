@@ -64,10 +64,7 @@ Status variant_require_one(Arena *arena, const char *path, const Analysis *analy
     for (int i = 0; i < first->configuration.count; i++)
         advise(&advice, analysis, first->configuration.items[i].name);
     if (!advice.options.length)
-        return FAIL(error, DTYPEC_UNSUPPORTED,
-                    "%s has a graph for each of %d ranks, and only one can be compiled: add "
-                    "--world-size 1",
-                    path, analysis->variants.count);
+        return DTYPEC_OK; /* there is one for each rank */
     return FAIL(error, DTYPEC_BAD_INPUT, "%s has several %s: add%s (%s)", path, several,
                 text_string(&advice.options), text_string(&advice.alternatives) + strlen("; "));
 }

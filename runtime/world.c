@@ -169,8 +169,8 @@ Status world_join(Session *session, const dtypec_model *model, dtypec_options *o
                   Error *error) {
     if (!options->communicator && model->world_size > 1)
         return FAIL(error, DTYPEC_BAD_INPUT,
-                    "the model is for %d ranks: start it with mpirun -n %d, or give the session a "
-                    "communicator",
+                    "the model is for %d ranks: run it under mpirun -n %d or on a communicator, "
+                    "or build it with --world-size 1",
                     model->world_size, model->world_size);
     if (!options->communicator) {
         options->gpu = options->gpu == DTYPEC_GPU_BY_RANK ? 0 : options->gpu;

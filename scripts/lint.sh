@@ -50,6 +50,7 @@ lint() {
             die "lint has no part $part; there are format, python, tidy and sanitize"
     done
     set_up clang-format-19 clang-tidy-19
+    set_up_ranks
     for part; do
         say "lint: $part"
         "lint_$part" || failed+=("$part")

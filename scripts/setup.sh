@@ -176,6 +176,13 @@ set_up() {
         die "there is no CUDA toolkit, and NVIDIA's wheels could not be installed"
 }
 
+set_up_ranks() {
+    need_packages libopenmpi-dev openmpi-bin
+    # Unpacked, Open MPI must be told where its own files are.
+    [[ ! -d $system/usr/share/openmpi ]] || export OPAL_DESTDIR=$system
+    need_wheels nccl --no-deps || say "NCCL is missing; collectives will run on the CPU only"
+}
+
 set_up_model_tests() {
     need_wheels python || say "the Python packages are missing; the tokenizer's tests will skip"
     "$root/scripts/checkpoints.sh" || say "a checkpoint is missing; its tests will skip"
@@ -185,6 +192,7 @@ set_up_model_tests() {
 # set_up_benchmarks ARG...: the peers take 6 GB, and so wait for a part that races them.
 set_up_benchmarks() {
     set_up python3-dev
+    set_up_ranks
     local races=' (kernels|models|decode|start) ' alone=' (check|nvrtc|memory|simulator|--help|-h|--prepare) '
     if [[ " $* " =~ $races || ! " $* " =~ $alone ]]; then
         need_wheels bench || die "the peers could not be installed"
