@@ -21,7 +21,7 @@ const Command commands[] = {
         .summary = "Print the dtype and shape of every edge",
         .details = "There is one listing for each graph and configuration. Casts and literals\n"
                    "that the framework's rules put in are marked as implicit. The picture\n"
-                   "for Graphviz is of one: the first that fails, or else the first.",
+                   "for Graphviz is of one: the first with a diagnostic, or else the first.",
         .example = "dtypec types model.c --set dtype=bf16 --format dot | dot -Tsvg >model.svg",
     },
     {

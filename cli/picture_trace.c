@@ -6,7 +6,7 @@
 
 #include "analyzer/codes.h"
 
-enum { MOST_CALLOUTS = 16 };
+enum { MOST_CALLOUTS = 16, MOST_CULPRITS = 8 };
 
 static bool is_part_of(const Configuration *part, const Configuration *whole) {
     for (int i = 0; i < part->count; i++) {
@@ -79,11 +79,15 @@ static bool agrees_with_labels(const Diagnostic *diagnostic, const Sighting *sig
 
 typedef ARRAY(const Sighting *) Suspects;
 
+/* Which a warning is not, even under -Werror. */
+static bool is_failure(const Diagnostic *diagnostic) {
+    Code code;
+    return code_find(diagnostic->code, &code) && code_traits(code)->severity == SEVERITY_ERROR;
+}
+
 /* An op that failed has no node, though one from a layer where it passed may have been sighted. */
 static Suspects find_suspects(const Picture *picture, const Diagnostic *diagnostic) {
-    Code code;
-    bool failed =
-        code_find(diagnostic->code, &code) && code_traits(code)->severity == SEVERITY_ERROR;
+    bool failed = is_failure(diagnostic);
     Suspects suspects = {0};
     for (int i = 0; i < picture->variant->sightings.count; i++) {
         const Sighting *sighting = &picture->variant->sightings.items[i];
@@ -103,26 +107,42 @@ static bool is_subexpression(const Suspects *suspects, const Span *span) {
     return false;
 }
 
-/* A place is sighted once for each type, so the node may be that of an earlier layer. It is taken
- * only if the cause leads to it, or if nothing used it, as a failed op leaves its operands. */
-static void find_culprits(const Picture *picture, const bool *tainted, Callout *callout) {
+/* A failed op leaves its operands so, unless something else uses them too. */
+static bool is_dead_end(const Picture *picture, int id) {
+    const Node *node = picture->nodes[id];
+    return !picture->figures[id].users && node->dtype && op_traits(node->op)->family != FAMILY_SINK;
+}
+
+/* A place is sighted once for each type, so a node may be that of another layer. It is believed
+ * if it is a dead end, or failing that if the cause leads to it. */
+static void find_operands(const Picture *picture, const bool *tainted, Callout *callout) {
     Suspects suspects = find_suspects(picture, callout->diagnostic);
     Map taken = {picture->arena};
-    for (int i = 0; i < suspects.count; i++) {
-        const Sighting *suspect = suspects.items[i];
-        int place[] = {suspect->span->begin, suspect->span->end};
-        if ((!tainted[suspect->node] && picture->figures[suspect->node].users) ||
-            map_get(&taken, place, sizeof place) || is_subexpression(&suspects, suspect->span))
-            continue;
-        map_put(&taken, place, sizeof place, callout);
-        PUSH(picture->arena, &callout->culprits, suspect->node);
+    for (int pass = 0; pass < 2; pass++) {
+        for (int i = 0; i < suspects.count; i++) {
+            const Sighting *suspect = suspects.items[i];
+            int place[] = {suspect->span->begin, suspect->span->end};
+            bool believed = pass ? tainted[suspect->node] : is_dead_end(picture, suspect->node);
+            if (!believed || map_get(&taken, place, sizeof place) ||
+                is_subexpression(&suspects, suspect->span))
+                continue;
+            map_put(&taken, place, sizeof place, callout);
+            PUSH(picture->arena, &callout->culprits, suspect->node);
+        }
     }
-    /* Failing that, what was made at its own place, or else its cause. */
+}
+
+/* A finding with no operands in sight, such as one on an `if`, gets what was made at its own place
+ * and the dead ends that its cause leads to. */
+static void find_culprits(const Picture *picture, const bool *tainted, Callout *callout) {
+    find_operands(picture, tainted, callout);
+    if (callout->culprits.count)
+        return;
     for (int id = 0; id < picture->count && !callout->culprits.count; id++)
         if (same_place(picture->nodes[id]->location, callout->diagnostic->span.location))
             PUSH(picture->arena, &callout->culprits, id);
-    for (int id = 0; id < picture->count && !callout->culprits.count; id++)
-        if (tainted[id])
+    for (int id = 0; id < picture->count && callout->culprits.count < MOST_CULPRITS; id++)
+        if (tainted[id] && is_dead_end(picture, id) && is_failure(callout->diagnostic))
             PUSH(picture->arena, &callout->culprits, id);
 }
 
@@ -148,6 +168,18 @@ static void mark_paths(Picture *picture, const bool *tainted, const Callout *cal
             if (node->operands[i])
                 reached[node->operands[i]->id] = true;
     }
+}
+
+const Variant *picture_choose(const Analysis *analysis, const Diagnostics *diagnostics) {
+    const Variant *first = analysis->variants.items, *end = first + analysis->variants.count;
+    for (const Variant *variant = first; variant < end; variant++)
+        if (variant->failed)
+            return variant;
+    for (const Variant *variant = first; variant < end; variant++)
+        for (int i = 0; i < diagnostics->count; i++)
+            if (holds_in(&diagnostics->items[i], variant))
+                return variant;
+    return first;
 }
 
 void picture_trace(Picture *picture, const Diagnostics *diagnostics) {

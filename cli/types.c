@@ -157,10 +157,7 @@ static void write_json(Text *text, const Analysis *analysis, const Diagnostics *
 static void write_dot(Text *text, const Analysis *analysis, const Checker *checker) {
     if (!analysis->variants.count)
         return;
-    const Variant *drawn = analysis->variants.items;
-    for (int i = 1; i < analysis->variants.count && !drawn->failed; i++)
-        if (analysis->variants.items[i].failed)
-            drawn = &analysis->variants.items[i];
+    const Variant *drawn = picture_choose(analysis, &checker->diagnostics);
     picture_write(text, drawn, &checker->diagnostics, checker->invocation->arguments.unfold);
     if (analysis->variants.count == 1)
         return;
