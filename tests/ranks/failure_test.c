@@ -61,7 +61,7 @@ Test(mismatches, another_device) {
 #define SEED "examples/seeds/ranks_out_of_step.c"
 #define OUT_OF_STEP                                                                        \
     "rank 0 has all_gather of i64\\[1\\] at " SEED ":8:[0-9]+, but rank 1 has all_gather " \
-    "of u8\\[256\\] at " SEED ":25:[0-9]+$"
+    "of u8\\[256\\] at " SEED ":26:[0-9]+$"
 
 /* The bug that the seed was written from. In C source the count is unrolled, and in a built model
  * it is a size. */

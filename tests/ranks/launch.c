@@ -27,7 +27,8 @@ void launch_enter(void) {
         {"OMPI_MCA_pml", "ob1"},
         {"OMPI_MCA_btl", "self,vader"},
         {"OMPI_MCA_btl_vader_single_copy_mechanism", "none"},
-        {"OMPI_MCA_oob", "^tcp"},
+        {"OMPI_MCA_oob_tcp_if_include", "lo"},
+        {"PMIX_MCA_ptl_tcp_if_include", "lo"},
     };
     for (int i = 0; i < COUNT_OF(settings); i++)
         set(settings[i][0], settings[i][1]);

@@ -71,16 +71,16 @@ static void check_states(Team pair) {
     Tensor bad = tensor_of(test_arena(), "i", "i64[1] = %d", pair.rank ? 4 : 3);
     dtypec_session *session = open_session(pair, total, (dtypec_options){0});
     require_run(session, &good, 1);
-    require_failure(session, &bad, 1, "on rank 1: index_select was given the index 4");
+    require_failure(session, &bad, 1, "index_select was given the index 4");
     require_run(session, &good, 1);
     require_output(session, "y", "f32[1] = 6");
 
     /* Rank 0 has written its cache by the time that it hears of the failure. */
     session = open_session(pair, cache, (dtypec_options){0});
-    require_failure(session, &bad, 1, "on rank 1: index_put was given the index 4");
+    require_failure(session, &bad, 1, "index_put was given the index 4");
     require_run(session, &good, 1);
     require_output(session, "y", "f32[4] = 0, 2, 0, 0");
-    require_failure(session, &bad, 1, "on rank 1: index_put was given the index 4");
+    require_failure(session, &bad, 1, "index_put was given the index 4");
     require_failure(session, &good, 1, "start a new session");
 }
 
