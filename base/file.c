@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -157,6 +158,13 @@ Status file_write(Arena *arena, const char *path, const Bytes *parts, int count,
         return DTYPEC_OK;
     (void)unlink(draft);
     return cannot("write", path, code, error);
+}
+
+void file_drop_pages(Bytes part) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)part.bytes % page;
+    if (part.length > skipped)
+        (void)madvise((char *)part.bytes + skipped, (part.length - skipped) / page * page,
+                      MADV_DONTNEED);
 }
 
 Status file_make_folders(Arena *arena, const char *path, Error *error) {

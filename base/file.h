@@ -17,6 +17,9 @@ Status file_read(Arena *arena, const char *path, size_t limit, Bytes *content, E
 /* Maps a regular file read-only, until the arena is freed. */
 Status file_map(Arena *arena, const char *path, Bytes *content, Error *error);
 
+/* Lets the system take back the memory of a part of a mapping. It can still be read. */
+void file_drop_pages(Bytes part);
+
 /* Writes the parts one after another. The file is replaced whole or left as it was; a symbolic
  * link is followed, and a device or pipe is written to directly. */
 Status file_write(Arena *arena, const char *path, const Bytes *parts, int count, Error *error);

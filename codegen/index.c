@@ -54,6 +54,12 @@ static bool stays_below(const IndexPool *pool, const Index *index, const Size *b
 
 /* ---- Sums --------------------------------------------------------------------------------- */
 
+/* Not an initializer, which would clear all the terms too. */
+static void sum_begin(Sum *sum, const Size *offset) {
+    sum->offset = offset;
+    sum->count = 0;
+}
+
 static void remove_term(Sum *sum, int place) {
     sum->count--;
     memmove(&sum->terms[place], &sum->terms[place + 1],
@@ -103,8 +109,7 @@ static const Index *intern(IndexPool *pool, const Sum *sum) {
 
 const Index *index_of_size(IndexPool *pool, const Size *size) {
     Sum sum;
-    sum.offset = size;
-    sum.count = 0;
+    sum_begin(&sum, size);
     return intern(pool, &sum);
 }
 
@@ -113,7 +118,8 @@ const Index *index_of_constant(IndexPool *pool, int64_t value) {
 }
 
 static const Index *index_of_atom(IndexPool *pool, const IndexAtom *atom) {
-    Sum sum = {constant(pool, 0)};
+    Sum sum;
+    sum_begin(&sum, constant(pool, 0));
     add_term(pool, &sum, atom, constant(pool, 1));
     return intern(pool, &sum);
 }
@@ -194,7 +200,8 @@ static const Index *simplify(IndexPool *pool, Sum *sum) {
 }
 
 const Index *index_add(IndexPool *pool, const Index *sum, const Index *addend, const Size *stride) {
-    Sum total = {constant(pool, 0)};
+    Sum total;
+    sum_begin(&total, constant(pool, 0));
     add_index(pool, &total, sum, constant(pool, 1));
     add_index(pool, &total, addend, stride);
     return simplify(pool, &total);
@@ -206,7 +213,9 @@ static void split(IndexPool *pool, const Index *index, const Size *radix, const 
                   const Index **low) {
     const Size *zero = constant(pool, 0);
     const Size *quotient = size_exact_quotient(pool->sizes, index->offset, radix);
-    Sum above = {quotient ? quotient : zero}, below = {quotient ? zero : index->offset};
+    Sum above, below;
+    sum_begin(&above, quotient ? quotient : zero);
+    sum_begin(&below, quotient ? zero : index->offset);
     for (int i = 0; i < index->count; i++) {
         IndexTerm term = index->terms[i];
         quotient = size_exact_quotient(pool->sizes, term.stride, radix);
@@ -258,7 +267,8 @@ const Index *index_remainder(IndexPool *pool, const Index *index, const Size *mo
 /* ---- Tensors ------------------------------------------------------------------------------ */
 
 const Index *index_flatten(IndexPool *pool, const Coordinates *coordinates, const Shape *shape) {
-    Sum sum = {constant(pool, 0)};
+    Sum sum;
+    sum_begin(&sum, constant(pool, 0));
     const Size *stride = constant(pool, 1);
     for (int axis = shape->rank - 1; axis >= 0; axis--) {
         add_index(pool, &sum, coordinates->at[axis], stride);

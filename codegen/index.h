@@ -14,6 +14,7 @@ typedef struct Index Index;
 
 /* What an expression changes with. */
 typedef enum { VARIES_BY_ROW = 1, VARIES_BY_COLUMN = 2, VARIES_BY_STEP = 4 } Variance;
+enum { VARIANCES = 8 }; /* their combinations */
 
 typedef struct {
     int id;

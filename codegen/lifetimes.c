@@ -18,19 +18,24 @@ static void use(const Lifetimes *lives, Buffer *buffer, int step) {
         buffer->last_step = step;
 }
 
-static void use_buffers(const Lifetimes *lives, int number) {
-    const Step *step = &lives->steps->items[number];
+static void list_buffers(Arena *arena, Step *step) {
     if (step->kind == STEP_KERNEL) {
         const KernelArguments *arguments = &step->versions.items->arguments;
         for (int i = 0; i < arguments->count; i++)
             if (arguments->items[i].kind <= ARGUMENT_OUTPUT)
-                use(lives, arguments->items[i].value->buffer, number);
+                PUSH(arena, &step->buffers, arguments->items[i].value->buffer);
         return;
     }
     for (int i = 0; i < step->value->operand_count; i++)
-        use(lives, step->value->operands[i]->buffer, number);
+        PUSH(arena, &step->buffers, step->value->operands[i]->buffer);
     if (step->kind == STEP_PRODUCT || step->value->kind == VALUE_COLLECTIVE)
-        use(lives, step->value->buffer, number);
+        PUSH(arena, &step->buffers, step->value->buffer);
+}
+
+static void use_buffers(const Lifetimes *lives, int number) {
+    const Step *step = &lives->steps->items[number];
+    for (int i = 0; i < step->buffers.count; i++)
+        use(lives, step->buffers.items[i], number);
     if (step->kind == STEP_SINK) {
         /* The next trip of a loop may pass the sink by, and must then leave its value alone. */
         Buffer *result = step->value->operands[0]->buffer;
@@ -56,8 +61,16 @@ void plan_find_lifetimes(Arena *arena, Plan *plan) {
     for (int i = 0; i < plan->steps.count; i++)
         if (plan->steps.items[i].kind == STEP_REPEAT)
             lives.loop_end[plan->steps.items[i].target] = i;
-    for (int i = 0; i < plan->steps.count; i++)
+    for (int i = 0; i < plan->steps.count; i++) {
+        list_buffers(arena, &plan->steps.items[i]);
         use_buffers(&lives, i);
+    }
+    for (int i = 0; i < plan->setup.count; i++) {
+        Step *step = &plan->setup.items[i];
+        list_buffers(arena, step);
+        for (int j = 0; j < step->buffers.count; j++)
+            step->buffers.items[j]->last_setup_step = i;
+    }
     for (int i = 0; i < plan->buffers.count; i++) {
         Buffer *buffer = plan->buffers.items[i];
         bool is_given = buffer->value->kind == VALUE_SOURCE || buffer->value->invariant;

@@ -76,13 +76,10 @@ static Value *attend(Lowering *lowering, const Block *block) {
     return value_cast(program, value_reshape(program, mixed, &by_head), result);
 }
 
-static Block cut_block(Lowering *lowering, Block whole, const Size *first, int64_t most) {
+static Block cut_block(Lowering *lowering, Block whole, const Size *first, const Size *count) {
     Program *program = lowering->program;
     SizePool *sizes = program->sizes;
-    const Size *zero = size_constant(sizes, 0), *limit = size_constant(sizes, most);
-    const Size *queries = whole.q->shape.sizes[LENGTH], *keys = whole.k->shape.sizes[LENGTH];
-    const Size *count = size_minimum(sizes, limit, size_subtract(sizes, queries, first));
-    count = let(program, count, 1, size_minimum(sizes, limit, queries));
+    const Size *zero = size_constant(sizes, 0), *keys = whole.k->shape.sizes[LENGTH];
     if (lowering->node->attributes.causal)
         keys = let(program, size_minimum(sizes, keys, size_add(sizes, first, count)), 0, keys);
 
@@ -115,7 +112,8 @@ Value *lower_attention(Lowering *lowering) {
     whole.k = settle_factor(program, whole.k);
     whole.v = settle_factor(program, whole.v);
     Value *result = value_add(program, (Value){VALUE_VARIABLE, node->dtype, node->shape}, NULL, 0);
-    Block block = cut_block(lowering, whole, open_loop(program, most, queries), most);
+    const Size *count, *first = open_loop(program, most, queries, &count);
+    Block block = cut_block(lowering, whole, first, count);
     Value *part = attend(lowering, &block);
     result = value_write(program, result, LENGTH, value_size(program, block.first), part);
     close_loop(program);

@@ -88,7 +88,7 @@ static const Symbol *new_symbol(Program *program, const char *stem, SizeRange ra
 }
 
 /* The stretch goes on: whatever the loop reads, each trip reads another part of. */
-const Size *open_loop(Program *program, int64_t step, const Size *end) {
+const Size *open_loop(Program *program, int64_t step, const Size *end, const Size **count) {
     SizePool *sizes = program->sizes;
     int64_t most = size_range(end).high;
     const Symbol *trip =
@@ -98,6 +98,9 @@ const Size *open_loop(Program *program, int64_t step, const Size *end) {
     value_add(program, (Value){VALUE_STATEMENT, .op = OP_LOOP, .symbol = trip}, NULL, 0);
     Value test = {VALUE_STATEMENT, .op = OP_WHILE, .size = size_less(sizes, first, end)};
     value_add(program, test, NULL, 0);
+    const Size *whole = size_constant(sizes, step);
+    *count = let(program, size_minimum(sizes, whole, size_subtract(sizes, end, first)), 1,
+                 size_minimum(sizes, whole, end));
     return first;
 }
 

@@ -1,6 +1,8 @@
 /* Linear layers, convolution and pooling. */
 #include "codegen/lowering.h"
 
+enum { CPU_PATCH_BYTES = 8 << 20, CUDA_PATCH_BYTES = 128 << 20 };
+
 static Value *factor(const Lowering *lowering, int index, Side side) {
     return as_factor(lowering, operand_value(lowering, index), side, lowering->node->dtype);
 }
@@ -55,26 +57,56 @@ static Value *windows(Lowering *lowering, Value *x, const Size *const *window, V
 }
 
 /* For each image and group: filters [filters, patch] times patches [patch, places]. */
-static Value *lower_convolution(Lowering *lowering) {
+static Value *convolve(Lowering *lowering, Value *x, Value *weight, const Shape *result) {
     Program *program = lowering->program;
     SizePool *sizes = program->sizes;
     const Node *node = lowering->node;
-    Value *x = factor(lowering, 0, LEFT), *weight = factor(lowering, 1, LEFT);
-    Value *bias = operand_value(lowering, 2);
-    int axes = weight->shape.rank - 2, channel_axis = node->shape.rank - axes - 1;
-
     const Size *groups = size_constant(sizes, node->attributes.groups);
-    const Size *images = channel_axis ? node->shape.sizes[0] : size_constant(sizes, 1);
     const Size *filters = size_divide(sizes, weight->shape.sizes[0], groups);
     const Size *patch = shape_merge(sizes, &weight->shape, 1, weight->shape.rank).sizes[1];
-    Shape flat = shape_merge(sizes, &node->shape, channel_axis + 1, node->shape.rank);
-    const Size *places = flat.sizes[channel_axis + 1];
+    Shape flat = shape_merge(sizes, result, 2, result->rank);
 
     x = windows(lowering, x, &weight->shape.sizes[2], value_integer(program, x->dtype, 0));
-    x = value_reshape(program, x, &(Shape){4, {images, groups, patch, places}});
+    x = value_reshape(program, x, &(Shape){4, {flat.sizes[0], groups, patch, flat.sizes[2]}});
     weight = value_reshape(program, weight, &(Shape){3, {groups, filters, patch}});
     x = value_reshape(program, matrix_product(lowering, weight, x, node->dtype), &flat);
-    return add_bias(program, x, bias ? with_unit_axis(program, bias, 1) : NULL);
+    Value *bias = operand_value(lowering, 2);
+    x = add_bias(program, x, bias ? with_unit_axis(program, bias, 1) : NULL);
+    return value_reshape(program, value_cast(program, x, node->dtype), result);
+}
+
+/* Patches repeat each element many times, so only a few images' worth are in memory at once. */
+static int64_t images_per_block(const Lowering *lowering, const Value *weight,
+                                const Shape *result) {
+    double bytes = dtype_bytes(weight->dtype) * (double)lowering->node->attributes.groups;
+    for (int axis = 1; axis < result->rank; axis++)
+        bytes *= (double)size_range(weight->shape.sizes[axis]).high *
+                 (axis > 1 ? (double)size_range(result->sizes[axis]).high : 1);
+    double count = (lowering->target.cuda ? CUDA_PATCH_BYTES : CPU_PATCH_BYTES) / (bytes + 1);
+    return count < 2 ? 2 : (int64_t)count;
+}
+
+static Value *lower_convolution(Lowering *lowering) {
+    Program *program = lowering->program;
+    const Node *node = lowering->node;
+    Value *x = factor(lowering, 0, LEFT), *weight = factor(lowering, 1, LEFT);
+    Shape shape = node->shape;
+    if (shape.rank < weight->shape.rank) {
+        x = with_unit_axis(program, x, 0);
+        shape = shape_insert(&shape, 0, x->shape.sizes[0]);
+    }
+    const Size *images = shape.sizes[0];
+    int64_t most = images_per_block(lowering, weight, &shape);
+    if (size_range(images).high <= most)
+        return convolve(lowering, x, weight, &shape);
+
+    Value *result = value_add(program, (Value){VALUE_VARIABLE, node->dtype, shape}, NULL, 0);
+    const Size *first = open_loop(program, most, images, &shape.sizes[0]);
+    x = value_slice(program, x, 0, first, shape.sizes[0], 1);
+    Value *block = convolve(lowering, x, weight, &shape);
+    result = value_write(program, result, 0, value_size(program, first), block);
+    close_loop(program);
+    return result;
 }
 
 Value *lower_pool(Lowering *lowering) {

@@ -61,9 +61,9 @@ Value *take_piece(Lowering *lowering, Value *x);
 void lower_statement(Lowering *lowering);
 void lower_waiting_sinks(Lowering *lowering);
 
-/* A loop of the code generator's own, for as long as trip * `step` is less than `end`. Returns
- * that product. Only what is written into a variable may be used after it. */
-const Size *open_loop(Program *program, int64_t step, const Size *end);
+/* A loop of the code generator's own over 0 to `end`, in blocks of `step`. Returns where a block
+ * starts, and gives its length. Only what is written into a variable may be used after the loop. */
+const Size *open_loop(Program *program, int64_t step, const Size *end, const Size **count);
 void close_loop(Program *program);
 
 /* A symbol that stands for `size` in such a loop, where that is from `least` to `most`. */

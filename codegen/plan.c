@@ -14,6 +14,7 @@ typedef struct {
     Map functions;       /* by their text */
     ARRAY(int) brackets; /* the steps of open branches and loops, whose targets are to come */
     int loop;
+    Arena *scratch; /* for one kernel at a time */
 } Planner;
 
 /* ---- Kernels ------------------------------------------------------------------------------ */
@@ -39,27 +40,53 @@ static Function *find_function(Planner *planner, const Kernel *kernel, const cha
     return function;
 }
 
-static void add_version(Planner *planner, Step *step, Version version) {
-    version.function = find_function(planner, step->kernel, version.text);
-    for (int i = 0; i < version.arguments.count; i++) {
-        planner->plan->can_fault |= version.arguments.items[i].kind == ARGUMENT_FAULT;
-        planner->plan->is_repeatable &= version.arguments.items[i].kind != ARGUMENT_KEY;
+static void count_accesses(const Kernel *kernel, Argument *argument) {
+    for (int i = 0; i < kernel->scalars.count; i++) {
+        const Scalar *access = kernel->scalars.items[i];
+        bool is_store = access->kind == SCALAR_STORE;
+        if ((is_store || access->kind == SCALAR_LOAD) &&
+            access->value->buffer == argument->value->buffer)
+            argument->accesses[is_store][access->variance]++;
     }
-    if (version.arguments.count > planner->plan->most_arguments)
-        planner->plan->most_arguments = version.arguments.count;
+}
+
+#define KEEP_ITEMS(arena, array) \
+    ((array)->items =            \
+         arena_copy(arena, (array)->items, (size_t)(array)->count * sizeof *(array)->items))
+
+/* Takes what a run needs out of the kernel's arena. */
+static void add_version(Planner *planner, Step *step, const Kernel *kernel, Version version) {
+    Plan *plan = planner->plan;
+    version.function = find_function(planner, kernel, version.text);
+    version.text = NULL;
+    KEEP_ITEMS(planner->arena, &version.arguments);
+    KEEP_ITEMS(planner->arena, &version.schedule.aligned);
+    for (int i = 0; i < version.arguments.count; i++) {
+        Argument *argument = &version.arguments.items[i];
+        plan->can_fault |= argument->kind == ARGUMENT_FAULT;
+        plan->is_repeatable &= argument->kind != ARGUMENT_KEY;
+        argument->name = NULL;
+        if (argument->kind <= ARGUMENT_OUTPUT)
+            count_accesses(kernel, argument);
+    }
+    if (version.arguments.count > plan->most_arguments)
+        plan->most_arguments = version.arguments.count;
     PUSH(planner->arena, &step->versions, version);
 }
 
 static Step kernel_step(Planner *planner, const Value *root) {
     Step step = {STEP_KERNEL, root};
-    step.kernel = kernel_build(planner->arena, planner->plan->graph->sizes, root->home);
-    if (!planner->plan->target.cuda) {
-        add_version(planner, &step, emit_c(step.kernel));
-        return step;
-    }
-    Schedules schedules = schedules_for(step.kernel);
+    Kernel *kernel = kernel_build(planner->scratch, planner->plan->graph->sizes, root->home);
+    Schedules schedules = planner->plan->target.cuda ? schedules_for(kernel) : (Schedules){0};
     for (int i = 0; i < schedules.count; i++)
-        add_version(planner, &step, emit_cuda(step.kernel, &schedules.items[i]));
+        add_version(planner, &step, kernel, emit_cuda(kernel, &schedules.items[i]));
+    if (!schedules.count)
+        add_version(planner, &step, kernel, emit_c(kernel));
+
+    Kernel outline = {planner->arena,  kernel->group, kernel->rows,
+                      kernel->columns, kernel->steps, .reduces = kernel->reduces};
+    step.kernel = arena_copy(planner->arena, &outline, sizeof outline);
+    arena_free(planner->scratch);
     return step;
 }
 
@@ -173,7 +200,7 @@ Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, 
     **plan = (Plan){graph, program, target, .is_repeatable = true, .source = {arena}};
     text_format(&(*plan)->source, "%s\n%s\n%s", kernels_types,
                 target.cuda ? kernels_cuda : kernels_cpu, kernels_scalar);
-    Planner planner = {arena, *plan, {arena}, .loop = -1};
+    Planner planner = {arena, *plan, {arena}, .loop = -1, .scratch = arena_child(arena)};
     for (int id = 0; id < program->values.count; id++)
         if (program->values.items[id]->stored)
             plan_value(&planner, program->values.items[id]);

@@ -19,6 +19,7 @@ typedef struct Buffer {
 
     /* The steps of a run during which it must be kept. The last is -1 if none uses it. */
     int first_step, last_step;
+    int last_setup_step; /* that uses it, if any does */
 
     /* Set if it can share memory with buffers of other steps: it is made by the run, and its size
      * has this bound, which is known when the run starts. */
@@ -45,7 +46,9 @@ typedef struct {
     int target;
     int loop; /* the step that entered the innermost loop round this one, or -1 */
 
-    const Kernel *kernel;
+    ARRAY(Buffer *) buffers; /* that it reads or writes */
+
+    const Kernel *kernel;    /* its outline only: no indices or scalars */
     ARRAY(Version) versions; /* the first that suits the run's sizes is used */
 } Step;
 

@@ -5,8 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { INDENT = 4 };
-
 Printer printer_new(const Kernel *kernel) {
     Printer printer = {kernel, {kernel->arena}, .depth = 1, .column = "column"};
     printer.names = NEW_ARRAY(kernel->arena, const char *, kernel->scalars.count);
@@ -16,11 +14,14 @@ Printer printer_new(const Kernel *kernel) {
 void print_line(Printer *printer, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    const char *line = arena_vformat(printer->text.arena, format, arguments);
+    Text *text = &printer->text;
+    printer->depth -= format[0] == '}';
+    for (int i = 0; format[0] != '#' && i < printer->depth; i++)
+        text_put(text, "    ");
+    text_vformat(text, format, arguments);
     va_end(arguments);
-    printer->depth -= line[0] == '}';
-    text_format(&printer->text, "%*s%s\n", line[0] == '#' ? 0 : INDENT * printer->depth, "", line);
-    printer->depth += line[strlen(line) - 1] == '{';
+    printer->depth += text->bytes[text->length - 1] == '{';
+    text_put(text, "\n");
 }
 
 /* ---- Arguments ---------------------------------------------------------------------------- */

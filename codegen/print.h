@@ -22,6 +22,8 @@ typedef struct {
     const Value *value;
     const Size *size;
     const char *name;
+    uint8_t accesses[2][VARIANCES]; /* its loads and its stores, by what they vary with; set by the
+                                       plan */
 } Argument;
 
 typedef ARRAY(Argument) KernelArguments;

@@ -9,17 +9,16 @@ static double evaluate(const Size *size, const int64_t *symbols) {
 }
 
 /* A kernel may touch only a part of a tensor, such as the rows of a table that it looks up. */
-static double argument_traffic(const Kernel *kernel, const Value *value, ScalarKind kind,
-                               const int64_t *symbols) {
+static double access_traffic(const Kernel *kernel, const Value *value, const uint8_t *counts,
+                             const int64_t *symbols) {
     double elements = 0;
-    for (int i = 0; i < kernel->scalars.count; i++) {
-        const Scalar *access = kernel->scalars.items[i];
-        if (access->kind != kind || access->value->buffer != value->buffer)
-            continue;
-        double count = access->variance & VARIES_BY_ROW ? evaluate(kernel->rows, symbols) : 1;
-        count *= access->variance & VARIES_BY_COLUMN ? evaluate(kernel->columns, symbols) : 1;
+    for (unsigned variance = 0; variance < VARIANCES; variance++) {
+        double count = counts[variance];
+        count *= variance & VARIES_BY_ROW ? evaluate(kernel->rows, symbols) : 1;
+        count *= variance & VARIES_BY_COLUMN ? evaluate(kernel->columns, symbols) : 1;
         elements +=
-            count * (access->variance & VARIES_BY_STEP ? evaluate(kernel->steps, symbols) : 1);
+            count *
+            (variance & VARIES_BY_STEP && kernel->steps ? evaluate(kernel->steps, symbols) : 1);
     }
     return fmin(elements * dtype_bytes(value->dtype), evaluate(value->buffer->bytes, symbols));
 }
@@ -40,9 +39,9 @@ double step_traffic(const Step *step, const int64_t *symbols) {
     const KernelArguments *arguments = &step->versions.items->arguments;
     for (int i = 0; i < arguments->count && arguments->items[i].kind <= ARGUMENT_OUTPUT; i++) {
         const Argument *argument = &arguments->items[i];
-        bytes += argument_traffic(step->kernel, argument->value, SCALAR_LOAD, symbols);
-        if (argument->kind == ARGUMENT_OUTPUT)
-            bytes += argument_traffic(step->kernel, argument->value, SCALAR_STORE, symbols);
+        for (int is_store = 0; is_store < 2; is_store++)
+            bytes += access_traffic(step->kernel, argument->value, argument->accesses[is_store],
+                                    symbols);
     }
     return bytes;
 }

@@ -8,11 +8,20 @@
  * and the depth how much stack. */
 enum { MAX_TERMS = 128, MAX_FACTORS = 16, MAX_WEIGHT = 4096, MAX_DEPTH = 64 };
 
+/* The same few constants and products are asked for over and over. */
+enum { RECENT = 256 };
+
+typedef struct {
+    const Size *a, *b, *product;
+} RecentProduct;
+
 struct SizePool {
     Arena *arena;
     Map sizes, atoms, symbols_by_name;
     ARRAY(Symbol *) symbols;
     bool faulted;
+    const Size *recent_constants[RECENT];
+    RecentProduct recent_products[RECENT];
 };
 
 typedef struct {
@@ -253,8 +262,11 @@ int size_weight(const Size *size) {
 }
 
 const Size *size_constant(SizePool *pool, int64_t value) {
+    const Size **recent = &pool->recent_constants[(uint64_t)value % (RECENT - 5)]; /* a prime */
+    if (*recent && (*recent)->constant == value)
+        return *recent;
     const Size *known = map_get(&pool->sizes, &value, sizeof value);
-    return known ? known : keep(pool, (PooledSize){{.constant = value}}, &value, 1);
+    return *recent = known ? known : keep(pool, (PooledSize){{.constant = value}}, &value, 1);
 }
 
 const Size *size_of_atom(SizePool *pool, Atom atom) {
@@ -286,6 +298,8 @@ static const Size *add_multiple(SizePool *pool, const Size *a, const Size *b, Te
 }
 
 const Size *size_add(SizePool *pool, const Size *a, const Size *b) {
+    if (size_is(a, 0) || size_is(b, 0))
+        return size_is(a, 0) ? b : a;
     int64_t sum;
     if (!a->term_count && !b->term_count && !__builtin_add_overflow(a->constant, b->constant, &sum))
         return size_constant(pool, sum);
@@ -301,15 +315,26 @@ const Size *size_subtract(SizePool *pool, const Size *a, const Size *b) {
 }
 
 const Size *size_multiply(SizePool *pool, const Size *a, const Size *b) {
+    if (size_is(a, 1) || size_is(b, 0))
+        return b;
+    if (size_is(b, 1) || size_is(a, 0))
+        return a;
     int64_t product;
     if (!a->term_count && !b->term_count &&
         !__builtin_mul_overflow(a->constant, b->constant, &product))
         return size_constant(pool, product);
+    RecentProduct *recent =
+        &pool->recent_products[((unsigned)a->id * 31 + (unsigned)b->id) % RECENT];
+    if (recent->a == a && recent->b == b)
+        return recent->product;
     Sum sum;
     sum_begin(&sum);
     for (int i = 0; i <= b->term_count; i++)
         sum_add_multiple(&sum, a, term_at(b, i));
-    return sum_end(pool, &sum);
+    const Size *result = sum_end(pool, &sum);
+    if (!pool->faulted)
+        *recent = (RecentProduct){a, b, result};
+    return result;
 }
 
 static bool divide_term(Term a, Term b, Monomial *quotient) {

@@ -1,12 +1,18 @@
 /* An entry is the digest of a program, and then the program. */
 #include "runtime/cache.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/hash.h"
 
-enum { DIGEST_LENGTH = sizeof(Digest) - 1, LARGEST_ENTRY = 1 << 30 };
+enum { DIGEST_LENGTH = sizeof(Digest) - 1, LARGEST_ENTRY = 1 << 30, DEFAULT_MEGABYTES = 512 };
+
+#define SUFFIX ".kernels"
 
 static const char *setting(const char *name) {
     const char *value = secure_getenv(name);
@@ -23,6 +29,13 @@ Cache cache_at(Arena *arena, const char *chosen) {
     return (Cache){home ? arena_format(arena, "%s/.cache/dtypec", home) : NULL};
 }
 
+/* An entry is code that will run, so nobody else may have been able to write it. */
+static bool is_private(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && facts.st_uid == geteuid() &&
+           !(facts.st_mode & (S_IWGRP | S_IWOTH));
+}
+
 static bool read_entry(Arena *arena, const char *path, Bytes *program) {
     Bytes entry;
     if (file_read(arena, path, LARGEST_ENTRY, &entry, NULL) || entry.length <= DIGEST_LENGTH)
@@ -32,20 +45,73 @@ static bool read_entry(Arena *arena, const char *path, Bytes *program) {
     return memcmp(entry.bytes, digest.hex, DIGEST_LENGTH) == 0;
 }
 
+/* ---- Keeping it small --------------------------------------------------------------------- */
+
+typedef struct {
+    const char *name;
+    struct stat facts;
+} Entry;
+
+static int newest_first(const void *left, const void *right) {
+    struct timespec a = ((const Entry *)left)->facts.st_mtim,
+                    b = ((const Entry *)right)->facts.st_mtim;
+    return a.tv_sec != b.tv_sec ? (a.tv_sec < b.tv_sec) - (a.tv_sec > b.tv_sec)
+                                : (a.tv_nsec < b.tv_nsec) - (a.tv_nsec > b.tv_nsec);
+}
+
+static void close_folder(void *folder) {
+    (void)closedir(folder);
+}
+
+static bool is_entry_name(const char *name) {
+    return strspn(name, "0123456789abcdef") == DIGEST_LENGTH &&
+           !strcmp(name + DIGEST_LENGTH, SUFFIX);
+}
+
+/* Removes the entries that have gone unused for longest, and nothing else that is there. */
+static void trim(Arena *arena, const char *path) {
+    const char *limit = setting("DTYPEC_CACHE_MB");
+    double room = 1e6 * (limit ? (double)strtoull(limit, NULL, 10) : DEFAULT_MEGABYTES);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    arena_defer(arena, close_folder, folder);
+    int descriptor = dirfd(folder);
+    ARRAY(Entry) entries = {0};
+    for (const struct dirent *found; descriptor >= 0 && (found = readdir(folder));) {
+        Entry entry = {arena_format(arena, "%s", found->d_name)};
+        if (is_entry_name(entry.name) && fstatat(descriptor, entry.name, &entry.facts, 0) == 0)
+            PUSH(arena, &entries, entry);
+    }
+    if (entries.count)
+        qsort(entries.items, (size_t)entries.count, sizeof(Entry), newest_first);
+    for (int i = 0; i < entries.count; i++) {
+        room -= (double)entries.items[i].facts.st_size;
+        if (room < 0 && i > 0)
+            (void)unlinkat(descriptor, entries.items[i].name, 0);
+    }
+}
+
 static void write_entry(Arena *arena, const char *folder, const char *path, Bytes program) {
     Digest digest = hash_digest(program.bytes, program.length);
     Bytes parts[] = {{digest.hex, DIGEST_LENGTH}, program};
-    if (file_make_folders(arena, folder, NULL) == DTYPEC_OK)
-        (void)file_write(arena, path, parts, COUNT_OF(parts), NULL);
+    if (file_write(arena, path, parts, COUNT_OF(parts), NULL) == DTYPEC_OK &&
+        chmod(path, S_IRUSR | S_IWUSR) == 0)
+        trim(arena, folder);
 }
 
 Status cache_compile(Cache *cache, Arena *arena, const Compiler *compiler, const char *source,
                      Bytes *program, Error *error) {
     const char *key = arena_format(arena, "%s\n%s", compiler->identity, source);
     Digest name = hash_digest(key, strlen(key));
-    const char *path = cache->folder ? arena_format(arena, "%s/%s", cache->folder, name.hex) : NULL;
-    if (path && read_entry(arena, path, program))
+    bool is_usable = cache->folder && file_make_folders(arena, cache->folder, NULL) == DTYPEC_OK &&
+                     is_private(cache->folder);
+    const char *path =
+        is_usable ? arena_format(arena, "%s/%s" SUFFIX, cache->folder, name.hex) : NULL;
+    if (path && is_private(path) && read_entry(arena, path, program)) {
+        (void)utimensat(AT_FDCWD, path, NULL, 0);
         return DTYPEC_OK;
+    }
 
     cache->missed = true;
     TRY(compiler->compile(compiler->context, arena, source, program, error));

@@ -1,5 +1,6 @@
 /* Compiled programs on disk, named by their source and by whatever else shapes the result.
- * A cache that is missing, damaged or full costs a compilation, and is never an error. */
+ * A cache that is missing, damaged, full or open to other users costs a compilation, and is never
+ * an error. */
 #ifndef RUNTIME_CACHE_H
 #define RUNTIME_CACHE_H
 

@@ -91,75 +91,6 @@ static void find_sole_buffers(Session *session) {
     }
 }
 
-/* ---- Parameters --------------------------------------------------------------------------- */
-
-static Status find_in_weights(const TensorFile *weights, Binding *param, Error *error) {
-    const char *name = param->node->attributes.name;
-    if (!weights)
-        return FAIL(error, DTYPEC_BAD_INPUT, "the parameter \"%s\" was not given", name);
-    const StoredTensor *stored = tensor_file_find(weights, name);
-    if (!stored)
-        return FAIL(error, DTYPEC_BAD_INPUT, "%s has no tensor \"%s\", which is a parameter",
-                    weights->path, name);
-    if (stored->tensor.dtype == DT_NO_DTYPE)
-        return FAIL(error, DTYPEC_BAD_INPUT, "the parameter \"%s\" is %s, but must be %s", name,
-                    stored->stored_type, dtype_name(param->node->dtype));
-    param->tensor = &stored->tensor;
-    param->is_from_file = true;
-    return DTYPEC_OK;
-}
-
-static Status find_params(Session *session, const dtypec_options *options, Error *error) {
-    TensorFile *weights = NULL;
-    if (options->weights)
-        TRY(tensor_file_open(&session->arena, options->weights, &weights, error));
-    Map given = {session->words};
-    for (size_t i = 0; options->params && i < options->param_count; i++)
-        if (options->params[i].name)
-            map_put_string(&given, options->params[i].name, (void *)&options->params[i]);
-
-    for (int i = 0; i < session->params.count; i++) {
-        Binding *param = &session->params.items[i];
-        const Tensor *tensor = map_get_string(&given, param->node->attributes.name);
-        if (tensor)
-            param->tensor = arena_copy(&session->arena, tensor, sizeof *tensor);
-        else
-            TRY(find_in_weights(weights, param, error));
-    }
-    TRY(symbols_learn(&session->fixed, &session->params, session->words, error));
-    symbols_copy(&session->symbols, &session->fixed);
-    return DTYPEC_OK;
-}
-
-static Status place_params(Session *session, Error *error) {
-    const Plan *plan = session->plan;
-    for (int i = 0; i < session->params.count; i++) {
-        const Binding *param = &session->params.items[i];
-        if (param->buffer)
-            TRY(buffer_fill(session, param->buffer, param->tensor,
-                            filling_for(session, !param->is_from_file), error));
-    }
-    for (int i = 0; i < plan->buffers.count; i++) {
-        const Node *node = plan->buffers.items[i]->value->node;
-        if (plan->buffers.items[i]->value->kind != VALUE_SOURCE || node->op != OP_CONSTANT)
-            continue;
-        Tensor constant;
-        TRY(symbols_describe(&session->symbols, node, &constant, error));
-        constant.data = node->attributes.data;
-        TRY(buffer_fill(session, plan->buffers.items[i], &constant, filling_for(session, false),
-                        error));
-    }
-    TRY(pieces_load(session, error));
-    TRY(steps_queue(session, &plan->setup, error));
-    TRY(session->backend->finish(session->backend, error));
-
-    /* A weight that has been cast or transposed is not needed as it came. */
-    for (int i = 0; i < plan->buffers.count; i++)
-        if (plan->buffers.items[i]->last_step < 0)
-            memory_release(session, &session->memories[i]);
-    return DTYPEC_OK;
-}
-
 /* ---- Sessions ----------------------------------------------------------------------------- */
 
 typedef struct {
@@ -188,10 +119,10 @@ static Status prepare(Session *session, void *context, Error *error) {
     declare_results(session);
     find_sole_buffers(session);
 
-    TRY(find_params(session, &creation->options, error));
+    TRY(params_find(session, &creation->options, error));
     Cache cache = cache_at(session->words, creation->options.cache_dir);
     TRY(session->backend->load(session->backend, plan, &cache, error));
-    TRY(place_params(session, error));
+    TRY(params_place(session, error));
     TRY(world_connect(session, error));
     session->info = (dtypec_session_info){
         .device = plan->target.cuda ? DTYPEC_DEVICE_CUDA : DTYPEC_DEVICE_CPU,

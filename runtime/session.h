@@ -115,6 +115,14 @@ Status buffer_fill(Session *session, const Buffer *buffer, const Tensor *tensor,
 Status buffer_clear(Session *session, const Buffer *buffer, Error *error);
 Status buffer_copy(Session *session, const Buffer *to, const Buffer *from, Error *error);
 
+/* ---- params.c ----------------------------------------------------------------------------- */
+
+/* Finds the tensor of each, and holds it to its declared type. */
+Status params_find(Session *session, const dtypec_options *options, Error *error);
+
+/* Fills the buffers of parameters and constants, and runs the plan's setup. */
+Status params_place(Session *session, Error *error);
+
 /* ---- pieces.c ----------------------------------------------------------------------------- */
 
 /* Fills the buffers that hold a piece of a parameter. */

@@ -4,10 +4,11 @@ target_link_libraries(test_comparison PUBLIC test_reference dtypec_runtime_stati
 add_executable(compare_backend compare_backend.c)
 target_link_libraries(compare_backend PRIVATE test_comparison)
 
-dtypec_add_tests(backends SOURCES devices.c agreement_test.c session_test.c memory_test.c maths_test.c
+dtypec_add_tests(backends SOURCES devices.c agreement_test.c session_test.c memory_test.c failure_test.c
+                         maths_test.c
                  LIBRARIES test_comparison)
 set_tests_properties(backends PROPERTIES
   ENVIRONMENT "DTYPEC_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache")
-if(TARGET gpusim_cublas)
+if(NvidiaHeaders_FOUND)
   add_dependencies(test_backends gpusim_cublas)
 endif()

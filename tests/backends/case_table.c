@@ -161,10 +161,10 @@ const Case cases[] = {
      "rows: $[1, n, 4, 8]; q = transpose(rows, axes=[1, 2]); k: $[1, 2, m, 8]; v: $[1, 2, m, 8];"
      "seen: bool[n, m]",
      "attention(q, q, q, causal); attention(q, k, neg(v), causal); attention(q, k, v, not(seen))"},
-    {"windows", "bf16 f32", ONE_ROUNDING, TYPICAL, "b=2, n=11",
+    {"windows", "bf16 f32", ONE_ROUNDING, TYPICAL, "b=5, n=11",
      "signal: $[b, 4, n]; image: $[b, 4, n, 9]; volume: $[1, 2, 5, 4, 3]; k1: $[6, 4, 3];"
      "k2: $[6, 2, 3, 2]; k3: $[3, 2, 2, 2, 2]; c: $[6]",
-     "conv(signal, k1, c, stride=2, padding=2, dilation=2);"
+     "conv(reshape(volume, [4, 30]), k1); conv(signal, k1, c, stride=2, padding=2, dilation=2);"
      "conv(image, k2, c, stride=[2, 1], padding=[1, 0], groups=2); conv(volume, k3, dilation=[2, 1, 1]);"
      "pool(image, window=[3, 3], stride=[2, 2], padding=[1, 1]); pool(signal, window=2, reduction=min);"
      "pool(image, window=[3, 3], stride=[2, 2], padding=[1, 1], reduction=mean)"},

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <glob.h>
+#include <string.h>
 
 /* The runtime asks for these by name, and gets the ones that are already loaded. */
 dtypec_device use_device(dtypec_device device) {
@@ -16,4 +17,12 @@ dtypec_device use_device(dtypec_device device) {
         cr_assert_not_null(library, "%s", dlerror());
     }
     return device;
+}
+
+void (*simulator_function(const char *name))(void) {
+    void *symbol = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
+    cr_assert_not_null(symbol, "%s", name);
+    void (*function)(void);
+    memcpy(&function, &symbol, sizeof function);
+    return function;
 }

@@ -6,8 +6,14 @@
 
 #include <dtypec/runtime.h>
 
+#include "tests/gpusim/gpusim.h"
+
 /* For CUDA, loads the simulator in the driver's place, or skips the test. */
 dtypec_device use_device(dtypec_device device);
+
+/* SIMULATOR(gpusim_reset_counters)() calls a function of the loaded simulator. */
+#define SIMULATOR(name) ((__typeof__(name) *)simulator_function(#name))
+void (*simulator_function(const char *name))(void);
 
 /* ON_BOTH(suite, name) { ... device ... } makes a test for each back end. */
 #define ON_BOTH(suite, name)                            \

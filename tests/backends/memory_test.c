@@ -1,5 +1,4 @@
 /* Where a session's tensors lie, and what it allocates and moves. */
-#include <dlfcn.h>
 #include <limits.h>
 #include <string.h>
 
@@ -7,7 +6,6 @@
 #include "runtime/session.h"
 #include "tests/backends/devices.h"
 #include "tests/backends/sessions.h"
-#include "tests/gpusim/gpusim.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/harness.h"
 #include "tests/support/random.h"
@@ -47,27 +45,12 @@ static const char *run(const Bench *bench) {
     return tensor_string(test_arena(), &output);
 }
 
-static void *simulator_function(const char *name) {
-    void *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
-    cr_assert_not_null(function, "%s", name);
-    return function;
-}
-
-#define SIMULATOR(name, Type)     \
-    ((union {                     \
-         void *found;             \
-         Type call;               \
-     }){simulator_function(name)} \
-         .call)
-
 static gpusim_counters counted_run(const Bench *bench) {
-    typedef void (*Reset)(void);
-    typedef void (*Read)(gpusim_counters *);
     gpusim_counters counters;
-    SIMULATOR("gpusim_reset_counters", Reset)();
+    SIMULATOR(gpusim_reset_counters)();
     cr_assert(!dtypec_session_run(bench->session, bench->inputs.items, (size_t)bench->inputs.count,
                                   NULL));
-    SIMULATOR("gpusim_read_counters", Read)(&counters);
+    SIMULATOR(gpusim_read_counters)(&counters);
     return counters;
 }
 
@@ -164,9 +147,11 @@ ON_BOTH(memory, of_the_caller_takes_a_bound_output) {
     cr_expect_eq(dtypec_session_bind_output(bench.session, "z", y, 12, NULL), DTYPEC_BAD_INPUT);
 }
 
+/* From cuda.h, which a machine that skips the test does not have. */
+int cuStreamCreate(void **stream, unsigned flags);
+
 /* Another session stands in for the caller's own use of the driver. */
 Test(memory, on_the_device_and_a_stream_may_be_the_callers) {
-    typedef int (*CreateStream)(void **stream, unsigned flags);
     Backend *own =
         set_up("x: f32; output(x)", NULL, use_device(DTYPEC_DEVICE_CUDA)).session->backend;
     float values[24] = {1, 2, 3, 4, 5, 10, 20, 30, 40, 50};
@@ -174,7 +159,7 @@ Test(memory, on_the_device_and_a_stream_may_be_the_callers) {
     void *stream;
     cr_assert(!own->enter(own, NULL) && !own->allocate(own, sizeof values, &memory, NULL));
     cr_assert(!own->copy(own, TO_DEVICE, memory, (char *)values, sizeof values, NULL));
-    cr_assert(!SIMULATOR("cuStreamCreate", CreateStream)(&stream, 0));
+    cr_assert(!SIMULATOR(cuStreamCreate)(&stream, 0));
 
     Tensor x = {"x", DT_F32, 1, {5}, memory}, w = {"w", DT_F32, 1, {5}, memory + 20}, z;
     dtypec_options options = {.device = DTYPEC_DEVICE_CUDA,

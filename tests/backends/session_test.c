@@ -1,7 +1,10 @@
 /* What runtime.h promises of sessions, beyond the values that they compute. */
+#include <fcntl.h>
 #include <glob.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -202,4 +205,48 @@ Test(cache, may_be_off_or_unusable) {
         cr_expect(compiles(DTYPEC_DEVICE_CPU, ""));
         cr_expect(compiles(DTYPEC_DEVICE_CPU, file));
     }
+}
+
+Test(cache, is_not_used_if_others_can_write_to_it) {
+    const char *cache = temporary_folder(test_arena());
+    cr_expect(compiles(DTYPEC_DEVICE_CPU, cache));
+    cr_assert_eq(chmod(cache, 0777), 0);
+    cr_expect(compiles(DTYPEC_DEVICE_CPU, cache));
+    cr_assert_eq(chmod(cache, 0700), 0);
+    cr_expect(!compiles(DTYPEC_DEVICE_CPU, cache));
+}
+
+Test(cache, drops_its_oldest_entries_and_nothing_else) {
+    const char *cache = temporary_folder(test_arena()), *paths[3];
+    Bytes large = {NEW_ARRAY(test_arena(), char, 600000), 600000};
+    for (int i = 0; i < 3; i++) {
+        const char *name = arena_format(test_arena(), "%032d.%s", i, i ? "kernels" : "txt");
+        paths[i] = put_file(test_arena(), cache, name, large);
+        cr_assert_eq(utimensat(AT_FDCWD, paths[i], (struct timespec[]){{i}, {i}}, 0), 0);
+    }
+    cr_assert_eq(setenv("DTYPEC_CACHE_MB", "1", 1), 0);
+    cr_expect(compiles(DTYPEC_DEVICE_CPU, cache));
+    cr_expect(!compiles(DTYPEC_DEVICE_CPU, cache));
+    for (int i = 0; i < 3; i++)
+        cr_expect_eq(access(paths[i], F_OK) == 0, i != 1, "%s", paths[i]);
+}
+
+static void *start_on(void *cache) {
+    Arena arena = {0};
+    dtypec_session *session;
+    dtypec_options options = {.device = DTYPEC_DEVICE_CPU, .cache_dir = cache};
+    bool ran = !session_open(&arena, graph_of(&arena, DOUBLE), options, &session, NULL) &&
+               run_often(session);
+    arena_free(&arena);
+    return ran ? cache : NULL;
+}
+
+Test(cache, may_be_filled_by_many_at_once) {
+    void *cache = (void *)temporary_folder(test_arena()), *result;
+    pthread_t threads[4];
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        cr_assert_eq(pthread_create(&threads[i], NULL, start_on, cache), 0);
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        cr_expect(pthread_join(threads[i], &result) == 0 && result);
+    cr_expect(!compiles(DTYPEC_DEVICE_CPU, cache));
 }

@@ -39,6 +39,13 @@ void gpusim_read_counters(gpusim_counters *counters);
 /* Zeroes the counters and forgets the last fault. */
 void gpusim_reset_counters(void);
 
+/* Makes the `count`th call from now, to the driver or a library, fail; 0 cancels that. Calls that
+ * only give something back are left out. Returns how many the previous countdown had to go. */
+long gpusim_fail_after(long count);
+
+/* Modules, functions, streams and graphs, plus the bytes of memory in use: for finding leaks. */
+uint64_t gpusim_live_resources(void);
+
 /* The latest fault as it went to standard error, or "" if there was none.
  * The next fault overwrites the text. */
 const char *gpusim_last_fault(void);

@@ -2,6 +2,7 @@
 
 #include "core/array.h"
 #include "core/counters.h"
+#include "core/memory.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -17,11 +18,23 @@ struct handle {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const char *current_call;
+static long countdown;
 static ARRAY_OF(struct handle) handles;
+
+static bool only_gives_back(const char *call) {
+    static const char *const words[] = {"Free",    "Destroy", "Unload",
+                                        "Release", "Pop",     "EndCapture"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strstr(call, words[i]))
+            return true;
+    return false;
+}
 
 CUresult driver_enter(const char *call, enum need need) {
     pthread_mutex_lock(&lock);
     current_call = call;
+    if (countdown > 0 && !only_gives_back(call) && --countdown == 0)
+        return CUDA_ERROR_UNKNOWN;
     if (need >= NEEDS_INIT && device_count == 0)
         return call_fault(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");
     if (need >= NEEDS_CONTEXT && current_device() < 0)
@@ -122,4 +135,21 @@ void gpusim_reset_counters(void) {
     counter_totals = (gpusim_counters){0};
     fault_forget();
     pthread_mutex_unlock(&lock);
+}
+
+long gpusim_fail_after(long count) {
+    pthread_mutex_lock(&lock);
+    long left = countdown;
+    countdown = count;
+    pthread_mutex_unlock(&lock);
+    return left;
+}
+
+uint64_t gpusim_live_resources(void) {
+    pthread_mutex_lock(&lock);
+    uint64_t count = handles.count;
+    for (int device = 0; device < device_count; device++)
+        count += memory_in_use(device);
+    pthread_mutex_unlock(&lock);
+    return count;
 }
