@@ -6,6 +6,7 @@
 #include "analyzer/evaluate/run.h"
 #include "analyzer/fixes.h"
 #include "analyzer/front/headers.h"
+#include "analyzer/front/libclang.h"
 #include "analyzer/front/parse.h"
 #include "analyzer/merge.h"
 
@@ -95,4 +96,8 @@ Status analyze(Arena *arena, const CheckOptions *options, Analysis *analysis, Er
                     strerror(failure));
     (void)pthread_join(thread, NULL);
     return job.status;
+}
+
+void analyzer_warm_up(void) {
+    libclang_warm_up();
 }

@@ -69,4 +69,8 @@ typedef struct {
  * name, a setting with a value that it cannot have. A file with no graph has no variants. */
 Status analyze(Arena *arena, const CheckOptions *options, Analysis *analysis, Error *error);
 
+/* Makes later checks start sooner, here and in forked processes. Call it while there is one thread.
+ * If it fails, the first check will say why. */
+void analyzer_warm_up(void);
+
 #endif

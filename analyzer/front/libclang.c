@@ -38,7 +38,26 @@ static bool search(Libclang *clang) {
     return !load_from("libclang.so.13", clang, NULL) || !load_from("libclang.so", clang, NULL);
 }
 
+static Libclang warm;
+
+void libclang_warm_up(void) {
+    Libclang clang;
+    if (warm.createIndex || libclang_load(&clang, NULL))
+        return;
+    struct CXUnsavedFile file = {"/empty.c", "", 0};
+    CXIndex index = clang.createIndex(0, 0);
+    CXTranslationUnit unit = NULL;
+    (void)clang.parseTranslationUnit2(index, file.Filename, (const char *[]){"-nostdinc"}, 1, &file,
+                                      1, CXTranslationUnit_None, &unit);
+    clang.disposeTranslationUnit(unit);
+    clang.disposeIndex(index);
+    warm = clang;
+}
+
 Status libclang_load(Libclang *clang, Error *error) {
+    *clang = warm;
+    if (warm.createIndex)
+        return DTYPEC_OK;
     const char *chosen = getenv("DTYPEC_LIBCLANG");
     Error reason = {.message = "it was not found"};
     if (chosen && *chosen ? !load_from(chosen, clang, &reason) : search(clang))

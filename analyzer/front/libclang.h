@@ -10,7 +10,7 @@
 // clang-format off
 #define LIBCLANG_FUNCTIONS(X) \
     X(createIndex) X(parseTranslationUnit2) X(getTranslationUnitCursor) X(getClangVersion) \
-    X(getCString) X(disposeString) \
+    X(disposeTranslationUnit) X(disposeIndex) X(getCString) X(disposeString) \
     X(getNumDiagnostics) X(getDiagnostic) X(getDiagnosticSeverity) X(getDiagnosticSpelling) \
     X(getDiagnosticLocation) X(getChildDiagnostics) X(getNumDiagnosticsInSet) \
     X(getDiagnosticInSet) \
@@ -38,5 +38,8 @@ typedef struct {
 
 /* Takes $DTYPEC_LIBCLANG if it is set, and else looks in the usual places for 19 or newer. */
 Status libclang_load(Libclang *clang, Error *error);
+
+/* Loads it for good, and has it do in this process what it does only at its first parse. */
+void libclang_warm_up(void);
 
 #endif

@@ -170,9 +170,7 @@ void checks_interrupt(Server *server) {
 /* ---- Starting ----------------------------------------------------------------------------- */
 
 static Status start(Server *server, Document *model, Error *error) {
-    if (!server->is_prepared)
-        review_prepare();
-    server->is_prepared = true;
+    analyzer_warm_up();
     int64_t now = watches_clock();
     Review review = {&server->client, server->documents, model};
     TRY(worker_start(&server->worker, review_run, &review, error));

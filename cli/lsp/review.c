@@ -169,11 +169,3 @@ void review_run(void *context, int descriptor) {
         (void)channel_send(
             descriptor, value_pack("{so}", "actions", actions_of(review, &analysis->diagnostics)));
 }
-
-void review_prepare(void) {
-    Arena arena = {0};
-    UnsavedText nothing = {"/empty.c", "", 0};
-    CheckOptions options = {nothing.path, .buffers = {&nothing, 1}};
-    (void)analyze(&arena, &options, &(Analysis){0}, &(Error){0}); /* a check will say what failed */
-    arena_free(&arena);
-}

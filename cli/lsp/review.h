@@ -34,9 +34,6 @@ typedef struct {
 /* `review` has its first three fields set. Nothing is freed: the worker is about to end. */
 void review_run(void *review, int descriptor);
 
-/* Makes this process load libclang, so that its workers need not. */
-void review_prepare(void);
-
 /* The file in which a span lies, and where in it. NULL if it lies in none that can be shown. */
 const File *review_locate(Review *review, const Span *span, Extent *extent);
 

@@ -28,7 +28,6 @@ typedef struct {
 
     Worker worker;
     Running running;
-    bool is_prepared;
     bool hints_are_stale; /* for a reason other than an edit, which the editor would know of */
 } Server;
 

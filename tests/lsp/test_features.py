@@ -157,7 +157,8 @@ class Types(ServerTest):
         model = self.graph("""
             bool unrelated = dt_flag("unrelated");
             dt_dtype dtype = dt_choice("dtype", DT_F32, DT_F16);
-            dt_tensor x = dt_input("x", dtype == DT_F32 && dt_flag("half") ? DT_F16 : dtype, DT_SCALAR);
+            dtype = dtype == DT_F32 && dt_flag("half") ? DT_F16 : dtype;
+            dt_tensor x = dt_input("x", dtype, DT_SCALAR);
             dt_output("y", unrelated ? x : dt_neg(x));""")
         self.assertEqual(
             model.hover("x =").split("\n"),
