@@ -32,11 +32,12 @@ static Character decode(const char *bytes, size_t available) {
     return (Character){code, length, true};
 }
 
-/* Controls, and what breaks a line or changes the direction in which it is shown. */
+/* Controls, what breaks a line or changes the direction in which it is shown, and the two that XML
+ * cannot hold. */
 static bool is_harmful(uint32_t code) {
     return code < 0x20 || (code >= 0x7f && code <= 0x9f) || code == 0x61c || code == 0x200e ||
            code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
-           (code >= 0x2066 && code <= 0x2069);
+           (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
 }
 
 size_t escape_bytes(Text *text, const char *bytes, size_t length) {

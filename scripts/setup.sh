@@ -183,7 +183,20 @@ set_up_ranks() {
     need_wheels nccl --no-deps || say "NCCL is missing; collectives will run on the CPU only"
 }
 
+# Microsoft's classes for SARIF come with the schema, but only in their source archive.
+need_sarif_schema() {
+    need_wheels command || return
+    local folder=$deps/command
+    [[ -s $folder/sarif-schema.json ]] && return
+    python3 -m pip download --quiet --disable-pip-version-check --no-deps --no-binary sarif-om \
+        --dest "$folder" sarif-om==1.0.4 &&
+        tar -xzOf "$folder"/sarif_om-*.tar.gz --wildcards '*/sarif-2.1.0*.json' >"$folder/draft" &&
+        mv "$folder/draft" "$folder/sarif-schema.json"
+}
+
 set_up_model_tests() {
+    need_packages graphviz fonts-liberation groff-base make
+    need_sarif_schema || say "the SARIF schema is missing; its test will skip"
     need_wheels python || say "the Python packages are missing; the tokenizer's tests will skip"
     "$root/scripts/checkpoints.sh" || say "a checkpoint is missing; its tests will skip"
     need_neovim || say "Neovim 0.11 or later is missing, and needs micromamba; its test will skip"

@@ -5,5 +5,8 @@ target_compile_definitions(test_shell PRIVATE
 add_dependencies(test_shell dtypec)
 
 dtypec_add_tests(cli SOURCES usage.c check.c run.c embed.c fusion.c
+                 compatibility.c documents.c explain.c fix.c formats.c install.c project.c
                  LIBRARIES test_shell test_reference PkgConfig::JANSSON)
-add_dependencies(test_cli embed)
+target_compile_definitions(test_cli PRIVATE
+  SANITIZER_FLAGS="$<$<BOOL:${DTYPEC_SANITIZE}>:-fsanitize=${DTYPEC_SANITIZE}>")
+add_dependencies(test_cli dtypec_package embed)

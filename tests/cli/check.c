@@ -1,7 +1,5 @@
 /* dtypec check and dtypec types. */
-#include <jansson.h>
-
-#include "tests/cli/shell.h"
+#include "tests/cli/documents.h"
 
 TestSuite(check, .init = shell_enter);
 TestSuite(types, .init = shell_enter);
@@ -15,39 +13,13 @@ static const char round_trip[] = "DT_GRAPH(g, DT_TORCH) {\n"
                                  "    dt_output(\"y\", dt_cast(dt_cast(x, DT_BF16), DT_F32));\n"
                                  "}\n";
 
-static void release_json(void *json) {
-    json_decref(json);
-}
-
-static json_t *parse(Outcome outcome) {
-    json_error_t error;
-    json_t *document = json_loads(outcome.out, JSON_REJECT_DUPLICATES, &error);
-    cr_assert(document, "%s: %s in:\n%s", outcome.command, error.text, outcome.out);
-    arena_defer(test_arena(), release_json, document);
-    cr_expect_eq(json_integer_value(json_object_get(document, "version")), 1);
-    return document;
-}
-
-static json_t *diagnostics_of(Outcome outcome) {
-    json_t *diagnostics = json_object_get(parse(outcome), "diagnostics");
-    cr_assert(json_is_array(diagnostics));
-    return diagnostics;
-}
-
-static void expect_member(const json_t *object, const char *key, const char *expected_text) {
-    json_t *expected = json_loads(expected_text, JSON_DECODE_ANY, NULL);
-    cr_expect(json_equal(json_object_get(object, key), expected), "%s is not %s", key,
-              expected_text);
-    json_decref(expected);
-}
-
 Test(check, the_seeds_fail_where_their_markers_say) {
     expect_match(shell_ok("python3 scripts/verify-cases dtypec examples/seeds").out,
                  "^5 passed, 0 failed$");
 }
 
 Test(check, the_examples_are_clean) {
-    Outcome outcome = shell_ok("dtypec check examples/*.c examples/embed/classifier.c");
+    Outcome outcome = shell_ok("dtypec check $(grep -l ^DT_GRAPH examples/*.c examples/embed/*.c)");
     cr_expect_str_empty(outcome.out);
     cr_expect_str_empty(outcome.err);
 }
@@ -167,8 +139,8 @@ Test(types, a_broken_model_is_listed_as_far_as_it_goes) {
 }
 
 Test(types, json_has_a_graph_for_each_configuration) {
-    json_t *graphs =
-        json_object_get(parse(shell_ok("dtypec types --format json -DFIXED " CONV)), "graphs");
+    json_t *graphs = json_object_get(
+        document_of(shell_ok("dtypec types --format json -DFIXED " CONV)), "graphs");
     cr_assert_eq(json_array_size(graphs), 3);
     json_t *graph = json_array_get(graphs, 1), *edges = json_object_get(graph, "edges");
     expect_member(graph, "configuration", "{\"dtype\": \"bf16\"}");

@@ -93,6 +93,28 @@ Test(run, parameters_may_come_with_the_inputs) {
     expect_result();
 }
 
+Test(run, inputs_may_be_npy_files) {
+    write_model("m.c",
+                "DT_GRAPH(g, DT_TORCH) {\n"
+                "    dt_tensor x = dt_input(\"float32\", DT_F32, dt_shape(dt_dim(\"rows\"), 3));\n"
+                "    x = dt_mul(x, dt_input(\"scalar\", DT_F32, DT_SCALAR));\n"
+                "    dt_output(\"y\", dt_slice(x, .axis = 1, .start = 1, .stop = 2));\n"
+                "}\n");
+    static const char *const ways[] = {"arrays", "arrays/float32.npy --inputs arrays/scalar.npy",
+                                       "float32=a.npy --inputs scalar=b=c"};
+    shell_ok("ln -s tests/graph/data/arrays . && cp arrays/float32.npy a.npy && "
+             "cp arrays/scalar.npy b=c && dtypec build m.c -o m.dtg");
+    for (int i = 0; i < COUNT_OF(ways); i++) {
+        shell_ok("rm -f y && dtypec run m.dtg --outputs y --inputs %s", ways[i]);
+        cr_expect_str_eq(tensor_string(test_arena(), read_tensor("y", "y")), "f32[2, 1] = 2.5, 10");
+    }
+    expect_refusal(shell("dtypec run m.dtg --outputs y --inputs a.npy"), "--inputs NAME=FILE");
+    expect_refusal(
+        shell("dtypec run m.dtg --outputs y --inputs arrays --inputs scalar=arrays/words.npy"),
+        "\"scalar\" must be f32.*<U1");
+    expect_refusal(shell("dtypec run m.dtg --outputs a.npy --inputs x=a.npy"), "overwrite a.npy");
+}
+
 Test(run, set_gives_a_size_that_no_input_shows_and_seed_decides_the_noise) {
     write_model("noise.c", "DT_GRAPH(g, DT_TORCH) {\n"
                            "    dt_output(\"y\", dt_randn(DT_F32, dt_shape(dt_dim(\"count\"))));\n"
@@ -138,7 +160,7 @@ Test(failure, a_missing_file) {
     expect_refusal(shell("dtypec run m.c " RUN " --inputs nowhere"), "nowhere: No such file");
     expect_refusal(shell("dtypec check m.c --weights nowhere"), "nowhere: No such file");
     expect_refusal(shell("dtypec build m.c -o out/nowhere/m.dtg"), "out/nowhere/m.dtg");
-    expect_refusal(shell("dtypec check examples"), "examples");
+    expect_refusal(shell("dtypec types examples"), "examples");
     expect_no_output();
 }
 

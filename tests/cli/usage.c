@@ -4,13 +4,14 @@
 TestSuite(usage, .init = shell_enter);
 
 Test(usage, every_command_has_help_with_an_example) {
-    static const char *const commands[] = {"check", "types", "build", "emit", "run"};
+    static const char *const commands[] = {"check", "types",   "build", "emit",    "run",
+                                           "bench", "explain", "lsp",   "generate"};
     const char *overview = shell_ok("dtypec --help").out;
     for (int i = 0; i < COUNT_OF(commands); i++) {
         expect_match(overview, FORMAT("^  %s +[A-Z]", commands[i]));
         Outcome help = shell_ok("dtypec %s --help", commands[i]);
-        expect_match(help.out, FORMAT("^usage: dtypec %s FILE", commands[i]));
-        expect_match(help.out, FORMAT("^example:\n  dtypec %s ", commands[i]));
+        expect_match(help.out, FORMAT("^usage: dtypec %s ", commands[i]));
+        expect_match(help.out, FORMAT("^example:\n  .*dtypec %s ", commands[i]));
         expect_no_match(help.out, "^.{81}");
         cr_expect_str_empty(help.err);
         cr_expect_str_eq(shell_ok("dtypec help %s", commands[i]).out, help.out);
@@ -32,10 +33,15 @@ Test(usage, misuse_gets_one_message) {
         {"check m.c --weight w", "did you mean --weights\\?"},
         {"check m.c --device cpu", "check has no option --device"},
         {"check m.c --format", "--format needs a value"},
-        {"check m.c --format=xml", "--format takes text\\|json, not \"xml\""},
+        {"check m.c --format=xml", "--format takes text\\|json\\|sarif\\|github, not \"xml\""},
         {"check m.c --set dtype", "NAME=VALUE"},
         {"check m.c --world-size 0", "from 1 to"},
         {"check m.c --verbose=yes", "takes no value"},
+        {"check m.c -Wno-square-overflw", "did you mean square-overflow\\?"},
+        {"check m.c --depfile m.d", "needs --stamp"},
+        {"types m.c --unfold", "needs --format dot"},
+        {"types m.c --format sarif", "text\\|json\\|dot"},
+        {"generate csh", "man bash zsh fish"},
         {"check m.dtg", "takes C source"},
         {"types a.c b.c", "one model file"},
         {"build m.c", "needs -o"},
