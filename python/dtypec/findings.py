@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable, Mapping, Sequence
 
 from . import source, wording
+from .causes import Causes
 from .report import Finding, Note, Report
 from .source import Location
 from .trace import Kind, Statement, Trace
 from .verdict import Diagnostic, Verdict, judge
 
 _MOST_CALL_NOTES = 4
-_ORIGIN = re.compile(r"(\w+) comes from ")
 
 
 def make_report(configurations: Mapping[str, Sequence[Trace]]) -> Report:
@@ -48,35 +47,21 @@ def _count_ops(report: Report, trace: Trace, verdict: Verdict) -> None:
 
 
 def _group(report: Report, verdict: Verdict, traces: Sequence[Trace]) -> list[Finding]:
-    findings: list[Finding] = []
-    by_key: dict[Hashable, Finding] = {}
-    silenced: set[Hashable] = set()
-    error_causes = {
-        note.statement.location
-        for diagnostic in verdict.diagnostics
-        for note in diagnostic.notes
-        if diagnostic.severity == "error" and note.kind == "cause" and note.statement
-    }
+    causes = Causes(traces, verdict)
+    findings: dict[Hashable, Finding] = {}
+    ignored: set[Hashable] = set()
     for diagnostic in verdict.diagnostics:
-        statement = diagnostic.statement
-        if diagnostic.code == "implicit-widening" and statement.location in error_causes:
+        key = causes.key(diagnostic)
+        if causes.is_told_by_an_error(diagnostic):
             continue
-        keys = _keys(diagnostic, traces[0].prevailing)
-        if _is_ignored(diagnostic) or ("result", _suspect(diagnostic, traces[0].prevailing)) in silenced:
-            report.ignored += keys[0] not in silenced
-            silenced.update([keys[0], ("result", statement)])
+        if _is_ignored(diagnostic) or (key in ignored and causes.follows_an_error(diagnostic)):
+            ignored.add(key)
             continue
-        finding = next((by_key[key] for key in keys if key in by_key), None)
-        if not finding:
-            finding = _reword(diagnostic, traces)
-            findings.append(finding)
-        finding.sites[statement.location] += 1
-        for key in keys:
-            by_key.setdefault(key, finding)
-        if diagnostic.severity == "error":
-            # Whatever fails on the dtype that was assumed for this op's result is part of this.
-            by_key["result", statement] = finding
-    return findings
+        if key not in findings:
+            findings[key] = _reword(diagnostic, traces)
+        findings[key].sites[diagnostic.statement.location] += 1
+    report.ignored += len(ignored)
+    return list(findings.values())
 
 
 def _is_ignored(diagnostic: Diagnostic) -> bool:
@@ -87,30 +72,6 @@ def _is_ignored(diagnostic: Diagnostic) -> bool:
         if note.kind == "cause" and note.statement
     ]
     return any(source.is_ignored(place, diagnostic.code) for place in places)
-
-
-def _suspect(diagnostic: Diagnostic, prevailing: str) -> Statement | None:
-    """The origin of the dtype that is out of place."""
-    origins = [
-        (found[1], note.statement)
-        for note in diagnostic.notes
-        if (found := _ORIGIN.match(note.message))
-    ]
-    strays = [statement for dtype, statement in origins if dtype != prevailing]
-    return strays[0] if strays else None
-
-
-def _keys(diagnostic: Diagnostic, prevailing: str) -> list[Hashable]:
-    """Diagnostics that share any key have one cause. Layers differ only in their numbers."""
-    statement = diagnostic.statement
-    if diagnostic.severity != "error":
-        return [(diagnostic.code, statement.location)]
-    suspect = _suspect(diagnostic, prevailing)
-    if not suspect:
-        return [(diagnostic.code, statement.location, re.sub(r"\d+", "", statement.module))]
-    name = re.search(r'"(.*)"', suspect.text) if not suspect.op else None
-    origin = (suspect.location, re.sub(r"\.\d+\b", "", name[1]) if name else suspect.op)
-    return [("origin", origin), ("result", suspect)]
 
 
 def _reword(diagnostic: Diagnostic, traces: Sequence[Trace]) -> Finding:

@@ -49,8 +49,9 @@ Expression = Term | str
 
 
 def dtype_name(dtype: Any) -> str:
-    """ "bf16" for either framework's bfloat16, and "" for a dtype that the language lacks."""
-    return DTYPES.get(str(dtype).removeprefix("torch."), "")
+    """The language's name for a dtype of either framework, or nothing if it has none."""
+    name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
+    return DTYPES.get(name.removeprefix("torch."), "")
 
 
 def is_float(dtype: str) -> bool:

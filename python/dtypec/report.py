@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from .source import Location
 
@@ -76,7 +77,11 @@ class Finding:
                 lines += _excerpt(note.location)
         more = self.sites.total() - 1
         if more > 0:
-            elsewhere = _list(str(site) for site in self.sites if site != self.location)
+            elsewhere = _list(
+                f"{Path(site.file).name}:{site.line}"
+                for site in self.sites
+                if site[:2] != self.location[:2]
+            )
             lines.append(
                 f"note: the same cause spoils {_count(more, 'more op')}"
                 + (f", also at {elsewhere}" if elsewhere else " on this line")

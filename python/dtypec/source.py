@@ -31,6 +31,15 @@ class Location(NamedTuple):
         """The first line of its source, or nothing if that cannot be read."""
         return linecache.getline(self.file, self.line).rstrip()
 
+    @property
+    def text(self) -> str:
+        """All its source, or its whole line where columns are unknown."""
+        if not self.column:
+            return self.excerpt
+        lines = linecache.getlines(self.file)[self.line - 1 : self.end_line]
+        encoded = "".join(lines[:-1]).encode() + "".join(lines[-1:]).encode()[: self.end_column - 1]
+        return encoded[self.column - 1 :].decode(errors="ignore")
+
     def __str__(self) -> str:
         path = Path(self.file)
         if path.is_relative_to(Path.cwd()):

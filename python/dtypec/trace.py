@@ -38,6 +38,8 @@ class Statement:
     is_formula: bool = False
     # A cast to the dtype that its operand has already.
     is_redundant: bool = False
+    # The tensor from whose `.dtype` the result's dtype was taken.
+    dtype_of: Term | None = None
     # What the framework said, if it refused these operands.
     refusal: str = ""
     # What the user would call the variables in `text`.

@@ -42,6 +42,7 @@ def message(text: str, statement: Statement, rules: str) -> str:
         text = re.sub(r"\bthis dt_\w+", f"this {statement.op}", text)
         if statement.is_formula or statement.requirements:
             text = re.sub(r"^\w+(?= needs | has no )", statement.op, text)
+    text = re.sub(r"\ba dt_(?=[aeiou])", "an dt_", text)
     return re.sub(r"\bdt_(\w+)", r"\1", text)
 
 

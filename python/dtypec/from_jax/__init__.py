@@ -1,0 +1,82 @@
+"""Traces JAX code to a jaxpr, and writes that down."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .. import frameworks, language
+from ..options import Job
+from ..patches import Patches
+from ..source import caller
+from ..trace import Trace
+from . import mending
+from .walk import Walker
+
+
+def trace(job: Job) -> list[Trace]:
+    configuration = job.configuration
+    if configuration.autocast or job.world_size:
+        raise ValueError("autocast and world_size are for PyTorch; JAX's named axes are in `axes`")
+    names = frameworks.argument_names(job.function, len(job.args))
+    paths, tree = jax.tree_util.tree_flatten_with_path((list(job.args), dict(job.kwargs)))
+    leaves = [leaf for _, leaf in paths]
+    arrays = {index: leaf for index, leaf in enumerate(leaves) if _is_array(leaf)}
+    results: list[str] = []
+
+    def call(*traced: Any) -> list[Any]:
+        """Anything but an array, in the arguments or in the result, is static."""
+        values = dict(enumerate(leaves)) | dict(zip(arrays, traced, strict=True))
+        args, kwargs = tree.unflatten(list(values.values()))
+        returned = jax.tree_util.tree_leaves_with_path(job.function(*args, **kwargs))
+        kept = [(path, leaf) for path, leaf in returned if _is_array(leaf)]
+        results[:] = [_dotted("output", path) for path, _ in kept]
+        return [leaf for _, leaf in kept]
+
+    recorded = Trace("DT_JAX_X64" if jax.config.jax_enable_x64 else "DT_JAX")
+    entry, mends = caller(), mending.Mends()
+    types = [_type_of(leaf, configuration.inputs or configuration.dtype) for leaf in arrays.values()]
+    with Patches() as patches:
+        mending.install(patches, mends)
+        try:
+            closed = jax.make_jaxpr(call, axis_env=list(job.axes.items()))(*types)
+        except Exception as error:  # noqa: BLE001 - it is the user's, and is raised again later
+            recorded.exception = error
+            return [recorded]
+
+    walker = Walker(recorded, mends, entry)
+    inputs = []
+    for index, declared, variable in zip(arrays, types, closed.jaxpr.invars, strict=True):
+        place, head, *rest = paths[index][0]
+        name = _dotted(head.key if place.idx else names[head.idx], rest)
+        recorded.inputs[name] = leaves[index]
+        inputs.append(walker.declare("input", name, variable.aval, declared.dtype))
+    sizes = [(term.dtype, np.prod(term.shape)) for term in inputs if language.is_float(term.dtype)]
+    recorded.prevailing = max(sizes, key=lambda pair: pair[1], default=("f32",))[0]
+    for name, value in zip(results, walker.walk(closed, inputs, (entry,)), strict=True):
+        recorded.output(name, value, (entry,))
+    return [recorded]
+
+
+def has_values(tensor: Any) -> bool:
+    return not isinstance(tensor, jax.ShapeDtypeStruct) and bool(language.dtype_name(tensor.dtype))
+
+
+def bytes_of(tensor: Any) -> bytes:
+    return bytes(np.asarray(tensor).tobytes())
+
+
+def _is_array(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array | jax.ShapeDtypeStruct | np.ndarray | np.generic)
+
+
+def _type_of(leaf: Any, cast: Any) -> Any:
+    dtype = cast if cast and jnp.issubdtype(leaf.dtype, jnp.floating) else leaf.dtype
+    return jax.ShapeDtypeStruct(leaf.shape, dtype, weak_type=getattr(leaf, "weak_type", False))
+
+
+def _dotted(root: str, path: Any) -> str:
+    return ".".join([root, *(jax.tree_util.keystr([key], simple=True) for key in path)])

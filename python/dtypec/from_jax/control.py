@@ -1,0 +1,137 @@
+"""Writes cond, while and scan as the run-time branches and loops of the model language."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .. import language
+from ..language import op
+from ..source import Stack
+from ..trace import Kind, Statement
+
+if TYPE_CHECKING:
+    from .walk import Value, Walker
+
+
+class _Join:
+    """The variables that the paths of a branch, or the trips of a loop, meet in."""
+
+    def __init__(self, walker: Walker, name: str, variables: Sequence[Any], stack: Stack) -> None:
+        self.walker = walker
+        self.name = name
+        self.stack = stack
+        self.avals = [variable.aval for variable in variables]
+        self.leaves = [walker.variable(name, aval) for aval in self.avals]
+        self.paths: dict[str, str] = {}
+
+    def say(self, text: str, **details: Any) -> Statement:
+        self.walker.trace.say(text, self.stack, scope=self.walker.scope, **details)
+        return self.walker.trace.statements[-1]
+
+    def declare(self, values: Sequence[Value | None]) -> None:
+        for leaf, value in zip(self.leaves, values, strict=True):
+            self.say(f"dt_tensor {leaf} = {language.tensor(value)};", op=self.name)
+
+    def open(self, text: str) -> None:
+        self.say(text, op=self.name, kind=Kind.CHECKED, names=self.paths)
+
+    def assign(self, values: Sequence[Value]) -> None:
+        """All at once, as one leaf's new value may be another's old one."""
+        held = [
+            self.walker.define("next", aval, value, self.stack, operands=(value,)) if value in self.leaves else value
+            for aval, value in zip(self.avals, values, strict=True)
+        ]
+        for leaf, value in zip(self.leaves, held, strict=True):
+            self.say(f"{leaf} = {value};", op=self.name)
+            if value.mend:
+                self.paths[leaf.text] = value.mend.path
+
+    def close(self) -> list[Value]:
+        """A leaf that disagrees is read, for the error, and then resumed with the type JAX gave it."""
+        self.say("}")
+        results = []
+        for aval, leaf in zip(self.avals, self.leaves, strict=True):
+            if leaf.text in self.paths:
+                value = language.opaque(self.name, [], leaf.dtype, leaf.shape)
+                use = (op("dtype_of", leaf),)
+                leaf = self.walker.define(self.name, aval, value, self.stack, op=self.name, requirements=use)
+            results.append(leaf)
+        return results
+
+
+def _cond(walker: Walker, equation: Any, operands: list[Value], stack: Stack) -> list[Value]:
+    """The last branch is `true_fun`."""
+    index, *arguments = operands
+    join = _Join(walker, "cond", equation.outvars, stack)
+    join.declare([None] * len(join.leaves))
+    for number, branch in reversed(list(enumerate(equation.params["branches"]))):
+        test = f"if (dt_when({op('ge', index, number)})) {{"
+        if number == len(equation.params["branches"]) - 1:
+            join.open(test)
+        else:
+            join.say(f"}} else {test if number else '{'}", op="cond", names=join.paths)
+        join.assign(walker.walk(branch, arguments, stack))
+    return join.close()
+
+
+def _while(walker: Walker, equation: Any, operands: list[Value], stack: Stack) -> list[Value]:
+    params = equation.params
+    tested, used = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+    join = _Join(walker, "while_loop", equation.outvars, stack)
+    join.declare(operands[used:])
+
+    def condition() -> str:
+        (holds,) = walker.walk(params["cond_jaxpr"], [*operands[:tested], *join.leaves], stack)
+        return language.call("any", holds, "DT_ALL_AXES", False) if holds.rank else holds.text
+
+    going = walker.trace.variable("going", "bool", ())
+    walker.trace.define(going, condition(), stack, scope=walker.scope)
+    join.open(f"while (dt_when({going})) {{")
+    results = walker.walk(params["body_jaxpr"], [*operands[tested:used], *join.leaves], stack)
+    join.assign(results)
+    join.say(f"{going} = {condition()};")
+    return join.close()
+
+
+def _scan(walker: Walker, equation: Any, operands: list[Value], stack: Stack) -> list[Value]:
+    params = equation.params
+    first, count, length = params["num_consts"], params["num_carry"], params["length"]
+    body = params["jaxpr"]
+    join = _Join(walker, "scan", equation.outvars[:count], stack)
+    join.declare(operands[first : first + count])
+    stacked = []
+    for variable in equation.outvars[count:]:
+        dtype, shape = language.dtype_name(variable.aval.dtype), variable.aval.shape
+        zeros = language.call("full", language.enumerator(dtype or "u8"), shape, 0)
+        stacked.append(walker.define("stacked", variable.aval, zeros, stack, op="scan"))
+    step = walker.trace.variable("step", "i32", ())
+    walker.trace.define(step, language.call("full", "DT_I32", (), 0), stack, scope=walker.scope)
+
+    join.open(f"while (dt_when({op('lt', step, length)})) {{")
+    at = op("sub", length - 1, step) if params["reverse"] else step
+    rows = [
+        walker.define(
+            "row",
+            variable.aval,
+            language.reshape(language.call("index_select", xs, 0, at), xs.shape[1:]),
+            stack,
+            op="scan",
+            operands=(xs,),
+        )
+        for xs, variable in zip(operands[first + count :], body.jaxpr.invars[first + count :], strict=True)
+    ]
+    results = walker.walk(body, [*operands[:first], *join.leaves, *rows], stack)
+    for ys, y in zip(stacked, results[count:], strict=True):
+        row = language.reshape(y, (1, *y.shape))
+        join.say(f"{ys} = {language.call('update_slice', ys, 0, at, row)};", op="scan")
+    join.assign(results[:count])
+    join.say(f"{step} = {op('add', step, 1)};")
+    return join.close() + stacked
+
+
+WRITERS: dict[str, Callable[..., list[Value]]] = {
+    "cond": _cond,
+    "while": _while,
+    "scan": _scan,
+}

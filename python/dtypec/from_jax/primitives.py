@@ -1,0 +1,309 @@
+"""For each JAX primitive, the model language's words for it."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import language
+from ..language import Expression, Shape, Term, UntranslatableError, call, op, sample
+
+Translation = Callable[..., Expression | Sequence[Expression]]
+TRANSLATIONS: dict[str, Translation] = {}
+
+PROMOTING = set("add sub mul div max min pow select_n concatenate".split())
+
+
+@dataclass
+class Equation:
+    name: str
+    params: dict[str, Any]
+    results: Sequence[Term]
+    requirements: list[str] = field(default_factory=list)
+
+    @property
+    def shape(self) -> Shape:
+        return self.results[0].shape
+
+    @property
+    def dtype(self) -> str:
+        return language.enumerator(self.results[0].dtype)
+
+    def typed_as(self, model: Expression) -> str:
+        return language.typed_as(self.name, model, self.shape)
+
+
+def translates(names: str) -> Callable[[Translation], Translation]:
+    def register(function: Translation) -> Translation:
+        TRANSLATIONS.update(dict.fromkeys(names.split(), function))
+        return function
+
+    return register
+
+
+def _elementwise(name: str, equation: Equation, *operands: Term) -> str:
+    return op(name, *operands)
+
+
+_NAMESAKES = "neg abs floor exp log sqrt rsqrt sin cos tanh erf add sub mul pow eq ne lt le gt ge"
+_RENAMED = {"logistic": "sigmoid", "max": "maximum", "min": "minimum", "add_any": "add"}
+for _name in [*_NAMESAKES.split(), "not", "and", "or", "xor", *_RENAMED]:
+    TRANSLATIONS[_name] = functools.partial(_elementwise, _RENAMED.get(_name, _name))
+
+translates("square")(lambda equation, x: op("mul", x, x))
+translates("integer_pow")(lambda equation, x: op("pow", x, equation.params["y"]))
+translates("ceil")(lambda equation, x: op("neg", op("floor", op("neg", x))))
+translates("is_finite")(lambda equation, x: op("not", op("or", op("isnan", x), op("isinf", x))))
+translates("clamp")(lambda equation, low, x, high: op("clamp", x, low, high))
+translates("convert_element_type")(lambda equation, x: call("cast", x, equation.dtype))
+translates("transpose")(lambda equation, x: language.permute(x, equation.params["permutation"]))
+
+
+@translates("stop_gradient copy copy_p device_put name sharding_constraint optimization_barrier pvary")
+def _unchanged(equation: Equation, *operands: Term) -> Sequence[Term]:
+    return operands
+
+
+@translates(
+    "expm1 log1p exp2 tan sinh cosh asin acos atan asinh acosh atanh atan2 erfc erf_inv cbrt "
+    "lgamma digamma round nextafter rem shift_left shift_right_logical shift_right_arithmetic "
+    "reduce_precision cumprod cummax cummin cumlogsumexp reduce_prod reduce_window_sum "
+    "reduce_window_max reduce_window_min select_and_scatter_add conj tile "
+    "psum psum_invariant pmax pmin all_gather all_to_all ppermute reduce_scatter"
+)
+def _keeps_dtype(equation: Equation, x: Term, *rest: Term) -> Sequence[str]:
+    """Every rank of a JAX program runs the same code, so collectives cannot disagree."""
+    return [
+        language.typed_as(equation.name, sample(operand), result.shape)
+        for operand, result in zip((x, *rest), equation.results, strict=False)
+    ]
+
+
+@translates("dynamic_slice")
+def _dynamic_slice(equation: Equation, x: Term, *starts: Term) -> Expression:
+    value: Expression = x
+    for axis, (start, size) in enumerate(zip(starts, equation.shape, strict=True)):
+        if size != x.shape[axis]:
+            first = op("clamp", language.cast(start, "i32"), 0, x.shape[axis] - size)
+            value = call("index_select", value, axis, op("add", first, call("arange", "DT_I32", size)))
+    return value
+
+
+@translates("gather")
+def _gather(equation: Equation, x: Term, indices: Term) -> Expression:
+    if not _takes_rows(equation, x):
+        return equation.typed_as(sample(x))
+    rows = language.reshape(indices, (math.prod(indices.shape),))
+    return language.reshape(call("index_select", x, 0, rows), equation.shape)
+
+
+def _takes_rows(equation: Equation, x: Term) -> bool:
+    numbers = equation.params["dimension_numbers"]
+    rank = len(equation.shape)
+    return (
+        numbers.start_index_map == numbers.collapsed_slice_dims == (0,)
+        and not numbers.operand_batching_dims
+        and tuple(equation.params["slice_sizes"]) == (1, *x.shape[1:])
+        and tuple(numbers.offset_dims) == tuple(range(rank - x.rank + 1, rank))
+    )
+
+
+@translates("sign")
+def _sign(equation: Equation, x: Term) -> str:
+    return op("sub", *(language.cast_like(op(name, x, 0), x) for name in ("gt", "lt")))
+
+
+@translates("div")
+def _div(equation: Equation, a: Term, b: Term) -> str:
+    if equation.results[0].dtype.startswith(("i", "u")):
+        quotient = op("floor_div", op("abs", a), op("abs", b))
+        return op("where", op("eq", op("lt", a, 0), op("lt", b, 0)), quotient, op("neg", quotient))
+    return op("div", a, b)
+
+
+@translates("select_n")
+def _select_n(equation: Equation, which: Term, *cases: Term) -> Expression:
+    if which.dtype == "bool":
+        return op("where", which, cases[-1], cases[0])
+    value: Expression = cases[0]
+    for index, case in enumerate(cases[1:], 1):
+        value = op("where", op("eq", which, index), case, value)
+    return value
+
+
+@translates("bitcast_convert_type")
+def _bitcast(equation: Equation, x: Term) -> Expression:
+    flat = language.reshape(x, (math.prod(x.shape),))
+    return language.reshape(call("bitcast", flat, equation.dtype), equation.shape)
+
+
+@translates("reshape squeeze expand_dims")
+def _reshape(equation: Equation, x: Term) -> Expression:
+    order = equation.params["dimensions"] if equation.name == "reshape" else None
+    return language.reshape(language.permute(x, order or ()), equation.shape)
+
+
+@translates("broadcast_in_dim")
+def _broadcast(equation: Equation, x: Term) -> Expression:
+    sizes = dict(zip(equation.params["broadcast_dimensions"], x.shape, strict=True))
+    spaced = tuple(sizes.get(axis, 1) for axis in range(len(equation.shape)))
+    value = language.reshape(x, spaced) if x.rank else x
+    return value if spaced == equation.shape and x.rank else language.expand(value, equation.shape)
+
+
+@translates("iota")
+def _iota(equation: Equation) -> Expression:
+    axis, shape = equation.params["dimension"], equation.shape
+    line = call("arange", equation.dtype, shape[axis])
+    if len(shape) == 1:
+        return line
+    return language.expand(language.reshape(line, (shape[axis],) + (1,) * (len(shape) - axis - 1)), shape)
+
+
+@translates("slice")
+def _slice(equation: Equation, x: Term) -> Expression:
+    params = equation.params
+    spans = zip(params["start_indices"], params["limit_indices"], params["strides"] or [1] * x.rank, strict=True)
+    value: Expression = x
+    for axis, (start, stop, step) in enumerate(spans):
+        if equation.shape[axis] != x.shape[axis]:
+            value = language.narrow(value, axis, int(start), int(stop), int(step))
+    return value
+
+
+@translates("split")
+def _split(equation: Equation, x: Term) -> list[str]:
+    axis, sizes = equation.params["axis"], [int(size) for size in equation.params["sizes"]]
+    return [language.narrow(x, axis, sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))]
+
+
+@translates("unstack")
+def _unstack(equation: Equation, x: Term) -> list[Expression]:
+    axis = equation.params["axis"]
+    return [language.reshape(language.narrow(x, axis, i, i + 1), equation.shape) for i in range(x.shape[axis])]
+
+
+@translates("concatenate")
+def _concatenate(equation: Equation, *parts: Term) -> str:
+    return call("concat", language.tensors(parts), equation.params["dimension"])
+
+
+@translates("stack")
+def _stack(equation: Equation, *parts: Term) -> str:
+    axis = equation.params["axis"]
+    shape = (*equation.shape[:axis], 1, *equation.shape[axis + 1 :])
+    return call("concat", language.tensors(language.reshape(x, shape) for x in parts), axis)
+
+
+@translates("rev")
+def _reverse(equation: Equation, x: Term) -> Expression:
+    value: Expression = x
+    for axis in equation.params["dimensions"]:
+        value = language.flip(value, axis, x.shape[axis])
+    return value
+
+
+@translates("pad")
+def _pad(equation: Equation, x: Term, fill: Term) -> Expression:
+    if any(interior or min(low, high) < 0 for low, high, interior in equation.params["padding_config"]):
+        return equation.typed_as(sample(x))
+    value: Expression = x
+    inside: Expression = call("full", "DT_BOOL", x.shape, 1)
+    for axis, (low, high, _) in enumerate(equation.params["padding_config"]):
+        if low or high:
+            value, inside = (call("pad", each, axis, int(low), int(high), 0) for each in (value, inside))
+    return op("where", inside, value, fill)
+
+
+@translates("dynamic_update_slice")
+def _update_slice(equation: Equation, x: Term, update: Term, *starts: Term) -> str:
+    axes = [axis for axis in range(x.rank) if x.shape[axis] != update.shape[axis]]
+    if len(axes) != 1:
+        return equation.typed_as(sample(x))
+    start = op("clamp", starts[axes[0]], 0, x.shape[axes[0]] - update.shape[axes[0]])
+    return call("update_slice", x, axes[0], start, update)
+
+
+@translates("scatter scatter-add scatter-mul scatter-min scatter-max scatter-sub scatter_add")
+def _scatter(equation: Equation, x: Term, indices: Term, updates: Term) -> str:
+    return equation.typed_as(op("index_put", sample(x), sample(indices), sample(updates)))
+
+
+@translates("reduce_sum reduce_max reduce_min reduce_and reduce_or")
+def _reduce(equation: Equation, x: Term) -> Expression:
+    name = equation.name.removeprefix("reduce_")
+    if name in ("and", "or") and x.dtype != "bool":
+        raise UntranslatableError
+    axes = tuple(equation.params["axes"])
+    return _kept(call({"and": "all", "or": "any"}.get(name, name), x, axes, False), x) if axes else x
+
+
+def _kept(result: str, x: Term) -> str:
+    """jax.numpy's sums widen small integers, and lax's do not."""
+    return language.cast_like(result, x) if x.dtype.startswith(("i", "u")) else result
+
+
+@translates("cumsum")
+def _cumsum(equation: Equation, x: Term) -> str:
+    if equation.params["reverse"]:
+        return equation.typed_as(sample(x))
+    return _kept(call("cumsum", x, equation.params["axis"]), x)
+
+
+@translates("argmax argmin")
+def _argmax(equation: Equation, x: Term) -> str:
+    flipped = op("neg" if language.is_float(x.dtype) else "not", x)
+    found = call("argmax", x if equation.name == "argmax" else flipped, equation.params["axes"][0], False)
+    return call("cast", found, equation.dtype)
+
+
+@translates("top_k")
+def _top_k(equation: Equation, x: Term) -> list[str]:
+    ranked = call("topk", x, equation.params["k"], equation.params.get("axis", -1))
+    return [f"{ranked}.values", f"{ranked}.indices"]
+
+
+@translates("sort")
+def _sort(equation: Equation, *operands: Term) -> list[str]:
+    return [language.typed_as("sort", sample(x), x.shape) for x in operands]
+
+
+@translates("dot_general")
+def _dot_general(equation: Equation, a: Term, b: Term) -> Expression:
+    (summed_a, summed_b), (batch_a, batch_b) = equation.params["dimension_numbers"]
+    pairs = dict(zip((*summed_b, *batch_b), (*summed_a, *batch_a), strict=True))
+    left, right = list(range(a.rank)), [pairs.get(axis, a.rank + axis) for axis in range(b.rank)]
+    result = [*batch_a, *(label for label in left + right if label not in pairs.values())]
+    # jax.numpy always names the promoted dtype, and that is no choice of the user's.
+    dtype = equation.results[0].dtype
+    named = {} if dtype in (a.dtype, b.dtype) and _is_widest(dtype, a, b) else {"result": equation.dtype}
+    return language.contraction(a, b, [left, right, result], **named)
+
+
+def _is_widest(dtype: str, a: Term, b: Term) -> bool:
+    return a.dtype == b.dtype or (dtype == "f32" and {a.dtype, b.dtype} <= {"f16", "bf16", "f32"})
+
+
+@translates("conv_general_dilated")
+def _convolution(equation: Equation, x: Term, kernel: Term) -> Expression:
+    params, numbers = equation.params, equation.params["dimension_numbers"]
+    is_plain = set(params["lhs_dilation"]) == {1} and params["batch_group_count"] == 1
+    if not is_plain or min(min(pair) for pair in params["padding"]) < 0 or x.rank > 5:
+        result: Expression = equation.typed_as(op("conv", sample(x, 3), sample(kernel, 3)))
+    else:
+        padded = language.permute(x, numbers.lhs_spec)
+        for axis, (low, high) in enumerate(params["padding"], 2):
+            padded = call("pad", padded, axis, int(low), int(high), 0) if low or high else padded
+        convolved = call(
+            "conv",
+            padded,
+            language.permute(kernel, numbers.rhs_spec),
+            stride=params["window_strides"],
+            dilation=params["rhs_dilation"],
+            groups=params["feature_group_count"],
+        )
+        result = language.permute(convolved, [numbers.out_spec.index(axis) for axis in range(x.rank)])
+    return result if equation.results[0].dtype == x.dtype else call("cast", result, equation.dtype)

@@ -1,0 +1,195 @@
+"""Writes a jaxpr's equations as statements."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jax.extend.core import Literal
+
+from .. import frameworks, language, source
+from ..language import Expression, Term, UntranslatableError, dtype_name
+from ..source import Location, Stack
+from ..trace import Kind, Trace
+from . import control
+from .mending import Mend, Mends
+from .primitives import PROMOTING, TRANSLATIONS, Equation
+
+# The functions through which a user asks for a cast. Any other cast is jax.numpy's own doing.
+_CASTS = {"astype", "asarray", "array", "convert_element_type", "_astype", "meth", "__call__"}
+_INNER_JAXPRS = ("jaxpr", "call_jaxpr", "fun_jaxpr")
+
+
+@dataclass(eq=False)
+class Value(Term):
+    """A jaxpr has promotions written out as casts, and the analyzer must see them as promotions."""
+
+    before_promotion: Value | None = None
+    promoted_at: Stack = ()
+    literal: Any = None  # the Python number, if it is one
+    mend: Mend | None = None
+
+
+class Walker:
+    def __init__(self, trace: Trace, mends: Mends, entry: Location) -> None:
+        self.trace = trace
+        self.mends = mends
+        self.entry = entry
+        self.scope: tuple[str, ...] = ()
+
+    def variable(self, name: str, aval: Any) -> Value:
+        term = self.trace.variable(name, dtype_name(getattr(aval, "dtype", "")), getattr(aval, "shape", ()))
+        return Value(term.text, term.dtype, term.shape)
+
+    def define(self, name: str, aval: Any, text: Expression, stack: Stack, **details: Any) -> Value:
+        value = self.variable(name, aval)
+        self.trace.define(value, text, stack, scope=self.scope, **details)
+        return value
+
+    def declare(self, kind: str, name: str, aval: Any, dtype: Any) -> Value:
+        if dtype_name(dtype) and len(aval.shape) <= language.MAX_RANK:
+            enumerator = language.enumerator(dtype_name(dtype))
+            text = language.call(kind, language.string(name), enumerator, aval.shape)
+        else:
+            text = language.opaque(name, [], dtype_name(dtype), aval.shape)
+        return self.define(name.rpartition(".")[2], aval, text, (self.entry,))
+
+    def walk(self, jaxpr: Any, inputs: Sequence[Value], outer: Stack, is_library: bool = False) -> list[Value]:
+        """The jaxpr's results. One that is jax.numpy's own stands at the place of its call."""
+        constants = getattr(jaxpr, "consts", ())
+        jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
+        values = dict(zip(jaxpr.invars, inputs, strict=True))
+        for variable, constant in zip(jaxpr.constvars, constants, strict=True):
+            values[variable] = self._constant(constant, variable.aval, outer)
+
+        def read(atom: Any, stack: Stack) -> Value:
+            if isinstance(atom, Literal):
+                return self._constant(atom.val, atom.aval, stack)
+            return values[atom]
+
+        for equation in jaxpr.eqns:
+            stack, entered = (outer, "") if is_library else _place(equation, outer)
+            mend = self.mends.find(equation)
+            if mend and mend.function and not frameworks.is_internal(mend.function.file):
+                stack = (mend.function, *stack)
+            operands = [read(atom, stack) for atom in equation.invars]
+            if mend:
+                results = [Value(operands[0].text, operands[0].dtype, operands[0].shape, mend=mend)]
+            else:
+                results = self._equation(equation, operands, stack, entered)
+            values.update(zip(equation.outvars, results, strict=True))
+        return [read(atom, outer) for atom in jaxpr.outvars]
+
+    def _constant(self, constant: Any, aval: Any, stack: Stack) -> Value:
+        dtype = dtype_name(aval.dtype)
+        is_small = math.prod(aval.shape) <= language.MOST_CONSTANT_ELEMENTS
+        if not dtype or dtype.startswith("c") or not is_small:
+            name = f"captured.{len(self.trace.parameters)}"
+            self.trace.parameters[name] = np.asarray(constant) if dtype else constant
+            return self.declare("param", name, aval, aval.dtype)
+        numbers = np.asarray(constant).flatten().tolist()
+        text = language.constant(dtype, aval.shape, numbers)
+        if aval.weak_type and not aval.shape:
+            return Value(text, dtype, (), literal=numbers[0])
+        return self.define("constant", aval, text, stack, op="constant")
+
+    def _equation(self, equation: Any, operands: list[Value], stack: Stack, entered: str) -> list[Value]:
+        name, params = equation.primitive.name, equation.params
+        outer = self.scope
+        scopes = [part for part in str(equation.source_info.name_stack).split("/") if part]
+        for part in scopes:
+            self.scope += (f"{self.scope[-1]}.{part}" if self.scope else part,)
+        try:
+            if name in control.WRITERS:
+                return control.WRITERS[name](self, equation, operands, stack)
+            inner = next((params[key] for key in _INNER_JAXPRS if key in params), None)
+            if inner is not None and _fits(inner, equation):
+                is_library = frameworks.is_internal(_file_of(inner))
+                return self.walk(inner, operands, stack, is_library and "custom" not in name)
+            return self._primitive(equation, operands, stack, entered)
+        finally:
+            self.scope = outer
+
+    def _primitive(self, equation: Any, operands: list[Value], stack: Stack, entered: str) -> list[Value]:
+        name = equation.primitive.name
+        is_cast = name == "convert_element_type"
+        is_own_cast = is_cast and entered not in _CASTS
+        if is_own_cast and operands[0].literal is not None and not equation.params["weak_type"]:
+            operands = [Value(language.tensor(operands[0].literal), operands[0].dtype, ())]
+        given = _unpromoted(operands, stack) if name in PROMOTING else operands
+        results = [self.variable(name, variable.aval) for variable in equation.outvars]
+        context = Equation(name, equation.params, results)
+        try:
+            terms: list[Term] = [*given, *results]
+            if name not in TRANSLATIONS or any(not x.dtype or x.rank > language.MAX_RANK for x in terms):
+                raise UntranslatableError
+            spelled = TRANSLATIONS[name](context, *given)
+            texts, kind = [spelled] if isinstance(spelled, str | Term) else spelled, Kind.CHECKED
+        except UntranslatableError:
+            texts = [language.opaque(name, operands, x.dtype, x.shape) for x in results]
+            kind = Kind.TRUSTED
+        mended = [x for x in operands if x.mend]
+        if mended:
+            # Unlike jax.numpy, lax promotes nothing, and dt_select is the op that does not.
+            first = operands[name == "select_n"]
+            sides = language.sample(first), language.sample(mended[0])
+            context.requirements.append(language.op("select", True, *sides))
+            texts = [language.opaque(name, [], x.dtype, x.shape) for x in results]
+        for index, (result, text) in enumerate(zip(results, texts, strict=True)):
+            self.trace.define(
+                result,
+                text,
+                stack,
+                op="astype" if is_cast else name,
+                kind=Kind.OTHER if index else kind,
+                operands=tuple(given),
+                scope=self.scope,
+                requirements=() if index else tuple(context.requirements),
+                is_formula=is_own_cast,
+            )
+        if is_own_cast and not equation.invars[0].aval.weak_type:
+            results[0].before_promotion, results[0].promoted_at = operands[0], stack
+        return results
+
+
+def _unpromoted(operands: list[Value], stack: Stack) -> list[Value]:
+    """The operands as the user gave them, if one of them called for the dtype of all."""
+    given = [x.before_promotion if x.before_promotion and x.promoted_at == stack else x for x in operands]
+    is_decided = any(
+        x is original and x.dtype != "bool" and x.literal is None and not x.text.startswith("constant")
+        for x, original in zip(given, operands, strict=True)
+    )
+    widens = all(
+        x is cast or (language.is_float(x.dtype) and cast.dtype in ("f32", "f64") and x.dtype != "f64")
+        for x, cast in zip(given, operands, strict=True)
+    )
+    return given if is_decided and widens else operands
+
+
+def _fits(inner: Any, equation: Any) -> bool:
+    jaxpr = getattr(inner, "jaxpr", inner)
+    pairs = (jaxpr.invars, equation.invars), (jaxpr.outvars, equation.outvars)
+    return all([x.aval.shape for x in own] == [x.aval.shape for x in outer] for own, outer in pairs)
+
+
+def _file_of(inner: Any) -> str:
+    return str(getattr(inner, "jaxpr", inner).debug_info.func_filename or "")
+
+
+def _place(equation: Any, outer: Stack) -> tuple[Stack, str]:
+    """The user's frames, and the function of JAX's that the innermost one called."""
+    stack: list[Location] = []
+    entered = ""
+    traceback = equation.source_info.traceback
+    for code, offset in zip(*traceback.raw_frames(), strict=True) if traceback else ():
+        if code.co_filename.startswith(source.PACKAGE) and code.co_name == "call":
+            return tuple(stack) or outer, entered
+        if not frameworks.is_internal(code.co_filename):
+            stack.append(source.locate(code, offset, traceback.code_addr2line(code, offset)))
+        elif not stack and not code.co_filename.startswith(source.PACKAGE):
+            entered = code.co_qualname if "ufunc" in getattr(code, "co_qualname", "") else code.co_name
+    # The traceback of an inner jaxpr ends where that began.
+    return (*stack, *(place for place in outer if place not in stack)), entered

@@ -1,0 +1,150 @@
+"""CUDA's autocast, on a machine that may have no CUDA.
+
+The analyzer applies autocast by its own rules. But the traced code reads `x.dtype`, so the meta
+tensors must have the right dtypes too. Those come from PyTorch's dispatcher.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ..patches import Patches
+from .nesting import mapped, tensors_in
+
+if TYPE_CHECKING:
+    from .tracer import Tracer
+
+_answers: dict[Hashable, list[Any]] = {}
+
+
+def current() -> Any:
+    """The dtype that ops are autocast to, or None."""
+    return torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else None
+
+
+def _set(enabled: bool, dtype: Any) -> None:
+    torch.set_autocast_enabled("cuda", enabled)
+    torch.set_autocast_dtype("cuda", dtype)
+
+
+def _state() -> tuple[bool, Any]:
+    return torch.is_autocast_enabled("cuda"), torch.get_autocast_dtype("cuda")
+
+
+def install(patches: Patches, tracer: Tracer, dtype: Any) -> None:
+    """Makes every autocast region one of CUDA's, which is where all tensors claim to be."""
+    regions: list[tuple[str, tuple[bool, Any]]] = []
+
+    def create(
+        self: Any, device_type: str, dtype: Any = None, enabled: bool = True, cache_enabled: Any = None
+    ) -> None:
+        self.device = device_type
+        self.fast_dtype = dtype or torch.get_autocast_dtype(device_type)
+        self._enabled = enabled
+        self._cache_enabled = True if cache_enabled is None else cache_enabled
+        self._made_in_trace = True
+
+    def enter(self: Any) -> Any:
+        outer = regions[-1][0] if regions else "cuda" if current() else ""
+        if self.device != "cuda" and outer == "cuda" and current():
+            regions.append((outer, _state()))
+        else:
+            regions.append((self.device, _state()))
+            _set(_was_meant_on(self, tracer), self.fast_dtype)
+        return self
+
+    def leave(self: Any, *exception: Any) -> None:
+        _set(*regions.pop()[1])
+
+    patches.callback(_set, *_state())
+    if not dtype and torch.is_autocast_enabled("cpu"):
+        dtype = torch.get_autocast_dtype("cpu")
+    patches.callback(torch.set_autocast_enabled, "cpu", torch.is_autocast_enabled("cpu"))
+    torch.set_autocast_enabled("cpu", False)
+    if dtype:
+        _set(True, dtype)
+    patches.attribute(torch.autocast, "__init__", create)
+    patches.attribute(torch.autocast, "__enter__", enter)
+    patches.attribute(torch.autocast, "__exit__", leave)
+
+
+def _was_meant_on(region: Any, tracer: Tracer) -> bool:
+    """With no GPU, a region that was made before the trace has switched itself off."""
+    is_sure = region.device != "cuda" or hasattr(region, "_made_in_trace")
+    if region._enabled or is_sure or torch.cuda.is_available():
+        return bool(region._enabled)
+    # A region that is meant to be off seldom names a dtype, and f16 is the default.
+    is_on = bool(region.fast_dtype != torch.float16)
+    tracer.guess(
+        "this autocast region was made before the trace, where it may have disabled itself for "
+        f"lack of a GPU; it is taken to be {'on' if is_on else 'off'}"
+    )
+    return is_on
+
+
+class _OnCuda(torch.Tensor):
+    """A meta tensor that the dispatcher takes for one on a GPU."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+    casts: list[Any] = []  # noqa: RUF012 - the dispatcher calls the class, not an instance
+
+    @staticmethod
+    def __new__(cls: Any, meta: Any) -> Any:
+        wrapper = torch.Tensor._make_wrapper_subclass(
+            cls, meta.shape, strides=meta.stride(), dtype=meta.dtype, device="cuda:0"
+        )
+        wrapper.meta = meta
+        return wrapper
+
+    @classmethod
+    def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = mapped(lambda tensor: getattr(tensor, "meta", tensor), (args, kwargs or {}))
+        if function is torch.ops.aten._to_copy.default:
+            cls.casts.append(kwargs.get("dtype"))
+        if "device" in kwargs:
+            kwargs["device"] = "meta"
+        return mapped(cls, function(*args, **kwargs))
+
+
+@functools.cache
+def casts_operands(name: str) -> bool:
+    """Whether autocast has a rule for this op itself, and not only for those that it is made of."""
+    packet = getattr(torch.ops.aten, name, None)
+    overloads = packet.overloads() if hasattr(packet, "overloads") else []
+    names = [getattr(packet, overload).name() for overload in overloads]
+    return any(
+        torch._C._dispatch_has_kernel(each)
+        and torch._C._dispatch_has_kernel_for_dispatch_key(each, "AutocastCUDA")
+        for each in names
+    )
+
+
+def is_eligible(meta: Any) -> bool:
+    return bool(meta.is_floating_point() and meta.dtype != torch.float64)
+
+
+def result_dtypes(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    """Those that the op gives under the current autocast, or none if that cannot be told."""
+    if not any(map(is_eligible, tensors_in((args, kwargs)))):
+        return []
+    key = (function, current(), _signature(args), _signature(tuple(kwargs.items())))
+    if key not in _answers:
+        _OnCuda.casts.clear()
+        try:
+            result = function(*mapped(_OnCuda, args), **mapped(_OnCuda, kwargs))
+            _answers[key] = [tensor.dtype for tensor in tensors_in(result)]
+        except Exception:  # noqa: BLE001 - past the casts, anything may ask for the missing GPU
+            return _OnCuda.casts[:1] if casts_operands(name) else []
+    return _answers[key]
+
+
+def _signature(value: Any) -> Hashable:
+    if isinstance(value, torch.Tensor):
+        return value.dtype, value.dim()
+    if isinstance(value, tuple | list):
+        return tuple(map(_signature, value))
+    return value if isinstance(value, str | bool | torch.dtype) else type(value)

@@ -1,0 +1,125 @@
+"""Finds and names the caller's modules and tensors, and sees that they end as they began."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .. import frameworks
+from ..language import dtype_name
+from ..options import Configuration
+from ..patches import Patches
+from .nesting import join, named_tensors
+from .values import is_traced
+
+_DEEPEST = 5
+_LARGEST_CONTAINER = 4096
+
+
+@dataclass
+class Entry:
+    tensor: Any  # held, so that its id stays its own
+    name: str
+    is_input: bool
+    dtype: Any  # in this configuration
+
+
+class Census:
+    def __init__(self, patches: Patches, configuration: Configuration) -> None:
+        self.patches = patches
+        self.configuration = configuration
+        self.entries: dict[int, Entry] = {}
+        self.paths: dict[int, str] = {}
+        self._seen: dict[int, Any] = {}
+        self._roots: list[tuple[str, Any]] = []
+        self._loose: list[tuple[str, Any, bool]] = []
+        self._elements: Counter[str] = Counter()
+
+    def take(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        is_module = isinstance(function, torch.nn.Module)
+        names = frameworks.argument_names(function.forward if is_module else function, len(args))
+        for name, value in [*zip(names, args, strict=True), *kwargs.items()]:
+            self._visit(value, name, True, 0)
+        self._visit(function, "", False, 0)
+        inner = {id(part) for _, root in self._roots for part in list(root.modules())[1:]}
+        roots = [(name, root) for name, root in self._roots if id(root) not in inner]
+        for name, root in roots:
+            self.add_module(root, name if len(roots) > 1 else "")
+        for name, tensor, is_input in self._loose:
+            self._add(tensor, name, is_input, self.configuration.inputs if is_input else None)
+
+    @property
+    def prevailing(self) -> str:
+        """The float dtype of most weights."""
+        return max(self._elements, key=self._elements.__getitem__, default="f32")
+
+    def add_module(self, root: Any, prefix: str) -> None:
+        for path, module in root.named_modules(prefix=prefix):
+            if id(module) in self.paths:
+                continue
+            self.paths[id(module)] = path
+            self._seen[id(module)] = module
+            self.preserve(module)
+            for name, tensor in (module._parameters | module._buffers).items():
+                if tensor is not None:
+                    entry = self._add(tensor, join(path, name), False, self.configuration.dtype)
+                    if entry.dtype.is_floating_point:
+                        self._elements[dtype_name(entry.dtype)] += tensor.numel()
+            for name, value in vars(module).items():
+                if isinstance(value, torch.Tensor):
+                    self._add(value, join(path, name), False, None)
+
+    def preserve(self, owner: Any) -> None:
+        """Its attributes, and what its containers hold, are put back after the trace."""
+        self.patches.contents(vars(owner))
+        for value in vars(owner).values():
+            if isinstance(value, dict | list | set):
+                self.patches.contents(value)
+        if isinstance(owner, torch.optim.Optimizer):
+            for part in [*owner.param_groups, *owner.state.values()]:
+                self.patches.contents(part)
+
+    def _add(self, tensor: Any, name: str, is_input: bool, cast: Any) -> Entry:
+        dtype = cast if cast and tensor.is_floating_point() else tensor.dtype
+        return self.entries.setdefault(id(tensor), Entry(tensor, name, is_input, dtype))
+
+    def _visit(self, value: Any, name: str, is_input: bool, depth: int) -> None:
+        if id(value) in self._seen or isinstance(value, str | int | float):
+            return
+        self._seen[id(value)] = value
+        if isinstance(value, torch.Tensor):
+            self._loose.append((name, value, is_input))
+        elif isinstance(value, torch.nn.Module):
+            self._roots.append((name, value))
+        elif isinstance(value, torch.optim.Optimizer | torch.optim.lr_scheduler.LRScheduler):
+            self.preserve(value)
+        elif depth < _DEEPEST:
+            parts = frameworks.parts(value)
+            if len(parts) > _LARGEST_CONTAINER:
+                return
+            is_function = hasattr(type(value), "__code__")
+            if is_function and frameworks.is_internal(value.__code__.co_filename):
+                parts = [("", getattr(value, "__wrapped__", None))]
+            if not is_function:
+                self._guard(value)
+            for part_name, part in parts:
+                path = part_name if is_function else join(name, part_name)
+                self._visit(part, path, is_input and not is_function, depth + 1)
+
+    def _guard(self, value: Any) -> None:
+        """Other objects are put back only if the trace left its tensors in them."""
+        container = value if isinstance(value, dict | list) else getattr(value, "__dict__", None)
+        if not isinstance(container, dict | list):
+            return
+        undo = Patches()
+        undo.contents(container)
+
+        def restore() -> None:
+            if any(is_traced(tensor) for _, tensor in named_tensors(container)):
+                undo.close()
+
+        self.patches.callback(restore)

@@ -1,0 +1,105 @@
+"""Makes the rest of PyTorch fit a trace: modules are scopes, and the GPU is only pretended."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import warnings
+from typing import Any
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from ..patches import Patches
+from .nesting import join, named_tensors
+from .tracer import Tracer
+
+_CUDA_ANSWERS = {
+    "current_device": 0,
+    "get_device_capability": (9, 0),
+    "is_bf16_supported": True,
+    "is_current_stream_capturing": False,
+    "set_device": None,
+    "synchronize": None,
+    "device": contextlib.nullcontext(),
+}
+
+
+def install(patches: Patches, tracer: Tracer) -> None:
+    for name, answer in _CUDA_ANSWERS.items():
+        patches.attribute(torch.cuda, name, lambda *args, answer=answer, **kwargs: answer)
+    patches.callback(torch.set_grad_enabled, torch.is_grad_enabled())
+    patches.callback(torch.set_rng_state, torch.get_rng_state())
+    patches.enter_context(warnings.catch_warnings())
+    warnings.filterwarnings("ignore", module=r"torch\.|dtypec\.")
+    # Ops on meta tensors fail in inference mode if they write to a tensor made outside it.
+    patches.attribute(torch.inference_mode, "__enter__", _enter_inference_mode)
+    patches.attribute(torch.inference_mode, "__exit__", _leave_inference_mode)
+    if "torch._dynamo" in sys.modules:
+        patches.enter_context(torch.compiler.set_stance("force_eager"))
+    _follow_modules(patches, tracer)
+    _follow_optimizers(patches, tracer)
+    _see_through_scripts(patches)
+
+
+def _enter_inference_mode(self: Any) -> None:
+    self._had_grad = torch.is_grad_enabled()
+    torch.set_grad_enabled(self._had_grad and not self.mode)
+
+
+def _leave_inference_mode(self: Any, *exception: Any) -> None:
+    torch.set_grad_enabled(self._had_grad)
+
+
+def _follow_modules(patches: Patches, tracer: Tracer) -> None:
+    call = torch.nn.Module._call_impl
+    census = tracer.census
+
+    def call_in_scope(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        outer = tracer.scope
+        if id(module) not in census.paths:
+            with torch._C.DisableTorchFunction():
+                census.add_module(module, join(outer[-1] if outer else "", type(module).__name__))
+        path = census.paths[id(module)]
+        tracer.scope += (path,) if path else ()
+        try:
+            result = call(module, *args, **kwargs)
+        finally:
+            tracer.scope = outer
+        with torch._C.DisableTorchFunction():
+            terms = [tracer.term(tracer.twin(x)) for _, x in named_tensors(result, objects=False)]
+        tracer.trace.module_outputs.append((path, terms))
+        return result
+
+    patches.attribute(torch.nn.Module, "_call_impl", call_in_scope)
+    # The wrappers' own work is on real devices, and concerns only gradients.
+    for wrapper in (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel):
+        patches.attribute(wrapper, "__init__", _wrap)
+        patches.attribute(wrapper, "forward", lambda self, *a, **k: self.module(*a, **k))
+
+
+def _wrap(self: Any, module: Any, *args: Any, **kwargs: Any) -> None:
+    torch.nn.Module.__init__(self)
+    self.module = module
+    self.require_backward_grad_sync = True
+
+
+def _follow_optimizers(patches: Patches, tracer: Tracer) -> None:
+    def before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+        tracer.census.preserve(optimizer)
+        # The batched kernels sort their tensors by real device. The dtypes are the same without.
+        for group in optimizer.param_groups:
+            group.update({key: False for key in ("foreach", "fused", "capturable") if key in group})
+
+    patches.callback(register_optimizer_step_pre_hook(before_step).remove)
+
+
+def _see_through_scripts(patches: Patches) -> None:
+    """A function under torch.jit.script runs out of the mode's sight, so its source runs instead."""
+    run_script = torch.jit.ScriptFunction.__call__
+
+    def run_source(script: Any, /, *args: Any, **kwargs: Any) -> Any:
+        original = getattr(script, "_torchdynamo_inline", None)
+        return original(*args, **kwargs) if original else run_script(script, *args, **kwargs)
+
+    patches.attribute(torch.jit.ScriptFunction, "__call__", run_source)

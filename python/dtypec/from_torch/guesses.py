@@ -1,0 +1,60 @@
+"""Answers for Python when it asks for values that only a real run has."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import torch
+
+from .. import source
+from ..source import Location, Stack
+
+TRIPS = 2
+MOST_REPEATS = 2000
+
+
+class EndlessLoopError(Exception):
+    pass
+
+
+class Guesser:
+    """Guesses False or zero, except to enter a `while` loop or to leave one."""
+
+    def __init__(self, reversed_sites: frozenset[Location]) -> None:
+        self.reversed = reversed_sites
+        self.sites: list[Location] = []  # where it has guessed, in order
+        self._asked: Counter[tuple[Stack, tuple[str, ...]]] = Counter()
+
+    def truth(self, stack: Stack, scope: tuple[str, ...], suggested: bool | None = None) -> bool:
+        site = stack[0]
+        self._asked[stack, scope] += 1
+        repeats = self._asked[stack, scope]
+        if repeats > MOST_REPEATS:
+            raise EndlessLoopError(f"a guess at {site} was asked for {MOST_REPEATS} times")
+        if repeats == 1:
+            self.sites.append(site)
+        answer = suggested
+        if answer is None:
+            answer = site.line in source.loop_lines(site.file).true_to_go_on
+        if repeats % (TRIPS + 1) == 0 and decides_a_loop(stack):
+            answer = not answer
+        return answer != (site in self.reversed)
+
+
+def decides_a_loop(stack: Stack) -> bool:
+    return any(place.line in source.loop_lines(place.file).all for place in stack)
+
+
+def invented(meta: Any) -> Any:
+    """Values for an operand that decides a shape: a mask selects all, and an index is 0."""
+    return torch.full((), meta.dtype == torch.bool, device="cpu").to(meta.dtype).expand(meta.shape)
+
+
+def spread_indices(meta: Any, axis: int, count: int) -> Any:
+    """A ranking of `count` candidates that takes turns, so that every expert gets its tokens."""
+    if not meta.dim():
+        return torch.zeros((), dtype=meta.dtype, device="cpu")
+    shape = meta.movedim(axis, -1).shape
+    turns = torch.arange(meta.numel(), dtype=meta.dtype, device="cpu") % max(count, 1)
+    return turns.reshape(shape).movedim(-1, axis).contiguous()

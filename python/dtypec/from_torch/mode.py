@@ -1,0 +1,129 @@
+"""Sees every call that Python makes into PyTorch, and decides who handles it."""
+
+from __future__ import annotations
+
+import functools
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch.utils._device import _device_constructors
+
+from . import methods, ops  # noqa: F401 - importing ops fills the table
+from .execution import Invocation
+from .nesting import mapped, tensors_in
+from .table import RULES
+from .tracer import Tracer
+from .values import slot_of
+
+_OPERATORS = {
+    "truediv": "div",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "rand": "bitwise_and",
+    "ror": "bitwise_or",
+    "rxor": "bitwise_xor",
+    "radd": "add",
+    "rmul": "mul",
+    "invert": "bitwise_not",
+    "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift",
+}
+_AUGMENTED = {
+    f"__i{name}__" for name in "add sub mul div truediv floordiv mod pow and or xor lshift rshift".split()
+}
+_MORE_CONSTRUCTORS = {"normal", "randint_like"}
+_DROPPED = ("requires_grad", "pin_memory", "generator")
+
+
+class Mode(torch.overrides.TorchFunctionMode):
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self.tracer = tracer
+        self._entered: list[Any] = []
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = _name_of(function)
+        handler = methods.HANDLERS.get(name)
+        if handler:
+            with torch._C.DisableTorchFunctionSubclass():
+                return handler(self, *args, **kwargs)
+        if name.endswith(".__get__"):
+            with torch._C.DisableTorchFunctionSubclass():
+                return function(self.tracer.twin(args[0]))
+        if isinstance(function, FunctionType) and function not in self._entered:
+            return self._descend(function, args, kwargs)
+        with torch._C.DisableTorchFunctionSubclass():
+            return self.apply(name, function, *args, **kwargs)
+
+    def _descend(self, function: FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
+        """A function that is written in Python is traced through, so the table needs only kernels."""
+        self._entered.append(function)
+        try:
+            with self:
+                return _without_dispatch(function)(*args, **kwargs)
+        finally:
+            self._entered.pop()
+
+    def apply(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if name.startswith("_foreach_"):
+            return methods.for_each(self, name.removeprefix("_foreach_"), args, kwargs)
+        requires_grad = kwargs.get("requires_grad")
+        kwargs = {key: value for key, value in kwargs.items() if key not in _DROPPED}
+        args, kwargs = mapped(self.tracer.twin, (args, kwargs))
+        is_constructor = function in _constructors() or name in _MORE_CONSTRUCTORS
+        if "device" in kwargs or (is_constructor and not tensors_in(args)):
+            kwargs["device"] = "meta"
+        is_in_place = name.endswith("_") and not name.endswith("__")
+        target = kwargs.get("out")
+        if is_in_place:
+            name, target = name[:-1], next(iter(tensors_in((args, kwargs))), None)
+        if not isinstance(target, torch.Tensor):
+            target = None
+        elif kwargs.get("out") is target and not target.numel():
+            raise NotImplementedError("dtypec cannot trace an op that resizes its `out` tensor")
+        invocation = Invocation(name, function, args, kwargs, RULES.get(name), target)
+        result = self.tracer.apply(invocation)
+        if requires_grad:
+            slot_of(self.tracer.twin(result)).requires_grad = True
+        return result
+
+
+@functools.cache
+def _constructors() -> frozenset[Any]:
+    return frozenset(_device_constructors())
+
+
+def _name_of(function: Any) -> str:
+    """ "add" for `+`, "add_" for `+=`, and "shape.__get__" for an attribute."""
+    name: str = getattr(function, "__name__", type(function).__name__)
+    if name in ("__get__", "__set__", "__delete__"):
+        owner = function.__self__
+        return f"{getattr(owner, 'fget', owner).__name__}.{name}"
+    if isinstance(function, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+        namespace, _, rest = str(function).partition(".")
+        name = rest.partition(".")[0]
+        return name if namespace == "aten" else f"{namespace}::{name}"
+    if function is torch.Tensor.where:  # its arguments come in another order than torch.where's
+        return "Tensor.where"
+    if name in _AUGMENTED:
+        return _OPERATORS.get(name[3:-2], name[3:-2]) + "_"
+    if name.startswith("__") and (name[2:-2] in _OPERATORS or name[2:-2] in RULES):
+        return _OPERATORS.get(name[2:-2], name[2:-2])
+    return name.removeprefix("special_")
+
+
+@functools.cache
+def _without_dispatch(function: FunctionType) -> FunctionType:
+    """A copy that runs its body, where the function would hand itself to the mode again."""
+    checks = [name for name in function.__globals__ if "has_torch_function" in name]
+    scope = function.__globals__ | dict.fromkeys(checks, lambda *operands: False)
+    copy = FunctionType(
+        function.__code__, scope, function.__name__, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy

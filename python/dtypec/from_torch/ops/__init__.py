@@ -1,0 +1,5 @@
+"""The translations of PyTorch's ops. Importing this fills the table."""
+
+from . import elementwise, indexing, layers, layout, products, reductions, sources
+
+__all__ = ["elementwise", "indexing", "layers", "layout", "products", "reductions", "sources"]

@@ -1,0 +1,227 @@
+"""Elementwise ops and casts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ... import language
+from ...language import Expression, Term, UntranslatableError, cast, cast_like, op, sample
+from ..table import Call, translates
+
+
+def _namesake(names: str) -> None:
+    """The first name is the language's."""
+    name = names.split()[0]
+
+    @translates(names)
+    def translate(call: Call, *args: Any, **kwargs: Any) -> str:
+        if set(kwargs) - {"input", "other", "self", "exponent"}:
+            raise UntranslatableError
+        return op(name, *args, *(kwargs[key] for key in sorted(kwargs, key="input".__ne__)))
+
+
+for _names in (
+    *"floor round relu exp log reciprocal sqrt rsqrt sin cos tanh erf silu isnan isinf".split(),
+    *("neg negative", "abs absolute", "sigmoid expit", "mul multiply", "pow"),
+    *("maximum fmax", "minimum fmin", "floor_div floor_divide", "mod remainder"),
+    *("eq", "ne not_equal", "lt less", "le less_equal", "gt greater", "ge greater_equal"),
+    *("not bitwise_not", "and bitwise_and", "or bitwise_or", "xor bitwise_xor"),
+):
+    _namesake(_names)
+
+
+def _formula(names: str, spell: Callable[..., Expression]) -> None:
+    translates(names, is_formula=True)(lambda call, *args, **kwargs: spell(*args, **kwargs))
+
+
+def _truth(x: Any) -> Any:
+    return x if isinstance(x, Term) and x.dtype == "bool" else cast(x, "bool")
+
+
+def _fmod(x: Term, other: Any) -> str:
+    size = op("mod", op("abs", x), op("abs", other) if isinstance(other, Term) else abs(other))
+    return op("where", op("lt", x, 0), op("neg", size), size)
+
+
+def _elu(x: Term, alpha: float = 1.0, scale: float = 1.0) -> str:
+    negative = op("mul", op("sub", op("exp", x), 1), alpha)
+    return op("mul", op("where", op("gt", x, 0), x, negative), scale)
+
+
+def _hardsigmoid(x: Term) -> str:
+    return op("div", op("clamp", op("add", x, 3), 0, 6), 6)
+
+
+_formula("square", lambda x: op("pow", x, 2))
+_formula("ceil", lambda x: op("neg", op("floor", op("neg", x))))
+_formula("trunc fix", lambda x: op("sub", x, _fmod(x, 1)))
+_formula("frac", lambda x: _fmod(x, 1))
+_formula("fmod", _fmod)
+_formula("sign sgn", lambda x: op("sub", cast_like(op("gt", x, 0), x), cast_like(op("lt", x, 0), x)))
+_formula("exp2", lambda x: op("exp", op("mul", x, math.log(2))))
+_formula("log2", lambda x: op("div", op("log", x), math.log(2)))
+_formula("log10", lambda x: op("div", op("log", x), math.log(10)))
+_formula("tan", lambda x: op("div", op("sin", x), op("cos", x)))
+_formula("isfinite", lambda x: op("not", op("or", op("isnan", x), op("isinf", x))))
+_formula("isposinf", lambda x: op("and", op("isinf", x), op("gt", x, 0)))
+_formula("isneginf", lambda x: op("and", op("isinf", x), op("lt", x, 0)))
+_formula("logical_not", lambda x: op("not", _truth(x)))
+_formula("logical_and", lambda x, other: op("and", _truth(x), _truth(other)))
+_formula("logical_or", lambda x, other: op("or", _truth(x), _truth(other)))
+_formula("logical_xor", lambda x, other: op("xor", _truth(x), _truth(other)))
+_formula("mish", lambda x: op("mul", x, op("tanh", op("softplus", x))))
+_formula("log_sigmoid", lambda x: op("neg", op("softplus", op("neg", x))))
+_formula("relu6", lambda x: op("clamp", x, 0, 6))
+_formula("hardtanh", lambda x, min_val=-1, max_val=1: cast_like(op("clamp", x, min_val, max_val), x))
+_formula("hardsigmoid", _hardsigmoid)
+_formula("hardswish", lambda x: op("mul", x, _hardsigmoid(x)))
+_formula("elu", _elu)
+_formula("selu", lambda x: _elu(x, 1.6732632423543772, 1.0507009873554805))
+_formula("leaky_relu", lambda x, slope=0.01: op("where", op("gt", x, 0), x, op("mul", x, slope)))
+_formula("threshold", lambda x, limit, value: op("masked_fill", x, op("le", x, limit), value))
+_formula("addcmul", lambda x, a, b, value=1: op("add", x, _scaled(op("mul", a, b), value)))
+_formula("addcdiv", lambda x, a, b, value=1: op("add", x, _scaled(op("div", a, b), value)))
+_formula("bitwise_left_shift", lambda x, other: op("mul", x, _power_of_two(other)))
+_formula("bitwise_right_shift", lambda x, other: op("floor_div", x, _power_of_two(other)))
+
+
+def _power_of_two(exponent: Any) -> Any:
+    return op("pow", 2, exponent) if isinstance(exponent, Term) else 2**exponent
+
+
+def _scaled(x: Any, factor: Any) -> Any:
+    return x if factor == 1 else op("mul", x, factor)
+
+
+@translates(
+    "expm1 log1p sinh cosh asin acos atan asinh acosh atanh arcsin arccos arctan arctanh erfc "
+    "erfinv logit sinc lgamma digamma i0 deg2rad rad2deg celu softshrink hardshrink",
+    is_formula=True,
+)
+def _other_float_function(call: Call, x: Term, *args: Any, **kwargs: Any) -> str:
+    return call.typed_as(op("erf", sample(x)))
+
+
+@translates("atan2 arctan2 hypot logaddexp xlogy copysign", is_formula=True)
+def _other_binary_function(call: Call, x: Term, other: Any) -> str:
+    return call.typed_as(op("div", *(_element(each) for each in (x, other))))
+
+
+def _element(x: Any) -> Any:
+    """A 0-d tensor promotes otherwise than one with axes, so the sample keeps that apart."""
+    return sample(x, min(x.rank, 1)) if isinstance(x, Term) else x
+
+
+@translates("isclose isin", is_formula=True)
+def _other_comparison(call: Call, x: Any, other: Any, *args: Any, **kwargs: Any) -> str:
+    return call.typed_as(op("eq", _element(x), _element(other)))
+
+
+@translates("nan_to_num", is_formula=True)
+def _nan_to_num(call: Call, x: Term, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Expression:
+    if not language.is_float(x.dtype):
+        return x
+    result = op("masked_fill", x, op("isnan", x), nan or 0.0)
+    for infinity, value, limit in ((math.inf, posinf, "highest"), (-math.inf, neginf, "lowest")):
+        finite = f"dt_float(dt_{limit}(dt_dtype_of({x})))" if value is None else value
+        result = op("masked_fill", result, op("eq", x, infinity), finite)
+    return result
+
+
+@translates("add")
+def _add(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> str:
+    return op("add", input, _scaled(other, alpha))
+
+
+@translates("sub subtract")
+def _sub(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> str:
+    return op("sub", input, _scaled(other, alpha))
+
+
+@translates("rsub")
+def _rsub(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> str:
+    return op("sub", other, _scaled(input, alpha))
+
+
+@translates("div divide true_divide")
+def _div(call: Call, input: Any, other: Any, *, rounding_mode: str | None = None) -> str:
+    if rounding_mode == "trunc":
+        return op("floor_div", op("sub", input, _fmod(input, other)), other)
+    return op("floor_div" if rounding_mode else "div", input, other)
+
+
+@translates("gelu")
+def _gelu(call: Call, input: Term, approximate: str = "none") -> str:
+    return op("gelu_tanh" if approximate == "tanh" else "gelu", input)
+
+
+@translates("softplus")
+def _softplus(call: Call, input: Term, beta: float = 1, threshold: float = 20) -> str:
+    return _scaled(op("softplus", _scaled(input, beta)), 1 / beta)  # type: ignore[no-any-return]
+
+
+@translates("glu")
+def _glu(call: Call, input: Term, dim: int = -1) -> str:
+    half = input.shape[dim] // 2
+    gate = op("sigmoid", language.narrow(input, dim, half, 2 * half))
+    return op("mul", language.narrow(input, dim, 0, half), gate)
+
+
+@translates("prelu", is_formula=True, is_uniform=True)
+def _prelu(call: Call, input: Term, weight: Term) -> str:
+    slope = language.reshape(weight, (math.prod(weight.shape),) + (1,) * max(input.rank - 2, 0))
+    call.require(op("select", True, sample(input), sample(weight)))
+    return op("where", op("gt", input, 0), input, op("mul", input, slope))
+
+
+@translates("clamp clip")
+def _clamp(call: Call, input: Term, min: Any = None, max: Any = None) -> str:
+    return op("clamp", input, min, max)
+
+
+translates("clamp_min")(lambda call, input, min: op("clamp", input, min, None))
+translates("clamp_max")(lambda call, input, max: op("clamp", input, None, max))
+translates("where")(lambda call, condition, input, other: op("where", condition, input, other))
+translates("lerp")(lambda call, input, end, weight: op("lerp", input, end, weight))
+translates("to")(lambda call, x, dtype: cast(x, language.dtype_name(dtype)))
+
+
+@translates("masked_fill", is_write=True)
+def _masked_fill(call: Call, input: Term, mask: Term, value: Any) -> str:
+    return op("masked_fill", language.expand(input, call.shape), mask, value)
+
+
+@translates("copy", is_write=True, is_formula=True)
+def _copy(call: Call, target: Term, source: Any, non_blocking: bool = False) -> Expression:
+    if not isinstance(source, Term):
+        return language.call("full", op("dtype_of", target), call.shape, source)
+    whole = language.expand(source, call.shape)
+    return whole if source.dtype == target.dtype else cast_like(whole, target)
+
+
+translates("fill", is_write=True, is_formula=True)(lambda call, x, value: _copy(call, x, value))
+translates("zero", is_write=True)(lambda call, x: _copy(call, x, 0))
+
+
+@translates("dropout feature_dropout alpha_dropout feature_alpha_dropout", is_random=True)
+def _dropout(call: Call, input: Term, p: float, train: bool) -> Expression:
+    return call.typed_as(sample(input)) if train and p else input
+
+
+def _real_part(x: Term) -> str:
+    return op("abs", sample(x))
+
+
+@translates("real imag view_as_real angle")
+def _from_complex(call: Call, x: Term) -> str:
+    return call.typed_as(_real_part(x))
+
+
+@translates("view_as_complex complex polar", is_formula=True)
+def _to_complex(call: Call, *parts: Term) -> str:
+    if parts[0].dtype not in ("f32", "f64"):
+        raise UntranslatableError
+    element = op("select", True, sample(parts[0]), sample(parts[-1]))
+    return call.typed_as(op("add", element, language.call("full", "DT_C64", (1,), 0)))

@@ -1,0 +1,171 @@
+"""Reads and writes through indices."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+
+from ... import language
+from ...language import Expression, Term, UntranslatableError, op, sample
+from ..table import Call, translates
+
+
+def _spelled_out(indices: tuple[Any, ...], rank: int) -> list[Any]:
+    """With a slice in place of each axis that the ellipsis, or the end, stands for."""
+    if any(isinstance(index, bool) for index in indices):
+        raise UntranslatableError
+    rest = [slice(None)] * (rank - sum(index is not None and index is not ... for index in indices))
+    at = next((place for place, index in enumerate(indices) if index is ...), len(indices))
+    return [*indices[:at], *rest, *indices[at + 1 :]]
+
+
+def _index(x: Term, indices: tuple[Any, ...]) -> Term:
+    """Numbers, slices and 0-d tensors apply first. The other tensors then index together."""
+    value: Expression = x
+    shape: list[int] = []
+    arrays: dict[int, Term] = {}
+    axis = 0
+    for index in _spelled_out(indices, x.rank):
+        if index is None:
+            shape.append(1)
+            continue
+        size = x.shape[axis]
+        if isinstance(index, slice):
+            span = range(size)[index]
+            if len(span) != size:
+                value = language.narrow(value, axis, span.start, max(span.start, span.stop), span.step)
+            shape.append(len(span))
+        elif not isinstance(index, Term):
+            value = language.narrow(value, axis, index % size, index % size + 1)
+        elif index.rank:
+            arrays[len(shape)] = index
+            shape.append(size)
+        else:
+            value = language.call("index_select", value, axis, _from_start(index, size))
+        axis += 1
+    if len(shape) != x.rank or any(not isinstance(i, slice) for i in _spelled_out(indices, x.rank)):
+        value = language.reshape(value, shape)
+    basic = Term(str(value), x.dtype, tuple(shape))
+    return _gather(basic, arrays) if arrays else basic
+
+
+def _from_start(index: Term, size: int) -> str:
+    return op("where", op("lt", index, 0), op("add", index, size), index)
+
+
+def _gather(x: Term, arrays: dict[int, Term]) -> Term:
+    axes = list(arrays)
+    others = [axis for axis in range(x.rank) if axis not in arrays]
+    # Indices that are apart put their axes first.
+    at = axes[0] if axes[-1] - axes[0] < len(axes) else 0
+    before, after = [[x.shape[axis] for axis in part] for part in (others[:at], others[at:])]
+    ordered = language.permute(x, others[:at] + axes + others[at:])
+    table = language.reshape(ordered, (*before, math.prod(x.shape[axis] for axis in axes), *after))
+    rows = _from_start(arrays[axes[0]], x.shape[axes[0]])
+    for axis in axes[1:]:
+        rows = op("add", op("mul", rows, x.shape[axis]), _from_start(arrays[axis], x.shape[axis]))
+    together = tuple(torch.broadcast_shapes(*(index.shape for index in arrays.values())))
+    picked = language.call("index_select", table, at, language.reshape(rows, (math.prod(together),)))
+    shape = (*before, *together, *after)
+    return Term(str(language.reshape(picked, shape)), x.dtype, shape)
+
+
+@translates("getitem", is_view=True)
+def _getitem(call: Call, x: Term, indices: tuple[Any, ...]) -> Term:
+    return _index(x, indices)
+
+
+@translates("setitem", is_write=True)
+def _setitem(call: Call, x: Term, indices: tuple[Any, ...], value: Any) -> Expression:
+    arrays = [index for index in indices if isinstance(index, Term)]
+    if len(indices) == 1 and arrays[0].dtype in ("bool", "u8"):
+        return op("index_put", x, arrays[0], value)
+    count = math.prod(x.shape)
+    everywhere = language.reshape(language.call("arange", "DT_I64", count), x.shape)
+    places = _index(Term(str(everywhere), "i64", x.shape), indices)
+    if isinstance(value, Term):
+        # With only 0-d indices this is a copy into a view, which casts.
+        is_copy = not any(index.rank for index in arrays)
+        trimmed = language.reshape(value, value.shape[max(value.rank - places.rank, 0) :])
+        value = language.cast_like(trimmed, x) if is_copy and value.dtype != x.dtype else trimmed
+    return language.reshape(op("index_put", language.reshape(x, (count,)), places, value), x.shape)
+
+
+@translates("index_put", is_write=True, is_formula=True)
+def _index_put(call: Call, input: Term, indices: Any, values: Term, accumulate: bool = False) -> Expression:
+    if accumulate or (len(indices) > 1 and any(index.dtype == "bool" for index in indices)):
+        return call.typed_as(op("index_put", sample(input), sample(indices[0]), sample(values)))
+    return _setitem(call, input, tuple(indices), values)
+
+
+@translates("embedding")
+def _embedding(call: Call, weight: Term, input: Term, *args: Any, **kwargs: Any) -> str:
+    return op("embedding", weight, input)
+
+
+@translates("index_select")
+def _index_select(call: Call, input: Term, dim: int, index: Term) -> str:
+    return language.call("index_select", input, dim, index)
+
+
+@translates("gather")
+def _gather_along(call: Call, input: Term, dim: int, index: Term, sparse_grad: bool = False) -> str:
+    return language.call("gather", input, dim, index)
+
+
+@translates("take_along_dim")
+def _take_along_dim(call: Call, input: Term, indices: Term, dim: int) -> str:
+    shape = list(call.shape)
+    shape[dim] = input.shape[dim]
+    return language.call("gather", language.expand(input, shape), dim, language.expand(indices, call.shape))
+
+
+@translates("scatter scatter_add", is_write=True, is_formula=True)
+def _scatter(call: Call, input: Term, dim: int, index: Term, src: Any = None, value: Any = None) -> str:
+    return language.call(call.name, input, dim, index, language.tensor(value if src is None else src))
+
+
+@translates("scatter_reduce index_reduce", is_write=True)
+def _scatter_reduce(call: Call, input: Term, dim: int, index: Term, src: Term, *args: Any, **kwargs: Any) -> str:
+    return call.typed_as(language.call("scatter_add", sample(input), 0, sample(index), sample(src)))
+
+
+@translates("index_add", is_write=True)
+def _index_add(call: Call, input: Term, dim: int, index: Term, source: Term, *, alpha: Any = 1) -> str:
+    return language.call("index_add", input, dim, index, source if alpha == 1 else op("mul", source, alpha))
+
+
+@translates("index_copy index_fill", is_write=True)
+def _index_copy(call: Call, input: Term, dim: int, index: Term, source: Any) -> Expression:
+    if call.name == "index_fill" and isinstance(source, Term):
+        source = language.cast_like(source, input)
+    if dim % input.rank == 0:
+        return op("index_put", input, index, source)
+    if isinstance(source, Term):
+        source = language.call("transpose", source, 0, dim)
+    written = op("index_put", language.call("transpose", input, 0, dim), index, source)
+    return language.call("transpose", written, 0, dim)
+
+
+@translates("masked_scatter", is_write=True)
+def _masked_scatter(call: Call, input: Term, mask: Term, source: Term) -> str:
+    return call.typed_as(op("index_put", sample(input), sample(mask), sample(source)))
+
+
+@translates("masked_select")
+def _masked_select(call: Call, input: Term, mask: Term) -> str:
+    return call.typed_as(op("masked_fill", sample(input), sample(mask), False))
+
+
+@translates("nonzero argwhere")
+def _nonzero(call: Call, input: Term) -> str:
+    """Positions have the dtype that argmax gives."""
+    return call.typed_as(language.call("argmax", language.cast(op("ne", sample(input), 0), "u8"), 0, False))
+
+
+@translates("one_hot")
+def _one_hot(call: Call, input: Term, num_classes: int = -1) -> str:
+    classes = language.reshape(language.call("expect", input, "DT_I64"), (*input.shape, 1))
+    return language.cast(op("eq", classes, language.call("arange", "DT_I64", call.shape[-1])), "i64")

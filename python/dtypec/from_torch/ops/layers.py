@@ -1,0 +1,203 @@
+"""Normalisation, pooling, resampling and losses."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ... import language
+from ...language import Expression, Term, op, sample
+from ..table import Call, listed, translates
+
+_REDUCTIONS = ("DT_NO_REDUCTION", "DT_MEAN", "DT_SUM")
+_EPSILONS = {"f16": 2**-10, "bf16": 2**-7, "f32": 2**-23, "f64": 2**-52}
+
+
+def _over_last_axis(name: str, x: Term, count: int, parameters: list[Any], eps: float) -> Expression:
+    if count == 1:
+        return language.call(name, x, *parameters, float(eps))
+    size = math.prod(x.shape[-count:])
+    rows = language.reshape(x, (*x.shape[:-count], size))
+    flat = [each and language.reshape(each, (size,)) for each in parameters]
+    return language.reshape(language.call(name, rows, *flat, float(eps)), x.shape)
+
+
+@translates("layer_norm", is_uniform=True)
+def _layer_norm(
+    call: Call,
+    input: Term,
+    normalized_shape: Any,
+    weight: Any = None,
+    bias: Any = None,
+    eps: float = 1e-5,
+    cudnn_enable: bool = True,
+) -> Expression:
+    return _over_last_axis("layer_norm", input, len(listed(normalized_shape)), [weight, bias], eps)
+
+
+@translates("rms_norm")
+def _rms_norm(call: Call, input: Term, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Expression:
+    eps = _EPSILONS.get(input.dtype, 0) if eps is None else eps
+    return _over_last_axis("rms_norm", input, len(listed(normalized_shape)), [weight], eps)
+
+
+@translates("group_norm", is_uniform=True)
+def _group_norm(
+    call: Call,
+    input: Term,
+    num_groups: int,
+    weight: Any = None,
+    bias: Any = None,
+    eps: float = 1e-5,
+    cudnn_enabled: bool = True,
+) -> str:
+    return language.call("group_norm", input, num_groups, weight, bias, float(eps))
+
+
+@translates("batch_norm instance_norm")
+def _batch_norm(
+    call: Call, x: Term, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, *rest: Any
+) -> str:
+    eps = float(rest[1])
+    if not training:
+        return language.call("batch_norm", x, mean, variance, weight, bias, eps)
+    statistics = [each or weight or x for each in (mean, variance)]
+    operands = [sample(each) for each in (*statistics, weight, bias)]
+    return call.typed_as(language.call("batch_norm", sample(x, 2), *operands, eps))
+
+
+@translates("_weight_norm", is_uniform=True, is_formula=True)
+def _weight_norm(call: Call, v: Term, g: Term, dim: int = 0) -> str:
+    axes = tuple(axis for axis in range(v.rank) if axis != dim)
+    return op("mul", v, op("div", g, language.call("norm", v, axes, True)))
+
+
+def _pooled(call: Call, x: Term, reduction: str, *windows: tuple[int, ...]) -> Expression:
+    is_batched = x.rank == len(windows[0]) + 2
+    batch = x if is_batched else language.reshape(x, (1, *x.shape))
+    result = language.call("pool", batch, reduction, *windows)
+    return result if is_batched else language.reshape(result, call.shape)
+
+
+def _typed_as_pool(call: Call, x: Term) -> str:
+    return call.typed_as(language.call("pool", sample(x, 3), "DT_MAX", (1,)))
+
+
+@translates("max_pool1d max_pool2d max_pool3d")
+def _max_pool(
+    call: Call,
+    input: Term,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Expression:
+    if ceil_mode or set(listed(dilation)) != {1}:
+        return _typed_as_pool(call, input)
+    windows = [listed(each, int(call.name[-2])) for each in (kernel_size, stride or kernel_size, padding)]
+    return _pooled(call, input, "DT_MAX", *windows)
+
+
+@translates("avg_pool1d avg_pool2d avg_pool3d")
+def _avg_pool(
+    call: Call,
+    input: Term,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: Any = None,
+) -> Expression:
+    if ceil_mode or divisor_override or (any(listed(padding)) and not count_include_pad):
+        return _typed_as_pool(call, input)
+    windows = [listed(each, int(call.name[-2])) for each in (kernel_size, stride or kernel_size, padding)]
+    return _pooled(call, input, "DT_MEAN", *windows)
+
+
+@translates(" ".join(f"adaptive_{kind}_pool{n}d" for kind in ("avg", "max") for n in (1, 2, 3)))
+def _adaptive_pool(call: Call, input: Term, output_size: Any, return_indices: bool = False) -> Any:
+    count = int(call.name[-2])
+    sizes = list(zip(input.shape[-count:], call.shape[-count:], strict=True))
+    if any(whole % part for whole, part in sizes):
+        return _typed_as_pool(call, input)
+    window = tuple(whole // part for whole, part in sizes)
+    return _pooled(call, input, "DT_MEAN" if "avg" in call.name else "DT_MAX", window, window)
+
+
+@translates("upsample_nearest1d upsample_nearest2d upsample_nearest3d", is_formula=True)
+def _upsample_nearest(call: Call, input: Term, *args: Any, **kwargs: Any) -> Expression:
+    if any(new % old for old, new in zip(input.shape, call.shape, strict=True)):
+        return call.typed_as(sample(input))
+    x: Expression = input
+    for axis, (old, new) in enumerate(zip(input.shape, call.shape, strict=True)):
+        if new != old:
+            sources = op("floor_div", language.call("arange", "DT_I64", new), new // old)
+            x = language.call("index_select", x, axis, sources)
+    return x
+
+
+@translates(
+    "upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d "
+    "_upsample_bilinear2d_aa _upsample_bicubic2d_aa _upsample_nearest_exact1d "
+    "_upsample_nearest_exact2d _upsample_nearest_exact3d im2col col2im",
+    is_formula=True,
+)
+def _resample(call: Call, input: Term, *args: Any, **kwargs: Any) -> str:
+    return call.typed_as(sample(input))
+
+
+@translates("grid_sampler cdist", is_formula=True, is_uniform=True)
+def _of_one_dtype(call: Call, input: Term, other: Term, *args: Any, **kwargs: Any) -> str:
+    return call.typed_as(language.call("matmul", sample(input), sample(other)))
+
+
+@translates("cosine_similarity", is_formula=True)
+def _cosine_similarity(call: Call, x1: Term, x2: Term, dim: int = 1, eps: float = 1e-8) -> str:
+    return call.typed_as(op("div", sample(x1), sample(x2)))
+
+
+@translates("cross_entropy_loss")
+def _cross_entropy(
+    call: Call, x: Term, target: Term, weight: Any, reduction: int, ignored: int, smoothing: float = 0
+) -> str:
+    if weight is None and not smoothing and x.rank > 1:
+        ignore = [] if ignored == -100 else [language.tensor(ignored)]
+        return language.call("cross_entropy", x, target, _REDUCTIONS[reduction], *ignore)
+    model = op("cross_entropy", sample(x, 2), sample(target, 2 if target.rank == x.rank else 1))
+    if weight and target.rank < x.rank:
+        call.require(op("matmul", sample(x), sample(weight)))
+    return call.typed_as(model)
+
+
+@translates("nll_loss_nd")
+def _nll_loss(call: Call, x: Term, target: Term, weight: Any, *args: Any) -> str:
+    if weight:
+        call.require(op("matmul", sample(x), sample(weight)))
+    return call.typed_as(op("cross_entropy", sample(x, 2), sample(target)))
+
+
+@translates("mse_loss")
+def _mse_loss(call: Call, x: Term, target: Term, reduction: int) -> str:
+    return language.call("mse_loss", x, target, _REDUCTIONS[reduction])
+
+
+@translates("l1_loss smooth_l1_loss huber_loss kl_div")
+def _other_distance(call: Call, x: Term, target: Term, *args: Any, **kwargs: Any) -> str:
+    return call.typed_as(op("mse_loss", sample(x), sample(target)))
+
+
+@translates("binary_cross_entropy", is_uniform=True)
+def _binary_cross_entropy(call: Call, x: Term, target: Term, weight: Any, reduction: int) -> str:
+    if weight:
+        return call.typed_as(op("binary_cross_entropy", sample(x), sample(target)))
+    return language.call("binary_cross_entropy", x, target, _REDUCTIONS[reduction])
+
+
+@translates("binary_cross_entropy_with_logits", is_formula=True)
+def _binary_cross_entropy_with_logits(call: Call, x: Term, target: Term, *args: Any) -> str:
+    """The kernel works in place on `1 - target`."""
+    rest = op("sub", 1, sample(target))
+    return call.typed_as(op("in_place", rest, op("mul", rest, op("softplus", sample(x)))))

@@ -1,0 +1,183 @@
+"""Matrix products, convolutions and attention."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ... import language
+from ...language import Expression, Term, UntranslatableError, op, sample
+from ..table import Call, listed, translates
+
+
+@translates("linear", is_uniform=True)
+def _linear(call: Call, input: Term, weight: Term, bias: Term | None = None) -> str:
+    return op("linear", input, weight, bias)
+
+
+@translates("matmul linalg_matmul mm bmm mv dot", is_uniform=True)
+def _matmul(call: Call, input: Term, other: Term | None = None, out_dtype: Any = None, **named: Term) -> str:
+    (other,) = [other] if other else named.values()
+    return language.call("matmul", input, other, **({"result": call.dtype} if out_dtype else {}))
+
+
+@translates("addmm", is_uniform=True)
+def _addmm(call: Call, input: Term, mat1: Term, mat2: Term, *, beta: Any = 1, alpha: Any = 1) -> str:
+    weight = language.call("transpose", mat2, 0, 1)
+    if input.shape == call.shape[1:] and beta == 1 and alpha == 1:
+        return op("linear", mat1, weight, input)
+    call.require(op("linear", sample(mat1), sample(mat2, 2), sample(input)))
+    product = language.call("matmul", mat1, mat2)
+    return language.cast_like(_blend(input, product, beta, alpha), product)
+
+
+@translates("baddbmm addmv", is_uniform=True, is_formula=True)
+def _baddbmm(call: Call, input: Term, batch1: Term, batch2: Term, *, beta: Any = 1, alpha: Any = 1) -> str:
+    call.require(op("linear", sample(batch1), sample(batch2, 2), sample(input)))
+    return _blend(input, language.call("matmul", batch1, batch2), beta, alpha)
+
+
+def _blend(bias: Term, product: str, beta: Any, alpha: Any) -> str:
+    product = product if alpha == 1 else op("mul", product, alpha)
+    if beta == 0:
+        return product
+    return op("add", bias if beta == 1 else op("mul", bias, beta), product)
+
+
+@translates("grouped_mm", is_uniform=True, is_formula=True, is_random=True)
+def _grouped_mm(call: Call, a: Term, b: Term, offs: Any, bias: Any, out_dtype: Any) -> str:
+    if offs:
+        call.require(language.call("expect", offs, "DT_I32"))
+    result = {"result": call.dtype} if out_dtype else {}
+    return call.typed_as(language.call("matmul", sample(a), sample(b), **result))
+
+
+@translates("outer ger")
+def _outer(call: Call, input: Term, vec2: Term) -> str:
+    return op("mul", language.reshape(input, (*input.shape, 1)), vec2)
+
+
+@translates("tensordot", is_uniform=True)
+def _tensordot(call: Call, a: Term, b: Term, *dims: list[int]) -> Expression:
+    pairs = {j % b.rank: i % a.rank for i, j in zip(*dims, strict=True)}
+    left, right = list(range(a.rank)), [pairs.get(j, a.rank + j) for j in range(b.rank)]
+    result = [label for label in left + right if label not in pairs.values()]
+    return language.contraction(a, b, [left, right, result])
+
+
+@translates("einsum", is_formula=True)
+def _einsum(call: Call, equation: str, *operands: Any) -> Expression:
+    terms = list(operands[0] if isinstance(operands[0], list | tuple) else operands)
+    sides, arrow, output = equation.replace(" ", "").partition("->")
+    labels = [_labels(side, x.rank) for side, x in zip(sides.split(","), terms, strict=True)]
+    if not arrow:
+        output = "..." + "".join(sorted(x for x in sides if x.isalpha() and sides.count(x) == 1))
+    wanted = _labels(output, len(call.shape))
+    x, own = terms[0], labels[0]
+    for index in range(1, len(terms)):
+        later = {*wanted, *(label for each in labels[index + 1 :] for label in each)}
+        x, own = _summed(x, own, later | set(labels[index]))
+        x, own = _product(x, own, *_summed(terms[index], labels[index], later | set(own)), later)
+    x, own = _summed(x, own, set(wanted))
+    return language.permute(x, [own.index(label) for label in wanted])
+
+
+def _labels(subscripts: str, rank: int) -> list[str]:
+    before, dots, after = subscripts.partition("...")
+    hidden = rank - len(before) - len(after) if dots else 0
+    labels = [*before, *(str(axis) for axis in range(-hidden, 0)), *after]
+    if len(set(labels)) < len(labels):
+        raise UntranslatableError
+    return labels
+
+
+def _summed(x: Term, labels: list[str], needed: set[str]) -> tuple[Term, list[str]]:
+    axes = tuple(axis for axis, label in enumerate(labels) if label not in needed)
+    if not axes:
+        return x, labels
+    shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
+    kept = [label for label in labels if label in needed]
+    return Term(language.call("sum", x, axes, False), x.dtype, shape), kept
+
+
+def _product(a: Term, left: list[str], b: Term, right: list[str], needed: set[str]) -> tuple[Term, list[str]]:
+    sizes = dict(zip(left, a.shape, strict=True)), dict(zip(right, b.shape, strict=True))
+    every = list(dict.fromkeys(left + right))
+    result = [label for label in every if label in needed]
+    shape = tuple(max(side.get(label, 0) for side in sizes) for label in result)
+    if any(min(sizes[0][label], sizes[1][label]) > 1 for label in every if label not in needed):
+        return Term(str(language.contraction(a, b, [left, right, result])), a.dtype, shape), result
+    # With nothing to sum over, PyTorch multiplies, and so promotes.
+    aligned = [
+        language.reshape(
+            language.permute(x, [own.index(label) for label in every if label in own]),
+            [side.get(label, 1) for label in every],
+        )
+        for x, own, side in ((a, left, sizes[0]), (b, right, sizes[1]))
+    ]
+    product = op("mul", *aligned)
+    if len(result) < len(every):
+        axes = tuple(axis for axis, label in enumerate(every) if label not in needed)
+        product = language.call("sum", product, axes, False)
+    return Term(product, a.dtype, shape), result
+
+
+@translates("conv1d conv2d conv3d", is_uniform=True)
+def _conv(
+    call: Call,
+    input: Term,
+    weight: Term,
+    bias: Term | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Expression:
+    count = weight.rank - 2
+    x = language.reshape(input, (1,) * (weight.rank - input.rank) + input.shape)
+    dilation = listed(dilation, count)
+    if padding == "same":
+        for axis, (size, step) in enumerate(zip(weight.shape[2:], dilation, strict=True)):
+            total = step * (size - 1)
+            x = language.call("pad", x, axis + 2, total // 2, total - total // 2, 0)
+    options: dict[str, Any] = {
+        name: values
+        for name, values, default in (
+            ("stride", listed(stride, count), 1),
+            ("padding", listed(0 if isinstance(padding, str) else padding, count), 0),
+            ("dilation", dilation, 1),
+        )
+        if set(values) != {default}
+    }
+    options |= {"groups": groups} if groups != 1 else {}
+    result = language.call("conv", x, weight, bias, **options)
+    return result if input.rank == weight.rank else language.reshape(result, call.shape)
+
+
+@translates("conv_transpose1d conv_transpose2d conv_transpose3d", is_uniform=True)
+def _conv_transpose(call: Call, input: Term, weight: Term, bias: Any = None, *args: Any, **kwargs: Any) -> str:
+    return call.typed_as(op("conv", sample(input, 3), sample(weight, 3), sample(bias)))
+
+
+@translates("scaled_dot_product_attention", is_uniform=True)
+def _attention(
+    call: Call,
+    query: Term,
+    key: Term,
+    value: Term,
+    attn_mask: Term | None = None,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    *,
+    scale: Any = None,
+    enable_gqa: bool = False,
+) -> Expression:
+    ranks = {x.rank for x in (query, key, value)}
+    if dropout_p or len(ranks) > 1 or query.rank > 4 or query.shape[:-3] != key.shape[:-3]:
+        return call.typed_as(op("attention", *(sample(x, 4) for x in (query, key, value, attn_mask))))
+    operands = [language.reshape(x, (1,) * (4 - x.rank) + x.shape) for x in (query, key, value)]
+    options: dict[str, Any] = {"causal": True} if is_causal else {}
+    if scale is not None and not math.isclose(scale, query.shape[-1] ** -0.5, rel_tol=1e-12):
+        options["scale"] = float(scale)
+    result = language.call("attention", *operands, attn_mask, **options)
+    return result if query.rank == 4 else language.reshape(result, call.shape)

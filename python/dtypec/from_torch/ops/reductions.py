@@ -1,0 +1,158 @@
+"""Reductions, scans and rankings."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ... import language
+from ...language import Expression, Term, UntranslatableError, op, sample
+from ..table import Call, converted, listed, translates
+
+
+def reduce(name: str, x: Term, dim: Any = None, keepdim: bool = False) -> str:
+    axes = listed(dim) if dim is not None and x.rank else ()
+    return language.call(name, x, axes or "DT_ALL_AXES", bool(keepdim))
+
+
+def _like(x: Term, text: Expression) -> Term:
+    return Term(str(text), x.dtype, x.shape)
+
+
+def _in_dtype(result: str, dtype: Any, call: Call) -> str:
+    """A `dtype=` argument overrides autocast, and the widening of integers."""
+    return language.call("cast", result, call.dtype) if dtype else result
+
+
+@translates("sum mean any all")
+def _reduction(call: Call, input: Term, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> str:
+    return _in_dtype(reduce(call.name, converted(input, dtype), dim, keepdim), dtype, call)
+
+
+@translates("amax amin")
+def _extreme(call: Call, input: Term, dim: Any = None, keepdim: bool = False) -> str:
+    return reduce(call.name[1:], input, dim, keepdim)
+
+
+def _descending(x: Term, is_descending: bool) -> Term:
+    """A tensor whose largest elements are where those sought are."""
+    x = _like(x, language.cast(x, "u8")) if x.dtype == "bool" else x
+    if is_descending:
+        return x
+    return _like(x, op("neg" if language.is_float(x.dtype) else "not", x))
+
+
+@translates("argmax argmin")
+def _argmax(call: Call, input: Term, dim: Any = None, keepdim: bool = False) -> Expression:
+    x = input if call.name == "argmax" else _descending(input, call.name == "max")
+    if dim is None or not x.rank:
+        flat = language.reshape(x, (math.prod(x.shape),))
+        return language.reshape(language.call("argmax", flat, 0, False), call.shape)
+    return language.call("argmax", x, dim, bool(keepdim))
+
+
+@translates("max min")
+def _max(call: Call, input: Term, dim: Any = None, keepdim: bool = False, other: Any = None) -> Any:
+    if isinstance(dim, Term) or other is not None:
+        return op(f"{call.name}imum", input, dim if other is None else other)
+    values = reduce(call.name, input, dim, keepdim)
+    return values if dim is None else [values, _argmax(call, input, dim, keepdim)]
+
+
+@translates("topk")
+def _topk(call: Call, input: Term, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    ranked = language.call("topk", _descending(input, largest), call.shape[dim], dim)
+    indices = f"{ranked}.indices"
+    is_plain = largest and input.dtype != "bool"
+    return [f"{ranked}.values" if is_plain else language.call("gather", input, dim, indices), indices]
+
+
+@translates("sort argsort")
+def _sort(call: Call, input: Term, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+    both = _topk(call, input, None, dim, descending)
+    return both if call.name == "sort" else both[1]
+
+
+@translates("cumsum")
+def _cumsum(call: Call, input: Term, dim: int, *, dtype: Any = None) -> str:
+    return _in_dtype(language.call("cumsum", converted(input, dtype), dim), dtype, call)
+
+
+@translates("softmax log_softmax")
+def _softmax(call: Call, input: Term, dim: int, dtype: Any = None) -> str:
+    return _in_dtype(language.call(call.name, converted(input, dtype), dim), dtype, call)
+
+
+@translates("prod cumprod nansum", is_formula=True)
+def _product(call: Call, input: Term, *args: Any, dtype: Any = None, **kwargs: Any) -> str:
+    total = language.call("sum", sample(converted(input, dtype)), "DT_ALL_AXES", False)
+    return call.typed_as(_in_dtype(total, dtype, call))
+
+
+@translates("linalg_vector_norm linalg_norm")
+def _norm(
+    call: Call, input: Term, ord: Any = None, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> str:
+    x = converted(input, dtype)
+    is_matrix_norm = call.name == "linalg_norm" and (len(listed(dim)) > 1 or (dim is None and x.rank > 1))
+    if ord in (None, "fro") or (ord == 2 and not is_matrix_norm):
+        return _in_dtype(reduce("norm", x, dim, keepdim), dtype, call)
+    element = language.call("norm", sample(x), "DT_ALL_AXES", False)
+    return call.typed_as(_in_dtype(element, dtype, call))
+
+
+@translates("frobenius_norm")
+def _frobenius_norm(call: Call, input: Term, dim: Any = None, keepdim: bool = False) -> str:
+    return reduce("norm", input, dim, keepdim)
+
+
+@translates("var std var_mean std_mean", is_formula=True)
+def _variance(
+    call: Call,
+    input: Term,
+    dim: Any = None,
+    unbiased: Any = None,
+    keepdim: bool = False,
+    *,
+    correction: Any = None,
+) -> Any:
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    correction = int(unbiased is not False) if correction is None else correction
+    count = math.prod(input.shape) // max(math.prod(call.shape), 1)
+    call.require(reduce("mean", input))
+    wide = _like(input, language.cast(input, "f32")) if input.dtype in ("f16", "bf16") else input
+    deviations = _like(input, op("sub", wide, reduce("mean", wide, dim, True)))
+    squares = reduce("sum", _like(input, op("pow", deviations, 2)), dim, keepdim)
+    spread = op("div", squares, max(count - correction, 0))
+    spread = op("sqrt", spread) if call.name.startswith("std") else spread
+    spread = spread if wide is input else language.cast_like(spread, input)
+    return [spread, reduce("mean", input, dim, keepdim)] if "mean" in call.name else spread
+
+
+@translates("logsumexp", is_formula=True)
+def _logsumexp(call: Call, input: Term, dim: Any, keepdim: bool = False) -> str:
+    shifted = _like(input, op("exp", op("sub", input, reduce("max", input, dim, True))))
+    return op("add", op("log", reduce("sum", shifted, dim, keepdim)), reduce("max", input, dim, keepdim))
+
+
+@translates("count_nonzero")
+def _count_nonzero(call: Call, input: Term, dim: Any = None) -> str:
+    return reduce("sum", _like(input, op("ne", input, 0)), dim)
+
+
+@translates("histc", is_formula=True)
+def _histc(call: Call, input: Term, *args: Any, **kwargs: Any) -> str:
+    counts = language.opaque(call.name, [], "bool", (1,))
+    return call.typed_as(language.cast_like(counts, input))
+
+
+@translates("diff", is_formula=True)
+def _diff(call: Call, input: Term, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> str:
+    if n != 1:
+        raise UntranslatableError
+    parts = [part for part in (prepend, input, append) if part is not None]
+    whole = language.call("concat", language.tensors(parts), dim) if len(parts) > 1 else input
+    size = call.shape[dim]
+    later, earlier = language.narrow(whole, dim, 1, size + 1), language.narrow(whole, dim, 0, size)
+    return op("xor" if call.results[0].dtype == "bool" else "sub", later, earlier)

@@ -1,0 +1,84 @@
+"""The table of translations: for each PyTorch op, the model language's words for it.
+
+A translation takes a Call and then the op's own arguments, with a Term for each tensor. It returns
+an expression for each tensor of the result. An in-place op is translated as its plain form.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from .. import language
+from ..language import Expression, Shape, Term
+
+Translation = Callable[..., Expression | Sequence[Expression]]
+_Function = TypeVar("_Function", bound=Translation)
+
+
+@dataclass
+class Call:
+    """The op, and the dtypes and shapes of its results as the meta device gave them."""
+
+    name: str
+    results: list[Term]
+    requirements: list[str] = field(default_factory=list)
+
+    @property
+    def shape(self) -> Shape:
+        return self.results[0].shape
+
+    @property
+    def dtype(self) -> str:
+        return language.enumerator(self.results[0].dtype)
+
+    def typed_as(self, model: Expression, result: int = 0) -> str:
+        return language.typed_as(self.name, model, self.results[result].shape)
+
+    def require(self, expression: str) -> None:
+        """Has the analyzer type this too, for its errors."""
+        self.requirements.append(expression)
+
+
+@dataclass(frozen=True)
+class Rule:
+    translate: Translation
+    # It is spelled with ops that autocast treats otherwise, so autocast's casts are written out.
+    is_formula: bool = False
+    # Its floats must have one dtype. If they differ, the trace goes on in the prevailing one.
+    is_uniform: bool = False
+    is_view: bool = False
+    is_random: bool = False
+    # Its result has the first operand's dtype, so the in-place form needs no dt_in_place.
+    is_write: bool = False
+
+
+RULES: dict[str, Rule] = {}
+
+
+def translates(names: str, **traits: bool) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        RULES.update(dict.fromkeys(names.split(), Rule(function, **traits)))
+        return function
+
+    return register
+
+
+def converted(x: Any, dtype: Any) -> Any:
+    """An operand, after an op's `dtype=` argument."""
+    if dtype is None or language.dtype_name(dtype) == x.dtype:
+        return x
+    name = language.dtype_name(dtype)
+    return Term(language.cast(x, name), name, x.shape)
+
+
+def listed(value: Any, count: int = 1) -> tuple[int, ...]:
+    """An argument that is a number for each axis, or one for all."""
+    values = tuple(value) if isinstance(value, tuple | list) else (value,)
+    return values * count if len(values) == 1 else values
+
+
+def spread(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Arguments that come one by one, or as one sequence."""
+    return tuple(values[0]) if len(values) == 1 and isinstance(values[0], tuple | list) else values

@@ -1,0 +1,361 @@
+"""Runs each op on meta tensors, and writes it down."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from types import FrameType
+from typing import Any
+
+import torch
+
+from .. import frameworks, language, source
+from ..language import Expression, Term, UntranslatableError, dtype_name
+from ..source import Location, Stack
+from ..trace import Kind, Trace
+from . import autocast, execution, guesses, values
+from .census import Census
+from .execution import Invocation, Outcome
+from .nesting import mapped, named_tensors, tensors_in
+from .table import Call
+from .values import Layout, Memory, Slot, shadow_of, slot_of
+
+_TORCH_DTYPES = {short: getattr(torch, long) for long, short in language.DTYPES.items()}
+_IRRELEVANT = {"device", "layout", "memory_format", "non_blocking", "out"}
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+_NAMES_A_DTYPE = re.compile(r"torch\.(b?float|double|half)\w*[^()]*\)$|\.\w+\(\)$")
+_RANKINGS = {"topk", "sort", "argsort", "argmax", "argmin", "max", "min", "multinomial", "randperm"}
+
+
+class Tracer:
+    def __init__(self, census: Census, guesser: guesses.Guesser, entry: Location) -> None:
+        self.trace = Trace("DT_TORCH", prevailing=census.prevailing)
+        self.census = census
+        self.guesser = guesser
+        self.entry = entry
+        self.scope: tuple[str, ...] = ()
+        self.twins: dict[int, tuple[Any, Any]] = {}
+        self.dtype_reads: dict[Any, Term] = {}  # whose `.dtype` was last found to be this one
+        self._memories: dict[int, Memory] = {}
+        self._internal: dict[str, bool] = {}
+
+    def enter(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Stacks end at this frame."""
+        return function(*args, **kwargs)
+
+    def finish(self, result: Any) -> None:
+        for path, tensor in named_tensors(result):
+            name = path if path[:1].isalpha() else f"output.{path}".rstrip(".")
+            self.trace.output(name, self.term(self.twin(tensor)), (self.entry,))
+
+    # ---- Where the trace is
+
+    def _frames(self) -> list[FrameType]:
+        frames = []
+        frame: FrameType | None = sys._getframe()
+        while frame and frame.f_code is not Tracer.enter.__code__:
+            file = frame.f_code.co_filename
+            if file not in self._internal:
+                self._internal[file] = frameworks.is_internal(file)
+            if not self._internal[file]:
+                frames.append(frame)
+            frame = frame.f_back
+        return frames if frame else []
+
+    def stack(self) -> Stack:
+        return tuple(map(source.locate_frame, self._frames())) or (self.entry,)
+
+    def guess(self, message: str, *, from_example: bool = False) -> None:
+        self.trace.guess(self.stack()[0], message, from_example=from_example)
+
+    def define(self, name: str, meta: Any, value: Expression, **details: Any) -> Term:
+        term = self.trace.variable(name, dtype_name(meta.dtype), meta.shape)
+        return self.trace.define(term, value, self.stack(), scope=self.scope, **details)
+
+    def dtype_source(self, dtype: Any) -> Term | None:
+        """The tensor that a dtype argument was probably read from, as in `y.to(x.dtype)`."""
+        read = self.dtype_reads.get(dtype)
+        return read if read and not _NAMES_A_DTYPE.search(self.stack()[0].text) else None
+
+    # ---- Tensors
+
+    def twin(self, tensor: Any) -> Any:
+        """The meta tensor that stands for any tensor."""
+        known = self.twins.get(id(tensor))
+        if known:
+            return known[1]
+        slot = vars(tensor).get("_dtypec")
+        if slot and slot.owner is self:
+            return tensor
+        meta = self._adopt(tensor)
+        slot_of(meta).original = tensor
+        slot_of(meta).requires_grad = tensor.requires_grad
+        self.twins[id(tensor)] = tensor, meta
+        return meta
+
+    def _adopt(self, tensor: Any) -> Any:
+        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        if is_plain and tensor.is_meta and torch._C._has_storage(tensor):
+            memory = self._memories.get(tensor.untyped_storage()._cdata)
+            if memory:  # made out of the mode's sight, as by nn.Parameter(x)
+                meta = tensor.detach()
+                meta._dtypec = Slot(self, memory.term, memory, -1)
+                return meta
+        entry = self.census.entries.get(id(tensor))
+        meta = torch.empty(tensor.shape, dtype=entry.dtype if entry else tensor.dtype, device="meta")
+        shadow = None
+        is_weight = isinstance(tensor, torch.nn.Parameter)
+        is_readable = is_plain and not tensor.is_meta and torch._C._has_storage(tensor)
+        if is_readable and not is_weight and values.is_small(tensor):
+            shadow = torch.empty_like(meta, device="cpu").copy_(tensor)
+        self.bind(meta, self._declare(tensor, meta, shadow), shadow)
+        return meta
+
+    def _declare(self, tensor: Any, meta: Any, shadow: Any) -> Term:
+        entry = self.census.entries.get(id(tensor))
+        dtype, shape = dtype_name(meta.dtype), tuple(meta.shape)
+        if not dtype or len(shape) > language.MAX_RANK:
+            return self.define("unknown", meta, language.opaque("tensor", [], dtype, shape))
+        if not entry and shadow is not None and not shadow.is_complex():  # noqa: SIM102
+            if shadow.numel() <= language.MOST_CONSTANT_ELEMENTS:
+                value = language.constant(dtype, shape, shadow.flatten().tolist())
+                return self.define("constant", meta, value, op="constant")
+        is_input = bool(entry and entry.is_input)
+        name = entry.name if entry and entry.name else "captured"
+        if name == "captured" or name in self.trace.inputs or name in self.trace.parameters:
+            name += f".{len(self.twins)}"
+        (self.trace.inputs if is_input else self.trace.parameters)[name] = tensor
+        value = language.call(
+            "input" if is_input else "param", language.string(name), language.enumerator(dtype), shape
+        )
+        term = self.define(name.rpartition(".")[2], meta, value)
+        if is_input:
+            self.trace.statements[-1].stack = (self.entry,)
+        return term
+
+    def bind(self, meta: Any, term: Term, shadow: Any = None, is_invented: bool = False) -> None:
+        """Gives a fresh tensor, or a view, its value."""
+        storage = meta.untyped_storage()
+        memory = self._memories.get(storage._cdata)
+        if not memory:
+            memory = Memory(storage, Layout.of(meta), term, is_invented=is_invented)
+            self._memories[storage._cdata] = memory
+        if values.is_traced(meta):
+            slot_of(meta).term, slot_of(meta).writes = term, memory.writes
+        else:
+            meta._dtypec = Slot(self, term, memory, memory.writes, shadow)
+
+    def term(self, meta: Any) -> Term:
+        slot = slot_of(meta)
+        memory, dtype = slot.memory, dtype_name(meta.dtype)
+        if slot.writes != memory.writes:
+            value = values.or_else(
+                lambda: values.read_view(memory, Layout.of(meta), dtype),
+                lambda: language.opaque("alias", [memory.term], dtype, tuple(meta.shape)),
+            )
+            self.bind(meta, value if isinstance(value, Term) else self.define("alias", meta, value))
+        return slot.term
+
+    def write(self, meta: Any, term: Term) -> None:
+        """Gives a tensor a new value in place, which all its aliases then see."""
+        memory = slot_of(meta).memory
+        base = memory.term
+        if Layout.of(meta) == memory.layout and term.dtype == base.dtype:
+            memory.term = term
+        else:
+            value = values.or_else(
+                lambda: values.write_view(memory, Layout.of(meta), term),
+                lambda: language.opaque("alias", [base, term], base.dtype, base.shape),
+            )
+            memory.term = self.trace.variable("written", base.dtype, base.shape)
+            self.trace.define(memory.term, value, self.stack(), op="write", scope=self.scope)
+        memory.writes += 1
+        self.bind(meta, term)
+
+    def outward(self, result: Any) -> Any:
+        """An op that returns its operand must return the caller's own object."""
+
+        def original(meta: Any) -> Any:
+            own = slot_of(meta).original
+            return meta if own is None else own
+
+        return mapped(original, result)
+
+    # ---- Ops
+
+    def apply(self, invocation: Invocation) -> Any:
+        operands, target, rule = invocation.operands, invocation.target, invocation.rule
+        terms = {id(meta): self.term(meta) for meta in operands}
+        region = autocast.current()
+        if region:
+            self.trace.prevailing = dtype_name(region)
+        prevailing = region or _TORCH_DTYPES.get(self.census.prevailing, torch.float32)
+        outcome = execution.run(invocation, prevailing)
+        outcome.result = mapped(_on_meta, outcome.result)
+        results = tensors_in(outcome.result) if target is None else [target]
+        if not results:
+            return outcome.result
+        if target is None and all(id(meta) in terms for meta in results):
+            return self.outward(outcome.result)
+
+        shadows, is_invented = self._shadows(invocation, outcome, results)
+        made = self._record(invocation, outcome, results, terms)
+        needs_grad = any(slot_of(meta).requires_grad for meta in operands)
+        for meta, term, shadow in zip(results, made, shadows, strict=True):
+            if meta is target and not (rule and rule.is_view):
+                self.write(meta, term)
+                slot_of(meta).memory.shadows_hold &= shadow is not None
+                slot_of(meta).memory.is_invented |= is_invented
+            else:
+                self.bind(meta, term, shadow, is_invented)
+            if needs_grad and meta.is_floating_point() and invocation.name != "detach":
+                slot_of(meta).requires_grad |= torch.is_grad_enabled()
+        return self.outward(outcome.result)
+
+    def _shadows(
+        self, invocation: Invocation, outcome: Outcome, results: list[Any]
+    ) -> tuple[list[Any], bool]:
+        operands, rule = invocation.operands, invocation.rule
+        is_known = all(shadow_of(meta) is not None for meta in operands)
+        is_invented = any(slot_of(meta).memory.is_invented for meta in operands)
+        if outcome.shadows is not None:
+            is_invented |= not is_known
+            message = f"the result of {invocation.name} depends on values"
+            self.guess(
+                f"{message}; taken to have shape {list(results[0].shape)}",
+                from_example=not is_invented,
+            )
+            # What is selected from unknown values is unknown, though its size had to be chosen.
+            reals = zip(results, tensors_in(outcome.shadows), strict=True)
+            return [x if is_known or not meta.is_floating_point() else None for meta, x in reals], is_invented
+        if not all(map(values.is_small, results)):
+            return [None] * len(results), False
+        if is_known and rule and not rule.is_random and not outcome.refusal:
+            return _run_on_shadows(invocation, results), is_invented
+        if invocation.name in _RANKINGS and results[-1].dtype == torch.int64:
+            return [None] * (len(results) - 1) + [_invent_ranking(invocation, results[-1])], True
+        return [None] * len(results), False
+
+    def _record(
+        self, invocation: Invocation, outcome: Outcome, results: list[Any], terms: dict[int, Term]
+    ) -> list[Term]:
+        name, rule = invocation.name, invocation.rule
+        call = Call(name, [self.trace.variable(name, dtype_name(x.dtype), x.shape) for x in results])
+        operands = tuple(terms.values())
+        is_formula = bool(rule and rule.is_formula)
+        try:
+            texts, kind = _translate(invocation, outcome, call, terms), Kind.CHECKED
+        except (UntranslatableError, TypeError):  # TypeError: an overload that the table lacks
+            texts = [language.opaque(name, operands, x.dtype, x.shape) for x in call.results]
+            kind, call.requirements = Kind.TRUSTED, []
+        follows_autocast = invocation.target is None and not is_formula
+        region = dtype_name(autocast.current()) if follows_autocast else ""
+        stack = self.stack()
+        requested = invocation.args[1] if name == "to" else invocation.kwargs.get("dtype")
+        for index, (term, text) in enumerate(zip(call.results, texts, strict=True)):
+            self.trace.define(
+                term,
+                text,
+                stack,
+                op=name,
+                kind=Kind.OTHER if index else kind,
+                operands=operands,
+                scope=self.scope,
+                autocast=region,
+                requirements=() if index else tuple(call.requirements),
+                is_formula=is_formula,
+                is_redundant=name == "to" and operands[0].dtype == term.dtype,
+                dtype_of=requested and self.dtype_source(requested),
+                refusal="" if index else outcome.refusal,
+            )
+        if outcome.refusal or len({term.dtype for term in operands}) > 1:
+            self.trace.statements[-len(results)].names = self._names(invocation.operands, terms)
+        return call.results
+
+    def _names(self, operands: list[Any], terms: dict[int, Term]) -> dict[str, str]:
+        """What the operands are called in the innermost frame of the user's."""
+        frames = self._frames()
+        variables = frames[0].f_locals if frames else {}
+        local = {id(value): name for name, value in reversed(list(variables.items()))}
+        modules = {
+            self.census.paths[id(value)]: name
+            for name, value in variables.items()
+            if id(value) in self.census.paths
+        }
+        names = {}
+        for meta in operands:
+            original = slot_of(meta).original
+            identity = id(meta if original is None else original)
+            entry = self.census.entries.get(identity)
+            if identity in local:
+                names[terms[id(meta)].text] = local[identity]
+            elif entry:
+                names[terms[id(meta)].text] = _attribute_path(entry.name, modules)
+        return names
+
+
+def _attribute_path(name: str, modules: dict[str, str]) -> str:
+    """`self.layers[0].weight`, from a tensor's name and the local variables that hold modules."""
+    owners = [path for path in modules if not path or name.startswith(f"{path}.")]
+    if not owners:
+        return name.rpartition(".")[2]
+    owner = max(owners, key=len)
+    steps = name[len(owner) :].strip(".").split(".")
+    return modules[owner] + "".join(f"[{s}]" if s.isdigit() else f".{s}" for s in steps)
+
+
+def _on_meta(tensor: Any) -> Any:
+    return tensor if tensor.is_meta else torch.empty_like(tensor, device="meta")
+
+
+def _run_on_shadows(invocation: Invocation, results: list[Any]) -> list[Any]:
+    on_cpu = {"device": "cpu"} if "device" in invocation.kwargs else {}
+    try:
+        real = invocation.with_operands(shadow_of, **on_cpu)
+    except (RuntimeError, TypeError, IndexError, ValueError):
+        return [None] * len(results)
+    if invocation.target is not None:
+        return [shadow_of(invocation.target)]
+    return [x.to(meta.dtype) for x, meta in zip(tensors_in(real), results, strict=True)]
+
+
+def _invent_ranking(invocation: Invocation, indices: Any) -> Any:
+    if not invocation.operands:
+        return guesses.spread_indices(indices, -1, indices.numel())
+    scores, name = invocation.operands[0], invocation.name
+    positional = invocation.args[2 if name == "topk" else 1 :]
+    axis = invocation.kwargs.get("dim", positional[0] if positional else -1)
+    if type(axis) is not int or name == "multinomial" or not scores.dim():
+        axis = -1
+    count = scores.shape[axis] if scores.dim() else 1
+    return guesses.spread_indices(indices, axis if indices.dim() == scores.dim() else -1, count)
+
+
+def _translate(
+    invocation: Invocation, outcome: Outcome, call: Call, terms: dict[int, Term]
+) -> list[Expression]:
+    rule, target = invocation.rule, invocation.target
+    if not rule or any(term.rank > language.MAX_RANK or not term.dtype for term in call.results):
+        raise UntranslatableError
+    if any(not term.dtype for term in terms.values()):
+        raise UntranslatableError
+
+    def operand(meta: Any) -> Term:
+        term, dtype = terms[id(meta)], outcome.autocast_to
+        if rule.is_formula and dtype and autocast.is_eligible(meta) and meta.dtype != dtype:
+            return Term(language.cast(term, dtype_name(dtype)), dtype_name(dtype), term.shape)
+        return term
+
+    kwargs = {
+        _NUMPY_SPELLINGS.get(key, key): mapped(operand, value)
+        for key, value in invocation.kwargs.items()
+        if key not in _IRRELEVANT
+    }
+    spelled = rule.translate(call, *mapped(operand, invocation.args), **kwargs)
+    texts = [spelled] if isinstance(spelled, str | Term) else list(spelled)
+    if len(texts) != len(call.results):
+        raise UntranslatableError
+    if target is not None and not (rule.is_write or rule.is_view):
+        return [language.op("in_place", terms[id(target)], texts[0])]
+    return texts

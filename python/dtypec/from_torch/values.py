@@ -1,0 +1,154 @@
+"""What is known of each tensor in a trace, also after a write through one of its aliases.
+
+Every op runs on meta tensors. A tensor of the caller's gets a meta twin, and is itself never
+touched. Small tensors whose values follow from the arguments also have a shadow on the CPU, which
+answers when Python asks for a value.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .. import language
+from ..language import Expression, Shape, Term, call, op
+
+_MOST_SHADOW_FLOATS = 1 << 20
+_MOST_SHADOW_INTEGERS = 1 << 22
+
+
+class Layout(NamedTuple):
+    shape: Shape
+    strides: tuple[int, ...]
+    offset: int
+
+    @classmethod
+    def of(cls, meta: Any) -> Layout:
+        return cls(tuple(meta.shape), meta.stride(), meta.storage_offset())
+
+    @property
+    def order(self) -> list[int]:
+        """The axes, outermost in memory first."""
+        return sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])
+
+    @property
+    def is_dense(self) -> bool:
+        step = 1
+        for axis in reversed(self.order):
+            if self.shape[axis] > 1 and self.strides[axis] != step:
+                return False
+            step *= self.shape[axis]
+        return self.offset == 0
+
+
+@dataclass(eq=False)
+class Memory:
+    """A storage, as the value of the tensor that first had it."""
+
+    storage: Any  # held, so that its address stays its own
+    layout: Layout
+    term: Term
+    writes: int = 0
+    shadows_hold: bool = True
+    is_invented: bool = False  # the shadows' values were made up
+
+
+@dataclass(eq=False)
+class Slot:
+    """Hangs on a meta tensor."""
+
+    owner: object
+    term: Term
+    memory: Memory
+    writes: int  # of the memory, when `term` was its value
+    shadow: Any = None
+    requires_grad: bool = False
+    grad: Any = None
+    original: Any = None  # the caller's tensor, of which this is the twin
+
+
+def is_traced(tensor: Any) -> bool:
+    return "_dtypec" in vars(tensor)
+
+
+def slot_of(meta: Any) -> Slot:
+    slot: Slot = meta._dtypec
+    return slot
+
+
+def shadow_of(meta: Any) -> Any:
+    slot = slot_of(meta)
+    return slot.shadow if slot.memory.shadows_hold else None
+
+
+def is_small(tensor: Any) -> bool:
+    most = _MOST_SHADOW_FLOATS if tensor.is_floating_point() else _MOST_SHADOW_INTEGERS
+    return bool(tensor.numel() <= most)
+
+
+def read_view(memory: Memory, layout: Layout, dtype: str) -> Expression:
+    """A view's value, from the memory as it is now."""
+    if layout == memory.layout and dtype == memory.term.dtype:
+        return memory.term
+    _require_addressable(memory, layout, dtype)
+    elements = language.reshape(_positions(layout), (math.prod(layout.shape),))
+    return language.reshape(call("index_select", _flat(memory), 0, elements), layout.shape)
+
+
+def write_view(memory: Memory, layout: Layout, value: Term) -> Expression:
+    """The memory's value, after a view of it has been given this one."""
+    _require_addressable(memory, layout, value.dtype)
+    base = memory.layout
+    box = _as_slice(base, layout)
+    if box:
+        axis, start, shape = box
+        update = language.reshape(value, shape)
+        return call("update_slice", memory.term, axis, language.tensor(start), update)
+    written = op("index_put", _flat(memory), _positions(layout), value)
+    stored = language.reshape(written, [base.shape[axis] for axis in base.order])
+    return language.permute(stored, [base.order.index(axis) for axis in range(len(base.shape))])
+
+
+def or_else(spell: Callable[[], Expression], otherwise: Callable[[], Expression]) -> Expression:
+    try:
+        return spell()
+    except language.UntranslatableError:
+        return otherwise()
+
+
+def _require_addressable(memory: Memory, layout: Layout, dtype: str) -> None:
+    ranks = len(layout.shape), memory.term.rank
+    if not memory.layout.is_dense or dtype != memory.term.dtype or max(ranks) > language.MAX_RANK:
+        raise language.UntranslatableError
+
+
+def _flat(memory: Memory) -> Expression:
+    ordered = language.permute(memory.term, memory.layout.order)
+    return language.reshape(ordered, (math.prod(memory.layout.shape),))
+
+
+def _positions(layout: Layout) -> Expression:
+    total: Expression = call("full", "DT_I64", (), layout.offset)
+    for axis, (size, stride) in enumerate(zip(layout.shape, layout.strides, strict=True)):
+        steps = op("mul", call("arange", "DT_I64", size), stride)
+        total = op("add", total, language.reshape(steps, (size,) + (1,) * (len(layout.shape) - axis - 1)))
+    return total
+
+
+def _as_slice(base: Layout, view: Layout) -> tuple[int, int, Shape] | None:
+    """The axis, start and shape of the slice that a view is, if it is one along a single axis."""
+
+    def long_axes(shape: Shape, strides: tuple[int, ...]) -> list[tuple[int, int]]:
+        return [pair for pair in zip(shape, strides, strict=True) if pair[0] != 1]
+
+    for axis, (size, stride) in enumerate(zip(base.shape, base.strides, strict=True)):
+        across = math.prod(base.shape[:axis] + base.shape[axis + 1 :])
+        if not across or not stride or view.offset % stride:
+            continue
+        start, length = view.offset // stride, math.prod(view.shape) // across
+        shape = (*base.shape[:axis], length, *base.shape[axis + 1 :])
+        if start + length <= size and long_axes(shape, base.strides) == long_axes(*view[:2]):
+            return axis, start, shape
+    return None
