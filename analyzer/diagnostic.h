@@ -45,6 +45,9 @@ typedef struct {
 typedef ARRAY(Setting) Configuration;
 typedef ARRAY(Configuration) Configurations;
 
+/* Adds the setting, or replaces the one of its name. */
+void configuration_set(Arena *arena, Configuration *configuration, Setting setting);
+
 typedef struct {
     Severity severity;
     const char *code; /* "operand-mismatch" */

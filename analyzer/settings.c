@@ -95,3 +95,13 @@ bool settings_advance(Settings *settings) {
     }
     return false;
 }
+
+void configuration_set(Arena *arena, Configuration *configuration, Setting setting) {
+    for (int i = 0; i < configuration->count; i++) {
+        if (strcmp(configuration->items[i].name, setting.name) == 0) {
+            configuration->items[i] = setting;
+            return;
+        }
+    }
+    PUSH(arena, configuration, setting);
+}

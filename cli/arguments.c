@@ -30,16 +30,6 @@ bool is_same_file(const char *a, const char *b) {
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-void configuration_set(Arena *arena, Configuration *configuration, Setting setting) {
-    for (int i = 0; i < configuration->count; i++) {
-        if (strcmp(configuration->items[i].name, setting.name) == 0) {
-            configuration->items[i] = setting;
-            return;
-        }
-    }
-    PUSH(arena, configuration, setting);
-}
-
 bool parse_number(const char *text, uint64_t *number) {
     if (!*text || text[strspn(text, "0123456789")])
         return false;

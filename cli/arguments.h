@@ -56,9 +56,6 @@ bool is_dtg_path(const char *path);
 /* Whether both name one regular file. Either may be NULL. */
 bool is_same_file(const char *a, const char *b);
 
-/* Adds the setting, or replaces the one of its name. */
-void configuration_set(Arena *arena, Configuration *configuration, Setting setting);
-
 /* Decimal digits and nothing else. False if the number does not fit. */
 bool parse_number(const char *text, uint64_t *number);
 

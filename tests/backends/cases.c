@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "tests/support/graph_text.h"
 
-static const char *case_text(Arena *arena, const Case *item, const char *dtype) {
+const char *case_text(Arena *arena, const Case *item, const char *dtype) {
     Text pattern = {arena}, text = {arena};
     text_put(&pattern, item->statements);
     for (const char *rest = item->results; rest && *rest; rest += strspn(rest, "; ")) {

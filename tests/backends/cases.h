@@ -18,6 +18,9 @@ typedef struct {
 /* Ends with a case that has no name. */
 extern const Case cases[];
 
+/* Its graph, for graph_of. */
+const char *case_text(Arena *arena, const Case *item, const char *dtype);
+
 /* Each returns NULL if the back end agrees, and else says where it does not. */
 const char *compare_case(Arena *arena, const Case *item, dtypec_device device);
 const char *compare_random_graph(Arena *arena, uint64_t seed, dtypec_device device);

@@ -1,0 +1,18 @@
+set(command_sources escape.c json_file.c path.c project_file.c source.c suggest.c lsp/frame.c)
+list(TRANSFORM command_sources PREPEND "${PROJECT_SOURCE_DIR}/cli/")
+
+add_library(fuzz_targets STATIC fuzz.c mutate.c dtg.c frames.c model.c project.c tensor_files.c
+            ${command_sources})
+target_link_libraries(fuzz_targets PUBLIC dtypec_analyzer test_comparison)
+target_compile_definitions(fuzz_targets PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+dtypec_add_tests(fuzz SOURCES seeded_test.c LIBRARIES fuzz_targets)
+
+# Compiled in every build, so that it cannot rot, but linked only by ./dev fuzz.
+add_library(fuzz_driver OBJECT libfuzzer.c)
+target_link_libraries(fuzz_driver PUBLIC fuzz_targets)
+if(DTYPEC_SANITIZE MATCHES fuzzer-no-link)
+  add_executable(fuzz)
+  target_link_libraries(fuzz PRIVATE fuzz_driver)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+endif()

@@ -1,0 +1,36 @@
+/* The project file. */
+#include "cli/project.h"
+
+#include <string.h>
+
+#include "tests/fuzz/fuzz.h"
+
+static Samples make_samples(Arena *arena) {
+    static const char every_key[] =
+        "{\"version\": 1,\n"
+        " \"exclude\": [\"old/\", \"./*.inc.c\"],\n"
+        " \"include\": \"../include\",\n"
+        " \"define\": [\"LAYERS=2\"],\n"
+        " \"build-dir\": \"/build\",\n"
+        " \"set\": {\"dtype\": \"bf16\", \"causal\": true, \"batch\": 8},\n"
+        " \"weights\": [\"a\", \"b\"], \"weights-prefix\": \"old=new\",\n"
+        " \"silence\": [\"operand-mismatch\"],\n"
+        " \"overrides\": [{\"files\": \"models/*\", \"set\": {\"batch\": 2}, \"world-size\": 4},\n"
+        "               {\"files\": [\".\"], \"warnings-as-errors\": false}]}\n";
+    Samples samples = {0};
+    PUSH(arena, &samples, (Bytes){every_key, strlen(every_key)});
+    PUSH(arena, &samples, get_file(arena, SOURCE_DIR "/examples/repository/dtypec.json"));
+    return samples;
+}
+
+static bool feed(Arena *arena, Bytes input) {
+    const char *path = fuzz_file(arena, PROJECT_FILE_NAME, input);
+    Project project;
+    Error error;
+    Status status =
+        project_read(arena, path, file_beside(arena, path, "models/training.c"), &project, &error);
+    PROMISE(project.path && project.world_size >= 0 && project.world_size <= LARGEST_WORLD_SIZE);
+    return was_taken(status, &error);
+}
+
+const FuzzTarget fuzz_project = {"project", make_samples, feed, mutate_text};
