@@ -3,6 +3,12 @@
 
 enum { CPU_PATCH_BYTES = 8 << 20, CUDA_PATCH_BYTES = 128 << 20 };
 
+/* Windows overlap, so what they read is worked out beforehand, and once. */
+static Value *kept(Program *program, Value *x) {
+    value_keep(program, x);
+    return x;
+}
+
 static Value *factor(const Lowering *lowering, int index, Side side) {
     return as_factor(lowering, operand_value(lowering, index), side, lowering->node->dtype);
 }
@@ -89,7 +95,7 @@ static int64_t images_per_block(const Lowering *lowering, const Value *weight,
 static Value *lower_convolution(Lowering *lowering) {
     Program *program = lowering->program;
     const Node *node = lowering->node;
-    Value *x = factor(lowering, 0, LEFT), *weight = factor(lowering, 1, LEFT);
+    Value *x = kept(program, factor(lowering, 0, LEFT)), *weight = factor(lowering, 1, LEFT);
     Shape shape = node->shape;
     if (shape.rank < weight->shape.rank) {
         x = with_unit_axis(program, x, 0);
@@ -115,7 +121,7 @@ Value *lower_pool(Lowering *lowering) {
     Program *program = lowering->program;
     const Attributes *pool = &lowering->node->attributes;
     Op op = combine[pool->reduction];
-    Value *x = widen(program, operand_value(lowering, 0));
+    Value *x = widen(program, kept(program, operand_value(lowering, 0)));
 
     Shape window = {pool->window.count};
     for (int i = 0; i < window.rank; i++)

@@ -110,10 +110,9 @@ static Value *place_matrices(Program *program, Value **x, Matrix *matrix) {
 Value *settle_factor(Program *program, Value *x) {
     Shape leading = x->shape;
     leading.rank -= 2;
-    Value *base = find_matrices(program, as_batch(program, x, &leading), &(Matrix){0});
-    if (!base)
+    if (!find_matrices(program, as_batch(program, x, &leading), &(Matrix){0}))
         return value_pin(program, x);
-    value_add(program, (Value){VALUE_KEEP}, &base, 1);
+    value_keep(program, x);
     return x;
 }
 

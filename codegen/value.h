@@ -212,4 +212,7 @@ Value *value_store(Program *program, Value *x);
 /* `x`, which is now put in memory once instead of being worked out wherever it is read. */
 Value *value_pin(Program *program, Value *x);
 
+/* Has in memory from here on whatever `x` is a view of. */
+void value_keep(Program *program, Value *x);
+
 #endif

@@ -15,6 +15,8 @@ typedef struct {
     Tensors tensors;
     dtypec_options options;
     float expected;
+    long (*fail_after)(long count);
+    long calls_left; /* 0 if one has failed */
 } Life;
 
 /* Three runs, so that one is recorded and one replayed. */
@@ -27,7 +29,8 @@ static Status run_thrice(const Life *life, dtypec_session *session, float *resul
     return DTYPEC_OK;
 }
 
-static Status live(const Life *life, float *result, Error *error) {
+/* Freeing has nowhere to report a failure, and is not given one. */
+static Status live(Life *life, float *result, Error *error) {
     dtypec_model *model = NULL;
     dtypec_session *session = NULL;
     Status status = dtypec_model_parse(life->encoded.bytes, life->encoded.length, &model, error);
@@ -35,6 +38,7 @@ static Status live(const Life *life, float *result, Error *error) {
         status = dtypec_session_create(model, &life->options, &session, error);
     if (!status)
         status = run_thrice(life, session, result, error);
+    life->calls_left = life->fail_after ? life->fail_after(0) : 0;
     dtypec_session_free(session);
     dtypec_model_free(model);
     return status;
@@ -57,8 +61,8 @@ static Life set_up(dtypec_device device) {
 }
 
 /* A failure may be worked round, as one in recording is, but then the result must be right. */
-static void fail_each(const Life *life, long (*fail_after)(long),
-                      uint64_t (*live_resources)(void)) {
+static void fail_each(Life *life, long (*fail_after)(long), uint64_t (*live_resources)(void)) {
+    life->fail_after = fail_after;
     long refusals = 0, count = 1;
     uint64_t before = live_resources ? live_resources() : 0;
     for (bool has_failed = true; has_failed; count++) {
@@ -66,7 +70,7 @@ static void fail_each(const Life *life, long (*fail_after)(long),
         float result = 0;
         fail_after(count);
         Status status = live(life, &result, &error);
-        has_failed = fail_after(0) == 0;
+        has_failed = life->calls_left == 0;
         refusals += status != DTYPEC_OK;
         cr_assert(status ? has_failed && error.status == status && *error.message
                          : result == life->expected,
