@@ -5,7 +5,7 @@ enum { CPU_PATCH_BYTES = 8 << 20, CUDA_PATCH_BYTES = 128 << 20 };
 
 /* Windows overlap, so what they read is worked out beforehand, and once. */
 static Value *kept(Program *program, Value *x) {
-    value_keep(program, x);
+    value_materialize(program, x);
     return x;
 }
 

@@ -112,7 +112,7 @@ Value *settle_factor(Program *program, Value *x) {
     leading.rank -= 2;
     if (!find_matrices(program, as_batch(program, x, &leading), &(Matrix){0}))
         return value_pin(program, x);
-    value_keep(program, x);
+    value_materialize(program, x);
     return x;
 }
 

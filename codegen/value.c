@@ -385,7 +385,7 @@ Value *value_pin(Program *program, Value *x) {
     return value_add(program, (Value){VALUE_REINTERPRET, x->dtype, x->shape}, &stored, 1);
 }
 
-void value_keep(Program *program, Value *x) {
+void value_materialize(Program *program, Value *x) {
     while (x->kind == VALUE_RESHAPE || x->kind == VALUE_VIEW)
         x = x->operands[0];
     if (!value_is_free(x))

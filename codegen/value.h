@@ -213,6 +213,6 @@ Value *value_store(Program *program, Value *x);
 Value *value_pin(Program *program, Value *x);
 
 /* Has in memory from here on whatever `x` is a view of. */
-void value_keep(Program *program, Value *x);
+void value_materialize(Program *program, Value *x);
 
 #endif
