@@ -43,9 +43,12 @@ endforeach()
 # Without libclang's headers there is only the library.
 if(TARGET dtypec_analyzer)
   add_subdirectory(cli)
+elseif(SKBUILD)
+  message(FATAL_ERROR "The Python package needs libclang 19 or newer, with its headers: "
+                      "install it with `sudo apt install libclang-19-dev`")
 endif()
 include(Install)
-if(TARGET dtypec)
+if(TARGET dtypec AND NOT SKBUILD)
   foreach(folder examples tests tests/gpusim)
     add_subdirectory(${folder})
   endforeach()

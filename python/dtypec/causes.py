@@ -41,7 +41,9 @@ class Causes:
     def key(self, diagnostic: Diagnostic) -> Hashable:
         """Equal for diagnostics of one cause."""
         statement = diagnostic.statement
-        root = self._suspect(diagnostic) if diagnostic.severity == "error" else None
+        # A join or a collective has no target. Each says something of its own, such as its leaves.
+        is_op = diagnostic.severity == "error" and statement.target
+        root = self._suspect(diagnostic) if is_op else None
         if root:
             return self._key_of(root)
         return diagnostic.code, statement.location

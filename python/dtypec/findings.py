@@ -87,7 +87,7 @@ def _reword(diagnostic: Diagnostic, traces: Sequence[Trace]) -> Finding:
         wording.message(diagnostic.message, statement, rules),
         statement.location,
         statement.module,
-        list(dict.fromkeys(notes)),
+        [note for index, note in enumerate(notes) if not _repeats(note, notes[:index])],
         [wording.fix(fix, statement, rules) for fix in diagnostic.fixes],
         diagnostic.remarks,
     )
@@ -98,6 +98,10 @@ def _reword(diagnostic: Diagnostic, traces: Sequence[Trace]) -> Finding:
         for caller in statement.stack[1 : 1 + _MOST_CALL_NOTES]
     ]
     return finding
+
+
+def _repeats(note: Note, earlier: Sequence[Note]) -> bool:
+    return any((note.message, note.location) == (each.message, each.location) for each in earlier)
 
 
 def _explain_ranks(finding: Finding, diagnostic: Diagnostic, traces: Sequence[Trace]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 MAX_RANK = 8
@@ -64,14 +65,14 @@ def enumerator(dtype: str) -> str:
     return f"DT_{dtype.upper()}"
 
 
-def number(value: float) -> str:
-    if isinstance(value, int):
-        return str(int(value)) if abs(value) < 2**63 else repr(float(value))
-    if not isinstance(value, float):
+def number(value: Any) -> str:
+    if isinstance(value, Integral):
+        return str(int(value)) if abs(int(value)) < 2**63 else repr(float(value))
+    if not isinstance(value, Real):
         raise UntranslatableError
     if math.isfinite(value):
         return repr(float(value))
-    return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+    return "NAN" if math.isnan(value) else "INFINITY" if float(value) > 0 else "-INFINITY"
 
 
 def string(text: str) -> str:
@@ -90,7 +91,7 @@ def tensor(value: Any) -> str:
         return "DT_NONE"
     if isinstance(value, bool):
         return f"dt_bool({str(value).lower()})"
-    if isinstance(value, int):
+    if isinstance(value, Integral):
         return "dt_int(INT64_MIN)" if value == -(2**63) else f"dt_int({number(value)})"
     return f"dt_float({number(value)})"
 
@@ -112,7 +113,7 @@ def _plain(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, tuple | list):
         return sizes(value)
-    return number(value) if isinstance(value, int | float) else tensor(value)
+    return number(value) if isinstance(value, Real) else tensor(value)
 
 
 def sizes(values: Iterable[int]) -> str:
