@@ -77,7 +77,9 @@ def _is_ignored(diagnostic: Diagnostic) -> bool:
 def _reword(diagnostic: Diagnostic, traces: Sequence[Trace]) -> Finding:
     statement, rules = diagnostic.statement, traces[0].rules
     notes = [
-        Note(note.kind, wording.message(note.message, note.statement, rules), note.statement.location)
+        Note(
+            note.kind, wording.message(note.message, note.statement, rules), note.statement.location
+        )
         for note in diagnostic.notes
         if note.statement and not note.message.endswith("is used here")
     ]

@@ -65,7 +65,9 @@ def _references(function: FunctionType) -> list[tuple[str, Any]]:
         except ValueError:  # the variable has not been set yet
             continue
     used = dict.fromkeys(_names(function.__code__))
-    return found + [(name, function.__globals__[name]) for name in used if name in function.__globals__]
+    return found + [
+        (name, function.__globals__[name]) for name in used if name in function.__globals__
+    ]
 
 
 def _names(code: CodeType) -> Iterator[str]:

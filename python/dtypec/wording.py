@@ -8,7 +8,9 @@ from .language import DTYPES
 from .trace import Statement
 
 _LONG_NAMES = {short.upper(): long for long, short in DTYPES.items()}
-_CAST = re.compile(r"cast the (?P<role>[\w ]+): dt_cast\((?P<x>.*), (?P<dtype>DT_\w+|dt_dtype_of\(.*\))\)")
+_CAST = re.compile(
+    r"cast the (?P<role>[\w ]+): dt_cast\((?P<x>.*), (?P<dtype>DT_\w+|dt_dtype_of\(.*\))\)"
+)
 _VARIABLE = re.compile(r"\b[a-z]\w*_\d+\b", re.IGNORECASE)
 
 _TORCH = {

@@ -38,7 +38,9 @@ def trace(job: Job) -> list[Trace]:
 
     recorded = Trace("DT_JAX_X64" if jax.config.jax_enable_x64 else "DT_JAX")
     entry, mends = caller(), mending.Mends()
-    types = [_type_of(leaf, configuration.inputs or configuration.dtype) for leaf in arrays.values()]
+    types = [
+        _type_of(leaf, configuration.inputs or configuration.dtype) for leaf in arrays.values()
+    ]
     with Patches() as patches:
         mending.install(patches, mends)
         try:

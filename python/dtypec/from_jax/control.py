@@ -39,7 +39,9 @@ class _Join:
     def assign(self, values: Sequence[Value]) -> None:
         """All at once, as one leaf's new value may be another's old one."""
         held = [
-            self.walker.define("next", aval, value, self.stack, operands=(value,)) if value in self.leaves else value
+            self.walker.define("next", aval, value, self.stack, operands=(value,))
+            if value in self.leaves
+            else value
             for aval, value in zip(self.avals, values, strict=True)
         ]
         for leaf, value in zip(self.leaves, held, strict=True):
@@ -55,7 +57,9 @@ class _Join:
             if leaf.text in self.paths:
                 value = language.opaque(self.name, [], leaf.dtype, leaf.shape)
                 use = (op("dtype_of", leaf),)
-                leaf = self.walker.define(self.name, aval, value, self.stack, op=self.name, requirements=use)
+                leaf = self.walker.define(
+                    self.name, aval, value, self.stack, op=self.name, requirements=use
+                )
             results.append(leaf)
         return results
 
@@ -119,7 +123,9 @@ def _scan(walker: Walker, equation: Any, operands: list[Value], stack: Stack) ->
             op="scan",
             operands=(xs,),
         )
-        for xs, variable in zip(operands[first + count :], body.jaxpr.invars[first + count :], strict=True)
+        for xs, variable in zip(
+            operands[first + count :], body.jaxpr.invars[first + count :], strict=True
+        )
     ]
     results = walker.walk(body, [*operands[:first], *join.leaves, *rows], stack)
     for ys, y in zip(stacked, results[count:], strict=True):

@@ -41,7 +41,9 @@ class Mends:
 
     def apply(self, value: Any, dtype: Any, shape: tuple[int, ...], mend: Mend) -> Any:
         def marked(x: Any) -> Any:
-            return lax.convert_element_type(x, dtype) if x.shape == shape else jnp.zeros(shape, dtype)
+            return (
+                lax.convert_element_type(x, dtype) if x.shape == shape else jnp.zeros(shape, dtype)
+            )
 
         marked.__name__ = f"{_PREFIX}{len(self._all)}"
         self._all.append(mend)
@@ -151,7 +153,16 @@ def _like_first(mends: Mends, branches: Sequence[Any], operands: Sequence[Any]) 
     return [branches[0], *map(conforming, branches[1:])]
 
 
-def _cond(cond: Any, mends: Mends, /, pred: Any, true_fun: Any, false_fun: Any, *operands: Any, **named: Any) -> Any:
+def _cond(
+    cond: Any,
+    mends: Mends,
+    /,
+    pred: Any,
+    true_fun: Any,
+    false_fun: Any,
+    *operands: Any,
+    **named: Any,
+) -> Any:
     every = (*operands, *named.values())
     return _or_mended(
         lambda: cond(pred, true_fun, false_fun, *operands, **named),
@@ -159,7 +170,9 @@ def _cond(cond: Any, mends: Mends, /, pred: Any, true_fun: Any, false_fun: Any, 
     )
 
 
-def _switch(switch: Any, mends: Mends, /, index: Any, branches: Any, *operands: Any, **named: Any) -> Any:
+def _switch(
+    switch: Any, mends: Mends, /, index: Any, branches: Any, *operands: Any, **named: Any
+) -> Any:
     every = (*operands, *named.values())
     return _or_mended(
         lambda: switch(index, branches, *operands, **named),
@@ -172,11 +185,17 @@ def _scan(scan: Any, mends: Mends, /, f: Any, init: Any, *args: Any, **kwargs: A
         carried, y = f(carry, x)
         return _conformed(mends, carried, jax.tree.map(jax.typeof, carry), "carry", f), y
 
-    return _or_mended(lambda: scan(f, init, *args, **kwargs), lambda: scan(body, init, *args, **kwargs))
+    return _or_mended(
+        lambda: scan(f, init, *args, **kwargs), lambda: scan(body, init, *args, **kwargs)
+    )
 
 
 def _while_loop(loop: Any, mends: Mends, /, cond_fun: Any, body_fun: Any, init_val: Any) -> Any:
     def body(carry: Any) -> Any:
-        return _conformed(mends, body_fun(carry), jax.tree.map(jax.typeof, carry), "carry", body_fun)
+        return _conformed(
+            mends, body_fun(carry), jax.tree.map(jax.typeof, carry), "carry", body_fun
+        )
 
-    return _or_mended(lambda: loop(cond_fun, body_fun, init_val), lambda: loop(cond_fun, body, init_val))
+    return _or_mended(
+        lambda: loop(cond_fun, body_fun, init_val), lambda: loop(cond_fun, body, init_val)
+    )

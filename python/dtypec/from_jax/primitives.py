@@ -62,7 +62,9 @@ translates("convert_element_type")(lambda equation, x: call("cast", x, equation.
 translates("transpose")(lambda equation, x: language.permute(x, equation.params["permutation"]))
 
 
-@translates("stop_gradient copy copy_p device_put name sharding_constraint optimization_barrier pvary")
+@translates(
+    "stop_gradient copy copy_p device_put name sharding_constraint optimization_barrier pvary"
+)
 def _unchanged(equation: Equation, *operands: Term) -> Sequence[Term]:
     return operands
 
@@ -88,7 +90,9 @@ def _dynamic_slice(equation: Equation, x: Term, *starts: Term) -> Expression:
     for axis, (start, size) in enumerate(zip(starts, equation.shape, strict=True)):
         if size != x.shape[axis]:
             first = op("clamp", language.cast(start, "i32"), 0, x.shape[axis] - size)
-            value = call("index_select", value, axis, op("add", first, call("arange", "DT_I32", size)))
+            value = call(
+                "index_select", value, axis, op("add", first, call("arange", "DT_I32", size))
+            )
     return value
 
 
@@ -160,13 +164,20 @@ def _iota(equation: Equation) -> Expression:
     line = call("arange", equation.dtype, shape[axis])
     if len(shape) == 1:
         return line
-    return language.expand(language.reshape(line, (shape[axis],) + (1,) * (len(shape) - axis - 1)), shape)
+    return language.expand(
+        language.reshape(line, (shape[axis],) + (1,) * (len(shape) - axis - 1)), shape
+    )
 
 
 @translates("slice")
 def _slice(equation: Equation, x: Term) -> Expression:
     params = equation.params
-    spans = zip(params["start_indices"], params["limit_indices"], params["strides"] or [1] * x.rank, strict=True)
+    spans = zip(
+        params["start_indices"],
+        params["limit_indices"],
+        params["strides"] or [1] * x.rank,
+        strict=True,
+    )
     value: Expression = x
     for axis, (start, stop, step) in enumerate(spans):
         if equation.shape[axis] != x.shape[axis]:
@@ -177,13 +188,18 @@ def _slice(equation: Equation, x: Term) -> Expression:
 @translates("split")
 def _split(equation: Equation, x: Term) -> list[str]:
     axis, sizes = equation.params["axis"], [int(size) for size in equation.params["sizes"]]
-    return [language.narrow(x, axis, sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))]
+    return [
+        language.narrow(x, axis, sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))
+    ]
 
 
 @translates("unstack")
 def _unstack(equation: Equation, x: Term) -> list[Expression]:
     axis = equation.params["axis"]
-    return [language.reshape(language.narrow(x, axis, i, i + 1), equation.shape) for i in range(x.shape[axis])]
+    return [
+        language.reshape(language.narrow(x, axis, i, i + 1), equation.shape)
+        for i in range(x.shape[axis])
+    ]
 
 
 @translates("concatenate")
@@ -208,13 +224,17 @@ def _reverse(equation: Equation, x: Term) -> Expression:
 
 @translates("pad")
 def _pad(equation: Equation, x: Term, fill: Term) -> Expression:
-    if any(interior or min(low, high) < 0 for low, high, interior in equation.params["padding_config"]):
+    if any(
+        interior or min(low, high) < 0 for low, high, interior in equation.params["padding_config"]
+    ):
         return equation.typed_as(sample(x))
     value: Expression = x
     inside: Expression = call("full", "DT_BOOL", x.shape, 1)
     for axis, (low, high, _) in enumerate(equation.params["padding_config"]):
         if low or high:
-            value, inside = (call("pad", each, axis, int(low), int(high), 0) for each in (value, inside))
+            value, inside = (
+                call("pad", each, axis, int(low), int(high), 0) for each in (value, inside)
+            )
     return op("where", inside, value, fill)
 
 
@@ -238,7 +258,9 @@ def _reduce(equation: Equation, x: Term) -> Expression:
     if name in ("and", "or") and x.dtype != "bool":
         raise UntranslatableError
     axes = tuple(equation.params["axes"])
-    return _kept(call({"and": "all", "or": "any"}.get(name, name), x, axes, False), x) if axes else x
+    return (
+        _kept(call({"and": "all", "or": "any"}.get(name, name), x, axes, False), x) if axes else x
+    )
 
 
 def _kept(result: str, x: Term) -> str:
@@ -256,7 +278,9 @@ def _cumsum(equation: Equation, x: Term) -> str:
 @translates("argmax argmin")
 def _argmax(equation: Equation, x: Term) -> str:
     flipped = op("neg" if language.is_float(x.dtype) else "not", x)
-    found = call("argmax", x if equation.name == "argmax" else flipped, equation.params["axes"][0], False)
+    found = call(
+        "argmax", x if equation.name == "argmax" else flipped, equation.params["axes"][0], False
+    )
     return call("cast", found, equation.dtype)
 
 
@@ -279,7 +303,11 @@ def _dot_general(equation: Equation, a: Term, b: Term) -> Expression:
     result = [*batch_a, *(label for label in left + right if label not in pairs.values())]
     # jax.numpy always names the promoted dtype, and that is no choice of the user's.
     dtype = equation.results[0].dtype
-    named = {} if dtype in (a.dtype, b.dtype) and _is_widest(dtype, a, b) else {"result": equation.dtype}
+    named = (
+        {}
+        if dtype in (a.dtype, b.dtype) and _is_widest(dtype, a, b)
+        else {"result": equation.dtype}
+    )
     return language.contraction(a, b, [left, right, result], **named)
 
 
@@ -305,5 +333,7 @@ def _convolution(equation: Equation, x: Term, kernel: Term) -> Expression:
             dilation=params["rhs_dilation"],
             groups=params["feature_group_count"],
         )
-        result = language.permute(convolved, [numbers.out_spec.index(axis) for axis in range(x.rank)])
+        result = language.permute(
+            convolved, [numbers.out_spec.index(axis) for axis in range(x.rank)]
+        )
     return result if equation.results[0].dtype == x.dtype else call("cast", result, equation.dtype)

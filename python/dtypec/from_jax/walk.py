@@ -41,7 +41,9 @@ class Walker:
         self.scope: tuple[str, ...] = ()
 
     def variable(self, name: str, aval: Any) -> Value:
-        term = self.trace.variable(name, dtype_name(getattr(aval, "dtype", "")), getattr(aval, "shape", ()))
+        term = self.trace.variable(
+            name, dtype_name(getattr(aval, "dtype", "")), getattr(aval, "shape", ())
+        )
         return Value(term.text, term.dtype, term.shape)
 
     def define(self, name: str, aval: Any, text: Expression, stack: Stack, **details: Any) -> Value:
@@ -57,7 +59,9 @@ class Walker:
             text = language.opaque(name, [], dtype_name(dtype), aval.shape)
         return self.define(name.rpartition(".")[2], aval, text, (self.entry,))
 
-    def walk(self, jaxpr: Any, inputs: Sequence[Value], outer: Stack, is_library: bool = False) -> list[Value]:
+    def walk(
+        self, jaxpr: Any, inputs: Sequence[Value], outer: Stack, is_library: bool = False
+    ) -> list[Value]:
         """The jaxpr's results. One that is jax.numpy's own stands at the place of its call."""
         constants = getattr(jaxpr, "consts", ())
         jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
@@ -96,7 +100,9 @@ class Walker:
             return Value(text, dtype, (), literal=numbers[0])
         return self.define("constant", aval, text, stack, op="constant")
 
-    def _equation(self, equation: Any, operands: list[Value], stack: Stack, entered: str) -> list[Value]:
+    def _equation(
+        self, equation: Any, operands: list[Value], stack: Stack, entered: str
+    ) -> list[Value]:
         name, params = equation.primitive.name, equation.params
         outer = self.scope
         scopes = [part for part in str(equation.source_info.name_stack).split("/") if part]
@@ -113,7 +119,9 @@ class Walker:
         finally:
             self.scope = outer
 
-    def _primitive(self, equation: Any, operands: list[Value], stack: Stack, entered: str) -> list[Value]:
+    def _primitive(
+        self, equation: Any, operands: list[Value], stack: Stack, entered: str
+    ) -> list[Value]:
         name = equation.primitive.name
         is_cast = name == "convert_element_type"
         is_own_cast = is_cast and entered not in _CASTS
@@ -124,7 +132,9 @@ class Walker:
         context = Equation(name, equation.params, results)
         try:
             terms: list[Term] = [*given, *results]
-            if name not in TRANSLATIONS or any(not x.dtype or x.rank > language.MAX_RANK for x in terms):
+            if name not in TRANSLATIONS or any(
+                not x.dtype or x.rank > language.MAX_RANK for x in terms
+            ):
                 raise UntranslatableError
             spelled = TRANSLATIONS[name](context, *given)
             texts, kind = [spelled] if isinstance(spelled, str | Term) else spelled, Kind.CHECKED
@@ -157,13 +167,19 @@ class Walker:
 
 def _unpromoted(operands: list[Value], stack: Stack) -> list[Value]:
     """The operands as the user gave them, if one of them called for the dtype of all."""
-    given = [x.before_promotion if x.before_promotion and x.promoted_at == stack else x for x in operands]
+    given = [
+        x.before_promotion if x.before_promotion and x.promoted_at == stack else x for x in operands
+    ]
     is_decided = any(
-        x is original and x.dtype != "bool" and x.literal is None and not x.text.startswith("constant")
+        x is original
+        and x.dtype != "bool"
+        and x.literal is None
+        and not x.text.startswith("constant")
         for x, original in zip(given, operands, strict=True)
     )
     widens = all(
-        x is cast or (language.is_float(x.dtype) and cast.dtype in ("f32", "f64") and x.dtype != "f64")
+        x is cast
+        or (language.is_float(x.dtype) and cast.dtype in ("f32", "f64") and x.dtype != "f64")
         for x, cast in zip(given, operands, strict=True)
     )
     return given if is_decided and widens else operands
@@ -190,6 +206,8 @@ def _place(equation: Any, outer: Stack) -> tuple[Stack, str]:
         if not frameworks.is_internal(code.co_filename):
             stack.append(source.locate(code, offset, traceback.code_addr2line(code, offset)))
         elif not stack and not code.co_filename.startswith(source.PACKAGE):
-            entered = code.co_qualname if "ufunc" in getattr(code, "co_qualname", "") else code.co_name
+            entered = (
+                code.co_qualname if "ufunc" in getattr(code, "co_qualname", "") else code.co_name
+            )
     # The traceback of an inner jaxpr ends where that began.
     return (*stack, *(place for place in outer if place not in stack)), entered

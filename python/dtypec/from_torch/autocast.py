@@ -40,7 +40,11 @@ def install(patches: Patches, tracer: Tracer, dtype: Any) -> None:
     regions: list[tuple[str, tuple[bool, Any]]] = []
 
     def create(
-        self: Any, device_type: str, dtype: Any = None, enabled: bool = True, cache_enabled: Any = None
+        self: Any,
+        device_type: str,
+        dtype: Any = None,
+        enabled: bool = True,
+        cache_enabled: Any = None,
     ) -> None:
         self.device = device_type
         self.fast_dtype = dtype or torch.get_autocast_dtype(device_type)
@@ -101,7 +105,9 @@ class _OnCuda(torch.Tensor):
         return wrapper
 
     @classmethod
-    def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         args, kwargs = mapped(lambda tensor: getattr(tensor, "meta", tensor), (args, kwargs or {}))
         if function is torch.ops.aten._to_copy.default:
             cls.casts.append(kwargs.get("dtype"))

@@ -79,7 +79,9 @@ def _pass_objects(patches: Patches, tracer: Tracer) -> None:
         tracer.guess("the objects of other ranks are taken to equal this rank's")
         return latest[0]
 
-    def broadcast(objects: list[Any], src: Any = None, group: Any = None, *args: Any, **kw: Any) -> None:
+    def broadcast(
+        objects: list[Any], src: Any = None, group: Any = None, *args: Any, **kw: Any
+    ) -> None:
         """Only the root knows the sizes, and the others take its word for them."""
         for dtype in (torch.int64, torch.uint8):
             carrier = torch.zeros(len(objects), dtype=dtype)
@@ -138,7 +140,9 @@ class _Recorder:
     def _term(self, tensor: Any) -> Term:
         return self.tracer.term(self.tracer.twin(tensor))
 
-    def _issue(self, name: str, x: Any, shape: tuple[int, ...], rows: bool = False, **named: Any) -> Term:
+    def _issue(
+        self, name: str, x: Any, shape: tuple[int, ...], rows: bool = False, **named: Any
+    ) -> Term:
         tracer, term = self.tracer, x if isinstance(x, Term) else self._term(x)
         operand = language.reshape(term, (math.prod(term.shape),)) if rows else term
         value = call(name, operand, **named, **self.group)
@@ -173,7 +177,9 @@ class _Recorder:
         count = math.prod(whole.shape)
         flat, each = language.reshape(whole, (count,)), count // len(self.ranks)
         for index, tensor in enumerate(tensors):
-            self._store(tensor, language.narrow(flat, 0, index * each, (index + 1) * each), name, sent)
+            self._store(
+                tensor, language.narrow(flat, 0, index * each, (index + 1) * each), name, sent
+            )
 
     def _gather(self, tensor: Any) -> Term:
         shape = self._term(tensor).shape
@@ -182,7 +188,9 @@ class _Recorder:
 
     def allreduce(self, tensors: list[Any], options: Any = None) -> None:
         for tensor in tensors:
-            result = self._issue("all_reduce", tensor, self._term(tensor).shape, **_reduction(options))
+            result = self._issue(
+                "all_reduce", tensor, self._term(tensor).shape, **_reduction(options)
+            )
             self._store(tensor, result, "all_reduce", tensor)
 
     reduce = allreduce
@@ -196,7 +204,9 @@ class _Recorder:
     def allgather_base(self, output: Any, tensor: Any, options: Any = None) -> None:
         self._store(output, self._gather(tensor), "all_gather", tensor)
 
-    def reduce_scatter(self, outputs: list[Any], inputs: list[list[Any]], options: Any = None) -> None:
+    def reduce_scatter(
+        self, outputs: list[Any], inputs: list[list[Any]], options: Any = None
+    ) -> None:
         self.reduce_scatter_base(outputs[0], self._joined(inputs[0]), options)
 
     def reduce_scatter_base(self, output: Any, x: Any, options: Any = None) -> None:
@@ -211,7 +221,9 @@ class _Recorder:
         joined = self._joined(inputs)
         self._share_out(outputs, self._issue("all_to_all", joined, joined.shape), "all_to_all")
 
-    def alltoall_base(self, output: Any, x: Any, received: Any, sent: Any, options: Any = None) -> None:
+    def alltoall_base(
+        self, output: Any, x: Any, received: Any, sent: Any, options: Any = None
+    ) -> None:
         if received or sent:
             self._exchange_unevenly([output], x)
         else:
@@ -224,7 +236,9 @@ class _Recorder:
         one_each = Term(str(language.expand(language.sample(term), shape)), term.dtype, shape)
         result = self._issue("all_to_all", one_each, shape)
         for output in outputs:
-            value = language.typed_as("all_to_all", language.sample(result), self._term(output).shape)
+            value = language.typed_as(
+                "all_to_all", language.sample(result), self._term(output).shape
+            )
             self._store(output, value, "all_to_all")
 
     def broadcast(self, tensors: list[Any], options: Any) -> None:
@@ -240,7 +254,9 @@ class _Recorder:
         if self.group:  # as NCCL does it; dt_barrier is for all ranks
             self._issue("all_reduce", Term(call("full", "DT_F32", (1,), 0), "f32", (1,)), (1,))
         else:
-            self.tracer.trace.say("dt_barrier();", self.tracer.stack(), op="barrier", kind=Kind.CHECKED)
+            self.tracer.trace.say(
+                "dt_barrier();", self.tracer.stack(), op="barrier", kind=Kind.CHECKED
+            )
 
     def send(self, tensors: list[Any], *args: Any) -> None:
         self._trust("send", tensors[0])

@@ -63,7 +63,9 @@ def run(invocation: Invocation, prevailing: Any) -> Outcome:
         common = prevailing if prevailing in floats or not floats else floats[-1]
     if rule and rule.is_uniform and floats:
         casts = {id(x): common for x in operands if x.is_floating_point() or x is operands[0]}
-        casts = casts if len(set(floats)) > 1 or is_cast or not operands[0].is_floating_point() else {}
+        casts = (
+            casts if len(set(floats)) > 1 or is_cast or not operands[0].is_floating_point() else {}
+        )
 
     outcome = _run_somehow(invocation, casts, common)
     outcome.autocast_to = dtypes[0] if is_cast else None
@@ -113,7 +115,9 @@ def _run_on_values(invocation: Invocation, error: Exception) -> Outcome:
             return torch.ones((), dtype=meta.dtype, device="cpu")
         return guesses.invented(meta).clone() if shadow is None else shadow
 
-    real = invocation.with_operands(values, **({"device": "cpu"} if "device" in invocation.kwargs else {}))
+    real = invocation.with_operands(
+        values, **({"device": "cpu"} if "device" in invocation.kwargs else {})
+    )
     if invocation.target is not None:
         return Outcome(invocation.target)
     return Outcome(mapped(lambda x: torch.empty_like(x, device="meta"), real), shadows=real)

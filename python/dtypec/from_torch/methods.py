@@ -69,7 +69,9 @@ def _parse_to(mode: Mode, *args: Any, **kwargs: Any) -> Any:
 def _to(mode: Mode, x: Any, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
     given = mapped(mode.tracer.twin, [*args, *kwargs.values()])
     dtypes = [_dtype(mode, each) if isinstance(each, torch.Tensor) else each for each in given]
-    dtypes = [torch.empty(0, dtype=each).dtype if isinstance(each, type) else each for each in dtypes]
+    dtypes = [
+        torch.empty(0, dtype=each).dtype if isinstance(each, type) else each for each in dtypes
+    ]
     dtype = next((each for each in dtypes if isinstance(each, torch.dtype)), None)
     if dtype is None:
         return mode.apply("clone", torch.clone, x) if copy else x
@@ -199,7 +201,9 @@ def _plain_indices(mode: Mode, indices: Any) -> tuple[Any, ...]:
 
 
 def _legacy_tuple(index: Any) -> tuple[Any, ...]:
-    is_tuple = isinstance(index, list) and any(isinstance(x, slice | list) or x is None for x in index)
+    is_tuple = isinstance(index, list) and any(
+        isinstance(x, slice | list) or x is None for x in index
+    )
     return tuple(index) if is_tuple else (index,)
 
 
@@ -282,7 +286,9 @@ def _nonzero(mode: Mode, x: Any, as_tuple: bool = False) -> Any:
 
 
 @handles("_grouped_mm")
-def _grouped_mm(mode: Mode, a: Any, b: Any, offs: Any = None, bias: Any = None, out_dtype: Any = None) -> Any:
+def _grouped_mm(
+    mode: Mode, a: Any, b: Any, offs: Any = None, bias: Any = None, out_dtype: Any = None
+) -> Any:
     def result(a: Any, b: Any, offs: Any, bias: Any, out_dtype: Any) -> Any:
         """The meta kernel takes only what the fastest CUDA kernel takes."""
         groups = {(2, 2): (len(offs) if offs is not None else 1,), (3, 3): (len(a),)}

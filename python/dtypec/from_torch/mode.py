@@ -33,7 +33,8 @@ _OPERATORS = {
     "rshift": "bitwise_right_shift",
 }
 _AUGMENTED = {
-    f"__i{name}__" for name in "add sub mul div truediv floordiv mod pow and or xor lshift rshift".split()
+    f"__i{name}__"
+    for name in "add sub mul div truediv floordiv mod pow and or xor lshift rshift".split()
 }
 _MORE_CONSTRUCTORS = {"normal", "randint_like"}
 _DROPPED = ("requires_grad", "pin_memory", "generator")
@@ -45,7 +46,9 @@ class Mode(torch.overrides.TorchFunctionMode):
         self.tracer = tracer
         self._entered: list[Any] = []
 
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         kwargs = kwargs or {}
         name = _name_of(function)
         handler = methods.HANDLERS.get(name)

@@ -103,7 +103,9 @@ class Tracer:
                 meta._dtypec = Slot(self, memory.term, memory, -1)
                 return meta
         entry = self.census.entries.get(id(tensor))
-        meta = torch.empty(tensor.shape, dtype=entry.dtype if entry else tensor.dtype, device="meta")
+        meta = torch.empty(
+            tensor.shape, dtype=entry.dtype if entry else tensor.dtype, device="meta"
+        )
         shadow = None
         is_weight = isinstance(tensor, torch.nn.Parameter)
         is_readable = is_plain and not tensor.is_meta and torch._C._has_storage(tensor)
@@ -127,7 +129,10 @@ class Tracer:
             name += f".{len(self.twins)}"
         (self.trace.inputs if is_input else self.trace.parameters)[name] = tensor
         value = language.call(
-            "input" if is_input else "param", language.string(name), language.enumerator(dtype), shape
+            "input" if is_input else "param",
+            language.string(name),
+            language.enumerator(dtype),
+            shape,
         )
         term = self.define(name.rpartition(".")[2], meta, value)
         if is_input:
@@ -228,7 +233,9 @@ class Tracer:
             )
             # What is selected from unknown values is unknown, though its size had to be chosen.
             reals = zip(results, tensors_in(outcome.shadows), strict=True)
-            return [x if is_known or not meta.is_floating_point() else None for meta, x in reals], is_invented
+            return [
+                x if is_known or not meta.is_floating_point() else None for meta, x in reals
+            ], is_invented
         if not all(map(values.is_small, results)):
             return [None] * len(results), False
         if is_known and rule and not rule.is_random and not outcome.refusal:
@@ -241,7 +248,9 @@ class Tracer:
         self, invocation: Invocation, outcome: Outcome, results: list[Any], terms: dict[int, Term]
     ) -> list[Term]:
         name, rule = invocation.name, invocation.rule
-        call = Call(name, [self.trace.variable(name, dtype_name(x.dtype), x.shape) for x in results])
+        call = Call(
+            name, [self.trace.variable(name, dtype_name(x.dtype), x.shape) for x in results]
+        )
         operands = tuple(terms.values())
         is_formula = bool(rule and rule.is_formula)
         try:

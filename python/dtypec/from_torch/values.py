@@ -133,7 +133,9 @@ def _positions(layout: Layout) -> Expression:
     total: Expression = call("full", "DT_I64", (), layout.offset)
     for axis, (size, stride) in enumerate(zip(layout.shape, layout.strides, strict=True)):
         steps = op("mul", call("arange", "DT_I64", size), stride)
-        total = op("add", total, language.reshape(steps, (size,) + (1,) * (len(layout.shape) - axis - 1)))
+        total = op(
+            "add", total, language.reshape(steps, (size,) + (1,) * (len(layout.shape) - axis - 1))
+        )
     return total
 
 

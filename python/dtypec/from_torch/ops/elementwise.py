@@ -59,7 +59,9 @@ _formula("ceil", lambda x: op("neg", op("floor", op("neg", x))))
 _formula("trunc fix", lambda x: op("sub", x, _fmod(x, 1)))
 _formula("frac", lambda x: _fmod(x, 1))
 _formula("fmod", _fmod)
-_formula("sign sgn", lambda x: op("sub", cast_like(op("gt", x, 0), x), cast_like(op("lt", x, 0), x)))
+_formula(
+    "sign sgn", lambda x: op("sub", cast_like(op("gt", x, 0), x), cast_like(op("lt", x, 0), x))
+)
 _formula("exp2", lambda x: op("exp", op("mul", x, math.log(2))))
 _formula("log2", lambda x: op("div", op("log", x), math.log(2)))
 _formula("log10", lambda x: op("div", op("log", x), math.log(10)))
@@ -74,7 +76,9 @@ _formula("logical_xor", lambda x, other: op("xor", _truth(x), _truth(other)))
 _formula("mish", lambda x: op("mul", x, op("tanh", op("softplus", x))))
 _formula("log_sigmoid", lambda x: op("neg", op("softplus", op("neg", x))))
 _formula("relu6", lambda x: op("clamp", x, 0, 6))
-_formula("hardtanh", lambda x, min_val=-1, max_val=1: cast_like(op("clamp", x, min_val, max_val), x))
+_formula(
+    "hardtanh", lambda x, min_val=-1, max_val=1: cast_like(op("clamp", x, min_val, max_val), x)
+)
 _formula("hardsigmoid", _hardsigmoid)
 _formula("hardswish", lambda x: op("mul", x, _hardsigmoid(x)))
 _formula("elu", _elu)
@@ -120,7 +124,9 @@ def _other_comparison(call: Call, x: Any, other: Any, *args: Any, **kwargs: Any)
 
 
 @translates("nan_to_num", is_formula=True)
-def _nan_to_num(call: Call, x: Term, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Expression:
+def _nan_to_num(
+    call: Call, x: Term, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Expression:
     if not language.is_float(x.dtype):
         return x
     result = op("masked_fill", x, op("isnan", x), nan or 0.0)

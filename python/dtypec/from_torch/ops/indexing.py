@@ -35,7 +35,9 @@ def _index(x: Term, indices: tuple[Any, ...]) -> Term:
         if isinstance(index, slice):
             span = range(size)[index]
             if len(span) != size:
-                value = language.narrow(value, axis, span.start, max(span.start, span.stop), span.step)
+                value = language.narrow(
+                    value, axis, span.start, max(span.start, span.stop), span.step
+                )
             shape.append(len(span))
         elif not isinstance(index, Term):
             value = language.narrow(value, axis, index % size, index % size + 1)
@@ -67,7 +69,9 @@ def _gather(x: Term, arrays: dict[int, Term]) -> Term:
     for axis in axes[1:]:
         rows = op("add", op("mul", rows, x.shape[axis]), _from_start(arrays[axis], x.shape[axis]))
     together = tuple(torch.broadcast_shapes(*(index.shape for index in arrays.values())))
-    picked = language.call("index_select", table, at, language.reshape(rows, (math.prod(together),)))
+    picked = language.call(
+        "index_select", table, at, language.reshape(rows, (math.prod(together),))
+    )
     shape = (*before, *together, *after)
     return Term(str(language.reshape(picked, shape)), x.dtype, shape)
 
@@ -94,7 +98,9 @@ def _setitem(call: Call, x: Term, indices: tuple[Any, ...], value: Any) -> Expre
 
 
 @translates("index_put", is_write=True, is_formula=True)
-def _index_put(call: Call, input: Term, indices: Any, values: Term, accumulate: bool = False) -> Expression:
+def _index_put(
+    call: Call, input: Term, indices: Any, values: Term, accumulate: bool = False
+) -> Expression:
     if accumulate or (len(indices) > 1 and any(index.dtype == "bool" for index in indices)):
         return call.typed_as(op("index_put", sample(input), sample(indices[0]), sample(values)))
     return _setitem(call, input, tuple(indices), values)
@@ -119,22 +125,34 @@ def _gather_along(call: Call, input: Term, dim: int, index: Term, sparse_grad: b
 def _take_along_dim(call: Call, input: Term, indices: Term, dim: int) -> str:
     shape = list(call.shape)
     shape[dim] = input.shape[dim]
-    return language.call("gather", language.expand(input, shape), dim, language.expand(indices, call.shape))
+    return language.call(
+        "gather", language.expand(input, shape), dim, language.expand(indices, call.shape)
+    )
 
 
 @translates("scatter scatter_add", is_write=True, is_formula=True)
-def _scatter(call: Call, input: Term, dim: int, index: Term, src: Any = None, value: Any = None) -> str:
-    return language.call(call.name, input, dim, index, language.tensor(value if src is None else src))
+def _scatter(
+    call: Call, input: Term, dim: int, index: Term, src: Any = None, value: Any = None
+) -> str:
+    return language.call(
+        call.name, input, dim, index, language.tensor(value if src is None else src)
+    )
 
 
 @translates("scatter_reduce index_reduce", is_write=True)
-def _scatter_reduce(call: Call, input: Term, dim: int, index: Term, src: Term, *args: Any, **kwargs: Any) -> str:
+def _scatter_reduce(
+    call: Call, input: Term, dim: int, index: Term, src: Term, *args: Any, **kwargs: Any
+) -> str:
     return call.typed_as(language.call("scatter_add", sample(input), 0, sample(index), sample(src)))
 
 
 @translates("index_add", is_write=True)
-def _index_add(call: Call, input: Term, dim: int, index: Term, source: Term, *, alpha: Any = 1) -> str:
-    return language.call("index_add", input, dim, index, source if alpha == 1 else op("mul", source, alpha))
+def _index_add(
+    call: Call, input: Term, dim: int, index: Term, source: Term, *, alpha: Any = 1
+) -> str:
+    return language.call(
+        "index_add", input, dim, index, source if alpha == 1 else op("mul", source, alpha)
+    )
 
 
 @translates("index_copy index_fill", is_write=True)
@@ -162,10 +180,14 @@ def _masked_select(call: Call, input: Term, mask: Term) -> str:
 @translates("nonzero argwhere")
 def _nonzero(call: Call, input: Term) -> str:
     """Positions have the dtype that argmax gives."""
-    return call.typed_as(language.call("argmax", language.cast(op("ne", sample(input), 0), "u8"), 0, False))
+    return call.typed_as(
+        language.call("argmax", language.cast(op("ne", sample(input), 0), "u8"), 0, False)
+    )
 
 
 @translates("one_hot")
 def _one_hot(call: Call, input: Term, num_classes: int = -1) -> str:
     classes = language.reshape(language.call("expect", input, "DT_I64"), (*input.shape, 1))
-    return language.cast(op("eq", classes, language.call("arange", "DT_I64", call.shape[-1])), "i64")
+    return language.cast(
+        op("eq", classes, language.call("arange", "DT_I64", call.shape[-1])), "i64"
+    )

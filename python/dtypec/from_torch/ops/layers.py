@@ -13,7 +13,9 @@ _REDUCTIONS = ("DT_NO_REDUCTION", "DT_MEAN", "DT_SUM")
 _EPSILONS = {"f16": 2**-10, "bf16": 2**-7, "f32": 2**-23, "f64": 2**-52}
 
 
-def _over_last_axis(name: str, x: Term, count: int, parameters: list[Any], eps: float) -> Expression:
+def _over_last_axis(
+    name: str, x: Term, count: int, parameters: list[Any], eps: float
+) -> Expression:
     if count == 1:
         return language.call(name, x, *parameters, float(eps))
     size = math.prod(x.shape[-count:])
@@ -36,7 +38,9 @@ def _layer_norm(
 
 
 @translates("rms_norm")
-def _rms_norm(call: Call, input: Term, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Expression:
+def _rms_norm(
+    call: Call, input: Term, normalized_shape: Any, weight: Any = None, eps: Any = None
+) -> Expression:
     eps = _EPSILONS.get(input.dtype, 0) if eps is None else eps
     return _over_last_axis("rms_norm", input, len(listed(normalized_shape)), [weight], eps)
 
@@ -56,7 +60,14 @@ def _group_norm(
 
 @translates("batch_norm instance_norm")
 def _batch_norm(
-    call: Call, x: Term, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, *rest: Any
+    call: Call,
+    x: Term,
+    weight: Any,
+    bias: Any,
+    mean: Any,
+    variance: Any,
+    training: bool,
+    *rest: Any,
 ) -> str:
     eps = float(rest[1])
     if not training:
@@ -96,7 +107,9 @@ def _max_pool(
 ) -> Expression:
     if ceil_mode or set(listed(dilation)) != {1}:
         return _typed_as_pool(call, input)
-    windows = [listed(each, int(call.name[-2])) for each in (kernel_size, stride or kernel_size, padding)]
+    windows = [
+        listed(each, int(call.name[-2])) for each in (kernel_size, stride or kernel_size, padding)
+    ]
     return _pooled(call, input, "DT_MAX", *windows)
 
 
@@ -113,7 +126,9 @@ def _avg_pool(
 ) -> Expression:
     if ceil_mode or divisor_override or (any(listed(padding)) and not count_include_pad):
         return _typed_as_pool(call, input)
-    windows = [listed(each, int(call.name[-2])) for each in (kernel_size, stride or kernel_size, padding)]
+    windows = [
+        listed(each, int(call.name[-2])) for each in (kernel_size, stride or kernel_size, padding)
+    ]
     return _pooled(call, input, "DT_MEAN", *windows)
 
 
@@ -161,7 +176,13 @@ def _cosine_similarity(call: Call, x1: Term, x2: Term, dim: int = 1, eps: float 
 
 @translates("cross_entropy_loss")
 def _cross_entropy(
-    call: Call, x: Term, target: Term, weight: Any, reduction: int, ignored: int, smoothing: float = 0
+    call: Call,
+    x: Term,
+    target: Term,
+    weight: Any,
+    reduction: int,
+    ignored: int,
+    smoothing: float = 0,
 ) -> str:
     if weight is None and not smoothing and x.rank > 1:
         ignore = [] if ignored == -100 else [language.tensor(ignored)]

@@ -72,7 +72,9 @@ def _movedim(call: Call, input: Term, source: Any, destination: Any) -> Expressi
     pairs = zip(listed(destination), listed(source), strict=True)
     moved = {new % input.rank: old % input.rank for new, old in pairs}
     rest = (axis for axis in range(input.rank) if axis not in moved.values())
-    return language.permute(input, [moved[i] if i in moved else next(rest) for i in range(input.rank)])
+    return language.permute(
+        input, [moved[i] if i in moved else next(rest) for i in range(input.rank)]
+    )
 
 
 @translates("narrow", is_view=True)
@@ -94,7 +96,9 @@ def _unbind(call: Call, input: Term, dim: int = 0) -> list[Expression]:
 @translates("split split_with_sizes chunk tensor_split", is_view=True)
 def _split(call: Call, input: Term, sizes: Any = None, dim: int = 0, **kwargs: Any) -> list[str]:
     ends = list(itertools.accumulate(part.shape[dim] for part in call.results))
-    return [language.narrow(input, dim, start, end) for start, end in itertools.pairwise([0, *ends])]
+    return [
+        language.narrow(input, dim, start, end) for start, end in itertools.pairwise([0, *ends])
+    ]
 
 
 @translates("cat concat concatenate")
@@ -115,7 +119,9 @@ def _cat(call: Call, tensors: list[Term], dim: int = 0) -> str:
 def _stack(call: Call, tensors: list[Term], dim: int = 0) -> str:
     shape = list(call.shape)
     shape[dim] = 1
-    return language.call("concat", language.tensors(language.reshape(x, shape) for x in tensors), dim)
+    return language.call(
+        "concat", language.tensors(language.reshape(x, shape) for x in tensors), dim
+    )
 
 
 @translates("hstack vstack")
@@ -125,9 +131,13 @@ def _side_by_side(call: Call, tensors: list[Term]) -> str:
     return language.call("concat", language.tensors(parts), int(call.name == "hstack" and rank > 1))
 
 
-def _repeated(x: Expression, shape: tuple[int, ...], axis: int, times: int, each: bool) -> Expression:
+def _repeated(
+    x: Expression, shape: tuple[int, ...], axis: int, times: int, each: bool
+) -> Expression:
     at = axis + each
-    copies = language.expand(language.reshape(x, (*shape[:at], 1, *shape[at:])), (*shape[:at], times, *shape[at:]))
+    copies = language.expand(
+        language.reshape(x, (*shape[:at], 1, *shape[at:])), (*shape[:at], times, *shape[at:])
+    )
     return language.reshape(copies, (*shape[:axis], shape[axis] * times, *shape[axis + 1 :]))
 
 
@@ -143,11 +153,15 @@ def _repeat(call: Call, input: Term, *args: Any, **kwargs: Any) -> Expression:
 
 
 @translates("repeat_interleave")
-def _repeat_interleave(call: Call, input: Term, repeats: Any, dim: Any = None, **kwargs: Any) -> Expression:
+def _repeat_interleave(
+    call: Call, input: Term, repeats: Any, dim: Any = None, **kwargs: Any
+) -> Expression:
     if isinstance(repeats, Term):
         return call.typed_as(language.call("index_select", sample(input), 0, sample(repeats)))
     shape = (math.prod(input.shape),) if dim is None else input.shape
-    return _repeated(language.reshape(input, shape), shape, (dim or 0) % len(shape), repeats, each=True)
+    return _repeated(
+        language.reshape(input, shape), shape, (dim or 0) % len(shape), repeats, each=True
+    )
 
 
 @translates("flip")
@@ -171,7 +185,9 @@ def _roll(call: Call, input: Term, shifts: Any, dims: Any = ()) -> Expression:
 
 
 @translates("pad")
-def _pad(call: Call, input: Term, pad: Any, mode: str = "constant", value: Any = None) -> Expression:
+def _pad(
+    call: Call, input: Term, pad: Any, mode: str = "constant", value: Any = None
+) -> Expression:
     x: Expression = input
     for index in range(len(pad) // 2):
         axis, before, after = input.rank - 1 - index, pad[2 * index], pad[2 * index + 1]

@@ -16,13 +16,17 @@ def _linear(call: Call, input: Term, weight: Term, bias: Term | None = None) -> 
 
 
 @translates("matmul linalg_matmul mm bmm mv dot", is_uniform=True)
-def _matmul(call: Call, input: Term, other: Term | None = None, out_dtype: Any = None, **named: Term) -> str:
+def _matmul(
+    call: Call, input: Term, other: Term | None = None, out_dtype: Any = None, **named: Term
+) -> str:
     (other,) = [other] if other else named.values()
     return language.call("matmul", input, other, **({"result": call.dtype} if out_dtype else {}))
 
 
 @translates("addmm", is_uniform=True)
-def _addmm(call: Call, input: Term, mat1: Term, mat2: Term, *, beta: Any = 1, alpha: Any = 1) -> str:
+def _addmm(
+    call: Call, input: Term, mat1: Term, mat2: Term, *, beta: Any = 1, alpha: Any = 1
+) -> str:
     weight = language.call("transpose", mat2, 0, 1)
     if input.shape == call.shape[1:] and beta == 1 and alpha == 1:
         return op("linear", mat1, weight, input)
@@ -32,7 +36,9 @@ def _addmm(call: Call, input: Term, mat1: Term, mat2: Term, *, beta: Any = 1, al
 
 
 @translates("baddbmm addmv", is_uniform=True, is_formula=True)
-def _baddbmm(call: Call, input: Term, batch1: Term, batch2: Term, *, beta: Any = 1, alpha: Any = 1) -> str:
+def _baddbmm(
+    call: Call, input: Term, batch1: Term, batch2: Term, *, beta: Any = 1, alpha: Any = 1
+) -> str:
     call.require(op("linear", sample(batch1), sample(batch2, 2), sample(input)))
     return _blend(input, language.call("matmul", batch1, batch2), beta, alpha)
 
@@ -100,7 +106,9 @@ def _summed(x: Term, labels: list[str], needed: set[str]) -> tuple[Term, list[st
     return Term(language.call("sum", x, axes, False), x.dtype, shape), kept
 
 
-def _product(a: Term, left: list[str], b: Term, right: list[str], needed: set[str]) -> tuple[Term, list[str]]:
+def _product(
+    a: Term, left: list[str], b: Term, right: list[str], needed: set[str]
+) -> tuple[Term, list[str]]:
     sizes = dict(zip(left, a.shape, strict=True)), dict(zip(right, b.shape, strict=True))
     every = list(dict.fromkeys(left + right))
     result = [label for label in every if label in needed]
@@ -155,7 +163,9 @@ def _conv(
 
 
 @translates("conv_transpose1d conv_transpose2d conv_transpose3d", is_uniform=True)
-def _conv_transpose(call: Call, input: Term, weight: Term, bias: Any = None, *args: Any, **kwargs: Any) -> str:
+def _conv_transpose(
+    call: Call, input: Term, weight: Term, bias: Any = None, *args: Any, **kwargs: Any
+) -> str:
     return call.typed_as(op("conv", sample(input, 3), sample(weight, 3), sample(bias)))
 
 
@@ -174,7 +184,9 @@ def _attention(
 ) -> Expression:
     ranks = {x.rank for x in (query, key, value)}
     if dropout_p or len(ranks) > 1 or query.rank > 4 or query.shape[:-3] != key.shape[:-3]:
-        return call.typed_as(op("attention", *(sample(x, 4) for x in (query, key, value, attn_mask))))
+        return call.typed_as(
+            op("attention", *(sample(x, 4) for x in (query, key, value, attn_mask)))
+        )
     operands = [language.reshape(x, (1,) * (4 - x.rank) + x.shape) for x in (query, key, value)]
     options: dict[str, Any] = {"causal": True} if is_causal else {}
     if scale is not None and not math.isclose(scale, query.shape[-1] ** -0.5, rel_tol=1e-12):

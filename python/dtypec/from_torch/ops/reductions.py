@@ -25,7 +25,9 @@ def _in_dtype(result: str, dtype: Any, call: Call) -> str:
 
 
 @translates("sum mean any all")
-def _reduction(call: Call, input: Term, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> str:
+def _reduction(
+    call: Call, input: Term, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> str:
     return _in_dtype(reduce(call.name, converted(input, dtype), dim, keepdim), dtype, call)
 
 
@@ -60,15 +62,22 @@ def _max(call: Call, input: Term, dim: Any = None, keepdim: bool = False, other:
 
 
 @translates("topk")
-def _topk(call: Call, input: Term, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+def _topk(
+    call: Call, input: Term, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> Any:
     ranked = language.call("topk", _descending(input, largest), call.shape[dim], dim)
     indices = f"{ranked}.indices"
     is_plain = largest and input.dtype != "bool"
-    return [f"{ranked}.values" if is_plain else language.call("gather", input, dim, indices), indices]
+    return [
+        f"{ranked}.values" if is_plain else language.call("gather", input, dim, indices),
+        indices,
+    ]
 
 
 @translates("sort argsort")
-def _sort(call: Call, input: Term, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+def _sort(
+    call: Call, input: Term, dim: int = -1, descending: bool = False, stable: Any = None
+) -> Any:
     both = _topk(call, input, None, dim, descending)
     return both if call.name == "sort" else both[1]
 
@@ -91,10 +100,18 @@ def _product(call: Call, input: Term, *args: Any, dtype: Any = None, **kwargs: A
 
 @translates("linalg_vector_norm linalg_norm")
 def _norm(
-    call: Call, input: Term, ord: Any = None, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+    call: Call,
+    input: Term,
+    ord: Any = None,
+    dim: Any = None,
+    keepdim: bool = False,
+    *,
+    dtype: Any = None,
 ) -> str:
     x = converted(input, dtype)
-    is_matrix_norm = call.name == "linalg_norm" and (len(listed(dim)) > 1 or (dim is None and x.rank > 1))
+    is_matrix_norm = call.name == "linalg_norm" and (
+        len(listed(dim)) > 1 or (dim is None and x.rank > 1)
+    )
     if ord in (None, "fro") or (ord == 2 and not is_matrix_norm):
         return _in_dtype(reduce("norm", x, dim, keepdim), dtype, call)
     element = language.call("norm", sample(x), "DT_ALL_AXES", False)
@@ -133,7 +150,9 @@ def _variance(
 @translates("logsumexp", is_formula=True)
 def _logsumexp(call: Call, input: Term, dim: Any, keepdim: bool = False) -> str:
     shifted = _like(input, op("exp", op("sub", input, reduce("max", input, dim, True))))
-    return op("add", op("log", reduce("sum", shifted, dim, keepdim)), reduce("max", input, dim, keepdim))
+    return op(
+        "add", op("log", reduce("sum", shifted, dim, keepdim)), reduce("max", input, dim, keepdim)
+    )
 
 
 @translates("count_nonzero")
@@ -148,7 +167,9 @@ def _histc(call: Call, input: Term, *args: Any, **kwargs: Any) -> str:
 
 
 @translates("diff", is_formula=True)
-def _diff(call: Call, input: Term, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> str:
+def _diff(
+    call: Call, input: Term, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None
+) -> str:
     if n != 1:
         raise UntranslatableError
     parts = [part for part in (prepend, input, append) if part is not None]

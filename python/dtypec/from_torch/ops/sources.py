@@ -19,7 +19,9 @@ def _dtype(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
 def _filled_with(names: str, value: int, **traits: bool) -> None:
     @translates(names, **traits)
     def translate(call: Call, *args: Any, **kwargs: Any) -> str:
-        dtype = call.dtype if call.name in ("zeros", "ones", "empty") else _dtype(call, args, kwargs)
+        dtype = (
+            call.dtype if call.name in ("zeros", "ones", "empty") else _dtype(call, args, kwargs)
+        )
         return language.call("full", dtype, call.shape, value)
 
 

@@ -1,0 +1,240 @@
+"""Translations, against PyTorch: the values of an export, and the dtypes that are inferred."""
+
+import pytest
+import real
+import torch
+import torch.nn.functional as F
+from support import run_exported
+from torch.utils._pytree import tree_leaves
+
+import dtypec
+
+
+def through_views(x):
+    y = x.clone()
+    row, corner = y[1], y.transpose(0, 2)[1:3, ::2]
+    y[:, 1:3] = 7
+    row.mul_(2)
+    corner += 1
+    y[..., -1] = x[..., 0]
+    return y, row, corner
+
+
+def assigned(x, i):
+    y = x.clone()
+    y[x > 0.5] = 0
+    y[0, i[:2]] = x[1, :2]
+    y[:, i[0]] = 3
+    return y.index_copy(1, i[:2], x[:, :2]).index_add_(1, i[:2], x[:, 2:4])
+
+
+# x is [2, 4, 6], and i is [3, 0, -1, 1].
+RUNNABLE = {
+    "arithmetic": lambda x, i: (
+        1 - x,
+        2 / x,
+        x**2,
+        2**x,
+        x // 0.3,
+        x % 0.3,
+        torch.add(x, x, alpha=2),
+        -i // 2,
+    ),
+    "rounding": lambda x, i: (
+        x.ceil(),
+        x.trunc(),
+        x.frac(),
+        x.sign(),
+        x.fmod(0.3),
+        i.div(2, rounding_mode="trunc"),
+    ),
+    "logic": lambda x, i: (
+        (x > 0) & ~(x > 1),
+        x.logical_or(x > 0),
+        x.isfinite(),
+        i << 2,
+        i >> 1,
+        x.where(x > 0, 2),
+    ),
+    "activations": lambda x, i: [
+        f(x)
+        for f in (
+            F.elu,
+            F.selu,
+            F.mish,
+            F.leaky_relu,
+            F.hardswish,
+            F.relu6,
+            F.logsigmoid,
+            F.glu,
+            F.gelu,
+        )
+    ],
+    "maths": lambda x, i: (
+        x.abs().log2(),
+        x.exp2(),
+        x.tan(),
+        x.addcmul(x, x, value=2),
+        (x / 0).nan_to_num(),
+        F.softplus(x, 2),
+    ),
+    "reductions": lambda x, i: (
+        x.sum((0, 2), True),
+        x.amax(1),
+        x.min(1),
+        x.argmin(),
+        x.var(1),
+        x.std(),
+        x.logsumexp(1),
+        x.norm(dim=1),
+    ),
+    "rankings": lambda x, i: (
+        x.topk(2, largest=False),
+        x.sort(1),
+        i.argsort(descending=True),
+        x.cumsum(1),
+        x.diff(),
+        i.count_nonzero(),
+    ),
+    "layout": lambda x, i: (
+        x.movedim(0, 2),
+        x.mT,
+        x.chunk(2, 1),
+        x.unbind(0),
+        x.repeat(2, 1, 2),
+        x.repeat_interleave(2, 1),
+        x.flip(1),
+        x.roll(2, 2),
+    ),
+    "assembly": lambda x, i: (
+        torch.stack([x, x], -1),
+        torch.cat([torch.tensor([]), x], 1),
+        x.tril(1),
+        torch.meshgrid(i, i[:2], indexing="xy"),
+        torch.eye(3),
+    ),
+    "padding": lambda x, i: (
+        [F.pad(x, (1, 2), mode) for mode in ("reflect", "replicate", "circular")]
+        + [F.pad(x, (-1, 2, 1, 0), value=3)]
+    ),
+    "ranges": lambda x, i: (
+        torch.arange(3, 20, 4),
+        torch.arange(0, 1, 0.25),
+        torch.linspace(-1, 1, 5),
+        torch.full_like(x, 2),
+    ),
+    "reads": lambda x, i: (
+        x[1, None, ::2],
+        x[:, i],
+        x[[0, 1], :, i[:2]],
+        x[:, i[:, None], i],
+        x[:, i[2]],
+        x[..., 9:],
+        F.one_hot(i.abs(), 5),
+    ),
+    "writes": lambda x, i: (
+        assigned(x, i),
+        x.scatter(1, i.abs().view(1, 4, 1), 5.0),
+        x.index_fill(2, i[:2], 1.0),
+    ),
+    "aliases": lambda x, i: through_views(x),
+    "products": lambda x, i: (
+        torch.einsum("bij,bkj->kbi", x, x),
+        torch.einsum("...i,j->...ij", x, x[0, 0]),
+        torch.einsum("bij,bij,bik->k", x, x, x),
+        torch.baddbmm(x[..., :4], x, x.mT, beta=2, alpha=3),
+        torch.addmm(x[0, :, 0], x[0], x[1].T),
+        torch.tensordot(x, x, ([0, 2], [0, 2])),
+    ),
+    "layers": lambda x, i: (
+        F.layer_norm(x, (4, 6), x[0], x[1]),
+        F.rms_norm(x, (6,)),
+        F.group_norm(x, 2),
+        F.normalize(x),
+        F.conv1d(x, x[:, :, :2], padding="same"),
+        F.max_pool2d(x, 2),
+        F.avg_pool1d(x, 3, 2, 1),
+        F.adaptive_avg_pool2d(x, (2, 1)),
+        F.interpolate(x, scale_factor=2),
+        F.scaled_dot_product_attention(x, x, x, is_causal=True, scale=1.0),
+    ),
+    "losses": lambda x, i: (
+        F.cross_entropy(x[0], i, ignore_index=-1),
+        F.mse_loss(x, x * 2, reduction="sum"),
+    ),
+}
+
+# These are typed, but cannot run.
+TYPED = {
+    "functions": lambda x, i: (
+        x.expm1(),
+        x.log1p(),
+        x.atan2(x),
+        x.prod(1),
+        x.cumprod(1),
+        i.cumprod(0),
+        x.norm(1),
+        F.dropout(x),
+    ),
+    "resampling": lambda x, i: (
+        F.interpolate(x, 5, mode="linear"),
+        F.conv_transpose1d(x, x.transpose(0, 1)),
+        x.unfold(2, 2, 2),
+        F.instance_norm(x),
+    ),
+    "selection": lambda x, i: (
+        x[x > 0],
+        x.nonzero(),
+        x.masked_select(x > 0),
+        x.masked_scatter(x > 0, x),
+        torch.isin(i, i),
+    ),
+    "other losses": lambda x, i: (
+        F.l1_loss(x, x),
+        F.smooth_l1_loss(x, x),
+        F.kl_div(x, x, reduction="sum"),
+        F.nll_loss(x[0], i.abs()),
+        F.cosine_similarity(x, x),
+        F.binary_cross_entropy_with_logits(x, x),
+        F.cross_entropy(x[0], i.abs(), label_smoothing=0.1),
+    ),
+}
+
+
+class Everything(torch.nn.Module):
+    def __init__(self, cases):
+        super().__init__()
+        self.cases = cases
+
+    def forward(self, x, i):
+        return {
+            f"{name}.{index}": tensor
+            for name, case in self.cases.items()
+            for index, tensor in enumerate(tree_leaves(case(x, i)))
+        }
+
+
+def inputs(dtype=torch.float32):
+    torch.manual_seed(0)
+    return {"x": torch.randn(2, 4, 6).to(dtype), "i": torch.tensor([3, 0, -1, 1])}
+
+
+def test_exported_ops_compute_what_pytorch_does(tmp_path):
+    model = Everything(RUNNABLE)
+    outputs = run_exported(model, (), tmp_path, inputs())
+    torch.testing.assert_close(outputs, model(**inputs()), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "autocast"),
+    [(torch.bfloat16, None), (torch.bfloat16, torch.bfloat16), (torch.float32, torch.float16)],
+)
+def test_inferred_dtypes_are_those_of_a_real_run(dtype, autocast):
+    cases = RUNNABLE | TYPED
+    model = Everything(cases)
+    report = dtypec.check(model, **inputs(dtype), autocast=autocast)
+    assert (report.errors, report.trusted) == ([], 0)
+    names = list(model(**inputs()))
+    ((_, inferred),) = dtypec.module_dtypes(model, **inputs(dtype), autocast=autocast)
+    ((_, expected),) = real.module_dtypes(model, inputs(dtype), autocast)
+    assert dict(zip(names, inferred, strict=True)) == dict(zip(names, expected, strict=True))
