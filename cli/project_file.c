@@ -1,5 +1,6 @@
 /* Finds and parses dtypec.json. */
 #include <fnmatch.h>
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -35,6 +36,14 @@ static Status read_string(const Reader *reader, const json_t *value, const char 
         return expected(reader, "a string that is not empty", error);
     *string = arena_string(reader->arena, json_string_value(value), json_string_length(value));
     return DTYPEC_OK;
+}
+
+/* JSON has one kind of number, so 8.0 is 8. False for anything that is not one of those. */
+static bool read_whole_number(const json_t *value, json_int_t *number) {
+    double real = json_real_value(value);
+    bool whole = json_is_real(value) && fabs(real) <= 0x1p53 && real == floor(real);
+    *number = whole ? (json_int_t)real : json_integer_value(value);
+    return whole || json_is_integer(value);
 }
 
 /* One string stands for a list of one. */
@@ -100,10 +109,11 @@ static Status read_set(Reader *reader, json_t *settings, Error *error) {
     json_t *value;
     json_object_foreach(settings, name, value) {
         Setting setting = {arena_format(reader->arena, "%s", name)};
+        json_int_t size;
         if (json_is_boolean(value))
             setting.value = json_is_true(value) ? "true" : "false";
-        else if (json_is_integer(value))
-            setting.value = arena_format(reader->arena, "%lld", json_integer_value(value));
+        else if (read_whole_number(value, &size))
+            setting.value = arena_format(reader->arena, "%lld", size);
         else if (read_string(reader, value, &setting.value, NULL))
             return expected(reader, form, error);
         configuration_set(reader->arena, &reader->project->settings, setting);
@@ -121,8 +131,8 @@ static Status read_weights_prefix(Reader *reader, json_t *value, Error *error) {
 }
 
 static Status read_world_size(Reader *reader, json_t *value, Error *error) {
-    json_int_t size = json_integer_value(value);
-    if (size < 1 || size > LARGEST_WORLD_SIZE)
+    json_int_t size;
+    if (!read_whole_number(value, &size) || size < 1 || size > LARGEST_WORLD_SIZE)
         return REFUSE(reader, error, "must be a whole number from 1 to %d", LARGEST_WORLD_SIZE);
     reader->project->world_size = (int)size;
     return DTYPEC_OK;
@@ -207,7 +217,11 @@ static Status read_override(Reader reader, json_t *override, Error *error) {
 }
 
 static Status read_root(Reader *reader, json_t *root, Error *error) {
-    json_int_t version = json_integer_value(json_object_get(root, "version"));
+    const json_t *stated = json_object_get(root, "version");
+    json_int_t version;
+    reader->key = "version";
+    if (!read_whole_number(stated, &version) && stated)
+        return expected(reader, "a whole number, with no quotes", error);
     if (version > FORMAT_VERSION)
         return FAIL(error, DTYPEC_BAD_INPUT, "its version is %lld, which needs a newer dtypec",
                     version);

@@ -1,9 +1,12 @@
 #include "cli/setup.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/compile_commands.h"
+#include "cli/source.h"
+#include "graph/foreign_file.h"
 
 Status setup_find_project(Arena *arena, const Arguments *arguments, const char *path,
                           Project *project, Error *error) {
@@ -81,8 +84,28 @@ static void add_files(Arena *arena, const Setup *setup, Analysis *analysis) {
     }
 }
 
+/* The C parser's errors in such a file would not say what is wrong with it. */
+static Status refuse_what_is_no_source(Arena *arena, const Analysis *analysis, Error *error) {
+    static const char pointer[] = "version https://git-lfs";
+    Map sources = {arena};
+    for (int i = 0; i < analysis->diagnostics.count; i++) {
+        const Span *span = &analysis->diagnostics.items[i].span;
+        Bytes source;
+        if (analysis->diagnostics.items[i].graph || !source_of_span(&sources, span, &source))
+            continue;
+        if (source_is_wide(source))
+            return FAIL(error, DTYPEC_BAD_INPUT, "%s is in UTF-16 or UTF-32; save it as UTF-8",
+                        span->path);
+        if (strncmp(source.bytes, pointer, strlen(pointer)) == 0)
+            return FAIL(error, DTYPEC_BAD_INPUT, "%s is %s", span->path,
+                        foreign_file_describe(source));
+    }
+    return DTYPEC_OK;
+}
+
 Status setup_analyze(Arena *arena, const Setup *setup, Analysis *analysis, Error *error) {
     TRY(analyze(arena, &setup->options, analysis, error));
+    TRY(refuse_what_is_no_source(arena, analysis, error));
     Diagnostics *diagnostics = &analysis->diagnostics;
     int kept = 0;
     for (int i = 0; i < diagnostics->count; i++)

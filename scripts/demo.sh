@@ -25,23 +25,23 @@ rm -rf "$build/demo"
 mkdir "$build/demo"
 cd "$build/demo"
 
-# The example holds the model both broken and mended, and the markers that its test reads.
+# The example also holds a mended variant, and the markers that its test reads.
 example=$scripts/../examples/seeds/linear_after_noise.c
 sed -E -e 's| +// [a-z]+$||' -e '/^#ifdef FIXED/,/^#endif/d' "$example" >train.c
-sed -E -e 's| +// [a-z]+$||' -e '/^#(ifdef FIXED|endif)/d' "$example" >mended.c
 
 step "1. Find the bug in a diffusion training step, without running it"
 show_failing 1 dtypec check train.c
 
-step "2. Mend it with one cast"
+step "2. Let dtypec mend it"
+cp train.c mended.c
+show dtypec check --fix --verbose mended.c
 show_failing 1 diff -U1 --label train.c --label mended.c train.c mended.c
-show dtypec check --verbose mended.c
 
 step "3. Compile it. The noise, the mix and the cast become one kernel"
 show dtypec build mended.c -o mended.dtg
 show dtypec emit mended.dtg --target plan
 show dtypec emit mended.dtg --target ptx --arch sm_90 -o mended.ptx
-show grep '\.entry' mended.ptx
+show grep -F .entry mended.ptx
 
 step "4. Run it"
 python3 "$scripts/demo_tensors.py" write weights.safetensors inputs.safetensors

@@ -77,6 +77,16 @@ Test(folder, what_all_files_share_is_said_once) {
     expect_refusal(shell("dtypec check a.c b.c --weights nowhere"), "nowhere");
 }
 
+Test(folder, source_that_is_no_utf8_text_is_refused_with_the_way_out) {
+    shell_ok("iconv -t UTF-16 " LINEAR " >marked.c && iconv -t UTF-16BE " LINEAR " >wide.h");
+    expect_match(shell("dtypec check .").err,
+                 "^dtypec: error: marked.c is in UTF-16.*save it as UTF-8");
+    write_model("m.c", "#include \"wide.h\"\n");
+    expect_refusal(shell("dtypec check m.c"), "wide.h is in UTF-16");
+    put("m.c", "version https://git-lfs.github.com/spec/v1\nsize 3\n");
+    expect_refusal(shell("dtypec types m.c"), "git lfs pull");
+}
+
 Test(folder, a_database_need_not_know_every_model_that_is_found) {
     write_model("m.c", good);
     put("out/compile_commands.json", "[]");
@@ -118,7 +128,7 @@ Test(project, overrides_apply_to_their_files_in_order) {
                                   "DT_GRAPH(g, DT_TORCH) { assert(dt_world_size() == 8); }\n");
     put_project("\"overrides\": [{\"files\": \"./models/quantized\", \"silence\": "
                 "[\"precision-round-trip\"]}, {\"files\": [\"*\"], \"world-size\": 4}, "
-                "{\"files\": [\"*/ranks.c\"], \"world-size\": 8}]");
+                "{\"files\": [\"*/ranks.c\"], \"world-size\": 8.0}]");
     json_t *diagnostics = diagnostics_of(shell_ok("dtypec check --format json models"));
     cr_expect_eq(json_array_size(diagnostics), 1);
     expect_member(diagnostics, "0/file", "\"models/plain.c\"");
@@ -140,6 +150,7 @@ Test(project, a_mistake_is_named) {
     } cases[] = {
         {"", "dtypec.json:1: this is not JSON"},
         {"[]", "\"version\": 1"},
+        {"{\"version\": \"1\"}", "no quotes"},
         {"{\"version\": 2}", "needs a newer dtypec"},
         {"{\"version\": 1,\n}", "dtypec.json:2: .*no comma after the last"},
         {"{\"version\": 1 // ours\n}", "no comments"},
