@@ -15,7 +15,8 @@ sources() {
 }
 
 configure_sanitized() {
-    configure "$build-sanitized" -DDTYPEC_WERROR=ON -DDTYPEC_SANITIZE=address,undefined
+    configure "$build-sanitized" -DDTYPEC_WERROR=ON -DDTYPEC_SANITIZE=address,undefined \
+        -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1' -DDTYPEC_TEST_CACHE="$build/kernel-cache"
 }
 
 lint_format() {
@@ -41,13 +42,23 @@ lint_sanitize() {
     configure_sanitized && compile "$build-sanitized" && run_tests "$build-sanitized"
 }
 
+# The tests that use threads. TSan cannot start under some kernels' address randomisation.
+lint_threads() {
+    local fixed=(setarch --addr-no-randomize)
+    "${fixed[@]}" true 2>/dev/null || fixed=()
+    configure "$build-threads" -DDTYPEC_SANITIZE=thread -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1' &&
+        compile "$build-threads" --target test_backends &&
+        DTYPEC_CACHE_DIR=$build/kernel-cache TSAN_OPTIONS=halt_on_error=1 "${fixed[@]}" \
+            "$build-threads/tests/backends/test_backends" --filter '*/*@(thread|at_once)*'
+}
+
 # Runs every part even after one has failed.
 lint() {
     local part failed=()
-    (($#)) || set -- format python tidy sanitize
+    (($#)) || set -- format python tidy sanitize threads
     for part; do
         declare -F "lint_$part" >/dev/null ||
-            die "lint has no part $part; there are format, python, tidy and sanitize"
+            die "lint has no part $part; there are format, python, tidy, sanitize and threads"
     done
     set_up clang-format-19 clang-tidy-19
     set_up_ranks

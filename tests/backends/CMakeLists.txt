@@ -7,8 +7,9 @@ target_link_libraries(compare_backend PRIVATE test_comparison)
 dtypec_add_tests(backends SOURCES devices.c agreement_test.c session_test.c memory_test.c failure_test.c
                          maths_test.c
                  LIBRARIES test_comparison)
-set_tests_properties(backends PROPERTIES
-  ENVIRONMENT "DTYPEC_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache")
+set(DTYPEC_TEST_CACHE "${PROJECT_BINARY_DIR}/kernel-cache" CACHE PATH
+    "The back-end tests' kernel cache, which several builds may share")
+set_tests_properties(backends PROPERTIES ENVIRONMENT "DTYPEC_CACHE_DIR=${DTYPEC_TEST_CACHE}")
 if(NvidiaHeaders_FOUND)
   add_dependencies(test_backends gpusim_cublas)
 endif()
