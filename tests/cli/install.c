@@ -6,7 +6,7 @@
 static void install_and_move(void) {
     shell_enter();
     shell_ok("cmake --install build --prefix \"$PWD/first\" && mv first moved");
-    cr_assert_eq(setenv("CFLAGS", SANITIZER_FLAGS, 1), 0);
+    cr_assert_eq(setenv("CFLAGS", *SANITIZERS ? "-fsanitize=" SANITIZERS : "", 1), 0);
 }
 
 TestSuite(install, .init = install_and_move);
