@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -19,6 +20,14 @@ void *memory_allocate(size_t size) {
 
 void memory_free(void *memory) {
     free(memory);
+}
+
+void memory_keep_freed(void) {
+#ifdef __GLIBC__
+    (void)mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    (void)mallopt(M_TRIM_THRESHOLD, 256 << 20);
+    (void)mallopt(M_TOP_PAD, 16 << 20);
+#endif
 }
 
 long memory_fail_after(long count) {

@@ -1,4 +1,5 @@
 /* dtypec check */
+#include "base/memory.h"
 #include "cli/checker.h"
 #include "cli/depfile.h"
 #include "cli/fix.h"
@@ -122,6 +123,7 @@ static Status fail(const Strings *failures, Error *error) {
 }
 
 Status command_check(Invocation *invocation, Error *error) {
+    memory_keep_freed();
     Check check = {.said = {invocation->arena}};
     TRY(checker_begin(&check.checker, invocation, error));
     if (check_models(&check, invocation, error))

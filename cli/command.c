@@ -22,7 +22,7 @@ const Command commands[] = {
         .details = "There is one listing for each graph and configuration. Casts and literals\n"
                    "that the framework's rules put in are marked as implicit. The picture\n"
                    "for Graphviz is of one: the first with a diagnostic, or else the first.",
-        .example = "dtypec types model.c --set dtype=bf16 --format dot | dot -Tsvg >model.svg",
+        .example = "dtypec types model.c --format dot | dot -Tsvg >model.svg",
     },
     {
         .name = "build",

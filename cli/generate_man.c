@@ -39,7 +39,7 @@ static void write_command(Text *text, const Command *command) {
     for (int i = 0; i < option_count; i++)
         if ((options[i].commands & command->bit) && !is_shared(&options[i]))
             write_option(text, &options[i]);
-    text_put(text, ".PP\n.EX\n");
+    text_put(text, ".PP\nFor example:\n.PP\n.EX\n");
     write_roff(text, command->example);
     text_put(text, ".EE\n");
 }

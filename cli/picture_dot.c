@@ -131,11 +131,10 @@ static void write_box(Text *text, const Picture *picture, const Node *node) {
     const Figure *figure = &picture->figures[node->id];
     text_format(text, "  n%d [label=" FIRST_ROW "<b>", node->id);
     write_ops(text, picture, node, MOST_OPS);
-    text_put(text, "</b>");
-    if (node->attributes.name) {
-        text_put(text, "  ");
+    /* In SVG a run of text loses the spaces that it starts with. */
+    text_put(text, node->attributes.name ? "  </b>" : "</b>");
+    if (node->attributes.name)
         write_brief(text, name_within(node->scope, node->attributes.name));
-    }
     if (node->dtype) {
         text_put(text, first_in_box(picture, node) == node ? "  " : NEXT_ROW);
         write_type(text, node);
@@ -253,14 +252,14 @@ static void write_title(Text *text, const Picture *picture) {
     report_text_variant(&title, picture->variant);
     text_put(text, "  labelloc=t; fontsize=13; label=<<b>");
     write_brief(text, text_string(&title));
-    text_put(text, " </b>");
+    text_put(text, "   </b>");
     bool present[DTYPE_COUNT] = {0};
     for (int id = 0; id < picture->count; id++)
         present[picture->nodes[id]->dtype] = true;
     for (int dtype = 1; dtype < DTYPE_COUNT; dtype++)
         if (present[dtype])
             write_typed(text, (DType)dtype,
-                        arena_format(text->arena, "  — %s", dtype_name((DType)dtype)));
+                        arena_format(text->arena, "— %s  ", dtype_name((DType)dtype)));
     text_put(text, ">;\n");
 }
 
