@@ -42,14 +42,21 @@ lint_sanitize() {
     configure_sanitized && compile "$build-sanitized" && run_tests "$build-sanitized"
 }
 
-# The tests that use threads. TSan cannot start under some kernels' address randomisation.
+# Sessions on separate threads. TSan cannot start under some kernels' address randomisation.
 lint_threads() {
-    local fixed=(setarch --addr-no-randomize)
+    local folder=$build-threads device part fixed=(setarch --addr-no-randomize)
     "${fixed[@]}" true 2>/dev/null || fixed=()
-    configure "$build-threads" -DDTYPEC_SANITIZE=thread -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1' &&
-        compile "$build-threads" --target test_backends &&
-        DTYPEC_CACHE_DIR=$build/kernel-cache TSAN_OPTIONS=halt_on_error=1 "${fixed[@]}" \
-            "$build-threads/tests/backends/test_backends" --filter '*/*@(thread|at_once)*'
+    configure "$folder" -DDTYPEC_SANITIZE=thread -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1' &&
+        compile "$folder" --target compare_backend gpusim_cublas || return
+    for device in cpu cuda; do
+        for part in 'state in place' 'products that widen' 'long sums'; do
+            [[ $device == cuda && $part == 'long sums' ]] && continue
+            DTYPEC_CACHE_DIR=$folder/kernel-cache \
+                TSAN_OPTIONS="halt_on_error=1:suppressions='$root/tests/backends/tsan.supp'" \
+                LD_LIBRARY_PATH=$folder/gpusim${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "${fixed[@]}" \
+                "$folder/tests/backends/compare_backend" "$device" threads "$part" || return
+        done
+    done
 }
 
 # Runs every part even after one has failed.

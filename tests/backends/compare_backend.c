@@ -1,4 +1,5 @@
 /* The back-end comparison as a plain program, for a machine that has a GPU but not Criterion. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 
 static const char usage[] =
     "usage: compare_backend cpu|cuda cases [PART_OF_A_NAME]\n"
+    "       compare_backend cpu|cuda threads [PART_OF_A_NAME]   on three threads at once\n"
     "       compare_backend cpu|cuda random FIRST_SEED COUNT\n"
     "       compare_backend cpu|cuda model FILE.dtg SIZES    on random weights; in f32\n"
     "       compare_backend cpu|cuda kernel FILE.dtg SIZES   within one rounding\n";
@@ -33,6 +35,32 @@ static void run_cases(Tally *tally, const char *wanted) {
         if (strstr(item->name, wanted))
             record(tally, compare_case(&arena, item, tally->device));
         arena_free(&arena);
+    }
+}
+
+typedef struct {
+    pthread_t thread;
+    Tally tally;
+    const char *wanted;
+} Worker;
+
+static void *work(void *argument) {
+    Worker *worker = argument;
+    run_cases(&worker->tally, worker->wanted);
+    return NULL;
+}
+
+static void run_on_threads(Tally *tally, const char *wanted) {
+    Worker workers[3];
+    for (int i = 0; i < COUNT_OF(workers); i++) {
+        workers[i] = (Worker){.tally = {tally->device}, .wanted = wanted};
+        if (pthread_create(&workers[i].thread, NULL, work, &workers[i]))
+            give_up("cannot start a thread");
+    }
+    for (int i = 0; i < COUNT_OF(workers); i++) {
+        tally->failed += pthread_join(workers[i].thread, NULL) != 0;
+        tally->passed += workers[i].tally.passed;
+        tally->failed += workers[i].tally.failed;
     }
 }
 
@@ -67,7 +95,8 @@ static const char *hold_device(dtypec_device device) {
 int main(int count, char **words) {
     const char *mode = count > 2 ? words[2] : "";
     bool is_file = !strcmp(mode, "model") || !strcmp(mode, "kernel");
-    if (strcmp(mode, "cases") != 0 && (count != 5 || (!is_file && strcmp(mode, "random") != 0))) {
+    bool is_cases = !strcmp(mode, "cases") || !strcmp(mode, "threads");
+    if (!is_cases && (count != 5 || (!is_file && strcmp(mode, "random") != 0))) {
         (void)fputs(usage, stderr);
         return 2;
     }
@@ -78,7 +107,7 @@ int main(int count, char **words) {
     else if (!strcmp(mode, "random"))
         run_random(&tally, strtoull(words[3], NULL, 10), strtoull(words[4], NULL, 10));
     else
-        run_cases(&tally, count > 3 ? words[3] : "");
+        (strcmp(mode, "cases") ? run_on_threads : run_cases)(&tally, count > 3 ? words[3] : "");
     printf("%s: %d passed and %d failed on %s\n", is_file ? words[3] : mode, tally.passed,
            tally.failed, device);
     return tally.failed || !tally.passed;
