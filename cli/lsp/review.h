@@ -31,8 +31,8 @@ typedef struct {
     Map files; /* by the analyzer's path */
 } Review;
 
-/* `review` has its first three fields set. Nothing is freed: the worker is about to end. */
-void review_run(void *review, int descriptor);
+/* `context` is a Review with its first three fields set. Nothing is freed: the worker will end. */
+void review_run(void *context, int descriptor);
 
 /* The file in which a span lies, and where in it. NULL if it lies in none that can be shown. */
 const File *review_locate(Review *review, const Span *span, Extent *extent);

@@ -37,7 +37,9 @@ static _Noreturn void run_worker(Assignment *assignment, pid_t server) {
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
     (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     int nothing = open("/dev/null", O_RDWR);
-    if (getppid() != server || dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0)
+    if (nothing < 0 || dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0)
+        _exit(1);
+    if (getppid() != server) /* it ended before the signal was asked for */
         _exit(1);
     keep_freed_memory();
     _exit(guard(do_job, assignment, NULL) != DTYPEC_OK);

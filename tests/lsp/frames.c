@@ -81,7 +81,7 @@ Test(frames, any_bytes_get_an_answer_within_them) {
         Text text = {&arena};
         for (int64_t count = random_between(&random, 1, 12); count; count--)
             text_put(&text, pieces[random_between(&random, 0, COUNT_OF(pieces) - 1)]);
-        if (trial % 4 == 0)
+        if (trial % 4 == 0 && text.bytes)
             text.bytes[random_between(&random, 0, (int64_t)text.length - 1)] =
                 (char)(trial % 8 ? random_bits(&random) : 0);
         Frame frame = parse_bytes(text.bytes, text.length);
