@@ -11,7 +11,7 @@ from .formulas import Tensors
 from .library import DTYPES
 from .setting import Setting
 
-SHAPES = {"minilm": (8, 128), "gpt2": (1, 512), "llama": (1, 1)}  # batch and length
+SHAPES = {"minilm": (8, 128), "gpt2": (1, 256), "llama": (1, 1)}  # batch and length
 VOCABULARY = 30000  # ids below this are tokens in all three
 WINDOW = 128
 

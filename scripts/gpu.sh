@@ -9,6 +9,7 @@ build=$2
 kit=$build/gpu
 logs=$kit/logs
 
+seconds_in_all=585
 seconds_per_stage=270 # there are two, and the checks of each run side by side
 
 kernels=(
@@ -36,6 +37,7 @@ prepare() {
         "$kit/dtypec" build "$root/examples/${models[i]}.c" --set dtype=f32 \
             -o "$kit/${models[i]}.dtg"
     done
+    PYTHONPATH=$root python3 -m bench --build "$build" --device cuda --prepare "$kit/bench"
     echo "The kit is in $kit ($(du -sh "$kit" | cut -f1))."
 }
 
@@ -93,6 +95,18 @@ sanitize() {
     done
 }
 
+has_pytorch() {
+    python3 -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null
+}
+
+# It has the GPU to itself, and whatever time is left. Rows are printed as they are measured.
+benchmark() {
+    local left=$((seconds_in_all - SECONDS))
+    PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH} timeout --verbose $((left > 0 ? left : 1)) \
+        python3 -m bench --device cuda --kit "$kit/bench" kernels start decode bf16,minilm 2>&1 |
+        tee "$logs/bench" || failed+=(bench)
+}
+
 check() {
     if [[ ! -x $kit/compare_backend ]]; then
         echo "There is no kit in $kit. Run ./dev gpu prepare, here or on another machine." >&2
@@ -110,13 +124,18 @@ check() {
     else
         skip compute-sanitizer "it is not on the PATH"
     fi
-    if python3 -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then
+    if has_pytorch; then
         start rules python3 "$root/tests/rules/record.py" --device cuda \
             --output "$logs/torch-cuda.txt"
     else
         skip "the recording of PyTorch's CUDA rules" "python3 has no PyTorch for CUDA"
     fi
     finish_stage
+    if has_pytorch; then
+        benchmark
+    else
+        skip "the benchmark" "python3 has no PyTorch for CUDA"
+    fi
 
     echo "${#failed[@]} failed, in $SECONDS seconds${failed[*]:+: ${failed[*]}}"
     ((${#failed[@]} == 0))

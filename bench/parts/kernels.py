@@ -14,7 +14,7 @@ from ..report import Report, milliseconds
 from ..setting import Setting
 
 PEERS = ["eager", "torch.compile", "XLA"]
-ROUNDS = 9
+ROUNDS = 7
 TOLERANCES = {"bf16": 2**-6, "f32": 1e-5}  # peers round in other places, and sum in other orders
 
 

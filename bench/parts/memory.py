@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import graphs, tensor_files, timing
 from ..report import Report, megabytes
-from ..setting import Setting, execute
+from ..setting import Setting
 
 CONSTANT = 64e6  # code, stacks, the plan, and the work buffers of matrix products
 VIEWS = {"reshape", "expand", "permute", "transpose", "slice"}
@@ -55,7 +55,12 @@ def random_input(edge: Edge, generator: random.Random) -> tensor_files.Stored:
     return tensor_files.Stored("i64", edge["shape"], values.tobytes())
 
 
-def peak(setting: Setting, name: str, graph: graphs.Graph, edges: list[Edge], window: int) -> int:
+def tiny(sizes: dict[str, int]) -> dict[str, int]:
+    return dict.fromkeys(sizes, 4)
+
+
+def peak(setting: Setting, name: str, graph: graphs.Graph, sizes: dict[str, int]) -> int:
+    edges = graph.edges(setting, **sizes)
     inputs, generator = setting.scratch / "inputs", random.Random(0)
     tensor_files.write(
         inputs, {x["name"]: random_input(x, generator) for x in edges if x["op"] == "input"}
@@ -63,15 +68,14 @@ def peak(setting: Setting, name: str, graph: graphs.Graph, edges: list[Edge], wi
     command: list[object] = [setting.dtypec, "run", graph.file(setting), "--device=cpu"]
     command += ["--weights", graphs.checkpoint(name), "--threads", setting.threads]
     command += ["--inputs", inputs, "--outputs", setting.scratch / "outputs"]
-    command += [f"--set=window={window}"] if window else []
-    execute(*command)  # fills the kernel cache, so that clang's memory is not what is measured
+    command += [f"--set=window={sizes['window']}"] if "window" in sizes else []
     return timing.peak_bytes(setting, *command)
 
 
 def run(setting: Setting, report: Report) -> None:
     report.table("MB", "Weights", "Largest live set", "Allowed", "Peak", "Ratio", "Target")
     for name, dtype, usual in CASES:
-        sizes = {key: min(size, 4) for key, size in usual.items()} if setting.smoke else usual
+        sizes = tiny(usual) if setting.smoke else usual
         case = f"{name} {dtype}, {', '.join(f'{key} {size}' for key, size in sizes.items())}"
         if not setting.wants(case):
             continue
@@ -80,6 +84,7 @@ def run(setting: Setting, report: Report) -> None:
         weights = sum({x["name"]: x["bytes"] for x in edges if x["op"] == "param"}.values())
         live = largest_live_set(edges)
         allowed = weights + 1.2 * live + CONSTANT
-        found = peak(setting, name, graph, edges, sizes.get("window", 0))
+        peak(setting, name, graph, tiny(sizes))  # fills the kernel cache: clang is not to count
+        found = peak(setting, name, graph, sizes)
         cells = [megabytes(count) for count in (weights, live, allowed, found)]
         report.row(case, *cells, f"{found / allowed:.2f}", report.at_most(found / allowed, 1))

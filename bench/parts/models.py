@@ -5,7 +5,7 @@ from ..report import Report, milliseconds
 from ..setting import Setting
 
 PEERS = list(race.PEERS)
-ROUNDS = 7
+ROUNDS = 5
 
 
 def measure(setting: Setting, report: Report, name: str, dtype: str) -> dict[str, float]:

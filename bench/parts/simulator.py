@@ -13,7 +13,8 @@ from ..setting import BenchError, Setting, execute
 
 SECTOR = 32
 ROWS = 16
-TALL_ROWS = 512  # for the column sum, so that it is split as a large one is
+# Enough for the column sum to be split as a large one is, and to outweigh its partial sums.
+TALL_ROWS = {"round": 512, "awkward": 2048}
 
 
 @dataclass
@@ -42,7 +43,7 @@ def count_traffic(launches: list[dict[str, Any]], sizes: list[int]) -> tuple[flo
 
 def measure(setting: Setting, kernel: str, dtype: str, size: graphs.Size) -> Traffic:
     """compare_backend runs the kernel, and fails unless it agrees with the reference."""
-    size = size.with_rows(TALL_ROWS if kernel == "column_sum" else ROWS)
+    size = size.with_rows(TALL_ROWS[size.name] if kernel == "column_sum" else ROWS)
     graph, rows = (
         graphs.kernel(kernel, dtype, size),
         {} if kernel == "adamw" else {"rows": size.rows},

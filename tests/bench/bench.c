@@ -9,19 +9,19 @@ TestSuite(smoke, .init = shell_enter);
 
 /* ---- Launches, bytes, sectors and spills, in both dtypes ---------------------------------- */
 
-/* `verdict` is "all: met", unless docs/performance.md lists a shortfall. */
+/* Each verdict is "all: met", unless docs/performance.md lists a shortfall. */
 static void expect_traffic(const char *kernel, const char *round, const char *awkward) {
     shell_use_simulator();
     const char *table = shell_ok(BENCH "--threads 1 simulator %s", kernel).out;
     static const char *const dtypes[] = {"bf16", "f32"};
     for (int i = 0; i < COUNT_OF(dtypes); i++) {
-        expect_match(table, FORMAT("^\\| %s %s round .*\\| %s \\|$", kernel, dtypes[i], round));
-        expect_match(table, FORMAT("^\\| %s %s awkward .*\\| %s \\|$", kernel, dtypes[i], awkward));
+        expect_match(table, FORMAT("^\\| %s %s round .*\\| (%s) \\|$", kernel, dtypes[i], round));
+        expect_match(table,
+                     FORMAT("^\\| %s %s awkward .*\\| (%s) \\|$", kernel, dtypes[i], awkward));
     }
 }
 
 #define MET "all: met"
-#define MAY_MISS(targets) "(" MET "|(" targets "): \\*\\*missed\\*\\*)"
 #define TRAFFIC_TEST(kernel, round, awkward)     \
     Test(traffic, kernel) {                      \
         expect_traffic(#kernel, round, awkward); \
@@ -29,14 +29,13 @@ static void expect_traffic(const char *kernel, const char *round, const char *aw
 
 TRAFFIC_TEST(add_noise, MET, MET)
 TRAFFIC_TEST(swiglu, MET, MET)
-TRAFFIC_TEST(residual_rms_norm, MET, MAY_MISS("sectors"))
-TRAFFIC_TEST(layer_norm, MET, MAY_MISS("sectors"))
+TRAFFIC_TEST(residual_rms_norm, MET, MET)
+TRAFFIC_TEST(layer_norm, MET, MET)
 TRAFFIC_TEST(bias_gelu, MET, MET)
-TRAFFIC_TEST(softmax, MET, MAY_MISS("sectors"))
-TRAFFIC_TEST(cross_entropy, MET, MAY_MISS("sectors"))
-TRAFFIC_TEST(rotary, MAY_MISS("bytes|sectors|bytes, sectors"),
-             MAY_MISS("bytes|sectors|bytes, sectors"))
-TRAFFIC_TEST(column_sum, MET, MAY_MISS("sectors"))
+TRAFFIC_TEST(softmax, MET, MET)
+TRAFFIC_TEST(cross_entropy, MET, MET)
+TRAFFIC_TEST(rotary, MET, "sectors: \\*\\*missed\\*\\*|" MET) /* halves of 50 split sectors */
+TRAFFIC_TEST(column_sum, MET, MET)
 TRAFFIC_TEST(adamw, MET, MET)
 
 /* ---- The parts that need no peers --------------------------------------------------------- */
