@@ -168,6 +168,24 @@ need_neovim() {
     micromamba create --yes --quiet --prefix "$deps/neovim" --channel conda-forge 'nvim>=0.11'
 }
 
+# PyPI's PyTorch brings 4 GB of CUDA libraries along, so conda-forge's is taken where it can be.
+need_frameworks() {
+    local list=$root/scripts/requirements-frameworks.txt folder=$deps/frameworks
+    cmp -s "$list" "$folder/stamp" && return
+    say "installing ${list#"$root"/} into ${folder#"$root"/}"
+    rm -rf "$folder"
+    if command -v micromamba >/dev/null; then
+        micromamba create --yes --quiet --no-pyc --prefix "$folder" --channel conda-forge \
+            python=3.12 pip --file "$list" || return
+    else
+        need_packages python3-venv
+        python3 -m venv "$folder" &&
+            "$folder/bin/pip" install --quiet --disable-pip-version-check \
+                --requirement <(sed 's/^pytorch-cpu/torch/' "$list") || return
+    fi
+    cp "$list" "$folder/stamp"
+}
+
 # ---- What each command needs -------------------------------------------------------------------
 
 set_up() {

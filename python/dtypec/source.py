@@ -113,12 +113,19 @@ def _loop_lines(text: str) -> LoopLines:
         deciding.update(_lines(loop.test))
         if not any(isinstance(node, ast.Not) for node in ast.walk(loop.test)):
             positive.update(_lines(loop.test))
+        tested = _variables(loop.test)
         for branch in ast.walk(loop):
+            if isinstance(branch, ast.Assign) and tested & _variables(branch.targets[0]):
+                deciding.update(_lines(branch.value))
             if isinstance(branch, ast.If) and any(
                 isinstance(node, ast.Break | ast.Return) for node in branch.body + branch.orelse
             ):
                 deciding.update(_lines(branch.test))
     return LoopLines(frozenset(deciding), frozenset(positive))
+
+
+def _variables(node: ast.expr) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)} - {"self"}
 
 
 def _lines(node: ast.expr) -> range:

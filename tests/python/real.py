@@ -6,6 +6,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 NAMES = {
@@ -45,6 +46,15 @@ class PosingAsCuda(torch.Tensor):
         return tree_map_only(torch.Tensor, cls, function(*args, **kwargs))
 
 
+class OnTheCpu(TorchDispatchMode):
+    """Also takes the tensors that an op makes for itself on its operands' device."""
+
+    def __torch_dispatch__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return PosingAsCuda.__torch_dispatch__(function, types, args, kwargs)
+
+
 class CudaAutocast(torch.overrides.TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -68,13 +78,15 @@ class CudaAutocast(torch.overrides.TorchFunctionMode):
         ):
             return function(*args, **kwargs)
         args, kwargs = tree_map_only(torch.Tensor, PosingAsCuda, (args, kwargs))
-        return tree_map_only(PosingAsCuda, lambda x: x.real_tensor, function(*args, **kwargs))
+        with OnTheCpu():
+            result = function(*args, **kwargs)
+        return tree_map_only(PosingAsCuda, lambda x: x.real_tensor, result)
 
 
 # These ask for the device itself, and autocast has no rule for any of them.
 NO_AUTOCAST = set(
     "to type type_as float cpu contiguous batch_norm item tolist numpy tensor as_tensor new_zeros new_ones new_full new_empty "
-    "zeros_like ones_like full_like empty_like randn_like _grouped_mm one_hot".split()
+    "zeros_like ones_like full_like empty_like randn_like _grouped_mm one_hot masked_scatter".split()
 )
 
 
@@ -112,7 +124,9 @@ def module_dtypes(
     seen = []
 
     def note(module: Any, args: Any, result: Any) -> None:
-        seen.append((paths.get(module, "?"), [NAMES[x.dtype] for x in _tensors(result)]))
+        seen.append(
+            (paths.get(module, type(module).__name__), [NAMES[x.dtype] for x in _tensors(result)])
+        )
 
     with ExitStack() as stack:
         stack.callback(torch.nn.modules.module.register_module_forward_hook(note).remove)

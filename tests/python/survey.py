@@ -59,6 +59,18 @@ def planted(name: str) -> Iterator[tuple[str, Any, dict[str, Any]]]:
         yield f"{path} in f32", changed, inputs
 
 
+def by_module(model: Any, calls: list[tuple[str, list[str]]]) -> dict[str, list[list[str]]]:
+    """What each module returned, in order. How often an expert is called depends on the weights, so
+    repeats count once. A module that was made during the run goes by its class."""
+    paths = dict(model.named_modules())
+    results: dict[str, list[list[str]]] = {}
+    for path, dtypes in calls:
+        earlier = results.setdefault(path if path in paths else path.rpartition(".")[2], [])
+        if earlier[-1:] != [dtypes]:
+            earlier.append(dtypes)
+    return results
+
+
 def survey(name: str) -> Result:
     result = Result()
     for setting, (dtype, autocast) in SETTINGS.items():
@@ -71,9 +83,10 @@ def survey(name: str) -> Result:
             place = f"{warning.code} at {Path(warning.file).name}:{warning.line}"
             result.warnings.setdefault(place, []).append(setting)
             print(f"{name}, {setting}: {warning}\n", file=sys.stderr)
-        inferred = dict(dtypec.module_dtypes(model, **inputs, autocast=autocast))
-        for path, dtypes in real.module_dtypes(model, inputs, autocast):
-            result.outputs += len(dtypes)
+        inferred = by_module(model, dtypec.module_dtypes(model, **inputs, autocast=autocast))
+        calls = real.module_dtypes(model, inputs, autocast)
+        result.outputs += sum(len(dtypes) for _, dtypes in calls)
+        for path, dtypes in by_module(model, calls).items():
             if inferred.get(path) != dtypes:
                 result.disagreements.append(
                     f"{setting}: {path} gives {dtypes}, not {inferred.get(path)}"

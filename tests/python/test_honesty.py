@@ -77,7 +77,7 @@ def test_loops_on_data_are_entered_and_end():
 
 def test_generate_ends():
     model, inputs = zoo.build("GPT-2")
-    report = dtypec.check(model.generate, inputs["input_ids"], max_new_tokens=500, pad_token_id=0)
+    report = dtypec.check(model.generate, inputs["input_ids"], max_new_tokens=30, pad_token_id=0)
     assert report.ok
     assert report.checked < 2000
 

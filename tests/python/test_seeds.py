@@ -87,9 +87,8 @@ def validate(batches):
     for queries in batches:
         loss += score_batch(queries)  # loop
     pickled = torch.zeros(256, dtype=torch.uint8)
-    dist.all_gather(
-        [torch.empty_like(pickled) for _ in range(dist.get_world_size())], pickled
-    )  # logs
+    logs = [torch.empty_like(pickled) for _ in range(dist.get_world_size())]
+    dist.all_gather(logs, pickled)  # logs
     all_gather_object([None] * dist.get_world_size(), {"loss": loss.item()})
     return loss
 

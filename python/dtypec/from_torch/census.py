@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -88,7 +89,7 @@ class Census:
         return self.entries.setdefault(id(tensor), Entry(tensor, name, is_input, dtype))
 
     def _visit(self, value: Any, name: str, is_input: bool, depth: int) -> None:
-        if id(value) in self._seen or isinstance(value, str | int | float):
+        if id(value) in self._seen or isinstance(value, str | int | float | type | ModuleType):
             return
         self._seen[id(value)] = value
         if isinstance(value, torch.Tensor):

@@ -10,6 +10,7 @@ import math
 from typing import Any
 
 import torch
+import torch.cuda.nccl
 import torch.distributed as dist
 
 from .. import language
@@ -46,6 +47,9 @@ def install(patches: Patches, tracer: Tracer, rank: int, world_size: int) -> Non
     patches.attribute(c10d, "_group_count", 0)
     patches.attribute(c10d, "_world", c10d._World())
     patches.attribute(c10d, "has_torch_function", lambda tensors: False)
+
+    # The message of any exception in a collective names NCCL's version.
+    patches.attribute(torch.cuda.nccl, "version", lambda: (2, 0, 0))
 
     def new_group(size: int, own: int | None, ranks: list[int], *args: Any, **kwargs: Any) -> Any:
         if own is None:
@@ -85,7 +89,8 @@ def _pass_objects(patches: Patches, tracer: Tracer) -> None:
         """Only the root knows the sizes, and the others take its word for them."""
         for dtype in (torch.int64, torch.uint8):
             carrier = torch.zeros(len(objects), dtype=dtype)
-            c10d.broadcast(carrier, src, group, group_src=kw.get("group_src"))
+            root = {"group_src": kw["group_src"]} if "group_src" in kw else {"src": src or 0}
+            c10d.broadcast(carrier, group=group, **root)
         tracer.guess("the objects that are broadcast are taken to be this rank's own")
 
     patches.attribute(c10d, "_object_to_tensor", pack)

@@ -7,8 +7,8 @@ here is a plausible result. Where the operands do not suit the op, they are cast
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -47,7 +47,44 @@ class Outcome:
     shadows: Any = None  # the result on the CPU, if it took values to get its shape
 
 
-def run(invocation: Invocation, prevailing: Any) -> Outcome:
+class Executor:
+    """Meta kernels are slow, and a model's layers are alike, so fresh results are remembered."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Outcome] = {}
+
+    def run(self, invocation: Invocation, prevailing: Any) -> Outcome:
+        rule = invocation.rule
+        if not rule or rule.is_view or invocation.target is not None:
+            return _run(invocation, prevailing)
+        arguments = _describe((invocation.args, tuple(invocation.kwargs.items())))
+        key = invocation.function, arguments, prevailing, autocast.current()
+        known = self._known.get(key)
+        if known:
+            return replace(known, result=_fresh_like(known.result))
+        outcome = _run(invocation, prevailing)
+        result = outcome.result
+        is_fresh = isinstance(result, torch.Tensor) and not any(
+            torch._C._is_alias_of(result, operand) for operand in invocation.operands
+        )
+        if is_fresh and outcome.shadows is None:
+            self._known[key] = replace(outcome, result=_fresh_like(result))
+        return outcome
+
+
+def _describe(value: Any) -> Hashable:
+    if isinstance(value, torch.Tensor):
+        return value.dtype, value.shape, value.stride()
+    if isinstance(value, tuple | list):
+        return tuple(map(_describe, value))
+    return type(value), repr(value)
+
+
+def _fresh_like(meta: Any) -> Any:
+    return torch.empty_strided(meta.shape, meta.stride(), dtype=meta.dtype, device="meta")
+
+
+def _run(invocation: Invocation, prevailing: Any) -> Outcome:
     rule, operands = invocation.rule, invocation.operands
     dtypes = []
     if autocast.current() and invocation.target is None and not (rule and rule.is_view):

@@ -158,7 +158,7 @@ def _data(mode: Mode, x: Any) -> Any:
 
 
 @handles("data.__set__")
-def _set_data(mode: Mode, x: Any, value: Any) -> None:
+def set_data(mode: Mode, x: Any, value: Any) -> None:
     tracer = mode.tracer
     old, new = tracer.twin(x), _data(mode, value)
     slot_of(new).original = x

@@ -55,6 +55,8 @@ class Mode(torch.overrides.TorchFunctionMode):
         if handler:
             with torch._C.DisableTorchFunctionSubclass():
                 return handler(self, *args, **kwargs)
+        if getattr(function, "__module__", "") == "torch.nn.init":
+            return self.apply("initialise_", lambda x: x, *tensors_in((args, kwargs))[:1])
         if name.endswith(".__get__"):
             with torch._C.DisableTorchFunctionSubclass():
                 return function(self.tracer.twin(args[0]))
@@ -88,7 +90,11 @@ class Mode(torch.overrides.TorchFunctionMode):
         if not isinstance(target, torch.Tensor):
             target = None
         elif kwargs.get("out") is target and not target.numel():
-            raise NotImplementedError("dtypec cannot trace an op that resizes its `out` tensor")
+            del kwargs["out"]  # an empty one takes the result's shape
+            result = self.apply(name, function, *args, **kwargs)
+            out = self.tracer.outward(target)
+            methods.set_data(self, out, methods.HANDLERS["to"](self, result, target.dtype))
+            return out
         invocation = Invocation(name, function, args, kwargs, RULES.get(name), target)
         result = self.tracer.apply(invocation)
         if requires_grad:
@@ -115,7 +121,11 @@ def _name_of(function: Any) -> str:
         return "Tensor.where"
     if name in _AUGMENTED:
         return _OPERATORS.get(name[3:-2], name[3:-2]) + "_"
-    if name.startswith("__") and (name[2:-2] in _OPERATORS or name[2:-2] in RULES):
+    if (
+        name not in methods.HANDLERS
+        and name.startswith("__")
+        and (name[2:-2] in _OPERATORS or name[2:-2] in RULES)
+    ):
         return _OPERATORS.get(name[2:-2], name[2:-2])
     return name.removeprefix("special_")
 

@@ -14,9 +14,9 @@ from .. import frameworks, language, source
 from ..language import Expression, Term, UntranslatableError, dtype_name
 from ..source import Location, Stack
 from ..trace import Kind, Trace
-from . import autocast, execution, guesses, values
+from . import autocast, guesses, values
 from .census import Census
-from .execution import Invocation, Outcome
+from .execution import Executor, Invocation, Outcome
 from .nesting import mapped, named_tensors, tensors_in
 from .table import Call
 from .values import Layout, Memory, Slot, shadow_of, slot_of
@@ -38,6 +38,7 @@ class Tracer:
         self.twins: dict[int, tuple[Any, Any]] = {}
         self.dtype_reads: dict[Any, Term] = {}  # whose `.dtype` was last found to be this one
         self._memories: dict[int, Memory] = {}
+        self._executor = Executor()
         self._internal: dict[str, bool] = {}
 
     def enter(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -196,7 +197,7 @@ class Tracer:
         if region:
             self.trace.prevailing = dtype_name(region)
         prevailing = region or _TORCH_DTYPES.get(self.census.prevailing, torch.float32)
-        outcome = execution.run(invocation, prevailing)
+        outcome = self._executor.run(invocation, prevailing)
         outcome.result = mapped(_on_meta, outcome.result)
         results = tensors_in(outcome.result) if target is None else [target]
         if not results:
@@ -255,7 +256,7 @@ class Tracer:
         is_formula = bool(rule and rule.is_formula)
         try:
             texts, kind = _translate(invocation, outcome, call, terms), Kind.CHECKED
-        except (UntranslatableError, TypeError):  # TypeError: an overload that the table lacks
+        except (UntranslatableError, TypeError, ValueError):  # or an overload that the table lacks
             texts = [language.opaque(name, operands, x.dtype, x.shape) for x in call.results]
             kind, call.requirements = Kind.TRUSTED, []
         follows_autocast = invocation.target is None and not is_formula

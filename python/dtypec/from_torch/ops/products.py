@@ -72,7 +72,7 @@ def _tensordot(call: Call, a: Term, b: Term, *dims: list[int]) -> Expression:
 
 
 @translates("einsum", is_formula=True)
-def _einsum(call: Call, equation: str, *operands: Any) -> Expression:
+def _einsum(call: Call, equation: str, *operands: Any, path: Any = None) -> Expression:
     terms = list(operands[0] if isinstance(operands[0], list | tuple) else operands)
     sides, arrow, output = equation.replace(" ", "").partition("->")
     labels = [_labels(side, x.rank) for side, x in zip(sides.split(","), terms, strict=True)]

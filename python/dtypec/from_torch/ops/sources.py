@@ -91,9 +91,9 @@ def _rand(call: Call, *args: Any, **kwargs: Any) -> str:
     return op("add", op("mul", unit, high - low), low)
 
 
-@translates("normal bernoulli exponential", is_random=True, is_write=True)
+@translates("normal bernoulli exponential initialise", is_random=True, is_write=True)
 def _other_distribution(call: Call, *args: Any, **kwargs: Any) -> str:
-    if not isinstance(args[0], Term):
+    if not args or not isinstance(args[0], Term):
         raise language.UntranslatableError
     return call.typed_as(language.sample(args[0]))
 
