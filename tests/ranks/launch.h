@@ -1,4 +1,5 @@
-/* Starts ranks on this machine, which talk over shared memory and the loopback interface. */
+/* Starts ranks on this machine, which talk over shared memory and the loopback interface.
+ * mpirun also opens a port for the daemons of other hosts, which no setting closes or binds. */
 #ifndef TESTS_RANKS_LAUNCH_H
 #define TESTS_RANKS_LAUNCH_H
 
