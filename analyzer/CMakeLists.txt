@@ -11,15 +11,15 @@ if(NOT LIBCLANG_LIBRARY)
 endif()
 
 add_library(dtypec_analyzer STATIC
-  analyzer.c codes.c finding.c fixes.c merge.c settings.c silence.c survey.c
+  analyzer.c c_errors.c codes.c finding.c fixes.c merge.c settings.c silence.c survey.c
 
   front/headers.c front/libclang.c front/lower.c front/lower_expression.c
-  front/lower_initializer.c front/lower_statement.c front/lower_type.c front/parse.c
+  front/lower_initializer.c front/lower_statement.c front/lower_type.c front/parse.c front/screen.c
 
-  evaluate/arguments.c evaluate/branch.c evaluate/builtins.c evaluate/carry.c evaluate/conflict.c
-  evaluate/expression.c evaluate/format.c evaluate/join.c evaluate/library.c evaluate/loop.c
-  evaluate/memory.c evaluate/numbers.c evaluate/ops.c evaluate/questions.c evaluate/ranks.c
-  evaluate/run.c evaluate/scalars.c evaluate/sightings.c evaluate/statement.c
+  evaluate/arguments.c evaluate/branch.c evaluate/builtins.c evaluate/bytes.c evaluate/carry.c
+  evaluate/conflict.c evaluate/expression.c evaluate/format.c evaluate/join.c evaluate/library.c
+  evaluate/loop.c evaluate/memory.c evaluate/numbers.c evaluate/ops.c evaluate/questions.c
+  evaluate/ranks.c evaluate/run.c evaluate/scalars.c evaluate/sightings.c evaluate/statement.c
 
   typing/apply.c typing/builder.c typing/edge.c typing/interface.c typing/lineage.c
   typing/literals.c typing/range.c typing/refusal.c typing/trace.c typing/weights.c

@@ -3,12 +3,14 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "analyzer/c_errors.h"
 #include "analyzer/evaluate/run.h"
 #include "analyzer/fixes.h"
 #include "analyzer/front/headers.h"
 #include "analyzer/front/libclang.h"
 #include "analyzer/front/parse.h"
 #include "analyzer/merge.h"
+#include "base/memory.h"
 
 typedef struct {
     Arena *arena;
@@ -16,23 +18,8 @@ typedef struct {
     Analysis *analysis;
     Error *error;
     Status status;
+    long countdown; /* memory_fail_after's, which goes where the work goes */
 } Job;
-
-static void add_compiler_errors(const Job *job, const Program *program) {
-    Diagnostics *diagnostics = &job->analysis->diagnostics;
-    for (const CompilerMessage *message = program->errors; message; message = message->next) {
-        Span span = message->span;
-        if (!span.location.file)
-            span.location.file = job->options->path;
-        if (message->is_note && diagnostics->count)
-            PUSH(job->arena, &diagnostics->items[diagnostics->count - 1].notes,
-                 (Note){NOTE_RELATED, span, message->message});
-        else
-            PUSH(job->arena, diagnostics,
-                 (Diagnostic){SEVERITY_ERROR, code_traits(CODE_C_ERROR)->name, message->message,
-                              span});
-    }
-}
 
 static void check_graph(const Job *job, const Program *program, const GraphEntry *entry,
                         bool *setting_was_used) {
@@ -50,7 +37,7 @@ static Status check_file(void *context, Error *error) {
     const CheckOptions *options = job->options;
     const Program *program;
     TRY(parse(job->arena, options, &program, error));
-    add_compiler_errors(job, program);
+    c_errors_report(job->arena, program, options->path, &job->analysis->diagnostics);
     for (const Source *source = program->sources; source; source = source->next)
         if (!header_is_built_in(source->path))
             PUSH(job->arena, &job->analysis->files, source->path);
@@ -75,14 +62,16 @@ static Status check_file(void *context, Error *error) {
 
 static void *work(void *context) {
     Job *job = context;
+    (void)memory_fail_after(job->countdown);
     job->status = guard(check_file, job, job->error);
+    job->countdown = memory_fail_after(0);
     return NULL;
 }
 
 /* The evaluator recurses as the model does, so it gets a stack of a known size. */
 Status analyze(Arena *arena, const CheckOptions *options, Analysis *analysis, Error *error) {
     *analysis = (Analysis){0};
-    Job job = {arena, options, analysis, error};
+    Job job = {arena, options, analysis, error, .countdown = memory_fail_after(0)};
     pthread_attr_t attributes;
     pthread_t thread;
     if (pthread_attr_init(&attributes))
@@ -95,6 +84,7 @@ Status analyze(Arena *arena, const CheckOptions *options, Analysis *analysis, Er
         return FAIL(error, DTYPEC_OUT_OF_MEMORY, "cannot start the analyzer: %s",
                     strerror(failure));
     (void)pthread_join(thread, NULL);
+    (void)memory_fail_after(job.countdown);
     return job.status;
 }
 

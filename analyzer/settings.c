@@ -86,6 +86,13 @@ void settings_describe(const Settings *settings, Configuration *configuration) {
     }
 }
 
+int settings_count_open(const Settings *settings) {
+    int count = 0;
+    for (int i = 0; i < settings->decisions.count; i++)
+        count += !settings->decisions.items[i]->is_fixed && settings->decisions.items[i]->count > 1;
+    return count;
+}
+
 bool settings_advance(Settings *settings) {
     for (; settings->decisions.count; settings->decisions.count--) {
         Decision *last = settings->decisions.items[settings->decisions.count - 1];

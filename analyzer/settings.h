@@ -9,7 +9,10 @@
 #include "analyzer/analyzer.h"
 #include "analyzer/front/program.h"
 
-enum { MOST_CONFIGURATIONS = 4096 }; /* of one graph */
+enum {
+    MOST_CONFIGURATIONS = 4096, /* of one graph */
+    MOST_OPEN_SETTINGS = 24,    /* in one configuration; it spares counting up to the above */
+};
 
 typedef enum { DECISION_CHOICE, DECISION_FLAG, DECISION_DIM, DECISION_PER_RANK } DecisionKind;
 
@@ -44,6 +47,9 @@ int64_t settings_fixed_size(const Decision *decision, SizeRange range);
 
 /* Adds the choices and flags of this configuration. */
 void settings_describe(const Settings *settings, Configuration *configuration);
+
+/* How many of this configuration's choices and flags could have been otherwise. */
+int settings_count_open(const Settings *settings);
 
 /* Moves to the next configuration. False if that was the last. */
 bool settings_advance(Settings *settings);

@@ -103,16 +103,15 @@ static void run_configuration(Surveyor *surveyor) {
     }
 }
 
-static void report_too_many(Surveyor *surveyor) {
+static void report_too_many(Surveyor *surveyor, int most, const char *things) {
     Survey *survey = surveyor->survey;
     const Settings *settings = &surveyor->settings;
     Site site = {settings->decisions.items[0]->tree, survey->entry->function};
     for (int i = 0; i < survey->outcomes.count; i++)
-        finding_fix(
-            report(&survey->outcomes.items[i].findings, CODE_LIMIT_EXCEEDED, &site,
-                   "this graph has more than %d configurations, and the rest were not checked",
-                   MOST_CONFIGURATIONS),
-            "fix some of its choices and flags with --set");
+        finding_fix(report(&survey->outcomes.items[i].findings, CODE_LIMIT_EXCEEDED, &site,
+                           "this graph has more than %d %s, and was not checked to the end", most,
+                           things),
+                    "fix some of its choices and flags with --set");
     surveyor->met_limit = true;
 }
 
@@ -131,9 +130,11 @@ void survey_graph(Survey *survey) {
         int count = 0;
         do {
             if (count++ == MOST_CONFIGURATIONS)
-                report_too_many(&surveyor);
+                report_too_many(&surveyor, MOST_CONFIGURATIONS, "configurations");
             else
                 run_configuration(&surveyor);
+            if (!surveyor.met_limit && settings_count_open(&surveyor.settings) > MOST_OPEN_SETTINGS)
+                report_too_many(&surveyor, MOST_OPEN_SETTINGS, "choices and flags");
         } while (!surveyor.met_limit && settings_advance(&surveyor.settings));
     }
 }

@@ -25,9 +25,15 @@ static void close_descriptor(void *resource) {
 /* Without blocking, because the path may name a pipe that nobody writes to. */
 static Status open_regular(const char *path, int *descriptor, size_t *length, Error *error) {
     *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (*descriptor < 0)
-        return cannot("read", path, errno, error);
+    int reason = errno;
     struct stat facts;
+    if (*descriptor < 0 && reason == ENOENT && !lstat(path, &facts))
+        return FAIL(
+            error, DTYPEC_IO_ERROR,
+            "cannot read %s: it is a link to a file that is missing; copy or download that too",
+            path);
+    if (*descriptor < 0)
+        return cannot("read", path, reason, error);
     if (fstat(*descriptor, &facts))
         return cannot("read", path, errno, error);
     if (!S_ISREG(facts.st_mode))

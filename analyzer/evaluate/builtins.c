@@ -8,6 +8,8 @@ static const Builtin *find_builtin(Machine *machine, const Function *function) {
         *known = find_op(machine->arena, function->name);
     if (!*known)
         *known = find_library_function(function->name);
+    if (!*known)
+        *known = find_bytes_function(function->name);
     return *known;
 }
 

@@ -17,6 +17,7 @@ Cell call_builtin(Machine *machine, const Function *function, const Tree *tree, 
 const Builtin *find_question(const char *name);         /* questions.c */
 const Builtin *find_op(Arena *arena, const char *name); /* ops.c */
 const Builtin *find_library_function(const char *name); /* library.c */
+const Builtin *find_bytes_function(const char *name);   /* bytes.c */
 
 /* As printf would format the arguments from `first` on. NULL after an error. */
 const char *format_arguments(Call *call, int first);

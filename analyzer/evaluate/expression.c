@@ -133,6 +133,14 @@ static Cell operate(Machine *machine, const Tree *tree, Cell left, Cell right, T
     return calculate(machine, tree, operation, type, left, right);
 }
 
+static Cell evaluate_conversion(Machine *machine, const Tree *tree) {
+    const Tree *operand = tree->children[0];
+    Cell value = convert(machine, tree, evaluate(machine, operand), operand->type, tree->type);
+    return tree->type->kind == TYPE_POINTER
+               ? retype_pointer(machine, tree, value, tree->type->element)
+               : value;
+}
+
 static Cell evaluate_binary(Machine *machine, const Tree *tree) {
     Cell left = evaluate(machine, tree->children[0]);
     Cell right = evaluate(machine, tree->children[1]);
@@ -272,9 +280,7 @@ static Cell evaluate_any(Machine *machine, const Tree *tree) {
     case TREE_REAL: return real_cell(tree->real);
     case TREE_FUNCTION: return (Cell){CELL_FUNCTION, .function = tree->function};
     case TREE_ADDRESS: return address_of(machine, children[0]);
-    case TREE_CONVERT:
-        return convert(machine, tree, evaluate(machine, children[0]), children[0]->type,
-                       tree->type);
+    case TREE_CONVERT: return evaluate_conversion(machine, tree);
     case TREE_BINARY: return evaluate_binary(machine, tree);
     case TREE_ASSIGN:
     case TREE_POSTFIX: return evaluate_assignment(machine, tree);

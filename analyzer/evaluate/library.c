@@ -155,7 +155,7 @@ static Cell print_nothing(Call *call) {
     return integer_cell(0);
 }
 
-/* ---- <assert.h> --------------------------------------------------------------------------- */
+/* ---- Giving up ---------------------------------------------------------------------------- */
 
 /* An assertion that only the run can decide has not been shown to fail. */
 static Cell fail_assertion(Call *call) {
@@ -166,6 +166,14 @@ static Cell fail_assertion(Call *call) {
         return POISON;
     halt(call->machine, CODE_ASSERTION_FAILED, tree, "the assertion `%s` does not hold",
          read_string(call, call->arguments[0]));
+}
+
+/* Likewise: on a run-time path, this is how a model guards against its inputs. */
+static Cell give_up(Call *call) {
+    if (call->machine->assumptions)
+        return POISON;
+    halt(call->machine, CODE_ASSERTION_FAILED, call->site->tree,
+         "the model gives up here, with `%s`", call->name);
 }
 
 static const Builtin others[] = {
@@ -181,6 +189,10 @@ static const Builtin others[] = {
     {"sprintf", 2, print_to_string},
     {"snprintf", 3, print_to_string},
     {"printf", 1, print_nothing},
+    {"fprintf", 2, print_nothing},
+    {"puts", 1, print_nothing},
+    {"exit", 1, give_up},
+    {"abort", 0, give_up},
     {"__dtypec_assert_failed", 1, fail_assertion},
 };
 

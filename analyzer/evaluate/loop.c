@@ -12,8 +12,9 @@ typedef struct {
     Exits exits;
     Rest rest;
     Carries carries;
-    Cell verdict;  /* a pointer to the value of the condition */
-    bool is_blind; /* poison hides the condition */
+    Cell verdict;          /* a pointer to the value of the condition */
+    const Size *condition; /* the same, if it is a formula */
+    bool is_blind;         /* poison hides the condition */
 } Loop;
 
 static Object *new_flag(Machine *machine, bool value) {
@@ -105,7 +106,7 @@ static void follow_head(Machine *machine, Loop *loop) {
 
     Event *recorded = &machine->run->trace->events.items[event];
     recorded->cause = site_copy(machine->run->findings->arena, disagreement_on(machine, condition));
-    recorded->condition = condition.kind == CELL_SIZE ? condition.size : NULL;
+    recorded->condition = loop->condition = condition.kind == CELL_SIZE ? condition.size : NULL;
 }
 
 static void follow_body(Machine *machine, Loop *loop) {
@@ -115,7 +116,10 @@ static void follow_body(Machine *machine, Loop *loop) {
     /* A trip begins only if no earlier one stopped the loop. */
     set_cell(machine, loop->exits.running, 0, integer_cell(1));
     set_cell(machine, loop->exits.returned, 0, integer_cell(0));
+    Assumption assumption = {loop->tree, loop->condition, true, machine->loop_conditions};
+    machine->loop_conditions = &assumption;
     (void)execute(machine, loop->tree->children[LOOP_BODY], &loop->rest);
+    machine->loop_conditions = assumption.outer;
     if (step_only_counts(loop))
         (void)execute(machine, loop->tree->children[LOOP_STEP], NULL);
     else if (loop->tree->kind == TREE_DO || loop->tree->children[LOOP_STEP])

@@ -51,6 +51,9 @@ struct Object {
     const struct Frame *frame; /* of a local variable */
     int index;                 /* likewise */
     bool may_wait;             /* a result that some paths set only later */
+
+    int64_t untyped_bytes; /* from malloc or calloc, until its pointer is given a type */
+    bool is_zeroed;        /* from calloc */
 };
 
 typedef struct Frame {
@@ -95,6 +98,7 @@ typedef struct {
     int watched; /* stores to objects born before this go into the journal */
 
     const Assumption *assumptions;
+    const Assumption *loop_conditions; /* of the run-time loops whose bodies are being followed */
     ARRAY(Conflict *) used_conflicts;
     const struct Rest *restarting; /* the loop that a FLOW_RESTART is bound for */
     int run_time_loops;            /* so far; it numbers their trip symbols */

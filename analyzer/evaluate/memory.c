@@ -66,6 +66,53 @@ Cell address_of_result(Machine *machine) {
     return pointer_to(frame->result, type->cells);
 }
 
+/* ---- Conversions of pointers -------------------------------------------------------------- */
+
+/* Like a static variable, it has been so since it was born, whatever checkpoint is open. */
+static void give_cells(Machine *machine, const Tree *tree, Object *object, const Type *element) {
+    int64_t length = object->untyped_bytes / element->bytes;
+    if (length > MOST_CELLS / element->cells)
+        halt(machine, CODE_UNSUPPORTED_C, tree, "a model cannot use so large an array");
+    Type type = {TYPE_ARRAY, (int)length * element->cells, .length = (int)length,
+                 .element = element};
+    spend(machine, tree, type.cells);
+    Cell cells = new_temporary(machine, NULL, type.cells);
+    if (object->is_zeroed)
+        store_zeros(machine, cells, &type);
+    object->type = arena_copy(machine->arena, &type, sizeof type);
+    object->cells = cells.object->cells;
+    object->untyped_bytes = 0;
+}
+
+static bool has_part(const Type *whole, int offset, const Type *part) {
+    if (!whole || (whole == part && !offset))
+        return whole;
+    if (whole->kind == TYPE_ARRAY)
+        return whole->element->cells && (!whole->length || offset < whole->cells) &&
+               has_part(whole->element, offset % whole->element->cells, part);
+    for (int i = 0; whole->kind == TYPE_RECORD && i < whole->length; i++) {
+        const Field *field = &whole->fields[i];
+        if (offset >= field->offset && offset - field->offset < field->type->cells)
+            return has_part(field->type, offset - field->offset, part);
+    }
+    return false;
+}
+
+Cell retype_pointer(Machine *machine, const Tree *tree, Cell pointer, const Type *type) {
+    if (pointer.kind != CELL_POINTER || !pointer.object || !type->cells)
+        return pointer;
+    Object *object = pointer.object;
+    if (object->untyped_bytes && type->bytes > 0)
+        give_cells(machine, tree, object, type);
+    if (!pointer.end && object->type && object->type->kind == TYPE_ARRAY)
+        pointer.end = object->type->cells;
+    bool is_inside = pointer.offset >= pointer.begin && pointer.offset < pointer.end;
+    if (is_inside && type->cells > pointer.end - pointer.offset &&
+        has_part(object->type, pointer.offset, type))
+        pointer.end = pointer.offset + type->cells;
+    return pointer;
+}
+
 /* ---- Loads and stores --------------------------------------------------------------------- */
 
 Cell cell_at(const Object *object, int offset) {
@@ -85,6 +132,8 @@ void require_access(Machine *machine, const Tree *tree, Cell pointer, int cells)
         halt(machine, CODE_UNDEFINED_BEHAVIOR, tree, "this pointer is null");
     if (pointer.offset >= pointer.begin && cells <= pointer.end - pointer.offset)
         return;
+    if (pointer.offset == pointer.begin && pointer.end > pointer.begin)
+        halt(machine, CODE_UNDEFINED_BEHAVIOR, tree, "this points to less than its type says");
     int width = cells ? cells : 1;
     halt(machine, CODE_UNDEFINED_BEHAVIOR, tree, "element %d is outside an array of %d",
          (pointer.offset - pointer.begin) / width, (pointer.end - pointer.begin) / width);

@@ -11,6 +11,10 @@ Cell new_string(Machine *machine, const char *text, int cells); /* the text is n
 Cell address_of_variable(Machine *machine, const Variable *variable);
 Cell address_of_result(Machine *machine);
 
+/* A pointer that is converted to point to `type`. Memory from malloc gets its cells then, and a
+ * pointer to a struct's first member may be one to the whole struct again. */
+Cell retype_pointer(Machine *machine, const Tree *tree, Cell pointer, const Type *type);
+
 Cell cell_at(const Object *object, int offset);
 void set_cell(Machine *machine, Object *object, int offset, Cell value);
 

@@ -214,6 +214,56 @@ static Cell apply_topk(Machine *machine, Application *application) {
     return pair;
 }
 
+/* What the condition shows to be at most 0, if it is a comparison; or NULL. */
+static const Size *shown_not_positive(SizePool *sizes, const Size *condition) {
+    if (!condition || condition->term_count != 1 || condition->terms[0].factor_count != 1)
+        return NULL;
+    const Atom *atom = condition->terms[0].factors[0];
+    int64_t sign = condition->terms[0].coefficient;
+    if (atom->kind != ATOM_LESS)
+        return NULL;
+    if (condition->constant == 0 && sign == 1)
+        return size_subtract(sizes, size_add(sizes, atom->left, size_constant(sizes, 1)),
+                             atom->right);
+    return condition->constant == 1 && sign == -1 ? size_subtract(sizes, atom->right, atom->left)
+                                                  : NULL;
+}
+
+static bool at_most_in_loop(Machine *machine, const Size *a, const Size *b) {
+    SizePool *sizes = machine->sizes;
+    bool proved = size_proves_at_most(sizes, a, b);
+    for (const Assumption *loop = machine->loop_conditions; loop && !proved; loop = loop->outer) {
+        const Size *slack = shown_not_positive(sizes, loop->condition);
+        proved = slack && size_proves_at_most(sizes, size_subtract(sizes, a, b), slack);
+    }
+    return proved;
+}
+
+/* The graph knows nothing of a loop's condition, which may be what keeps x[i:i+1] inside x. A
+ * reshape then says what size the slice has. */
+static const Edge *apply_slice_in_loop(Machine *machine, Application *application) {
+    SizePool *sizes = machine->sizes;
+    const Edge *edge = apply_op(&machine->builder, application);
+    if (edge->poisoned || edge->wire->node->op != OP_SLICE)
+        return edge;
+    const Node *node = edge->wire->node;
+    const Attributes *slice = &node->attributes;
+    const Size *count = size_subtract(sizes, slice->stop, slice->start);
+    bool is_whole =
+        slice->step == 1 && size_is_constant(count) && count->constant > 0 &&
+        count != node->shape.sizes[slice->axis] &&
+        at_most_in_loop(machine, size_constant(sizes, 0), slice->start) &&
+        at_most_in_loop(machine, slice->stop, node->operands[0]->shape.sizes[slice->axis]);
+    if (size_pool_take_fault(sizes) || !is_whole)
+        return edge;
+    Application reshape = {application->site,
+                           {OP_RESHAPE, .operand_count = 1, .shape = node->shape},
+                           &edge,
+                           application->texts};
+    reshape.draft.shape.sizes[slice->axis] = count;
+    return apply_op(&machine->builder, &reshape);
+}
+
 /* Ranks that each take their own share of a tensor behave alike, if the shares have one size. */
 static Cell apply_slice(Machine *machine, Application *application) {
     Attributes *slice = &application->draft.attributes;
@@ -230,7 +280,8 @@ static Cell apply_slice(Machine *machine, Application *application) {
         slice->start = pin_size(machine, slice->start);
         slice->stop = pin_size(machine, slice->stop);
     }
-    return tensor_cell(apply_op(&machine->builder, application));
+    return tensor_cell(machine->loop_conditions ? apply_slice_in_loop(machine, application)
+                                                : apply_op(&machine->builder, application));
 }
 
 static int compare_ranks(const void *a, const void *b) {

@@ -23,6 +23,7 @@
     X(Cursor_getVarDeclInitializer) X(Cursor_hasVarDeclGlobalStorage) \
     X(Cursor_hasVarDeclExternalStorage) X(Cursor_getNumArguments) X(Cursor_getArgument) \
     X(Cursor_isBitField) X(Cursor_isAnonymousRecordDecl) X(getEnumConstantDeclValue) \
+    X(getEnumConstantDeclUnsignedValue) \
     X(Cursor_Evaluate) X(EvalResult_getKind) X(EvalResult_getAsLongLong) \
     X(EvalResult_getAsDouble) X(EvalResult_dispose) \
     X(getCursorType) X(getCursorResultType) X(getCanonicalType) X(getTypeSpelling) \

@@ -320,15 +320,18 @@ static const char *const standard_flags[] = {
     "-std=gnu11",
     "-nostdinc",
     "-fno-builtin",
+    "-fspell-checking",
     ("-I" HEADER_FOLDER),
     "-D__DTYPEC__",
     "-Wno-everything",
     "-Werror=enum-conversion",
     "-Werror=excess-initializers",
+    "-Werror=gnu-designator", /* libclang shows [1 ... 2] as it does [1][2] */
     "-Werror=implicit-function-declaration",
     "-Werror=implicit-int",
     "-Werror=incompatible-function-pointer-types",
     "-Werror=int-conversion",
+    "-Werror=literal-conversion",
 };
 
 static Status parse_unit(Lowering *lowering, const ParseJob *job, Error *error) {
@@ -358,7 +361,7 @@ static Status parse_unit(Lowering *lowering, const ParseJob *job, Error *error) 
         job->clang.createIndex(0, 0), path, flags.items, flags.count, files.items,
         (unsigned)files.count, CXTranslationUnit_None, &lowering->unit);
     if (code == CXError_Crashed)
-        return FAIL(error, DTYPEC_BAD_INPUT, "the C parser crashed or ran out of memory");
+        return FAIL(error, DTYPEC_BAD_INPUT, PARSER_CRASHED);
     if (code)
         return FAIL(error, DTYPEC_BAD_INPUT, "the C parser refused its options");
     return DTYPEC_OK;

@@ -104,8 +104,11 @@ static const Tree *lower_name(const Expression *expression) {
     Lowering *lowering = expression->lowering;
     CXCursor declaration = lowering->clang->getCursorReferenced(expression->cursor);
     if (declaration.kind == CXCursor_EnumConstantDecl)
-        return integer(lowering, expression->span, expression->type,
-                       lowering->clang->getEnumConstantDeclValue(declaration));
+        return integer(
+            lowering, expression->span, expression->type,
+            expression->type->is_signed
+                ? lowering->clang->getEnumConstantDeclValue(declaration)
+                : (int64_t)lowering->clang->getEnumConstantDeclUnsignedValue(declaration));
     Tree *tree = new_tree(lowering, TREE_FUNCTION, expression->span, expression->type, 0, NULL);
     if (declaration.kind == CXCursor_FunctionDecl) {
         tree->function = lower_function(lowering, declaration);

@@ -84,6 +84,7 @@ static const Type *translate_record(Lowering *lowering, CXType type) {
     Type *record = recall(lowering, declaration);
     if (!record) {
         record = new_type(lowering, describe_record(lowering, type, declaration));
+        record->bytes = lowering->clang->Type_getSizeOf(type);
         remember(lowering, declaration, record);
     }
     return record;
@@ -123,11 +124,12 @@ static Type describe(Lowering *lowering, CXType type) {
     case CXType_VariableArray: return describe_array(lowering, type);
     case CXType_Enum:
         return *translate(lowering, clang->getEnumDeclIntegerType(clang->getTypeDeclaration(type)));
-    default:
-        return unsupported_type(lowering,
-                                arena_format(lowering->scratch, "the type `%s`",
-                                             take_string(lowering, clang->getTypeSpelling(type))));
+    default: break;
     }
+    const char *name = take_string(lowering, clang->getTypeSpelling(type));
+    if (strcmp(name, "<builtin fn type>") == 0)
+        return unsupported_type(lowering, "a compiler's built-in function");
+    return unsupported_type(lowering, arena_format(lowering->scratch, "the type `%s`", name));
 }
 
 static const Type *translate(Lowering *lowering, CXType type) {
@@ -139,6 +141,8 @@ static const Type *translate(Lowering *lowering, CXType type) {
         known = translate_record(lowering, type);
     } else {
         Type *made = new_type(lowering, describe(lowering, type));
+        if (made->cells)
+            made->bytes = lowering->clang->Type_getSizeOf(type);
         /* Later, since it may point to a struct that is still being measured. */
         if (made->kind == TYPE_POINTER)
             PUSH(lowering->scratch, &lowering->pending_pointers,

@@ -14,6 +14,7 @@ typedef struct {
     bool finished;
     Status status;
     Error error;
+    long countdown; /* memory_fail_after's */
     Program program;
 } Image;
 
@@ -23,6 +24,9 @@ typedef struct {
     Libclang clang;
     Image *image;
 } ParseJob;
+
+#define PARSER_CRASHED \
+    "the C parser crashed or ran out of memory: is a macro, an expression or an array vast?"
 
 Status lower_file(void *context, Error *error); /* takes a ParseJob */
 

@@ -15,10 +15,10 @@
 #include <unistd.h>
 
 #include "analyzer/front/lowering.h"
-#include "base/file.h"
+#include "analyzer/front/screen.h"
+#include "base/memory.h"
 
 enum {
-    LARGEST_SOURCE = 64 << 20,
     IMAGE_BYTES = 1 << 30, /* address space: only what is written takes memory */
     STACK_BYTES = 256 << 20,
     HEAP_BYTES = 1792 << 20,
@@ -33,6 +33,14 @@ const Source *program_source(const Program *program, const Span *span) {
     return source && span->begin <= span->end && span->end <= source->length ? source : NULL;
 }
 
+/* Under `ulimit -v`, room that is only reserved must leave most for what is used. */
+static size_t reservation(size_t wanted) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur / 8 >= wanted)
+        return wanted;
+    return ((limit.rlim_cur / 8 >> 20) + 1) << 20;
+}
+
 /* ---- The child ---------------------------------------------------------------------------- */
 
 /* The limit counts from what the process already has, which under a sanitizer is terabytes. */
@@ -44,7 +52,9 @@ static void limit_memory(void) {
     close(file);
     rlim_t held = strtoull(text, NULL, 10) * (rlim_t)sysconf(_SC_PAGESIZE);
     rlim_t limit = held + STACK_BYTES + HEAP_BYTES;
-    (void)setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit});
+    struct rlimit present;
+    if (!getrlimit(RLIMIT_AS, &present) && limit < present.rlim_cur)
+        (void)setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit});
 }
 
 /* A crash must be silent and leave nothing behind, whatever the parent had arranged. */
@@ -63,7 +73,9 @@ static void isolate(void) {
 
 static void *lower_into_image(void *context) {
     ParseJob *job = context;
+    (void)memory_fail_after(job->image->countdown);
     job->image->status = guard(lower_file, job, &job->image->error);
+    job->image->countdown = memory_fail_after(0);
     job->image->finished = true;
     return NULL;
 }
@@ -72,7 +84,8 @@ static _Noreturn void run_child(ParseJob *job) {
     isolate();
     pthread_attr_t attributes;
     pthread_t thread;
-    if (pthread_attr_init(&attributes) || pthread_attr_setstacksize(&attributes, STACK_BYTES) ||
+    if (pthread_attr_init(&attributes) ||
+        pthread_attr_setstacksize(&attributes, reservation(STACK_BYTES)) ||
         pthread_create(&thread, &attributes, lower_into_image, job))
         lower_into_image(job);
     else
@@ -123,9 +136,11 @@ static Status supervise(ParseJob *job, int seconds, Error *error) {
         return image->status ? FAIL(error, image->status, "%s: %s", path, image->error.message)
                              : DTYPEC_OK;
     if (!in_time)
-        return FAIL(error, DTYPEC_BAD_INPUT, "%s: the C parser was stopped after %d s", path,
-                    seconds);
-    return FAIL(error, DTYPEC_BAD_INPUT, "%s: the C parser crashed or ran out of memory", path);
+        return FAIL(
+            error, DTYPEC_BAD_INPUT,
+            "%s: the C parser was stopped after %d s: does a macro or an #include never end?", path,
+            seconds);
+    return FAIL(error, DTYPEC_BAD_INPUT, "%s: " PARSER_CRASHED, path);
 }
 
 typedef struct {
@@ -161,22 +176,26 @@ Status parse(Arena *arena, const CheckOptions *options, const Program **program,
     ParseJob job = {.options = options};
     Arena *scratch = arena_child(arena);
     TRY(read_source(scratch, options, &job.source, error));
+    TRY(screen_source(scratch, options->path, job.source, error));
     TRY(libclang_load(&job.clang, error));
 
     Mapping *mapping = NEW(arena, Mapping);
     arena_defer(arena, unmap, mapping);
-    void *start = mmap(NULL, IMAGE_BYTES, PROT_READ | PROT_WRITE,
+    size_t capacity = reservation(IMAGE_BYTES);
+    void *start = mmap(NULL, capacity, PROT_READ | PROT_WRITE,
                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED)
         return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
-    *mapping = (Mapping){start, IMAGE_BYTES};
+    *mapping = (Mapping){start, capacity};
     job.image = start;
-    *job.image = (Image){.used = sizeof(Image), .capacity = IMAGE_BYTES};
+    *job.image =
+        (Image){.used = sizeof(Image), .capacity = capacity, .countdown = memory_fail_after(0)};
 
     int seconds = options->parse_seconds > 0
                       ? options->parse_seconds
                       : LEAST_SECONDS + (int)(job.source.length / SOURCE_BYTES_A_SECOND);
     Status status = supervise(&job, seconds, error);
+    (void)memory_fail_after(job.image->countdown);
     arena_free(scratch);
     trim(mapping, status ? 0 : job.image->used);
     *program = status ? NULL : &job.image->program;

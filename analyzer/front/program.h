@@ -39,6 +39,7 @@ struct Type {
     int length;          /* an array's elements (0 if its type does not say), a record's fields */
     const Type *element; /* of an array or pointer */
     const Field *fields;
+    int64_t bytes;       /* as sizeof has it, or less than 1 */
     const char *problem; /* what is unsupported about it: "a union" */
 };
 

@@ -59,7 +59,7 @@ static Finding *check_overflow(const Fit *fit) {
     Finding *finding =
         WARN(fit, CODE_FLOAT_OVERFLOW, "%s overflows %s, whose largest value is %g",
              describe_value(fit, value), dtype_name(fit->dtype), dtype_traits(fit->dtype)->highest);
-    if (range_is_constant(fit->range))
+    if (range_is_constant(fit->range) && (fit->from || !fit->application->draft.operand_count))
         finding_fix(finding, "take the constant from the dtype, with dt_%s",
                     value < 0 ? "lowest" : "highest");
     else
@@ -155,10 +155,13 @@ static Range confine(const Fit *fit) {
     range.step = range.step != 0 ? range.step : dtype_is_float(fit->from);
     range.smallest = 0;
     bool fits = range.bounds.low >= whole.bounds.low && range.bounds.high <= whole.bounds.high;
+    /* A cast to a small dtype says that the values fill it, or all of it that a clamp has left. */
+    bool fills = fit->application->draft.op == OP_CAST && !range.source;
+    if (fits && fills && whole.source && dtype_is_float(fit->from))
+        return range_between(range.bounds.low, range.bounds.high, true, whole.source);
     if (fits)
         return range;
-    /* A cast to a small dtype says that the values fill it. */
-    if (fit->application->draft.op == OP_CAST && !range.source)
+    if (fills)
         return whole;
     range.bounds = whole.bounds;
     return range;

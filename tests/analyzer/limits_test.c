@@ -1,5 +1,6 @@
 /* Models that are very large, or never end. */
 #include <string.h>
+#include <sys/stat.h>
 
 #include "tests/analyzer/checking.h"
 
@@ -65,4 +66,14 @@ Test(limits, ranks_that_behave_alike_share_a_run) {
                    (CheckOptions){.world_size = 1024});
     cr_expect_eq(analysis.variants.count, 3);
     cr_expect(strstr(only_diagnostic(&analysis, "collective-mismatch")->message, "rank 777's"));
+}
+
+/* Through a macro, the name is not known until the parser waits on it. */
+Test(limits, the_parser_has_a_deadline) {
+    const char *path = arena_format(test_arena(), "%s/pipe", temporary_folder(test_arena()));
+    cr_assert(!mkfifo(path, 0600));
+    Error error;
+    cr_assert(try_text(arena_format(test_arena(), "#define PIPE \"%s\"\n#include PIPE", path),
+                       (CheckOptions){.parse_seconds = 1}, &(Analysis){0}, &error));
+    cr_expect(strstr(error.message, "stopped after 1 s"), "%s", error.message);
 }

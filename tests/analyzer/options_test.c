@@ -179,3 +179,24 @@ Test(locations, nothing_is_evaluated_after_a_c_error) {
     cr_expect_eq(only_diagnostic(&analysis, "c-error")->span.location.line, 5);
     cr_expect_eq(analysis.variants.count, 0);
 }
+
+Test(locations, a_slip_in_c_comes_with_advice) {
+    static const char *const slips[][2] = {
+        {"dt_mul(x, 2.0)", "dt_float"}, {"x = x * x", "dt_mul"},
+        {"x = -x", "dt_mul"},           {"if (x) {}", "dt_when"},
+        {"dt_sum(x, 0, 0)", "dt_axes"}, {"dt_concat(x, 0)", "dt_list"},
+        {"dt_int(0.5)", "dt_float"},    {"\n#include <ctype.h>\n", "stdlib"}};
+    for (int i = 0; i < COUNT_OF(slips); i++) {
+        Analysis analysis =
+            check_text(arena_format(test_arena(), "void f(dt_tensor x) { %s; }", slips[i][0]),
+                       (CheckOptions){0});
+        const Diagnostic *error = only_diagnostic(&analysis, "c-error");
+        cr_expect(error->fixes.count == 1 && strstr(error->fixes.items[0].message, slips[i][1]),
+                  "%s", error->message);
+    }
+}
+
+Test(locations, a_range_of_designators_is_not_taken_for_two_indices) {
+    Analysis analysis = check_text("int a[2][2] = {[0 ... 1] = {1}};", (CheckOptions){0});
+    (void)only_diagnostic(&analysis, "c-error");
+}

@@ -1,0 +1,13 @@
+/* Refuses includes on which the C parser would hang or fill memory. */
+#ifndef ANALYZER_FRONT_SCREEN_H
+#define ANALYZER_FRONT_SCREEN_H
+
+#include "base/file.h"
+
+enum { LARGEST_SOURCE = 64 << 20 };
+
+/* Looks at what a model file plainly includes, from beside it or by an absolute path, and so on.
+ * It does not preprocess, so what it misses is left to the parser's limits. */
+Status screen_source(Arena *arena, const char *path, Bytes source, Error *error);
+
+#endif
