@@ -8,11 +8,11 @@
 
 typedef struct CudaBlas CudaBlas;
 
-/* Whether or not it succeeds, `*blas` is then fit for cuda_blas_close. */
 /* Bytes of device memory, as NVIDIA advises for Hopper. Without them, cuBLAS would allocate inside
  * a CUDA graph. */
 enum { CUDA_BLAS_WORKSPACE = 32 << 20 };
 
+/* Whether or not it succeeds, `*opened` is then fit for cuda_blas_close. */
 Status cuda_blas_open(Arena *arena, CUstream stream, void *workspace, CudaBlas **opened,
                       Error *error);
 void cuda_blas_close(CudaBlas *blas);

@@ -1,6 +1,7 @@
 #include "runtime/cuda_compiler.h"
 
 #include <cuda.h>
+#include <dlfcn.h>
 #include <nvrtc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,6 +39,17 @@ static Status check(const CudaCompiler *nvrtc, nvrtcResult result, Error *error)
                 nvrtc->nvrtcGetErrorString(result));
 }
 
+/* NVRTC opens this by its bare name, and so finds it only on the loader's path or already loaded.
+ * If that fails here, NVRTC will say so. */
+static void load_builtins(Arena *arena, const CudaCompiler *nvrtc, int major, int minor) {
+    void *function;
+    Dl_info library;
+    memcpy(&function, &nvrtc->nvrtcVersion, sizeof function);
+    const char *name = arena_format(arena, "libnvrtc-builtins.so.%d.%d", major, minor);
+    if (dladdr(function, &library))
+        (void)dlopen(file_beside(arena, library.dli_fname, name), RTLD_LAZY | RTLD_LOCAL);
+}
+
 /* ---- Options ------------------------------------------------------------------------------ */
 
 /* A GPU that NVRTC does not know gets PTX for the newest one before it. */
@@ -71,6 +83,7 @@ Status cuda_compiler_open(Arena *arena, int arch, CudaCompiler **compiler, Error
 
     int major, minor;
     TRY(check(nvrtc, nvrtc->nvrtcVersion(&major, &minor), error));
+    load_builtins(arena, nvrtc, major, minor);
     TRY(choose_target(arena, nvrtc, arch, error));
     PUSH(arena, &nvrtc->options, "--std=c++17");
     PUSH(arena, &nvrtc->options, "--fmad=false"); /* every edge is rounded */

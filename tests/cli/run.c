@@ -63,6 +63,11 @@ Test(build, emit_compiles_ptx_without_a_gpu) {
         cr_skip_test("NVRTC was not found");
     expect_match(shell_ok("dtypec emit m.c --target ptx --arch sm_90").out, "^\\.target sm_90$");
     expect_refusal(shell("dtypec emit m.c --target ptx --arch sm_11"), "sm_11");
+
+    /* As if ldconfig knew nothing of the toolkit. */
+    shell_ok("command=$(command -v dtypec) && loader=$(ldd \"$command\" | grep -o '/.*ld-linux[^ "
+             "]*') && "
+             "\"$loader\" --inhibit-cache \"$command\" emit m.c --target ptx --arch sm_80");
 }
 
 Test(run, source_on_the_default_device) {
