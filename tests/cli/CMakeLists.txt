@@ -6,6 +6,7 @@ add_dependencies(test_shell dtypec)
 
 dtypec_add_tests(cli SOURCES usage.c check.c run.c embed.c fusion.c
                  compatibility.c documents.c explain.c fix.c formats.c install.c project.c
+                 limits.c saved_files.c
                  LIBRARIES test_shell test_reference PkgConfig::JANSSON)
 target_compile_definitions(test_cli PRIVATE SANITIZERS="${DTYPEC_SANITIZE}")
 add_dependencies(test_cli dtypec_package embed)
