@@ -2,7 +2,10 @@
  * depends on how long anything takes. */
 #include "tests/cli/shell.h"
 
-#define BENCH "PYTHONPATH='" SOURCE_DIR "' python3 -B -m bench --build '" BINARY_DIR "' "
+#define BENCH_UNDER(python) \
+    "PYTHONPATH='" SOURCE_DIR "' '" python "' -B -m bench --build '" BINARY_DIR "' "
+#define BENCH BENCH_UNDER("python3")
+#define PYTHON_WITH_PYTORCH SOURCE_DIR "/.deps/frameworks/bin/python"
 
 TestSuite(traffic, .init = shell_enter);
 TestSuite(smoke, .init = shell_enter);
@@ -38,7 +41,17 @@ TRAFFIC_TEST(rotary, MET, "sectors: \\*\\*missed\\*\\*|" MET) /* halves of 50 sp
 TRAFFIC_TEST(column_sum, MET, MET)
 TRAFFIC_TEST(adamw, MET, MET)
 
-/* ---- The parts that need no peers --------------------------------------------------------- */
+/* ---- The other parts, at tiny sizes ------------------------------------------------------- */
+
+/* It fails unless dtypec's results agree with eager PyTorch's. */
+Test(smoke, kernels) {
+    if (!exists(PYTHON_WITH_PYTORCH))
+        cr_skip_test("PyTorch is missing: ./dev test installs it");
+    Outcome outcome = shell_ok(BENCH_UNDER(PYTHON_WITH_PYTORCH) "--smoke --quick --threads 1 "
+                                                                "kernels rms,adamw bf16 awkward");
+    expect_match(outcome.out, "^\\| residual_rms_norm, awkward \\| [0-9]");
+    expect_match(outcome.out, "^\\| adamw, awkward \\| [0-9]");
+}
 
 Test(smoke, check) {
     const char *tables = shell_ok(BENCH "--smoke check noise,llama,loop").out;
