@@ -6,18 +6,21 @@ static int64_t extent(const Shape *shape, int axis) {
     return shape->sizes[axis]->constant;
 }
 
+/* And neither empty nor too large to index. */
 static bool is_fixed(const Shape *shape) {
+    int64_t count = 1;
     for (int axis = 0; axis < shape->rank; axis++)
-        if (!size_is_constant(shape->sizes[axis]) || !extent(shape, axis))
+        if (!size_is_constant(shape->sizes[axis]) || !extent(shape, axis) ||
+            __builtin_mul_overflow(count, extent(shape, axis), &count))
             return false;
     return true;
 }
 
 static Piece dense(const Shape *shape, int64_t offset) {
     Piece piece = {offset};
-    uint64_t stride = 1; /* a shape that overflows it is refused with the rest of the plan */
-    for (int axis = shape->rank - 1; axis >= 0; stride *= (uint64_t)extent(shape, axis--))
-        piece.strides[axis] = (int64_t)stride;
+    int64_t stride = 1;
+    for (int axis = shape->rank - 1; axis >= 0; stride *= extent(shape, axis--))
+        piece.strides[axis] = stride;
     return piece;
 }
 

@@ -53,7 +53,7 @@ static Status list_model(Arena *arena, const dtypec_model *model, int rank_count
     *listing = (Listing){{arena}};
     Graph *graph = NULL;
     for (int rank = 0; rank < rank_count; rank++) {
-        if (rank < model->parts.count) {
+        if (!graph || model->parts.count > 1) {
             arena_free(scratch);
             TRY(dtg_decode(scratch, model->parts.items[rank].encoded, &graph, error));
         }

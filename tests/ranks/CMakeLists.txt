@@ -1,5 +1,12 @@
 dtypec_add_tests(ranks SOURCES launch.c command_test.c failure_test.c library_test.c
                  LIBRARIES test_shell)
+
+# Compiled, though this build does not link them.
+add_library(ranks_unlinked OBJECT "${PROJECT_SOURCE_DIR}/runtime/no_mpi.c"
+            "${PROJECT_SOURCE_DIR}/runtime/no_nccl.c" "${PROJECT_SOURCE_DIR}/bench/all_reduce_model.c")
+set_source_files_properties("${PROJECT_SOURCE_DIR}/bench/all_reduce_model.c"
+                            PROPERTIES COMPILE_OPTIONS -Wno-missing-prototypes)
+
 if(NOT TARGET OpenMPI::headers OR NOT OPEN_MPI_LAUNCHER)
   target_compile_definitions(test_ranks PRIVATE LAUNCHER="")
   return()
@@ -16,6 +23,6 @@ target_link_libraries(all_reduce PRIVATE dtypec_library OpenMPI::headers "${OPEN
 set_target_properties(all_reduce PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bench")
 
 add_dependencies(test_ranks member all_reduce)
-if(TARGET gpusim_nccl)
+if(TARGET Nccl::headers)
   add_dependencies(test_ranks gpusim_nccl gpusim_cublas)
 endif()

@@ -34,11 +34,15 @@ static void expect_gpt2_to_match(int ranks, const char *device) {
             compare_bits(test_arena(), read_tensor(FORMAT("out%d", rank), "logits"), first));
 }
 
-Test(jobs, gpt2_on_2_and_4_cpu_ranks_and_2_simulated_gpus_matches_one_rank) {
+Test(jobs, gpt2_on_2_and_4_cpu_ranks_matches_one_rank) {
     run_gpt2_alone();
     expect_gpt2_to_match(2, "cpu");
     expect_gpt2_to_match(4, "cpu");
+}
+
+Test(jobs, gpt2_on_2_simulated_gpus_matches_one_rank) {
     launch_use_simulator(2);
+    run_gpt2_alone();
     expect_gpt2_to_match(2, "cuda");
 }
 

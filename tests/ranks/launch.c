@@ -34,7 +34,11 @@ void launch_enter(void) {
         set(settings[i][0], settings[i][1]);
     /* Jobs that start at once would race for one session folder. */
     set("OMPI_MCA_orte_tmpdir_base", temporary_folder(test_arena()));
-    /* MPI_Finalize leaks. member.c looks for the library's own leaks before it. */
+    /* PMIx leaks, and so does MPI_Finalize. member.c looks for the library's own leaks before it.
+     */
+    set("LSAN_OPTIONS", FORMAT("print_suppressions=0:suppressions=%s",
+                               put_text(test_arena(), temporary_folder(test_arena()), "leaks",
+                                        "leak:libpmix.so\n")));
     set("ASAN_OPTIONS", FORMAT("%s:leak_check_at_exit=0", getenv("ASAN_OPTIONS")));
 }
 

@@ -97,7 +97,7 @@ static int new_socket(void) {
 }
 
 static bool greet(struct link *link, int socket) {
-    int claim[2]; /* its rank, and the count that it was given */
+    int claim[2] = {0}; /* its rank, and the count that it was given */
     if (!move(link, socket, -1, POLLIN, claim, sizeof claim))
         return refuse(link, "a rank has gone without a word");
     if (claim[1] != link->count)
