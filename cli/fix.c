@@ -141,6 +141,20 @@ static bool is_worse(Arena *arena, const ModelFiles *before, const ModelFiles *a
     return false;
 }
 
+static int count_diagnostics(const ModelFiles *models, Severity severity) {
+    int count = 0;
+    for (const ModelFile *model = models->items; model < models->items + models->count; model++)
+        for (int i = 0; i < model->analysis.diagnostics.count; i++)
+            count += model->analysis.diagnostics.items[i].severity == severity;
+    return count;
+}
+
+/* Or an edit that changes nothing would be offered, and made, again and again. */
+static bool is_better(const ModelFiles *before, const ModelFiles *after) {
+    return count_diagnostics(after, SEVERITY_ERROR) < count_diagnostics(before, SEVERITY_ERROR) ||
+           count_diagnostics(after, SEVERITY_WARNING) < count_diagnostics(before, SEVERITY_WARNING);
+}
+
 /* A model is given its draft by the very name under which it is checked. */
 static void add_drafts(const Fixer *fixer, const Document *document, Drafts *drafts) {
     UnsavedText draft = {document->path, document->current.bytes, document->current.length};
@@ -170,7 +184,7 @@ static Status try_changes(Fixer *fixer, Changes *changes, bool *kept, Error *err
     for (int i = 0; i < fixer->models->count; i++)
         PUSH(arena, &after, fixer->models->items[i]);
     TRY(batch_check(arena, fixer->arguments, &drafts, &after, error));
-    if (is_worse(arena, fixer->models, &after))
+    if (is_worse(arena, fixer->models, &after) || !is_better(fixer->models, &after))
         return DTYPEC_OK;
     for (int i = 0; i < fixer->documents.count; i++)
         *fixer->documents.items[i] = results[i];

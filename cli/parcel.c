@@ -5,16 +5,16 @@
 
 typedef struct {
     Text *packed;     /* NULL when unpacking */
-    const char *next; /* when unpacking */
+    const char *next; /* NULL when packing */
     Arena *arena;
 } Parcel;
 
 static void carry_bytes(Parcel *parcel, void *bytes, size_t length) {
-    if (parcel->packed) {
-        text_append(parcel->packed, bytes, length);
-    } else {
+    if (parcel->next) {
         memcpy(bytes, parcel->next, length);
         parcel->next += length;
+    } else {
+        text_append(parcel->packed, bytes, length);
     }
 }
 
