@@ -24,12 +24,12 @@ NAMES = {
 
 
 class PosingAsCuda(torch.Tensor):
-    """Real values and the CPU's kernels, under the part of the dispatcher that is CUDA's autocast."""
+    """Real values and the CPU's kernels, under the dispatcher's autocast for CUDA."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
-    def __new__(cls, real: torch.Tensor) -> "PosingAsCuda":
+    def __new__(cls: Any, real: torch.Tensor) -> "PosingAsCuda":
         wrapper = torch.Tensor._make_wrapper_subclass(
             cls, real.shape, strides=real.stride(), dtype=real.dtype, device="cuda:0"
         )
@@ -85,8 +85,9 @@ class CudaAutocast(torch.overrides.TorchFunctionMode):
 
 # These ask for the device itself, and autocast has no rule for any of them.
 NO_AUTOCAST = set(
-    "to type type_as float cpu contiguous batch_norm item tolist numpy tensor as_tensor new_zeros new_ones new_full new_empty "
-    "zeros_like ones_like full_like empty_like randn_like _grouped_mm one_hot masked_scatter".split()
+    "to type type_as float cpu contiguous batch_norm item tolist numpy tensor as_tensor new_zeros "
+    "new_ones new_full new_empty zeros_like ones_like full_like empty_like randn_like _grouped_mm "
+    "one_hot masked_scatter masked_select nonzero".split()
 )
 
 

@@ -107,7 +107,8 @@ def main() -> int:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     print(
-        "| Architecture | Ops | Checked | Outputs compared | Faults that raise | That do not | Disagreements | Warnings |"
+        "| Architecture | Ops | Checked | Outputs compared | "
+        "Faults that raise | That do not | Disagreements | Warnings |"
     )
     print("| --- | ---: | ---: | ---: | ---: | ---: | ---: | --- |")
     failed = False

@@ -138,6 +138,16 @@ def test_a_comment_silences_its_own_code_on_its_line():
     assert report.ignored == 2
 
 
+def test_the_branches_of_torch_cond_must_agree():
+    def step(x):
+        torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
+        return torch.cond(x.sum() > 0, lambda x: (x, x.half()), lambda x: (x, x + 1), (x,))  # cond
+
+    report = dtypec.check(step, torch.ones(4))
+    assert marks(report) == [("branch-mismatch", "cond")]
+    assert "`result.1` is f16 if the condition holds, but f32 if not" in report.errors[0].message
+
+
 def test_assert_clean_fails_with_the_report():
     layer = nn.Linear(4, 4)
     dtypec.assert_clean(layer, torch.ones(4))

@@ -1,4 +1,4 @@
-"""Architectures from transformers, diffusers and timm, in tiny configurations with random weights."""
+"""Architectures from transformers, diffusers and timm, tiny and with random weights."""
 
 from collections.abc import Callable
 from functools import partial

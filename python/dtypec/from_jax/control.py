@@ -50,7 +50,7 @@ class _Join:
                 self.paths[leaf.text] = value.mend.path
 
     def close(self) -> list[Value]:
-        """A leaf that disagrees is read, for the error, and then resumed with the type JAX gave it."""
+        """A leaf that disagrees is read, for the error, and resumed with the type JAX gave it."""
         self.say("}")
         results = []
         for aval, leaf in zip(self.avals, self.leaves, strict=True):

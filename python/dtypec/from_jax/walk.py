@@ -65,7 +65,7 @@ class Walker:
         """The jaxpr's results. One that is jax.numpy's own stands at the place of its call."""
         constants = getattr(jaxpr, "consts", ())
         jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
-        values = dict(zip(jaxpr.invars, inputs, strict=True))
+        values: dict[Any, Value] = dict(zip(jaxpr.invars, inputs, strict=True))
         for variable, constant in zip(jaxpr.constvars, constants, strict=True):
             values[variable] = self._constant(constant, variable.aval, outer)
 

@@ -119,7 +119,7 @@ class _OnCuda(torch.Tensor):
 @functools.cache
 def casts_operands(name: str) -> bool:
     """Whether autocast has a rule for this op itself, and not only for those that it is made of."""
-    packet = getattr(torch.ops.aten, name, None)
+    packet: Any = getattr(torch.ops.aten, name, None)
     overloads = packet.overloads() if hasattr(packet, "overloads") else []
     names = [getattr(packet, overload).name() for overload in overloads]
     return any(
@@ -153,4 +153,4 @@ def _signature(value: Any) -> Hashable:
         return value.dtype, value.dim()
     if isinstance(value, tuple | list):
         return tuple(map(_signature, value))
-    return value if isinstance(value, str | bool | torch.dtype) else type(value)
+    return repr(value if isinstance(value, str | bool | torch.dtype) else type(value))

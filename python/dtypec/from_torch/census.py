@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from .. import frameworks
+from ..errors import DtypecError
 from ..language import dtype_name
 from ..options import Configuration
 from ..patches import Patches
@@ -66,6 +67,8 @@ class Census:
             self._seen[id(module)] = module
             self.preserve(module)
             for name, tensor in (module._parameters | module._buffers).items():
+                if torch.nn.parameter.is_lazy(tensor):
+                    raise DtypecError(f"{join(path, name)} is lazy: call the model once first")
                 if tensor is not None:
                     entry = self._add(tensor, join(path, name), False, self.configuration.dtype)
                     if entry.dtype.is_floating_point:

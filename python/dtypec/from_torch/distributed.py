@@ -275,7 +275,7 @@ class _Recorder:
         return self.tracer.define(name, self.tracer.twin(tensor), value, op=name, kind=Kind.TRUSTED)
 
 
-def _reduction(options: Any) -> dict[str, str]:
+def _reduction(options: Any) -> dict[str, Any]:
     """A product, or a bitwise reduction, is typed as a sum."""
     name = options.reduceOp.op.name if options else "SUM"
     return {"reduction": _REDUCTIONS.get(name, "DT_SUM")}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import warnings
 from typing import Any
@@ -10,7 +11,9 @@ from typing import Any
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from .. import language
 from ..patches import Patches
+from ..trace import Kind
 from .nesting import join, named_tensors
 from .tracer import Tracer
 
@@ -28,6 +31,8 @@ _CUDA_ANSWERS = {
 def install(patches: Patches, tracer: Tracer) -> None:
     for name, answer in _CUDA_ANSWERS.items():
         patches.attribute(torch.cuda, name, lambda *args, answer=answer, **kwargs: answer)
+    patches.attribute(torch, "Generator", _CpuGenerator)
+    patches.attribute(torch, "cond", functools.partial(_cond, tracer))
     patches.callback(torch.set_grad_enabled, torch.is_grad_enabled())
     patches.callback(torch.set_rng_state, torch.get_rng_state())
     patches.enter_context(warnings.catch_warnings())
@@ -40,6 +45,44 @@ def install(patches: Patches, tracer: Tracer) -> None:
     _follow_modules(patches, tracer)
     _follow_optimizers(patches, tracer)
     _see_through_scripts(patches)
+
+
+class _AnyGenerator(type(torch._C.Generator)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, torch._C.Generator)
+
+
+class _CpuGenerator(torch._C.Generator, metaclass=_AnyGenerator):
+    def __new__(cls, device: Any = None) -> Any:
+        return torch._C.Generator()
+
+
+def _cond(tracer: Tracer, pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
+    """The branches have no effects, so both are traced, and only their results meet in an `if`."""
+    if not isinstance(pred, torch.Tensor):
+        return true_fn(*operands) if pred else false_fn(*operands)
+    results = true_fn(*operands), false_fn(*operands)
+    with torch._C.DisableTorchFunction():
+        test = language.reshape(tracer.term(tracer.twin(pred)), ())
+        sides = [
+            {path: tracer.term(tracer.twin(x)) for path, x in named_tensors(result, "result")}
+            for result in results
+        ]
+    # Sizes may differ between the branches.
+    leaves = {
+        tracer.trace.variable("cond", "", ()).text: path for path in sides[0] if path in sides[1]
+    }
+    true, false = (
+        " ".join(f"{leaf} = {language.sample(side[path])};" for leaf, path in leaves.items())
+        for side in sides
+    )
+    text = "".join(f"dt_tensor {leaf}; " for leaf in leaves)
+    text += f"if (dt_when({language.cast(test, 'bool')})) {{ {true} }} else {{ {false} }}"
+    text += "".join(f" (void)dt_dtype_of({leaf});" for leaf in leaves)
+    tracer.trace.say(
+        text, tracer.stack(), op="cond", kind=Kind.CHECKED, scope=tracer.scope, names=leaves
+    )
+    return results[0]
 
 
 def _enter_inference_mode(self: Any) -> None:
@@ -95,7 +138,7 @@ def _follow_optimizers(patches: Patches, tracer: Tracer) -> None:
 
 
 def _see_through_scripts(patches: Patches) -> None:
-    """A function under torch.jit.script runs out of the mode's sight, so its source runs instead."""
+    """A scripted function runs out of the mode's sight, so its source runs instead."""
     run_script = torch.jit.ScriptFunction.__call__
 
     def run_source(script: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -18,7 +18,9 @@ from .nesting import mapped, tensors_in
 from .table import Rule
 from .values import shadow_of
 
-_NEEDS_VALUES = re.compile(r"meta|data.dependent|output_size|fake impl", re.IGNORECASE)
+_NEEDS_VALUES = re.compile(
+    r"meta|data.dependent|output_size|fake impl|not allocated", re.IGNORECASE
+)
 _MOST_INVENTED_ELEMENTS = 1 << 26
 
 

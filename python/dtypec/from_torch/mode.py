@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils._device import _device_constructors
 
-from . import methods, ops  # noqa: F401 - importing ops fills the table
+from . import handlers, ops  # noqa: F401 - importing ops fills the table
 from .execution import Invocation
 from .nesting import mapped, tensors_in
 from .table import RULES
@@ -51,7 +51,7 @@ class Mode(torch.overrides.TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         name = _name_of(function)
-        handler = methods.HANDLERS.get(name)
+        handler = handlers.HANDLERS.get(name)
         if handler:
             with torch._C.DisableTorchFunctionSubclass():
                 return handler(self, *args, **kwargs)
@@ -66,7 +66,7 @@ class Mode(torch.overrides.TorchFunctionMode):
             return self.apply(name, function, *args, **kwargs)
 
     def _descend(self, function: FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
-        """A function that is written in Python is traced through, so the table needs only kernels."""
+        """What is written in Python is traced through, so the table needs only kernels."""
         self._entered.append(function)
         try:
             with self:
@@ -76,7 +76,7 @@ class Mode(torch.overrides.TorchFunctionMode):
 
     def apply(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if name.startswith("_foreach_"):
-            return methods.for_each(self, name.removeprefix("_foreach_"), args, kwargs)
+            return handlers.batched.for_each(self, name.removeprefix("_foreach_"), args, kwargs)
         requires_grad = kwargs.get("requires_grad")
         kwargs = {key: value for key, value in kwargs.items() if key not in _DROPPED}
         args, kwargs = mapped(self.tracer.twin, (args, kwargs))
@@ -84,7 +84,7 @@ class Mode(torch.overrides.TorchFunctionMode):
         if "device" in kwargs or (is_constructor and not tensors_in(args)):
             kwargs["device"] = "meta"
         is_in_place = name.endswith("_") and not name.endswith("__")
-        target = kwargs.get("out")
+        target: Any = kwargs.get("out")
         if is_in_place:
             name, target = name[:-1], next(iter(tensors_in((args, kwargs))), None)
         if not isinstance(target, torch.Tensor):
@@ -93,7 +93,9 @@ class Mode(torch.overrides.TorchFunctionMode):
             del kwargs["out"]  # an empty one takes the result's shape
             result = self.apply(name, function, *args, **kwargs)
             out = self.tracer.outward(target)
-            methods.set_data(self, out, methods.HANDLERS["to"](self, result, target.dtype))
+            handlers.tensors.set_data(
+                self, out, handlers.tensors.convert(self, result, target.dtype)
+            )
             return out
         invocation = Invocation(name, function, args, kwargs, RULES.get(name), target)
         result = self.tracer.apply(invocation)
@@ -122,7 +124,7 @@ def _name_of(function: Any) -> str:
     if name in _AUGMENTED:
         return _OPERATORS.get(name[3:-2], name[3:-2]) + "_"
     if (
-        name not in methods.HANDLERS
+        name not in handlers.HANDLERS
         and name.startswith("__")
         and (name[2:-2] in _OPERATORS or name[2:-2] in RULES)
     ):

@@ -65,6 +65,7 @@ class Slot:
     writes: int  # of the memory, when `term` was its value
     shadow: Any = None
     requires_grad: bool = False
+    must_be_on_cpu: bool = False
     grad: Any = None
     original: Any = None  # the caller's tensor, of which this is the twin
 

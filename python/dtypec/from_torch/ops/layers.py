@@ -7,6 +7,7 @@ from typing import Any
 
 from ... import language
 from ...language import Expression, Term, op, sample
+from .. import autocast
 from ..table import Call, listed, translates
 
 _REDUCTIONS = ("DT_NO_REDUCTION", "DT_MEAN", "DT_SUM")
@@ -75,6 +76,18 @@ def _batch_norm(
     statistics = [each or weight or x for each in (mean, variance)]
     operands = [sample(each) for each in (*statistics, weight, bias)]
     return call.typed_as(language.call("batch_norm", sample(x, 2), *operands, eps))
+
+
+@translates("lstm gru rnn_tanh rnn_relu", is_uniform=True, is_formula=True)
+def _recurrent(call: Call, input: Term, *args: Any) -> list[str]:
+    """Under autocast, the dtypes depend on whether cuDNN is used."""
+    if autocast.current():
+        raise language.UntranslatableError
+    nested = [each if isinstance(each, list | tuple) else [each] for each in args]
+    others = [x for each in nested for x in each if isinstance(x, Term) and x.dtype != "i64"]
+    for other in others:
+        call.require(op("matmul", sample(input), sample(other)))
+    return [call.typed_as(sample(input), index) for index in range(len(call.results))]
 
 
 @translates("_weight_norm", is_uniform=True, is_formula=True)

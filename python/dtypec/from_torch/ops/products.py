@@ -15,7 +15,7 @@ def _linear(call: Call, input: Term, weight: Term, bias: Term | None = None) -> 
     return op("linear", input, weight, bias)
 
 
-@translates("matmul linalg_matmul mm bmm mv dot", is_uniform=True)
+@translates("matmul linalg_matmul mm bmm mv dot vdot", is_uniform=True)
 def _matmul(
     call: Call, input: Term, other: Term | None = None, out_dtype: Any = None, **named: Term
 ) -> str:

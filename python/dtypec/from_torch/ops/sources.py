@@ -91,7 +91,7 @@ def _rand(call: Call, *args: Any, **kwargs: Any) -> str:
     return op("add", op("mul", unit, high - low), low)
 
 
-@translates("normal bernoulli exponential initialise", is_random=True, is_write=True)
+@translates("normal bernoulli exponential random initialise", is_random=True, is_write=True)
 def _other_distribution(call: Call, *args: Any, **kwargs: Any) -> str:
     if not args or not isinstance(args[0], Term):
         raise language.UntranslatableError

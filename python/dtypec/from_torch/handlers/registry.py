@@ -1,0 +1,28 @@
+"""The table of handlers. Each takes the mode, and then the call's own arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    pass
+
+Handler = Callable[..., Any]
+HANDLERS: dict[str, Handler] = {}
+
+
+def handles(names: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(names.split(), handler))
+        return handler
+
+    return register
+
+
+def answer(value: Any) -> Handler:
+    return lambda mode, *args, **kwargs: value
+
+
+def ask_twin(name: str) -> Handler:
+    return lambda mode, x, *args, **kwargs: getattr(mode.tracer.twin(x), name)(*args, **kwargs)

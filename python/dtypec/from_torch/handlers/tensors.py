@@ -1,0 +1,154 @@
+"""Devices, casts, and making tensors from Python data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ..nesting import mapped, tensors_in
+from ..values import slot_of
+from .reading import read_values
+from .registry import HANDLERS, Handler, answer, ask_twin, handles
+
+if TYPE_CHECKING:
+    from ..mode import Mode
+
+
+HANDLERS["is_cuda.__get__"] = answer(True)
+HANDLERS["get_device"] = answer(0)
+handles("is_meta.__get__ is_cpu.__get__ is_pinned")(answer(False))
+for _name in "dim size numel stride is_floating_point is_contiguous __len__".split():
+    HANDLERS[_name] = ask_twin(_name)
+
+
+@handles("device.__get__")
+def _device(mode: Mode, x: Any) -> Any:
+    return torch.device("cpu" if slot_of(mode.tracer.twin(x)).must_be_on_cpu else "cuda:0")
+
+
+@handles("_pack_padded_sequence")
+def _pack(mode: Mode, x: Any, lengths: Any, batch_first: bool) -> Any:
+    def pack(x: Any, lengths: Any) -> Any:
+        if x.is_meta:
+            raise NotImplementedError("the packed length is data-dependent")
+        return torch._pack_padded_sequence(x, lengths.clamp(min=1), batch_first)
+
+    data, batch_sizes = mode.apply("pack_padded_sequence", pack, x, lengths)
+    slot_of(batch_sizes).must_be_on_cpu = True
+    return data, batch_sizes
+
+
+@handles("dtype.__get__")
+def _dtype(mode: Mode, x: Any) -> Any:
+    meta = mode.tracer.twin(x)
+    mode.tracer.dtype_reads[meta.dtype] = slot_of(meta).term
+    return meta.dtype
+
+
+@handles("cuda cpu pin_memory share_memory_")
+def _moved(mode: Mode, x: Any, *args: Any, **kwargs: Any) -> Any:
+    return x
+
+
+@handles("_parse_to")
+def _parse_to(mode: Mode, *args: Any, **kwargs: Any) -> Any:
+    return torch._C._nn._parse_to(*mapped(mode.tracer.twin, args), **kwargs)
+
+
+@handles("to type_as")
+def convert(mode: Mode, x: Any, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
+    given = mapped(mode.tracer.twin, [*args, *kwargs.values()])
+    dtypes = [_dtype(mode, each) if isinstance(each, torch.Tensor) else each for each in given]
+    dtypes = [
+        torch.empty(0, dtype=each).dtype if isinstance(each, type) else each for each in dtypes
+    ]
+    dtype = next((each for each in dtypes if isinstance(each, torch.dtype)), None)
+    if dtype is None:
+        return mode.apply("clone", torch.clone, x) if copy else x
+    return mode.apply("to", _copy_as if copy else _cast, x, dtype)
+
+
+def _cast(x: Any, dtype: Any) -> Any:
+    return x.detach().to(dtype)
+
+
+def _copy_as(x: Any, dtype: Any) -> Any:
+    return x.to(dtype, copy=True)
+
+
+def _cast_to(dtype: Any) -> Handler:
+    return lambda mode, x, **kwargs: convert(mode, x, dtype)
+
+
+for _name in "float double half bfloat16 long int short bool cfloat cdouble".split():
+    HANDLERS[_name] = _cast_to(getattr(torch, _name))
+HANDLERS["byte"] = _cast_to(torch.uint8)
+HANDLERS["char"] = _cast_to(torch.int8)
+
+
+@handles("type")
+def _type(mode: Mode, x: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+    if dtype is None:
+        return mode.tracer.twin(x).type().replace(".meta.", ".cuda.")
+    if isinstance(dtype, str):
+        dtype = getattr(torch, dtype.rpartition(".")[2])
+    return convert(mode, x, getattr(dtype, "dtype", dtype))
+
+
+@handles("tensor as_tensor asarray")
+def make_tensor(mode: Mode, data: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(data, torch.Tensor):
+        return convert(mode, data, dtype) if dtype else data
+    parts = tensors_in(data)
+    if not parts:
+        made = torch.as_tensor(data, dtype=dtype, device="cpu").clone()
+    else:
+        numbers = mapped(lambda part: read_values(mode, part, "its value"), data)
+        made = torch.tensor(numbers, dtype=dtype, device="cpu")
+    meta = mode.tracer.twin(made)
+    mode.tracer.trace.statements[-1].dtype_of = mode.tracer.dtype_source(dtype)
+    slot_of(meta).original = None
+    slot_of(meta).requires_grad = bool(kwargs.get("requires_grad"))
+    slot_of(meta).memory.is_invented = bool(parts)
+    return meta
+
+
+@handles("new_tensor")
+def _new_tensor(mode: Mode, x: Any, data: Any, dtype: Any = None, **kwargs: Any) -> Any:
+    return make_tensor(mode, data, dtype or _dtype(mode, x), **kwargs)
+
+
+@handles("new")
+def _new(mode: Mode, x: Any, *args: Any, **kwargs: Any) -> Any:
+    if args and not isinstance(args[0], int | torch.Size):
+        return _new_tensor(mode, x, args[0])
+    size = args[0] if args and isinstance(args[0], torch.Size) else args or (0,)
+    return mode.apply("new_empty", torch.Tensor.new_empty, x, size)
+
+
+@handles("__deepcopy__")
+def _deepcopy(mode: Mode, x: Any, memo: Any) -> Any:
+    return mode.apply("clone", torch.clone, x)
+
+
+def _attribute(name: str) -> Handler:
+    return lambda mode, x: mode.apply(name, lambda meta: getattr(meta, name), x)
+
+
+for _name in "T mT H mH real imag".split():
+    HANDLERS[f"{_name}.__get__"] = _attribute(_name)
+
+
+@handles("data.__get__")
+def _data(mode: Mode, x: Any) -> Any:
+    return mode.apply("detach", torch.detach, x)
+
+
+@handles("data.__set__")
+def set_data(mode: Mode, x: Any, value: Any) -> None:
+    tracer = mode.tracer
+    old, new = tracer.twin(x), _data(mode, value)
+    slot_of(new).original = x
+    slot_of(new).requires_grad, slot_of(new).grad = slot_of(old).requires_grad, slot_of(old).grad
+    tracer.twins[id(x)] = x, new
