@@ -84,12 +84,15 @@ static bool suffice(const Table *table, const bool *holds, const bool *matters) 
 
 static void say_where_it_holds(const Table *table, const bool *holds, Diagnostic *diagnostic) {
     Arena *arena = table->survey->arena;
+    if (!memchr(holds, false, (size_t)table->survey->outcomes.count))
+        return;
     int count = table->names.count;
-    bool *matters = NEW_ARRAY(table->arena, bool, count);
+    bool *matters = NEW_ARRAY(arena, bool, count);
     memset(matters, true, (size_t)count);
     for (int i = count - 1; i >= 0; i--) {
         matters[i] = false;
         matters[i] = !suffice(table, holds, matters);
+        arena_free(table->arena);
     }
     Map listed = {table->arena};
     for (int row = 0; row < table->survey->outcomes.count; row++) {

@@ -11,7 +11,8 @@ for name; do
     # The C parser's process has no standard error, so a sanitizer's report goes to a file.
     if ! ASAN_OPTIONS=log_path=$build/report-$name "$build/tests/fuzz/fuzz" --target="$name" \
         --samples="$build/corpus/$name" -artifact_prefix="$build/$name-" -rss_limit_mb=4096 \
-        -max_total_time="${DTYPEC_FUZZ_SECONDS:-600}" "$build/corpus/$name"; then
+        -entropic_scale_per_exec_time=1 -max_total_time="${DTYPEC_FUZZ_SECONDS:-600}" \
+        "$build/corpus/$name"; then
         find "$build" -maxdepth 1 -name "report-$name.*" -exec cat {} \; -delete >&2
         echo "fuzz: to repeat it, run $build/tests/fuzz/fuzz --target=$name FILE" >&2
         exit 1

@@ -5,7 +5,7 @@
 #include "analyzer/settings.h"
 #include "analyzer/typing/trace.h"
 
-/* docs/language.md states these. */
+/* docs/limits.md states these. */
 enum {
     MOST_STEPS = 20000000,
     MOST_RUN_MEGABYTES = 1024,
