@@ -159,9 +159,12 @@ class ServerTest(unittest.TestCase):
         return path
 
     def open_endless(self, name: str = "endless.c") -> Buffer:
-        """A model whose check waits for a pipe that nobody writes to."""
+        """A model whose check waits for a pipe that nobody writes to.
+
+        The macro hides the pipe from the analyzer, which would refuse it.
+        """
         os.mkfifo(self.folder / "pipe.h")
-        return self.open('#include "pipe.h"\n' + SOUND, name)
+        return self.open('#define PIPE "pipe.h"\n#include PIPE\n' + SOUND, name)
 
     def unprompted(self) -> list[Json]:
         """What the server has sent unasked, up to its answer to one more request."""
