@@ -31,8 +31,9 @@ void help_write(Text *text, const Command *command) {
         write_overview(text);
         return;
     }
-    text_format(text, "usage: dtypec %s %s [OPTION...]\n\n%s.\n%s\n\noptions:\n", command->name,
-                command->operands, command->summary, command->details);
+    text_format(text, "usage: dtypec %s %s%s[OPTION...]\n\n%s.\n%s\n\noptions:\n", command->name,
+                command->operands, *command->operands ? " " : "", command->summary,
+                command->details);
     for (int i = 0; i < option_count; i++)
         if (options[i].commands & command->bit)
             write_option(text, &options[i]);
