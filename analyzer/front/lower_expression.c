@@ -261,7 +261,10 @@ static const Tree *lower_unexposed(const Expression *expression) {
     Lowering *lowering = expression->lowering;
     if (expression->operands.count == GNU_CONDITIONAL_OPERANDS)
         return unsupported(lowering, expression->span, "`?:` without its middle operand");
-    if (expression->operands.count != 1)
+    /* offsetof(T, a[1]) has one operand too, but also a type and a member. */
+    bool may_be_offset = expression->type->bits == 64 && !expression->type->is_signed;
+    if (expression->operands.count != 1 ||
+        (may_be_offset && children_of(lowering, expression->cursor).count != 1))
         return lower_constant(expression);
     const Tree *value = operand(expression, 0);
     bool keeps_its_type = expression->type->kind == TYPE_ARRAY && value->type->kind != TYPE_INTEGER;
