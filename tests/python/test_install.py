@@ -41,5 +41,6 @@ def test_the_wheel_gives_the_module_and_the_command(tmp_path):
     run(*pip, "--python", python, "install", "--no-index", wheel)
 
     assert "neither torch nor jax" in run(python, "-c", USE)
+    assert wheel.name.split("-")[1] in run(command, "--version").split()
     seed = ROOT / "examples" / "seeds" / "linear_after_noise.c"
     assert "[operand-mismatch]" in run(command, "check", seed, status=1)

@@ -31,6 +31,9 @@ def _reduction(
     return _in_dtype(reduce(call.name, converted(input, dtype), dim, keepdim), dtype, call)
 
 
+translates("_is_all_true")(lambda call, x: reduce("all", x))
+
+
 @translates("amax amin")
 def _extreme(call: Call, input: Term, dim: Any = None, keepdim: bool = False) -> str:
     return reduce(call.name[1:], input, dim, keepdim)
