@@ -41,6 +41,8 @@ Test(limits, forty_flags) {
 }
 
 Test(limits, a_macro_bomb) {
+    if (*SANITIZERS)
+        cr_skip_test("no cap holds a sanitizer's heap");
     Text model = {test_arena()};
     text_put(&model, "#define M0 1 +\n");
     for (int i = 1; i <= 40; i++)
