@@ -1,7 +1,7 @@
 add_library(dtypec_codegen STATIC
   value.c lower.c lower_basic.c lower_control.c lower_index.c lower_layers.c lower_product.c
   lower_reduce.c lower_stages.c lower_attention.c lower_state.c lower_collective.c lower_piece.c
-  index.c access.c fuse.c kernel.c arrange.c passes.c schedule.c
+  index.c access.c fuse.c likeness.c kernel.c arrange.c passes.c schedule.c
   print.c emit_c.c emit_cuda.c
   plan.c lifetimes.c traffic.c plan_print.c)
 target_link_libraries(dtypec_codegen PUBLIC dtypec_graph)

@@ -256,12 +256,16 @@ static Scalar store_update(Builder *builder, const Value *write, const Index *po
     const Value *start = write->operands[1];
     Access access = access_at(indices, write->operands[2], position);
     Scalar *x = element(builder, write->operands[2], &access);
-    const Index *offset = start->kind == VALUE_SIZE
-                              ? index_of_size(indices, start->size)
-                              : choice(builder, element(builder, start, &(Access){0}),
-                                       write->shape.sizes[write->axis]);
-    const Index **moved = &access.coordinates.at[write->axis];
-    *moved = index_add(indices, *moved, offset, size_constant(indices->sizes, 1));
+    for (int axis = 0; axis < write->shape.rank; axis++) {
+        const Index *offset = NULL, **moved = &access.coordinates.at[axis];
+        if (write->view && write->view->offsets[axis])
+            offset = index_of_size(indices, write->view->offsets[axis]);
+        else if (!write->view && axis == write->axis)
+            offset =
+                choice(builder, element(builder, start, &(Access){0}), write->shape.sizes[axis]);
+        if (offset)
+            *moved = index_add(indices, *moved, offset, size_constant(indices->sizes, 1));
+    }
     return store_of(write, x, access_position(indices, write, &access));
 }
 

@@ -1,14 +1,15 @@
-/* Attention, a block of queries at a time, so that its memory grows with the length and not with
- * its square. A causal block leaves out the keys that none of its queries sees. */
+/* Attention, a block of the batch and of the queries at a time, so that its memory grows with
+ * the length and not with its square. A causal block leaves out the keys that none of its queries
+ * sees. */
 #include <math.h>
 
 #include "codegen/lowering.h"
 
 enum { BATCH, HEADS, LENGTH, DEPTH };
 
-/* Queries in a block: on the CPU its scores should stay in cache, and a GPU wants large products.
+/* The most in a block: on the CPU its scores should stay in cache, and a GPU wants large products.
  */
-enum { CPU_BLOCK = 128, CUDA_BLOCK = 512 };
+enum { CPU_QUERIES = 128, CPU_SCORES = 1 << 21, CUDA_QUERIES = 512, CUDA_SCORES = 1 << 26 };
 
 typedef struct {
     Value *q, *k, *v, *mask;
@@ -76,46 +77,74 @@ static Value *attend(Lowering *lowering, const Block *block) {
     return value_cast(program, value_reshape(program, mixed, &by_head), result);
 }
 
-static Block cut_block(Lowering *lowering, Block whole, const Size *first, const Size *count) {
-    Program *program = lowering->program;
-    SizePool *sizes = program->sizes;
-    const Size *zero = size_constant(sizes, 0), *keys = whole.k->shape.sizes[LENGTH];
-    if (lowering->node->attributes.causal)
-        keys = let(program, size_minimum(sizes, keys, size_add(sizes, first, count)), 0, keys);
+static void cut(Program *program, Value **x, int axis, const Size *first, const Size *count) {
+    if (*x)
+        *x = value_slice(program, *x, axis, first, count, 1);
+}
 
-    Block block = {.first = first};
-    block.q = value_slice(program, whole.q, LENGTH, first, count, 1);
-    block.k = value_slice(program, whole.k, LENGTH, zero, keys, 1);
-    block.v = value_slice(program, whole.v, LENGTH, zero, keys, 1);
-    if (whole.mask) {
-        Shape scores = whole.q->shape;
-        scores.sizes[DEPTH] = whole.k->shape.sizes[LENGTH];
-        block.mask = value_expand(program, whole.mask, &scores);
-        block.mask = value_slice(program, block.mask, LENGTH, first, count, 1);
-        block.mask = value_slice(program, block.mask, DEPTH, zero, keys, 1);
-    }
-    return block;
+static const Size *loop_over_batch(Program *program, Block *block, const Size *step) {
+    const Size *count, *batch = block->q->shape.sizes[BATCH];
+    const Size *first = open_loop(program, "batch", step, batch, &count);
+    Value **parts[] = {&block->q, &block->k, &block->v, &block->mask};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if (*parts[i] && !size_is((*parts[i])->shape.sizes[BATCH], 1))
+            cut(program, parts[i], BATCH, first, count);
+    return first;
+}
+
+static void loop_over_queries(Program *program, Block *block, const Size *step, bool causal) {
+    SizePool *sizes = program->sizes;
+    const Size *count, *zero = size_constant(sizes, 0), *keys = block->k->shape.sizes[LENGTH];
+    block->first = open_loop(program, "queries", step, block->q->shape.sizes[LENGTH], &count);
+    if (causal)
+        keys =
+            let(program, size_minimum(sizes, keys, size_add(sizes, block->first, count)), 0, keys);
+    cut(program, &block->q, LENGTH, block->first, count);
+    cut(program, &block->k, LENGTH, zero, keys);
+    cut(program, &block->v, LENGTH, zero, keys);
+    cut(program, &block->mask, LENGTH, block->first, count);
+    cut(program, &block->mask, DEPTH, zero, keys);
+}
+
+/* How many of the batch have `most` scores together, in blocks of `queries`. At least one. */
+static const Size *batch_step(SizePool *sizes, const Shape *scores, const Size *queries,
+                              int64_t most) {
+    const Size *one = size_constant(sizes, 1);
+    const Size *each = size_multiply(sizes, scores->sizes[HEADS], scores->sizes[DEPTH]);
+    each = size_multiply(sizes, each, size_minimum(sizes, queries, scores->sizes[LENGTH]));
+    return size_maximum(
+        sizes, one, size_divide(sizes, size_constant(sizes, most), size_maximum(sizes, one, each)));
 }
 
 Value *lower_attention(Lowering *lowering) {
     Program *program = lowering->program;
+    SizePool *sizes = program->sizes;
     const Node *node = lowering->node;
-    Block whole = {.mask = operand_value(lowering, 3), .first = size_constant(program->sizes, 0)};
-    whole.q = as_factor(lowering, operand_value(lowering, 0), LEFT, node->dtype);
-    whole.k = as_factor(lowering, operand_value(lowering, 1), RIGHT, node->dtype);
-    whole.v = as_factor(lowering, operand_value(lowering, 2), RIGHT, node->dtype);
-    const Size *queries = whole.q->shape.sizes[LENGTH];
-    int64_t most = lowering->target.cuda ? CUDA_BLOCK : CPU_BLOCK;
-    if (size_range(queries).high <= most)
-        return attend(lowering, &whole);
+    Block block = {.mask = operand_value(lowering, 3), .first = size_constant(sizes, 0)};
+    block.q = as_factor(lowering, operand_value(lowering, 0), LEFT, node->dtype);
+    block.k = as_factor(lowering, operand_value(lowering, 1), RIGHT, node->dtype);
+    block.v = as_factor(lowering, operand_value(lowering, 2), RIGHT, node->dtype);
+    Shape scores = block.q->shape;
+    scores.sizes[DEPTH] = block.k->shape.sizes[LENGTH];
 
-    whole.k = settle_factor(program, whole.k);
-    whole.v = settle_factor(program, whole.v);
+    bool cuda = lowering->target.cuda;
+    const Size *queries = size_constant(sizes, cuda ? CUDA_QUERIES : CPU_QUERIES);
+    const Size *step = batch_step(sizes, &scores, queries, cuda ? CUDA_SCORES : CPU_SCORES);
+    bool by_batch = size_range(scores.sizes[BATCH]).high > size_range(step).low;
+    bool by_queries = size_range(scores.sizes[LENGTH]).high > queries->constant;
+    if (!by_batch && !by_queries)
+        return attend(lowering, &block);
+
+    block.k = settle_factor(program, block.k);
+    block.v = settle_factor(program, block.v);
+    block.mask = block.mask ? value_expand(program, block.mask, &scores) : NULL;
     Value *result = value_add(program, (Value){VALUE_VARIABLE, node->dtype, node->shape}, NULL, 0);
-    const Size *count, *first = open_loop(program, most, queries, &count);
-    Block block = cut_block(lowering, whole, first, count);
-    Value *part = attend(lowering, &block);
-    result = value_write(program, result, LENGTH, value_size(program, block.first), part);
-    close_loop(program);
+    const Size *offsets[MAX_RANK] = {by_batch ? loop_over_batch(program, &block, step) : NULL};
+    if (by_queries)
+        loop_over_queries(program, &block, queries, node->attributes.causal);
+    offsets[LENGTH] = block.first;
+    result = value_write_block(program, result, offsets, attend(lowering, &block));
+    for (int loops = by_batch + by_queries; loops; loops--)
+        close_loop(program);
     return result;
 }

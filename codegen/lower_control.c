@@ -79,28 +79,33 @@ static void assign_carries(Lowering *lowering) {
     lowering->nexts.count = 0;
 }
 
-static const Symbol *new_symbol(Program *program, const char *stem, SizeRange range) {
-    const char *name = NULL;
-    for (int i = size_symbol_count(program->sizes); !name || size_find_symbol(program->sizes, name);
-         i++)
-        name = arena_format(program->arena, "%s#%d", stem, i);
-    return size_declare(program->sizes, name, SYMBOL_TRIP, range);
+/* Like loops get the same symbols, so that the kernels of like layers are alike too. */
+static const Symbol *own_symbol(Program *program, const char *stem, const Size *const meaning[2],
+                                SizeRange range) {
+    const void *key[] = {stem, meaning[0], meaning[1]};
+    const Symbol *symbol = map_get(&program->symbols, key, sizeof key);
+    for (int i = size_symbol_count(program->sizes); !symbol; i++) {
+        const char *name = arena_format(program->arena, "%s#%d", stem, i);
+        if (!size_find_symbol(program->sizes, name))
+            symbol = size_declare(program->sizes, name, SYMBOL_TRIP, range);
+    }
+    map_put(&program->symbols, key, sizeof key, (void *)symbol);
+    return symbol;
 }
 
 /* The stretch goes on: whatever the loop reads, each trip reads another part of. */
-const Size *open_loop(Program *program, int64_t step, const Size *end, const Size **count) {
+const Size *open_loop(Program *program, const char *name, const Size *step, const Size *end,
+                      const Size **count) {
     SizePool *sizes = program->sizes;
     int64_t most = size_range(end).high;
-    const Symbol *trip =
-        new_symbol(program, "trip", (SizeRange){0, most == INT64_MAX ? most : most / step + 1});
-    const Size *first =
-        size_multiply(sizes, size_of_symbol(sizes, trip), size_constant(sizes, step));
+    SizeRange trips = {0, most == INT64_MAX ? most : most / size_range(step).low + 1};
+    const Symbol *trip = own_symbol(program, name, (const Size *[]){step, end}, trips);
+    const Size *first = size_multiply(sizes, size_of_symbol(sizes, trip), step);
     value_add(program, (Value){VALUE_STATEMENT, .op = OP_LOOP, .symbol = trip}, NULL, 0);
     Value test = {VALUE_STATEMENT, .op = OP_WHILE, .size = size_less(sizes, first, end)};
     value_add(program, test, NULL, 0);
-    const Size *whole = size_constant(sizes, step);
-    *count = let(program, size_minimum(sizes, whole, size_subtract(sizes, end, first)), 1,
-                 size_minimum(sizes, whole, end));
+    *count = let(program, size_minimum(sizes, step, size_subtract(sizes, end, first)), 1,
+                 size_minimum(sizes, step, end));
     return first;
 }
 
@@ -109,8 +114,12 @@ void close_loop(Program *program) {
 }
 
 const Size *let(Program *program, const Size *size, int64_t least, const Size *most) {
-    const Symbol *symbol = new_symbol(program, "part", (SizeRange){least, size_range(most).high});
-    PUSH(program->arena, &program->bounds, (Bound){symbol, most});
+    int known = size_symbol_count(program->sizes);
+    SizeRange range = {least, size_range(most).high};
+    const Symbol *symbol =
+        own_symbol(program, least ? "count" : "length", (const Size *[]){size, most}, range);
+    if (symbol->index >= known)
+        PUSH(program->arena, &program->bounds, (Bound){symbol, most});
     value_add(program, (Value){VALUE_LET, .size = size, .symbol = symbol}, NULL, 0);
     return size_of_symbol(program->sizes, symbol);
 }

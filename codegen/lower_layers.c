@@ -107,10 +107,11 @@ static Value *lower_convolution(Lowering *lowering) {
         return convolve(lowering, x, weight, &shape);
 
     Value *result = value_add(program, (Value){VALUE_VARIABLE, node->dtype, shape}, NULL, 0);
-    const Size *first = open_loop(program, most, images, &shape.sizes[0]);
+    const Size *first =
+        open_loop(program, "images", size_constant(program->sizes, most), images, &shape.sizes[0]);
     x = value_slice(program, x, 0, first, shape.sizes[0], 1);
     Value *block = convolve(lowering, x, weight, &shape);
-    result = value_write(program, result, 0, value_size(program, first), block);
+    result = value_write_block(program, result, (const Size *[MAX_RANK]){first}, block);
     close_loop(program);
     return result;
 }

@@ -63,7 +63,8 @@ void lower_waiting_sinks(Lowering *lowering);
 
 /* A loop of the code generator's own over 0 to `end`, in blocks of `step`. Returns where a block
  * starts, and gives its length. Only what is written into a variable may be used after the loop. */
-const Size *open_loop(Program *program, int64_t step, const Size *end, const Size **count);
+const Size *open_loop(Program *program, const char *name, const Size *step, const Size *end,
+                      const Size **count);
 void close_loop(Program *program);
 
 /* A symbol that stands for `size` in such a loop, where that is from `least` to `most`. */

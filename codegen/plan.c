@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "codegen/likeness.h"
 #include "codegen/lower.h"
 
 extern const char kernels_types[], kernels_scalar[], kernels_cpu[], kernels_cuda[];
@@ -14,6 +15,7 @@ typedef struct {
     Map functions;       /* by their text */
     ARRAY(int) brackets; /* the steps of open branches and loops, whose targets are to come */
     int loop;
+    Map patterns;   /* by the key of their likeness */
     Arena *scratch; /* for one kernel at a time */
 } Planner;
 
@@ -74,7 +76,7 @@ static void add_version(Planner *planner, Step *step, const Kernel *kernel, Vers
     PUSH(planner->arena, &step->versions, version);
 }
 
-static Step kernel_step(Planner *planner, const Value *root) {
+static Step build_step(Planner *planner, const Value *root) {
     Step step = {STEP_KERNEL, root};
     Kernel *kernel = kernel_build(planner->scratch, planner->plan->graph->sizes, root->home);
     Schedules schedules = planner->plan->target.cuda ? schedules_for(kernel) : (Schedules){0};
@@ -86,6 +88,45 @@ static Step kernel_step(Planner *planner, const Value *root) {
     Kernel outline = {planner->arena,  kernel->group, kernel->rows,
                       kernel->columns, kernel->steps, .reduces = kernel->reduces};
     step.kernel = arena_copy(planner->arena, &outline, sizeof outline);
+    return step;
+}
+
+/* The first step of a kind, and what its values stand for. */
+typedef struct {
+    Step step;
+    Likeness likeness;
+} Pattern;
+
+static Step follow_pattern(Planner *planner, const Pattern *pattern, const Value *root,
+                           const Likeness *own) {
+    Step step = pattern->step;
+    Kernel *kernel = arena_copy(planner->arena, step.kernel, sizeof *kernel);
+    kernel->group = root->home;
+    step.kernel = kernel;
+    step.value = root;
+    KEEP_ITEMS(planner->arena, &step.versions);
+    for (int i = 0; i < step.versions.count; i++) {
+        KernelArguments *arguments = &step.versions.items[i].arguments;
+        KEEP_ITEMS(planner->arena, arguments);
+        for (int j = 0; j < arguments->count; j++) {
+            const Value **value = &arguments->items[j].value;
+            if (*value)
+                *value = own->values.items[likeness_place(&pattern->likeness, *value)];
+        }
+    }
+    return step;
+}
+
+static Step kernel_step(Planner *planner, const Value *root) {
+    Likeness own = likeness_of(planner->scratch, root->home);
+    Pattern *pattern = map_get(&planner->patterns, own.key.bytes, own.key.length);
+    if (!pattern) {
+        pattern = NEW(planner->patterns.arena, Pattern);
+        pattern->step = build_step(planner, root);
+        pattern->likeness = likeness_of(planner->patterns.arena, root->home);
+        map_put(&planner->patterns, own.key.bytes, own.key.length, pattern);
+    }
+    Step step = follow_pattern(planner, pattern, root, &own);
     arena_free(planner->scratch);
     return step;
 }
@@ -200,10 +241,16 @@ Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, 
     **plan = (Plan){graph, program, target, .is_repeatable = true, .source = {arena}};
     text_format(&(*plan)->source, "%s\n%s\n%s", kernels_types,
                 target.cuda ? kernels_cuda : kernels_cpu, kernels_scalar);
-    Planner planner = {arena, *plan, {arena}, .loop = -1, .scratch = arena_child(arena)};
+    Planner planner = {arena,
+                       *plan,
+                       {arena},
+                       .loop = -1,
+                       .patterns = {arena_child(arena)},
+                       .scratch = arena_child(arena)};
     for (int id = 0; id < program->values.count; id++)
         if (program->values.items[id]->stored)
             plan_value(&planner, program->values.items[id]);
+    arena_free(planner.patterns.arena);
     plan_find_lifetimes(arena, *plan);
 
     if (size_pool_take_fault(graph->sizes))

@@ -374,6 +374,14 @@ Value *value_write(Program *program, Value *x, int axis, Value *start, Value *up
     return value_add(program, draft, (Value *[]){x, start, update}, 3);
 }
 
+Value *value_write_block(Program *program, Value *x, const Size *const offsets[MAX_RANK],
+                         Value *block) {
+    View *view = NEW(program->arena, View);
+    memcpy(view->offsets, offsets, sizeof view->offsets);
+    Value *operands[] = {x, value_integer(program, DT_I64, 0), block};
+    return value_add(program, (Value){VALUE_WRITE, x->dtype, x->shape, .view = view}, operands, 3);
+}
+
 Value *value_store(Program *program, Value *x) {
     if (x->kind == VALUE_RESHAPE)
         x = x->operands[0];

@@ -3,6 +3,7 @@
 #ifndef CODEGEN_VALUE_H
 #define CODEGEN_VALUE_H
 
+#include "base/map.h"
 #include "graph/graph.h"
 
 typedef enum {
@@ -30,7 +31,8 @@ typedef enum {
     VALUE_REDUCE,        /* by `op` along the last axis, which it drops */
 
     /* Each the root of a kernel. All but the first walk their rows in order. */
-    VALUE_WRITE,   /* (x, start, update), in the memory of x: the update, from `start` on `axis` */
+    VALUE_WRITE,   /* (x, start, update), in the memory of x: the update, from `start` on `axis`,
+ moved by any offsets of its `view` */
     VALUE_RANKING, /* where the largest elements of each row stand, best first */
     VALUE_SCAN,    /* running sums along the last axis */
     VALUE_SCATTER, /* (x, index, source), in the memory of x: see value_scatter */
@@ -118,6 +120,7 @@ typedef struct {
     SizePool *sizes;
     ARRAY(Value *) values;
     ARRAY(Bound) bounds;
+    Map symbols; /* its own, by what they stand for */
     bool is_for_gpu;
     bool can_fault; /* it checks an index or a divisor */
 
@@ -205,6 +208,10 @@ Value *value_scatter(Program *program, Value *x, int axis, Value *index, Value *
 
 /* Over `x` likewise. The 0-d `start` has been checked. */
 Value *value_write(Program *program, Value *x, int axis, Value *start, Value *update);
+
+/* Likewise, at a place that sizes give: one for each axis, or NULL for 0. */
+Value *value_write_block(Program *program, Value *x, const Size *const offsets[MAX_RANK],
+                         Value *block);
 
 /* A value that can be in memory, with the elements of `x` in order: an operand for a step. */
 Value *value_store(Program *program, Value *x);

@@ -55,7 +55,7 @@ FUNCTION bf16 bf16_from_tidy_f32(f32 x) {
 #ifdef UNTIDY_NANS
     return bf16_from_f32(x);
 #else
-    return (bf16)((bits_of(x) + 0x7fff + (bits_of(x) >> 16 & 1)) >> 16);
+    return (bf16)(((bits_of(x) | (bits_of(x) >> 16 & 1)) + 0x7fff) >> 16);
 #endif
 }
 

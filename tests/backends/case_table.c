@@ -161,6 +161,9 @@ const Case cases[] = {
      "rows: $[1, n, 4, 8]; q = transpose(rows, axes=[1, 2]); k: $[1, 2, m, 8]; v: $[1, 2, m, 8];"
      "seen: bool[n, m]",
      "attention(q, q, q, causal); attention(q, k, neg(v), causal); attention(q, k, v, not(seen))"},
+    {"attention in blocks of the batch", "f32", ONE_ROUNDING, TYPICAL, "b=3, m=2100 | b=2, m=5",
+     "q: $[b, 4, 100, 2]; k: $[b, 1, m, 2]; seen: bool[b, 1, 1, m]; long: $[b, 1, 130, 2]",
+     "attention(q, k, k, seen); attention(long, k, k, causal)"},
     {"windows", "bf16 f32", ONE_ROUNDING, TYPICAL, "b=5, n=11",
      "signal: $[b, 4, n]; image: $[b, 4, n, 9]; volume: $[1, 2, 5, 4, 3]; k1: $[6, 4, 3];"
      "k2: $[6, 2, 3, 2]; k3: $[3, 2, 2, 2, 2]; c: $[6]",
