@@ -151,6 +151,10 @@ static Range choose(const Edge *condition, Range a, Range b) {
     Range either = range_either(may_guard && !range_is_constant(a) ? range_without_reach(a) : a,
                                 may_guard && !range_is_constant(b) ? range_without_reach(b) : b);
     either.by_position |= condition->range.by_position;
+    /* One of two limits is a magnitude, and has no neighbour to become equal to. */
+    if (range_is_constant(a) && range_is_constant(b) &&
+        fmin(fabs(a.bounds.low), fabs(b.bounds.low)) > 1)
+        either.step = 0;
     return either;
 }
 
