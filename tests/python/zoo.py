@@ -135,6 +135,16 @@ T5 = {
     "num_heads": 4,
     "decoder_start_token_id": 0,
 }
+_transformers(
+    "Switch",
+    "SwitchTransformersForConditionalGeneration",
+    tokens,
+    T5,
+    num_decoder_layers=2,
+    num_sparse_encoder_layers=1,
+    num_sparse_decoder_layers=1,
+    num_experts=4,
+)
 _transformers("T5", "T5ForConditionalGeneration", tokens, T5)
 _transformers("BART", "BartForConditionalGeneration", tokens, SEQ2SEQ)
 _transformers(
@@ -296,7 +306,7 @@ ZOO["EfficientNet"] = partial(from_timm, "test_efficientnet")
 ZOO["MobileNetV3"] = partial(from_timm, "tf_mobilenetv3_small_075")
 ZOO["NFNet"] = partial(from_timm, "test_nfnet")
 ZOO["EVA-02"] = partial(from_timm, "eva02_tiny_patch14_224", 56, img_size=56, depth=2)
-ZOO["MLP-Mixer"] = partial(from_timm, "mixer_s16_224", img_size=64, num_blocks=2, embed_dim=32)
+ZOO["MLP-Mixer"] = partial(from_timm, "mixer_s32_224", img_size=64)
 
 
 def build(name: str, dtype: torch.dtype = torch.float32) -> Built:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -87,4 +88,8 @@ def _describe(mode: Mode, x: Any, **kwargs: Any) -> str:
 
 @handles("__format__")
 def _format(mode: Mode, x: Any, specification: str) -> str:
-    return format(0, specification) if specification else _describe(mode, x)
+    """An integer may become a key, as an expert's number does. A float is only ever shown."""
+    meta = mode.tracer.twin(x)
+    if meta.dim():
+        return _describe(mode, x)
+    return format(math.nan if meta.is_floating_point() else read_number(mode, x), specification)
