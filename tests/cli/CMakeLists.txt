@@ -10,3 +10,10 @@ dtypec_add_tests(cli SOURCES usage.c check.c run.c embed.c fusion.c
                  LIBRARIES test_shell test_reference PkgConfig::JANSSON)
 target_compile_definitions(test_cli PRIVATE SANITIZERS="${DTYPEC_SANITIZE}")
 add_dependencies(test_cli dtypec_package embed)
+
+dtypec_add_tests(docs SOURCES markdown.c manual.c layers.c LIBRARIES test_shell)
+target_compile_definitions(test_docs PRIVATE SANITIZERS="${DTYPEC_SANITIZE}")
+add_dependencies(test_docs dtypec_package embed)
+if(NvidiaHeaders_FOUND)
+  add_dependencies(test_docs gpusim_cuda)
+endif()
