@@ -13,8 +13,7 @@ function(dtypec_add_tests name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(folder support reference base graph rules analyzer backends cli lsp models ranks bench fuzz python)
-  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-    add_subdirectory(${folder})
-  endif()
+foreach(folder support reference base graph rules analyzer backends cli lsp models ranks bench fuzz
+               python)
+  add_subdirectory(${folder})
 endforeach()

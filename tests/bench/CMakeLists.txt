@@ -1,5 +1,5 @@
 # These test Python, and what kernels count. A sanitized build would only repeat them slowly.
-if(DTYPEC_SANITIZE OR NOT TARGET dtypec)
+if(DTYPEC_SANITIZE)
   return()
 endif()
 
