@@ -2,13 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "base/memory.h"
 
 typedef struct {
     void (*job)(void *context, int descriptor);
@@ -23,15 +24,6 @@ static Status do_job(void *context, Error *error) {
     return DTYPEC_OK;
 }
 
-/* Each configuration frees what the next one needs, and fresh pages are a third of a check. */
-static void keep_freed_memory(void) {
-#ifdef __GLIBC__
-    (void)mallopt(M_MMAP_THRESHOLD, 16 << 20);
-    (void)mallopt(M_TRIM_THRESHOLD, 256 << 20);
-    (void)mallopt(M_TOP_PAD, 16 << 20);
-#endif
-}
-
 static _Noreturn void run_worker(Assignment *assignment, pid_t server) {
     (void)setpgid(0, 0);
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -41,7 +33,7 @@ static _Noreturn void run_worker(Assignment *assignment, pid_t server) {
         _exit(1);
     if (getppid() != server) /* it ended before the signal was asked for */
         _exit(1);
-    keep_freed_memory();
+    memory_keep_freed();
     _exit(guard(do_job, assignment, NULL) != DTYPEC_OK);
 }
 
