@@ -117,7 +117,10 @@ def _explain_ranks(finding: Finding, diagnostic: Diagnostic, traces: Sequence[Tr
         return
     for suspect in (statement, *others[:1]):
         counts = [
-            sum(each.stack == suspect.stack and each.op == suspect.op for each in trace.statements)
+            sum(
+                (each.stack, each.op, each.kind) == (suspect.stack, suspect.op, Kind.CHECKED)
+                for each in trace.statements
+            )
             for trace in traces
         ]
         if len(set(counts)) > 1:

@@ -103,7 +103,25 @@ def test_ranks_that_loop_a_different_number_of_times_are_out_of_step(counts):
     other = next(note for note in error.notes if note.kind == "related")
     assert {mark(error.location), mark(other.location)} == {"sizes", "logs"}
     assert mark(error.cause.location) == "loop"
+    assert "3 times" in error.cause.message
     assert not any("cast" in fix for fix in error.fixes)
+
+
+def test_ranks_that_agree_on_a_count_and_pad_to_one_size_are_clean():
+    agreed = {}
+
+    def validate_in_step(batches):
+        count = torch.tensor(len(batches))
+        dist.all_reduce(count, dist.ReduceOp.MIN)
+        rows = [torch.zeros(1, dtype=torch.int64) for _ in range(2)]
+        dist.all_gather(rows, torch.tensor([len(batches[0])]))
+        padding = int(max(rows)) - len(batches[0])
+        agreed[dist.get_rank()] = int(count), padding
+        return validate([torch.nn.functional.pad(x, (0, 0, 0, padding)) for x in batches[:count]])
+
+    batches = dtypec.PerRank([[torch.empty(32, 768)] * 3, [torch.empty(20, 768)] * 2])
+    assert not dtypec.check(validate_in_step, batches).findings
+    assert agreed == {0: (2, 0), 1: (2, 12)}
 
 
 def test_ranks_that_loop_alike_are_clean():

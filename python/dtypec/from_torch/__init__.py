@@ -12,21 +12,31 @@ from ..source import Location, caller
 from ..trace import Trace
 from . import autocast, distributed, environment
 from .census import Census
+from .distributed import Rank
+from .exchange import Exchange
 from .guesses import Guesser
 from .mode import Mode
 from .tracer import Tracer
 
 DEFAULT_WORLD_SIZE = 2
 MOST_ATTEMPTS = 8
+MOST_ROUNDS = 4
 
 
 def trace(job: Job) -> list[Trace]:
     world_size = job.world_size or distributed.world_size_of(job)
-    first = _trace_rank(job, 0, world_size)
-    if not world_size and distributed.lacked_a_group(first.exception):
+    if not world_size:
+        alone = _trace_rank(job, None)
+        if not distributed.lacked_a_group(alone.exception):
+            return [alone]
         world_size = DEFAULT_WORLD_SIZE
-        first = _trace_rank(job, 0, world_size)
-    return [first, *(_trace_rank(job, rank, world_size) for rank in range(1, world_size))]
+    exchange = None
+    for _ in range(MOST_ROUNDS):
+        exchange = Exchange(exchange)
+        traces = [_trace_rank(job, Rank(rank, world_size, exchange)) for rank in range(world_size)]
+        if not exchange.has_misled:
+            break
+    return traces
 
 
 def has_values(tensor: Any) -> bool:
@@ -38,10 +48,10 @@ def bytes_of(tensor: Any) -> bytes:
     return bytes(flat.view(torch.uint8).numpy().data)
 
 
-def _trace_rank(job: Job, rank: int, world_size: int) -> Trace:
+def _trace_rank(job: Job, rank: Rank | None) -> Trace:
     """A guess that leads to an exception was probably wrong, so the other answer is tried."""
     guesser = Guesser(frozenset())
-    best = _attempt(job, rank, world_size, guesser)
+    best = _attempt(job, rank, guesser)
     tried: set[Location] = set()
     while best.exception and len(tried) < MOST_ATTEMPTS:
         latest = next((site for site in reversed(guesser.sites) if site not in tried), None)
@@ -49,15 +59,15 @@ def _trace_rank(job: Job, rank: int, world_size: int) -> Trace:
             break
         tried.add(latest)
         other = Guesser(guesser.reversed | {latest})
-        attempt = _attempt(job, rank, world_size, other)
+        attempt = _attempt(job, rank, other)
         if not attempt.exception or len(attempt.statements) > len(best.statements):
             best, guesser = attempt, other
     return best
 
 
-def _attempt(job: Job, rank: int, world_size: int, guesser: Guesser) -> Trace:
+def _attempt(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
     def own(value: Any) -> Any:
-        return value.on(rank) if isinstance(value, PerRank) else value
+        return value.on(rank.number) if rank and isinstance(value, PerRank) else value
 
     args = [own(value) for value in job.args]
     kwargs = {name: own(value) for name, value in job.kwargs.items()}
@@ -67,8 +77,8 @@ def _attempt(job: Job, rank: int, world_size: int, guesser: Guesser) -> Trace:
         tracer = Tracer(census, guesser, caller())
         environment.install(patches, tracer)
         autocast.install(patches, tracer, job.configuration.autocast)
-        if world_size:
-            distributed.install(patches, tracer, rank, world_size)
+        if rank:
+            distributed.install(patches, tracer, rank)
         try:
             with Mode(tracer):
                 result = tracer.enter(job.function, args, kwargs)

@@ -1,13 +1,12 @@
 """A process group that communicates with nobody, and writes down what it is asked to do.
 
-torch.distributed's own Python runs unchanged above it, however it was imported. Where Python reads
-what was gathered, every rank is taken to have sent what this one did.
+torch.distributed's own Python runs unchanged above it, however it was imported.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.cuda.nccl
@@ -18,11 +17,19 @@ from ..language import Expression, Term, call, dtype_name
 from ..options import Job, PerRank
 from ..patches import Patches
 from ..trace import Kind
+from .exchange import Exchange
 from .tracer import Tracer
 from .values import shadow_of, slot_of
 
 _REDUCTIONS = {"SUM": "DT_SUM", "AVG": "DT_MEAN", "MAX": "DT_MAX", "MIN": "DT_MIN"}
+_COMBINE = {"SUM": torch.sum, "MAX": torch.amax, "MIN": torch.amin, "PRODUCT": torch.prod}
 _REGISTRIES = "_pg_map _pg_names _pg_group_ranks _pg_backend_config _tags_to_pg _pg_to_tag".split()
+
+
+class Rank(NamedTuple):
+    number: int
+    world_size: int
+    exchange: Exchange
 
 
 def world_size_of(job: Job) -> int:
@@ -40,7 +47,7 @@ def lacked_a_group(error: Exception | None) -> bool:
     return "process group has not been initialized" in str(error) or "env://" in str(error)
 
 
-def install(patches: Patches, tracer: Tracer, rank: int, world_size: int) -> None:
+def install(patches: Patches, tracer: Tracer, rank: Rank) -> None:
     c10d = dist.distributed_c10d
     for name in _REGISTRIES:
         patches.attribute(c10d, name, {})
@@ -55,7 +62,7 @@ def install(patches: Patches, tracer: Tracer, rank: int, world_size: int) -> Non
         if own is None:
             return c10d.GroupMember.NON_GROUP_MEMBER, None
         group = _group_class()(own, size)
-        group.recorder = _Recorder(tracer, own, ranks, world_size)
+        group.recorder = _Recorder(tracer, rank, ranks)
         store = dist.HashStore()
         c10d._world.pg_map[group] = ("nccl", store)
         c10d._world.pg_names[group] = str(ranks)
@@ -64,7 +71,9 @@ def install(patches: Patches, tracer: Tracer, rank: int, world_size: int) -> Non
         return group, store
 
     patches.attribute(c10d, "_new_process_group_helper", new_group)
-    c10d._world.default_pg = new_group(world_size, rank, list(range(world_size)))[0]
+    c10d._world.default_pg = new_group(rank.world_size, rank.number, list(range(rank.world_size)))[
+        0
+    ]
     for module in (dist, c10d):
         for name in ("init_process_group", "destroy_process_group"):
             patches.attribute(module, name, lambda *args, **kwargs: None)
@@ -130,17 +139,18 @@ def _group_class() -> Any:
 class _Recorder:
     """The methods of a ProcessGroup. A rooted collective is written as its all-ranks form."""
 
-    def __init__(self, tracer: Tracer, rank: int, ranks: list[int], world_size: int) -> None:
+    def __init__(self, tracer: Tracer, rank: Rank, ranks: list[int]) -> None:
         self.tracer = tracer
         self.rank = rank
         self.ranks = ranks
-        self.group = {"group": tuple(ranks)} if len(ranks) < world_size else {}
+        self.group = {"group": tuple(ranks)} if len(ranks) < rank.world_size else {}
+        self.issued = 0
 
     def own_rank(self) -> int:
         stack = self.tracer.stack()
         if "rank" in stack[0].excerpt and not self.tracer.trace.asked_for_rank:
             self.tracer.trace.asked_for_rank = stack
-        return self.rank
+        return self.ranks.index(self.rank.number)
 
     def _term(self, tensor: Any) -> Term:
         return self.tracer.term(self.tracer.twin(tensor))
@@ -150,25 +160,32 @@ class _Recorder:
     ) -> Term:
         tracer, term = self.tracer, x if isinstance(x, Term) else self._term(x)
         operand = language.reshape(term, (math.prod(term.shape),)) if rows else term
+        self.issued += 1
         value = call(name, operand, **named, **self.group)
         result = tracer.trace.variable(name, term.dtype, shape)
         details = {"op": name, "kind": Kind.CHECKED, "operands": (term,), "scope": tracer.scope}
         return tracer.trace.define(result, value, tracer.stack(), **details)
 
-    def _store(self, tensor: Any, value: Expression, name: str, sent: Any = None) -> None:
+    def _sent(self, tensor: Any) -> Any:
+        """A row for each rank with what it sent in the latest collective, or None if unknown."""
+        own = shadow_of(self.tracer.twin(tensor))
+        if own is None:
+            return None
+        collective = tuple(self.ranks), self.issued
+        return torch.stack(self.rank.exchange.swap(collective, self.rank.number, self.ranks, own))
+
+    def _store(self, tensor: Any, value: Expression, name: str, known: Any = None) -> None:
         """NCCL never casts, so what arrives must have the dtype of the tensor it arrives in."""
         tracer = self.tracer
         meta = tracer.twin(tensor)
         old = tracer.term(meta)
         arrived = language.reshape(value, old.shape)
         expected = call("expect", arrived, language.enumerator(dtype_name(meta.dtype)))
-        own = None if sent is None else shadow_of(tracer.twin(sent))
         tracer.write(meta, tracer.define(name, meta, expected, op=name))
         memory = slot_of(meta).memory
         memory.is_invented = True
-        if own is not None and shadow_of(meta) is not None and own.numel():
-            copies = own.flatten().repeat(-(-meta.numel() // own.numel()))
-            shadow_of(meta).copy_(copies[: meta.numel()].reshape(meta.shape))
+        if known is not None and shadow_of(meta) is not None and known.numel() == meta.numel():
+            shadow_of(meta).copy_(known.reshape(meta.shape))
         else:
             memory.shadows_hold = False
 
@@ -182,9 +199,8 @@ class _Recorder:
         count = math.prod(whole.shape)
         flat, each = language.reshape(whole, (count,)), count // len(self.ranks)
         for index, tensor in enumerate(tensors):
-            self._store(
-                tensor, language.narrow(flat, 0, index * each, (index + 1) * each), name, sent
-            )
+            part = language.narrow(flat, 0, index * each, (index + 1) * each)
+            self._store(tensor, part, name, None if sent is None else sent[index])
 
     def _gather(self, tensor: Any) -> Term:
         shape = self._term(tensor).shape
@@ -196,18 +212,24 @@ class _Recorder:
             result = self._issue(
                 "all_reduce", tensor, self._term(tensor).shape, **_reduction(options)
             )
-            self._store(tensor, result, "all_reduce", tensor)
+            sent, combine = self._sent(tensor), _COMBINE.get(_name_of(options))
+            self._store(
+                tensor,
+                result,
+                "all_reduce",
+                None if sent is None or not combine else combine(sent, 0),
+            )
 
     reduce = allreduce
 
     def allgather(self, outputs: list[list[Any]], inputs: list[Any], options: Any = None) -> None:
         whole = self._gather(inputs[0])
-        self._share_out(outputs[0] if outputs else [], whole, "all_gather", inputs[0])
+        self._share_out(outputs[0] if outputs else [], whole, "all_gather", self._sent(inputs[0]))
 
     gather = allgather
 
     def allgather_base(self, output: Any, tensor: Any, options: Any = None) -> None:
-        self._store(output, self._gather(tensor), "all_gather", tensor)
+        self._store(output, self._gather(tensor), "all_gather", self._sent(tensor))
 
     def reduce_scatter(
         self, outputs: list[Any], inputs: list[list[Any]], options: Any = None
@@ -233,7 +255,14 @@ class _Recorder:
             self._exchange_unevenly([output], x)
         else:
             result = self._issue("all_to_all", x, self._term(x).shape)
-            self._store(output, result, "all_to_all", x)
+            sent, size = self._sent(x), len(self.ranks)
+            own = self.ranks.index(self.rank.number)
+            self._store(
+                output,
+                result,
+                "all_to_all",
+                None if sent is None else sent.view(size, size, -1)[:, own],
+            )
 
     def _exchange_unevenly(self, outputs: list[Any], x: Any) -> None:
         """The ranks must agree on the dtype, but not on sizes."""
@@ -250,10 +279,14 @@ class _Recorder:
         for tensor in tensors:
             root = self.ranks[options.rootRank]
             result = self._issue("broadcast", tensor, self._term(tensor).shape, root=root)
-            self._store(tensor, result, "broadcast", tensor)
+            sent = self._sent(tensor)
+            self._store(
+                tensor, result, "broadcast", None if sent is None else sent[options.rootRank]
+            )
 
     def scatter(self, outputs: list[Any], inputs: Any, options: Any) -> None:
         self.broadcast(outputs, options)
+        slot_of(self.tracer.twin(outputs[0])).memory.shadows_hold = False
 
     def barrier(self, opts: Any = None) -> None:
         if self.group:  # as NCCL does it; dt_barrier is for all ranks
@@ -277,5 +310,8 @@ class _Recorder:
 
 def _reduction(options: Any) -> dict[str, Any]:
     """A product, or a bitwise reduction, is typed as a sum."""
-    name = options.reduceOp.op.name if options else "SUM"
-    return {"reduction": _REDUCTIONS.get(name, "DT_SUM")}
+    return {"reduction": _REDUCTIONS.get(_name_of(options), "DT_SUM")}
+
+
+def _name_of(options: Any) -> str:
+    return str(options.reduceOp.op.name) if options else "SUM"

@@ -87,7 +87,7 @@ class Mode(torch.overrides.TorchFunctionMode):
         target: Any = kwargs.get("out")
         if is_in_place:
             name, target = name[:-1], next(iter(tensors_in((args, kwargs))), None)
-        if not isinstance(target, torch.Tensor):
+        if target is None or not isinstance(target, torch.Tensor):
             target = None
         elif kwargs.get("out") is target and not target.numel():
             del kwargs["out"]  # an empty one takes the result's shape

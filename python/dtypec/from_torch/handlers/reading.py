@@ -25,7 +25,7 @@ def read_values(mode: Mode, x: Any, what: str) -> Any:
         tracer.guess(f"{what} depends on data; taken to be {int(value)}")
         return torch.full(meta.shape, value, device="cpu").to(meta.dtype)
     if slot_of(meta).memory.is_invented:
-        tracer.guess(f"{what} depends on data; made up, with indices spread evenly")
+        tracer.guess(f"{what} depends on data or on other ranks; a plausible one was taken")
     else:
         tracer.guess(f"{what} is that of the example", from_example=True)
     return shadow

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     pass
 
 Handler = Callable[..., Any]
+_Function = TypeVar("_Function", bound=Handler)
 HANDLERS: dict[str, Handler] = {}
 
 
-def handles(names: str) -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
+def handles(names: str) -> Callable[[_Function], _Function]:
+    def register(handler: _Function) -> _Function:
         HANDLERS.update(dict.fromkeys(names.split(), handler))
         return handler
 

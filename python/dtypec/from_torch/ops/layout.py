@@ -220,7 +220,7 @@ def _triangle(call: Call, input: Term, diagonal: int = 0) -> str:
 
 @translates(
     "unfold as_strided diagonal diag diag_embed pixel_shuffle pixel_unshuffle channel_shuffle "
-    "rot90 fliplr flipud conj"
+    "rot90 fliplr flipud conj resize"
 )
 def _rearranged(call: Call, input: Term, *args: Any, **kwargs: Any) -> str:
     return call.typed_as(sample(input))
