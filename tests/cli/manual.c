@@ -50,6 +50,15 @@ Test(manual, commands_print_what_is_shown) {
 
 /* ---- Shell examples ------------------------------------------------------------------------ */
 
+/* Where ./dev unpacks packages, they are on the library path, which must then stay. */
+static const char *keeping_library_path(const char *line) {
+    const char *old = getenv("LD_LIBRARY_PATH");
+    if (!old || !starts_with(line, "LD_LIBRARY_PATH="))
+        return line;
+    int length = (int)strcspn(line, " ");
+    return FORMAT("%.*s:$LD_LIBRARY_PATH%s", length, line, line + length);
+}
+
 /* Runs the block that holds `words`, but for lines that build the project or start an editor. */
 static Outcome run_example(const char *path, const char *words) {
     Page page = page_read(path);
@@ -57,7 +66,7 @@ static Outcome run_example(const char *path, const char *words) {
     Text script = {test_arena()};
     for (const char *line; (line = take_line(&block));)
         if (!starts_with(line, "./dev build") && !starts_with(line, "code "))
-            text_format(&script, "%s\n", line);
+            text_format(&script, "%s\n", keeping_library_path(line));
     put_text(test_arena(), ".", "example.sh", text_string(&script));
     return shell_ok("HOME=$PWD sh -e example.sh");
 }
