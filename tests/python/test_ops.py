@@ -145,6 +145,7 @@ RUNNABLE = {
         torch.baddbmm(x[..., :4], x, x.mT, beta=2, alpha=3),
         torch.addmm(x[0, :, 0], x[0], x[1].T),
         torch.tensordot(x, x, ([0, 2], [0, 2])),
+        x[0, 0].dot(x[0, 1]),
     ),
     "layers": lambda x, i: (
         F.layer_norm(x, (4, 6), x[0], x[1]),

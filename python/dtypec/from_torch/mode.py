@@ -84,12 +84,11 @@ class Mode(torch.overrides.TorchFunctionMode):
         if "device" in kwargs or (is_constructor and not tensors_in(args)):
             kwargs["device"] = "meta"
         is_in_place = name.endswith("_") and not name.endswith("__")
-        target: Any = kwargs.get("out")
+        out = kwargs.get("out")
+        target = out if isinstance(out, torch.Tensor) else None
         if is_in_place:
             name, target = name[:-1], next(iter(tensors_in((args, kwargs))), None)
-        if target is None or not isinstance(target, torch.Tensor):
-            target = None
-        elif kwargs.get("out") is target and not target.numel():
+        elif target is not None and not target.numel():
             del kwargs["out"]  # an empty one takes the result's shape
             result = self.apply(name, function, *args, **kwargs)
             out = self.tracer.outward(target)

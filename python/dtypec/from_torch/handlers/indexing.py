@@ -107,7 +107,7 @@ def _index_put(mode: Mode, x: Any, indices: Any, values: Any, accumulate: bool =
 @handles("where")
 def _where(mode: Mode, *args: Any, **kwargs: Any) -> Any:
     if len(args) + len(kwargs) == 1:
-        return _nonzero(mode, *args, *kwargs.values(), as_tuple=True)
+        return _nonzero(mode, (*args, *kwargs.values())[0], as_tuple=True)
     return mode.apply("where", torch.where, *args, **kwargs)
 
 

@@ -15,12 +15,15 @@ def _linear(call: Call, input: Term, weight: Term, bias: Term | None = None) -> 
     return op("linear", input, weight, bias)
 
 
-@translates("matmul linalg_matmul mm bmm mv dot vdot", is_uniform=True)
+@translates("matmul linalg_matmul mm bmm mv", is_uniform=True)
 def _matmul(
     call: Call, input: Term, other: Term | None = None, out_dtype: Any = None, **named: Term
 ) -> str:
     (other,) = [other] if other else named.values()
     return language.call("matmul", input, other, **({"result": call.dtype} if out_dtype else {}))
+
+
+translates("dot vdot", is_uniform=True, is_formula=True)(_matmul)
 
 
 @translates("addmm", is_uniform=True)
@@ -63,7 +66,7 @@ def _outer(call: Call, input: Term, vec2: Term) -> str:
     return op("mul", language.reshape(input, (*input.shape, 1)), vec2)
 
 
-@translates("tensordot", is_uniform=True)
+@translates("tensordot", is_uniform=True, is_formula=True)
 def _tensordot(call: Call, a: Term, b: Term, *dims: list[int]) -> Expression:
     pairs = {j % b.rank: i % a.rank for i, j in zip(*dims, strict=True)}
     left, right = list(range(a.rank)), [pairs.get(j, a.rank + j) for j in range(b.rank)]
