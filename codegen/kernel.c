@@ -180,6 +180,8 @@ static Scalar *compute(Builder *builder, const Value *value, const Access *acces
     Kernel *kernel = builder->kernel;
     if (value->kind == VALUE_CONCAT)
         return concat_element(builder, value, access);
+    if (value->kind == VALUE_CAST)
+        return convert(builder, operand_element(builder, value, access, 0, NULL), value->dtype);
     if (value->kind == VALUE_GATHER)
         return gather_element(builder, value, access);
 
@@ -196,7 +198,6 @@ static Scalar *compute(Builder *builder, const Value *value, const Access *acces
         return add(builder, (Scalar){SCALAR_RANDOM, DT_F32, .index = position, .value = value});
     case VALUE_MAP:
         return map(builder, value->op, value->dtype, draft.operands, draft.operand_count);
-    case VALUE_CAST: return convert(builder, draft.operands[0], value->dtype);
     case VALUE_BITCAST: draft.kind = SCALAR_BITCAST; break;
     case VALUE_REDUCE: draft.kind = SCALAR_REDUCE; break;
     case VALUE_CHECK_INDEX:

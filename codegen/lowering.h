@@ -32,7 +32,7 @@ Value **shared_work(Lowering *lowering, Op op, const void *subject, const Size *
                     const void *detail);
 
 static inline unsigned axis_bit(int axis) {
-    return 1U << axis;
+    return 1U << (axis & 31);
 }
 
 /* Each returns the node's elements in order. The caller rounds them to its dtype, and gives

@@ -156,7 +156,7 @@ Passes fold_passes(const Kernel *kernel) {
             continue;
         if (scalar->kind == SCALAR_REDUCE || scalar->kind == SCALAR_SCAN)
             PUSH(kernel->arena, &all.held, scalar);
-        else if (!(scalar->variance & (VARIES_BY_COLUMN | VARIES_BY_STEP)))
+        else if (all.passes.count && !(scalar->variance & (VARIES_BY_COLUMN | VARIES_BY_STEP)))
             PUSH(kernel->arena, &all.passes.items->before, scalar);
     }
     return all;

@@ -90,7 +90,7 @@ static void print_step(Text *text, const Step *step) {
     const Product *product = value->product;
     Arena *arena = text->arena;
     if (value->when)
-        text_format(text, "%s one row: ", product ? "unless there is" : "for");
+        text_format(text, "%s one row: ", step->kind == STEP_PRODUCT ? "unless there is" : "for");
     switch (step->kind) {
     case STEP_KERNEL: print_kernel(text, step); return;
     case STEP_REQUIRE: print_requirements(text, value->node->requirements); return;

@@ -229,7 +229,8 @@ static const char *expression_text(Printer *printer, const Scalar *scalar) {
         operands[i] = scalar_text(printer, scalar->operands[i]);
         from = scalar->operands[i]->dtype;
     }
-    const char *index = scalar->index && !scalar->atom ? index_text(printer, scalar->index) : "";
+    const char *index =
+        scalar->index && scalar->kind != SCALAR_DIGIT ? index_text(printer, scalar->index) : "";
     switch (scalar->kind) {
     case SCALAR_INDEX: return index;
     case SCALAR_DIGIT: return digit_text(printer, scalar->atom);

@@ -7,7 +7,8 @@ target_link_libraries(generate PRIVATE dtypec_library)
 # them in compile_commands.json for editors and for `dtypec check -p`.
 file(GLOB seeds CONFIGURE_DEPENDS seeds/*.c)
 add_library(example_models OBJECT
-  fusion.c gpt2.c gpt2_parallel.c llama.c minilm.c resnet18.c embed/classifier.c ${seeds})
+  fusion.c gpt2.c gpt2_parallel.c llama.c minilm.c resnet18.c embed/classifier.c ${seeds}
+  "${PROJECT_SOURCE_DIR}/bench/kernels.c")
 target_compile_options(example_models PRIVATE -Wno-missing-prototypes)
 
 # repository/ is a project of its own. Here its program is built on the configuration that passes.

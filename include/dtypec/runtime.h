@@ -94,7 +94,7 @@ typedef struct {
     /* $DTYPEC_CACHE_DIR, else $XDG_CACHE_HOME/dtypec, else ~/.cache/dtypec. "" means no cache. */
     const char *cache_dir;
 
-    /* The rest needs DTYPEC_DEVICE_CUDA, and belongs to the GPU's primary context, as what the
+    /* The next two need DTYPEC_DEVICE_CUDA, and belong to the GPU's primary context, as what the
      * CUDA runtime and PyTorch make does. */
 
     /* A CUstream or cudaStream_t for all the session's work; else it makes its own. For the

@@ -1,7 +1,3 @@
-if(NOT TARGET dtypec_analyzer)
-  return()
-endif()
-
 # The tests link model files with this, and run them, to see what a real compiler makes of them.
 add_library(native_model STATIC native_model.c)
 target_compile_options(native_model PRIVATE -fno-sanitize=all)

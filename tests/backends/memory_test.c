@@ -75,7 +75,7 @@ Test(memory, decoding_replays_generated_kernels_and_leaves_the_cache_in_place) {
         cr_expect_eq(counters.graph_launches, 1);
         cr_expect_eq(counters.allocations, 0);
         cr_expect_eq(counters.cublas_calls, 2, "only attention's products are left to cuBLAS");
-        cr_expect_lt(counters.global_bytes_written, 16 * 128 * sizeof(float));
+        cr_expect_lt(counters.global_bytes_written, sizeof(float[16][128]));
     }
     const State *state = bench.session->states.items;
     cr_expect_eq(state->next.buffer, state->buffer);

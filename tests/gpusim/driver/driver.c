@@ -33,8 +33,11 @@ static bool only_gives_back(const char *call) {
 CUresult driver_enter(const char *call, enum need need) {
     pthread_mutex_lock(&lock);
     current_call = call;
-    if (countdown > 0 && !only_gives_back(call) && --countdown == 0)
-        return CUDA_ERROR_UNKNOWN;
+    if (countdown > 0 && !only_gives_back(call)) {
+        countdown--;
+        if (!countdown)
+            return CUDA_ERROR_UNKNOWN;
+    }
     if (need >= NEEDS_INIT && device_count == 0)
         return call_fault(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");
     if (need >= NEEDS_CONTEXT && current_device() < 0)
