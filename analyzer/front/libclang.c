@@ -29,7 +29,7 @@ static bool search(Libclang *clang) {
     if (*DTYPEC_LIBCLANG_PATH && !load_from(DTYPEC_LIBCLANG_PATH, clang, NULL))
         return true;
     for (int version = OLDEST_VERSION; version <= NEWEST_VERSION_SOUGHT; version++) {
-        char debian[32], fedora[32];
+        char debian[48], fedora[48];
         (void)snprintf(debian, sizeof debian, "libclang-%d.so.%d", version, version);
         (void)snprintf(fedora, sizeof fedora, "libclang.so.%d.1", version);
         if (!load_from(debian, clang, NULL) || !load_from(fedora, clang, NULL))
