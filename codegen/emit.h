@@ -25,7 +25,10 @@ typedef struct {
 typedef struct {
     int64_t first_row, end_row, first_column, end_column;
     void *scratch;
+    bool streams; /* its results are too large to be worth caching */
 } Tile;
+
+enum { STREAMED_BYTES = 24 << 20 }; /* of one result, from which that is so */
 
 /* Scratch is laid out for a row length rounded up to this. */
 enum { SCRATCH_COLUMNS = 64 };

@@ -7,7 +7,8 @@
 enum { LONGEST_WHOLE_ROW = 8192 };
 
 enum {
-    BLOCK = 256,   /* columns between two rounds of prefetches */
+    BLOCK = 256, /* columns between two rounds of prefetches */
+    AHEAD_BYTES = 2048,
     EXP_WORK = 16, /* in plain ops */
     SQUARE = 32,   /* the side of one, in a transposition */
 };
@@ -78,21 +79,51 @@ static void open_blocks(Printer *printer, const char *first, const char *end, in
                end);
 }
 
-static void print_sweep(Printer *printer, const Pass *pass, const char *first, const char *end) {
+/* A store that goes past the cache, if the run is large: see stream() in kernels/cpu.h. */
+static bool may_stream(const Kernel *kernel, const Scalar *store) {
+    double most = (double)size_range(kernel->rows).high * (double)size_range(kernel->columns).high;
+    return store->kind == SCALAR_STORE && !store->guard && !store->value->state && !kernel->steps &&
+           !kernel->group->serial && kernel_is_sequential(kernel, store) &&
+           most * dtype_bytes(store->dtype) >= STREAMED_BYTES;
+}
+
+static void print_sweep(Printer *printer, const Pass *pass, const char *first, const char *end,
+                        bool in_block) {
     print_line(printer, "for (Index column = %s; column < %s; column++) {", first, end);
     for_each(printer, &pass->recalled, recall);
-    for_each(printer, &pass->sweep, print_scalar);
+    for (int i = 0; i < pass->sweep.count; i++) {
+        const Scalar *scalar = pass->sweep.items[i];
+        if (in_block && may_stream(printer->kernel, scalar))
+            print_line(printer, "%s_to[column - first] = %s;", scalar_text(printer, scalar),
+                       scalar_text(printer, scalar->operands[0]));
+        else
+            print_scalar(printer, scalar);
+    }
     for_each(printer, &pass->kept, keep);
     for_each(printer, &pass->reductions, feed_reduction);
     print_line(printer, "}");
 }
 
-/* ---- Fetching ahead ----------------------------------------------------------------------- */
+/* The address that a sequential access has at `column`. */
+static const char *address_text(Printer *printer, const Scalar *access, const char *column) {
+    printer->column = column;
+    const char *pointer = pointer_text(printer, access),
+               *index = index_text(printer, access->index);
+    printer->column = "column";
+    return arena_format(printer->text.arena, "%s + %s", pointer, index);
+}
 
-/* Sweeps over held values leave memory idle. So the busiest of them goes in blocks, and asks as it
- * goes for the next row's inputs, and for the lines that later sweeps will write. */
-static int busiest_later_pass(const Kernel *kernel, const Passes *all) {
-    int busiest = -1, most = 0;
+/* ---- Keeping memory busy ------------------------------------------------------------------ */
+
+/* A long sweep goes in blocks. Before each it asks for what will be read later, and after each it
+ * sends on what it has made. */
+static bool goes_in_blocks(const Kernel *kernel) {
+    return size_range(kernel->columns).high >= 2 * (int64_t)BLOCK && !kernel->group->serial;
+}
+
+/* Sweeps over held values leave memory idle, so the busiest of them fetches the next row. */
+static int busiest_pass(const Passes *all) {
+    int busiest = 0, most = 0;
     for (int number = 1; number < all->passes.count; number++) {
         const Scalars *sweep = &all->passes.items[number].sweep;
         int work = 0;
@@ -104,34 +135,75 @@ static int busiest_later_pass(const Kernel *kernel, const Passes *all) {
             most = work;
         }
     }
-    return size_range(kernel->columns).high >= 2 * (int64_t)BLOCK ? busiest : -1;
+    return busiest;
 }
 
-static void print_prefetches(Printer *printer, const Passes *all, int busiest) {
+/* For the loads of a pass that move on with `variable`: what they read one value of it later. With
+ * no variable, it is what they read a few blocks later. */
+static void print_prefetches(Printer *printer, const Pass *pass, const char *column,
+                             const Index *variable) {
     const Kernel *kernel = printer->kernel;
-    printer->column = "first";
-    for (int number = 0; number < all->passes.count; number++) {
-        const Scalars *sweep = &all->passes.items[number].sweep;
-        for (int i = 0; i < sweep->count; i++) {
-            const Scalar *access = sweep->items[i];
-            if (!kernel_is_sequential(kernel, access))
-                continue;
-            const Size *stride = index_stride(kernel->indices, access->index, kernel->row);
-            if (!stride || size_is(stride, 0) ||
-                (number == busiest && access->kind == SCALAR_STORE))
-                continue;
-            const char *pointer = pointer_text(printer, access),
-                       *index = index_text(printer, access->index);
-            print_line(printer, "prefetch(%s + %s + %s, %d);", pointer, index,
-                       number <= busiest ? extent_text(printer, stride) : "0",
-                       BLOCK * dtype_bytes(access->dtype));
-        }
+    for (int i = 0; i < pass->sweep.count; i++) {
+        const Scalar *load = pass->sweep.items[i];
+        if (load->kind != SCALAR_LOAD || !kernel_is_sequential(kernel, load))
+            continue;
+        int width = dtype_bytes(load->dtype);
+        const Size *ahead = variable ? index_stride(kernel->indices, load->index, variable)
+                                     : size_constant(kernel->indices->sizes, AHEAD_BYTES / width);
+        bool is_shared = !size_is(kernel->rows, 1) && load->variance == VARIES_BY_COLUMN;
+        if (!ahead || size_is(ahead, 0) || is_shared)
+            continue;
+        const char *address = address_text(printer, load, column);
+        print_line(printer, "prefetch(%s + %s, %d);", address, extent_text(printer, ahead),
+                   BLOCK * width);
     }
-    printer->column = "column";
 }
 
-static void print_passes(Printer *printer, const Passes *all, const char *first, const char *end) {
-    int busiest = busiest_later_pass(printer->kernel, all);
+static Scalars streamed_stores(const Kernel *kernel, const Pass *pass) {
+    Scalars stores = {0};
+    for (int i = 0; i < pass->sweep.count; i++)
+        if (may_stream(kernel, pass->sweep.items[i]))
+            PUSH(kernel->arena, &stores, pass->sweep.items[i]);
+    return stores;
+}
+
+static void print_blocks(Printer *printer, const Passes *all, int number, const char *first,
+                         const char *end) {
+    const Pass *pass = &all->passes.items[number];
+    Scalars stores = streamed_stores(printer->kernel, pass);
+    int busiest = busiest_pass(all);
+    if (!stores.count && number && number != busiest) {
+        print_sweep(printer, pass, first, end, false);
+        return;
+    }
+    print_line(printer, "for (Index first = %s, end; first < %s; first = end) {", first, end);
+    if (stores.count)
+        print_line(printer, "end = first + %d - past_line(%s, %d);", BLOCK,
+                   address_text(printer, stores.items[0], "first"),
+                   dtype_bytes(stores.items[0]->dtype));
+    else
+        print_line(printer, "end = first + %d;", BLOCK);
+    print_line(printer, "end = end < %s ? end : %s;", end, end);
+    if (number == busiest)
+        print_prefetches(printer, all->passes.items, "first", number ? printer->kernel->row : NULL);
+    for (int i = 0; i < stores.count; i++) {
+        const char *name = scalar_text(printer, stores.items[i]);
+        print_line(printer, "_Alignas(64) %s %s_block[%d];", type_text(stores.items[i]->dtype),
+                   name, BLOCK);
+        print_line(printer, "%s *%s_to = tile.streams ? %s_block : %s;",
+                   type_text(stores.items[i]->dtype), name, name,
+                   address_text(printer, stores.items[i], "first"));
+    }
+    print_sweep(printer, pass, "first", "end", true);
+    for (int i = 0; i < stores.count; i++)
+        print_line(printer, "if (tile.streams) stream(%s, %s_block, (end - first) * %d);",
+                   address_text(printer, stores.items[i], "first"),
+                   scalar_text(printer, stores.items[i]), dtype_bytes(stores.items[i]->dtype));
+    print_line(printer, "}");
+}
+
+static void print_passes(Printer *printer, const Passes *all, const char *first, const char *end,
+                         bool in_blocks) {
     for (int number = 0; number < all->passes.count; number++) {
         const Pass *pass = &all->passes.items[number];
         for_each(printer, &pass->before, print_scalar);
@@ -139,14 +211,13 @@ static void print_passes(Printer *printer, const Passes *all, const char *first,
             continue;
         for_each(printer, &pass->reductions, start_reduction);
         print_scan_starts(printer, &pass->sweep);
-        if (number == busiest) {
-            open_blocks(printer, first, end, BLOCK);
-            print_prefetches(printer, all, busiest);
-            print_sweep(printer, pass, "first", "end");
-            print_line(printer, "}");
-        } else {
-            print_sweep(printer, pass, first, end);
-        }
+        /* A sweep that only reduces is better left whole: its sums stay in vectors. */
+        bool only_reduces =
+            !number && pass->reductions.count && !streamed_stores(printer->kernel, pass).count;
+        if (in_blocks && !only_reduces)
+            print_blocks(printer, all, number, first, end);
+        else
+            print_sweep(printer, pass, first, end, false);
         for_each(printer, &pass->reductions, finish_reduction);
     }
 }
@@ -161,7 +232,15 @@ static void print_fold_pass(Printer *printer, const Pass *pass) {
         print_line(printer, "for (Index step = 0; step < %s; step++) {",
                    extent_text(printer, printer->kernel->steps));
     for_each(printer, &pass->each_step, print_scalar);
-    print_line(printer, FOLD_LOOP);
+    bool in_blocks = pass->has_steps && goes_in_blocks(printer->kernel);
+    if (in_blocks) {
+        print_line(printer, "for (Index block = first; block < end; block += %d) {", BLOCK);
+        print_prefetches(printer, pass, "block", printer->kernel->step);
+        print_line(printer, "const Index stop = block + %d < end ? block + %d : end;", BLOCK,
+                   BLOCK);
+    }
+    print_line(printer,
+               in_blocks ? "for (Index column = block; column < stop; column++) {" : FOLD_LOOP);
     for (int i = 0; i < pass->recalled.count; i++)
         print_recall(printer, pass->recalled.items[i], FOLD_PLACE);
     for (int i = 0; i < pass->sweep.count; i++) {
@@ -172,8 +251,7 @@ static void print_fold_pass(Printer *printer, const Pass *pass) {
     }
     for (int i = 0; i < pass->reductions.count; i++)
         print_fold_step(printer, pass->reductions.items[i], FOLD_PLACE);
-    print_line(printer, "}");
-    if (pass->has_steps)
+    for (int loops = 1 + in_blocks + pass->has_steps; loops; loops--)
         print_line(printer, "}");
 }
 
@@ -222,7 +300,7 @@ static void print_squares(Printer *printer, const Passes *all, const char *first
     open_blocks(printer, first, end, SQUARE);
     print_line(printer, "for (Index row = top; row < top + %d && row < tile.end_row; row++) {",
                SQUARE);
-    print_passes(printer, all, "first", "end");
+    print_passes(printer, all, "first", "end", false);
     for (int loops = 0; loops < 3; loops++)
         print_line(printer, "}");
 }
@@ -249,7 +327,7 @@ static const char *wrap(Printer *printer, const Scalars *held, int *scratch_per_
                 parameters.bytes, printer->text.bytes);
     text_format(&text,
                 "void " NAME_MARK "(const Argument *arguments, const Tile *tile) {\n"
-                "    " NAME_MARK "_loops(*tile%s);\n}\n",
+                "    " NAME_MARK "_loops(*tile%s);\n    finish_streams(tile);\n}\n",
                 text_string(&call));
     return text.bytes;
 }
@@ -271,7 +349,7 @@ Version emit_c(const Kernel *kernel) {
         if (kernel->steps)
             print_fold(&printer, first, end);
         else
-            print_passes(&printer, &all, first, end);
+            print_passes(&printer, &all, first, end, goes_in_blocks(kernel));
         print_line(&printer, "}");
     }
     version.text = wrap(&printer, &all.held, &version.scratch_per_column);

@@ -7,7 +7,7 @@
 typedef struct {
     bool cuda;
     int arch;               /* on CUDA: 90 for sm_90 */
-    bool has_bf16_products; /* on the CPU: see runtime/cpu_bf16.h */
+    bool has_bf16_products; /* on the CPU: see runtime/cpu_avx512.h */
 } Target;
 
 #endif

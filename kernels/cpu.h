@@ -15,6 +15,7 @@ typedef union {
 typedef struct {
     Index first_row, end_row, first_column, end_column;
     char *scratch;
+    _Bool streams;
 } Tile;
 
 /* Rows of scratch lie one after another; `offset` counts the earlier ones' bytes per column. */
@@ -25,6 +26,32 @@ FUNCTION void *scratch_row(const Tile *tile, int offset) {
 FUNCTION void prefetch(const void *first, Index bytes) {
     for (Index offset = 0; offset < bytes; offset += 64)
         __builtin_prefetch((const char *)first + offset, 0, 2);
+}
+
+/* How many elements of this width lie between the start of a cache line and `address`. */
+FUNCTION Index past_line(const void *address, int width) {
+    return (Index)((u64)address % 64 / width);
+}
+
+/* Copies past the cache, which saves reading each line only to overwrite it. */
+FUNCTION void stream(void *to, const void *from, Index bytes) {
+    typedef i32 Line __attribute__((vector_size(64)));
+    Index done = (Index)(-(u64)to % 64);
+    if (done)
+        __builtin_memcpy(to, from, done < bytes ? done : bytes);
+    for (; done + 64 <= bytes; done += 64) {
+        Line line;
+        __builtin_memcpy(&line, (const char *)from + done, 64);
+        __builtin_nontemporal_store(line, (Line *)((char *)to + done));
+    }
+    if (done < bytes)
+        __builtin_memcpy((char *)to + done, (const char *)from + done, bytes - done);
+}
+
+/* Such stores are not ordered with the unlocking that tells other threads of them. */
+FUNCTION void finish_streams(const Tile *tile) {
+    if (tile->streams)
+        __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
 FUNCTION void report_fault(Fault *fault, u64 site, i64 index, i64 extent) {

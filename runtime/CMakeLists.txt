@@ -1,8 +1,8 @@
 add_library(dtypec_runtime_static STATIC
   model.c session.c params.c run.c outputs.c steps.c buffers.c workspace.c sizes.c cache.c emit.c
-  cpu.c cpu_compiler.c cpu_blas.c cpu_bf16.c halves.c pool.c
+  cpu.c cpu_compiler.c cpu_blas.c cpu_avx512.c halves.c pool.c
   world.c collectives.c agenda.c pieces.c)
-set_source_files_properties(cpu_bf16.c halves.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(cpu_avx512.c halves.c PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(dtypec_runtime_static PUBLIC dtypec_codegen Threads::Threads)
 
 if(NvidiaHeaders_FOUND)

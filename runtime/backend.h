@@ -9,6 +9,7 @@ typedef struct {
     const Version *version;
     uint64_t *arguments;          /* as the version lists them */
     int64_t rows, columns, steps; /* 1 step, unless it is a fold */
+    size_t largest_result;        /* in bytes */
 } Launch;
 
 typedef struct {

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "runtime/backend.h"
-#include "runtime/cpu_bf16.h"
+#include "runtime/cpu_avx512.h"
 #include "runtime/cpu_blas.h"
 #include "runtime/cpu_compiler.h"
 
@@ -66,6 +66,7 @@ typedef struct {
     int64_t tile_rows, tile_columns;
     char *scratch;
     size_t scratch_per_thread;
+    bool streams;
 } Tiling;
 
 static int64_t divide_up(int64_t a, int64_t b) {
@@ -86,6 +87,7 @@ static void run_tile(const void *job, int task, int thread) {
                  .first_column = task % tiles_across(tiling) * tiling->tile_columns};
     tile.end_row = smaller(tile.first_row + tiling->tile_rows, tiling->launch->rows);
     tile.end_column = smaller(tile.first_column + tiling->tile_columns, tiling->launch->columns);
+    tile.streams = tiling->streams;
     if (tiling->scratch)
         tile.scratch = tiling->scratch + (size_t)thread * tiling->scratch_per_thread;
     tiling->function(tiling->launch->arguments, &tile);
@@ -123,6 +125,7 @@ static Status launch_kernel(Backend *backend, const Launch *launch, Error *error
         int64_t lines = divide_up(launch->columns, MEMORY_ALIGNMENT);
         tiling.tile_columns = divide_up(lines, tiles / launch->rows) * MEMORY_ALIGNMENT;
     }
+    tiling.streams = launch->largest_result >= STREAMED_BYTES;
     TRY(reserve_scratch(cpu, &tiling, error));
     tiles = divide_up(launch->rows, tiling.tile_rows) * tiles_across(&tiling);
     pool_run(cpu->pool, run_tile, &tiling, (int)tiles);
@@ -173,7 +176,7 @@ Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error) {
                                     threads == 1 ? "" : "s");
     Cpu *cpu = NEW(arena, Cpu);
     cpu->arena = arena;
-    cpu->backend = (Backend){.target.has_bf16_products = cpu_has_bf16_products(),
+    cpu->backend = (Backend){.target.has_bf16_products = avx512_multiplies(DT_BF16),
                              .name = name,
                              .enter = always_ready,
                              .leave = leave,

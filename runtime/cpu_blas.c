@@ -4,7 +4,7 @@
 
 #include "base/library.h"
 #include "base/memory.h"
-#include "runtime/cpu_bf16.h"
+#include "runtime/cpu_avx512.h"
 #include "runtime/halves.h"
 
 /* From cblas.h, whose values every BLAS shares. */
@@ -14,10 +14,11 @@ enum {
     TASK_WORK = 1 << 18, /* multiplications that are worth a task */
     MOST_TASKS = 64,     /* OpenBLAS has a fixed number of work buffers */
     PANEL = 512,         /* the side of the square of a 16-bit factor that is widened at a time */
+    SMALL_MATRIX = 8192, /* elements, up to which OpenBLAS has kernels that pack nothing */
     STRIP = 16,          /* rows or columns are dealt in multiples of this */
 };
 
-_Static_assert(sizeof(float[PANEL][PANEL]) >= BF16_SCRATCH_BYTES, "a panel serves as scratch");
+_Static_assert(sizeof(float[PANEL][PANEL]) >= AVX512_SCRATCH_BYTES, "a panel serves as scratch");
 
 #define OPENBLAS_FUNCTIONS(X) \
     X(cblas_sgemm) X(cblas_dgemm) X(openblas_get_num_threads) X(openblas_set_num_threads)
@@ -29,7 +30,8 @@ struct CpuBlas {
                         double, void *, int);
     int (*openblas_get_num_threads)(void);
     void (*openblas_set_num_threads)(int);
-    float *panels; /* one for each task; untouched, and so free, unless a factor is 16-bit */
+    bool has_avx512;
+    float *panels; /* one for each task */
 };
 
 Status cpu_blas_open(Arena *arena, int threads, CpuBlas **blas, Error *error) {
@@ -37,6 +39,7 @@ Status cpu_blas_open(Arena *arena, int threads, CpuBlas **blas, Error *error) {
 #define ROW(function) LIBRARY_ROW(CpuBlas, function)
     static const LibraryFunction functions[] = {OPENBLAS_FUNCTIONS(ROW)};
     *blas = NEW(arena, CpuBlas);
+    (*blas)->has_avx512 = avx512_multiplies(DT_F32);
     size_t tasks = (size_t)(threads < MOST_TASKS ? threads : MOST_TASKS);
     if (!((*blas)->panels = memory_allocate(tasks * PANEL * PANEL * sizeof(float))))
         return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
@@ -153,13 +156,14 @@ static void multiply_strip(const Job *job, int task, int64_t matrix, int64_t str
     float *panel = job->blas->panels + (size_t)task * PANEL * PANEL;
     if (part.b.dtype != part.a.dtype)
         multiply_by_panels(job->blas, &part, panel);
-    else if (part.a.dtype != DT_BF16)
-        call_blas(job->blas, &part);
 #ifdef __x86_64__
-    else
-        cpu_bf16_multiply(part.m, part.n, part.k, &part.a, &part.b, (float *)part.result,
-                          part.result_stride, panel);
+    else if (part.a.dtype == DT_BF16 || (part.a.dtype == DT_F32 && job->blas->has_avx512 &&
+                                         whole->n * whole->k > SMALL_MATRIX))
+        avx512_multiply(part.m, part.n, part.k, &part.a, &part.b, (float *)part.result,
+                        part.result_stride, panel);
 #endif
+    else
+        call_blas(job->blas, &part);
 }
 
 static void multiply_share(const void *context, int task, int thread) {

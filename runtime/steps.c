@@ -37,11 +37,13 @@ static Status evaluate_argument(const Session *session, const Step *step, const 
 
 static Status run_kernel(Session *session, const Step *step, Error *error) {
     const Kernel *kernel = step->kernel;
-    size_t bytes;
-    for (int i = 0; i < kernel->group->stores.count; i++)
-        TRY(buffer_reserve(session, kernel->group->stores.items[i].value->buffer, &bytes, error));
-
     Launch launch = {step->versions.items, session->arguments, .steps = 1};
+    for (int i = 0; i < kernel->group->stores.count; i++) {
+        size_t bytes;
+        TRY(buffer_reserve(session, kernel->group->stores.items[i].value->buffer, &bytes, error));
+        launch.largest_result = bytes > launch.largest_result ? bytes : launch.largest_result;
+    }
+
     int64_t elements;
     TRY(symbols_evaluate(&session->symbols, kernel->rows, &launch.rows, error));
     TRY(symbols_evaluate(&session->symbols, kernel->columns, &launch.columns, error));

@@ -103,7 +103,8 @@ typedef struct {
 
     /* If not 0, the data of `params`, inputs and outputs is in device memory. With a `stream` too,
      * a run only queues its work, unless it must learn whether an index was in range or which way
-     * a branch goes. Its inputs must then stay unchanged until the stream has done that work. */
+     * a branch goes. Its inputs must then stay unchanged until the stream has done that work.
+     * Without one, the caller must first wait for whatever writes them. */
     int tensors_on_device;
 
     /* For a run on several ranks, on either device: the address of an Open MPI MPI_Comm, of which

@@ -74,11 +74,11 @@ Test(agreement, on_a_gpu_that_nvrtc_does_not_know) {
     compare_in_bf16("990");
 }
 
-Test(agreement, on_a_processor_without_bf16_products) {
-    cr_assert_eq(setenv("DTYPEC_NO_AVX512_BF16", "1", 1), 0);
+Test(agreement, on_a_processor_without_avx512) {
+    cr_assert_eq(setenv("DTYPEC_NO_AVX512", "1", 1), 0);
     for (const Case *item = cases; item->name; item++) {
         Case narrow = *item;
-        narrow.dtypes = "bf16";
+        narrow.dtypes = "bf16 f32";
         if (strstr(item->name, "products") || strstr(item->name, "attention"))
             expect_agreement(compare_case(test_arena(), &narrow, DTYPEC_DEVICE_CPU));
     }
@@ -87,4 +87,16 @@ Test(agreement, on_a_processor_without_bf16_products) {
 Test(agreement, is_not_found_where_there_is_none) {
     Case inexact = {"sums", "f32", EXACT, TYPICAL, NULL, "x: $[64, 999]", "sum(x, axes=1)"};
     cr_expect_not_null(compare_case(test_arena(), &inexact, DTYPEC_DEVICE_CPU));
+}
+
+/* These are written past the cache, in blocks that follow the lines of rows that do not. */
+Test(agreement, of_very_large_results_on_the_cpu) {
+    Case large = {"large results",
+                  "i64",
+                  EXACT,
+                  TYPICAL,
+                  "n=3200",
+                  "x: $[n, 1]; y: $[1003]; z = add(x, y)",
+                  "z; u8(z); i32(sub(z, max(z, axes=1, keep)))"};
+    expect_agreement(compare_case(test_arena(), &large, DTYPEC_DEVICE_CPU));
 }

@@ -143,7 +143,7 @@ const Case cases[] = {
      "x: $[n, 600]; w = param($[530, 600]); t = param($[600, 40]); v: $[1, 600]; c = param($[530])",
      "linear(x, w, c); matmul(x, t); linear(neg(v), w, c); matmul(v, t); matmul(w, reshape(v, [600]));"
      "matmul(transpose(t, axes=[0, 1]), reshape(v, [600, 1]))"},
-    {"products of awkward sizes", "bf16", ONE_ROUNDING, TYPICAL, "m=13, k=1601, n=69 | m=2, k=33, n=17",
+    {"products of awkward sizes", "bf16 f32", ONE_ROUNDING, TYPICAL, "m=13, k=1601, n=69 | m=2, k=333, n=31 | m=2, k=33, n=17",
      "a: $[m, k]; b: $[k, n]; at: $[k, m]; bt: $[n, k]",
      "matmul(a, b, f32); linear(a, bt); matmul(transpose(at, axes=[0, 1]), b)"},
     {"products of nothing", "f32", EXACT, TYPICAL, "k=0",
