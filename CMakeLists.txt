@@ -18,7 +18,7 @@ list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 
 add_compile_definitions(_GNU_SOURCE DTYPEC_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-                    -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
+                    -Wno-missing-field-initializers -ffp-contract=off)
 if(DTYPEC_WERROR)
   add_compile_options(-Werror)
 endif()
