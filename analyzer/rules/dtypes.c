@@ -2,8 +2,9 @@
 
 #include "base/arena.h"
 
+/* As a mask: where it can inline `set >> dtype & 1`, gcc 12 miscompiles promote_by_category. */
 bool among(DType dtype, DTypes set) {
-    return (unsigned)dtype < DTYPE_COUNT && (set >> dtype & 1);
+    return (unsigned)dtype < DTYPE_COUNT && (set & (DTypes)1 << dtype) != 0;
 }
 
 const char *dtypes_describe(DTypes set) {
