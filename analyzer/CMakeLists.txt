@@ -11,7 +11,7 @@ if(NOT LIBCLANG_LIBRARY)
 endif()
 
 add_library(dtypec_analyzer STATIC
-  analyzer.c c_errors.c codes.c finding.c fixes.c merge.c settings.c silence.c survey.c
+  analyzer.c c_errors.c codes.c finding.c fixes.c merge.c outcome.c settings.c silence.c survey.c
 
   front/headers.c front/libclang.c front/lower.c front/lower_expression.c
   front/lower_initializer.c front/lower_statement.c front/lower_type.c front/parse.c front/screen.c
@@ -26,7 +26,7 @@ add_library(dtypec_analyzer STATIC
 
   warnings/propagate.c warnings/round_trips.c warnings/squares.c warnings/values.c
   warnings/warnings.c)
-target_link_libraries(dtypec_analyzer PUBLIC dtypec_rules Threads::Threads)
+target_link_libraries(dtypec_analyzer PUBLIC dtypec_rules)
 target_include_directories(dtypec_analyzer SYSTEM PRIVATE "${LIBCLANG_INCLUDE_DIR}")
 target_compile_definitions(dtypec_analyzer PRIVATE DTYPEC_LIBCLANG_PATH="${LIBCLANG_LIBRARY}")
 

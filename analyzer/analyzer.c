@@ -1,6 +1,5 @@
 #include "analyzer/analyzer.h"
 
-#include <pthread.h>
 #include <string.h>
 
 #include "analyzer/c_errors.h"
@@ -11,6 +10,7 @@
 #include "analyzer/front/parse.h"
 #include "analyzer/merge.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 typedef struct {
     Arena *arena;
@@ -28,8 +28,9 @@ static void check_graph(const Job *job, const Program *program, const GraphEntry
     Diagnostics diagnostics = merge_findings(&survey);
     for (int i = 0; i < diagnostics.count; i++)
         PUSH(job->arena, &job->analysis->diagnostics, diagnostics.items[i]);
-    for (int i = 0; i < survey.variants.count; i++)
-        PUSH(job->arena, &job->analysis->variants, survey.variants.items[i]);
+    for (int i = 0; i < survey.outcomes.count; i++)
+        for (int j = 0; j < survey.outcomes.items[i].variants.count; j++)
+            PUSH(job->arena, &job->analysis->variants, survey.outcomes.items[i].variants.items[j]);
 }
 
 static Status check_file(void *context, Error *error) {
@@ -72,14 +73,8 @@ static void *work(void *context) {
 Status analyze(Arena *arena, const CheckOptions *options, Analysis *analysis, Error *error) {
     *analysis = (Analysis){0};
     Job job = {arena, options, analysis, error, .countdown = memory_fail_after(0)};
-    pthread_attr_t attributes;
     pthread_t thread;
-    if (pthread_attr_init(&attributes))
-        return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
-    int failure = pthread_attr_setstacksize(&attributes, RUN_STACK_BYTES);
-    if (!failure)
-        failure = pthread_create(&thread, &attributes, work, &job);
-    (void)pthread_attr_destroy(&attributes);
+    int failure = thread_start(&thread, RUN_STACK_BYTES, work, &job);
     if (failure)
         return FAIL(error, DTYPEC_OUT_OF_MEMORY, "cannot start the analyzer: %s",
                     strerror(failure));

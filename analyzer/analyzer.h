@@ -13,17 +13,19 @@ typedef struct {
 
 typedef struct {
     const char *path;
-    ARRAY(const char *) compiler_flags; /* -I, -D and their like, for libclang */
-    const char *graph;                  /* the one to check, or NULL for all */
-    Configuration settings;             /* from --set */
-    ARRAY(const TensorFile *) weights;  /* the model is checked against each */
-    const char *weights_prefix;         /* "NEW" or "OLD=NEW", to rename parameters; or NULL */
-    int world_size;                     /* 0 for the default, which is 2 */
-    bool keep_graphs;                   /* whether to fill in Variant.graph */
-    bool keep_sightings;                /* whether to fill in Variant.sightings */
-    bool trust_fixes;                   /* skip their trials: sooner, but some may not work */
-    ARRAY(UnsavedText) buffers;         /* for the model file, or for headers */
-    int parse_seconds;                  /* the C parser's deadline; 0 scales it to the file */
+    Strings compiler_flags;            /* -I, -D and their like, for libclang */
+    const char *graph;                 /* the one to check, or NULL for all */
+    Configuration settings;            /* from --set */
+    ARRAY(const TensorFile *) weights; /* the model is checked against each */
+    const char *weights_prefix;        /* "NEW" or "OLD=NEW", to rename parameters; or NULL */
+    int world_size;                    /* 0 for the default, which is 2 */
+    int threads;                       /* at most, for configurations; 0 for one a core */
+    bool keep_graphs;                  /* whether to fill in Variant.graph */
+    bool keep_sightings;               /* whether to fill in Variant.sightings */
+    bool trust_fixes;                  /* skip their trials: sooner, but some may not work */
+    ARRAY(UnsavedText) buffers;        /* for the model file, or for headers */
+    int64_t most_steps;                /* for all the runs of a graph; 0 for the default */
+    int parse_seconds;                 /* the C parser's deadline; 0 scales it to the file */
 } CheckOptions;
 
 typedef enum {
@@ -60,8 +62,8 @@ typedef struct {
 typedef struct {
     Diagnostics diagnostics;
     ARRAY(Variant) variants;
-    ARRAY(const char *) unused_settings; /* names in `settings` that no graph here has */
-    ARRAY(const char *) files;           /* the model file and all that it includes */
+    Strings unused_settings; /* names in `settings` that no graph here has */
+    Strings files;           /* the model file and all that it includes */
 } Analysis;
 
 /* Errors in the model, C errors included, are diagnostics, and the status is then DTYPEC_OK. It

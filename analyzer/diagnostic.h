@@ -62,7 +62,7 @@ typedef struct {
     ARRAY(Label) labels;
     ARRAY(Note) notes;
     ARRAY(Fix) fixes;
-    ARRAY(const char *) remarks; /* closing lines: "PyTorch would stop with: ..." */
+    Strings remarks; /* closing lines: "PyTorch would stop with: ..." */
 } Diagnostic;
 
 typedef ARRAY(Diagnostic) Diagnostics;

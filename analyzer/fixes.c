@@ -133,8 +133,7 @@ static Status run_trial(void *context, Error *error) {
             continue;
         if (diagnostic->graph != graph) {
             graph = diagnostic->graph;
-            Survey survey = {arena, &options, program, map_get_string(&entries, graph),
-                             NEW_ARRAY(arena, bool, options.settings.count)};
+            Survey survey = {arena, &options, program, map_get_string(&entries, graph)};
             works = survey.entry && has_improved(trial, &survey);
         }
         trial->works[i] = works;

@@ -10,7 +10,7 @@ enum { MOST_CALL_NOTES = 8, MOST_SUBJECTS = 8 };
 typedef struct {
     const Finding *first;
     bool *holds; /* for each outcome */
-    ARRAY(const char *) subjects;
+    Strings subjects;
     Map known_subjects;
 } Group;
 
@@ -19,8 +19,8 @@ typedef struct {
 typedef struct {
     const Survey *survey;
     Arena *arena;
-    ARRAY(const char *) names; /* of the settings, in the order in which they were met */
-    const char **values;       /* by outcome, then by name; NULL where it was not met */
+    Strings names;       /* of the settings, in the order in which they were met */
+    const char **values; /* by outcome, then by name; NULL where it was not met */
 } Table;
 
 static Table tabulate(const Survey *survey, Arena *arena) {

@@ -34,6 +34,24 @@ static int find_fixed_value(Arena *arena, const Decision *decision) {
          decision->name, text_string(&values));
 }
 
+static void add_decision(Settings *settings, const Decision *decision) {
+    map_put_string(&settings->by_name, decision->name, (void *)decision);
+    PUSH(settings->arena, &settings->decisions, decision);
+}
+
+Settings settings_begin(Arena *arena, const Configuration *fixed, Turn turn) {
+    Settings settings = {arena, fixed, .by_name = {arena}};
+    if (!turn.from)
+        return settings;
+    for (int i = 0; i < turn.decision; i++)
+        add_decision(&settings, turn.from->decisions.items[i]);
+    Decision *turned = arena_copy(arena, turn.from->decisions.items[turn.decision], sizeof *turned);
+    turned->taken = turn.taken;
+    add_decision(&settings, turned);
+    settings.inherited = settings.decisions.count;
+    return settings;
+}
+
 const Decision *settings_decide(Settings *settings, const Decision *question) {
     Decision *decision = map_get_string(&settings->by_name, question->name);
     if (decision)
@@ -43,13 +61,12 @@ const Decision *settings_decide(Settings *settings, const Decision *question) {
     for (int i = 0; i < settings->fixed->count; i++) {
         if (strcmp(settings->fixed->items[i].name, decision->name) != 0)
             continue;
-        settings->fixed_was_used[i] = decision->is_fixed = true;
+        decision->is_fixed = true;
         decision->text = settings->fixed->items[i].value;
     }
     if (decision->is_fixed && decision->count)
         decision->taken = find_fixed_value(settings->arena, decision);
-    map_put_string(&settings->by_name, decision->name, decision);
-    PUSH(settings->arena, &settings->decisions, decision);
+    add_decision(settings, decision);
     return decision;
 }
 
@@ -93,14 +110,9 @@ int settings_count_open(const Settings *settings) {
     return count;
 }
 
-bool settings_advance(Settings *settings) {
-    for (; settings->decisions.count; settings->decisions.count--) {
-        Decision *last = settings->decisions.items[settings->decisions.count - 1];
-        if (!last->is_fixed && ++last->taken < last->count)
-            return true;
-        map_put_string(&settings->by_name, last->name, NULL);
-    }
-    return false;
+void settings_mark_used(const Settings *settings, bool *was_used) {
+    for (int i = 0; i < settings->fixed->count; i++)
+        was_used[i] |= map_get_string(&settings->by_name, settings->fixed->items[i].name) != NULL;
 }
 
 void configuration_set(Arena *arena, Configuration *configuration, Setting setting) {

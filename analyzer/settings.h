@@ -1,8 +1,8 @@
 /* Walks through the configurations of a graph.
  *
  * Which choices and flags a graph has is learned by running it, and a later one may exist only
- * for some values of an earlier one. So each run repeats the decisions of the run before, up to
- * the last that has an untried value. */
+ * for some values of an earlier one. So a run takes the first value of each that is new to it, and
+ * every other value is a turn, for another run to take. */
 #ifndef ANALYZER_SETTINGS_H
 #define ANALYZER_SETTINGS_H
 
@@ -31,10 +31,18 @@ typedef struct {
 typedef struct {
     Arena *arena;
     const Configuration *fixed;
-    bool *fixed_was_used; /* for each of those */
-    ARRAY(Decision *) decisions;
+    ARRAY(const Decision *) decisions;
+    int inherited; /* how many of them came with the turn */
     Map by_name;
 } Settings;
+
+/* Repeats an earlier run's decisions up to one, which gets another value. All zeros is no turn. */
+typedef struct {
+    const Settings *from;
+    int decision, taken;
+} Turn;
+
+Settings settings_begin(Arena *arena, const Configuration *fixed, Turn turn);
 
 /* The decision of that name in this configuration, which is made now if it is new. Bails if
  * --set gives it a value that it cannot have. */
@@ -51,7 +59,7 @@ void settings_describe(const Settings *settings, Configuration *configuration);
 /* How many of this configuration's choices and flags could have been otherwise. */
 int settings_count_open(const Settings *settings);
 
-/* Moves to the next configuration. False if that was the last. */
-bool settings_advance(Settings *settings);
+/* Sets `was_used[i]` for each of `fixed` that this configuration met. */
+void settings_mark_used(const Settings *settings, bool *was_used);
 
 #endif

@@ -1,140 +1,153 @@
 #include "analyzer/survey.h"
 
+#include <inttypes.h>
+#include <sys/resource.h>
+
 #include "analyzer/evaluate/run.h"
+#include "base/integer.h"
+#include "base/thread.h"
 
-enum { DEFAULT_WORLD_SIZE = 2 };
+enum {
+    MOST_GRAPH_STEPS = 1000000000, /* docs/limits.md states these two */
+    MOST_THREADS = 8,
+    BYTES_WORTH_A_THREAD = 512 << 10, /* a run that takes less is over in half a millisecond */
+};
 
-typedef struct {
-    Survey *survey;
-    Arena *scratch; /* freed after each run */
-    Arena *shared;  /* freed after each configuration */
+/* A configuration, in the queue of those that are known of. */
+typedef struct Task {
+    const Subject *subject;
+    Arena *arena; /* its own, for whichever thread runs it */
+    Turn turn;
+    bool has_run;
+    Status status;
+    Error error;
     Settings settings;
-    const TensorFile *weights;
-    int world_size;
-    bool met_limit;
-} Surveyor;
+    Outcome outcome;
+    struct Task *next;
+} Task;
 
-static bool has_errors(const Findings *findings) {
-    for (int i = 0; i < findings->all.count; i++)
-        if (findings->all.items[i]->diagnostic.severity == SEVERITY_ERROR)
-            return true;
-    return false;
+static Task *new_task(Arena *arena, const Subject *subject, Turn turn, Task *next) {
+    Task *task = NEW(arena, Task);
+    *task = (Task){subject, arena_child(arena), turn, .next = next};
+    return task;
 }
 
-/* Runs as the first of the waiting ranks, and gives its trace to all that behave alike. */
-static void run_leader(Surveyor *surveyor, SizePool *sizes, Findings *findings, Ranks waiting,
-                       const Trace **traces) {
-    Survey *survey = surveyor->survey;
-    bool keeps_graph = survey->options->keep_graphs;
-    Arena *scratch = surveyor->scratch;
-    Findings found = {findings->arena};
-    Sightings sightings = {0};
-    Run run = {
-        .arena = scratch,
-        .options = survey->options,
-        .program = survey->program,
-        .entry = survey->entry,
-        .weights = surveyor->weights,
-        .settings = &surveyor->settings,
-        .world_size = surveyor->world_size,
-        .peers = {arena_copy(scratch, waiting.items, (size_t)waiting.count * sizeof(int)),
-                  waiting.count},
-        .graph = graph_new(arena_child(keeps_graph ? survey->arena : scratch), sizes,
-                           survey->entry->function->name),
-        .findings = &found,
-        .trace = NEW(surveyor->shared, Trace),
-        .sightings = survey->options->keep_sightings ? &sightings : NULL,
-        .sightings_arena = survey->arena,
-    };
-    run.graph->rank = waiting.items[0];
-    run_graph(&run);
-    surveyor->met_limit |= run.met_limit;
-    for (int i = 0; i < run.peers.count; i++)
-        traces[run.peers.items[i]] = run.trace;
-    for (int i = 0; i < found.all.count; i++) {
-        /* Only the first finding at a place is shown, so this is seen only if rank 0 lacks it. */
-        if (waiting.items[0])
-            finding_remark(found.all.items[i], "This is found on rank %d, and not on rank 0",
-                           waiting.items[0]);
-        PUSH(findings->arena, &findings->all, found.all.items[i]);
-    }
-    PUSH(survey->arena, &survey->variants,
-         (Variant){survey->entry->function->name, .rank = waiting.items[0],
-                   .graph = keeps_graph ? run.graph : NULL, .sightings = sightings});
-    arena_free(scratch);
+static Status run_task(void *context, Error *error) {
+    (void)error;
+    Task *task = context;
+    task->settings = settings_begin(task->arena, &task->subject->options->settings, task->turn);
+    task->outcome = run_configuration(task->subject, &task->settings);
+    return DTYPEC_OK;
 }
 
-static void run_ranks(Surveyor *surveyor, Findings *findings) {
-    Survey *survey = surveyor->survey;
-    int world_size = surveyor->world_size;
-    bool keeps_shapes = survey->options->keep_graphs || survey->options->keep_sightings;
-    SizePool *sizes = size_pool_new(keeps_shapes ? survey->arena : surveyor->shared);
-    const Trace **traces = NEW_ARRAY(surveyor->shared, const Trace *, world_size);
-    Ranks waiting = {NEW_ARRAY(surveyor->shared, int, world_size), world_size};
-    for (int rank = 0; rank < world_size; rank++)
-        waiting.items[rank] = rank;
-    while (waiting.count && !surveyor->met_limit) {
-        run_leader(surveyor, sizes, findings, waiting, traces);
-        int kept = 0;
-        for (int i = 0; i < waiting.count; i++)
-            if (!traces[waiting.items[i]])
-                waiting.items[kept++] = waiting.items[i];
-        waiting.count = kept;
-    }
-    if (!waiting.count)
-        traces_compare(findings, surveyor->shared, sizes, traces, world_size);
+static void *work(void *context) {
+    Task *task = context;
+    task->status = guard(run_task, task, &task->error);
+    task->has_run = true;
+    return NULL;
 }
 
-static void run_configuration(Surveyor *surveyor) {
-    Survey *survey = surveyor->survey;
-    int first_variant = survey->variants.count;
-    Outcome outcome = {.findings = {arena_child(survey->arena)}};
-    run_ranks(surveyor, &outcome.findings);
-    arena_free(surveyor->shared);
+static bool has_too_many_settings(const Task *task) {
+    return settings_count_open(&task->settings) > MOST_OPEN_SETTINGS;
+}
 
-    if (survey->options->weights.count > 1)
-        PUSH(survey->arena, &outcome.configuration, (Setting){"weights", surveyor->weights->path});
-    settings_describe(&surveyor->settings, &outcome.configuration);
-    PUSH(survey->arena, &survey->outcomes, outcome);
-    bool failed = has_errors(&outcome.findings);
-    for (int i = first_variant; i < survey->variants.count; i++) {
-        survey->variants.items[i].configuration = outcome.configuration;
-        survey->variants.items[i].failed = failed;
+/* Each goes straight after the task, so the last decision's come first, and its values in order. */
+static void queue_turns(Arena *arena, Task *task) {
+    if (task->status || task->outcome.met_limit || has_too_many_settings(task))
+        return;
+    const Settings *settings = &task->settings;
+    for (int i = settings->inherited; i < settings->decisions.count; i++) {
+        const Decision *decision = settings->decisions.items[i];
+        for (int value = decision->count - 1; value > 0 && !decision->is_fixed; value--)
+            task->next = new_task(arena, task->subject, (Turn){settings, i, value}, task->next);
     }
 }
 
-static void report_too_many(Surveyor *surveyor, int most, const char *things) {
-    Survey *survey = surveyor->survey;
-    const Settings *settings = &surveyor->settings;
-    Site site = {settings->decisions.items[0]->tree, survey->entry->function};
+/* Runs `first` here, and beside it the next that are waiting, as far as threads can be had. */
+static void run_tasks(Arena *arena, Task *first, int width) {
+    Task *tasks[MOST_THREADS] = {first};
+    pthread_t threads[MOST_THREADS];
+    int count = 1;
+    for (Task *task = first->next; task && count < width; task = task->next) {
+        if (task->has_run)
+            continue;
+        if (thread_start(&threads[count], RUN_STACK_BYTES, work, task))
+            break;
+        tasks[count++] = task;
+    }
+    work(first);
+    for (int i = 1; i < count; i++)
+        (void)pthread_join(threads[i], NULL);
+    for (int i = 0; i < count; i++)
+        queue_turns(arena, tasks[i]);
+}
+
+/* How many runs like this one to make at once: together they keep to the limit for one. Under
+ * `ulimit -v`, a second thread's stack and heap could use up what the first needs. */
+static int choose_width(const CheckOptions *options, const Outcome *outcome) {
+    struct rlimit space;
+    if (outcome->peak_bytes < BYTES_WORTH_A_THREAD || getrlimit(RLIMIT_AS, &space) ||
+        space.rlim_cur != RLIM_INFINITY)
+        return 1;
+    int64_t fitting = ((int64_t)MOST_RUN_MEGABYTES << 20) / (int64_t)outcome->peak_bytes;
+    int wanted = options->threads ? options->threads : count_cores();
+    return (int)smaller(smaller(wanted, MOST_THREADS), fitting);
+}
+
+static void report_too_many(Survey *survey, const Task *root, int64_t most, const char *things) {
+    const Function *function = survey->entry->function;
+    const Settings *settings = &root->settings;
+    Site site = {settings->decisions.count ? settings->decisions.items[0]->tree : function->body,
+                 function};
     for (int i = 0; i < survey->outcomes.count; i++)
         finding_fix(report(&survey->outcomes.items[i].findings, CODE_LIMIT_EXCEEDED, &site,
-                           "this graph has more than %d %s, and was not checked to the end", most,
-                           things),
-                    "fix some of its choices and flags with --set");
-    surveyor->met_limit = true;
+                           "this graph has more than %" PRId64
+                           " %s, and was not checked to the end",
+                           most, things),
+                    settings_count_open(settings) ? "fix some of its choices and flags with --set"
+                                                  : "check it with a smaller --world-size");
+}
+
+/* False if it met a limit. */
+static bool survey_subject(Survey *survey, const Subject *subject) {
+    Task *root = new_task(survey->arena, subject, (Turn){0}, NULL);
+    int count = 0, width = 1;
+    for (Task *task = root; task; task = task->next) {
+        if (count++ == MOST_CONFIGURATIONS) {
+            report_too_many(survey, root, MOST_CONFIGURATIONS, "configurations");
+            return false;
+        }
+        if (!task->has_run)
+            run_tasks(survey->arena, task, width);
+        if (task->status)
+            bail(task->status, "%s", task->error.message);
+        PUSH(survey->arena, &survey->outcomes, task->outcome);
+        if (survey->setting_was_used)
+            settings_mark_used(&task->settings, survey->setting_was_used);
+        if (task->outcome.met_limit)
+            return false;
+        if (has_too_many_settings(task)) {
+            report_too_many(survey, root, MOST_OPEN_SETTINGS, "choices and flags");
+            return false;
+        }
+        survey->steps += task->outcome.steps;
+        if (survey->steps > subject->most_steps) {
+            report_too_many(survey, root, subject->most_steps,
+                            "steps in its configurations and ranks");
+            return false;
+        }
+        width = choose_width(survey->options, &task->outcome);
+    }
+    return true;
 }
 
 void survey_graph(Survey *survey) {
     const CheckOptions *options = survey->options;
-    Surveyor surveyor = {
-        .survey = survey,
-        .scratch = arena_child(survey->arena),
-        .shared = arena_child(survey->arena),
-        .settings = {survey->arena, &options->settings, survey->setting_was_used,
-                     .by_name = {survey->arena}},
-        .world_size = options->world_size ? options->world_size : DEFAULT_WORLD_SIZE,
-    };
-    for (int i = 0; (!i || i < options->weights.count) && !surveyor.met_limit; i++) {
-        surveyor.weights = options->weights.count ? options->weights.items[i] : NULL;
-        int count = 0;
-        do {
-            if (count++ == MOST_CONFIGURATIONS)
-                report_too_many(&surveyor, MOST_CONFIGURATIONS, "configurations");
-            else
-                run_configuration(&surveyor);
-            if (!surveyor.met_limit && settings_count_open(&surveyor.settings) > MOST_OPEN_SETTINGS)
-                report_too_many(&surveyor, MOST_OPEN_SETTINGS, "choices and flags");
-        } while (!surveyor.met_limit && settings_advance(&surveyor.settings));
+    for (int i = 0; !i || i < options->weights.count; i++) {
+        Subject subject = {options, survey->program, survey->entry,
+                           options->weights.count ? options->weights.items[i] : NULL,
+                           options->most_steps ? options->most_steps : MOST_GRAPH_STEPS};
+        if (!survey_subject(survey, &subject))
+            return;
     }
 }

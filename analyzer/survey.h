@@ -1,25 +1,21 @@
-/* Runs one graph in every configuration, against every checkpoint and on every rank. */
+/* Runs one graph in every configuration, against every checkpoint.
+ *
+ * Configurations may run side by side, but are taken in one order, so the result does not depend
+ * on the number of threads. */
 #ifndef ANALYZER_SURVEY_H
 #define ANALYZER_SURVEY_H
 
-#include "analyzer/analyzer.h"
-#include "analyzer/finding.h"
-
-/* What was found in one configuration. */
-typedef struct {
-    Configuration configuration;
-    Findings findings;
-} Outcome;
+#include "analyzer/outcome.h"
 
 typedef struct {
     Arena *arena;
     const CheckOptions *options;
     const Program *program;
     const GraphEntry *entry;
-    bool *setting_was_used; /* for each of options->settings */
+    bool *setting_was_used; /* for each of options->settings, or NULL */
 
     ARRAY(Outcome) outcomes;
-    ARRAY(Variant) variants;
+    int64_t steps; /* of them all */
 } Survey;
 
 void survey_graph(Survey *survey);

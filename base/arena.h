@@ -45,6 +45,8 @@ Arena *arena_child(Arena *parent);
         int count, capacity; \
     }
 
+typedef ARRAY(const char *) Strings;
+
 /* PUSH(arena, &array, item). The item must not itself push to the same array. */
 #define PUSH(arena, array, ...)                                                             \
     ((array)->items = arena_grow(arena, (array)->items, (array)->count, &(array)->capacity, \

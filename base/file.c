@@ -1,11 +1,14 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -99,18 +102,26 @@ Status file_map(Arena *arena, const char *path, Bytes *content, Error *error) {
     return status;
 }
 
-/* Closes the descriptor. Returns an errno value. */
-static int write_and_close(int descriptor, const Bytes *parts, int count) {
-    int code = 0;
-    for (int i = 0; i < count && !code; i++) {
-        for (size_t done = 0; done < parts[i].length && !code;) {
-            ssize_t put = write(descriptor, parts[i].bytes + done, parts[i].length - done);
-            if (put >= 0)
-                done += (size_t)put;
-            else if (errno != EINTR)
-                code = errno;
-        }
+int file_put(int descriptor, Bytes content) {
+    for (size_t done = 0; done < content.length;) {
+        ssize_t put = write(descriptor, content.bytes + done, content.length - done);
+        if (put >= 0)
+            done += (size_t)put;
+        else if (errno == EAGAIN)
+            (void)poll(&(struct pollfd){descriptor, POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return errno;
     }
+    return 0;
+}
+
+/* Closes the descriptor. Returns an errno value. */
+static int write_and_close(int descriptor, const Bytes *parts, int count, bool must_last) {
+    int code = 0;
+    for (int i = 0; i < count && !code; i++)
+        code = file_put(descriptor, parts[i]);
+    if (must_last && !code && fdatasync(descriptor) && errno != EINVAL)
+        code = errno;
     if (close(descriptor) && !code)
         code = errno;
     return code;
@@ -141,7 +152,7 @@ Status file_write(Arena *arena, const char *path, const Bytes *parts, int count,
     bool exists = stat(path, &old) == 0;
     if (exists && !S_ISREG(old.st_mode)) {
         int descriptor = open(path, O_WRONLY | O_CLOEXEC);
-        int code = descriptor < 0 ? errno : write_and_close(descriptor, parts, count);
+        int code = descriptor < 0 ? errno : write_and_close(descriptor, parts, count, false);
         return code ? cannot("write", path, code, error) : DTYPEC_OK;
     }
 
@@ -157,7 +168,8 @@ Status file_write(Arena *arena, const char *path, const Bytes *parts, int count,
         return cannot("write", path, errno, error);
     if (exists)
         (void)fchmod(descriptor, old.st_mode & 0777); /* some file systems have no modes */
-    int code = write_and_close(descriptor, parts, count);
+    /* Or after a power cut, the old file could be gone and the new one empty. */
+    int code = write_and_close(descriptor, parts, count, exists);
     if (!code && rename(draft, target))
         code = errno;
     if (!code)
@@ -171,6 +183,33 @@ void file_drop_pages(Bytes part) {
     if (part.length > skipped)
         (void)madvise((char *)part.bytes + skipped, (part.length - skipped) / page * page,
                       MADV_DONTNEED);
+}
+
+static void close_folder(void *resource) {
+    DIR **folder = resource;
+    if (*folder)
+        (void)closedir(*folder);
+    *folder = NULL;
+}
+
+static int compare_strings(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+Status file_list_folder(Arena *arena, const char *path, Strings *names, Error *error) {
+    *names = (Strings){0};
+    DIR **folder = NEW(arena, DIR *);
+    arena_defer(arena, close_folder, (void *)folder);
+    *folder = opendir(path);
+    if (!*folder)
+        return cannot("read", path, errno, error);
+    for (const struct dirent *entry; (entry = readdir(*folder));)
+        if (entry->d_name[0] != '.')
+            PUSH(arena, names, arena_string(arena, entry->d_name, strlen(entry->d_name)));
+    close_folder((void *)folder);
+    if (names->count)
+        qsort(names->items, (size_t)names->count, sizeof *names->items, compare_strings);
+    return DTYPEC_OK;
 }
 
 Status file_make_folders(Arena *arena, const char *path, Error *error) {

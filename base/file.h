@@ -24,6 +24,12 @@ void file_drop_pages(Bytes part);
  * link is followed, and a device or pipe is written to directly. */
 Status file_write(Arena *arena, const char *path, const Bytes *parts, int count, Error *error);
 
+/* Writes all of it, waiting if need be. Returns an errno value. */
+int file_put(int descriptor, Bytes content);
+
+/* The names in a folder, sorted, without hidden ones such as the ._ twins that macOS leaves. */
+Status file_list_folder(Arena *arena, const char *path, Strings *names, Error *error);
+
 /* Like `mkdir -p`. New folders are private to the user. */
 Status file_make_folders(Arena *arena, const char *path, Error *error);
 

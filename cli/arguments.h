@@ -5,8 +5,6 @@
 #include "analyzer/diagnostic.h"
 #include "graph/tensor_file.h"
 
-typedef ARRAY(const char *) Strings;
-
 enum { LARGEST_WORLD_SIZE = 1 << 20 };
 
 enum { FORMAT_TEXT, FORMAT_JSON, FORMAT_SARIF, FORMAT_GITHUB, FORMAT_DOT };

@@ -4,7 +4,6 @@
 #include "cli/batch.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,6 +12,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/integer.h"
+#include "base/thread.h"
 #include "cli/parcel.h"
 #include "cli/progress.h"
 
@@ -26,6 +28,7 @@ typedef struct {
     const Drafts *drafts;
     ModelFiles *models;
     Counters *counters; /* shared with the workers */
+    int threads;        /* for each file */
 } Batch;
 
 /* `length` bytes follow: a parcel, or the message of a failure with its NUL. */
@@ -51,6 +54,7 @@ static Status check_and_pack(void *context, Error *error) {
                    error));
     for (int i = 0; i < job->batch->drafts->count; i++)
         PUSH(arena, &setup.options.buffers, job->batch->drafts->items[i]);
+    setup.options.threads = job->batch->threads;
     Analysis analysis;
     TRY(setup_analyze(arena, &setup, &analysis, error));
     parcel_pack(&job->parcel, &analysis);
@@ -88,16 +92,6 @@ static void work_alone(const Batch *batch) {
 
 /* ---- Workers ------------------------------------------------------------------------------ */
 
-static bool write_all(int descriptor, const void *bytes, size_t length) {
-    for (size_t done = 0; done < length;) {
-        ssize_t put = write(descriptor, (const char *)bytes + done, length - done);
-        if (put < 0 && errno != EINTR)
-            return false;
-        done += put > 0 ? (size_t)put : 0;
-    }
-    return true;
-}
-
 static _Noreturn void work(const Batch *batch, int mailbox) {
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
     Arena scratch = {0};
@@ -105,8 +99,8 @@ static _Noreturn void work(const Batch *batch, int mailbox) {
     while ((envelope.model = batch->counters->next++) < batch->models->count) {
         Error failure;
         const char *content = check_one(batch, &scratch, &envelope, &failure);
-        if (!write_all(mailbox, &envelope, sizeof envelope) ||
-            !write_all(mailbox, content, envelope.length))
+        if (file_put(mailbox, (Bytes){(const char *)&envelope, sizeof envelope}) ||
+            file_put(mailbox, (Bytes){content, envelope.length}))
             break;
         arena_free(&scratch);
     }
@@ -168,14 +162,6 @@ static Status run_workers(const Batch *batch, int count, Error *error) {
 
 /* ---- The whole ---------------------------------------------------------------------------- */
 
-static int count_workers(const Arguments *arguments, int file_count) {
-    cpu_set_t cores;
-    int jobs = arguments->jobs                                   ? (int)arguments->jobs
-               : sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
-                                                                 : 1;
-    return jobs < file_count ? jobs : file_count;
-}
-
 static void release_counters(void *counters) {
     progress_end();
     (void)munmap(counters, sizeof(Counters));
@@ -193,8 +179,9 @@ Status batch_check(Arena *arena, const Arguments *arguments, const Drafts *draft
         return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
     arena_defer(arena, release_counters, counters);
 
-    Batch batch = {arena, arguments, drafts, models, counters};
-    int worker_count = count_workers(arguments, models->count);
+    int jobs = arguments->jobs ? (int)arguments->jobs : count_cores();
+    int worker_count = (int)larger(smaller(jobs, models->count), 1);
+    Batch batch = {arena, arguments, drafts, models, counters, jobs / worker_count};
     Status status = DTYPEC_OK;
     progress_begin_counting("checking", &counters->done, models->count);
     if (worker_count < 2)

@@ -24,7 +24,7 @@ const Option options[] = {
     {"--fix", NULL, VALUE_NONE, FIELD(fix), FOR_CHECK,
      "make the edits that mend errors, and check again"},
     {"--jobs", "N", VALUE_NUMBER, FIELD(jobs), FOR_CHECK,
-     "files at a time; one for each core by default", .alias = "-j", .least = 1, .most = 256},
+     "cores to use; all by default", .alias = "-j", .least = 1, .most = 256},
     {"--stamp", "FILE", VALUE_STRING, FIELD(output), FOR_CHECK,
      "write this empty file if the check passes"},
     {"--depfile", "FILE", VALUE_STRING, FIELD(depfile), FOR_CHECK | FOR_BUILD,

@@ -1,7 +1,5 @@
 #include "cli/search.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -72,28 +70,6 @@ static void list(Search *search, const char *path, bool named) {
     PUSH(search->arena, search->models, (ModelFile){path, named});
 }
 
-static void close_folder(void *folder) {
-    (void)closedir(folder);
-}
-
-static int compare_strings(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-static Status read_folder(Search *search, const char *path, Strings *paths, Error *error) {
-    DIR *folder = opendir(path);
-    if (!folder)
-        return FAIL(error, DTYPEC_IO_ERROR, "cannot read %s: %s", path, strerror(errno));
-    arena_defer(search->scratch, close_folder, folder);
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (entry->d_name[0] != '.')
-            PUSH(search->arena, paths,
-                 path_join(search->arena, path, arena_format(search->arena, "%s", entry->d_name)));
-    if (paths->count)
-        qsort(paths->items, (size_t)paths->count, sizeof *paths->items, compare_strings);
-    return DTYPEC_OK;
-}
-
 static bool is_generated(const Search *search, const char *folder) {
     static const char *const signs[] = {"CMakeCache.txt", "CACHEDIR.TAG", "pyvenv.cfg"};
     for (int i = 0; i < COUNT_OF(signs); i++)
@@ -104,11 +80,11 @@ static bool is_generated(const Search *search, const char *folder) {
 
 /* A link to a folder is not followed, so there are no circles. */
 static Status search_folder(Search *search, const char *folder, Error *error) {
-    Strings paths = {0};
-    TRY(read_folder(search, folder, &paths, error));
-    for (int i = 0; i < paths.count; i++) {
+    Strings names;
+    TRY(file_list_folder(search->arena, folder, &names, error));
+    for (int i = 0; i < names.count; i++) {
         arena_free(search->scratch);
-        const char *path = paths.items[i];
+        const char *path = path_join(search->arena, folder, names.items[i]);
         struct stat facts;
         if (lstat(path, &facts) == 0 && S_ISDIR(facts.st_mode)) {
             if (!is_generated(search, path))

@@ -5,33 +5,30 @@
 #include <string.h>
 
 #include "analyzer/codes.h"
+#include "base/integer.h"
 
 enum { LONGEST_WORD = 40 };
-
-static size_t smaller(size_t a, size_t b) {
-    return a < b ? a : b;
-}
 
 /* Levenshtein's, with a swap of neighbours as one edit: it is the commonest slip. */
 static size_t edit_distance(const char *a, const char *b) {
     size_t rows = strlen(a), columns = strlen(b);
     if (rows > LONGEST_WORD || columns > LONGEST_WORD)
         return SIZE_MAX;
-    size_t edits[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
+    int64_t edits[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
     for (size_t i = 0; i <= rows; i++) {
         for (size_t j = 0; j <= columns; j++) {
             if (!i || !j) {
-                edits[i][j] = i + j;
+                edits[i][j] = (int64_t)(i + j);
                 continue;
             }
-            size_t best = smaller(edits[i - 1][j], edits[i][j - 1]) + 1;
+            int64_t best = smaller(edits[i - 1][j], edits[i][j - 1]) + 1;
             best = smaller(best, edits[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
                 best = smaller(best, edits[i - 2][j - 2] + 1);
             edits[i][j] = best;
         }
     }
-    return edits[rows][columns];
+    return (size_t)edits[rows][columns];
 }
 
 void suggestion_consider(Suggestion *suggestion, const char *candidate) {

@@ -104,15 +104,6 @@ static void print_sweep(Printer *printer, const Pass *pass, const char *first, c
     print_line(printer, "}");
 }
 
-/* The address that a sequential access has at `column`. */
-static const char *address_text(Printer *printer, const Scalar *access, const char *column) {
-    printer->column = column;
-    const char *pointer = pointer_text(printer, access),
-               *index = index_text(printer, access->index);
-    printer->column = "column";
-    return arena_format(printer->text.arena, "%s + %s", pointer, index);
-}
-
 /* ---- Keeping memory busy ------------------------------------------------------------------ */
 
 /* A long sweep goes in blocks. Before each it asks for what will be read later, and after each it
@@ -167,15 +158,9 @@ static Scalars streamed_stores(const Kernel *kernel, const Pass *pass) {
     return stores;
 }
 
-static void print_blocks(Printer *printer, const Passes *all, int number, const char *first,
-                         const char *end) {
-    const Pass *pass = &all->passes.items[number];
-    Scalars stores = streamed_stores(printer->kernel, pass);
-    int busiest = busiest_pass(all);
-    if (!stores.count && number && number != busiest) {
-        print_sweep(printer, pass, first, end, false);
-        return;
-    }
+/* Blocks end where a streamed store's lines do. `fetched` is the pass to prefetch for, or NULL. */
+static void print_blocks(Printer *printer, const Pass *pass, Scalars stores, const Pass *fetched,
+                         const char *first, const char *end) {
     print_line(printer, "for (Index first = %s, end; first < %s; first = end) {", first, end);
     if (stores.count)
         print_line(printer, "end = first + %d - past_line(%s, %d);", BLOCK,
@@ -184,8 +169,8 @@ static void print_blocks(Printer *printer, const Passes *all, int number, const 
     else
         print_line(printer, "end = first + %d;", BLOCK);
     print_line(printer, "end = end < %s ? end : %s;", end, end);
-    if (number == busiest)
-        print_prefetches(printer, all->passes.items, "first", number ? printer->kernel->row : NULL);
+    if (fetched)
+        print_prefetches(printer, fetched, "first", fetched == pass ? NULL : printer->kernel->row);
     for (int i = 0; i < stores.count; i++) {
         const char *name = scalar_text(printer, stores.items[i]);
         print_line(printer, "_Alignas(64) %s %s_block[%d];", type_text(stores.items[i]->dtype),
@@ -211,11 +196,12 @@ static void print_passes(Printer *printer, const Passes *all, const char *first,
             continue;
         for_each(printer, &pass->reductions, start_reduction);
         print_scan_starts(printer, &pass->sweep);
-        /* A sweep that only reduces is better left whole: its sums stay in vectors. */
-        bool only_reduces =
-            !number && pass->reductions.count && !streamed_stores(printer->kernel, pass).count;
-        if (in_blocks && !only_reduces)
-            print_blocks(printer, all, number, first, end);
+        Scalars stores = streamed_stores(printer->kernel, pass);
+        const Pass *fetched = number == busiest_pass(all) ? all->passes.items : NULL;
+        /* A first sweep that only reduces is better left whole: its sums stay in vectors. */
+        bool gains = stores.count || (number ? fetched != NULL : !pass->reductions.count);
+        if (in_blocks && gains)
+            print_blocks(printer, pass, stores, fetched, first, end);
         else
             print_sweep(printer, pass, first, end, false);
         for_each(printer, &pass->reductions, finish_reduction);

@@ -16,14 +16,6 @@ static bool is_vector(const Emitter *emitter, const Scalar *scalar, int width) {
     return width > 1 && kernel_is_sequential(emitter->kernel, scalar);
 }
 
-static const char *vector_address(Emitter *emitter, const Scalar *access) {
-    Printer *printer = &emitter->printer;
-    printer->column = "first";
-    const char *index = index_text(printer, access->index);
-    printer->column = "column";
-    return arena_format(emitter->kernel->arena, "&%s[%s]", pointer_text(printer, access), index);
-}
-
 static void open_vector(Emitter *emitter, const Scalar *access, int width) {
     Printer *printer = &emitter->printer;
     const char *type = type_text(access->dtype), *name = scalar_text(printer, access);
@@ -31,16 +23,17 @@ static void open_vector(Emitter *emitter, const Scalar *access, int width) {
         print_line(printer, "Vector<%s, %d> %s_lanes;", type, width, name);
     else if (access->guard)
         print_line(printer, "auto %s_lanes = %s ? load<%d>(%s) : Vector<%s, %d>{};", name,
-                   scalar_text(printer, access->guard), width, vector_address(emitter, access),
-                   type, width);
+                   scalar_text(printer, access->guard), width,
+                   address_text(printer, access, "first"), type, width);
     else
         print_line(printer, "auto %s_lanes = load<%d>(%s);", name, width,
-                   vector_address(emitter, access));
+                   address_text(printer, access, "first"));
 }
 
 static void close_vector(Emitter *emitter, const Scalar *store) {
     Printer *printer = &emitter->printer;
-    const char *address = vector_address(emitter, store), *name = scalar_text(printer, store);
+    const char *address = address_text(printer, store, "first"),
+               *name = scalar_text(printer, store);
     if (store->guard)
         print_line(printer, "if (%s) store(%s, %s_lanes);", scalar_text(printer, store->guard),
                    address, name);

@@ -83,6 +83,13 @@ const char *pointer_text(Printer *printer, const Scalar *access) {
     return argument(printer, (Argument){kind, access->value});
 }
 
+const char *address_text(Printer *printer, const Scalar *access, const char *column) {
+    printer->column = column;
+    const char *index = index_text(printer, access->index);
+    printer->column = "column";
+    return arena_format(printer->text.arena, "&%s[%s]", pointer_text(printer, access), index);
+}
+
 /* ---- Names and numbers -------------------------------------------------------------------- */
 
 const char *type_text(DType dtype) {

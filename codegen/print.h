@@ -71,6 +71,7 @@ const char *scalar_text(Printer *printer, const Scalar *scalar); /* its name, or
 const char *extent_text(Printer *printer, const Size *size);
 const char *index_text(Printer *printer, const Index *index);
 const char *pointer_text(Printer *printer, const Scalar *access);
+const char *address_text(Printer *printer, const Scalar *access, const char *column);
 
 /* The op table's formula, on operands that are names or literals. */
 const char *formula_text(Arena *arena, Op op, DType dtype, const char *const *operands);

@@ -1,5 +1,7 @@
 #include "codegen/schedule.h"
 
+#include "base/integer.h"
+
 enum {
     WARP = 32,
     SHORTEST_SKEWED_ROW = 256,
@@ -7,10 +9,6 @@ enum {
     THREAD_ELEMENTS = 16, /* of a row, until the team can grow no more */
     HELD_REGISTERS = 64,  /* half of what a thread of the largest team may have */
 };
-
-static int64_t divide_up(int64_t a, int64_t b) {
-    return a / b + (a % b != 0);
-}
 
 /* ---- Vectors ------------------------------------------------------------------------------ */
 

@@ -12,7 +12,6 @@ Bytes dtg_encode(Arena *arena, const Graph *graph);
  * analyzer. It has a pool of sizes of its own, and keeps no pointer into `bytes`. Anything wrong
  * is DTYPEC_BAD_INPUT. */
 Status dtg_decode(Arena *arena, Bytes bytes, Graph **graph, Error *error);
-Status dtg_read(Arena *arena, const char *path, Graph **graph, Error *error);
 
 /* A whole model: one graph that every rank runs, or one for each rank, by rank. */
 typedef ARRAY(const Graph *) Graphs;

@@ -13,7 +13,7 @@ typedef struct {
     Arena *arena, *scratch;
     const char *subject; /* of messages */
     Bytes rest;
-    ARRAY(const char *) strings;
+    Strings strings;
     ARRAY(const Size *) sizes;
     SizePool *pool;
     Graph *graph;
@@ -297,17 +297,6 @@ Status dtg_decode(Arena *arena, Bytes bytes, Graph **graph, Error *error) {
     return decode(arena, bytes, "the model", graph, error);
 }
 
-/* Mapped, so that a checkpoint given by mistake is refused without being read. */
-Status dtg_read(Arena *arena, const char *path, Graph **graph, Error *error) {
-    Arena *scratch = arena_child(arena);
-    Bytes bytes;
-    Status status = file_map(scratch, path, &bytes, error);
-    if (!status)
-        status = decode(arena, bytes, path, graph, error);
-    arena_free(scratch);
-    return status;
-}
-
 /* ---- A graph for each rank ---------------------------------------------------------------- */
 
 /* All of `*rest`, unless another graph follows the first. */
@@ -351,6 +340,7 @@ Status dtg_decode_model(Arena *arena, Bytes bytes, Graphs *graphs, Error *error)
     return decode_model(arena, bytes, "the model", graphs, error);
 }
 
+/* Mapped, so that a checkpoint given by mistake is refused without being read. */
 Status dtg_read_model(Arena *arena, const char *path, Graphs *graphs, Error *error) {
     Arena *scratch = arena_child(arena);
     Bytes bytes;

@@ -1,13 +1,7 @@
 /* Interval arithmetic on sizes. Nothing is cached, because a symbol's range may narrow later. */
 #include "graph/size_internal.h"
 
-static int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static int64_t larger(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
+#include "base/integer.h"
 
 static bool is_unbounded(int64_t bound) {
     return bound == INT64_MIN || bound == INT64_MAX;

@@ -1,8 +1,6 @@
 /* From a path to its tensors: a folder leads to a file, and a shard index to several. */
 #include "graph/tensor_file.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -210,45 +208,21 @@ static Status read_index(Arena *arena, Arena *scratch, Bytes content, TensorFile
 
 /* ---- Folders ------------------------------------------------------------------------------ */
 
-typedef ARRAY(const char *) Names;
-
 static const char *join(Arena *arena, const char *folder, const char *name) {
     size_t length = strlen(folder);
     return arena_format(arena, "%s%s%s", folder, length && folder[length - 1] == '/' ? "" : "/",
                         name);
 }
 
-static void close_folder(void *folder) {
-    (void)closedir(folder);
-}
-
-static int compare_strings(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-/* Sorted, and without hidden files such as the ._ twins that macOS leaves. */
-static Status list_folder(Arena *scratch, const char *path, Names *names, Error *error) {
-    DIR *folder = opendir(path);
-    if (!folder)
-        return FAIL(error, DTYPEC_IO_ERROR, "cannot read %s: %s", path, strerror(errno));
-    arena_defer(scratch, close_folder, folder);
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (entry->d_name[0] != '.')
-            PUSH(scratch, names, arena_string(scratch, entry->d_name, strlen(entry->d_name)));
-    if (names->count)
-        qsort(names->items, (size_t)names->count, sizeof *names->items, compare_strings);
-    return DTYPEC_OK;
-}
-
-static Names ending_in(Arena *scratch, Names names, const char *suffix) {
-    Names chosen = {0};
+static Strings ending_in(Arena *scratch, Strings names, const char *suffix) {
+    Strings chosen = {0};
     for (int i = 0; i < names.count; i++)
         if (ends_in(names.items[i], suffix))
             PUSH(scratch, &chosen, names.items[i]);
     return chosen;
 }
 
-static Status refuse_choice(Arena *scratch, const char *folder, Names names, Error *error) {
+static Status refuse_choice(Arena *scratch, const char *folder, Strings names, Error *error) {
     enum { MOST_LISTED = 4 };
     Text list = {scratch};
     for (int i = 0; i < names.count && i < MOST_LISTED; i++)
@@ -258,10 +232,10 @@ static Status refuse_choice(Arena *scratch, const char *folder, Names names, Err
                 folder, names.count, text_string(&list), names.count > MOST_LISTED ? ", ..." : "");
 }
 
-static Status refuse_folder(Arena *scratch, const char *folder, Names names, Error *error) {
+static Status refuse_folder(Arena *scratch, const char *folder, Strings names, Error *error) {
     static const char *const pickles[] = {"model.bin", ".bin.index.json", ".pt", ".pth", ".ckpt"};
     for (int i = 0; i < COUNT_OF(pickles); i++) {
-        Names found = ending_in(scratch, names, pickles[i]);
+        Strings found = ending_in(scratch, names, pickles[i]);
         if (found.count)
             return FAIL(error, DTYPEC_BAD_INPUT,
                         "%s has no .safetensors file, only a pickle (%s), which is never loaded "
@@ -274,7 +248,7 @@ static Status refuse_folder(Arena *scratch, const char *folder, Names names, Err
 
 /* The names that transformers and diffusers write, in the order in which they look for them;
  * failing those, the only index, or the only file. */
-static Status choose_file(Arena *scratch, const char *folder, Names names, const char **name,
+static Status choose_file(Arena *scratch, const char *folder, Strings names, const char **name,
                           Error *error) {
     static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json",
                                         "diffusion_pytorch_model.safetensors.index.json",
@@ -286,7 +260,7 @@ static Status choose_file(Arena *scratch, const char *folder, Names names, const
                 return DTYPEC_OK;
         }
     }
-    Names found = ending_in(scratch, names, ".safetensors.index.json");
+    Strings found = ending_in(scratch, names, ".safetensors.index.json");
     if (!found.count)
         found = ending_in(scratch, names, ".safetensors");
     if (found.count != 1)
@@ -303,8 +277,8 @@ static Status enter_snapshot(Arena *scratch, const char **folder, Error *error) 
     const char *snapshots = join(scratch, *folder, "snapshots");
     if (!file_is_folder(snapshots) || !file_is_folder(join(scratch, *folder, "blobs")))
         return DTYPEC_OK;
-    Names names = {0};
-    TRY(list_folder(scratch, snapshots, &names, error));
+    Strings names = {0};
+    TRY(file_list_folder(scratch, snapshots, &names, error));
     Bytes current = {""};
     (void)file_read(scratch, join(scratch, *folder, "refs/main"), MAX_REFERENCE_BYTES, &current,
                     NULL);
@@ -319,13 +293,13 @@ static Status enter_snapshot(Arena *scratch, const char **folder, Error *error) 
                 snapshots);
 }
 
-static bool holds_only_arrays(Arena *scratch, Names names) {
+static bool holds_only_arrays(Arena *scratch, Strings names) {
     return ending_in(scratch, names, ".npy").count &&
            !ending_in(scratch, names, ".safetensors").count &&
            !ending_in(scratch, names, ".safetensors.index.json").count;
 }
 
-static Status read_arrays(Arena *arena, const char *folder, Names names, TensorFile *file,
+static Status read_arrays(Arena *arena, const char *folder, Strings names, TensorFile *file,
                           Error *error) {
     file->path = arena_string(arena, folder, strlen(folder));
     for (int i = 0; i < names.count; i++) {
@@ -343,8 +317,8 @@ static Status open_path(Arena *arena, Arena *scratch, const char *path, TensorFi
     if (file_is_folder(path)) {
         const char *name = NULL;
         TRY(enter_snapshot(scratch, &path, error));
-        Names names = {0};
-        TRY(list_folder(scratch, path, &names, error));
+        Strings names = {0};
+        TRY(file_list_folder(scratch, path, &names, error));
         if (holds_only_arrays(scratch, names))
             return read_arrays(arena, path, ending_in(scratch, names, ".npy"), file, error);
         TRY(choose_file(scratch, path, names, &name, error));

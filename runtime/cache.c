@@ -1,7 +1,6 @@
 /* An entry is the digest of a program, and then the program. */
 #include "runtime/cache.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,7 +47,7 @@ static bool read_entry(Arena *arena, const char *path, Bytes *program) {
 /* ---- Keeping it small --------------------------------------------------------------------- */
 
 typedef struct {
-    const char *name;
+    const char *path;
     struct stat facts;
 } Entry;
 
@@ -59,28 +58,22 @@ static int newest_first(const void *left, const void *right) {
                                 : (a.tv_nsec < b.tv_nsec) - (a.tv_nsec > b.tv_nsec);
 }
 
-static void close_folder(void *folder) {
-    (void)closedir(folder);
-}
-
 static bool is_entry_name(const char *name) {
     return strspn(name, "0123456789abcdef") == DIGEST_LENGTH &&
            !strcmp(name + DIGEST_LENGTH, SUFFIX);
 }
 
 /* Removes the entries that have gone unused for longest, and nothing else that is there. */
-static void trim(Arena *arena, const char *path) {
+static void trim(Arena *arena, const char *folder) {
     const char *limit = setting("DTYPEC_CACHE_MB");
     double room = 1e6 * (limit ? (double)strtoull(limit, NULL, 10) : DEFAULT_MEGABYTES);
-    DIR *folder = opendir(path);
-    if (!folder)
+    Strings names;
+    if (file_list_folder(arena, folder, &names, NULL))
         return;
-    arena_defer(arena, close_folder, folder);
-    int descriptor = dirfd(folder);
     ARRAY(Entry) entries = {0};
-    for (const struct dirent *found; descriptor >= 0 && (found = readdir(folder));) {
-        Entry entry = {arena_format(arena, "%s", found->d_name)};
-        if (is_entry_name(entry.name) && fstatat(descriptor, entry.name, &entry.facts, 0) == 0)
+    for (int i = 0; i < names.count; i++) {
+        Entry entry = {arena_format(arena, "%s/%s", folder, names.items[i])};
+        if (is_entry_name(names.items[i]) && stat(entry.path, &entry.facts) == 0)
             PUSH(arena, &entries, entry);
     }
     if (entries.count)
@@ -88,7 +81,7 @@ static void trim(Arena *arena, const char *path) {
     for (int i = 0; i < entries.count; i++) {
         room -= (double)entries.items[i].facts.st_size;
         if (room < 0 && i > 0)
-            (void)unlinkat(descriptor, entries.items[i].name, 0);
+            (void)unlink(entries.items[i].path);
     }
 }
 

@@ -1,9 +1,10 @@
 /* The CPU back end. Nothing is queued: each call does its work, on all the threads. */
-#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/integer.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "runtime/backend.h"
 #include "runtime/cpu_avx512.h"
 #include "runtime/cpu_blas.h"
@@ -68,14 +69,6 @@ typedef struct {
     size_t scratch_per_thread;
     bool streams;
 } Tiling;
-
-static int64_t divide_up(int64_t a, int64_t b) {
-    return a / b + (a % b != 0);
-}
-
-static int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
 
 static int64_t tiles_across(const Tiling *tiling) {
     return tiling->launch->columns ? divide_up(tiling->launch->columns, tiling->tile_columns) : 1;
@@ -162,16 +155,11 @@ static void free_scratch(void *cpu) {
     memory_free(((Cpu *)cpu)->scratch);
 }
 
-static int usable_cores(void) {
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error) {
     if (threads < 0 || threads > MOST_THREADS)
         return FAIL(error, DTYPEC_BAD_INPUT, "the number of threads must be from 1 to %d, not %d",
                     MOST_THREADS, threads);
-    threads = threads ? threads : usable_cores();
+    threads = threads ? threads : count_cores();
     const char *name = arena_format(arena, "%s, %d thread%s", processor_name(arena), threads,
                                     threads == 1 ? "" : "s");
     Cpu *cpu = NEW(arena, Cpu);

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/integer.h"
+
 #define AVX512 __attribute__((target("avx512f,avx512bw,avx512bf16")))
 
 enum {
@@ -30,10 +32,6 @@ bool avx512_multiplies(DType dtype) {
     if ((off && *off) || !__builtin_cpu_supports("avx512bw"))
         return false;
     return dtype == DT_F32 || (dtype == DT_BF16 && __builtin_cpu_supports("avx512bf16"));
-}
-
-static int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
 }
 
 static uint32_t first_bits(int64_t count) {

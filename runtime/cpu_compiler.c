@@ -194,13 +194,9 @@ static Status load(Arena *arena, Bytes program, void **handle, Error *error) {
     if (loaded->file < 0)
         return FAIL(error, DTYPEC_BACKEND_ERROR, "cannot load the kernels: %s", strerror(errno));
     arena_defer(arena, unload, loaded);
-    for (size_t done = 0; done < program.length;) {
-        ssize_t written = write(loaded->file, program.bytes + done, program.length - done);
-        if (written < 0 && errno != EINTR)
-            return FAIL(error, DTYPEC_BACKEND_ERROR, "cannot load the kernels: %s",
-                        strerror(errno));
-        done += written < 0 ? 0 : (size_t)written;
-    }
+    int code = file_put(loaded->file, program);
+    if (code)
+        return FAIL(error, DTYPEC_BACKEND_ERROR, "cannot load the kernels: %s", strerror(code));
     const char *path = arena_format(arena, "/proc/self/fd/%d", loaded->file);
     *handle = loaded->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     return *handle ? DTYPEC_OK

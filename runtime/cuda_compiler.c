@@ -19,7 +19,7 @@
 
 struct CudaCompiler {
     NVRTC_FUNCTIONS(LIBRARY_MEMBER)
-    ARRAY(const char *) options;
+    Strings options;
     const char *identity;
 };
 

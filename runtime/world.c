@@ -26,8 +26,8 @@ static Status share_string(Session *session, const char *what, const char *own, 
 /* The collectives of every rank's graph, as this rank's model has them. The analyzer has shown
  * that they meet, so ranks need only have the same list. */
 typedef struct {
-    Text lines;                  /* one for each collective; an empty one ends a graph */
-    ARRAY(const char *) details; /* by line: the same, with its place in the source */
+    Text lines;      /* one for each collective; an empty one ends a graph */
+    Strings details; /* by line: the same, with its place in the source */
 } Listing;
 
 static void list_graph(Listing *listing, Arena *scratch, const Graph *graph) {

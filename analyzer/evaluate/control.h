@@ -62,7 +62,6 @@ void join_paths(Machine *machine, const Branch *branch, int middle, const Change
 
 /* The dtype that a tensor has at a join: a literal takes the one that it has on its own. */
 DType dtype_at_join(const Machine *machine, const Edge *edge);
-bool tensors_agree(const Machine *machine, const Edge *a, const Edge *b);
 
 /* A node with the cell's value, which is a number or a tensor. An unset one gives zeros. */
 const Edge *node_for(Machine *machine, const Tree *tree, Cell cell, DType dtype,

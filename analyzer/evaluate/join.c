@@ -25,7 +25,7 @@ DType dtype_at_join(const Machine *machine, const Edge *edge) {
     return edge->wire ? edge->dtype : rules_literal_dtype(machine->builder.rules, edge->dtype);
 }
 
-bool tensors_agree(const Machine *machine, const Edge *a, const Edge *b) {
+static bool tensors_agree(const Machine *machine, const Edge *a, const Edge *b) {
     return dtype_at_join(machine, a) == dtype_at_join(machine, b) &&
            shapes_may_agree(machine->sizes, edge_shape(a), edge_shape(b));
 }

@@ -31,15 +31,17 @@ void halt(Machine *machine, Code code, const Tree *tree, const char *format, ...
     bail(DTYPEC_BAD_MODEL, "the run was halted");
 }
 
+size_t run_bytes(const Run *run) {
+    return run->arena->total_bytes + run->graph->arena->total_bytes +
+           run->findings->arena->total_bytes;
+}
+
 void spend(Machine *machine, const Tree *tree, int64_t steps) {
-    const Run *run = machine->run;
     machine->steps += steps;
     if (machine->steps > MOST_STEPS)
         halt(machine, CODE_LIMIT_EXCEEDED, tree,
              "evaluation stopped after %d steps: does this ever end?", MOST_STEPS);
-    size_t bytes = run->arena->total_bytes + run->graph->arena->total_bytes +
-                   run->findings->arena->total_bytes;
-    if (bytes >> 20 >= MOST_RUN_MEGABYTES)
+    if (run_bytes(machine->run) >> 20 >= MOST_RUN_MEGABYTES)
         halt(machine, CODE_LIMIT_EXCEEDED, tree,
              "evaluation stopped after taking %d MB: does this ever end?", MOST_RUN_MEGABYTES);
 }
@@ -86,6 +88,7 @@ void run_graph(Run *run) {
     Status status = guard(follow_graph, &machine, &error);
     if (status && status != DTYPEC_BAD_MODEL)
         bail(status, "%s", error.message);
+    run->steps = machine.steps;
     run->findings->muted = 0;
     run->trace->incomplete |= status || machine.lost_track;
 

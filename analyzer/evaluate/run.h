@@ -36,9 +36,13 @@ typedef struct {
     Sightings *sightings; /* NULL if they are not wanted */
     Arena *sightings_arena;
     bool met_limit;
+    int64_t steps; /* that it took */
 } Run;
 
 /* Errors in the model are findings. Anything else bails. */
 void run_graph(Run *run);
+
+/* What counts toward MOST_RUN_MEGABYTES. */
+size_t run_bytes(const Run *run);
 
 #endif

@@ -337,7 +337,7 @@ static const char *const standard_flags[] = {
 static Status parse_unit(Lowering *lowering, const ParseJob *job, Error *error) {
     Arena *arena = lowering->scratch;
     const CheckOptions *options = job->options;
-    ARRAY(const char *) flags = {0};
+    Strings flags = {0};
     for (int i = 0; i < COUNT_OF(standard_flags); i++)
         PUSH(arena, &flags, standard_flags[i]);
     for (int i = 0; i < options->compiler_flags.count; i++)

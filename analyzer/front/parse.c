@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,12 +10,14 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "analyzer/front/lowering.h"
 #include "analyzer/front/screen.h"
+#include "base/clock.h"
+#include "base/integer.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 enum {
     IMAGE_BYTES = 1 << 30, /* address space: only what is written takes memory */
@@ -80,56 +81,59 @@ static void *lower_into_image(void *context) {
     return NULL;
 }
 
-static _Noreturn void run_child(ParseJob *job) {
+/* It hangs up before it exits, which takes milliseconds that the parent need not wait for. */
+static _Noreturn void run_child(ParseJob *job, int pipe_end) {
     isolate();
-    pthread_attr_t attributes;
     pthread_t thread;
-    if (pthread_attr_init(&attributes) ||
-        pthread_attr_setstacksize(&attributes, reservation(STACK_BYTES)) ||
-        pthread_create(&thread, &attributes, lower_into_image, job))
+    if (thread_start(&thread, reservation(STACK_BYTES), lower_into_image, job))
         lower_into_image(job);
     else
         (void)pthread_join(thread, NULL);
+    close(pipe_end);
     _exit(0);
 }
 
 /* ---- The parent --------------------------------------------------------------------------- */
 
-static int64_t milliseconds_now(void) {
-    struct timespec now = {0};
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 /* Whether the pipe's other end was closed in time. */
 static bool await_hangup(int pipe_end, int seconds) {
-    int64_t deadline = milliseconds_now() + (int64_t)seconds * 1000;
-    for (int64_t left; (left = deadline - milliseconds_now()) > 0;) {
+    double deadline = clock_seconds() + seconds;
+    for (int64_t left; (left = (int64_t)(1000 * (deadline - clock_seconds()))) > 0;) {
         struct pollfd watch = {pipe_end, POLLIN};
-        if (poll(&watch, 1, left < 1000 ? (int)left : 1000) > 0)
+        if (poll(&watch, 1, (int)smaller(left, 1000)) > 0)
             return true;
     }
     return false;
 }
 
-static Status supervise(ParseJob *job, int seconds, Error *error) {
+static void reap(void *resource) {
+    const pid_t *child = resource;
+    while (*child > 0 && waitpid(*child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+}
+
+static Status supervise(Arena *arena, ParseJob *job, int seconds, Error *error) {
     const char *path = job->options->path;
+    pid_t *unreaped = NEW(arena, pid_t);
+    arena_defer(arena, reap, unreaped);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))
         return FAIL(error, DTYPEC_IO_ERROR, "cannot start the C parser: %s", strerror(errno));
     pid_t child = fork();
     if (!child)
-        run_child(job);
+        run_child(job, ends[1]);
     int reason = errno;
     close(ends[1]);
     bool in_time = child > 0 && await_hangup(ends[0], seconds);
     close(ends[0]);
     if (child < 0)
         return FAIL(error, DTYPEC_IO_ERROR, "cannot start the C parser: %s", strerror(reason));
-    if (!in_time)
+    if (in_time) {
+        *unreaped = child;
+    } else {
         (void)kill(child, SIGKILL);
-    while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
-        continue;
+        reap(&child);
+    }
 
     const Image *image = job->image;
     if (image->finished)
@@ -194,7 +198,7 @@ Status parse(Arena *arena, const CheckOptions *options, const Program **program,
     int seconds = options->parse_seconds > 0
                       ? options->parse_seconds
                       : LEAST_SECONDS + (int)(job.source.length / SOURCE_BYTES_A_SECOND);
-    Status status = supervise(&job, seconds, error);
+    Status status = supervise(arena, &job, seconds, error);
     (void)memory_fail_after(job.image->countdown);
     arena_free(scratch);
     trim(mapping, status ? 0 : job.image->used);

@@ -1,12 +1,12 @@
 #include "cli/lsp/channel.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "cli/lsp/frame.h"
 
 /* An arena only grows, so what is left of the input moves to a new one. */
@@ -66,21 +66,6 @@ bool channel_take(Channel *channel, Arena *arena, Message *message) {
     return false;
 }
 
-static bool write_all(int descriptor, const char *bytes, size_t length) {
-    while (length) {
-        ssize_t count = write(descriptor, bytes, length);
-        if (count >= 0) {
-            bytes += count;
-            length -= (size_t)count;
-        } else if (errno == EAGAIN) {
-            (void)poll(&(struct pollfd){descriptor, POLLOUT}, 1, -1);
-        } else if (errno != EINTR) {
-            return false;
-        }
-    }
-    return true;
-}
-
 bool channel_send(int descriptor, json_t *value) {
     char *content = json_dumps(value, JSON_COMPACT);
     json_decref(value);
@@ -89,8 +74,8 @@ bool channel_send(int descriptor, json_t *value) {
     char header[64];
     size_t length = strlen(content);
     (void)snprintf(header, sizeof header, "Content-Length: %zu\r\n\r\n", length);
-    bool arrived =
-        write_all(descriptor, header, strlen(header)) && write_all(descriptor, content, length);
+    bool arrived = !file_put(descriptor, (Bytes){header, strlen(header)}) &&
+                   !file_put(descriptor, (Bytes){content, length});
     free(content);
     return arrived;
 }

@@ -5,18 +5,12 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "cli/command.h"
 
 enum { POLL_MILLISECONDS = 500 };
-
-static int64_t milliseconds_now(void) {
-    struct timespec now = {0};
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 static void read_messages(Server *server) {
     server->has_ended |= !channel_fill(&server->input);
@@ -26,7 +20,7 @@ static void read_messages(Server *server) {
 }
 
 static Status serve(Server *server, Error *error) {
-    for (int64_t last_poll = 0; !server->has_ended; arena_free(server->arena)) {
+    for (double last_poll = 0; !server->has_ended; arena_free(server->arena)) {
         struct pollfd pipes[] = {
             {server->input.descriptor, POLLIN},
             {server->worker.process ? server->worker.reports.descriptor : -1, POLLIN},
@@ -39,9 +33,9 @@ static Status serve(Server *server, Error *error) {
         if (pipes[0].revents)
             read_messages(server);
         if (server->phase == PHASE_SERVING && !server->has_ended) {
-            if (milliseconds_now() - last_poll >= POLL_MILLISECONDS) {
+            if (clock_seconds() - last_poll >= 1e-3 * POLL_MILLISECONDS) {
                 checks_poll_files(server);
-                last_poll = milliseconds_now();
+                last_poll = clock_seconds();
             }
             server_answer_waiting(server, false);
             checks_start_next(server);

@@ -11,7 +11,7 @@ enum { MOST_ROWS = 16, MOST_REASONS = 4, MOST_ALTERNATIVES = 3, WIDEST_TYPE = 48
 
 typedef struct {
     Map index;
-    ARRAY(const char *) list;
+    Strings list;
 } Words;
 
 /* Returns the set's own copy, so that equal words have one address. */

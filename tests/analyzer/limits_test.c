@@ -41,6 +41,21 @@ Test(limits, configurations_are_counted) {
         "4096 configurations");
 }
 
+Test(limits, steps_are_counted_across_configurations_and_ranks) {
+    static const char *const starts[] = {
+        "for (int i = 0; i < 10; i++) dt_flag(dt_name(\"%d\", i));",
+        "dt_scope_begin(dt_name(\"%d\", (int)dt_rank()));"};
+    for (int i = 0; i < COUNT_OF(starts); i++) {
+        const char *model = arena_format(
+            test_arena(), "DT_GRAPH(g, DT_TORCH) { %s for (int i = 0; i < 1000; i++) {} }",
+            starts[i]);
+        Analysis analysis =
+            check_text(model, (CheckOptions){.world_size = 1024, .most_steps = 100000});
+        cr_expect(strstr(only_diagnostic(&analysis, "limit-exceeded")->message, "100000 steps"));
+        cr_expect(analysis.variants.count > 1 && analysis.variants.count < 100);
+    }
+}
+
 Test(limits, a_hundred_thousand_ops_fit) {
     Analysis analysis =
         check_text("DT_GRAPH(g, DT_TORCH) {\n"

@@ -36,7 +36,7 @@ static const char *run_natively(const char *path) {
     (void)run_program(folder, (const char *[]){C_COMPILER, "-w", "-ffp-contract=off",
                                                ("-I" SOURCE_DIR "/include"), "-xc", path, "-xnone",
                                                NATIVE_MODEL, "-lm", "-o", program, NULL});
-    ARRAY(const char *) words = {0};
+    Strings words = {0};
     PUSH(arena, &words, program);
     for (int i = 0; i < COUNT_OF(givens); i++)
         for (int j = 0; j < GIVEN_COUNT; j++)

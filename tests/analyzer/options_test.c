@@ -49,6 +49,56 @@ Test(configurations, impossible_requests_are_refused) {
         cr_expect_eq(try_text(configurable, requests[i], &(Analysis){0}, NULL), DTYPEC_BAD_INPUT);
 }
 
+/* Large enough to be worth threads. Which settings exist depends on the earlier ones. */
+static const char branching[] =
+    "DT_GRAPH(g, DT_TORCH) {\n"
+    "    dt_dtype dtype = dt_choice(\"a\", DT_F32, DT_BF16, DT_F16);\n"
+    "    dt_tensor x = dt_input(\"x\", dtype, dt_shape(4, 4));\n"
+    "    for (int i = 0; i < 3000; i++) x = dt_tanh(x);\n"
+    "    if (dtype != DT_BF16 && dt_flag(\"b\"))\n"
+    "        x = dt_matmul(x, dt_param(\"w\", dt_choice(\"c\", DT_F32, DT_F16), dt_shape(4)));\n"
+    "    while (dtype == DT_BF16 && dt_flag(\"d\") && ENDLESS) {}\n"
+    "    dt_output(\"y\", x);\n"
+    "}\n";
+
+static const char *list_variants(const Analysis *analysis) {
+    Configurations all = {0};
+    for (int i = 0; i < analysis->variants.count; i++)
+        PUSH(test_arena(), &all, analysis->variants.items[i].configuration);
+    return describe_configurations(all);
+}
+
+static CheckOptions on_threads(CheckOptions options, int threads, const char *macro) {
+    options.threads = threads;
+    PUSH(test_arena(), &options.compiler_flags, macro);
+    return options;
+}
+
+Test(configurations, their_order_is_the_same_on_any_number_of_threads) {
+    for (int threads = 1; threads <= 5; threads++) {
+        Analysis analysis =
+            check_text(branching, on_threads((CheckOptions){0}, threads, "-DENDLESS=0"));
+        cr_expect_str_eq(list_variants(&analysis),
+                         "a=f32 b=false; a=f32 b=true c=f32; a=f32 b=true c=f16; "
+                         "a=bf16 d=false; a=bf16 d=true; "
+                         "a=f16 b=false; a=f16 b=true c=f32; a=f16 b=true c=f16");
+        const Diagnostic *diagnostic = only_diagnostic(&analysis, "operand-mismatch");
+        cr_expect_str_eq(describe_configurations(diagnostic->when),
+                         "a=f32 b=true c=f16; a=f16 b=true c=f32");
+    }
+}
+
+Test(configurations, those_run_ahead_of_a_limit_or_a_failure_are_dropped) {
+    Analysis analysis = check_text(branching, on_threads((CheckOptions){0}, 4, "-DENDLESS=1"));
+    cr_expect_str_eq(list_variants(&analysis),
+                     "a=f32 b=false; a=f32 b=true c=f32; a=f32 b=true c=f16; "
+                     "a=bf16 d=false; a=bf16 d=true");
+    Error error;
+    CheckOptions options = on_threads(with_setting("d", "maybe"), 4, "-DENDLESS=0");
+    cr_expect_eq(try_text(branching, options, &analysis, &error), DTYPEC_BAD_INPUT);
+    cr_expect_str_eq(error.message, "--set d=maybe: d may be false or true");
+}
+
 /* ---- Checkpoints -------------------------------------------------------------------------- */
 
 static const char projection[] =

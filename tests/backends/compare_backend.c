@@ -73,11 +73,12 @@ static void run_random(Tally *tally, uint64_t first, uint64_t count) {
 }
 
 static void run_file(Tally *tally, const char *path, Agreement agreement, const char *runs) {
-    Graph *graph;
+    Graphs graphs;
     Error error;
-    if (dtg_read(test_arena(), path, &graph, &error))
+    if (dtg_read_model(test_arena(), path, &graphs, &error))
         give_up("%s", error.message);
-    Comparison comparison = {graph, agreement, agreement == WHOLE_MODEL ? TRAINED : TYPICAL, runs};
+    Comparison comparison = {graphs.items[0], agreement,
+                             agreement == WHOLE_MODEL ? TRAINED : TYPICAL, runs};
     record(tally, compare_with_reference(test_arena(), &comparison, tally->device));
 }
 

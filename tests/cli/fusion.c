@@ -63,8 +63,9 @@ static void expect_outputs(const Tensors *expected) {
 static void expect_one_kernel(const char *name, const char *sizes) {
     Arena *arena = test_arena();
     shell_ok("dtypec build examples/fusion.c --graph %s -o m.dtg", name);
-    Graph *graph;
-    cr_assert(!dtg_read(arena, "m.dtg", &graph, NULL));
+    Graphs graphs;
+    cr_assert(!dtg_read_model(arena, "m.dtg", &graphs, NULL));
+    const Graph *graph = graphs.items[0];
     Tensors inputs = random_inputs(arena, graph, sizes, 1), expected;
     cr_assert(!reference_run(reference_new(arena, graph, 0), inputs.items, inputs.count, &expected,
                              NULL));

@@ -73,10 +73,9 @@ static bool same_bytes(Bytes a, Bytes b) {
 Test(dtg, gives_back_the_graph_that_it_was_given) {
     const Graph *graph = sample_graph("");
     Bytes bytes = dtg_encode(test_arena(), graph);
-    const char *path = put_file(test_arena(), temporary_folder(test_arena()), "a.dtg", bytes);
     Graph *copy;
     Error error;
-    cr_assert_eq(dtg_read(test_arena(), path, &copy, &error), DTYPEC_OK, "%s", error.message);
+    cr_assert_eq(dtg_decode(test_arena(), bytes, &copy, &error), DTYPEC_OK, "%s", error.message);
     cr_expect(!strcmp(copy->name, graph->name) && copy->rank == 3 && copy->world_size == 4);
     cr_assert_eq(copy->nodes.count, graph->nodes.count);
     for (int i = 0; i < graph->nodes.count; i++)

@@ -1,0 +1,125 @@
+#include "analyzer/outcome.h"
+
+#include "analyzer/evaluate/run.h"
+
+enum { DEFAULT_WORLD_SIZE = 2 };
+
+typedef struct {
+    const Subject *subject;
+    Settings *settings;
+    int world_size;
+    Arena *arena;   /* the outcome's */
+    Arena *shared;  /* freed after the last run */
+    Arena *scratch; /* freed after each */
+    SizePool *sizes;
+    const Trace **traces; /* by rank; NULL for one that is still waiting */
+    Outcome outcome;
+} World;
+
+static void take_findings(Findings *findings, const Findings *found, int rank) {
+    for (int i = 0; i < found->all.count; i++) {
+        /* Only the first finding at a place is shown, so this is seen only if rank 0 lacks it. */
+        if (rank)
+            finding_remark(found->all.items[i], "This is found on rank %d, and not on rank 0",
+                           rank);
+        PUSH(findings->arena, &findings->all, found->all.items[i]);
+    }
+}
+
+/* Runs as the first of the waiting ranks, and gives its trace to all that behave alike. */
+static void run_leader(World *world, Ranks waiting) {
+    const Subject *subject = world->subject;
+    const char *name = subject->entry->function->name;
+    bool keeps_graph = subject->options->keep_graphs;
+    int rank = waiting.items[0];
+    Outcome *outcome = &world->outcome;
+    Arena *scratch = world->scratch;
+    Findings found = {outcome->findings.arena};
+    Sightings sightings = {0};
+    Run run = {
+        .arena = scratch,
+        .options = subject->options,
+        .program = subject->program,
+        .entry = subject->entry,
+        .weights = subject->weights,
+        .settings = world->settings,
+        .world_size = world->world_size,
+        .peers = {arena_copy(scratch, waiting.items, (size_t)waiting.count * sizeof(int)),
+                  waiting.count},
+        .graph = graph_new(arena_child(keeps_graph ? world->arena : scratch), world->sizes, name),
+        .findings = &found,
+        .trace = NEW(world->shared, Trace),
+        .sightings = subject->options->keep_sightings ? &sightings : NULL,
+        .sightings_arena = world->arena,
+    };
+    run.graph->rank = rank;
+    run_graph(&run);
+
+    for (int i = 0; i < run.peers.count; i++)
+        world->traces[run.peers.items[i]] = run.trace;
+    take_findings(&outcome->findings, &found, rank);
+    PUSH(world->arena, &outcome->variants,
+         (Variant){name, .rank = rank, .graph = keeps_graph ? run.graph : NULL,
+                   .sightings = sightings});
+    outcome->met_limit |= run.met_limit;
+    outcome->steps += run.steps + waiting.count;
+    if (run_bytes(&run) > outcome->peak_bytes)
+        outcome->peak_bytes = run_bytes(&run);
+    arena_free(scratch);
+}
+
+static void run_ranks(World *world) {
+    int world_size = world->world_size;
+    Ranks waiting = {NEW_ARRAY(world->shared, int, world_size), world_size};
+    for (int rank = 0; rank < world_size; rank++)
+        waiting.items[rank] = rank;
+    while (waiting.count && !world->outcome.met_limit &&
+           world->outcome.steps <= world->subject->most_steps) {
+        run_leader(world, waiting);
+        int kept = 0;
+        for (int i = 0; i < waiting.count; i++)
+            if (!world->traces[waiting.items[i]])
+                waiting.items[kept++] = waiting.items[i];
+        waiting.count = kept;
+    }
+    if (!waiting.count)
+        traces_compare(&world->outcome.findings, world->shared, world->sizes, world->traces,
+                       world_size);
+}
+
+static bool has_errors(const Findings *findings) {
+    for (int i = 0; i < findings->all.count; i++)
+        if (findings->all.items[i]->diagnostic.severity == SEVERITY_ERROR)
+            return true;
+    return false;
+}
+
+Outcome run_configuration(const Subject *subject, Settings *settings) {
+    const CheckOptions *options = subject->options;
+    Arena *arena = settings->arena;
+    World world = {
+        .subject = subject,
+        .settings = settings,
+        .world_size = options->world_size ? options->world_size : DEFAULT_WORLD_SIZE,
+        .arena = arena,
+        .shared = arena_child(arena),
+        .scratch = arena_child(arena),
+        .outcome = {.findings = {arena_child(arena)}},
+    };
+    bool keeps_shapes = options->keep_graphs || options->keep_sightings;
+    world.sizes = size_pool_new(keeps_shapes ? arena : world.shared);
+    world.traces = NEW_ARRAY(world.shared, const Trace *, world.world_size);
+    run_ranks(&world);
+    arena_free(world.shared);
+
+    Outcome outcome = world.outcome;
+    if (options->weights.count > 1)
+        PUSH(arena, &outcome.configuration, (Setting){"weights", subject->weights->path});
+    settings_describe(settings, &outcome.configuration);
+    bool failed = has_errors(&outcome.findings);
+    for (int i = 0; i < outcome.variants.count; i++) {
+        outcome.variants.items[i].configuration = outcome.configuration;
+        outcome.variants.items[i].failed = failed;
+    }
+    return outcome;
+}
