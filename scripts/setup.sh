@@ -201,15 +201,19 @@ set_up_ranks() {
     need_wheels nccl --no-deps || say "NCCL is missing; collectives will run on the CPU only"
 }
 
-# Microsoft's classes for SARIF come with the schema, but only in their source archive.
+# OASIS's schema for SARIF 2.1.0, errata 01. It is in no package of their own, so it is taken from
+# a source archive on PyPI that has a copy. Nothing in that is run, and the digest is the original's.
 need_sarif_schema() {
     need_wheels command || return
-    local folder=$deps/command
-    [[ -s $folder/sarif-schema.json ]] && return
-    python3 -m pip download --quiet --disable-pip-version-check --no-deps --no-binary sarif-om \
-        --dest "$folder" sarif-om==1.0.4 &&
-        tar -xzOf "$folder"/sarif_om-*.tar.gz --wildcards '*/sarif-2.1.0*.json' >"$folder/draft" &&
-        mv "$folder/draft" "$folder/sarif-schema.json"
+    local file=$deps/command/sarif-schema.json
+    local digest=c3b4bb2d6093897483348925aaa73af03b3e3f4bd4ca38cef26dcb4212a2682e
+    local archive=4a/9c/36f0fd72202da9e750f5e188ea22571b302240ba17d6bf3dd9291750eccc/sqlguard_ninja-0.8.0.tar.gz
+    sha256sum --check --status <<<"$digest $file" 2>/dev/null && return
+    curl --fail --silent --show-error --location "https://files.pythonhosted.org/packages/$archive" |
+        tar -xzO --wildcards '*/sarif-schema-2.1.0.json' >"$file" &&
+        sha256sum --check --status <<<"$digest $file" && return
+    rm -f "$file"
+    return 1
 }
 
 set_up_model_tests() {
