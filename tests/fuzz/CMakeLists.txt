@@ -1,8 +1,8 @@
 set(command_sources escape.c json_file.c path.c project_file.c source.c suggest.c lsp/frame.c)
 list(TRANSFORM command_sources PREPEND "${PROJECT_SOURCE_DIR}/cli/")
 
-add_library(fuzz_targets STATIC fuzz.c mutate.c dtg.c frames.c model.c project.c tensor_files.c
-            ${command_sources})
+add_library(fuzz_targets STATIC fuzz.c mutate.c dtg.c evaluator.c frames.c model.c project.c
+            tensor_files.c ${command_sources})
 target_link_libraries(fuzz_targets PUBLIC dtypec_analyzer test_comparison)
 target_compile_definitions(fuzz_targets PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

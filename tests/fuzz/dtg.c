@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "codegen/plan.h"
 #include "graph/dtg_format.h"
 #include "tests/backends/cases.h"
 #include "tests/fuzz/fuzz.h"
@@ -36,13 +35,10 @@ static bool feed(Arena *arena, Bytes input) {
     Graphs graphs;
     (void)was_taken(dtg_decode_model(arena, input, &graphs, &error), &error);
 
-    Graph *graph, *again;
+    Graph *graph;
     if (!was_taken(dtg_decode(arena, with_header(arena, input), &graph, &error), &error))
         return false;
-    PROMISE(!dtg_decode(arena, dtg_encode(arena, graph), &again, &error));
-    Plan *plan;
-    (void)was_taken(plan_build(arena, graph, (Target){0}, &plan, &error), &error);
-    (void)was_taken(plan_build(arena, again, (Target){true, 90}, &plan, &error), &error);
+    expect_usable_graph(arena, graph);
     return true;
 }
 

@@ -2,6 +2,9 @@
 
 #include <stdio.h>
 
+#include "codegen/plan.h"
+#include "graph/dtg.h"
+
 typedef struct {
     const FuzzTarget *target;
     Bytes input;
@@ -43,4 +46,28 @@ bool was_taken(Status status, const Error *error) {
     if (status && (status == DTYPEC_OUT_OF_MEMORY || error->status != status || !error->message[0]))
         give_up("a refusal with status %d says: %s", (int)status, error->message);
     return !status;
+}
+
+void expect_usable_graph(Arena *arena, const Graph *graph) {
+    Error error;
+    Graph *loaded;
+    if (dtg_decode(arena, dtg_encode(arena, graph), &loaded, &error))
+        give_up("%s was saved, but: %s", graph->name, error.message);
+    Plan *plan;
+    (void)was_taken(plan_build(arena, graph, (Target){0}, &plan, &error), &error);
+    (void)was_taken(plan_build(arena, loaded, (Target){true, 90}, &plan, &error), &error);
+}
+
+void expect_usable_variant(Arena *arena, const Variant *variant) {
+    if (variant->failed || !variant->graph)
+        return;
+    Error error;
+    if (graph_finish(variant->graph, &error))
+        give_up("%s has no error, but: %s", variant->name, error.message);
+    expect_usable_graph(arena, variant->graph);
+}
+
+void expect_clear_diagnostics(Diagnostics diagnostics) {
+    for (int i = 0; i < diagnostics.count; i++)
+        PROMISE(diagnostics.items[i].message[0] && diagnostics.items[i].span.location.file);
 }

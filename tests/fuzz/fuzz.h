@@ -3,6 +3,7 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
+#include "analyzer/analyzer.h"
 #include "tests/support/harness.h"
 #include "tests/support/random.h"
 
@@ -18,7 +19,8 @@ typedef struct {
     Bytes (*mutate)(Arena *arena, Random *random, Bytes input);
 } FuzzTarget;
 
-extern const FuzzTarget fuzz_safetensors, fuzz_npy, fuzz_dtg, fuzz_project, fuzz_frames, fuzz_model;
+extern const FuzzTarget fuzz_safetensors, fuzz_npy, fuzz_dtg, fuzz_project, fuzz_frames, fuzz_model,
+    fuzz_evaluator;
 
 /* Feeds a copy of exactly its length, so that a sanitizer sees a read past the end. */
 bool fuzz_once(const FuzzTarget *target, Bytes input);
@@ -31,6 +33,11 @@ bool was_taken(Status status, const Error *error);
 
 #define PROMISE(condition) \
     ((condition) ? (void)0 : give_up("%s:%d: broken: %s", __FILE__, __LINE__, #condition))
+
+/* It can be saved and loaded, and the code generator plans or refuses it for both back ends. */
+void expect_usable_graph(Arena *arena, const Graph *graph);
+void expect_usable_variant(Arena *arena, const Variant *variant); /* if it is sound, and has one */
+void expect_clear_diagnostics(Diagnostics diagnostics);
 
 /* Each makes one small change. The second keeps to words and lines, so that most of its results
  * still parse. */

@@ -1,9 +1,8 @@
-/* Model files: the front end, the evaluator and all that follows them. */
+/* Model files as text. Each input costs a parse, so evaluator.c goes much further past it. */
 #include <string.h>
 
 #include "analyzer/analyzer.h"
 #include "base/text.h"
-#include "graph/dtg.h"
 #include "tests/fuzz/fuzz.h"
 
 #define TESTS SOURCE_DIR "/tests/analyzer/"
@@ -46,15 +45,6 @@ static Samples make_samples(Arena *arena) {
     return samples;
 }
 
-/* What was found to be sound can be saved and loaded. */
-static void save_and_load(Arena *arena, const Variant *variant) {
-    Error error;
-    Graph *loaded;
-    if (graph_finish(variant->graph, &error) ||
-        dtg_decode(arena, dtg_encode(arena, variant->graph), &loaded, &error))
-        give_up("%s has no error, but: %s", variant->name, error.message);
-}
-
 static bool feed(Arena *arena, Bytes input) {
     bool keep = input.length % 2;
     CheckOptions options = {"model.c", .keep_graphs = keep, .keep_sightings = keep,
@@ -67,13 +57,9 @@ static bool feed(Arena *arena, Bytes input) {
         PROMISE(!strstr(error.message, "crashed"));
         return false;
     }
-    for (int i = 0; i < analysis.diagnostics.count; i++) {
-        const Diagnostic *diagnostic = &analysis.diagnostics.items[i];
-        PROMISE(diagnostic->message[0] && diagnostic->span.location.file);
-    }
-    for (int i = 0; keep && i < analysis.variants.count; i++)
-        if (!analysis.variants.items[i].failed)
-            save_and_load(arena, &analysis.variants.items[i]);
+    expect_clear_diagnostics(analysis.diagnostics);
+    for (int i = 0; i < analysis.variants.count; i++)
+        expect_usable_variant(arena, &analysis.variants.items[i]);
     return analysis.variants.count > 0;
 }
 

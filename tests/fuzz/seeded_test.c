@@ -42,3 +42,7 @@ Test(seeded, frames) {
 Test(seeded, model) {
     fuzz(&fuzz_model, 100);
 }
+
+Test(seeded, evaluator) {
+    fuzz(&fuzz_evaluator, 3000);
+}
