@@ -6,6 +6,7 @@
 
 #include "tests/backends/cases.h"
 #include "tests/backends/devices.h"
+#include "tests/support/graph_text.h"
 #include "tests/support/harness.h"
 
 enum { MOST_CASES = 128, RANDOM_GRAPHS = 24 };
@@ -41,6 +42,20 @@ ParameterizedTestParameters(agreement, on_the_simulator) {
 ParameterizedTest(int *number, agreement, on_the_simulator) {
     cr_assert_eq(setenv("DTYPEC_SEPARATE_BUFFERS", "1", 1), 0);
     expect_agreement(compare_case(test_arena(), &cases[*number], use_device(DTYPEC_DEVICE_CUDA)));
+}
+
+/* Collectives need ranks, and are tested in ranks/. An opaque op cannot run. */
+Test(agreement, is_tested_for_every_op) {
+    bool has_case[OP_COUNT] = {[OP_OPAQUE] = true};
+    for (const Case *item = cases; item->name; item++) {
+        const char *dtype = arena_string(test_arena(), item->dtypes, strcspn(item->dtypes, " "));
+        const Graph *graph = graph_of(test_arena(), "%s", case_text(test_arena(), item, dtype));
+        for (int i = 0; i < graph->nodes.count; i++)
+            has_case[graph->nodes.items[i]->op] |= item->agreement != REFUSED;
+    }
+    for (Op op = 0; op < OP_COUNT; op++)
+        cr_expect(has_case[op] || op_traits(op)->family == FAMILY_COLLECTIVE,
+                  "case_table.c has no case with %s", op_name(op));
 }
 
 ON_BOTH(agreement, of_random_graphs) {

@@ -1,4 +1,4 @@
-add_library(test_shell STATIC shell.c)
+add_library(test_shell STATIC markdown.c shell.c)
 target_link_libraries(test_shell PUBLIC test_support PkgConfig::CRITERION)
 target_compile_definitions(test_shell PRIVATE
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BINARY_DIR="${PROJECT_BINARY_DIR}")
@@ -11,7 +11,7 @@ dtypec_add_tests(cli SOURCES usage.c check.c run.c embed.c fusion.c
 target_compile_definitions(test_cli PRIVATE SANITIZERS="${DTYPEC_SANITIZE}")
 add_dependencies(test_cli dtypec_package embed)
 
-dtypec_add_tests(docs SOURCES markdown.c manual.c layers.c LIBRARIES test_shell)
+dtypec_add_tests(docs SOURCES manual.c layers.c LIBRARIES test_shell)
 target_compile_definitions(test_docs PRIVATE SANITIZERS="${DTYPEC_SANITIZE}")
 add_dependencies(test_docs dtypec_package embed)
 if(NvidiaHeaders_FOUND)

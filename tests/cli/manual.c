@@ -1,5 +1,6 @@
 /* The manual is true: its examples are cut from the pages and run, and its links lead somewhere.
- * explain.c has the examples of docs/codes.md, and install.c those of examples/repository. */
+ * explain.c has the examples of docs/codes.md, install.c those of examples/repository, and ranks/
+ * and python/ those that need MPI or Python. */
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>

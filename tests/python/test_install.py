@@ -33,7 +33,7 @@ def test_the_wheel_gives_the_module_and_the_command(tmp_path):
         return done.stdout + done.stderr
 
     pip = sys.executable, "-m", "pip", "--disable-pip-version-check"
-    unoptimised = "-Ccmake.define.CMAKE_C_FLAGS_RELEASE=-O0"  # a third of the time
+    unoptimised = "--config-settings=cmake.define.CMAKE_C_FLAGS_RELEASE=-O0"  # a third of the time
     run(*pip, "wheel", "--no-build-isolation", "--no-deps", "--no-index", unoptimised, ROOT)
     (wheel,) = tmp_path.glob("dtypec-*-py3-none-linux_*.whl")
     run(sys.executable, "-m", "venv", "--without-pip", "environment")

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tests/cli/markdown.h"
 #include "tests/ranks/launch.h"
 #include "tests/support/compare.h"
 
@@ -38,6 +39,15 @@ Test(jobs, gpt2_on_2_and_4_cpu_ranks_matches_one_rank) {
     run_gpt2_alone();
     expect_gpt2_to_match(2, "cpu");
     expect_gpt2_to_match(4, "cpu");
+}
+
+Test(jobs, the_example_in_the_manual_runs) {
+    run_gpt2_alone();
+    Page page = page_read("docs/ranks.md");
+    shell_ok("mv checkpoint gpt2 && mv in tokens.safetensors && %s",
+             page_block(&page, "gpt2_parallel.c"));
+    cr_expect_null(compare_relative(test_arena(), read_tensor("logits.safetensors", "logits"),
+                                    read_tensor("alone", "logits"), 1e-5));
 }
 
 Test(jobs, gpt2_on_2_simulated_gpus_matches_one_rank) {

@@ -30,6 +30,7 @@ void launch_enter(void) {
         {"OMPI_MCA_oob_tcp_if_include", "lo"},
         {"PMIX_MCA_ptl_tcp_if_include", "lo"},
         {"PMIX_MCA_pcompress_base_silence_warning", "1"}, /* unpacked, it finds no plugin */
+        {"HWLOC_HIDE_ERRORS", "2"},                       /* a chroot may have no /sys */
     };
     for (int i = 0; i < COUNT_OF(settings); i++)
         set(settings[i][0], settings[i][1]);

@@ -71,7 +71,7 @@ typedef struct {
 } Row;
 
 typedef struct {
-    ARRAY(const char *) labels;
+    Strings labels;
     KindSet columns;
     ARRAY(Row) rows;
 } Block;

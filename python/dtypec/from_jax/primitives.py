@@ -5,35 +5,21 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from .. import language
-from ..language import Expression, Shape, Term, UntranslatableError, call, op, sample
+from ..language import Expression, Term, UntranslatableError, call, op, sample
+from ..translation import Call, Translation
 
-Translation = Callable[..., Expression | Sequence[Expression]]
 TRANSLATIONS: dict[str, Translation] = {}
 
 PROMOTING = set("add sub mul div max min pow select_n concatenate".split())
 
 
 @dataclass
-class Equation:
-    name: str
+class Equation(Call):
     params: dict[str, Any]
-    results: Sequence[Term]
-    requirements: list[str] = field(default_factory=list)
-
-    @property
-    def shape(self) -> Shape:
-        return self.results[0].shape
-
-    @property
-    def dtype(self) -> str:
-        return language.enumerator(self.results[0].dtype)
-
-    def typed_as(self, model: Expression) -> str:
-        return language.typed_as(self.name, model, self.shape)
 
 
 def translates(names: str) -> Callable[[Translation], Translation]:

@@ -129,7 +129,7 @@ class Walker:
             operands = [Value(language.tensor(operands[0].literal), operands[0].dtype, ())]
         given = _unpromoted(operands, stack) if name in PROMOTING else operands
         results = [self.variable(name, variable.aval) for variable in equation.outvars]
-        context = Equation(name, equation.params, results)
+        context = Equation(name, results, equation.params)
         try:
             terms: list[Term] = [*given, *results]
             if name not in TRANSLATIONS or any(
@@ -146,7 +146,7 @@ class Walker:
             # Unlike jax.numpy, lax promotes nothing, and dt_select is the op that does not.
             first = operands[name == "select_n"]
             sides = language.sample(first), language.sample(mended[0])
-            context.requirements.append(language.op("select", True, *sides))
+            context.require(language.op("select", True, *sides))
             texts = [language.opaque(name, [], x.dtype, x.shape) for x in results]
         for index, (result, text) in enumerate(zip(results, texts, strict=True)):
             self.trace.define(

@@ -6,39 +6,15 @@ an expression for each tensor of the result. An in-place op is translated as its
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from .. import language
-from ..language import Expression, Shape, Term
+from ..language import Term
+from ..translation import Translation
 
-Translation = Callable[..., Expression | Sequence[Expression]]
 _Function = TypeVar("_Function", bound=Translation)
-
-
-@dataclass
-class Call:
-    """The op, and the dtypes and shapes of its results as the meta device gave them."""
-
-    name: str
-    results: list[Term]
-    requirements: list[str] = field(default_factory=list)
-
-    @property
-    def shape(self) -> Shape:
-        return self.results[0].shape
-
-    @property
-    def dtype(self) -> str:
-        return language.enumerator(self.results[0].dtype)
-
-    def typed_as(self, model: Expression, result: int = 0) -> str:
-        return language.typed_as(self.name, model, self.results[result].shape)
-
-    def require(self, expression: str) -> None:
-        """Has the analyzer type this too, for its errors."""
-        self.requirements.append(expression)
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from .. import frameworks, language, source
 from ..language import Expression, Term, UntranslatableError, dtype_name
 from ..source import Location, Stack
 from ..trace import Kind, Trace
+from ..translation import Call
 from . import autocast, guesses, values
 from .census import Census
 from .execution import Executor, Invocation, Outcome
 from .nesting import mapped, named_tensors, tensors_in
-from .table import Call
 from .values import Layout, Memory, Slot, shadow_of, slot_of
 
 _TORCH_DTYPES = {short: getattr(torch, long) for long, short in language.DTYPES.items()}
@@ -281,7 +281,7 @@ class Tracer:
             )
         if outcome.refusal or len({term.dtype for term in operands}) > 1:
             self.trace.statements[-len(results)].names = self._names(invocation.operands, terms)
-        return call.results
+        return list(call.results)
 
     def _names(self, operands: list[Any], terms: dict[int, Term]) -> dict[str, str]:
         """What the operands are called in the innermost frame of the user's."""

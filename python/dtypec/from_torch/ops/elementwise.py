@@ -8,7 +8,8 @@ from typing import Any
 
 from ... import language
 from ...language import Expression, Term, UntranslatableError, cast, cast_like, op, sample
-from ..table import Call, translates
+from ...translation import Call
+from ..table import translates
 
 
 def _namesake(names: str) -> None:

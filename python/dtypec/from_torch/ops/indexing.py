@@ -9,7 +9,8 @@ import torch
 
 from ... import language
 from ...language import Expression, Term, UntranslatableError, op, sample
-from ..table import Call, translates
+from ...translation import Call
+from ..table import translates
 
 
 def _spelled_out(indices: tuple[Any, ...], rank: int) -> list[Any]:

@@ -7,8 +7,9 @@ from typing import Any
 
 from ... import language
 from ...language import Expression, Term, op, sample
+from ...translation import Call
 from .. import autocast
-from ..table import Call, listed, translates
+from ..table import listed, translates
 
 _REDUCTIONS = ("DT_NO_REDUCTION", "DT_MEAN", "DT_SUM")
 _EPSILONS = {"f16": 2**-10, "bf16": 2**-7, "f32": 2**-23, "f64": 2**-52}

@@ -8,7 +8,8 @@ from typing import Any
 
 from ... import language
 from ...language import Expression, Term, op, sample
-from ..table import Call, listed, spread, translates
+from ...translation import Call
+from ..table import listed, spread, translates
 from .sources import diagonals
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from ... import language
 from ...language import Expression, Term, UntranslatableError, op, sample
-from ..table import Call, listed, translates
+from ...translation import Call
+from ..table import listed, translates
 
 
 @translates("linear", is_uniform=True)

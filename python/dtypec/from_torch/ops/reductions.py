@@ -7,7 +7,8 @@ from typing import Any
 
 from ... import language
 from ...language import Expression, Term, UntranslatableError, op, sample
-from ..table import Call, converted, listed, translates
+from ...translation import Call
+from ..table import converted, listed, translates
 
 
 def reduce(name: str, x: Term, dim: Any = None, keepdim: bool = False) -> str:

@@ -7,7 +7,8 @@ from typing import Any
 
 from ... import language
 from ...language import Expression, Term, op
-from ..table import Call, translates
+from ...translation import Call
+from ..table import translates
 
 
 def _dtype(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:

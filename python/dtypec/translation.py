@@ -1,0 +1,35 @@
+"""What the translations of both frameworks' ops are given, and what they return."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from . import language
+from .language import Expression, Shape, Term
+
+Translation = Callable[..., Expression | Sequence[Expression]]
+
+
+@dataclass
+class Call:
+    """An op, and the dtypes and shapes that the framework gave its results."""
+
+    name: str
+    results: Sequence[Term]
+    requirements: list[str] = field(default_factory=list, init=False)
+
+    @property
+    def shape(self) -> Shape:
+        return self.results[0].shape
+
+    @property
+    def dtype(self) -> str:
+        return language.enumerator(self.results[0].dtype)
+
+    def typed_as(self, model: Expression, result: int = 0) -> str:
+        return language.typed_as(self.name, model, self.results[result].shape)
+
+    def require(self, expression: str) -> None:
+        """Has the analyzer type this too, for its errors."""
+        self.requirements.append(expression)
