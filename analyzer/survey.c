@@ -73,6 +73,7 @@ static void run_tasks(Arena *arena, Task *first, int width) {
             continue;
         if (thread_start(&threads[count], RUN_STACK_BYTES, work, task))
             break;
+        thread_move_away(threads[count]);
         tasks[count++] = task;
     }
     work(first);

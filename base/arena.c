@@ -1,10 +1,7 @@
 #include "base/arena.h"
 
 #include <limits.h>
-#include <stdalign.h>
-#include <stdint.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/memory.h"
 
@@ -53,13 +50,12 @@ static void *take(Arena *arena, size_t size) {
     if (size > PTRDIFF_MAX)
         return NULL;
     size_t block_size = arena->total_bytes < SMALLEST_BLOCK  ? SMALLEST_BLOCK
-                        : arena->total_bytes < LARGEST_BLOCK ? arena->total_bytes
+                        : arena->total_bytes < LARGEST_BLOCK ? arena_padded(arena->total_bytes)
                                                              : LARGEST_BLOCK;
     if (size > block_size / 4 || !SHARE_BLOCKS)
         return add_block(arena, size);
 
-    size_t units = size ? (size - 1) / alignof(max_align_t) + 1 : 1;
-    size = units * alignof(max_align_t);
+    size = arena_padded(size);
     if (size > arena->free_bytes) {
         char *space = add_block(arena, block_size);
         if (!space)
@@ -84,19 +80,11 @@ void arena_free(Arena *arena) {
     *arena = (Arena){0};
 }
 
-void *arena_allocate(Arena *arena, size_t count, size_t size) {
-    size_t bytes;
-    void *memory = __builtin_mul_overflow(count, size, &bytes) ? NULL : take(arena, bytes);
+void *arena_refill(Arena *arena, size_t size) {
+    void *memory = take(arena, size);
     if (!memory)
         out_of_memory();
-    return memset(memory, 0, bytes);
-}
-
-void *arena_copy(Arena *arena, const void *source, size_t size) {
-    void *copy = take(arena, size);
-    if (!copy)
-        out_of_memory();
-    return size ? memcpy(copy, source, size) : copy;
+    return memory;
 }
 
 char *arena_string(Arena *arena, const char *text, size_t length) {
@@ -144,9 +132,7 @@ Arena *arena_child(Arena *parent) {
     return child;
 }
 
-void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t size) {
-    if (items && count < *capacity)
-        return items;
+void *arena_double(Arena *arena, const void *items, int count, int *capacity, size_t size) {
     if (count > INT_MAX / 2)
         out_of_memory();
     int larger = count < 4 ? 8 : 2 * count;

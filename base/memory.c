@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 static _Thread_local long countdown;
 
@@ -24,9 +25,17 @@ void memory_free(void *memory) {
 
 void memory_keep_freed(void) {
 #ifdef __GLIBC__
-    (void)mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    enum { HUGE_PAGE = 2 << 20, STEP = 16 << 20 };
+    (void)mallopt(M_MMAP_THRESHOLD, 2 * STEP);
     (void)mallopt(M_TRIM_THRESHOLD, 256 << 20);
-    (void)mallopt(M_TOP_PAD, 16 << 20);
+    (void)mallopt(M_TOP_PAD, STEP);
+    (void)mallopt(M_ARENA_MAX, 1); /* threads take few and large blocks, so they may share a heap */
+
+    /* What is freed here is what the next blocks are cut from. */
+    void *room = aligned_alloc(HUGE_PAGE, STEP);
+    if (room)
+        (void)madvise(room, STEP, MADV_HUGEPAGE);
+    free(room);
 #endif
 }
 

@@ -30,12 +30,17 @@ void text_put(Text *text, const char *string) {
 }
 
 void text_vformat(Text *text, const char *format, va_list arguments) {
+    char usual[256];
     va_list again;
     va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, again);
+    int length = vsnprintf(usual, sizeof usual, format, again);
     va_end(again);
     if (length < 0)
         bail(DTYPEC_OUT_OF_MEMORY, "out of memory");
+    if ((size_t)length < sizeof usual) {
+        text_append(text, usual, (size_t)length);
+        return;
+    }
     reserve(text, (size_t)length);
     (void)vsnprintf(text->bytes + text->length, (size_t)length + 1, format, arguments);
     text->length += (size_t)length;

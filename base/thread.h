@@ -8,6 +8,10 @@
 int thread_start(pthread_t *thread, size_t stack_bytes, void *(*work)(void *context),
                  void *context);
 
+/* Moves a new thread off the caller's core, if there is another, and leaves it free to come back.
+ * Linux may queue it behind its busy creator, and take milliseconds to mend that. */
+void thread_move_away(pthread_t thread);
+
 /* Those on which this process may run: at least 1. */
 int count_cores(void);
 

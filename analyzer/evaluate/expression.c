@@ -273,12 +273,9 @@ static Cell evaluate_call(Machine *machine, const Tree *tree) {
     return POISON;
 }
 
-static Cell evaluate_any(Machine *machine, const Tree *tree) {
+static Cell evaluate_inner(Machine *machine, const Tree *tree) {
     const Tree *const *children = tree->children;
     switch (tree->kind) {
-    case TREE_INTEGER: return integer_cell(tree->integer);
-    case TREE_REAL: return real_cell(tree->real);
-    case TREE_FUNCTION: return (Cell){CELL_FUNCTION, .function = tree->function};
     case TREE_ADDRESS: return address_of(machine, children[0]);
     case TREE_CONVERT: return evaluate_conversion(machine, tree);
     case TREE_BINARY: return evaluate_binary(machine, tree);
@@ -293,10 +290,19 @@ static Cell evaluate_any(Machine *machine, const Tree *tree) {
     }
 }
 
-Cell evaluate(Machine *machine, const Tree *tree) {
+static Cell evaluate_nested(Machine *machine, const Tree *tree) {
     descend_into(machine, tree);
-    Cell value = evaluate_any(machine, tree);
+    Cell value = evaluate_inner(machine, tree);
     sight(machine, SIGHTING_VALUE, &tree->span, value);
     ascend(machine);
     return value;
+}
+
+Cell evaluate(Machine *machine, const Tree *tree) {
+    switch (tree->kind) {
+    case TREE_INTEGER: machine->steps++; return integer_cell(tree->integer);
+    case TREE_REAL: machine->steps++; return real_cell(tree->real);
+    case TREE_FUNCTION: machine->steps++; return (Cell){CELL_FUNCTION, .function = tree->function};
+    default: return evaluate_nested(machine, tree);
+    }
 }

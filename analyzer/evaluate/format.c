@@ -81,7 +81,9 @@ static void format_one(Formatter *formatter) {
         return;
     }
     text_append(conversion, &letter, 1);
-    if (letter == 's')
+    if (letter == 's' && conversion->length == strlen("%s"))
+        text_put(&formatter->result, read_string(call, argument));
+    else if (letter == 's')
         text_format(&formatter->result, text_string(conversion), read_string(call, argument));
     else
         text_format(&formatter->result, text_string(conversion), read_real(call, argument));

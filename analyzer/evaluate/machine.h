@@ -158,8 +158,16 @@ _Noreturn void halt(Machine *machine, Code code, const Tree *tree, const char *f
 void spend(Machine *machine, const Tree *tree, int64_t steps);
 
 /* Brackets each level of recursion, and halts before the stack would run out. */
-void descend_into(Machine *machine, const Tree *tree);
-void ascend(Machine *machine);
+static inline void descend_into(Machine *machine, const Tree *tree) {
+    machine->steps++;
+    if (++machine->nesting > DEEPEST_NESTING)
+        halt(machine, CODE_LIMIT_EXCEEDED, tree,
+             "calls, statements and run-time branches nest more than %d deep", DEEPEST_NESTING);
+}
+
+static inline void ascend(Machine *machine) {
+    machine->nesting--;
+}
 
 /* ---- expression.c ---- */
 

@@ -46,17 +46,6 @@ void spend(Machine *machine, const Tree *tree, int64_t steps) {
              "evaluation stopped after taking %d MB: does this ever end?", MOST_RUN_MEGABYTES);
 }
 
-void descend_into(Machine *machine, const Tree *tree) {
-    machine->steps++;
-    if (++machine->nesting > DEEPEST_NESTING)
-        halt(machine, CODE_LIMIT_EXCEEDED, tree,
-             "calls, statements and run-time branches nest more than %d deep", DEEPEST_NESTING);
-}
-
-void ascend(Machine *machine) {
-    machine->nesting--;
-}
-
 static Status follow_graph(void *context, Error *error) {
     (void)error;
     Machine *machine = context;

@@ -38,12 +38,17 @@ static bool search(Libclang *clang) {
     return !load_from("libclang.so.13", clang, NULL) || !load_from("libclang.so", clang, NULL);
 }
 
+void libclang_forbid_threads(void) {
+    (void)setenv("LIBCLANG_NOTHREADS", "1", 1);
+}
+
 static Libclang warm;
 
 void libclang_warm_up(void) {
     Libclang clang;
     if (warm.createIndex || libclang_load(&clang, NULL))
         return;
+    libclang_forbid_threads();
     struct CXUnsavedFile file = {"/empty.c", "", 0};
     CXIndex index = clang.createIndex(0, 0);
     CXTranslationUnit unit = NULL;

@@ -40,6 +40,10 @@ typedef struct {
 /* Takes $DTYPEC_LIBCLANG if it is set, and else looks in the usual places for 19 or newer. */
 Status libclang_load(Libclang *clang, Error *error);
 
+/* Or it would parse on a thread of its own, with a small stack and a heap that outlives it. This
+ * sets an environment variable, so call it while there is one thread. */
+void libclang_forbid_threads(void);
+
 /* Loads it for good, and has it do in this process what it does only at its first parse. */
 void libclang_warm_up(void);
 

@@ -68,8 +68,7 @@ static void isolate(void) {
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
     (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     limit_memory();
-    /* Or libclang would parse on a thread of its own, with a small stack. */
-    (void)setenv("LIBCLANG_NOTHREADS", "1", 1);
+    libclang_forbid_threads();
 }
 
 static void *lower_into_image(void *context) {

@@ -71,11 +71,13 @@ bool channel_send(int descriptor, json_t *value) {
     json_decref(value);
     if (!content)
         bail(DTYPEC_OUT_OF_MEMORY, "out of memory");
-    char header[64];
-    size_t length = strlen(content);
-    (void)snprintf(header, sizeof header, "Content-Length: %zu\r\n\r\n", length);
-    bool arrived = !file_put(descriptor, (Bytes){header, strlen(header)}) &&
-                   !file_put(descriptor, (Bytes){content, length});
+    /* In one write, or the reader would wake for the header and then wait for the rest. */
+    char *message;
+    int length = asprintf(&message, "Content-Length: %zu\r\n\r\n%s", strlen(content), content);
     free(content);
+    if (length < 0)
+        bail(DTYPEC_OUT_OF_MEMORY, "out of memory");
+    bool arrived = !file_put(descriptor, (Bytes){message, (size_t)length});
+    free(message);
     return arrived;
 }
