@@ -8,6 +8,7 @@ typedef struct {
     const Subject *subject;
     Settings *settings;
     int world_size;
+    size_t most_bytes;
     Arena *arena;   /* the outcome's */
     Arena *shared;  /* freed after the last run */
     Arena *scratch; /* freed after each */
@@ -44,6 +45,7 @@ static void run_leader(World *world, Ranks waiting) {
         .weights = subject->weights,
         .settings = world->settings,
         .world_size = world->world_size,
+        .most_bytes = world->most_bytes,
         .peers = {arena_copy(scratch, waiting.items, (size_t)waiting.count * sizeof(int)),
                   waiting.count},
         .graph = graph_new(arena_child(keeps_graph ? world->arena : scratch), world->sizes, name),
@@ -94,13 +96,14 @@ static bool has_errors(const Findings *findings) {
     return false;
 }
 
-Outcome run_configuration(const Subject *subject, Settings *settings) {
+Outcome run_configuration(Arena *arena, const Subject *subject, Settings *settings,
+                          size_t most_bytes) {
     const CheckOptions *options = subject->options;
-    Arena *arena = settings->arena;
     World world = {
         .subject = subject,
         .settings = settings,
         .world_size = options->world_size ? options->world_size : DEFAULT_WORLD_SIZE,
+        .most_bytes = most_bytes,
         .arena = arena,
         .shared = arena_child(arena),
         .scratch = arena_child(arena),

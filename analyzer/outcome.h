@@ -19,11 +19,12 @@ typedef struct {
     ARRAY(Variant) variants;
     bool met_limit;
     int64_t steps;
-    size_t peak_bytes; /* that a run took, which also tells roughly how long it took */
+    size_t peak_bytes; /* that a run took */
 } Outcome;
 
-/* Writes to nothing but `settings` and their arena, which the outcome is in. So several
- * configurations may run at once. */
-Outcome run_configuration(const Subject *subject, Settings *settings);
+/* Writes to nothing but `arena`, `settings` and their arena, so several configurations may run at
+ * once. A run that takes `most_bytes` meets a limit. */
+Outcome run_configuration(Arena *arena, const Subject *subject, Settings *settings,
+                          size_t most_bytes);
 
 #endif

@@ -39,6 +39,11 @@ static void add_decision(Settings *settings, const Decision *decision) {
     PUSH(settings->arena, &settings->decisions, decision);
 }
 
+Turn settings_again(const Settings *settings) {
+    int last = settings->decisions.count - 1;
+    return last < 0 ? (Turn){0} : (Turn){settings, last, settings->decisions.items[last]->taken};
+}
+
 Settings settings_begin(Arena *arena, const Configuration *fixed, Turn turn) {
     Settings settings = {arena, fixed, .by_name = {arena}};
     if (!turn.from)

@@ -42,6 +42,9 @@ typedef struct {
     int decision, taken;
 } Turn;
 
+/* The turn that repeats all of a run's decisions. */
+Turn settings_again(const Settings *settings);
+
 Settings settings_begin(Arena *arena, const Configuration *fixed, Turn turn);
 
 /* The decision of that name in this configuration, which is made now if it is new. Bails if

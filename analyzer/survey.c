@@ -18,32 +18,49 @@ typedef struct Task {
     const Subject *subject;
     Arena *arena; /* its own, for whichever thread runs it */
     Turn turn;
-    bool has_run;
+    size_t share; /* of memory; 0 until it is started */
     Status status;
     Error error;
     Settings settings;
+    Arena *outcome_arena;
     Outcome outcome;
+    bool outgrew; /* its share, so that the next in the queue takes its place */
     struct Task *next;
 } Task;
 
-static Task *new_task(Arena *arena, const Subject *subject, Turn turn, Task *next) {
-    Task *task = NEW(arena, Task);
-    *task = (Task){subject, arena_child(arena), turn, .next = next};
-    return task;
+/* Runs that are made at once share the limit on memory, and grow fewer when one outgrows its
+ * share. But at first they go alone, with a tiny share: most graphs are not worth a thread, and the
+ * start of one that is usually shows other configurations to run beside it. */
+typedef struct {
+    int width;
+    bool is_trial;
+} Pace;
+
+static const size_t MOST_RUN_BYTES = (size_t)MOST_RUN_MEGABYTES << 20;
+
+static void queue_after(Arena *arena, Task *task, Turn turn) {
+    Task *added = NEW(arena, Task);
+    *added = (Task){task->subject, arena_child(arena), turn, .next = task->next};
+    task->next = added;
 }
 
 static Status run_task(void *context, Error *error) {
     (void)error;
     Task *task = context;
     task->settings = settings_begin(task->arena, &task->subject->options->settings, task->turn);
-    task->outcome = run_configuration(task->subject, &task->settings);
+    task->outcome_arena = arena_child(task->arena);
+    task->outcome =
+        run_configuration(task->outcome_arena, task->subject, &task->settings, task->share);
+    task->outgrew = task->outcome.met_limit && task->outcome.peak_bytes >= task->share &&
+                    task->share < MOST_RUN_BYTES;
+    if (task->outgrew)
+        arena_free(task->outcome_arena);
     return DTYPEC_OK;
 }
 
 static void *work(void *context) {
     Task *task = context;
     task->status = guard(run_task, task, &task->error);
-    task->has_run = true;
     return NULL;
 }
 
@@ -53,46 +70,59 @@ static bool has_too_many_settings(const Task *task) {
 
 /* Each goes straight after the task, so the last decision's come first, and its values in order. */
 static void queue_turns(Arena *arena, Task *task) {
-    if (task->status || task->outcome.met_limit || has_too_many_settings(task))
+    if (task->status || (task->outcome.met_limit && !task->outgrew))
         return;
     const Settings *settings = &task->settings;
-    for (int i = settings->inherited; i < settings->decisions.count; i++) {
+    int end = has_too_many_settings(task) ? 0 : settings->decisions.count;
+    for (int i = settings->inherited; i < end; i++) {
         const Decision *decision = settings->decisions.items[i];
         for (int value = decision->count - 1; value > 0 && !decision->is_fixed; value--)
-            task->next = new_task(arena, task->subject, (Turn){settings, i, value}, task->next);
+            queue_after(arena, task, (Turn){settings, i, value});
     }
+    if (task->outgrew)
+        queue_after(arena, task, settings_again(settings));
+}
+
+/* Under `ulimit -v`, a second thread's stack could use up what the first run needs. */
+static Pace first_pace(const CheckOptions *options) {
+    struct rlimit space;
+    if (getrlimit(RLIMIT_AS, &space) || space.rlim_cur != RLIM_INFINITY)
+        return (Pace){1};
+    int width = (int)smaller(options->threads ? options->threads : count_cores(), MOST_THREADS);
+    return (Pace){width, .is_trial = width > 1};
 }
 
 /* Runs `first` here, and beside it the next that are waiting, as far as threads can be had. */
-static void run_tasks(Arena *arena, Task *first, int width) {
-    Task *tasks[MOST_THREADS] = {first};
-    pthread_t threads[MOST_THREADS];
-    int count = 1;
-    for (Task *task = first->next; task && count < width; task = task->next) {
-        if (task->has_run)
-            continue;
-        if (thread_start(&threads[count], RUN_STACK_BYTES, work, task))
-            break;
-        thread_move_away(threads[count]);
-        tasks[count++] = task;
-    }
-    work(first);
-    for (int i = 1; i < count; i++)
-        (void)pthread_join(threads[i], NULL);
-    for (int i = 0; i < count; i++)
-        queue_turns(arena, tasks[i]);
-}
+static void run_tasks(Arena *arena, Task *first, Pace *pace) {
+    Task *tasks[MOST_THREADS];
+    int count = 0, width = pace->is_trial ? 1 : pace->width;
+    for (Task *task = first; task && count < width; task = task->next)
+        if (!task->share)
+            tasks[count++] = task;
+    size_t share = pace->is_trial ? BYTES_WORTH_A_THREAD : MOST_RUN_BYTES / (size_t)count;
 
-/* How many runs like this one to make at once: together they keep to the limit for one. Under
- * `ulimit -v`, a second thread's stack and heap could use up what the first needs. */
-static int choose_width(const CheckOptions *options, const Outcome *outcome) {
-    struct rlimit space;
-    if (outcome->peak_bytes < BYTES_WORTH_A_THREAD || getrlimit(RLIMIT_AS, &space) ||
-        space.rlim_cur != RLIM_INFINITY)
-        return 1;
-    int64_t fitting = ((int64_t)MOST_RUN_MEGABYTES << 20) / (int64_t)outcome->peak_bytes;
-    int wanted = options->threads ? options->threads : count_cores();
-    return (int)smaller(smaller(wanted, MOST_THREADS), fitting);
+    pthread_t threads[MOST_THREADS];
+    int started = 1;
+    for (; started < count; started++) {
+        tasks[started]->share = share;
+        if (thread_start(&threads[started], RUN_STACK_BYTES, work, tasks[started])) {
+            tasks[started]->share = 0;
+            break;
+        }
+        thread_move_away(threads[started]);
+    }
+    first->share = share;
+    work(first);
+    for (int i = 1; i < started; i++)
+        (void)pthread_join(threads[i], NULL);
+
+    bool any_outgrew = false;
+    for (int i = 0; i < started; i++) {
+        queue_turns(arena, tasks[i]);
+        any_outgrew |= tasks[i]->outgrew;
+    }
+    if (any_outgrew)
+        *pace = (Pace){pace->is_trial ? pace->width : count / 2};
 }
 
 static void report_too_many(Survey *survey, const Task *root, int64_t most, const char *things) {
@@ -111,17 +141,24 @@ static void report_too_many(Survey *survey, const Task *root, int64_t most, cons
 
 /* False if it met a limit. */
 static bool survey_subject(Survey *survey, const Subject *subject) {
-    Task *root = new_task(survey->arena, subject, (Turn){0}, NULL);
-    int count = 0, width = 1;
-    for (Task *task = root; task; task = task->next) {
-        if (count++ == MOST_CONFIGURATIONS) {
+    Task queue = {subject};
+    queue_after(survey->arena, &queue, (Turn){0});
+    Pace pace = first_pace(survey->options);
+    const Task *root = NULL;
+    int count = 0;
+    for (Task *task = queue.next; task; task = task->next) {
+        if (count == MOST_CONFIGURATIONS) {
             report_too_many(survey, root, MOST_CONFIGURATIONS, "configurations");
             return false;
         }
-        if (!task->has_run)
-            run_tasks(survey->arena, task, width);
+        if (!task->share)
+            run_tasks(survey->arena, task, &pace);
         if (task->status)
             bail(task->status, "%s", task->error.message);
+        if (task->outgrew)
+            continue;
+        if (!count++)
+            root = task;
         PUSH(survey->arena, &survey->outcomes, task->outcome);
         if (survey->setting_was_used)
             settings_mark_used(&task->settings, survey->setting_was_used);
@@ -137,7 +174,6 @@ static bool survey_subject(Survey *survey, const Subject *subject) {
                             "steps in its configurations and ranks");
             return false;
         }
-        width = choose_width(survey->options, &task->outcome);
     }
     return true;
 }

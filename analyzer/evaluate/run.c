@@ -41,7 +41,7 @@ void spend(Machine *machine, const Tree *tree, int64_t steps) {
     if (machine->steps > MOST_STEPS)
         halt(machine, CODE_LIMIT_EXCEEDED, tree,
              "evaluation stopped after %d steps: does this ever end?", MOST_STEPS);
-    if (run_bytes(machine->run) >> 20 >= MOST_RUN_MEGABYTES)
+    if (run_bytes(machine->run) >= machine->run->most_bytes)
         halt(machine, CODE_LIMIT_EXCEEDED, tree,
              "evaluation stopped after taking %d MB: does this ever end?", MOST_RUN_MEGABYTES);
 }

@@ -26,6 +26,7 @@ typedef struct {
     const TensorFile *weights; /* or NULL */
     Settings *settings;
     int world_size;
+    size_t most_bytes; /* MOST_RUN_MEGABYTES, or a share of them */
 
     /* The ranks to run as; the first leads. Those that behave otherwise are taken out. */
     Ranks peers;
@@ -42,7 +43,7 @@ typedef struct {
 /* Errors in the model are findings. Anything else bails. */
 void run_graph(Run *run);
 
-/* What counts toward MOST_RUN_MEGABYTES. */
+/* What counts toward `most_bytes`. */
 size_t run_bytes(const Run *run);
 
 #endif

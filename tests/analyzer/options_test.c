@@ -88,6 +88,26 @@ Test(configurations, their_order_is_the_same_on_any_number_of_threads) {
     }
 }
 
+/* The arrays take 192 MB: more than an eighth of the limit, and less than a quarter. */
+Test(configurations, one_that_outgrows_its_share_of_memory_is_run_again) {
+    const char *model =
+        "DT_GRAPH(g, DT_TORCH) {\n"
+        "    int number = dt_flag(\"a\") + 2 * dt_flag(\"b\") + 4 * dt_flag(\"c\");\n"
+        "    for (int i = 0; i < 4; i++) number += 8 * dt_flag(dt_name(\"d%d\", i));\n"
+        "    int length = number == 4 ? 3000000 : 10000;\n"
+        "    int first[length], second[length];\n"
+        "    bool is_wide = number == 4 && dt_flag(\"late\");\n"
+        "    dt_tensor x = dt_input(\"x\", is_wide ? DT_F64 : DT_F32, dt_shape(4));\n"
+        "    dt_output(\"y\", dt_matmul(x, dt_param(\"w\", DT_F32, dt_shape(4))));\n"
+        "}\n";
+    Analysis alone = check_text(model, (CheckOptions){.threads = 1});
+    Analysis shared = check_text(model, (CheckOptions){.threads = 8});
+    cr_expect_eq(shared.variants.count, (1 << 7) + 1);
+    cr_expect_str_eq(list_variants(&shared), list_variants(&alone));
+    cr_expect_str_eq(describe_configurations(only_diagnostic(&shared, "operand-mismatch")->when),
+                     describe_configurations(only_diagnostic(&alone, "operand-mismatch")->when));
+}
+
 Test(configurations, those_run_ahead_of_a_limit_or_a_failure_are_dropped) {
     Analysis analysis = check_text(branching, on_threads((CheckOptions){0}, 4, "-DENDLESS=1"));
     cr_expect_str_eq(list_variants(&analysis),
