@@ -117,11 +117,12 @@ static void write_marks(Excerpter *excerpter, const Mark *marks, int count) {
 }
 
 /* Quotes the line of the first mark. Returns how many of the marks were on it. */
-static int write_line(Excerpter *excerpter, Bytes source, const Mark *marks, int count) {
+static int write_line(Excerpter *excerpter, const char *path, const Mark *marks, int count) {
+    Bytes source = source_find(excerpter->sources, path);
     Text *text = excerpter->text;
     Window window = window_at(source, marks[0].begin);
-    text_format(text, "%s%5d |%s ", excerpter->palette->gutter, source_line(source, window.begin),
-                excerpter->palette->reset);
+    text_format(text, "%s%5d |%s ", excerpter->palette->gutter,
+                source_line(excerpter->sources, path, window.begin), excerpter->palette->reset);
     quote(text, source, window, window.end);
     text_put(text, window.cut_after ? "...\n" : "\n");
 
@@ -148,13 +149,14 @@ static void insert_mark(Mark *marks, int *count, const Span *span, const char *l
 }
 
 /* After #line, the heading names another place than the one whose text is quoted. */
-static void write_real_place(Excerpter *excerpter, Bytes source, const Span *span) {
-    if (source_is_where_told(source, span))
+static void write_real_place(Excerpter *excerpter, const Span *span) {
+    if (source_is_where_told(excerpter->sources, span))
         return;
     text_format(excerpter->text, "%s    -->%s ", excerpter->palette->gutter,
                 excerpter->palette->reset);
     escape_string(excerpter->text, span->path);
-    text_format(excerpter->text, ":%d\n", source_line(source, (size_t)span->begin));
+    text_format(excerpter->text, ":%d\n",
+                source_line(excerpter->sources, span->path, (size_t)span->begin));
 }
 
 void excerpt_write(Excerpter *excerpter, const Span *span, const Label *labels, int label_count) {
@@ -169,7 +171,7 @@ void excerpt_write(Excerpter *excerpter, const Span *span, const Label *labels, 
             insert_mark(marks, &count, &labels[i].span, labels[i].text, count ? '~' : '^');
     insert_mark(marks, &count, span, NULL, count ? '\0' : '^');
 
-    write_real_place(excerpter, source, span);
+    write_real_place(excerpter, span);
     for (int done = 0; done < count;)
-        done += write_line(excerpter, source, marks + done, count - done);
+        done += write_line(excerpter, span->path, marks + done, count - done);
 }

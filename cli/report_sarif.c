@@ -55,12 +55,13 @@ static void write_artifact(Text *text, const char *path) {
     text_put(text, path[0] == '/' ? "}" : ", \"uriBaseId\": \"%SRCROOT%\"}");
 }
 
-static void write_region(Text *text, Bytes source, const Span *span) {
+static void write_region(Writer *writer, const Span *span) {
+    Bytes source = source_find(&writer->sources, span->path);
     size_t begin = (size_t)span->begin, end = (size_t)span->end;
-    text_format(text,
+    text_format(writer->text,
                 "{\"startLine\": %d, \"startColumn\": %d, \"endLine\": %d, \"endColumn\": %d}",
-                source_line(source, begin), source_column(source, begin), source_line(source, end),
-                source_column(source, end));
+                source_line(&writer->sources, span->path, begin), source_column(source, begin),
+                source_line(&writer->sources, span->path, end), source_column(source, end));
 }
 
 /* After #line, only the line means anything in the file that the user is told of. */
@@ -74,9 +75,10 @@ static void write_location(Writer *writer, const Span *span, const char *message
         text_put(text, "\"physicalLocation\": {");
         write_artifact(text, span->location.file);
         Bytes source;
-        if (source_of_span(&writer->sources, span, &source) && source_is_where_told(source, span)) {
+        if (source_of_span(&writer->sources, span, &source) &&
+            source_is_where_told(&writer->sources, span)) {
             text_put(text, ", \"region\": ");
-            write_region(text, source, span);
+            write_region(writer, span);
         } else if (span->location.line > 0) {
             text_format(text, ", \"region\": {\"startLine\": %d}", span->location.line);
         }
@@ -154,7 +156,7 @@ static void write_change(Writer *writer, const Fix *fix, int first) {
         if (strcmp(edit->span.path, path) != 0)
             continue;
         text_format(text, "%s\n      {\"deletedRegion\": ", i > first ? "," : "");
-        write_region(text, source_find(&writer->sources, path), &edit->span);
+        write_region(writer, &edit->span);
         text_put(text, ", \"insertedContent\": {\"text\": ");
         escape_json(text, edit->replacement);
         text_put(text, "}}");

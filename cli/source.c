@@ -6,15 +6,24 @@
 
 enum { LARGEST_SOURCE = 1 << 30 };
 
-Bytes source_find(Map *sources, const char *path) {
-    Bytes *source = map_get_string(sources, path);
-    if (!source) {
-        source = NEW(sources->arena, Bytes);
-        if (file_read(sources->arena, path, LARGEST_SOURCE, source, NULL))
-            *source = (Bytes){"", 0};
-        map_put_string(sources, path, source);
+typedef struct {
+    Bytes text;
+    ARRAY(size_t) line_starts; /* empty until a line is asked for */
+} SourceFile;
+
+static SourceFile *find_file(Map *sources, const char *path) {
+    SourceFile *file = map_get_string(sources, path);
+    if (!file) {
+        file = NEW(sources->arena, SourceFile);
+        if (file_read(sources->arena, path, LARGEST_SOURCE, &file->text, NULL))
+            file->text = (Bytes){"", 0};
+        map_put_string(sources, path, file);
     }
-    return *source;
+    return file;
+}
+
+Bytes source_find(Map *sources, const char *path) {
+    return find_file(sources, path)->text;
 }
 
 bool source_of_span(Map *sources, const Span *span, Bytes *source) {
@@ -56,13 +65,27 @@ size_t source_line_end(Bytes source, size_t offset) {
     return offset;
 }
 
-int source_line(Bytes source, size_t offset) {
-    int line = 1;
-    for (size_t at = 0; at < offset; at++)
-        line +=
-            source.bytes[at] == '\n' ||
-            (source.bytes[at] == '\r' && (at + 1 == source.length || source.bytes[at + 1] != '\n'));
-    return line;
+static void index_lines(Arena *arena, SourceFile *file) {
+    Bytes text = file->text;
+    PUSH(arena, &file->line_starts, 0);
+    for (size_t next = 1; next <= text.length; next++) {
+        bool is_half =
+            text.bytes[next - 1] == '\r' && next < text.length && text.bytes[next] == '\n';
+        if (ends_line(text.bytes[next - 1]) && !is_half)
+            PUSH(arena, &file->line_starts, next);
+    }
+}
+
+int source_line(Map *sources, const char *path, size_t offset) {
+    SourceFile *file = find_file(sources, path);
+    if (!file->line_starts.count)
+        index_lines(sources->arena, file);
+    int low = 0, high = file->line_starts.count;
+    while (high - low > 1) {
+        int middle = low + (high - low) / 2;
+        *(file->line_starts.items[middle] <= offset ? &low : &high) = middle;
+    }
+    return low + 1;
 }
 
 int source_column(Bytes source, size_t offset) {
@@ -70,8 +93,8 @@ int source_column(Bytes source, size_t offset) {
     return 1 + (int)escape_count_characters(source.bytes + begin, offset - begin);
 }
 
-bool source_is_where_told(Bytes source, const Span *span) {
+bool source_is_where_told(Map *sources, const Span *span) {
     const Location *told = &span->location;
     return told->file && strcmp(told->file, span->path) == 0 &&
-           told->line == source_line(source, (size_t)span->begin);
+           told->line == source_line(sources, span->path, (size_t)span->begin);
 }

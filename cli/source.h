@@ -23,10 +23,10 @@ size_t source_line_begin(Bytes source, size_t offset);
 size_t source_line_end(Bytes source, size_t offset);
 
 /* Both count from 1. A column counts characters; so does a byte that is not UTF-8. */
-int source_line(Bytes source, size_t offset);
+int source_line(Map *sources, const char *path, size_t offset);
 int source_column(Bytes source, size_t offset);
 
 /* Whether the span's text lies where its location says, which after #line it does not. */
-bool source_is_where_told(Bytes source, const Span *span);
+bool source_is_where_told(Map *sources, const Span *span);
 
 #endif

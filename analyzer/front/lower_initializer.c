@@ -1,5 +1,7 @@
 /* Initializer lists come from libclang as they were written. This follows designators and elided
  * braces (C11 6.7.9), and leaves a flat list of values, each with its offset. */
+#include <string.h>
+
 #include "analyzer/front/lowering.h"
 
 typedef struct {
@@ -14,8 +16,15 @@ typedef struct {
 } Level;
 
 typedef struct {
+    Trees trees;
+    int cells;       /* of the whole object */
+    bool *has_entry; /* whether one has begun at each cell; NULL until that is asked */
+    int noted;       /* how many of the trees `has_entry` knows of */
+} Entries;
+
+typedef struct {
     Lowering *lowering;
-    Trees *entries;
+    Entries *entries;
     ARRAY(Level) levels; /* the first has the braces; the others' were left out */
 } Filler;
 
@@ -91,11 +100,11 @@ static bool designate(Filler *filler, Cursors steps) {
     return steps.count > 1;
 }
 
-static void add_entry(Lowering *lowering, Trees *entries, Part part, const Tree *value) {
+static void add_entry(Lowering *lowering, Entries *entries, Part part, const Tree *value) {
     Tree *entry = TREE(lowering, TREE_ENTRY, value->span, part.type,
                        is_aggregate(part.type) ? value : convert_tree(lowering, value, part.type));
     entry->integer = part.offset;
-    PUSH(lowering->scratch, entries, entry);
+    PUSH(lowering->scratch, &entries->trees, entry);
 }
 
 /* Whether the value is for all of the part, and not only for its first member. */
@@ -107,19 +116,30 @@ static bool fills(const Tree *value, const Type *type) {
     return value->type == type;
 }
 
-/* Braces start a part afresh, whatever an earlier designator put in it. */
-static void forget_entries(Trees *entries, Part part) {
-    int kept = 0;
-    for (int i = 0; i < entries->count; i++) {
-        int64_t offset = entries->items[i]->integer;
-        if (offset < part.offset ||
-            offset + entries->items[i]->type->cells > part.offset + part.type->cells)
-            entries->items[kept++] = entries->items[i];
-    }
-    entries->count = kept;
+static bool may_have_entries(Arena *arena, Entries *entries, Part part) {
+    if (!entries->has_entry)
+        entries->has_entry = NEW_ARRAY(arena, bool, entries->cells + 1);
+    while (entries->noted < entries->trees.count)
+        entries->has_entry[entries->trees.items[entries->noted++]->integer] = true;
+    return memchr(entries->has_entry + part.offset, true, (size_t)part.type->cells);
 }
 
-static bool fill(Lowering *lowering, Trees *entries, Part whole, CXCursor list);
+/* Braces start a part afresh, whatever an earlier designator put in it. */
+static void forget_entries(Arena *arena, Entries *entries, Part part) {
+    if (!may_have_entries(arena, entries, part))
+        return;
+    Trees *trees = &entries->trees;
+    int kept = 0;
+    for (int i = 0; i < trees->count; i++) {
+        int64_t offset = trees->items[i]->integer;
+        if (offset < part.offset ||
+            offset + trees->items[i]->type->cells > part.offset + part.type->cells)
+            trees->items[kept++] = trees->items[i];
+    }
+    entries->noted = trees->count = kept;
+}
+
+static bool fill(Lowering *lowering, Entries *entries, Part whole, CXCursor list);
 
 static bool place(Filler *filler, CXCursor item) {
     Lowering *lowering = filler->lowering;
@@ -139,14 +159,14 @@ static bool is_designator(Lowering *lowering, CXCursor item) {
 }
 
 /* `{1}` for a number, or `{"text"}` for an array of characters. */
-static bool fill_with_one(Lowering *lowering, Trees *entries, Part whole, CXCursor item) {
+static bool fill_with_one(Lowering *lowering, Entries *entries, Part whole, CXCursor item) {
     if (item.kind == CXCursor_InitListExpr)
         return fill(lowering, entries, whole, item);
     add_entry(lowering, entries, whole, lower_expression(lowering, item));
     return true;
 }
 
-static bool fill(Lowering *lowering, Trees *entries, Part whole, CXCursor list) {
+static bool fill(Lowering *lowering, Entries *entries, Part whole, CXCursor list) {
     Cursors items = operands_of(lowering, list);
     if (!items.count)
         return true;
@@ -165,7 +185,7 @@ static bool fill(Lowering *lowering, Trees *entries, Part whole, CXCursor list) 
                 return false;
             item = steps.items[steps.count - 1];
             if (item.kind == CXCursor_InitListExpr)
-                forget_entries(entries, next_part(&filler));
+                forget_entries(lowering->scratch, entries, next_part(&filler));
         } else if (!skip_full_levels(&filler)) {
             return false;
         }
@@ -182,8 +202,9 @@ const Tree *lower_initializer(Lowering *lowering, CXCursor cursor, const Type *t
     Span span = span_of(lowering, cursor);
     if (type->kind == TYPE_UNSUPPORTED)
         return unsupported(lowering, span, type->problem);
-    Trees entries = {0};
+    Entries entries = {.cells = type->cells};
     if (!fill_with_one(lowering, &entries, (Part){type}, cursor))
         return unsupported(lowering, span, "this form of initializer");
-    return new_tree(lowering, TREE_INITIALIZER, span, type, entries.count, entries.items);
+    return new_tree(lowering, TREE_INITIALIZER, span, type, entries.trees.count,
+                    entries.trees.items);
 }
