@@ -179,7 +179,7 @@ Status parse(Arena *arena, const CheckOptions *options, const Program **program,
     ParseJob job = {.options = options};
     Arena *scratch = arena_child(arena);
     TRY(read_source(scratch, options, &job.source, error));
-    TRY(screen_source(scratch, options->path, job.source, error));
+    TRY(screen_source(scratch, options->path, job.source, options->compiler_flags, error));
     TRY(libclang_load(&job.clang, error));
 
     Mapping *mapping = NEW(arena, Mapping);

@@ -13,11 +13,12 @@ typedef struct {
 
 typedef struct {
     Arena *arena;
+    Strings flags;
     ARRAY(SourceFile) files;
     Map seen; /* by device and inode */
 } Screening;
 
-/* The name in a line such as `#include "name"`, or NULL. */
+/* The name in a line such as `#include "name"`, with the mark that opens it; or NULL. */
 static const char *included_name(Arena *arena, Bytes line, bool *is_text) {
     if (!memchr(line.bytes, '#', line.length))
         return NULL;
@@ -31,11 +32,34 @@ static const char *included_name(Arena *arena, Bytes line, bool *is_text) {
         return NULL;
     at += strlen(*is_text ? "include" : "embed");
     at += strspn(at, " \t");
-    if (*at != '"' && strncmp(at, "</", 2) != 0)
+    if (*at != '"' && *at != '<')
         return NULL;
-    at++;
-    at[strcspn(at, "\">")] = '\0';
+    at[1 + strcspn(at + 1, "\">")] = '\0';
     return at;
+}
+
+static bool is_there(const char *path, struct stat *facts) {
+    return !stat(path, facts) && !S_ISDIR(facts->st_mode);
+}
+
+/* NULL if it is not found. */
+static const char *find_included(const Screening *screening, const char *from, const char *marked,
+                                 struct stat *facts) {
+    const char *name = marked + 1;
+    if (*name == '/')
+        return is_there(name, facts) ? name : NULL;
+    const char *path = file_beside(screening->arena, from, name);
+    if (*marked == '"' && is_there(path, facts))
+        return path;
+    for (int i = 0; i < screening->flags.count; i++) {
+        const char *flag = screening->flags.items[i];
+        if (strncmp(flag, "-I", strlen("-I")) != 0)
+            continue;
+        path = arena_format(screening->arena, "%s/%s", flag + strlen("-I"), name);
+        if (is_there(path, facts))
+            return path;
+    }
+    return NULL;
 }
 
 /* What is missing or unreadable, the parser reports well. */
@@ -45,9 +69,9 @@ static Status follow_line(Screening *screening, const char *from, int number, By
     const char *name = included_name(screening->arena, line, &is_text);
     if (!name)
         return DTYPEC_OK;
-    SourceFile file = {*name == '/' ? name : file_beside(screening->arena, from, name)};
     struct stat facts;
-    if (stat(file.path, &facts) || S_ISDIR(facts.st_mode))
+    SourceFile file = {find_included(screening, from, name, &facts)};
+    if (!file.path)
         return DTYPEC_OK;
     if (!S_ISREG(facts.st_mode))
         return FAIL(error, DTYPEC_BAD_INPUT, "%s:%d includes %s, which is a device or a pipe", from,
@@ -64,8 +88,8 @@ static Status follow_line(Screening *screening, const char *from, int number, By
     return DTYPEC_OK;
 }
 
-Status screen_source(Arena *arena, const char *path, Bytes source, Error *error) {
-    Screening screening = {arena, .seen = {arena}};
+Status screen_source(Arena *arena, const char *path, Bytes source, Strings flags, Error *error) {
+    Screening screening = {arena, flags, .seen = {arena}};
     PUSH(arena, &screening.files, (SourceFile){path, source});
     for (int i = 0; i < screening.files.count; i++) {
         SourceFile file = screening.files.items[i];

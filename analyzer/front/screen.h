@@ -6,8 +6,9 @@
 
 enum { LARGEST_SOURCE = 64 << 20 };
 
-/* Looks at what a model file plainly includes, from beside it or by an absolute path, and so on.
- * It does not preprocess, so what it misses is left to the parser's limits. */
-Status screen_source(Arena *arena, const char *path, Bytes source, Error *error);
+/* Looks at what a model file plainly includes, from beside it, by an absolute path or through an -I
+ * among the flags, and so on. It does not preprocess, so what it misses is left to the parser's
+ * limits. */
+Status screen_source(Arena *arena, const char *path, Bytes source, Strings flags, Error *error);
 
 #endif

@@ -59,6 +59,9 @@ Test(limits, an_include_of_a_device_a_pipe_or_a_vast_file) {
                    "m.c:2 includes /dev/zero.*device");
     expect_refusal(check_capped(1000, "#include \"inner.h\"\n"), "inner.h:1 includes pipe.*a pipe");
     expect_refusal(check_capped(1000, "#include \"vast.h\"\n"), "vast.h.*64 MiB");
+    write_model("m.c", "#include <zero>\n");
+    expect_refusal(shell("timeout 100 dtypec check -I /dev m.c"),
+                   "m.c:2 includes /dev/zero.*device");
     expect_refusal(shell("timeout 100 dtypec check vast.h"), "vast.h has .* bytes; the limit");
 }
 
