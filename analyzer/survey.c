@@ -94,9 +94,9 @@ static Pace first_pace(const CheckOptions *options) {
 
 /* Runs `first` here, and beside it the next that are waiting, as far as threads can be had. */
 static void run_tasks(Arena *arena, Task *first, Pace *pace) {
-    Task *tasks[MOST_THREADS];
-    int count = 0, width = pace->is_trial ? 1 : pace->width;
-    for (Task *task = first; task && count < width; task = task->next)
+    Task *tasks[MOST_THREADS] = {first};
+    int count = 1, width = pace->is_trial ? 1 : pace->width;
+    for (Task *task = first->next; task && count < width; task = task->next)
         if (!task->share)
             tasks[count++] = task;
     size_t share = pace->is_trial ? BYTES_WORTH_A_THREAD : MOST_RUN_BYTES / (size_t)count;

@@ -114,7 +114,7 @@ static void carry_analysis(Parcel *parcel, Analysis *analysis) {
 
 void parcel_pack(Text *parcel, const Analysis *analysis) {
     Analysis unchanged = *analysis;
-    carry_analysis(&(Parcel){parcel}, &unchanged);
+    carry_analysis(&(Parcel){parcel, NULL, parcel->arena}, &unchanged);
 }
 
 Analysis parcel_unpack(Arena *arena, const char *parcel) {

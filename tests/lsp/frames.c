@@ -84,7 +84,7 @@ Test(frames, any_bytes_get_an_answer_within_them) {
         if (trial % 4 == 0 && text.bytes)
             text.bytes[random_between(&random, 0, (int64_t)text.length - 1)] =
                 (char)(trial % 8 ? random_bits(&random) : 0);
-        Frame frame = parse_bytes(text.bytes, text.length);
+        Frame frame = parse_bytes(text_string(&text), text.length);
         seen[frame.kind]++;
         uint64_t end = frame.header_length + (frame.kind == FRAME_MESSAGE) * frame.content_length;
         if (end > text.length || (frame.kind != FRAME_INCOMPLETE && !frame.header_length))
