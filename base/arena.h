@@ -30,10 +30,11 @@ static inline size_t arena_padded(size_t size) {
     return ((size ? size - 1 : 0) / ARENA_ALIGNMENT + 1) * ARENA_ALIGNMENT;
 }
 
-/* Uninitialised room, aligned for any type. It is inline, as are the two that follow, so that a
- * small size folds into a few stores. arena_refill is its slow half. */
+/* The slow half of arena_take. */
 void *arena_refill(Arena *arena, size_t size) __attribute__((returns_nonnull));
 
+/* Uninitialised room, aligned for any type. It is inline, as are the two that follow, so that a
+ * small size folds into a few stores. */
 static inline void *arena_take(Arena *arena, size_t size) {
     if (size >= arena->free_bytes)
         return arena_refill(arena, size);

@@ -298,6 +298,7 @@ static Cell evaluate_nested(Machine *machine, const Tree *tree) {
     return value;
 }
 
+/* A constant neither nests nor is a tensor, so it is spared the bookkeeping. */
 Cell evaluate(Machine *machine, const Tree *tree) {
     switch (tree->kind) {
     case TREE_INTEGER: machine->steps++; return integer_cell(tree->integer);
