@@ -235,6 +235,8 @@ Test(llama, generates_what_transformers_does_on_the_cpu) {
 }
 
 Test(llama, generates_what_transformers_does_on_the_simulator) {
+    if (*SANITIZERS)
+        cr_skip_test("it takes minutes under a sanitizer");
     shell_use_simulator();
     expect_greedy_text("short", "GPUSIM_REPORT=launches");
     cr_expect(exists("launches"), "the simulator was not used");
