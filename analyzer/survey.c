@@ -22,7 +22,6 @@ typedef struct Task {
     Status status;
     Error error;
     Settings settings;
-    Arena *outcome_arena;
     Outcome outcome;
     bool outgrew; /* its share, so that the next in the queue takes its place */
     struct Task *next;
@@ -48,13 +47,12 @@ static Status run_task(void *context, Error *error) {
     (void)error;
     Task *task = context;
     task->settings = settings_begin(task->arena, &task->subject->options->settings, task->turn);
-    task->outcome_arena = arena_child(task->arena);
-    task->outcome =
-        run_configuration(task->outcome_arena, task->subject, &task->settings, task->share);
+    Arena *outcome_arena = arena_child(task->arena);
+    task->outcome = run_configuration(outcome_arena, task->subject, &task->settings, task->share);
     task->outgrew = task->outcome.met_limit && task->outcome.peak_bytes >= task->share &&
                     task->share < MOST_RUN_BYTES;
     if (task->outgrew)
-        arena_free(task->outcome_arena);
+        arena_free(outcome_arena);
     return DTYPEC_OK;
 }
 

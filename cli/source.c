@@ -8,7 +8,7 @@ enum { LARGEST_SOURCE = 1 << 30 };
 
 typedef struct {
     Bytes text;
-    ARRAY(size_t) line_starts; /* empty until a line is asked for */
+    LineStarts line_starts; /* empty until a line is asked for */
 } SourceFile;
 
 static SourceFile *find_file(Map *sources, const char *path) {
@@ -65,27 +65,34 @@ size_t source_line_end(Bytes source, size_t offset) {
     return offset;
 }
 
-static void index_lines(Arena *arena, SourceFile *file) {
-    Bytes text = file->text;
-    PUSH(arena, &file->line_starts, 0);
+LineStarts line_starts_index(Arena *arena, Bytes text) {
+    LineStarts starts = {0};
+    PUSH(arena, &starts, 0);
     for (size_t next = 1; next <= text.length; next++) {
-        bool is_half =
-            text.bytes[next - 1] == '\r' && next < text.length && text.bytes[next] == '\n';
-        if (ends_line(text.bytes[next - 1]) && !is_half)
-            PUSH(arena, &file->line_starts, next);
+        char byte = text.bytes[next - 1];
+        if (byte == '\n' || (byte == '\r' && (next == text.length || text.bytes[next] != '\n')))
+            PUSH(arena, &starts, next);
     }
+    return starts;
+}
+
+int line_starts_find(const LineStarts *starts, size_t offset) {
+    int low = 0, high = starts->count;
+    while (high - low > 1) {
+        int middle = low + (high - low) / 2;
+        if (starts->items[middle] <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 int source_line(Map *sources, const char *path, size_t offset) {
     SourceFile *file = find_file(sources, path);
     if (!file->line_starts.count)
-        index_lines(sources->arena, file);
-    int low = 0, high = file->line_starts.count;
-    while (high - low > 1) {
-        int middle = low + (high - low) / 2;
-        *(file->line_starts.items[middle] <= offset ? &low : &high) = middle;
-    }
-    return low + 1;
+        file->line_starts = line_starts_index(sources->arena, file->text);
+    return 1 + line_starts_find(&file->line_starts, offset);
 }
 
 int source_column(Bytes source, size_t offset) {

@@ -22,6 +22,11 @@ bool source_is_wide(Bytes source);
 size_t source_line_begin(Bytes source, size_t offset);
 size_t source_line_end(Bytes source, size_t offset);
 
+typedef ARRAY(size_t) LineStarts; /* at least one */
+
+LineStarts line_starts_index(Arena *arena, Bytes text);
+int line_starts_find(const LineStarts *starts, size_t offset); /* counts from 0 */
+
 /* Both count from 1. A column counts characters; so does a byte that is not UTF-8. */
 int source_line(Map *sources, const char *path, size_t offset);
 int source_column(Bytes source, size_t offset);

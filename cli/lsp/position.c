@@ -22,26 +22,11 @@ size_t utf8_length(const char *bytes, size_t length) {
 }
 
 Lines lines_index(Arena *arena, Bytes text, Encoding encoding) {
-    Lines lines = {text, encoding};
-    PUSH(arena, &lines.starts, 0);
-    for (size_t next = 1; next <= text.length; next++) {
-        char byte = text.bytes[next - 1];
-        if (byte == '\n' || (byte == '\r' && (next == text.length || text.bytes[next] != '\n')))
-            PUSH(arena, &lines.starts, next);
-    }
-    return lines;
+    return (Lines){text, encoding, line_starts_index(arena, text)};
 }
 
 int lines_find(const Lines *lines, size_t offset) {
-    int low = 0, high = lines->starts.count;
-    while (high - low > 1) {
-        int middle = low + (high - low) / 2;
-        if (lines->starts.items[middle] <= offset)
-            low = middle;
-        else
-            high = middle;
-    }
-    return low;
+    return line_starts_find(&lines->starts, offset);
 }
 
 size_t lines_end(const Lines *lines, int line) {

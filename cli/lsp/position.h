@@ -2,8 +2,8 @@
 #ifndef CLI_LSP_POSITION_H
 #define CLI_LSP_POSITION_H
 
-#include "base/file.h"
 #include "cli/lsp/value.h"
+#include "cli/source.h"
 
 /* What a position's `character` counts. */
 typedef enum { ENCODING_UTF16, ENCODING_UTF8, ENCODING_UTF32 } Encoding;
@@ -11,7 +11,7 @@ typedef enum { ENCODING_UTF16, ENCODING_UTF8, ENCODING_UTF32 } Encoding;
 typedef struct {
     Bytes text;
     Encoding encoding;
-    ARRAY(size_t) starts; /* at least one */
+    LineStarts starts;
 } Lines;
 
 typedef struct {
