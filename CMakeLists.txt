@@ -38,13 +38,15 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(CRITERION IMPORTED_TARGET criterion)
 
 enable_testing()
-foreach(folder base graph codegen runtime analyzer/rules analyzer)
+foreach(folder base graph formats codegen runtime analyzer/rules analyzer)
   add_subdirectory(${folder})
 endforeach()
 
 # Without libclang's headers there is only the library.
 if(TARGET dtypec_analyzer)
-  add_subdirectory(cli)
+  foreach(folder cli driver report lsp)
+    add_subdirectory(${folder})
+  endforeach()
 elseif(SKBUILD)
   message(FATAL_ERROR "The Python package needs libclang 19 or newer, with its headers: "
                       "install it with `sudo apt install libclang-19-dev`")

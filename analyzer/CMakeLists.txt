@@ -17,27 +17,10 @@ if(NOT LIBCLANG_LIBRARY)
   set(LIBCLANG_LIBRARY "")
 endif()
 
-add_library(dtypec_analyzer STATIC
-  analyzer.c c_errors.c codes.c finding.c fixes.c merge.c outcome.c settings.c silence.c survey.c
-
-  front/attributes.c front/headers.c front/libclang.c front/lower.c front/lower_expression.c
-  front/lower_initializer.c front/lower_statement.c front/lower_type.c front/messages.c
-  front/parse.c front/screen.c
-
-  evaluate/arguments.c evaluate/assertions.c evaluate/branch.c evaluate/builtins.c evaluate/bytes.c
-  evaluate/carry.c evaluate/conflict.c evaluate/expression.c evaluate/format.c evaluate/formulas.c
-  evaluate/heap.c evaluate/join.c evaluate/layout.c evaluate/library.c evaluate/loop.c
-  evaluate/math.c evaluate/memory.c evaluate/numbers.c evaluate/ops.c evaluate/partition.c
-  evaluate/questions.c evaluate/ranks.c evaluate/run.c evaluate/scalars.c evaluate/sightings.c
-  evaluate/statement.c
-
-  typing/apply.c typing/builder.c typing/edge.c typing/groups.c typing/interface.c
-  typing/lineage.c typing/literals.c typing/range.c typing/refusal.c typing/steps.c typing/trace.c
-  typing/weights.c
-
-  warnings/accumulators.c warnings/propagate.c warnings/round_trips.c warnings/squares.c
-  warnings/values.c warnings/warnings.c)
-target_link_libraries(dtypec_analyzer PUBLIC dtypec_rules)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/analyzer/rules/[^/]*$")
+add_library(dtypec_analyzer STATIC ${sources})
+target_link_libraries(dtypec_analyzer PUBLIC dtypec_rules dtypec_formats)
 target_include_directories(dtypec_analyzer SYSTEM PRIVATE "${LIBCLANG_INCLUDE_DIR}")
 target_compile_definitions(dtypec_analyzer PRIVATE DTYPEC_LIBCLANG_PATH="${LIBCLANG_LIBRARY}")
 
@@ -46,5 +29,5 @@ foreach(name model dtype)
 endforeach()
 foreach(name __define assert ctype float inttypes limits math stdalign stdarg stdbool stddef stdint
              stdio stdlib stdnoreturn string strings)
-  dtypec_embed(dtypec_analyzer dtypec_header_${name} "${CMAKE_CURRENT_SOURCE_DIR}/front/headers/${name}.h.in")
+  dtypec_embed(dtypec_analyzer dtypec_header_${name} "${CMAKE_CURRENT_SOURCE_DIR}/c/parse/headers/${name}.h.in")
 endforeach()

@@ -3,7 +3,7 @@
 #define ANALYZER_ANALYZER_H
 
 #include "analyzer/diagnostic.h"
-#include "graph/tensor_file.h"
+#include "formats/tensor_file.h"
 
 /* Text that stands in for a file's content, as an editor's unsaved buffer does. */
 typedef struct {

@@ -2,8 +2,8 @@
 #ifndef ANALYZER_FINDING_H
 #define ANALYZER_FINDING_H
 
+#include "analyzer/c/parse/program.h"
 #include "analyzer/codes.h"
-#include "analyzer/front/program.h"
 
 enum { MOST_CAUSES = 5 }; /* of cause and origin notes together */
 

@@ -2,7 +2,7 @@
 #ifndef ANALYZER_MERGE_H
 #define ANALYZER_MERGE_H
 
-#include "analyzer/survey.h"
+#include "analyzer/c/sweep.h"
 
 /* In the order of the source, as the calls reach it. Silenced warnings are left out. */
 Diagnostics merge_findings(const Survey *survey);

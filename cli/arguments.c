@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 
 #include "analyzer/codes.h"
-#include "cli/file_kind.h"
+#include "base/path.h"
 #include "cli/options.h"
-#include "cli/path.h"
-#include "cli/suggest.h"
+#include "driver/file_kind.h"
+#include "driver/suggest.h"
 
 #define MISUSE(error, ...) FAIL(error, DTYPEC_BAD_INPUT, __VA_ARGS__)
 

@@ -3,7 +3,7 @@
 #define CLI_ARGUMENTS_H
 
 #include "analyzer/diagnostic.h"
-#include "graph/tensor_file.h"
+#include "formats/tensor_file.h"
 
 enum { LARGEST_WORLD_SIZE = 1 << 20 };
 

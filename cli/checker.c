@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "cli/job.h"
-#include "cli/path.h"
+#include "base/path.h"
+#include "cli/commands/job.h"
 #include "cli/progress.h"
-#include "cli/report.h"
-#include "cli/variant.h"
+#include "driver/variant.h"
+#include "report/report.h"
 
 Status checker_begin(Checker *checker, Invocation *invocation, Error *error) {
     Arena *arena = invocation->arena;

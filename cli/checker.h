@@ -3,8 +3,8 @@
 #define CLI_CHECKER_H
 
 #include "cli/command.h"
-#include "cli/setup.h"
-#include "graph/dtg.h"
+#include "driver/setup.h"
+#include "formats/dtg.h"
 
 typedef struct {
     Invocation *invocation;

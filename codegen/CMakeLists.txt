@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(dtypec_codegen STATIC ${sources})
 target_link_libraries(dtypec_codegen PUBLIC dtypec_graph)
 

@@ -77,7 +77,7 @@ FUNCTION void report_fault(Fault *fault, u64 site, i64 index, i64 extent) {
 #define LOOP(hints) PRAGMA(clang loop hints)
 #define UNROLL LOOP(unroll(full))
 
-/* The marks of hot loops: see codegen/emit_sweep.c. AVX2 has too few registers for 64 lanes. */
+/* The marks of hot loops: see codegen/emit/cpu_sweep.c. AVX2 has too few registers for 64 lanes. */
 #define VECTORISE_BY(lanes) LOOP(vectorize_width(lanes) interleave_count(1) unroll(disable))
 #define VECTORISE VECTORISE_BY(32)
 #define VECTORISE_UNROLLED LOOP(vectorize_width(16) interleave_count(1))

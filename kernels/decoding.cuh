@@ -1,4 +1,5 @@
-/* Products of one to eight rows by a weight, at the speed of reading it: see codegen/decoding.h.
+/* Products of one to eight rows by a weight, at the speed of reading it: see
+ * codegen/plan/decoding.h.
  *
  * A block takes a tile of 16 columns of the result, which is 16 rows of the weight, and its warps
  * share their length. A lane loads 16 bytes from each of two of those rows, straight into the

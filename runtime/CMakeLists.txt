@@ -1,8 +1,8 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/(no_[a-z]*|mpi_[a-z]*|nccl_engine|ranks)\\.c$")
-add_library(dtypec_runtime_static STATIC ${sources})
+file(GLOB sources CONFIGURE_DEPENDS *.c probes/*.c)
+add_library(dtypec_runtime_static STATIC ${sources} cuda/nvidia.c cuda/site_packages.c
+            distributed/collective_schedule.c distributed/collectives.c distributed/world.c)
 include(cpu/sources.cmake)
-target_link_libraries(dtypec_runtime_static PUBLIC dtypec_codegen Threads::Threads)
+target_link_libraries(dtypec_runtime_static PUBLIC dtypec_codegen dtypec_formats Threads::Threads)
 
 if(NvidiaHeaders_FOUND)
   include(cuda/sources.cmake)
@@ -10,23 +10,24 @@ if(NvidiaHeaders_FOUND)
   target_compile_definitions(dtypec_runtime_static PRIVATE
     NVIDIA_LIBRARY_DIR="${NVIDIA_LIBRARY_DIR}")
 else()
-  target_sources(dtypec_runtime_static PRIVATE no_cuda.c)
+  target_sources(dtypec_runtime_static PRIVATE cuda/no_cuda.c)
 endif()
 
 if(TARGET OpenMPI::headers)
-  target_sources(dtypec_runtime_static PRIVATE ranks.c mpi_library.c mpi_engine.c)
+  target_sources(dtypec_runtime_static PRIVATE
+    distributed/ranks.c distributed/mpi_library.c distributed/mpi_engine.c)
   target_link_libraries(dtypec_runtime_static PRIVATE OpenMPI::headers)
   target_compile_definitions(dtypec_runtime_static PRIVATE MPI_LIBRARY_DIR="${OPEN_MPI_LIBRARY_DIR}")
 else()
-  target_sources(dtypec_runtime_static PRIVATE no_mpi.c)
+  target_sources(dtypec_runtime_static PRIVATE distributed/no_mpi.c)
 endif()
 
 if(TARGET OpenMPI::headers AND TARGET Nccl::headers)
-  target_sources(dtypec_runtime_static PRIVATE nccl_engine.c)
+  target_sources(dtypec_runtime_static PRIVATE distributed/nccl_engine.c)
   target_link_libraries(dtypec_runtime_static PRIVATE Nccl::headers)
   target_compile_definitions(dtypec_runtime_static PRIVATE NCCL_LIBRARY_DIR="${NCCL_LIBRARY_DIR}")
 else()
-  target_sources(dtypec_runtime_static PRIVATE no_nccl.c)
+  target_sources(dtypec_runtime_static PRIVATE distributed/no_nccl.c)
 endif()
 
 # libdtypec is the files that define the public functions, and whatever they reach.

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "codegen/attention.h"
+#include "codegen/ir/attention.h"
 #include "runtime/backend.h"
 
 /* kernels/mask.h has the other side of these two. */

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_BACKEND_H
 #define RUNTIME_BACKEND_H
 
-#include "codegen/plan.h"
+#include "codegen/plan/plan.h"
 #include "runtime/cache.h"
 
 typedef struct {

@@ -5,10 +5,10 @@
 #include "runtime/cpu/blas.h"
 #include "runtime/cpu/compiler.h"
 #include "runtime/cuda/inventory.h"
-#include "runtime/verdicts.h"
+#include "runtime/probes/verdicts.h"
 
 #ifdef MPI_LIBRARY_DIR
-#include "runtime/mpi_library.h"
+#include "runtime/distributed/mpi_library.h"
 #endif
 
 typedef struct {

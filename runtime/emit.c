@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "codegen/plan.h"
+#include "codegen/plan/plan.h"
 #include "runtime/cuda/compiler.h"
 
 enum { DEFAULT_ARCH = 80 };

@@ -1,5 +1,5 @@
-/* Launches one of codegen/decoding.h's kernels in place of the steps that it stands for. */
-#include "codegen/decoding.h"
+/* Launches one of codegen/plan/decoding.h's kernels in place of the steps that it stands for. */
+#include "codegen/plan/decoding.h"
 #include "runtime/steps.h"
 
 Status run_fused(Session *session, const Step *step, int *next, Error *error) {

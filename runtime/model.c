@@ -1,7 +1,7 @@
 #include "runtime/model.h"
 
 #include "base/memory.h"
-#include "runtime/agenda.h"
+#include "runtime/distributed/collective_schedule.h"
 
 const char *dtypec_version(void) {
     return DTYPEC_VERSION;

@@ -2,8 +2,8 @@
 #ifndef RUNTIME_MODEL_H
 #define RUNTIME_MODEL_H
 
-#include "graph/dtg.h"
-#include "graph/tensor_file.h"
+#include "formats/dtg.h"
+#include "formats/tensor_file.h"
 
 typedef struct {
     /* Planning adds to a graph's sizes, so each session decodes a graph of its own. */

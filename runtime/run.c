@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/world.h"
+#include "runtime/distributed/world.h"
 
 typedef struct {
     const Tensor *tensors;

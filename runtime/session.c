@@ -7,8 +7,8 @@
 
 #include "base/memory.h"
 #include "runtime/cuda/inventory.h"
+#include "runtime/distributed/world.h"
 #include "runtime/model.h"
-#include "runtime/world.h"
 
 typedef struct {
     Session *session;

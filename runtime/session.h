@@ -152,7 +152,8 @@ Status params_place(Session *session, Error *error);
 /* Fails if a file that runs read their weights from has been written to. */
 Status params_check_files(const Session *session, Error *error);
 
-/* ---- pieces.c ----------------------------------------------------------------------------- */
+/* ---- runtime/shards.c
+ * ----------------------------------------------------------------------------- */
 
 /* Fills the buffers that hold a piece of a parameter. */
 Status pieces_load(Session *session, Error *error);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "codegen/value.h"
+#include "codegen/ir/value.h"
 
 Symbols symbols_new(Arena *arena, const SizePool *pool) {
     int count = size_symbol_count(pool);

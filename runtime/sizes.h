@@ -2,8 +2,8 @@
 #ifndef RUNTIME_SIZES_H
 #define RUNTIME_SIZES_H
 
+#include "formats/tensor_file.h"
 #include "graph/graph.h"
-#include "graph/tensor_file.h"
 
 /* By Symbol.index. */
 typedef struct {

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "runtime/distributed/world.h"
 #include "runtime/steps.h"
-#include "runtime/world.h"
 
 static Status fail_assertion(Session *session, const Node *assertion, Error *error) {
     return FAIL(error, DTYPEC_BAD_INPUT, "%s failed: %s", node_label(session->words, assertion),

@@ -6,8 +6,8 @@
 
 #include "runtime/cpu/isa.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/cuda/nvidia.h"
 #include "runtime/gemm.h"
-#include "runtime/nvidia.h"
 
 typedef struct CpuBlas CpuBlas;
 

@@ -1,4 +1,4 @@
-/* The CPU's side of codegen/call.h. */
+/* The CPU's side of codegen/ir/call.h. */
 #ifndef RUNTIME_CPU_CALLS_H
 #define RUNTIME_CPU_CALLS_H
 

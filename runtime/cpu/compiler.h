@@ -2,7 +2,7 @@
 #ifndef RUNTIME_CPU_COMPILER_H
 #define RUNTIME_CPU_COMPILER_H
 
-#include "codegen/plan.h"
+#include "codegen/plan/plan.h"
 #include "runtime/cache.h"
 #include "runtime/cpu/isa.h"
 

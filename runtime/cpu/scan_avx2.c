@@ -7,7 +7,7 @@
  * Eight elements are scanned at once: in f64 for an f32 result, as PyTorch sums them, and else in
  * f32. The sum of all before them is kept in f64, so a long row does not drift. */
 #include "base/integer.h"
-#include "codegen/row_calls.h"
+#include "codegen/ir/row_calls.h"
 #include "runtime/cpu/calls.h"
 #include "runtime/cpu/lanes.h"
 

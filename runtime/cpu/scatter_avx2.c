@@ -6,7 +6,7 @@
  * Where one slice has most of the updates, tasks share its columns instead. */
 #include "base/integer.h"
 #include "base/memory.h"
-#include "codegen/row_calls.h"
+#include "codegen/ir/row_calls.h"
 #include "runtime/cpu/calls.h"
 #include "runtime/cpu/lanes.h"
 

@@ -7,7 +7,7 @@
  *
  * Short rows with a small k go eight at a time, one in each lane, with no branches. */
 #include "base/integer.h"
-#include "codegen/row_calls.h"
+#include "codegen/ir/row_calls.h"
 #include "runtime/cpu/calls.h"
 #include "runtime/cpu/lanes.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "base/thread.h"
-#include "codegen/attention.h"
+#include "codegen/ir/attention.h"
 #include "runtime/cuda/calls.h"
 
 enum { LIKELY_SIZE = 64 };

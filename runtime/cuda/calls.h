@@ -1,4 +1,4 @@
-/* CUDA's side of codegen/call.h. */
+/* CUDA's side of codegen/ir/call.h. */
 #ifndef RUNTIME_CUDA_CALLS_H
 #define RUNTIME_CUDA_CALLS_H
 

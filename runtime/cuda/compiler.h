@@ -3,7 +3,7 @@
 #define RUNTIME_CUDA_COMPILER_H
 
 #include "runtime/cache.h"
-#include "runtime/nvidia.h"
+#include "runtime/cuda/nvidia.h"
 
 typedef struct CudaCompiler CudaCompiler;
 

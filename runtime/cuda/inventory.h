@@ -4,7 +4,7 @@
 #define RUNTIME_CUDA_INVENTORY_H
 
 #include "runtime/backend.h"
-#include "runtime/nvidia.h"
+#include "runtime/cuda/nvidia.h"
 
 typedef struct {
     LibraryFacts library;

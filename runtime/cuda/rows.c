@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "codegen/print.h"
+#include "codegen/emit/print.h"
 #include "runtime/cuda/template.h"
 
 extern const char kernels_rows[];

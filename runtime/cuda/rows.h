@@ -3,7 +3,7 @@
 #define RUNTIME_CUDA_ROWS_H
 
 #include "base/integer.h"
-#include "codegen/row_calls.h"
+#include "codegen/ir/row_calls.h"
 #include "runtime/cuda/calls.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Cuts a scan into spans for kernels/scan.cu. */
-#include "codegen/print.h"
+#include "codegen/emit/print.h"
 #include "runtime/cuda/rows.h"
 
 extern const char kernels_scan[];

@@ -1,5 +1,5 @@
 /* Scatters by slices and by elements. The two templates say how they work. */
-#include "codegen/print.h"
+#include "codegen/emit/print.h"
 #include "runtime/cuda/sort_targets.h"
 
 extern const char kernels_scatter_slices[], kernels_scatter_elements[];

@@ -1,4 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS cuda/*.c)
+list(FILTER sources EXCLUDE REGEX "/no_cuda\\.c$")
 if(CUDNN_INCLUDE_DIR)
   list(FILTER sources EXCLUDE REGEX "/no_cudnn\\.c$")
 else()
@@ -8,7 +9,7 @@ target_sources(dtypec_runtime_static PRIVATE ${sources})
 
 if(CUDNN_LIBRARY)
   get_filename_component(folder "${CUDNN_LIBRARY}" DIRECTORY)
-  set_property(SOURCE nvidia.c APPEND PROPERTY COMPILE_DEFINITIONS CUDNN_LIBRARY_DIR="${folder}")
+  set_property(SOURCE cuda/nvidia.c APPEND PROPERTY COMPILE_DEFINITIONS CUDNN_LIBRARY_DIR="${folder}")
 endif()
 
 # A probe's verdict holds only for the kernels that it was reached with.

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "analyzer/evaluate/partition.h"
+#include "analyzer/c/evaluate/partition.h"
 #include "tests/analyzer/checking.h"
 
 static void expect_limit(const char *model, const char *words) {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "codegen/plan.h"
+#include "codegen/plan/plan.h"
 #include "tests/backends/cases.h"
 #include "tests/backends/devices.h"
 #include "tests/backends/sessions.h"

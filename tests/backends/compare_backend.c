@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "graph/dtg.h"
+#include "formats/dtg.h"
 #include "tests/backends/cases.h"
 #include "tests/backends/sessions.h"
 #include "tests/support/graph_text.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "graph/dtg.h"
+#include "formats/dtg.h"
 #include "tests/backends/devices.h"
 #include "tests/backends/sessions.h"
 #include "tests/support/graph_text.h"

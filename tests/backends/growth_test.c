@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <sys/resource.h>
 
-#include "codegen/plan.h"
+#include "codegen/plan/plan.h"
 #include "runtime/packing.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/harness.h"

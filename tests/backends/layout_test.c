@@ -1,7 +1,7 @@
 /* Images that stay channels-last between convolutions. */
 #include <string.h>
 
-#include "codegen/plan.h"
+#include "codegen/plan/plan.h"
 #include "tests/backends/cases.h"
 #include "tests/backends/devices.h"
 #include "tests/support/graph_text.h"

@@ -1,6 +1,6 @@
 #include "tests/backends/sessions.h"
 
-#include "graph/dtg.h"
+#include "formats/dtg.h"
 #include "tests/support/harness.h"
 
 static void free_model(void *model) {

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "graph/dtg.h"
+#include "formats/dtg.h"
 #include "tests/cli/shell.h"
 #include "tests/support/random.h"
 

@@ -2,7 +2,7 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "graph/dtg.h"
+#include "formats/dtg.h"
 #include "tests/cli/shell.h"
 #include "tests/reference/reference.h"
 #include "tests/support/compare.h"

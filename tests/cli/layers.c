@@ -37,7 +37,7 @@ Test(layers, only_the_front_end_includes_libclang) {
                               "graph include runtime",
                               SOURCE_DIR)
                          .out,
-                     "analyzer/front/libclang.h\n");
+                     "analyzer/c/parse/libclang.h\n");
 }
 
 Test(layers, every_folder_of_tests_has_a_row) {

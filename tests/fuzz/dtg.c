@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "graph/dtg_format.h"
+#include "formats/dtg_format.h"
 #include "tests/backends/cases.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/graph_text.h"

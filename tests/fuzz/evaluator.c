@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "analyzer/front/parse.h"
+#include "analyzer/c/parse/parse.h"
 #include "analyzer/merge.h"
 #include "base/integer.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,7 +1,7 @@
 /* The language server's framing. */
 #include <string.h>
 
-#include "cli/lsp/frame.h"
+#include "lsp/frame.h"
 #include "tests/fuzz/fuzz.h"
 
 static Samples make_samples(Arena *arena) {

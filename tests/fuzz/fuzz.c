@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "codegen/plan.h"
-#include "graph/dtg.h"
+#include "codegen/plan/plan.h"
+#include "formats/dtg.h"
 
 typedef struct {
     const FuzzTarget *target;

@@ -1,5 +1,5 @@
 /* The project file. */
-#include "cli/project.h"
+#include "driver/project.h"
 
 #include <string.h>
 

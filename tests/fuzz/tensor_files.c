@@ -3,9 +3,9 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "graph/foreign_file.h"
-#include "graph/npy.h"
-#include "graph/safetensors.h"
+#include "formats/foreign_file.h"
+#include "formats/npy.h"
+#include "formats/safetensors.h"
 #include "tests/fuzz/fuzz.h"
 
 #define DATA SOURCE_DIR "/tests/graph/data/"

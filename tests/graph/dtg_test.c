@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
-#include "graph/dtg_format.h"
+#include "formats/dtg_format.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/harness.h"
 #include "tests/support/random.h"

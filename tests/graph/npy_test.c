@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "graph/npy.h"
+#include "formats/npy.h"
 #include "tests/support/harness.h"
 #include "tests/support/tensors.h"
 

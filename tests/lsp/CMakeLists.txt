@@ -1,4 +1,4 @@
-dtypec_add_tests(lsp_frames SOURCES frames.c "${PROJECT_SOURCE_DIR}/cli/lsp/frame.c"
+dtypec_add_tests(lsp_frames SOURCES frames.c "${PROJECT_SOURCE_DIR}/lsp/frame.c"
                  LIBRARIES test_support)
 
 find_program(PYTHON3 python3)

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/lsp/frame.h"
+#include "lsp/frame.h"
 #include "tests/support/harness.h"
 #include "tests/support/random.h"
 

@@ -2,8 +2,8 @@ dtypec_add_tests(ranks SOURCES launch.c command_test.c failure_test.c library_te
                  LIBRARIES test_shell)
 
 # Compiled, though this build does not link them.
-add_library(ranks_unlinked OBJECT "${PROJECT_SOURCE_DIR}/runtime/no_mpi.c"
-            "${PROJECT_SOURCE_DIR}/runtime/no_nccl.c" "${PROJECT_SOURCE_DIR}/bench/all_reduce_model.c")
+add_library(ranks_unlinked OBJECT "${PROJECT_SOURCE_DIR}/runtime/distributed/no_mpi.c"
+            "${PROJECT_SOURCE_DIR}/runtime/distributed/no_nccl.c" "${PROJECT_SOURCE_DIR}/bench/all_reduce_model.c")
 set_source_files_properties("${PROJECT_SOURCE_DIR}/bench/all_reduce_model.c"
                             PROPERTIES COMPILE_OPTIONS -Wno-missing-prototypes)
 

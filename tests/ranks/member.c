@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "graph/dtg.h"
+#include "formats/dtg.h"
 #include "tests/support/graph_text.h"
 
 /* Present only under LeakSanitizer. */

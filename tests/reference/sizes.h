@@ -2,8 +2,8 @@
 #ifndef TESTS_REFERENCE_SIZES_H
 #define TESTS_REFERENCE_SIZES_H
 
+#include "formats/tensor_file.h"
 #include "graph/graph.h"
-#include "graph/tensor_file.h"
 
 /* Both are indexed by Symbol.index. */
 typedef struct {

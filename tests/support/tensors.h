@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_TENSORS_H
 #define TESTS_SUPPORT_TENSORS_H
 
-#include "graph/tensor_file.h"
+#include "formats/tensor_file.h"
 
 typedef ARRAY(Tensor) Tensors;
 

@@ -1,0 +1,231 @@
+#include "analyzer/c/evaluate/arguments.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+#include "analyzer/c/evaluate/bytes.h"
+#include "analyzer/c/evaluate/layout.h"
+#include "analyzer/c/evaluate/numbers.h"
+#include "analyzer/c/evaluate/ranks.h"
+
+Finding *reject(Call *call, Code code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = arena_vformat(call->machine->arena, format, arguments);
+    va_end(arguments);
+    Findings *findings = call->machine->run->findings;
+    findings->muted += call->failed;
+    Finding *finding = report(findings, code, call->site, "%s %s", call->name, message);
+    findings->muted -= call->failed;
+    call->failed = true;
+    return finding;
+}
+
+void misdeclared(Call *call) {
+    halt(call->machine, CODE_UNSUPPORTED_C, call->site->tree,
+         "`%s` is not called as its own header declares it", call->name);
+}
+
+const Tree *entry_at(const Tree *literal, int offset) {
+    while (literal && literal->kind == TREE_CONVERT)
+        literal = literal->children[0];
+    if (!literal || literal->kind != TREE_INITIALIZER)
+        return NULL;
+    if (offset < literal->count && literal->children[offset]->integer == offset)
+        return literal->children[offset]->children[0];
+    enum { MOST_FIELDS = 16 }; /* in a longer list, the search would cost too much */
+    for (int i = 0; i < literal->count && i < MOST_FIELDS; i++)
+        if (literal->children[i]->integer == offset)
+            return literal->children[i]->children[0];
+    return NULL;
+}
+
+Cell read_value(Call *call, Argument argument) {
+    const Tree *tree =
+        is_verbatim(argument.text, call->site->tree) ? argument.text : call->site->tree;
+    Cell value = use(call->machine, tree, argument.value);
+    call->failed |= value.kind == CELL_POISON;
+    return value;
+}
+
+const Edge *read_optional(Call *call, Argument argument) {
+    Cell value = read_value(call, argument);
+    if (value.kind == CELL_TENSOR)
+        return value.edge;
+    if (is_null(value))
+        return NULL;
+    if (value.kind != CELL_POISON)
+        reject(call, CODE_BAD_ARGUMENT, "was given a tensor that no op has made");
+    return &poisoned_edge;
+}
+
+const Edge *read_tensor(Call *call, Argument argument) {
+    const Edge *edge = read_optional(call, argument);
+    if (!edge)
+        finding_label(reject(call, CODE_BAD_ARGUMENT, "needs a tensor where it has DT_NONE"),
+                      argument.text, "DT_NONE");
+    return edge ? edge : &poisoned_edge;
+}
+
+static Cell read_any_number(Call *call, Argument argument) {
+    Cell value = read_value(call, argument);
+    if (value.kind != CELL_POISON && !is_number(value))
+        misdeclared(call);
+    return is_number(value) ? value : integer_cell(0);
+}
+
+Number read_number(Call *call, Argument argument) {
+    return number_of(call->machine, read_any_number(call, argument));
+}
+
+static void reject_run_time_value(Call *call, Argument argument, Cell value, const char *wanted) {
+    const char *what =
+        value.kind == CELL_SIZE ? size_string(call->machine->arena, value.size) : "this number";
+    finding_label(reject(call, CODE_RUN_TIME_VALUE, "needs %s, but %s is known only at run time",
+                         wanted, what),
+                  argument.text, "");
+}
+
+const Size *read_size(Call *call, Argument argument) {
+    Cell value = read_any_number(call, argument);
+    const Size *size = size_of_cell(call->machine, value);
+    if (!call->varies)
+        call->varies = number_of(call->machine, value).varies;
+    if (!size)
+        reject_run_time_value(call, argument, value, "a constant or a formula of dt_dim sizes");
+    return size ? size : size_constant(call->machine->sizes, 0);
+}
+
+static Cell read_constant(Call *call, Argument argument) {
+    Cell value = pin(call->machine, read_any_number(call, argument));
+    if (value.kind == CELL_INTEGER || value.kind == CELL_REAL)
+        return value;
+    reject_run_time_value(call, argument, value, "a constant");
+    return integer_cell(0);
+}
+
+int64_t read_integer(Call *call, Argument argument) {
+    Cell value = read_constant(call, argument);
+    if (value.kind == CELL_REAL)
+        reject(call, CODE_BAD_ARGUMENT, "needs an integer, not %g", value.real);
+    return value.kind == CELL_INTEGER ? value.integer : 0;
+}
+
+double read_real(Call *call, Argument argument) {
+    Cell value = read_constant(call, argument);
+    return value.kind == CELL_REAL ? value.real : (double)value.integer;
+}
+
+DType read_dtype(Call *call, Argument argument, bool may_be_none) {
+    int64_t value = read_integer(call, argument);
+    if (value >= !may_be_none && value < DTYPE_COUNT)
+        return (DType)value;
+    if (value)
+        reject(call, CODE_BAD_ARGUMENT, "needs a dtype, but %" PRId64 " is none", value);
+    else
+        reject(call, CODE_BAD_ARGUMENT, "needs a dtype, not DT_NO_DTYPE");
+    return DT_F32;
+}
+
+const char *read_string(Call *call, Argument argument) {
+    return read_string_up_to(call, argument, INT_MAX);
+}
+
+const char *read_string_up_to(Call *call, Argument argument, int most) {
+    Cell value = read_value(call, argument);
+    if (value.kind != CELL_POISON && !points_to_data(value))
+        reject(call, CODE_BAD_ARGUMENT, "needs a string, not %s", is_null(value) ? "NULL" : "this");
+    const char *text =
+        points_to_data(value) ? load_string(call->machine, call->site->tree, value, most) : NULL;
+    call->failed |= !text;
+    return text ? text : "";
+}
+
+const char *read_name(Call *call, Argument argument) {
+    const char *name = read_string(call, argument);
+    if (!*name)
+        reject(call, CODE_BAD_ARGUMENT, "needs a name that is not empty");
+    return name;
+}
+
+Arguments read_array(Call *call, Argument argument) {
+    Cell pointer = read_value(call, argument);
+    if (pointer.kind == CELL_POISON || is_null(pointer))
+        return (Arguments){0};
+    const Type *element = argument.text ? argument.text->type->element : NULL;
+    pointer = as_elements(call->machine, call->site->tree, pointer,
+                          element && element->cells ? element : &size_type);
+    require_access(call->machine, call->site->tree, pointer, 0);
+    int count = pointer.end - pointer.offset;
+    spend(call->machine, call->site->tree, count);
+    Arguments elements = {NEW_ARRAY(call->machine->arena, Argument, count), count, count};
+    for (int i = 0; i < count; i++)
+        elements.items[i] =
+            (Argument){cell_at(pointer.object, pointer.offset + i), entry_at(argument.text, i)};
+    return elements;
+}
+
+/* A dt_ints is a struct round its pointer. */
+static Arguments read_items(Call *call, Argument argument) {
+    return read_array(call, (Argument){argument.value, entry_at(argument.text, 0)});
+}
+
+Shape read_shape(Call *call, Argument argument) {
+    Arguments items = read_items(call, argument);
+    if (items.count > MAX_RANK) {
+        reject(call, CODE_BAD_ARGUMENT, "takes at most %d axes, not %d", MAX_RANK, items.count);
+        return (Shape){0};
+    }
+    Shape shape = {items.count};
+    for (int i = 0; i < items.count; i++) {
+        const Size *size = read_size(call, items.items[i]);
+        if (items.items[i].value.rank)
+            call->machine->rank_cause = items.items[i].value.rank;
+        shape.sizes[i] = pin_size(call->machine, size);
+    }
+    return shape;
+}
+
+static Ints read_integers(Call *call, Arguments items) {
+    int64_t *values = NEW_ARRAY(call->machine->arena, int64_t, items.count);
+    for (int i = 0; i < items.count; i++)
+        values[i] = read_integer(call, items.items[i]);
+    return (Ints){items.count, values};
+}
+
+Ints read_ints(Call *call, Argument argument) {
+    return read_integers(call, read_items(call, argument));
+}
+
+/* NULL for any other value. The caller must then read it in a way that reports errors. */
+static const Size *peek_size(Machine *machine, Argument argument) {
+    machine->rank_cause = argument.value.rank ? argument.value.rank : machine->rank_cause;
+    return size_of_cell(machine, argument.value);
+}
+
+GroupFormula *read_group(Call *call, Argument group, const Argument *root, Attributes *attributes) {
+    Machine *machine = call->machine;
+    const Run *run = machine->run;
+    Arguments items = read_items(call, group);
+    const Size **members = NEW_ARRAY(machine->arena, const Size *, items.count);
+    const Size *root_size = root ? peek_size(machine, *root) : NULL;
+    bool is_formula = machine->rank && (!root || root_size);
+    for (int i = 0; is_formula && i < items.count; i++)
+        is_formula = (members[i] = peek_size(machine, items.items[i]));
+    GroupFormula *formula =
+        is_formula ? group_of_peers(machine, call->site->tree, members, items.count, root_size)
+                   : NULL;
+    if (formula) {
+        attributes->group = group_on_rank(formula, run->leader)->ranks;
+        attributes->root = group_root_on_rank(formula, run->leader);
+        return formula;
+    }
+
+    /* Each rank that has other numbers then gets a run, in which any error in them is reported. */
+    attributes->root = root ? (int)read_integer(call, *root) : 0;
+    attributes->group = read_integers(call, items);
+    for (int i = 0; i < items.count; i++)
+        members[i] = size_constant(machine->sizes, attributes->group.items[i]);
+    return group_formula(run->groups, machine->sizes, NULL, members, items.count,
+                         root ? size_constant(machine->sizes, attributes->root) : NULL);
+}

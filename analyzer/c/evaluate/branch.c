@@ -1,0 +1,79 @@
+/* Follows both paths of a branch that the run decides. */
+#include "analyzer/c/evaluate/control.h"
+#include "analyzer/c/evaluate/numbers.h"
+#include "analyzer/c/evaluate/ranks.h"
+
+static Flow follow_path(Machine *machine, const Branch *branch, bool holds, Flow target) {
+    const Size *condition = branch->condition.kind == CELL_SIZE ? branch->condition.size : NULL;
+    Assumption assumption = {branch->tree, condition, holds, machine->assumptions};
+    machine->assumptions = &assumption;
+    machine->builder.open_brackets++;
+    descend_into(machine, branch->tree);
+    Flow flow = advance(machine, branch->rest, branch->follow(machine, branch, holds), target);
+    ascend(machine);
+    machine->builder.open_brackets--;
+    machine->assumptions = assumption.outer;
+    return flow;
+}
+
+static void open_branch(Machine *machine, const Branch *branch) {
+    Cell condition = branch->condition.kind == CELL_POISON ? integer_cell(1) : branch->condition;
+    const Site *site = site_at(machine, branch->tree);
+    const Edge *predicate = scalar_edge(machine, branch->tree, condition, DT_BOOL);
+    (void)ADD_NODE(&machine->builder, site, OP_IF, DT_NO_DTYPE, predicate);
+    (void)record_event(machine, (Event){EVENT_IF, site, disagreement_on(machine, condition),
+                                        condition.kind == CELL_SIZE ? condition.size : NULL});
+}
+
+/* Gives how far the two paths went. If that is not as far as `target` says, the second went
+ * farther than the first, nothing has been joined, and `target` is what to try next. */
+static Flow try_paths(Machine *machine, const Branch *branch, const Checkpoint *start,
+                      Flow *target) {
+    Builder *builder = &machine->builder;
+    open_branch(machine, branch);
+    Flow flow = *target = follow_path(machine, branch, true, *target);
+    if (flow == FLOW_RESTART)
+        return flow;
+    int first_dead =
+        first_dead_variable(branch->is_part_of_loop ? NULL : branch->tree, branch->rest, flow);
+    Changes paths[2] = {checkpoint_undo(machine, start, first_dead)};
+    const Region *autocast = builder->autocast;
+    builder->autocast = start->builder.autocast;
+    builder->scope = start->builder.scope;
+
+    int middle = builder->wires.count;
+    (void)builder_add(builder, &(Site){branch->tree}, OP_ELSE, DT_NO_DTYPE, 0, NULL);
+    (void)record_event(machine, (Event){EVENT_ELSE});
+    *target = follow_path(machine, branch, false, flow);
+    if (*target != flow)
+        return *target == FLOW_RESTART ? FLOW_RESTART : flow;
+    paths[1] = checkpoint_undo(machine, start, first_dead);
+    if (flow != FLOW_RETURN || machine->frame->call)
+        check_regions(machine, branch->tree, autocast, builder->autocast);
+    (void)record_event(machine, (Event){EVENT_END});
+    join_paths(machine, branch, middle, paths);
+    return flow;
+}
+
+Flow follow_branch(Machine *machine, const Branch *branch) {
+    if (branch->condition.kind == CELL_INTEGER)
+        return branch->follow(machine, branch, branch->condition.integer);
+    /* Poison hides which path is the real one, so what is found on either may be false. */
+    bool is_blind = branch->condition.kind == CELL_POISON;
+    machine->run->findings->muted += is_blind;
+    machine->lost_track |= is_blind;
+
+    Checkpoint start = checkpoint_take(machine);
+    Flow target = FLOW_ONWARD, flow;
+    while ((flow = try_paths(machine, branch, &start, &target)) != target) {
+        spend(machine, branch->tree, 1);
+        checkpoint_rewind(machine, &start);
+    }
+    checkpoint_release(machine, &start);
+    machine->run->findings->muted -= is_blind;
+    if (is_blind) {
+        machine->used_conflicts.count = start.used_conflicts;
+        machine->builder.sinks.count = start.builder.sinks;
+    }
+    return flow;
+}

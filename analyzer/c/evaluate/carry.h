@@ -1,0 +1,32 @@
+/* The cells that a run-time loop changes. What each holds at the head of a trip is a guess at
+ * first, and is revised until a trip bears it out. */
+#ifndef ANALYZER_C_EVALUATE_CARRY_H
+#define ANALYZER_C_EVALUATE_CARRY_H
+
+#include "analyzer/c/evaluate/memory.h"
+
+typedef struct Carry Carry;
+
+typedef struct {
+    Machine *machine;
+    const Site *site;
+    const Size *trip; /* how often the loop has gone round */
+    bool runs_at_least_once;
+    ARRAY(Carry *) all;
+    Map by_cell;
+} Carries;
+
+/* Adds the CARRY nodes, and gives each cell the value that it has at the head of a trip. */
+void carries_enter(Carries *carries);
+
+/* Holds the guesses against what a trip changed, with memory as it was before the loop. Returns
+ * whether any had to be revised. */
+bool carries_revise(Carries *carries, Changes trip);
+
+/* Adds the NEXT nodes. */
+void carries_close(Carries *carries);
+
+/* Gives each cell the value that it has after the loop, or poison if `is_blind`. */
+void carries_leave(Carries *carries, bool is_blind);
+
+#endif

@@ -1,0 +1,78 @@
+/* Statements, and the branches and loops that are decided at run time.
+ *
+ * The graph has no jumps. Where one path of a run-time branch jumps and the other does not, the
+ * other goes on through the statements that follow until it has got as far, and only there do
+ * they join. So each statement is executed with a list of what remains after it. */
+#ifndef ANALYZER_C_EVALUATE_CONTROL_H
+#define ANALYZER_C_EVALUATE_CONTROL_H
+
+#include "analyzer/c/evaluate/memory.h"
+
+/* What a run-time loop's jumps write to. */
+typedef struct {
+    Object *running; /* one cell: 0 after a `break` or `return` */
+    Object *returned;
+} Exits;
+
+/* A block, switch or loop that is under way in the running function. */
+typedef struct Rest {
+    const Tree *tree;
+    const struct Rest *outer;
+    int next;           /* of a block: the statement to go on with */
+    bool may_restart;   /* of a loop: it can still be taken back, and made a run-time one */
+    const Exits *exits; /* of a run-time loop */
+} Rest;
+
+/* ---- statement.c ---- */
+
+Flow execute(Machine *machine, const Tree *tree, const Rest *rest);
+
+/* As truth_of, but as the leading rank has it, and decided if an enclosing branch decides it. */
+Cell evaluate_condition(Machine *machine, const Tree *tree);
+
+/* Goes on with `rest` after a statement that ended with `flow`, until a jump of kind `target`
+ * would have got as far. Gives `target`, or a jump that goes farther. */
+Flow advance(Machine *machine, const Rest *rest, Flow flow, Flow target);
+
+/* The first of the function's variables that are out of scope where such a jump lands.
+ * `statement` is the one that ends if there is no jump, or NULL. */
+int first_dead_variable(const Tree *statement, const Rest *rest, Flow flow);
+
+Flow leave_function(Machine *machine, const Rest *rest);
+
+/* ---- branch.c ---- */
+
+typedef struct Branch {
+    const Tree *tree;
+    Cell condition;
+    Flow (*follow)(Machine *machine, const struct Branch *branch, bool holds);
+    const void *context;
+    const Rest *rest;
+    bool is_part_of_loop; /* `tree` is the loop, whose variables outlive the branch */
+} Branch;
+
+/* Follows the path that a constant condition picks, or else both, and joins them. */
+Flow follow_branch(Machine *machine, const Branch *branch);
+
+/* ---- join.c ---- */
+
+/* Ends a branch whose ELSE is the node `middle`, and whose second path is still open. Memory is as
+ * it was before the branch, and gets what the paths agree on. */
+void join_paths(Machine *machine, const Branch *branch, int middle, const Changes paths[2]);
+
+/* The dtype that a tensor has at a join: a literal takes the one that it has on its own. */
+DType dtype_at_join(const Machine *machine, const Edge *edge);
+
+/* A node with the cell's value, which is a number or a tensor. An unset one gives zeros. */
+const Edge *node_for(Machine *machine, const Tree *tree, Cell cell, DType dtype,
+                     const Shape *shape);
+
+/* Reports an autocast region that is open on one path only. */
+void check_regions(Machine *machine, const Tree *tree, const Region *a, const Region *b);
+
+/* ---- loop.c ---- */
+
+/* Goes round a loop as often as the run decides. Its start has been executed. */
+Flow run_time_loop(Machine *machine, const Tree *tree, const Rest *rest, bool runs_at_least_once);
+
+#endif

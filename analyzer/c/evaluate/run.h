@@ -1,0 +1,50 @@
+/* Evaluates one graph, in one configuration, on one rank. */
+#ifndef ANALYZER_C_EVALUATE_RUN_H
+#define ANALYZER_C_EVALUATE_RUN_H
+
+#include "analyzer/c/evaluate/partition.h"
+#include "analyzer/c/settings.h"
+#include "analyzer/typing/trace.h"
+
+/* docs/limits.md states these. */
+enum {
+    MOST_STEPS = 20000000,
+    MOST_RUN_MEGABYTES = 1024,
+    DEEPEST_CALL = 1000,
+    DEEPEST_NESTING = 20000,
+};
+
+/* The stack that a run needs at those limits, under a sanitizer too. */
+enum { RUN_STACK_BYTES = 128 << 20 };
+
+typedef struct {
+    Arena *arena; /* for what nothing needs after the run */
+    const CheckOptions *options;
+    const Program *program;
+    const GraphEntry *entry;
+    const TensorFile *weights; /* or NULL */
+    Settings *settings;
+    int world_size;
+    size_t most_bytes; /* MOST_RUN_MEGABYTES, or a share of them */
+
+    /* It runs as the class of this rank, its peers. Those that behave otherwise are taken out. */
+    int leader;
+    Partition *partition;
+    Groups *groups;
+
+    Graph *graph;
+    Findings *findings;
+    Trace *trace;         /* grows in the arena of the findings */
+    Sightings *sightings; /* NULL if they are not wanted */
+    Arena *sightings_arena;
+    bool met_limit;
+    int64_t steps; /* that it took */
+} Run;
+
+/* Errors in the model are findings. Anything else bails. */
+void run_graph(Run *run);
+
+/* What counts toward `most_bytes`. */
+size_t run_bytes(const Run *run);
+
+#endif

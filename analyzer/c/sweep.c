@@ -1,0 +1,188 @@
+#include "analyzer/c/sweep.h"
+
+#include <inttypes.h>
+#include <sys/resource.h>
+
+#include "analyzer/c/evaluate/run.h"
+#include "base/integer.h"
+#include "base/thread.h"
+
+enum {
+    MOST_GRAPH_STEPS = 1000000000, /* docs/limits.md states these two */
+    MOST_THREADS = 8,
+    BYTES_WORTH_A_THREAD = 512 << 10, /* a run that takes less is over in half a millisecond */
+};
+
+/* A configuration, in the queue of those that are known of. */
+typedef struct Task {
+    const Subject *subject;
+    Arena *arena; /* its own, for whichever thread runs it */
+    Turn turn;
+    size_t share; /* of memory; 0 until it is started */
+    Status status;
+    Error error;
+    Settings settings;
+    Outcome outcome;
+    bool outgrew; /* its share, so that the next in the queue takes its place */
+    struct Task *next;
+} Task;
+
+/* Runs that are made at once share the limit on memory, and grow fewer when one outgrows its
+ * share. But at first they go alone, with a tiny share: most graphs are not worth a thread, and the
+ * start of one that is usually shows other configurations to run beside it. */
+typedef struct {
+    int width;
+    bool is_trial;
+} Pace;
+
+static const size_t MOST_RUN_BYTES = (size_t)MOST_RUN_MEGABYTES << 20;
+
+static void queue_after(Arena *arena, Task *task, Turn turn) {
+    Task *added = NEW(arena, Task);
+    *added = (Task){task->subject, arena_child(arena), turn, .next = task->next};
+    task->next = added;
+}
+
+static Status run_task(void *context, Error *error) {
+    (void)error;
+    Task *task = context;
+    task->settings = settings_begin(task->arena, &task->subject->options->settings, task->turn);
+    Arena *outcome_arena = arena_child(task->arena);
+    task->outcome = run_configuration(outcome_arena, task->subject, &task->settings, task->share);
+    task->outgrew = task->outcome.met_limit && task->outcome.peak_bytes >= task->share &&
+                    task->share < MOST_RUN_BYTES;
+    if (task->outgrew)
+        arena_free(outcome_arena);
+    return DTYPEC_OK;
+}
+
+static void *work(void *context) {
+    Task *task = context;
+    task->status = guard(run_task, task, &task->error);
+    return NULL;
+}
+
+static bool has_too_many_settings(const Task *task) {
+    return settings_count_open(&task->settings) > MOST_OPEN_SETTINGS;
+}
+
+/* Each goes straight after the task, so the last decision's come first, and its values in order. */
+static void queue_turns(Arena *arena, Task *task) {
+    if (task->status || (task->outcome.met_limit && !task->outgrew))
+        return;
+    const Settings *settings = &task->settings;
+    int end = has_too_many_settings(task) ? 0 : settings->decisions.count;
+    for (int i = settings->inherited; i < end; i++) {
+        const Decision *decision = settings->decisions.items[i];
+        for (int value = decision->count - 1; value > 0 && !decision->is_fixed; value--)
+            queue_after(arena, task, (Turn){settings, i, value});
+    }
+    if (task->outgrew)
+        queue_after(arena, task, settings_again(settings));
+}
+
+/* Under `ulimit -v`, a second thread's stack could use up what the first run needs. */
+static Pace first_pace(const CheckOptions *options) {
+    struct rlimit space;
+    if (getrlimit(RLIMIT_AS, &space) || space.rlim_cur != RLIM_INFINITY)
+        return (Pace){1};
+    int width = (int)smaller(options->threads ? options->threads : count_cores(), MOST_THREADS);
+    return (Pace){width, .is_trial = width > 1};
+}
+
+/* Runs `first` here, and beside it the next that are waiting, as far as threads can be had. */
+static void run_tasks(Arena *arena, Task *first, Pace *pace) {
+    Task *tasks[MOST_THREADS] = {first};
+    int count = 1, width = pace->is_trial ? 1 : pace->width;
+    for (Task *task = first->next; task && count < width; task = task->next)
+        if (!task->share)
+            tasks[count++] = task;
+    size_t share = pace->is_trial ? BYTES_WORTH_A_THREAD : MOST_RUN_BYTES / (size_t)count;
+
+    pthread_t threads[MOST_THREADS];
+    int started = 1;
+    for (; started < count; started++) {
+        tasks[started]->share = share;
+        if (thread_start(&threads[started], RUN_STACK_BYTES, work, tasks[started])) {
+            tasks[started]->share = 0;
+            break;
+        }
+        thread_move_away(threads[started]);
+    }
+    first->share = share;
+    work(first);
+    for (int i = 1; i < started; i++)
+        (void)pthread_join(threads[i], NULL);
+
+    bool any_outgrew = false;
+    for (int i = 0; i < started; i++) {
+        queue_turns(arena, tasks[i]);
+        any_outgrew |= tasks[i]->outgrew;
+    }
+    if (any_outgrew)
+        *pace = (Pace){pace->is_trial ? pace->width : count / 2};
+}
+
+static void report_too_many(Survey *survey, const Task *root, int64_t most, const char *things) {
+    const Function *function = survey->entry->function;
+    const Settings *settings = &root->settings;
+    Site site = {settings->decisions.count ? settings->decisions.items[0]->tree : function->body,
+                 function};
+    for (int i = 0; i < survey->outcomes.count; i++)
+        finding_fix(report(&survey->outcomes.items[i].findings, CODE_LIMIT_EXCEEDED, &site,
+                           "this graph has more than %" PRId64
+                           " %s, and was not checked to the end",
+                           most, things),
+                    settings_count_open(settings) ? "fix some of its choices and flags with --set"
+                                                  : "check it with a smaller --world-size");
+}
+
+/* False if it met a limit. */
+static bool survey_subject(Survey *survey, const Subject *subject) {
+    Task queue = {subject};
+    queue_after(survey->arena, &queue, (Turn){0});
+    Pace pace = first_pace(survey->options);
+    const Task *root = NULL;
+    int count = 0;
+    for (Task *task = queue.next; task; task = task->next) {
+        if (count == MOST_CONFIGURATIONS) {
+            report_too_many(survey, root, MOST_CONFIGURATIONS, "configurations");
+            return false;
+        }
+        if (!task->share)
+            run_tasks(survey->arena, task, &pace);
+        if (task->status)
+            bail(task->status, "%s", task->error.message);
+        if (task->outgrew)
+            continue;
+        if (!count++)
+            root = task;
+        PUSH(survey->arena, &survey->outcomes, task->outcome);
+        if (survey->setting_was_used)
+            settings_mark_used(&task->settings, survey->setting_was_used);
+        if (task->outcome.met_limit)
+            return false;
+        if (has_too_many_settings(task)) {
+            report_too_many(survey, root, MOST_OPEN_SETTINGS, "choices and flags");
+            return false;
+        }
+        survey->steps += task->outcome.steps;
+        if (survey->steps > subject->most_steps) {
+            report_too_many(survey, root, subject->most_steps,
+                            "steps in its configurations and ranks");
+            return false;
+        }
+    }
+    return true;
+}
+
+void survey_graph(Survey *survey) {
+    const CheckOptions *options = survey->options;
+    for (int i = 0; !i || i < options->weights.count; i++) {
+        Subject subject = {options, survey->program, survey->entry,
+                           options->weights.count ? options->weights.items[i] : NULL,
+                           options->most_steps ? options->most_steps : MOST_GRAPH_STEPS};
+        if (!survey_subject(survey, &subject))
+            return;
+    }
+}

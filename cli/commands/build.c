@@ -1,0 +1,14 @@
+/* dtypec build */
+#include "cli/checker.h"
+#include "driver/depfile.h"
+#include "formats/dtg.h"
+
+Status command_build(Invocation *invocation, Error *error) {
+    Checker checker;
+    Graphs graphs;
+    TRY(checker_begin(&checker, invocation, error));
+    TRY(checker_sole_graph(&checker, &graphs, error));
+    Bytes encoded = dtg_encode_model(invocation->arena, graphs);
+    TRY(depfile_write(&checker, error));
+    return file_write(invocation->arena, invocation->arguments.output, &encoded, 1, error);
+}

@@ -1,0 +1,91 @@
+/* dtypec explain. A section of docs/codes.md is a heading, some words, and one example as a diff:
+ * without its added lines it is broken, and without its removed lines it is mended. */
+#include "cli/commands/explain.h"
+
+#include <string.h>
+
+#include "cli/command.h"
+#include "cli/console.h"
+#include "driver/suggest.h"
+
+extern const char dtypec_explanations[];
+
+static const char fence[] = "\n\n```diff\n";
+
+typedef struct {
+    const char *words, *diff; /* `diff` is NULL if the code has no section */
+} Section;
+
+static Section find_section(Arena *arena, const CodeTraits *code) {
+    const char *heading = arena_format(arena, "\n### %s\n\n", code->name);
+    const char *start = strstr(dtypec_explanations, heading);
+    const char *example = start ? strstr(start, fence) : NULL;
+    const char *end = example ? strstr(example, "\n```\n") : NULL;
+    if (!end)
+        return (Section){code->summary};
+    start += strlen(heading);
+    const char *diff = example + strlen(fence);
+    return (Section){arena_string(arena, start, (size_t)(example - start)),
+                     arena_string(arena, diff, (size_t)(end + 1 - diff))};
+}
+
+const char *explain_in_words(Arena *arena, Code code) {
+    return find_section(arena, code_traits(code)).words;
+}
+
+static void write_example(Text *text, const char *title, const char *diff, char left_out) {
+    text_format(text, "\n%s:\n\n    #include <dtypec/model.h>\n", title);
+    text_put(text, strncmp(diff + 1, "#include", strlen("#include")) == 0 ? "" : "\n");
+    for (size_t length; *diff; diff += length + 1) {
+        length = strcspn(diff, "\n");
+        if (length <= 1)
+            text_put(text, *diff == left_out ? "" : "\n");
+        else if (*diff != left_out)
+            text_format(text, "    %.*s\n", (int)length - 1, diff + 1);
+    }
+}
+
+static void write_explanation(Text *text, const CodeTraits *code) {
+    Section section = find_section(text->arena, code);
+    text_format(text, "%s (%s): %s\n", code->name,
+                code->severity == SEVERITY_ERROR ? "error" : "warning", code->summary);
+    if (!section.diff)
+        return;
+    text_format(text, "\n%s\n", section.words);
+    write_example(text, "Broken", section.diff, '+');
+    write_example(text, "Mended", section.diff, '-');
+    if (code->severity == SEVERITY_WARNING)
+        text_format(text,
+                    "\nWhere it is meant, end the line with // dtypec: allow(%s)\n"
+                    "To silence it everywhere, pass -Wno-%s.\n",
+                    code->name, code->name);
+}
+
+static void write_list(Text *text, const char *title, Severity severity) {
+    text_put(text, title);
+    for (int code = 0; code < CODE_COUNT; code++) {
+        const CodeTraits *traits = code_traits((Code)code);
+        if (traits->severity == severity)
+            text_format(text, "  %-22s%s\n", traits->name, traits->summary);
+    }
+}
+
+Status command_explain(Invocation *invocation, Error *error) {
+    const Strings *words = &invocation->arguments.files;
+    Text text = {invocation->arena};
+    if (!words->count) {
+        write_list(&text, "errors:\n", SEVERITY_ERROR);
+        write_list(&text, "\nwarnings:\n", SEVERITY_WARNING);
+        return console_print(&text, error);
+    }
+
+    /* It may have been copied from a diagnostic with its brackets. */
+    const char *word = words->items[0] + (words->items[0][0] == '[');
+    const char *name = arena_string(text.arena, word, strcspn(word, "]"));
+    Code code;
+    if (!code_find(name, &code))
+        return FAIL(error, DTYPEC_BAD_INPUT, "there is no code %s%s", name,
+                    suggest_code(text.arena, name));
+    write_explanation(&text, code_traits(code));
+    return console_print(&text, error);
+}

@@ -1,0 +1,463 @@
+/* A sweep is two loops deep at most. The outer one goes from segment to segment (see segments.h),
+ * and also ends a segment where a block does. The inner one is the hot loop, and is marked for
+ * clang to vectorise unless something in it cannot be.
+ *
+ * The columns that are left over after whole vectors would take longer one by one than all the rest
+ * of a short row. So they get a vector too, which ends where the segment does and overlaps what has
+ * been done: of 49 columns, the loop takes 0 to 31 and the tail 32 to 47 and then 33 to 48. Doing a
+ * column twice is harmless, except in a sum or an update in place, which ask `is_new`. */
+#include "codegen/emit/cpu_sweep.h"
+
+#include "base/integer.h"
+#include "codegen/emit/emit.h"
+#include "codegen/schedule/segments.h"
+
+enum {
+    AHEAD_BYTES = 2048,
+    LANES = 32, /* that a hot loop takes at once */
+    MOST_LANES =
+        64, /* if it has long chains of arithmetic, which must overlap to keep a core busy */
+    MOST_TAIL_LANES = 16,
+    FEWEST_TAIL_LANES = 4,
+    PLAIN_LANES = 8, /* of a loop that cannot have a tail */
+    SHORT_ROW = 128,
+
+    /* Each lane of a vector sums in order, and so loses a unit in the last place for every few
+     * terms. A row with more for each lane is summed a block at a time, and the blocks in f64. */
+    MOST_PLAIN_TERMS = 128,
+    BLOCK_TERMS = 32,
+};
+
+typedef struct {
+    Printer *printer;
+    const Kernel *kernel;
+    const Sweep *sweep;
+    Segments segments;
+    Scalars streamed;
+    int lanes;     /* the fewest that the inner loop has */
+    int limit;     /* the most columns that a segment should have, or 0 */
+    bool in_place; /* it overwrites what it reads */
+    bool in_tail;  /* that is what is being printed */
+} Loop;
+
+/* ---- Reductions along the row ------------------------------------------------------------- */
+
+/* A float maximum does not vectorise, but one over integers in the same order does. */
+static bool uses_keys(const Scalar *reduction) {
+    return dtype_is_float(reduction->dtype) && reduction->op != OP_ADD;
+}
+
+static const char *key_sign(const Scalar *reduction) {
+    return reduction->op == OP_MINIMUM ? "-" : "";
+}
+
+static bool sums_in_blocks(const Loop *loop, const Scalar *reduction) {
+    return !loop->kernel->steps && dtype_is_float(reduction->dtype) && reduction->op == OP_ADD &&
+           loop->sweep->most > (int64_t)MOST_PLAIN_TERMS * loop->lanes;
+}
+
+static void start_reduction(const Loop *loop, const Scalar *reduction) {
+    Printer *printer = loop->printer;
+    const char *name = scalar_text(printer, reduction), *type = type_text(reduction->dtype);
+    if (uses_keys(reduction))
+        print_line(printer, "i%d %s_key = order_key((%s)-INFINITY);",
+                   8 * dtype_bytes(reduction->dtype), name, type);
+    else if (sums_in_blocks(loop, reduction))
+        print_line(printer, "f64 %s_total = 0;", name);
+    else
+        print_line(printer, "%s %s = %s;", type, name,
+                   literal_text(printer->text.arena, reduction->dtype,
+                                reduction_identity(reduction->op, reduction->dtype)));
+}
+
+static void start_block_sum(const Loop *loop, const Scalar *reduction) {
+    if (sums_in_blocks(loop, reduction))
+        print_line(loop->printer, "%s %s = 0;", type_text(reduction->dtype),
+                   scalar_text(loop->printer, reduction));
+}
+
+static void feed_reduction(const Loop *loop, const Scalar *reduction) {
+    Printer *printer = loop->printer;
+    Arena *arena = printer->text.arena;
+    const char *name = scalar_text(printer, reduction);
+    const char *x = scalar_text(printer, reduction->operands[0]);
+    if (loop->in_tail && reduction->op == OP_ADD)
+        x = arena_format(arena, "(is_new ? %s : 0)", x);
+    if (loop->kernel->steps)
+        name = arena_format(arena, "%s_held[column - left]", name);
+    if (loop->kernel->steps || !dtype_is_float(reduction->dtype))
+        print_line(printer, "%s = %s;", name,
+                   formula_text(arena, reduction->op, reduction->dtype, (const char *[]){name, x}));
+    else if (uses_keys(reduction))
+        print_line(printer, "%s_key = larger(%s_key, order_key(%s%s));", name, name,
+                   key_sign(reduction), x);
+    else
+        print_line(printer, "%s = add_in_any_order(%s, %s);", name, name, x);
+}
+
+static void finish_block_sum(const Loop *loop, const Scalar *reduction) {
+    const char *name = scalar_text(loop->printer, reduction);
+    if (sums_in_blocks(loop, reduction))
+        print_line(loop->printer, "%s_total += %s;", name, name);
+}
+
+static void finish_reduction(const Loop *loop, const Scalar *reduction) {
+    const char *name = scalar_text(loop->printer, reduction), *type = type_text(reduction->dtype);
+    if (uses_keys(reduction))
+        print_line(loop->printer, "%s %s = %sfrom_order_key(%s_key);", type, name,
+                   key_sign(reduction), name);
+    else if (sums_in_blocks(loop, reduction))
+        print_line(loop->printer, "%s %s = (%s)%s_total;", type, name, type, name);
+}
+
+static void for_each(const Loop *loop, const Scalars *scalars,
+                     void (*print)(const Loop *, const Scalar *)) {
+    for (int i = 0; i < scalars->count; i++)
+        print(loop, scalars->items[i]);
+}
+
+/* ---- Keeping memory busy ------------------------------------------------------------------ */
+
+/* A store that goes past the cache, if the run is large: see stream() in kernels/cpu.h. */
+static bool is_streamed(const Kernel *kernel, const Sweep *sweep, const Scalar *store) {
+    double most = (double)size_range(kernel->rows).high * (double)size_range(kernel->columns).high;
+    return sweep->may_stream && store->kind == SCALAR_STORE && !store->guard &&
+           !store->value->state && kernel_is_sequential(kernel, store) &&
+           most * dtype_bytes(store->dtype) >= STREAMED_BYTES;
+}
+
+static Scalars streamed_stores(const Kernel *kernel, const Sweep *sweep) {
+    Scalars stores = {0};
+    for (int i = 0; i < sweep->pass->sweep.count; i++)
+        if (is_streamed(kernel, sweep, sweep->pass->sweep.items[i]))
+            PUSH(kernel->arena, &stores, sweep->pass->sweep.items[i]);
+    return stores;
+}
+
+bool sweep_streams(const Kernel *kernel, const Sweep *sweep) {
+    return streamed_stores(kernel, sweep).count;
+}
+
+static void start_stream(const Loop *loop, const Scalar *store) {
+    Printer *printer = loop->printer;
+    const char *name = scalar_text(printer, store), *type = type_text(store->dtype);
+    print_line(printer, "_Alignas(64) %s %s_block[%d];", type, name, BLOCK + LANES);
+    print_line(printer, "%s *%s_to = tile.streams ? %s_block : %s;", type, name, name,
+               address_text(printer, store, "first"));
+}
+
+static void finish_stream(const Loop *loop, const Scalar *store) {
+    Printer *printer = loop->printer;
+    print_line(printer, "if (tile.streams) stream(%s, %s_block, (end - first) * %d);",
+               address_text(printer, store, "first"), scalar_text(printer, store),
+               dtype_bytes(store->dtype));
+}
+
+/* How many elements on it is worth fetching for a scalar, or NULL. */
+static const Size *fetch_distance(const Loop *loop, const Scalar *load) {
+    const Kernel *kernel = loop->kernel;
+    bool is_shared = !size_is(kernel->rows, 1) && load->variance == VARIES_BY_COLUMN;
+    if (load->kind != SCALAR_LOAD || !kernel_is_sequential(kernel, load) || is_shared)
+        return NULL;
+    const Index *along = loop->sweep->along;
+    const Size *ahead =
+        along ? index_stride(kernel->indices, load->index, along)
+              : size_constant(kernel->indices->sizes, AHEAD_BYTES / dtype_bytes(load->dtype));
+    return ahead && !size_is(ahead, 0) ? ahead : NULL;
+}
+
+/* Where a kernel reads several tensors, the processor's own prefetcher does better. */
+static bool gains_by_prefetching(const Loop *loop) {
+    const Pass *fetched = loop->sweep->fetched;
+    int loads = 0;
+    for (int i = 0; fetched && i < fetched->sweep.count; i++)
+        loads += fetch_distance(loop, fetched->sweep.items[i]) != NULL;
+    return loads == 1;
+}
+
+static void print_prefetch(const Loop *loop, const Scalar *load) {
+    const Size *ahead = fetch_distance(loop, load);
+    if (!ahead)
+        return;
+    const char *address = address_text(loop->printer, load, "first");
+    print_line(loop->printer, "prefetch(%s + %s, %d);", address, extent_text(loop->printer, ahead),
+               BLOCK * dtype_bytes(load->dtype));
+}
+
+/* ---- The inner loop ----------------------------------------------------------------------- */
+
+static bool is_staged(const Loop *loop, const Scalar *load) {
+    return loop->sweep->staged && loop->sweep->staged[load->id];
+}
+
+/* Whether it is a call to libm, or a division that no instruction set has for vectors. */
+static bool is_scalar_maths(const Scalar *map) {
+    DType dtype = map->operands[0]->dtype;
+    if (map->op == OP_MOD || map->op == OP_FLOOR_DIV)
+        return true;
+    if (map->op == OP_POW)
+        return dtype != DT_F32;
+    return dtype == DT_F64 && op_traits(map->op)->signature == SIGNATURE_FLOATING &&
+           map->op != OP_DIV && map->op != OP_SQRT;
+}
+
+static bool needs_scalars(const Loop *loop, const Scalar *scalar) {
+    switch (scalar->kind) {
+    case SCALAR_LOAD:
+    case SCALAR_STORE:
+        return !is_staged(loop, scalar) && !segments_allow_vectors(&loop->segments, scalar);
+    case SCALAR_DIGIT: return !loop->segments.slopes[scalar->id];
+    case SCALAR_MAP: return is_scalar_maths(scalar);
+    case SCALAR_SCAN: return !loop->kernel->steps;
+    case SCALAR_CHECK_INDEX:
+    case SCALAR_CHECK_NONZERO: return true;
+    default: return false;
+    }
+}
+
+static bool is_strided(const Loop *loop, const Scalar *scalar) {
+    const Size *stride = loop->segments.pointer_strides[scalar->id];
+    if (scalar->kind == SCALAR_STORE || (scalar->kind == SCALAR_LOAD && !is_staged(loop, scalar)))
+        stride = segments_stride(&loop->segments, scalar);
+    return stride && !size_is(stride, 1);
+}
+
+static bool cannot_repeat(const Loop *loop, const Scalar *scalar) {
+    (void)loop;
+    return scalar->kind == SCALAR_SCAN ||
+           (scalar->kind == SCALAR_STORE && (scalar->guard || scalar->op != OP_COUNT));
+}
+
+static bool is_in_place(const Loop *loop, const Scalar *store) {
+    (void)loop;
+    return store->kind == SCALAR_STORE && store->value->state;
+}
+
+static bool is_costly(const Loop *loop, const Scalar *map) {
+    (void)loop;
+    return map->kind == SCALAR_MAP && op_traits(map->op)->signature == SIGNATURE_FLOATING;
+}
+
+static bool body_has(const Loop *loop, bool (*test)(const Loop *, const Scalar *)) {
+    for (int i = 0; i < loop->segments.body.count; i++)
+        if (test(loop, loop->segments.body.items[i]))
+            return true;
+    return false;
+}
+
+static void recall(const Loop *loop, const Scalar *scalar) {
+    print_recall(loop->printer, scalar, loop->kernel->steps ? "column - left" : "column");
+}
+
+static void keep(const Loop *loop, const Scalar *scalar) {
+    const char *name = scalar_text(loop->printer, scalar);
+    print_line(loop->printer, "%s_held[column] = %s;", name, name);
+}
+
+static void print_renewal(const Loop *loop, const Scalar *store) {
+    Printer *printer = loop->printer;
+    const char *pointer = pointer_text(printer, store), *index = index_text(printer, store->index);
+    print_line(printer, "%s[%s] = is_new ? %s : %s[%s];", pointer, index,
+               scalar_text(printer, store->operands[0]), pointer, index);
+}
+
+static void print_element(const Loop *loop, const Scalar *scalar) {
+    Printer *printer = loop->printer;
+    if (loop->streamed.count && is_streamed(loop->kernel, loop->sweep, scalar))
+        print_line(printer, "%s_to[column - first] = %s;", scalar_text(printer, scalar),
+                   scalar_text(printer, scalar->operands[0]));
+    else if (scalar->kind == SCALAR_STORE && loop->in_tail && loop->in_place)
+        print_renewal(loop, scalar);
+    else if (is_staged(loop, scalar))
+        print_line(printer, "%s %s = %s_tile[line][column - left];", type_text(scalar->dtype),
+                   scalar_text(printer, scalar), scalar_text(printer, scalar));
+    else if (scalar->kind == SCALAR_SCAN && loop->kernel->steps)
+        print_fold_step(printer, scalar, "column - left");
+    else
+        print_in_segment(printer, &loop->segments, scalar);
+}
+
+static void print_body(const Loop *loop) {
+    const Pass *pass = loop->sweep->pass;
+    for_each(loop, &pass->recalled, recall);
+    for_each(loop, &loop->segments.body, print_element);
+    for_each(loop, &pass->kept, keep);
+    for_each(loop, &pass->reductions, feed_reduction);
+    print_line(loop->printer, "}");
+}
+
+static void print_loop(const Loop *loop, const char *mark, const char *first, const char *end) {
+    if (mark)
+        print_line(loop->printer, "%s", mark);
+    print_line(loop->printer, "for (Index column = %s; column < %s; column++) {", first, end);
+    print_body(loop);
+}
+
+/* With single columns at the end. Only if it counts from 0 can clang show that a strided address
+ * does not wrap, and so load whole vectors. */
+static void print_plain_vectors(const Loop *loop, const char *first, const char *end) {
+    print_line(loop->printer, "VECTORISE_BY(%d)", PLAIN_LANES);
+    print_line(loop->printer, "for (Index done = 0; done < %s - %s; done++) {", end, first);
+    print_line(loop->printer, "const Index column = %s + done;", first);
+    print_body(loop);
+}
+
+/* The columns from `first` to `end`, where there are at least `lanes` up to `end`. */
+static void print_tail(const Loop *loop, int lanes, const char *first, const char *end) {
+    Printer *printer = loop->printer;
+    Loop tail = *loop;
+    tail.in_tail = true;
+    print_line(printer, "for (Index done = %s; done < %s; done += %d) {", first, end, lanes);
+    print_line(printer, "const Index from = smaller(done, %s - %d);", end, lanes);
+    print_line(printer, "VECTORISE_BY(%d)", lanes);
+    print_line(printer, "for (int lane = 0; lane < %d; lane++) {", lanes);
+    print_line(printer, "const Index column = from + lane;");
+    print_line(printer, "const b8 is_new = lane >= (int)(done - from);");
+    print_body(&tail);
+    print_line(printer, "}");
+}
+
+/* Enough for what is left over, where that is known, and no more than there are columns. */
+static int tail_lanes(int64_t left_over, int64_t columns) {
+    int lanes = MOST_TAIL_LANES;
+    while (lanes > FEWEST_TAIL_LANES && (lanes / 2 >= left_over || lanes > columns))
+        lanes /= 2;
+    return lanes;
+}
+
+static int fewest_lanes(const Loop *loop) {
+    const Sweep *sweep = loop->sweep;
+    if (sweep->most < FEWEST_TAIL_LANES || body_has(loop, needs_scalars))
+        return 1;
+    bool is_plain = body_has(loop, is_strided) || body_has(loop, cannot_repeat) ||
+                    (loop->in_place && sweep->pass->reductions.count);
+    return is_plain ? PLAIN_LANES : LANES;
+}
+
+/* kernels/cpu.h says what each mark asks of clang. */
+static void print_columns(const Loop *loop, const char *first, const char *end) {
+    Printer *printer = loop->printer;
+    const Sweep *sweep = loop->sweep;
+    if (loop->lanes == 1) {
+        print_loop(loop, NULL, first, end);
+        return;
+    }
+    if (loop->lanes == PLAIN_LANES) {
+        print_plain_vectors(loop, first, end);
+        return;
+    }
+    bool is_wide = sweep->most >= BLOCK && body_has(loop, is_costly);
+    bool is_short = sweep->is_exact && sweep->most <= SHORT_ROW && !loop->segments.has_seams;
+    int granule = is_wide ? MOST_LANES : is_short ? MOST_TAIL_LANES : LANES;
+    const char *mark = is_wide ? "VECTORISE_WIDELY" : is_short ? "VECTORISE_UNROLLED" : "VECTORISE";
+    bool is_known = sweep->is_exact && !loop->segments.has_seams &&
+                    (!loop->limit || (!loop->streamed.count && sweep->most % granule == 0));
+    int64_t left_over = is_known ? sweep->most % granule : granule;
+    int lanes = tail_lanes(left_over, sweep->most);
+    if (!left_over) {
+        print_loop(loop, mark, first, end);
+        return;
+    }
+    const char *whole = arena_format(printer->text.arena, "end_of_vectors(%s, %s, %d, %d)", first,
+                                     end, granule, lanes);
+    if (!is_known || sweep->most >= granule)
+        print_loop(loop, mark, first, whole);
+    print_tail(loop, lanes, whole, end);
+}
+
+/* A store may be guarded, as a state's is once a check has failed. The loop is then written twice,
+ * and clang drops the test from each. */
+static void print_unswitched(const Loop *loop, const char *first, const char *end) {
+    const Scalar *guard = NULL;
+    for (int i = 0; !guard && i < loop->segments.body.count; i++) {
+        const Scalar *store = loop->segments.body.items[i];
+        if (store->kind == SCALAR_STORE && segments_allow_vectors(&loop->segments, store))
+            guard = store->guard;
+    }
+    if (guard) {
+        print_line(loop->printer, "if (%s) {", scalar_text(loop->printer, guard));
+        print_columns(loop, first, end);
+        print_line(loop->printer, "} else {");
+    }
+    print_columns(loop, first, end);
+    if (guard)
+        print_line(loop->printer, "}");
+}
+
+/* ---- The outer loop ----------------------------------------------------------------------- */
+
+/* The most columns that a segment may have, or 0 if there is no limit. */
+static int segment_limit(const Loop *loop) {
+    const Sweep *sweep = loop->sweep;
+    if (gains_by_prefetching(loop) || loop->streamed.count)
+        return BLOCK;
+    for (int i = 0; i < sweep->pass->reductions.count; i++)
+        if (sums_in_blocks(loop, sweep->pass->reductions.items[i]))
+            return BLOCK_TERMS * loop->lanes;
+    return loop->segments.reads_zeros && sweep->most > LONGEST_SEGMENT ? LONGEST_SEGMENT - LANES
+                                                                       : 0;
+}
+
+/* Blocks end where a streamed store's cache lines do. */
+static void open_segments(const Loop *loop) {
+    Printer *printer = loop->printer;
+    const char *end = loop->sweep->end;
+    const Scalar *store = loop->streamed.count ? loop->streamed.items[0] : NULL;
+    print_line(printer, "for (Index first = %s, end; first < %s; first = end) {",
+               loop->sweep->first, end);
+    if (store)
+        print_line(printer, "end = end_of_block(first + %d - past_line(tile, %s, %d), %s);",
+                   loop->limit, address_text(printer, store, "first"), dtype_bytes(store->dtype),
+                   end);
+    else if (loop->limit)
+        print_line(printer, "end = end_of_block(first + %d, %s);", loop->limit, end);
+    else
+        print_line(printer, "end = %s;", end);
+}
+
+static void print_segment(const Loop *loop, const char *first, const char *end) {
+    Printer *printer = loop->printer;
+    const Sweep *sweep = loop->sweep;
+    print_segment_head(printer, &loop->segments);
+    for (int i = 0; i < loop->segments.premises.count; i++) {
+        Premise premise = loop->segments.premises.items[i];
+        print_line(printer, "if (%s%s) {", premise.outcome ? "" : "!",
+                   scalar_text(printer, premise.test));
+    }
+    if (gains_by_prefetching(loop))
+        for_each(loop, &sweep->fetched->sweep, print_prefetch);
+    for_each(loop, &loop->streamed, start_stream);
+    for_each(loop, &sweep->pass->reductions, start_block_sum);
+    print_unswitched(loop, first, end);
+    for_each(loop, &sweep->pass->reductions, finish_block_sum);
+    for_each(loop, &loop->streamed, finish_stream);
+    for (int i = 0; i < loop->segments.premises.count; i++)
+        print_line(printer, "}");
+}
+
+void print_sweep(Printer *printer, const Sweep *sweep) {
+    const Kernel *kernel = printer->kernel;
+    Loop loop = {printer, kernel, sweep, segments_of(kernel, sweep->pass)};
+    loop.in_place = body_has(&loop, is_in_place);
+    loop.streamed = loop.in_place ? (Scalars){0} : streamed_stores(kernel, sweep);
+    loop.lanes = fewest_lanes(&loop);
+    loop.limit = segment_limit(&loop);
+    if (!kernel->steps) {
+        for_each(&loop, &sweep->pass->reductions, start_reduction);
+        print_scan_starts(printer, &sweep->pass->sweep);
+    }
+    if (loop.limit || loop.segments.has_seams) {
+        open_segments(&loop);
+        print_segment(&loop, "first", "end");
+        print_line(printer, "}");
+    } else if (loop.segments.head.count) {
+        print_line(printer, "{");
+        print_line(printer, "const Index first = %s;", sweep->first);
+        print_segment(&loop, "first", sweep->end);
+        print_line(printer, "}");
+    } else {
+        print_segment(&loop, sweep->first, sweep->end);
+    }
+    if (!kernel->steps)
+        for_each(&loop, &sweep->pass->reductions, finish_reduction);
+}

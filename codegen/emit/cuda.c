@@ -1,0 +1,84 @@
+/* A kernel as a function in CUDA C++. Its indices have 32 bits. If some sizes would be too much for
+ * that, their type is a macro, and a launch with those sizes has the function compiled again. */
+#include <math.h>
+
+#include "codegen/emit/cuda_emitter.h"
+
+static double magnitude(const Size *size) {
+    SizeRange range = size_range(size);
+    return fmax(fabs((double)range.low), fabs((double)range.high));
+}
+
+/* Keeps the terms from `first` on, unless no sizes make too much of their sum. */
+static void close_reach(Schedule *schedule, int first) {
+    double most = 0;
+    for (int i = first; i < schedule->reaches.count; i++)
+        most += magnitude(schedule->reaches.items[i].stride) *
+                magnitude(schedule->reaches.items[i].extent);
+    schedule->reaches.items[schedule->reaches.count - 1].is_last = true;
+    if (most <= MOST_NARROW_INDEX)
+        schedule->reaches.count = first;
+}
+
+static void add_reach(Arena *arena, Schedule *schedule, const Size *stride, const Size *extent) {
+    PUSH(arena, &schedule->reaches, (Reach){stride, extent});
+    close_reach(schedule, schedule->reaches.count - 1);
+}
+
+static void find_reaches(const Emitter *emitter, Schedule *schedule) {
+    const Kernel *kernel = emitter->kernel;
+    Arena *arena = emitter->arena;
+    const Size *one = size_constant(kernel->indices->sizes, 1);
+    const Size *each[] = {kernel->rows, kernel->columns, kernel->steps, kernel->group->count};
+    for (int i = 0; i < COUNT_OF(each); i++)
+        add_reach(arena, schedule, each[i] ? each[i] : one, one);
+    if (schedule->layout == LAYOUT_VECTORS)
+        add_reach(arena, schedule, kernel->rows, schedule->row_threads);
+
+    const KernelArguments *arguments = &emitter->printer.arguments;
+    for (int i = 0; i < arguments->count; i++)
+        if (arguments->items[i].size)
+            add_reach(arena, schedule, arguments->items[i].size, one);
+
+    Map seen = {arena};
+    for (int id = 0; id < kernel->scalars.count; id++) {
+        const Index *index = kernel->scalars.items[id]->index;
+        if (!index || map_get(&seen, &index, sizeof index))
+            continue;
+        map_put(&seen, &index, sizeof index, schedule);
+        int first = schedule->reaches.count;
+        PUSH(arena, &schedule->reaches, (Reach){index->offset, one});
+        for (const IndexTerm *term = index->terms; term < index->terms + index->count; term++)
+            PUSH(arena, &schedule->reaches, (Reach){term->stride, term->atom->extent});
+        close_reach(schedule, first);
+    }
+}
+
+static int most_threads(const Schedule *schedule) {
+    if (schedule->layout != LAYOUT_ROWS)
+        return BLOCK_THREADS;
+    int team = schedule_team(schedule, size_range(schedule->columns).high);
+    return team > BLOCK_THREADS ? team : BLOCK_THREADS;
+}
+
+Version emit_cuda(const Kernel *kernel, const Schedule *schedule) {
+    static void (*const layouts[])(Emitter *) = {[LAYOUT_VECTORS] = emit_vectors_layout,
+                                                 [LAYOUT_ROWS] = emit_rows_layout,
+                                                 [LAYOUT_SERIAL] = emit_serial_layout,
+                                                 [LAYOUT_TILES] = emit_tiles_layout,
+                                                 [LAYOUT_SLABS] = emit_slabs_layout};
+    Emitter emitter = emitter_new(schedule);
+    layouts[schedule->layout](&emitter);
+
+    Version version = {.schedule = *schedule};
+    find_reaches(&emitter, &version.schedule);
+    const char *index_type = version.schedule.reaches.count ? "LAUNCH_INDEX" : "i32";
+    const char *parameters = print_parameters(&emitter.printer, index_type, ",\n        ");
+    version.arguments = emitter.printer.arguments;
+    version.text =
+        arena_format(kernel->arena,
+                     "extern \"C\" __global__ void __launch_bounds__(%d) " NAME_MARK
+                     "(\n        %s) {\n    typedef %s Index;\n%s}\n",
+                     most_threads(schedule), parameters, index_type, emitter.printer.text.bytes);
+    return version;
+}

@@ -1,0 +1,268 @@
+/* The layout in which a team of threads reduces each row. A member takes every team-th vector, a
+ * few slots at a time, and asks for all of those before it uses the first.
+ *
+ * Where a row is split, each of its blocks is a team, and the kernel is launched once for each
+ * pass. For a softmax:
+ *
+ *     launch 0   sweeps for its share's maximum, leaves that in memory, and returns
+ *     launch 1   combines every block's maximum; sweeps for its share's sum, and leaves that
+ *     launch 2   combines the maxima and then the sums; sweeps to store the results
+ *
+ * Every block combines them in the same order, so a run repeats bit for bit. */
+#include "codegen/emit/cuda_emitter.h"
+
+/* A thread that has no more terms than this adds them in order. */
+enum { MOST_PLAIN_SUM = 64 };
+
+static const char *vectors_text(Emitter *emitter) {
+    const Schedule *schedule = emitter->schedule;
+    return schedule->is_peeled ? "peeled.vectors"
+                               : extent_text(&emitter->printer, schedule->row_threads);
+}
+
+/* The slots that every member has a vector for, however the row lies. */
+static int64_t full_slots(const Schedule *schedule) {
+    if (!schedule->holds || !size_is_constant(schedule->columns))
+        return 0;
+    int64_t columns = schedule->columns->constant;
+    int64_t vectors = (columns - (schedule->is_peeled ? WARP : 0)) / schedule->width;
+    return vectors / schedule_team(schedule, columns);
+}
+
+/* Unrolled, so that arrays have constant indices, and so live in registers. */
+static void open_slots(Emitter *emitter) {
+    Printer *printer = &emitter->printer;
+    const Schedule *schedule = emitter->schedule;
+    const char *own = schedule->holds ? "member" : "(start + member)";
+    const char *unless = "";
+    if (full_slots(schedule) > 0)
+        unless = arena_format(emitter->arena, "slot >= %d && ", (int)full_slots(schedule));
+    print_line(printer, "#pragma unroll");
+    print_line(printer, "for (int slot = 0; slot < %d; slot++) {", schedule->slots);
+    print_line(printer, "if (%s%s + slot * team >= %s) continue;", unless, own,
+               vectors_text(emitter));
+    print_line(printer, "const Index base = %s%s * %d, offset = slot * team * %d;",
+               schedule->is_peeled ? "peeled.head + " : "", own, schedule->width, schedule->width);
+    print_line(printer, "const Index first = base + offset;");
+    emitter->has_base = true;
+}
+
+/* The row's own vectors, whose addresses need nothing else from the sweep. */
+static bool is_fetched_ahead(const Emitter *emitter, const Scalar *load) {
+    const Kernel *kernel = emitter->kernel;
+    return load->kind == SCALAR_LOAD && emitter->schedule->width > 1 &&
+           emitter->schedule->lanes->spreads[load->id] == LANES_ALIGNED &&
+           kernel_is_sequential(kernel, load) &&
+           (load->variance & VARIES_BY_ROW || size_is(kernel->rows, 1));
+}
+
+static void emit_fetches(Emitter *emitter, const Pass *pass) {
+    Printer *printer = &emitter->printer;
+    const Schedule *schedule = emitter->schedule;
+    Scalars loads = {0};
+    for (int i = 0; i < pass->sweep.count; i++) {
+        Scalar *load = pass->sweep.items[i];
+        if (!is_fetched_ahead(emitter, load))
+            continue;
+        const char *name = scalar_text(printer, load);
+        print_line(printer, "Vector<%s, %d> %s_slots[%d];", type_text(load->dtype), schedule->width,
+                   name, schedule->slots);
+        emitter->fetched[load->id] = arena_format(emitter->arena, "%s_slots[slot]", name);
+        PUSH(emitter->arena, &loads, load);
+    }
+    if (!loads.count)
+        return;
+    open_slots(emitter);
+    for (int i = 0; i < loads.count; i++)
+        print_line(printer, "%s = %s;", emitter->fetched[loads.items[i]->id],
+                   vector_load_text(emitter, loads.items[i]));
+    print_line(printer, "}");
+}
+
+/* `turn` ends the condition under which this team takes them. */
+static void emit_ends(Emitter *emitter, const Pass *pass, const char *turn) {
+    Printer *printer = &emitter->printer;
+    const Schedule *schedule = emitter->schedule;
+    if (!schedule->is_peeled)
+        return;
+    print_line(printer, "if (member < peeled.ends%s) {", turn);
+    print_line(printer, "const Index column = peeled.end_column(member);");
+    emit_element(emitter, pass,
+                 arena_format(emitter->arena, "%d", schedule->slots * schedule->width));
+    print_line(printer, "}");
+}
+
+static void emit_slots(Emitter *emitter, const Pass *pass) {
+    open_slots(emitter);
+    emit_vector(emitter, pass, "slot");
+    print_line(&emitter->printer, "}");
+}
+
+void emit_share(Emitter *emitter, const Pass *pass) {
+    emit_fetches(emitter, pass);
+    /* While those are on their way. */
+    emit_ends(emitter, pass, emitter->schedule->holds ? "" : " && !start");
+    emit_slots(emitter, pass);
+}
+
+static bool is_compensated(const Emitter *emitter, const Scalar *reduction) {
+    int64_t longest = size_range(emitter->kernel->columns).high;
+    return reduction->op == OP_ADD && dtype_is_float(reduction->dtype) &&
+           longest / schedule_team(emitter->schedule, longest) > MOST_PLAIN_SUM;
+}
+
+/* The terms of one round are summed as they come, and those sums are added with compensation. */
+static void emit_rounds(Emitter *emitter, const Pass *pass) {
+    Printer *printer = &emitter->printer;
+    const Schedule *schedule = emitter->schedule;
+    Scalars sums = {0};
+    for (int i = 0; i < pass->reductions.count; i++)
+        if (is_compensated(emitter, pass->reductions.items[i]))
+            PUSH(emitter->arena, &sums, pass->reductions.items[i]);
+    for (int i = 0; i < sums.count; i++)
+        print_line(printer, "Compensated<%s> %s_sum = {};", type_text(sums.items[i]->dtype),
+                   scalar_text(printer, sums.items[i]));
+    const char *round = arena_format(emitter->arena, "team * %d", schedule->slots);
+    print_line(printer, "#pragma unroll 1");
+    if (schedule->passes)
+        print_line(printer,
+                   "for (Index start = blockIdx.x * %s; start < %s; start += gridDim.x * %s) {",
+                   round, vectors_text(emitter), round);
+    else
+        print_line(printer, "for (Index start = 0; start < %s; start += %s) {",
+                   vectors_text(emitter), round);
+    emit_fetches(emitter, pass);
+    emit_slots(emitter, pass);
+    for (int i = 0; i < sums.count; i++) {
+        const char *name = scalar_text(printer, sums.items[i]);
+        print_line(printer, "%s = add_compensated(%s_sum, %s, false);", name, name, name);
+    }
+    print_line(printer, "}");
+    for (int i = 0; i < sums.count; i++) {
+        const char *name = scalar_text(printer, sums.items[i]);
+        print_line(printer, "%s = add_compensated(%s_sum, %s, true);", name, name, name);
+    }
+}
+
+static void emit_sweep(Emitter *emitter, const Pass *pass) {
+    if (!pass->sweep.count && !pass->reductions.count)
+        return;
+    if (emitter->schedule->holds) {
+        emit_share(emitter, pass);
+    } else {
+        emit_ends(emitter, pass, emitter->schedule->passes ? " && !blockIdx.x" : "");
+        emit_rounds(emitter, pass);
+    }
+}
+
+static const char *pass_text(Emitter *emitter) {
+    return argument_name(&emitter->printer, (Argument){ARGUMENT_PASS});
+}
+
+/* By id: whether every member needs the scalar, for a sweep or a check. */
+static const bool *find_shared(const Emitter *emitter) {
+    const Scalars *scalars = &emitter->kernel->scalars;
+    bool *is_shared = NEW_ARRAY(emitter->arena, bool, scalars->count);
+    for (int id = scalars->count - 1; id >= 0; id--) {
+        const Scalar *scalar = scalars->items[id];
+        is_shared[id] |= scalar->variance & VARIES_BY_COLUMN || scalar->kind == SCALAR_REDUCE ||
+                         scalar->kind == SCALAR_SCAN || scalar->kind == SCALAR_CHECK_INDEX ||
+                         scalar->kind == SCALAR_CHECK_NONZERO;
+        for (int i = 0; i < scalar->inputs.count; i++)
+            is_shared[scalar->inputs.items[i]->id] |= is_shared[id];
+    }
+    return is_shared;
+}
+
+/* Every thread of a row works these out for itself. One of them stores, and it alone loads what
+ * only the store needs, such as the logit of a loss's label. */
+static void emit_before(Emitter *emitter, const Pass *pass, int number, const bool *is_shared) {
+    Printer *printer = &emitter->printer;
+    for (int i = 0; i < pass->before.count; i++) {
+        const Scalar *scalar = pass->before.items[i];
+        bool by_one = scalar->kind == SCALAR_STORE;
+        if (scalar->kind == SCALAR_LOAD && !scalar->guard && !is_shared[scalar->id])
+            emitter->ready[scalar->id] =
+                arena_format(emitter->arena, "member ? 0 : %s[%s]", pointer_text(printer, scalar),
+                             index_text(printer, scalar->index));
+        if (by_one && emitter->schedule->passes)
+            print_line(printer, "if (%s == %d && !blockIdx.x && !member) {", pass_text(emitter),
+                       number);
+        else if (by_one)
+            print_line(printer, "if (!member) {");
+        emit_scalar(emitter, scalar);
+        if (by_one)
+            print_line(printer, "}");
+    }
+}
+
+/* Calls `function` on each of the pass's totals, with its `way` of combining them. */
+static void emit_combinations(Emitter *emitter, const Pass *pass, const char *function,
+                              int first_number) {
+    Printer *printer = &emitter->printer;
+    for (int i = 0; i < pass->reductions.count; i++) {
+        const Scalar *total = pass->reductions.items[i];
+        const char *name = scalar_text(printer, total), *type = type_text(total->dtype);
+        const char *place = "";
+        if (emitter->schedule->passes)
+            place = arena_format(emitter->arena, ", %s, %d",
+                                 argument_name(printer, (Argument){ARGUMENT_PARTIALS}),
+                                 first_number + i);
+        print_line(printer, "%s = %s(%s, team%s, [](%s a, %s b) { return %s; });", name, function,
+                   name, place, type, type, combination_text(emitter, total, "a", "b"));
+    }
+}
+
+static void emit_pass(Emitter *emitter, const Pass *pass, int number, int earlier_reductions) {
+    Printer *printer = &emitter->printer;
+    for (int i = 0; i < pass->reductions.count; i++) {
+        const Scalar *total = pass->reductions.items[i];
+        uint64_t identity = reduction_identity(total->op, total->dtype);
+        print_line(printer, "%s %s = %s;", type_text(total->dtype), scalar_text(printer, total),
+                   literal_text(emitter->arena, total->dtype, identity));
+    }
+    if (!emitter->schedule->passes) {
+        emit_sweep(emitter, pass);
+        emit_combinations(emitter, pass, "reduce_team", 0);
+        return;
+    }
+    print_line(printer, "if (%s == %d) {", pass_text(emitter), number);
+    emit_sweep(emitter, pass);
+    emit_combinations(emitter, pass, "leave_partial", earlier_reductions);
+    print_line(printer, "return;");
+    print_line(printer, "}");
+    emit_combinations(emitter, pass, "reduce_partials", earlier_reductions);
+}
+
+void emit_rows_layout(Emitter *emitter) {
+    Printer *printer = &emitter->printer;
+    const Schedule *schedule = emitter->schedule;
+    const Kernel *kernel = emitter->kernel;
+    Passes all = kernel_passes(kernel, schedule->holds);
+    if (size_is_constant(kernel->columns) || schedule->passes)
+        print_line(printer, "const int team = %d, member = threadIdx.x %% team;",
+                   schedule_team(schedule, kernel->columns->constant));
+    else
+        print_line(printer, "const int team = blockDim.x, member = threadIdx.x;");
+    if (schedule->passes) {
+        print_line(printer, "const Index row = blockIdx.y;");
+    } else {
+        print_line(printer,
+                   "const Index row = (Index)blockIdx.x * (Index)blockDim.y + (Index)threadIdx.y;");
+        print_line(printer, "if (row >= %s) return;", extent_text(printer, kernel->rows));
+    }
+    for (int i = 0; i < all.held.count; i++)
+        print_line(printer, "%s %s_held[%d];", type_text(all.held.items[i]->dtype),
+                   scalar_text(printer, all.held.items[i]),
+                   schedule->slots * schedule->width + schedule->is_peeled);
+
+    const bool *is_shared = find_shared(emitter);
+    for (int number = 0, reductions = 0; number < all.passes.count; number++) {
+        const Pass *pass = &all.passes.items[number];
+        emit_before(emitter, pass, number, is_shared);
+        if (!number && schedule->is_peeled)
+            emit_peeling(emitter);
+        emit_pass(emitter, pass, number, reductions);
+        reductions += pass->reductions.count;
+    }
+}

@@ -1,0 +1,330 @@
+/* The layout that transposes. A block goes through its tile twice: along `across`, copying the
+ * staged loads to shared memory, and then along `column`, doing the rest of the work.
+ *
+ *          x, with `across` side by side        the result, with `column` side by side
+ *              column 0  [a b c]                     across 0  [a d]
+ *              column 1  [d e f]                     across 1  [b e]
+ *                                                    across 2  [c f]
+ *
+ * Either walk goes in rounds, in each of which a thread has a few slots. A line is a run of the
+ * axis that is walked; `near` counts along it within the tile, and `far` counts lines. */
+#include "base/integer.h"
+#include "codegen/emit/cuda_emitter.h"
+
+enum { WARPS = BLOCK_THREADS / WARP, VECTOR_SLOTS = 4, ELEMENT_SLOTS = 16 };
+
+/* One of the two walks. */
+typedef struct {
+    const TileAxis *near, *far;
+    const char *near_name, *far_name;
+    const Index *near_variable, *far_variable;
+    Scalars work; /* all that varies within the tile, and that the walk needs */
+    int slots;    /* in a round */
+
+    /* For WALK_LINES. A line has a warp, or the whole block if there are too few for that. */
+    int line_threads, line_slots, round_lines;
+} Tour;
+
+/* Elements in a sector of the walk's leading access. */
+static int grain(const Tour *tour) {
+    return SECTOR_BYTES / dtype_bytes(tour->near->leader->dtype);
+}
+
+static Tour plan_tour(const Emitter *emitter, bool is_across) {
+    const TileShape *tiling = &emitter->schedule->tiling;
+    const Kernel *kernel = emitter->kernel;
+    Tour tour = {&tiling->along, &tiling->across, "column", "across", kernel->column, kernel->step};
+    if (is_across)
+        tour = (Tour){tour.far, tour.near, "across", "column", kernel->step, kernel->column};
+    int elements = tour.near->length * tour.far->length, width = tour.near->lanes->width;
+    if (tour.near->walk == WALK_LINES) {
+        tour.line_threads = tour.far->length < WARPS ? BLOCK_THREADS : WARP;
+        tour.line_slots = (int)divide_up(tour.near->length + grain(&tour) - 1, tour.line_threads);
+        int at_once = BLOCK_THREADS / tour.line_threads;
+        int lines = (int)smaller(divide_up(ELEMENT_SLOTS, tour.line_slots),
+                                 divide_up(tour.far->length, at_once));
+        tour.slots = lines * tour.line_slots;
+        tour.round_lines = lines * at_once;
+    } else {
+        int64_t slots = divide_up(elements / width + (width > 1 ? 0 : grain(&tour)), BLOCK_THREADS);
+        int64_t rounds = divide_up(slots, width > 1 ? VECTOR_SLOTS : ELEMENT_SLOTS);
+        tour.slots = (int)divide_up(slots, rounds);
+    }
+    return tour;
+}
+
+static bool varies_in_tile(const Scalar *scalar) {
+    return scalar->variance & (VARIES_BY_COLUMN | VARIES_BY_STEP);
+}
+
+/* What the `wanted` scalars take, in order, and themselves. Those that are ready take nothing. */
+static Scalars find_work(const Emitter *emitter, bool *wanted) {
+    const Scalars *all = &emitter->kernel->scalars;
+    for (int id = all->count - 1; id >= 0; id--)
+        for (int i = 0; wanted[id] && !emitter->ready[id] && i < all->items[id]->inputs.count; i++)
+            wanted[all->items[id]->inputs.items[i]->id] = true;
+    Scalars work = {0};
+    for (int id = 0; id < all->count; id++)
+        if (wanted[id] && varies_in_tile(all->items[id]))
+            PUSH(emitter->arena, &work, all->items[id]);
+    return work;
+}
+
+/* ---- Shared memory ------------------------------------------------------------------------ */
+
+static const char *tile_element(Emitter *emitter, const Scalar *load, const char *across,
+                                const char *column) {
+    const TileShape *tiling = &emitter->schedule->tiling;
+    bool is_inner = tile_is_across_inner(tiling);
+    const char *place = arena_format(emitter->arena, "%s * %d + %s", is_inner ? column : across,
+                                     tile_pitch(tiling, load), is_inner ? across : column);
+    if (tile_is_banked(tiling))
+        place = arena_format(emitter->arena, "banked<%s>(%s)", type_text(load->dtype), place);
+    return arena_format(emitter->arena, "%s_tile[%s]", scalar_text(&emitter->printer, load), place);
+}
+
+static void declare_tile(Emitter *emitter, const Scalar *load) {
+    const TileShape *tiling = &emitter->schedule->tiling;
+    const char *type = type_text(load->dtype), *name = scalar_text(&emitter->printer, load);
+    int lines = tile_is_across_inner(tiling) ? tiling->along.length : tiling->across.length;
+    if (!tile_is_banked(tiling))
+        print_line(&emitter->printer, "__shared__ %s %s_tile[%d];", type, name,
+                   lines * tile_pitch(tiling, load));
+    else
+        print_line(&emitter->printer, "__shared__ %s %s_tile[banked<%s>(%d)];", type, name, type,
+                   lines * tile_pitch(tiling, load));
+}
+
+/* ---- Walks -------------------------------------------------------------------------------- */
+
+/* How far into its sector the leading access is at the start of a line, or of a whole run. */
+static const char *skew_text(Emitter *emitter, const Tour *tour) {
+    IndexPool *pool = emitter->kernel->indices;
+    const Size *minus_one = size_constant(pool->sizes, -1);
+    const Index *start = index_add(pool, tour->near->leader->index, tour->near_variable, minus_one);
+    const char *first = arena_format(emitter->arena, "first_%s", tour->near_name);
+    if (tour->near->walk == WALK_WHOLE) {
+        const Size *stride = index_stride(pool, start, tour->far_variable);
+        if (stride != tour->near->extent)
+            return "0";
+        start = index_add(pool, start, tour->far_variable,
+                          size_multiply(pool->sizes, stride, minus_one));
+        first = arena_format(emitter->arena, "first_%s * %s", tour->far_name,
+                             extent_text(&emitter->printer, stride));
+    }
+    return arena_format(emitter->arena, "(%s + %s) & %d", index_text(&emitter->printer, start),
+                        first, grain(tour) - 1);
+}
+
+static void open_rounds(Emitter *emitter, const Tour *tour) {
+    Printer *printer = &emitter->printer;
+    const char *end = arena_format(emitter->arena, "%s_count", tour->far_name);
+    int round = tour->slots * BLOCK_THREADS;
+    print_line(printer, "{");
+    if (tour->near->walk == WALK_LINES) {
+        round = tour->round_lines;
+    } else if (tour->near->walk == WALK_VECTORS) {
+        end = arena_format(emitter->arena, "%s * %d", end,
+                           tour->near->length / tour->near->lanes->width);
+    } else {
+        print_line(printer, "const int skew = %s;", skew_text(emitter, tour));
+        end = arena_format(emitter->arena, "%s * %s_count + skew", end, tour->near_name);
+    }
+    print_line(printer, "#pragma unroll 1");
+    print_line(printer, "for (int start = 0; start < %s; start += %d) {", end, round);
+}
+
+static void close_rounds(Emitter *emitter) {
+    print_line(&emitter->printer, "}");
+    print_line(&emitter->printer, "}");
+}
+
+/* Finds `far` for each slot, and but for WALK_LINES `near` too. A slot there is a `piece` of a
+ * line. */
+static void open_lines(Emitter *emitter, const Tour *tour) {
+    Printer *printer = &emitter->printer;
+    const TileAxis *near = tour->near;
+    int width = near->lanes->width;
+    print_line(printer, "#pragma unroll");
+    if (near->walk == WALK_LINES) {
+        print_line(printer, "for (int line = 0; line < %d; line++) {",
+                   tour->slots / tour->line_slots);
+        print_line(printer, "const int far = computed_once(start + line * %d + threadIdx.x / %d);",
+                   BLOCK_THREADS / tour->line_threads, tour->line_threads);
+        return;
+    }
+    print_line(printer, "for (int slot = 0; slot < %d; slot++) {", tour->slots);
+    if (near->walk == WALK_VECTORS) {
+        print_line(printer, "const u32 place = start + slot * %d + threadIdx.x;", BLOCK_THREADS);
+        print_line(printer, "const int far = place / %d, near = place %% %d * %d;",
+                   near->length / width, near->length / width, width);
+    } else {
+        print_line(printer, "const int place = start + slot * %d + threadIdx.x - skew;",
+                   BLOCK_THREADS);
+        print_line(printer, "if (place < 0) continue;");
+        print_line(printer, "const int far = %s, near = place - far * %s_count;",
+                   quotient_text(emitter, "place", near->extent), tour->near_name);
+    }
+}
+
+/* Opens the loop over a round's slots, and does the work that is the same all along a line. */
+static void open_slots(Emitter *emitter, const Tour *tour) {
+    Printer *printer = &emitter->printer;
+    open_lines(emitter, tour);
+    print_line(printer, "if (far >= %s_count) continue;", tour->far_name);
+    print_line(printer, "const Index %s = first_%s + far;", tour->far_name, tour->far_name);
+    for (int i = 0; i < tour->work.count; i++)
+        if (!(tour->work.items[i]->variance & tour->near_variable->variance))
+            emit_scalar(emitter, tour->work.items[i]);
+    if (tour->near->walk == WALK_LINES) {
+        print_line(printer, "const int nearest = computed_once(threadIdx.x %% %d - (%s));",
+                   tour->line_threads, skew_text(emitter, tour));
+        print_line(printer, "#pragma unroll");
+        print_line(printer, "for (int piece = 0; piece < %d; piece++) {", tour->line_slots);
+        print_line(printer, "const int slot = line * %d + piece, near = nearest + piece * %d;",
+                   tour->line_slots, tour->line_threads);
+    }
+    if (tour->near->walk != WALK_WHOLE)
+        print_line(printer, "if ((u32)near >= (u32)%s_count) continue;", tour->near_name);
+}
+
+static void close_slots(Emitter *emitter, const Tour *tour) {
+    print_line(&emitter->printer, "}");
+    if (tour->near->walk == WALK_LINES)
+        print_line(&emitter->printer, "}");
+}
+
+/* The rest of the tour's work. */
+static Scalars work_along_lines(const Emitter *emitter, const Tour *tour) {
+    Scalars rest = {0};
+    for (int i = 0; i < tour->work.count; i++)
+        if (tour->work.items[i]->variance & tour->near_variable->variance)
+            PUSH(emitter->arena, &rest, tour->work.items[i]);
+    return rest;
+}
+
+/* ---- The two halves ----------------------------------------------------------------------- */
+
+static bool is_staged(const TileShape *tiling, const Scalar *scalar) {
+    for (int i = 0; i < tiling->staged.count; i++)
+        if (tiling->staged.items[i] == scalar)
+            return true;
+    return false;
+}
+
+static void emit_fetch(Emitter *emitter, const Scalar *load, int width) {
+    Printer *printer = &emitter->printer;
+    const char *name = scalar_text(printer, load);
+    if (width == 1) {
+        emit_scalar(emitter, load);
+        print_line(printer, "%s_slots[slot].at[0] = %s;", name, name);
+    } else {
+        print_line(printer, "%s_slots[slot] = %s;", name,
+                   guarded_load_text(emitter, load, "load", emitter->schedule->tiling.across.lanes,
+                                     address_text(printer, load, "column")));
+    }
+}
+
+/* A thread asks for all of a round's elements before it puts the first in shared memory. */
+static void emit_staging(Emitter *emitter) {
+    Printer *printer = &emitter->printer;
+    const TileShape *tiling = &emitter->schedule->tiling;
+    const Scalars *staged = &tiling->staged;
+    int width = tiling->across.lanes->width;
+    bool *wanted = NEW_ARRAY(emitter->arena, bool, emitter->kernel->scalars.count);
+    for (int i = 0; i < staged->count; i++)
+        wanted[staged->items[i]->id] = true;
+    Tour tour = plan_tour(emitter, true);
+    tour.work = find_work(emitter, wanted);
+
+    open_rounds(emitter, &tour);
+    for (int i = 0; i < staged->count; i++)
+        print_line(printer, "Vector<%s, %d> %s_slots[%d];", type_text(staged->items[i]->dtype),
+                   width, scalar_text(printer, staged->items[i]), tour.slots);
+    open_slots(emitter, &tour);
+    print_line(printer, "const Index across = first_across + near;");
+    Scalars rest = work_along_lines(emitter, &tour);
+    for (int i = 0; i < rest.count; i++) {
+        if (is_staged(tiling, rest.items[i]))
+            emit_fetch(emitter, rest.items[i], width);
+        else
+            emit_scalar(emitter, rest.items[i]);
+    }
+    close_slots(emitter, &tour);
+
+    open_slots(emitter, &tour);
+    print_line(printer, "#pragma unroll");
+    print_line(printer, "for (int lane = 0; lane < %d; lane++) {", width);
+    for (int i = 0; i < staged->count; i++)
+        print_line(printer, "%s = %s_slots[slot].at[lane];",
+                   tile_element(emitter, staged->items[i], "(near + lane)", "far"),
+                   scalar_text(printer, staged->items[i]));
+    print_line(printer, "}");
+    close_slots(emitter, &tour);
+    close_rounds(emitter);
+}
+
+static void emit_results(Emitter *emitter) {
+    const Kernel *kernel = emitter->kernel;
+    const Scalars *staged = &emitter->schedule->tiling.staged;
+    for (int i = 0; i < staged->count; i++) {
+        const Scalar *load = staged->items[i];
+        bool by_lane = emitter->schedule->width > 1 &&
+                       emitter->schedule->lanes->spreads[load->id] != LANES_SAME;
+        emitter->ready[load->id] =
+            tile_element(emitter, load, "far", by_lane ? "(near + lane)" : "near");
+    }
+    bool *wanted = NEW_ARRAY(emitter->arena, bool, kernel->scalars.count);
+    for (int id = 0; id < kernel->scalars.count; id++)
+        wanted[id] = scalar_has_effect(kernel->scalars.items[id]);
+    Tour tour = plan_tour(emitter, false);
+    tour.work = find_work(emitter, wanted);
+
+    open_rounds(emitter, &tour);
+    open_slots(emitter, &tour);
+    print_line(&emitter->printer, "const Index first = first_column + near;");
+    emit_vector(emitter, &(Pass){.sweep = work_along_lines(emitter, &tour)}, "slot");
+    close_slots(emitter, &tour);
+    close_rounds(emitter);
+}
+
+/* Declares where the tile starts on an axis and how much of it it has. Returns the rest of `tile`.
+ */
+static const char *emit_bounds(Emitter *emitter, const TileAxis *axis, const char *name,
+                               const char *tile) {
+    Printer *printer = &emitter->printer;
+    SizePool *sizes = emitter->kernel->indices->sizes;
+    const char *extent = extent_text(printer, axis->extent);
+    if (axis->walk == WALK_WHOLE) {
+        print_line(printer, "const Index first_%s = 0;", name);
+        print_line(printer, "const int %s_count = %s;", name, extent);
+        return tile;
+    }
+    const Size *tiles = size_add(sizes, axis->extent, size_constant(sizes, axis->length - 1));
+    tiles = size_divide(sizes, tiles, size_constant(sizes, axis->length));
+    print_line(printer, "const Index first_%s = %s * %d;", name,
+               remainder_text(emitter, tile, tiles), axis->length);
+    if (size_exact_quotient(sizes, axis->extent, size_constant(sizes, axis->length)))
+        print_line(printer, "const int %s_count = %d;", name, axis->length);
+    else
+        print_line(printer, "const int %s_count = min(%s - first_%s, (Index)%d);", name,
+                   arena_format(emitter->arena, "(Index)%s", extent), name, axis->length);
+    return quotient_text(emitter, tile, tiles);
+}
+
+void emit_tiles_layout(Emitter *emitter) {
+    Printer *printer = &emitter->printer;
+    const TileShape *tiling = &emitter->schedule->tiling;
+    const char *tile = emit_bounds(emitter, &tiling->along, "column", "blockIdx.x");
+    tile = emit_bounds(emitter, &tiling->across, "across", tile);
+    print_line(printer, "const Index row = %s;", tile);
+    const Scalars *before = &kernel_passes(emitter->kernel, false).passes.items->before;
+    for (int i = 0; i < before->count; i++)
+        if (!varies_in_tile(before->items[i]))
+            emit_scalar(emitter, before->items[i]);
+    for (int i = 0; i < tiling->staged.count; i++)
+        declare_tile(emitter, tiling->staged.items[i]);
+    emit_staging(emitter);
+    print_line(printer, "__syncthreads();");
+    emit_results(emitter);
+}

@@ -1,0 +1,87 @@
+/* Writes scalars as C, for both emitters, and notes the arguments that the text comes to need.
+ *
+ * Nothing that a user wrote reaches the text, and nothing that tells one layer from another: two
+ * kernels that do the same work read the same, and are compiled once. */
+#ifndef CODEGEN_EMIT_PRINT_H
+#define CODEGEN_EMIT_PRINT_H
+
+#include "codegen/fuse/kernel.h"
+
+/* In the order in which a kernel takes them. Each is passed in 64 bits. */
+typedef enum {
+    ARGUMENT_INPUT,  /* the memory of `value` */
+    ARGUMENT_OUTPUT, /* likewise */
+    ARGUMENT_SIZE,   /* `size` */
+    ARGUMENT_KEY,    /* the random key of `value` */
+    ARGUMENT_SITE,   /* the id of `value`, for a fault to name */
+    ARGUMENT_FAULT,  /* the memory of the run's Fault */
+
+    /* Only CUDA's emitter asks for these. */
+    ARGUMENT_INVERSE,  /* what multiplies in place of a division by `size`: see quotient_of */
+    ARGUMENT_PARTIALS, /* memory for the partial results of a split row's blocks */
+    ARGUMENT_PASS,     /* which of its launches this is */
+} ArgumentKind;
+
+typedef struct {
+    ArgumentKind kind;
+    const Value *value;
+    const Size *size;
+    const char *name;
+    uint8_t accesses[2][VARIANCES]; /* its loads and its stores, by what they vary with; set by the
+                                       plan */
+} Argument;
+
+typedef ARRAY(Argument) KernelArguments;
+
+/* The first check that fails in a run fills this in. kernels/ has the other side. */
+typedef struct {
+    int64_t site; /* 0 if none has */
+    int64_t index, extent;
+} Fault;
+
+typedef struct {
+    const Kernel *kernel;
+    Text text;
+    int depth;
+    const char *column; /* what to call the column */
+    KernelArguments arguments;
+    const char **names; /* by scalar id */
+    int name_count;
+} Printer;
+
+Printer printer_new(const Kernel *kernel);
+
+/* Indents by the braces that end and begin lines. */
+void print_line(Printer *printer, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* The statement that works out a scalar, or makes a store. */
+void print_scalar(Printer *printer, const Scalar *scalar);
+
+/* Declares the accumulator of each scan among `scalars`. */
+void print_scan_starts(Printer *printer, const Scalars *scalars);
+
+/* A fold's accumulators are arrays, and `place` is the column's place in them. */
+void print_fold_start(Printer *printer, const Scalar *accumulator, const char *place);
+void print_fold_step(Printer *printer, const Scalar *accumulator, const char *place);
+void print_recall(Printer *printer, const Scalar *held, const char *place);
+
+/* The name under which the function takes it. The first use adds it to the arguments. */
+const char *argument_name(Printer *printer, Argument wanted);
+
+/* Sorts the arguments, and lists them for a signature. Sizes have `index_type`. */
+const char *print_parameters(Printer *printer, const char *index_type, const char *separator);
+
+/* ---- Pieces of statements ----------------------------------------------------------------- */
+
+const char *type_text(DType dtype);
+const char *literal_text(Arena *arena, DType dtype, uint64_t bits);
+const char *scalar_text(Printer *printer, const Scalar *scalar); /* its name, or a literal */
+const char *extent_text(Printer *printer, const Size *size);
+const char *index_text(Printer *printer, const Index *index);
+const char *pointer_text(Printer *printer, const Scalar *access);
+const char *address_text(Printer *printer, const Scalar *access, const char *column);
+
+/* The op table's formula, on operands that are names or literals. */
+const char *formula_text(Arena *arena, Op op, DType dtype, const char *const *operands);
+
+#endif

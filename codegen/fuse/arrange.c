@@ -1,0 +1,103 @@
+/* Chooses a kernel's rows and columns, by building it and looking at its indices. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "codegen/fuse/kernel.h"
+
+enum {
+    SHORTEST_ROW = 8,   /* a shorter one costs more in loops than its plain indices save */
+    LONGEST_STRIDE = 4, /* at which neighbouring columns still share what memory delivers */
+    MOST_PARTS = 4,
+    TYPICAL_SIZE = 1024, /* what a larger or unknown size counts as, in comparing tensors */
+};
+
+/* A shorter row along which some digit of the column would no longer need a division. */
+static const Size *plainer_row(const Kernel *kernel) {
+    SizePool *sizes = kernel->indices->sizes;
+    for (int i = 0; i < kernel->scalars.count; i++) {
+        const IndexAtom *digit = kernel->scalars.items[i]->atom;
+        const Size *stride =
+            digit ? index_stride(kernel->indices, digit->base, kernel->column) : NULL;
+        if (!stride || !size_is(stride, 1))
+            continue;
+        const Size *length = size_is(digit->divisor, 1) ? digit->modulus : digit->divisor;
+        if (length != kernel->columns && size_range(length).high >= SHORTEST_ROW &&
+            size_exact_quotient(sizes, kernel->columns, length))
+            return length;
+    }
+    return NULL;
+}
+
+/* For `count` elements that are independent, and so may be dealt into rows in any way. */
+static Kernel *build_plainly(Arena *arena, SizePool *sizes, const Group *group, const Size *count,
+                             const Size *steps) {
+    Kernel *kernel = kernel_build_as(arena, sizes, group,
+                                     (Arrangement){size_constant(sizes, 1), count, steps, 1});
+    for (const Size *columns; (columns = plainer_row(kernel));) {
+        const Size *rows = size_exact_quotient(sizes, kernel->columns, columns);
+        rows = size_multiply(sizes, kernel->rows, rows);
+        kernel = kernel_build_as(arena, sizes, group, (Arrangement){rows, columns, steps, 1});
+    }
+    return kernel;
+}
+
+/* The first test of which part of a concatenation a column lies in, or NULL. */
+static const Scalar *find_seam(const Kernel *kernel) {
+    for (int i = 0; i < kernel->scalars.count; i++) {
+        const Scalar *test = kernel->scalars.items[i];
+        if (test->kind == SCALAR_INSIDE && test->variance & VARIES_BY_COLUMN)
+            return test;
+    }
+    return NULL;
+}
+
+/* A row that is joined from a few equal parts, as a rotary embedding's is, does an element of each
+ * at once. Then nothing is tested, every access is a vector, and what they share is read once. */
+static Kernel *unroll_parts(Kernel *kernel) {
+    SizePool *sizes = kernel->indices->sizes;
+    const Scalar *seam = find_seam(kernel);
+    const Size *parts = seam ? size_exact_quotient(sizes, kernel->columns, seam->extent) : NULL;
+    if (!parts || !size_is_constant(parts) || parts->constant < 2 || parts->constant > MOST_PARTS ||
+        size_range(seam->extent).high < SHORTEST_ROW)
+        return kernel;
+    Arrangement arrangement = {kernel->rows, seam->extent, NULL, (int)parts->constant};
+    Kernel *unrolled = kernel_build_as(kernel->arena, sizes, kernel->group, arrangement);
+    return find_seam(unrolled) ? kernel : unrolled;
+}
+
+static double typical_bytes(const Scalar *access) {
+    double bytes = dtype_bytes(access->dtype);
+    for (int i = 0; i < access->index->count; i++) {
+        const Size *extent = access->index->terms[i].atom->extent;
+        double most = (double)size_range(extent).high;
+        bytes *= size_is_constant(extent) ? most : fmin(most, TYPICAL_SIZE);
+    }
+    return bytes;
+}
+
+/* Whether the largest of its loads and stores moves along memory as the column does. */
+static bool follows_memory(const Kernel *kernel) {
+    const Scalar *largest = NULL;
+    for (int i = 0; i < kernel->scalars.count; i++) {
+        const Scalar *access = kernel->scalars.items[i];
+        if ((access->kind == SCALAR_LOAD || access->kind == SCALAR_STORE) &&
+            (!largest || typical_bytes(access) > typical_bytes(largest)))
+            largest = access;
+    }
+    const Size *stride =
+        largest ? index_stride(kernel->indices, largest->index, kernel->column) : NULL;
+    return stride && size_is_constant(stride) && stride->constant &&
+           llabs(stride->constant) <= LONGEST_STRIDE;
+}
+
+Kernel *kernel_build(Arena *arena, SizePool *sizes, const Group *group) {
+    if (!group->columns)
+        return unroll_parts(build_plainly(arena, sizes, group, group->count, NULL));
+    Kernel *kernel =
+        kernel_build_as(arena, sizes, group, (Arrangement){group->rows, group->columns, NULL, 1});
+    if (follows_memory(kernel) || group->root->kind == VALUE_RANKING ||
+        size_range(group->rows).high < SHORTEST_ROW)
+        return kernel;
+    Kernel *fold = build_plainly(arena, sizes, group, group->rows, group->columns);
+    return follows_memory(fold) ? fold : kernel;
+}

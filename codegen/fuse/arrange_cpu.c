@@ -1,0 +1,56 @@
+#include "codegen/fuse/arrange_cpu.h"
+
+#include "codegen/emit/cpu_transpose.h"
+#include "codegen/schedule/segments.h"
+
+/* The length of an innermost axis that is too short to be a row, or 0. */
+static int short_period(const Kernel *kernel) {
+    for (int i = 0; i < kernel->scalars.count; i++) {
+        const IndexAtom *digit = kernel->scalars.items[i]->atom;
+        const Size *stride =
+            digit ? index_stride(kernel->indices, digit->base, kernel->column) : NULL;
+        if (!stride || !size_is(stride, 1))
+            continue;
+        const Size *period = size_is(digit->divisor, 1) ? digit->modulus : digit->divisor;
+        if (size_is_constant(period) && period->constant > 1 &&
+            period->constant <= LONGEST_VECTOR_STRIDE &&
+            size_exact_quotient(kernel->indices->sizes, kernel->columns, period))
+            return (int)period->constant;
+    }
+    return 0;
+}
+
+/* Where each pixel has three channels, or is repeated twice, one column does them all. Then no
+ * index needs a division, and the vectors are interleaved as they are stored. */
+static Kernel *interleave(Kernel *kernel) {
+    SizePool *sizes = kernel->indices->sizes;
+    int parts = short_period(kernel);
+    if (!parts || size_multiply(sizes, kernel->rows, kernel->columns) != kernel->group->count)
+        return kernel;
+    const Size *columns = size_exact_quotient(sizes, kernel->columns, size_constant(sizes, parts));
+    return kernel_build_as(
+        kernel->arena, sizes, kernel->group,
+        (Arrangement){kernel->rows, columns, .parts = parts, .interleaved = true});
+}
+
+/* A norm of a transposed tensor reads across its rows and writes along them. As a fold it would
+ * store single elements, so it goes by rows if what it reads can be transposed in tiles. */
+static Kernel *unfold(Kernel *fold) {
+    const Group *group = fold->group;
+    Kernel *kernel = kernel_build_as(fold->arena, fold->indices->sizes, group,
+                                     (Arrangement){group->rows, group->columns, .parts = 1});
+    bool stores_rows = false;
+    for (int i = 0; i < kernel->scalars.count; i++) {
+        const Scalar *store = kernel->scalars.items[i];
+        stores_rows |= store->kind == SCALAR_STORE && kernel_is_sequential(kernel, store);
+    }
+    return stores_rows && transposition_of(kernel).height ? kernel : fold;
+}
+
+Kernel *kernel_arrange_for_cpu(Kernel *kernel) {
+    if (kernel->group->serial || kernel->group->follows)
+        return kernel;
+    if (kernel->steps)
+        return unfold(kernel);
+    return kernel->group->columns ? kernel : interleave(kernel);
+}

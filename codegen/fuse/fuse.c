@@ -1,0 +1,449 @@
+/* Fusion pulls, from the last value to the first. A kernel demands its root at each position;
+ * a demanded value either joins its demanders, and passes their demands on to its operands, or
+ * is stored and becomes a root itself. No op is known by name here: a reduction joins a kernel
+ * because the index arithmetic shows that the kernel wants one result for each of its rows. */
+#include "codegen/fuse/fuse.h"
+
+#include "codegen/fuse/access.h"
+#include "codegen/ir/call.h"
+
+enum {
+    MAX_WEIGHT = 256,  /* operands in a kernel: bounds its arguments, and the time to compile it */
+    MAX_ACCESSES = 4,  /* places at which one kernel may work out one value */
+    SHARED_ROW = 16,   /* a broadcast along this many elements pays for any op */
+    SIBLING_DEPTH = 6, /* how far back two stored values are searched for a common input */
+};
+
+typedef struct {
+    Group *group;
+    Access access;
+    const Index *position;
+    bool repeated; /* through a broadcast, so that one element may be wanted many times */
+} Demand;
+
+typedef struct {
+    ARRAY(Demand) demands;
+    int first_use, last_use; /* of the steps that need it in memory; 0 if none does */
+} Need;
+
+typedef struct {
+    Program *program;
+    IndexPool *indices;
+    Need *needs; /* by value id */
+    Map places;  /* of each demand in its value's list: thousands of kernels may read one value */
+} Fusion;
+
+static Need *need_of(const Fusion *fusion, const Value *value) {
+    return &fusion->needs[value->id];
+}
+
+static const Size *count_of(const Fusion *fusion, const Value *value) {
+    return shape_count(fusion->program->sizes, &value->shape);
+}
+
+static const Index *variable(Fusion *fusion, const Size *extent) {
+    return index_variable(fusion->indices, (IndexAtom){.extent = extent});
+}
+
+static void need_in_memory(Fusion *fusion, const Value *value, const Value *user) {
+    Need *need = need_of(fusion, value);
+    if (!need->first_use || user->id < need->first_use)
+        need->first_use = user->id;
+    /* What shares its memory may be read at any time. */
+    int until = value_owner((Value *)user) == user ? user->id : INT_MAX;
+    if (until > need->last_use)
+        need->last_use = until;
+}
+
+static void demand(Fusion *fusion, const Value *value, Group *group, Access access, bool repeated) {
+    if (!value->operand_count && value_is_free(value))
+        return;
+    Need *need = need_of(fusion, value);
+    const Index *position = access_position(fusion->indices, value, &access);
+    const void *key[] = {value, group, position, access.condition};
+    const int *place = map_get(&fusion->places, key, sizeof key);
+    if (place) {
+        need->demands.items[*place].repeated &= repeated;
+        return;
+    }
+    map_put(&fusion->places, key, sizeof key,
+            arena_copy(fusion->places.arena, &need->demands.count, sizeof(int)));
+    PUSH(fusion->program->arena, &need->demands, (Demand){group, access, position, repeated});
+}
+
+/* ---- Whether a value can be worked out in place ------------------------------------------- */
+
+/* A lookup of long slices is as cheap as a load. One of single elements is not. */
+static bool gathers_short_runs(const Value *gather) {
+    double run = 1;
+    for (int axis = gather->axis + 1; axis < gather->shape.rank; axis++)
+        run *= (double)size_range(gather->shape.sizes[axis]).high;
+    return run < SHARED_ROW;
+}
+
+static bool is_costly(const Value *value) {
+    if (value->kind == VALUE_GATHER)
+        return gathers_short_runs(value);
+    if (value->kind != VALUE_MAP)
+        return value->kind == VALUE_RANDOM;
+    return op_traits(value->op)->signature == SIGNATURE_FLOATING || value->op == OP_POW ||
+           value->op == OP_FLOOR_DIV || value->op == OP_MOD;
+}
+
+/* Whether the position holds still for long enough that it is worked out once for a run of
+ * elements. */
+static bool holds_still(const Group *group, const Index *position) {
+    for (int i = 0; i < position->count; i++) {
+        const IndexAtom *atom = position->terms[i].atom;
+        bool is_row = group->row && group->row->count && group->row->terms->atom == atom;
+        if (!is_row && !(atom->divisor && size_range(atom->divisor).high >= SHARED_ROW))
+            return false;
+    }
+    return true;
+}
+
+static const Size *row_length(const Value *reduce) {
+    const Shape *shape = &reduce->operands[0]->shape;
+    return shape->sizes[shape->rank - 1];
+}
+
+static bool fits_rows(Fusion *fusion, const Value *reduce, const Demand *demand) {
+    const Group *group = demand->group;
+    const Size *length = row_length(reduce);
+    if (group->serial || demand->access.condition)
+        return false;
+    if (group->columns)
+        return group->columns == length && demand->position == group->row;
+    if (demand->position == group->position)
+        return true;
+    return size_exact_quotient(fusion->program->sizes, group->count, length) &&
+           demand->position == index_divide(fusion->indices, group->position, length);
+}
+
+static bool can_compute(Fusion *fusion, const Value *value, const Demand *demand) {
+    const Group *group = demand->group;
+    if (group->weight + value->operand_count > MAX_WEIGHT)
+        return false;
+    if (value_is_free(value))
+        return true;
+    if (value->stretch != group->root->stretch || value->kind >= VALUE_WRITE)
+        return false;
+    if (value->kind == VALUE_REDUCE)
+        return fits_rows(fusion, value, demand);
+    return !demand->repeated || !is_costly(value) || holds_still(group, demand->position);
+}
+
+/* Reading the narrow operand again is cheaper than reading the wide result. */
+static bool is_worth_repeating(const Value *value) {
+    if (value->kind == VALUE_CAST)
+        return dtype_bytes(value->dtype) > dtype_bytes(value->operands[0]->dtype);
+    return value_is_free(value);
+}
+
+static bool can_stay_unstored(Fusion *fusion, const Value *value) {
+    const Need *need = need_of(fusion, value);
+    bool repeatable = is_worth_repeating(value);
+    int most_accesses = value->kind == VALUE_REDUCE ? 1 : MAX_ACCESSES;
+    if (need->first_use || (!repeatable && need->demands.count > most_accesses))
+        return false;
+    for (int i = 0; i < need->demands.count; i++) {
+        const Demand *demand = &need->demands.items[i];
+        if (!can_compute(fusion, value, demand) ||
+            (!repeatable && demand->group != need->demands.items->group))
+            return false;
+    }
+    return true;
+}
+
+/* ---- Joining a kernel --------------------------------------------------------------------- */
+
+/* The first reduction decides a kernel's rows: either they divide its elements, or each of its
+ * elements is a row. */
+static void give_rows(Fusion *fusion, const Demand *demand, const Size *length) {
+    Group *group = demand->group;
+    SizePool *sizes = fusion->program->sizes;
+    group->columns = length;
+    group->row = demand->position;
+    if (demand->position != group->position) {
+        group->rows = size_exact_quotient(sizes, group->count, length);
+        group->column = index_remainder(fusion->indices, group->position, length);
+        return;
+    }
+    for (int i = 0; i < group->stores.count; i++)
+        group->stores.items[i].per_row = true;
+    group->rows = group->count;
+    group->count = size_multiply(sizes, group->rows, length);
+    group->column = variable(fusion, length);
+    group->position = index_add(fusion->indices, group->column, group->row, length);
+}
+
+static bool repeats_operand(const Fusion *fusion, const Value *value, int index) {
+    if (value->kind == VALUE_GATHER)
+        return index == 0;
+    if (value->kind == VALUE_RESHAPE || value->kind == VALUE_CONCAT || value->kind == VALUE_REDUCE)
+        return false;
+    return !size_proves_at_most(fusion->program->sizes, count_of(fusion, value),
+                                count_of(fusion, value->operands[index]));
+}
+
+static void compute_in_place(Fusion *fusion, const Value *value, const Demand *wanted) {
+    Group *group = wanted->group;
+    const Index *chosen = NULL;
+    bool repeated = wanted->repeated;
+    if (value->kind == VALUE_REDUCE) {
+        if (!group->columns)
+            give_rows(fusion, wanted, row_length(value));
+        chosen = group->column;
+        repeated = false;
+    } else if (value->kind == VALUE_GATHER) {
+        chosen = variable(fusion, value->operands[0]->shape.sizes[value->axis]);
+    }
+    group->weight += value->operand_count;
+    group->checks |= value->kind == VALUE_CHECK_INDEX || value->kind == VALUE_CHECK_NONZERO;
+    for (int i = 0; i < value->operand_count; i++)
+        demand(fusion, value->operands[i], group,
+               access_operand(fusion->indices, value, &wanted->access, i, chosen),
+               repeated || repeats_operand(fusion, value, i));
+}
+
+static void store_in(Fusion *fusion, Value *value, Group *group, bool per_row) {
+    value->home = group;
+    PUSH(fusion->program->arena, &group->stores, (Store){value, per_row});
+    const Index *position = per_row ? group->row : group->position;
+    compute_in_place(fusion, value,
+                     &(Demand){group, access_at(fusion->indices, value, position), position});
+}
+
+/* Whether `group` could store the value in time for all its other readers. */
+static bool runs_in_time(const Fusion *fusion, const Value *value, const Group *group) {
+    const Need *need = need_of(fusion, value);
+    for (int i = 0; i < need->demands.count; i++)
+        if (need->demands.items[i].group->root->id < group->root->id)
+            return false;
+    return !group->serial && group->root->invariant == value->invariant &&
+           (!need->first_use || group->root->id < need->first_use);
+}
+
+/* A kernel that needs every element of the value anyway can store it on the way. */
+static bool store_in_first_reader(Fusion *fusion, Value *value) {
+    const Need *need = need_of(fusion, value);
+    const Demand *first = NULL;
+    bool alone = true; /* a kernel cannot read elsewhere what it is still storing */
+    for (int i = 0; i < need->demands.count; i++) {
+        const Demand *demand = &need->demands.items[i];
+        if (first && demand->group->root->id > first->group->root->id)
+            continue;
+        alone = !first || demand->group != first->group;
+        first = demand;
+    }
+    if (!first || !alone || first->access.condition || !runs_in_time(fusion, value, first->group) ||
+        !can_compute(fusion, value, first))
+        return false;
+
+    Group *group = first->group;
+    const Size *count = count_of(fusion, value);
+    if (value->kind == VALUE_REDUCE && !group->columns && first->position != group->position &&
+        size_multiply(fusion->program->sizes, count, row_length(value)) == group->count)
+        give_rows(fusion, first, row_length(value));
+    bool per_row = group->columns && first->position == group->row && count == group->rows;
+    if (!per_row && (first->position != group->position || count != group->count))
+        return false;
+    store_in(fusion, value, group, per_row);
+    return true;
+}
+
+static bool is_read_by(const Fusion *fusion, const Value *value, const Group *group) {
+    const Need *need = need_of(fusion, value);
+    for (int i = 0; i < need->demands.count; i++)
+        if (need->demands.items[i].group == group)
+            return true;
+    return false;
+}
+
+/* A kernel of the same size that goes through one of the value's inputs, in the same order. */
+static Group *find_sibling(Fusion *fusion, const Value *value, const Value *input, int depth) {
+    const Need *need = need_of(fusion, input);
+    const Size *count = count_of(fusion, value);
+    if (count_of(fusion, input) != count)
+        return NULL;
+    for (int i = 0; input != value && i < need->demands.count; i++) {
+        Group *group = need->demands.items[i].group;
+        Demand whole = {group, .position = group->position};
+        if (group->count == count && need->demands.items[i].position == group->position &&
+            runs_in_time(fusion, value, group) && !is_read_by(fusion, value, group) &&
+            can_compute(fusion, value, &whole))
+            return group;
+    }
+    bool in_order =
+        input->kind == VALUE_RESHAPE || (input->kind >= VALUE_COPY && input->kind <= VALUE_BITCAST);
+    Group *group = NULL;
+    for (int i = 0; depth && in_order && !group && i < input->operand_count; i++)
+        group = find_sibling(fusion, value, input->operands[i], depth - 1);
+    return group;
+}
+
+/* ---- New kernels -------------------------------------------------------------------------- */
+
+static void start_serial_group(Fusion *fusion, Value *root, Group *group) {
+    const Value *walked = root->operands[root->operand_count - 1];
+    SizePool *sizes = fusion->program->sizes;
+    int last = walked->shape.rank - 1;
+    group->serial = true;
+    group->rows = shape_merge(sizes, &walked->shape, 0, last).sizes[0];
+    group->columns = walked->shape.sizes[last];
+    if (root->kind == VALUE_RANKING) /* a row is ranked by one call */
+        group->columns = size_minimum(sizes, root->shape.sizes[last], size_constant(sizes, 1));
+    group->row = variable(fusion, group->rows);
+    group->column = variable(fusion, group->columns);
+    group->position = index_add(fusion->indices, group->column, group->row, group->columns);
+    root->home = group;
+    PUSH(fusion->program->arena, &group->stores, (Store){root});
+
+    bool takes_memory = root->kind != VALUE_SCAN;
+    if (takes_memory)
+        need_in_memory(fusion, root->operands[0], root);
+    for (int i = takes_memory; i < root->operand_count; i++)
+        demand(fusion, root->operands[i], group,
+               access_at(fusion->indices, walked, group->position), false);
+}
+
+/* The kernel goes over the update, not over what it is written into. */
+static void start_write_group(Fusion *fusion, Value *root, Group *group) {
+    Value *start = root->operands[1], *update = root->operands[2];
+    group->count = count_of(fusion, update);
+    group->position = variable(fusion, group->count);
+    root->home = group;
+    PUSH(fusion->program->arena, &group->stores, (Store){root});
+    need_in_memory(fusion, root->operands[0], root);
+    demand(fusion, start, group, (Access){0}, true);
+    demand(fusion, update, group, access_at(fusion->indices, update, group->position), false);
+}
+
+static void start_group(Fusion *fusion, Value *root) {
+    Group *group = NEW(fusion->program->arena, Group);
+    *group = (Group){root, .count = count_of(fusion, root)};
+    if (root->kind == VALUE_WRITE) {
+        start_write_group(fusion, root, group);
+    } else if (root->kind > VALUE_WRITE) {
+        start_serial_group(fusion, root, group);
+    } else {
+        group->position = variable(fusion, group->count);
+        store_in(fusion, root, group, false);
+    }
+}
+
+/* ---- States ------------------------------------------------------------------------------- */
+
+/* Whether the kernel that stores a state's next value is the last to read the state, reads each
+ * element only where it writes it, and runs once, with no check that could fail half-way. */
+static bool can_overwrite(const Fusion *fusion, const Value *state, const Value *next) {
+    const Group *group = next->home;
+    const Need *need = need_of(fusion, state);
+    if (!group || next->kind >= VALUE_WRITE || next->state || next->invariant || group->columns ||
+        group->checks || group->root->conditional || need->last_use >= group->root->id)
+        return false;
+    for (int i = 0; i < need->demands.count; i++) {
+        const Demand *demand = &need->demands.items[i];
+        if (demand->group == group ? demand->position != group->position
+                                   : demand->group->root->id > group->root->id)
+            return false;
+    }
+    return true;
+}
+
+static void settle_successor(const Fusion *fusion, Value *state) {
+    Value *next = state->successor;
+    if (!state->stored || !can_overwrite(fusion, state, next)) {
+        state->successor = NULL;
+        return;
+    }
+    next->state = state;
+    next->heeds_faults = fusion->program->can_fault;
+}
+
+/* ---- Kernels that follow calls ------------------------------------------------------------ */
+
+/* The kernel that runs right after `value`, or NULL if some other step does. */
+static Group *next_kernel(const Fusion *fusion, const Value *value) {
+    for (int id = value->id + 1; id < fusion->program->values.count; id++) {
+        const Value *next = fusion->program->values.items[id];
+        if (value_is_step(next))
+            return next->home;
+    }
+    return NULL;
+}
+
+/* An activation after a linear layer can take the layer's result a tile at a time. If nothing else
+ * reads that result, the activation's own goes over it, and then touches no other memory. */
+static void find_follower(const Fusion *fusion, Value *value) {
+    const Need *need = need_of(fusion, value);
+    Group *group = next_kernel(fusion, value);
+    if (!group || group->columns || group->root->kind >= VALUE_WRITE || group->root->when ||
+        group->count != count_of(fusion, value) || !is_read_by(fusion, value, group) ||
+        (need->first_use && need->first_use < group->root->id))
+        return;
+    bool is_last_reader = !need->first_use;
+    for (int i = 0; i < need->demands.count; i++) {
+        const Demand *demand = &need->demands.items[i];
+        if (demand->group == group && demand->position != group->position)
+            return;
+        is_last_reader &= demand->group == group;
+    }
+    for (int i = 0; i < group->stores.count; i++)
+        if (group->stores.items[i].value->state)
+            return;
+    value->call->follower = group;
+    group->follows = true;
+    if (is_last_reader && group->root->dtype == value->dtype) {
+        value->successor = group->root;
+        group->root->state = value;
+    }
+}
+
+static bool may_be_followed(const Program *program, const Value *value) {
+    return target_has(program->target, FEATURE_FOLLOWERS) && value->stored && !value->invariant &&
+           value->call && (value->call->kind == CALL_GEMM || value->call->kind == CALL_CONVOLUTION);
+}
+
+/* ---- The order of decisions --------------------------------------------------------------- */
+
+static void place(Fusion *fusion, Value *value) {
+    Need *need = need_of(fusion, value);
+    bool is_empty = value->kind < VALUE_ASSIGN && size_is(count_of(fusion, value), 0);
+    if (!need->first_use && !need->demands.count && value->kind < VALUE_ASSIGN)
+        return;
+    if (value->kind <= VALUE_VARIABLE || value->kind >= VALUE_CALL) {
+        value->stored = true;
+        for (int i = 0; i < value->operand_count; i++)
+            need_in_memory(fusion, value->operands[i], value);
+    } else if (is_empty) {
+        value->stored = true; /* in no bytes, by no kernel */
+    } else if (can_stay_unstored(fusion, value)) {
+        for (int i = 0; i < need->demands.count; i++)
+            compute_in_place(fusion, value, &need->demands.items[i]);
+    } else {
+        value->stored = true;
+        if (store_in_first_reader(fusion, value))
+            return;
+        Group *sibling = find_sibling(fusion, value, value, SIBLING_DEPTH);
+        if (sibling)
+            store_in(fusion, value, sibling, false);
+        else
+            start_group(fusion, value);
+    }
+}
+
+void fuse(Program *program) {
+    Fusion fusion = {program, index_pool_new(program->arena, program->sizes)};
+    fusion.places = (Map){arena_child(program->arena)};
+    fusion.needs = NEW_ARRAY(program->arena, Need, program->values.count);
+    for (int id = program->values.count - 1; id >= 0; id--)
+        place(&fusion, program->values.items[id]);
+    for (int id = 0; id < program->values.count; id++)
+        if (program->values.items[id]->successor)
+            settle_successor(&fusion, program->values.items[id]);
+    for (int id = 0; id < program->values.count; id++)
+        if (may_be_followed(program, program->values.items[id]))
+            find_follower(&fusion, program->values.items[id]);
+    arena_free(fusion.places.arena);
+}

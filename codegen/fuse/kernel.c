@@ -1,0 +1,404 @@
+#include "codegen/fuse/kernel.h"
+
+#include <math.h>
+
+#include "codegen/fuse/access.h"
+
+typedef struct {
+    Kernel *kernel;
+    const Index *line, *place; /* which of the group's rows, and where in it */
+
+    Map scalars;  /* by their fields, so that equal ones are one */
+    Map elements; /* by value and access */
+    Map choices;  /* from a gather's index to its variable */
+} Builder;
+
+Scalar *kernel_atom(const Kernel *kernel, const IndexAtom *atom) {
+    return atom->scalar ? atom->scalar : map_get(&kernel->digits, &atom, sizeof atom);
+}
+
+bool kernel_is_sequential(const Kernel *kernel, const Scalar *access) {
+    if (access->kind != SCALAR_LOAD && access->kind != SCALAR_STORE)
+        return false;
+    if (access->guard && access->guard->variance & VARIES_BY_COLUMN)
+        return false;
+    if (access->kind == SCALAR_STORE && access->op != OP_COUNT)
+        return false;
+    const Size *stride = index_stride(kernel->indices, access->index, kernel->column);
+    return stride && size_is(stride, 1);
+}
+
+/* ---- Scalars ------------------------------------------------------------------------------ */
+
+static Scalar *add(Builder *builder, Scalar draft);
+
+static void add_input(Kernel *kernel, Scalar *scalar, Scalar *input) {
+    if (!input)
+        return;
+    PUSH(kernel->arena, &scalar->inputs, input);
+    scalar->variance |= input->variance;
+    if (input->level > scalar->level)
+        scalar->level = input->level;
+}
+
+static Scalar *scalar_of_atom(Builder *builder, const IndexAtom *atom) {
+    if (!atom->base)
+        return atom->scalar;
+    Scalar *digit = add(builder, (Scalar){SCALAR_DIGIT, DT_I64, .index = atom->base, .atom = atom});
+    map_put(&builder->kernel->digits, &atom, sizeof atom, digit);
+    return digit;
+}
+
+static bool is_tidy(const Scalar *scalar) {
+    if (scalar->dtype == DT_BF16 || !dtype_is_float(scalar->dtype))
+        return true;
+    if (scalar->kind == SCALAR_LITERAL)
+        return !isnan(dtype_load_real(scalar->dtype, &scalar->bits));
+    bool tidy =
+        scalar->kind != SCALAR_LOAD && scalar->kind != SCALAR_BITCAST && scalar->dtype == DT_F32;
+    for (int i = 0; i < scalar->operand_count; i++)
+        tidy &= scalar->operands[i]->tidy;
+    return tidy;
+}
+
+static Scalar *add(Builder *builder, Scalar draft) {
+    Kernel *kernel = builder->kernel;
+    _Static_assert(offsetof(Scalar, operands) == 4 * sizeof(int), "the key has no padding");
+    size_t key_length = offsetof(Scalar, inputs);
+    Scalar *scalar = map_get(&builder->scalars, &draft, key_length);
+    if (scalar)
+        return scalar;
+
+    scalar = arena_copy(kernel->arena, &draft, sizeof draft);
+    for (int i = 0; i < draft.operand_count; i++)
+        add_input(kernel, scalar, draft.operands[i]);
+    add_input(kernel, scalar, draft.guard);
+    for (int i = 0; draft.index && i < draft.index->count; i++)
+        add_input(kernel, scalar, scalar_of_atom(builder, draft.index->terms[i].atom));
+    scalar->variance |= draft.index ? draft.index->variance : 0;
+    if (draft.kind == SCALAR_REDUCE) {
+        scalar->variance = VARIES_BY_ROW | (kernel->steps ? VARIES_BY_COLUMN : 0);
+        scalar->level++;
+        kernel->reduces = !kernel->steps;
+    } else if (draft.kind == SCALAR_SCAN || (draft.kind == SCALAR_STORE && kernel->group->serial)) {
+        scalar->variance |= VARIES_BY_COLUMN | (kernel->steps ? VARIES_BY_STEP : 0);
+    }
+    scalar->tidy = is_tidy(scalar);
+    scalar->id = kernel->scalars.count;
+    PUSH(kernel->arena, &kernel->scalars, scalar);
+    map_put(&builder->scalars, &draft, key_length, scalar);
+    return scalar;
+}
+
+static Scalar *cast(Builder *builder, Scalar *x, DType dtype) {
+    if (x->dtype == dtype)
+        return x;
+    if (x->kind != SCALAR_LITERAL)
+        return add(builder, (Scalar){SCALAR_CAST, dtype, .operand_count = 1, .operands = {x}});
+    Scalar draft = {SCALAR_LITERAL, dtype};
+    dtype_convert(dtype, &draft.bits, x->dtype, &x->bits);
+    return add(builder, draft);
+}
+
+/* Every conversion starts from, or ends in, a dtype to compute in. */
+static Scalar *convert(Builder *builder, Scalar *x, DType dtype) {
+    x = cast(builder, x, compute_dtype(x->dtype));
+    if (dtype_is_float(dtype))
+        x = cast(builder, x, compute_dtype(dtype));
+    else if (dtype_is_float(x->dtype) && dtype != DT_BOOL && dtype != DT_U64)
+        x = cast(builder, x, DT_I64);
+    return cast(builder, x, dtype);
+}
+
+/* The result is rounded to its dtype, whatever comes next. */
+static Scalar *map(Builder *builder, Op op, DType dtype, Scalar *const *operands, int count) {
+    const OpTraits *traits = op_traits(op);
+    bool moves_bits = traits->signature == SIGNATURE_CHOICE;
+    Scalar draft = {SCALAR_MAP, dtype, op, count};
+    for (int i = 0; i < draft.operand_count; i++)
+        draft.operands[i] = moves_bits
+                                ? operands[i]
+                                : cast(builder, operands[i], compute_dtype(operands[i]->dtype));
+    if (!moves_bits && traits->signature != SIGNATURE_PREDICATE)
+        draft.dtype = compute_dtype(dtype);
+    return cast(builder, add(builder, draft), dtype);
+}
+
+/* NULL if it always holds. */
+static Scalar *test(Builder *builder, const Condition *condition) {
+    if (!condition)
+        return NULL;
+    return add(builder, (Scalar){SCALAR_INSIDE, DT_BOOL, .guard = test(builder, condition->rest),
+                                 .index = condition->index, .extent = condition->extent});
+}
+
+/* A checked index as a coordinate. */
+static const Index *choice(Builder *builder, Scalar *index, const Size *extent) {
+    const void *key[] = {index, extent};
+    const Index *variable = map_get(&builder->choices, key, sizeof key);
+    if (!variable) {
+        IndexAtom draft = {.variance = index->variance, .extent = extent, .scalar = index};
+        variable = index_variable(builder->kernel->indices, draft);
+        map_put(&builder->choices, key, sizeof key, (void *)variable);
+    }
+    return variable;
+}
+
+/* ---- Elements of values ------------------------------------------------------------------- */
+
+static Scalar *element(Builder *builder, const Value *value, const Access *access);
+
+static Scalar *operand_element(Builder *builder, const Value *value, const Access *access,
+                               int operand, const Index *chosen) {
+    Access inner = access_operand(builder->kernel->indices, value, access, operand, chosen);
+    return element(builder, value->operands[operand], &inner);
+}
+
+/* Whether `x` is a load, widened or not, which is 0 unless `test` holds. */
+static bool is_zero_unless(const Scalar *x, const Scalar *test) {
+    x = x->kind == SCALAR_CAST ? x->operands[0] : x;
+    const Scalar *guard = x->kind == SCALAR_LOAD ? x->guard : NULL;
+    while (guard && guard != test)
+        guard = guard->guard;
+    return guard != NULL;
+}
+
+/* The last part is taken where no other's test holds. So a part that is the same needs no test, as
+ * the first of a padding does; and if it is 0, a load's guard has made the choice already. */
+static Scalar *concat_element(Builder *builder, const Value *value, const Access *access) {
+    IndexPool *indices = builder->kernel->indices;
+    Scalar *result = NULL, *last = NULL;
+    for (int part = value->operand_count - 1; part >= 0; part--) {
+        Access inner = access_operand(indices, value, access, part, NULL);
+        bool is_last_chance = !part && !result;
+        if (condition_never_holds(indices, inner.condition) && !is_last_chance)
+            continue;
+        Scalar *own = element(builder, value->operands[part], &inner);
+        if (own == last)
+            continue;
+        Scalar *operands[] = {result ? test(builder, inner.condition) : NULL, own, result};
+        bool is_chosen = !operands[0] || (result->kind == SCALAR_LITERAL && !result->bits &&
+                                          is_zero_unless(own, operands[0]));
+        result = is_chosen ? own : map(builder, OP_WHERE, value->dtype, operands, 3);
+        last = last ? last : own;
+    }
+    return result;
+}
+
+static Scalar *gather_element(Builder *builder, const Value *value, const Access *access) {
+    Scalar *index = operand_element(builder, value, access, 1, NULL);
+    const Size *extent = value->operands[0]->shape.sizes[value->axis];
+    return operand_element(builder, value, access, 0, choice(builder, index, extent));
+}
+
+static Scalar *compute(Builder *builder, const Value *value, const Access *access,
+                       const Index *position) {
+    Kernel *kernel = builder->kernel;
+    if (value->kind == VALUE_CONCAT)
+        return concat_element(builder, value, access);
+    if (value->kind == VALUE_CAST)
+        return convert(builder, operand_element(builder, value, access, 0, NULL), value->dtype);
+    if (value->kind == VALUE_GATHER)
+        return gather_element(builder, value, access);
+
+    Scalar draft = {SCALAR_LITERAL, value->dtype, value->op, value->operand_count};
+    for (int i = 0; i < value->operand_count; i++)
+        draft.operands[i] = operand_element(builder, value, access, i, builder->place);
+    switch (value->kind) {
+    case VALUE_LITERAL: draft.bits = value->bits; break;
+    case VALUE_SIZE:
+        position = index_of_size(kernel->indices, value->size);
+        return add(builder, (Scalar){SCALAR_INDEX, DT_I64, .index = position});
+    case VALUE_POSITION: return add(builder, (Scalar){SCALAR_INDEX, DT_I64, .index = position});
+    case VALUE_RANDOM:
+        return add(builder, (Scalar){SCALAR_RANDOM, DT_F32, .index = position, .value = value});
+    case VALUE_MAP:
+        if (value->bits) {
+            draft.kind = SCALAR_MAP;
+            draft.bits = value->bits;
+            break;
+        }
+        return map(builder, value->op, value->dtype, draft.operands, draft.operand_count);
+    case VALUE_BITCAST: draft.kind = SCALAR_BITCAST; break;
+    case VALUE_REDUCE: draft.kind = SCALAR_REDUCE; break;
+    case VALUE_CHECK_INDEX:
+    case VALUE_CHECK_NONZERO:
+        draft.kind = value->kind == VALUE_CHECK_INDEX ? SCALAR_CHECK_INDEX : SCALAR_CHECK_NONZERO;
+        draft.guard = test(builder, access->condition);
+        draft.extent = value->size;
+        draft.value = value;
+        break;
+    default: return draft.operands[0]; /* views and copies */
+    }
+    return add(builder, draft);
+}
+
+static Scalar *element(Builder *builder, const Value *value, const Access *access) {
+    const Index *position = access_position(builder->kernel->indices, value, access);
+    if (value->stored && value->home != builder->kernel->group)
+        return add(builder, (Scalar){SCALAR_LOAD, value->dtype, .index = position, .value = value,
+                                     .guard = test(builder, access->condition)});
+    const void *key[] = {value, position, access->condition};
+    Scalar *scalar = map_get(&builder->elements, key, sizeof key);
+    if (!scalar) {
+        scalar = compute(builder, value, access, position);
+        map_put(&builder->elements, key, sizeof key, scalar);
+    }
+    return scalar;
+}
+
+/* ---- Stores ------------------------------------------------------------------------------- */
+
+static Scalar store_of(const Value *value, Scalar *x, const Index *position) {
+    return (Scalar){SCALAR_STORE, value->dtype,      OP_COUNT,      1,
+                    {x},          .index = position, .value = value};
+}
+
+static Scalar store_scatter(Builder *builder, const Value *scatter, const Index *position) {
+    IndexPool *indices = builder->kernel->indices;
+    Access from = access_at(indices, scatter->operands[2], position);
+    const Size *extent = scatter->shape.sizes[scatter->axis];
+    const Index *chosen = choice(builder, element(builder, scatter->operands[1], &from), extent);
+
+    Coordinates to = {0};
+    for (int axis = 0; axis < scatter->shape.rank; axis++)
+        to.at[axis] =
+            axis == scatter->axis ? chosen : from.coordinates.at[axis - (axis > scatter->axis)];
+    Scalar store = store_of(scatter, element(builder, scatter->operands[2], &from),
+                            index_flatten(indices, &to, &scatter->shape));
+    store.op = scatter->accumulate ? OP_ADD : OP_COUNT;
+    /* A faulty index writes to element 0 instead, if there is one. */
+    store.guard =
+        test(builder, index_require_inside(indices, NULL, index_of_constant(indices, 0), extent));
+    return store;
+}
+
+static Scalar store_update(Builder *builder, const Value *write, const Index *position) {
+    IndexPool *indices = builder->kernel->indices;
+    const Value *start = write->operands[1];
+    Access access = access_at(indices, write->operands[2], position);
+    Scalar *x = element(builder, write->operands[2], &access);
+    for (int axis = 0; axis < write->shape.rank; axis++) {
+        const Index *offset = NULL, **moved = &access.coordinates.at[axis];
+        if (write->view && write->view->offsets[axis])
+            offset = index_of_size(indices, write->view->offsets[axis]);
+        else if (!write->view && axis == write->axis)
+            offset =
+                choice(builder, element(builder, start, &(Access){0}), write->shape.sizes[axis]);
+        if (offset)
+            *moved = index_add(indices, *moved, offset, size_constant(indices->sizes, 1));
+    }
+    return store_of(write, x, access_position(indices, write, &access));
+}
+
+static Scalar store_ranking(Builder *builder, const Value *ranking) {
+    IndexPool *indices = builder->kernel->indices;
+    const Value *rows = ranking->operands[0];
+    int last = rows->shape.rank - 1;
+    const Index *zero = index_of_constant(indices, 0);
+    Scalar first = {SCALAR_LOAD, rows->dtype, .value = rows};
+    first.index = index_add(indices, zero, builder->line, rows->shape.sizes[last]);
+    Scalar store = store_of(ranking, add(builder, first),
+                            index_add(indices, zero, builder->line, ranking->shape.sizes[last]));
+    store.op = OP_TOPK;
+    store.extent = rows->shape.sizes[last];
+    return store;
+}
+
+static Scalar store_scan(Builder *builder, const Value *scan, const Index *position) {
+    Access access = access_at(builder->kernel->indices, scan, position);
+    Scalar *x = element(builder, scan->operands[0], &access);
+    /* Summed in order, a long row would drift in f32. */
+    x = cast(builder, x, x->dtype == DT_F32 ? DT_F64 : x->dtype);
+    x = add(builder, (Scalar){SCALAR_SCAN, x->dtype, OP_ADD, 1, {x}});
+    return store_of(scan, cast(builder, x, scan->dtype), position);
+}
+
+/* Adds all that the store needs, and returns a draft of the store itself. */
+static Scalar prepare_store(Builder *builder, Store wanted) {
+    Kernel *kernel = builder->kernel;
+    const Value *value = wanted.value;
+    const Index *position = builder->line;
+    if (!wanted.per_row)
+        position = index_add(kernel->indices, builder->place, builder->line,
+                             kernel->steps ? kernel->steps : kernel->columns);
+    switch (value->kind) {
+    case VALUE_WRITE: return store_update(builder, value, position);
+    case VALUE_RANKING: return store_ranking(builder, value);
+    case VALUE_SCAN: return store_scan(builder, value, position);
+    case VALUE_SCATTER: return store_scatter(builder, value, position);
+    default: break;
+    }
+    Access access = access_at(kernel->indices, value, position);
+    return store_of(value, element(builder, value, &access), position);
+}
+
+/* States are written last, when whatever reads their present values has done so. */
+static void build_stores(Builder *builder) {
+    const Group *group = builder->kernel->group;
+    ARRAY(Scalar) last = {0};
+    for (int i = group->stores.count - 1; i >= 0; i--) {
+        Scalar store = prepare_store(builder, group->stores.items[i]);
+        if (store.value->heeds_faults)
+            store.guard = add(builder, (Scalar){SCALAR_NO_FAULT, DT_BOOL, .guard = store.guard});
+        if (store.value->state)
+            PUSH(builder->kernel->arena, &last, store);
+        else
+            add(builder, store);
+    }
+    for (int i = 0; i < last.count; i++)
+        add(builder, last.items[i]);
+}
+
+static const Index *variable(Kernel *kernel, Variance variance, const Size *extent,
+                             const char *name) {
+    IndexAtom draft = {.variance = variance, .extent = extent, .name = name};
+    return index_variable(kernel->indices, draft);
+}
+
+Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group,
+                        Arrangement arrangement) {
+    const Size *rows = arrangement.rows, *columns = arrangement.columns, *steps = arrangement.steps;
+    Kernel *kernel = NEW(arena, Kernel);
+    *kernel = (Kernel){arena, group, rows, columns, steps, index_pool_new(arena, sizes)};
+    kernel->digits = (Map){arena};
+    kernel->row = variable(kernel, VARIES_BY_ROW, rows, "row");
+    kernel->column = variable(kernel, VARIES_BY_COLUMN, columns, "column");
+    Builder builder = {kernel, kernel->row, kernel->column, {arena}, {arena}, {arena}};
+    if (steps) {
+        builder.line = index_add(kernel->indices, kernel->column, kernel->row, columns);
+        builder.place = kernel->step = variable(kernel, VARIES_BY_STEP, steps, "step");
+    }
+    if (arrangement.across) {
+        kernel->across = arrangement.across;
+        kernel->step = variable(kernel, VARIES_BY_STEP, kernel->across, "across");
+        builder.line = index_add(kernel->indices, kernel->step, kernel->row, kernel->across);
+    }
+    const Size *parts = size_constant(sizes, arrangement.parts);
+    for (int part = 0; part < arrangement.parts; part++) {
+        const Index *own = index_of_constant(kernel->indices, part);
+        if (arrangement.interleaved) {
+            builder.line = index_add(kernel->indices, index_of_constant(kernel->indices, 0),
+                                     kernel->row, parts);
+            builder.place = index_add(kernel->indices, own, kernel->column, parts);
+        } else if (arrangement.parts > 1) {
+            builder.line = index_add(kernel->indices, own, kernel->row, parts);
+        }
+        build_stores(&builder);
+    }
+    return kernel;
+}
+
+Kernel *kernel_build_element(Arena *arena, SizePool *sizes, const Value *value,
+                             const IndexAtom *coordinates, Scalar **result) {
+    Kernel *kernel = NEW(arena, Kernel);
+    *kernel = (Kernel){arena, NEW(arena, Group), .indices = index_pool_new(arena, sizes),
+                       .digits = {arena}};
+    Access access = {0};
+    for (int axis = 0; axis < value->shape.rank; axis++)
+        access.coordinates.at[axis] = variable(kernel, coordinates[axis].variance,
+                                               value->shape.sizes[axis], coordinates[axis].name);
+    Builder builder = {kernel, NULL, NULL, {arena}, {arena}, {arena}};
+    *result = element(&builder, value, &access);
+    return kernel;
+}

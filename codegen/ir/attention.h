@@ -1,0 +1,37 @@
+/* CALL_ATTENTION, which never stores its scores.
+ *
+ * It takes q[batch, heads, queries, depth], k[batch, key heads, keys, depth] and
+ * v[batch, key heads, keys, value depth], each with stride 1 along its last axis. They are f16,
+ * bf16 or f32. k and v have one dtype, which is q's unless that is f32. The result,
+ * [batch, heads, queries, value depth], has any of the three dtypes, and stride 1 along its last
+ * axis too. A query that sees no key gives zeros.
+ *
+ * The mask is generated code, which gives the bias of one score: -inf hides the key. The tensors
+ * that it reads are the call's further operands, and its sizes are the call's. */
+#ifndef CODEGEN_IR_ATTENTION_H
+#define CODEGEN_IR_ATTENTION_H
+
+#include "codegen/ir/call.h"
+
+enum { AXIS_BATCH, AXIS_HEADS, AXIS_LENGTH, AXIS_DEPTH };
+enum { ATTENTION_Q, ATTENTION_K, ATTENTION_V, ATTENTION_MASK_TENSORS };
+enum {
+    MOST_MASK_TENSORS = 5,
+    MOST_MASK_SIZES = 16,
+    MOST_CUDA_DEPTH = 256, /* of either kind: a deeper result would not fit in registers */
+};
+
+/* The call's attributes. */
+typedef struct {
+    double scale; /* 0 for 1 / sqrt(depth) */
+    bool causal;
+    bool is_additive;      /* the mask may give other biases than 0 and -inf */
+    bool loads_biases;     /* it reads memory for each score */
+    const char *cuda_mask; /* or NULL. On the CPU the mask is the call's `text` */
+} Attention;
+
+/* Gives the call the code, operands and sizes for `mask`, which has the shape of the scores.
+ * kernels/mask.h says what the code defines. */
+void attention_set_mask(Program *program, Value *mask, Call *call, Attention *attention);
+
+#endif

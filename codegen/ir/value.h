@@ -1,0 +1,219 @@
+/* The few primitives that every op lowers to. A Value is a tensor that may never exist in memory:
+ * fusion decides which are stored, and the rest are worked out where they are read. */
+#ifndef CODEGEN_IR_VALUE_H
+#define CODEGEN_IR_VALUE_H
+
+#include "base/map.h"
+#include "codegen/target.h"
+#include "graph/graph.h"
+
+typedef enum {
+    /* In memory from the start. */
+    VALUE_SOURCE,   /* the node's input, parameter, state or constant */
+    VALUE_VARIABLE, /* a carry or a merge: VALUE_ASSIGN writes it */
+
+    /* Free: no memory, and no arithmetic but on indices. */
+    VALUE_LITERAL,  /* `bits` everywhere */
+    VALUE_SIZE,     /* `size` everywhere, as an i64 */
+    VALUE_POSITION, /* each element's row-major position, as an i64 */
+    VALUE_RESHAPE,
+    VALUE_VIEW,
+
+    /* Computed by kernels. Operands broadcast. */
+    VALUE_COPY,
+    VALUE_MAP, /* `op` */
+    VALUE_CAST,
+    VALUE_BITCAST,       /* between dtypes of one width */
+    VALUE_RANDOM,        /* f32 */
+    VALUE_CHECK_INDEX,   /* an i64 made to lie in [0, size), with a fault if it cannot */
+    VALUE_CHECK_NONZERO, /* a fault if it is 0: a divisor, or an assertion's condition */
+    VALUE_CONCAT,        /* along `axis` */
+    VALUE_GATHER,        /* (x, index): x with coordinate `axis` read from the index */
+    VALUE_REDUCE,        /* by `op` along the last axis, which it drops */
+
+    /* Each the root of a kernel. All but the first walk their rows in order. */
+    VALUE_WRITE,   /* (x, start, update), in the memory of x: the update, from `start` on `axis`,
+ moved by any offsets of its `view` */
+    VALUE_RANKING, /* where the largest elements of each row stand, best first */
+    VALUE_SCAN,    /* running sums along the last axis */
+    VALUE_SCATTER, /* (x, index, source), in the memory of x: see value_scatter */
+
+    /* Steps of their own. */
+    VALUE_CALL,        /* `call`, whose operands these are: see call.h */
+    VALUE_SECOND,      /* the second result of its operand, a call, whose step makes it */
+    VALUE_COLLECTIVE,  /* the node's, on the operand's dtype; for a mean, only the sum */
+    VALUE_REINTERPRET, /* the operand's memory, as another dtype and shape */
+    VALUE_ASSIGN,      /* (variable, value) */
+    VALUE_KEEP,        /* has its operand in memory from here on */
+    VALUE_BARRIER,     /* waits for every rank */
+    VALUE_REQUIRE,     /* checks the node's requirements, or that `size` is not 0 */
+    VALUE_LET,         /* gives `symbol` the value of `size` */
+    VALUE_STATEMENT,   /* a sink or control flow, by `op`, on its operand, `size` or `symbol` */
+} ValueKind;
+
+/* Coordinate i of a view adds stride[i] times itself to coordinate axis[i] of the operand. */
+typedef struct {
+    int axis[MAX_RANK];
+    int64_t stride[MAX_RANK];      /* 0 to broadcast */
+    const Size *offsets[MAX_RANK]; /* by the operand's axes; NULL for 0 */
+    bool permutes;                 /* it does nothing else */
+} View;
+
+/* Where a source lies in the parameter that it is a part of. Everything counts elements. */
+typedef struct {
+    int64_t offset, strides[MAX_RANK];
+} Piece;
+
+typedef struct Value {
+    ValueKind kind;
+    DType dtype;
+    Shape shape;
+    int operand_count;
+    struct Value **operands;
+
+    Op op;
+    int axis;
+    uint64_t bits;
+    const Size *size;
+    const Symbol *symbol;
+    const View *view;
+    struct Call *call;
+    const Piece *piece;
+    bool accumulate; /* a scatter adds */
+    bool from_end;   /* a checked index may be negative */
+    int draw;        /* a random value's place among the graph's draws */
+
+    const Node *node; /* what it was lowered from */
+    int id;           /* its place in the program */
+    int stretch;      /* values fuse only within a stretch that has no control flow */
+    const Size *when; /* if set, its step is passed over where this is 0 */
+    bool invariant;   /* the same in every run */
+    bool conditional; /* it stands in a run-time branch or loop */
+
+    struct Value *successor; /* of a state or a call: what may be written over it */
+    struct Value *state;     /* the state or call that this is written over, or NULL */
+    bool heeds_faults;       /* a state is, and must not be once a check has failed */
+
+    bool stored;           /* in memory, or a step that runs: fusion decides */
+    struct Group *home;    /* the kernel that stores it, if one does */
+    struct Buffer *buffer; /* its memory, once planned */
+} Value;
+
+/* A symbol of the code generator's own, and the largest that it can be. */
+typedef struct {
+    const Symbol *symbol;
+    const Size *most;
+} Bound;
+
+/* Values in an order in which they can run. */
+typedef struct {
+    Arena *arena;
+    SizePool *sizes;
+    ARRAY(Value *) values;
+    ARRAY(Bound) bounds;
+    Map symbols; /* its own, by what they stand for */
+    Target target;
+    bool can_fault; /* it checks an index, a divisor or an assertion */
+
+    /* Given to each new value. */
+    const Node *node;
+    int stretch;
+    const Size *when;
+    int depth; /* of the graph's branches and loops */
+
+    int stretches; /* so far */
+} Program;
+
+/* What kernels hold a dtype in: f32, f64, i32, u32, i64 or u64. */
+DType compute_dtype(DType dtype);
+
+bool value_is_free(const Value *value);
+
+/* Once fused: whether a run does something at its place in the program. */
+bool value_is_step(const Value *value);
+
+/* The value whose memory holds this one: itself, unless it is written into another, or reinterprets
+ * it. */
+Value *value_owner(Value *value);
+
+/* For messages: "model.c:12:9: gather". */
+const char *node_label(Arena *arena, const Node *node);
+
+/* Appends a copy of `draft`, whose operands are given apart. */
+Value *value_add(Program *program, Value draft, Value *const *operands, int count);
+
+/* ---- Elementwise. Literals are 0-d. ------------------------------------------------------- */
+
+Value *value_literal(Program *program, DType dtype, const void *element);
+Value *value_real(Program *program, DType dtype, double number);
+Value *value_integer(Program *program, DType dtype, int64_t number);
+Value *value_size(Program *program, const Size *size);
+Value *value_copy(Program *program, Value *x);
+Value *value_cast(Program *program, Value *x, DType dtype);
+Value *value_map(Program *program, Op op, Value *const *operands, int count);
+Value *value_unary(Program *program, Op op, Value *x);
+Value *value_binary(Program *program, Op op, Value *a, Value *b);
+Value *value_where(Program *program, Value *condition, Value *a, Value *b);
+Value *value_check_index(Program *program, Value *index, const Size *extent, bool from_end);
+
+/* 0, 1, 2, ... down `axis`, in a shape that broadcasts against any of that rank. */
+Value *value_count_along(Program *program, int rank, int axis, const Size *extent);
+
+/* ---- Layout ------------------------------------------------------------------------------- */
+
+Value *value_reshape(Program *program, Value *x, const Shape *shape);
+Value *value_view(Program *program, Value *x, const Shape *shape, const View *view);
+Value *value_expand(Program *program, Value *x, const Shape *shape);
+Value *value_permute(Program *program, Value *x, const int *order);
+Value *value_move_axis(Program *program, Value *x, int from, int to);
+Value *value_move_to_end(Program *program, Value *x, unsigned axes); /* a bit mask */
+Value *value_slice(Program *program, Value *x, int axis, const Size *start, const Size *count,
+                   int64_t step);
+Value *value_concat(Program *program, Value *const *parts, int count, int axis);
+
+/* With the 0-d `fill`. Neither amount is negative. */
+Value *value_pad(Program *program, Value *x, int axis, const Size *before, const Size *after,
+                 Value *fill);
+
+/* Sizes that meet are equal, or 1: the graph has seen to that. */
+Shape shape_broadcast(const Shape *a, const Shape *b);
+
+/* `shape` with axes [first, last) made into one, which has size 1 if there are none. */
+Shape shape_merge(SizePool *sizes, const Shape *shape, int first, int last);
+
+/* `shape` with one more axis, of `size`, in front of `axis`. */
+Shape shape_insert(const Shape *shape, int axis, const Size *size);
+
+/* ---- Across elements ---------------------------------------------------------------------- */
+
+/* Reduces the axes in the bit mask by an op that has an identity, and keeps them with size 1. */
+Value *value_reduce(Program *program, Op op, Value *x, unsigned axes);
+
+/* The bits of what `op`, which is add, maximum, minimum, and or or, leaves unchanged. */
+uint64_t reduction_identity(Op op, DType dtype);
+
+/* As torch.gather. The index has been checked, and has the result's shape. */
+Value *value_gather(Program *program, Value *x, int axis, Value *index);
+
+/* As torch.scatter or scatter_add, and over `x` itself, which nothing else may read. The index has
+ * been checked, and has the source's shape. */
+Value *value_scatter(Program *program, Value *x, int axis, Value *index, Value *source,
+                     bool accumulate);
+
+/* Over `x` likewise. The 0-d `start` has been checked. */
+Value *value_write(Program *program, Value *x, int axis, Value *start, Value *update);
+
+/* Likewise, at a place that sizes give: one for each axis, or NULL for 0. */
+Value *value_write_block(Program *program, Value *x, const Size *const offsets[MAX_RANK],
+                         Value *block);
+
+/* A value that can be in memory, with the elements of `x` in order: an operand for a step. */
+Value *value_store(Program *program, Value *x);
+
+/* `x`, which is now put in memory once instead of being worked out wherever it is read. */
+Value *value_pin(Program *program, Value *x);
+
+/* Has in memory from here on whatever `x` is a view of. */
+void value_materialize(Program *program, Value *x);
+
+#endif

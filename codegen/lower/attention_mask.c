@@ -1,0 +1,300 @@
+/* An attention mask as code, so that it is worked out where it is used and never stored.
+ *
+ * The mask's expression is copied as far down as it is cheap to work out for every score. What is
+ * left are its leaves, which are stored as usual and which the code reads. So
+ * `arange(keys) <= arange(queries)[:, None] + start` reads only `start`; one that also looks up a
+ * padding mask reads the [batch, keys] that were looked up; and a mask that is given as a tensor
+ * is a single load. The copy is printed twice: see kernels/mask.h. */
+#include <math.h>
+
+#include "codegen/emit/emit.h"
+#include "codegen/ir/attention.h"
+
+extern const char kernels_mask[];
+
+_Static_assert(ATTENTION_MASK_TENSORS + MOST_MASK_TENSORS <= MOST_CALL_OPERANDS &&
+                   MOST_CALL_SIZES - MOST_MASK_SIZES >= 0,
+               "a call has room for a mask's arguments");
+
+enum { MOST_COPIES = 96 }; /* of values: an expression with more is not cheap */
+
+typedef struct {
+    Value value; /* first, so that a leaf leads back to its original */
+    Value *original;
+} Copy;
+
+typedef struct {
+    Program *program;
+    Arena *arena;
+    const Size *pairs; /* of a query and a key */
+    bool computes;     /* if not, only views are copied */
+    Map copies;        /* by original */
+    bool crosses_control_flow, reads_variable;
+} Formula;
+
+/* ---- Which values are worked out for each score ------------------------------------------- */
+
+/* Whether it may have an element for each query and key, which is too many to store. */
+static bool is_large(const Formula *formula, const Value *value) {
+    SizePool *sizes = formula->program->sizes;
+    return size_exact_quotient(sizes, shape_count(sizes, &value->shape), formula->pairs) != NULL;
+}
+
+static const Value *under_views(const Value *value) {
+    while (value->kind == VALUE_VIEW || value->kind == VALUE_RESHAPE)
+        value = value->operands[0];
+    return value;
+}
+
+static bool is_worked_out(const Formula *formula, const Value *value) {
+    if (value_is_free(value) || !formula->computes)
+        return value_is_free(value);
+    switch (value->kind) {
+    case VALUE_CAST:
+    case VALUE_BITCAST: return true;
+    case VALUE_CONCAT: return is_large(formula, value);
+    case VALUE_GATHER: /* its index is checked, and so stored */
+        return is_large(formula, value) && !is_large(formula, under_views(value->operands[1]));
+    case VALUE_MAP:
+        if (value->op == OP_FLOOR_DIV || value->op == OP_MOD)
+            return is_large(formula, value);
+        return value->op == OP_DIV ||
+               (op_traits(value->op)->signature != SIGNATURE_FLOATING && value->op != OP_POW);
+    default: return false;
+    }
+}
+
+static Value *copy_expression(Formula *formula, Value *value) {
+    Copy *copy = map_get(&formula->copies, &value, sizeof value);
+    if (copy)
+        return &copy->value;
+    copy = arena_copy(formula->arena, &(Copy){*value, value}, sizeof *copy);
+    map_put(&formula->copies, &value, sizeof value, copy);
+    copy->value.stored = !is_worked_out(formula, value) ||
+                         (formula->copies.count > MOST_COPIES && !value_is_free(value));
+    if (copy->value.stored) {
+        formula->reads_variable |= value_owner(value)->kind == VALUE_VARIABLE;
+        return &copy->value;
+    }
+    formula->crosses_control_flow |=
+        !value_is_free(value) && value->stretch != formula->program->stretch;
+    copy->value.operands = NEW_ARRAY(formula->arena, Value *, value->operand_count);
+    for (int i = 0; i < value->operand_count; i++)
+        copy->value.operands[i] = copy_expression(formula, value->operands[i]);
+    return &copy->value;
+}
+
+/* ---- The mask over a tile ----------------------------------------------------------------- */
+
+static bool has_range(DType dtype) {
+    return dtype == DT_BOOL || dtype == DT_I32 || dtype == DT_I64;
+}
+
+static const char *any_range(DType dtype) {
+    return dtype == DT_BOOL || dtype_is_float(dtype) ? "range(0, 1)" : "ANY_INTEGER";
+}
+
+static const char *range_text(Printer *printer, const Scalar *scalar) {
+    Arena *arena = printer->text.arena;
+    const char *name = scalar_text(printer, scalar);
+    if (scalar->variance)
+        return name;
+    if (scalar->dtype == DT_BOOL)
+        name = arena_format(arena, "%s != 0", name);
+    if (has_range(scalar->dtype))
+        return arena_format(arena, "range(%s, %s)", name, name);
+    if (scalar->kind != SCALAR_LITERAL || !dtype_is_float(scalar->dtype))
+        return any_range(scalar->dtype);
+    double bias = dtype_load_real(scalar->dtype, &scalar->bits);
+    return arena_format(arena, "range(%d, %d)", bias == 0, bias != -INFINITY);
+}
+
+/* Each of these three returns NULL if it knows nothing. */
+static const char *index_range(Printer *printer, const Index *index) {
+    const IndexTerm *term = index->terms;
+    if (index->count != 1 || !term->atom->name || !size_is(term->stride, 1))
+        return NULL;
+    const char *offset = extent_text(printer, index->offset);
+    return arena_format(printer->text.arena, "range(%s.low + %s, %s.high + %s)", term->atom->name,
+                        offset, term->atom->name, offset);
+}
+
+static const char *cast_range(Printer *printer, const Scalar *x, DType to) {
+    const char *range = range_text(printer, x);
+    if (dtype_is_float(x->dtype) && dtype_is_float(to))
+        return dtype_bytes(to) > 1 ? range : NULL; /* an fp8 may have no infinity */
+    if (!has_range(x->dtype) || !has_range(to))
+        return NULL;
+    return to == DT_BOOL ? arena_format(printer->text.arena, "range_ne(%s, range(0, 0))", range)
+                         : range;
+}
+
+static const char *map_range(Printer *printer, const Scalar *map) {
+    static const bool is_known[OP_COUNT] = {
+        [OP_ADD] = true, [OP_SUB] = true, [OP_ABS] = true, [OP_LT] = true,
+        [OP_LE] = true,  [OP_GT] = true,  [OP_GE] = true,  [OP_EQ] = true,
+        [OP_NE] = true,  [OP_AND] = true, [OP_OR] = true};
+    Text text = {printer->text.arena};
+    if (op_traits(map->op)->signature == SIGNATURE_CHOICE)
+        text_put(&text, "range_where");
+    else if (map->op == OP_ADD && dtype_is_float(map->dtype))
+        text_put(&text, "range_and"); /* either bias can hide a key */
+    else if (is_known[map->op] && has_range(map->operands[0]->dtype))
+        text_format(&text, "range_%s", op_name(map->op));
+    else
+        return NULL;
+    for (int i = 0; i < map->operand_count; i++)
+        text_format(&text, "%s%s", i ? ", " : "(", range_text(printer, map->operands[i]));
+    text_put(&text, ")");
+    return text.bytes;
+}
+
+/* Whether it loads one flag for each key, from a place that needs no other scalar to find. */
+static bool is_flag_of_key(const Scalar *scalar) {
+    if (scalar->kind != SCALAR_LOAD || scalar->variance != VARIES_BY_COLUMN || scalar->guard ||
+        !has_range(scalar->dtype))
+        return false;
+    for (int i = 0; i < scalar->index->count; i++)
+        if (!scalar->index->terms[i].atom->name)
+            return false;
+    return true;
+}
+
+/* So a tile with no padding in it costs what one without a mask does. */
+static void print_range_of_keys(Printer *printer, const Scalar *load) {
+    const char *name = scalar_text(printer, load);
+    print_line(printer, "int %s_zeros = 1, %s_ones = 1;", name, name);
+    print_line(printer, "FOR_EACH_KEY(at, key) {");
+    print_line(printer, "const Index key = (Index)at;");
+    print_scalar(printer, load);
+    print_line(printer, "%s_zeros &= %s == 0, %s_ones &= %s == 1;", name, name, name, name);
+    print_line(printer, "}");
+    print_line(printer, "Range %s = range_of_keys(%s_zeros, %s_ones, %s);", name, name, name,
+               any_range(load->dtype));
+}
+
+static void print_range(Printer *printer, const Scalar *scalar) {
+    if (is_flag_of_key(scalar)) {
+        print_range_of_keys(printer, scalar);
+        return;
+    }
+    const char *range = NULL;
+    if (scalar->kind == SCALAR_INDEX)
+        range = index_range(printer, scalar->index);
+    else if (scalar->kind == SCALAR_CAST)
+        range = cast_range(printer, scalar->operands[0], scalar->dtype);
+    else if (scalar->kind == SCALAR_MAP)
+        range = map_range(printer, scalar);
+    if (range && scalar->dtype == DT_I32)
+        range = arena_format(printer->text.arena, "range_as_i32(%s)", range);
+    print_line(printer, "Range %s = %s;", scalar_text(printer, scalar),
+               range ? range : any_range(scalar->dtype));
+}
+
+/* ---- The code ----------------------------------------------------------------------------- */
+
+static const char *print_body(Printer *printer, const Scalar *result, bool as_ranges) {
+    const Scalars *scalars = &printer->kernel->scalars;
+    printer->text = (Text){printer->text.arena};
+    for (int i = 0; i < scalars->count; i++) {
+        if (as_ranges && scalars->items[i]->variance)
+            print_range(printer, scalars->items[i]);
+        else if (scalars->items[i]->kind != SCALAR_LITERAL)
+            print_scalar(printer, scalars->items[i]);
+    }
+    if (as_ranges)
+        print_line(printer, "return %s;", range_text(printer, result));
+    else
+        print_line(printer, "return %s%s;", scalar_text(printer, result),
+                   result->dtype == DT_BOOL ? " ? 0.0f : -INFINITY" : "");
+    return printer->text.bytes;
+}
+
+/* Gives the call what the code reads, and returns the lines that name it. NULL if it is too much.
+ */
+static const char *pass_arguments(Program *program, Printer *printer, Call *call) {
+    Value *tensors[MOST_MASK_TENSORS];
+    int count = 0;
+    call->size_count = 0;
+    printer->text = (Text){printer->text.arena};
+    for (int i = 0; i < printer->arguments.count; i++) {
+        const Argument *argument = &printer->arguments.items[i];
+        if (argument->kind == ARGUMENT_SIZE && call->size_count < MOST_MASK_SIZES) {
+            print_line(printer, "const i64 %s = arguments->sizes[%d];", argument->name,
+                       call->size_count);
+            call->sizes[call->size_count++] = argument->size;
+        } else if (argument->kind == ARGUMENT_INPUT && count < MOST_MASK_TENSORS) {
+            const char *type = type_text(argument->value->dtype);
+            print_line(printer, "const %s *%s = (const %s *)arguments->tensors[%d];", type,
+                       argument->name, type, count);
+            tensors[count++] = ((const Copy *)argument->value)->original;
+        } else {
+            return NULL;
+        }
+    }
+    for (int i = 0; i < count; i++)
+        call->operands[ATTENTION_MASK_TENSORS + i] = dense_operand(program, tensors[i], NULL);
+    return text_string(&printer->text);
+}
+
+static bool loads_for_each_score(const Kernel *kernel) {
+    const unsigned both = VARIES_BY_ROW | VARIES_BY_COLUMN;
+    for (int i = 0; i < kernel->scalars.count; i++) {
+        const Scalar *scalar = kernel->scalars.items[i];
+        if (scalar->kind == SCALAR_LOAD && (scalar->variance & both) == both)
+            return true;
+    }
+    return false;
+}
+
+/* NULL if the mask cannot be worked out in this way. */
+static const char *print_mask(Formula formula, Value *mask, Call *call, Attention *attention) {
+    static const IndexAtom coordinates[] = {{.name = "batch"},
+                                            {.name = "head", .variance = VARIES_BY_STEP},
+                                            {.name = "query", .variance = VARIES_BY_ROW},
+                                            {.name = "key", .variance = VARIES_BY_COLUMN}};
+    Program *program = formula.program;
+    formula.copies = (Map){formula.arena};
+    Value *copy = copy_expression(&formula, mask);
+    if (formula.crosses_control_flow && formula.reads_variable)
+        return NULL; /* which may have changed since */
+    Value bias = {VALUE_CAST, mask->dtype == DT_BOOL ? DT_BOOL : DT_F32, mask->shape, 1, &copy};
+
+    Scalar *result;
+    Printer printer = printer_new(kernel_build_element(formula.arena, program->sizes,
+                                                       bias.dtype == mask->dtype ? copy : &bias,
+                                                       coordinates, &result));
+    attention->loads_biases = loads_for_each_score(printer.kernel);
+    printer.column = "key";
+    const char *at = print_body(&printer, result, false);
+    const char *over = print_body(&printer, result, true);
+    const char *names = pass_arguments(program, &printer, call);
+    if (!names)
+        return NULL;
+    const char *name = program->target.cuda ? "mask" : NAME_MARK;
+    return arena_format(formula.arena,
+                        "FUNCTION f32 %s_at(const MaskArguments *arguments,\n"
+                        "        Index batch, Index head, Index query, Index key) {\n%s%s}\n\n"
+                        "FUNCTION Range %s_over(const MaskArguments *arguments,\n"
+                        "        Index batch, Range head, Range query, Range key) {\n%s%s}\n",
+                        name, names, at, name, names, over);
+}
+
+void attention_set_mask(Program *program, Value *mask, Call *call, Attention *attention) {
+    const Size *const *sizes = mask->shape.sizes;
+    Formula formula = {program, arena_child(program->arena),
+                       size_multiply(program->sizes, sizes[AXIS_LENGTH], sizes[AXIS_DEPTH]),
+                       .computes = true};
+    const char *code = print_mask(formula, mask, call, attention);
+    formula.computes = false;
+    code = code ? code : print_mask(formula, mask, call, attention);
+    code = code ? code : print_mask(formula, value_copy(program, mask), call, attention);
+
+    attention->is_additive = mask->dtype != DT_BOOL;
+    if (program->target.cuda)
+        attention->cuda_mask = arena_format(program->arena, "%s", code);
+    else
+        call->text = arena_format(program->arena, "%s\n%s\nMASK_FILLER(" NAME_MARK ")\n",
+                                  kernels_mask, code);
+    arena_free(formula.arena);
+}

@@ -1,0 +1,170 @@
+/* Sinks and control flow. Carries and merges become variables, which steps assign. */
+#include <string.h>
+
+#include "codegen/lower/lowering.h"
+
+static Value *value_of(const Lowering *lowering, const Node *node) {
+    return lowering->values[node->id];
+}
+
+static void declare_variable(Lowering *lowering, const Node *node) {
+    Value draft = {VALUE_VARIABLE, node->dtype, node->shape};
+    lowering->values[node->id] = value_add(lowering->program, draft, NULL, 0);
+}
+
+static void assign(Lowering *lowering, const Node *variable, Value *value) {
+    Program *program = lowering->program;
+    Value *operands[] = {value_of(lowering, variable), value_store(program, value)};
+    value_add(program, (Value){VALUE_ASSIGN}, operands, 2);
+}
+
+/* A sink only notes where its value lies, so it can wait, and leave fusion free to store the
+ * value late. That memory must then last to the end of the run: hence the copies. */
+void lower_waiting_sinks(Lowering *lowering) {
+    Program *program = lowering->program;
+    for (int i = 0; i < lowering->sinks.count; i++) {
+        const Node *sink = program->node = lowering->sinks.items[i];
+        Value *x = value_store(program, value_of(lowering, sink->operands[0]));
+        bool is_in_place = sink->op == OP_SET_STATE && x->state &&
+                           !strcmp(x->state->node->attributes.name, sink->attributes.name);
+        if (program->depth || (value_owner(x)->kind <= VALUE_VARIABLE && !is_in_place))
+            x = value_copy(program, x);
+        value_add(program, (Value){VALUE_STATEMENT, .op = sink->op}, &x, 1);
+    }
+    lowering->sinks.count = 0;
+    program->node = lowering->node;
+}
+
+/* ---- Branches ----------------------------------------------------------------------------- */
+
+/* NULL past the last of the merges that follow `end`. */
+static const Node *merge_at(const Graph *graph, const Node *end, int place) {
+    int id = end->id + 1 + place;
+    bool is_merge = id < graph->nodes.count && graph->nodes.items[id]->op == OP_MERGE;
+    return is_merge ? graph->nodes.items[id] : NULL;
+}
+
+static void open_branch(Lowering *lowering) {
+    const Node *end = graph_branch_end(lowering->graph, lowering->node), *merge;
+    PUSH(lowering->program->arena, &lowering->open_branches, end);
+    for (int i = 0; (merge = merge_at(lowering->graph, end, i)); i++)
+        declare_variable(lowering, merge);
+}
+
+static void assign_merges(Lowering *lowering, int side) {
+    const Node *end = lowering->open_branches.items[lowering->open_branches.count - 1], *merge;
+    Program *program = lowering->program;
+    for (int i = 0; (merge = merge_at(lowering->graph, end, i)); i++) {
+        program->node = merge;
+        if (merge->requirements)
+            value_add(program, (Value){VALUE_REQUIRE}, NULL, 0);
+        assign(lowering, merge, value_of(lowering, merge->operands[side]));
+    }
+    program->node = lowering->node;
+}
+
+/* ---- Loops -------------------------------------------------------------------------------- */
+
+/* One carry's next value may read another carry, so all are made before any is assigned. */
+static void assign_carries(Lowering *lowering) {
+    Program *program = lowering->program;
+    Value **next = NEW_ARRAY(program->arena, Value *, lowering->nexts.count);
+    for (int i = 0; i < lowering->nexts.count; i++)
+        next[i] = value_copy(program, value_of(lowering, lowering->nexts.items[i]->operands[1]));
+    for (int i = 0; i < lowering->nexts.count; i++)
+        assign(lowering, lowering->nexts.items[i]->operands[0], next[i]);
+    lowering->nexts.count = 0;
+}
+
+/* Like loops get the same symbols, so that the kernels of like layers are alike too. */
+static const Symbol *own_symbol(Program *program, const char *stem, const Size *const meaning[2],
+                                SizeRange range) {
+    const void *key[] = {stem, meaning[0], meaning[1]};
+    const Symbol *symbol = map_get(&program->symbols, key, sizeof key);
+    for (int i = size_symbol_count(program->sizes); !symbol; i++) {
+        const char *name = arena_format(program->arena, "%s#%d", stem, i);
+        if (!size_find_symbol(program->sizes, name))
+            symbol = size_declare(program->sizes, name, SYMBOL_TRIP, range);
+    }
+    map_put(&program->symbols, key, sizeof key, (void *)symbol);
+    return symbol;
+}
+
+/* The stretch goes on: whatever the loop reads, each trip reads another part of. */
+const Size *open_loop(Program *program, const char *name, const Size *step, const Size *end,
+                      const Size **count) {
+    SizePool *sizes = program->sizes;
+    int64_t most = size_range(end).high;
+    SizeRange trips = {0, most == INT64_MAX ? most : most / size_range(step).low + 1};
+    const Symbol *trip = own_symbol(program, name, (const Size *[]){step, end}, trips);
+    const Size *first = size_multiply(sizes, size_of_symbol(sizes, trip), step);
+    value_add(program, (Value){VALUE_STATEMENT, .op = OP_LOOP, .symbol = trip}, NULL, 0);
+    Value test = {VALUE_STATEMENT, .op = OP_WHILE, .size = size_less(sizes, first, end)};
+    value_add(program, test, NULL, 0);
+    *count = let(program, size_minimum(sizes, step, size_subtract(sizes, end, first)), 1,
+                 size_minimum(sizes, step, end));
+    return first;
+}
+
+void close_loop(Program *program) {
+    value_add(program, (Value){VALUE_STATEMENT, .op = OP_END_LOOP}, NULL, 0);
+}
+
+const Size *let(Program *program, const Size *size, int64_t least, const Size *most) {
+    int known = size_symbol_count(program->sizes);
+    SizeRange range = {least, size_range(most).high};
+    const Symbol *symbol =
+        own_symbol(program, least ? "count" : "length", (const Size *[]){size, most}, range);
+    if (symbol->index >= known)
+        PUSH(program->arena, &program->bounds, (Bound){symbol, most});
+    value_add(program, (Value){VALUE_LET, .size = size, .symbol = symbol}, NULL, 0);
+    return size_of_symbol(program->sizes, symbol);
+}
+
+/* ---- Statements --------------------------------------------------------------------------- */
+
+static void end_stretch(Lowering *lowering) {
+    Program *program = lowering->program;
+    const Node *condition = node_operand(lowering->node, 0);
+    Value draft = {VALUE_STATEMENT, .op = lowering->node->op}, *stored = NULL;
+    if (draft.op == OP_LOOP && lowering->node->attributes.value)
+        draft.symbol = size_as_symbol(lowering->node->attributes.value);
+    if (condition && condition->op == OP_SIZE)
+        draft.size = condition->attributes.value;
+    else if (condition)
+        stored = value_store(program, value_of(lowering, condition));
+    value_add(program, draft, &stored, stored != NULL);
+    program->stretch = ++program->stretches;
+}
+
+void lower_statement(Lowering *lowering) {
+    const Node *node = lowering->node;
+    Arena *arena = lowering->program->arena;
+    switch (node->op) {
+    case OP_OUTPUT:
+    case OP_SET_STATE:
+        PUSH(arena, &lowering->sinks, node);
+        lowering->values[node->id] = operand_value(lowering, 0);
+        return;
+    case OP_ASSERT: lower_assertion(lowering); return;
+    case OP_NEXT: PUSH(arena, &lowering->nexts, node); return;
+    case OP_MERGE: return;
+    case OP_CARRY:
+        declare_variable(lowering, node);
+        assign(lowering, node, operand_value(lowering, 0));
+        return;
+    default: break;
+    }
+
+    lower_waiting_sinks(lowering);
+    if (node->op == OP_IF)
+        open_branch(lowering);
+    else if (node->op == OP_ELSE || node->op == OP_END_IF)
+        assign_merges(lowering, node->op == OP_END_IF);
+    else if (node->op == OP_END_LOOP)
+        assign_carries(lowering);
+    lowering->open_branches.count -= node->op == OP_END_IF;
+    lowering->program->depth += node->op == OP_IF || node->op == OP_LOOP;
+    lowering->program->depth -= node->op == OP_END_IF || node->op == OP_END_LOOP;
+    end_stretch(lowering);
+}

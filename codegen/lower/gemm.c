@@ -1,0 +1,267 @@
+/* Matrix products: for BLAS where they are bound by arithmetic, and otherwise as a multiply and a
+ * sum, which fuse with what is around them. */
+#include "base/integer.h"
+#include "codegen/lower/lowering.h"
+#include "codegen/plan/decoding.h"
+
+enum { ROWS = 2, COLUMNS = 3 }; /* the axes of a matrix, after two of the batch */
+
+/* A GPU may launch this often for one product, or any number of times for matrices this large. */
+enum { MOST_LAUNCHES = 16, LARGE_PRODUCT = 1 << 24 };
+
+/* A product with fewer multiplications than this is bound by memory, or by the call to BLAS. */
+enum { SMALL_PRODUCT = 1024 };
+
+enum { FEWEST_BATCHED_ROWS = 32 };
+
+/* From this many elements on, a matrix is worth a kernel of its own for single rows. */
+enum { LARGE_MATRIX = 16384 };
+
+/* cuBLAS takes 16-bit floats. OpenBLAS does not, but the CPU back end widens the right factor,
+ * which is the weight, a panel at a time, unless it has bf16 products of its own. Every fp8 value
+ * is also an f16 one. */
+Value *as_factor(const Lowering *lowering, Value *x, Side side, DType result) {
+    Target target = lowering->target;
+    bool is_widened = x->kind == VALUE_CAST && x->dtype == DT_F32 &&
+                      dtype_is_float(x->operands[0]->dtype) &&
+                      dtype_bytes(x->operands[0]->dtype) == 2;
+    if (is_widened && !target.cuda && side == RIGHT && result != DT_F64)
+        return x->operands[0];
+    DType dtype = dtype_bytes(x->dtype) == 1 ? DT_F16 : x->dtype;
+    if (!dtype_is_float(x->dtype))
+        dtype = DT_I64;
+    else if (result == DT_F64)
+        dtype = DT_F64;
+    else if ((target.cuda || side == LEFT) &&
+             !(dtype == DT_BF16 ? target_has(target, FEATURE_BF16_GEMM) : target.cuda))
+        dtype = compute_dtype(dtype);
+    return value_cast(lowering->program, x, dtype);
+}
+
+static const Size *from_end(const Value *value, int count) {
+    return value->shape.sizes[value->shape.rank - count];
+}
+
+static Value *expand_batch(Program *program, Value *x, const Shape *leading) {
+    Shape full = shape_insert(leading, leading->rank, from_end(x, 2));
+    full = shape_insert(&full, full.rank, from_end(x, 1));
+    return value_expand(program, x, &full);
+}
+
+/* `x` as [outer, inner, rows, columns], where the inner batch is its axes from `split` on. */
+static Value *as_batch(Program *program, Value *x, int split) {
+    Shape shape = shape_merge(program->sizes, &x->shape, split, x->shape.rank - 2);
+    shape = shape_merge(program->sizes, &shape, 0, split);
+    return value_reshape(program, x, &shape);
+}
+
+/* [outer, inner, m, n, k], to be summed over k. */
+static Value *all_terms(Program *program, Value *a, Value *b) {
+    const Size *one = size_constant(program->sizes, 1);
+    b = transpose(program, b);
+    Shape left = shape_insert(&a->shape, COLUMNS, one), right = shape_insert(&b->shape, ROWS, one);
+    a = value_reshape(program, widen(program, a), &left);
+    b = value_reshape(program, widen(program, b), &right);
+    return value_binary(program, OP_MUL, a, b);
+}
+
+static Value *sum_terms(Program *program, Value *terms) {
+    return value_reduce(program, OP_ADD, terms, axis_bit(terms->shape.rank - 1));
+}
+
+/* ---- Operands ----------------------------------------------------------------------------- */
+
+/* Whether the elements of a line lie side by side, and lines do not overlap. If so, an axis of one
+ * element gets the stride that says so. */
+static bool has_lines(SizePool *sizes, Strided *x, int along) {
+    int across = ROWS + COLUMNS - along;
+    const Size *length = x->shape.sizes[along];
+    const Size *leading = size_is(x->shape.sizes[across], 1) ? length : x->strides[across];
+    if (!(size_is(length, 1) || size_is(x->strides[along], 1)) ||
+        !size_proves_at_most(sizes, length, leading))
+        return false;
+    x->strides[along] = size_constant(sizes, 1);
+    x->strides[across] = leading;
+    return true;
+}
+
+/* Whether BLAS can read the batch `x` where it lies. */
+static bool find_matrices(Program *program, Value *x, Strided *found) {
+    return find_strides(program, x, found) &&
+           (has_lines(program->sizes, found, COLUMNS) || has_lines(program->sizes, found, ROWS));
+}
+
+/* Where it cannot, `*x` becomes a dense copy. */
+static Strided place_matrices(Program *program, Value **x) {
+    Strided found;
+    if (find_matrices(program, *x, &found))
+        return found;
+    *x = value_copy(program, *x);
+    return dense_operand(program, *x, NULL);
+}
+
+Value *settle_factor(Program *program, Value *x) {
+    if (!find_matrices(program, as_batch(program, x, 0), &(Strided){0}))
+        return value_pin(program, x);
+    value_materialize(program, x);
+    return x;
+}
+
+/* Heads that lie inside a row, as in [batch, length, heads, depth], are no single batch axis, but
+ * they are two. A GPU launches once for each step along the shorter, so there it must be short, or
+ * the matrices large. */
+static int best_split(Program *program, Value *a, Value *b) {
+    SizePool *sizes = program->sizes;
+    const Size *work = size_multiply(sizes, from_end(a, 2), from_end(a, 1));
+    bool is_large = size_range(size_multiply(sizes, work, from_end(b, 1))).low >= LARGE_PRODUCT;
+    int best = 0, most = 0;
+    for (int split = 0; split < a->shape.rank - 2 && most < 2; split++) {
+        Value *left = as_batch(program, a, split);
+        int64_t launches =
+            smaller(size_range(left->shape.sizes[0]).high, size_range(left->shape.sizes[1]).high);
+        int in_place = find_matrices(program, left, &(Strided){0}) +
+                       find_matrices(program, as_batch(program, b, split), &(Strided){0});
+        if (in_place > most && (!program->target.cuda || is_large || launches <= MOST_LAUNCHES)) {
+            best = split;
+            most = in_place;
+        }
+    }
+    return best;
+}
+
+/* ---- Products ----------------------------------------------------------------------------- */
+
+/* What is done to the sums: a bias, which may be NULL, and a rounding, unless `dtype` is none. */
+typedef struct {
+    Value *bias;
+    DType dtype;
+} Epilogue;
+
+static Value *finish(Program *program, Value *sums, Epilogue epilogue) {
+    Shape shape = sums->shape;
+    shape.rank = COLUMNS + 1; /* without the axis that was summed */
+    sums = add_bias(program, value_reshape(program, sums, &shape), epilogue.bias);
+    return epilogue.dtype == DT_NO_DTYPE ? sums : value_cast(program, sums, epilogue.dtype);
+}
+
+/* Where m or n is 1, each element of the other factor is used once, and memory sets the pace. */
+static Value *multiply_by_vector(Program *program, Value *a, Value *b) {
+    bool is_left = size_is(from_end(a, 2), 1);
+    Strided layout;
+    bool is_plain = find_matrices(program, is_left ? b : a, &layout);
+    Value *terms = all_terms(program, a, b);
+    if (is_plain && size_is(layout.strides[COLUMNS], 1) == is_left)
+        return reduce_down_columns(program, OP_ADD, terms);
+    return sum_terms(program, terms);
+}
+
+/* A decoder's graph serves prompts and single tokens alike. This is its product for one token: the
+ * factors are in memory for BLAS anyway, and the result goes where BLAS would have put it. */
+static Value *single_row_alternative(Program *program, Value *a, Value *b, Epilogue epilogue) {
+    SizePool *sizes = program->sizes;
+    const Size *one = size_constant(sizes, 1);
+    int stretch = program->stretch;
+    program->stretch = ++program->stretches;
+    program->when = size_equal(sizes, from_end(a, 2), one);
+    a = value_slice(program, a, ROWS, size_constant(sizes, 0), one, 1);
+    Value *row = value_copy(program, finish(program, multiply_by_vector(program, a, b), epilogue));
+    program->stretch = stretch;
+    program->when = NULL;
+    return row;
+}
+
+/* A product of no terms is not called for, so then nothing would add its bias. */
+static bool call_can_finish(const Program *program, const Value *a, Epilogue epilogue) {
+    return target_has(program->target, FEATURE_GEMM_EPILOGUE) &&
+           (epilogue.dtype == a->dtype || epilogue.dtype == compute_dtype(a->dtype)) &&
+           (!epilogue.bias ||
+            (epilogue.bias->dtype == epilogue.dtype && size_range(from_end(a, 1)).low > 0));
+}
+
+static bool suits_decoding(Program *program, Value *b) {
+    Strided weight;
+    return find_matrices(program, b, &weight) && weight_suits_decoding(program->target, &weight);
+}
+
+static Value *call_gemm(Program *program, Value *a, Value *b, Epilogue epilogue) {
+    SizePool *sizes = program->sizes;
+    Shape shape = a->shape;
+    shape.sizes[COLUMNS] = from_end(b, 1);
+    bool finishes = call_can_finish(program, a, epilogue);
+    Epilogue own = finishes ? epilogue : (Epilogue){NULL, compute_dtype(a->dtype)};
+
+    Call call = {CALL_GEMM, {place_matrices(program, &a)}};
+    call.operands[1] = place_matrices(program, &b);
+    if (own.bias)
+        call.operands[2] = dense_operand(
+            program, value_expand(program, own.bias, &(Shape){1, {from_end(b, 1)}}), NULL);
+    if (size_is(shape_merge(sizes, &shape, 0, ROWS).sizes[0], 1) &&
+        size_range(from_end(a, 2)).low <= 1 && !suits_decoding(program, b) &&
+        size_range(shape_count(sizes, &b->shape)).low >= LARGE_MATRIX)
+        call.alternative = single_row_alternative(program, a, b, own);
+    Value *result = value_call(program, &call, own.dtype, &shape, NULL);
+    return finishes ? result : finish(program, result, epilogue);
+}
+
+static Value *multiply_batches(Program *program, Value *a, Value *b, Epilogue epilogue) {
+    SizePool *sizes = program->sizes;
+    const Size *m = from_end(a, 2), *n = from_end(b, 1), *k = from_end(a, 1);
+    const Size *work = size_multiply(sizes, m, size_multiply(sizes, n, k));
+    Value *sums;
+    if (!dtype_is_float(a->dtype) || size_range(work).high < SMALL_PRODUCT)
+        sums = sum_terms(program, all_terms(program, a, b));
+    else if (size_is(m, 1) && !suits_decoding(program, b))
+        sums = multiply_by_vector(program, value_pin(program, a), b);
+    else if (size_is(n, 1))
+        sums = multiply_by_vector(program, a, value_pin(program, b));
+    else
+        return call_gemm(program, a, b, epilogue);
+    return finish(program, sums, epilogue);
+}
+
+static Value *as_tall_matrix(Program *program, Value *x) {
+    Shape tall = shape_merge(program->sizes, &x->shape, 0, x->shape.rank - 1);
+    return value_reshape(program, x, &tall);
+}
+
+/* With one matrix on the right, the whole batch on the left can be one tall matrix. It stays a
+ * batch only where that saves a copy, and each of its matrices has rows enough to be efficient. */
+static bool is_better_tall(Program *program, Value *a) {
+    return size_range(from_end(a, 2)).high < FEWEST_BATCHED_ROWS ||
+           find_matrices(program, as_batch(program, as_tall_matrix(program, a), 0),
+                         &(Strided){0}) ||
+           !find_matrices(program, as_batch(program, a, 0), &(Strided){0});
+}
+
+static Value *multiply(Lowering *lowering, Value *a, Value *b, DType result, Epilogue epilogue) {
+    Program *program = lowering->program;
+    a = as_factor(lowering, a, LEFT, result);
+    b = as_factor(lowering, b, RIGHT, result);
+
+    Shape left = a->shape, right = b->shape;
+    left.rank -= 2;
+    right.rank -= 2;
+    Shape leading = shape_broadcast(&left, &right);
+    Shape shape = shape_insert(&leading, leading.rank, from_end(a, 2));
+    shape = shape_insert(&shape, shape.rank, from_end(b, 1));
+
+    if (size_is(shape_count(program->sizes, &right), 1) && is_better_tall(program, a)) {
+        a = as_tall_matrix(program, a);
+        b = value_reshape(program, b, &(Shape){2, {from_end(b, 2), from_end(b, 1)}});
+        leading.rank = 0;
+    }
+    a = expand_batch(program, a, &leading);
+    b = expand_batch(program, b, &leading);
+    int split = best_split(program, a, b);
+    a = as_batch(program, a, split);
+    b = as_batch(program, b, split);
+    return value_reshape(program, multiply_batches(program, a, b, epilogue), &shape);
+}
+
+Value *matrix_product(Lowering *lowering, Value *a, Value *b, DType result) {
+    return multiply(lowering, a, b, result, (Epilogue){NULL, DT_NO_DTYPE});
+}
+
+Value *rounded_product(Lowering *lowering, Value *a, Value *b, Value *bias, DType result) {
+    return multiply(lowering, a, b, result, (Epilogue){bias, result});
+}

@@ -1,0 +1,202 @@
+/* Reads and writes through an index. */
+#include "codegen/lower/lowering.h"
+#include "codegen/lower/scatter_call.h"
+
+/* A list of indices into `axis` of x, repeated across x's other axes. */
+static Value *across_slices(Program *program, const Value *x, int axis, Value *list) {
+    Shape alone = {x->shape.rank}, slices = x->shape;
+    slices.sizes[axis] = shape_count(program->sizes, &list->shape);
+    for (int i = 0; i < alone.rank; i++)
+        alone.sizes[i] = i == axis ? slices.sizes[i] : size_constant(program->sizes, 1);
+    return value_expand(program, value_reshape(program, list, &alone), &slices);
+}
+
+static Value *select_slices(Program *program, Value *x, int axis, Value *list) {
+    list = value_check_index(program, list, x->shape.sizes[axis], true);
+    return value_gather(program, x, axis, across_slices(program, x, axis, list));
+}
+
+Value *lower_gather(Lowering *lowering) {
+    Program *program = lowering->program;
+    int axis = lowering->node->attributes.axis;
+    Value *x = operand_value(lowering, 0), *index = operand_value(lowering, 1);
+    if (lowering->node->op != OP_GATHER)
+        return select_slices(program, x, axis, index);
+    index = value_check_index(program, index, x->shape.sizes[axis], true);
+    return value_gather(program, x, axis, index);
+}
+
+/* ---- Writes ------------------------------------------------------------------------------- */
+
+/* The corner of `source` that a scatter's index covers. */
+static Value *crop(Program *program, Value *source, const Shape *shape) {
+    const Size *zero = size_constant(program->sizes, 0);
+    for (int axis = 0; axis < source->shape.rank; axis++)
+        source = value_slice(program, source, axis, zero, shape->sizes[axis], 1);
+    return value_expand(program, source, shape);
+}
+
+/* A negative start counts from the end, and only then must the update fit. */
+static Value *check_start(Program *program, Value *start, const Size *length, const Size *taken) {
+    SizePool *sizes = program->sizes;
+    start = value_reshape(program, start, &(Shape){0});
+    if (dtype_traits(start->dtype)->kind == KIND_SIGNED) {
+        Value *zero = value_integer(program, DT_I64, 0);
+        start = value_cast(program, start, DT_I64);
+        Value *wrapped = value_binary(program, OP_ADD, start, value_size(program, length));
+        Value *wraps = value_binary(program, OP_AND, value_binary(program, OP_LT, start, zero),
+                                    value_binary(program, OP_GE, wrapped, zero));
+        start = value_where(program, wraps, wrapped, start);
+    }
+    const Size *room = size_subtract(sizes, length, taken);
+    return value_check_index(program, start, size_add(sizes, room, size_constant(sizes, 1)), false);
+}
+
+/* Every layer of a decoder writes its cache at the same place, which is checked once. */
+static Value *update_state(Lowering *lowering, Value *x, int axis, Value *update) {
+    Program *program = lowering->program;
+    const Node *given = lowering->node->operands[1];
+    const Size *length = x->shape.sizes[axis], *taken = update->shape.sizes[axis];
+    bool is_size = given->op == OP_SIZE && given->dtype == DT_I64;
+    const void *subject =
+        is_size ? (const void *)given->attributes.value : operand_value(lowering, 1);
+    Value **start = shared_work(lowering, OP_UPDATE_SLICE, subject, length, taken);
+    if (!*start)
+        *start =
+            value_pin(program, check_start(program, operand_value(lowering, 1), length, taken));
+    Shape shape = x->shape;
+    shape.sizes[axis] = taken;
+    return value_write(program, x, axis, *start, value_expand(program, update, &shape));
+}
+
+/* Each element looks for its place in the update, so this is no scatter, and fuses. */
+static Value *update_slice(Program *program, Value *x, int axis, Value *start, Value *update) {
+    const Size *length = x->shape.sizes[axis], *taken = update->shape.sizes[axis];
+    Value *zero = value_integer(program, DT_I64, 0);
+    start = check_start(program, start, length, taken);
+    Value *place = value_count_along(program, x->shape.rank, axis, length);
+    place = value_binary(program, OP_SUB, place, start);
+    Value *inside = value_binary(program, OP_LT, place, value_size(program, taken));
+    inside = value_binary(program, OP_AND, inside, value_binary(program, OP_GE, place, zero));
+    place = value_expand(program, value_where(program, inside, place, zero), &x->shape);
+    return value_where(program, inside, value_gather(program, update, axis, place), x);
+}
+
+/* The nth true element of the mask takes the nth row of `values`; the others read a spare row.
+ * If the counts differ, every element asks for a row that is not there. */
+static Value *deal_rows(Program *program, Value *mask, Value *values) {
+    SizePool *sizes = program->sizes;
+    const Size *rows = values->shape.sizes[0], *one = size_constant(sizes, 1);
+    Value *ones = value_cast(program, mask, DT_I64);
+    Value *row = running_sum(program, ones, 0);
+    row = value_binary(program, OP_SUB, row, ones);
+    Value *count = value_reduce(program, OP_ADD, ones, axis_bit(0));
+    Value *agrees = value_binary(program, OP_EQ, count, value_size(program, rows));
+    row = value_where(program, agrees, row, value_size(program, size_add(sizes, rows, one)));
+
+    Value *zero = value_integer(program, values->dtype, 0);
+    values = value_pad(program, values, 0, size_constant(sizes, 0), one, zero);
+    return select_slices(program, values, 0, row);
+}
+
+static Value *put_by_mask(Program *program, Value *x, Value *mask, Value *values) {
+    Shape rows = shape_merge(program->sizes, &x->shape, 0, mask->shape.rank);
+    mask = value_reshape(program, mask, &(Shape){1, {rows.sizes[0]}});
+    if (values->shape.rank == rows.rank && !size_is(values->shape.sizes[0], 1))
+        values = deal_rows(program, mask, values);
+
+    Shape column = mask->shape;
+    while (column.rank < rows.rank)
+        column.sizes[column.rank++] = size_constant(program->sizes, 1);
+    mask = value_reshape(program, mask, &column);
+    return value_where(program, mask, values, value_reshape(program, x, &rows));
+}
+
+/* The rows that x[index] selects, in the shape of `index` with x's other axes. */
+static Value *spread_over_rows(Program *program, const Value *x, const Value *index,
+                               Value *values) {
+    Shape selection = index->shape;
+    for (int axis = 1; axis < x->shape.rank; axis++)
+        selection = shape_insert(&selection, selection.rank, x->shape.sizes[axis]);
+    Shape rows = shape_merge(program->sizes, &selection, 0, index->shape.rank);
+    return value_reshape(program, value_expand(program, values, &selection), &rows);
+}
+
+/* The list that `index` repeats across all the other axes of x, as a graph network's edges are
+ * repeated across its features; or NULL. */
+static Value *repeated_list(Program *program, const Value *x, int axis, Value *index) {
+    const Size *zero = size_constant(program->sizes, 0), *one = size_constant(program->sizes, 1);
+    Strided found;
+    if (x->shape.rank < 2 || !find_strides(program, index, &found))
+        return NULL;
+    for (int i = 0; i < x->shape.rank; i++) {
+        const Size *size = index->shape.sizes[i];
+        if (i == axis)
+            continue;
+        if (size != x->shape.sizes[i] || !(size_is(size, 1) || size_is(found.strides[i], 0)))
+            return NULL;
+        index = value_slice(program, index, i, zero, one, 1);
+    }
+    return index;
+}
+
+/* A generated kernel adds the updates in order, so one place may get too many for f32. Where they
+ * can outnumber the places, as in a histogram, the wider copy costs little beside them. */
+static DType dtype_of_sums(const Scatter *scatter) {
+    enum { MOST_PLAIN_UPDATES = 256 };
+    int64_t updates = size_range(scatter->source->shape.sizes[scatter->axis]).high;
+    int64_t places = size_range(scatter->x->shape.sizes[scatter->axis]).low;
+    DType dtype = compute_dtype(scatter->x->dtype);
+    return dtype == DT_F32 && updates > MOST_PLAIN_UPDATES && updates >= places ? DT_F64 : dtype;
+}
+
+static Value *scatter_serially(Program *program, const Scatter *scatter) {
+    Value *x = scatter->x;
+    if (!scatter->in_place) {
+        if (scatter->adds)
+            x = value_cast(program, widen(program, x), dtype_of_sums(scatter));
+        x = value_copy(program, x);
+        x->invariant = false; /* each run writes over it */
+    }
+    Value *source = value_cast(program, scatter->source, x->dtype);
+    return value_scatter(program, x, scatter->axis, scatter->index, source, scatter->adds);
+}
+
+static Value *scatter(Lowering *lowering, Value *x, bool in_place) {
+    Program *program = lowering->program;
+    Op op = lowering->node->op;
+    int axis = op == OP_INDEX_PUT ? 0 : lowering->node->attributes.axis;
+    Value *index = operand_value(lowering, 1), *source = operand_value(lowering, 2);
+    if (op == OP_INDEX_PUT)
+        source = spread_over_rows(program, x, index, source);
+    Value *list =
+        op == OP_INDEX_PUT || op == OP_INDEX_ADD ? index : repeated_list(program, x, axis, index);
+    index = value_check_index(program, list ? list : index, x->shape.sizes[axis], true);
+    if (in_place)
+        index = value_pin(program, index); /* so that a fault is known before any write */
+
+    Scatter scatter = {x, axis, list ? index : NULL, .in_place = in_place};
+    scatter.index = list ? across_slices(program, x, axis, index) : index;
+    scatter.source = crop(program, source, &scatter.index->shape);
+    scatter.adds = op == OP_SCATTER_ADD || op == OP_INDEX_ADD;
+    Value *called = scatter_by_call(program, &scatter);
+    return called ? called : scatter_serially(program, &scatter);
+}
+
+Value *lower_scatter(Lowering *lowering) {
+    Program *program = lowering->program;
+    const Node *node = lowering->node;
+    int axis = node->attributes.axis;
+    Value *x = operand_value(lowering, 0), *index = operand_value(lowering, 1),
+          *source = operand_value(lowering, 2);
+    bool in_place = lowering->in_place[node->id] && value_owner(x)->kind == VALUE_SOURCE;
+    if (node->op == OP_INDEX_PUT && index->dtype == DT_BOOL)
+        return put_by_mask(program, x, index, source);
+    if (node->op == OP_UPDATE_SLICE && !in_place)
+        return update_slice(program, x, axis, index, source);
+
+    Value *written = node->op == OP_UPDATE_SLICE ? update_state(lowering, x, axis, source)
+                                                 : scatter(lowering, x, in_place);
+    written->state = in_place ? value_owner(x) : NULL;
+    return written;
+}

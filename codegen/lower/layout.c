@@ -1,0 +1,97 @@
+/* Keeps images channels-last from one convolution to the next.
+ *
+ * The graph knows only [images, channels, places...]. A channels-last tensor is a view with that
+ * shape, of a value whose shape is [images, places..., channels]. An op that reads one gives one,
+ * as in PyTorch: its result is wrapped in permute(copy(permute(result))). Fusion stores the copy
+ * only if something needs it in memory, and otherwise the two permutations cancel in the indices.
+ * So in conv(relu(batch_norm(conv(x)))), one kernel runs between the calls, straight along memory,
+ * and nothing is transposed. */
+#include "codegen/lower/lowering.h"
+
+const int *channels_last_order(int rank) {
+    static const int orders[][MAX_RANK] = {{0, 2, 1}, {0, 2, 3, 1}, {0, 2, 3, 4, 1}};
+    return orders[rank - 3];
+}
+
+Value *channels_to_end(Program *program, Value *x) {
+    return value_move_axis(program, x, 1, x->shape.rank - 1);
+}
+
+Value *channels_from_end(Program *program, Value *x) {
+    return value_move_axis(program, x, x->shape.rank - 1, 1);
+}
+
+bool is_channels_last(const Lowering *lowering, Value *x) {
+    Strided found;
+    if (!lowering->has_channels_last || !x || x->shape.rank < 3 ||
+        x->shape.rank > 2 + MOST_WINDOW_AXES || !value_is_free(x) ||
+        !find_strides(lowering->program, x, &found) || !size_is(found.strides[1], 1))
+        return false;
+    for (int axis = 2; axis < x->shape.rank; axis++)
+        if (!size_is(found.strides[axis], 0))
+            return true;
+    return false;
+}
+
+bool feeds_convolution(Lowering *lowering, const Node *node) {
+    const Graph *graph = lowering->graph;
+    if (!lowering->feeds_convolution) {
+        bool *feeds = NEW_ARRAY(lowering->program->arena, bool, graph->nodes.count);
+        for (int id = graph->nodes.count - 1; id >= 0; id--) {
+            const Node *reader = graph->nodes.items[id];
+            for (int i = 0; i < reader->operand_count; i++)
+                if (reader->operands[i])
+                    feeds[reader->operands[i]->id] |= feeds[id] || reader->op == OP_CONV;
+        }
+        lowering->feeds_convolution = feeds;
+    }
+    return lowering->feeds_convolution[node->id];
+}
+
+/* Whether the op moves no element to another axis. */
+static bool keeps_axes(const Node *node) {
+    switch (op_traits(node->op)->family) {
+    case FAMILY_MAP:
+    case FAMILY_ELEMENTWISE:
+    case FAMILY_ASSEMBLY:
+    case FAMILY_GATHER: return true;
+    default: return node->op == OP_BATCH_NORM;
+    }
+}
+
+Value *follow_layout(Lowering *lowering, Value *result) {
+    Program *program = lowering->program;
+    if (!keeps_axes(lowering->node) || is_channels_last(lowering, result))
+        return result;
+    for (int i = 0; i < lowering->node->operand_count; i++) {
+        Value *x = operand_value(lowering, i);
+        if (is_channels_last(lowering, x) && x->shape.rank == result->shape.rank)
+            return channels_from_end(program,
+                                     value_copy(program, channels_to_end(program, result)));
+    }
+    return result;
+}
+
+/* How a reduction is split depends on which of its axes lie along memory. So it is lowered as the
+ * same op on the value that is in memory. */
+Value *lower_reduction_in_layout(Lowering *lowering) {
+    Program *program = lowering->program;
+    const Node *node = lowering->node;
+    Value **operand = &lowering->values[node->operands[0]->id], *x = *operand;
+    if (node->op == OP_ARGMAX || !is_channels_last(lowering, x))
+        return lower_reduction(lowering);
+
+    int64_t axes[MAX_RANK];
+    for (int i = 0; i < node->attributes.axes.count; i++) {
+        int64_t axis = node->attributes.axes.items[i];
+        axes[i] = axis == 1 ? x->shape.rank - 1 : axis - (axis > 1);
+    }
+    Node moved = *node;
+    moved.attributes.axes.items = axes;
+    lowering->node = &moved;
+    *operand = channels_to_end(program, x);
+    Value *reduced = lower_reduction(lowering);
+    lowering->node = node;
+    *operand = x;
+    return channels_from_end(program, reduced);
+}

@@ -1,0 +1,104 @@
+#include "codegen/lower/lowering.h"
+
+Value *operand_value(const Lowering *lowering, int index) {
+    const Node *node = node_operand(lowering->node, index);
+    return node ? lowering->values[node->id] : NULL;
+}
+
+Value *widen(Program *program, Value *x) {
+    return value_cast(program, x, compute_dtype(x->dtype));
+}
+
+Value **shared_work(Lowering *lowering, Op op, const void *subject, const Size *size,
+                    const void *detail) {
+    uintptr_t key[] = {op, (uintptr_t)subject, (uintptr_t)size, (uintptr_t)detail,
+                       (uintptr_t)lowering->program->stretch};
+    Value **place = map_get(&lowering->shared, key, sizeof key);
+    if (!place)
+        map_put(&lowering->shared, key, sizeof key, place = NEW(lowering->program->arena, Value *));
+    return place;
+}
+
+static Value *(*const by_family[])(Lowering *) = {
+    [FAMILY_MAP] = lower_map,
+    [FAMILY_ELEMENTWISE] = lower_elementwise,
+    [FAMILY_SOURCE] = lower_source,
+    [FAMILY_REDUCTION] = lower_reduction_in_layout,
+    [FAMILY_ALONG_AXIS] = lower_along_axis,
+    [FAMILY_NORM] = lower_norm,
+    [FAMILY_CONTRACTION] = lower_contraction,
+    [FAMILY_WINDOW] = lower_pool,
+    [FAMILY_LOSS] = lower_loss,
+    [FAMILY_VIEW] = lower_view,
+    [FAMILY_ASSEMBLY] = lower_assembly,
+    [FAMILY_GATHER] = lower_gather,
+    [FAMILY_SCATTER] = lower_scatter,
+    [FAMILY_COLLECTIVE] = lower_collective,
+};
+
+static void refuse_what_cannot_run(const Node *node) {
+    if (node->op == OP_OPAQUE)
+        bail(DTYPEC_UNSUPPORTED, "\"%s\" has no definition", node->attributes.name);
+    if (dtype_is_complex(node->dtype))
+        bail(DTYPEC_UNSUPPORTED, "complex dtypes such as %s are only checked",
+             dtype_name(node->dtype));
+}
+
+static void lower_node(Lowering *lowering, const Node *node) {
+    Program *program = lowering->program;
+    lowering->node = program->node = node;
+    refuse_what_cannot_run(node);
+    if (node->requirements)
+        value_add(program, (Value){VALUE_REQUIRE}, NULL, 0);
+
+    Family family = op_traits(node->op)->family;
+    if (family == FAMILY_SINK || family == FAMILY_CONTROL) {
+        lower_statement(lowering);
+        return;
+    }
+    if (node->op == OP_BARRIER) {
+        lower_barrier(lowering);
+        return;
+    }
+    Value *elements = value_cast(program, by_family[family](lowering), node->dtype);
+    if (node->op == OP_SLICE && lowering->graph->world_size > 1)
+        elements = take_piece(lowering, elements);
+    lowering->values[node->id] =
+        follow_layout(lowering, value_reshape(program, elements, &node->shape));
+}
+
+Value *lower_early(Lowering *lowering, const Node *node) {
+    const Node *current = lowering->node;
+    if (current->id < node->id) {
+        for (int i = 0; i < node->operand_count; i++)
+            lower_early(lowering, node->operands[i]);
+        lower_node(lowering, node);
+        lowering->node = lowering->program->node = current;
+    }
+    return lowering->values[node->id];
+}
+
+static Status lower_nodes(void *context, Error *error) {
+    (void)error;
+    Lowering *lowering = context;
+    find_writes_in_place(lowering);
+    find_siblings(lowering);
+    for (int i = 0; i < lowering->graph->nodes.count; i++)
+        lower_node(lowering, lowering->graph->nodes.items[i]);
+    lower_waiting_sinks(lowering);
+    find_successors(lowering->program);
+    return DTYPEC_OK;
+}
+
+Status lower_graph(Arena *arena, const Graph *graph, Target target, Program **program,
+                   Error *error) {
+    *program = NEW(arena, Program);
+    **program = (Program){arena, graph->sizes, .symbols = {arena}, .target = target};
+    Lowering lowering = {graph, target, *program, .sources = {arena}, .shared = {arena}};
+    lowering.values = NEW_ARRAY(arena, Value *, graph->nodes.count);
+
+    Status status = guard(lower_nodes, &lowering, error);
+    if (status == DTYPEC_UNSUPPORTED)
+        error_prefix(error, "%s cannot run: ", node_label(arena, lowering.node));
+    return status;
+}

@@ -1,0 +1,12 @@
+/* From the typed graph to the primitives of value.h. */
+#ifndef CODEGEN_LOWER_LOWER_H
+#define CODEGEN_LOWER_LOWER_H
+
+#include "codegen/ir/value.h"
+#include "codegen/target.h"
+
+/* An op that cannot run is DTYPEC_UNSUPPORTED, with its name and place in the message. */
+Status lower_graph(Arena *arena, const Graph *graph, Target target, Program **program,
+                   Error *error);
+
+#endif

@@ -1,0 +1,122 @@
+/* A slice of a parameter, as a source of its own. A rank then holds only the pieces that it uses:
+ * the whole parameter is loaded only if something else reads it. */
+#include "codegen/lower/lowering.h"
+
+static int64_t extent(const Shape *shape, int axis) {
+    return shape->sizes[axis]->constant;
+}
+
+/* And neither empty nor too large to index. */
+static bool is_fixed(const Shape *shape) {
+    int64_t count = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (!size_is_constant(shape->sizes[axis]) || !extent(shape, axis) ||
+            __builtin_mul_overflow(count, extent(shape, axis), &count))
+            return false;
+    return true;
+}
+
+static Piece dense(const Shape *shape, int64_t offset) {
+    Piece piece = {offset};
+    int64_t stride = 1;
+    for (int axis = shape->rank - 1; axis >= 0; stride *= extent(shape, axis--))
+        piece.strides[axis] = stride;
+    return piece;
+}
+
+static bool is_dense(const Shape *shape, const Piece *piece) {
+    Piece packed = dense(shape, 0);
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (extent(shape, axis) > 1 && piece->strides[axis] != packed.strides[axis])
+            return false;
+    return true;
+}
+
+/* From the piece that the view's operand is, to the one that the view is. */
+static bool look_through(const Value *x, Piece *piece) {
+    const View *view = x->view;
+    Piece seen = {piece->offset};
+    for (int axis = 0; axis < x->operands[0]->shape.rank; axis++) {
+        if (view->offsets[axis] && !size_is_constant(view->offsets[axis]))
+            return false;
+        if (view->offsets[axis])
+            seen.offset += view->offsets[axis]->constant * piece->strides[axis];
+    }
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        if (extent(&x->shape, axis) == 1)
+            continue;
+        if (view->stride[axis] <= 0)
+            return false;
+        seen.strides[axis] = view->stride[axis] * piece->strides[view->axis[axis]];
+    }
+    *piece = seen;
+    return true;
+}
+
+/* The source that `x` is a piece of, but for casts; or NULL. */
+static const Value *find_param(const Value *x, Piece *piece) {
+    if (!x->invariant || !is_fixed(&x->shape))
+        return NULL;
+    if (x->kind == VALUE_SOURCE) {
+        *piece = x->piece ? *x->piece : dense(&x->shape, 0);
+        return x->node->op == OP_PARAM ? x : NULL;
+    }
+    if (x->kind != VALUE_CAST && x->kind != VALUE_RESHAPE && x->kind != VALUE_VIEW)
+        return NULL;
+    const Value *param = find_param(x->operands[0], piece);
+    if (!param || x->kind == VALUE_CAST)
+        return param;
+    if (x->kind == VALUE_VIEW)
+        return look_through(x, piece) ? param : NULL;
+    if (!is_dense(&x->operands[0]->shape, piece))
+        return NULL;
+    *piece = dense(&x->shape, piece->offset);
+    return param;
+}
+
+static Value *source_for(Lowering *lowering, const Value *param, const Shape *shape,
+                         const Piece *piece) {
+    Program *program = lowering->program;
+    Text key = {program->arena};
+    text_format(&key, "piece %d ", param->node->id);
+    shape_print(&key, shape);
+    text_append(&key, piece, sizeof *piece);
+    Value *source = map_get(&lowering->sources, key.bytes, key.length);
+    if (source)
+        return source;
+    Value draft = {VALUE_SOURCE, param->dtype, *shape};
+    draft.piece = arena_copy(program->arena, piece, sizeof *piece);
+    program->node = param->node;
+    source = value_add(program, draft, NULL, 0);
+    program->node = lowering->node;
+    map_put(&lowering->sources, key.bytes, key.length, source);
+    return source;
+}
+
+/* `source`, after the casts that led to `x`. */
+static Value *cast_like(Program *program, Value *source, const Value *x) {
+    if (x->kind == VALUE_SOURCE)
+        return source;
+    return value_cast(program, cast_like(program, source, x->operands[0]), x->dtype);
+}
+
+Value *take_piece(Lowering *lowering, Value *x) {
+    Piece seen;
+    const Value *param = x->kind == VALUE_VIEW ? find_param(x, &seen) : NULL;
+    if (!param)
+        return x;
+
+    /* Its axes are kept in the parameter's order, so that it is loaded in long runs. */
+    Shape shape = {x->shape.rank};
+    Piece piece = {seen.offset};
+    int places[MAX_RANK] = {0};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        for (int other = 0; other < shape.rank; other++)
+            places[axis] += seen.strides[other] > seen.strides[axis] ||
+                            (seen.strides[other] == seen.strides[axis] && other < axis);
+        shape.sizes[places[axis]] = x->shape.sizes[axis];
+        piece.strides[places[axis]] = seen.strides[axis];
+    }
+    Value *source = source_for(lowering, param, &shape, &piece);
+    return value_permute(lowering->program, cast_like(lowering->program, source, x), places);
+}

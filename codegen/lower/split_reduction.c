@@ -1,0 +1,124 @@
+/* A reduction with few results would keep few threads busy, and sum long runs in order. So it goes
+ * in stages: the first reduces chunks, side by side, and the second their results. */
+#include "codegen/lower/lowering.h"
+#include "codegen/schedule/schedule.h"
+
+enum {
+    COLUMN_CHUNK = 128, /* so that the partial results add 3% to the traffic of a bf16 sum */
+    ROW_CHUNK = 8192,
+    FEW_COLUMNS = 1 << 18,
+    FEW_ROWS = 64,
+    FEWEST_COLUMNS = 8, /* that are worth going along */
+    LONG_ROW = 256,
+};
+
+static const Size *count_along(SizePool *sizes, const Shape *shape, unsigned axes) {
+    const Size *count = size_constant(sizes, 1);
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (axes & axis_bit(axis))
+            count = size_multiply(sizes, count, shape->sizes[axis]);
+    return count;
+}
+
+static const Size *count_chunks(SizePool *sizes, const Size *length, int64_t chunk) {
+    const Size *each = size_constant(sizes, chunk),
+               *exact = size_exact_quotient(sizes, length, each);
+    return exact
+               ? exact
+               : size_divide(sizes, size_add(sizes, length, size_constant(sizes, chunk - 1)), each);
+}
+
+static Value *identity_of(Program *program, Op op, const Value *x) {
+    uint64_t identity = reduction_identity(op, x->dtype);
+    return value_literal(program, x->dtype, &identity);
+}
+
+/* x[results, length] to [chunks, results]. The last chunk is filled up with the op's identity. */
+static Value *reduce_chunks(Program *program, Op op, Value *x, int64_t chunk) {
+    SizePool *sizes = program->sizes;
+    const Size *results = x->shape.sizes[0], *length = x->shape.sizes[1];
+    const Size *each = size_constant(sizes, chunk);
+    const Size *chunks = count_chunks(sizes, length, chunk);
+    const Size *spare = size_subtract(sizes, size_multiply(sizes, chunks, each), length);
+    x = value_pad(program, x, 1, size_constant(sizes, 0), spare, identity_of(program, op, x));
+    x = value_reshape(program, x, &(Shape){3, {results, chunks, each}});
+    x = value_reduce(program, op, value_move_axis(program, x, 1, 0), axis_bit(2));
+    return value_reshape(program, x, &(Shape){2, {chunks, results}});
+}
+
+Value *reduce_down_columns(Program *program, Op op, Value *x) {
+    int last = x->shape.rank - 1;
+    Shape result = x->shape, rows = shape_merge(program->sizes, &x->shape, 0, last);
+    if (size_range(rows.sizes[0]).low >= FEW_COLUMNS ||
+        size_range(rows.sizes[1]).high <= 2 * (int64_t)COLUMN_CHUNK)
+        return value_reduce(program, op, x, axis_bit(last));
+
+    x = reduce_chunks(program, op, value_reshape(program, x, &rows), COLUMN_CHUNK);
+    x = value_move_axis(program, x, 0, 1);
+    x = size_is_constant(rows.sizes[1]) ? reduce_down_columns(program, op, x)
+                                        : value_reduce(program, op, x, axis_bit(1));
+    result.sizes[last] = size_constant(program->sizes, 1);
+    return value_reshape(program, x, &result);
+}
+
+/* x[length, columns], where rows that are no whole number of sectors would make a GPU fetch more
+ * than it uses. Sixteen of them always are, so the first stage takes them as one. */
+static Value *reduce_uneven_columns(Program *program, Op op, Value *x) {
+    SizePool *sizes = program->sizes;
+    const Size *length = x->shape.sizes[0], *columns = x->shape.sizes[1];
+    const Size *zero = size_constant(sizes, 0), *each = size_constant(sizes, COLUMN_CHUNK);
+    const Size *joined = size_multiply(sizes, columns, size_constant(sizes, SECTOR_ELEMENTS));
+    const Size *chunks = count_chunks(sizes, length, (int64_t)COLUMN_CHUNK * SECTOR_ELEMENTS);
+    Shape padded = {3, {chunks, each, joined}}, flat = shape_merge(sizes, &x->shape, 0, 2);
+    const Size *spare = size_subtract(sizes, shape_count(sizes, &padded), flat.sizes[0]);
+    x = value_pad(program, value_reshape(program, x, &flat), 0, zero, spare,
+                  identity_of(program, op, x));
+    x = value_reduce(program, op, value_reshape(program, x, &padded), axis_bit(1));
+    Shape rows = {2,
+                  {size_multiply(sizes, chunks, size_constant(sizes, SECTOR_ELEMENTS)), columns}};
+    return value_reduce(program, op, value_reshape(program, x, &rows), axis_bit(0));
+}
+
+static bool has_uneven_rows(const Program *program, const Size *length, const Size *columns) {
+    return program->target.cuda && size_is_constant(columns) &&
+           columns->constant % SECTOR_ELEMENTS && columns->constant < FEW_COLUMNS &&
+           size_range(length).high >= (int64_t)COLUMN_CHUNK * SECTOR_ELEMENTS / 2;
+}
+
+Value *reduce_in_stages(Program *program, Op op, Value *x, unsigned axes) {
+    SizePool *sizes = program->sizes;
+    int inner = x->shape.rank - 1;
+    while (inner > 0 && size_is(x->shape.sizes[inner], 1))
+        inner--;
+    const Size *results = count_along(sizes, &x->shape, ~axes);
+    const Size *length = count_along(sizes, &x->shape, axes);
+    if (inner < 0 || size_range(length).high <= 2 * (int64_t)COLUMN_CHUNK)
+        return value_reduce(program, op, x, axes);
+
+    int64_t inner_length = size_range(x->shape.sizes[inner]).high;
+    bool reduces_inner = axes & axis_bit(inner);
+    bool by_columns = !reduces_inner && inner_length >= FEWEST_COLUMNS;
+    if (!by_columns &&
+        (size_range(results).high > FEW_ROWS || size_range(length).high <= 4 * (int64_t)ROW_CHUNK))
+        return value_reduce(program, op, x, axes);
+    if (reduces_inner && length != x->shape.sizes[inner] && inner_length >= LONG_ROW)
+        return value_reduce(program, op, value_reduce(program, op, x, axis_bit(inner)), axes);
+    if (!by_columns &&
+        program->target.cuda) /* whose schedules split a row, as its sizes call for */
+        return value_reduce(program, op, x, axes);
+
+    Shape result = x->shape;
+    for (int axis = 0; axis < result.rank; axis++)
+        result.sizes[axis] = axes & axis_bit(axis) ? size_constant(sizes, 1) : result.sizes[axis];
+    bool reduces_leading = !(axes & (axes + 1));
+    if (by_columns && reduces_leading && has_uneven_rows(program, length, results)) {
+        x = value_reshape(program, x, &(Shape){2, {length, results}});
+        return value_reshape(program, reduce_uneven_columns(program, op, x), &result);
+    }
+    x = value_reshape(program, value_move_to_end(program, x, axes), &(Shape){2, {results, length}});
+    if (by_columns)
+        x = reduce_down_columns(program, op, x);
+    else
+        x = value_reduce(program, op, reduce_chunks(program, op, x, ROW_CHUNK), axis_bit(0));
+    return value_reshape(program, x, &result);
+}

@@ -1,0 +1,61 @@
+/* Decoding on a GPU: a product of one to eight rows takes as long as reading its weight, and
+ * everything else in a layer takes as long as a launch. So neighbouring steps share launches.
+ *
+ *     add, rms_norm | gate, up | silu, mul      three steps, or four
+ *     prologue        GEMMs      epilogue       one launch
+ *
+ * Every block works out the whole prologue for itself, into shared memory. It then multiplies that
+ * by its own rows of the weights, and gives each result to the epilogue. Small kernels after a
+ * product that do not depend on each other, such as the rotations of q and k and the writes to a KV
+ * cache, share a launch too. No op is known by name: the kernels' indices decide.
+ *
+ * The steps stay in the plan, and run instead when there are more rows. */
+#ifndef CODEGEN_PLAN_DECODING_H
+#define CODEGEN_PLAN_DECODING_H
+
+#include "codegen/emit/emit.h"
+#include "codegen/ir/call.h"
+
+/* kernels/decoding.cuh has the other side of these. A tile is two halves of so many columns. */
+enum { MOST_DECODED_ROWS = 8, DECODING_THREADS = 256, HALF_TILE = 8 };
+
+enum { MOST_FUSED_GEMMS = 4, MOST_FUSED_KERNELS = 6 };
+
+/* Some columns of a GEMM's result, and the epilogue's load of them. */
+typedef struct {
+    int gemm;
+    int64_t first;
+    const Scalar *load;
+} Part;
+
+/* One launch that does the steps from `first` to `last`. It has GEMMs or kernels, not both. */
+typedef struct FusedLaunch {
+    const Value *first, *last;
+    const Size *when; /* 0 where the steps must run instead */
+    const Size *blocks, *shared_bytes, *traffic;
+    const char *ops; /* their names, for people */
+
+    int gemm_count;
+    const Value *gemms[MOST_FUSED_GEMMS]; /* which have one left operand */
+    const Kernel *prologue, *epilogue;    /* either may be NULL */
+    int part_count;                       /* 2 if each element of the epilogue takes two results */
+    Part parts[2];
+
+    int kernel_count;
+    const Kernel *kernels[MOST_FUSED_KERNELS];
+} FusedLaunch;
+
+typedef ARRAY(FusedLaunch *) FusedLaunches;
+
+/* Whether a GEMM's right operand is one matrix that decoding can read. */
+bool weight_suits_decoding(Target target, const Strided *weight);
+
+/* In the order of the program, which has been fused. Their kernels are built in `scratch`. */
+FusedLaunches find_fused_launches(const Program *program, Arena *scratch);
+
+/* Tiles of results, of which a block takes one at a time. */
+int64_t count_tiles(const FusedLaunch *launch);
+
+Version emit_fused(Arena *arena, const FusedLaunch *launch);
+
+#endif

@@ -1,0 +1,85 @@
+/* Finds when each buffer is alive. Sizes are not known yet, so the runtime gives the offsets. */
+#include "codegen/plan/plan.h"
+
+typedef struct {
+    const Steps *steps;
+    int *loop_end; /* by the step that enters the loop */
+    bool *alone;   /* by buffer: it shares its memory with no other */
+} Lifetimes;
+
+/* What a loop uses from before it must last through all its trips. */
+static void use(const Lifetimes *lives, Buffer *buffer, int step) {
+    if (step < buffer->first_step)
+        buffer->first_step = step;
+    const Step *steps = lives->steps->items;
+    for (int loop = steps[step].loop; loop >= buffer->first_step; loop = steps[loop].loop)
+        step = lives->loop_end[loop];
+    if (step > buffer->last_step)
+        buffer->last_step = step;
+}
+
+static void list_buffers(Arena *arena, Step *step) {
+    if (step->versions.count) {
+        const KernelArguments *arguments = &step->versions.items->arguments;
+        for (int i = 0; i < arguments->count; i++)
+            if (arguments->items[i].kind <= ARGUMENT_OUTPUT)
+                PUSH(arena, &step->buffers, arguments->items[i].value->buffer);
+        return;
+    }
+    for (int i = 0; i < step->value->operand_count; i++)
+        PUSH(arena, &step->buffers, step->value->operands[i]->buffer);
+    if (step->kind == STEP_CALL || step->value->kind == VALUE_COLLECTIVE)
+        PUSH(arena, &step->buffers, step->value->buffer);
+    if (step->kind == STEP_CALL && call_second_result(step->value->call))
+        PUSH(arena, &step->buffers, call_second_result(step->value->call)->buffer);
+}
+
+static void use_buffers(const Lifetimes *lives, int number) {
+    const Step *step = &lives->steps->items[number];
+    for (int i = 0; i < step->buffers.count; i++)
+        use(lives, step->buffers.items[i], number);
+    /* A follower writes while its call still reads. */
+    for (int i = 0; number && step[-1].has_follower && i < step[-1].buffers.count; i++)
+        use(lives, step[-1].buffers.items[i], number);
+    if (step->kind == STEP_SINK) {
+        /* The next trip of a loop may pass the sink by, and must then leave its value alone. */
+        Buffer *result = step->value->operands[0]->buffer;
+        result->last_step = lives->steps->count;
+        lives->alone[result->index] |= step->loop >= 0;
+    }
+}
+
+/* NULL if it depends on how often one of the graph's own loops goes round. */
+static const Size *bound_of(const Plan *plan, const Size *bytes) {
+    const Program *program = plan->program;
+    for (int i = 0; i < program->bounds.count && size_find_kind(bytes, SYMBOL_TRIP); i++) {
+        Bound bound = program->bounds.items[i];
+        if (size_mentions(bytes, bound.symbol))
+            bytes = size_substitute(program->sizes, bytes, bound.symbol, bound.most);
+    }
+    return size_find_kind(bytes, SYMBOL_TRIP) ? NULL : bytes;
+}
+
+void plan_find_lifetimes(Arena *arena, Plan *plan) {
+    Lifetimes lives = {&plan->steps, NEW_ARRAY(arena, int, plan->steps.count),
+                       NEW_ARRAY(arena, bool, plan->buffers.count)};
+    for (int i = 0; i < plan->steps.count; i++)
+        if (plan->steps.items[i].kind == STEP_REPEAT)
+            lives.loop_end[plan->steps.items[i].target] = i;
+    for (int i = 0; i < plan->steps.count; i++) {
+        list_buffers(arena, &plan->steps.items[i]);
+        use_buffers(&lives, i);
+    }
+    for (int i = 0; i < plan->setup.count; i++) {
+        Step *step = &plan->setup.items[i];
+        list_buffers(arena, step);
+        for (int j = 0; j < step->buffers.count; j++)
+            step->buffers.items[j]->last_setup_step = i;
+    }
+    for (int i = 0; i < plan->buffers.count; i++) {
+        Buffer *buffer = plan->buffers.items[i];
+        bool is_given = buffer->value->kind == VALUE_SOURCE || buffer->value->invariant;
+        if (!is_given && !lives.alone[i] && buffer->last_step >= 0)
+            buffer->most_bytes = bound_of(plan, buffer->bytes);
+    }
+}

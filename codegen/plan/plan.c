@@ -1,0 +1,343 @@
+#include "codegen/plan/plan.h"
+
+#include <string.h>
+
+#include "codegen/fuse/arrange_cpu.h"
+#include "codegen/fuse/kernel_key.h"
+#include "codegen/lower/lower.h"
+#include "codegen/plan/decoding.h"
+
+extern const char kernels_types[], kernels_scalar[], kernels_cpu[], kernels_cuda[],
+    kernels_decoding[];
+
+enum { OPS_IN_A_NAME = 3 };
+
+typedef struct {
+    Arena *arena;
+    Plan *plan;
+    Map functions;       /* by their text */
+    ARRAY(int) brackets; /* the steps of open branches and loops, whose targets are to come */
+    int loop;
+    Map patterns;   /* by the key of their likeness */
+    Arena *scratch; /* for one kernel at a time */
+} Planner;
+
+/* ---- Kernels ------------------------------------------------------------------------------ */
+
+/* `stem` is for its name, and `comment` goes above it. */
+static Function *find_function(Planner *planner, Text *source, const char *stem,
+                               const char *comment, const char *text) {
+    Function *function = map_get_string(&planner->functions, text);
+    if (function)
+        return function;
+    Plan *plan = planner->plan;
+    function = NEW(planner->arena, Function);
+    function->index = plan->functions.count;
+    function->name = arena_format(planner->arena, "k%d_%s", function->index, stem);
+    function->deferred = source == &plan->source ? NULL : source;
+    map_put_string(&planner->functions, text, function);
+    PUSH(planner->arena, &plan->functions, function);
+
+    size_t start = source->length;
+    text_format(source, "\n/* %s */\n", comment);
+    for (const char *mark; (mark = strstr(text, NAME_MARK)); text = mark + strlen(NAME_MARK)) {
+        text_append(source, text, (size_t)(mark - text));
+        text_put(source, function->name);
+    }
+    text_put(source, text);
+    if (plan->target.cuda)
+        function->text = arena_format(planner->arena, "%s", source->bytes + start);
+    return function;
+}
+
+static void count_accesses(const Kernel *kernel, Argument *argument) {
+    for (int i = 0; i < kernel->scalars.count; i++) {
+        const Scalar *access = kernel->scalars.items[i];
+        bool is_store = access->kind == SCALAR_STORE;
+        if ((is_store || access->kind == SCALAR_LOAD) &&
+            access->value->buffer == argument->value->buffer)
+            argument->accesses[is_store][access->variance]++;
+    }
+}
+
+#define KEEP_ITEMS(arena, array) \
+    ((array)->items =            \
+         arena_copy(arena, (array)->items, (size_t)(array)->count * sizeof *(array)->items))
+
+/* Takes what a run needs out of the kernel's arena. */
+static void add_version(Planner *planner, Step *step, const Kernel *kernel, Version version) {
+    Plan *plan = planner->plan;
+    if (kernel)
+        version.function =
+            find_function(planner, version.schedule.is_rare ? &plan->variants : &plan->source,
+                          kernel_ops(kernel, "_", OPS_IN_A_NAME),
+                          kernel_ops(kernel, ", ", OP_COUNT), version.text);
+    else
+        version.function =
+            find_function(planner, &plan->deferred, "decode", step->fused->ops, version.text);
+    version.text = NULL;
+    KEEP_ITEMS(planner->arena, &version.arguments);
+    schedule_keep(planner->arena, &version.schedule);
+    for (int i = 0; i < version.arguments.count; i++) {
+        Argument *argument = &version.arguments.items[i];
+        plan->can_fault |= argument->kind == ARGUMENT_FAULT;
+        plan->is_repeatable &= argument->kind != ARGUMENT_KEY;
+        argument->name = NULL;
+        if (kernel && argument->kind <= ARGUMENT_OUTPUT)
+            count_accesses(kernel, argument);
+    }
+    if (version.arguments.count > plan->most_arguments)
+        plan->most_arguments = version.arguments.count;
+    PUSH(planner->arena, &step->versions, version);
+}
+
+static Step build_step(Planner *planner, const Value *root) {
+    Step step = {STEP_KERNEL, root};
+    Kernel *kernel = kernel_build(planner->scratch, planner->plan->graph->sizes, root->home);
+    if (!planner->plan->target.cuda)
+        kernel = kernel_arrange_for_cpu(kernel);
+    Schedules schedules = planner->plan->target.cuda ? schedules_for(kernel) : (Schedules){0};
+    for (int i = 0; i < schedules.count; i++)
+        add_version(planner, &step, kernel, emit_cuda(kernel, &schedules.items[i]));
+    if (!schedules.count)
+        add_version(planner, &step, kernel, emit_c(kernel));
+
+    Kernel outline = {planner->arena,  kernel->group, kernel->rows,
+                      kernel->columns, kernel->steps, .reduces = kernel->reduces};
+    step.kernel = arena_copy(planner->arena, &outline, sizeof outline);
+    return step;
+}
+
+/* The first step of a kind, and what its values stand for. */
+typedef struct {
+    Step step;
+    Likeness likeness;
+} Pattern;
+
+static Step follow_pattern(Planner *planner, const Pattern *pattern, const Value *root,
+                           const Likeness *own) {
+    Step step = pattern->step;
+    Kernel *kernel = arena_copy(planner->arena, step.kernel, sizeof *kernel);
+    kernel->group = root->home;
+    step.kernel = kernel;
+    step.value = root;
+    KEEP_ITEMS(planner->arena, &step.versions);
+    for (int i = 0; i < step.versions.count; i++) {
+        KernelArguments *arguments = &step.versions.items[i].arguments;
+        KEEP_ITEMS(planner->arena, arguments);
+        for (int j = 0; j < arguments->count; j++) {
+            const Value **value = &arguments->items[j].value;
+            if (*value)
+                *value = own->values.items[likeness_place(&pattern->likeness, *value)];
+        }
+    }
+    return step;
+}
+
+static Step kernel_step(Planner *planner, const Value *root) {
+    Likeness own = likeness_of(planner->scratch, root->home);
+    Pattern *pattern = map_get(&planner->patterns, own.key.bytes, own.key.length);
+    if (!pattern) {
+        pattern = NEW(planner->patterns.arena, Pattern);
+        pattern->step = build_step(planner, root);
+        pattern->likeness = likeness_of(planner->patterns.arena, root->home);
+        map_put(&planner->patterns, own.key.bytes, own.key.length, pattern);
+    }
+    Step step = follow_pattern(planner, pattern, root, &own);
+    arena_free(planner->scratch);
+    return step;
+}
+
+/* ---- Steps -------------------------------------------------------------------------------- */
+
+/* The kernel must take one element at a time, in the call's own rows or all in one row. */
+static bool can_follow(SizePool *sizes, const Step *call, const Step *step) {
+    if (call->kind != STEP_CALL || step->kind != STEP_KERNEL ||
+        call->value->call->follower != step->kernel->group)
+        return false;
+    const Shape *shape = &call->value->shape;
+    const Version *version = step->versions.items;
+    const Size *count = size_multiply(sizes, step->kernel->rows, step->kernel->columns);
+    return count == step->kernel->group->count && step->versions.count == 1 &&
+           version->splits_rows && !version->scratch_per_column &&
+           (size_is(step->kernel->rows, 1) ||
+            step->kernel->columns == shape->sizes[shape->rank - 1]);
+}
+
+static void add_step(Planner *planner, Step step) {
+    Plan *plan = planner->plan;
+    if (step.kind == STEP_CALL) {
+        Call *call = step.value->call;
+        if (call->text)
+            call->function = find_function(planner, &plan->source, call_name(call->kind),
+                                           "for a call", call->text);
+        call->index = plan->calls.count;
+        PUSH(planner->arena, &plan->calls, call);
+    }
+    plan->is_repeatable &= step.kind != STEP_BRANCH || step.value->size;
+    plan->is_repeatable &= step.kind != STEP_COLLECTIVE; /* the hosts meet before each */
+    step.loop = step.value->invariant ? -1 : planner->loop;
+    Steps *steps = step.value->invariant ? &plan->setup : &plan->steps;
+    if (steps->count)
+        steps->items[steps->count - 1].has_follower =
+            can_follow(plan->graph->sizes, &steps->items[steps->count - 1], &step);
+    PUSH(planner->arena, steps, step);
+}
+
+static void open_bracket(Planner *planner, Step step) {
+    PUSH(planner->arena, &planner->brackets, planner->plan->steps.count);
+    add_step(planner, step);
+}
+
+/* Points the innermost open branch or jump at the step `ahead` places on. */
+static void close_bracket(Planner *planner, int ahead) {
+    Steps *steps = &planner->plan->steps;
+    if (!planner->brackets.count)
+        bail(DTYPEC_BAD_MODEL, "a branch or loop ends that has not begun");
+    steps->items[planner->brackets.items[--planner->brackets.count]].target = steps->count + ahead;
+}
+
+static void add_statement(Planner *planner, const Value *statement) {
+    Steps *steps = &planner->plan->steps;
+    switch (statement->op) {
+    case OP_IF:
+    case OP_WHILE: open_bracket(planner, (Step){STEP_BRANCH, statement}); break;
+    case OP_ELSE:
+        close_bracket(planner, 1);
+        open_bracket(planner, (Step){STEP_JUMP, statement});
+        break;
+    case OP_END_IF: close_bracket(planner, 0); break;
+    case OP_LOOP:
+        add_step(planner, (Step){STEP_ENTER_LOOP, statement});
+        planner->loop = steps->count - 1;
+        break;
+    case OP_END_LOOP:
+        add_step(planner, (Step){STEP_REPEAT, statement, planner->loop});
+        close_bracket(planner, 0);
+        planner->loop = steps->items[planner->loop].loop;
+        break;
+    default: add_step(planner, (Step){STEP_SINK, statement});
+    }
+}
+
+/* The value in whose memory this one is made, or NULL. */
+static Value *host_of(const Value *value) {
+    if (value->call)
+        return value->call->in_place ? value->operands[0] : value->call->alternative;
+    if (value->kind == VALUE_WRITE || value->kind == VALUE_SCATTER)
+        return value->home ? value->operands[0] : NULL;
+    return value->kind == VALUE_REINTERPRET ? value->operands[0] : value->state;
+}
+
+static void give_buffer(Planner *planner, Value *value) {
+    Plan *plan = planner->plan;
+    SizePool *sizes = plan->graph->sizes;
+    int width = dtype_bytes(value->dtype);
+    Value *host = host_of(value);
+    if (host) {
+        /* A state may be declared after its next value is made. */
+        if (!host->buffer)
+            give_buffer(planner, host);
+        value->buffer = host->buffer;
+    } else {
+        value->buffer = NEW(planner->arena, Buffer);
+        *value->buffer = (Buffer){value, plan->buffers.count, .last_step = -1};
+        /* A variable may be filled over many trips of a loop that follows. */
+        value->buffer->first_step = value->kind == VALUE_VARIABLE ? plan->steps.count : INT_MAX;
+        PUSH(planner->arena, &plan->buffers, value->buffer);
+    }
+    if (!host || (value->call && value->call->alternative))
+        value->buffer->bytes =
+            size_multiply(sizes, shape_count(sizes, &value->shape), size_constant(sizes, width));
+    if (width > value->buffer->alignment)
+        value->buffer->alignment = width;
+}
+
+static void plan_value(Planner *planner, Value *value) {
+    if (value->kind < VALUE_ASSIGN && !value->buffer)
+        give_buffer(planner, value);
+    if (value->home && value->home->root == value)
+        add_step(planner, kernel_step(planner, value));
+    else if (value->kind == VALUE_CALL)
+        add_step(planner, (Step){STEP_CALL, value});
+    else if (value->kind == VALUE_COLLECTIVE || value->kind == VALUE_BARRIER)
+        add_step(planner, (Step){STEP_COLLECTIVE, value});
+    else if (value->kind == VALUE_ASSIGN)
+        add_step(planner, (Step){STEP_ASSIGN, value});
+    else if (value->kind == VALUE_REQUIRE)
+        add_step(planner, (Step){STEP_REQUIRE, value});
+    else if (value->kind == VALUE_LET)
+        add_step(planner, (Step){STEP_LET, value});
+    else if (value->kind == VALUE_STATEMENT)
+        add_statement(planner, value);
+}
+
+/* Sizes are checked before the launch, which then stands for all the other steps. Where it suits
+ * every size, they are left out. */
+static void plan_fused(Planner *planner, const FusedLaunch *fused) {
+    Plan *plan = planner->plan;
+    Value *const *first = &plan->program->values.items[fused->first->id];
+    Value *const *last = &plan->program->values.items[fused->last->id];
+    for (Value *const *value = first; value <= last; value++)
+        if ((*value)->stored && (!value_is_step(*value) || (*value)->kind == VALUE_REQUIRE))
+            plan_value(planner, *value);
+        else if ((*value)->stored && !(*value)->buffer)
+            give_buffer(planner, *value);
+
+    if (!plan->deferred.length)
+        text_put(&plan->deferred, kernels_decoding);
+    Step step = {STEP_FUSED, fused->first, .fused = fused};
+    add_version(planner, &step, NULL, emit_fused(planner->scratch, fused));
+    arena_free(planner->scratch);
+    open_bracket(planner, step);
+    for (Value *const *value = first; !size_is(fused->when, 1) && value <= last; value++)
+        if (value_is_step(*value) && (*value)->kind != VALUE_REQUIRE)
+            plan_value(planner, *value);
+    close_bracket(planner, 0);
+}
+
+static void plan_values(Planner *planner) {
+    const Program *program = planner->plan->program;
+    FusedLaunches fused = find_fused_launches(program, planner->patterns.arena);
+    for (int id = 0, next = 0; id < program->values.count; id++) {
+        if (next < fused.count && fused.items[next]->first->id == id) {
+            plan_fused(planner, fused.items[next]);
+            id = fused.items[next++]->last->id;
+        } else if (program->values.items[id]->stored) {
+            plan_value(planner, program->values.items[id]);
+        }
+    }
+}
+
+Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, Error *error) {
+    Program *program;
+    size_pool_take_fault(graph->sizes);
+    TRY(lower_graph(arena, graph, target, &program, error));
+    fuse(program);
+
+    *plan = NEW(arena, Plan);
+    **plan = (Plan){graph,
+                    program,
+                    target,
+                    .is_repeatable = true,
+                    .source = {arena},
+                    .deferred = {arena},
+                    .variants = {arena}};
+    text_format(&(*plan)->source, "%s\n%s\n%s", kernels_types,
+                target.cuda ? kernels_cuda : kernels_cpu, kernels_scalar);
+    Planner planner = {arena,
+                       *plan,
+                       {arena},
+                       .loop = -1,
+                       .patterns = {arena_child(arena)},
+                       .scratch = arena_child(arena)};
+    plan_values(&planner);
+    arena_free(planner.patterns.arena);
+    plan_find_lifetimes(arena, *plan);
+
+    if (size_pool_take_fault(graph->sizes))
+        return FAIL(error, DTYPEC_UNSUPPORTED,
+                    "%s cannot run: its sizes are too large, or too involved, to index",
+                    graph->name);
+    return DTYPEC_OK;
+}

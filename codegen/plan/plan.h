@@ -1,0 +1,103 @@
+/* Everything that a run does, in order, for any sizes: steps over buffers. */
+#ifndef CODEGEN_PLAN_PLAN_H
+#define CODEGEN_PLAN_PLAN_H
+
+#include "codegen/emit/emit.h"
+#include "codegen/ir/call.h"
+
+/* A distinct piece of generated code. */
+typedef struct Function {
+    int index;
+    const char *name;
+
+    /* On CUDA, a function that many sessions never launch is left out of the plan's source. It is
+     * in this one, which follows the same prelude, and is compiled when it is first needed. */
+    const Text *deferred;
+    const char *text; /* on CUDA: its own source, to compile it alone */
+} Function;
+
+typedef struct Buffer {
+    const Value *value; /* that owns it */
+    int index;
+    const Size *bytes;
+    int alignment; /* of the widest dtype that it is read as */
+
+    /* The steps of a run during which it must be kept. The last is -1 if none uses it. */
+    int first_step, last_step;
+    int last_setup_step; /* that uses it, if any does */
+
+    /* Set if it can share memory with buffers of other steps: it is made by the run, and its size
+     * has this bound, which is known when the run starts. */
+    const Size *most_bytes;
+} Buffer;
+
+typedef enum {
+    STEP_KERNEL,
+    STEP_CALL,       /* `value` is the call */
+    STEP_FUSED,      /* where it suits the sizes, does the steps up to `target` in one launch */
+    STEP_COLLECTIVE, /* `value` is the collective, or the barrier */
+    STEP_ASSIGN,     /* from operand 1 of `value` to operand 0 */
+    STEP_REQUIRE,    /* the node's requirements, or an assertion of `value->size` */
+    STEP_LET,        /* `value` says which symbol, and its size */
+    STEP_SINK,       /* notes where the node's output or next state lies: in operand 0 */
+    STEP_BRANCH,     /* to `target`, unless operand 0 is true, or `value->size` is not 0 */
+    STEP_JUMP,       /* to `target` */
+    STEP_ENTER_LOOP, /* its trips start at 0 */
+    STEP_REPEAT,     /* one more trip of the loop that step `target` entered */
+} StepKind;
+
+typedef struct {
+    StepKind kind;
+    const Value *value;
+    int target;
+    int loop; /* the step that entered the innermost loop round this one, or -1 */
+
+    bool has_follower; /* a call does the next step too: see runtime/cpu/follower.h */
+
+    ARRAY(Buffer *) buffers; /* that it reads or writes */
+
+    const struct FusedLaunch *fused; /* without its kernels */
+    const Kernel *kernel;            /* its outline only: no indices or scalars */
+    ARRAY(Version) versions;         /* the first that suits the run's sizes is used */
+} Step;
+
+typedef ARRAY(Step) Steps;
+
+typedef struct {
+    const Graph *graph;
+    const Program *program;
+    Target target;
+
+    Steps setup; /* what depends on parameters alone, and is done once */
+    Steps steps;
+    bool can_fault;     /* some kernel checks an index, a divisor or an assertion */
+    bool is_repeatable; /* the sizes alone decide what a run launches, and with what arguments */
+
+    ARRAY(Buffer *) buffers;
+    ARRAY(const Call *) calls;
+
+    ARRAY(Function *) functions;
+    int most_arguments;
+    Text source;   /* of them all, as one program */
+    Text deferred; /* but for these */
+    Text variants; /* and these, each of which is compiled alone */
+} Plan;
+
+/* Adds sizes to the graph's pool. */
+Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, Error *error);
+
+/* Finds each buffer's steps and bound. A part of plan_build. */
+void plan_find_lifetimes(Arena *arena, Plan *plan);
+
+/* The least bytes that a kernel or call must move, at these sizes. */
+double step_traffic(const Step *step, const int64_t *symbols);
+
+/* For people. Steps that do the same work have the same label. */
+const char *step_label(Arena *arena, const Step *step, const int64_t *symbols);
+const char *call_label(Arena *arena, const Call *call, const int64_t *symbols); /* or NULL */
+void plan_print(Text *text, const Plan *plan);
+
+/* The distinct names of the ops that a kernel does the work of, in order. */
+const char *kernel_ops(const Kernel *kernel, const char *separator, int most);
+
+#endif

@@ -1,0 +1,40 @@
+/* How each of a kernel's scalars differs among the lanes of a vector: among `width` elements that
+ * follow one another along a variable, and that one thread takes together. */
+#ifndef CODEGEN_SCHEDULE_LANES_H
+#define CODEGEN_SCHEDULE_LANES_H
+
+#include "codegen/fuse/kernel.h"
+
+/* The middle two describe a digit's values, or the addresses of a load or store. */
+typedef enum {
+    LANES_SAME,    /* it is worked out once for them all */
+    LANES_ALIGNED, /* they count up from a multiple of the width */
+    LANES_SHIFTED, /* they count up from anywhere */
+    LANES_APART,   /* each lane is on its own */
+} Spread;
+
+typedef struct {
+    const Kernel *kernel;
+    int width;
+    const Index *along;  /* the variable */
+    const Index *anchor; /* a multiple of the width in the first lane: `along`, or an address */
+
+    /* If so, a run-time size is taken for a multiple of the width where that helps. */
+    bool may_assume;
+    ARRAY(const Size *) assumed;
+
+    Spread *spreads; /* by scalar id */
+} Lanes;
+
+/* Fills in the spreads, from a draft that has all before `assumed`. */
+Lanes *lanes_find(Lanes draft);
+
+/* Whether `size` is a multiple of the width, or is from now on assumed to be. */
+bool lanes_divide(Lanes *lanes, const Size *size);
+
+bool lanes_have_shifted_access(const Lanes *lanes);
+
+/* Whether `size` is a multiple of `factor`, a power of two, whatever the symbols are. */
+bool is_multiple(const Size *size, int factor);
+
+#endif

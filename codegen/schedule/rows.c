@@ -1,0 +1,109 @@
+/* The variants of a kernel that reduces along its rows. A row that fits in its team's registers is
+ * read once. A longer one is read for each sweep, from the cache after the first. Rows that are too
+ * long for that, and too few to fill a GPU, are split among blocks. */
+#include "base/integer.h"
+#include "codegen/schedule/scheduling.h"
+
+enum {
+    HELD_REGISTERS = 64,  /* half of what a thread of the largest team may have */
+    THREAD_VECTORS = 4,   /* of a row, until the team can grow no more */
+    THREAD_ELEMENTS = 16, /* or so many, if vectors are narrow */
+    LIGHT_SCALARS = 40,   /* with more, the code for four slots is too long, and may spill */
+    LONGEST_UNSPLIT_ROW = 1 << 16,
+    MOST_SPLIT_ROWS = 512,
+};
+
+static bool contains(const Scalars *scalars, const Scalar *scalar) {
+    for (int i = 0; i < scalars->count; i++)
+        if (scalars->items[i] == scalar)
+            return true;
+    return false;
+}
+
+/* The most registers that one element takes up between two sweeps. */
+static int held_registers(const Passes *all) {
+    int most = 0;
+    for (int gap = 1; gap < all->passes.count; gap++) {
+        int registers = 0;
+        for (int i = 0; i < all->held.count; i++) {
+            bool made = false, needed = false;
+            for (int number = 0; number < all->passes.count; number++) {
+                const Pass *pass = &all->passes.items[number];
+                made |= number < gap && contains(&pass->kept, all->held.items[i]);
+                needed |= number >= gap && contains(&pass->recalled, all->held.items[i]);
+            }
+            if (made && needed)
+                registers += dtype_bytes(all->held.items[i]->dtype) > 4 ? 2 : 1;
+        }
+        most = registers > most ? registers : most;
+    }
+    return most;
+}
+
+static bool is_light(const Kernel *kernel) {
+    for (int id = 0; id < kernel->scalars.count; id++)
+        if (kernel->scalars.items[id]->dtype == DT_F64)
+            return false;
+    return kernel->scalars.count <= LIGHT_SCALARS;
+}
+
+/* The longest row that the schedule's demands let through. */
+static int64_t longest_row(const Schedule *schedule) {
+    int64_t longest = size_range(schedule->columns).high;
+    for (int i = 0; i < schedule->demands.count; i++)
+        if (schedule->demands.items[i].size == schedule->columns)
+            longest = smaller(longest, schedule->demands.items[i].most);
+    return longest;
+}
+
+/* Each of these adds its variant if any sizes suit it, and says whether all that are left do. */
+static bool add_split(Schedule schedule, const Passes *all, Schedules *schedules) {
+    int demands = schedule.demands.count;
+    if (longest_row(&schedule) <= LONGEST_UNSPLIT_ROW ||
+        !schedule_demand(&schedule, schedule.columns, LONGEST_UNSPLIT_ROW + 1, INT64_MAX) ||
+        !schedule_demand(&schedule, schedule.rows, 0, MOST_SPLIT_ROWS))
+        return false;
+    schedule.passes = all->passes.count;
+    for (int i = 0; i < all->passes.count; i++)
+        schedule.reductions += all->passes.items[i].reductions.count;
+    schedule.is_rare |= schedule.demands.count > demands;
+    PUSH(schedule.lanes->kernel->arena, schedules, schedule);
+    return schedule.demands.count == demands;
+}
+
+static bool add_held(Schedule schedule, int registers, Schedules *schedules) {
+    int64_t longest = longest_row(&schedule);
+    int most_slots = HELD_REGISTERS / schedule.width / registers;
+    if (!most_slots)
+        return false;
+    schedule.holds = true;
+    schedule.slots = (int)smaller(schedule.slots, most_slots);
+    int64_t capacity = (int64_t)LARGEST_TEAM * schedule.slots * schedule.width;
+    if (size_is_constant(schedule.columns)) {
+        int64_t slots = divide_up(longest / schedule.width, schedule_team(&schedule, longest));
+        if (slots > most_slots)
+            return false;
+        schedule.slots = (int)larger(slots, 1);
+        capacity = longest;
+    } else if (!schedule_demand(&schedule, schedule.columns, 0, capacity)) {
+        return false;
+    }
+    PUSH(schedule.lanes->kernel->arena, schedules, schedule);
+    return longest <= capacity;
+}
+
+void add_row_schedules(Schedule vectors, Schedules *schedules) {
+    const Kernel *kernel = vectors.lanes->kernel;
+    Passes all = kernel_passes(kernel, true);
+    vectors.slots = (int)larger(THREAD_VECTORS, THREAD_ELEMENTS / vectors.width);
+    Schedule streaming = vectors;
+    streaming.slots = is_light(kernel) ? THREAD_VECTORS : THREAD_VECTORS / 2;
+    if (add_split(streaming, &all, schedules))
+        return;
+
+    int registers = held_registers(&all), before = schedules->count;
+    if (registers && add_held(vectors, registers, schedules))
+        return;
+    streaming.is_rare |= schedules->count > before;
+    PUSH(kernel->arena, schedules, streaming);
+}

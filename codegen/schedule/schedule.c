@@ -1,0 +1,258 @@
+/* Chooses the vectors that a kernel moves, and which variants of it there are.
+ *
+ * A thread should move 16 bytes at a time. That is so at once if every row starts on such a
+ * boundary. A long row that does not is peeled; short ones are taken as one flat row; and failing
+ * both, vectors are narrower. Where run-time sizes decide, the variant that suits them all is
+ * compiled with the model, and those that suit only some are rare. */
+#include "codegen/schedule/scheduling.h"
+
+enum {
+    SHORTEST_PEELED_ROW = 256, /* in a shorter one the ends are too much of the work */
+    SHORTEST_PEELED_TEAM = 64, /* but a row that is reduced has a warp anyway */
+    FEW_SCALARS = 24,          /* whose code can be repeated for four slots */
+    WIDEST_SHIFTED = 8,        /* so that a warp is enough for the ends */
+};
+
+bool schedule_divides(const Schedule *schedule, const Size *size) {
+    return is_multiple(size, schedule->width);
+}
+
+/* ---- Demands ------------------------------------------------------------------------------ */
+
+bool schedule_demand(Schedule *schedule, const Size *size, int64_t least, int64_t most) {
+    SizeRange range = size_range(size);
+    if ((range.low < least && least > 0) || range.high > most) {
+        Arena *arena = schedule->lanes->kernel->arena;
+        schedule->demands.capacity = schedule->demands.count; /* a copy may share the items */
+        PUSH(arena, &schedule->demands, (Demanded){size, least, most, 1});
+    }
+    return range.high >= least && range.low <= most;
+}
+
+void schedule_demand_assumed(Schedule *schedule, const Lanes *lanes) {
+    for (int i = 0; i < lanes->assumed.count; i++)
+        PUSH(lanes->kernel->arena, &schedule->demands,
+             (Demanded){lanes->assumed.items[i], INT64_MIN, INT64_MAX, lanes->width});
+}
+
+bool schedule_for_large_launches(Schedule *schedule) {
+    schedule->is_rare = true;
+    return schedule_demand(schedule, schedule->lanes->kernel->group->count, LARGE_LAUNCH,
+                           INT64_MAX);
+}
+
+void schedule_keep(Arena *arena, Schedule *schedule) {
+    schedule->demands.items = arena_copy(arena, schedule->demands.items,
+                                         (size_t)schedule->demands.count * sizeof(Demanded));
+    schedule->reaches.items =
+        arena_copy(arena, schedule->reaches.items, (size_t)schedule->reaches.count * sizeof(Reach));
+    schedule->lanes = NULL;
+}
+
+/* ---- Vectors ------------------------------------------------------------------------------ */
+
+/* What every row shares stays in cache, and matters less. */
+static bool is_large(const Kernel *kernel, const Scalar *access) {
+    if (kernel->steps)
+        return access->variance & VARIES_BY_STEP;
+    return access->variance & VARIES_BY_ROW || size_is(kernel->rows, 1);
+}
+
+static bool moves_in_order(const Lanes *lanes, const Scalar *access) {
+    Spread spread = lanes->spreads[access->id];
+    return (spread == LANES_ALIGNED || spread == LANES_SHIFTED) && access->kind != SCALAR_DIGIT &&
+           is_large(lanes->kernel, access);
+}
+
+/* The widest of the large tensors moves 16 bytes at a time. */
+static int natural_width(const Kernel *kernel, bool may_assume) {
+    const Lanes *pairs = lanes_find((Lanes){kernel, 2, kernel->column, NULL, may_assume});
+    int widest = 0;
+    for (int id = 0; id < kernel->scalars.count; id++) {
+        const Scalar *access = kernel->scalars.items[id];
+        if (moves_in_order(pairs, access) && dtype_bytes(access->dtype) > widest)
+            widest = dtype_bytes(access->dtype);
+    }
+    return widest ? VECTOR_BYTES / widest : 1;
+}
+
+/* Whether a stream that narrower vectors would take whole is taken by lane, which wastes sectors.
+ */
+static bool breaks_a_stream(const Lanes *lanes) {
+    const Kernel *kernel = lanes->kernel;
+    const Lanes *pairs = lanes_find((Lanes){kernel, 2, kernel->column, NULL, lanes->may_assume});
+    for (int id = 0; id < kernel->scalars.count; id++) {
+        const Scalar *access = kernel->scalars.items[id];
+        if (moves_in_order(pairs, access) && lanes->spreads[id] == LANES_APART)
+            return true;
+    }
+    return false;
+}
+
+static Schedule schedule_of(const Lanes *lanes, bool is_peeled) {
+    const Kernel *kernel = lanes->kernel;
+    SizePool *sizes = kernel->indices->sizes;
+    Schedule schedule = {kernel->reduces ? LAYOUT_ROWS : LAYOUT_VECTORS,
+                         lanes->width,
+                         kernel->rows,
+                         kernel->columns,
+                         lanes,
+                         is_peeled};
+    schedule_demand_assumed(&schedule, lanes);
+    schedule.row_threads = size_divide(sizes, kernel->columns, size_constant(sizes, lanes->width));
+    if (is_peeled && !kernel->reduces) {
+        schedule.slots = size_is(kernel->rows, 1) ? 1 : kernel->scalars.count > FEW_SCALARS ? 2 : 4;
+        const Size *one = size_constant(sizes, 1);
+        const Size *last =
+            size_subtract(sizes, size_maximum(sizes, schedule.row_threads, one), one);
+        const Size *warps = size_add(
+            sizes, size_divide(sizes, last, size_constant(sizes, (int64_t)WARP * schedule.slots)),
+            one);
+        schedule.row_threads = size_multiply(sizes, warps, size_constant(sizes, WARP));
+    }
+    return schedule;
+}
+
+/* Memory starts aligned, so a vector is aligned if every step that leads to it is. */
+static Schedule aligned_schedule(const Kernel *kernel, int width, bool may_assume) {
+    for (;; width /= 2) {
+        Lanes *lanes = lanes_find((Lanes){kernel, width, kernel->column, NULL, may_assume});
+        if (width == 1 || (lanes_divide(lanes, kernel->columns) &&
+                           !lanes_have_shifted_access(lanes) && !breaks_a_stream(lanes)))
+            return schedule_of(lanes, false);
+    }
+}
+
+static bool is_known_at_once(const Kernel *kernel, const Index *index) {
+    for (int i = 0; i < index->count; i++) {
+        const Scalar *scalar = kernel_atom(kernel, index->terms[i].atom);
+        if (scalar && scalar->level)
+            return false;
+    }
+    return true;
+}
+
+/* The access whose sectors a peeled row follows, or NULL. A store cannot be shifted, so it comes
+ * first. Where a row starts must be known before the first sweep. */
+static const Scalar *find_anchor(const Kernel *kernel) {
+    const Scalar *anchor = NULL;
+    for (int id = 0; id < kernel->scalars.count && !kernel->steps; id++) {
+        const Scalar *access = kernel->scalars.items[id];
+        bool is_store = access->kind == SCALAR_STORE;
+        if (kernel_is_sequential(kernel, access) && is_large(kernel, access) &&
+            is_known_at_once(kernel, access->index) &&
+            (!anchor || (is_store && anchor->kind != SCALAR_STORE)))
+            anchor = access;
+    }
+    return anchor;
+}
+
+static Schedule peeled_schedule(const Kernel *kernel, int width, const Scalar *anchor) {
+    const Lanes *lanes = lanes_find((Lanes){kernel, width, kernel->column, anchor->index});
+    if (width > WIDEST_SHIFTED && lanes_have_shifted_access(lanes))
+        return peeled_schedule(kernel, WIDEST_SHIFTED, anchor);
+    return schedule_of(lanes, true);
+}
+
+/* An elementwise kernel as one row, or NULL if that would cost more than broadcasts read by lane.
+ */
+static const Kernel *flatten(const Kernel *kernel) {
+    SizePool *sizes = kernel->indices->sizes;
+    if (kernel->group->columns || size_is(kernel->rows, 1))
+        return NULL;
+    Arrangement row = {size_constant(sizes, 1), kernel->group->count, NULL, 1};
+    const Kernel *flat = kernel_build_as(kernel->arena, sizes, kernel->group, row);
+    for (int id = 0; id < flat->scalars.count; id++) {
+        const Scalar *access = flat->scalars.items[id];
+        if ((access->kind != SCALAR_LOAD && access->kind != SCALAR_STORE) ||
+            !(access->variance & VARIES_BY_COLUMN) || kernel_is_sequential(flat, access))
+            continue;
+        if (access->kind == SCALAR_STORE || access->guard || access->index->count > 1 ||
+            !access->index->terms->atom->base || !size_is(access->index->terms->stride, 1))
+            return NULL;
+    }
+    return flat;
+}
+
+/* Rows that are whole vectors but not whole sectors cost a team a sector for each warp. */
+static bool wants_peeling(const Schedule *aligned, int natural) {
+    if (aligned->width < natural)
+        return true;
+    return aligned->layout == LAYOUT_ROWS && natural > 1 && !size_is(aligned->rows, 1) &&
+           !is_multiple(aligned->columns, 2 * natural) &&
+           size_range(aligned->columns).high >= SHORTEST_PEELED_ROW;
+}
+
+static int64_t shortest_peeled_row(const Kernel *kernel) {
+    if (kernel->reduces)
+        return SHORTEST_PEELED_TEAM;
+    return size_is(kernel->rows, 1) ? 0 : SHORTEST_PEELED_ROW;
+}
+
+/* The best that suits any sizes, given that rows have at most `longest` columns. */
+static Schedule general_schedule(const Kernel *kernel, int64_t longest) {
+    int natural = natural_width(kernel, false);
+    Schedule aligned = aligned_schedule(kernel, natural, false);
+    if (!wants_peeling(&aligned, natural))
+        return aligned;
+    const Scalar *anchor = find_anchor(kernel);
+    if (anchor && longest >= shortest_peeled_row(kernel)) {
+        Schedule peeled = peeled_schedule(kernel, natural, anchor);
+        return breaks_a_stream(peeled.lanes) ? aligned : peeled;
+    }
+    const Kernel *flat = flatten(kernel);
+    return flat ? general_schedule(flat, INT64_MAX) : aligned;
+}
+
+/* ---- Variants ----------------------------------------------------------------------------- */
+
+static void add_variants(Schedule schedule, Schedules *schedules) {
+    take_slabs(&schedule);
+    if (schedule.layout == LAYOUT_ROWS)
+        add_row_schedules(schedule, schedules);
+    else
+        PUSH(schedule.lanes->kernel->arena, schedules, schedule);
+}
+
+static bool has_better_lanes(const Schedule *hoped, const Schedule *general) {
+    if (hoped->lanes->kernel != general->lanes->kernel || hoped->width != general->width)
+        return hoped->width >= general->width;
+    bool is_better = false;
+    for (int id = 0; id < hoped->lanes->kernel->scalars.count; id++)
+        is_better |= hoped->lanes->spreads[id] < general->lanes->spreads[id];
+    return is_better;
+}
+
+Schedules schedules_for(const Kernel *kernel) {
+    Schedules schedules = {0};
+    if (kernel->group->serial && !kernel->steps) {
+        Schedule serial = aligned_schedule(kernel, 1, false);
+        serial.layout = LAYOUT_SERIAL;
+        serial.row_threads = size_constant(kernel->indices->sizes, 1);
+        PUSH(kernel->arena, &schedules, serial);
+        return schedules;
+    }
+    add_tile_schedules(kernel, &schedules);
+    if (schedules.count)
+        return schedules;
+
+    Schedule general = general_schedule(kernel, size_range(kernel->columns).high);
+    Schedule hoped = aligned_schedule(kernel, natural_width(kernel, true), true);
+    if (hoped.demands.count && has_better_lanes(&hoped, &general) &&
+        schedule_for_large_launches(&hoped))
+        add_variants(hoped, &schedules);
+
+    int64_t longest = shortest_peeled_row(kernel) - 1;
+    if (general.is_peeled && longest > 0 && size_range(kernel->columns).low <= longest) {
+        Schedule brief = general_schedule(kernel, longest);
+        /* A launch of few rows takes no longer for having idle threads. */
+        if (general.lanes->kernel == kernel &&
+            schedule_demand(&brief, kernel->columns, 0, longest) &&
+            schedule_demand(&brief, kernel->rows, LARGE_LAUNCH / 2, INT64_MAX)) {
+            brief.is_rare = true;
+            add_variants(brief, &schedules);
+        }
+    }
+    add_variants(general, &schedules);
+    return schedules;
+}

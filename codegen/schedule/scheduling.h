@@ -1,0 +1,36 @@
+/* Shared by the files that make a schedule, write it out, and size its launches. */
+#ifndef CODEGEN_SCHEDULE_SCHEDULING_H
+#define CODEGEN_SCHEDULE_SCHEDULING_H
+
+#include "codegen/schedule/schedule.h"
+
+enum { WARP = 32, SECTOR_BYTES = 32, LARGEST_TEAM = 512 };
+
+/* A launch of fewer elements is over too soon to be worth compiling a variant for. */
+enum { LARGE_LAUNCH = 1 << 15 };
+
+/* The largest index that 32 bits serve for, with room for threads that run past the end. */
+#define MOST_NARROW_INDEX 0x1p30
+
+/* Each adds the variants of one layout. The first adds none unless the kernel transposes. */
+void add_tile_schedules(const Kernel *kernel, Schedules *schedules);
+void add_row_schedules(Schedule vectors, Schedules *schedules);
+
+/* How a tile lies in shared memory: which axis is side by side, and how many elements of a staged
+ * load there are from one line to the next. A warp must meet different banks on both walks. Where
+ * it takes single elements, a pitch of an odd number of words sees to that; else `banked` does. */
+bool tile_is_across_inner(const TileShape *tiling);
+int tile_pitch(const TileShape *tiling, const Scalar *load);
+bool tile_is_banked(const TileShape *tiling);
+
+/* Changes its layout to LAYOUT_SLABS, if that would spare sectors. */
+void take_slabs(Schedule *schedule);
+
+/* Has the schedule ask that `size` be in this range. False if it never is. */
+bool schedule_demand(Schedule *schedule, const Size *size, int64_t least, int64_t most);
+void schedule_demand_assumed(Schedule *schedule, const Lanes *lanes);
+
+/* Makes it a rare variant, for launches that are large enough. False if none is. */
+bool schedule_for_large_launches(Schedule *schedule);
+
+#endif

@@ -1,0 +1,61 @@
+/* Splits a sweep along a row into segments, so that the CPU's inner loop has no test or division.
+ *
+ * A seam is a column at which a guard, a comparison with a position, or a digit of the column
+ * changes. Between two seams all of those hold still, and so does whatever is made of them. That
+ * is worked out once, in the segment's head, which also finds the next seam. A guarded load becomes
+ * a pointer, to its elements or to zeros, and a choice between loads a choice between pointers. So
+ * one loop serves every segment, however many there are. For concat(x[100], y[28]):
+ *
+ *     for (Index first = 0, end; first < 128; first = end) {
+ *         end = 128;
+ *         b8 v0 = IS_INSIDE(first, 100);
+ *         end = cut(first, end, until_edge(first, 100), 1);
+ *         const f32 *v1_from = v0 ? &x[first] : ZEROS;
+ *         ...
+ *         const f32 *v4_from = v0 ? v1_from : v3_from;
+ *         for (Index column = first; column < end; column++)
+ *             out[column] = v4_from[column - first];
+ *     }
+ */
+#ifndef CODEGEN_SCHEDULE_SEGMENTS_H
+#define CODEGEN_SCHEDULE_SEGMENTS_H
+
+#include "codegen/emit/print.h"
+
+enum {
+    LONGEST_SEGMENT = 8192,    /* if it reads zeros: kernels/cpu.h has no more */
+    LONGEST_VECTOR_STRIDE = 4, /* at which a few vectors and shuffles still beat single loads */
+};
+
+typedef struct {
+    const Scalar *test;
+    bool outcome;
+} Premise;
+
+typedef struct {
+    const Kernel *kernel;
+    Scalars head, body;      /* for the segment's first column, and for each column */
+    ARRAY(Premise) premises; /* unless all are met, the segment has nothing to do */
+    bool has_seams;          /* if not, the head holds for the whole row */
+    bool reads_zeros;
+
+    /* By scalar id. What it gains from one column to the next, or NULL if that is irregular. */
+    const Size **slopes;
+    const Size **pointer_strides; /* set if it is read through a pointer that the head chooses */
+} Segments;
+
+Segments segments_of(const Kernel *kernel, const Pass *pass);
+
+/* The elements by which a load or store moves for each column of a segment, or NULL. */
+const Size *segments_stride(const Segments *segments, const Scalar *access);
+
+bool segments_hold_still(const Segments *segments, const Scalar *scalar);
+
+/* Whether a load or store can be done a vector at a time, with no mask. */
+bool segments_allow_vectors(const Segments *segments, const Scalar *access);
+
+/* Both need `first` in scope. If there are seams, the head moves `end` back to the next one. */
+void print_segment_head(Printer *printer, const Segments *segments);
+void print_in_segment(Printer *printer, const Segments *segments, const Scalar *scalar);
+
+#endif

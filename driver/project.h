@@ -1,0 +1,42 @@
+/* The project file, dtypec.json, which the command and the language server read alike.
+ * docs/build-integration.md has its format. */
+#ifndef DRIVER_PROJECT_H
+#define DRIVER_PROJECT_H
+
+#include "analyzer/analyzer.h"
+#include "cli/arguments.h"
+
+#define PROJECT_FILE_NAME "dtypec.json"
+
+/* What the project file says of one model file. All zeros says nothing. Paths work from here. */
+typedef struct {
+    const char *path; /* of the project file */
+    bool excluded;    /* a search of a folder passes the model by */
+
+    Strings include_folders, macros;
+    const char *build_folder; /* its compilation database, if there is one, may know the model */
+    Configuration settings;   /* no name twice; the model need not have them all */
+    Strings weights;
+    const char *weights_prefix;
+    int world_size;
+
+    bool warnings_are_errors;
+    Strings silenced_codes;
+} Project;
+
+/* Reads the nearest project file in the model's folder or above it. Having none is no failure,
+ * and the model need not exist. `project->path` is set even if the file is refused. */
+Status project_find(Arena *arena, const char *model, Project *project, Error *error);
+
+/* The same, for a project file that the user named. */
+Status project_read(Arena *arena, const char *path, const char *model, Project *project,
+                    Error *error);
+
+/* Sets up a check of the model, from nothing: it reads the database and opens the checkpoints. */
+Status project_check_options(Arena *arena, const Project *project, const char *model,
+                             CheckOptions *check, Error *error);
+
+/* Makes a warning an error if the project says so. False if it is silenced, which no error is. */
+bool project_admit(const Project *project, Diagnostic *diagnostic);
+
+#endif

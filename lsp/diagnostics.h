@@ -1,0 +1,20 @@
+/* The analyzer's diagnostics and fixes as the protocol has them, in objects of arrays by URI.
+ *
+ * A finding in a header is shown there if the header is open, and always in the model, on the
+ * call that led to it. */
+#ifndef LSP_DIAGNOSTICS_H
+#define LSP_DIAGNOSTICS_H
+
+#include "lsp/review.h"
+
+json_t *diagnostics_of_model(Review *review, const Diagnostics *diagnostics);
+
+/* C errors are clangd's to report. This is one quiet line that says why nothing was checked. */
+json_t *diagnostics_of_c_error(Review *review, const Diagnostic *first);
+
+json_t *diagnostics_of_failure(Arena *arena, const Document *model, const char *reason);
+
+/* A quick fix for each fix that has edits, wherever its diagnostic is shown. */
+json_t *actions_of(Review *review, const Diagnostics *diagnostics);
+
+#endif

@@ -1,0 +1,83 @@
+/* dtypec lsp */
+#include "lsp/server.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cli/command.h"
+
+enum { POLL_MILLISECONDS = 500 };
+
+static void read_messages(Server *server) {
+    server->has_ended |= !channel_fill(&server->input);
+    Message message;
+    while (!server->has_ended && channel_take(&server->input, server->arena, &message))
+        server_receive(server, &message);
+}
+
+static bool is_alive(pid_t process) {
+    return !kill(process, 0) || errno != ESRCH;
+}
+
+/* `editor` is 0 if it is not to be watched. */
+static Status serve(Server *server, pid_t editor, Error *error) {
+    for (double last_poll = 0; !server->has_ended; arena_free(server->arena)) {
+        struct pollfd pipes[] = {
+            {server->input.descriptor, POLLIN},
+            {server->worker.process ? server->worker.reports.descriptor : -1, POLLIN},
+        };
+        if (poll(pipes, COUNT_OF(pipes), POLL_MILLISECONDS) < 0 && errno != EINTR)
+            return FAIL(error, DTYPEC_IO_ERROR, "cannot wait for messages: %s", strerror(errno));
+        /* The worker comes first, since a message may stop it. */
+        if (pipes[1].revents)
+            checks_read_reports(server);
+        if (pipes[0].revents)
+            read_messages(server);
+        if (server->phase == PHASE_SERVING && !server->has_ended) {
+            if (clock_seconds() - last_poll >= 1e-3 * POLL_MILLISECONDS) {
+                checks_poll_files(server);
+                last_poll = clock_seconds();
+            }
+            server_answer_waiting(server, false);
+            checks_start_next(server);
+        }
+        worker_reap(&server->worker);
+        server->has_ended |= editor && !is_alive(editor);
+    }
+    return DTYPEC_OK;
+}
+
+static void release(void *resource) {
+    Server *server = resource;
+    worker_stop(&server->worker);
+    while (server->documents) {
+        Document *document = server->documents;
+        server->documents = document->next;
+        document_free(document);
+    }
+    json_decref(server->waiting);
+    arena_free(&server->input.arena);
+}
+
+Status command_lsp(Invocation *invocation, Error *error) {
+    Arena *arena = invocation->arena;
+    if (isatty(STDIN_FILENO))
+        return FAIL(error, DTYPEC_BAD_INPUT,
+                    "lsp is for an editor to start, and not for a terminal; see dtypec lsp --help");
+    Server *server = NEW(arena, Server);
+    *server = (Server){arena_child(arena), .input = {STDIN_FILENO}};
+    arena_defer(arena, release, server);
+    server->waiting = value_pack("[]");
+    /* In a container, the editor's number may mean nothing. */
+    pid_t editor = (pid_t)invocation->arguments.client_process;
+    TRY(serve(server, editor && is_alive(editor) ? editor : 0, error));
+    if (server->phase == PHASE_SHUT_DOWN)
+        return DTYPEC_OK;
+    arena_free(arena);
+    exit(1); /* the protocol's status for an end without a shutdown */
+}

@@ -1,0 +1,219 @@
+#include "lsp/type_text.h"
+
+#include <string.h>
+
+#include "base/escape.h"
+#include "report/report.h"
+
+enum { MOST_ROWS = 16, MOST_REASONS = 4, MOST_ALTERNATIVES = 3, WIDEST_TYPE = 48 };
+
+/* ---- Sets of words, in the order in which they came --------------------------------------- */
+
+typedef struct {
+    Map index;
+    Strings list;
+} Words;
+
+/* Returns the set's own copy, so that equal words have one address. */
+static const char *words_add(Words *words, const char *word) {
+    const char *known = map_get_string(&words->index, word);
+    if (known)
+        return known;
+    map_put_string(&words->index, word, (void *)word);
+    PUSH(words->index.arena, &words->list, word);
+    return word;
+}
+
+static void words_join(Text *text, const Words *words, const char *separator) {
+    for (int i = 0; i < words->list.count && i < MOST_REASONS; i++)
+        text_format(text, "%s%s", i ? separator : "", words->list.items[i]);
+    if (words->list.count > MOST_REASONS)
+        text_format(text, "%s...", separator);
+}
+
+/* ---- The hint ----------------------------------------------------------------------------- */
+
+static const char *size_word(Arena *arena, const Size *size) {
+    Text formula = {arena}, word = {arena};
+    size_print(&formula, size);
+    escape_string(&word, text_string(&formula));
+    return text_string(&word);
+}
+
+static void write_alternatives(Text *text, const Words *words) {
+    if (words->list.count > MOST_ALTERNATIVES)
+        text_put(text, "*");
+    else
+        words_join(text, words, "|");
+}
+
+static const char *summarize(Arena *arena, const Witness *witnesses, int count) {
+    Words dtypes = {{arena}};
+    int rank = witnesses->sighting->shape.rank;
+    bool is_weak = true, ranks_agree = true;
+    for (int i = 0; i < count; i++) {
+        (void)words_add(&dtypes, dtype_name(witnesses[i].sighting->dtype));
+        is_weak &= witnesses[i].sighting->weak;
+        ranks_agree &= witnesses[i].sighting->shape.rank == rank;
+    }
+    Text text = {arena};
+    text_put(&text, is_weak ? "weak " : "");
+    write_alternatives(&text, &dtypes);
+    text_put(&text, ranks_agree ? "[" : "[...");
+    for (int axis = 0; ranks_agree && axis < rank; axis++) {
+        Words sizes = {{arena}};
+        for (int i = 0; i < count && sizes.list.count <= MOST_ALTERNATIVES; i++)
+            (void)words_add(&sizes, size_word(arena, witnesses[i].sighting->shape.sizes[axis]));
+        text_put(&text, axis ? ", " : "");
+        write_alternatives(&text, &sizes);
+    }
+    text_put(&text, "]");
+    return text_string(&text);
+}
+
+/* ---- When a type holds -------------------------------------------------------------------- */
+
+typedef struct {
+    Arena *arena;
+    const Witnesses *witnesses;
+    const char **types, **calls; /* of each witness */
+    int call_count;              /* of different ones */
+} Table;
+
+typedef ARRAY(const Configuration *) Scenes;
+
+static const char *value_in(const Configuration *scene, const char *name) {
+    for (int i = 0; i < scene->count; i++)
+        if (strcmp(scene->items[i].name, name) == 0)
+            return scene->items[i].value;
+    return NULL;
+}
+
+/* A scene that never asked for a setting stands for all of its values. So it may meet a condition
+ * on that setting, but does not surely do so. */
+static bool meets(const Configuration *scene, const Configuration *condition, bool surely) {
+    for (int i = 0; i < condition->count; i++) {
+        const char *value = value_in(scene, condition->items[i].name);
+        if (value ? strcmp(value, condition->items[i].value) != 0 : surely)
+            return false;
+    }
+    return true;
+}
+
+/* Drops each setting that is not needed to rule out the other scenes. */
+static Configuration generalize(Arena *arena, const Configuration *scene, const Scenes *others) {
+    Configuration condition = {0};
+    for (int i = 0; i < scene->count; i++) {
+        Configuration without = {0};
+        for (int j = 0; j < condition.count; j++)
+            PUSH(arena, &without, condition.items[j]);
+        for (int j = i + 1; j < scene->count; j++)
+            PUSH(arena, &without, scene->items[j]);
+        bool is_needed = false;
+        for (int j = 0; j < others->count && !is_needed; j++)
+            is_needed = meets(others->items[j], &without, false);
+        if (is_needed)
+            PUSH(arena, &condition, scene->items[i]);
+    }
+    return condition;
+}
+
+static void split_scenes(const Table *table, const char *type, Scenes *with, Scenes *others) {
+    const Witness *witnesses = table->witnesses->items;
+    bool has_type = false;
+    for (int i = 0; i < table->witnesses->count; i++) {
+        has_type |= table->types[i] == type;
+        if (i + 1 < table->witnesses->count && witnesses[i + 1].scene == witnesses[i].scene)
+            continue;
+        Scenes *side = has_type ? with : others;
+        PUSH(table->arena, side, witnesses[i].scene);
+        has_type = false;
+    }
+}
+
+static void write_configurations(Text *text, const Table *table, const char *type) {
+    Arena *arena = table->arena;
+    Scenes with = {0}, others = {0};
+    split_scenes(table, type, &with, &others);
+    Configurations conditions = {0};
+    Words words = {{arena}};
+    for (int i = 0; others.count && i < with.count && conditions.count <= MOST_REASONS; i++) {
+        bool is_covered = false;
+        for (int j = 0; j < conditions.count && !is_covered; j++)
+            is_covered = meets(with.items[i], &conditions.items[j], true);
+        if (is_covered)
+            continue;
+        Configuration condition = generalize(arena, with.items[i], &others);
+        PUSH(arena, &conditions, condition);
+        Text word = {arena};
+        report_text_configuration(&word, &condition);
+        (void)words_add(&words, text_string(&word));
+    }
+    words_join(text, &words, " or ");
+}
+
+static void write_calls(Text *text, const Table *table, const char *type) {
+    Words calls = {{table->arena}};
+    for (int i = 0; i < table->witnesses->count; i++)
+        if (table->types[i] == type)
+            (void)words_add(&calls, table->calls[i]);
+    if (calls.list.count == table->call_count)
+        return;
+    text_put(text, text->length ? "; from " : "from ");
+    words_join(text, &calls, ", ");
+}
+
+/* ---- The hover ---------------------------------------------------------------------------- */
+
+/* "attention:12", or "attention (layers.h:12)". */
+static const char *call_word(Arena *arena, const Sighting *sighting, const char *path) {
+    if (!sighting->call || !sighting->call->location.file)
+        return "the graph";
+    Location location = sighting->call->location;
+    const char *name = basename(location.file);
+    Text word = {arena};
+    escape_string(&word,
+                  strcmp(name, basename(path)) == 0
+                      ? arena_format(arena, "%s:%d", sighting->caller, location.line)
+                      : arena_format(arena, "%s (%s:%d)", sighting->caller, name, location.line));
+    return text_string(&word);
+}
+
+static void write_rows(Text *text, const Table *table, const Words *types) {
+    int width = 0, count = types->list.count < MOST_ROWS ? types->list.count : MOST_ROWS;
+    for (int i = 0; i < count; i++) {
+        size_t length = strlen(types->list.items[i]);
+        width = length <= WIDEST_TYPE && (int)length > width ? (int)length : width;
+    }
+    for (int i = 0; i < count; i++) {
+        const char *type = types->list.items[i];
+        Text reason = {table->arena};
+        write_configurations(&reason, table, type);
+        write_calls(&reason, table, type);
+        if (reason.length)
+            text_format(text, "\n  %-*s  %s", width, type, reason.bytes);
+        else
+            text_format(text, "\n  %s", type);
+    }
+    if (count < types->list.count)
+        text_format(text, "\n  and %d more", types->list.count - count);
+}
+
+TypeText type_text_compose(Arena *arena, const char *title, const char *path,
+                           const Witnesses *witnesses) {
+    Table table = {arena, witnesses, NEW_ARRAY(arena, const char *, witnesses->count),
+                   NEW_ARRAY(arena, const char *, witnesses->count)};
+    Words types = {{arena}}, calls = {{arena}};
+    for (int i = 0; i < witnesses->count; i++) {
+        table.types[i] = words_add(&types, summarize(arena, &witnesses->items[i], 1));
+        table.calls[i] = words_add(&calls, call_word(arena, witnesses->items[i].sighting, path));
+    }
+    table.call_count = calls.list.count;
+
+    const char *hint = summarize(arena, witnesses->items, witnesses->count);
+    Text hover = {arena};
+    text_format(&hover, "%s: %s", title, hint);
+    if (types.list.count > 1)
+        write_rows(&hover, &table, &types);
+    return (TypeText){hint, text_string(&hover)};
+}

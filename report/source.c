@@ -1,0 +1,127 @@
+#include "report/source.h"
+
+#include <string.h>
+
+#include "base/escape.h"
+
+enum { LARGEST_SOURCE = 1 << 30 };
+
+typedef struct {
+    Bytes text;
+    LineStarts line_starts; /* empty until a line is asked for */
+    int *columns;           /* by offset; NULL until one is asked for */
+} SourceFile;
+
+static SourceFile *find_file(Map *sources, const char *path) {
+    SourceFile *file = map_get_string(sources, path);
+    if (!file) {
+        file = NEW(sources->arena, SourceFile);
+        if (file_read(sources->arena, path, LARGEST_SOURCE, &file->text, NULL))
+            file->text = (Bytes){"", 0};
+        map_put_string(sources, path, file);
+    }
+    return file;
+}
+
+Bytes source_find(Map *sources, const char *path) {
+    return find_file(sources, path)->text;
+}
+
+bool source_of_span(Map *sources, const Span *span, Bytes *source) {
+    if (!span->path)
+        return false;
+    *source = source_find(sources, span->path);
+    return source->length && span->begin >= 0 && span->begin <= span->end &&
+           (size_t)span->end <= source->length;
+}
+
+static bool starts_with(Bytes source, const char *prefix) {
+    return source.length >= strlen(prefix) && memcmp(source.bytes, prefix, strlen(prefix)) == 0;
+}
+
+size_t source_mark_length(Bytes source) {
+    static const char mark[] = "\xef\xbb\xbf";
+    return starts_with(source, mark) ? sizeof mark - 1 : 0;
+}
+
+bool source_is_wide(Bytes source) {
+    return starts_with(source, "\xff\xfe") || starts_with(source, "\xfe\xff") ||
+           (source.length >= 2 && memchr(source.bytes, 0, 2));
+}
+
+static bool ends_line(char byte) {
+    return byte == '\n' || byte == '\r';
+}
+
+size_t source_line_begin(Bytes source, size_t offset) {
+    size_t first = source_mark_length(source);
+    while (offset > first && !ends_line(source.bytes[offset - 1]))
+        offset--;
+    return offset;
+}
+
+size_t source_line_end(Bytes source, size_t offset) {
+    while (offset < source.length && !ends_line(source.bytes[offset]))
+        offset++;
+    return offset;
+}
+
+LineStarts line_starts_index(Arena *arena, Bytes text) {
+    LineStarts starts = {0};
+    PUSH(arena, &starts, 0);
+    for (size_t next = 1; next <= text.length; next++) {
+        char byte = text.bytes[next - 1];
+        if (byte == '\n' || (byte == '\r' && (next == text.length || text.bytes[next] != '\n')))
+            PUSH(arena, &starts, next);
+    }
+    return starts;
+}
+
+int line_starts_find(const LineStarts *starts, size_t offset) {
+    int low = 0, high = starts->count;
+    while (high - low > 1) {
+        int middle = low + (high - low) / 2;
+        if (starts->items[middle] <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+int source_line(Map *sources, const char *path, size_t offset) {
+    SourceFile *file = find_file(sources, path);
+    if (!file->line_starts.count)
+        file->line_starts = line_starts_index(sources->arena, file->text);
+    return 1 + line_starts_find(&file->line_starts, offset);
+}
+
+/* All at once, since generated code may have thousands of findings on one line. */
+static int *index_columns(Arena *arena, Bytes text) {
+    int *columns = NEW_ARRAY(arena, int, text.length + 1), column = 1;
+    size_t at = 0;
+    while (at < source_mark_length(text))
+        columns[at++] = column;
+    while (at < text.length) {
+        uint32_t code;
+        for (size_t end = at + escape_read_character(text.bytes + at, text.length - at, &code);
+             at < end; at++)
+            columns[at] = column;
+        column = code == '\n' || code == '\r' ? 1 : column + 1;
+    }
+    columns[at] = column;
+    return columns;
+}
+
+int source_column(Map *sources, const char *path, size_t offset) {
+    SourceFile *file = find_file(sources, path);
+    if (!file->columns)
+        file->columns = index_columns(sources->arena, file->text);
+    return file->columns[offset < file->text.length ? offset : file->text.length];
+}
+
+bool source_is_where_told(Map *sources, const Span *span) {
+    const Location *told = &span->location;
+    return told->file && strcmp(told->file, span->path) == 0 &&
+           told->line == source_line(sources, span->path, (size_t)span->begin);
+}

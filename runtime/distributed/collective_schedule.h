@@ -1,0 +1,45 @@
+/* The collectives of a graph, with the branches and loops that decide how often each is reached. */
+#ifndef RUNTIME_DISTRIBUTED_COLLECTIVE_SCHEDULE_H
+#define RUNTIME_DISTRIBUTED_COLLECTIVE_SCHEDULE_H
+
+#include "graph/graph.h"
+
+typedef struct {
+    const Node *node;      /* a collective, or a bracket of control flow round some */
+    int opening;           /* the item that opens its branch or loop, or -1 */
+    int middle, closing;   /* of an opening: its ELSE or WHILE, and its end */
+    const Size *condition; /* of an opening; NULL if it depends on data */
+} AgendaItem;
+
+typedef ARRAY(AgendaItem) Agenda;
+
+Agenda agenda_of(Arena *arena, const Graph *graph);
+
+bool is_collective(const Node *node);
+bool collective_includes(const Node *collective, int rank);
+
+/* "all_reduce (sum) of f32[2, 8] among ranks 0, 1". Ranks that issue the same collective get the
+ * same words. Sizes are given by their formulas if `symbols` is NULL. */
+const char *collective_string(Arena *arena, const Graph *graph, const Node *collective,
+                              const int64_t *symbols);
+
+const char *collective_place(Arena *arena, const Node *collective); /* "model.c:12:9", or NULL */
+
+/* The same by formulas, and then what it stands in: ", in a loop while trip#0 < steps". */
+const char *agenda_item_string(Arena *arena, const Graph *graph, const Agenda *agenda, int item);
+
+bool agenda_mentions(const Agenda *agenda, const Symbol *symbol);
+
+/* A run with nothing but its collectives. Where data decides, it takes each path once. */
+typedef struct {
+    const Agenda *agenda;
+    int64_t *symbols; /* in which it counts the trips of loops */
+    int next;
+    int64_t steps;
+    bool gave_up; /* at a size that overflows, or after very many steps */
+} Rehearsal;
+
+/* NULL at the end. */
+const Node *rehearsal_next(Rehearsal *rehearsal);
+
+#endif

@@ -1,0 +1,272 @@
+#include "runtime/distributed/world.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/model.h"
+
+static bool are_equal(Bytes a, Bytes b) {
+    return a.length == b.length && (!a.length || !memcmp(a.bytes, b.bytes, a.length));
+}
+
+static Bytes bytes_of(const Text *text) {
+    return (Bytes){text_string(text), text->length};
+}
+
+static Status share_string(Session *session, const char *what, const char *own, const Bytes **all,
+                           Error *error) {
+    return ranks_share(session->world->ranks, session->words, what, (Bytes){own, strlen(own) + 1},
+                       all, error);
+}
+
+/* ---- The schedule ------------------------------------------------------------------------- */
+
+/* The collectives of every rank's graph, as this rank's model has them. The analyzer has shown
+ * that they meet, so ranks need only have the same list. */
+typedef struct {
+    Text lines;      /* one for each collective; an empty one ends a graph */
+    Strings details; /* by line: the same, with its place in the source */
+} Listing;
+
+static void list_graph(Listing *listing, Arena *scratch, const Graph *graph) {
+    Arena *arena = listing->lines.arena;
+    Agenda agenda = agenda_of(scratch, graph);
+    const char *owner = graph->rank ? arena_format(arena, " for rank %d", graph->rank) : "";
+    for (int i = 0; i < agenda.count; i++) {
+        if (!is_collective(agenda.items[i].node))
+            continue;
+        const char *line = agenda_item_string(scratch, graph, &agenda, i);
+        const char *place = collective_place(scratch, agenda.items[i].node);
+        text_format(&listing->lines, "%s\n", line);
+        PUSH(arena, &listing->details,
+             arena_format(arena, "%s%s%s%s", line, place ? " at " : "", place ? place : "", owner));
+    }
+    text_put(&listing->lines, "\n");
+    PUSH(arena, &listing->details, arena_format(arena, "no more collectives%s", owner));
+}
+
+static Status list_model(Arena *arena, const dtypec_model *model, int rank_count, Listing *listing,
+                         Error *error) {
+    Arena *scratch = arena_child(arena);
+    *listing = (Listing){{arena}};
+    Graph *graph = NULL;
+    for (int rank = 0; rank < rank_count; rank++) {
+        if (!graph || model->parts.count > 1) {
+            arena_free(scratch);
+            TRY(dtg_decode(scratch, model->parts.items[rank].encoded, &graph, error));
+        }
+        list_graph(listing, scratch, graph);
+    }
+    return DTYPEC_OK;
+}
+
+static int first_line_to_differ(Bytes a, Bytes b) {
+    int line = 0;
+    for (size_t i = 0; i < a.length && i < b.length && a.bytes[i] == b.bytes[i]; i++)
+        line += a.bytes[i] == '\n';
+    return line;
+}
+
+static Status compare_schedules(Session *session, const dtypec_model *model, Error *error) {
+    Ranks *ranks = session->world->ranks;
+    Listing listing;
+    const Bytes *all;
+    TRY(list_model(session->words, model, ranks->count, &listing, error));
+    TRY(ranks_share(ranks, session->words, "a schedule to compare", bytes_of(&listing.lines), &all,
+                    error));
+    int other = 1;
+    while (other < ranks->count && are_equal(all[0], all[other]))
+        other++;
+    if (other == ranks->count)
+        return DTYPEC_OK;
+
+    int line = first_line_to_differ(all[0], all[other]);
+    const char *own = line < listing.details.count ? listing.details.items[line] : "nothing";
+    TRY(share_string(session, "a collective to compare", own, &all, error));
+    return ranks_disagree(ranks, "the model's collectives", 0, all[0].bytes, other,
+                          all[other].bytes, error);
+}
+
+/* A graph that never asks about ranks can run on any number of them, each with its own inputs. */
+static Status check_world_size(Session *session, const dtypec_model *model, Error *error) {
+    int count = session->world->ranks->count;
+    if (model->world_size == count || (model->world_size == 1 && !model->has_collectives))
+        return DTYPEC_OK;
+    return FAIL(error, DTYPEC_BAD_INPUT, "the model is for %d rank%s, but there %s %d",
+                model->world_size, model->world_size == 1 ? "" : "s", count == 1 ? "is" : "are",
+                count);
+}
+
+/* ---- Devices ------------------------------------------------------------------------------ */
+
+/* Among the ranks on this host that see the same `resource`: how many, and this one's place. */
+static Status count_rivals(Session *session, const char *what, Bytes resource, int *place,
+                           int *count, Error *error) {
+    Ranks *ranks = session->world->ranks;
+    char host[256] = "";
+    (void)gethostname(host, sizeof host - 1);
+    Text own = {session->words};
+    text_append(&own, host, strlen(host) + 1);
+    text_append(&own, resource.bytes, resource.length);
+    const Bytes *all;
+    TRY(ranks_share(ranks, session->words, what, bytes_of(&own), &all, error));
+    *place = *count = 0;
+    for (int rank = 0; rank < ranks->count; rank++) {
+        bool is_rival = are_equal(all[rank], bytes_of(&own));
+        *place += is_rival && rank < ranks->rank;
+        *count += is_rival;
+    }
+    return DTYPEC_OK;
+}
+
+static Status divide_host(Session *session, dtypec_options *options, Error *error) {
+    int place, count;
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    Bytes gpus = {visible ? visible : "", visible ? strlen(visible) : 0};
+    TRY(count_rivals(session, "GPUs to divide", gpus, &place, &count, error));
+    if (options->gpu == DTYPEC_GPU_BY_RANK)
+        options->gpu = place;
+
+    cpu_set_t cores = {0};
+    (void)sched_getaffinity(0, sizeof cores, &cores);
+    Bytes mask = {(const char *)&cores, sizeof cores};
+    TRY(count_rivals(session, "cores to divide", mask, &place, &count, error));
+    if (!options->threads && count > 1)
+        options->threads = CPU_COUNT(&cores) > count ? CPU_COUNT(&cores) / count : 1;
+    return DTYPEC_OK;
+}
+
+static Status share_devices(Session *session, int *odd_one, const Bytes **all, Error *error) {
+    const char *own = session->backend->target.cuda ? "a GPU" : "the CPU";
+    TRY(share_string(session, "a device to compare", own, all, error));
+    *odd_one = session->world->ranks->count - 1;
+    while (*odd_one && are_equal((*all)[0], (*all)[*odd_one]))
+        --*odd_one;
+    return DTYPEC_OK;
+}
+
+Status world_agree_on_device(Session *session, const dtypec_options *options, Error *error) {
+    if (!session->world)
+        return DTYPEC_OK;
+    int other;
+    const Bytes *all;
+    TRY(share_devices(session, &other, &all, error));
+    if (!other)
+        return DTYPEC_OK;
+    if (options->device == DTYPEC_DEVICE_AUTO && session->backend->target.cuda)
+        TRY(cpu_open(&session->arena, options->threads, &session->backend, error));
+    TRY(share_devices(session, &other, &all, error));
+    return other ? ranks_disagree(session->world->ranks, "the device", 0, all[0].bytes, other,
+                                  all[other].bytes, error)
+                 : DTYPEC_OK;
+}
+
+/* ---- Joining ------------------------------------------------------------------------------ */
+
+Status world_join(Session *session, const dtypec_model *model, dtypec_options *options,
+                  Error *error) {
+    if (!options->communicator && model->world_size > 1)
+        return FAIL(error, DTYPEC_BAD_INPUT,
+                    "the model is for %d ranks: run it under mpirun -n %d or on a communicator, "
+                    "or build it with --world-size 1",
+                    model->world_size, model->world_size);
+    if (!options->communicator) {
+        options->gpu = options->gpu == DTYPEC_GPU_BY_RANK ? 0 : options->gpu;
+        return DTYPEC_OK;
+    }
+    World *world = NEW(&session->arena, World);
+    world->scratch = arena_child(&session->arena);
+    TRY(ranks_open(&session->arena, options->communicator, options->timeout_seconds, &world->ranks,
+                   error));
+    session->world = world;
+    Purpose start = {"a session of dtypec " DTYPEC_VERSION " to start"};
+    TRY(ranks_meet(world->ranks, ranks_everyone(world->ranks), start, error));
+    TRY(check_world_size(session, model, error));
+    TRY(compare_schedules(session, model, error));
+    return divide_host(session, options, error);
+}
+
+int world_rank(const Session *session) {
+    return session->world ? session->world->ranks->rank : 0;
+}
+
+/* ---- Groups ------------------------------------------------------------------------------- */
+
+static Status find_group(Session *session, Map *known, const Node *node, Error *error) {
+    World *world = session->world;
+    if (!collective_includes(node, world->ranks->rank))
+        return FAIL(error, DTYPEC_BAD_MODEL, "%s is for a group that this rank is not in",
+                    node_label(session->words, node));
+    int *ranks = NEW_ARRAY(session->words, int, world->ranks->count), count = 0;
+    for (int rank = 0; rank < world->ranks->count; rank++)
+        if (collective_includes(node, rank))
+            ranks[count++] = rank;
+    size_t bytes = (size_t)count * sizeof *ranks;
+    RankGroup *group = map_get(known, ranks, bytes);
+    if (!group) {
+        group = NEW(&session->arena, RankGroup);
+        group->members = (Members){arena_copy(&session->arena, ranks, bytes), count};
+        map_put(known, ranks, bytes, group);
+        PUSH(&session->arena, &world->groups, group);
+    }
+    world->group_of[node->id] = group;
+    return DTYPEC_OK;
+}
+
+static int compare_groups(const void *left, const void *right) {
+    Members a = (*(RankGroup *const *)left)->members, b = (*(RankGroup *const *)right)->members;
+    return a.count != b.count ? a.count - b.count
+                              : memcmp(a.ranks, b.ranks, (size_t)a.count * sizeof *a.ranks);
+}
+
+static Status join_groups(Session *session, Error *error) {
+    World *world = session->world;
+    if (session->backend->target.cuda)
+        TRY(nccl_engine_open(&session->arena, world->ranks, session->backend->stream,
+                             &world->engine, error));
+    else
+        TRY(mpi_engine_open(&session->arena, world->ranks, &world->engine, error));
+    qsort(world->groups.items, (size_t)world->groups.count, sizeof(RankGroup *), compare_groups);
+    for (int i = 0; i < world->groups.count; i++) {
+        RankGroup *group = world->groups.items[i];
+        TRY(world->engine->join(world->engine, group->members, &group->handle, error));
+    }
+    return DTYPEC_OK;
+}
+
+Status world_connect(Session *session, Error *error) {
+    World *world = session->world;
+    if (!world)
+        return DTYPEC_OK;
+    const Plan *plan = session->plan;
+    world->agenda = agenda_of(&session->arena, plan->graph);
+    world->group_of = NEW_ARRAY(&session->arena, RankGroup *, plan->graph->nodes.count);
+    Map known = {session->words};
+    for (int id = 0; id < plan->program->values.count; id++) {
+        const Value *value = plan->program->values.items[id];
+        world->overwrites_state |= value->stored && value->state;
+        if (value->kind == VALUE_COLLECTIVE)
+            TRY(find_group(session, &known, value->node, error));
+    }
+    return world->groups.count ? join_groups(session, error) : DTYPEC_OK;
+}
+
+/* ---- Leaving ------------------------------------------------------------------------------ */
+
+Status world_conclude(Session *session, Status status, Error *error) {
+    World *world = session->world;
+    if (!world)
+        return status;
+    status = ranks_conclude(world->ranks, status, error);
+    world->is_broken |= status == DTYPEC_BACKEND_ERROR;
+    return status;
+}
+
+void world_disconnect(Session *session) {
+    World *world = session->world;
+    for (int i = 0; world && i < world->groups.count; i++)
+        if (world->groups.items[i]->handle)
+            world->engine->leave(world->engine, world->groups.items[i]->handle, world->is_broken);
+}
