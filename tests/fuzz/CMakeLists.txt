@@ -1,5 +1,6 @@
-set(command_sources json_file.c path.c project_file.c source.c suggest.c lsp/frame.c)
-list(TRANSFORM command_sources PREPEND "${PROJECT_SOURCE_DIR}/cli/")
+set(command_sources driver/json_file.c driver/project_file.c driver/suggest.c report/source.c
+                    lsp/frame.c)
+list(TRANSFORM command_sources PREPEND "${PROJECT_SOURCE_DIR}/")
 
 add_library(fuzz_targets STATIC fuzz.c mutate.c dtg.c evaluator.c frames.c model.c project.c
             tensor_files.c ${command_sources})

@@ -1,4 +1,4 @@
-/* The functions of <string.h>, <stdio.h> and <stdarg.h> that analyzer/front/headers/ declares and
+/* The functions of <string.h>, <stdio.h> and <stdarg.h> that parse/headers/ declares and
  * does not define. */
 #include <limits.h>
 #include <string.h>
