@@ -10,13 +10,13 @@ typedef struct {
     const char *const *words;
     int count;
     Invocation invocation;
-} Program;
+} CommandLine;
 
 static Status dispatch(void *context, Error *error) {
-    Program *program = context;
-    Invocation *invocation = &program->invocation;
+    CommandLine *line = context;
+    Invocation *invocation = &line->invocation;
     Arguments *arguments = &invocation->arguments;
-    TRY(arguments_parse(invocation->arena, program->words, program->count, arguments, error));
+    TRY(arguments_parse(invocation->arena, line->words, line->count, arguments, error));
 
     Text text = {invocation->arena};
     if (arguments->version)
@@ -33,17 +33,17 @@ int main(int argc, char **argv) {
     (void)setlocale(LC_CTYPE, "C.UTF-8"); /* for wcwidth: source is UTF-8 in any locale */
 
     Arena arena = {0};
-    Program program = {(const char *const *)argv + 1, argc > 0 ? argc - 1 : 0, {&arena}};
+    CommandLine line = {(const char *const *)argv + 1, argc > 0 ? argc - 1 : 0, {&arena}};
     Error error = {0};
-    Status status = guard(dispatch, &program, &error);
+    Status status = guard(dispatch, &line, &error);
     progress_end();
     arena_free(&arena);
 
     if (status == DTYPEC_OK)
         return 0;
-    if (status == DTYPEC_BAD_MODEL && program.invocation.model_errors)
+    if (status == DTYPEC_BAD_MODEL && line.invocation.model_errors)
         return EXIT_MODEL_ERRORS;
-    if (!program.invocation.has_reported)
+    if (!line.invocation.has_reported)
         console_report_failure(&error);
     return EXIT_TROUBLE;
 }

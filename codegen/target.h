@@ -21,7 +21,7 @@ enum { NO_GPU = 1 << 30 };
     X(TOP_K,            "top-k",            true,  1)  \
     X(SCAN,             "scan",             true,  1)  \
     X(SCATTER,          "scatter",          true,  1)  \
-    X(FOLLOWERS,        "followers",        true,  NO_GPU) /* a kernel runs on a call's tiles */ \
+    X(EPILOGUE_KERNELS,        "followers",        true,  NO_GPU) /* a kernel runs on a call's tiles */ \
     X(DECODING,         "decoding",         false, 80) /* GEMMs of a few rows are generated */ \
     X(DEPENDENT_LAUNCH, "dependent-launch", false, 90) /* a kernel starts under the one before */
 // clang-format on

@@ -43,12 +43,12 @@ typedef struct {
 typedef struct {
     const Batch *batch;
     const ModelFile *model;
-    Text parcel; /* its arena is for this file alone */
+    Text serialized; /* its arena is for this file alone */
 } Job;
 
 static Status check_and_pack(void *context, Error *error) {
     Job *job = context;
-    Arena *arena = job->parcel.arena;
+    Arena *arena = job->serialized.arena;
     Setup setup;
     TRY(setup_make(arena, job->batch->arguments, job->model->path, job->model->named, &setup,
                    error));
@@ -57,7 +57,7 @@ static Status check_and_pack(void *context, Error *error) {
     setup.options.threads = job->batch->threads;
     Analysis analysis;
     TRY(setup_analyze(arena, &setup, &analysis, error));
-    parcel_pack(&job->parcel, &analysis);
+    analysis_serialize(&job->serialized, &analysis);
     return DTYPEC_OK;
 }
 
@@ -66,9 +66,9 @@ static const char *check_one(const Batch *batch, Arena *scratch, Envelope *envel
                              Error *failure) {
     Job job = {batch, &batch->models->items[envelope->model], {scratch}};
     envelope->failed = guard(check_and_pack, &job, failure) != DTYPEC_OK;
-    envelope->length = envelope->failed ? strlen(failure->message) + 1 : job.parcel.length;
+    envelope->length = envelope->failed ? strlen(failure->message) + 1 : job.serialized.length;
     batch->counters->done++;
-    return envelope->failed ? failure->message : job.parcel.bytes;
+    return envelope->failed ? failure->message : job.serialized.bytes;
 }
 
 static void deliver(const Batch *batch, Envelope envelope, const char *content) {
@@ -76,7 +76,7 @@ static void deliver(const Batch *batch, Envelope envelope, const char *content) 
     content = arena_copy(batch->arena, content, envelope.length);
     model->failure = envelope.failed ? content : NULL;
     if (!envelope.failed)
-        model->analysis = parcel_unpack(batch->arena, content);
+        model->analysis = analysis_deserialize(batch->arena, content);
 }
 
 static void work_alone(const Batch *batch) {

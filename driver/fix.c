@@ -12,7 +12,7 @@
 #include "report/source.h"
 
 /* Each checks every file. */
-enum { MOST_TRIALS = 32 };
+enum { MAX_TRIALS = 32 };
 
 /* One for each file, by however many names it is reached. */
 typedef struct {
@@ -169,7 +169,7 @@ static void add_drafts(const Fixer *fixer, const Document *document, Drafts *dra
 static Status try_changes(Fixer *fixer, Changes *changes, bool *kept, Error *error) {
     Arena *arena = fixer->arena;
     *kept = false;
-    if (!changes->count || fixer->trials++ >= MOST_TRIALS)
+    if (!changes->count || fixer->trials++ >= MAX_TRIALS)
         return DTYPEC_OK;
     qsort(changes->items, (size_t)changes->count, sizeof(Change), compare_changes);
     Document *results = NEW_ARRAY(arena, Document, fixer->documents.count);
@@ -215,7 +215,7 @@ static Changes gather(Fixer *fixer, bool alone, int *fix_count) {
 
 /* All at once for as long as that works, which brings in those that collided. Then one by one. */
 static Status try_all(Fixer *fixer, Error *error) {
-    for (bool alone = false; fixer->trials < MOST_TRIALS;) {
+    for (bool alone = false; fixer->trials < MAX_TRIALS;) {
         int fix_count;
         Changes changes = gather(fixer, alone, &fix_count);
         bool kept;

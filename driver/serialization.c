@@ -7,118 +7,118 @@ typedef struct {
     Text *packed;     /* NULL when unpacking */
     const char *next; /* NULL when packing */
     Arena *arena;
-} Parcel;
+} Serializer;
 
-static void carry_bytes(Parcel *parcel, void *bytes, size_t length) {
-    if (parcel->next) {
-        memcpy(bytes, parcel->next, length);
-        parcel->next += length;
+static void transfer_bytes(Serializer *serializer, void *bytes, size_t length) {
+    if (serializer->next) {
+        memcpy(bytes, serializer->next, length);
+        serializer->next += length;
     } else {
-        text_append(parcel->packed, bytes, length);
+        text_append(serializer->packed, bytes, length);
     }
 }
 
-#define CARRY(parcel, scalar) carry_bytes(parcel, &(scalar), sizeof(scalar))
+#define TRANSFER(serializer, scalar) transfer_bytes(serializer, &(scalar), sizeof(scalar))
 
-#define CARRY_ALL(parcel, array, carry_item)                                                   \
-    do {                                                                                       \
-        CARRY(parcel, (array).count);                                                          \
-        if (!(parcel)->packed) {                                                               \
-            (array).capacity = (array).count;                                                  \
-            (array).items =                                                                    \
-                arena_allocate((parcel)->arena, (size_t)(array).count, sizeof *(array).items); \
-        }                                                                                      \
-        for (int i = 0; i < (array).count; i++)                                                \
-            carry_item(parcel, &(array).items[i]);                                             \
+#define TRANSFER_ALL(serializer, array, transfer_item)                                             \
+    do {                                                                                           \
+        TRANSFER(serializer, (array).count);                                                       \
+        if (!(serializer)->packed) {                                                               \
+            (array).capacity = (array).count;                                                      \
+            (array).items =                                                                        \
+                arena_allocate((serializer)->arena, (size_t)(array).count, sizeof *(array).items); \
+        }                                                                                          \
+        for (int i = 0; i < (array).count; i++)                                                    \
+            transfer_item(serializer, &(array).items[i]);                                          \
     } while (0)
 
-static void carry_string(Parcel *parcel, const char **string) {
-    size_t size = parcel->packed && *string ? strlen(*string) + 1 : 0;
-    CARRY(parcel, size);
+static void transfer_string(Serializer *serializer, const char **string) {
+    size_t size = serializer->packed && *string ? strlen(*string) + 1 : 0;
+    TRANSFER(serializer, size);
     if (!size)
         return;
-    if (parcel->packed) {
-        text_append(parcel->packed, *string, size);
+    if (serializer->packed) {
+        text_append(serializer->packed, *string, size);
     } else {
-        *string = parcel->next;
-        parcel->next += size;
+        *string = serializer->next;
+        serializer->next += size;
     }
 }
 
-static void carry_span(Parcel *parcel, Span *span) {
-    carry_string(parcel, &span->location.file);
-    CARRY(parcel, span->location.line);
-    CARRY(parcel, span->location.column);
-    carry_string(parcel, &span->path);
-    CARRY(parcel, span->begin);
-    CARRY(parcel, span->end);
+static void transfer_span(Serializer *serializer, Span *span) {
+    transfer_string(serializer, &span->location.file);
+    TRANSFER(serializer, span->location.line);
+    TRANSFER(serializer, span->location.column);
+    transfer_string(serializer, &span->path);
+    TRANSFER(serializer, span->begin);
+    TRANSFER(serializer, span->end);
 }
 
-static void carry_setting(Parcel *parcel, Setting *setting) {
-    carry_string(parcel, &setting->name);
-    carry_string(parcel, &setting->value);
+static void transfer_setting(Serializer *serializer, Setting *setting) {
+    transfer_string(serializer, &setting->name);
+    transfer_string(serializer, &setting->value);
 }
 
-static void carry_configuration(Parcel *parcel, Configuration *configuration) {
-    CARRY_ALL(parcel, *configuration, carry_setting);
+static void transfer_configuration(Serializer *serializer, Configuration *configuration) {
+    TRANSFER_ALL(serializer, *configuration, transfer_setting);
 }
 
-static void carry_label(Parcel *parcel, Label *label) {
-    carry_span(parcel, &label->span);
-    carry_string(parcel, &label->text);
+static void transfer_label(Serializer *serializer, Label *label) {
+    transfer_span(serializer, &label->span);
+    transfer_string(serializer, &label->text);
 }
 
-static void carry_note(Parcel *parcel, Note *note) {
-    CARRY(parcel, note->kind);
-    carry_span(parcel, &note->span);
-    carry_string(parcel, &note->message);
+static void transfer_note(Serializer *serializer, Note *note) {
+    TRANSFER(serializer, note->kind);
+    transfer_span(serializer, &note->span);
+    transfer_string(serializer, &note->message);
 }
 
-static void carry_edit(Parcel *parcel, Edit *edit) {
-    carry_span(parcel, &edit->span);
-    carry_string(parcel, &edit->replacement);
+static void transfer_edit(Serializer *serializer, Edit *edit) {
+    transfer_span(serializer, &edit->span);
+    transfer_string(serializer, &edit->replacement);
 }
 
-static void carry_fix(Parcel *parcel, Fix *fix) {
-    carry_string(parcel, &fix->message);
-    CARRY_ALL(parcel, fix->edits, carry_edit);
+static void transfer_fix(Serializer *serializer, Fix *fix) {
+    transfer_string(serializer, &fix->message);
+    TRANSFER_ALL(serializer, fix->edits, transfer_edit);
 }
 
-static void carry_diagnostic(Parcel *parcel, Diagnostic *diagnostic) {
-    CARRY(parcel, diagnostic->severity);
-    carry_string(parcel, &diagnostic->code);
-    carry_string(parcel, &diagnostic->message);
-    carry_span(parcel, &diagnostic->span);
-    carry_string(parcel, &diagnostic->graph);
-    CARRY_ALL(parcel, diagnostic->when, carry_configuration);
-    CARRY_ALL(parcel, diagnostic->unless, carry_configuration);
-    CARRY_ALL(parcel, diagnostic->labels, carry_label);
-    CARRY_ALL(parcel, diagnostic->notes, carry_note);
-    CARRY_ALL(parcel, diagnostic->fixes, carry_fix);
-    CARRY_ALL(parcel, diagnostic->remarks, carry_string);
+static void transfer_diagnostic(Serializer *serializer, Diagnostic *diagnostic) {
+    TRANSFER(serializer, diagnostic->severity);
+    transfer_string(serializer, &diagnostic->code);
+    transfer_string(serializer, &diagnostic->message);
+    transfer_span(serializer, &diagnostic->span);
+    transfer_string(serializer, &diagnostic->graph);
+    TRANSFER_ALL(serializer, diagnostic->when, transfer_configuration);
+    TRANSFER_ALL(serializer, diagnostic->unless, transfer_configuration);
+    TRANSFER_ALL(serializer, diagnostic->labels, transfer_label);
+    TRANSFER_ALL(serializer, diagnostic->notes, transfer_note);
+    TRANSFER_ALL(serializer, diagnostic->fixes, transfer_fix);
+    TRANSFER_ALL(serializer, diagnostic->remarks, transfer_string);
 }
 
-static void carry_variant(Parcel *parcel, Variant *variant) {
-    carry_string(parcel, &variant->name);
-    carry_configuration(parcel, &variant->configuration);
-    CARRY(parcel, variant->rank);
-    CARRY(parcel, variant->failed);
+static void transfer_variant(Serializer *serializer, Variant *variant) {
+    transfer_string(serializer, &variant->name);
+    transfer_configuration(serializer, &variant->configuration);
+    TRANSFER(serializer, variant->rank);
+    TRANSFER(serializer, variant->failed);
 }
 
-static void carry_analysis(Parcel *parcel, Analysis *analysis) {
-    CARRY_ALL(parcel, analysis->diagnostics, carry_diagnostic);
-    CARRY_ALL(parcel, analysis->variants, carry_variant);
-    CARRY_ALL(parcel, analysis->unused_settings, carry_string);
-    CARRY_ALL(parcel, analysis->files, carry_string);
+static void transfer_analysis(Serializer *serializer, Analysis *analysis) {
+    TRANSFER_ALL(serializer, analysis->diagnostics, transfer_diagnostic);
+    TRANSFER_ALL(serializer, analysis->variants, transfer_variant);
+    TRANSFER_ALL(serializer, analysis->unused_settings, transfer_string);
+    TRANSFER_ALL(serializer, analysis->files, transfer_string);
 }
 
-void parcel_pack(Text *parcel, const Analysis *analysis) {
+void analysis_serialize(Text *serializer, const Analysis *analysis) {
     Analysis unchanged = *analysis;
-    carry_analysis(&(Parcel){parcel, NULL, parcel->arena}, &unchanged);
+    transfer_analysis(&(Serializer){serializer, NULL, serializer->arena}, &unchanged);
 }
 
-Analysis parcel_unpack(Arena *arena, const char *parcel) {
+Analysis analysis_deserialize(Arena *arena, const char *serializer) {
     Analysis analysis = {0};
-    carry_analysis(&(Parcel){NULL, parcel, arena}, &analysis);
+    transfer_analysis(&(Serializer){NULL, serializer, arena}, &analysis);
     return analysis;
 }

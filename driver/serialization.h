@@ -6,9 +6,9 @@
 #include "base/text.h"
 
 /* Appends all of it but the graphs and sightings. */
-void parcel_pack(Text *parcel, const Analysis *analysis);
+void analysis_serialize(Text *serialized, const Analysis *analysis);
 
-/* `parcel` is trusted to be all that parcel_pack wrote. The strings point into it. */
-Analysis parcel_unpack(Arena *arena, const char *parcel);
+/* `parcel` is trusted to be all that analysis_serialize wrote. The strings point into it. */
+Analysis analysis_deserialize(Arena *arena, const char *serialized);
 
 #endif

@@ -13,7 +13,7 @@
 
 typedef i64 Index;
 
-enum { MOST_ROWS = 8, HALF_TILE = 8, WARPS = 8, AHEAD = 4 };
+enum { MAX_ROWS = 8, HALF_TILE = 8, WARPS = 8, AHEAD = 4 };
 
 extern __shared__ uint4 dynamic_shared[];
 
@@ -70,7 +70,7 @@ template <typename T> struct Lines {
 };
 
 /* What a warp has summed, by half of the tile, row of x, and column. */
-typedef f32 WarpSums[2][MOST_ROWS][HALF_TILE];
+typedef f32 WarpSums[2][MAX_ROWS][HALF_TILE];
 
 template <bool is_bf16> struct TensorCoreSums {
     typedef u16 Type;
@@ -119,7 +119,7 @@ typedef TensorCoreSums<true> BrainHalf;
 /* Tensor cores would round f32 to TF32. */
 struct Single {
     typedef f32 Type;
-    f32 sums[2][MOST_ROWS] = {};
+    f32 sums[2][MAX_ROWS] = {};
 
     static __device__ f32 widen(f32 x) {
         return x;
@@ -131,7 +131,7 @@ struct Single {
 
     __device__ void add(const uint4 (&w)[2], Lines<f32> x, int rows, int place, bool is_inside) {
 #pragma unroll
-        for (int row = 0; row < MOST_ROWS; row++) {
+        for (int row = 0; row < MAX_ROWS; row++) {
             if (row >= rows || !is_inside)
                 break;
             const float4 b = *(const float4 *)(x.first + row * x.stride + place);
@@ -148,7 +148,7 @@ struct Single {
 
     __device__ void share(WarpSums &shared) {
 #pragma unroll
-        for (int i = 0; i < 2 * MOST_ROWS; i++) {
+        for (int i = 0; i < 2 * MAX_ROWS; i++) {
             f32 sum = sums[i % 2][i / 2];
             sum += __shfl_xor_sync(~0u, sum, 1);
             sum += __shfl_xor_sync(~0u, sum, 2);

@@ -161,7 +161,7 @@ INTEGER_FUNCTIONS(u64, u64)
 /* Puts in `best` where the k largest of a row stand, largest first. NaN is larger than all, and of
  * equal elements the first wins. While the row is read, `best` is a heap with the worst on top.
  * It is volatile because NVRTC 13.0 otherwise moves a load of the top above the store to it. */
-#define RANKING_FUNCTIONS(T)                                                                    \
+#define TOP_K_FUNCTIONS(T)                                                                      \
     FUNCTION int ranks_below(const T *row, i64 i, i64 j) {                                      \
         T a = row[i], b = row[j];                                                               \
         return a < b || (a == a && b != b) || (i > j && !(a > b) && (a == a || b != b));        \
@@ -188,9 +188,9 @@ INTEGER_FUNCTIONS(u64, u64)
         }                                                                                       \
     }
 
-RANKING_FUNCTIONS(f32)
-RANKING_FUNCTIONS(f64)
-RANKING_FUNCTIONS(i32)
-RANKING_FUNCTIONS(u32)
-RANKING_FUNCTIONS(i64)
-RANKING_FUNCTIONS(u64)
+TOP_K_FUNCTIONS(f32)
+TOP_K_FUNCTIONS(f64)
+TOP_K_FUNCTIONS(i32)
+TOP_K_FUNCTIONS(u32)
+TOP_K_FUNCTIONS(i64)
+TOP_K_FUNCTIONS(u64)

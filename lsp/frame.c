@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MOST_DIGITS = 18 };
+enum { MAX_DIGITS = 18 };
 
 typedef struct {
     const char *at, *end;
@@ -52,7 +52,7 @@ static Run trimmed(Run run, const char *padding) {
 
 static bool read_length(Run digits, uint64_t *length) {
     *length = 0;
-    if (!run_length(digits) || run_length(digits) > MOST_DIGITS)
+    if (!run_length(digits) || run_length(digits) > MAX_DIGITS)
         return false;
     for (; digits.at < digits.end; digits.at++) {
         if (*digits.at < '0' || *digits.at > '9')

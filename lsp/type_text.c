@@ -5,7 +5,7 @@
 #include "base/escape.h"
 #include "report/report.h"
 
-enum { MOST_ROWS = 16, MOST_REASONS = 4, MOST_ALTERNATIVES = 3, WIDEST_TYPE = 48 };
+enum { MAX_ROWS = 16, MAX_REASONS = 4, MAX_ALTERNATIVES = 3, WIDEST_TYPE = 48 };
 
 /* ---- Sets of words, in the order in which they came --------------------------------------- */
 
@@ -25,9 +25,9 @@ static const char *words_add(Words *words, const char *word) {
 }
 
 static void words_join(Text *text, const Words *words, const char *separator) {
-    for (int i = 0; i < words->list.count && i < MOST_REASONS; i++)
+    for (int i = 0; i < words->list.count && i < MAX_REASONS; i++)
         text_format(text, "%s%s", i ? separator : "", words->list.items[i]);
-    if (words->list.count > MOST_REASONS)
+    if (words->list.count > MAX_REASONS)
         text_format(text, "%s...", separator);
 }
 
@@ -41,7 +41,7 @@ static const char *size_word(Arena *arena, const Size *size) {
 }
 
 static void write_alternatives(Text *text, const Words *words) {
-    if (words->list.count > MOST_ALTERNATIVES)
+    if (words->list.count > MAX_ALTERNATIVES)
         text_put(text, "*");
     else
         words_join(text, words, "|");
@@ -62,7 +62,7 @@ static const char *summarize(Arena *arena, const Witness *witnesses, int count) 
     text_put(&text, ranks_agree ? "[" : "[...");
     for (int axis = 0; ranks_agree && axis < rank; axis++) {
         Words sizes = {{arena}};
-        for (int i = 0; i < count && sizes.list.count <= MOST_ALTERNATIVES; i++)
+        for (int i = 0; i < count && sizes.list.count <= MAX_ALTERNATIVES; i++)
             (void)words_add(&sizes, size_word(arena, witnesses[i].sighting->shape.sizes[axis]));
         text_put(&text, axis ? ", " : "");
         write_alternatives(&text, &sizes);
@@ -137,7 +137,7 @@ static void write_configurations(Text *text, const Table *table, const char *typ
     split_scenes(table, type, &with, &others);
     Configurations conditions = {0};
     Words words = {{arena}};
-    for (int i = 0; others.count && i < with.count && conditions.count <= MOST_REASONS; i++) {
+    for (int i = 0; others.count && i < with.count && conditions.count <= MAX_REASONS; i++) {
         bool is_covered = false;
         for (int j = 0; j < conditions.count && !is_covered; j++)
             is_covered = meets(with.items[i], &conditions.items[j], true);
@@ -180,7 +180,7 @@ static const char *call_word(Arena *arena, const Sighting *sighting, const char 
 }
 
 static void write_rows(Text *text, const Table *table, const Words *types) {
-    int width = 0, count = types->list.count < MOST_ROWS ? types->list.count : MOST_ROWS;
+    int width = 0, count = types->list.count < MAX_ROWS ? types->list.count : MAX_ROWS;
     for (int i = 0; i < count; i++) {
         size_t length = strlen(types->list.items[i]);
         width = length <= WIDEST_TYPE && (int)length > width ? (int)length : width;

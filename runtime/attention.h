@@ -9,8 +9,8 @@
 
 /* kernels/mask.h has the other side of these two. */
 typedef struct {
-    const void *tensors[MOST_MASK_TENSORS];
-    int64_t sizes[MOST_MASK_SIZES];
+    const void *tensors[MAX_MASK_TENSORS];
+    int64_t sizes[MAX_MASK_SIZES];
 } MaskArguments;
 
 typedef struct {
@@ -19,7 +19,7 @@ typedef struct {
 
 static inline MaskArguments attention_mask_arguments(const BoundCall *bound) {
     MaskArguments arguments = {0};
-    for (int i = 0; i < MOST_MASK_TENSORS; i++)
+    for (int i = 0; i < MAX_MASK_TENSORS; i++)
         arguments.tensors[i] = bound->operands[ATTENTION_MASK_TENSORS + i].address;
     for (int i = 0; i < bound->call->size_count; i++)
         arguments.sizes[i] = bound->sizes[i];

@@ -6,9 +6,9 @@
 #include "runtime/cache.h"
 
 typedef struct {
-    const Version *version;
-    uint64_t *arguments;          /* as the version lists them */
-    int64_t rows, columns, steps; /* 1 step, unless it is a fold */
+    const KernelVariant *variant;
+    uint64_t *arguments;          /* as the variant lists them */
+    int64_t rows, columns, steps; /* 1 step, unless it is an outer reduction */
     size_t largest_result;        /* in bytes */
 
     /* On CUDA. */
@@ -29,10 +29,10 @@ typedef struct {
 /* A Call at the sizes of one run. */
 typedef struct {
     const Call *call;
-    Array operands[MOST_CALL_OPERANDS], result, second;
+    Array operands[MAX_CALL_OPERANDS], result, second;
     const char *fault; /* if set, a Fault: once it has a site, the call must write nothing */
-    int64_t sizes[MOST_CALL_SIZES];
-    const Launch *follower; /* on the CPU, or NULL: see cpu/follower.h */
+    int64_t sizes[MAX_CALL_SIZES];
+    const Launch *epilogue; /* on the CPU, or NULL: see cpu/epilogue.h */
 } BoundCall;
 
 typedef enum { TO_DEVICE, TO_HOST, WITHIN_DEVICE } Direction;
@@ -83,9 +83,9 @@ struct Backend {
     /* NULL unless the device can do this. Work between the first two is not done but recorded, on a
      * stream of our own; what would allocate, wait or touch the host's memory fails. A recording
      * that is kept takes the place of any earlier one. */
-    Status (*start_recording)(Backend *backend, Error *error);
-    Status (*end_recording)(Backend *backend, bool keep, Error *error);
-    Status (*replay)(Backend *backend, Error *error);
+    Status (*begin_graph_capture)(Backend *backend, Error *error);
+    Status (*end_graph_capture)(Backend *backend, bool keep, Error *error);
+    Status (*launch_graph)(Backend *backend, Error *error);
 };
 
 /* Each lasts until the arena is freed. No usable device is DTYPEC_UNAVAILABLE. */

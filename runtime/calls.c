@@ -22,7 +22,7 @@ static Status find_array(const Session *session, const Strided *x, Array *array,
 }
 
 Status bind_arguments(Session *session, const Step *step, const Launch *launch, Error *error) {
-    const KernelArguments *arguments = &launch->version->arguments;
+    const KernelArguments *arguments = &launch->variant->arguments;
     for (int i = 0; i < arguments->count; i++)
         if (arguments->items[i].kind == ARGUMENT_OUTPUT)
             TRY(buffer_reserve(session, arguments->items[i].value->buffer, &(size_t){0}, error));
@@ -31,8 +31,8 @@ Status bind_arguments(Session *session, const Step *step, const Launch *launch, 
     return DTYPEC_OK;
 }
 
-static Status bind_follower(Session *session, const Step *step, Launch *launch, Error *error) {
-    *launch = (Launch){step->versions.items, session->arguments};
+static Status bind_epilogue(Session *session, const Step *step, Launch *launch, Error *error) {
+    *launch = (Launch){step->variants.items, session->arguments};
     TRY(bind_arguments(session, step, launch, error));
     return symbols_evaluate(&session->symbols, step->kernel->columns, &launch->columns, error);
 }
@@ -51,7 +51,7 @@ Status run_call(Session *session, const Step *step, int *next, Error *error) {
         TRY(find_array(session, &call->second, &bound.second, error));
     }
     TRY(find_array(session, &call->result, &bound.result, error));
-    for (int i = 0; i < MOST_CALL_OPERANDS; i++)
+    for (int i = 0; i < MAX_CALL_OPERANDS; i++)
         TRY(find_array(session, &call->operands[i], &bound.operands[i], error));
     for (int i = 0; i < call->size_count; i++)
         TRY(symbols_evaluate(&session->symbols, call->sizes[i], &bound.sizes[i], error));
@@ -60,10 +60,10 @@ Status run_call(Session *session, const Step *step, int *next, Error *error) {
         if (!gemm_at(&bound, 0).k)
             return buffer_clear(session, value->buffer, error);
     }
-    Launch follower;
-    if (step->has_follower) {
-        TRY(bind_follower(session, step + 1, &follower, error));
-        bound.follower = &follower;
+    Launch epilogue;
+    if (step->has_epilogue) {
+        TRY(bind_epilogue(session, step + 1, &epilogue, error));
+        bound.epilogue = &epilogue;
         ++*next;
     }
     session->info.launches++;

@@ -8,11 +8,11 @@ Status run_fused(Session *session, const Step *step, int *next, Error *error) {
     TRY(symbols_evaluate(&session->symbols, fused->when, &is_wanted, error));
     bool is_trusted = false;
     if (is_wanted)
-        TRY(trust_decoding(session, &is_trusted, error));
+        TRY(probes_allow_decoding(session, &is_trusted, error));
     if (!is_trusted)
         return DTYPEC_OK;
 
-    Launch launch = {step->versions.items, session->arguments,
+    Launch launch = {step->variants.items, session->arguments,
                      .grid = {.block_x = DECODING_THREADS, .block_y = 1}, .is_dependent = true};
     TRY(bind_arguments(session, step, &launch, error));
     TRY(symbols_evaluate(&session->symbols, fused->blocks, &launch.grid.blocks, error));

@@ -38,7 +38,7 @@ Status evaluate_argument(const Session *session, const Step *step, const Argumen
 
 Status run_kernel(Session *session, const Step *step, Error *error) {
     const Kernel *kernel = step->kernel;
-    Launch launch = {step->versions.items, session->arguments, .steps = 1};
+    Launch launch = {step->variants.items, session->arguments, .steps = 1};
     for (int i = 0; i < kernel->group->stores.count; i++) {
         size_t bytes;
         TRY(buffer_reserve(session, kernel->group->stores.items[i].value->buffer, &bytes, error));
@@ -57,15 +57,15 @@ Status run_kernel(Session *session, const Step *step, Error *error) {
     if (launch.rows <= 0 || launch.columns < (kernel->reduces ? 0 : 1))
         return DTYPEC_OK;
 
-    const Version *last = &step->versions.items[step->versions.count - 1];
-    while (launch.version < last &&
-           !schedule_suits(&launch.version->schedule, session->symbols.values))
-        launch.version++;
-    const KernelArguments *arguments = &launch.version->arguments;
+    const KernelVariant *last = &step->variants.items[step->variants.count - 1];
+    while (launch.variant < last &&
+           !schedule_suits(&launch.variant->schedule, session->symbols.values))
+        launch.variant++;
+    const KernelArguments *arguments = &launch.variant->arguments;
     for (int i = 0; i < arguments->count; i++)
         TRY(evaluate_argument(session, step, &arguments->items[i], &launch.arguments[i], error));
     if (session->plan->target.cuda)
-        launch.grid = schedule_geometry(&launch.version->schedule, session->symbols.values);
-    session->info.launches += launch.grid.split_rows ? launch.version->schedule.passes : 1;
+        launch.grid = schedule_geometry(&launch.variant->schedule, session->symbols.values);
+    session->info.launches += launch.grid.split_rows ? launch.variant->schedule.passes : 1;
     return session->backend->launch(session->backend, &launch, error);
 }

@@ -10,16 +10,16 @@ typedef struct {
     Bytes encoded;
 
     ARRAY(Tensor) tensors[DTYPEC_OUTPUTS + 1]; /* by role */
-} ModelPart;
+} ModelShard;
 
 struct dtypec_model {
     Arena arena;
-    ARRAY(ModelPart) parts; /* one for all ranks, or one for each */
+    ARRAY(ModelShard) shards; /* one for all ranks, or one for each */
     int world_size;
     bool has_collectives;
 };
 
-const ModelPart *model_part(const dtypec_model *model, int rank);
+const ModelShard *model_shard(const dtypec_model *model, int rank);
 
 typedef ARRAY(const Node *) Nodes;
 

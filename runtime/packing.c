@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 /* A buffer that has not found a gap in this many passes goes above all that it meets. */
-enum { MOST_PASSES = 64 };
+enum { MAX_PASSES = 64 };
 
 typedef struct {
     size_t begin, end;
@@ -79,7 +79,7 @@ static void find_ranges(Packer *packer, size_t number, int first, int last) {
 
 static size_t lowest_gap(const Packer *packer, size_t bytes) {
     size_t offset = 0;
-    for (int pass = 0; pass < MOST_PASSES; pass++) {
+    for (int pass = 0; pass < MAX_PASSES; pass++) {
         size_t before = offset;
         for (int i = 0; i < packer->to_avoid.count; i++) {
             const Ranges *ranges = packer->to_avoid.items[i];

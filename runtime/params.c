@@ -105,7 +105,7 @@ Status params_place(Session *session, Error *error) {
         if (session->params.items[i].buffer)
             loader.params[session->params.items[i].buffer->index] = &session->params.items[i];
 
-    TRY(pieces_load(session, error));
+    TRY(shards_load(session, error));
     for (int i = 0; i < plan->setup.count; i++)
         TRY(run_setup_step(&loader, i, error));
     for (int i = 0; i < plan->buffers.count; i++)

@@ -102,7 +102,7 @@ static Status commit_states(Session *session, Error *error) {
 /* ---- Steps -------------------------------------------------------------------------------- */
 
 /* Below this, launching a recording saves nothing. */
-enum { FEWEST_TO_RECORD = 4 };
+enum { MIN_CAPTURED_LAUNCHES = 4 };
 
 static Status queue_afresh(Session *session, Error *error) {
     for (int i = 0; i < session->outputs.count; i++)
@@ -118,12 +118,12 @@ static Status record(void *context, Error *error) {
 }
 
 /* The run before has made every allocation that this one needs. */
-static bool try_recording(Session *session) {
+static bool try_capture(Session *session) {
     Backend *backend = session->backend;
-    if (backend->start_recording(backend, NULL))
+    if (backend->begin_graph_capture(backend, NULL))
         return false;
     bool is_whole = guard(record, session, NULL) == DTYPEC_OK;
-    return backend->end_recording(backend, is_whole, NULL) == DTYPEC_OK && is_whole;
+    return backend->end_graph_capture(backend, is_whole, NULL) == DTYPEC_OK && is_whole;
 }
 
 /* The second of two like runs is recorded, and from then on it is replayed: results are then still
@@ -133,18 +133,18 @@ static Status queue_steps(Session *session, Error *error) {
     if (session->backend->capture && replay->stage != REPLAY_IMPOSSIBLE)
         replay->stage = REPLAY_NOTHING;
     /* A graph cannot be launched into a capture. */
-    if (!session->backend->replay || !session->plan->is_repeatable || session->backend->capture ||
-        replay->stage == REPLAY_IMPOSSIBLE)
+    if (!session->backend->launch_graph || !session->plan->is_repeatable ||
+        session->backend->capture || replay->stage == REPLAY_IMPOSSIBLE)
         return queue_afresh(session, error);
     if (session->costs || replay->moves != session->moves ||
         !symbols_equal(&replay->sizes, &session->symbols))
         replay->stage = REPLAY_NOTHING;
     symbols_copy(&replay->sizes, &session->symbols);
 
-    if (replay->stage == REPLAY_SEEN && session->info.launches >= FEWEST_TO_RECORD)
-        replay->stage = try_recording(session) ? REPLAY_RECORDED : REPLAY_IMPOSSIBLE;
-    if (replay->stage == REPLAY_RECORDED)
-        return session->backend->replay(session->backend, error);
+    if (replay->stage == REPLAY_SEEN && session->info.launches >= MIN_CAPTURED_LAUNCHES)
+        replay->stage = try_capture(session) ? REPLAY_CAPTURED : REPLAY_IMPOSSIBLE;
+    if (replay->stage == REPLAY_CAPTURED)
+        return session->backend->launch_graph(session->backend, error);
     symbols_copy(&session->symbols, &replay->sizes);
     Status status = queue_afresh(session, error);
     if (replay->stage != REPLAY_IMPOSSIBLE)
@@ -209,9 +209,9 @@ static Status attempt_in_capture(void *context, Error *error) {
     if (session->states.count && !session->runs) /* every launch would zero them */
         return FAIL(error, DTYPEC_BAD_INPUT, NOT_WARMED_UP);
 
-    TRY(backend->start_recording(backend, error));
+    TRY(backend->begin_graph_capture(backend, error));
     Status rehearsed = guard(attempt, context, error);
-    Status ended = backend->end_recording(backend, false, rehearsed ? NULL : error);
+    Status ended = backend->end_graph_capture(backend, false, rehearsed ? NULL : error);
     TRY(rehearsed);
     TRY(ended);
     memory_pin_all(session);

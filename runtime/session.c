@@ -48,7 +48,7 @@ static Map find_buffers(Session *session, Op op) {
     for (int i = 0; i < session->plan->buffers.count; i++) {
         Buffer *buffer = session->plan->buffers.items[i];
         if (buffer->value->kind == VALUE_SOURCE && buffer->value->node->op == op &&
-            !buffer->value->piece)
+            !buffer->value->shard)
             map_put_string(&buffers, buffer->value->node->attributes.name, buffer);
     }
     return buffers;
@@ -109,7 +109,7 @@ static void find_sole_buffers(Session *session) {
     }
     for (int i = 0; i < session->outputs.count; i++) {
         const Buffer **buffer = &session->outputs.items[i].sole_buffer;
-        if (sources[i] != 1 || sinks[(*buffer)->index] != 1 || !(*buffer)->most_bytes)
+        if (sources[i] != 1 || sinks[(*buffer)->index] != 1 || !(*buffer)->max_bytes)
             *buffer = NULL;
     }
 }
@@ -128,12 +128,12 @@ static Status make_plan(Session *session, const Creation *creation, Error *error
     Arena *arena = &session->arena;
     Graph *graph;
     Plan *plan;
-    TRY(dtg_decode(arena, model_part(creation->model, world_rank(session))->encoded, &graph,
+    TRY(dtg_decode(arena, model_shard(creation->model, world_rank(session))->encoded, &graph,
                    error));
     TRY(plan_build(arena, graph, session->backend->target, &plan, error));
     session->memories = NEW_ARRAY(arena, Memory, plan->buffers.count);
     session->plan = plan;
-    session->arguments = NEW_ARRAY(arena, uint64_t, plan->most_arguments);
+    session->arguments = NEW_ARRAY(arena, uint64_t, plan->max_arguments);
     session->loop_visits = NEW_ARRAY(arena, uint64_t, plan->steps.count + plan->setup.count);
     session->fixed = symbols_new(arena, graph->sizes);
     session->symbols = symbols_new(arena, graph->sizes);
@@ -153,7 +153,7 @@ static Status prepare(Session *session, void *context, Error *error) {
     session->cache = cache_at(&session->arena, creation->options.cache_dir);
     for (bool is_loaded = false; !is_loaded;) {
         TRY(make_plan(session, creation, error));
-        TRY(trust_load(session, &is_loaded, error));
+        TRY(probes_load_plan(session, &is_loaded, error));
     }
     TRY(params_place(session, error));
     TRY(world_connect(session, error));

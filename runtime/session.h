@@ -42,7 +42,7 @@ typedef struct {
 
 /* What the last run was like, in case the next is the same. */
 typedef struct {
-    enum { REPLAY_NOTHING, REPLAY_SEEN, REPLAY_RECORDED, REPLAY_IMPOSSIBLE } stage;
+    enum { REPLAY_NOTHING, REPLAY_SEEN, REPLAY_CAPTURED, REPLAY_IMPOSSIBLE } stage;
     Symbols sizes;
     uint64_t moves;
 } Replay;
@@ -104,10 +104,10 @@ Status session_create_for_probe(const dtypec_model *model, const dtypec_options 
 
 /* Loads the plan, unless a path that it takes is missing or fails its probe. The back end's target
  * has then lost that feature, and the session needs a new plan. */
-Status trust_load(Session *session, bool *is_loaded, Error *error);
+Status probes_load_plan(Session *session, bool *is_loaded, Error *error);
 
 /* Whether a STEP_FUSED may be launched. The first call may run probes. */
-Status trust_decoding(Session *session, bool *is_trusted, Error *error);
+Status probes_allow_decoding(Session *session, bool *is_trusted, Error *error);
 
 /* ---- buffers.c ---------------------------------------------------------------------------- */
 
@@ -155,8 +155,8 @@ Status params_check_files(const Session *session, Error *error);
 /* ---- runtime/shards.c
  * ----------------------------------------------------------------------------- */
 
-/* Fills the buffers that hold a piece of a parameter. */
-Status pieces_load(Session *session, Error *error);
+/* Fills the buffers that hold a shard of a parameter. */
+Status shards_load(Session *session, Error *error);
 
 /* ---- workspace.c -------------------------------------------------------------------------- */
 

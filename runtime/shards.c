@@ -1,21 +1,21 @@
-/* Loading only a piece of a parameter. Nothing outside the piece is read. */
+/* Loading only a shard of a parameter. Nothing outside the shard is read. */
 #include <string.h>
 
 #include "runtime/session.h"
 
-/* A piece, as runs of bytes that lie side by side in the parameter. */
+/* A shard, as runs of bytes that lie side by side in the parameter. */
 typedef struct {
     const Tensor *type;
-    const Piece *piece;
+    const Shard *shard;
     int axes; /* the leading ones, which tell the runs apart */
     size_t count, bytes;
 } Runs;
 
-static Runs runs_of(const Tensor *type, const Piece *piece) {
-    Runs runs = {type, piece, type->rank, .count = 1};
+static Runs runs_of(const Tensor *type, const Shard *shard) {
+    Runs runs = {type, shard, type->rank, .count = 1};
     int64_t length = 1;
     while (runs.axes &&
-           (type->shape[runs.axes - 1] == 1 || piece->strides[runs.axes - 1] == length))
+           (type->shape[runs.axes - 1] == 1 || shard->strides[runs.axes - 1] == length))
         length *= type->shape[--runs.axes];
     runs.bytes = (size_t)length * (size_t)dtype_bytes(type->dtype);
     for (int axis = 0; axis < runs.axes; axis++)
@@ -26,7 +26,7 @@ static Runs runs_of(const Tensor *type, const Piece *piece) {
 static const char *run_start(const Runs *runs, size_t number) {
     int64_t offset = 0, rest = (int64_t)number;
     for (int axis = runs->axes - 1; axis >= 0; rest /= runs->type->shape[axis--])
-        offset += rest % runs->type->shape[axis] * runs->piece->strides[axis];
+        offset += rest % runs->type->shape[axis] * runs->shard->strides[axis];
     return (const char *)runs->type->data + offset * dtype_bytes(runs->type->dtype);
 }
 
@@ -54,30 +54,30 @@ static Status gather_on_host(Session *session, const Buffer *buffer, const Runs 
     return status;
 }
 
-static Status load_piece(Session *session, const Buffer *buffer, const Binding *param,
+static Status load_shard(Session *session, const Buffer *buffer, const Binding *param,
                          Error *error) {
     const Value *source = buffer->value;
     Tensor type = {param->tensor->name, source->dtype, source->shape.rank};
     for (int axis = 0; axis < type.rank; axis++)
         type.shape[axis] = source->shape.sizes[axis]->constant;
-    type.data = (const char *)param->tensor->data + source->piece->offset * dtype_bytes(type.dtype);
+    type.data = (const char *)param->tensor->data + source->shard->offset * dtype_bytes(type.dtype);
 
-    Runs runs = runs_of(&type, source->piece);
+    Runs runs = runs_of(&type, source->shard);
     Filling filling = filling_for(session, !param->is_from_file);
     if (runs.count == 1)
         return buffer_fill(session, buffer, &type, filling, error);
     return (filling == BORROW ? gather_on_device : gather_on_host)(session, buffer, &runs, error);
 }
 
-Status pieces_load(Session *session, Error *error) {
+Status shards_load(Session *session, Error *error) {
     Map params = {session->words};
     for (int i = 0; i < session->params.count; i++)
         map_put_string(&params, session->params.items[i].node->attributes.name,
                        &session->params.items[i]);
     for (int i = 0; i < session->plan->buffers.count; i++) {
         const Buffer *buffer = session->plan->buffers.items[i];
-        if (buffer->value->piece)
-            TRY(load_piece(session, buffer,
+        if (buffer->value->shard)
+            TRY(load_shard(session, buffer,
                            map_get_string(&params, buffer->value->node->attributes.name), error));
     }
     return DTYPEC_OK;

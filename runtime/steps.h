@@ -12,7 +12,7 @@ Status run_call(Session *session, const Step *step, int *next, Error *error);
 /* Moves `*next` past the steps that it has done, if it suits this run. */
 Status run_fused(Session *session, const Step *step, int *next, Error *error);
 
-/* Makes room for what the launch's version writes, and fills in its arguments. */
+/* Makes room for what the launch's variant writes, and fills in its arguments. */
 Status bind_arguments(Session *session, const Step *step, const Launch *launch, Error *error);
 
 /* The 64 bits that a kernel is passed for the argument. */

@@ -8,17 +8,17 @@ enum {
 };
 
 /* 0 if the size is not valid. The step that needs the buffer will say so, if it is reached. */
-static size_t most_bytes(const Session *session, const Buffer *buffer) {
+static size_t max_bytes(const Session *session, const Buffer *buffer) {
     int64_t bytes;
-    bool is_valid = buffer->most_bytes &&
-                    size_evaluate(buffer->most_bytes, session->symbols.values, &bytes) &&
+    bool is_valid = buffer->max_bytes &&
+                    size_evaluate(buffer->max_bytes, session->symbols.values, &bytes) &&
                     bytes > 0 && bytes < INT64_MAX / 4 / session->plan->buffers.count;
     return is_valid ? (size_t)bytes : 0;
 }
 
 static bool fits(const Session *session) {
     for (int i = 0; i < session->plan->buffers.count; i++)
-        if (most_bytes(session, session->plan->buffers.items[i]) > session->memories[i].capacity)
+        if (max_bytes(session, session->plan->buffers.items[i]) > session->memories[i].capacity)
             return false;
     return true;
 }
@@ -31,9 +31,9 @@ void workspace_prepare(Session *session) {
     int count = 0;
     for (int i = 0; i < plan->buffers.count; i++) {
         const Buffer *buffer = plan->buffers.items[i];
-        if (!buffer->most_bytes)
+        if (!buffer->max_bytes)
             continue;
-        size_t bytes = most_bytes(session, buffer), before = session->memories[i].capacity;
+        size_t bytes = max_bytes(session, buffer), before = session->memories[i].capacity;
         if (before && bytes > before)
             bytes += bytes / SLACK;
         bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;

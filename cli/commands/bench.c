@@ -6,7 +6,7 @@
 #include "cli/console.h"
 #include "runtime/session.h"
 
-enum { FEWEST_RUNS = 3, MOST_RUNS = 1000 };
+enum { MIN_RUNS = 3, MAX_RUNS = 1000 };
 
 static const double seconds_per_phase = 1;
 
@@ -29,9 +29,9 @@ static int compare_seconds(const void *a, const void *b) {
 }
 
 static Status time_runs(const Run *run, const Tensors *inputs, Timing *timing, Error *error) {
-    double seconds[MOST_RUNS], end = clock_seconds() + seconds_per_phase;
+    double seconds[MAX_RUNS], end = clock_seconds() + seconds_per_phase;
     int count = 0;
-    while (count < FEWEST_RUNS || (count < MOST_RUNS && clock_seconds() < end)) {
+    while (count < MIN_RUNS || (count < MAX_RUNS && clock_seconds() < end)) {
         double start = clock_seconds();
         TRY(dtypec_session_run(run->session, inputs->items, (size_t)inputs->count, error));
         seconds[count++] = clock_seconds() - start;
@@ -87,7 +87,7 @@ Status command_bench(Invocation *invocation, Error *error) {
     Run run;
     Tensors inputs = {0};
     TRY(run_load(&run, invocation, error));
-    TRY(add_stand_ins(&run, error));
+    TRY(add_synthetic_inputs(&run, error));
     double start = clock_seconds();
     TRY(run_start(&run, &inputs, error));
     TRY(dtypec_session_run(run.session, inputs.items, (size_t)inputs.count, error));

@@ -47,10 +47,10 @@ static Status learn_sizes(const Run *run, const Nodes *nodes, Symbols *symbols, 
     return symbols_require_all(symbols, error);
 }
 
-Status add_stand_ins(Run *run, Error *error) {
+Status add_synthetic_inputs(Run *run, Error *error) {
     Arena *arena = run->arena;
     Graph *graph;
-    TRY(dtg_decode(arena, run->model->parts.items->encoded, &graph, error));
+    TRY(dtg_decode(arena, run->model->shards.items->encoded, &graph, error));
     Nodes nodes = declared_nodes(arena, graph, OP_INPUT),
           params = declared_nodes(arena, graph, OP_PARAM);
     for (int i = 0; i < params.count; i++)

@@ -6,6 +6,6 @@
 
 /* Adds to the run's inputs each input and parameter that no file has. Their run-time sizes come
  * from --set, and from the shapes of those that were given. */
-Status add_stand_ins(Run *run, Error *error);
+Status add_synthetic_inputs(Run *run, Error *error);
 
 #endif

@@ -12,16 +12,17 @@ enum { LONGEST_WHOLE_ROW = 8192 };
 
 enum { EXP_WORK = 16 }; /* in plain ops */
 
-/* A fold takes as many columns at a time as keeps its accumulators in the first-level cache. */
-enum { FOLD_BYTES = 16384, FEWEST_FOLD_COLUMNS = 16 };
+/* An outer reduction takes as many columns at a time as keeps its accumulators in the first-level
+ * cache. */
+enum { ACCUMULATOR_BYTES = 16384, MIN_ACCUMULATED_COLUMNS = 16 };
 
 /* Its sums are taken in order. So a long one moves them to totals in f64 after every block of
  * steps. */
-enum { MOST_PLAIN_STEPS = 512, STEP_BLOCK = 128 };
+enum { MAX_PLAIN_STEPS = 512, STEP_BLOCK = 128 };
 
-static void print_scalars(Printer *printer, const Scalars *scalars) {
-    for (int i = 0; i < scalars->count; i++)
-        print_scalar(printer, scalars->items[i]);
+static void print_instructions(Printer *printer, const Instructions *instructions) {
+    for (int i = 0; i < instructions->count; i++)
+        print_instruction(printer, instructions->items[i]);
 }
 
 static void close_loops(Printer *printer, int count) {
@@ -39,11 +40,12 @@ static bool has_long_sweeps(const Kernel *kernel) {
 static int busiest_pass(const Passes *all) {
     int busiest = 0, most = 0;
     for (int number = 1; number < all->passes.count; number++) {
-        const Scalars *sweep = &all->passes.items[number].sweep;
+        const Instructions *sweep = &all->passes.items[number].sweep;
         int work = 0;
         for (int i = 0; i < sweep->count; i++)
-            work +=
-                sweep->items[i]->kind == SCALAR_MAP && sweep->items[i]->op == OP_EXP ? EXP_WORK : 1;
+            work += sweep->items[i]->kind == INSTRUCTION_MAP && sweep->items[i]->op == OP_EXP
+                        ? EXP_WORK
+                        : 1;
         if (work > most) {
             busiest = number;
             most = work;
@@ -58,7 +60,7 @@ static void print_passes(Printer *printer, const Passes *all, Sweep columns) {
     for (int number = 0; number < all->passes.count; number++) {
         Sweep sweep = columns;
         sweep.pass = &all->passes.items[number];
-        print_scalars(printer, &sweep.pass->before);
+        print_instructions(printer, &sweep.pass->before);
         if (!sweep.pass->sweep.count && !sweep.pass->reductions.count)
             continue;
         /* A first sweep that only reduces is better left whole: its sums stay in vectors. */
@@ -71,16 +73,17 @@ static void print_passes(Printer *printer, const Passes *all, Sweep columns) {
     }
 }
 
-/* ---- Folds -------------------------------------------------------------------------------- */
+/* ---- Outer reductions
+ * -------------------------------------------------------------------------------- */
 
-static bool has_total(const Kernel *kernel, const Scalar *held) {
-    return held->kind == SCALAR_REDUCE && held->op == OP_ADD && dtype_is_float(held->dtype) &&
-           size_range(kernel->steps).high > MOST_PLAIN_STEPS;
+static bool has_total(const Kernel *kernel, const Instruction *held) {
+    return held->kind == INSTRUCTION_REDUCE && held->op == OP_ADD && dtype_is_float(held->dtype) &&
+           size_range(kernel->steps).high > MAX_PLAIN_STEPS;
 }
 
 static void print_steps(Printer *printer, const Sweep *sweep, const char *first, const char *end) {
     print_line(printer, "for (Index step = %s; step < %s; step++) {", first, end);
-    print_scalars(printer, &sweep->pass->each_step);
+    print_instructions(printer, &sweep->pass->each_step);
     print_sweep(printer, sweep);
     print_line(printer, "}");
 }
@@ -99,11 +102,11 @@ static void print_blocks_of_steps(Printer *printer, const Sweep *sweep, const St
     print_line(printer, "}");
 }
 
-static void print_fold_pass(Printer *printer, const Pass *pass, int width) {
+static void print_outer_pass(Printer *printer, const Pass *pass, int width) {
     const Kernel *kernel = printer->kernel;
     Sweep sweep = {pass, "left", "right", smaller(width, size_range(kernel->columns).high)};
     if (!pass->has_steps) {
-        print_scalars(printer, &pass->each_step);
+        print_instructions(printer, &pass->each_step);
         print_sweep(printer, &sweep);
         return;
     }
@@ -114,42 +117,42 @@ static void print_fold_pass(Printer *printer, const Pass *pass, int width) {
     Strings sums = {0};
     for (int i = 0; i < pass->reductions.count; i++)
         if (has_total(kernel, pass->reductions.items[i]))
-            PUSH(kernel->arena, &sums, scalar_text(printer, pass->reductions.items[i]));
+            PUSH(kernel->arena, &sums, instruction_text(printer, pass->reductions.items[i]));
     if (sums.count)
         print_blocks_of_steps(printer, &sweep, &sums);
     else
         print_steps(printer, &sweep, "0", extent_text(printer, kernel->steps));
 }
 
-static void print_fold(Printer *printer, Sweep columns) {
-    Passes all = fold_passes(printer->kernel);
+static void print_outer_reduction(Printer *printer, Sweep columns) {
+    Passes all = outer_reduction_passes(printer->kernel);
     int bytes = 0;
     for (int i = 0; i < all.held.count; i++)
         bytes += dtype_bytes(all.held.items[i]->dtype);
-    int width = FOLD_BYTES;
-    while (width > FEWEST_FOLD_COLUMNS && width * bytes > FOLD_BYTES)
+    int width = ACCUMULATOR_BYTES;
+    while (width > MIN_ACCUMULATED_COLUMNS && width * bytes > ACCUMULATOR_BYTES)
         width /= 2;
 
-    print_scalars(printer, &all.passes.items->before);
+    print_instructions(printer, &all.passes.items->before);
     print_line(printer, "for (Index left = %s; left < %s; left += %d) {", columns.first,
                columns.end, width);
     print_line(printer, "const Index right = smaller(left + %d, %s);", width, columns.end);
     for (int i = 0; i < all.held.count; i++) {
         print_line(printer, "_Alignas(64) %s %s_held[%d];", type_text(all.held.items[i]->dtype),
-                   scalar_text(printer, all.held.items[i]), width);
+                   instruction_text(printer, all.held.items[i]), width);
         print_line(printer, "for (Index column = left; column < right; column++) {");
-        print_fold_start(printer, all.held.items[i], "column - left");
+        print_accumulator_start(printer, all.held.items[i], "column - left");
         print_line(printer, "}");
     }
     for (int i = 0; i < all.passes.count; i++)
-        print_fold_pass(printer, &all.passes.items[i], width);
+        print_outer_pass(printer, &all.passes.items[i], width);
     print_line(printer, "}");
 }
 
 /* ---- The function ------------------------------------------------------------------------- */
 
 /* clang honours `restrict` only on parameters, so the loops get a function of their own. */
-static const char *wrap(Printer *printer, const Scalars *held, int *scratch_per_column) {
+static const char *wrap(Printer *printer, const Instructions *held, int *scratch_per_column) {
     Arena *arena = printer->text.arena;
     Text parameters = {arena}, call = {arena}, text = {arena};
     text_put(&parameters, print_parameters(printer, "Index", ",\n        "));
@@ -160,7 +163,7 @@ static const char *wrap(Printer *printer, const Scalars *held, int *scratch_per_
     }
     for (int i = 0; i < held->count; i++) {
         text_format(&parameters, ",\n        %s *__restrict %s_held",
-                    type_text(held->items[i]->dtype), scalar_text(printer, held->items[i]));
+                    type_text(held->items[i]->dtype), instruction_text(printer, held->items[i]));
         text_format(&call, ",\n        scratch_row(tile, %d)", *scratch_per_column);
         *scratch_per_column += dtype_bytes(held->items[i]->dtype);
     }
@@ -173,18 +176,19 @@ static const char *wrap(Printer *printer, const Scalars *held, int *scratch_per_
     return text.bytes;
 }
 
-Version emit_c(const Kernel *kernel) {
+KernelVariant emit_c(const Kernel *kernel) {
     Printer printer = printer_new(kernel);
     Passes all = kernel->steps ? (Passes){0} : cpu_passes(kernel);
     Transposition tiles = transposition_of(kernel);
     Sweep columns = {
         .first = "0", .end = "tile.end_column", .most = size_range(kernel->columns).high};
     bool is_long_map = !kernel->group->columns && columns.most > LONGEST_WHOLE_ROW;
-    Version version = {.splits_rows = kernel->steps || is_long_map || kernel->group->follows,
-                       .row_grain = tiles.height};
-    if (version.splits_rows)
+    KernelVariant variant = {.splits_rows =
+                                 kernel->steps || is_long_map || kernel->group->is_epilogue,
+                             .row_grain = tiles.height};
+    if (variant.splits_rows)
         columns.first = "tile.first_column";
-    columns.is_exact = !version.splits_rows && size_is_constant(kernel->columns);
+    columns.is_exact = !variant.splits_rows && size_is_constant(kernel->columns);
     if (columns.is_exact)
         columns.end = extent_text(&printer, kernel->columns);
     columns.may_stream = !kernel->steps && has_long_sweeps(kernel);
@@ -199,12 +203,12 @@ Version emit_c(const Kernel *kernel) {
     } else {
         print_line(&printer, "for (Index row = tile.first_row; row < tile.end_row; row++) {");
         if (kernel->steps)
-            print_fold(&printer, columns);
+            print_outer_reduction(&printer, columns);
         else
             print_passes(&printer, &all, columns);
         print_line(&printer, "}");
     }
-    version.text = wrap(&printer, &all.held, &version.scratch_per_column);
-    version.arguments = printer.arguments;
-    return version;
+    variant.text = wrap(&printer, &all.held, &variant.scratch_per_column);
+    variant.arguments = printer.arguments;
+    return variant;
 }

@@ -15,16 +15,16 @@
 enum {
     AHEAD_BYTES = 2048,
     LANES = 32, /* that a hot loop takes at once */
-    MOST_LANES =
+    MAX_LANES =
         64, /* if it has long chains of arithmetic, which must overlap to keep a core busy */
-    MOST_TAIL_LANES = 16,
-    FEWEST_TAIL_LANES = 4,
+    MAX_TAIL_LANES = 16,
+    MIN_TAIL_LANES = 4,
     PLAIN_LANES = 8, /* of a loop that cannot have a tail */
     SHORT_ROW = 128,
 
     /* Each lane of a vector sums in order, and so loses a unit in the last place for every few
      * terms. A row with more for each lane is summed a block at a time, and the blocks in f64. */
-    MOST_PLAIN_TERMS = 128,
+    MAX_PLAIN_TERMS = 128,
     BLOCK_TERMS = 32,
 };
 
@@ -33,7 +33,7 @@ typedef struct {
     const Kernel *kernel;
     const Sweep *sweep;
     Segments segments;
-    Scalars streamed;
+    Instructions streamed;
     int lanes;     /* the fewest that the inner loop has */
     int limit;     /* the most columns that a segment should have, or 0 */
     bool in_place; /* it overwrites what it reads */
@@ -43,22 +43,22 @@ typedef struct {
 /* ---- Reductions along the row ------------------------------------------------------------- */
 
 /* A float maximum does not vectorise, but one over integers in the same order does. */
-static bool uses_keys(const Scalar *reduction) {
+static bool uses_keys(const Instruction *reduction) {
     return dtype_is_float(reduction->dtype) && reduction->op != OP_ADD;
 }
 
-static const char *key_sign(const Scalar *reduction) {
+static const char *key_sign(const Instruction *reduction) {
     return reduction->op == OP_MINIMUM ? "-" : "";
 }
 
-static bool sums_in_blocks(const Loop *loop, const Scalar *reduction) {
+static bool sums_in_blocks(const Loop *loop, const Instruction *reduction) {
     return !loop->kernel->steps && dtype_is_float(reduction->dtype) && reduction->op == OP_ADD &&
-           loop->sweep->most > (int64_t)MOST_PLAIN_TERMS * loop->lanes;
+           loop->sweep->most > (int64_t)MAX_PLAIN_TERMS * loop->lanes;
 }
 
-static void start_reduction(const Loop *loop, const Scalar *reduction) {
+static void start_reduction(const Loop *loop, const Instruction *reduction) {
     Printer *printer = loop->printer;
-    const char *name = scalar_text(printer, reduction), *type = type_text(reduction->dtype);
+    const char *name = instruction_text(printer, reduction), *type = type_text(reduction->dtype);
     if (uses_keys(reduction))
         print_line(printer, "i%d %s_key = order_key((%s)-INFINITY);",
                    8 * dtype_bytes(reduction->dtype), name, type);
@@ -70,17 +70,17 @@ static void start_reduction(const Loop *loop, const Scalar *reduction) {
                                 reduction_identity(reduction->op, reduction->dtype)));
 }
 
-static void start_block_sum(const Loop *loop, const Scalar *reduction) {
+static void start_block_sum(const Loop *loop, const Instruction *reduction) {
     if (sums_in_blocks(loop, reduction))
         print_line(loop->printer, "%s %s = 0;", type_text(reduction->dtype),
-                   scalar_text(loop->printer, reduction));
+                   instruction_text(loop->printer, reduction));
 }
 
-static void feed_reduction(const Loop *loop, const Scalar *reduction) {
+static void feed_reduction(const Loop *loop, const Instruction *reduction) {
     Printer *printer = loop->printer;
     Arena *arena = printer->text.arena;
-    const char *name = scalar_text(printer, reduction);
-    const char *x = scalar_text(printer, reduction->operands[0]);
+    const char *name = instruction_text(printer, reduction);
+    const char *x = instruction_text(printer, reduction->operands[0]);
     if (loop->in_tail && reduction->op == OP_ADD)
         x = arena_format(arena, "(is_new ? %s : 0)", x);
     if (loop->kernel->steps)
@@ -95,14 +95,15 @@ static void feed_reduction(const Loop *loop, const Scalar *reduction) {
         print_line(printer, "%s = add_in_any_order(%s, %s);", name, name, x);
 }
 
-static void finish_block_sum(const Loop *loop, const Scalar *reduction) {
-    const char *name = scalar_text(loop->printer, reduction);
+static void finish_block_sum(const Loop *loop, const Instruction *reduction) {
+    const char *name = instruction_text(loop->printer, reduction);
     if (sums_in_blocks(loop, reduction))
         print_line(loop->printer, "%s_total += %s;", name, name);
 }
 
-static void finish_reduction(const Loop *loop, const Scalar *reduction) {
-    const char *name = scalar_text(loop->printer, reduction), *type = type_text(reduction->dtype);
+static void finish_reduction(const Loop *loop, const Instruction *reduction) {
+    const char *name = instruction_text(loop->printer, reduction),
+               *type = type_text(reduction->dtype);
     if (uses_keys(reduction))
         print_line(loop->printer, "%s %s = %sfrom_order_key(%s_key);", type, name,
                    key_sign(reduction), name);
@@ -110,24 +111,24 @@ static void finish_reduction(const Loop *loop, const Scalar *reduction) {
         print_line(loop->printer, "%s %s = (%s)%s_total;", type, name, type, name);
 }
 
-static void for_each(const Loop *loop, const Scalars *scalars,
-                     void (*print)(const Loop *, const Scalar *)) {
-    for (int i = 0; i < scalars->count; i++)
-        print(loop, scalars->items[i]);
+static void for_each(const Loop *loop, const Instructions *instructions,
+                     void (*print)(const Loop *, const Instruction *)) {
+    for (int i = 0; i < instructions->count; i++)
+        print(loop, instructions->items[i]);
 }
 
 /* ---- Keeping memory busy ------------------------------------------------------------------ */
 
 /* A store that goes past the cache, if the run is large: see stream() in kernels/cpu.h. */
-static bool is_streamed(const Kernel *kernel, const Sweep *sweep, const Scalar *store) {
+static bool is_streamed(const Kernel *kernel, const Sweep *sweep, const Instruction *store) {
     double most = (double)size_range(kernel->rows).high * (double)size_range(kernel->columns).high;
-    return sweep->may_stream && store->kind == SCALAR_STORE && !store->guard &&
+    return sweep->may_stream && store->kind == INSTRUCTION_STORE && !store->guard &&
            !store->value->state && kernel_is_sequential(kernel, store) &&
            most * dtype_bytes(store->dtype) >= STREAMED_BYTES;
 }
 
-static Scalars streamed_stores(const Kernel *kernel, const Sweep *sweep) {
-    Scalars stores = {0};
+static Instructions streamed_stores(const Kernel *kernel, const Sweep *sweep) {
+    Instructions stores = {0};
     for (int i = 0; i < sweep->pass->sweep.count; i++)
         if (is_streamed(kernel, sweep, sweep->pass->sweep.items[i]))
             PUSH(kernel->arena, &stores, sweep->pass->sweep.items[i]);
@@ -138,26 +139,26 @@ bool sweep_streams(const Kernel *kernel, const Sweep *sweep) {
     return streamed_stores(kernel, sweep).count;
 }
 
-static void start_stream(const Loop *loop, const Scalar *store) {
+static void start_stream(const Loop *loop, const Instruction *store) {
     Printer *printer = loop->printer;
-    const char *name = scalar_text(printer, store), *type = type_text(store->dtype);
+    const char *name = instruction_text(printer, store), *type = type_text(store->dtype);
     print_line(printer, "_Alignas(64) %s %s_block[%d];", type, name, BLOCK + LANES);
     print_line(printer, "%s *%s_to = tile.streams ? %s_block : %s;", type, name, name,
                address_text(printer, store, "first"));
 }
 
-static void finish_stream(const Loop *loop, const Scalar *store) {
+static void finish_stream(const Loop *loop, const Instruction *store) {
     Printer *printer = loop->printer;
     print_line(printer, "if (tile.streams) stream(%s, %s_block, (end - first) * %d);",
-               address_text(printer, store, "first"), scalar_text(printer, store),
+               address_text(printer, store, "first"), instruction_text(printer, store),
                dtype_bytes(store->dtype));
 }
 
-/* How many elements on it is worth fetching for a scalar, or NULL. */
-static const Size *fetch_distance(const Loop *loop, const Scalar *load) {
+/* How many elements on it is worth fetching for an instruction, or NULL. */
+static const Size *fetch_distance(const Loop *loop, const Instruction *load) {
     const Kernel *kernel = loop->kernel;
     bool is_shared = !size_is(kernel->rows, 1) && load->variance == VARIES_BY_COLUMN;
-    if (load->kind != SCALAR_LOAD || !kernel_is_sequential(kernel, load) || is_shared)
+    if (load->kind != INSTRUCTION_LOAD || !kernel_is_sequential(kernel, load) || is_shared)
         return NULL;
     const Index *along = loop->sweep->along;
     const Size *ahead =
@@ -175,7 +176,7 @@ static bool gains_by_prefetching(const Loop *loop) {
     return loads == 1;
 }
 
-static void print_prefetch(const Loop *loop, const Scalar *load) {
+static void print_prefetch(const Loop *loop, const Instruction *load) {
     const Size *ahead = fetch_distance(loop, load);
     if (!ahead)
         return;
@@ -186,12 +187,12 @@ static void print_prefetch(const Loop *loop, const Scalar *load) {
 
 /* ---- The inner loop ----------------------------------------------------------------------- */
 
-static bool is_staged(const Loop *loop, const Scalar *load) {
+static bool is_staged(const Loop *loop, const Instruction *load) {
     return loop->sweep->staged && loop->sweep->staged[load->id];
 }
 
 /* Whether it is a call to libm, or a division that no instruction set has for vectors. */
-static bool is_scalar_maths(const Scalar *map) {
+static bool is_library_call(const Instruction *map) {
     DType dtype = map->operands[0]->dtype;
     if (map->op == OP_MOD || map->op == OP_FLOOR_DIV)
         return true;
@@ -201,80 +202,83 @@ static bool is_scalar_maths(const Scalar *map) {
            map->op != OP_DIV && map->op != OP_SQRT;
 }
 
-static bool needs_scalars(const Loop *loop, const Scalar *scalar) {
-    switch (scalar->kind) {
-    case SCALAR_LOAD:
-    case SCALAR_STORE:
-        return !is_staged(loop, scalar) && !segments_allow_vectors(&loop->segments, scalar);
-    case SCALAR_DIGIT: return !loop->segments.slopes[scalar->id];
-    case SCALAR_MAP: return is_scalar_maths(scalar);
-    case SCALAR_SCAN: return !loop->kernel->steps;
-    case SCALAR_CHECK_INDEX:
-    case SCALAR_CHECK_NONZERO: return true;
+static bool prevents_vectorisation(const Loop *loop, const Instruction *instruction) {
+    switch (instruction->kind) {
+    case INSTRUCTION_LOAD:
+    case INSTRUCTION_STORE:
+        return !is_staged(loop, instruction) &&
+               !segments_allow_vectors(&loop->segments, instruction);
+    case INSTRUCTION_DIGIT: return !loop->segments.slopes[instruction->id];
+    case INSTRUCTION_MAP: return is_library_call(instruction);
+    case INSTRUCTION_SCAN: return !loop->kernel->steps;
+    case INSTRUCTION_CHECK_INDEX:
+    case INSTRUCTION_CHECK_NONZERO: return true;
     default: return false;
     }
 }
 
-static bool is_strided(const Loop *loop, const Scalar *scalar) {
-    const Size *stride = loop->segments.pointer_strides[scalar->id];
-    if (scalar->kind == SCALAR_STORE || (scalar->kind == SCALAR_LOAD && !is_staged(loop, scalar)))
-        stride = segments_stride(&loop->segments, scalar);
+static bool is_strided(const Loop *loop, const Instruction *instruction) {
+    const Size *stride = loop->segments.pointer_strides[instruction->id];
+    if (instruction->kind == INSTRUCTION_STORE ||
+        (instruction->kind == INSTRUCTION_LOAD && !is_staged(loop, instruction)))
+        stride = segments_stride(&loop->segments, instruction);
     return stride && !size_is(stride, 1);
 }
 
-static bool cannot_repeat(const Loop *loop, const Scalar *scalar) {
+static bool cannot_repeat(const Loop *loop, const Instruction *instruction) {
     (void)loop;
-    return scalar->kind == SCALAR_SCAN ||
-           (scalar->kind == SCALAR_STORE && (scalar->guard || scalar->op != OP_COUNT));
+    return instruction->kind == INSTRUCTION_SCAN ||
+           (instruction->kind == INSTRUCTION_STORE &&
+            (instruction->guard || instruction->op != OP_COUNT));
 }
 
-static bool is_in_place(const Loop *loop, const Scalar *store) {
+static bool is_in_place(const Loop *loop, const Instruction *store) {
     (void)loop;
-    return store->kind == SCALAR_STORE && store->value->state;
+    return store->kind == INSTRUCTION_STORE && store->value->state;
 }
 
-static bool is_costly(const Loop *loop, const Scalar *map) {
+static bool is_costly(const Loop *loop, const Instruction *map) {
     (void)loop;
-    return map->kind == SCALAR_MAP && op_traits(map->op)->signature == SIGNATURE_FLOATING;
+    return map->kind == INSTRUCTION_MAP && op_traits(map->op)->signature == SIGNATURE_FLOATING;
 }
 
-static bool body_has(const Loop *loop, bool (*test)(const Loop *, const Scalar *)) {
+static bool body_has(const Loop *loop, bool (*test)(const Loop *, const Instruction *)) {
     for (int i = 0; i < loop->segments.body.count; i++)
         if (test(loop, loop->segments.body.items[i]))
             return true;
     return false;
 }
 
-static void recall(const Loop *loop, const Scalar *scalar) {
-    print_recall(loop->printer, scalar, loop->kernel->steps ? "column - left" : "column");
+static void recall(const Loop *loop, const Instruction *instruction) {
+    print_recall(loop->printer, instruction, loop->kernel->steps ? "column - left" : "column");
 }
 
-static void keep(const Loop *loop, const Scalar *scalar) {
-    const char *name = scalar_text(loop->printer, scalar);
+static void keep(const Loop *loop, const Instruction *instruction) {
+    const char *name = instruction_text(loop->printer, instruction);
     print_line(loop->printer, "%s_held[column] = %s;", name, name);
 }
 
-static void print_renewal(const Loop *loop, const Scalar *store) {
+static void print_renewal(const Loop *loop, const Instruction *store) {
     Printer *printer = loop->printer;
     const char *pointer = pointer_text(printer, store), *index = index_text(printer, store->index);
     print_line(printer, "%s[%s] = is_new ? %s : %s[%s];", pointer, index,
-               scalar_text(printer, store->operands[0]), pointer, index);
+               instruction_text(printer, store->operands[0]), pointer, index);
 }
 
-static void print_element(const Loop *loop, const Scalar *scalar) {
+static void print_element(const Loop *loop, const Instruction *instruction) {
     Printer *printer = loop->printer;
-    if (loop->streamed.count && is_streamed(loop->kernel, loop->sweep, scalar))
-        print_line(printer, "%s_to[column - first] = %s;", scalar_text(printer, scalar),
-                   scalar_text(printer, scalar->operands[0]));
-    else if (scalar->kind == SCALAR_STORE && loop->in_tail && loop->in_place)
-        print_renewal(loop, scalar);
-    else if (is_staged(loop, scalar))
-        print_line(printer, "%s %s = %s_tile[line][column - left];", type_text(scalar->dtype),
-                   scalar_text(printer, scalar), scalar_text(printer, scalar));
-    else if (scalar->kind == SCALAR_SCAN && loop->kernel->steps)
-        print_fold_step(printer, scalar, "column - left");
+    if (loop->streamed.count && is_streamed(loop->kernel, loop->sweep, instruction))
+        print_line(printer, "%s_to[column - first] = %s;", instruction_text(printer, instruction),
+                   instruction_text(printer, instruction->operands[0]));
+    else if (instruction->kind == INSTRUCTION_STORE && loop->in_tail && loop->in_place)
+        print_renewal(loop, instruction);
+    else if (is_staged(loop, instruction))
+        print_line(printer, "%s %s = %s_tile[line][column - left];", type_text(instruction->dtype),
+                   instruction_text(printer, instruction), instruction_text(printer, instruction));
+    else if (instruction->kind == INSTRUCTION_SCAN && loop->kernel->steps)
+        print_accumulator_update(printer, instruction, "column - left");
     else
-        print_in_segment(printer, &loop->segments, scalar);
+        print_in_segment(printer, &loop->segments, instruction);
 }
 
 static void print_body(const Loop *loop) {
@@ -319,15 +323,15 @@ static void print_tail(const Loop *loop, int lanes, const char *first, const cha
 
 /* Enough for what is left over, where that is known, and no more than there are columns. */
 static int tail_lanes(int64_t left_over, int64_t columns) {
-    int lanes = MOST_TAIL_LANES;
-    while (lanes > FEWEST_TAIL_LANES && (lanes / 2 >= left_over || lanes > columns))
+    int lanes = MAX_TAIL_LANES;
+    while (lanes > MIN_TAIL_LANES && (lanes / 2 >= left_over || lanes > columns))
         lanes /= 2;
     return lanes;
 }
 
-static int fewest_lanes(const Loop *loop) {
+static int min_lanes(const Loop *loop) {
     const Sweep *sweep = loop->sweep;
-    if (sweep->most < FEWEST_TAIL_LANES || body_has(loop, needs_scalars))
+    if (sweep->most < MIN_TAIL_LANES || body_has(loop, prevents_vectorisation))
         return 1;
     bool is_plain = body_has(loop, is_strided) || body_has(loop, cannot_repeat) ||
                     (loop->in_place && sweep->pass->reductions.count);
@@ -348,7 +352,7 @@ static void print_columns(const Loop *loop, const char *first, const char *end) 
     }
     bool is_wide = sweep->most >= BLOCK && body_has(loop, is_costly);
     bool is_short = sweep->is_exact && sweep->most <= SHORT_ROW && !loop->segments.has_seams;
-    int granule = is_wide ? MOST_LANES : is_short ? MOST_TAIL_LANES : LANES;
+    int granule = is_wide ? MAX_LANES : is_short ? MAX_TAIL_LANES : LANES;
     const char *mark = is_wide ? "VECTORISE_WIDELY" : is_short ? "VECTORISE_UNROLLED" : "VECTORISE";
     bool is_known = sweep->is_exact && !loop->segments.has_seams &&
                     (!loop->limit || (!loop->streamed.count && sweep->most % granule == 0));
@@ -368,14 +372,14 @@ static void print_columns(const Loop *loop, const char *first, const char *end) 
 /* A store may be guarded, as a state's is once a check has failed. The loop is then written twice,
  * and clang drops the test from each. */
 static void print_unswitched(const Loop *loop, const char *first, const char *end) {
-    const Scalar *guard = NULL;
+    const Instruction *guard = NULL;
     for (int i = 0; !guard && i < loop->segments.body.count; i++) {
-        const Scalar *store = loop->segments.body.items[i];
-        if (store->kind == SCALAR_STORE && segments_allow_vectors(&loop->segments, store))
+        const Instruction *store = loop->segments.body.items[i];
+        if (store->kind == INSTRUCTION_STORE && segments_allow_vectors(&loop->segments, store))
             guard = store->guard;
     }
     if (guard) {
-        print_line(loop->printer, "if (%s) {", scalar_text(loop->printer, guard));
+        print_line(loop->printer, "if (%s) {", instruction_text(loop->printer, guard));
         print_columns(loop, first, end);
         print_line(loop->printer, "} else {");
     }
@@ -402,7 +406,7 @@ static int segment_limit(const Loop *loop) {
 static void open_segments(const Loop *loop) {
     Printer *printer = loop->printer;
     const char *end = loop->sweep->end;
-    const Scalar *store = loop->streamed.count ? loop->streamed.items[0] : NULL;
+    const Instruction *store = loop->streamed.count ? loop->streamed.items[0] : NULL;
     print_line(printer, "for (Index first = %s, end; first < %s; first = end) {",
                loop->sweep->first, end);
     if (store)
@@ -422,7 +426,7 @@ static void print_segment(const Loop *loop, const char *first, const char *end) 
     for (int i = 0; i < loop->segments.premises.count; i++) {
         Premise premise = loop->segments.premises.items[i];
         print_line(printer, "if (%s%s) {", premise.outcome ? "" : "!",
-                   scalar_text(printer, premise.test));
+                   instruction_text(printer, premise.test));
     }
     if (gains_by_prefetching(loop))
         for_each(loop, &sweep->fetched->sweep, print_prefetch);
@@ -439,8 +443,8 @@ void print_sweep(Printer *printer, const Sweep *sweep) {
     const Kernel *kernel = printer->kernel;
     Loop loop = {printer, kernel, sweep, segments_of(kernel, sweep->pass)};
     loop.in_place = body_has(&loop, is_in_place);
-    loop.streamed = loop.in_place ? (Scalars){0} : streamed_stores(kernel, sweep);
-    loop.lanes = fewest_lanes(&loop);
+    loop.streamed = loop.in_place ? (Instructions){0} : streamed_stores(kernel, sweep);
+    loop.lanes = min_lanes(&loop);
     loop.limit = segment_limit(&loop);
     if (!kernel->steps) {
         for_each(&loop, &sweep->pass->reductions, start_reduction);

@@ -18,14 +18,14 @@ typedef struct {
     const Index *along;
     bool may_stream; /* a large result is written past the cache */
 
-    /* By scalar id, or NULL: the loads that are read from a transposed tile. See
+    /* By instruction id, or NULL: the loads that are read from a transposed tile. See
      * codegen/emit/cpu_transpose.h.
      */
     const bool *staged;
 } Sweep;
 
-/* A fold's accumulators and a transposed tile start at the column `left`. Any other kernel's
- * reductions are declared here, and are complete afterwards. */
+/* An outer reduction's accumulators and a transposed tile start at the column `left`. Any other
+ * kernel's reductions are declared here, and are complete afterwards. */
 void print_sweep(Printer *printer, const Sweep *sweep);
 
 /* Whether the sweep has a store that it would stream. */

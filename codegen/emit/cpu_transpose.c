@@ -8,12 +8,12 @@ enum {
     RUN_BYTES = 512,    /* along a row of a tile */
     LOWEST_TILE = 8,
     HIGHEST_TILE = 128,
-    MOST_STAGED = 4,
+    MAX_STAGED = 4,
     LINE_BYTES = 64,
 };
 
-static bool is_crosswise(const Kernel *kernel, const Scalar *load) {
-    if (load->kind != SCALAR_LOAD || !(load->variance & VARIES_BY_ROW))
+static bool is_crosswise(const Kernel *kernel, const Instruction *load) {
+    if (load->kind != INSTRUCTION_LOAD || !(load->variance & VARIES_BY_ROW))
         return false;
     const Size *stride = index_stride(kernel->indices, load->index, kernel->column);
     return stride && size_range(stride).high > LONGEST_VECTOR_STRIDE;
@@ -21,7 +21,7 @@ static bool is_crosswise(const Kernel *kernel, const Scalar *load) {
 
 /* The row itself counts as a digit of the row. */
 static bool is_digit_of_row(const Kernel *kernel, const IndexAtom *atom) {
-    return atom->base ? atom->base == kernel->row : !atom->scalar;
+    return atom->base ? atom->base == kernel->row : !atom->instruction;
 }
 
 static const Size *divisor_of(const Kernel *kernel, const IndexAtom *digit) {
@@ -41,7 +41,7 @@ static bool is_below(const Kernel *kernel, const IndexAtom *low, const IndexAtom
 
 /* The digit of the row that moves the load by one element, and can count up while all else in the
  * index holds still. NULL if there is none. */
-static const IndexAtom *running_digit(const Kernel *kernel, const Scalar *load) {
+static const IndexAtom *running_digit(const Kernel *kernel, const Instruction *load) {
     const Index *index = load->index;
     const IndexAtom *running = NULL;
     for (int i = 0; i < index->count; i++)
@@ -59,9 +59,9 @@ static const IndexAtom *running_digit(const Kernel *kernel, const Scalar *load) 
     return running && size_range(running->extent).high >= LOWEST_TILE ? running : NULL;
 }
 
-static bool reads_only_digits(const Scalar *load) {
+static bool reads_only_digits(const Instruction *load) {
     for (int i = 0; i < load->inputs.count; i++)
-        if (load->inputs.items[i]->kind != SCALAR_DIGIT ||
+        if (load->inputs.items[i]->kind != INSTRUCTION_DIGIT ||
             load->inputs.items[i]->variance != VARIES_BY_ROW)
             return false;
     return true;
@@ -69,20 +69,20 @@ static bool reads_only_digits(const Scalar *load) {
 
 Transposition transposition_of(const Kernel *kernel) {
     Transposition tiles = {.spacing = size_constant(kernel->indices->sizes, 1)};
-    tiles.staged = NEW_ARRAY(kernel->arena, bool, kernel->scalars.count);
+    tiles.staged = NEW_ARRAY(kernel->arena, bool, kernel->instructions.count);
     if (kernel->steps || kernel->group->serial)
         return tiles;
     bool has_far_loads = false;
     int bytes = 0, widest = 2;
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        Scalar *load = kernel->scalars.items[id];
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        Instruction *load = kernel->instructions.items[id];
         if (!is_crosswise(kernel, load))
             continue;
         const Size *stride = index_stride(kernel->indices, load->index, kernel->column);
         widest = (int)larger(widest, dtype_bytes(load->dtype));
         has_far_loads |= size_range(stride).high >= LINE_BYTES / dtype_bytes(load->dtype);
         const IndexAtom *digit = reads_only_digits(load) ? running_digit(kernel, load) : NULL;
-        if (!digit || tiles.loads.count == MOST_STAGED ||
+        if (!digit || tiles.loads.count == MAX_STAGED ||
             (tiles.loads.count && divisor_of(kernel, digit) != tiles.spacing))
             continue;
         tiles.spacing = divisor_of(kernel, digit);
@@ -102,16 +102,16 @@ Transposition transposition_of(const Kernel *kernel) {
     return tiles;
 }
 
-static void print_staging(Printer *printer, const Transposition *tiles, const Scalar *load,
+static void print_staging(Printer *printer, const Transposition *tiles, const Instruction *load,
                           const char *top, const char *height) {
     const Kernel *kernel = printer->kernel;
-    const char *name = scalar_text(printer, load);
+    const char *name = instruction_text(printer, load);
     print_line(printer, "_Alignas(64) %s %s_tile[%d][%d];", type_text(load->dtype), name,
                tiles->height, tiles->width);
     print_line(printer, "{");
     print_line(printer, "const Index row = %s;", top);
     for (int i = 0; i < load->inputs.count; i++)
-        print_scalar(printer, load->inputs.items[i]);
+        print_instruction(printer, load->inputs.items[i]);
     const char *address = address_text(printer, load, "left");
     const Size *stride = index_stride(kernel->indices, load->index, kernel->column);
     print_line(printer, "transpose_%d(%s_tile, %d, %s, %s, %s, right - left);",

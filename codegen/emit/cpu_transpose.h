@@ -22,8 +22,8 @@
 typedef struct {
     int height, width;   /* of a tile; 0 if the kernel transposes nothing */
     const Size *spacing; /* rows that are this far apart are neighbours in memory */
-    Scalars loads;       /* that are staged */
-    bool *staged;        /* the same, by scalar id */
+    Instructions loads;  /* that are staged */
+    bool *staged;        /* the same, by instruction id */
 } Transposition;
 
 Transposition transposition_of(const Kernel *kernel);

@@ -16,7 +16,7 @@ static void close_reach(Schedule *schedule, int first) {
         most += magnitude(schedule->reaches.items[i].stride) *
                 magnitude(schedule->reaches.items[i].extent);
     schedule->reaches.items[schedule->reaches.count - 1].is_last = true;
-    if (most <= MOST_NARROW_INDEX)
+    if (most <= MAX_NARROW_INDEX)
         schedule->reaches.count = first;
 }
 
@@ -41,8 +41,8 @@ static void find_reaches(const Emitter *emitter, Schedule *schedule) {
             add_reach(arena, schedule, arguments->items[i].size, one);
 
     Map seen = {arena};
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        const Index *index = kernel->scalars.items[id]->index;
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        const Index *index = kernel->instructions.items[id]->index;
         if (!index || map_get(&seen, &index, sizeof index))
             continue;
         map_put(&seen, &index, sizeof index, schedule);
@@ -54,14 +54,14 @@ static void find_reaches(const Emitter *emitter, Schedule *schedule) {
     }
 }
 
-static int most_threads(const Schedule *schedule) {
+static int max_threads(const Schedule *schedule) {
     if (schedule->layout != LAYOUT_ROWS)
         return BLOCK_THREADS;
     int team = schedule_team(schedule, size_range(schedule->columns).high);
     return team > BLOCK_THREADS ? team : BLOCK_THREADS;
 }
 
-Version emit_cuda(const Kernel *kernel, const Schedule *schedule) {
+KernelVariant emit_cuda(const Kernel *kernel, const Schedule *schedule) {
     static void (*const layouts[])(Emitter *) = {[LAYOUT_VECTORS] = emit_vectors_layout,
                                                  [LAYOUT_ROWS] = emit_rows_layout,
                                                  [LAYOUT_SERIAL] = emit_serial_layout,
@@ -70,15 +70,15 @@ Version emit_cuda(const Kernel *kernel, const Schedule *schedule) {
     Emitter emitter = emitter_new(schedule);
     layouts[schedule->layout](&emitter);
 
-    Version version = {.schedule = *schedule};
-    find_reaches(&emitter, &version.schedule);
-    const char *index_type = version.schedule.reaches.count ? "LAUNCH_INDEX" : "i32";
+    KernelVariant variant = {.schedule = *schedule};
+    find_reaches(&emitter, &variant.schedule);
+    const char *index_type = variant.schedule.reaches.count ? "LAUNCH_INDEX" : "i32";
     const char *parameters = print_parameters(&emitter.printer, index_type, ",\n        ");
-    version.arguments = emitter.printer.arguments;
-    version.text =
+    variant.arguments = emitter.printer.arguments;
+    variant.text =
         arena_format(kernel->arena,
                      "extern \"C\" __global__ void __launch_bounds__(%d) " NAME_MARK
                      "(\n        %s) {\n    typedef %s Index;\n%s}\n",
-                     most_threads(schedule), parameters, index_type, emitter.printer.text.bytes);
-    return version;
+                     max_threads(schedule), parameters, index_type, emitter.printer.text.bytes);
+    return variant;
 }

@@ -68,19 +68,19 @@ static const char *add_function(Emitter *emitter, Printer *printer, const char *
 
 /* ---- Elementwise kernels ------------------------------------------------------------------ */
 
-static bool is_part(const FusedLaunch *launch, const Scalar *scalar) {
-    return scalar == launch->parts[0].load || scalar == launch->parts[1].load;
+static bool is_part(const FusedLaunch *launch, const Instruction *instruction) {
+    return instruction == launch->parts[0].load || instruction == launch->parts[1].load;
 }
 
 /* The program for the element at `row` and `column`. The parts are given to it. */
 static void print_element(const Emitter *emitter, Printer *printer) {
     Passes all = kernel_passes(printer->kernel, false);
-    const Scalars *lists[] = {&all.passes.items->before, &all.passes.items->sweep};
+    const Instructions *lists[] = {&all.passes.items->before, &all.passes.items->sweep};
     for (int list = 0; list < COUNT_OF(lists); list++)
         for (int i = 0; i < lists[list]->count; i++)
             if (printer->kernel != emitter->launch->epilogue ||
                 !is_part(emitter->launch, lists[list]->items[i]))
-                print_scalar(printer, lists[list]->items[i]);
+                print_instruction(printer, lists[list]->items[i]);
 }
 
 static void print_side_by_side(Emitter *emitter) {
@@ -108,7 +108,7 @@ static void print_side_by_side(Emitter *emitter) {
 /* ---- The prologue ------------------------------------------------------------------------- */
 
 /* Whether a load or store moves whole, aligned vectors. */
-static bool is_vector(const Kernel *kernel, const Scalar *access, int width) {
+static bool is_vector(const Kernel *kernel, const Instruction *access, int width) {
     Schedule vectors = {.width = width};
     if (access->guard || !kernel_is_sequential(kernel, access))
         return false;
@@ -120,30 +120,32 @@ static bool is_vector(const Kernel *kernel, const Scalar *access, int width) {
 }
 
 /* Every block works everything out, and the first one stores it. */
-static void print_once(Printer *printer, const Scalar *scalar, const char *condition) {
-    if (scalar->kind == SCALAR_STORE)
+static void print_once(Printer *printer, const Instruction *instruction, const char *condition) {
+    if (instruction->kind == INSTRUCTION_STORE)
         print_line(printer, "if (%s) {", condition);
-    print_scalar(printer, scalar);
-    if (scalar->kind == SCALAR_STORE)
+    print_instruction(printer, instruction);
+    if (instruction->kind == INSTRUCTION_STORE)
         print_line(printer, "}");
 }
 
 static void print_lane(Printer *printer, const Pass *pass, int width) {
     for (int i = 0; i < pass->sweep.count; i++) {
-        const Scalar *scalar = pass->sweep.items[i];
-        if (!is_vector(printer->kernel, scalar, width))
-            print_once(printer, scalar, "team.stores");
-        else if (scalar->kind == SCALAR_STORE)
-            print_line(printer, "%s_lanes[slot].at[lane] = %s;", scalar_text(printer, scalar),
-                       scalar_text(printer, scalar->operands[0]));
+        const Instruction *instruction = pass->sweep.items[i];
+        if (!is_vector(printer->kernel, instruction, width))
+            print_once(printer, instruction, "team.stores");
+        else if (instruction->kind == INSTRUCTION_STORE)
+            print_line(printer, "%s_lanes[slot].at[lane] = %s;",
+                       instruction_text(printer, instruction),
+                       instruction_text(printer, instruction->operands[0]));
         else
-            print_line(printer, "%s %s = %s_lanes[slot].at[lane];", type_text(scalar->dtype),
-                       scalar_text(printer, scalar), scalar_text(printer, scalar));
+            print_line(printer, "%s %s = %s_lanes[slot].at[lane];", type_text(instruction->dtype),
+                       instruction_text(printer, instruction),
+                       instruction_text(printer, instruction));
     }
     for (int i = 0; i < pass->reductions.count; i++) {
-        const Scalar *total = pass->reductions.items[i];
-        const char *operands[2] = {scalar_text(printer, total)};
-        operands[1] = scalar_text(printer, total->operands[0]);
+        const Instruction *total = pass->reductions.items[i];
+        const char *operands[2] = {instruction_text(printer, total)};
+        operands[1] = instruction_text(printer, total->operands[0]);
         print_line(printer, "%s = %s;", operands[0],
                    formula_text(printer->text.arena, total->op, total->dtype, operands));
     }
@@ -156,8 +158,8 @@ static void open_slots(Printer *printer, int slots, int width) {
     print_line(printer, "if (first >= %s) break;", extent_text(printer, printer->kernel->columns));
 }
 
-static void print_vector_store(Printer *printer, const Scalar *store, const Value *staged) {
-    const char *name = scalar_text(printer, store);
+static void print_vector_store(Printer *printer, const Instruction *store, const Value *staged) {
+    const char *name = instruction_text(printer, store);
     print_line(printer, "if (team.stores) store(%s, %s_lanes[slot]);",
                address_text(printer, store, "first"), name);
     if (store->value == staged)
@@ -171,22 +173,22 @@ static void print_sweep(Printer *printer, const Pass *pass, const Value *staged)
     const Kernel *kernel = printer->kernel;
     int width = VECTOR_BYTES / dtype_bytes(staged->dtype);
     int slots = kernel->columns->constant > (int64_t)DECODING_THREADS * width ? 4 : 1;
-    Scalars vectors[2] = {0}; /* loads, and stores */
+    Instructions vectors[2] = {0}; /* loads, and stores */
     print_line(printer, "#pragma unroll 1");
     print_line(printer, "for (int start = team.member * %d; start < %s; start += team.size * %d) {",
                width, extent_text(printer, kernel->columns), slots * width);
     for (int i = 0; i < pass->sweep.count; i++) {
-        Scalar *access = pass->sweep.items[i];
+        Instruction *access = pass->sweep.items[i];
         if (!is_vector(kernel, access, width))
             continue;
-        PUSH(kernel->arena, &vectors[access->kind == SCALAR_STORE], access);
+        PUSH(kernel->arena, &vectors[access->kind == INSTRUCTION_STORE], access);
         print_line(printer, "Vector<%s, %d> %s_lanes[%d];", type_text(access->dtype), width,
-                   scalar_text(printer, access), slots);
+                   instruction_text(printer, access), slots);
     }
     open_slots(printer, slots, width);
     for (int i = 0; i < vectors[0].count; i++)
         print_line(printer, "%s_lanes[slot] = load<%d>(%s);",
-                   scalar_text(printer, vectors[0].items[i]), width,
+                   instruction_text(printer, vectors[0].items[i]), width,
                    address_text(printer, vectors[0].items[i], "first"));
     print_line(printer, "}");
 
@@ -210,16 +212,16 @@ static void print_prologue(Printer *printer, const Value *staged) {
         for (int i = 0; i < pass->before.count; i++)
             print_once(printer, pass->before.items[i], "team.stores && !team.member");
         for (int i = 0; i < pass->reductions.count; i++) {
-            const Scalar *total = pass->reductions.items[i];
+            const Instruction *total = pass->reductions.items[i];
             print_line(
-                printer, "%s %s = %s;", type_text(total->dtype), scalar_text(printer, total),
+                printer, "%s %s = %s;", type_text(total->dtype), instruction_text(printer, total),
                 literal_text(arena, total->dtype, reduction_identity(total->op, total->dtype)));
         }
         if (pass->sweep.count || pass->reductions.count)
             print_sweep(printer, pass, staged);
         for (int i = 0; i < pass->reductions.count; i++) {
-            const Scalar *total = pass->reductions.items[i];
-            const char *name = scalar_text(printer, total), *type = type_text(total->dtype);
+            const Instruction *total = pass->reductions.items[i];
+            const char *name = instruction_text(printer, total), *type = type_text(total->dtype);
             print_line(printer, "%s = team.reduce(%s, [](%s a, %s b) { return %s; });", name, name,
                        type, type,
                        formula_text(arena, total->op, total->dtype, (const char *[]){"a", "b"}));
@@ -331,7 +333,7 @@ static void print_products(Emitter *emitter) {
                weight->value->invariant, rows, count_tiles(launch));
 }
 
-Version emit_fused(Arena *arena, const FusedLaunch *launch) {
+KernelVariant emit_fused(Arena *arena, const FusedLaunch *launch) {
     Emitter emitter = {arena, launch, {arena}, {.text = {arena}, .depth = 1}};
     if (launch->gemm_count)
         print_products(&emitter);
@@ -343,5 +345,5 @@ Version emit_fused(Arena *arena, const FusedLaunch *launch) {
         "%sextern \"C\" __global__ void __launch_bounds__(%d, 2) " NAME_MARK
         "(\n        %s) {\n%s}\n",
         text_string(&emitter.functions), DECODING_THREADS, parameters, emitter.entry.text.bytes);
-    return (Version){text, emitter.entry.arguments};
+    return (KernelVariant){text, emitter.entry.arguments};
 }

@@ -6,25 +6,25 @@ static bool is_half(DType dtype) {
     return dtype == DT_F16 || dtype == DT_BF16;
 }
 
-/* The 16-bit float that the scalar is widened from, or NULL. */
-static const Scalar *widened_half(const Scalar *scalar) {
-    bool widens = scalar->kind == SCALAR_CAST && scalar->dtype == DT_F32;
-    return widens && is_half(scalar->operands[0]->dtype) ? scalar->operands[0] : NULL;
+/* The 16-bit float that the instruction is widened from, or NULL. */
+static const Instruction *widened_half(const Instruction *instruction) {
+    bool widens = instruction->kind == INSTRUCTION_CAST && instruction->dtype == DT_F32;
+    return widens && is_half(instruction->operands[0]->dtype) ? instruction->operands[0] : NULL;
 }
 
 /* kernels/cuda.cuh has cheaper formulas for activations from a 16-bit float back to the same. */
 static DType *find_quick(const Kernel *kernel) {
-    DType *quick_for = NEW_ARRAY(kernel->arena, DType, kernel->scalars.count);
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        const Scalar *scalar = kernel->scalars.items[id];
-        Op op = scalar->kind == SCALAR_MAP ? scalar->op : OP_COUNT;
+    DType *quick_for = NEW_ARRAY(kernel->arena, DType, kernel->instructions.count);
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        const Instruction *instruction = kernel->instructions.items[id];
+        Op op = instruction->kind == INSTRUCTION_MAP ? instruction->op : OP_COUNT;
         bool has_formula = op == OP_SIGMOID || op == OP_SILU || op == OP_GELU || op == OP_GELU_TANH;
-        const Scalar *half = has_formula ? widened_half(scalar->operands[0]) : NULL;
-        quick_for[id] = half ? half->dtype : op == OP_EXP ? (DType)scalar->bits : DT_NO_DTYPE;
-        for (int i = 0; i < scalar->operand_count; i++) {
-            const Scalar *used = scalar->operands[i];
-            if (!used->bits &&
-                (scalar->kind != SCALAR_CAST || scalar->dtype != quick_for[used->id]))
+        const Instruction *half = has_formula ? widened_half(instruction->operands[0]) : NULL;
+        quick_for[id] = half ? half->dtype : op == OP_EXP ? (DType)instruction->bits : DT_NO_DTYPE;
+        for (int i = 0; i < instruction->operand_count; i++) {
+            const Instruction *used = instruction->operands[i];
+            if (!used->bits && (instruction->kind != INSTRUCTION_CAST ||
+                                instruction->dtype != quick_for[used->id]))
                 quick_for[used->id] = DT_NO_DTYPE;
         }
     }
@@ -34,13 +34,14 @@ static DType *find_quick(const Kernel *kernel) {
 Emitter emitter_new(const Schedule *schedule) {
     const Kernel *kernel = schedule->lanes->kernel;
     Emitter emitter = {printer_new(kernel), kernel->arena, kernel, schedule};
-    emitter.ready = NEW_ARRAY(kernel->arena, const char *, kernel->scalars.count);
-    emitter.fetched = NEW_ARRAY(kernel->arena, const char *, kernel->scalars.count);
+    emitter.ready = NEW_ARRAY(kernel->arena, const char *, kernel->instructions.count);
+    emitter.fetched = NEW_ARRAY(kernel->arena, const char *, kernel->instructions.count);
     emitter.quick_for = find_quick(kernel);
     return emitter;
 }
 
-/* ---- Scalars ------------------------------------------------------------------------------ */
+/* ---- Instructions ------------------------------------------------------------------------------
+ */
 
 /* A divisor is 0 only where a tensor is empty, and then the result goes unused. */
 static const char *division_text(Emitter *emitter, const char *function, const char *dividend,
@@ -71,29 +72,29 @@ static const char *digit_text(Emitter *emitter, const IndexAtom *digit) {
     return digit->modulus ? remainder_text(emitter, quotient, digit->modulus) : quotient;
 }
 
-void emit_scalar(Emitter *emitter, const Scalar *scalar) {
+void emit_instruction(Emitter *emitter, const Instruction *instruction) {
     Printer *printer = &emitter->printer;
-    const char *value = emitter->ready[scalar->id];
-    if (!value && scalar->kind == SCALAR_DIGIT)
-        value = digit_text(emitter, scalar->atom);
-    else if (!value && is_half(emitter->quick_for[scalar->id]))
-        value = arena_format(emitter->arena, "quick_%s<%d>(%s)", op_name(scalar->op),
-                             emitter->quick_for[scalar->id] == DT_F16 ? 11 : 8,
-                             scalar_text(printer, scalar->operands[0]));
+    const char *value = emitter->ready[instruction->id];
+    if (!value && instruction->kind == INSTRUCTION_DIGIT)
+        value = digit_text(emitter, instruction->atom);
+    else if (!value && is_half(emitter->quick_for[instruction->id]))
+        value = arena_format(emitter->arena, "quick_%s<%d>(%s)", op_name(instruction->op),
+                             emitter->quick_for[instruction->id] == DT_F16 ? 11 : 8,
+                             instruction_text(printer, instruction->operands[0]));
     if (value)
         print_line(printer, "%s %s = %s;",
-                   scalar->kind == SCALAR_DIGIT ? "Index" : type_text(scalar->dtype),
-                   scalar_text(printer, scalar), value);
+                   instruction->kind == INSTRUCTION_DIGIT ? "Index" : type_text(instruction->dtype),
+                   instruction_text(printer, instruction), value);
     else
-        print_scalar(printer, scalar);
+        print_instruction(printer, instruction);
 }
 
-void emit_scalars(Emitter *emitter, const Scalars *scalars) {
-    for (int i = 0; i < scalars->count; i++)
-        emit_scalar(emitter, scalars->items[i]);
+void emit_instructions(Emitter *emitter, const Instructions *instructions) {
+    for (int i = 0; i < instructions->count; i++)
+        emit_instruction(emitter, instructions->items[i]);
 }
 
-const char *combination_text(Emitter *emitter, const Scalar *reduction, const char *a,
+const char *combination_text(Emitter *emitter, const Instruction *reduction, const char *a,
                              const char *b) {
     if (reduction->dtype == DT_F32 && (reduction->op == OP_MAXIMUM || reduction->op == OP_MINIMUM))
         return arena_format(emitter->arena, "%s_or_nan(%s, %s)", op_name(reduction->op), a, b);
@@ -102,35 +103,35 @@ const char *combination_text(Emitter *emitter, const Scalar *reduction, const ch
 
 /* ---- Vectors ------------------------------------------------------------------------------ */
 
-static Spread spread_of(const Emitter *emitter, const Scalar *scalar) {
-    return emitter->schedule->lanes->spreads[scalar->id];
+static Spread spread_of(const Emitter *emitter, const Instruction *instruction) {
+    return emitter->schedule->lanes->spreads[instruction->id];
 }
 
 /* It reads up to a vector too far, so it must run along the whole row, which leaves that room. */
-static bool is_shifted_load(const Emitter *emitter, const Scalar *load) {
-    return load->kind == SCALAR_LOAD && spread_of(emitter, load) == LANES_SHIFTED &&
+static bool is_shifted_load(const Emitter *emitter, const Instruction *load) {
+    return load->kind == INSTRUCTION_LOAD && spread_of(emitter, load) == LANES_SHIFTED &&
            emitter->schedule->is_peeled && kernel_is_sequential(emitter->kernel, load) &&
            emitter->schedule->width * dtype_bytes(load->dtype) >= 4 && !load->value->successor;
 }
 
-static bool is_vector(const Emitter *emitter, const Scalar *access) {
-    return (access->kind == SCALAR_LOAD || access->kind == SCALAR_STORE) &&
+static bool is_vector(const Emitter *emitter, const Instruction *access) {
+    return (access->kind == INSTRUCTION_LOAD || access->kind == INSTRUCTION_STORE) &&
            !emitter->ready[access->id] && emitter->schedule->width > 1 &&
            (spread_of(emitter, access) == LANES_ALIGNED || is_shifted_load(emitter, access));
 }
 
 /* An offset that is added to the pointer becomes part of the instruction. */
-static const char *vector_address(Emitter *emitter, const Scalar *access) {
+static const char *vector_address(Emitter *emitter, const Instruction *access) {
     if (!emitter->has_base || !kernel_is_sequential(emitter->kernel, access))
         return address_text(&emitter->printer, access, "first");
     return arena_format(emitter->arena, "%s + offset",
                         address_text(&emitter->printer, access, "base"));
 }
 
-const char *guarded_load_text(Emitter *emitter, const Scalar *load, const char *function,
+const char *guarded_load_text(Emitter *emitter, const Instruction *load, const char *function,
                               const Lanes *lanes, const char *address) {
     Printer *printer = &emitter->printer;
-    const Scalar *guard = load->guard;
+    const Instruction *guard = load->guard;
     if (guard && lanes->spreads[guard->id] != LANES_SAME) {
         printer->column = lanes->along == emitter->kernel->column ? "first" : "column";
         const char *index = index_text(printer, guard->index);
@@ -143,11 +144,12 @@ const char *guarded_load_text(Emitter *emitter, const Scalar *load, const char *
     const char *text = arena_format(emitter->arena, "%s<%d>(%s)", function, lanes->width, address);
     if (!guard)
         return text;
-    return arena_format(emitter->arena, "%s ? %s : Vector<%s, %d>{}", scalar_text(printer, guard),
-                        text, type_text(load->dtype), lanes->width);
+    return arena_format(emitter->arena, "%s ? %s : Vector<%s, %d>{}",
+                        instruction_text(printer, guard), text, type_text(load->dtype),
+                        lanes->width);
 }
 
-const char *vector_load_text(Emitter *emitter, const Scalar *load) {
+const char *vector_load_text(Emitter *emitter, const Instruction *load) {
     bool is_cached = !(load->variance & VARIES_BY_ROW) && !size_is(emitter->kernel->rows, 1);
     const char *function = !is_shifted_load(emitter, load) ? "load"
                            : is_cached                     ? "load_shifted"
@@ -157,27 +159,27 @@ const char *vector_load_text(Emitter *emitter, const Scalar *load) {
 }
 
 /* What a store's lanes are filled with. Floats are rounded to 16 bits two at a time, afterwards. */
-static const Scalar *lane_value(const Scalar *store) {
-    const Scalar *x = store->operands[0];
-    bool narrows = x->kind == SCALAR_CAST && is_half(x->dtype);
+static const Instruction *lane_value(const Instruction *store) {
+    const Instruction *x = store->operands[0];
+    bool narrows = x->kind == INSTRUCTION_CAST && is_half(x->dtype);
     return narrows && x->operands[0]->dtype == DT_F32 ? x->operands[0] : x;
 }
 
-static bool is_in(const Scalars *scalars, const Scalar *scalar) {
-    for (int i = 0; i < scalars->count; i++)
-        if (scalars->items[i] == scalar)
+static bool is_in(const Instructions *instructions, const Instruction *instruction) {
+    for (int i = 0; i < instructions->count; i++)
+        if (instructions->items[i] == instruction)
             return true;
     return false;
 }
 
-static const Scalar *stored_lane(const Pass *pass, const Scalar *store) {
+static const Instruction *stored_lane(const Pass *pass, const Instruction *store) {
     return is_in(&pass->sweep, store->operands[0]) ? lane_value(store) : store->operands[0];
 }
 
-static void open_vector(Emitter *emitter, const Pass *pass, const Scalar *access) {
+static void open_vector(Emitter *emitter, const Pass *pass, const Instruction *access) {
     Printer *printer = &emitter->printer;
-    const char *name = scalar_text(printer, access), *fetched = emitter->fetched[access->id];
-    if (access->kind == SCALAR_STORE)
+    const char *name = instruction_text(printer, access), *fetched = emitter->fetched[access->id];
+    if (access->kind == INSTRUCTION_STORE)
         print_line(printer, "Vector<%s, %d> %s_lanes;", type_text(stored_lane(pass, access)->dtype),
                    emitter->schedule->width, name);
     else
@@ -185,45 +187,47 @@ static void open_vector(Emitter *emitter, const Pass *pass, const Scalar *access
                    fetched ? fetched : vector_load_text(emitter, access));
 }
 
-static void close_vector(Emitter *emitter, const Pass *pass, const Scalar *store) {
+static void close_vector(Emitter *emitter, const Pass *pass, const Instruction *store) {
     Printer *printer = &emitter->printer;
     const char *address = vector_address(emitter, store);
-    const char *lanes = arena_format(emitter->arena, "%s_lanes", scalar_text(printer, store));
+    const char *lanes = arena_format(emitter->arena, "%s_lanes", instruction_text(printer, store));
     if (stored_lane(pass, store) != store->operands[0])
         lanes = arena_format(emitter->arena, "%s_from_f32(%s)", type_text(store->dtype), lanes);
     if (store->guard)
-        print_line(printer, "if (%s) store(%s, %s);", scalar_text(printer, store->guard), address,
-                   lanes);
+        print_line(printer, "if (%s) store(%s, %s);", instruction_text(printer, store->guard),
+                   address, lanes);
     else
         print_line(printer, "store(%s, %s);", address, lanes);
 }
 
 /* A product of two 16-bit floats is exact in f32, so adding it in the same instruction moves no
  * rounding. */
-static bool adds_exact_product(const Pass *pass, const Scalar *reduction) {
-    const Scalar *term = reduction->operands[0];
-    return reduction->op == OP_ADD && term->kind == SCALAR_MAP && term->op == OP_MUL &&
+static bool adds_exact_product(const Pass *pass, const Instruction *reduction) {
+    const Instruction *term = reduction->operands[0];
+    return reduction->op == OP_ADD && term->kind == INSTRUCTION_MAP && term->op == OP_MUL &&
            widened_half(term->operands[0]) && widened_half(term->operands[1]) &&
            is_in(&pass->sweep, term);
 }
 
-static void emit_accumulation(Emitter *emitter, const Pass *pass, const Scalar *reduction,
+static void emit_accumulation(Emitter *emitter, const Pass *pass, const Instruction *reduction,
                               const char *place) {
     Printer *printer = &emitter->printer;
-    const char *total = scalar_text(printer, reduction);
+    const char *total = instruction_text(printer, reduction);
     if (emitter->kernel->steps)
         total = arena_format(emitter->arena, "%s_held[%s]", total, place);
-    const Scalar *term = reduction->operands[0];
+    const Instruction *term = reduction->operands[0];
     if (adds_exact_product(pass, reduction))
-        print_line(printer, "%s = fma(%s, %s, %s);", total, scalar_text(printer, term->operands[0]),
-                   scalar_text(printer, term->operands[1]), total);
+        print_line(printer, "%s = fma(%s, %s, %s);", total,
+                   instruction_text(printer, term->operands[0]),
+                   instruction_text(printer, term->operands[1]), total);
     else
         print_line(printer, "%s = %s;", total,
-                   combination_text(emitter, reduction, total, scalar_text(printer, term)));
+                   combination_text(emitter, reduction, total, instruction_text(printer, term)));
 }
 
-static bool widens_a_vector(const Emitter *emitter, const Pass *pass, const Scalar *scalar) {
-    const Scalar *half = widened_half(scalar);
+static bool widens_a_vector(const Emitter *emitter, const Pass *pass,
+                            const Instruction *instruction) {
+    const Instruction *half = widened_half(instruction);
     return half && half->dtype == DT_BF16 && is_vector(emitter, half) && is_in(&pass->sweep, half);
 }
 
@@ -232,25 +236,27 @@ static void emit_lane(Emitter *emitter, const Pass *pass, const char *place, boo
     for (int i = 0; i < pass->recalled.count; i++)
         print_recall(printer, pass->recalled.items[i], place);
     for (int i = 0; i < pass->sweep.count; i++) {
-        const Scalar *scalar = pass->sweep.items[i];
-        if (in_vector && spread_of(emitter, scalar) == LANES_SAME)
+        const Instruction *instruction = pass->sweep.items[i];
+        if (in_vector && spread_of(emitter, instruction) == LANES_SAME)
             continue;
-        if (emitter->kernel->steps && scalar->kind == SCALAR_SCAN)
-            print_fold_step(printer, scalar, place);
-        else if (in_vector && widens_a_vector(emitter, pass, scalar))
+        if (emitter->kernel->steps && instruction->kind == INSTRUCTION_SCAN)
+            print_accumulator_update(printer, instruction, place);
+        else if (in_vector && widens_a_vector(emitter, pass, instruction))
             print_line(printer, "f32 %s = f32_from_bf16(%s_lanes, lane);",
-                       scalar_text(printer, scalar), scalar_text(printer, scalar->operands[0]));
-        else if (!in_vector || !is_vector(emitter, scalar))
-            emit_scalar(emitter, scalar);
-        else if (scalar->kind == SCALAR_STORE)
-            print_line(printer, "%s_lanes.at[lane] = %s;", scalar_text(printer, scalar),
-                       scalar_text(printer, stored_lane(pass, scalar)));
+                       instruction_text(printer, instruction),
+                       instruction_text(printer, instruction->operands[0]));
+        else if (!in_vector || !is_vector(emitter, instruction))
+            emit_instruction(emitter, instruction);
+        else if (instruction->kind == INSTRUCTION_STORE)
+            print_line(printer, "%s_lanes.at[lane] = %s;", instruction_text(printer, instruction),
+                       instruction_text(printer, stored_lane(pass, instruction)));
         else
-            print_line(printer, "%s %s = %s_lanes.at[lane];", type_text(scalar->dtype),
-                       scalar_text(printer, scalar), scalar_text(printer, scalar));
+            print_line(printer, "%s %s = %s_lanes.at[lane];", type_text(instruction->dtype),
+                       instruction_text(printer, instruction),
+                       instruction_text(printer, instruction));
     }
     for (int i = 0; i < pass->kept.count; i++) {
-        const char *name = scalar_text(printer, pass->kept.items[i]);
+        const char *name = instruction_text(printer, pass->kept.items[i]);
         print_line(printer, "%s_held[%s] = %s;", name, place, name);
     }
     for (int i = 0; i < pass->reductions.count; i++)
@@ -268,10 +274,11 @@ static void emit_first_lane(Emitter *emitter, const Pass *pass, const char *plac
         if (spread_of(emitter, pass->recalled.items[i]) == LANES_SAME)
             print_recall(&emitter->printer, pass->recalled.items[i], place);
     for (int i = 0; i < pass->sweep.count; i++) {
-        const Scalar *scalar = pass->sweep.items[i];
-        Spread spread = spread_of(emitter, scalar);
-        if (spread == LANES_SAME || (spread == LANES_ALIGNED && scalar->kind == SCALAR_DIGIT))
-            emit_scalar(emitter, scalar);
+        const Instruction *instruction = pass->sweep.items[i];
+        Spread spread = spread_of(emitter, instruction);
+        if (spread == LANES_SAME ||
+            (spread == LANES_ALIGNED && instruction->kind == INSTRUCTION_DIGIT))
+            emit_instruction(emitter, instruction);
     }
     emitter->printer.column = "column";
 }
@@ -295,8 +302,8 @@ void emit_vector(Emitter *emitter, const Pass *pass, const char *slot) {
     emit_lane(emitter, pass, arena_format(emitter->arena, "%s + lane", place), true);
     print_line(printer, "}");
     for (int i = 0; i < pass->sweep.count; i++) {
-        const Scalar *store = pass->sweep.items[i];
-        if (store->kind == SCALAR_STORE && is_vector(emitter, store))
+        const Instruction *store = pass->sweep.items[i];
+        if (store->kind == INSTRUCTION_STORE && is_vector(emitter, store))
             close_vector(emitter, pass, store);
     }
 }

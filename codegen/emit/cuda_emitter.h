@@ -13,7 +13,7 @@ typedef struct {
     const Schedule *schedule;
     bool has_base; /* `first` is `base`, which a thread's slots share, plus `offset` */
 
-    /* By scalar id. */
+    /* By instruction id. */
     const char **ready;   /* an expression that has its value already, or NULL */
     const char **fetched; /* for a load, one that has its vector already, or NULL */
     DType *quick_for;     /* the 16-bit float whose cheaper formula it takes, if any */
@@ -27,17 +27,17 @@ const char *quotient_text(Emitter *emitter, const char *dividend, const Size *di
 const char *remainder_text(Emitter *emitter, const char *dividend, const Size *divisor);
 
 /* The expression that combines two partial results of a reduction. */
-const char *combination_text(Emitter *emitter, const Scalar *reduction, const char *a,
+const char *combination_text(Emitter *emitter, const Instruction *reduction, const char *a,
                              const char *b);
 
 /* The expression that reads a load's vector: by the `function` given, at an address; or as the
  * schedule has it, from column `first` on. */
-const char *guarded_load_text(Emitter *emitter, const Scalar *load, const char *function,
+const char *guarded_load_text(Emitter *emitter, const Instruction *load, const char *function,
                               const Lanes *lanes, const char *address);
-const char *vector_load_text(Emitter *emitter, const Scalar *load);
+const char *vector_load_text(Emitter *emitter, const Instruction *load);
 
-void emit_scalar(Emitter *emitter, const Scalar *scalar);
-void emit_scalars(Emitter *emitter, const Scalars *scalars);
+void emit_instruction(Emitter *emitter, const Instruction *instruction);
+void emit_instructions(Emitter *emitter, const Instructions *instructions);
 
 /* A pass's work on the element at `column`. `place` is where it is in arrays that are held. */
 void emit_element(Emitter *emitter, const Pass *pass, const char *place);

@@ -12,7 +12,7 @@
 #include "codegen/emit/cuda_emitter.h"
 
 /* A thread that has no more terms than this adds them in order. */
-enum { MOST_PLAIN_SUM = 64 };
+enum { MAX_PLAIN_SUM = 64 };
 
 static const char *vectors_text(Emitter *emitter) {
     const Schedule *schedule = emitter->schedule;
@@ -48,9 +48,9 @@ static void open_slots(Emitter *emitter) {
 }
 
 /* The row's own vectors, whose addresses need nothing else from the sweep. */
-static bool is_fetched_ahead(const Emitter *emitter, const Scalar *load) {
+static bool is_fetched_ahead(const Emitter *emitter, const Instruction *load) {
     const Kernel *kernel = emitter->kernel;
-    return load->kind == SCALAR_LOAD && emitter->schedule->width > 1 &&
+    return load->kind == INSTRUCTION_LOAD && emitter->schedule->width > 1 &&
            emitter->schedule->lanes->spreads[load->id] == LANES_ALIGNED &&
            kernel_is_sequential(kernel, load) &&
            (load->variance & VARIES_BY_ROW || size_is(kernel->rows, 1));
@@ -59,12 +59,12 @@ static bool is_fetched_ahead(const Emitter *emitter, const Scalar *load) {
 static void emit_fetches(Emitter *emitter, const Pass *pass) {
     Printer *printer = &emitter->printer;
     const Schedule *schedule = emitter->schedule;
-    Scalars loads = {0};
+    Instructions loads = {0};
     for (int i = 0; i < pass->sweep.count; i++) {
-        Scalar *load = pass->sweep.items[i];
+        Instruction *load = pass->sweep.items[i];
         if (!is_fetched_ahead(emitter, load))
             continue;
-        const char *name = scalar_text(printer, load);
+        const char *name = instruction_text(printer, load);
         print_line(printer, "Vector<%s, %d> %s_slots[%d];", type_text(load->dtype), schedule->width,
                    name, schedule->slots);
         emitter->fetched[load->id] = arena_format(emitter->arena, "%s_slots[slot]", name);
@@ -105,23 +105,23 @@ void emit_share(Emitter *emitter, const Pass *pass) {
     emit_slots(emitter, pass);
 }
 
-static bool is_compensated(const Emitter *emitter, const Scalar *reduction) {
+static bool is_compensated(const Emitter *emitter, const Instruction *reduction) {
     int64_t longest = size_range(emitter->kernel->columns).high;
     return reduction->op == OP_ADD && dtype_is_float(reduction->dtype) &&
-           longest / schedule_team(emitter->schedule, longest) > MOST_PLAIN_SUM;
+           longest / schedule_team(emitter->schedule, longest) > MAX_PLAIN_SUM;
 }
 
 /* The terms of one round are summed as they come, and those sums are added with compensation. */
 static void emit_rounds(Emitter *emitter, const Pass *pass) {
     Printer *printer = &emitter->printer;
     const Schedule *schedule = emitter->schedule;
-    Scalars sums = {0};
+    Instructions sums = {0};
     for (int i = 0; i < pass->reductions.count; i++)
         if (is_compensated(emitter, pass->reductions.items[i]))
             PUSH(emitter->arena, &sums, pass->reductions.items[i]);
     for (int i = 0; i < sums.count; i++)
         print_line(printer, "Compensated<%s> %s_sum = {};", type_text(sums.items[i]->dtype),
-                   scalar_text(printer, sums.items[i]));
+                   instruction_text(printer, sums.items[i]));
     const char *round = arena_format(emitter->arena, "team * %d", schedule->slots);
     print_line(printer, "#pragma unroll 1");
     if (schedule->passes)
@@ -134,12 +134,12 @@ static void emit_rounds(Emitter *emitter, const Pass *pass) {
     emit_fetches(emitter, pass);
     emit_slots(emitter, pass);
     for (int i = 0; i < sums.count; i++) {
-        const char *name = scalar_text(printer, sums.items[i]);
+        const char *name = instruction_text(printer, sums.items[i]);
         print_line(printer, "%s = add_compensated(%s_sum, %s, false);", name, name, name);
     }
     print_line(printer, "}");
     for (int i = 0; i < sums.count; i++) {
-        const char *name = scalar_text(printer, sums.items[i]);
+        const char *name = instruction_text(printer, sums.items[i]);
         print_line(printer, "%s = add_compensated(%s_sum, %s, true);", name, name, name);
     }
 }
@@ -159,17 +159,18 @@ static const char *pass_text(Emitter *emitter) {
     return argument_name(&emitter->printer, (Argument){ARGUMENT_PASS});
 }
 
-/* By id: whether every member needs the scalar, for a sweep or a check. */
+/* By id: whether every member needs the instruction, for a sweep or a check. */
 static const bool *find_shared(const Emitter *emitter) {
-    const Scalars *scalars = &emitter->kernel->scalars;
-    bool *is_shared = NEW_ARRAY(emitter->arena, bool, scalars->count);
-    for (int id = scalars->count - 1; id >= 0; id--) {
-        const Scalar *scalar = scalars->items[id];
-        is_shared[id] |= scalar->variance & VARIES_BY_COLUMN || scalar->kind == SCALAR_REDUCE ||
-                         scalar->kind == SCALAR_SCAN || scalar->kind == SCALAR_CHECK_INDEX ||
-                         scalar->kind == SCALAR_CHECK_NONZERO;
-        for (int i = 0; i < scalar->inputs.count; i++)
-            is_shared[scalar->inputs.items[i]->id] |= is_shared[id];
+    const Instructions *instructions = &emitter->kernel->instructions;
+    bool *is_shared = NEW_ARRAY(emitter->arena, bool, instructions->count);
+    for (int id = instructions->count - 1; id >= 0; id--) {
+        const Instruction *instruction = instructions->items[id];
+        is_shared[id] |=
+            instruction->variance & VARIES_BY_COLUMN || instruction->kind == INSTRUCTION_REDUCE ||
+            instruction->kind == INSTRUCTION_SCAN || instruction->kind == INSTRUCTION_CHECK_INDEX ||
+            instruction->kind == INSTRUCTION_CHECK_NONZERO;
+        for (int i = 0; i < instruction->inputs.count; i++)
+            is_shared[instruction->inputs.items[i]->id] |= is_shared[id];
     }
     return is_shared;
 }
@@ -179,18 +180,19 @@ static const bool *find_shared(const Emitter *emitter) {
 static void emit_before(Emitter *emitter, const Pass *pass, int number, const bool *is_shared) {
     Printer *printer = &emitter->printer;
     for (int i = 0; i < pass->before.count; i++) {
-        const Scalar *scalar = pass->before.items[i];
-        bool by_one = scalar->kind == SCALAR_STORE;
-        if (scalar->kind == SCALAR_LOAD && !scalar->guard && !is_shared[scalar->id])
-            emitter->ready[scalar->id] =
-                arena_format(emitter->arena, "member ? 0 : %s[%s]", pointer_text(printer, scalar),
-                             index_text(printer, scalar->index));
+        const Instruction *instruction = pass->before.items[i];
+        bool by_one = instruction->kind == INSTRUCTION_STORE;
+        if (instruction->kind == INSTRUCTION_LOAD && !instruction->guard &&
+            !is_shared[instruction->id])
+            emitter->ready[instruction->id] = arena_format(emitter->arena, "member ? 0 : %s[%s]",
+                                                           pointer_text(printer, instruction),
+                                                           index_text(printer, instruction->index));
         if (by_one && emitter->schedule->passes)
             print_line(printer, "if (%s == %d && !blockIdx.x && !member) {", pass_text(emitter),
                        number);
         else if (by_one)
             print_line(printer, "if (!member) {");
-        emit_scalar(emitter, scalar);
+        emit_instruction(emitter, instruction);
         if (by_one)
             print_line(printer, "}");
     }
@@ -201,8 +203,8 @@ static void emit_combinations(Emitter *emitter, const Pass *pass, const char *fu
                               int first_number) {
     Printer *printer = &emitter->printer;
     for (int i = 0; i < pass->reductions.count; i++) {
-        const Scalar *total = pass->reductions.items[i];
-        const char *name = scalar_text(printer, total), *type = type_text(total->dtype);
+        const Instruction *total = pass->reductions.items[i];
+        const char *name = instruction_text(printer, total), *type = type_text(total->dtype);
         const char *place = "";
         if (emitter->schedule->passes)
             place = arena_format(emitter->arena, ", %s, %d",
@@ -216,9 +218,10 @@ static void emit_combinations(Emitter *emitter, const Pass *pass, const char *fu
 static void emit_pass(Emitter *emitter, const Pass *pass, int number, int earlier_reductions) {
     Printer *printer = &emitter->printer;
     for (int i = 0; i < pass->reductions.count; i++) {
-        const Scalar *total = pass->reductions.items[i];
+        const Instruction *total = pass->reductions.items[i];
         uint64_t identity = reduction_identity(total->op, total->dtype);
-        print_line(printer, "%s %s = %s;", type_text(total->dtype), scalar_text(printer, total),
+        print_line(printer, "%s %s = %s;", type_text(total->dtype),
+                   instruction_text(printer, total),
                    literal_text(emitter->arena, total->dtype, identity));
     }
     if (!emitter->schedule->passes) {
@@ -253,7 +256,7 @@ void emit_rows_layout(Emitter *emitter) {
     }
     for (int i = 0; i < all.held.count; i++)
         print_line(printer, "%s %s_held[%d];", type_text(all.held.items[i]->dtype),
-                   scalar_text(printer, all.held.items[i]),
+                   instruction_text(printer, all.held.items[i]),
                    schedule->slots * schedule->width + schedule->is_peeled);
 
     const bool *is_shared = find_shared(emitter);

@@ -20,7 +20,7 @@ static void declare_slab(Emitter *emitter, Slab slab) {
                name, slab.pitch, slab.after, extent_text(printer, all), name);
 }
 
-static void emit_moves(Emitter *emitter, ScalarKind kind) {
+static void emit_moves(Emitter *emitter, InstructionKind kind) {
     Printer *printer = &emitter->printer;
     const Schedule *schedule = emitter->schedule;
     for (int i = 0; i < schedule->slabs.count; i++) {
@@ -31,8 +31,8 @@ static void emit_moves(Emitter *emitter, ScalarKind kind) {
         const char *near = arena_format(emitter->arena, "%s_slab", name);
         const char *far = arena_format(emitter->arena, "&%s[%s_first]", name, name);
         print_line(printer, "copy_run<%d, %d>(%s, %s, max(%s_count, (Index)0));", BLOCK_THREADS,
-                   capacity(schedule, slab), kind == SCALAR_LOAD ? near : far,
-                   kind == SCALAR_LOAD ? far : near, name);
+                   capacity(schedule, slab), kind == INSTRUCTION_LOAD ? near : far,
+                   kind == INSTRUCTION_LOAD ? far : near, name);
     }
 }
 
@@ -64,9 +64,9 @@ void emit_slabs_layout(Emitter *emitter) {
                extent_text(printer, schedule->rows), schedule->slab_rows);
     for (int i = 0; i < schedule->slabs.count; i++)
         declare_slab(emitter, schedule->slabs.items[i]);
-    emit_moves(emitter, SCALAR_LOAD);
+    emit_moves(emitter, INSTRUCTION_LOAD);
     print_line(printer, "__syncthreads();");
     emit_work(emitter);
     print_line(printer, "__syncthreads();");
-    emit_moves(emitter, SCALAR_STORE);
+    emit_moves(emitter, INSTRUCTION_STORE);
 }

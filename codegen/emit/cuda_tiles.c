@@ -18,8 +18,8 @@ typedef struct {
     const TileAxis *near, *far;
     const char *near_name, *far_name;
     const Index *near_variable, *far_variable;
-    Scalars work; /* all that varies within the tile, and that the walk needs */
-    int slots;    /* in a round */
+    Instructions work; /* all that varies within the tile, and that the walk needs */
+    int slots;         /* in a round */
 
     /* For WALK_LINES. A line has a warp, or the whole block if there are too few for that. */
     int line_threads, line_slots, round_lines;
@@ -53,17 +53,18 @@ static Tour plan_tour(const Emitter *emitter, bool is_across) {
     return tour;
 }
 
-static bool varies_in_tile(const Scalar *scalar) {
-    return scalar->variance & (VARIES_BY_COLUMN | VARIES_BY_STEP);
+static bool varies_in_tile(const Instruction *instruction) {
+    return instruction->variance & (VARIES_BY_COLUMN | VARIES_BY_STEP);
 }
 
-/* What the `wanted` scalars take, in order, and themselves. Those that are ready take nothing. */
-static Scalars find_work(const Emitter *emitter, bool *wanted) {
-    const Scalars *all = &emitter->kernel->scalars;
+/* What the `wanted` instructions take, in order, and themselves. Those that are ready take nothing.
+ */
+static Instructions find_work(const Emitter *emitter, bool *wanted) {
+    const Instructions *all = &emitter->kernel->instructions;
     for (int id = all->count - 1; id >= 0; id--)
         for (int i = 0; wanted[id] && !emitter->ready[id] && i < all->items[id]->inputs.count; i++)
             wanted[all->items[id]->inputs.items[i]->id] = true;
-    Scalars work = {0};
+    Instructions work = {0};
     for (int id = 0; id < all->count; id++)
         if (wanted[id] && varies_in_tile(all->items[id]))
             PUSH(emitter->arena, &work, all->items[id]);
@@ -72,7 +73,7 @@ static Scalars find_work(const Emitter *emitter, bool *wanted) {
 
 /* ---- Shared memory ------------------------------------------------------------------------ */
 
-static const char *tile_element(Emitter *emitter, const Scalar *load, const char *across,
+static const char *tile_element(Emitter *emitter, const Instruction *load, const char *across,
                                 const char *column) {
     const TileShape *tiling = &emitter->schedule->tiling;
     bool is_inner = tile_is_across_inner(tiling);
@@ -80,12 +81,13 @@ static const char *tile_element(Emitter *emitter, const Scalar *load, const char
                                      tile_pitch(tiling, load), is_inner ? across : column);
     if (tile_is_banked(tiling))
         place = arena_format(emitter->arena, "banked<%s>(%s)", type_text(load->dtype), place);
-    return arena_format(emitter->arena, "%s_tile[%s]", scalar_text(&emitter->printer, load), place);
+    return arena_format(emitter->arena, "%s_tile[%s]", instruction_text(&emitter->printer, load),
+                        place);
 }
 
-static void declare_tile(Emitter *emitter, const Scalar *load) {
+static void declare_tile(Emitter *emitter, const Instruction *load) {
     const TileShape *tiling = &emitter->schedule->tiling;
-    const char *type = type_text(load->dtype), *name = scalar_text(&emitter->printer, load);
+    const char *type = type_text(load->dtype), *name = instruction_text(&emitter->printer, load);
     int lines = tile_is_across_inner(tiling) ? tiling->along.length : tiling->across.length;
     if (!tile_is_banked(tiling))
         print_line(&emitter->printer, "__shared__ %s %s_tile[%d];", type, name,
@@ -175,7 +177,7 @@ static void open_slots(Emitter *emitter, const Tour *tour) {
     print_line(printer, "const Index %s = first_%s + far;", tour->far_name, tour->far_name);
     for (int i = 0; i < tour->work.count; i++)
         if (!(tour->work.items[i]->variance & tour->near_variable->variance))
-            emit_scalar(emitter, tour->work.items[i]);
+            emit_instruction(emitter, tour->work.items[i]);
     if (tour->near->walk == WALK_LINES) {
         print_line(printer, "const int nearest = computed_once(threadIdx.x %% %d - (%s));",
                    tour->line_threads, skew_text(emitter, tour));
@@ -195,8 +197,8 @@ static void close_slots(Emitter *emitter, const Tour *tour) {
 }
 
 /* The rest of the tour's work. */
-static Scalars work_along_lines(const Emitter *emitter, const Tour *tour) {
-    Scalars rest = {0};
+static Instructions work_along_lines(const Emitter *emitter, const Tour *tour) {
+    Instructions rest = {0};
     for (int i = 0; i < tour->work.count; i++)
         if (tour->work.items[i]->variance & tour->near_variable->variance)
             PUSH(emitter->arena, &rest, tour->work.items[i]);
@@ -205,18 +207,18 @@ static Scalars work_along_lines(const Emitter *emitter, const Tour *tour) {
 
 /* ---- The two halves ----------------------------------------------------------------------- */
 
-static bool is_staged(const TileShape *tiling, const Scalar *scalar) {
+static bool is_staged(const TileShape *tiling, const Instruction *instruction) {
     for (int i = 0; i < tiling->staged.count; i++)
-        if (tiling->staged.items[i] == scalar)
+        if (tiling->staged.items[i] == instruction)
             return true;
     return false;
 }
 
-static void emit_fetch(Emitter *emitter, const Scalar *load, int width) {
+static void emit_fetch(Emitter *emitter, const Instruction *load, int width) {
     Printer *printer = &emitter->printer;
-    const char *name = scalar_text(printer, load);
+    const char *name = instruction_text(printer, load);
     if (width == 1) {
-        emit_scalar(emitter, load);
+        emit_instruction(emitter, load);
         print_line(printer, "%s_slots[slot].at[0] = %s;", name, name);
     } else {
         print_line(printer, "%s_slots[slot] = %s;", name,
@@ -229,9 +231,9 @@ static void emit_fetch(Emitter *emitter, const Scalar *load, int width) {
 static void emit_staging(Emitter *emitter) {
     Printer *printer = &emitter->printer;
     const TileShape *tiling = &emitter->schedule->tiling;
-    const Scalars *staged = &tiling->staged;
+    const Instructions *staged = &tiling->staged;
     int width = tiling->across.lanes->width;
-    bool *wanted = NEW_ARRAY(emitter->arena, bool, emitter->kernel->scalars.count);
+    bool *wanted = NEW_ARRAY(emitter->arena, bool, emitter->kernel->instructions.count);
     for (int i = 0; i < staged->count; i++)
         wanted[staged->items[i]->id] = true;
     Tour tour = plan_tour(emitter, true);
@@ -240,15 +242,15 @@ static void emit_staging(Emitter *emitter) {
     open_rounds(emitter, &tour);
     for (int i = 0; i < staged->count; i++)
         print_line(printer, "Vector<%s, %d> %s_slots[%d];", type_text(staged->items[i]->dtype),
-                   width, scalar_text(printer, staged->items[i]), tour.slots);
+                   width, instruction_text(printer, staged->items[i]), tour.slots);
     open_slots(emitter, &tour);
     print_line(printer, "const Index across = first_across + near;");
-    Scalars rest = work_along_lines(emitter, &tour);
+    Instructions rest = work_along_lines(emitter, &tour);
     for (int i = 0; i < rest.count; i++) {
         if (is_staged(tiling, rest.items[i]))
             emit_fetch(emitter, rest.items[i], width);
         else
-            emit_scalar(emitter, rest.items[i]);
+            emit_instruction(emitter, rest.items[i]);
     }
     close_slots(emitter, &tour);
 
@@ -258,7 +260,7 @@ static void emit_staging(Emitter *emitter) {
     for (int i = 0; i < staged->count; i++)
         print_line(printer, "%s = %s_slots[slot].at[lane];",
                    tile_element(emitter, staged->items[i], "(near + lane)", "far"),
-                   scalar_text(printer, staged->items[i]));
+                   instruction_text(printer, staged->items[i]));
     print_line(printer, "}");
     close_slots(emitter, &tour);
     close_rounds(emitter);
@@ -266,17 +268,17 @@ static void emit_staging(Emitter *emitter) {
 
 static void emit_results(Emitter *emitter) {
     const Kernel *kernel = emitter->kernel;
-    const Scalars *staged = &emitter->schedule->tiling.staged;
+    const Instructions *staged = &emitter->schedule->tiling.staged;
     for (int i = 0; i < staged->count; i++) {
-        const Scalar *load = staged->items[i];
+        const Instruction *load = staged->items[i];
         bool by_lane = emitter->schedule->width > 1 &&
                        emitter->schedule->lanes->spreads[load->id] != LANES_SAME;
         emitter->ready[load->id] =
             tile_element(emitter, load, "far", by_lane ? "(near + lane)" : "near");
     }
-    bool *wanted = NEW_ARRAY(emitter->arena, bool, kernel->scalars.count);
-    for (int id = 0; id < kernel->scalars.count; id++)
-        wanted[id] = scalar_has_effect(kernel->scalars.items[id]);
+    bool *wanted = NEW_ARRAY(emitter->arena, bool, kernel->instructions.count);
+    for (int id = 0; id < kernel->instructions.count; id++)
+        wanted[id] = instruction_has_effect(kernel->instructions.items[id]);
     Tour tour = plan_tour(emitter, false);
     tour.work = find_work(emitter, wanted);
 
@@ -318,10 +320,10 @@ void emit_tiles_layout(Emitter *emitter) {
     const char *tile = emit_bounds(emitter, &tiling->along, "column", "blockIdx.x");
     tile = emit_bounds(emitter, &tiling->across, "across", tile);
     print_line(printer, "const Index row = %s;", tile);
-    const Scalars *before = &kernel_passes(emitter->kernel, false).passes.items->before;
+    const Instructions *before = &kernel_passes(emitter->kernel, false).passes.items->before;
     for (int i = 0; i < before->count; i++)
         if (!varies_in_tile(before->items[i]))
-            emit_scalar(emitter, before->items[i]);
+            emit_instruction(emitter, before->items[i]);
     for (int i = 0; i < tiling->staged.count; i++)
         declare_tile(emitter, tiling->staged.items[i]);
     emit_staging(emitter);

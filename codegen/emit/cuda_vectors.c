@@ -1,14 +1,16 @@
 /* The layouts in which threads work alone. Neighbouring threads take neighbouring vectors, so each
- * warp's access is one run of memory. In a fold, a thread then takes every step for its vector. */
+ * warp's access is one run of memory. In an outer reduction, a thread then takes every step for its
+ * vector. */
 #include "codegen/emit/cuda_emitter.h"
 
 enum {
-    FOLD_UNROLLING = 8,   /* there are few threads, so each must keep several loads in flight */
-    MOST_UNROLLED = 16,   /* steps that are all unrolled, as a 3 x 3 window's are */
-    MOST_PLAIN_SUM = 256, /* terms that are added in order; more are compensated */
+    STEP_UNROLLING = 8,  /* there are few threads, so each must keep several loads in flight */
+    MAX_UNROLLED = 16,   /* steps that are all unrolled, as a 3 x 3 window's are */
+    MAX_PLAIN_SUM = 256, /* terms that are added in order; more are compensated */
 };
 
-/* ---- Folds -------------------------------------------------------------------------------- */
+/* ---- Outer reductions
+ * -------------------------------------------------------------------------------- */
 
 static void open_lanes(Emitter *emitter) {
     print_line(&emitter->printer, "#pragma unroll");
@@ -19,10 +21,10 @@ static void open_lanes(Emitter *emitter) {
 /* The steps in a line of a window, or 0: the modulus of the step's lowest digit, if that is small.
  */
 static int window_line(const Kernel *kernel) {
-    for (int id = 0; id < kernel->scalars.count && size_is_constant(kernel->steps); id++) {
-        const IndexAtom *digit = kernel->scalars.items[id]->atom;
+    for (int id = 0; id < kernel->instructions.count && size_is_constant(kernel->steps); id++) {
+        const IndexAtom *digit = kernel->instructions.items[id]->atom;
         if (digit && digit->base == kernel->step && size_is(digit->divisor, 1) &&
-            size_is_constant(digit->modulus) && digit->modulus->constant <= MOST_UNROLLED &&
+            size_is_constant(digit->modulus) && digit->modulus->constant <= MAX_UNROLLED &&
             kernel->steps->constant % digit->modulus->constant == 0)
             return (int)digit->modulus->constant;
     }
@@ -30,7 +32,7 @@ static int window_line(const Kernel *kernel) {
 }
 
 static void emit_step(Emitter *emitter, const Pass *pass) {
-    emit_scalars(emitter, &pass->each_step);
+    emit_instructions(emitter, &pass->each_step);
     emit_vector(emitter, pass, "0");
     print_line(&emitter->printer, "}");
 }
@@ -39,8 +41,8 @@ static void emit_step(Emitter *emitter, const Pass *pass) {
 static void emit_window(Emitter *emitter, const Pass *pass, int line) {
     Printer *printer = &emitter->printer;
     const Kernel *kernel = emitter->kernel;
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        const IndexAtom *digit = kernel->scalars.items[id]->atom;
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        const IndexAtom *digit = kernel->instructions.items[id]->atom;
         if (digit && digit->base == kernel->step && size_is(digit->divisor, 1) &&
             size_is(digit->modulus, line))
             emitter->ready[id] = "within";
@@ -58,31 +60,31 @@ static void emit_window(Emitter *emitter, const Pass *pass, int line) {
     print_line(printer, "}");
 }
 
-static bool is_compensated(const Emitter *emitter, const Scalar *reduction) {
+static bool is_compensated(const Emitter *emitter, const Instruction *reduction) {
     return reduction->op == OP_ADD && dtype_is_float(reduction->dtype) &&
-           size_range(emitter->kernel->steps).high > MOST_PLAIN_SUM;
+           size_range(emitter->kernel->steps).high > MAX_PLAIN_SUM;
 }
 
 /* A few steps at a time are summed as they come, and those sums are added with compensation. */
-static void emit_long_fold(Emitter *emitter, const Pass *pass) {
+static void emit_long_outer_pass(Emitter *emitter, const Pass *pass) {
     Printer *printer = &emitter->printer;
     const char *steps = extent_text(printer, emitter->kernel->steps);
-    Scalars sums = {0};
+    Instructions sums = {0};
     for (int i = 0; i < pass->reductions.count; i++)
         if (is_compensated(emitter, pass->reductions.items[i]))
             PUSH(emitter->arena, &sums, pass->reductions.items[i]);
     for (int i = 0; i < sums.count; i++)
         print_line(printer, "Compensated<%s> %s_sum[%d] = {};", type_text(sums.items[i]->dtype),
-                   scalar_text(printer, sums.items[i]), emitter->schedule->width);
+                   instruction_text(printer, sums.items[i]), emitter->schedule->width);
     print_line(printer, "#pragma unroll 1");
-    print_line(printer, "for (Index start = 0; start < %s; start += %d) {", steps, FOLD_UNROLLING);
-    print_line(printer, "const Index end = min(start + %d, (Index)%s);", FOLD_UNROLLING, steps);
-    print_line(printer, "#pragma unroll %d", FOLD_UNROLLING);
+    print_line(printer, "for (Index start = 0; start < %s; start += %d) {", steps, STEP_UNROLLING);
+    print_line(printer, "const Index end = min(start + %d, (Index)%s);", STEP_UNROLLING, steps);
+    print_line(printer, "#pragma unroll %d", STEP_UNROLLING);
     print_line(printer, "for (Index step = start; step < end; step++) {");
     emit_step(emitter, pass);
     open_lanes(emitter);
     for (int i = 0; i < sums.count; i++) {
-        const char *name = scalar_text(printer, sums.items[i]);
+        const char *name = instruction_text(printer, sums.items[i]);
         print_line(printer,
                    "%s_held[lane] = add_compensated(%s_sum[lane], %s_held[lane], end == %s);", name,
                    name, name, steps);
@@ -91,38 +93,38 @@ static void emit_long_fold(Emitter *emitter, const Pass *pass) {
     print_line(printer, "}");
 }
 
-static void emit_fold_pass(Emitter *emitter, const Pass *pass) {
+static void emit_outer_pass(Emitter *emitter, const Pass *pass) {
     Printer *printer = &emitter->printer;
     const Size *steps = emitter->kernel->steps;
-    bool is_long = false, is_brief = size_is_constant(steps) && steps->constant <= MOST_UNROLLED;
+    bool is_long = false, is_brief = size_is_constant(steps) && steps->constant <= MAX_UNROLLED;
     for (int i = 0; i < pass->reductions.count; i++)
         is_long |= is_compensated(emitter, pass->reductions.items[i]);
     if (!pass->has_steps) {
         print_line(printer, "{");
         emit_step(emitter, pass);
     } else if (is_long) {
-        emit_long_fold(emitter, pass);
-    } else if (!is_brief && steps->constant <= MOST_PLAIN_SUM && window_line(emitter->kernel)) {
+        emit_long_outer_pass(emitter, pass);
+    } else if (!is_brief && steps->constant <= MAX_PLAIN_SUM && window_line(emitter->kernel)) {
         emit_window(emitter, pass, window_line(emitter->kernel));
     } else {
-        print_line(printer, "#pragma unroll %d", is_brief ? MOST_UNROLLED : FOLD_UNROLLING);
+        print_line(printer, "#pragma unroll %d", is_brief ? MAX_UNROLLED : STEP_UNROLLING);
         print_line(printer, "for (Index step = 0; step < %s; step++) {",
                    extent_text(printer, steps));
         emit_step(emitter, pass);
     }
 }
 
-static void emit_fold(Emitter *emitter, const Passes *all) {
+static void emit_outer_reduction(Emitter *emitter, const Passes *all) {
     Printer *printer = &emitter->printer;
     for (int i = 0; i < all->held.count; i++) {
         print_line(printer, "%s %s_held[%d];", type_text(all->held.items[i]->dtype),
-                   scalar_text(printer, all->held.items[i]), emitter->schedule->width);
+                   instruction_text(printer, all->held.items[i]), emitter->schedule->width);
         open_lanes(emitter);
-        print_fold_start(printer, all->held.items[i], "lane");
+        print_accumulator_start(printer, all->held.items[i], "lane");
         print_line(printer, "}");
     }
     for (int i = 0; i < all->passes.count; i++)
-        emit_fold_pass(emitter, &all->passes.items[i]);
+        emit_outer_pass(emitter, &all->passes.items[i]);
 }
 
 /* ---- Layouts ------------------------------------------------------------------------------ */
@@ -138,12 +140,12 @@ static void emit_peeled_row(Emitter *emitter, const Pass *pass) {
 
 void emit_own_vector(Emitter *emitter) {
     const Kernel *kernel = emitter->kernel;
-    Passes all = kernel->steps ? fold_passes(kernel) : kernel_passes(kernel, false);
-    emit_scalars(emitter, &all.passes.items->before);
+    Passes all = kernel->steps ? outer_reduction_passes(kernel) : kernel_passes(kernel, false);
+    emit_instructions(emitter, &all.passes.items->before);
     if (emitter->schedule->is_peeled)
         emit_peeled_row(emitter, all.passes.items);
     else if (kernel->steps)
-        emit_fold(emitter, &all);
+        emit_outer_reduction(emitter, &all);
     else
         emit_vector(emitter, all.passes.items, "0");
 }
@@ -175,7 +177,7 @@ void emit_serial_layout(Emitter *emitter) {
     print_line(printer, "const Index row = (Index)blockIdx.x * %d + (Index)threadIdx.x;",
                BLOCK_THREADS);
     print_line(printer, "if (row >= %s) return;", extent_text(printer, emitter->kernel->rows));
-    emit_scalars(emitter, &pass->before);
+    emit_instructions(emitter, &pass->before);
     print_scan_starts(printer, &pass->sweep);
     print_line(printer, "for (Index column = 0; column < %s; column++) {",
                extent_text(printer, emitter->kernel->columns));

@@ -12,7 +12,7 @@
 typedef struct {
     const char *text;
     KernelArguments arguments;
-    struct Function *function; /* set by the plan */
+    struct GeneratedFunction *function; /* set by the plan */
 
     Schedule schedule; /* on CUDA */
 
@@ -20,7 +20,7 @@ typedef struct {
     int scratch_per_column; /* bytes that each thread needs */
     bool splits_rows;       /* a tile may hold part of a row */
     int row_grain;          /* if not 0, tiles are best made of so many rows at a time */
-} Version;
+} KernelVariant;
 
 /* The share of a CPU kernel's work that one call does. kernels/cpu.h has the other side. */
 typedef struct {
@@ -36,9 +36,9 @@ enum { SCRATCH_COLUMNS = 64 };
 
 typedef void CpuFunction(const uint64_t *arguments, const Tile *tile);
 
-Version emit_c(const Kernel *kernel);
+KernelVariant emit_c(const Kernel *kernel);
 
 /* `schedule` is one of those for the kernel. */
-Version emit_cuda(const Kernel *kernel, const Schedule *schedule);
+KernelVariant emit_cuda(const Kernel *kernel, const Schedule *schedule);
 
 #endif

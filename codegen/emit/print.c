@@ -7,7 +7,7 @@
 
 Printer printer_new(const Kernel *kernel) {
     Printer printer = {kernel, {kernel->arena}, .depth = 1, .column = "column"};
-    printer.names = NEW_ARRAY(kernel->arena, const char *, kernel->scalars.count);
+    printer.names = NEW_ARRAY(kernel->arena, const char *, kernel->instructions.count);
     return printer;
 }
 
@@ -77,16 +77,16 @@ const char *print_parameters(Printer *printer, const char *index_type, const cha
     return text_string(&list);
 }
 
-const char *pointer_text(Printer *printer, const Scalar *access) {
+const char *pointer_text(Printer *printer, const Instruction *access) {
     /* A state that is updated in place is read and written through one pointer. */
     const Value *next = access->value->successor;
     if (next && next->home == printer->kernel->group)
         return argument_name(printer, (Argument){ARGUMENT_OUTPUT, next});
-    ArgumentKind kind = access->kind == SCALAR_STORE ? ARGUMENT_OUTPUT : ARGUMENT_INPUT;
+    ArgumentKind kind = access->kind == INSTRUCTION_STORE ? ARGUMENT_OUTPUT : ARGUMENT_INPUT;
     return argument_name(printer, (Argument){kind, access->value});
 }
 
-const char *address_text(Printer *printer, const Scalar *access, const char *column) {
+const char *address_text(Printer *printer, const Instruction *access, const char *column) {
     printer->column = column;
     const char *index = index_text(printer, access->index);
     printer->column = "column";
@@ -127,11 +127,11 @@ const char *literal_text(Arena *arena, DType dtype, uint64_t bits) {
     return arena_format(arena, "(%s)%" PRIu64, type, bits);
 }
 
-const char *scalar_text(Printer *printer, const Scalar *scalar) {
+const char *instruction_text(Printer *printer, const Instruction *instruction) {
     Arena *arena = printer->text.arena;
-    const char **name = &printer->names[scalar->id];
-    if (!*name && scalar->kind == SCALAR_LITERAL)
-        *name = literal_text(arena, scalar->dtype, scalar->bits);
+    const char **name = &printer->names[instruction->id];
+    if (!*name && instruction->kind == INSTRUCTION_LITERAL)
+        *name = literal_text(arena, instruction->dtype, instruction->bits);
     if (!*name)
         *name = arena_format(arena, "v%d", printer->name_count++);
     return *name;
@@ -144,9 +144,9 @@ const char *extent_text(Printer *printer, const Size *size) {
 }
 
 static const char *atom_text(Printer *printer, const IndexAtom *atom) {
-    const Scalar *scalar = kernel_atom(printer->kernel, atom);
-    if (scalar)
-        return scalar_text(printer, scalar);
+    const Instruction *instruction = kernel_atom(printer->kernel, atom);
+    if (instruction)
+        return instruction_text(printer, instruction);
     return atom->variance == VARIES_BY_COLUMN ? printer->column : atom->name;
 }
 
@@ -220,53 +220,56 @@ static const char *digit_text(Printer *printer, const IndexAtom *digit) {
     return text.bytes;
 }
 
-static const char *check_text(Printer *printer, const Scalar *check, const char *x) {
+static const char *check_text(Printer *printer, const Instruction *check, const char *x) {
     Arena *arena = printer->text.arena;
     const char *fault = argument_name(printer, (Argument){ARGUMENT_FAULT});
     const char *site = argument_name(printer, (Argument){ARGUMENT_SITE, check->value});
-    if (check->kind == SCALAR_CHECK_NONZERO)
+    if (check->kind == INSTRUCTION_CHECK_NONZERO)
         return arena_format(arena, "check_nonzero(%s, %s, %s)", x, fault, site);
     const char *extent = extent_text(printer, check->extent);
     return arena_format(arena, "check_index(%s, %s, %d, %s, %s)", x, extent, check->value->from_end,
                         fault, site);
 }
 
-static const char *expression_text(Printer *printer, const Scalar *scalar) {
+static const char *expression_text(Printer *printer, const Instruction *instruction) {
     Arena *arena = printer->text.arena;
     const char *operands[] = {"", "", ""};
     DType from = DT_NO_DTYPE;
-    for (int i = 0; i < scalar->operand_count; i++) {
-        operands[i] = scalar_text(printer, scalar->operands[i]);
-        from = scalar->operands[i]->dtype;
+    for (int i = 0; i < instruction->operand_count; i++) {
+        operands[i] = instruction_text(printer, instruction->operands[i]);
+        from = instruction->operands[i]->dtype;
     }
-    const char *index =
-        scalar->index && scalar->kind != SCALAR_DIGIT ? index_text(printer, scalar->index) : "";
-    switch (scalar->kind) {
-    case SCALAR_INDEX: return index;
-    case SCALAR_DIGIT: return digit_text(printer, scalar->atom);
-    case SCALAR_INSIDE:
+    const char *index = instruction->index && instruction->kind != INSTRUCTION_DIGIT
+                            ? index_text(printer, instruction->index)
+                            : "";
+    switch (instruction->kind) {
+    case INSTRUCTION_INDEX: return index;
+    case INSTRUCTION_DIGIT: return digit_text(printer, instruction->atom);
+    case INSTRUCTION_INSIDE:
         return arena_format(arena, "IS_INSIDE(%s, %s)", index,
-                            extent_text(printer, scalar->extent));
-    case SCALAR_NO_FAULT:
+                            extent_text(printer, instruction->extent));
+    case INSTRUCTION_NO_FAULT:
         return arena_format(arena, "!%s->site", argument_name(printer, (Argument){ARGUMENT_FAULT}));
-    case SCALAR_LOAD: return arena_format(arena, "%s[%s]", pointer_text(printer, scalar), index);
-    case SCALAR_RANDOM:
+    case INSTRUCTION_LOAD:
+        return arena_format(arena, "%s[%s]", pointer_text(printer, instruction), index);
+    case INSTRUCTION_RANDOM:
         return arena_format(arena, "random_normal(%s, %s)",
-                            argument_name(printer, (Argument){ARGUMENT_KEY, scalar->value}), index);
-    case SCALAR_MAP: return formula_text(arena, scalar->op, from, operands);
-    case SCALAR_CAST:
-        if (scalar->dtype == DT_BF16 && scalar->operands[0]->tidy)
+                            argument_name(printer, (Argument){ARGUMENT_KEY, instruction->value}),
+                            index);
+    case INSTRUCTION_MAP: return formula_text(arena, instruction->op, from, operands);
+    case INSTRUCTION_CAST:
+        if (instruction->dtype == DT_BF16 && instruction->operands[0]->tidy)
             return arena_format(arena, "bf16_from_tidy_f32(%s)", operands[0]);
-        return cast_text(arena, from, scalar->dtype, operands[0]);
-    case SCALAR_BITCAST: return bitcast_text(arena, from, scalar->dtype, operands[0]);
-    default: return check_text(printer, scalar, operands[0]);
+        return cast_text(arena, from, instruction->dtype, operands[0]);
+    case INSTRUCTION_BITCAST: return bitcast_text(arena, from, instruction->dtype, operands[0]);
+    default: return check_text(printer, instruction, operands[0]);
     }
 }
 
 /* ---- Statements --------------------------------------------------------------------------- */
 
-static void print_ranking(Printer *printer, const Scalar *store, const char *place) {
-    const Scalar *first = store->operands[0];
+static void print_top_k(Printer *printer, const Instruction *store, const char *place) {
+    const Instruction *first = store->operands[0];
     const Shape *shape = &store->value->shape;
     const char *row = expression_text(printer, first);
     const char *length = extent_text(printer, store->extent);
@@ -274,71 +277,72 @@ static void print_ranking(Printer *printer, const Scalar *store, const char *pla
                extent_text(printer, shape->sizes[shape->rank - 1]));
 }
 
-static void print_store(Printer *printer, const Scalar *store) {
+static void print_store(Printer *printer, const Instruction *store) {
     Arena *arena = printer->text.arena;
     const char *pointer = pointer_text(printer, store);
     const char *place = arena_format(arena, "%s[%s]", pointer, index_text(printer, store->index));
     if (store->op == OP_TOPK) {
-        print_ranking(printer, store, place);
+        print_top_k(printer, store, place);
         return;
     }
-    const char *x = scalar_text(printer, store->operands[0]);
+    const char *x = instruction_text(printer, store->operands[0]);
     if (store->op == OP_ADD)
         x = formula_text(arena, OP_ADD, store->dtype, (const char *[]){place, x});
     if (store->guard)
-        print_line(printer, "if (%s) %s = %s;", scalar_text(printer, store->guard), place, x);
+        print_line(printer, "if (%s) %s = %s;", instruction_text(printer, store->guard), place, x);
     else
         print_line(printer, "%s = %s;", place, x);
 }
 
-void print_scalar(Printer *printer, const Scalar *scalar) {
-    if (scalar->kind == SCALAR_STORE) {
-        print_store(printer, scalar);
+void print_instruction(Printer *printer, const Instruction *instruction) {
+    if (instruction->kind == INSTRUCTION_STORE) {
+        print_store(printer, instruction);
         return;
     }
-    const char *name = scalar_text(printer, scalar);
-    if (scalar->kind == SCALAR_SCAN) {
-        const char *operands[] = {name, scalar_text(printer, scalar->operands[0])};
+    const char *name = instruction_text(printer, instruction);
+    if (instruction->kind == INSTRUCTION_SCAN) {
+        const char *operands[] = {name, instruction_text(printer, instruction->operands[0])};
         print_line(printer, "%s = %s;", name,
-                   formula_text(printer->text.arena, OP_ADD, scalar->dtype, operands));
+                   formula_text(printer->text.arena, OP_ADD, instruction->dtype, operands));
         return;
     }
-    const char *type = scalar->kind == SCALAR_DIGIT ? "Index" : type_text(scalar->dtype);
-    const char *expression = expression_text(printer, scalar);
+    const char *type =
+        instruction->kind == INSTRUCTION_DIGIT ? "Index" : type_text(instruction->dtype);
+    const char *expression = expression_text(printer, instruction);
     /* An unused divisor must still be safe to divide by. */
-    if (scalar->guard)
+    if (instruction->guard)
         print_line(printer, "%s %s = %s ? %s : %d;", type, name,
-                   scalar_text(printer, scalar->guard), expression,
-                   scalar->kind == SCALAR_CHECK_NONZERO);
+                   instruction_text(printer, instruction->guard), expression,
+                   instruction->kind == INSTRUCTION_CHECK_NONZERO);
     else
         print_line(printer, "%s %s = %s;", type, name, expression);
 }
 
-void print_scan_starts(Printer *printer, const Scalars *scalars) {
-    for (int i = 0; i < scalars->count; i++)
-        if (scalars->items[i]->kind == SCALAR_SCAN)
-            print_line(printer, "%s %s = 0;", type_text(scalars->items[i]->dtype),
-                       scalar_text(printer, scalars->items[i]));
+void print_scan_starts(Printer *printer, const Instructions *instructions) {
+    for (int i = 0; i < instructions->count; i++)
+        if (instructions->items[i]->kind == INSTRUCTION_SCAN)
+            print_line(printer, "%s %s = 0;", type_text(instructions->items[i]->dtype),
+                       instruction_text(printer, instructions->items[i]));
 }
 
-void print_fold_start(Printer *printer, const Scalar *accumulator, const char *place) {
+void print_accumulator_start(Printer *printer, const Instruction *accumulator, const char *place) {
     uint64_t identity = reduction_identity(accumulator->op, accumulator->dtype);
-    print_line(printer, "%s_held[%s] = %s;", scalar_text(printer, accumulator), place,
+    print_line(printer, "%s_held[%s] = %s;", instruction_text(printer, accumulator), place,
                literal_text(printer->text.arena, accumulator->dtype, identity));
 }
 
-void print_fold_step(Printer *printer, const Scalar *accumulator, const char *place) {
+void print_accumulator_update(Printer *printer, const Instruction *accumulator, const char *place) {
     Arena *arena = printer->text.arena;
     const char *operands[2] = {
-        arena_format(arena, "%s_held[%s]", scalar_text(printer, accumulator), place)};
-    operands[1] = scalar_text(printer, accumulator->operands[0]);
+        arena_format(arena, "%s_held[%s]", instruction_text(printer, accumulator), place)};
+    operands[1] = instruction_text(printer, accumulator->operands[0]);
     print_line(printer, "%s = %s;", operands[0],
                formula_text(arena, accumulator->op, accumulator->dtype, operands));
-    if (accumulator->kind == SCALAR_SCAN)
+    if (accumulator->kind == INSTRUCTION_SCAN)
         print_recall(printer, accumulator, place);
 }
 
-void print_recall(Printer *printer, const Scalar *held, const char *place) {
-    const char *name = scalar_text(printer, held);
+void print_recall(Printer *printer, const Instruction *held, const char *place) {
+    const char *name = instruction_text(printer, held);
     print_line(printer, "%s %s = %s_held[%s];", type_text(held->dtype), name, name, place);
 }

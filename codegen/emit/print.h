@@ -1,4 +1,4 @@
-/* Writes scalars as C, for both emitters, and notes the arguments that the text comes to need.
+/* Writes instructions as C, for both emitters, and notes the arguments that the text comes to need.
  *
  * Nothing that a user wrote reaches the text, and nothing that tells one layer from another: two
  * kernels that do the same work read the same, and are compiled once. */
@@ -45,7 +45,7 @@ typedef struct {
     int depth;
     const char *column; /* what to call the column */
     KernelArguments arguments;
-    const char **names; /* by scalar id */
+    const char **names; /* by instruction id */
     int name_count;
 } Printer;
 
@@ -54,16 +54,16 @@ Printer printer_new(const Kernel *kernel);
 /* Indents by the braces that end and begin lines. */
 void print_line(Printer *printer, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* The statement that works out a scalar, or makes a store. */
-void print_scalar(Printer *printer, const Scalar *scalar);
+/* The statement that works out an instruction, or makes a store. */
+void print_instruction(Printer *printer, const Instruction *instruction);
 
-/* Declares the accumulator of each scan among `scalars`. */
-void print_scan_starts(Printer *printer, const Scalars *scalars);
+/* Declares the accumulator of each scan among `instructions`. */
+void print_scan_starts(Printer *printer, const Instructions *instructions);
 
-/* A fold's accumulators are arrays, and `place` is the column's place in them. */
-void print_fold_start(Printer *printer, const Scalar *accumulator, const char *place);
-void print_fold_step(Printer *printer, const Scalar *accumulator, const char *place);
-void print_recall(Printer *printer, const Scalar *held, const char *place);
+/* An outer reduction's accumulators are arrays, and `place` is the column's place in them. */
+void print_accumulator_start(Printer *printer, const Instruction *accumulator, const char *place);
+void print_accumulator_update(Printer *printer, const Instruction *accumulator, const char *place);
+void print_recall(Printer *printer, const Instruction *held, const char *place);
 
 /* The name under which the function takes it. The first use adds it to the arguments. */
 const char *argument_name(Printer *printer, Argument wanted);
@@ -75,11 +75,12 @@ const char *print_parameters(Printer *printer, const char *index_type, const cha
 
 const char *type_text(DType dtype);
 const char *literal_text(Arena *arena, DType dtype, uint64_t bits);
-const char *scalar_text(Printer *printer, const Scalar *scalar); /* its name, or a literal */
+const char *instruction_text(Printer *printer,
+                             const Instruction *instruction); /* its name, or a literal */
 const char *extent_text(Printer *printer, const Size *size);
 const char *index_text(Printer *printer, const Index *index);
-const char *pointer_text(Printer *printer, const Scalar *access);
-const char *address_text(Printer *printer, const Scalar *access, const char *column);
+const char *pointer_text(Printer *printer, const Instruction *access);
+const char *address_text(Printer *printer, const Instruction *access, const char *column);
 
 /* The op table's formula, on operands that are names or literals. */
 const char *formula_text(Arena *arena, Op op, DType dtype, const char *const *operands);

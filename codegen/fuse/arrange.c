@@ -7,15 +7,15 @@
 enum {
     SHORTEST_ROW = 8,   /* a shorter one costs more in loops than its plain indices save */
     LONGEST_STRIDE = 4, /* at which neighbouring columns still share what memory delivers */
-    MOST_PARTS = 4,
+    MAX_PARTS = 4,
     TYPICAL_SIZE = 1024, /* what a larger or unknown size counts as, in comparing tensors */
 };
 
 /* A shorter row along which some digit of the column would no longer need a division. */
 static const Size *plainer_row(const Kernel *kernel) {
     SizePool *sizes = kernel->indices->sizes;
-    for (int i = 0; i < kernel->scalars.count; i++) {
-        const IndexAtom *digit = kernel->scalars.items[i]->atom;
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const IndexAtom *digit = kernel->instructions.items[i]->atom;
         const Size *stride =
             digit ? index_stride(kernel->indices, digit->base, kernel->column) : NULL;
         if (!stride || !size_is(stride, 1))
@@ -42,10 +42,10 @@ static Kernel *build_plainly(Arena *arena, SizePool *sizes, const Group *group, 
 }
 
 /* The first test of which part of a concatenation a column lies in, or NULL. */
-static const Scalar *find_seam(const Kernel *kernel) {
-    for (int i = 0; i < kernel->scalars.count; i++) {
-        const Scalar *test = kernel->scalars.items[i];
-        if (test->kind == SCALAR_INSIDE && test->variance & VARIES_BY_COLUMN)
+static const Instruction *find_seam(const Kernel *kernel) {
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const Instruction *test = kernel->instructions.items[i];
+        if (test->kind == INSTRUCTION_INSIDE && test->variance & VARIES_BY_COLUMN)
             return test;
     }
     return NULL;
@@ -55,9 +55,9 @@ static const Scalar *find_seam(const Kernel *kernel) {
  * at once. Then nothing is tested, every access is a vector, and what they share is read once. */
 static Kernel *unroll_parts(Kernel *kernel) {
     SizePool *sizes = kernel->indices->sizes;
-    const Scalar *seam = find_seam(kernel);
+    const Instruction *seam = find_seam(kernel);
     const Size *parts = seam ? size_exact_quotient(sizes, kernel->columns, seam->extent) : NULL;
-    if (!parts || !size_is_constant(parts) || parts->constant < 2 || parts->constant > MOST_PARTS ||
+    if (!parts || !size_is_constant(parts) || parts->constant < 2 || parts->constant > MAX_PARTS ||
         size_range(seam->extent).high < SHORTEST_ROW)
         return kernel;
     Arrangement arrangement = {kernel->rows, seam->extent, NULL, (int)parts->constant};
@@ -65,7 +65,7 @@ static Kernel *unroll_parts(Kernel *kernel) {
     return find_seam(unrolled) ? kernel : unrolled;
 }
 
-static double typical_bytes(const Scalar *access) {
+static double typical_bytes(const Instruction *access) {
     double bytes = dtype_bytes(access->dtype);
     for (int i = 0; i < access->index->count; i++) {
         const Size *extent = access->index->terms[i].atom->extent;
@@ -77,10 +77,10 @@ static double typical_bytes(const Scalar *access) {
 
 /* Whether the largest of its loads and stores moves along memory as the column does. */
 static bool follows_memory(const Kernel *kernel) {
-    const Scalar *largest = NULL;
-    for (int i = 0; i < kernel->scalars.count; i++) {
-        const Scalar *access = kernel->scalars.items[i];
-        if ((access->kind == SCALAR_LOAD || access->kind == SCALAR_STORE) &&
+    const Instruction *largest = NULL;
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const Instruction *access = kernel->instructions.items[i];
+        if ((access->kind == INSTRUCTION_LOAD || access->kind == INSTRUCTION_STORE) &&
             (!largest || typical_bytes(access) > typical_bytes(largest)))
             largest = access;
     }
@@ -95,9 +95,9 @@ Kernel *kernel_build(Arena *arena, SizePool *sizes, const Group *group) {
         return unroll_parts(build_plainly(arena, sizes, group, group->count, NULL));
     Kernel *kernel =
         kernel_build_as(arena, sizes, group, (Arrangement){group->rows, group->columns, NULL, 1});
-    if (follows_memory(kernel) || group->root->kind == VALUE_RANKING ||
+    if (follows_memory(kernel) || group->root->kind == VALUE_TOP_K ||
         size_range(group->rows).high < SHORTEST_ROW)
         return kernel;
-    Kernel *fold = build_plainly(arena, sizes, group, group->rows, group->columns);
-    return follows_memory(fold) ? fold : kernel;
+    Kernel *outer = build_plainly(arena, sizes, group, group->rows, group->columns);
+    return follows_memory(outer) ? outer : kernel;
 }

@@ -5,8 +5,8 @@
 
 /* The length of an innermost axis that is too short to be a row, or 0. */
 static int short_period(const Kernel *kernel) {
-    for (int i = 0; i < kernel->scalars.count; i++) {
-        const IndexAtom *digit = kernel->scalars.items[i]->atom;
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const IndexAtom *digit = kernel->instructions.items[i]->atom;
         const Size *stride =
             digit ? index_stride(kernel->indices, digit->base, kernel->column) : NULL;
         if (!stride || !size_is(stride, 1))
@@ -33,24 +33,25 @@ static Kernel *interleave(Kernel *kernel) {
         (Arrangement){kernel->rows, columns, .parts = parts, .interleaved = true});
 }
 
-/* A norm of a transposed tensor reads across its rows and writes along them. As a fold it would
- * store single elements, so it goes by rows if what it reads can be transposed in tiles. */
-static Kernel *unfold(Kernel *fold) {
-    const Group *group = fold->group;
-    Kernel *kernel = kernel_build_as(fold->arena, fold->indices->sizes, group,
+/* A norm of a transposed tensor reads across its rows and writes along them. As an outer reduction
+ * it would store single elements, so it goes by rows if what it reads can be transposed in tiles.
+ */
+static Kernel *as_inner_reduction(Kernel *outer) {
+    const Group *group = outer->group;
+    Kernel *kernel = kernel_build_as(outer->arena, outer->indices->sizes, group,
                                      (Arrangement){group->rows, group->columns, .parts = 1});
     bool stores_rows = false;
-    for (int i = 0; i < kernel->scalars.count; i++) {
-        const Scalar *store = kernel->scalars.items[i];
-        stores_rows |= store->kind == SCALAR_STORE && kernel_is_sequential(kernel, store);
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const Instruction *store = kernel->instructions.items[i];
+        stores_rows |= store->kind == INSTRUCTION_STORE && kernel_is_sequential(kernel, store);
     }
-    return stores_rows && transposition_of(kernel).height ? kernel : fold;
+    return stores_rows && transposition_of(kernel).height ? kernel : outer;
 }
 
 Kernel *kernel_arrange_for_cpu(Kernel *kernel) {
-    if (kernel->group->serial || kernel->group->follows)
+    if (kernel->group->serial || kernel->group->is_epilogue)
         return kernel;
     if (kernel->steps)
-        return unfold(kernel);
+        return as_inner_reduction(kernel);
     return kernel->group->columns ? kernel : interleave(kernel);
 }

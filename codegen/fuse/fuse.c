@@ -27,7 +27,7 @@ typedef struct {
 } Need;
 
 typedef struct {
-    Program *program;
+    IrProgram *program;
     IndexPool *indices;
     Need *needs; /* by value id */
     Map places;  /* of each demand in its value's list: thousands of kernels may read one value */
@@ -126,7 +126,7 @@ static bool can_compute(Fusion *fusion, const Value *value, const Demand *demand
         return false;
     if (value_is_free(value))
         return true;
-    if (value->stretch != group->root->stretch || value->kind >= VALUE_WRITE)
+    if (value->region != group->root->region || value->kind >= VALUE_WRITE)
         return false;
     if (value->kind == VALUE_REDUCE)
         return fits_rows(fusion, value, demand);
@@ -143,8 +143,8 @@ static bool is_worth_repeating(const Value *value) {
 static bool can_stay_unstored(Fusion *fusion, const Value *value) {
     const Need *need = need_of(fusion, value);
     bool repeatable = is_worth_repeating(value);
-    int most_accesses = value->kind == VALUE_REDUCE ? 1 : MAX_ACCESSES;
-    if (need->first_use || (!repeatable && need->demands.count > most_accesses))
+    int max_accesses = value->kind == VALUE_REDUCE ? 1 : MAX_ACCESSES;
+    if (need->first_use || (!repeatable && need->demands.count > max_accesses))
         return false;
     for (int i = 0; i < need->demands.count; i++) {
         const Demand *demand = &need->demands.items[i];
@@ -291,7 +291,7 @@ static void start_serial_group(Fusion *fusion, Value *root, Group *group) {
     group->serial = true;
     group->rows = shape_merge(sizes, &walked->shape, 0, last).sizes[0];
     group->columns = walked->shape.sizes[last];
-    if (root->kind == VALUE_RANKING) /* a row is ranked by one call */
+    if (root->kind == VALUE_TOP_K) /* a row is ranked by one call */
         group->columns = size_minimum(sizes, root->shape.sizes[last], size_constant(sizes, 1));
     group->row = variable(fusion, group->rows);
     group->column = variable(fusion, group->columns);
@@ -375,7 +375,7 @@ static Group *next_kernel(const Fusion *fusion, const Value *value) {
 
 /* An activation after a linear layer can take the layer's result a tile at a time. If nothing else
  * reads that result, the activation's own goes over it, and then touches no other memory. */
-static void find_follower(const Fusion *fusion, Value *value) {
+static void find_epilogue(const Fusion *fusion, Value *value) {
     const Need *need = need_of(fusion, value);
     Group *group = next_kernel(fusion, value);
     if (!group || group->columns || group->root->kind >= VALUE_WRITE || group->root->when ||
@@ -392,17 +392,18 @@ static void find_follower(const Fusion *fusion, Value *value) {
     for (int i = 0; i < group->stores.count; i++)
         if (group->stores.items[i].value->state)
             return;
-    value->call->follower = group;
-    group->follows = true;
+    value->call->epilogue = group;
+    group->is_epilogue = true;
     if (is_last_reader && group->root->dtype == value->dtype) {
         value->successor = group->root;
         group->root->state = value;
     }
 }
 
-static bool may_be_followed(const Program *program, const Value *value) {
-    return target_has(program->target, FEATURE_FOLLOWERS) && value->stored && !value->invariant &&
-           value->call && (value->call->kind == CALL_GEMM || value->call->kind == CALL_CONVOLUTION);
+static bool takes_epilogue(const IrProgram *program, const Value *value) {
+    return target_has(program->target, FEATURE_EPILOGUE_KERNELS) && value->stored &&
+           !value->invariant && value->call &&
+           (value->call->kind == CALL_GEMM || value->call->kind == CALL_CONVOLUTION);
 }
 
 /* ---- The order of decisions --------------------------------------------------------------- */
@@ -433,7 +434,7 @@ static void place(Fusion *fusion, Value *value) {
     }
 }
 
-void fuse(Program *program) {
+void fuse(IrProgram *program) {
     Fusion fusion = {program, index_pool_new(program->arena, program->sizes)};
     fusion.places = (Map){arena_child(program->arena)};
     fusion.needs = NEW_ARRAY(program->arena, Need, program->values.count);
@@ -443,7 +444,7 @@ void fuse(Program *program) {
         if (program->values.items[id]->successor)
             settle_successor(&fusion, program->values.items[id]);
     for (int id = 0; id < program->values.count; id++)
-        if (may_be_followed(program, program->values.items[id]))
-            find_follower(&fusion, program->values.items[id]);
+        if (takes_epilogue(program, program->values.items[id]))
+            find_epilogue(&fusion, program->values.items[id]);
     arena_free(fusion.places.arena);
 }

@@ -21,7 +21,7 @@ typedef struct Group {
     const Size *rows, *columns;
     bool serial; /* a ranking, scan or scatter, which takes a row's elements in order */
 
-    bool follows; /* a call, which may hand it any rectangle of its elements */
+    bool is_epilogue; /* a call, which may hand it any rectangle of its elements */
 
     /* Fusion's own records. */
     const Index *position, *row, *column;
@@ -31,6 +31,6 @@ typedef struct Group {
 } Group;
 
 /* Sets `stored` and `home` on every value. Values that nothing needs are left with neither. */
-void fuse(Program *program);
+void fuse(IrProgram *program);
 
 #endif

@@ -8,100 +8,104 @@ typedef struct {
     Kernel *kernel;
     const Index *line, *place; /* which of the group's rows, and where in it */
 
-    Map scalars;  /* by their fields, so that equal ones are one */
-    Map elements; /* by value and access */
-    Map choices;  /* from a gather's index to its variable */
+    Map instructions; /* by their fields, so that equal ones are one */
+    Map elements;     /* by value and access */
+    Map choices;      /* from a gather's index to its variable */
 } Builder;
 
-Scalar *kernel_atom(const Kernel *kernel, const IndexAtom *atom) {
-    return atom->scalar ? atom->scalar : map_get(&kernel->digits, &atom, sizeof atom);
+Instruction *kernel_atom(const Kernel *kernel, const IndexAtom *atom) {
+    return atom->instruction ? atom->instruction : map_get(&kernel->digits, &atom, sizeof atom);
 }
 
-bool kernel_is_sequential(const Kernel *kernel, const Scalar *access) {
-    if (access->kind != SCALAR_LOAD && access->kind != SCALAR_STORE)
+bool kernel_is_sequential(const Kernel *kernel, const Instruction *access) {
+    if (access->kind != INSTRUCTION_LOAD && access->kind != INSTRUCTION_STORE)
         return false;
     if (access->guard && access->guard->variance & VARIES_BY_COLUMN)
         return false;
-    if (access->kind == SCALAR_STORE && access->op != OP_COUNT)
+    if (access->kind == INSTRUCTION_STORE && access->op != OP_COUNT)
         return false;
     const Size *stride = index_stride(kernel->indices, access->index, kernel->column);
     return stride && size_is(stride, 1);
 }
 
-/* ---- Scalars ------------------------------------------------------------------------------ */
+/* ---- Instructions ------------------------------------------------------------------------------
+ */
 
-static Scalar *add(Builder *builder, Scalar draft);
+static Instruction *add(Builder *builder, Instruction draft);
 
-static void add_input(Kernel *kernel, Scalar *scalar, Scalar *input) {
+static void add_input(Kernel *kernel, Instruction *instruction, Instruction *input) {
     if (!input)
         return;
-    PUSH(kernel->arena, &scalar->inputs, input);
-    scalar->variance |= input->variance;
-    if (input->level > scalar->level)
-        scalar->level = input->level;
+    PUSH(kernel->arena, &instruction->inputs, input);
+    instruction->variance |= input->variance;
+    if (input->level > instruction->level)
+        instruction->level = input->level;
 }
 
-static Scalar *scalar_of_atom(Builder *builder, const IndexAtom *atom) {
+static Instruction *instruction_of_atom(Builder *builder, const IndexAtom *atom) {
     if (!atom->base)
-        return atom->scalar;
-    Scalar *digit = add(builder, (Scalar){SCALAR_DIGIT, DT_I64, .index = atom->base, .atom = atom});
+        return atom->instruction;
+    Instruction *digit =
+        add(builder, (Instruction){INSTRUCTION_DIGIT, DT_I64, .index = atom->base, .atom = atom});
     map_put(&builder->kernel->digits, &atom, sizeof atom, digit);
     return digit;
 }
 
-static bool is_tidy(const Scalar *scalar) {
-    if (scalar->dtype == DT_BF16 || !dtype_is_float(scalar->dtype))
+static bool is_tidy(const Instruction *instruction) {
+    if (instruction->dtype == DT_BF16 || !dtype_is_float(instruction->dtype))
         return true;
-    if (scalar->kind == SCALAR_LITERAL)
-        return !isnan(dtype_load_real(scalar->dtype, &scalar->bits));
-    bool tidy =
-        scalar->kind != SCALAR_LOAD && scalar->kind != SCALAR_BITCAST && scalar->dtype == DT_F32;
-    for (int i = 0; i < scalar->operand_count; i++)
-        tidy &= scalar->operands[i]->tidy;
+    if (instruction->kind == INSTRUCTION_LITERAL)
+        return !isnan(dtype_load_real(instruction->dtype, &instruction->bits));
+    bool tidy = instruction->kind != INSTRUCTION_LOAD && instruction->kind != INSTRUCTION_BITCAST &&
+                instruction->dtype == DT_F32;
+    for (int i = 0; i < instruction->operand_count; i++)
+        tidy &= instruction->operands[i]->tidy;
     return tidy;
 }
 
-static Scalar *add(Builder *builder, Scalar draft) {
+static Instruction *add(Builder *builder, Instruction draft) {
     Kernel *kernel = builder->kernel;
-    _Static_assert(offsetof(Scalar, operands) == 4 * sizeof(int), "the key has no padding");
-    size_t key_length = offsetof(Scalar, inputs);
-    Scalar *scalar = map_get(&builder->scalars, &draft, key_length);
-    if (scalar)
-        return scalar;
+    _Static_assert(offsetof(Instruction, operands) == 4 * sizeof(int), "the key has no padding");
+    size_t key_length = offsetof(Instruction, inputs);
+    Instruction *instruction = map_get(&builder->instructions, &draft, key_length);
+    if (instruction)
+        return instruction;
 
-    scalar = arena_copy(kernel->arena, &draft, sizeof draft);
+    instruction = arena_copy(kernel->arena, &draft, sizeof draft);
     for (int i = 0; i < draft.operand_count; i++)
-        add_input(kernel, scalar, draft.operands[i]);
-    add_input(kernel, scalar, draft.guard);
+        add_input(kernel, instruction, draft.operands[i]);
+    add_input(kernel, instruction, draft.guard);
     for (int i = 0; draft.index && i < draft.index->count; i++)
-        add_input(kernel, scalar, scalar_of_atom(builder, draft.index->terms[i].atom));
-    scalar->variance |= draft.index ? draft.index->variance : 0;
-    if (draft.kind == SCALAR_REDUCE) {
-        scalar->variance = VARIES_BY_ROW | (kernel->steps ? VARIES_BY_COLUMN : 0);
-        scalar->level++;
+        add_input(kernel, instruction, instruction_of_atom(builder, draft.index->terms[i].atom));
+    instruction->variance |= draft.index ? draft.index->variance : 0;
+    if (draft.kind == INSTRUCTION_REDUCE) {
+        instruction->variance = VARIES_BY_ROW | (kernel->steps ? VARIES_BY_COLUMN : 0);
+        instruction->level++;
         kernel->reduces = !kernel->steps;
-    } else if (draft.kind == SCALAR_SCAN || (draft.kind == SCALAR_STORE && kernel->group->serial)) {
-        scalar->variance |= VARIES_BY_COLUMN | (kernel->steps ? VARIES_BY_STEP : 0);
+    } else if (draft.kind == INSTRUCTION_SCAN ||
+               (draft.kind == INSTRUCTION_STORE && kernel->group->serial)) {
+        instruction->variance |= VARIES_BY_COLUMN | (kernel->steps ? VARIES_BY_STEP : 0);
     }
-    scalar->tidy = is_tidy(scalar);
-    scalar->id = kernel->scalars.count;
-    PUSH(kernel->arena, &kernel->scalars, scalar);
-    map_put(&builder->scalars, &draft, key_length, scalar);
-    return scalar;
+    instruction->tidy = is_tidy(instruction);
+    instruction->id = kernel->instructions.count;
+    PUSH(kernel->arena, &kernel->instructions, instruction);
+    map_put(&builder->instructions, &draft, key_length, instruction);
+    return instruction;
 }
 
-static Scalar *cast(Builder *builder, Scalar *x, DType dtype) {
+static Instruction *cast(Builder *builder, Instruction *x, DType dtype) {
     if (x->dtype == dtype)
         return x;
-    if (x->kind != SCALAR_LITERAL)
-        return add(builder, (Scalar){SCALAR_CAST, dtype, .operand_count = 1, .operands = {x}});
-    Scalar draft = {SCALAR_LITERAL, dtype};
+    if (x->kind != INSTRUCTION_LITERAL)
+        return add(builder,
+                   (Instruction){INSTRUCTION_CAST, dtype, .operand_count = 1, .operands = {x}});
+    Instruction draft = {INSTRUCTION_LITERAL, dtype};
     dtype_convert(dtype, &draft.bits, x->dtype, &x->bits);
     return add(builder, draft);
 }
 
 /* Every conversion starts from, or ends in, a dtype to compute in. */
-static Scalar *convert(Builder *builder, Scalar *x, DType dtype) {
+static Instruction *convert(Builder *builder, Instruction *x, DType dtype) {
     x = cast(builder, x, compute_dtype(x->dtype));
     if (dtype_is_float(dtype))
         x = cast(builder, x, compute_dtype(dtype));
@@ -111,10 +115,11 @@ static Scalar *convert(Builder *builder, Scalar *x, DType dtype) {
 }
 
 /* The result is rounded to its dtype, whatever comes next. */
-static Scalar *map(Builder *builder, Op op, DType dtype, Scalar *const *operands, int count) {
+static Instruction *map(Builder *builder, Op op, DType dtype, Instruction *const *operands,
+                        int count) {
     const OpTraits *traits = op_traits(op);
     bool moves_bits = traits->signature == SIGNATURE_CHOICE;
-    Scalar draft = {SCALAR_MAP, dtype, op, count};
+    Instruction draft = {INSTRUCTION_MAP, dtype, op, count};
     for (int i = 0; i < draft.operand_count; i++)
         draft.operands[i] = moves_bits
                                 ? operands[i]
@@ -125,19 +130,20 @@ static Scalar *map(Builder *builder, Op op, DType dtype, Scalar *const *operands
 }
 
 /* NULL if it always holds. */
-static Scalar *test(Builder *builder, const Condition *condition) {
+static Instruction *test(Builder *builder, const Condition *condition) {
     if (!condition)
         return NULL;
-    return add(builder, (Scalar){SCALAR_INSIDE, DT_BOOL, .guard = test(builder, condition->rest),
-                                 .index = condition->index, .extent = condition->extent});
+    return add(builder,
+               (Instruction){INSTRUCTION_INSIDE, DT_BOOL, .guard = test(builder, condition->rest),
+                             .index = condition->index, .extent = condition->extent});
 }
 
 /* A checked index as a coordinate. */
-static const Index *choice(Builder *builder, Scalar *index, const Size *extent) {
+static const Index *choice(Builder *builder, Instruction *index, const Size *extent) {
     const void *key[] = {index, extent};
     const Index *variable = map_get(&builder->choices, key, sizeof key);
     if (!variable) {
-        IndexAtom draft = {.variance = index->variance, .extent = extent, .scalar = index};
+        IndexAtom draft = {.variance = index->variance, .extent = extent, .instruction = index};
         variable = index_variable(builder->kernel->indices, draft);
         map_put(&builder->choices, key, sizeof key, (void *)variable);
     }
@@ -146,18 +152,18 @@ static const Index *choice(Builder *builder, Scalar *index, const Size *extent) 
 
 /* ---- Elements of values ------------------------------------------------------------------- */
 
-static Scalar *element(Builder *builder, const Value *value, const Access *access);
+static Instruction *element(Builder *builder, const Value *value, const Access *access);
 
-static Scalar *operand_element(Builder *builder, const Value *value, const Access *access,
-                               int operand, const Index *chosen) {
+static Instruction *operand_element(Builder *builder, const Value *value, const Access *access,
+                                    int operand, const Index *chosen) {
     Access inner = access_operand(builder->kernel->indices, value, access, operand, chosen);
     return element(builder, value->operands[operand], &inner);
 }
 
 /* Whether `x` is a load, widened or not, which is 0 unless `test` holds. */
-static bool is_zero_unless(const Scalar *x, const Scalar *test) {
-    x = x->kind == SCALAR_CAST ? x->operands[0] : x;
-    const Scalar *guard = x->kind == SCALAR_LOAD ? x->guard : NULL;
+static bool is_zero_unless(const Instruction *x, const Instruction *test) {
+    x = x->kind == INSTRUCTION_CAST ? x->operands[0] : x;
+    const Instruction *guard = x->kind == INSTRUCTION_LOAD ? x->guard : NULL;
     while (guard && guard != test)
         guard = guard->guard;
     return guard != NULL;
@@ -165,19 +171,19 @@ static bool is_zero_unless(const Scalar *x, const Scalar *test) {
 
 /* The last part is taken where no other's test holds. So a part that is the same needs no test, as
  * the first of a padding does; and if it is 0, a load's guard has made the choice already. */
-static Scalar *concat_element(Builder *builder, const Value *value, const Access *access) {
+static Instruction *concat_element(Builder *builder, const Value *value, const Access *access) {
     IndexPool *indices = builder->kernel->indices;
-    Scalar *result = NULL, *last = NULL;
+    Instruction *result = NULL, *last = NULL;
     for (int part = value->operand_count - 1; part >= 0; part--) {
         Access inner = access_operand(indices, value, access, part, NULL);
         bool is_last_chance = !part && !result;
         if (condition_never_holds(indices, inner.condition) && !is_last_chance)
             continue;
-        Scalar *own = element(builder, value->operands[part], &inner);
+        Instruction *own = element(builder, value->operands[part], &inner);
         if (own == last)
             continue;
-        Scalar *operands[] = {result ? test(builder, inner.condition) : NULL, own, result};
-        bool is_chosen = !operands[0] || (result->kind == SCALAR_LITERAL && !result->bits &&
+        Instruction *operands[] = {result ? test(builder, inner.condition) : NULL, own, result};
+        bool is_chosen = !operands[0] || (result->kind == INSTRUCTION_LITERAL && !result->bits &&
                                           is_zero_unless(own, operands[0]));
         result = is_chosen ? own : map(builder, OP_WHERE, value->dtype, operands, 3);
         last = last ? last : own;
@@ -185,14 +191,14 @@ static Scalar *concat_element(Builder *builder, const Value *value, const Access
     return result;
 }
 
-static Scalar *gather_element(Builder *builder, const Value *value, const Access *access) {
-    Scalar *index = operand_element(builder, value, access, 1, NULL);
+static Instruction *gather_element(Builder *builder, const Value *value, const Access *access) {
+    Instruction *index = operand_element(builder, value, access, 1, NULL);
     const Size *extent = value->operands[0]->shape.sizes[value->axis];
     return operand_element(builder, value, access, 0, choice(builder, index, extent));
 }
 
-static Scalar *compute(Builder *builder, const Value *value, const Access *access,
-                       const Index *position) {
+static Instruction *compute(Builder *builder, const Value *value, const Access *access,
+                            const Index *position) {
     Kernel *kernel = builder->kernel;
     if (value->kind == VALUE_CONCAT)
         return concat_element(builder, value, access);
@@ -201,29 +207,32 @@ static Scalar *compute(Builder *builder, const Value *value, const Access *acces
     if (value->kind == VALUE_GATHER)
         return gather_element(builder, value, access);
 
-    Scalar draft = {SCALAR_LITERAL, value->dtype, value->op, value->operand_count};
+    Instruction draft = {INSTRUCTION_LITERAL, value->dtype, value->op, value->operand_count};
     for (int i = 0; i < value->operand_count; i++)
         draft.operands[i] = operand_element(builder, value, access, i, builder->place);
     switch (value->kind) {
     case VALUE_LITERAL: draft.bits = value->bits; break;
     case VALUE_SIZE:
         position = index_of_size(kernel->indices, value->size);
-        return add(builder, (Scalar){SCALAR_INDEX, DT_I64, .index = position});
-    case VALUE_POSITION: return add(builder, (Scalar){SCALAR_INDEX, DT_I64, .index = position});
+        return add(builder, (Instruction){INSTRUCTION_INDEX, DT_I64, .index = position});
+    case VALUE_POSITION:
+        return add(builder, (Instruction){INSTRUCTION_INDEX, DT_I64, .index = position});
     case VALUE_RANDOM:
-        return add(builder, (Scalar){SCALAR_RANDOM, DT_F32, .index = position, .value = value});
+        return add(builder,
+                   (Instruction){INSTRUCTION_RANDOM, DT_F32, .index = position, .value = value});
     case VALUE_MAP:
         if (value->bits) {
-            draft.kind = SCALAR_MAP;
+            draft.kind = INSTRUCTION_MAP;
             draft.bits = value->bits;
             break;
         }
         return map(builder, value->op, value->dtype, draft.operands, draft.operand_count);
-    case VALUE_BITCAST: draft.kind = SCALAR_BITCAST; break;
-    case VALUE_REDUCE: draft.kind = SCALAR_REDUCE; break;
+    case VALUE_BITCAST: draft.kind = INSTRUCTION_BITCAST; break;
+    case VALUE_REDUCE: draft.kind = INSTRUCTION_REDUCE; break;
     case VALUE_CHECK_INDEX:
     case VALUE_CHECK_NONZERO:
-        draft.kind = value->kind == VALUE_CHECK_INDEX ? SCALAR_CHECK_INDEX : SCALAR_CHECK_NONZERO;
+        draft.kind =
+            value->kind == VALUE_CHECK_INDEX ? INSTRUCTION_CHECK_INDEX : INSTRUCTION_CHECK_NONZERO;
         draft.guard = test(builder, access->condition);
         draft.extent = value->size;
         draft.value = value;
@@ -233,28 +242,29 @@ static Scalar *compute(Builder *builder, const Value *value, const Access *acces
     return add(builder, draft);
 }
 
-static Scalar *element(Builder *builder, const Value *value, const Access *access) {
+static Instruction *element(Builder *builder, const Value *value, const Access *access) {
     const Index *position = access_position(builder->kernel->indices, value, access);
     if (value->stored && value->home != builder->kernel->group)
-        return add(builder, (Scalar){SCALAR_LOAD, value->dtype, .index = position, .value = value,
-                                     .guard = test(builder, access->condition)});
+        return add(builder,
+                   (Instruction){INSTRUCTION_LOAD, value->dtype, .index = position, .value = value,
+                                 .guard = test(builder, access->condition)});
     const void *key[] = {value, position, access->condition};
-    Scalar *scalar = map_get(&builder->elements, key, sizeof key);
-    if (!scalar) {
-        scalar = compute(builder, value, access, position);
-        map_put(&builder->elements, key, sizeof key, scalar);
+    Instruction *instruction = map_get(&builder->elements, key, sizeof key);
+    if (!instruction) {
+        instruction = compute(builder, value, access, position);
+        map_put(&builder->elements, key, sizeof key, instruction);
     }
-    return scalar;
+    return instruction;
 }
 
 /* ---- Stores ------------------------------------------------------------------------------- */
 
-static Scalar store_of(const Value *value, Scalar *x, const Index *position) {
-    return (Scalar){SCALAR_STORE, value->dtype,      OP_COUNT,      1,
-                    {x},          .index = position, .value = value};
+static Instruction store_of(const Value *value, Instruction *x, const Index *position) {
+    return (Instruction){INSTRUCTION_STORE, value->dtype,  OP_COUNT, 1, {x},
+                         .index = position, .value = value};
 }
 
-static Scalar store_scatter(Builder *builder, const Value *scatter, const Index *position) {
+static Instruction store_scatter(Builder *builder, const Value *scatter, const Index *position) {
     IndexPool *indices = builder->kernel->indices;
     Access from = access_at(indices, scatter->operands[2], position);
     const Size *extent = scatter->shape.sizes[scatter->axis];
@@ -264,8 +274,8 @@ static Scalar store_scatter(Builder *builder, const Value *scatter, const Index 
     for (int axis = 0; axis < scatter->shape.rank; axis++)
         to.at[axis] =
             axis == scatter->axis ? chosen : from.coordinates.at[axis - (axis > scatter->axis)];
-    Scalar store = store_of(scatter, element(builder, scatter->operands[2], &from),
-                            index_flatten(indices, &to, &scatter->shape));
+    Instruction store = store_of(scatter, element(builder, scatter->operands[2], &from),
+                                 index_flatten(indices, &to, &scatter->shape));
     store.op = scatter->accumulate ? OP_ADD : OP_COUNT;
     /* A faulty index writes to element 0 instead, if there is one. */
     store.guard =
@@ -273,11 +283,11 @@ static Scalar store_scatter(Builder *builder, const Value *scatter, const Index 
     return store;
 }
 
-static Scalar store_update(Builder *builder, const Value *write, const Index *position) {
+static Instruction store_update(Builder *builder, const Value *write, const Index *position) {
     IndexPool *indices = builder->kernel->indices;
     const Value *start = write->operands[1];
     Access access = access_at(indices, write->operands[2], position);
-    Scalar *x = element(builder, write->operands[2], &access);
+    Instruction *x = element(builder, write->operands[2], &access);
     for (int axis = 0; axis < write->shape.rank; axis++) {
         const Index *offset = NULL, **moved = &access.coordinates.at[axis];
         if (write->view && write->view->offsets[axis])
@@ -291,31 +301,31 @@ static Scalar store_update(Builder *builder, const Value *write, const Index *po
     return store_of(write, x, access_position(indices, write, &access));
 }
 
-static Scalar store_ranking(Builder *builder, const Value *ranking) {
+static Instruction store_top_k(Builder *builder, const Value *top_k) {
     IndexPool *indices = builder->kernel->indices;
-    const Value *rows = ranking->operands[0];
+    const Value *rows = top_k->operands[0];
     int last = rows->shape.rank - 1;
     const Index *zero = index_of_constant(indices, 0);
-    Scalar first = {SCALAR_LOAD, rows->dtype, .value = rows};
+    Instruction first = {INSTRUCTION_LOAD, rows->dtype, .value = rows};
     first.index = index_add(indices, zero, builder->line, rows->shape.sizes[last]);
-    Scalar store = store_of(ranking, add(builder, first),
-                            index_add(indices, zero, builder->line, ranking->shape.sizes[last]));
+    Instruction store = store_of(top_k, add(builder, first),
+                                 index_add(indices, zero, builder->line, top_k->shape.sizes[last]));
     store.op = OP_TOPK;
     store.extent = rows->shape.sizes[last];
     return store;
 }
 
-static Scalar store_scan(Builder *builder, const Value *scan, const Index *position) {
+static Instruction store_scan(Builder *builder, const Value *scan, const Index *position) {
     Access access = access_at(builder->kernel->indices, scan, position);
-    Scalar *x = element(builder, scan->operands[0], &access);
+    Instruction *x = element(builder, scan->operands[0], &access);
     /* Summed in order, a long row would drift in f32. */
     x = cast(builder, x, x->dtype == DT_F32 ? DT_F64 : x->dtype);
-    x = add(builder, (Scalar){SCALAR_SCAN, x->dtype, OP_ADD, 1, {x}});
+    x = add(builder, (Instruction){INSTRUCTION_SCAN, x->dtype, OP_ADD, 1, {x}});
     return store_of(scan, cast(builder, x, scan->dtype), position);
 }
 
 /* Adds all that the store needs, and returns a draft of the store itself. */
-static Scalar prepare_store(Builder *builder, Store wanted) {
+static Instruction prepare_store(Builder *builder, Store wanted) {
     Kernel *kernel = builder->kernel;
     const Value *value = wanted.value;
     const Index *position = builder->line;
@@ -324,7 +334,7 @@ static Scalar prepare_store(Builder *builder, Store wanted) {
                              kernel->steps ? kernel->steps : kernel->columns);
     switch (value->kind) {
     case VALUE_WRITE: return store_update(builder, value, position);
-    case VALUE_RANKING: return store_ranking(builder, value);
+    case VALUE_TOP_K: return store_top_k(builder, value);
     case VALUE_SCAN: return store_scan(builder, value, position);
     case VALUE_SCATTER: return store_scatter(builder, value, position);
     default: break;
@@ -336,11 +346,12 @@ static Scalar prepare_store(Builder *builder, Store wanted) {
 /* States are written last, when whatever reads their present values has done so. */
 static void build_stores(Builder *builder) {
     const Group *group = builder->kernel->group;
-    ARRAY(Scalar) last = {0};
+    ARRAY(Instruction) last = {0};
     for (int i = group->stores.count - 1; i >= 0; i--) {
-        Scalar store = prepare_store(builder, group->stores.items[i]);
+        Instruction store = prepare_store(builder, group->stores.items[i]);
         if (store.value->heeds_faults)
-            store.guard = add(builder, (Scalar){SCALAR_NO_FAULT, DT_BOOL, .guard = store.guard});
+            store.guard =
+                add(builder, (Instruction){INSTRUCTION_NO_FAULT, DT_BOOL, .guard = store.guard});
         if (store.value->state)
             PUSH(builder->kernel->arena, &last, store);
         else
@@ -390,7 +401,7 @@ Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group,
 }
 
 Kernel *kernel_build_element(Arena *arena, SizePool *sizes, const Value *value,
-                             const IndexAtom *coordinates, Scalar **result) {
+                             const IndexAtom *coordinates, Instruction **result) {
     Kernel *kernel = NEW(arena, Kernel);
     *kernel = (Kernel){arena, NEW(arena, Group), .indices = index_pool_new(arena, sizes),
                        .digits = {arena}};

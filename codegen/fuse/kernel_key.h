@@ -6,17 +6,17 @@
 #include "codegen/fuse/fuse.h"
 
 typedef struct {
-    Text key; /* all that the kernel depends on */
+    Text bytes; /* all that the kernel depends on */
 
     /* What the group reads, works out and stores. Under equal keys, like values have like places.
      */
     ARRAY(const Value *) values;
     Map places;
-} Likeness;
+} KernelKey;
 
-Likeness likeness_of(Arena *arena, const Group *group);
+KernelKey kernel_key_of(Arena *arena, const Group *group);
 
 /* The place in `values` of one of them. */
-int likeness_place(const Likeness *likeness, const Value *value);
+int kernel_key_position(const KernelKey *key, const Value *value);
 
 #endif

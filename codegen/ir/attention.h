@@ -16,9 +16,9 @@
 enum { AXIS_BATCH, AXIS_HEADS, AXIS_LENGTH, AXIS_DEPTH };
 enum { ATTENTION_Q, ATTENTION_K, ATTENTION_V, ATTENTION_MASK_TENSORS };
 enum {
-    MOST_MASK_TENSORS = 5,
-    MOST_MASK_SIZES = 16,
-    MOST_CUDA_DEPTH = 256, /* of either kind: a deeper result would not fit in registers */
+    MAX_MASK_TENSORS = 5,
+    MAX_MASK_SIZES = 16,
+    MAX_CUDA_DEPTH = 256, /* of either kind: a deeper result would not fit in registers */
 };
 
 /* The call's attributes. */
@@ -32,6 +32,6 @@ typedef struct {
 
 /* Gives the call the code, operands and sizes for `mask`, which has the shape of the scores.
  * kernels/mask.h says what the code defines. */
-void attention_set_mask(Program *program, Value *mask, Call *call, Attention *attention);
+void attention_set_mask(IrProgram *program, Value *mask, Call *call, Attention *attention);
 
 #endif

@@ -10,7 +10,7 @@ const char *call_name(CallKind kind) {
     return names[kind];
 }
 
-bool find_strides(Program *program, Value *x, Strided *found) {
+bool find_strides(IrProgram *program, Value *x, Strided *found) {
     Arena *scratch = arena_child(program->arena);
     IndexPool *pool = index_pool_new(scratch, program->sizes);
     *found = (Strided){.shape = x->shape};
@@ -45,7 +45,7 @@ static Strided dense(SizePool *sizes, Value *value, const Shape *shape, const in
     return strided;
 }
 
-Strided dense_operand(Program *program, Value *x, const int *order) {
+Strided dense_operand(IrProgram *program, Value *x, const int *order) {
     order = order ? order : own_order;
     Strided found, wanted = dense(program->sizes, NULL, &x->shape, order);
     bool is_dense = find_strides(program, x, &found);
@@ -56,7 +56,7 @@ Strided dense_operand(Program *program, Value *x, const int *order) {
     return wanted;
 }
 
-Strided strided_operand(Program *program, Value *x, int axis) {
+Strided strided_operand(IrProgram *program, Value *x, int axis) {
     Strided found;
     if (find_strides(program, x, &found) &&
         (axis < 0 || size_is(x->shape.sizes[axis], 1) || size_is(found.strides[axis], 1))) {
@@ -70,13 +70,13 @@ Strided strided_operand(Program *program, Value *x, int axis) {
     return dense_operand(program, x, order);
 }
 
-Value *value_call(Program *program, const Call *draft, DType dtype, const Shape *shape,
+Value *value_call(IrProgram *program, const Call *draft, DType dtype, const Shape *shape,
                   const int *order) {
     order = order ? order : own_order;
     Call *call = arena_copy(program->arena, draft, sizeof *draft);
-    Value *operands[MOST_CALL_OPERANDS + 1];
+    Value *operands[MAX_CALL_OPERANDS + 1];
     int count = 0, places[MAX_RANK] = {0};
-    for (int i = 0; i < MOST_CALL_OPERANDS; i++)
+    for (int i = 0; i < MAX_CALL_OPERANDS; i++)
         if (call->operands[i].value)
             operands[count++] = call->operands[i].value;
     if (call->alternative)
@@ -95,7 +95,7 @@ Value *value_call(Program *program, const Call *draft, DType dtype, const Shape 
     return value_permute(program, result, places);
 }
 
-Value *value_second_result(Program *program, Value *result, DType dtype) {
+Value *value_second_result(IrProgram *program, Value *result, DType dtype) {
     Value *second = value_add(program, (Value){VALUE_SECOND, dtype, result->shape}, &result, 1);
     result->call->second = dense(program->sizes, second, &second->shape, own_order);
     return second;

@@ -8,12 +8,7 @@
 
 #include "codegen/ir/value.h"
 
-enum {
-    MOST_CALL_OPERANDS = 8,
-    MOST_CALL_SIZES = 16,
-    MOST_WINDOW_AXES = 3,
-    MOST_PLANAR_PATCH = 256
-};
+enum { MAX_CALL_OPERANDS = 8, MAX_CALL_SIZES = 16, MAX_WINDOW_AXES = 3, MAX_PLANAR_PATCH = 256 };
 
 /* Each with its operands. The result is never empty: such a call is passed over. */
 typedef enum {
@@ -28,7 +23,7 @@ typedef enum {
      * last. On CUDA so is the weight, and all have one dtype. On the CPU the weight is dense as it
      * stands, it and x are both f32 or both bf16, and the result is f32. There a call may
      * instead be `in_planes`: all are f32 and dense as they stand, with one or two axes of places,
-     * and a filter has at most MOST_PLANAR_PATCH weights. */
+     * and a filter has at most MAX_PLANAR_PATCH weights. */
     CALL_CONVOLUTION,
 
     /* The files that lower these say what they take. */
@@ -48,27 +43,27 @@ typedef struct {
 
 typedef struct Call {
     CallKind kind;
-    Strided operands[MOST_CALL_OPERANDS], result;
+    Strided operands[MAX_CALL_OPERANDS], result;
     Strided second; /* another result, which is made only if something reads it */
     bool in_place; /* the result is written over operand 0, which is dense and nothing else reads */
 
     struct {
-        int64_t stride[MOST_WINDOW_AXES], padding[MOST_WINDOW_AXES], dilation[MOST_WINDOW_AXES];
+        int64_t stride[MAX_WINDOW_AXES], padding[MAX_WINDOW_AXES], dilation[MAX_WINDOW_AXES];
         int groups;
         bool in_planes;
     } window;
 
     /* For the other kinds: their own attributes, and any sizes beyond their operands'. */
     const void *attributes;
-    const Size *sizes[MOST_CALL_SIZES];
+    const Size *sizes[MAX_CALL_SIZES];
     int size_count;
 
-    /* On the CPU, a generated function for the call to use, as a Version has it; or NULL. */
+    /* On the CPU, a generated function for the call to use, as a KernelVariant has it; or NULL. */
     const char *text;
-    const struct Function *function; /* set by the plan */
+    const struct GeneratedFunction *function; /* set by the plan */
 
     Value *alternative;     /* what makes the result instead, where its `when` holds; or NULL */
-    struct Group *follower; /* the next kernel, if that reads each element only in its own place */
+    struct Group *epilogue; /* the next kernel, if that reads each element only in its own place */
     int index;              /* among the plan's calls */
 } Call;
 
@@ -76,22 +71,22 @@ const char *call_name(CallKind kind);
 
 /* Follows `x` down through views to a value that can have memory. False if they do not come to
  * strides that are never negative. */
-bool find_strides(Program *program, Value *x, Strided *found);
+bool find_strides(IrProgram *program, Value *x, Strided *found);
 
 /* `x` where it lies, if that is with stride 1 along `axis`, or anywhere if `axis` is -1. Else a
  * dense copy, with that axis last. */
-Strided strided_operand(Program *program, Value *x, int axis);
+Strided strided_operand(IrProgram *program, Value *x, int axis);
 
 /* `x`, dense with its axes in this order, which is NULL for their own. Copied only if need be. */
-Strided dense_operand(Program *program, Value *x, const int *order);
+Strided dense_operand(IrProgram *program, Value *x, const int *order);
 
 /* Adds the call. Its result has this shape, and lies in memory with its axes in `order`, or NULL.
  * `draft->result` is filled in here. */
-Value *value_call(Program *program, const Call *draft, DType dtype, const Shape *shape,
+Value *value_call(IrProgram *program, const Call *draft, DType dtype, const Shape *shape,
                   const int *order);
 
 /* Gives a call whose result lies in its own order a second one, with the same shape. */
-Value *value_second_result(Program *program, Value *result, DType dtype);
+Value *value_second_result(IrProgram *program, Value *result, DType dtype);
 
 /* That value, or NULL if the call does not make one. */
 Value *call_second_result(const Call *call);

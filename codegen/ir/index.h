@@ -21,9 +21,9 @@ typedef struct {
     unsigned variance;
     const Size *extent; /* it lies in [0, extent) wherever it is used */
 
-    /* A variable has a name, or is the value of a scalar. */
+    /* A variable has a name, or is the value of an instruction. */
     const char *name;
-    struct Scalar *scalar;
+    struct Instruction *instruction;
 
     /* A digit is base / divisor % modulus. The leading digit has no modulus. */
     const Index *base;
@@ -62,7 +62,7 @@ typedef struct Condition {
 
 IndexPool *index_pool_new(Arena *arena, SizePool *sizes);
 
-/* A new variable, from a draft with its extent, variance, and name or scalar. */
+/* A new variable, from a draft with its extent, variance, and name or instruction. */
 const Index *index_variable(IndexPool *pool, IndexAtom draft);
 const Index *index_of_atom(IndexPool *pool, const IndexAtom *atom);
 const Index *index_of_size(IndexPool *pool, const Size *size);

@@ -39,16 +39,16 @@ typedef struct {
 
 /* Places are 32 bits wide. This bounds a top-k's row and, on CUDA, a scatter's targets and what
  * they can point to. */
-enum { MOST_CALL_PLACES = INT32_MAX };
+enum { MAX_CALL_PLACES = INT32_MAX };
 
 /* For lowering, which then takes a generated kernel. */
 static inline bool has_too_many_places(const Size *size) {
-    return size_range(size).low > MOST_CALL_PLACES;
+    return size_range(size).low > MAX_CALL_PLACES;
 }
 
 /* For a size that only the run knows. */
 static inline Status check_call_places(CallKind kind, int64_t count, Error *error) {
-    if (count <= MOST_CALL_PLACES)
+    if (count <= MAX_CALL_PLACES)
         return DTYPEC_OK;
     return FAIL(error, DTYPEC_UNSUPPORTED, "a %s over 2^31 places or more needs DTYPEC_DISABLE=%s",
                 call_name(kind), call_name(kind));

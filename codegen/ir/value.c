@@ -50,7 +50,7 @@ static bool is_fixed_call(const Call *call) {
     bool fixed = true;
     for (int i = 0; i < call->size_count; i++)
         fixed &= is_fixed(call->sizes[i]);
-    for (const Strided *x = call->operands; x < call->operands + MOST_CALL_OPERANDS; x++) {
+    for (const Strided *x = call->operands; x < call->operands + MAX_CALL_OPERANDS; x++) {
         fixed &= is_fixed(x->offset);
         for (int axis = 0; axis < x->shape.rank; axis++)
             fixed &= is_fixed(x->shape.sizes[axis]);
@@ -86,13 +86,13 @@ static bool is_invariant(const Value *value) {
     return invariant && (!value->call || is_fixed_call(value->call));
 }
 
-Value *value_add(Program *program, Value draft, Value *const *operands, int count) {
+Value *value_add(IrProgram *program, Value draft, Value *const *operands, int count) {
     Value *value = arena_copy(program->arena, &draft, sizeof draft);
     value->operands = arena_copy(program->arena, operands, (size_t)count * sizeof *operands);
     value->operand_count = count;
     value->node = program->node;
     value->id = program->values.count;
-    value->stretch = program->stretch;
+    value->region = program->region;
     value->when = program->when;
     value->conditional = program->depth > 0;
     value->invariant = is_invariant(value);
@@ -103,31 +103,31 @@ Value *value_add(Program *program, Value draft, Value *const *operands, int coun
 
 /* ---- Elementwise -------------------------------------------------------------------------- */
 
-Value *value_literal(Program *program, DType dtype, const void *element) {
+Value *value_literal(IrProgram *program, DType dtype, const void *element) {
     Value draft = {VALUE_LITERAL, dtype};
     memcpy(&draft.bits, element, (size_t)dtype_bytes(dtype));
     return value_add(program, draft, NULL, 0);
 }
 
-Value *value_real(Program *program, DType dtype, double number) {
+Value *value_real(IrProgram *program, DType dtype, double number) {
     char element[DTYPE_MAX_BYTES];
     dtype_store_real(dtype, element, number);
     return value_literal(program, dtype, element);
 }
 
-Value *value_integer(Program *program, DType dtype, int64_t number) {
+Value *value_integer(IrProgram *program, DType dtype, int64_t number) {
     char element[DTYPE_MAX_BYTES];
     dtype_store_integer(dtype, element, number);
     return value_literal(program, dtype, element);
 }
 
-Value *value_size(Program *program, const Size *size) {
+Value *value_size(IrProgram *program, const Size *size) {
     if (size_is_constant(size))
         return value_integer(program, DT_I64, size->constant);
     return value_add(program, (Value){VALUE_SIZE, DT_I64, .size = size}, NULL, 0);
 }
 
-Value *value_copy(Program *program, Value *x) {
+Value *value_copy(IrProgram *program, Value *x) {
     return value_add(program, (Value){VALUE_COPY, x->dtype, x->shape}, &x, 1);
 }
 
@@ -138,7 +138,7 @@ static bool widens(DType narrow, DType wide) {
            to->bytes >= 4;
 }
 
-Value *value_cast(Program *program, Value *x, DType dtype) {
+Value *value_cast(IrProgram *program, Value *x, DType dtype) {
     if (x->kind == VALUE_CAST && x->operands[0]->dtype == dtype && widens(dtype, x->dtype))
         return x->operands[0];
     if (x->dtype == dtype)
@@ -151,7 +151,7 @@ Value *value_cast(Program *program, Value *x, DType dtype) {
     return value_add(program, (Value){VALUE_CAST, dtype, x->shape}, &x, 1);
 }
 
-Value *value_map(Program *program, Op op, Value *const *operands, int count) {
+Value *value_map(IrProgram *program, Op op, Value *const *operands, int count) {
     DType dtype =
         op_traits(op)->signature == SIGNATURE_PREDICATE ? DT_BOOL : operands[count - 1]->dtype;
     Value draft = {VALUE_MAP, dtype, .op = op};
@@ -160,22 +160,22 @@ Value *value_map(Program *program, Op op, Value *const *operands, int count) {
     return value_add(program, draft, operands, count);
 }
 
-Value *value_unary(Program *program, Op op, Value *x) {
+Value *value_unary(IrProgram *program, Op op, Value *x) {
     /* A bool is held as 0 or 1, whose complements are both true. */
     if (op == OP_NOT && x->dtype == DT_BOOL)
         return value_binary(program, OP_EQ, x, value_integer(program, DT_BOOL, 0));
     return value_map(program, op, &x, 1);
 }
 
-Value *value_binary(Program *program, Op op, Value *a, Value *b) {
+Value *value_binary(IrProgram *program, Op op, Value *a, Value *b) {
     return value_map(program, op, (Value *[]){a, b}, 2);
 }
 
-Value *value_where(Program *program, Value *condition, Value *a, Value *b) {
+Value *value_where(IrProgram *program, Value *condition, Value *a, Value *b) {
     return value_map(program, OP_WHERE, (Value *[]){condition, a, b}, 3);
 }
 
-Value *value_check_index(Program *program, Value *index, const Size *extent, bool from_end) {
+Value *value_check_index(IrProgram *program, Value *index, const Size *extent, bool from_end) {
     /* A u64 past the largest i64 must not come out negative, and so count from the end. */
     if (index->dtype == DT_U64)
         index = value_binary(program, OP_MINIMUM, index, value_integer(program, DT_U64, INT64_MAX));
@@ -184,7 +184,7 @@ Value *value_check_index(Program *program, Value *index, const Size *extent, boo
     return value_add(program, draft, &index, 1);
 }
 
-Value *value_count_along(Program *program, int rank, int axis, const Size *extent) {
+Value *value_count_along(IrProgram *program, int rank, int axis, const Size *extent) {
     Value draft = {VALUE_POSITION, DT_I64, {rank}};
     for (int i = 0; i < rank; i++)
         draft.shape.sizes[i] = i == axis ? extent : size_constant(program->sizes, 1);
@@ -226,7 +226,7 @@ Shape shape_insert(const Shape *shape, int axis, const Size *size) {
     return longer;
 }
 
-Value *value_reshape(Program *program, Value *x, const Shape *shape) {
+Value *value_reshape(IrProgram *program, Value *x, const Shape *shape) {
     if (x->kind == VALUE_RESHAPE)
         x = x->operands[0];
     if (shape_identical(&x->shape, shape))
@@ -234,13 +234,13 @@ Value *value_reshape(Program *program, Value *x, const Shape *shape) {
     return value_add(program, (Value){VALUE_RESHAPE, x->dtype, *shape}, &x, 1);
 }
 
-Value *value_view(Program *program, Value *x, const Shape *shape, const View *view) {
+Value *value_view(IrProgram *program, Value *x, const Shape *shape, const View *view) {
     Value draft = {VALUE_VIEW, x->dtype, *shape};
     draft.view = arena_copy(program->arena, view, sizeof *view);
     return value_add(program, draft, &x, 1);
 }
 
-Value *value_expand(Program *program, Value *x, const Shape *shape) {
+Value *value_expand(IrProgram *program, Value *x, const Shape *shape) {
     if (shape_identical(&x->shape, shape))
         return x;
     View view = {0};
@@ -252,7 +252,7 @@ Value *value_expand(Program *program, Value *x, const Shape *shape) {
     return value_view(program, x, shape, &view);
 }
 
-Value *value_permute(Program *program, Value *x, const int *order) {
+Value *value_permute(IrProgram *program, Value *x, const int *order) {
     int composed[MAX_RANK] = {0};
     if (x->view && x->view->permutes) {
         for (int axis = 0; axis < x->shape.rank; axis++)
@@ -276,7 +276,7 @@ Value *value_permute(Program *program, Value *x, const int *order) {
     return in_order ? value_reshape(program, x, &shape) : value_view(program, x, &shape, &view);
 }
 
-Value *value_move_axis(Program *program, Value *x, int from, int to) {
+Value *value_move_axis(IrProgram *program, Value *x, int from, int to) {
     int order[MAX_RANK] = {0};
     for (int axis = 0, next = 0; axis < x->shape.rank; axis++) {
         next += next == from;
@@ -285,7 +285,7 @@ Value *value_move_axis(Program *program, Value *x, int from, int to) {
     return value_permute(program, x, order);
 }
 
-Value *value_move_to_end(Program *program, Value *x, unsigned axes) {
+Value *value_move_to_end(IrProgram *program, Value *x, unsigned axes) {
     int order[MAX_RANK] = {0}, count = 0;
     for (unsigned moved = 0; moved <= 1; moved++)
         for (int axis = 0; axis < x->shape.rank; axis++)
@@ -294,7 +294,7 @@ Value *value_move_to_end(Program *program, Value *x, unsigned axes) {
     return value_permute(program, x, order);
 }
 
-Value *value_slice(Program *program, Value *x, int axis, const Size *start, const Size *count,
+Value *value_slice(IrProgram *program, Value *x, int axis, const Size *start, const Size *count,
                    int64_t step) {
     if (size_is(start, 0) && step == 1 && count == x->shape.sizes[axis])
         return x;
@@ -309,7 +309,7 @@ Value *value_slice(Program *program, Value *x, int axis, const Size *start, cons
     return value_view(program, x, &shape, &view);
 }
 
-Value *value_concat(Program *program, Value *const *parts, int count, int axis) {
+Value *value_concat(IrProgram *program, Value *const *parts, int count, int axis) {
     if (count > MAX_CONCAT_PARTS) {
         Value *runs[MAX_CONCAT_PARTS];
         int length = (count - 1) / MAX_CONCAT_PARTS + 1, run_count = 0;
@@ -334,7 +334,7 @@ Value *value_concat(Program *program, Value *const *parts, int count, int axis) 
     return value_add(program, draft, kept, kept_count);
 }
 
-Value *value_pad(Program *program, Value *x, int axis, const Size *before, const Size *after,
+Value *value_pad(IrProgram *program, Value *x, int axis, const Size *before, const Size *after,
                  Value *fill) {
     Shape front = x->shape, back = x->shape;
     front.sizes[axis] = before;
@@ -358,7 +358,7 @@ uint64_t reduction_identity(Op op, DType dtype) {
     return bits;
 }
 
-Value *value_reduce(Program *program, Op op, Value *x, unsigned axes) {
+Value *value_reduce(IrProgram *program, Op op, Value *x, unsigned axes) {
     Shape result = x->shape;
     int kept = 0;
     for (int axis = 0; axis < result.rank; axis++) {
@@ -381,14 +381,14 @@ Value *value_reduce(Program *program, Op op, Value *x, unsigned axes) {
     return value_reshape(program, reduced, &result);
 }
 
-Value *value_gather(Program *program, Value *x, int axis, Value *index) {
+Value *value_gather(IrProgram *program, Value *x, int axis, Value *index) {
     Value draft = {VALUE_GATHER, x->dtype, index->shape, .axis = axis};
     return value_add(program, draft, (Value *[]){x, index}, 2);
 }
 
 /* The index and the source get `axis` last. Then a row's writes may collide with each other, and
  * happen in order, but never with another row's. */
-Value *value_scatter(Program *program, Value *x, int axis, Value *index, Value *source,
+Value *value_scatter(IrProgram *program, Value *x, int axis, Value *index, Value *source,
                      bool accumulate) {
     int last = x->shape.rank - 1;
     Value *operands[3] = {x};
@@ -398,12 +398,12 @@ Value *value_scatter(Program *program, Value *x, int axis, Value *index, Value *
     return value_add(program, draft, operands, 3);
 }
 
-Value *value_write(Program *program, Value *x, int axis, Value *start, Value *update) {
+Value *value_write(IrProgram *program, Value *x, int axis, Value *start, Value *update) {
     Value draft = {VALUE_WRITE, x->dtype, x->shape, .axis = axis};
     return value_add(program, draft, (Value *[]){x, start, update}, 3);
 }
 
-Value *value_write_block(Program *program, Value *x, const Size *const offsets[MAX_RANK],
+Value *value_write_block(IrProgram *program, Value *x, const Size *const offsets[MAX_RANK],
                          Value *block) {
     View *view = NEW(program->arena, View);
     memcpy(view->offsets, offsets, sizeof view->offsets);
@@ -411,18 +411,18 @@ Value *value_write_block(Program *program, Value *x, const Size *const offsets[M
     return value_add(program, (Value){VALUE_WRITE, x->dtype, x->shape, .view = view}, operands, 3);
 }
 
-Value *value_store(Program *program, Value *x) {
+Value *value_store(IrProgram *program, Value *x) {
     if (x->kind == VALUE_RESHAPE)
         x = x->operands[0];
     return value_is_free(x) ? value_copy(program, x) : x;
 }
 
-Value *value_pin(Program *program, Value *x) {
+Value *value_pin(IrProgram *program, Value *x) {
     Value *stored = value_store(program, x);
     return value_add(program, (Value){VALUE_REINTERPRET, x->dtype, x->shape}, &stored, 1);
 }
 
-void value_materialize(Program *program, Value *x) {
+void value_materialize(IrProgram *program, Value *x) {
     while (x->kind == VALUE_RESHAPE || x->kind == VALUE_VIEW)
         x = x->operands[0];
     if (!value_is_free(x))

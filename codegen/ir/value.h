@@ -34,7 +34,7 @@ typedef enum {
     /* Each the root of a kernel. All but the first walk their rows in order. */
     VALUE_WRITE,   /* (x, start, update), in the memory of x: the update, from `start` on `axis`,
  moved by any offsets of its `view` */
-    VALUE_RANKING, /* where the largest elements of each row stand, best first */
+    VALUE_TOP_K,   /* where the largest elements of each row stand, best first */
     VALUE_SCAN,    /* running sums along the last axis */
     VALUE_SCATTER, /* (x, index, source), in the memory of x: see value_scatter */
 
@@ -62,7 +62,7 @@ typedef struct {
 /* Where a source lies in the parameter that it is a part of. Everything counts elements. */
 typedef struct {
     int64_t offset, strides[MAX_RANK];
-} Piece;
+} Shard;
 
 typedef struct Value {
     ValueKind kind;
@@ -78,14 +78,14 @@ typedef struct Value {
     const Symbol *symbol;
     const View *view;
     struct Call *call;
-    const Piece *piece;
+    const Shard *shard;
     bool accumulate; /* a scatter adds */
     bool from_end;   /* a checked index may be negative */
     int draw;        /* a random value's place among the graph's draws */
 
     const Node *node; /* what it was lowered from */
     int id;           /* its place in the program */
-    int stretch;      /* values fuse only within a stretch that has no control flow */
+    int region;       /* values fuse only within a region that has no control flow */
     const Size *when; /* if set, its step is passed over where this is 0 */
     bool invariant;   /* the same in every run */
     bool conditional; /* it stands in a run-time branch or loop */
@@ -117,12 +117,12 @@ typedef struct {
 
     /* Given to each new value. */
     const Node *node;
-    int stretch;
+    int region;
     const Size *when;
     int depth; /* of the graph's branches and loops */
 
-    int stretches; /* so far */
-} Program;
+    int regions; /* so far */
+} IrProgram;
 
 /* What kernels hold a dtype in: f32, f64, i32, u32, i64 or u64. */
 DType compute_dtype(DType dtype);
@@ -140,39 +140,39 @@ Value *value_owner(Value *value);
 const char *node_label(Arena *arena, const Node *node);
 
 /* Appends a copy of `draft`, whose operands are given apart. */
-Value *value_add(Program *program, Value draft, Value *const *operands, int count);
+Value *value_add(IrProgram *program, Value draft, Value *const *operands, int count);
 
 /* ---- Elementwise. Literals are 0-d. ------------------------------------------------------- */
 
-Value *value_literal(Program *program, DType dtype, const void *element);
-Value *value_real(Program *program, DType dtype, double number);
-Value *value_integer(Program *program, DType dtype, int64_t number);
-Value *value_size(Program *program, const Size *size);
-Value *value_copy(Program *program, Value *x);
-Value *value_cast(Program *program, Value *x, DType dtype);
-Value *value_map(Program *program, Op op, Value *const *operands, int count);
-Value *value_unary(Program *program, Op op, Value *x);
-Value *value_binary(Program *program, Op op, Value *a, Value *b);
-Value *value_where(Program *program, Value *condition, Value *a, Value *b);
-Value *value_check_index(Program *program, Value *index, const Size *extent, bool from_end);
+Value *value_literal(IrProgram *program, DType dtype, const void *element);
+Value *value_real(IrProgram *program, DType dtype, double number);
+Value *value_integer(IrProgram *program, DType dtype, int64_t number);
+Value *value_size(IrProgram *program, const Size *size);
+Value *value_copy(IrProgram *program, Value *x);
+Value *value_cast(IrProgram *program, Value *x, DType dtype);
+Value *value_map(IrProgram *program, Op op, Value *const *operands, int count);
+Value *value_unary(IrProgram *program, Op op, Value *x);
+Value *value_binary(IrProgram *program, Op op, Value *a, Value *b);
+Value *value_where(IrProgram *program, Value *condition, Value *a, Value *b);
+Value *value_check_index(IrProgram *program, Value *index, const Size *extent, bool from_end);
 
 /* 0, 1, 2, ... down `axis`, in a shape that broadcasts against any of that rank. */
-Value *value_count_along(Program *program, int rank, int axis, const Size *extent);
+Value *value_count_along(IrProgram *program, int rank, int axis, const Size *extent);
 
 /* ---- Layout ------------------------------------------------------------------------------- */
 
-Value *value_reshape(Program *program, Value *x, const Shape *shape);
-Value *value_view(Program *program, Value *x, const Shape *shape, const View *view);
-Value *value_expand(Program *program, Value *x, const Shape *shape);
-Value *value_permute(Program *program, Value *x, const int *order);
-Value *value_move_axis(Program *program, Value *x, int from, int to);
-Value *value_move_to_end(Program *program, Value *x, unsigned axes); /* a bit mask */
-Value *value_slice(Program *program, Value *x, int axis, const Size *start, const Size *count,
+Value *value_reshape(IrProgram *program, Value *x, const Shape *shape);
+Value *value_view(IrProgram *program, Value *x, const Shape *shape, const View *view);
+Value *value_expand(IrProgram *program, Value *x, const Shape *shape);
+Value *value_permute(IrProgram *program, Value *x, const int *order);
+Value *value_move_axis(IrProgram *program, Value *x, int from, int to);
+Value *value_move_to_end(IrProgram *program, Value *x, unsigned axes); /* a bit mask */
+Value *value_slice(IrProgram *program, Value *x, int axis, const Size *start, const Size *count,
                    int64_t step);
-Value *value_concat(Program *program, Value *const *parts, int count, int axis);
+Value *value_concat(IrProgram *program, Value *const *parts, int count, int axis);
 
 /* With the 0-d `fill`. Neither amount is negative. */
-Value *value_pad(Program *program, Value *x, int axis, const Size *before, const Size *after,
+Value *value_pad(IrProgram *program, Value *x, int axis, const Size *before, const Size *after,
                  Value *fill);
 
 /* Sizes that meet are equal, or 1: the graph has seen to that. */
@@ -187,33 +187,33 @@ Shape shape_insert(const Shape *shape, int axis, const Size *size);
 /* ---- Across elements ---------------------------------------------------------------------- */
 
 /* Reduces the axes in the bit mask by an op that has an identity, and keeps them with size 1. */
-Value *value_reduce(Program *program, Op op, Value *x, unsigned axes);
+Value *value_reduce(IrProgram *program, Op op, Value *x, unsigned axes);
 
 /* The bits of what `op`, which is add, maximum, minimum, and or or, leaves unchanged. */
 uint64_t reduction_identity(Op op, DType dtype);
 
 /* As torch.gather. The index has been checked, and has the result's shape. */
-Value *value_gather(Program *program, Value *x, int axis, Value *index);
+Value *value_gather(IrProgram *program, Value *x, int axis, Value *index);
 
 /* As torch.scatter or scatter_add, and over `x` itself, which nothing else may read. The index has
  * been checked, and has the source's shape. */
-Value *value_scatter(Program *program, Value *x, int axis, Value *index, Value *source,
+Value *value_scatter(IrProgram *program, Value *x, int axis, Value *index, Value *source,
                      bool accumulate);
 
 /* Over `x` likewise. The 0-d `start` has been checked. */
-Value *value_write(Program *program, Value *x, int axis, Value *start, Value *update);
+Value *value_write(IrProgram *program, Value *x, int axis, Value *start, Value *update);
 
 /* Likewise, at a place that sizes give: one for each axis, or NULL for 0. */
-Value *value_write_block(Program *program, Value *x, const Size *const offsets[MAX_RANK],
+Value *value_write_block(IrProgram *program, Value *x, const Size *const offsets[MAX_RANK],
                          Value *block);
 
 /* A value that can be in memory, with the elements of `x` in order: an operand for a step. */
-Value *value_store(Program *program, Value *x);
+Value *value_store(IrProgram *program, Value *x);
 
 /* `x`, which is now put in memory once instead of being worked out wherever it is read. */
-Value *value_pin(Program *program, Value *x);
+Value *value_pin(IrProgram *program, Value *x);
 
 /* Has in memory from here on whatever `x` is a view of. */
-void value_materialize(Program *program, Value *x);
+void value_materialize(IrProgram *program, Value *x);
 
 #endif

@@ -3,14 +3,14 @@
 #include "codegen/lower/lowering.h"
 
 void lower_assertion(Lowering *lowering) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Node *condition = lowering->node->operands[0];
     if (condition->op == OP_SIZE && !condition->shape.rank) {
         value_add(program, (Value){VALUE_REQUIRE, .size = condition->attributes.value}, NULL, 0);
         return;
     }
     Value *holds = widen(program, operand_value(lowering, 0));
-    holds = reduce_in_stages(program, OP_AND, holds, axis_bit(holds->shape.rank) - 1);
+    holds = split_reduce(program, OP_AND, holds, axis_bit(holds->shape.rank) - 1);
     Value *check =
         value_add(program, (Value){VALUE_CHECK_NONZERO, holds->dtype, holds->shape}, &holds, 1);
     /* Nothing reads it, and it must run here: before what it guards, and on this path alone. */

@@ -22,7 +22,7 @@ typedef struct {
 } Block;
 
 static Value *scale_and_mask(Lowering *lowering, const Block *block, Value *scores) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Attributes *attention = &lowering->node->attributes;
     const Size *depth = block->q->shape.sizes[DEPTH];
     Value *scale = value_real(program, DT_F64, attention->scale);
@@ -47,7 +47,7 @@ static Value *scale_and_mask(Lowering *lowering, const Block *block, Value *scor
 }
 
 /* A softmax in which a row that sees no key gives zeros, as PyTorch's attention has it. */
-static Value *attention_weights(Program *program, Value *scores) {
+static Value *attention_weights(IrProgram *program, Value *scores) {
     Value *zero = value_real(program, scores->dtype, 0);
     Value *top = value_reduce(program, OP_MAXIMUM, scores, axis_bit(DEPTH));
     Value *blind = value_binary(program, OP_EQ, top, value_real(program, top->dtype, -INFINITY));
@@ -60,7 +60,7 @@ static Value *attention_weights(Program *program, Value *scores) {
 
 /* The query heads that share a key head are treated as one head with more queries. */
 static Value *attend(Lowering *lowering, const Block *block) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     SizePool *sizes = program->sizes;
     DType result = lowering->node->dtype;
     Shape shared = block->q->shape, by_head = block->q->shape;
@@ -71,23 +71,23 @@ static Value *attend(Lowering *lowering, const Block *block) {
         shared.sizes[HEADS] = key_heads;
     }
     Value *q = value_reshape(program, block->q, &shared);
-    Value *scores = matrix_product(lowering, q, transpose(program, block->k), result);
+    Value *scores = matmul_unrounded(lowering, q, transpose(program, block->k), result);
 
     shared.sizes[DEPTH] = by_head.sizes[DEPTH] = block->k->shape.sizes[LENGTH];
     scores = scale_and_mask(lowering, block, value_reshape(program, scores, &by_head));
     Value *weights = value_cast(program, attention_weights(program, scores), q->dtype);
     Value *mixed =
-        matrix_product(lowering, value_reshape(program, weights, &shared), block->v, result);
+        matmul_unrounded(lowering, value_reshape(program, weights, &shared), block->v, result);
     by_head.sizes[DEPTH] = block->v->shape.sizes[DEPTH];
     return value_cast(program, value_reshape(program, mixed, &by_head), result);
 }
 
-static void cut(Program *program, Value **x, int axis, const Size *first, const Size *count) {
+static void cut(IrProgram *program, Value **x, int axis, const Size *first, const Size *count) {
     if (*x)
         *x = value_slice(program, *x, axis, first, count, 1);
 }
 
-static const Size *loop_over_batch(Program *program, Block *block, const Size *step) {
+static const Size *loop_over_batch(IrProgram *program, Block *block, const Size *step) {
     const Size *count, *batch = block->q->shape.sizes[BATCH];
     const Size *first = open_loop(program, "batch", step, batch, &count);
     Value **parts[] = {&block->q, &block->k, &block->v, &block->mask};
@@ -97,7 +97,7 @@ static const Size *loop_over_batch(Program *program, Block *block, const Size *s
     return first;
 }
 
-static void loop_over_queries(Program *program, Block *block, const Size *step, bool causal) {
+static void loop_over_queries(IrProgram *program, Block *block, const Size *step, bool causal) {
     SizePool *sizes = program->sizes;
     const Size *count, *zero = size_constant(sizes, 0), *keys = block->k->shape.sizes[LENGTH];
     block->first = open_loop(program, "queries", step, block->q->shape.sizes[LENGTH], &count);
@@ -122,13 +122,13 @@ static const Size *batch_step(SizePool *sizes, const Shape *scores, const Size *
 }
 
 static Value *attend_in_blocks(Lowering *lowering) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     SizePool *sizes = program->sizes;
     const Node *node = lowering->node;
     Block block = {.mask = operand_value(lowering, 3), .first = size_constant(sizes, 0)};
-    block.q = as_factor(lowering, operand_value(lowering, 0), LEFT, node->dtype);
-    block.k = as_factor(lowering, operand_value(lowering, 1), RIGHT, node->dtype);
-    block.v = as_factor(lowering, operand_value(lowering, 2), RIGHT, node->dtype);
+    block.q = as_gemm_operand(lowering, operand_value(lowering, 0), LEFT, node->dtype);
+    block.k = as_gemm_operand(lowering, operand_value(lowering, 1), RIGHT, node->dtype);
+    block.v = as_gemm_operand(lowering, operand_value(lowering, 2), RIGHT, node->dtype);
     Shape scores = block.q->shape;
     scores.sizes[DEPTH] = block.k->shape.sizes[LENGTH];
 
@@ -140,8 +140,8 @@ static Value *attend_in_blocks(Lowering *lowering) {
     if (!by_batch && !by_queries)
         return attend(lowering, &block);
 
-    block.k = settle_factor(program, block.k);
-    block.v = settle_factor(program, block.v);
+    block.k = store_gemm_operand(program, block.k);
+    block.v = store_gemm_operand(program, block.v);
     block.mask = block.mask ? value_expand(program, block.mask, &scores) : NULL;
     Value *result = value_add(program, (Value){VALUE_VARIABLE, node->dtype, node->shape}, NULL, 0);
     const Size *offsets[MAX_RANK] = {by_batch ? loop_over_batch(program, &block, step) : NULL};
@@ -158,8 +158,8 @@ static Value *attend_in_blocks(Lowering *lowering) {
 
 static bool is_fusible(const Lowering *lowering) {
     const Value *q = operand_value(lowering, 0), *v = operand_value(lowering, 2);
-    bool is_shallow = size_range(q->shape.sizes[DEPTH]).high <= MOST_CUDA_DEPTH &&
-                      size_range(v->shape.sizes[DEPTH]).high <= MOST_CUDA_DEPTH;
+    bool is_shallow = size_range(q->shape.sizes[DEPTH]).high <= MAX_CUDA_DEPTH &&
+                      size_range(v->shape.sizes[DEPTH]).high <= MAX_CUDA_DEPTH;
     return target_has(lowering->target, FEATURE_ATTENTION) && compute_dtype(q->dtype) == DT_F32 &&
            compute_dtype(lowering->node->dtype) == DT_F32 && (is_shallow || !lowering->target.cuda);
 }
@@ -172,7 +172,7 @@ static Value *before_widening(Value *x) {
 }
 
 /* Every fp8 value is also an f16 one. */
-static Strided fused_operand(Program *program, Value *x) {
+static Strided fused_operand(IrProgram *program, Value *x) {
     x = dtype_bytes(x->dtype) == 1 ? value_cast(program, x, DT_F16) : x;
     return strided_operand(program, x, DEPTH);
 }
@@ -194,7 +194,7 @@ static bool is_transposed(const Graph *graph, const Node *result) {
 }
 
 static Value *attend_fused(Lowering *lowering) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Node *node = lowering->node;
     Value *q = operand_value(lowering, 0), *k = operand_value(lowering, 1),
           *v = operand_value(lowering, 2), *mask = operand_value(lowering, 3);

@@ -12,11 +12,11 @@
 
 extern const char kernels_mask[];
 
-_Static_assert(ATTENTION_MASK_TENSORS + MOST_MASK_TENSORS <= MOST_CALL_OPERANDS &&
-                   MOST_CALL_SIZES - MOST_MASK_SIZES >= 0,
+_Static_assert(ATTENTION_MASK_TENSORS + MAX_MASK_TENSORS <= MAX_CALL_OPERANDS &&
+                   MAX_CALL_SIZES - MAX_MASK_SIZES >= 0,
                "a call has room for a mask's arguments");
 
-enum { MOST_COPIES = 96 }; /* of values: an expression with more is not cheap */
+enum { MAX_COPIES = 96 }; /* of values: an expression with more is not cheap */
 
 typedef struct {
     Value value; /* first, so that a leaf leads back to its original */
@@ -24,7 +24,7 @@ typedef struct {
 } Copy;
 
 typedef struct {
-    Program *program;
+    IrProgram *program;
     Arena *arena;
     const Size *pairs; /* of a query and a key */
     bool computes;     /* if not, only views are copied */
@@ -71,13 +71,13 @@ static Value *copy_expression(Formula *formula, Value *value) {
     copy = arena_copy(formula->arena, &(Copy){*value, value}, sizeof *copy);
     map_put(&formula->copies, &value, sizeof value, copy);
     copy->value.stored = !is_worked_out(formula, value) ||
-                         (formula->copies.count > MOST_COPIES && !value_is_free(value));
+                         (formula->copies.count > MAX_COPIES && !value_is_free(value));
     if (copy->value.stored) {
         formula->reads_variable |= value_owner(value)->kind == VALUE_VARIABLE;
         return &copy->value;
     }
     formula->crosses_control_flow |=
-        !value_is_free(value) && value->stretch != formula->program->stretch;
+        !value_is_free(value) && value->region != formula->program->region;
     copy->value.operands = NEW_ARRAY(formula->arena, Value *, value->operand_count);
     for (int i = 0; i < value->operand_count; i++)
         copy->value.operands[i] = copy_expression(formula, value->operands[i]);
@@ -94,18 +94,18 @@ static const char *any_range(DType dtype) {
     return dtype == DT_BOOL || dtype_is_float(dtype) ? "range(0, 1)" : "ANY_INTEGER";
 }
 
-static const char *range_text(Printer *printer, const Scalar *scalar) {
+static const char *range_text(Printer *printer, const Instruction *instruction) {
     Arena *arena = printer->text.arena;
-    const char *name = scalar_text(printer, scalar);
-    if (scalar->variance)
+    const char *name = instruction_text(printer, instruction);
+    if (instruction->variance)
         return name;
-    if (scalar->dtype == DT_BOOL)
+    if (instruction->dtype == DT_BOOL)
         name = arena_format(arena, "%s != 0", name);
-    if (has_range(scalar->dtype))
+    if (has_range(instruction->dtype))
         return arena_format(arena, "range(%s, %s)", name, name);
-    if (scalar->kind != SCALAR_LITERAL || !dtype_is_float(scalar->dtype))
-        return any_range(scalar->dtype);
-    double bias = dtype_load_real(scalar->dtype, &scalar->bits);
+    if (instruction->kind != INSTRUCTION_LITERAL || !dtype_is_float(instruction->dtype))
+        return any_range(instruction->dtype);
+    double bias = dtype_load_real(instruction->dtype, &instruction->bits);
     return arena_format(arena, "range(%d, %d)", bias == 0, bias != -INFINITY);
 }
 
@@ -119,7 +119,7 @@ static const char *index_range(Printer *printer, const Index *index) {
                         offset, term->atom->name, offset);
 }
 
-static const char *cast_range(Printer *printer, const Scalar *x, DType to) {
+static const char *cast_range(Printer *printer, const Instruction *x, DType to) {
     const char *range = range_text(printer, x);
     if (dtype_is_float(x->dtype) && dtype_is_float(to))
         return dtype_bytes(to) > 1 ? range : NULL; /* an fp8 may have no infinity */
@@ -129,7 +129,7 @@ static const char *cast_range(Printer *printer, const Scalar *x, DType to) {
                          : range;
 }
 
-static const char *map_range(Printer *printer, const Scalar *map) {
+static const char *map_range(Printer *printer, const Instruction *map) {
     static const bool is_known[OP_COUNT] = {
         [OP_ADD] = true, [OP_SUB] = true, [OP_ABS] = true, [OP_LT] = true,
         [OP_LE] = true,  [OP_GT] = true,  [OP_GE] = true,  [OP_EQ] = true,
@@ -149,81 +149,81 @@ static const char *map_range(Printer *printer, const Scalar *map) {
     return text.bytes;
 }
 
-/* Whether it loads one flag for each key, from a place that needs no other scalar to find. */
-static bool is_flag_of_key(const Scalar *scalar) {
-    if (scalar->kind != SCALAR_LOAD || scalar->variance != VARIES_BY_COLUMN || scalar->guard ||
-        !has_range(scalar->dtype))
+/* Whether it loads one flag for each key, from a place that needs no other instruction to find. */
+static bool is_flag_of_key(const Instruction *instruction) {
+    if (instruction->kind != INSTRUCTION_LOAD || instruction->variance != VARIES_BY_COLUMN ||
+        instruction->guard || !has_range(instruction->dtype))
         return false;
-    for (int i = 0; i < scalar->index->count; i++)
-        if (!scalar->index->terms[i].atom->name)
+    for (int i = 0; i < instruction->index->count; i++)
+        if (!instruction->index->terms[i].atom->name)
             return false;
     return true;
 }
 
 /* So a tile with no padding in it costs what one without a mask does. */
-static void print_range_of_keys(Printer *printer, const Scalar *load) {
-    const char *name = scalar_text(printer, load);
+static void print_range_of_keys(Printer *printer, const Instruction *load) {
+    const char *name = instruction_text(printer, load);
     print_line(printer, "int %s_zeros = 1, %s_ones = 1;", name, name);
     print_line(printer, "FOR_EACH_KEY(at, key) {");
     print_line(printer, "const Index key = (Index)at;");
-    print_scalar(printer, load);
+    print_instruction(printer, load);
     print_line(printer, "%s_zeros &= %s == 0, %s_ones &= %s == 1;", name, name, name, name);
     print_line(printer, "}");
     print_line(printer, "Range %s = range_of_keys(%s_zeros, %s_ones, %s);", name, name, name,
                any_range(load->dtype));
 }
 
-static void print_range(Printer *printer, const Scalar *scalar) {
-    if (is_flag_of_key(scalar)) {
-        print_range_of_keys(printer, scalar);
+static void print_range(Printer *printer, const Instruction *instruction) {
+    if (is_flag_of_key(instruction)) {
+        print_range_of_keys(printer, instruction);
         return;
     }
     const char *range = NULL;
-    if (scalar->kind == SCALAR_INDEX)
-        range = index_range(printer, scalar->index);
-    else if (scalar->kind == SCALAR_CAST)
-        range = cast_range(printer, scalar->operands[0], scalar->dtype);
-    else if (scalar->kind == SCALAR_MAP)
-        range = map_range(printer, scalar);
-    if (range && scalar->dtype == DT_I32)
+    if (instruction->kind == INSTRUCTION_INDEX)
+        range = index_range(printer, instruction->index);
+    else if (instruction->kind == INSTRUCTION_CAST)
+        range = cast_range(printer, instruction->operands[0], instruction->dtype);
+    else if (instruction->kind == INSTRUCTION_MAP)
+        range = map_range(printer, instruction);
+    if (range && instruction->dtype == DT_I32)
         range = arena_format(printer->text.arena, "range_as_i32(%s)", range);
-    print_line(printer, "Range %s = %s;", scalar_text(printer, scalar),
-               range ? range : any_range(scalar->dtype));
+    print_line(printer, "Range %s = %s;", instruction_text(printer, instruction),
+               range ? range : any_range(instruction->dtype));
 }
 
 /* ---- The code ----------------------------------------------------------------------------- */
 
-static const char *print_body(Printer *printer, const Scalar *result, bool as_ranges) {
-    const Scalars *scalars = &printer->kernel->scalars;
+static const char *print_body(Printer *printer, const Instruction *result, bool as_ranges) {
+    const Instructions *instructions = &printer->kernel->instructions;
     printer->text = (Text){printer->text.arena};
-    for (int i = 0; i < scalars->count; i++) {
-        if (as_ranges && scalars->items[i]->variance)
-            print_range(printer, scalars->items[i]);
-        else if (scalars->items[i]->kind != SCALAR_LITERAL)
-            print_scalar(printer, scalars->items[i]);
+    for (int i = 0; i < instructions->count; i++) {
+        if (as_ranges && instructions->items[i]->variance)
+            print_range(printer, instructions->items[i]);
+        else if (instructions->items[i]->kind != INSTRUCTION_LITERAL)
+            print_instruction(printer, instructions->items[i]);
     }
     if (as_ranges)
         print_line(printer, "return %s;", range_text(printer, result));
     else
-        print_line(printer, "return %s%s;", scalar_text(printer, result),
+        print_line(printer, "return %s%s;", instruction_text(printer, result),
                    result->dtype == DT_BOOL ? " ? 0.0f : -INFINITY" : "");
     return printer->text.bytes;
 }
 
 /* Gives the call what the code reads, and returns the lines that name it. NULL if it is too much.
  */
-static const char *pass_arguments(Program *program, Printer *printer, Call *call) {
-    Value *tensors[MOST_MASK_TENSORS];
+static const char *pass_arguments(IrProgram *program, Printer *printer, Call *call) {
+    Value *tensors[MAX_MASK_TENSORS];
     int count = 0;
     call->size_count = 0;
     printer->text = (Text){printer->text.arena};
     for (int i = 0; i < printer->arguments.count; i++) {
         const Argument *argument = &printer->arguments.items[i];
-        if (argument->kind == ARGUMENT_SIZE && call->size_count < MOST_MASK_SIZES) {
+        if (argument->kind == ARGUMENT_SIZE && call->size_count < MAX_MASK_SIZES) {
             print_line(printer, "const i64 %s = arguments->sizes[%d];", argument->name,
                        call->size_count);
             call->sizes[call->size_count++] = argument->size;
-        } else if (argument->kind == ARGUMENT_INPUT && count < MOST_MASK_TENSORS) {
+        } else if (argument->kind == ARGUMENT_INPUT && count < MAX_MASK_TENSORS) {
             const char *type = type_text(argument->value->dtype);
             print_line(printer, "const %s *%s = (const %s *)arguments->tensors[%d];", type,
                        argument->name, type, count);
@@ -239,9 +239,9 @@ static const char *pass_arguments(Program *program, Printer *printer, Call *call
 
 static bool loads_for_each_score(const Kernel *kernel) {
     const unsigned both = VARIES_BY_ROW | VARIES_BY_COLUMN;
-    for (int i = 0; i < kernel->scalars.count; i++) {
-        const Scalar *scalar = kernel->scalars.items[i];
-        if (scalar->kind == SCALAR_LOAD && (scalar->variance & both) == both)
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const Instruction *instruction = kernel->instructions.items[i];
+        if (instruction->kind == INSTRUCTION_LOAD && (instruction->variance & both) == both)
             return true;
     }
     return false;
@@ -253,14 +253,14 @@ static const char *print_mask(Formula formula, Value *mask, Call *call, Attentio
                                             {.name = "head", .variance = VARIES_BY_STEP},
                                             {.name = "query", .variance = VARIES_BY_ROW},
                                             {.name = "key", .variance = VARIES_BY_COLUMN}};
-    Program *program = formula.program;
+    IrProgram *program = formula.program;
     formula.copies = (Map){formula.arena};
     Value *copy = copy_expression(&formula, mask);
     if (formula.crosses_control_flow && formula.reads_variable)
         return NULL; /* which may have changed since */
     Value bias = {VALUE_CAST, mask->dtype == DT_BOOL ? DT_BOOL : DT_F32, mask->shape, 1, &copy};
 
-    Scalar *result;
+    Instruction *result;
     Printer printer = printer_new(kernel_build_element(formula.arena, program->sizes,
                                                        bias.dtype == mask->dtype ? copy : &bias,
                                                        coordinates, &result));
@@ -280,7 +280,7 @@ static const char *print_mask(Formula formula, Value *mask, Call *call, Attentio
                         name, names, at, name, names, over);
 }
 
-void attention_set_mask(Program *program, Value *mask, Call *call, Attention *attention) {
+void attention_set_mask(IrProgram *program, Value *mask, Call *call, Attention *attention) {
     const Size *const *sizes = mask->shape.sizes;
     Formula formula = {program, arena_child(program->arena),
                        size_multiply(program->sizes, sizes[AXIS_LENGTH], sizes[AXIS_DEPTH]),

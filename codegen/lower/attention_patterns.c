@@ -25,7 +25,7 @@ static const Node *before_repeating_heads(SizePool *sizes, const Node *node) {
 }
 
 void share_repeated_heads(const Lowering *lowering, Value **k, Value **v) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Node *keys = before_repeating_heads(program->sizes, lowering->node->operands[1]);
     const Node *values = before_repeating_heads(program->sizes, lowering->node->operands[2]);
     if (!keys || !values || keys->shape.sizes[AXIS_HEADS] != values->shape.sizes[AXIS_HEADS])

@@ -6,7 +6,7 @@
 /* One name is one tensor, however often it is declared. */
 static Value *named_source(Lowering *lowering) {
     const Node *node = lowering->node;
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const char *key = arena_format(program->arena, "%d %s", node->op, node->attributes.name);
     Value *source = map_get_string(&lowering->sources, key);
     if (!source) {
@@ -18,7 +18,7 @@ static Value *named_source(Lowering *lowering) {
 
 Value *lower_source(Lowering *lowering) {
     const Node *node = lowering->node;
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     Value *element;
     switch (node->op) {
     case OP_ARANGE: return value_count_along(program, 1, 0, node->shape.sizes[0]);
@@ -46,7 +46,7 @@ static bool is_literal(const Value *value, double number) {
 /* The powers that PyTorch also works out without pow(). A root differs from pow() at -0 and -inf,
  * and PyTorch takes one only if the exponent is a Python number, not a tensor. */
 static Value *lower_power(Lowering *lowering, Value *base, Value *exponent) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Node *given = lowering->node->operands[1];
     bool is_number = given->op == OP_FULL && given->implicit;
     if (is_number && (is_literal(exponent, 0.5) || is_literal(exponent, -0.5)))
@@ -63,7 +63,7 @@ static Value *lower_power(Lowering *lowering, Value *base, Value *exponent) {
 }
 
 Value *lower_map(Lowering *lowering) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     Op op = lowering->node->op;
     Value *operands[] = {operand_value(lowering, 0), operand_value(lowering, 1),
                          operand_value(lowering, 2)};
@@ -83,7 +83,7 @@ Value *lower_map(Lowering *lowering) {
     return value_map(program, op, operands, operands[2] ? 3 : 2);
 }
 
-static Value *lower_bitcast(Program *program, const Node *node, Value *x) {
+static Value *lower_bitcast(IrProgram *program, const Node *node, Value *x) {
     if (dtype_bytes(x->dtype) == dtype_bytes(node->dtype))
         return value_add(program, (Value){VALUE_BITCAST, node->dtype, x->shape}, &x, 1);
     x = value_store(program, x);
@@ -92,7 +92,7 @@ static Value *lower_bitcast(Program *program, const Node *node, Value *x) {
 
 Value *lower_elementwise(Lowering *lowering) {
     const Node *node = lowering->node;
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     Value *x = operand_value(lowering, 0), *second = operand_value(lowering, 1),
           *third = operand_value(lowering, 2);
     switch (node->op) {
@@ -111,7 +111,7 @@ Value *lower_elementwise(Lowering *lowering) {
 Value *lower_view(Lowering *lowering) {
     const Node *node = lowering->node;
     const Attributes *attributes = &node->attributes;
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     Value *x = operand_value(lowering, 0);
     int order[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     switch (node->op) {
@@ -132,7 +132,7 @@ Value *lower_view(Lowering *lowering) {
 }
 
 /* Negative padding crops. */
-static Value *lower_pad(Program *program, const Node *node, Value *x) {
+static Value *lower_pad(IrProgram *program, const Node *node, Value *x) {
     const Attributes *pad = &node->attributes;
     SizePool *sizes = program->sizes;
     const Size *zero = size_constant(sizes, 0);
@@ -147,7 +147,7 @@ static Value *lower_pad(Program *program, const Node *node, Value *x) {
 
 Value *lower_assembly(Lowering *lowering) {
     const Node *node = lowering->node;
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     if (node->op == OP_PAD)
         return lower_pad(program, node, operand_value(lowering, 0));
     Value **parts = NEW_ARRAY(program->arena, Value *, node->operand_count);

@@ -4,7 +4,7 @@
 
 /* The other ranks wait for it, so it runs even if nothing here reads its result. */
 static Value *exchange(Lowering *lowering, Value *x) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     Value draft = {VALUE_COLLECTIVE, x->dtype, lowering->node->shape};
     Value *stored = value_store(program, x);
     Value *result = value_add(program, draft, &stored, 1);
@@ -12,22 +12,22 @@ static Value *exchange(Lowering *lowering, Value *x) {
     return result;
 }
 
-static Value *bitcast(Program *program, Value *x, DType dtype) {
+static Value *bitcast(IrProgram *program, Value *x, DType dtype) {
     if (x->dtype == dtype)
         return x;
     return value_add(program, (Value){VALUE_BITCAST, dtype, x->shape}, &x, 1);
 }
 
-static Value *as_signed(Program *program, Value *x) {
+static Value *as_signed(IrProgram *program, Value *x) {
     return bitcast(program, x, dtype_bytes(x->dtype) == 8 ? DT_I64 : DT_I32);
 }
 
-static Value *is_negative(Program *program, Value *x) {
+static Value *is_negative(IrProgram *program, Value *x) {
     return value_binary(program, OP_LT, x, value_integer(program, x->dtype, 0));
 }
 
 /* The largest or the smallest value of an i32 or an i64. */
-static Value *limit(Program *program, DType dtype, dt_reduction which) {
+static Value *limit(IrProgram *program, DType dtype, dt_reduction which) {
     int64_t largest = dtype == DT_I64 ? INT64_MAX : INT32_MAX;
     return value_integer(program, dtype, which == DT_MAX ? largest : -largest - 1);
 }
@@ -35,7 +35,7 @@ static Value *limit(Program *program, DType dtype, dt_reduction which) {
 /* ---- Sums and means ----------------------------------------------------------------------- */
 
 static Value *sum(Lowering *lowering, Value *x) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     x = widen(program, x);
     if (dtype_is_float(x->dtype))
         return exchange(lowering, x);
@@ -44,7 +44,7 @@ static Value *sum(Lowering *lowering, Value *x) {
 
 /* A mean of integers is rounded toward zero, as NCCL's is. */
 static Value *mean(Lowering *lowering, Value *x, int members) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     if (dtype_is_float(x->dtype)) {
         x = sum(lowering, x);
         return value_binary(program, OP_DIV, x, value_real(program, x->dtype, members));
@@ -58,7 +58,7 @@ static Value *mean(Lowering *lowering, Value *x, int members) {
 /* ---- Extremes ----------------------------------------------------------------------------- */
 
 /* Between the bits of a `dtype` and signed integers in the same order, either way. */
-static Value *reorder(Program *program, Value *bits, DType dtype) {
+static Value *reorder(IrProgram *program, Value *bits, DType dtype) {
     if (dtype_is_float(dtype)) {
         Value *mirrored = value_binary(program, OP_XOR, bits, limit(program, bits->dtype, DT_MAX));
         return value_where(program, is_negative(program, bits), mirrored, bits);
@@ -71,7 +71,7 @@ static Value *reorder(Program *program, Value *bits, DType dtype) {
 /* MPI's own maximum keeps or drops a NaN by the order of its operands, and so differently on each
  * rank. Here a NaN becomes the integer that always wins, whose bits are a NaN again. */
 static Value *extreme(Lowering *lowering, Value *x, dt_reduction which) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     x = widen(program, x);
     Value *key = reorder(program, as_signed(program, x), x->dtype);
     if (dtype_is_float(x->dtype))

@@ -13,7 +13,7 @@ static void declare_variable(Lowering *lowering, const Node *node) {
 }
 
 static void assign(Lowering *lowering, const Node *variable, Value *value) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     Value *operands[] = {value_of(lowering, variable), value_store(program, value)};
     value_add(program, (Value){VALUE_ASSIGN}, operands, 2);
 }
@@ -21,7 +21,7 @@ static void assign(Lowering *lowering, const Node *variable, Value *value) {
 /* A sink only notes where its value lies, so it can wait, and leave fusion free to store the
  * value late. That memory must then last to the end of the run: hence the copies. */
 void lower_waiting_sinks(Lowering *lowering) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     for (int i = 0; i < lowering->sinks.count; i++) {
         const Node *sink = program->node = lowering->sinks.items[i];
         Value *x = value_store(program, value_of(lowering, sink->operands[0]));
@@ -53,7 +53,7 @@ static void open_branch(Lowering *lowering) {
 
 static void assign_merges(Lowering *lowering, int side) {
     const Node *end = lowering->open_branches.items[lowering->open_branches.count - 1], *merge;
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     for (int i = 0; (merge = merge_at(lowering->graph, end, i)); i++) {
         program->node = merge;
         if (merge->requirements)
@@ -67,7 +67,7 @@ static void assign_merges(Lowering *lowering, int side) {
 
 /* One carry's next value may read another carry, so all are made before any is assigned. */
 static void assign_carries(Lowering *lowering) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     Value **next = NEW_ARRAY(program->arena, Value *, lowering->nexts.count);
     for (int i = 0; i < lowering->nexts.count; i++)
         next[i] = value_copy(program, value_of(lowering, lowering->nexts.items[i]->operands[1]));
@@ -77,7 +77,7 @@ static void assign_carries(Lowering *lowering) {
 }
 
 /* Like loops get the same symbols, so that the kernels of like layers are alike too. */
-static const Symbol *own_symbol(Program *program, const char *stem, const Size *const meaning[2],
+static const Symbol *own_symbol(IrProgram *program, const char *stem, const Size *const meaning[2],
                                 SizeRange range) {
     const void *key[] = {stem, meaning[0], meaning[1]};
     const Symbol *symbol = map_get(&program->symbols, key, sizeof key);
@@ -90,8 +90,8 @@ static const Symbol *own_symbol(Program *program, const char *stem, const Size *
     return symbol;
 }
 
-/* The stretch goes on: whatever the loop reads, each trip reads another part of. */
-const Size *open_loop(Program *program, const char *name, const Size *step, const Size *end,
+/* The region goes on: whatever the loop reads, each trip reads another part of. */
+const Size *open_loop(IrProgram *program, const char *name, const Size *step, const Size *end,
                       const Size **count) {
     SizePool *sizes = program->sizes;
     int64_t most = size_range(end).high;
@@ -106,11 +106,11 @@ const Size *open_loop(Program *program, const char *name, const Size *step, cons
     return first;
 }
 
-void close_loop(Program *program) {
+void close_loop(IrProgram *program) {
     value_add(program, (Value){VALUE_STATEMENT, .op = OP_END_LOOP}, NULL, 0);
 }
 
-const Size *let(Program *program, const Size *size, int64_t least, const Size *most) {
+const Size *let(IrProgram *program, const Size *size, int64_t least, const Size *most) {
     int known = size_symbol_count(program->sizes);
     SizeRange range = {least, size_range(most).high};
     const Symbol *symbol =
@@ -123,8 +123,8 @@ const Size *let(Program *program, const Size *size, int64_t least, const Size *m
 
 /* ---- Statements --------------------------------------------------------------------------- */
 
-static void end_stretch(Lowering *lowering) {
-    Program *program = lowering->program;
+static void end_region(Lowering *lowering) {
+    IrProgram *program = lowering->program;
     const Node *condition = node_operand(lowering->node, 0);
     Value draft = {VALUE_STATEMENT, .op = lowering->node->op}, *stored = NULL;
     if (draft.op == OP_LOOP && lowering->node->attributes.value)
@@ -134,7 +134,7 @@ static void end_stretch(Lowering *lowering) {
     else if (condition)
         stored = value_store(program, value_of(lowering, condition));
     value_add(program, draft, &stored, stored != NULL);
-    program->stretch = ++program->stretches;
+    program->region = ++program->regions;
 }
 
 void lower_statement(Lowering *lowering) {
@@ -166,5 +166,5 @@ void lower_statement(Lowering *lowering) {
     lowering->open_branches.count -= node->op == OP_END_IF;
     lowering->program->depth += node->op == OP_IF || node->op == OP_LOOP;
     lowering->program->depth -= node->op == OP_END_IF || node->op == OP_END_LOOP;
-    end_stretch(lowering);
+    end_region(lowering);
 }

@@ -7,12 +7,12 @@
 enum { ROWS = 2, COLUMNS = 3 }; /* the axes of a matrix, after two of the batch */
 
 /* A GPU may launch this often for one product, or any number of times for matrices this large. */
-enum { MOST_LAUNCHES = 16, LARGE_PRODUCT = 1 << 24 };
+enum { MAX_LAUNCHES = 16, LARGE_PRODUCT = 1 << 24 };
 
 /* A product with fewer multiplications than this is bound by memory, or by the call to BLAS. */
 enum { SMALL_PRODUCT = 1024 };
 
-enum { FEWEST_BATCHED_ROWS = 32 };
+enum { MIN_BATCHED_ROWS = 32 };
 
 /* From this many elements on, a matrix is worth a kernel of its own for single rows. */
 enum { LARGE_MATRIX = 16384 };
@@ -20,7 +20,7 @@ enum { LARGE_MATRIX = 16384 };
 /* cuBLAS takes 16-bit floats. OpenBLAS does not, but the CPU back end widens the right factor,
  * which is the weight, a panel at a time, unless it has bf16 products of its own. Every fp8 value
  * is also an f16 one. */
-Value *as_factor(const Lowering *lowering, Value *x, Side side, DType result) {
+Value *as_gemm_operand(const Lowering *lowering, Value *x, Side side, DType result) {
     Target target = lowering->target;
     bool is_widened = x->kind == VALUE_CAST && x->dtype == DT_F32 &&
                       dtype_is_float(x->operands[0]->dtype) &&
@@ -42,21 +42,21 @@ static const Size *from_end(const Value *value, int count) {
     return value->shape.sizes[value->shape.rank - count];
 }
 
-static Value *expand_batch(Program *program, Value *x, const Shape *leading) {
+static Value *expand_batch(IrProgram *program, Value *x, const Shape *leading) {
     Shape full = shape_insert(leading, leading->rank, from_end(x, 2));
     full = shape_insert(&full, full.rank, from_end(x, 1));
     return value_expand(program, x, &full);
 }
 
 /* `x` as [outer, inner, rows, columns], where the inner batch is its axes from `split` on. */
-static Value *as_batch(Program *program, Value *x, int split) {
+static Value *as_batch(IrProgram *program, Value *x, int split) {
     Shape shape = shape_merge(program->sizes, &x->shape, split, x->shape.rank - 2);
     shape = shape_merge(program->sizes, &shape, 0, split);
     return value_reshape(program, x, &shape);
 }
 
 /* [outer, inner, m, n, k], to be summed over k. */
-static Value *all_terms(Program *program, Value *a, Value *b) {
+static Value *all_terms(IrProgram *program, Value *a, Value *b) {
     const Size *one = size_constant(program->sizes, 1);
     b = transpose(program, b);
     Shape left = shape_insert(&a->shape, COLUMNS, one), right = shape_insert(&b->shape, ROWS, one);
@@ -65,7 +65,7 @@ static Value *all_terms(Program *program, Value *a, Value *b) {
     return value_binary(program, OP_MUL, a, b);
 }
 
-static Value *sum_terms(Program *program, Value *terms) {
+static Value *sum_terms(IrProgram *program, Value *terms) {
     return value_reduce(program, OP_ADD, terms, axis_bit(terms->shape.rank - 1));
 }
 
@@ -86,13 +86,13 @@ static bool has_lines(SizePool *sizes, Strided *x, int along) {
 }
 
 /* Whether BLAS can read the batch `x` where it lies. */
-static bool find_matrices(Program *program, Value *x, Strided *found) {
+static bool find_matrices(IrProgram *program, Value *x, Strided *found) {
     return find_strides(program, x, found) &&
            (has_lines(program->sizes, found, COLUMNS) || has_lines(program->sizes, found, ROWS));
 }
 
 /* Where it cannot, `*x` becomes a dense copy. */
-static Strided place_matrices(Program *program, Value **x) {
+static Strided place_matrices(IrProgram *program, Value **x) {
     Strided found;
     if (find_matrices(program, *x, &found))
         return found;
@@ -100,7 +100,7 @@ static Strided place_matrices(Program *program, Value **x) {
     return dense_operand(program, *x, NULL);
 }
 
-Value *settle_factor(Program *program, Value *x) {
+Value *store_gemm_operand(IrProgram *program, Value *x) {
     if (!find_matrices(program, as_batch(program, x, 0), &(Strided){0}))
         return value_pin(program, x);
     value_materialize(program, x);
@@ -110,7 +110,7 @@ Value *settle_factor(Program *program, Value *x) {
 /* Heads that lie inside a row, as in [batch, length, heads, depth], are no single batch axis, but
  * they are two. A GPU launches once for each step along the shorter, so there it must be short, or
  * the matrices large. */
-static int best_split(Program *program, Value *a, Value *b) {
+static int best_split(IrProgram *program, Value *a, Value *b) {
     SizePool *sizes = program->sizes;
     const Size *work = size_multiply(sizes, from_end(a, 2), from_end(a, 1));
     bool is_large = size_range(size_multiply(sizes, work, from_end(b, 1))).low >= LARGE_PRODUCT;
@@ -121,7 +121,7 @@ static int best_split(Program *program, Value *a, Value *b) {
             smaller(size_range(left->shape.sizes[0]).high, size_range(left->shape.sizes[1]).high);
         int in_place = find_matrices(program, left, &(Strided){0}) +
                        find_matrices(program, as_batch(program, b, split), &(Strided){0});
-        if (in_place > most && (!program->target.cuda || is_large || launches <= MOST_LAUNCHES)) {
+        if (in_place > most && (!program->target.cuda || is_large || launches <= MAX_LAUNCHES)) {
             best = split;
             most = in_place;
         }
@@ -137,7 +137,7 @@ typedef struct {
     DType dtype;
 } Epilogue;
 
-static Value *finish(Program *program, Value *sums, Epilogue epilogue) {
+static Value *finish(IrProgram *program, Value *sums, Epilogue epilogue) {
     Shape shape = sums->shape;
     shape.rank = COLUMNS + 1; /* without the axis that was summed */
     sums = add_bias(program, value_reshape(program, sums, &shape), epilogue.bias);
@@ -145,45 +145,45 @@ static Value *finish(Program *program, Value *sums, Epilogue epilogue) {
 }
 
 /* Where m or n is 1, each element of the other factor is used once, and memory sets the pace. */
-static Value *multiply_by_vector(Program *program, Value *a, Value *b) {
+static Value *multiply_by_vector(IrProgram *program, Value *a, Value *b) {
     bool is_left = size_is(from_end(a, 2), 1);
     Strided layout;
     bool is_plain = find_matrices(program, is_left ? b : a, &layout);
     Value *terms = all_terms(program, a, b);
     if (is_plain && size_is(layout.strides[COLUMNS], 1) == is_left)
-        return reduce_down_columns(program, OP_ADD, terms);
+        return split_reduce_columns(program, OP_ADD, terms);
     return sum_terms(program, terms);
 }
 
 /* A decoder's graph serves prompts and single tokens alike. This is its product for one token: the
  * factors are in memory for BLAS anyway, and the result goes where BLAS would have put it. */
-static Value *single_row_alternative(Program *program, Value *a, Value *b, Epilogue epilogue) {
+static Value *single_row_alternative(IrProgram *program, Value *a, Value *b, Epilogue epilogue) {
     SizePool *sizes = program->sizes;
     const Size *one = size_constant(sizes, 1);
-    int stretch = program->stretch;
-    program->stretch = ++program->stretches;
+    int region = program->region;
+    program->region = ++program->regions;
     program->when = size_equal(sizes, from_end(a, 2), one);
     a = value_slice(program, a, ROWS, size_constant(sizes, 0), one, 1);
     Value *row = value_copy(program, finish(program, multiply_by_vector(program, a, b), epilogue));
-    program->stretch = stretch;
+    program->region = region;
     program->when = NULL;
     return row;
 }
 
 /* A product of no terms is not called for, so then nothing would add its bias. */
-static bool call_can_finish(const Program *program, const Value *a, Epilogue epilogue) {
+static bool call_can_finish(const IrProgram *program, const Value *a, Epilogue epilogue) {
     return target_has(program->target, FEATURE_GEMM_EPILOGUE) &&
            (epilogue.dtype == a->dtype || epilogue.dtype == compute_dtype(a->dtype)) &&
            (!epilogue.bias ||
             (epilogue.bias->dtype == epilogue.dtype && size_range(from_end(a, 1)).low > 0));
 }
 
-static bool suits_decoding(Program *program, Value *b) {
+static bool suits_decoding(IrProgram *program, Value *b) {
     Strided weight;
     return find_matrices(program, b, &weight) && weight_suits_decoding(program->target, &weight);
 }
 
-static Value *call_gemm(Program *program, Value *a, Value *b, Epilogue epilogue) {
+static Value *call_gemm(IrProgram *program, Value *a, Value *b, Epilogue epilogue) {
     SizePool *sizes = program->sizes;
     Shape shape = a->shape;
     shape.sizes[COLUMNS] = from_end(b, 1);
@@ -203,7 +203,7 @@ static Value *call_gemm(Program *program, Value *a, Value *b, Epilogue epilogue)
     return finishes ? result : finish(program, result, epilogue);
 }
 
-static Value *multiply_batches(Program *program, Value *a, Value *b, Epilogue epilogue) {
+static Value *multiply_batches(IrProgram *program, Value *a, Value *b, Epilogue epilogue) {
     SizePool *sizes = program->sizes;
     const Size *m = from_end(a, 2), *n = from_end(b, 1), *k = from_end(a, 1);
     const Size *work = size_multiply(sizes, m, size_multiply(sizes, n, k));
@@ -219,24 +219,24 @@ static Value *multiply_batches(Program *program, Value *a, Value *b, Epilogue ep
     return finish(program, sums, epilogue);
 }
 
-static Value *as_tall_matrix(Program *program, Value *x) {
+static Value *as_tall_matrix(IrProgram *program, Value *x) {
     Shape tall = shape_merge(program->sizes, &x->shape, 0, x->shape.rank - 1);
     return value_reshape(program, x, &tall);
 }
 
 /* With one matrix on the right, the whole batch on the left can be one tall matrix. It stays a
  * batch only where that saves a copy, and each of its matrices has rows enough to be efficient. */
-static bool is_better_tall(Program *program, Value *a) {
-    return size_range(from_end(a, 2)).high < FEWEST_BATCHED_ROWS ||
+static bool is_better_tall(IrProgram *program, Value *a) {
+    return size_range(from_end(a, 2)).high < MIN_BATCHED_ROWS ||
            find_matrices(program, as_batch(program, as_tall_matrix(program, a), 0),
                          &(Strided){0}) ||
            !find_matrices(program, as_batch(program, a, 0), &(Strided){0});
 }
 
 static Value *multiply(Lowering *lowering, Value *a, Value *b, DType result, Epilogue epilogue) {
-    Program *program = lowering->program;
-    a = as_factor(lowering, a, LEFT, result);
-    b = as_factor(lowering, b, RIGHT, result);
+    IrProgram *program = lowering->program;
+    a = as_gemm_operand(lowering, a, LEFT, result);
+    b = as_gemm_operand(lowering, b, RIGHT, result);
 
     Shape left = a->shape, right = b->shape;
     left.rank -= 2;
@@ -258,10 +258,10 @@ static Value *multiply(Lowering *lowering, Value *a, Value *b, DType result, Epi
     return value_reshape(program, multiply_batches(program, a, b, epilogue), &shape);
 }
 
-Value *matrix_product(Lowering *lowering, Value *a, Value *b, DType result) {
+Value *matmul_unrounded(Lowering *lowering, Value *a, Value *b, DType result) {
     return multiply(lowering, a, b, result, (Epilogue){NULL, DT_NO_DTYPE});
 }
 
-Value *rounded_product(Lowering *lowering, Value *a, Value *b, Value *bias, DType result) {
+Value *matmul_rounded(Lowering *lowering, Value *a, Value *b, Value *bias, DType result) {
     return multiply(lowering, a, b, result, (Epilogue){bias, result});
 }

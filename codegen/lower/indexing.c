@@ -3,7 +3,7 @@
 #include "codegen/lower/scatter_call.h"
 
 /* A list of indices into `axis` of x, repeated across x's other axes. */
-static Value *across_slices(Program *program, const Value *x, int axis, Value *list) {
+static Value *across_slices(IrProgram *program, const Value *x, int axis, Value *list) {
     Shape alone = {x->shape.rank}, slices = x->shape;
     slices.sizes[axis] = shape_count(program->sizes, &list->shape);
     for (int i = 0; i < alone.rank; i++)
@@ -11,13 +11,13 @@ static Value *across_slices(Program *program, const Value *x, int axis, Value *l
     return value_expand(program, value_reshape(program, list, &alone), &slices);
 }
 
-static Value *select_slices(Program *program, Value *x, int axis, Value *list) {
+static Value *select_slices(IrProgram *program, Value *x, int axis, Value *list) {
     list = value_check_index(program, list, x->shape.sizes[axis], true);
     return value_gather(program, x, axis, across_slices(program, x, axis, list));
 }
 
 Value *lower_gather(Lowering *lowering) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     int axis = lowering->node->attributes.axis;
     Value *x = operand_value(lowering, 0), *index = operand_value(lowering, 1);
     if (lowering->node->op != OP_GATHER)
@@ -29,7 +29,7 @@ Value *lower_gather(Lowering *lowering) {
 /* ---- Writes ------------------------------------------------------------------------------- */
 
 /* The corner of `source` that a scatter's index covers. */
-static Value *crop(Program *program, Value *source, const Shape *shape) {
+static Value *crop(IrProgram *program, Value *source, const Shape *shape) {
     const Size *zero = size_constant(program->sizes, 0);
     for (int axis = 0; axis < source->shape.rank; axis++)
         source = value_slice(program, source, axis, zero, shape->sizes[axis], 1);
@@ -37,7 +37,7 @@ static Value *crop(Program *program, Value *source, const Shape *shape) {
 }
 
 /* A negative start counts from the end, and only then must the update fit. */
-static Value *check_start(Program *program, Value *start, const Size *length, const Size *taken) {
+static Value *check_start(IrProgram *program, Value *start, const Size *length, const Size *taken) {
     SizePool *sizes = program->sizes;
     start = value_reshape(program, start, &(Shape){0});
     if (dtype_traits(start->dtype)->kind == KIND_SIGNED) {
@@ -54,7 +54,7 @@ static Value *check_start(Program *program, Value *start, const Size *length, co
 
 /* Every layer of a decoder writes its cache at the same place, which is checked once. */
 static Value *update_state(Lowering *lowering, Value *x, int axis, Value *update) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Node *given = lowering->node->operands[1];
     const Size *length = x->shape.sizes[axis], *taken = update->shape.sizes[axis];
     bool is_size = given->op == OP_SIZE && given->dtype == DT_I64;
@@ -70,7 +70,7 @@ static Value *update_state(Lowering *lowering, Value *x, int axis, Value *update
 }
 
 /* Each element looks for its place in the update, so this is no scatter, and fuses. */
-static Value *update_slice(Program *program, Value *x, int axis, Value *start, Value *update) {
+static Value *update_slice(IrProgram *program, Value *x, int axis, Value *start, Value *update) {
     const Size *length = x->shape.sizes[axis], *taken = update->shape.sizes[axis];
     Value *zero = value_integer(program, DT_I64, 0);
     start = check_start(program, start, length, taken);
@@ -84,7 +84,7 @@ static Value *update_slice(Program *program, Value *x, int axis, Value *start, V
 
 /* The nth true element of the mask takes the nth row of `values`; the others read a spare row.
  * If the counts differ, every element asks for a row that is not there. */
-static Value *deal_rows(Program *program, Value *mask, Value *values) {
+static Value *deal_rows(IrProgram *program, Value *mask, Value *values) {
     SizePool *sizes = program->sizes;
     const Size *rows = values->shape.sizes[0], *one = size_constant(sizes, 1);
     Value *ones = value_cast(program, mask, DT_I64);
@@ -99,7 +99,7 @@ static Value *deal_rows(Program *program, Value *mask, Value *values) {
     return select_slices(program, values, 0, row);
 }
 
-static Value *put_by_mask(Program *program, Value *x, Value *mask, Value *values) {
+static Value *put_by_mask(IrProgram *program, Value *x, Value *mask, Value *values) {
     Shape rows = shape_merge(program->sizes, &x->shape, 0, mask->shape.rank);
     mask = value_reshape(program, mask, &(Shape){1, {rows.sizes[0]}});
     if (values->shape.rank == rows.rank && !size_is(values->shape.sizes[0], 1))
@@ -113,7 +113,7 @@ static Value *put_by_mask(Program *program, Value *x, Value *mask, Value *values
 }
 
 /* The rows that x[index] selects, in the shape of `index` with x's other axes. */
-static Value *spread_over_rows(Program *program, const Value *x, const Value *index,
+static Value *spread_over_rows(IrProgram *program, const Value *x, const Value *index,
                                Value *values) {
     Shape selection = index->shape;
     for (int axis = 1; axis < x->shape.rank; axis++)
@@ -124,7 +124,7 @@ static Value *spread_over_rows(Program *program, const Value *x, const Value *in
 
 /* The list that `index` repeats across all the other axes of x, as a graph network's edges are
  * repeated across its features; or NULL. */
-static Value *repeated_list(Program *program, const Value *x, int axis, Value *index) {
+static Value *repeated_list(IrProgram *program, const Value *x, int axis, Value *index) {
     const Size *zero = size_constant(program->sizes, 0), *one = size_constant(program->sizes, 1);
     Strided found;
     if (x->shape.rank < 2 || !find_strides(program, index, &found))
@@ -143,14 +143,14 @@ static Value *repeated_list(Program *program, const Value *x, int axis, Value *i
 /* A generated kernel adds the updates in order, so one place may get too many for f32. Where they
  * can outnumber the places, as in a histogram, the wider copy costs little beside them. */
 static DType dtype_of_sums(const Scatter *scatter) {
-    enum { MOST_PLAIN_UPDATES = 256 };
+    enum { MAX_PLAIN_UPDATES = 256 };
     int64_t updates = size_range(scatter->source->shape.sizes[scatter->axis]).high;
     int64_t places = size_range(scatter->x->shape.sizes[scatter->axis]).low;
     DType dtype = compute_dtype(scatter->x->dtype);
-    return dtype == DT_F32 && updates > MOST_PLAIN_UPDATES && updates >= places ? DT_F64 : dtype;
+    return dtype == DT_F32 && updates > MAX_PLAIN_UPDATES && updates >= places ? DT_F64 : dtype;
 }
 
-static Value *scatter_serially(Program *program, const Scatter *scatter) {
+static Value *scatter_serially(IrProgram *program, const Scatter *scatter) {
     Value *x = scatter->x;
     if (!scatter->in_place) {
         if (scatter->adds)
@@ -163,7 +163,7 @@ static Value *scatter_serially(Program *program, const Scatter *scatter) {
 }
 
 static Value *scatter(Lowering *lowering, Value *x, bool in_place) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     Op op = lowering->node->op;
     int axis = op == OP_INDEX_PUT ? 0 : lowering->node->attributes.axis;
     Value *index = operand_value(lowering, 1), *source = operand_value(lowering, 2);
@@ -184,7 +184,7 @@ static Value *scatter(Lowering *lowering, Value *x, bool in_place) {
 }
 
 Value *lower_scatter(Lowering *lowering) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Node *node = lowering->node;
     int axis = node->attributes.axis;
     Value *x = operand_value(lowering, 0), *index = operand_value(lowering, 1),

@@ -13,18 +13,18 @@ const int *channels_last_order(int rank) {
     return orders[rank - 3];
 }
 
-Value *channels_to_end(Program *program, Value *x) {
+Value *channels_to_end(IrProgram *program, Value *x) {
     return value_move_axis(program, x, 1, x->shape.rank - 1);
 }
 
-Value *channels_from_end(Program *program, Value *x) {
+Value *channels_from_end(IrProgram *program, Value *x) {
     return value_move_axis(program, x, x->shape.rank - 1, 1);
 }
 
 bool is_channels_last(const Lowering *lowering, Value *x) {
     Strided found;
     if (!lowering->has_channels_last || !x || x->shape.rank < 3 ||
-        x->shape.rank > 2 + MOST_WINDOW_AXES || !value_is_free(x) ||
+        x->shape.rank > 2 + MAX_WINDOW_AXES || !value_is_free(x) ||
         !find_strides(lowering->program, x, &found) || !size_is(found.strides[1], 1))
         return false;
     for (int axis = 2; axis < x->shape.rank; axis++)
@@ -60,7 +60,7 @@ static bool keeps_axes(const Node *node) {
 }
 
 Value *follow_layout(Lowering *lowering, Value *result) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     if (!keeps_axes(lowering->node) || is_channels_last(lowering, result))
         return result;
     for (int i = 0; i < lowering->node->operand_count; i++) {
@@ -75,7 +75,7 @@ Value *follow_layout(Lowering *lowering, Value *result) {
 /* How a reduction is split depends on which of its axes lie along memory. So it is lowered as the
  * same op on the value that is in memory. */
 Value *lower_reduction_in_layout(Lowering *lowering) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Node *node = lowering->node;
     Value **operand = &lowering->values[node->operands[0]->id], *x = *operand;
     if (node->op == OP_ARGMAX || !is_channels_last(lowering, x))

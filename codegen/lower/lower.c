@@ -5,14 +5,14 @@ Value *operand_value(const Lowering *lowering, int index) {
     return node ? lowering->values[node->id] : NULL;
 }
 
-Value *widen(Program *program, Value *x) {
+Value *widen(IrProgram *program, Value *x) {
     return value_cast(program, x, compute_dtype(x->dtype));
 }
 
 Value **shared_work(Lowering *lowering, Op op, const void *subject, const Size *size,
                     const void *detail) {
     uintptr_t key[] = {op, (uintptr_t)subject, (uintptr_t)size, (uintptr_t)detail,
-                       (uintptr_t)lowering->program->stretch};
+                       (uintptr_t)lowering->program->region};
     Value **place = map_get(&lowering->shared, key, sizeof key);
     if (!place)
         map_put(&lowering->shared, key, sizeof key, place = NEW(lowering->program->arena, Value *));
@@ -45,7 +45,7 @@ static void refuse_what_cannot_run(const Node *node) {
 }
 
 static void lower_node(Lowering *lowering, const Node *node) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     lowering->node = program->node = node;
     refuse_what_cannot_run(node);
     if (node->requirements)
@@ -62,7 +62,7 @@ static void lower_node(Lowering *lowering, const Node *node) {
     }
     Value *elements = value_cast(program, by_family[family](lowering), node->dtype);
     if (node->op == OP_SLICE && lowering->graph->world_size > 1)
-        elements = take_piece(lowering, elements);
+        elements = take_shard(lowering, elements);
     lowering->values[node->id] =
         follow_layout(lowering, value_reshape(program, elements, &node->shape));
 }
@@ -90,10 +90,10 @@ static Status lower_nodes(void *context, Error *error) {
     return DTYPEC_OK;
 }
 
-Status lower_graph(Arena *arena, const Graph *graph, Target target, Program **program,
+Status lower_graph(Arena *arena, const Graph *graph, Target target, IrProgram **program,
                    Error *error) {
-    *program = NEW(arena, Program);
-    **program = (Program){arena, graph->sizes, .symbols = {arena}, .target = target};
+    *program = NEW(arena, IrProgram);
+    **program = (IrProgram){arena, graph->sizes, .symbols = {arena}, .target = target};
     Lowering lowering = {graph, target, *program, .sources = {arena}, .shared = {arena}};
     lowering.values = NEW_ARRAY(arena, Value *, graph->nodes.count);
 

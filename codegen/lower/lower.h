@@ -6,7 +6,7 @@
 #include "codegen/target.h"
 
 /* An op that cannot run is DTYPEC_UNSUPPORTED, with its name and place in the message. */
-Status lower_graph(Arena *arena, const Graph *graph, Target target, Program **program,
+Status lower_graph(Arena *arena, const Graph *graph, Target target, IrProgram **program,
                    Error *error);
 
 #endif

@@ -9,7 +9,7 @@
 typedef struct {
     const Graph *graph;
     Target target;
-    Program *program;
+    IrProgram *program;
     const Node *node; /* being lowered */
     Value **values;   /* by node id */
     Map sources;      /* by op and name */
@@ -22,7 +22,7 @@ typedef struct {
 
     /* Control flow. */
     ARRAY(const Node *) open_branches; /* the END_IF of each */
-    ARRAY(const Node *) sinks, nexts;  /* waiting for the end of the stretch */
+    ARRAY(const Node *) sinks, nexts;  /* waiting for the end of the region */
 } Lowering;
 
 /* The current node's operand, or NULL if it is absent. */
@@ -32,7 +32,7 @@ Value *operand_value(const Lowering *lowering, int index);
 Value *lower_early(Lowering *lowering, const Node *node);
 
 /* `x` in the dtype that composite ops work in. */
-Value *widen(Program *program, Value *x);
+Value *widen(IrProgram *program, Value *x);
 
 /* The place for a value that depends only on the four things given: NULL until it is filled in. */
 Value **shared_work(Lowering *lowering, Op op, const void *subject, const Size *size,
@@ -65,15 +65,15 @@ void lower_barrier(Lowering *lowering);
 
 /* See codegen/lower/layout.c. The last has the node's result follow the layout of its operands. */
 const int *channels_last_order(int rank);
-Value *channels_to_end(Program *program, Value *x);
-Value *channels_from_end(Program *program, Value *x);
+Value *channels_to_end(IrProgram *program, Value *x);
+Value *channels_from_end(IrProgram *program, Value *x);
 bool is_channels_last(const Lowering *lowering, Value *x);
 bool feeds_convolution(Lowering *lowering, const Node *node);
 Value *lower_reduction_in_layout(Lowering *lowering);
 Value *follow_layout(Lowering *lowering, Value *result);
 
 /* The slice `x`, from a source of its own if it is a fixed part of a parameter. */
-Value *take_piece(Lowering *lowering, Value *x);
+Value *take_shard(Lowering *lowering, Value *x);
 
 /* Sinks and control flow, which set `values` themselves. */
 void lower_statement(Lowering *lowering);
@@ -82,12 +82,12 @@ void lower_assertion(Lowering *lowering);
 
 /* A loop of the code generator's own over 0 to `end`, in blocks of `step`. Returns where a block
  * starts, and gives its length. Only what is written into a variable may be used after the loop. */
-const Size *open_loop(Program *program, const char *name, const Size *step, const Size *end,
+const Size *open_loop(IrProgram *program, const char *name, const Size *step, const Size *end,
                       const Size **count);
-void close_loop(Program *program);
+void close_loop(IrProgram *program);
 
 /* A symbol that stands for `size` in such a loop, where that is from `least` to `most`. */
-const Size *let(Program *program, const Size *size, int64_t least, const Size *most);
+const Size *let(IrProgram *program, const Size *size, int64_t least, const Size *most);
 
 /* Fills in `siblings` before any node is lowered, and lowers a layer that has an entry there. */
 void find_siblings(Lowering *lowering);
@@ -97,39 +97,39 @@ Value *lower_with_siblings(Lowering *lowering);
 void find_writes_in_place(Lowering *lowering);
 
 /* Gives each state its `successor`, after the last node. */
-void find_successors(Program *program);
+void find_successors(IrProgram *program);
 
 /* As value_reduce, but split where the results are few. The second is for the last axis of a view
  * whose other axes lie side by side in memory. */
-Value *reduce_in_stages(Program *program, Op op, Value *x, unsigned axes);
-Value *reduce_down_columns(Program *program, Op op, Value *x);
+Value *split_reduce(IrProgram *program, Op op, Value *x, unsigned axes);
+Value *split_reduce_columns(IrProgram *program, Op op, Value *x);
 
-typedef Value *Reducer(Program *program, Op op, Value *x, unsigned axes);
-Value *mean_by(Program *program, Reducer *reduce, Value *x, unsigned axes);
+typedef Value *Reducer(IrProgram *program, Op op, Value *x, unsigned axes);
+Value *mean_by(IrProgram *program, Reducer *reduce, Value *x, unsigned axes);
 
 /* Along the last axis. Without `centre` it is an RMS norm. */
-Value *normalize(Program *program, Value *x, bool centre, double eps);
-Value *divide_by_deviation(Program *program, Value *x, Value *variance, double eps);
+Value *normalize(IrProgram *program, Value *x, bool centre, double eps);
+Value *divide_by_deviation(IrProgram *program, Value *x, Value *variance, double eps);
 
-Value *running_sum(Program *program, Value *x, int axis);
+Value *running_sum(IrProgram *program, Value *x, int axis);
 
 /* a[..., m, k] b[..., k, n], where the leading axes broadcast. The result has the dtype that the
  * sums were made in, which is wide enough for `result`. */
-Value *matrix_product(Lowering *lowering, Value *a, Value *b, DType result);
+Value *matmul_unrounded(Lowering *lowering, Value *a, Value *b, DType result);
 
 /* Likewise, plus `bias`, which is NULL or has n elements. The result is rounded to `result`. */
-Value *rounded_product(Lowering *lowering, Value *a, Value *b, Value *bias, DType result);
+Value *matmul_rounded(Lowering *lowering, Value *a, Value *b, Value *bias, DType result);
 
 typedef enum { LEFT, RIGHT } Side;
 
-/* `x` in the dtype in which matrix_product takes it. Do this before transposing or repeating. */
-Value *as_factor(const Lowering *lowering, Value *x, Side side, DType result);
+/* `x` in the dtype in which matmul_unrounded takes it. Do this before transposing or repeating. */
+Value *as_gemm_operand(const Lowering *lowering, Value *x, Side side, DType result);
 
 /* `x`, laid out so that products can take slices of its last two axes without a copy. */
-Value *settle_factor(Program *program, Value *x);
+Value *store_gemm_operand(IrProgram *program, Value *x);
 
-Value *with_unit_axis(Program *program, Value *x, int axis);
-Value *transpose(Program *program, Value *x);             /* the last two axes */
-Value *add_bias(Program *program, Value *x, Value *bias); /* which may be NULL */
+Value *with_unit_axis(IrProgram *program, Value *x, int axis);
+Value *transpose(IrProgram *program, Value *x);             /* the last two axes */
+Value *add_bias(IrProgram *program, Value *x, Value *bias); /* which may be NULL */
 
 #endif

@@ -1,7 +1,7 @@
 /* Layer, RMS, batch and group norms. */
 #include "codegen/lower/lowering.h"
 
-static Value *normalize_groups(Program *program, Value *x, int groups, double eps) {
+static Value *normalize_groups(IrProgram *program, Value *x, int groups, double eps) {
     SizePool *sizes = program->sizes;
     Shape rows = x->shape;
     rows.sizes[1] = size_divide(sizes, rows.sizes[1], size_constant(sizes, groups));
@@ -13,10 +13,10 @@ static Value *normalize_groups(Program *program, Value *x, int groups, double ep
 
 /* x[images, places, channels] to the mean of each channel's group, as [images, 1, channels]. Each
  * channel is summed first, which goes along memory. */
-static Value *group_means(Program *program, Value *x, int groups) {
+static Value *group_means(IrProgram *program, Value *x, int groups) {
     SizePool *sizes = program->sizes;
     const Size *count = size_constant(sizes, groups);
-    Value *sums = reduce_in_stages(program, OP_ADD, x, axis_bit(1));
+    Value *sums = split_reduce(program, OP_ADD, x, axis_bit(1));
     Shape by_channel = sums->shape;
     Shape by_group = {3, {x->shape.sizes[0], count, size_divide(sizes, x->shape.sizes[2], count)}};
     sums = value_reduce(program, OP_ADD, value_reshape(program, sums, &by_group), axis_bit(2));
@@ -25,13 +25,13 @@ static Value *group_means(Program *program, Value *x, int groups) {
     return value_reshape(program, value_expand(program, means, &by_group), &by_channel);
 }
 
-static Value *inverse_deviation(Program *program, Value *variance, double eps) {
+static Value *inverse_deviation(IrProgram *program, Value *variance, double eps) {
     variance = value_binary(program, OP_ADD, variance, value_real(program, variance->dtype, eps));
     return value_unary(program, OP_RSQRT, variance);
 }
 
 /* It takes three passes over x. The centred values are worked out in two of them, not stored. */
-static Value *normalize_groups_channels_last(Program *program, Value *x, int groups, double eps) {
+static Value *normalize_groups_channels_last(IrProgram *program, Value *x, int groups, double eps) {
     Shape shape = x->shape, flat = shape_merge(program->sizes, &shape, 1, shape.rank - 1);
     value_materialize(program, x);
     x = widen(program, value_reshape(program, x, &flat));
@@ -45,7 +45,7 @@ static Value *normalize_groups_channels_last(Program *program, Value *x, int gro
 
 /* A norm's vector operand, made to meet `x` along `axis`. NULL if it is absent. */
 static Value *vector_along(const Lowering *lowering, int index, const Value *x, int axis) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     Value *vector = operand_value(lowering, index);
     if (!vector)
         return NULL;
@@ -57,7 +57,7 @@ static Value *vector_along(const Lowering *lowering, int index, const Value *x, 
 
 /* What multiplies each channel is worked out once, not for each of its elements. */
 static Value *lower_batch_norm(Lowering *lowering) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     Value *x = widen(program, operand_value(lowering, 0)),
           *weight = vector_along(lowering, 3, x, 1);
     Value *scale =
@@ -71,7 +71,7 @@ static Value *lower_batch_norm(Lowering *lowering) {
 
 Value *lower_norm(Lowering *lowering) {
     const Node *node = lowering->node;
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     if (node->op == OP_BATCH_NORM)
         return lower_batch_norm(lowering);
     Value *x = operand_value(lowering, 0);

@@ -10,11 +10,11 @@ static unsigned one_axis(const Value *x, int axis) {
     return axis_bit(axis) & all_axes(x);
 }
 
-static Value *square(Program *program, Value *x) {
+static Value *square(IrProgram *program, Value *x) {
     return value_binary(program, OP_MUL, x, x);
 }
 
-Value *mean_by(Program *program, Reducer *reduce, Value *x, unsigned axes) {
+Value *mean_by(IrProgram *program, Reducer *reduce, Value *x, unsigned axes) {
     const Size *count = size_constant(program->sizes, 1);
     for (int axis = 0; axis < x->shape.rank; axis++)
         if (axes & axis_bit(axis))
@@ -25,7 +25,7 @@ Value *mean_by(Program *program, Reducer *reduce, Value *x, unsigned axes) {
 }
 
 /* The least position at which the maximum stands. A NaN is the maximum. */
-static Value *argmax(Program *program, Value *x, int axis) {
+static Value *argmax(IrProgram *program, Value *x, int axis) {
     if (!x->shape.rank)
         return value_integer(program, DT_I64, 0);
     Value *top = value_reduce(program, OP_MAXIMUM, x, axis_bit(axis));
@@ -41,7 +41,7 @@ static Value *argmax(Program *program, Value *x, int axis) {
 
 Value *lower_reduction(Lowering *lowering) {
     const Node *node = lowering->node;
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     unsigned axes = 0;
     for (int i = 0; i < node->attributes.axes.count; i++)
         axes |= axis_bit((int)node->attributes.axes.items[i]);
@@ -51,16 +51,16 @@ Value *lower_reduction(Lowering *lowering) {
     x = widen(program, x);
 
     switch (node->op) {
-    case OP_MEAN: return mean_by(program, reduce_in_stages, x, axes);
-    case OP_MAX: return reduce_in_stages(program, OP_MAXIMUM, x, axes);
-    case OP_MIN: return reduce_in_stages(program, OP_MINIMUM, x, axes);
-    case OP_ANY: return reduce_in_stages(program, OP_OR, x, axes);
-    case OP_ALL: return reduce_in_stages(program, OP_AND, x, axes);
+    case OP_MEAN: return mean_by(program, split_reduce, x, axes);
+    case OP_MAX: return split_reduce(program, OP_MAXIMUM, x, axes);
+    case OP_MIN: return split_reduce(program, OP_MINIMUM, x, axes);
+    case OP_ANY: return split_reduce(program, OP_OR, x, axes);
+    case OP_ALL: return split_reduce(program, OP_AND, x, axes);
     case OP_ARGMAX: return argmax(program, x, node->attributes.axis);
     case OP_NORM:
-        x = reduce_in_stages(program, OP_ADD, square(program, x), axes);
+        x = split_reduce(program, OP_ADD, square(program, x), axes);
         return value_unary(program, OP_SQRT, x);
-    default: return reduce_in_stages(program, OP_ADD, x, axes);
+    default: return split_reduce(program, OP_ADD, x, axes);
     }
 }
 
@@ -71,7 +71,7 @@ typedef struct {
     Value *x, *top, *shifted, *weights, *total;
 } Exponentials;
 
-static Exponentials exponentials(Program *program, Value *x, unsigned axes) {
+static Exponentials exponentials(IrProgram *program, Value *x, unsigned axes) {
     Value *top = value_reduce(program, OP_MAXIMUM, x, axes);
     Value *shifted = value_binary(program, OP_SUB, x, top);
     Value *weights = value_unary(program, OP_EXP, shifted);
@@ -82,7 +82,7 @@ static Exponentials exponentials(Program *program, Value *x, unsigned axes) {
     return (Exponentials){x, top, shifted, weights, value_reduce(program, OP_ADD, weights, axes)};
 }
 
-static Value *softmax(Program *program, Value *x, unsigned axes, bool logarithm) {
+static Value *softmax(IrProgram *program, Value *x, unsigned axes, bool logarithm) {
     Exponentials parts = exponentials(program, x, axes);
     if (logarithm)
         return value_binary(program, OP_SUB, parts.shifted,
@@ -93,7 +93,7 @@ static Value *softmax(Program *program, Value *x, unsigned axes, bool logarithm)
 
 Value *lower_along_axis(Lowering *lowering) {
     const Node *node = lowering->node;
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     if (node->op == OP_TOPK || node->op == OP_TOPK_INDICES)
         return lower_top_k(lowering);
     Value *x = widen(program, operand_value(lowering, 0));
@@ -104,13 +104,13 @@ Value *lower_along_axis(Lowering *lowering) {
 
 /* ---- Norms -------------------------------------------------------------------------------- */
 
-Value *divide_by_deviation(Program *program, Value *x, Value *variance, double eps) {
+Value *divide_by_deviation(IrProgram *program, Value *x, Value *variance, double eps) {
     variance = value_binary(program, OP_ADD, variance, value_real(program, x->dtype, eps));
     return value_binary(program, OP_MUL, x, value_unary(program, OP_RSQRT, variance));
 }
 
 /* The variance is of the centred values, which loses no digits. */
-Value *normalize(Program *program, Value *x, bool centre, double eps) {
+Value *normalize(IrProgram *program, Value *x, bool centre, double eps) {
     unsigned last = axis_bit(x->shape.rank - 1);
     if (centre)
         x = value_binary(program, OP_SUB, x, mean_by(program, value_reduce, x, last));
@@ -120,7 +120,7 @@ Value *normalize(Program *program, Value *x, bool centre, double eps) {
 
 /* ---- Losses ------------------------------------------------------------------------------- */
 
-static Value *reduce_losses(Program *program, Reducer *reduce, Value *losses,
+static Value *reduce_losses(IrProgram *program, Reducer *reduce, Value *losses,
                             dt_reduction reduction) {
     if (reduction == DT_MEAN)
         return mean_by(program, reduce, losses, all_axes(losses));
@@ -135,7 +135,7 @@ static bool is_in_memory(const Value *x) {
 
 /* Each row's shifted logit for its class. Logits that are worked out in the loss's own kernel are
  * picked by a comparison, since a gather could make it store them. */
-static Value *pick_class(Program *program, const Exponentials *parts, Value *classes, int axis) {
+static Value *pick_class(IrProgram *program, const Exponentials *parts, Value *classes, int axis) {
     Value *x = parts->x;
     if (is_in_memory(x))
         return value_binary(program, OP_SUB, value_gather(program, x, axis, classes), parts->top);
@@ -149,7 +149,7 @@ static Value *pick_class(Program *program, const Exponentials *parts, Value *cla
     return value_reduce(program, OP_ADD, picked, axis_bit(axis));
 }
 
-static Value *class_loss(Program *program, const Attributes *loss, Value *x, Value *classes) {
+static Value *class_loss(IrProgram *program, const Attributes *loss, Value *x, Value *classes) {
     const Size *class_count = x->shape.sizes[loss->axis];
     Shape shape = shape_insert(&classes->shape, loss->axis, size_constant(program->sizes, 1));
     classes = value_reshape(program, value_cast(program, classes, DT_I64), &shape);
@@ -172,7 +172,7 @@ static Value *class_loss(Program *program, const Attributes *loss, Value *x, Val
 }
 
 /* PyTorch keeps the logarithm above -100, so that a probability of 0 costs a finite amount. */
-static Value *weighted(Program *program, Value *weight, Value *logarithm) {
+static Value *weighted(IrProgram *program, Value *weight, Value *logarithm) {
     Value *lowest = value_real(program, logarithm->dtype, -100);
     logarithm = value_binary(program, OP_MAXIMUM, logarithm, lowest);
     return value_binary(program, OP_MUL, weight, logarithm);
@@ -180,13 +180,13 @@ static Value *weighted(Program *program, Value *weight, Value *logarithm) {
 
 /* log(1 - x). The subtraction rounds away most of a small x, so what it lost is added back: near
  * 1, log(rest + lost) is log(rest) + lost. */
-static Value *log_of_complement(Program *program, Value *x) {
+static Value *log_of_complement(IrProgram *program, Value *x) {
     Value *one = value_real(program, x->dtype, 1), *rest = value_binary(program, OP_SUB, one, x);
     Value *lost = value_binary(program, OP_SUB, value_binary(program, OP_SUB, one, rest), x);
     return value_binary(program, OP_ADD, value_unary(program, OP_LOG, rest), lost);
 }
 
-static Value *binary_loss(Program *program, Value *x, Value *target) {
+static Value *binary_loss(IrProgram *program, Value *x, Value *target) {
     Value *one = value_real(program, x->dtype, 1);
     Value *other_target = value_binary(program, OP_SUB, one, target);
     Value *own = weighted(program, target, value_unary(program, OP_LOG, x));
@@ -198,7 +198,7 @@ static Value *binary_loss(Program *program, Value *x, Value *target) {
 Value *lower_loss(Lowering *lowering) {
     const Node *node = lowering->node;
     const Attributes *loss = &node->attributes;
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     Value *x = widen(program, operand_value(lowering, 0));
     Value *target = widen(program, operand_value(lowering, 1));
     if (node->op == OP_MSE_LOSS) {
@@ -211,5 +211,5 @@ Value *lower_loss(Lowering *lowering) {
         x = value_binary(program, OP_MUL, softmax(program, x, axis_bit(loss->axis), true), target);
         x = value_unary(program, OP_NEG, value_reduce(program, OP_ADD, x, axis_bit(loss->axis)));
     }
-    return reduce_losses(program, reduce_in_stages, x, loss->reduction);
+    return reduce_losses(program, split_reduce, x, loss->reduction);
 }

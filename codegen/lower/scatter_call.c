@@ -21,13 +21,13 @@ static bool is_zeros(const Value *x) {
     return x->kind == VALUE_LITERAL && !x->bits;
 }
 
-static Strided flat_targets(Program *program, Value *targets) {
+static Strided flat_targets(IrProgram *program, Value *targets) {
     Shape flat = {1, {shape_count(program->sizes, &targets->shape)}};
     targets = value_cast(program, targets, program->target.cuda ? DT_U32 : DT_I64);
     return dense_operand(program, value_reshape(program, targets, &flat), NULL);
 }
 
-static void take_slices(Program *program, const Scatter *scatter, Call *call) {
+static void take_slices(IrProgram *program, const Scatter *scatter, Call *call) {
     Shape x = round_axis(program->sizes, &scatter->x->shape, scatter->axis);
     Shape source = round_axis(program->sizes, &scatter->source->shape, scatter->axis);
     call->operands[SCATTER_TARGETS] = flat_targets(program, scatter->list);
@@ -40,7 +40,7 @@ static void take_slices(Program *program, const Scatter *scatter, Call *call) {
 }
 
 /* Where in x each element of the source goes. */
-static Value *positions(Program *program, const Scatter *scatter) {
+static Value *positions(IrProgram *program, const Scatter *scatter) {
     const Shape *shape = &scatter->index->shape;
     Value *position = NULL;
     for (int axis = 0; axis < shape->rank; axis++) {
@@ -56,7 +56,7 @@ static Value *positions(Program *program, const Scatter *scatter) {
     return position;
 }
 
-static void take_elements(Program *program, const Scatter *scatter, Call *call) {
+static void take_elements(IrProgram *program, const Scatter *scatter, Call *call) {
     SizePool *sizes = program->sizes;
     const Shape *x = &scatter->x->shape, *source = &scatter->source->shape;
     int shared = 0; /* leading axes */
@@ -72,12 +72,12 @@ static void take_elements(Program *program, const Scatter *scatter, Call *call) 
     call->sizes[SCATTER_INNER] = size_constant(sizes, 1);
 }
 
-static bool has_wide_slices(Program *program, const Scatter *scatter) {
+static bool has_wide_slices(IrProgram *program, const Scatter *scatter) {
     const Size *inner = round_axis(program->sizes, &scatter->x->shape, scatter->axis).sizes[2];
     return scatter->list && size_range(inner).high >= SLICE_BYTES / dtype_bytes(scatter->x->dtype);
 }
 
-static bool is_better_as_call(Program *program, const Scatter *scatter, bool by_slices) {
+static bool is_better_as_call(IrProgram *program, const Scatter *scatter, bool by_slices) {
     Target target = program->target;
     const Value *x = scatter->x;
     if (!target_has(target, FEATURE_SCATTER) || !x->shape.rank)
@@ -100,7 +100,7 @@ static bool is_better_as_call(Program *program, const Scatter *scatter, bool by_
     return true;
 }
 
-Value *scatter_by_call(Program *program, const Scatter *scatter) {
+Value *scatter_by_call(IrProgram *program, const Scatter *scatter) {
     ScatterAttributes attributes = {scatter->adds, has_wide_slices(program, scatter)};
     if (!is_better_as_call(program, scatter, attributes.by_slices))
         return NULL;

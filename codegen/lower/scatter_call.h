@@ -16,6 +16,6 @@ typedef struct {
 } Scatter;
 
 /* The new x, or NULL if a generated kernel serves better. */
-Value *scatter_by_call(Program *program, const Scatter *scatter);
+Value *scatter_by_call(IrProgram *program, const Scatter *scatter);
 
 #endif

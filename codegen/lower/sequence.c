@@ -16,7 +16,7 @@ static bool is_at_most(const Size *size, int64_t most) {
 }
 
 /* `x` as [rows, length], with `axis` along the rows. */
-static Value *as_rows(Program *program, Value *x, int axis) {
+static Value *as_rows(IrProgram *program, Value *x, int axis) {
     int last = x->shape.rank - 1;
     x = value_move_axis(program, x, axis, last);
     Shape rows = shape_merge(program->sizes, &x->shape, 0, last);
@@ -24,7 +24,7 @@ static Value *as_rows(Program *program, Value *x, int axis) {
 }
 
 /* The reverse, for rows that may have another length than they had in `x`. */
-static Value *from_rows(Program *program, Value *rows, const Value *x, int axis) {
+static Value *from_rows(IrProgram *program, Value *rows, const Value *x, int axis) {
     Shape shape = x->shape;
     for (int i = axis; i < shape.rank - 1; i++)
         shape.sizes[i] = shape.sizes[i + 1];
@@ -34,7 +34,7 @@ static Value *from_rows(Program *program, Value *rows, const Value *x, int axis)
 
 /* ---- Running sums ------------------------------------------------------------------------- */
 
-static bool is_better_as_call(Program *program, const Value *x, int axis) {
+static bool is_better_as_call(IrProgram *program, const Value *x, int axis) {
     SizePool *sizes = program->sizes;
     Shape shape = shape_merge(sizes, &x->shape, axis + 1, x->shape.rank);
     shape = shape_merge(sizes, &shape, 0, axis);
@@ -54,7 +54,7 @@ static bool is_better_as_call(Program *program, const Value *x, int axis) {
 }
 
 /* What `x` was widened from, if the call can do that as it reads. */
-static Value *before_widening(const Program *program, Value *x) {
+static Value *before_widening(const IrProgram *program, Value *x) {
     while (x->kind == VALUE_CAST && (program->target.cuda || is_f32_or_half(x->dtype))) {
         Value *narrow = x->operands[0];
         bool is_exact = dtype_is_float(x->dtype)
@@ -69,7 +69,7 @@ static Value *before_widening(const Program *program, Value *x) {
 }
 
 /* `x` is in its compute dtype. A call for dt_cumsum rounds to the node's dtype as it writes. */
-Value *running_sum(Program *program, Value *x, int axis) {
+Value *running_sum(IrProgram *program, Value *x, int axis) {
     int last = x->shape.rank - 1;
     if (last < 0)
         return x;
@@ -95,7 +95,7 @@ static bool can_call_top_k(Target target, const Value *x, int axis) {
 }
 
 /* The places, as [rows, k]. */
-static Value *call_top_k(Program *program, Value *x, int axis, const Size *k) {
+static Value *call_top_k(IrProgram *program, Value *x, int axis, const Size *k) {
     Value *rows = as_rows(program, x, axis);
     Call call = {CALL_TOP_K, {dense_operand(program, rows, NULL)}};
     Value *places =
@@ -105,9 +105,9 @@ static Value *call_top_k(Program *program, Value *x, int axis, const Size *k) {
 }
 
 /* Likewise. */
-static Value *rank_serially(Program *program, Value *x, int axis, const Size *k) {
+static Value *rank_serially(IrProgram *program, Value *x, int axis, const Size *k) {
     Value *rows = value_pin(program, as_rows(program, widen(program, x), axis));
-    Value draft = {VALUE_RANKING, DT_I64, {2, {rows->shape.sizes[0], k}}};
+    Value draft = {VALUE_TOP_K, DT_I64, {2, {rows->shape.sizes[0], k}}};
     return value_add(program, draft, &rows, 1);
 }
 
@@ -115,17 +115,17 @@ static Value *rank_serially(Program *program, Value *x, int axis, const Size *k)
 Value *lower_top_k(Lowering *lowering) {
     Value *x = operand_value(lowering, 0);
     const Node *node = lowering->node;
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     int axis = node->attributes.axis;
     if (!x->shape.rank)
         return node->op == OP_TOPK ? x : value_integer(program, DT_I64, 0);
     const Size *k = node->shape.sizes[axis];
     bool is_call = can_call_top_k(program->target, x, axis);
-    Value **ranking = shared_work(lowering, OP_TOPK, x, k, size_constant(program->sizes, axis));
-    if (!*ranking)
-        *ranking = (is_call ? call_top_k : rank_serially)(program, x, axis, k);
+    Value **top_k = shared_work(lowering, OP_TOPK, x, k, size_constant(program->sizes, axis));
+    if (!*top_k)
+        *top_k = (is_call ? call_top_k : rank_serially)(program, x, axis, k);
     if (node->op == OP_TOPK && is_call)
-        return from_rows(program, (*ranking)->call->second.value, x, axis);
-    Value *places = from_rows(program, *ranking, x, axis);
+        return from_rows(program, (*top_k)->call->second.value, x, axis);
+    Value *places = from_rows(program, *top_k, x, axis);
     return node->op == OP_TOPK ? value_gather(program, x, axis, places) : places;
 }

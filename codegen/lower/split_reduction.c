@@ -8,7 +8,7 @@ enum {
     ROW_CHUNK = 8192,
     FEW_COLUMNS = 1 << 18,
     FEW_ROWS = 64,
-    FEWEST_COLUMNS = 8, /* that are worth going along */
+    MIN_COLUMNS = 8, /* that are worth going along */
     LONG_ROW = 256,
 };
 
@@ -28,13 +28,13 @@ static const Size *count_chunks(SizePool *sizes, const Size *length, int64_t chu
                : size_divide(sizes, size_add(sizes, length, size_constant(sizes, chunk - 1)), each);
 }
 
-static Value *identity_of(Program *program, Op op, const Value *x) {
+static Value *identity_of(IrProgram *program, Op op, const Value *x) {
     uint64_t identity = reduction_identity(op, x->dtype);
     return value_literal(program, x->dtype, &identity);
 }
 
 /* x[results, length] to [chunks, results]. The last chunk is filled up with the op's identity. */
-static Value *reduce_chunks(Program *program, Op op, Value *x, int64_t chunk) {
+static Value *reduce_chunks(IrProgram *program, Op op, Value *x, int64_t chunk) {
     SizePool *sizes = program->sizes;
     const Size *results = x->shape.sizes[0], *length = x->shape.sizes[1];
     const Size *each = size_constant(sizes, chunk);
@@ -46,7 +46,7 @@ static Value *reduce_chunks(Program *program, Op op, Value *x, int64_t chunk) {
     return value_reshape(program, x, &(Shape){2, {chunks, results}});
 }
 
-Value *reduce_down_columns(Program *program, Op op, Value *x) {
+Value *split_reduce_columns(IrProgram *program, Op op, Value *x) {
     int last = x->shape.rank - 1;
     Shape result = x->shape, rows = shape_merge(program->sizes, &x->shape, 0, last);
     if (size_range(rows.sizes[0]).low >= FEW_COLUMNS ||
@@ -55,7 +55,7 @@ Value *reduce_down_columns(Program *program, Op op, Value *x) {
 
     x = reduce_chunks(program, op, value_reshape(program, x, &rows), COLUMN_CHUNK);
     x = value_move_axis(program, x, 0, 1);
-    x = size_is_constant(rows.sizes[1]) ? reduce_down_columns(program, op, x)
+    x = size_is_constant(rows.sizes[1]) ? split_reduce_columns(program, op, x)
                                         : value_reduce(program, op, x, axis_bit(1));
     result.sizes[last] = size_constant(program->sizes, 1);
     return value_reshape(program, x, &result);
@@ -63,7 +63,7 @@ Value *reduce_down_columns(Program *program, Op op, Value *x) {
 
 /* x[length, columns], where rows that are no whole number of sectors would make a GPU fetch more
  * than it uses. Sixteen of them always are, so the first stage takes them as one. */
-static Value *reduce_uneven_columns(Program *program, Op op, Value *x) {
+static Value *reduce_uneven_columns(IrProgram *program, Op op, Value *x) {
     SizePool *sizes = program->sizes;
     const Size *length = x->shape.sizes[0], *columns = x->shape.sizes[1];
     const Size *zero = size_constant(sizes, 0), *each = size_constant(sizes, COLUMN_CHUNK);
@@ -79,13 +79,13 @@ static Value *reduce_uneven_columns(Program *program, Op op, Value *x) {
     return value_reduce(program, op, value_reshape(program, x, &rows), axis_bit(0));
 }
 
-static bool has_uneven_rows(const Program *program, const Size *length, const Size *columns) {
+static bool has_uneven_rows(const IrProgram *program, const Size *length, const Size *columns) {
     return program->target.cuda && size_is_constant(columns) &&
            columns->constant % SECTOR_ELEMENTS && columns->constant < FEW_COLUMNS &&
            size_range(length).high >= (int64_t)COLUMN_CHUNK * SECTOR_ELEMENTS / 2;
 }
 
-Value *reduce_in_stages(Program *program, Op op, Value *x, unsigned axes) {
+Value *split_reduce(IrProgram *program, Op op, Value *x, unsigned axes) {
     SizePool *sizes = program->sizes;
     int inner = x->shape.rank - 1;
     while (inner > 0 && size_is(x->shape.sizes[inner], 1))
@@ -97,7 +97,7 @@ Value *reduce_in_stages(Program *program, Op op, Value *x, unsigned axes) {
 
     int64_t inner_length = size_range(x->shape.sizes[inner]).high;
     bool reduces_inner = axes & axis_bit(inner);
-    bool by_columns = !reduces_inner && inner_length >= FEWEST_COLUMNS;
+    bool by_columns = !reduces_inner && inner_length >= MIN_COLUMNS;
     if (!by_columns &&
         (size_range(results).high > FEW_ROWS || size_range(length).high <= 4 * (int64_t)ROW_CHUNK))
         return value_reduce(program, op, x, axes);
@@ -117,7 +117,7 @@ Value *reduce_in_stages(Program *program, Op op, Value *x, unsigned axes) {
     }
     x = value_reshape(program, value_move_to_end(program, x, axes), &(Shape){2, {results, length}});
     if (by_columns)
-        x = reduce_down_columns(program, op, x);
+        x = split_reduce_columns(program, op, x);
     else
         x = value_reduce(program, op, reduce_chunks(program, op, x, ROW_CHUNK), axis_bit(0));
     return value_reshape(program, x, &result);

@@ -67,7 +67,7 @@ void find_writes_in_place(Lowering *lowering) {
 
 /* Whether a dense next value can take the state's memory depends on the order of the kernels that
  * read the state, so fusion has the last word. */
-void find_successors(Program *program) {
+void find_successors(IrProgram *program) {
     Map states = {program->arena}, uses = {program->arena};
     for (int id = 0; id < program->values.count; id++) {
         Value *value = program->values.items[id];

@@ -8,12 +8,12 @@
 #include "codegen/plan/decoding.h"
 
 /* Slices that start at a multiple of this many elements are as aligned as whole results. */
-enum { ALIGNED_ELEMENTS = 8, MOST_SIBLINGS = 8 };
+enum { ALIGNED_ELEMENTS = 8, MAX_SIBLINGS = 8 };
 
 typedef struct Siblings {
     int count;
-    const Node *nodes[MOST_SIBLINGS];
-    Value *results[MOST_SIBLINGS];
+    const Node *nodes[MAX_SIBLINGS];
+    Value *results[MAX_SIBLINGS];
 } Siblings;
 
 /* ---- Finding them ------------------------------------------------------------------------- */
@@ -83,7 +83,7 @@ void find_siblings(Lowering *lowering) {
         bool is_aligned = node->shape.sizes[node->shape.rank - 1]->constant % ALIGNED_ELEMENTS == 0;
         int key[] = {is_aligned, is_aligned ? uncast->id : id, region, x->dtype, node->dtype};
         Siblings *siblings = map_get(&by_input, key, sizeof key);
-        if (!siblings || siblings->count == MOST_SIBLINGS)
+        if (!siblings || siblings->count == MAX_SIBLINGS)
             map_put(&by_input, key, sizeof key, siblings = NEW(arena, Siblings));
         siblings->nodes[siblings->count++] = node;
         lowering->siblings[id] = siblings;
@@ -103,14 +103,14 @@ static Value *bias_of(Lowering *lowering, const Node *layer) {
 }
 
 static Value *apply(Lowering *lowering, Value *weight, Value *bias) {
-    return rounded_product(lowering, operand_value(lowering, 0),
-                           transpose(lowering->program, weight), bias, lowering->node->dtype);
+    return matmul_rounded(lowering, operand_value(lowering, 0),
+                          transpose(lowering->program, weight), bias, lowering->node->dtype);
 }
 
 /* NULL if none has one. A layer that has none gets -0, which changes no sum. */
 static Value *join_biases(Lowering *lowering, const Siblings *siblings, Value *const *weights) {
-    Program *program = lowering->program;
-    Value *biases[MOST_SIBLINGS];
+    IrProgram *program = lowering->program;
+    Value *biases[MAX_SIBLINGS];
     bool any = false;
     for (int i = 0; i < siblings->count; i++) {
         biases[i] = bias_of(lowering, siblings->nodes[i]);
@@ -123,12 +123,13 @@ static Value *join_biases(Lowering *lowering, const Siblings *siblings, Value *c
 }
 
 static void lower_joined(Lowering *lowering, Siblings *siblings) {
-    Program *program = lowering->program;
-    Value *weights[MOST_SIBLINGS];
+    IrProgram *program = lowering->program;
+    Value *weights[MAX_SIBLINGS];
     for (int i = 0; i < siblings->count; i++)
         weights[i] = weight_of(lowering, siblings->nodes[i]);
     Value *joined = value_concat(program, weights, siblings->count, 0);
-    Value *stored = value_store(program, as_factor(lowering, joined, RIGHT, lowering->node->dtype));
+    Value *stored =
+        value_store(program, as_gemm_operand(lowering, joined, RIGHT, lowering->node->dtype));
     joined = value_reshape(program, stored, &joined->shape);
     Value *result = apply(lowering, joined, join_biases(lowering, siblings, weights));
 
@@ -145,7 +146,7 @@ static bool may_decode(const Lowering *lowering) {
     const Shape *shape = &lowering->node->shape;
     const Size *rows = shape_merge(lowering->program->sizes, shape, 0, shape->rank - 1).sizes[0];
     return target_has(lowering->target, FEATURE_DECODING) &&
-           size_range(rows).low <= MOST_DECODED_ROWS;
+           size_range(rows).low <= MAX_DECODED_ROWS;
 }
 
 /* Even layers that stay apart are lowered one after another, so that one launch can decode all. */

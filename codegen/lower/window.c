@@ -11,26 +11,21 @@
 enum { CPU_PATCH_BYTES = 8 << 20, CUDA_PATCH_BYTES = 128 << 20 };
 
 /* For the planar convolution. A vector has up to 16 lanes. */
-enum {
-    FEW_FILTERS = 8,
-    LEAST_PLANAR_WIDTH = 16,
-    MOST_PLANAR_STRIDE = 4,
-    MOST_PLANAR_DILATION = 16
-};
+enum { FEW_FILTERS = 8, MIN_PLANAR_WIDTH = 16, MAX_PLANAR_STRIDE = 4, MAX_PLANAR_DILATION = 16 };
 
 static int window_axes(const Lowering *lowering) {
     return lowering->node->attributes.stride.count;
 }
 
 /* Windows overlap, so what they read is worked out beforehand, and once. */
-static Value *kept(Program *program, Value *x) {
+static Value *kept(IrProgram *program, Value *x) {
     value_materialize(program, x);
     return x;
 }
 
 /* x[planes, spatial..., channels?] as [planes, window..., places..., channels?]. */
 static Value *windows(Lowering *lowering, Value *x, const Size *const *window, Value *fill) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Node *node = lowering->node;
     const Attributes *slide = &node->attributes;
     int axes = window_axes(lowering);
@@ -56,7 +51,7 @@ static Value *windows(Lowering *lowering, Value *x, const Size *const *window, V
 
 /* With all the axes in front of the spatial ones merged. */
 static Value *as_planes(const Lowering *lowering, Value *x) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     Shape planes = shape_merge(program->sizes, &x->shape, 0, x->shape.rank - window_axes(lowering));
     return value_reshape(program, x, &planes);
 }
@@ -80,7 +75,7 @@ static bool has_channels_last_images(const Lowering *lowering, Value *x) {
 Value *lower_pool(Lowering *lowering) {
     static const Op combine[] = {
         [DT_SUM] = OP_ADD, [DT_MEAN] = OP_ADD, [DT_MAX] = OP_MAXIMUM, [DT_MIN] = OP_MINIMUM};
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Attributes *pool = &lowering->node->attributes;
     Op op = combine[pool->reduction];
     Value *x = kept(program, operand_value(lowering, 0));
@@ -111,12 +106,12 @@ typedef struct {
 } Convolution;
 
 static Value *factor(const Lowering *lowering, Value *x) {
-    return as_factor(lowering, x, LEFT, lowering->node->dtype);
+    return as_gemm_operand(lowering, x, LEFT, lowering->node->dtype);
 }
 
 /* For each image and group: filters [filters, patch] times patches [patch, places]. */
 static Value *multiply_patches(Lowering *lowering, const Convolution *conv) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     SizePool *sizes = program->sizes;
     const Node *node = lowering->node;
     Value *weight = conv->weight, *x = as_planes(lowering, conv->x);
@@ -128,7 +123,7 @@ static Value *multiply_patches(Lowering *lowering, const Convolution *conv) {
     x = windows(lowering, x, &weight->shape.sizes[2], value_integer(program, x->dtype, 0));
     x = value_reshape(program, x, &(Shape){4, {flat.sizes[0], groups, patch, flat.sizes[2]}});
     weight = value_reshape(program, weight, &(Shape){3, {groups, filters, patch}});
-    x = value_reshape(program, matrix_product(lowering, weight, x, node->dtype), &flat);
+    x = value_reshape(program, matmul_unrounded(lowering, weight, x, node->dtype), &flat);
     x = add_bias(program, x, conv->bias ? with_unit_axis(program, conv->bias, 1) : NULL);
     return value_reshape(program, value_cast(program, x, node->dtype), &conv->result);
 }
@@ -153,7 +148,7 @@ static int64_t images_per_block(const Lowering *lowering, const Convolution *con
 }
 
 static Value *convolve_by_patches(Lowering *lowering, Convolution conv) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     conv.x = kept(program, factor(lowering, conv.x));
     conv.weight = factor(lowering, conv.weight);
     const Size *images = conv.result.sizes[0], **count = &conv.result.sizes[0];
@@ -173,7 +168,7 @@ static Value *convolve_by_patches(Lowering *lowering, Convolution conv) {
 }
 
 /* Each channel once for each of its filters. */
-static Value *repeat_channels(Program *program, Value *x, const Size *filters) {
+static Value *repeat_channels(IrProgram *program, Value *x, const Size *filters) {
     Shape repeated = x->shape, result = x->shape;
     if (filters == x->shape.sizes[1])
         return x;
@@ -185,7 +180,7 @@ static Value *repeat_channels(Program *program, Value *x, const Size *filters) {
 
 /* There are too few multiplications for a product, so this is generated, in the layout of x. */
 static Value *convolve_depthwise(Lowering *lowering, const Convolution *conv) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Size *one = size_constant(program->sizes, 1);
     int axes = window_axes(lowering);
     bool channels_last = is_channels_last(lowering, conv->x);
@@ -230,7 +225,7 @@ static bool suits_linear_layer(const Lowering *lowering, const Convolution *conv
 
 /* A linear layer on each place. */
 static Value *convolve_pointwise(Lowering *lowering, const Convolution *conv) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Shape *filters = &conv->weight->shape;
     Value *weight =
         value_reshape(program, conv->weight, &(Shape){2, {filters->sizes[0], filters->sizes[1]}});
@@ -238,8 +233,8 @@ static Value *convolve_pointwise(Lowering *lowering, const Convolution *conv) {
     Shape result = x->shape, flat = shape_merge(program->sizes, &x->shape, 1, x->shape.rank - 1);
     result.sizes[result.rank - 1] = filters->sizes[0];
     lowering->has_channels_last = true;
-    x = rounded_product(lowering, value_reshape(program, x, &flat), transpose(program, weight),
-                        conv->bias, lowering->node->dtype);
+    x = matmul_rounded(lowering, value_reshape(program, x, &flat), transpose(program, weight),
+                       conv->bias, lowering->node->dtype);
     return channels_from_end(program, value_reshape(program, x, &result));
 }
 
@@ -248,7 +243,7 @@ static DType call_dtype(const Lowering *lowering, const Convolution *conv) {
     const Shape *filters = &conv->weight->shape;
     DType dtype = factor(lowering, conv->weight)->dtype;
     bool can_call = target_has(lowering->target, FEATURE_CONVOLUTION) &&
-                    window_axes(lowering) <= MOST_WINDOW_AXES && dtype_is_float(dtype) &&
+                    window_axes(lowering) <= MAX_WINDOW_AXES && dtype_is_float(dtype) &&
                     dtype != DT_F64;
     for (int axis = 0; axis < filters->rank; axis++)
         can_call &= size_is_constant(filters->sizes[axis]) && !size_is(filters->sizes[axis], 0);
@@ -262,7 +257,7 @@ static DType call_dtype(const Lowering *lowering, const Convolution *conv) {
 /* Changing an image's layout there and back costs as much as a convolution of a short patch. That
  * pays only if later convolutions share it, and a pixel's filters can fill a vector. */
 static bool stays_in_planes(Lowering *lowering, const Convolution *conv, DType dtype) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Attributes *slide = &lowering->node->attributes;
     const Shape *filters = &conv->weight->shape;
     int last = conv->result.rank - 1;
@@ -270,25 +265,25 @@ static bool stays_in_planes(Lowering *lowering, const Convolution *conv, DType d
     bool suits = target_has(lowering->target, FEATURE_PLANAR) && dtype == DT_F32 &&
                  window_axes(lowering) <= 2 &&
                  size_range(shape_merge(program->sizes, filters, 1, filters->rank).sizes[1]).high <=
-                     MOST_PLANAR_PATCH &&
-                 size_range(conv->result.sizes[last]).high >= LEAST_PLANAR_WIDTH &&
+                     MAX_PLANAR_PATCH &&
+                 size_range(conv->result.sizes[last]).high >= MIN_PLANAR_WIDTH &&
                  find_strides(program, conv->x, &x) && size_is(x.strides[last], 1);
     for (int i = 0; i < window_axes(lowering); i++)
-        suits &= slide->stride.items[i] <= MOST_PLANAR_STRIDE &&
-                 slide->dilation.items[i] <= MOST_PLANAR_DILATION;
+        suits &= slide->stride.items[i] <= MAX_PLANAR_STRIDE &&
+                 slide->dilation.items[i] <= MAX_PLANAR_DILATION;
     return suits && (size_range(filters->sizes[0]).high < FEW_FILTERS ||
                      !feeds_convolution(lowering, lowering->node));
 }
 
 /* `x` in `dtype`, cast in the order of its memory. */
-static Value *cast_images(Program *program, Value *x, DType dtype, bool in_planes) {
+static Value *cast_images(IrProgram *program, Value *x, DType dtype, bool in_planes) {
     if (x->dtype == dtype || in_planes)
         return value_cast(program, x, dtype);
     return channels_from_end(program, value_cast(program, channels_to_end(program, x), dtype));
 }
 
 static Value *convolve_by_call(Lowering *lowering, const Convolution *conv, DType dtype) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Attributes *slide = &lowering->node->attributes;
     bool cuda = lowering->target.cuda;
     DType sums = cuda ? dtype : DT_F32;
@@ -315,14 +310,14 @@ static Value *convolve_by_call(Lowering *lowering, const Convolution *conv, DTyp
 
 /* The CPU's depthwise call adds a window's terms in order. A generated kernel takes blocks. */
 static bool has_long_window(const Lowering *lowering, const Convolution *conv) {
-    enum { MOST_PLAIN_TAPS = 1024 };
+    enum { MAX_PLAIN_TAPS = 1024 };
     const Shape *filters = &conv->weight->shape;
     Shape flat = shape_merge(lowering->program->sizes, filters, 2, filters->rank);
-    return size_range(flat.sizes[2]).high > MOST_PLAIN_TAPS;
+    return size_range(flat.sizes[2]).high > MAX_PLAIN_TAPS;
 }
 
 Value *lower_convolution(Lowering *lowering) {
-    Program *program = lowering->program;
+    IrProgram *program = lowering->program;
     const Node *node = lowering->node;
     Convolution conv = {operand_value(lowering, 0), operand_value(lowering, 1),
                         operand_value(lowering, 2), node->shape};

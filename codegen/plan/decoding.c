@@ -8,13 +8,13 @@ enum { ROWS = 2, COLUMNS = 3 };
 
 enum {
     STAGED_BYTES = 88 << 10, /* of a prologue's result: what the smallest shared memory leaves */
-    MOST_BLOCKS = 512,       /* that repeat a prologue of one or two rows */
+    MAX_BLOCKS = 512,        /* that repeat a prologue of one or two rows */
     SMALL_KERNELS = 1 << 17, /* elements, up to which a launch costs more than the work */
     LARGEST_WEIGHT_SIDE = 1 << 28, /* so that places along it fit an int */
 };
 
 typedef struct {
-    const Program *program;
+    const IrProgram *program;
     SizePool *sizes;
     Arena *scratch;
     ARRAY(const Value *) steps; /* what a run does, in order, but for checks of its sizes */
@@ -64,7 +64,7 @@ static int64_t columns_of(const Value *gemm) {
 static bool is_decoding_gemm(const Finder *finder, int step) {
     const Value *value = step < finder->steps.count ? finder->steps.items[step] : NULL;
     return value && value->call && value->call->kind == CALL_GEMM && !value->when &&
-           size_range(value->shape.sizes[ROWS]).low <= MOST_DECODED_ROWS &&
+           size_range(value->shape.sizes[ROWS]).low <= MAX_DECODED_ROWS &&
            weight_suits_decoding(finder->program->target, &value->call->operands[1]) &&
            has_whole_vectors(left_of(value), COLUMNS);
 }
@@ -116,10 +116,10 @@ static const Value *memory_of(const Value *value) {
 
 /* Whether the kernel loads or stores any memory that the group stores. */
 static bool touches(const Kernel *kernel, const Group *group) {
-    for (int i = 0; i < kernel->scalars.count; i++) {
-        const Scalar *access = kernel->scalars.items[i];
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const Instruction *access = kernel->instructions.items[i];
         for (int j = 0; j < group->stores.count; j++)
-            if ((access->kind == SCALAR_LOAD || access->kind == SCALAR_STORE) &&
+            if ((access->kind == INSTRUCTION_LOAD || access->kind == INSTRUCTION_STORE) &&
                 memory_of(access->value) == memory_of(group->stores.items[j].value))
                 return true;
     }
@@ -152,8 +152,8 @@ static const Kernel *find_prologue(const Finder *finder, const Group *group, con
 
 /* Notes the load as a part, if it reads a GEMM's result. False if that is not a run of columns in
  * the kernel's own row. */
-static bool note_part(FusedLaunch *launch, const Kernel *kernel, const Scalar *load) {
-    for (int i = 0; load->kind == SCALAR_LOAD && i < launch->gemm_count; i++) {
+static bool note_part(FusedLaunch *launch, const Kernel *kernel, const Instruction *load) {
+    for (int i = 0; load->kind == INSTRUCTION_LOAD && i < launch->gemm_count; i++) {
         if (memory_of(load->value) != launch->gemms[i])
             continue;
         const Index *index = load->index;
@@ -188,8 +188,8 @@ static void find_epilogue(const Finder *finder, const Group *group, FusedLaunch 
         return;
     const Kernel *kernel = build_rows(finder, group, rows, columns);
     bool suits = !launch->prologue || !touches(kernel, launch->prologue->group);
-    for (int i = 0; suits && i < kernel->scalars.count; i++)
-        suits = note_part(launch, kernel, kernel->scalars.items[i]);
+    for (int i = 0; suits && i < kernel->instructions.count; i++)
+        suits = note_part(launch, kernel, kernel->instructions.items[i]);
     if (suits && parts_cover(launch, columns->constant))
         launch->epilogue = kernel;
     else
@@ -213,9 +213,9 @@ static void account_for(const Finder *finder, FusedLaunch *launch, const Kernel 
         return;
     add_ops(finder, launch, kernel_ops(kernel, ", ", OP_COUNT));
     const Size *count = size_multiply(finder->sizes, kernel->rows, kernel->columns);
-    for (int i = 0; i < kernel->scalars.count; i++) {
-        const Scalar *access = kernel->scalars.items[i];
-        if ((access->kind == SCALAR_LOAD || access->kind == SCALAR_STORE) &&
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const Instruction *access = kernel->instructions.items[i];
+        if ((access->kind == INSTRUCTION_LOAD || access->kind == INSTRUCTION_STORE) &&
             access->variance & VARIES_BY_COLUMN)
             count_bytes(finder, launch, count, access->dtype);
     }
@@ -234,20 +234,20 @@ static void size_launch(const Finder *finder, FusedLaunch *launch) {
     SizePool *sizes = finder->sizes;
     const Strided *x = left_of(launch->gemms[0]);
     const Size *rows = x->shape.sizes[ROWS];
-    int64_t most_rows = MOST_DECODED_ROWS;
+    int64_t max_rows = MAX_DECODED_ROWS;
     launch->blocks = constant(finder, count_tiles(launch));
     if (launch->prologue) {
         int64_t row_bytes = x->shape.sizes[COLUMNS]->constant * dtype_bytes(x->value->dtype);
-        most_rows = smaller(most_rows, STAGED_BYTES / row_bytes);
+        max_rows = smaller(max_rows, STAGED_BYTES / row_bytes);
         launch->shared_bytes = size_multiply(sizes, rows, constant(finder, row_bytes));
         const Size *pairs = divided_up(finder, rows, constant(finder, 2));
         pairs = size_minimum(sizes, size_maximum(sizes, pairs, constant(finder, 1)),
-                             constant(finder, MOST_DECODED_ROWS / 2));
-        const Size *most = size_divide(sizes, constant(finder, MOST_BLOCKS), pairs);
+                             constant(finder, MAX_DECODED_ROWS / 2));
+        const Size *most = size_divide(sizes, constant(finder, MAX_BLOCKS), pairs);
         launch->blocks =
             divided_up(finder, launch->blocks, divided_up(finder, launch->blocks, most));
     }
-    launch->when = size_multiply(sizes, at_most(finder, rows, most_rows),
+    launch->when = size_multiply(sizes, at_most(finder, rows, max_rows),
                                  size_less(sizes, constant(finder, 0), rows));
 }
 
@@ -265,7 +265,7 @@ static FusedLaunch *fuse_gemms(const Finder *finder, int *step, int taken) {
         add_ops(finder, launch, op_name(gemm->node->op));
         count_bytes(finder, launch, shape_count(finder->sizes, &weight->shape),
                     weight->value->dtype);
-    } while (launch->gemm_count < MOST_FUSED_GEMMS && is_decoding_gemm(finder, *step) &&
+    } while (launch->gemm_count < MAX_FUSED_GEMMS && is_decoding_gemm(finder, *step) &&
              share_left_operand(steps[*step], launch->gemms[0]) &&
              has_constant_weights(steps[*step]));
     find_epilogue(finder, group_at(finder, *step), launch);
@@ -287,7 +287,7 @@ static FusedLaunch *fuse_kernels(const Finder *finder, int *step, int end, const
     FusedLaunch *launch = new_launch(finder);
     const Size *count = constant(finder, 0);
     launch->blocks = count;
-    for (const Group *group; *step < end && launch->kernel_count < MOST_FUSED_KERNELS &&
+    for (const Group *group; *step < end && launch->kernel_count < MAX_FUSED_KERNELS &&
                              (group = group_at(finder, *step)) && !group->columns;) {
         const Kernel *kernel = kernel_build(finder->scratch, finder->sizes, group);
         bool is_free = true;
@@ -310,7 +310,7 @@ static FusedLaunch *fuse_kernels(const Finder *finder, int *step, int end, const
     return size_is(launch->when, 0) ? NULL : launch;
 }
 
-FusedLaunches find_fused_launches(const Program *program, Arena *scratch) {
+FusedLaunches find_fused_launches(const IrProgram *program, Arena *scratch) {
     Finder finder = {program, program->sizes, scratch};
     FusedLaunches launches = {0};
     for (int id = 0; target_has(program->target, FEATURE_DECODING) && id < program->values.count;

@@ -17,15 +17,15 @@
 #include "codegen/ir/call.h"
 
 /* kernels/decoding.cuh has the other side of these. A tile is two halves of so many columns. */
-enum { MOST_DECODED_ROWS = 8, DECODING_THREADS = 256, HALF_TILE = 8 };
+enum { MAX_DECODED_ROWS = 8, DECODING_THREADS = 256, HALF_TILE = 8 };
 
-enum { MOST_FUSED_GEMMS = 4, MOST_FUSED_KERNELS = 6 };
+enum { MAX_FUSED_GEMMS = 4, MAX_FUSED_KERNELS = 6 };
 
 /* Some columns of a GEMM's result, and the epilogue's load of them. */
 typedef struct {
     int gemm;
     int64_t first;
-    const Scalar *load;
+    const Instruction *load;
 } Part;
 
 /* One launch that does the steps from `first` to `last`. It has GEMMs or kernels, not both. */
@@ -36,13 +36,13 @@ typedef struct FusedLaunch {
     const char *ops; /* their names, for people */
 
     int gemm_count;
-    const Value *gemms[MOST_FUSED_GEMMS]; /* which have one left operand */
-    const Kernel *prologue, *epilogue;    /* either may be NULL */
-    int part_count;                       /* 2 if each element of the epilogue takes two results */
+    const Value *gemms[MAX_FUSED_GEMMS]; /* which have one left operand */
+    const Kernel *prologue, *epilogue;   /* either may be NULL */
+    int part_count;                      /* 2 if each element of the epilogue takes two results */
     Part parts[2];
 
     int kernel_count;
-    const Kernel *kernels[MOST_FUSED_KERNELS];
+    const Kernel *kernels[MAX_FUSED_KERNELS];
 } FusedLaunch;
 
 typedef ARRAY(FusedLaunch *) FusedLaunches;
@@ -51,11 +51,11 @@ typedef ARRAY(FusedLaunch *) FusedLaunches;
 bool weight_suits_decoding(Target target, const Strided *weight);
 
 /* In the order of the program, which has been fused. Their kernels are built in `scratch`. */
-FusedLaunches find_fused_launches(const Program *program, Arena *scratch);
+FusedLaunches find_fused_launches(const IrProgram *program, Arena *scratch);
 
 /* Tiles of results, of which a block takes one at a time. */
 int64_t count_tiles(const FusedLaunch *launch);
 
-Version emit_fused(Arena *arena, const FusedLaunch *launch);
+KernelVariant emit_fused(Arena *arena, const FusedLaunch *launch);
 
 #endif

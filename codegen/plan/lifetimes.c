@@ -19,8 +19,8 @@ static void use(const Lifetimes *lives, Buffer *buffer, int step) {
 }
 
 static void list_buffers(Arena *arena, Step *step) {
-    if (step->versions.count) {
-        const KernelArguments *arguments = &step->versions.items->arguments;
+    if (step->variants.count) {
+        const KernelArguments *arguments = &step->variants.items->arguments;
         for (int i = 0; i < arguments->count; i++)
             if (arguments->items[i].kind <= ARGUMENT_OUTPUT)
                 PUSH(arena, &step->buffers, arguments->items[i].value->buffer);
@@ -38,8 +38,8 @@ static void use_buffers(const Lifetimes *lives, int number) {
     const Step *step = &lives->steps->items[number];
     for (int i = 0; i < step->buffers.count; i++)
         use(lives, step->buffers.items[i], number);
-    /* A follower writes while its call still reads. */
-    for (int i = 0; number && step[-1].has_follower && i < step[-1].buffers.count; i++)
+    /* An epilogue writes while its call still reads. */
+    for (int i = 0; number && step[-1].has_epilogue && i < step[-1].buffers.count; i++)
         use(lives, step[-1].buffers.items[i], number);
     if (step->kind == STEP_SINK) {
         /* The next trip of a loop may pass the sink by, and must then leave its value alone. */
@@ -51,7 +51,7 @@ static void use_buffers(const Lifetimes *lives, int number) {
 
 /* NULL if it depends on how often one of the graph's own loops goes round. */
 static const Size *bound_of(const Plan *plan, const Size *bytes) {
-    const Program *program = plan->program;
+    const IrProgram *program = plan->program;
     for (int i = 0; i < program->bounds.count && size_find_kind(bytes, SYMBOL_TRIP); i++) {
         Bound bound = program->bounds.items[i];
         if (size_mentions(bytes, bound.symbol))
@@ -80,6 +80,6 @@ void plan_find_lifetimes(Arena *arena, Plan *plan) {
         Buffer *buffer = plan->buffers.items[i];
         bool is_given = buffer->value->kind == VALUE_SOURCE || buffer->value->invariant;
         if (!is_given && !lives.alone[i] && buffer->last_step >= 0)
-            buffer->most_bytes = bound_of(plan, buffer->bytes);
+            buffer->max_bytes = bound_of(plan, buffer->bytes);
     }
 }

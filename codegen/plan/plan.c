@@ -25,13 +25,13 @@ typedef struct {
 /* ---- Kernels ------------------------------------------------------------------------------ */
 
 /* `stem` is for its name, and `comment` goes above it. */
-static Function *find_function(Planner *planner, Text *source, const char *stem,
-                               const char *comment, const char *text) {
-    Function *function = map_get_string(&planner->functions, text);
+static GeneratedFunction *find_function(Planner *planner, Text *source, const char *stem,
+                                        const char *comment, const char *text) {
+    GeneratedFunction *function = map_get_string(&planner->functions, text);
     if (function)
         return function;
     Plan *plan = planner->plan;
-    function = NEW(planner->arena, Function);
+    function = NEW(planner->arena, GeneratedFunction);
     function->index = plan->functions.count;
     function->name = arena_format(planner->arena, "k%d_%s", function->index, stem);
     function->deferred = source == &plan->source ? NULL : source;
@@ -51,10 +51,10 @@ static Function *find_function(Planner *planner, Text *source, const char *stem,
 }
 
 static void count_accesses(const Kernel *kernel, Argument *argument) {
-    for (int i = 0; i < kernel->scalars.count; i++) {
-        const Scalar *access = kernel->scalars.items[i];
-        bool is_store = access->kind == SCALAR_STORE;
-        if ((is_store || access->kind == SCALAR_LOAD) &&
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const Instruction *access = kernel->instructions.items[i];
+        bool is_store = access->kind == INSTRUCTION_STORE;
+        if ((is_store || access->kind == INSTRUCTION_LOAD) &&
             access->value->buffer == argument->value->buffer)
             argument->accesses[is_store][access->variance]++;
     }
@@ -65,30 +65,30 @@ static void count_accesses(const Kernel *kernel, Argument *argument) {
          arena_copy(arena, (array)->items, (size_t)(array)->count * sizeof *(array)->items))
 
 /* Takes what a run needs out of the kernel's arena. */
-static void add_version(Planner *planner, Step *step, const Kernel *kernel, Version version) {
+static void add_variant(Planner *planner, Step *step, const Kernel *kernel, KernelVariant variant) {
     Plan *plan = planner->plan;
     if (kernel)
-        version.function =
-            find_function(planner, version.schedule.is_rare ? &plan->variants : &plan->source,
+        variant.function =
+            find_function(planner, variant.schedule.is_rare ? &plan->variants : &plan->source,
                           kernel_ops(kernel, "_", OPS_IN_A_NAME),
-                          kernel_ops(kernel, ", ", OP_COUNT), version.text);
+                          kernel_ops(kernel, ", ", OP_COUNT), variant.text);
     else
-        version.function =
-            find_function(planner, &plan->deferred, "decode", step->fused->ops, version.text);
-    version.text = NULL;
-    KEEP_ITEMS(planner->arena, &version.arguments);
-    schedule_keep(planner->arena, &version.schedule);
-    for (int i = 0; i < version.arguments.count; i++) {
-        Argument *argument = &version.arguments.items[i];
+        variant.function =
+            find_function(planner, &plan->deferred, "decode", step->fused->ops, variant.text);
+    variant.text = NULL;
+    KEEP_ITEMS(planner->arena, &variant.arguments);
+    schedule_keep(planner->arena, &variant.schedule);
+    for (int i = 0; i < variant.arguments.count; i++) {
+        Argument *argument = &variant.arguments.items[i];
         plan->can_fault |= argument->kind == ARGUMENT_FAULT;
         plan->is_repeatable &= argument->kind != ARGUMENT_KEY;
         argument->name = NULL;
         if (kernel && argument->kind <= ARGUMENT_OUTPUT)
             count_accesses(kernel, argument);
     }
-    if (version.arguments.count > plan->most_arguments)
-        plan->most_arguments = version.arguments.count;
-    PUSH(planner->arena, &step->versions, version);
+    if (variant.arguments.count > plan->max_arguments)
+        plan->max_arguments = variant.arguments.count;
+    PUSH(planner->arena, &step->variants, variant);
 }
 
 static Step build_step(Planner *planner, const Value *root) {
@@ -98,9 +98,9 @@ static Step build_step(Planner *planner, const Value *root) {
         kernel = kernel_arrange_for_cpu(kernel);
     Schedules schedules = planner->plan->target.cuda ? schedules_for(kernel) : (Schedules){0};
     for (int i = 0; i < schedules.count; i++)
-        add_version(planner, &step, kernel, emit_cuda(kernel, &schedules.items[i]));
+        add_variant(planner, &step, kernel, emit_cuda(kernel, &schedules.items[i]));
     if (!schedules.count)
-        add_version(planner, &step, kernel, emit_c(kernel));
+        add_variant(planner, &step, kernel, emit_c(kernel));
 
     Kernel outline = {planner->arena,  kernel->group, kernel->rows,
                       kernel->columns, kernel->steps, .reduces = kernel->reduces};
@@ -111,37 +111,37 @@ static Step build_step(Planner *planner, const Value *root) {
 /* The first step of a kind, and what its values stand for. */
 typedef struct {
     Step step;
-    Likeness likeness;
+    KernelKey key;
 } Pattern;
 
 static Step follow_pattern(Planner *planner, const Pattern *pattern, const Value *root,
-                           const Likeness *own) {
+                           const KernelKey *own) {
     Step step = pattern->step;
     Kernel *kernel = arena_copy(planner->arena, step.kernel, sizeof *kernel);
     kernel->group = root->home;
     step.kernel = kernel;
     step.value = root;
-    KEEP_ITEMS(planner->arena, &step.versions);
-    for (int i = 0; i < step.versions.count; i++) {
-        KernelArguments *arguments = &step.versions.items[i].arguments;
+    KEEP_ITEMS(planner->arena, &step.variants);
+    for (int i = 0; i < step.variants.count; i++) {
+        KernelArguments *arguments = &step.variants.items[i].arguments;
         KEEP_ITEMS(planner->arena, arguments);
         for (int j = 0; j < arguments->count; j++) {
             const Value **value = &arguments->items[j].value;
             if (*value)
-                *value = own->values.items[likeness_place(&pattern->likeness, *value)];
+                *value = own->values.items[kernel_key_position(&pattern->key, *value)];
         }
     }
     return step;
 }
 
 static Step kernel_step(Planner *planner, const Value *root) {
-    Likeness own = likeness_of(planner->scratch, root->home);
-    Pattern *pattern = map_get(&planner->patterns, own.key.bytes, own.key.length);
+    KernelKey own = kernel_key_of(planner->scratch, root->home);
+    Pattern *pattern = map_get(&planner->patterns, own.bytes.bytes, own.bytes.length);
     if (!pattern) {
         pattern = NEW(planner->patterns.arena, Pattern);
         pattern->step = build_step(planner, root);
-        pattern->likeness = likeness_of(planner->patterns.arena, root->home);
-        map_put(&planner->patterns, own.key.bytes, own.key.length, pattern);
+        pattern->key = kernel_key_of(planner->patterns.arena, root->home);
+        map_put(&planner->patterns, own.bytes.bytes, own.bytes.length, pattern);
     }
     Step step = follow_pattern(planner, pattern, root, &own);
     arena_free(planner->scratch);
@@ -151,15 +151,15 @@ static Step kernel_step(Planner *planner, const Value *root) {
 /* ---- Steps -------------------------------------------------------------------------------- */
 
 /* The kernel must take one element at a time, in the call's own rows or all in one row. */
-static bool can_follow(SizePool *sizes, const Step *call, const Step *step) {
+static bool can_be_epilogue(SizePool *sizes, const Step *call, const Step *step) {
     if (call->kind != STEP_CALL || step->kind != STEP_KERNEL ||
-        call->value->call->follower != step->kernel->group)
+        call->value->call->epilogue != step->kernel->group)
         return false;
     const Shape *shape = &call->value->shape;
-    const Version *version = step->versions.items;
+    const KernelVariant *variant = step->variants.items;
     const Size *count = size_multiply(sizes, step->kernel->rows, step->kernel->columns);
-    return count == step->kernel->group->count && step->versions.count == 1 &&
-           version->splits_rows && !version->scratch_per_column &&
+    return count == step->kernel->group->count && step->variants.count == 1 &&
+           variant->splits_rows && !variant->scratch_per_column &&
            (size_is(step->kernel->rows, 1) ||
             step->kernel->columns == shape->sizes[shape->rank - 1]);
 }
@@ -179,8 +179,8 @@ static void add_step(Planner *planner, Step step) {
     step.loop = step.value->invariant ? -1 : planner->loop;
     Steps *steps = step.value->invariant ? &plan->setup : &plan->steps;
     if (steps->count)
-        steps->items[steps->count - 1].has_follower =
-            can_follow(plan->graph->sizes, &steps->items[steps->count - 1], &step);
+        steps->items[steps->count - 1].has_epilogue =
+            can_be_epilogue(plan->graph->sizes, &steps->items[steps->count - 1], &step);
     PUSH(planner->arena, steps, step);
 }
 
@@ -287,7 +287,7 @@ static void plan_fused(Planner *planner, const FusedLaunch *fused) {
     if (!plan->deferred.length)
         text_put(&plan->deferred, kernels_decoding);
     Step step = {STEP_FUSED, fused->first, .fused = fused};
-    add_version(planner, &step, NULL, emit_fused(planner->scratch, fused));
+    add_variant(planner, &step, NULL, emit_fused(planner->scratch, fused));
     arena_free(planner->scratch);
     open_bracket(planner, step);
     for (Value *const *value = first; !size_is(fused->when, 1) && value <= last; value++)
@@ -297,7 +297,7 @@ static void plan_fused(Planner *planner, const FusedLaunch *fused) {
 }
 
 static void plan_values(Planner *planner) {
-    const Program *program = planner->plan->program;
+    const IrProgram *program = planner->plan->program;
     FusedLaunches fused = find_fused_launches(program, planner->patterns.arena);
     for (int id = 0, next = 0; id < program->values.count; id++) {
         if (next < fused.count && fused.items[next]->first->id == id) {
@@ -310,7 +310,7 @@ static void plan_values(Planner *planner) {
 }
 
 Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, Error *error) {
-    Program *program;
+    IrProgram *program;
     size_pool_take_fault(graph->sizes);
     TRY(lower_graph(arena, graph, target, &program, error));
     fuse(program);

@@ -6,7 +6,7 @@
 #include "codegen/ir/call.h"
 
 /* A distinct piece of generated code. */
-typedef struct Function {
+typedef struct GeneratedFunction {
     int index;
     const char *name;
 
@@ -14,7 +14,7 @@ typedef struct Function {
      * in this one, which follows the same prelude, and is compiled when it is first needed. */
     const Text *deferred;
     const char *text; /* on CUDA: its own source, to compile it alone */
-} Function;
+} GeneratedFunction;
 
 typedef struct Buffer {
     const Value *value; /* that owns it */
@@ -28,7 +28,7 @@ typedef struct Buffer {
 
     /* Set if it can share memory with buffers of other steps: it is made by the run, and its size
      * has this bound, which is known when the run starts. */
-    const Size *most_bytes;
+    const Size *max_bytes;
 } Buffer;
 
 typedef enum {
@@ -52,20 +52,20 @@ typedef struct {
     int target;
     int loop; /* the step that entered the innermost loop round this one, or -1 */
 
-    bool has_follower; /* a call does the next step too: see runtime/cpu/follower.h */
+    bool has_epilogue; /* a call does the next step too: see runtime/cpu/epilogue.h */
 
     ARRAY(Buffer *) buffers; /* that it reads or writes */
 
     const struct FusedLaunch *fused; /* without its kernels */
-    const Kernel *kernel;            /* its outline only: no indices or scalars */
-    ARRAY(Version) versions;         /* the first that suits the run's sizes is used */
+    const Kernel *kernel;            /* its outline only: no indices or instructions */
+    ARRAY(KernelVariant) variants;   /* the first that suits the run's sizes is used */
 } Step;
 
 typedef ARRAY(Step) Steps;
 
 typedef struct {
     const Graph *graph;
-    const Program *program;
+    const IrProgram *program;
     Target target;
 
     Steps setup; /* what depends on parameters alone, and is done once */
@@ -76,8 +76,8 @@ typedef struct {
     ARRAY(Buffer *) buffers;
     ARRAY(const Call *) calls;
 
-    ARRAY(Function *) functions;
-    int most_arguments;
+    ARRAY(GeneratedFunction *) functions;
+    int max_arguments;
     Text source;   /* of them all, as one program */
     Text deferred; /* but for these */
     Text variants; /* and these, each of which is compiled alone */

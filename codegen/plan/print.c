@@ -63,14 +63,14 @@ static void print_value(Text *text, const char *role, const Value *value) {
         text_format(text, "in buffer %d\n", value->buffer->index);
         return;
     }
-    text_format(text, "from %s%s ", owner->piece ? "a piece of " : "", op_name(owner->node->op));
+    text_format(text, "from %s%s ", owner->shard ? "a piece of " : "", op_name(owner->node->op));
     if (owner->node->attributes.name)
         print_name(text, owner->node->attributes.name);
     text_put(text, "\n");
 }
 
 static void print_arguments(Text *text, const Step *step) {
-    const KernelArguments *arguments = &step->versions.items->arguments;
+    const KernelArguments *arguments = &step->variants.items->arguments;
     for (int i = 0; i < arguments->count && arguments->items[i].kind <= ARGUMENT_OUTPUT; i++)
         print_value(text, arguments->items[i].kind == ARGUMENT_INPUT ? "reads" : "writes",
                     arguments->items[i].value);
@@ -79,8 +79,8 @@ static void print_arguments(Text *text, const Step *step) {
 static void print_kernel(Text *text, const Step *step) {
     const Kernel *kernel = step->kernel;
     text_put(text, "kernel ");
-    for (int i = 0; i < step->versions.count; i++)
-        text_format(text, "%s%s", i ? " or " : "", step->versions.items[i].function->name);
+    for (int i = 0; i < step->variants.count; i++)
+        text_format(text, "%s%s", i ? " or " : "", step->variants.items[i].function->name);
     text_format(text, ", over [%s, %s]", spell_size(text->arena, kernel->rows),
                 spell_size(text->arena, kernel->columns));
     if (kernel->steps)
@@ -90,7 +90,7 @@ static void print_kernel(Text *text, const Step *step) {
 }
 
 static void print_fused(Text *text, const Step *step) {
-    text_format(text, "kernel %s: %s", step->versions.items->function->name, step->fused->ops);
+    text_format(text, "kernel %s: %s", step->variants.items->function->name, step->fused->ops);
     if (!size_is(step->fused->when, 1))
         text_format(text, " (for a few rows, in place of the steps before %d)", step->target);
     text_put(text, "\n");
@@ -156,7 +156,7 @@ static void print_step(Text *text, const Step *step) {
     case STEP_REQUIRE: print_requirements(text, value); return;
     case STEP_CALL:
         text_put(text, call_label(arena, value->call, NULL));
-        text_put(text, step->has_follower ? ", with the next step on each tile" : "");
+        text_put(text, step->has_epilogue ? ", with the next step on each tile" : "");
         break;
     case STEP_SINK:
         text_format(text, "%s ", op_name(value->node->op));

@@ -35,7 +35,7 @@ static double strided_bytes(const Strided *x, const int64_t *symbols) {
 static double call_traffic(const Call *call, const int64_t *symbols) {
     double bytes = strided_bytes(&call->result, symbols);
     bytes += call_second_result(call) ? strided_bytes(&call->second, symbols) : 0;
-    for (int i = 0; i < MOST_CALL_OPERANDS; i++)
+    for (int i = 0; i < MAX_CALL_OPERANDS; i++)
         bytes += strided_bytes(&call->operands[i], symbols);
     return bytes;
 }
@@ -48,7 +48,7 @@ double step_traffic(const Step *step, const int64_t *symbols) {
     if (!step->kernel)
         return 0;
     double bytes = 0;
-    const KernelArguments *arguments = &step->versions.items->arguments;
+    const KernelArguments *arguments = &step->variants.items->arguments;
     for (int i = 0; i < arguments->count && arguments->items[i].kind <= ARGUMENT_OUTPUT; i++) {
         const Argument *argument = &arguments->items[i];
         for (int is_store = 0; is_store < 2; is_store++)
@@ -59,16 +59,16 @@ double step_traffic(const Step *step, const int64_t *symbols) {
 }
 
 const char *step_label(Arena *arena, const Step *step, const int64_t *symbols) {
-    if (step->has_follower)
+    if (step->has_epilogue)
         return arena_format(arena, "%s, with %s", call_label(arena, step->value->call, symbols),
                             kernel_ops(step[1].kernel, ", ", OP_COUNT));
     if (step->kind == STEP_CALL)
         return call_label(arena, step->value->call, symbols);
     if (step->kind == STEP_FUSED)
-        return arena_format(arena, "k%d: %s", step->versions.items->function->index,
+        return arena_format(arena, "k%d: %s", step->variants.items->function->index,
                             step->fused->ops);
     if (!step->kernel)
         return op_name(step->value->node->op);
-    return arena_format(arena, "k%d: %s", step->versions.items->function->index,
+    return arena_format(arena, "k%d: %s", step->variants.items->function->index,
                         kernel_ops(step->kernel, ", ", OP_COUNT));
 }

@@ -7,7 +7,7 @@
 enum {
     SMALL_TEAMS_BLOCK = 128,
     SPLIT_BLOCKS = 4096, /* for all the rows: enough that the last of them end together */
-    LEAST_SHARE = 8192,  /* elements of a row, for one of those blocks */
+    MIN_SHARE = 8192,    /* elements of a row, for one of those blocks */
 };
 
 /* A size that overflows is too large for anything. */
@@ -49,7 +49,7 @@ static bool needs_wide_indices(const Schedule *schedule, const int64_t *symbols)
         Reach term = schedule->reaches.items[i];
         sum +=
             fabs((double)evaluate(term.stride, symbols) * (double)evaluate(term.extent, symbols));
-        if (sum > MOST_NARROW_INDEX)
+        if (sum > MAX_NARROW_INDEX)
             return true;
         sum = term.is_last ? 0 : sum;
     }
@@ -60,7 +60,7 @@ static Geometry rows_geometry(const Schedule *schedule, int64_t rows, int64_t co
     int team = schedule_team(schedule, columns);
     if (schedule->passes) {
         /* Each thread of a team takes up the partial result of at most one block. */
-        int64_t blocks = smaller(divide_up(columns, LEAST_SHARE), divide_up(SPLIT_BLOCKS, rows));
+        int64_t blocks = smaller(divide_up(columns, MIN_SHARE), divide_up(SPLIT_BLOCKS, rows));
         return (Geometry){smaller(blocks, team), team, 1, (int)rows};
     }
     /* A team of several warps has its block to itself, and so can use barriers. */

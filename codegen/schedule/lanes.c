@@ -1,5 +1,5 @@
-/* One pass over the scalars, each of which follows from its inputs. With a width of 8, and a first
- * column that is a multiple of it:
+/* One pass over the instructions, each of which follows from its inputs. With a width of 8, and a
+ * first column that is a multiple of it:
  *
  *     column / 64                  is the same in every lane, as 8 divides 64
  *     column % 64                  is aligned
@@ -45,11 +45,11 @@ static bool divides_index(Lanes *lanes, const Index *index) {
 static Spread atom_spread(const Lanes *lanes, const IndexAtom *atom) {
     if (!(atom->variance & lanes->along->variance))
         return LANES_SAME;
-    const Scalar *scalar = kernel_atom(lanes->kernel, atom);
-    if (!scalar)
+    const Instruction *instruction = kernel_atom(lanes->kernel, atom);
+    if (!instruction)
         return LANES_ALIGNED;
-    Spread spread = lanes->spreads[scalar->id];
-    return scalar->kind == SCALAR_DIGIT || spread == LANES_SAME ? spread : LANES_APART;
+    Spread spread = lanes->spreads[instruction->id];
+    return instruction->kind == INSTRUCTION_DIGIT || spread == LANES_SAME ? spread : LANES_APART;
 }
 
 static Spread index_spread(Lanes *lanes, const Index *index) {
@@ -81,37 +81,38 @@ static Spread digit_spread(Lanes *lanes, const IndexAtom *digit) {
 
 /* Whether the lanes for which a guard holds are a run, which is found from the first one's index.
  */
-static bool passes_a_run(Lanes *lanes, const Scalar *guard) {
-    if (guard->kind != SCALAR_INSIDE ||
+static bool passes_a_run(Lanes *lanes, const Instruction *guard) {
+    if (guard->kind != INSTRUCTION_INSIDE ||
         (guard->guard && lanes->spreads[guard->guard->id] != LANES_SAME))
         return false;
     Spread spread = index_spread(lanes, guard->index);
     return spread == LANES_ALIGNED || spread == LANES_SHIFTED;
 }
 
-static Spread scalar_spread(Lanes *lanes, const Scalar *scalar) {
-    if (!(scalar->variance & lanes->along->variance))
+static Spread instruction_spread(Lanes *lanes, const Instruction *instruction) {
+    if (!(instruction->variance & lanes->along->variance))
         return LANES_SAME;
-    if (scalar->kind == SCALAR_DIGIT)
-        return digit_spread(lanes, scalar->atom);
-    if (scalar->kind == SCALAR_REDUCE || scalar->kind == SCALAR_SCAN)
+    if (instruction->kind == INSTRUCTION_DIGIT)
+        return digit_spread(lanes, instruction->atom);
+    if (instruction->kind == INSTRUCTION_REDUCE || instruction->kind == INSTRUCTION_SCAN)
         return LANES_APART;
-    if (scalar->guard && lanes->spreads[scalar->guard->id] != LANES_SAME) {
-        bool is_vector = scalar->kind == SCALAR_LOAD && passes_a_run(lanes, scalar->guard) &&
-                         index_spread(lanes, scalar->index) == LANES_ALIGNED;
+    if (instruction->guard && lanes->spreads[instruction->guard->id] != LANES_SAME) {
+        bool is_vector = instruction->kind == INSTRUCTION_LOAD &&
+                         passes_a_run(lanes, instruction->guard) &&
+                         index_spread(lanes, instruction->index) == LANES_ALIGNED;
         return is_vector ? LANES_ALIGNED : LANES_APART;
     }
 
-    Spread place = scalar->index ? index_spread(lanes, scalar->index) : LANES_SAME;
-    if (scalar->kind == SCALAR_LOAD)
+    Spread place = instruction->index ? index_spread(lanes, instruction->index) : LANES_SAME;
+    if (instruction->kind == INSTRUCTION_LOAD)
         return place;
-    if (scalar->kind == SCALAR_STORE)
-        return scalar->op == OP_COUNT && place != LANES_SAME ? place : LANES_APART;
-    if (scalar->kind == SCALAR_INSIDE && place == LANES_ALIGNED)
-        return lanes_divide(lanes, scalar->extent) ? LANES_SAME : LANES_APART;
+    if (instruction->kind == INSTRUCTION_STORE)
+        return instruction->op == OP_COUNT && place != LANES_SAME ? place : LANES_APART;
+    if (instruction->kind == INSTRUCTION_INSIDE && place == LANES_ALIGNED)
+        return lanes_divide(lanes, instruction->extent) ? LANES_SAME : LANES_APART;
     bool is_same = place == LANES_SAME;
-    for (int i = 0; i < scalar->operand_count; i++)
-        is_same &= lanes->spreads[scalar->operands[i]->id] == LANES_SAME;
+    for (int i = 0; i < instruction->operand_count; i++)
+        is_same &= lanes->spreads[instruction->operands[i]->id] == LANES_SAME;
     return is_same ? LANES_SAME : LANES_APART;
 }
 
@@ -119,14 +120,14 @@ Lanes *lanes_find(Lanes draft) {
     const Kernel *kernel = draft.kernel;
     Lanes *lanes = arena_copy(kernel->arena, &draft, sizeof draft);
     lanes->anchor = draft.anchor ? draft.anchor : draft.along;
-    lanes->spreads = NEW_ARRAY(kernel->arena, Spread, kernel->scalars.count);
-    for (int id = 0; id < kernel->scalars.count; id++)
-        lanes->spreads[id] = scalar_spread(lanes, kernel->scalars.items[id]);
+    lanes->spreads = NEW_ARRAY(kernel->arena, Spread, kernel->instructions.count);
+    for (int id = 0; id < kernel->instructions.count; id++)
+        lanes->spreads[id] = instruction_spread(lanes, kernel->instructions.items[id]);
     return lanes;
 }
 
 bool lanes_have_shifted_access(const Lanes *lanes) {
-    for (int id = 0; id < lanes->kernel->scalars.count; id++)
+    for (int id = 0; id < lanes->kernel->instructions.count; id++)
         if (lanes->spreads[id] == LANES_SHIFTED)
             return true;
     return false;

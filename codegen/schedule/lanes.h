@@ -1,5 +1,5 @@
-/* How each of a kernel's scalars differs among the lanes of a vector: among `width` elements that
- * follow one another along a variable, and that one thread takes together. */
+/* How each of a kernel's instructions differs among the lanes of a vector: among `width` elements
+ * that follow one another along a variable, and that one thread takes together. */
 #ifndef CODEGEN_SCHEDULE_LANES_H
 #define CODEGEN_SCHEDULE_LANES_H
 
@@ -23,7 +23,7 @@ typedef struct {
     bool may_assume;
     ARRAY(const Size *) assumed;
 
-    Spread *spreads; /* by scalar id */
+    Spread *spreads; /* by instruction id */
 } Lanes;
 
 /* Fills in the spreads, from a draft that has all before `assumed`. */

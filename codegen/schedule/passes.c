@@ -1,81 +1,83 @@
-/* Orders a kernel's scalars into sweeps along the row: one for each level of reductions. */
+/* Orders a kernel's instructions into sweeps along the row: one for each level of reductions. */
 #include "codegen/fuse/kernel.h"
 
 typedef struct {
     const Kernel *kernel;
     bool hold;
-    bool *live;  /* by scalar id */
+    bool *live;  /* by instruction id */
     int *made;   /* the latest pass that makes it, counted from 1 */
     int *wanted; /* likewise, that needs it */
     bool *held;
 } Sweeps;
 
-static bool varies(const Scalar *scalar) {
-    return scalar->variance & VARIES_BY_COLUMN;
+static bool varies(const Instruction *instruction) {
+    return instruction->variance & VARIES_BY_COLUMN;
 }
 
 /* Holding these would cost more than making them again. */
-static bool is_trivial(const Scalar *scalar) {
-    if (scalar->kind == SCALAR_CAST)
-        return dtype_bytes(scalar->dtype) > dtype_bytes(scalar->operands[0]->dtype);
-    return scalar->kind <= SCALAR_NO_FAULT;
+static bool is_trivial(const Instruction *instruction) {
+    if (instruction->kind == INSTRUCTION_CAST)
+        return dtype_bytes(instruction->dtype) > dtype_bytes(instruction->operands[0]->dtype);
+    return instruction->kind <= INSTRUCTION_NO_FAULT;
 }
 
 /* An index into an axis of one element is never looked at, but must still be checked. */
-bool scalar_has_effect(const Scalar *scalar) {
-    return scalar->kind == SCALAR_STORE || scalar->kind == SCALAR_CHECK_INDEX;
+bool instruction_has_effect(const Instruction *instruction) {
+    return instruction->kind == INSTRUCTION_STORE || instruction->kind == INSTRUCTION_CHECK_INDEX;
 }
 
 static bool *find_live(const Kernel *kernel) {
-    bool *live = NEW_ARRAY(kernel->arena, bool, kernel->scalars.count);
-    for (int id = kernel->scalars.count - 1; id >= 0; id--) {
-        const Scalar *scalar = kernel->scalars.items[id];
-        live[id] |= scalar_has_effect(scalar);
-        for (int i = 0; live[id] && i < scalar->inputs.count; i++)
-            live[scalar->inputs.items[i]->id] = true;
+    bool *live = NEW_ARRAY(kernel->arena, bool, kernel->instructions.count);
+    for (int id = kernel->instructions.count - 1; id >= 0; id--) {
+        const Instruction *instruction = kernel->instructions.items[id];
+        live[id] |= instruction_has_effect(instruction);
+        for (int i = 0; live[id] && i < instruction->inputs.count; i++)
+            live[instruction->inputs.items[i]->id] = true;
     }
     return live;
 }
 
 /* Marks what pass `number` must have, from its results back to what is in memory or held. */
 static void mark_wanted(Sweeps *sweeps, int number) {
-    const Scalars *scalars = &sweeps->kernel->scalars;
-    for (int id = scalars->count - 1; id >= 0; id--) {
-        const Scalar *scalar = scalars->items[id];
-        if (scalar_has_effect(scalar) && varies(scalar) && scalar->level == number - 1)
+    const Instructions *instructions = &sweeps->kernel->instructions;
+    for (int id = instructions->count - 1; id >= 0; id--) {
+        const Instruction *instruction = instructions->items[id];
+        if (instruction_has_effect(instruction) && varies(instruction) &&
+            instruction->level == number - 1)
             sweeps->wanted[id] = number;
-        bool recalled = sweeps->hold && sweeps->made[id] && !is_trivial(scalar);
-        bool is_fed = scalar->kind == SCALAR_REDUCE && scalar->level == number && sweeps->live[id];
-        if (!is_fed && (sweeps->wanted[id] != number || !varies(scalar) || recalled))
+        bool recalled = sweeps->hold && sweeps->made[id] && !is_trivial(instruction);
+        bool is_fed = instruction->kind == INSTRUCTION_REDUCE && instruction->level == number &&
+                      sweeps->live[id];
+        if (!is_fed && (sweeps->wanted[id] != number || !varies(instruction) || recalled))
             continue;
-        for (int i = 0; i < scalar->inputs.count; i++)
-            sweeps->wanted[scalar->inputs.items[i]->id] = number;
+        for (int i = 0; i < instruction->inputs.count; i++)
+            sweeps->wanted[instruction->inputs.items[i]->id] = number;
     }
 }
 
 static void fill_pass(Sweeps *sweeps, Passes *all, int number) {
     Arena *arena = sweeps->kernel->arena;
     Pass *pass = &all->passes.items[number - 1];
-    for (int id = 0; id < sweeps->kernel->scalars.count; id++) {
-        Scalar *scalar = sweeps->kernel->scalars.items[id];
-        if (!sweeps->live[id] || scalar->kind == SCALAR_LITERAL)
+    for (int id = 0; id < sweeps->kernel->instructions.count; id++) {
+        Instruction *instruction = sweeps->kernel->instructions.items[id];
+        if (!sweeps->live[id] || instruction->kind == INSTRUCTION_LITERAL)
             continue;
-        if (scalar->kind == SCALAR_REDUCE) {
-            if (scalar->level == number)
-                PUSH(arena, &pass->reductions, scalar);
-        } else if (!varies(scalar)) {
-            if (scalar->level == number - 1)
-                PUSH(arena, &pass->before, scalar);
+        if (instruction->kind == INSTRUCTION_REDUCE) {
+            if (instruction->level == number)
+                PUSH(arena, &pass->reductions, instruction);
+        } else if (!varies(instruction)) {
+            if (instruction->level == number - 1)
+                PUSH(arena, &pass->before, instruction);
         } else if (sweeps->wanted[id] != number) {
             continue;
-        } else if (!sweeps->hold || !sweeps->made[id] || is_trivial(scalar)) {
-            PUSH(arena, &pass->sweep, scalar);
+        } else if (!sweeps->hold || !sweeps->made[id] || is_trivial(instruction)) {
+            PUSH(arena, &pass->sweep, instruction);
             sweeps->made[id] = number;
         } else {
-            PUSH(arena, &pass->recalled, scalar);
+            PUSH(arena, &pass->recalled, instruction);
             if (!sweeps->held[id]) {
-                PUSH(arena, &all->passes.items[sweeps->made[id] - 1].kept, scalar);
-                PUSH(arena, &all->held, scalar);
+                PUSH(arena, &all->passes.items[sweeps->made[id] - 1].kept, instruction);
+                PUSH(arena, &all->held, instruction);
             }
             sweeps->held[id] = true;
         }
@@ -84,15 +86,15 @@ static void fill_pass(Sweeps *sweeps, Passes *all, int number) {
 
 static int count_levels(const Kernel *kernel, const bool *live) {
     int levels = 0;
-    for (int id = 0; id < kernel->scalars.count; id++)
-        if (live[id] && kernel->scalars.items[id]->level > levels)
-            levels = kernel->scalars.items[id]->level;
+    for (int id = 0; id < kernel->instructions.count; id++)
+        if (live[id] && kernel->instructions.items[id]->level > levels)
+            levels = kernel->instructions.items[id]->level;
     return levels;
 }
 
 Passes kernel_passes(const Kernel *kernel, bool hold) {
     Arena *arena = kernel->arena;
-    int count = kernel->scalars.count;
+    int count = kernel->instructions.count;
     Sweeps sweeps = {kernel,
                      hold,
                      find_live(kernel),
@@ -109,56 +111,58 @@ Passes kernel_passes(const Kernel *kernel, bool hold) {
     return all;
 }
 
-/* ---- Folds -------------------------------------------------------------------------------- */
+/* ---- Outer reductions
+ * -------------------------------------------------------------------------------- */
 
 enum { AFTER_THE_STEPS = -1 };
 
-static bool feeds(const Scalar *scalar, int level) {
-    return scalar->kind == SCALAR_REDUCE && scalar->level == level + 1;
+static bool feeds(const Instruction *instruction, int level) {
+    return instruction->kind == INSTRUCTION_REDUCE && instruction->level == level + 1;
 }
 
 /* The steps that can be taken once `level` reductions are known, or the work that takes none. */
-static Pass fold_pass(const Kernel *kernel, const bool *live, int level) {
-    bool *wanted = NEW_ARRAY(kernel->arena, bool, kernel->scalars.count);
-    for (int id = kernel->scalars.count - 1; id >= 0; id--) {
-        const Scalar *scalar = kernel->scalars.items[id];
-        int due = scalar->variance & VARIES_BY_STEP ? scalar->level : AFTER_THE_STEPS;
-        wanted[id] |=
-            (scalar_has_effect(scalar) && due == level) || (live[id] && feeds(scalar, level));
-        bool is_made = wanted[id] && (scalar->kind != SCALAR_REDUCE || feeds(scalar, level));
-        for (int i = 0; is_made && i < scalar->inputs.count; i++)
-            wanted[scalar->inputs.items[i]->id] = true;
+static Pass outer_reduction_pass(const Kernel *kernel, const bool *live, int level) {
+    bool *wanted = NEW_ARRAY(kernel->arena, bool, kernel->instructions.count);
+    for (int id = kernel->instructions.count - 1; id >= 0; id--) {
+        const Instruction *instruction = kernel->instructions.items[id];
+        int due = instruction->variance & VARIES_BY_STEP ? instruction->level : AFTER_THE_STEPS;
+        wanted[id] |= (instruction_has_effect(instruction) && due == level) ||
+                      (live[id] && feeds(instruction, level));
+        bool is_made =
+            wanted[id] && (instruction->kind != INSTRUCTION_REDUCE || feeds(instruction, level));
+        for (int i = 0; is_made && i < instruction->inputs.count; i++)
+            wanted[instruction->inputs.items[i]->id] = true;
     }
     Pass pass = {.has_steps = level != AFTER_THE_STEPS};
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        Scalar *scalar = kernel->scalars.items[id];
-        if (!wanted[id] || !(scalar->variance & (VARIES_BY_COLUMN | VARIES_BY_STEP)))
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        Instruction *instruction = kernel->instructions.items[id];
+        if (!wanted[id] || !(instruction->variance & (VARIES_BY_COLUMN | VARIES_BY_STEP)))
             continue;
-        Scalars *list = varies(scalar) ? &pass.sweep : &pass.each_step;
-        if (scalar->kind == SCALAR_REDUCE)
-            list = feeds(scalar, level) ? &pass.reductions : &pass.recalled;
-        PUSH(kernel->arena, list, scalar);
+        Instructions *list = varies(instruction) ? &pass.sweep : &pass.each_step;
+        if (instruction->kind == INSTRUCTION_REDUCE)
+            list = feeds(instruction, level) ? &pass.reductions : &pass.recalled;
+        PUSH(kernel->arena, list, instruction);
     }
     return pass;
 }
 
-Passes fold_passes(const Kernel *kernel) {
+Passes outer_reduction_passes(const Kernel *kernel) {
     const bool *live = find_live(kernel);
     int levels = count_levels(kernel, live);
     Passes all = {0};
     for (int level = 0; level <= levels + 1; level++) {
-        Pass pass = fold_pass(kernel, live, level > levels ? AFTER_THE_STEPS : level);
+        Pass pass = outer_reduction_pass(kernel, live, level > levels ? AFTER_THE_STEPS : level);
         if (pass.sweep.count || pass.each_step.count || pass.reductions.count)
             PUSH(kernel->arena, &all.passes, pass);
     }
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        Scalar *scalar = kernel->scalars.items[id];
-        if (!live[id] || scalar->kind == SCALAR_LITERAL)
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        Instruction *instruction = kernel->instructions.items[id];
+        if (!live[id] || instruction->kind == INSTRUCTION_LITERAL)
             continue;
-        if (scalar->kind == SCALAR_REDUCE || scalar->kind == SCALAR_SCAN)
-            PUSH(kernel->arena, &all.held, scalar);
-        else if (all.passes.count && !(scalar->variance & (VARIES_BY_COLUMN | VARIES_BY_STEP)))
-            PUSH(kernel->arena, &all.passes.items->before, scalar);
+        if (instruction->kind == INSTRUCTION_REDUCE || instruction->kind == INSTRUCTION_SCAN)
+            PUSH(kernel->arena, &all.held, instruction);
+        else if (all.passes.count && !(instruction->variance & (VARIES_BY_COLUMN | VARIES_BY_STEP)))
+            PUSH(kernel->arena, &all.passes.items->before, instruction);
     }
     return all;
 }

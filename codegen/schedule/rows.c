@@ -10,12 +10,12 @@ enum {
     THREAD_ELEMENTS = 16, /* or so many, if vectors are narrow */
     LIGHT_SCALARS = 40,   /* with more, the code for four slots is too long, and may spill */
     LONGEST_UNSPLIT_ROW = 1 << 16,
-    MOST_SPLIT_ROWS = 512,
+    MAX_SPLIT_ROWS = 512,
 };
 
-static bool contains(const Scalars *scalars, const Scalar *scalar) {
-    for (int i = 0; i < scalars->count; i++)
-        if (scalars->items[i] == scalar)
+static bool contains(const Instructions *instructions, const Instruction *instruction) {
+    for (int i = 0; i < instructions->count; i++)
+        if (instructions->items[i] == instruction)
             return true;
     return false;
 }
@@ -41,10 +41,10 @@ static int held_registers(const Passes *all) {
 }
 
 static bool is_light(const Kernel *kernel) {
-    for (int id = 0; id < kernel->scalars.count; id++)
-        if (kernel->scalars.items[id]->dtype == DT_F64)
+    for (int id = 0; id < kernel->instructions.count; id++)
+        if (kernel->instructions.items[id]->dtype == DT_F64)
             return false;
-    return kernel->scalars.count <= LIGHT_SCALARS;
+    return kernel->instructions.count <= LIGHT_SCALARS;
 }
 
 /* The longest row that the schedule's demands let through. */
@@ -61,7 +61,7 @@ static bool add_split(Schedule schedule, const Passes *all, Schedules *schedules
     int demands = schedule.demands.count;
     if (longest_row(&schedule) <= LONGEST_UNSPLIT_ROW ||
         !schedule_demand(&schedule, schedule.columns, LONGEST_UNSPLIT_ROW + 1, INT64_MAX) ||
-        !schedule_demand(&schedule, schedule.rows, 0, MOST_SPLIT_ROWS))
+        !schedule_demand(&schedule, schedule.rows, 0, MAX_SPLIT_ROWS))
         return false;
     schedule.passes = all->passes.count;
     for (int i = 0; i < all->passes.count; i++)
@@ -73,15 +73,15 @@ static bool add_split(Schedule schedule, const Passes *all, Schedules *schedules
 
 static bool add_held(Schedule schedule, int registers, Schedules *schedules) {
     int64_t longest = longest_row(&schedule);
-    int most_slots = HELD_REGISTERS / schedule.width / registers;
-    if (!most_slots)
+    int max_slots = HELD_REGISTERS / schedule.width / registers;
+    if (!max_slots)
         return false;
     schedule.holds = true;
-    schedule.slots = (int)smaller(schedule.slots, most_slots);
+    schedule.slots = (int)smaller(schedule.slots, max_slots);
     int64_t capacity = (int64_t)LARGEST_TEAM * schedule.slots * schedule.width;
     if (size_is_constant(schedule.columns)) {
         int64_t slots = divide_up(longest / schedule.width, schedule_team(&schedule, longest));
-        if (slots > most_slots)
+        if (slots > max_slots)
             return false;
         schedule.slots = (int)larger(slots, 1);
         capacity = longest;

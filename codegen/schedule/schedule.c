@@ -52,24 +52,24 @@ void schedule_keep(Arena *arena, Schedule *schedule) {
 /* ---- Vectors ------------------------------------------------------------------------------ */
 
 /* What every row shares stays in cache, and matters less. */
-static bool is_large(const Kernel *kernel, const Scalar *access) {
+static bool is_large(const Kernel *kernel, const Instruction *access) {
     if (kernel->steps)
         return access->variance & VARIES_BY_STEP;
     return access->variance & VARIES_BY_ROW || size_is(kernel->rows, 1);
 }
 
-static bool moves_in_order(const Lanes *lanes, const Scalar *access) {
+static bool moves_in_order(const Lanes *lanes, const Instruction *access) {
     Spread spread = lanes->spreads[access->id];
-    return (spread == LANES_ALIGNED || spread == LANES_SHIFTED) && access->kind != SCALAR_DIGIT &&
-           is_large(lanes->kernel, access);
+    return (spread == LANES_ALIGNED || spread == LANES_SHIFTED) &&
+           access->kind != INSTRUCTION_DIGIT && is_large(lanes->kernel, access);
 }
 
 /* The widest of the large tensors moves 16 bytes at a time. */
 static int natural_width(const Kernel *kernel, bool may_assume) {
     const Lanes *pairs = lanes_find((Lanes){kernel, 2, kernel->column, NULL, may_assume});
     int widest = 0;
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        const Scalar *access = kernel->scalars.items[id];
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        const Instruction *access = kernel->instructions.items[id];
         if (moves_in_order(pairs, access) && dtype_bytes(access->dtype) > widest)
             widest = dtype_bytes(access->dtype);
     }
@@ -81,8 +81,8 @@ static int natural_width(const Kernel *kernel, bool may_assume) {
 static bool breaks_a_stream(const Lanes *lanes) {
     const Kernel *kernel = lanes->kernel;
     const Lanes *pairs = lanes_find((Lanes){kernel, 2, kernel->column, NULL, lanes->may_assume});
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        const Scalar *access = kernel->scalars.items[id];
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        const Instruction *access = kernel->instructions.items[id];
         if (moves_in_order(pairs, access) && lanes->spreads[id] == LANES_APART)
             return true;
     }
@@ -101,7 +101,9 @@ static Schedule schedule_of(const Lanes *lanes, bool is_peeled) {
     schedule_demand_assumed(&schedule, lanes);
     schedule.row_threads = size_divide(sizes, kernel->columns, size_constant(sizes, lanes->width));
     if (is_peeled && !kernel->reduces) {
-        schedule.slots = size_is(kernel->rows, 1) ? 1 : kernel->scalars.count > FEW_SCALARS ? 2 : 4;
+        schedule.slots = size_is(kernel->rows, 1)                   ? 1
+                         : kernel->instructions.count > FEW_SCALARS ? 2
+                                                                    : 4;
         const Size *one = size_constant(sizes, 1);
         const Size *last =
             size_subtract(sizes, size_maximum(sizes, schedule.row_threads, one), one);
@@ -125,8 +127,8 @@ static Schedule aligned_schedule(const Kernel *kernel, int width, bool may_assum
 
 static bool is_known_at_once(const Kernel *kernel, const Index *index) {
     for (int i = 0; i < index->count; i++) {
-        const Scalar *scalar = kernel_atom(kernel, index->terms[i].atom);
-        if (scalar && scalar->level)
+        const Instruction *instruction = kernel_atom(kernel, index->terms[i].atom);
+        if (instruction && instruction->level)
             return false;
     }
     return true;
@@ -134,20 +136,20 @@ static bool is_known_at_once(const Kernel *kernel, const Index *index) {
 
 /* The access whose sectors a peeled row follows, or NULL. A store cannot be shifted, so it comes
  * first. Where a row starts must be known before the first sweep. */
-static const Scalar *find_anchor(const Kernel *kernel) {
-    const Scalar *anchor = NULL;
-    for (int id = 0; id < kernel->scalars.count && !kernel->steps; id++) {
-        const Scalar *access = kernel->scalars.items[id];
-        bool is_store = access->kind == SCALAR_STORE;
+static const Instruction *find_anchor(const Kernel *kernel) {
+    const Instruction *anchor = NULL;
+    for (int id = 0; id < kernel->instructions.count && !kernel->steps; id++) {
+        const Instruction *access = kernel->instructions.items[id];
+        bool is_store = access->kind == INSTRUCTION_STORE;
         if (kernel_is_sequential(kernel, access) && is_large(kernel, access) &&
             is_known_at_once(kernel, access->index) &&
-            (!anchor || (is_store && anchor->kind != SCALAR_STORE)))
+            (!anchor || (is_store && anchor->kind != INSTRUCTION_STORE)))
             anchor = access;
     }
     return anchor;
 }
 
-static Schedule peeled_schedule(const Kernel *kernel, int width, const Scalar *anchor) {
+static Schedule peeled_schedule(const Kernel *kernel, int width, const Instruction *anchor) {
     const Lanes *lanes = lanes_find((Lanes){kernel, width, kernel->column, anchor->index});
     if (width > WIDEST_SHIFTED && lanes_have_shifted_access(lanes))
         return peeled_schedule(kernel, WIDEST_SHIFTED, anchor);
@@ -162,12 +164,12 @@ static const Kernel *flatten(const Kernel *kernel) {
         return NULL;
     Arrangement row = {size_constant(sizes, 1), kernel->group->count, NULL, 1};
     const Kernel *flat = kernel_build_as(kernel->arena, sizes, kernel->group, row);
-    for (int id = 0; id < flat->scalars.count; id++) {
-        const Scalar *access = flat->scalars.items[id];
-        if ((access->kind != SCALAR_LOAD && access->kind != SCALAR_STORE) ||
+    for (int id = 0; id < flat->instructions.count; id++) {
+        const Instruction *access = flat->instructions.items[id];
+        if ((access->kind != INSTRUCTION_LOAD && access->kind != INSTRUCTION_STORE) ||
             !(access->variance & VARIES_BY_COLUMN) || kernel_is_sequential(flat, access))
             continue;
-        if (access->kind == SCALAR_STORE || access->guard || access->index->count > 1 ||
+        if (access->kind == INSTRUCTION_STORE || access->guard || access->index->count > 1 ||
             !access->index->terms->atom->base || !size_is(access->index->terms->stride, 1))
             return NULL;
     }
@@ -195,7 +197,7 @@ static Schedule general_schedule(const Kernel *kernel, int64_t longest) {
     Schedule aligned = aligned_schedule(kernel, natural, false);
     if (!wants_peeling(&aligned, natural))
         return aligned;
-    const Scalar *anchor = find_anchor(kernel);
+    const Instruction *anchor = find_anchor(kernel);
     if (anchor && longest >= shortest_peeled_row(kernel)) {
         Schedule peeled = peeled_schedule(kernel, natural, anchor);
         return breaks_a_stream(peeled.lanes) ? aligned : peeled;
@@ -218,7 +220,7 @@ static bool has_better_lanes(const Schedule *hoped, const Schedule *general) {
     if (hoped->lanes->kernel != general->lanes->kernel || hoped->width != general->width)
         return hoped->width >= general->width;
     bool is_better = false;
-    for (int id = 0; id < hoped->lanes->kernel->scalars.count; id++)
+    for (int id = 0; id < hoped->lanes->kernel->instructions.count; id++)
         is_better |= hoped->lanes->spreads[id] < general->lanes->spreads[id];
     return is_better;
 }

@@ -28,21 +28,21 @@ typedef enum {
 typedef struct {
     Walk walk;
     const Size *extent;
-    int length;           /* the most of the axis that a tile has */
-    const Lanes *lanes;   /* along it */
-    const Scalar *leader; /* the load or store whose sectors are followed */
+    int length;                /* the most of the axis that a tile has */
+    const Lanes *lanes;        /* along it */
+    const Instruction *leader; /* the load or store whose sectors are followed */
 } TileAxis;
 
 typedef struct {
     TileAxis across, along; /* those of the staged loads, and of the stores */
-    Scalars staged;
+    Instructions staged;
 } TileShape;
 
 /* A tensor of which a block has some rows in shared memory. */
 typedef struct {
-    const Scalar *access; /* any of those to it */
-    int pitch;            /* elements in a row */
-    int before, after;    /* elements beyond the block's own rows, which a window reaches */
+    const Instruction *access; /* any of those to it */
+    int pitch;                 /* elements in a row */
+    int before, after;         /* elements beyond the block's own rows, which a window reaches */
 } Slab;
 
 typedef ARRAY(Slab) Slabs;

@@ -10,7 +10,7 @@ enum { WARP = 32, SECTOR_BYTES = 32, LARGEST_TEAM = 512 };
 enum { LARGE_LAUNCH = 1 << 15 };
 
 /* The largest index that 32 bits serve for, with room for threads that run past the end. */
-#define MOST_NARROW_INDEX 0x1p30
+#define MAX_NARROW_INDEX 0x1p30
 
 /* Each adds the variants of one layout. The first adds none unless the kernel transposes. */
 void add_tile_schedules(const Kernel *kernel, Schedules *schedules);
@@ -20,7 +20,7 @@ void add_row_schedules(Schedule vectors, Schedules *schedules);
  * load there are from one line to the next. A warp must meet different banks on both walks. Where
  * it takes single elements, a pitch of an odd number of words sees to that; else `banked` does. */
 bool tile_is_across_inner(const TileShape *tiling);
-int tile_pitch(const TileShape *tiling, const Scalar *load);
+int tile_pitch(const TileShape *tiling, const Instruction *load);
 bool tile_is_banked(const TileShape *tiling);
 
 /* Changes its layout to LAYOUT_SLABS, if that would spare sectors. */

@@ -8,19 +8,20 @@ enum {
     SHORTEST_COMPARED_ROW = 512, /* a comparison does vectorise, only in lanes of 64 bits */
 };
 
-/* ---- How scalars move along a segment ----------------------------------------------------- */
+/* ---- How instructions move along a segment -----------------------------------------------------
+ */
 
 static const Size *constant(const Segments *segments, int64_t value) {
     return size_constant(segments->kernel->indices->sizes, value);
 }
 
-static const Size *slope_of(const Segments *segments, const Scalar *scalar) {
-    bool varies = scalar && scalar->variance & VARIES_BY_COLUMN;
-    return varies ? segments->slopes[scalar->id] : constant(segments, 0);
+static const Size *slope_of(const Segments *segments, const Instruction *instruction) {
+    bool varies = instruction && instruction->variance & VARIES_BY_COLUMN;
+    return varies ? segments->slopes[instruction->id] : constant(segments, 0);
 }
 
-bool segments_hold_still(const Segments *segments, const Scalar *scalar) {
-    return slope_of(segments, scalar) == constant(segments, 0);
+bool segments_hold_still(const Segments *segments, const Instruction *instruction) {
+    return slope_of(segments, instruction) == constant(segments, 0);
 }
 
 static const Size *index_slope(const Segments *segments, const Index *index) {
@@ -28,9 +29,10 @@ static const Size *index_slope(const Segments *segments, const Index *index) {
     const Size *total = constant(segments, 0);
     for (int i = 0; i < index->count; i++) {
         IndexTerm term = index->terms[i];
-        const Scalar *scalar = kernel_atom(segments->kernel, term.atom);
-        const Size *slope = scalar ? slope_of(segments, scalar)
-                                   : constant(segments, term.atom->variance == VARIES_BY_COLUMN);
+        const Instruction *instruction = kernel_atom(segments->kernel, term.atom);
+        const Size *slope = instruction
+                                ? slope_of(segments, instruction)
+                                : constant(segments, term.atom->variance == VARIES_BY_COLUMN);
         if (!slope)
             return NULL;
         total = size_add(sizes, total, size_multiply(sizes, slope, term.stride));
@@ -38,7 +40,7 @@ static const Size *index_slope(const Segments *segments, const Index *index) {
     return total;
 }
 
-const Size *segments_stride(const Segments *segments, const Scalar *access) {
+const Size *segments_stride(const Segments *segments, const Instruction *access) {
     return index_slope(segments, access->index);
 }
 
@@ -47,11 +49,12 @@ static int64_t steady(const Size *slope) {
     return slope && size_is_constant(slope) ? slope->constant : 0;
 }
 
-static bool inputs_hold_still(const Segments *segments, const Scalar *scalar) {
-    for (int i = 0; i < scalar->inputs.count; i++)
-        if (!segments_hold_still(segments, scalar->inputs.items[i]))
+static bool inputs_hold_still(const Segments *segments, const Instruction *instruction) {
+    for (int i = 0; i < instruction->inputs.count; i++)
+        if (!segments_hold_still(segments, instruction->inputs.items[i]))
             return false;
-    return !scalar->index || index_slope(segments, scalar->index) == constant(segments, 0);
+    return !instruction->index ||
+           index_slope(segments, instruction->index) == constant(segments, 0);
 }
 
 /* How far a digit's base goes before the digit carries. */
@@ -67,7 +70,7 @@ static const Size *digit_slope(const Segments *segments, const IndexAtom *digit)
 }
 
 /* Positions are added up and compared, as a causal mask or a one-hot vector is made. */
-static const Size *map_slope(const Segments *segments, const Scalar *map) {
+static const Size *map_slope(const Segments *segments, const Instruction *map) {
     SizePool *sizes = segments->kernel->indices->sizes;
     if (map->operand_count != 2 || map->operands[0]->dtype != DT_I64)
         return NULL;
@@ -81,18 +84,18 @@ static const Size *map_slope(const Segments *segments, const Scalar *map) {
     return compares && is_long ? constant(segments, 0) : NULL;
 }
 
-static const Size *find_slope(const Segments *segments, const Scalar *scalar) {
-    if (scalar->kind == SCALAR_STORE || scalar->kind == SCALAR_SCAN)
+static const Size *find_slope(const Segments *segments, const Instruction *instruction) {
+    if (instruction->kind == INSTRUCTION_STORE || instruction->kind == INSTRUCTION_SCAN)
         return NULL;
-    if (inputs_hold_still(segments, scalar))
+    if (inputs_hold_still(segments, instruction))
         return constant(segments, 0);
-    switch (scalar->kind) {
-    case SCALAR_INDEX: return index_slope(segments, scalar->index);
-    case SCALAR_DIGIT: return digit_slope(segments, scalar->atom);
-    case SCALAR_MAP: return map_slope(segments, scalar);
-    case SCALAR_INSIDE:
-        if (segments_hold_still(segments, scalar->guard) &&
-            steady(index_slope(segments, scalar->index)))
+    switch (instruction->kind) {
+    case INSTRUCTION_INDEX: return index_slope(segments, instruction->index);
+    case INSTRUCTION_DIGIT: return digit_slope(segments, instruction->atom);
+    case INSTRUCTION_MAP: return map_slope(segments, instruction);
+    case INSTRUCTION_INSIDE:
+        if (segments_hold_still(segments, instruction->guard) &&
+            steady(index_slope(segments, instruction->index)))
             return constant(segments, 0);
         return NULL;
     default: return NULL;
@@ -100,85 +103,89 @@ static const Size *find_slope(const Segments *segments, const Scalar *scalar) {
 }
 
 /* Whether its slope holds only as far as a seam of its own. */
-static bool has_seam(const Segments *segments, const Scalar *scalar) {
-    return segments->slopes[scalar->id] && !inputs_hold_still(segments, scalar) &&
-           (scalar->kind == SCALAR_DIGIT || segments_hold_still(segments, scalar));
+static bool has_seam(const Segments *segments, const Instruction *instruction) {
+    return segments->slopes[instruction->id] && !inputs_hold_still(segments, instruction) &&
+           (instruction->kind == INSTRUCTION_DIGIT || segments_hold_still(segments, instruction));
 }
 
 /* ---- Pointers ----------------------------------------------------------------------------- */
 
-bool segments_allow_vectors(const Segments *segments, const Scalar *access) {
+bool segments_allow_vectors(const Segments *segments, const Instruction *access) {
     int64_t stride = steady(segments_stride(segments, access));
     return stride && llabs(stride) <= LONGEST_VECTOR_STRIDE &&
            segments_hold_still(segments, access->guard);
 }
 
-static bool is_literal(const Scalar *scalar, uint64_t bits) {
-    return scalar->kind == SCALAR_LITERAL && scalar->bits == bits;
+static bool is_literal(const Instruction *instruction, uint64_t bits) {
+    return instruction->kind == INSTRUCTION_LITERAL && instruction->bits == bits;
 }
 
-static bool is_zero(const Scalar *scalar) {
-    return is_literal(scalar, 0);
+static bool is_zero(const Instruction *instruction) {
+    return is_literal(instruction, 0);
 }
 
-static bool is_still_choice(const Segments *segments, const Scalar *scalar) {
-    return scalar->kind == SCALAR_MAP && op_traits(scalar->op)->signature == SIGNATURE_CHOICE &&
-           segments_hold_still(segments, scalar->operands[0]);
+static bool is_still_choice(const Segments *segments, const Instruction *instruction) {
+    return instruction->kind == INSTRUCTION_MAP &&
+           op_traits(instruction->op)->signature == SIGNATURE_CHOICE &&
+           segments_hold_still(segments, instruction->operands[0]);
 }
 
-static const Size *find_pointer_stride(const Segments *segments, const Scalar *scalar) {
-    if (scalar->kind == SCALAR_LOAD && scalar->guard && segments_allow_vectors(segments, scalar))
-        return segments_stride(segments, scalar);
-    if (!is_still_choice(segments, scalar))
+static const Size *find_pointer_stride(const Segments *segments, const Instruction *instruction) {
+    if (instruction->kind == INSTRUCTION_LOAD && instruction->guard &&
+        segments_allow_vectors(segments, instruction))
+        return segments_stride(segments, instruction);
+    if (!is_still_choice(segments, instruction))
         return NULL;
-    const Size *a = segments->pointer_strides[scalar->operands[1]->id];
-    const Size *b = segments->pointer_strides[scalar->operands[2]->id];
-    if (is_zero(scalar->operands[1]))
+    const Size *a = segments->pointer_strides[instruction->operands[1]->id];
+    const Size *b = segments->pointer_strides[instruction->operands[2]->id];
+    if (is_zero(instruction->operands[1]))
         return b;
-    return a == b || is_zero(scalar->operands[2]) ? a : NULL;
+    return a == b || is_zero(instruction->operands[2]) ? a : NULL;
 }
 
 /* ---- The head and the body ---------------------------------------------------------------- */
 
-static bool has_effect(const Scalar *scalar) {
-    return scalar->kind == SCALAR_STORE || scalar->kind == SCALAR_SCAN ||
-           scalar->kind == SCALAR_CHECK_INDEX || scalar->kind == SCALAR_CHECK_NONZERO;
+static bool has_effect(const Instruction *instruction) {
+    return instruction->kind == INSTRUCTION_STORE || instruction->kind == INSTRUCTION_SCAN ||
+           instruction->kind == INSTRUCTION_CHECK_INDEX ||
+           instruction->kind == INSTRUCTION_CHECK_NONZERO;
 }
 
-static void want_inputs(bool *wanted, const Scalar *scalar) {
-    for (int i = 0; i < scalar->inputs.count; i++)
-        wanted[scalar->inputs.items[i]->id] = true;
+static void want_inputs(bool *wanted, const Instruction *instruction) {
+    for (int i = 0; i < instruction->inputs.count; i++)
+        wanted[instruction->inputs.items[i]->id] = true;
 }
 
-static bool comes_from_head(const Segments *segments, const Scalar *scalar) {
-    return segments->pointer_strides[scalar->id] ||
-           (scalar->kind == SCALAR_DIGIT && segments->slopes[scalar->id]);
+static bool comes_from_head(const Segments *segments, const Instruction *instruction) {
+    return segments->pointer_strides[instruction->id] ||
+           (instruction->kind == INSTRUCTION_DIGIT && segments->slopes[instruction->id]);
 }
 
-static void deal_scalars(Segments *segments, const Pass *pass) {
+static void deal_instructions(Segments *segments, const Pass *pass) {
     Arena *arena = segments->kernel->arena;
-    bool *in_head = NEW_ARRAY(arena, bool, segments->kernel->scalars.count);
-    bool *in_body = NEW_ARRAY(arena, bool, segments->kernel->scalars.count);
+    bool *in_head = NEW_ARRAY(arena, bool, segments->kernel->instructions.count);
+    bool *in_body = NEW_ARRAY(arena, bool, segments->kernel->instructions.count);
     for (int i = 0; i < pass->kept.count; i++)
         in_body[pass->kept.items[i]->id] = true;
     for (int i = 0; i < pass->reductions.count; i++)
         want_inputs(in_body, pass->reductions.items[i]);
     for (int i = pass->sweep.count - 1; i >= 0; i--) {
-        const Scalar *scalar = pass->sweep.items[i];
-        bool is_still = segments_hold_still(segments, scalar);
-        in_head[scalar->id] |= is_still || comes_from_head(segments, scalar);
-        in_body[scalar->id] = !is_still && (in_body[scalar->id] || has_effect(scalar));
-        if (in_head[scalar->id])
-            want_inputs(in_head, scalar);
-        if (in_body[scalar->id] && !comes_from_head(segments, scalar))
-            want_inputs(in_body, scalar);
+        const Instruction *instruction = pass->sweep.items[i];
+        bool is_still = segments_hold_still(segments, instruction);
+        in_head[instruction->id] |= is_still || comes_from_head(segments, instruction);
+        in_body[instruction->id] =
+            !is_still && (in_body[instruction->id] || has_effect(instruction));
+        if (in_head[instruction->id])
+            want_inputs(in_head, instruction);
+        if (in_body[instruction->id] && !comes_from_head(segments, instruction))
+            want_inputs(in_body, instruction);
     }
     for (int i = 0; i < pass->sweep.count; i++) {
-        Scalar *scalar = pass->sweep.items[i];
-        if (in_head[scalar->id])
-            PUSH(arena, &segments->head, scalar);
-        if (in_body[scalar->id])
-            PUSH(arena, &segments->body, scalar);
+        Instruction *instruction = pass->sweep.items[i];
+        if (in_head[instruction->id])
+            PUSH(arena, &segments->head, instruction);
+        if (in_body[instruction->id])
+            PUSH(arena, &segments->body, instruction);
     }
 }
 
@@ -189,9 +196,9 @@ static void find_premises(Segments *segments, const Pass *pass) {
     for (int i = 0; i < segments->body.count; i++)
         if (has_effect(segments->body.items[i]))
             return;
-    const Scalar *reduction = pass->reductions.items[0];
+    const Instruction *reduction = pass->reductions.items[0];
     uint64_t identity = reduction_identity(reduction->op, reduction->dtype);
-    for (const Scalar *x = reduction->operands[0]; is_still_choice(segments, x);) {
+    for (const Instruction *x = reduction->operands[0]; is_still_choice(segments, x);) {
         bool must_hold = is_literal(x->operands[2], identity);
         if (!must_hold && !is_literal(x->operands[1], identity))
             return;
@@ -202,16 +209,17 @@ static void find_premises(Segments *segments, const Pass *pass) {
 
 Segments segments_of(const Kernel *kernel, const Pass *pass) {
     Segments segments = {kernel};
-    segments.slopes = NEW_ARRAY(kernel->arena, const Size *, kernel->scalars.count);
-    segments.pointer_strides = NEW_ARRAY(kernel->arena, const Size *, kernel->scalars.count);
+    segments.slopes = NEW_ARRAY(kernel->arena, const Size *, kernel->instructions.count);
+    segments.pointer_strides = NEW_ARRAY(kernel->arena, const Size *, kernel->instructions.count);
     for (int i = 0; i < pass->sweep.count; i++) {
-        const Scalar *scalar = pass->sweep.items[i];
-        segments.slopes[scalar->id] = find_slope(&segments, scalar);
-        segments.pointer_strides[scalar->id] = find_pointer_stride(&segments, scalar);
-        segments.has_seams |= has_seam(&segments, scalar) || segments_hold_still(&segments, scalar);
-        segments.reads_zeros |= segments.pointer_strides[scalar->id] != NULL;
+        const Instruction *instruction = pass->sweep.items[i];
+        segments.slopes[instruction->id] = find_slope(&segments, instruction);
+        segments.pointer_strides[instruction->id] = find_pointer_stride(&segments, instruction);
+        segments.has_seams |=
+            has_seam(&segments, instruction) || segments_hold_still(&segments, instruction);
+        segments.reads_zeros |= segments.pointer_strides[instruction->id] != NULL;
     }
-    deal_scalars(&segments, pass);
+    deal_instructions(&segments, pass);
     find_premises(&segments, pass);
     return segments;
 }
@@ -219,58 +227,63 @@ Segments segments_of(const Kernel *kernel, const Pass *pass) {
 /* ---- Printing ----------------------------------------------------------------------------- */
 
 /* The distance to the seam, and how much of it each column covers. A falling index is mirrored. */
-static const char *seam_text(Printer *printer, const Segments *segments, const Scalar *scalar) {
+static const char *seam_text(Printer *printer, const Segments *segments,
+                             const Instruction *instruction) {
     Arena *arena = printer->text.arena;
-    if (scalar->kind == SCALAR_MAP) {
-        int moving = segments_hold_still(segments, scalar->operands[0]);
-        long long slope = steady(slope_of(segments, scalar->operands[moving]));
+    if (instruction->kind == INSTRUCTION_MAP) {
+        int moving = segments_hold_still(segments, instruction->operands[0]);
+        long long slope = steady(slope_of(segments, instruction->operands[moving]));
         const char *mirror = slope < 0 ? "~" : "";
-        const char *a = scalar_text(printer, scalar->operands[moving]);
+        const char *a = instruction_text(printer, instruction->operands[moving]);
         return arena_format(arena, "until_order_changes(%s%s, %s%s), %lld", mirror, a, mirror,
-                            scalar_text(printer, scalar->operands[!moving]), llabs(slope));
+                            instruction_text(printer, instruction->operands[!moving]),
+                            llabs(slope));
     }
-    long long slope = steady(index_slope(segments, scalar->index));
-    const char *index = index_text(printer, scalar->index);
-    if (scalar->kind == SCALAR_DIGIT)
+    long long slope = steady(index_slope(segments, instruction->index));
+    const char *index = index_text(printer, instruction->index);
+    if (instruction->kind == INSTRUCTION_DIGIT)
         return arena_format(arena, "until_carry(%s, %s), %lld", index,
-                            extent_text(printer, period_of(scalar->atom)), slope);
-    const char *extent = extent_text(printer, scalar->extent);
+                            extent_text(printer, period_of(instruction->atom)), slope);
+    const char *extent = extent_text(printer, instruction->extent);
     if (slope < 0)
         index = arena_format(arena, "%s - 1 - (%s)", extent, index);
     return arena_format(arena, "until_edge(%s, %s), %lld", index, extent, llabs(slope));
 }
 
-static const char *pointer_name(Printer *printer, const Scalar *scalar) {
-    return is_zero(scalar)
-               ? "ZEROS"
-               : arena_format(printer->text.arena, "%s_from", scalar_text(printer, scalar));
+static const char *pointer_name(Printer *printer, const Instruction *instruction) {
+    return is_zero(instruction) ? "ZEROS"
+                                : arena_format(printer->text.arena, "%s_from",
+                                               instruction_text(printer, instruction));
 }
 
-static void print_pointer(Printer *printer, const Scalar *scalar) {
-    bool is_load = scalar->kind == SCALAR_LOAD;
-    const char *test = scalar_text(printer, is_load ? scalar->guard : scalar->operands[0]);
-    const char *a = is_load ? address_text(printer, scalar, "first")
-                            : pointer_name(printer, scalar->operands[1]);
-    const char *b = is_load ? "ZEROS" : pointer_name(printer, scalar->operands[2]);
-    print_line(printer, "const %s *%s = %s ? %s : %s;", type_text(scalar->dtype),
-               pointer_name(printer, scalar), test, a, b);
+static void print_pointer(Printer *printer, const Instruction *instruction) {
+    bool is_load = instruction->kind == INSTRUCTION_LOAD;
+    const char *test =
+        instruction_text(printer, is_load ? instruction->guard : instruction->operands[0]);
+    const char *a = is_load ? address_text(printer, instruction, "first")
+                            : pointer_name(printer, instruction->operands[1]);
+    const char *b = is_load ? "ZEROS" : pointer_name(printer, instruction->operands[2]);
+    print_line(printer, "const %s *%s = %s ? %s : %s;", type_text(instruction->dtype),
+               pointer_name(printer, instruction), test, a, b);
 }
 
 void print_segment_head(Printer *printer, const Segments *segments) {
     for (int i = 0; i < segments->head.count; i++) {
-        const Scalar *scalar = segments->head.items[i];
-        if (segments->pointer_strides[scalar->id]) {
-            print_pointer(printer, scalar);
+        const Instruction *instruction = segments->head.items[i];
+        if (segments->pointer_strides[instruction->id]) {
+            print_pointer(printer, instruction);
             continue;
         }
         printer->column = "first";
-        print_scalar(printer, scalar);
-        if (has_seam(segments, scalar))
-            print_line(printer, "end = cut(first, end, %s);", seam_text(printer, segments, scalar));
+        print_instruction(printer, instruction);
+        if (has_seam(segments, instruction))
+            print_line(printer, "end = cut(first, end, %s);",
+                       seam_text(printer, segments, instruction));
         printer->column = "column";
-        if (scalar->kind == SCALAR_DIGIT && !segments_hold_still(segments, scalar))
-            print_line(printer, "const Index %s_first = %s;", scalar_text(printer, scalar),
-                       scalar_text(printer, scalar));
+        if (instruction->kind == INSTRUCTION_DIGIT && !segments_hold_still(segments, instruction))
+            print_line(printer, "const Index %s_first = %s;",
+                       instruction_text(printer, instruction),
+                       instruction_text(printer, instruction));
     }
 }
 
@@ -280,16 +293,16 @@ static const char *distance_text(Printer *printer, const Size *stride) {
                                              extent_text(printer, stride));
 }
 
-void print_in_segment(Printer *printer, const Segments *segments, const Scalar *scalar) {
-    if (!comes_from_head(segments, scalar)) {
-        print_scalar(printer, scalar);
+void print_in_segment(Printer *printer, const Segments *segments, const Instruction *instruction) {
+    if (!comes_from_head(segments, instruction)) {
+        print_instruction(printer, instruction);
         return;
     }
-    const char *name = scalar_text(printer, scalar);
-    if (scalar->kind == SCALAR_DIGIT)
+    const char *name = instruction_text(printer, instruction);
+    if (instruction->kind == INSTRUCTION_DIGIT)
         print_line(printer, "Index %s = %s_first + %s;", name, name,
-                   distance_text(printer, segments->slopes[scalar->id]));
+                   distance_text(printer, segments->slopes[instruction->id]));
     else
-        print_line(printer, "%s %s = %s_from[%s];", type_text(scalar->dtype), name, name,
-                   distance_text(printer, segments->pointer_strides[scalar->id]));
+        print_line(printer, "%s %s = %s_from[%s];", type_text(instruction->dtype), name, name,
+                   distance_text(printer, segments->pointer_strides[instruction->id]));
 }

@@ -28,18 +28,19 @@ enum {
 };
 
 typedef struct {
-    const Scalar *test;
+    const Instruction *test;
     bool outcome;
 } Premise;
 
 typedef struct {
     const Kernel *kernel;
-    Scalars head, body;      /* for the segment's first column, and for each column */
+    Instructions head, body; /* for the segment's first column, and for each column */
     ARRAY(Premise) premises; /* unless all are met, the segment has nothing to do */
     bool has_seams;          /* if not, the head holds for the whole row */
     bool reads_zeros;
 
-    /* By scalar id. What it gains from one column to the next, or NULL if that is irregular. */
+    /* By instruction id. What it gains from one column to the next, or NULL if that is irregular.
+     */
     const Size **slopes;
     const Size **pointer_strides; /* set if it is read through a pointer that the head chooses */
 } Segments;
@@ -47,15 +48,15 @@ typedef struct {
 Segments segments_of(const Kernel *kernel, const Pass *pass);
 
 /* The elements by which a load or store moves for each column of a segment, or NULL. */
-const Size *segments_stride(const Segments *segments, const Scalar *access);
+const Size *segments_stride(const Segments *segments, const Instruction *access);
 
-bool segments_hold_still(const Segments *segments, const Scalar *scalar);
+bool segments_hold_still(const Segments *segments, const Instruction *instruction);
 
 /* Whether a load or store can be done a vector at a time, with no mask. */
-bool segments_allow_vectors(const Segments *segments, const Scalar *access);
+bool segments_allow_vectors(const Segments *segments, const Instruction *access);
 
 /* Both need `first` in scope. If there are seams, the head moves `end` back to the next one. */
 void print_segment_head(Printer *printer, const Segments *segments);
-void print_in_segment(Printer *printer, const Segments *segments, const Scalar *scalar);
+void print_in_segment(Printer *printer, const Segments *segments, const Instruction *instruction);
 
 #endif

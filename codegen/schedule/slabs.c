@@ -10,14 +10,15 @@
 
 enum { SLAB_BYTES = 32 << 10, LONGEST_PART = 256, WINDOW_SLAB_PLACES = 2048 };
 
-static bool touches(const Scalar *access, const Value *value) {
-    return (access->kind == SCALAR_LOAD || access->kind == SCALAR_STORE) && access->value == value;
+static bool touches(const Instruction *access, const Value *value) {
+    return (access->kind == INSTRUCTION_LOAD || access->kind == INSTRUCTION_STORE) &&
+           access->value == value;
 }
 
 static int count_accesses(const Kernel *kernel, const Value *value) {
     int count = 0;
-    for (int id = 0; id < kernel->scalars.count; id++)
-        count += touches(kernel->scalars.items[id], value);
+    for (int id = 0; id < kernel->instructions.count; id++)
+        count += touches(kernel->instructions.items[id], value);
     return count;
 }
 
@@ -26,8 +27,8 @@ static int count_accesses(const Kernel *kernel, const Value *value) {
 static int count_parts(const Kernel *kernel, const Value *value) {
     int64_t columns = kernel->columns->constant;
     int parts = count_accesses(kernel, value);
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        const Scalar *access = kernel->scalars.items[id];
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        const Instruction *access = kernel->instructions.items[id];
         if (!touches(access, value))
             continue;
         const Size *stride = index_stride(kernel->indices, access->index, kernel->row);
@@ -44,8 +45,8 @@ static int count_parts(const Kernel *kernel, const Value *value) {
 /* Each of these returns the rows that a block should take, or 0. They are whole sectors. */
 static int find_parts(const Kernel *kernel, Slabs *slabs) {
     int columns = (int)kernel->columns->constant, row_bytes = 0;
-    for (int id = 0; id < kernel->scalars.count && columns < LONGEST_PART; id++) {
-        const Scalar *access = kernel->scalars.items[id];
+    for (int id = 0; id < kernel->instructions.count && columns < LONGEST_PART; id++) {
+        const Instruction *access = kernel->instructions.items[id];
         if (!touches(access, access->value) || !size_is(access->index->offset, 0))
             continue;
         int parts = count_parts(kernel, access->value);
@@ -59,7 +60,7 @@ static int find_parts(const Kernel *kernel, Slabs *slabs) {
 }
 
 /* How far the steps take a load that otherwise goes through the kernel's own positions, or 0. */
-static int64_t window_span(const Kernel *kernel, const Scalar *load) {
+static int64_t window_span(const Kernel *kernel, const Instruction *load) {
     const Size *stride = index_stride(kernel->indices, load->index, kernel->row);
     const Size *along = index_stride(kernel->indices, load->index, kernel->column);
     if (stride != kernel->columns || !along || !size_is(along, 1))
@@ -81,9 +82,9 @@ static int64_t window_span(const Kernel *kernel, const Scalar *load) {
 static int find_window(const Kernel *kernel, Slabs *slabs) {
     int64_t columns = kernel->columns->constant;
     int64_t rows = larger(WINDOW_SLAB_PLACES / columns / SECTOR_ELEMENTS, 1) * SECTOR_ELEMENTS;
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        const Scalar *load = kernel->scalars.items[id];
-        int64_t span = load->kind == SCALAR_LOAD ? window_span(kernel, load) : 0;
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        const Instruction *load = kernel->instructions.items[id];
+        int64_t span = load->kind == INSTRUCTION_LOAD ? window_span(kernel, load) : 0;
         if (!span || !size_is_constant(load->index->offset) ||
             count_accesses(kernel, load->value) > 1)
             continue;

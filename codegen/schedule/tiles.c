@@ -11,10 +11,10 @@
 #include "codegen/schedule/scheduling.h"
 
 enum {
-    MOST_STAGED = 4,
+    MAX_STAGED = 4,
     SMALLEST_MATRIX = 256, /* elements; several smaller ones share a warp's cache lines anyway */
-    MOST_TILE_BYTES = 47 << 10, /* with padding, the shared memory that needs no asking for */
-    LEAST_TILE_BYTES = 8 << 10, /* that keep enough loads in flight */
+    MAX_TILE_BYTES = 47 << 10, /* with padding, the shared memory that needs no asking for */
+    MIN_TILE_BYTES = 8 << 10,  /* that keep enough loads in flight */
     ALIGNED_LINE_BYTES = 128,
     UNALIGNED_LINE_BYTES = 384, /* at which the sectors that its ends share cost 8% */
     LONGEST_WHOLE = 256,
@@ -26,14 +26,14 @@ typedef enum { HOPE_NOTHING, HOPE_ALIGNED, HOPE_THIN = 16, HOPE_SHORT = 128 } Ho
 
 /* ---- Finding the axes --------------------------------------------------------------------- */
 
-static bool has_stride(const Kernel *kernel, const Scalar *access, const Index *variable,
+static bool has_stride(const Kernel *kernel, const Instruction *access, const Index *variable,
                        const Size *wanted) {
     return index_stride(kernel->indices, access->index, variable) == wanted;
 }
 
-static bool is_staged(const Kernel *kernel, const Scalar *load) {
+static bool is_staged(const Kernel *kernel, const Instruction *load) {
     const Size *one = size_constant(kernel->indices->sizes, 1);
-    return load->kind == SCALAR_LOAD && load->index->variance & VARIES_BY_COLUMN &&
+    return load->kind == INSTRUCTION_LOAD && load->index->variance & VARIES_BY_COLUMN &&
            has_stride(kernel, load, kernel->step, one) &&
            !has_stride(kernel, load, kernel->column, one);
 }
@@ -49,9 +49,9 @@ static Kernel *build_across(const Kernel *flat, const IndexAtom *digit) {
     Arrangement arrangement = {rows, digit->divisor, NULL, 1, .across = across};
     Kernel *kernel = kernel_build_as(flat->arena, sizes, flat->group, arrangement);
     bool transposes = false;
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        const Scalar *access = kernel->scalars.items[id];
-        if (access->kind == SCALAR_STORE && !kernel_is_sequential(kernel, access))
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        const Instruction *access = kernel->instructions.items[id];
+        if (access->kind == INSTRUCTION_STORE && !kernel_is_sequential(kernel, access))
             return NULL;
         transposes |= is_staged(kernel, access);
     }
@@ -59,9 +59,9 @@ static Kernel *build_across(const Kernel *flat, const IndexAtom *digit) {
 }
 
 static bool strides_a_load(const Kernel *kernel) {
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        const Scalar *load = kernel->scalars.items[id];
-        if (load->kind == SCALAR_LOAD && load->index->variance & VARIES_BY_COLUMN &&
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        const Instruction *load = kernel->instructions.items[id];
+        if (load->kind == INSTRUCTION_LOAD && load->index->variance & VARIES_BY_COLUMN &&
             !has_stride(kernel, load, kernel->column, size_constant(kernel->indices->sizes, 1)))
             return true;
     }
@@ -82,9 +82,9 @@ static Kernel *find_transposition(const Kernel *kernel) {
         return NULL;
     Arrangement row = {size_constant(sizes, 1), kernel->group->count, NULL, 1};
     const Kernel *flat = kernel_build_as(kernel->arena, sizes, kernel->group, row);
-    for (int id = 0; id < flat->scalars.count; id++) {
-        const Scalar *load = flat->scalars.items[id];
-        if (load->kind != SCALAR_LOAD || !crosses(flat, load->index))
+    for (int id = 0; id < flat->instructions.count; id++) {
+        const Instruction *load = flat->instructions.items[id];
+        if (load->kind != INSTRUCTION_LOAD || !crosses(flat, load->index))
             continue;
         for (int i = 0; i < load->index->count; i++) {
             IndexTerm term = load->index->terms[i];
@@ -119,7 +119,7 @@ bool tile_is_banked(const TileShape *tiling) {
     return tiling->across.walk == WALK_VECTORS || tiling->along.walk == WALK_VECTORS;
 }
 
-int tile_pitch(const TileShape *tiling, const Scalar *load) {
+int tile_pitch(const TileShape *tiling, const Instruction *load) {
     int length = tile_is_across_inner(tiling) ? tiling->across.length : tiling->along.length;
     int word = (int)divide_up(4, dtype_bytes(load->dtype));
     return tile_is_banked(tiling) ? length : (int)(divide_up(length, word) | 1) * word;
@@ -129,14 +129,14 @@ static bool fits(const TileShape *tiling) {
     int lines = tile_is_across_inner(tiling) ? tiling->along.length : tiling->across.length;
     int bytes = 0;
     for (int i = 0; i < tiling->staged.count; i++) {
-        const Scalar *load = tiling->staged.items[i];
+        const Instruction *load = tiling->staged.items[i];
         bytes += lines * tile_pitch(tiling, load) * dtype_bytes(load->dtype);
     }
-    return bytes + (tile_is_banked(tiling) ? bytes / 8 : 0) <= MOST_TILE_BYTES;
+    return bytes + (tile_is_banked(tiling) ? bytes / 8 : 0) <= MAX_TILE_BYTES;
 }
 
 /* Vectors along `variable`, if every one of the `accesses` then takes whole sectors; else NULL. */
-static const Lanes *whole_sectors(Schedule *schedule, const Scalars *accesses,
+static const Lanes *whole_sectors(Schedule *schedule, const Instructions *accesses,
                                   const Index *variable, const Size *extent, bool may_assume) {
     const Kernel *kernel = schedule->lanes->kernel;
     int widest = 1;
@@ -155,7 +155,7 @@ static const Lanes *whole_sectors(Schedule *schedule, const Scalars *accesses,
 }
 
 /* With the least length that its walk takes. */
-static TileAxis choose_walk(Schedule *schedule, const Scalars *accesses, bool is_across,
+static TileAxis choose_walk(Schedule *schedule, const Instructions *accesses, bool is_across,
                             Hope hope) {
     const Kernel *kernel = schedule->lanes->kernel;
     const Index *variable = is_across ? kernel->step : kernel->column;
@@ -191,7 +191,7 @@ static bool try_growing(TileShape *tiling, TileAxis *axis) {
     bool waits = axis->walk == WALK_VECTORS && other->walk == WALK_LINES &&
                  other->length < size_range(other->extent).high;
     if (axis->walk == WALK_WHOLE || axis->length >= size_range(axis->extent).high || waits ||
-        (bytes >= LEAST_TILE_BYTES && !has_short_lines))
+        (bytes >= MIN_TILE_BYTES && !has_short_lines))
         return false;
     int length = axis->length;
     axis->length += axis->walk == WALK_LINES ? SECTOR_ELEMENTS : length;
@@ -204,12 +204,12 @@ static bool try_growing(TileShape *tiling, TileAxis *axis) {
 static bool choose_tiling(Schedule *schedule, Hope across, Hope along) {
     const Kernel *kernel = schedule->lanes->kernel;
     TileShape *tiling = &schedule->tiling;
-    Scalars stores = {0};
-    for (int id = 0; id < kernel->scalars.count; id++) {
-        Scalar *access = kernel->scalars.items[id];
-        if (access->kind == SCALAR_STORE)
+    Instructions stores = {0};
+    for (int id = 0; id < kernel->instructions.count; id++) {
+        Instruction *access = kernel->instructions.items[id];
+        if (access->kind == INSTRUCTION_STORE)
             PUSH(kernel->arena, &stores, access);
-        else if (is_staged(kernel, access) && tiling->staged.count < MOST_STAGED)
+        else if (is_staged(kernel, access) && tiling->staged.count < MAX_STAGED)
             PUSH(kernel->arena, &tiling->staged, access);
     }
     if (!tiling->staged.count || !stores.count)

@@ -9,11 +9,11 @@
 
 enum {
     PANEL_BYTES = 256 << 10, /* of a share's queries and sums, which stay in the second cache */
-    LEAST_WORK = 1 << 18,    /* multiplications that are worth handing to another thread */
+    MIN_WORK = 1 << 18,      /* multiplications that are worth handing to another thread */
     ROW_COST = 4,            /* of one in decoding, which waits for memory */
     SHARES_PER_THREAD = 4,   /* so that one slow thread holds the others up for little */
     TASKS_PER_THREAD = 32,
-    LEAST_SPLIT = 4 * TILE_KEYS,
+    MIN_SPLIT = 4 * TILE_KEYS,
 };
 
 typedef struct {
@@ -88,7 +88,7 @@ static void divide_panels(Division *division, int64_t wanted) {
     int queries = division->kernels->panel_queries;
     int64_t bytes = (job->depth + job->value_depth) * queries * (int)sizeof(float);
     division->units = job->group * divide_up(job->queries, queries);
-    int64_t most = smaller(larger(PANEL_BYTES / bytes, 2), MOST_PANELS);
+    int64_t most = smaller(larger(PANEL_BYTES / bytes, 2), MAX_PANELS);
     divide_units(division, smaller(most, division->heads * division->units / wanted));
     division->scratch_each = panels_scratch(job, division->units_each, queries);
 }
@@ -97,8 +97,8 @@ static void divide_rows(Division *division, int64_t wanted) {
     const AttentionJob *job = &division->job;
     int64_t keys = division->keys_each;
     division->units = job->group * job->queries;
-    divide_units(division, MOST_ROWS);
-    int64_t splits = smaller(divide_up(wanted, count_shares(division)), keys / LEAST_SPLIT);
+    divide_units(division, MAX_ROWS);
+    int64_t splits = smaller(divide_up(wanted, count_shares(division)), keys / MIN_SPLIT);
     if (splits > 1) {
         division->keys_each = divide_up(divide_up(keys, splits), TILE_KEYS) * TILE_KEYS;
         division->splits = divide_up(keys, division->keys_each);
@@ -119,7 +119,7 @@ static int divide(Division *division, int threads) {
                   (double)(sizes[AXIS_LENGTH] + 1) * (double)(job->depth + job->value_depth) *
                   (division->in_panels ? 1 : ROW_COST);
     int64_t tasks =
-        threads == 1 ? 1 : (int64_t)fmin(work / LEAST_WORK + 1, threads * TASKS_PER_THREAD);
+        threads == 1 ? 1 : (int64_t)fmin(work / MIN_WORK + 1, threads * TASKS_PER_THREAD);
     int64_t wanted = smaller(tasks, (int64_t)threads * SHARES_PER_THREAD);
     (division->in_panels ? divide_panels : divide_rows)(division, wanted);
     division->shares_per_task = divide_up(count_shares(division), tasks);

@@ -6,7 +6,7 @@
 #include "runtime/attention.h"
 
 enum { TILE_KEYS = 64, LINE_FLOATS = 16 };
-enum { MOST_PANELS = 16, MOST_ROWS = 32 }; /* in a share */
+enum { MAX_PANELS = 16, MAX_ROWS = 32 }; /* in a share */
 
 /* MASK_FILLER in kernels/mask.h. */
 typedef MaskRange MaskFiller(const MaskArguments *arguments, int64_t batch, int64_t head,

@@ -12,7 +12,7 @@ enum {
     TILE_ELEMENTS = 1 << 14, /* the least that is worth handing to another thread */
     TILES_PER_THREAD = 8,    /* so that one slow thread holds the others up for little */
     HUGE_PAGE = 2 << 20,
-    MOST_THREADS = 1024,
+    MAX_THREADS = 1024,
 };
 
 /* ---- Memory ------------------------------------------------------------------------------- */
@@ -91,7 +91,7 @@ static void run_tile(const void *job, int task, int thread) {
 
 static Status reserve_scratch(Cpu *cpu, Tiling *tiling, Error *error) {
     size_t columns = (size_t)divide_up(tiling->launch->columns, SCRATCH_COLUMNS) * SCRATCH_COLUMNS;
-    if (__builtin_mul_overflow(columns, tiling->launch->version->scratch_per_column,
+    if (__builtin_mul_overflow(columns, tiling->launch->variant->scratch_per_column,
                                &tiling->scratch_per_thread))
         return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory for a row of %zu elements",
                     columns);
@@ -100,15 +100,16 @@ static Status reserve_scratch(Cpu *cpu, Tiling *tiling, Error *error) {
 
 static Status launch_kernel(Backend *backend, const Launch *launch, Error *error) {
     Cpu *cpu = (Cpu *)backend;
-    /* A fold comes back to its columns at every step, and so wants them in long runs. */
+    /* An outer reduction comes back to its columns at every step, and so wants them in long runs.
+     */
     int64_t per_thread =
         launch->steps > 1 && launch->rows < TILES_PER_THREAD ? 1 : TILES_PER_THREAD;
     int64_t tiles = smaller(launch->rows * launch->columns * launch->steps / TILE_ELEMENTS + 1,
                             pool_size(cpu->pool) * per_thread);
-    int64_t grain = larger(launch->version->row_grain, 1), bands = divide_up(launch->rows, grain);
-    Tiling tiling = {cpu->functions[launch->version->function->index], launch,
+    int64_t grain = larger(launch->variant->row_grain, 1), bands = divide_up(launch->rows, grain);
+    Tiling tiling = {cpu->functions[launch->variant->function->index], launch,
                      divide_up(bands, tiles) * grain, launch->columns};
-    if (launch->version->splits_rows && bands < tiles) {
+    if (launch->variant->splits_rows && bands < tiles) {
         /* In whole cache lines, so that no two threads write to one. */
         int64_t lines = divide_up(launch->columns, MEMORY_ALIGNMENT);
         tiling.tile_columns = divide_up(lines, tiles / bands) * MEMORY_ALIGNMENT;
@@ -149,9 +150,9 @@ static void free_scratch(void *cpu) {
 }
 
 Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error) {
-    if (threads < 0 || threads > MOST_THREADS)
+    if (threads < 0 || threads > MAX_THREADS)
         return FAIL(error, DTYPEC_BAD_INPUT, "the number of threads must be from 1 to %d, not %d",
-                    MOST_THREADS, threads);
+                    MAX_THREADS, threads);
     threads = threads ? threads : count_cores();
     Cpu *cpu = NEW(arena, Cpu);
     cpu->arena = arena;

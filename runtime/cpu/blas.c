@@ -18,7 +18,7 @@ enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
 
 enum {
     TASK_WORK = 1 << 18, /* multiplications that are worth a task */
-    MOST_TASKS = 64,     /* OpenBLAS has a fixed number of work buffers */
+    MAX_TASKS = 64,      /* OpenBLAS has a fixed number of work buffers */
     PANEL = 512,         /* the side of the square of a 16-bit factor that is widened at a time */
     STRIP = 16,          /* rows or columns are dealt in multiples of this */
 };
@@ -125,7 +125,7 @@ static Status load(CpuBlas *blas, Error *error) {
 
 Status cpu_blas_open(Arena *arena, int threads, CpuBlas **blas, Error *error) {
     *blas = NEW(arena, CpuBlas);
-    size_t tasks = (size_t)(threads < MOST_TASKS ? threads : MOST_TASKS);
+    size_t tasks = (size_t)(threads < MAX_TASKS ? threads : MAX_TASKS);
     if (!((*blas)->panels = memory_allocate(tasks * PANEL * PANEL * sizeof(float))))
         return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
     arena_defer(arena, memory_free, (*blas)->panels);
@@ -156,7 +156,7 @@ Status cpu_blas_describe(Arena *arena, LibraryFacts *facts, Error *error) {
 
 typedef struct {
     const CpuBlas *blas;
-    const Gemm *product;
+    const Gemm *gemm;
     int tasks;
     int64_t strips; /* into which each matrix of the batch is cut, across its longer side */
 } Job;
@@ -223,7 +223,7 @@ static void multiply_by_panels(const CpuBlas *blas, const Part *whole, float *pa
 }
 
 static void multiply_strip(const Job *job, int task, int64_t matrix, int64_t strip) {
-    const Gemm *whole = job->product;
+    const Gemm *whole = job->gemm;
     Part part = {whole->m, whole->n, whole->k, whole->a, whole->b, whole->result, whole->n};
     int64_t row = 0, column = 0;
     int64_t *length = part.m > part.n ? &part.m : &part.n,
@@ -254,22 +254,22 @@ static void multiply_share(const void *context, int task, int thread) {
     int original = blas->build == OPENMP ? blas->omp_get_max_threads() : 0;
     if (original)
         blas->omp_set_num_threads(1);
-    int64_t total = job->product->batch * job->strips;
+    int64_t total = job->gemm->batch * job->strips;
     for (int64_t i = total * task / job->tasks; i < total * (task + 1) / job->tasks; i++)
         multiply_strip(job, task, i / job->strips, i % job->strips);
     if (original)
         blas->omp_set_num_threads(original);
 }
 
-void cpu_blas_multiply(const CpuBlas *blas, Pool *pool, const Gemm *product) {
-    double work = (double)product->batch * (double)product->m * (double)product->n *
-                  (double)product->k / TASK_WORK;
-    int tasks = pool_size(pool) < MOST_TASKS ? pool_size(pool) : MOST_TASKS;
+void cpu_blas_multiply(const CpuBlas *blas, Pool *pool, const Gemm *gemm) {
+    double work =
+        (double)gemm->batch * (double)gemm->m * (double)gemm->n * (double)gemm->k / TASK_WORK;
+    int tasks = pool_size(pool) < MAX_TASKS ? pool_size(pool) : MAX_TASKS;
     if (work < 1 || blas->build == SERIAL)
         tasks = 1;
     else if (work < tasks)
         tasks = (int)work;
-    Job job = {blas, product, tasks, product->batch < tasks ? tasks : 1};
+    Job job = {blas, gemm, tasks, gemm->batch < tasks ? tasks : 1};
     begin_use(blas);
     pool_run(pool, multiply_share, &job, tasks);
     end_use(blas);

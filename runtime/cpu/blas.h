@@ -17,6 +17,6 @@ static inline bool needs_blas(Isa isa, DType left) {
 
 Status cpu_blas_open(Arena *arena, int threads, CpuBlas **blas, Error *error);
 Status cpu_blas_describe(Arena *arena, LibraryFacts *facts, Error *error);
-void cpu_blas_multiply(const CpuBlas *blas, Pool *pool, const Gemm *product);
+void cpu_blas_multiply(const CpuBlas *blas, Pool *pool, const Gemm *gemm);
 
 #endif

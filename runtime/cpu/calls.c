@@ -5,7 +5,7 @@
 #include "base/integer.h"
 #include "runtime/cpu/blas.h"
 
-enum { USUAL_CACHE = 512 << 10, LEAST_CACHE = 256 << 10, MOST_CACHE = 2 << 20 };
+enum { USUAL_CACHE = 512 << 10, MIN_CACHE = 256 << 10, MAX_CACHE = 2 << 20 };
 
 Target cpu_target(Isa isa) {
     static const Feature need_avx2[] = {FEATURE_GEMM_EPILOGUE, FEATURE_CONVOLUTION,
@@ -23,7 +23,7 @@ static int64_t second_cache_bytes(void) {
 #ifdef _SC_LEVEL2_CACHE_SIZE
     long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
     if (bytes > 0)
-        return smaller(larger(bytes, LEAST_CACHE), MOST_CACHE);
+        return smaller(larger(bytes, MIN_CACHE), MAX_CACHE);
 #endif
     return USUAL_CACHE;
 }

@@ -20,8 +20,8 @@ Status cpu_convolution(Cpu *cpu, const BoundCall *bound, Error *error) {
                         .weight = weight->address,
                         .bias = (const float *)bound->operands[2].address,
                         .result = (float *)bound->result.address};
-    for (int axis = 0; axis < MOST_WINDOW_AXES; axis++) {
-        int own = axis - MOST_WINDOW_AXES + x->rank - 2;
+    for (int axis = 0; axis < MAX_WINDOW_AXES; axis++) {
+        int own = axis - MAX_WINDOW_AXES + x->rank - 2;
         conv.axes[axis] = (WindowAxis){1, 1, 1, 1, 0, 1};
         if (own >= 0)
             conv.axes[axis] = (WindowAxis){x->sizes[own + 2],         bound->result.sizes[own + 2],

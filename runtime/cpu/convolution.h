@@ -16,7 +16,7 @@ typedef struct {
     const Cpu *cpu;
     const Microkernels *micro;
     const BoundCall *bound;
-    WindowAxis axes[MOST_WINDOW_AXES];
+    WindowAxis axes[MAX_WINDOW_AXES];
     int64_t images, channels, filters, groups, group_channels, group_filters;
     int64_t taps;          /* places in the window */
     int64_t element_bytes; /* of the input and the weight */

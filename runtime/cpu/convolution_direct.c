@@ -8,11 +8,11 @@
 #include <string.h>
 
 #include "runtime/cpu/convolution.h"
-#include "runtime/cpu/follower.h"
+#include "runtime/cpu/epilogue.h"
 #include "runtime/cpu/weights.h"
 
 enum {
-    STRIP_ELEMENTS = 4096, /* of the result, that the follower gets at a time */
+    STRIP_ELEMENTS = 4096, /* of the result, that the epilogue gets at a time */
     TASK_WORK = 1 << 17,   /* multiplications that are worth a task */
     TASKS_PER_THREAD = 8,
 };
@@ -63,7 +63,7 @@ static int64_t packed_floats(const Job *job) {
 }
 
 static int64_t maps_offset(const Job *job) {
-    return (packed_floats(job) + divide_up(job->conv->channels, MOST_LANES) * MOST_LANES) *
+    return (packed_floats(job) + divide_up(job->conv->channels, MAX_LANES) * MAX_LANES) *
            WORD_BYTES;
 }
 
@@ -168,7 +168,7 @@ static void convolve_blocks(const void *context, int task, int thread) {
         pixel += tile.pixels;
         column = column + job->block_pixels < width ? column + job->block_pixels : 0;
         if (block + 1 == end || (pixel - followed) * conv->filters >= STRIP_ELEMENTS) {
-            cpu_follow(conv->cpu, conv->bound, followed, pixel, 0, conv->filters);
+            cpu_run_epilogue(conv->cpu, conv->bound, followed, pixel, 0, conv->filters);
             followed = pixel;
         }
     }
@@ -179,7 +179,7 @@ static int64_t choose_block(const Convolution *conv, bool slides) {
     const WindowAxis *width = &conv->axes[WIDTH];
     int64_t wide = divide_up(width->output, WIDE_DIRECT_PIXELS) * WIDE_DIRECT_PIXELS;
     int64_t narrow = divide_up(width->output, DIRECT_PIXELS) * DIRECT_PIXELS;
-    bool can_be_wide = slides && width->stride == 1 && conv->micro->lanes == MOST_LANES;
+    bool can_be_wide = slides && width->stride == 1 && conv->micro->lanes == MAX_LANES;
     return can_be_wide && wide <= narrow + narrow / 8 ? WIDE_DIRECT_PIXELS : DIRECT_PIXELS;
 }
 

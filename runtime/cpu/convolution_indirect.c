@@ -7,8 +7,8 @@
  * on 3 channels. A run that is only partly inside the image is copied. */
 #include <string.h>
 
+#include "runtime/cpu/blocked_gemm.h"
 #include "runtime/cpu/convolution.h"
-#include "runtime/cpu/product.h"
 #include "runtime/cpu/weights.h"
 
 enum { FEW_CHANNELS = 16 };
@@ -16,7 +16,7 @@ enum { FEW_CHANNELS = 16 };
 typedef struct {
     const Convolution *conv;
     int64_t run_taps;
-    int64_t run_sizes[MOST_WINDOW_AXES], result_sizes[MOST_WINDOW_AXES];
+    int64_t run_sizes[MAX_WINDOW_AXES], result_sizes[MAX_WINDOW_AXES];
     Depth depth;
     int64_t padded_filters; /* of a group, in whole vectors */
 
@@ -84,7 +84,7 @@ static Status pack_filters(Cpu *cpu, const void *context, char *packed, Error *e
 
 /* A pixel of the result, or a run of the window. */
 typedef struct {
-    int64_t image, at[MOST_WINDOW_AXES];
+    int64_t image, at[MAX_WINDOW_AXES];
 } Place;
 
 static Place place_of(int64_t index, const int64_t *sizes) {
@@ -157,9 +157,9 @@ static void find_offsets(const Job *job, int64_t group, const DepthBlock *block,
     }
 }
 
-static Lookahead find_patches(const Product *product, const LeftRows *rows, const DepthBlock *block,
-                              const char **left, char *spare) {
-    const Job *job = product->context;
+static Lookahead find_patches(const BlockedGemm *gemm, const LeftRows *rows,
+                              const DepthBlock *block, const char **left, char *spare) {
+    const Job *job = gemm->context;
     const Convolution *conv = job->conv;
     const WindowAxis width = conv->axes[WIDTH];
     int64_t offsets[BLOCK_WORDS], runs = block->runs, run_bytes = block->words * WORD_BYTES;
@@ -213,8 +213,8 @@ Status convolve_indirectly(Cpu *cpu, const Convolution *conv, Error *error) {
     int64_t words = conv->groups * job.depth.runs * job.depth.run_words * job.padded_filters;
     TRY(packed_weight(cpu, conv->bound, pack_filters, &job, words * WORD_BYTES, &packed, error));
     int64_t pixels = conv->images * axes[PLANES].output * axes[HEIGHT].output * axes[WIDTH].output;
-    Product product = {conv->bound,          1,         pixels,       conv->groups,
-                       conv->group_filters,  job.depth, find_patches, &job,
-                       (const float *)packed};
-    return product_run(cpu, &product, error);
+    BlockedGemm gemm = {conv->bound,          1,         pixels,       conv->groups,
+                        conv->group_filters,  job.depth, find_patches, &job,
+                        (const float *)packed};
+    return blocked_gemm_run(cpu, &gemm, error);
 }

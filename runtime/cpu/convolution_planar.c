@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "runtime/cpu/convolution.h"
-#include "runtime/cpu/follower.h"
+#include "runtime/cpu/epilogue.h"
 
 enum {
     STAGED_FLOATS = 1 << 14, /* that a tile aims for */
@@ -25,7 +25,7 @@ typedef struct {
 
     /* A tile is staged as [channel][row][phase][pitch]. */
     int64_t staged_rows, pitch;
-    int64_t offsets[MOST_PLANAR_PATCH];
+    int64_t offsets[MAX_PLANAR_PATCH];
     char *scratch;
     size_t scratch_bytes;
 } Job;
@@ -113,8 +113,8 @@ static void convolve_tile(const Job *job, Corner corner, float *staged) {
         tile.sliding_rows = height->window;
     conv->micro->convolve_planes(&tile);
     for (int64_t i = 0; i < tile.filters; i++, row += height->output)
-        cpu_follow(conv->cpu, conv->bound, row, row + tile.rows, corner.column,
-                   corner.column + tile.columns);
+        cpu_run_epilogue(conv->cpu, conv->bound, row, row + tile.rows, corner.column,
+                         corner.column + tile.columns);
 }
 
 static void convolve_tiles(const void *context, int task, int thread) {

@@ -19,20 +19,20 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "runtime/cpu/blocked_gemm.h"
 #include "runtime/cpu/convolution.h"
-#include "runtime/cpu/follower.h"
-#include "runtime/cpu/product.h"
+#include "runtime/cpu/epilogue.h"
 #include "runtime/cpu/weights.h"
 
 enum {
-    LEAST_CHANNELS = 32,     /* and filters, below which the transforms cost what is gained */
-    LEAST_TILES = 12,        /* below which reading the larger weight does */
-    MOST_TILES = 72,         /* of a task; a multiple of MICRO_ROWS */
+    MIN_CHANNELS = 32,       /* and filters, below which the transforms cost what is gained */
+    MIN_TILES = 12,          /* below which reading the larger weight does */
+    MAX_TILES = 72,          /* of a task; a multiple of MICRO_ROWS */
     BLOCK_CHANNELS = 64,     /* that one sum goes over */
     STRIP_FILTERS = 64,      /* whose sums are transformed together; a whole number of panels */
     TRANSPOSED_CHANNELS = 7, /* of the filters at a time: 63 words */
     CHECKED_PART = 1 << 16,
-    MOST_TASKS = 1 << 20,
+    MAX_TASKS = 1 << 20,
 };
 
 /* A sum of 2^31 products of two such values, transformed, is still finite. */
@@ -66,9 +66,9 @@ bool suits_winograd(const Convolution *conv) {
             axes[i].output < 3)
             return false;
     return conv->bound->result.rank == 4 && conv->groups == 1 && conv->element_bytes == 4 &&
-           conv->bound->operands[1].is_constant && conv->input &&
-           conv->channels >= LEAST_CHANNELS && conv->filters >= LEAST_CHANNELS &&
-           count_tiles(conv) >= LEAST_TILES && count_tiles(conv) <= INT32_MAX / conv->filters;
+           conv->bound->operands[1].is_constant && conv->input && conv->channels >= MIN_CHANNELS &&
+           conv->filters >= MIN_CHANNELS && count_tiles(conv) >= MIN_TILES &&
+           count_tiles(conv) <= INT32_MAX / conv->filters;
 }
 
 /* ---- The range of the values -------------------------------------------------------------- */
@@ -83,7 +83,7 @@ typedef struct {
 static void check_part(const void *context, int task, int thread) {
     (void)thread;
     const Check *check = context;
-    int64_t share = divide_up(check->count, check->tasks * MOST_LANES) * MOST_LANES;
+    int64_t share = divide_up(check->count, check->tasks * MAX_LANES) * MAX_LANES;
     int64_t first = smaller(task * share, check->count);
     if (!check->micro->is_bounded(check->elements + first, smaller(share, check->count - first),
                                   LARGEST_VALUE))
@@ -95,7 +95,7 @@ static bool is_bounded(const Convolution *conv, const Array *x) {
     Check check = {conv->micro, (const float *)x->address, 1, .is_bounded = &answer};
     for (int axis = 0; axis < x->rank; axis++)
         check.count *= x->sizes[axis];
-    check.tasks = smaller(check.count / CHECKED_PART + 1, MOST_TASKS);
+    check.tasks = smaller(check.count / CHECKED_PART + 1, MAX_TASKS);
     pool_run(conv->cpu->pool, check_part, &check, (int)check.tasks);
     return answer;
 }
@@ -254,7 +254,7 @@ static void multiply_point(const Job *job, const Tiles *tiles, int64_t strip, in
     const Microkernels *micro = job->conv->micro;
     for (int64_t index = 0; index < job->depth.blocks; index++) {
         DepthBlock block = depth_block(&job->depth, index);
-        const char *left[MOST_TILES];
+        const char *left[MAX_TILES];
         point_at_rows(left, tiles->inputs + point * tiles->input_stride + block.first,
                       job->padded_channels * WORD_BYTES, tiles->count);
         const float *panels = find_panels(job, strip, point, &block);
@@ -306,14 +306,15 @@ static void follow(const Job *job, const Tiles *tiles, int64_t first_filter, int
         int64_t count = smaller(tiles->count - done, job->tiles_across - corner.column / 2);
         int64_t pixel = pixel_at(conv, corner), pixels = smaller(2 * count, width - corner.column);
         for (int64_t row = 0; row < smaller(2, height - corner.row); row++, pixel += width)
-            cpu_follow(conv->cpu, conv->bound, pixel, pixel + pixels, first_filter, end_filter);
+            cpu_run_epilogue(conv->cpu, conv->bound, pixel, pixel + pixels, first_filter,
+                             end_filter);
         advance(conv, &corner, count);
         done += count;
     }
 }
 
 static int64_t point_stride(int64_t floats) {
-    return (divide_up(floats, MOST_LANES) | 1) * MOST_LANES;
+    return (divide_up(floats, MAX_LANES) | 1) * MAX_LANES;
 }
 
 static void convolve_tiles(const void *context, int task, int thread) {
@@ -345,7 +346,7 @@ static void convolve_tiles(const void *context, int task, int thread) {
  * often. The constants say what each costs, in tiles and in filters. */
 static void choose_tasks(Job *job, int64_t threads) {
     enum { FETCHING_TILES = 4, TRANSFORMING_FILTERS = 8 };
-    int64_t fewest = divide_up(job->tiles, MOST_TILES);
+    int64_t fewest = divide_up(job->tiles, MAX_TILES);
     double least = 0;
     for (int64_t strips = job->strips; strips > 0; strips = strips * 3 / 4) {
         for (int64_t down = fewest; down < fewest + 4 * threads; down += 1 + (down - fewest) / 8) {
@@ -368,11 +369,11 @@ Status convolve_by_winograd(Cpu *cpu, const Convolution *conv, Error *error) {
     Job job = {.conv = conv,
                .depth = depth_of(1, conv->channels, DT_F32, BLOCK_CHANNELS),
                .strips = divide_up(conv->filters, STRIP_FILTERS),
-               .padded_channels = divide_up(conv->channels, MOST_LANES) * MOST_LANES,
+               .padded_channels = divide_up(conv->channels, MAX_LANES) * MAX_LANES,
                .tiles_down = divide_up(conv->axes[HEIGHT].output, 2),
                .tiles_across = divide_up(conv->axes[WIDTH].output, 2),
                .tiles = count_tiles(conv)};
-    int64_t filters = divide_up(conv->filters, MOST_LANES) * MOST_LANES;
+    int64_t filters = divide_up(conv->filters, MAX_LANES) * MAX_LANES;
     int64_t bytes =
         (int64_t)sizeof(Header) + WINOGRAD_POINTS * conv->channels * filters * WORD_BYTES;
     const char *packed;

@@ -2,17 +2,17 @@
 #include <string.h>
 
 #include "runtime/cpu/blas.h"
+#include "runtime/cpu/blocked_gemm.h"
 #include "runtime/cpu/calls.h"
-#include "runtime/cpu/follower.h"
-#include "runtime/cpu/product.h"
+#include "runtime/cpu/epilogue.h"
 #include "runtime/cpu/weights.h"
 
 enum {
-    LEAST_STREAMED_DEPTH = 128,    /* below which finishing the sums costs more than packing */
-    MOST_STREAMED_DEPTH = 1 << 14, /* above which they would lose too much */
+    MIN_STREAMED_DEPTH = 128,     /* below which finishing the sums costs more than packing */
+    MAX_STREAMED_DEPTH = 1 << 14, /* above which they would lose too much */
     STRIP_STEP = 48, /* columns: whole lines of the cache, and whole blocks of dot products */
     TASK_ELEMENTS = 1 << 16, /* of memory, that are worth a task */
-    MOST_TASKS = 1 << 16,
+    MAX_TASKS = 1 << 16,
     PACKED_STRIP = 128, /* columns of a weight that one task packs; a whole number of panels */
 };
 
@@ -37,13 +37,13 @@ SPECIALIZED void gather_rows(char *spare, const MatrixOperand *a, int64_t rows,
                    a->address + (row * down + i * along) * bytes, (size_t)bytes);
 }
 
-static Lookahead find_matrix_rows(const Product *product, const LeftRows *rows,
+static Lookahead find_matrix_rows(const BlockedGemm *gemm, const LeftRows *rows,
                                   const DepthBlock *block, const char **left, char *spare) {
-    MatrixOperand a = matrix_at(product->bound, 0, rows->matrix, rows->first, block->first);
-    int64_t bytes = product->depth.has_pairs ? 2 : 4, stride = a.leading * bytes;
+    MatrixOperand a = matrix_at(gemm->bound, 0, rows->matrix, rows->first, block->first);
+    int64_t bytes = gemm->depth.has_pairs ? 2 : 4, stride = a.leading * bytes;
     const char *next = a.address + rows->count * (a.transposed ? bytes : stride);
     Lookahead ahead = {0};
-    if (rows->first + rows->count < product->m)
+    if (rows->first + rows->count < gemm->m)
         ahead = lookahead_of(next, a.transposed ? block->length : rows->count,
                              (a.transposed ? rows->count : block->length) * bytes, stride);
     if (a.transposed || block->length * bytes % WORD_BYTES) {
@@ -60,7 +60,7 @@ static Lookahead find_matrix_rows(const Product *product, const LeftRows *rows,
 
 typedef struct {
     const Microkernels *micro;
-    const Product *product;
+    const BlockedGemm *gemm;
     float *packed;
 } Packing;
 
@@ -71,39 +71,38 @@ static int64_t in_whole_vectors(const Microkernels *micro, int64_t columns) {
 static void pack_strip(const void *context, int task, int thread) {
     (void)thread;
     const Packing *packing = context;
-    const Product *product = packing->product;
+    const BlockedGemm *gemm = packing->gemm;
     int64_t column = (int64_t)task * PACKED_STRIP;
-    for (int64_t index = 0; index < product->depth.blocks; index++) {
-        DepthBlock block = depth_block(&product->depth, index);
-        MatrixOperand b = matrix_at(product->bound, 1, 0, block.first, column);
-        int64_t before = block.words_before * in_whole_vectors(packing->micro, product->n);
+    for (int64_t index = 0; index < gemm->depth.blocks; index++) {
+        DepthBlock block = depth_block(&gemm->depth, index);
+        MatrixOperand b = matrix_at(gemm->bound, 1, 0, block.first, column);
+        int64_t before = block.words_before * in_whole_vectors(packing->micro, gemm->n);
         packing->micro->pack(packing->packed + before + column * block.words, &b, block.length,
-                             smaller(PACKED_STRIP, product->n - column), product->depth.has_pairs);
+                             smaller(PACKED_STRIP, gemm->n - column), gemm->depth.has_pairs);
     }
 }
 
 static Status pack_weight(Cpu *cpu, const void *context, char *packed, Error *error) {
     (void)error;
     Packing packing = {microkernels_for(cpu->isa), context, (float *)packed};
-    pool_run(cpu->pool, pack_strip, &packing, (int)divide_up(packing.product->n, PACKED_STRIP));
+    pool_run(cpu->pool, pack_strip, &packing, (int)divide_up(packing.gemm->n, PACKED_STRIP));
     return DTYPEC_OK;
 }
 
 /* Packing as it goes costs a product about as much as ten more rows. That is saved where it takes
  * no more memory: the weight is not widened, and its packed form can take the place of its pages in
  * a file. A decoder reads those pages for every token. */
-static Status find_packed_weight(Cpu *cpu, Product *product, Error *error) {
-    const BoundCall *bound = product->bound;
+static Status find_packed_weight(Cpu *cpu, BlockedGemm *gemm, Error *error) {
+    const BoundCall *bound = gemm->bound;
     const Array *b = &bound->operands[1];
     bool is_dense = larger(b->strides[2], b->strides[3]) == b->sizes[gemm_is_transposed(b) ? 2 : 3];
-    if (product->matrices > 1 || b->dtype != bound->operands[0].dtype || !is_dense ||
+    if (gemm->matrices > 1 || b->dtype != bound->operands[0].dtype || !is_dense ||
         (bound->call->alternative && cpu->calls->has_states))
         return DTYPEC_OK;
-    int64_t words =
-        product->depth.run_words * in_whole_vectors(microkernels_for(cpu->isa), product->n);
+    int64_t words = gemm->depth.run_words * in_whole_vectors(microkernels_for(cpu->isa), gemm->n);
     const char *packed;
-    TRY(replaced_weight(cpu, bound, pack_weight, product, words * WORD_BYTES, &packed, error));
-    product->packed = (const float *)packed;
+    TRY(replaced_weight(cpu, bound, pack_weight, gemm, words * WORD_BYTES, &packed, error));
+    gemm->packed = (const float *)packed;
     return DTYPEC_OK;
 }
 
@@ -111,9 +110,8 @@ static Status find_packed_weight(Cpu *cpu, Product *product, Error *error) {
 
 static bool has_few_rows(const Job *job) {
     const Array *a = &job->bound->operands[0], *b = &job->bound->operands[1];
-    return job->m <= (b->dtype == DT_F32 ? MOST_STREAMED_ROWS / 2 : MOST_STREAMED_ROWS) &&
-           job->k >= LEAST_STREAMED_DEPTH && job->k <= MOST_STREAMED_DEPTH &&
-           !gemm_is_transposed(a);
+    return job->m <= (b->dtype == DT_F32 ? MAX_STREAMED_ROWS / 2 : MAX_STREAMED_ROWS) &&
+           job->k >= MIN_STREAMED_DEPTH && job->k <= MAX_STREAMED_DEPTH && !gemm_is_transposed(a);
 }
 
 static void stream_strips(const void *context, int task, int thread) {
@@ -136,7 +134,7 @@ static void stream_strips(const void *context, int task, int thread) {
                            .result_stride = job->n,
                            .result_dtype = bound->result.dtype};
         microkernels_for(job->cpu->isa)->stream(&tile);
-        cpu_follow(job->cpu, bound, row, row + job->m, column, column + tile.columns);
+        cpu_run_epilogue(job->cpu, bound, row, row + job->m, column, column + tile.columns);
     }
 }
 
@@ -145,12 +143,12 @@ static void multiply_few_rows(Job *job) {
         job->strip_columns = divide_up(TASK_ELEMENTS, job->k * STRIP_STEP) * STRIP_STEP;
     } else { /* memory is read fastest in long runs, which lie along a strip's rows */
         int64_t threads = divide_up(pool_size(job->cpu->pool), job->matrices);
-        int64_t strips = divide_up(job->n, threads * MOST_STREAMED_COLUMNS) * threads;
+        int64_t strips = divide_up(job->n, threads * MAX_STREAMED_COLUMNS) * threads;
         job->strip_columns = divide_up(job->n, strips * CACHE_LINE) * CACHE_LINE;
     }
     job->parts = job->matrices * divide_up(job->n, job->strip_columns);
     int64_t per_task = divide_up(TASK_ELEMENTS, smaller(job->strip_columns, job->n) * job->k);
-    job->tasks = smaller(divide_up(job->parts, per_task), MOST_TASKS);
+    job->tasks = smaller(divide_up(job->parts, per_task), MAX_TASKS);
     pool_run(job->cpu->pool, stream_strips, job, (int)job->tasks);
 }
 
@@ -167,7 +165,7 @@ static void finish_rows(const void *context, int task, int thread) {
         for (int64_t column = 0; column < job->n; column++)
             sums[column] += bias[column];
     }
-    cpu_follow(job->cpu, job->bound, first, end, 0, job->n);
+    cpu_run_epilogue(job->cpu, job->bound, first, end, 0, job->n);
 }
 
 static void multiply_by_blas(Job *job) {
@@ -176,8 +174,8 @@ static void multiply_by_blas(Job *job) {
         cpu_blas_multiply(job->cpu->calls->blas, job->cpu->pool, &gemm);
     }
     job->parts = job->matrices * job->m;
-    job->tasks = smaller(divide_up(job->parts, divide_up(TASK_ELEMENTS, job->n)), MOST_TASKS);
-    if (job->bound->operands[2].address || job->bound->follower)
+    job->tasks = smaller(divide_up(job->parts, divide_up(TASK_ELEMENTS, job->n)), MAX_TASKS);
+    if (job->bound->operands[2].address || job->bound->epilogue)
         pool_run(job->cpu->pool, finish_rows, job, (int)job->tasks);
 }
 
@@ -192,11 +190,11 @@ Status cpu_gemm(Cpu *cpu, const BoundCall *bound, Error *error) {
     } else {
         /* Longer sums are faster, and what they lose does not show in a result of 16 bits. */
         int64_t words = bound->result.dtype == DT_F32 ? BLOCK_WORDS : 2 * BLOCK_WORDS;
-        Product product = {
+        BlockedGemm gemm = {
             bound,           job.matrices, job.m, 1, job.n, depth_of(1, job.k, a->dtype, words),
             find_matrix_rows};
-        TRY(find_packed_weight(cpu, &product, error));
-        return product_run(cpu, &product, error);
+        TRY(find_packed_weight(cpu, &gemm, error));
+        return blocked_gemm_run(cpu, &gemm, error);
     }
     return DTYPEC_OK;
 }

@@ -17,9 +17,9 @@
 enum {
     WORD_BYTES = 4,
     CACHE_LINE = 64,
-    MOST_LANES = 16,
-    MOST_STREAMED_ROWS = 16,
-    MOST_STREAMED_COLUMNS = 512,
+    MAX_LANES = 16,
+    MAX_STREAMED_ROWS = 16,
+    MAX_STREAMED_COLUMNS = 512,
     MICRO_ROWS = 6,          /* of the left factor, that meet a panel at a time */
     DIRECT_PIXELS = 8,       /* of a row of the result, that a direct convolution makes at a time */
     WIDE_DIRECT_PIXELS = 14, /* likewise, where there are 32 registers and the stride is 1 */
@@ -52,7 +52,7 @@ static inline void share_lookahead(Lookahead *ahead, int64_t part, int64_t whole
     ahead->later = all - ahead->lines;
 }
 
-enum { LOOKAHEADS = 4, MOST_WORDS_BETWEEN = 32 };
+enum { LOOKAHEADS = 4, MAX_WORDS_BETWEEN = 32 };
 
 /* The list is worked through in order, two lines at a time. */
 typedef struct {
@@ -91,7 +91,7 @@ static inline void point_at_rows(const char **left, const void *first, int64_t s
 }
 
 /* result[rows, columns] = bias + a * b, where b is read once and not packed. The rows of a lie
- * along memory. MOST_STREAMED_COLUMNS applies only if those of b do too. */
+ * along memory. MAX_STREAMED_COLUMNS applies only if those of b do too. */
 typedef struct {
     MatrixOperand a, b;
     int64_t rows, columns, depth;
@@ -103,7 +103,7 @@ typedef struct {
 
 /* The channels that a vector of filters reads, and where each lane's group starts among them. */
 typedef struct {
-    int32_t lanes[MOST_LANES];
+    int32_t lanes[MAX_LANES];
     int64_t first, count;
 } ChannelMap;
 
@@ -185,7 +185,7 @@ static inline void pace_prefetches(const Microkernels *micro, const MicroTile *t
     for (int i = 0; i < LOOKAHEADS; i++)
         lines += larger(prefetches->list[i].lines, 0);
     prefetches->words_between = larger(panels * tile->runs * tile->run_words / (lines / 2 + 1), 1);
-    prefetches->words_between = smaller(prefetches->words_between, MOST_WORDS_BETWEEN);
+    prefetches->words_between = smaller(prefetches->words_between, MAX_WORDS_BETWEEN);
     prefetches->current = -1;
     next_lookahead(prefetches);
 }

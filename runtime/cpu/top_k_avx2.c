@@ -15,7 +15,7 @@ enum {
     TASK_ELEMENTS = 1 << 14,
     TASKS_PER_THREAD = 4,
     SHORT_ROW = 512,
-    MOST_IN_REGISTERS = 8,
+    MAX_IN_REGISTERS = 8,
     GROUP = 4 * LANES,   /* elements that are compared with the bar for each branch */
     FEW_ENTRIES = 16,    /* these are sorted by counting */
     PART_PER_ENTRY = 16, /* elements that a part has, at least, for each that it keeps */
@@ -34,7 +34,7 @@ typedef struct {
     int64_t room;   /* for entries, on each thread */
     Entry *scratch; /* that room, and after it k entries for each part of each row */
     Entry *by_part;
-} Ranking;
+} TopK;
 
 SPECIALIZED __m256i load_keys(DType dtype, const char *x, int64_t count) {
     __m256i bits = _mm256_castps_si256(load_some(dtype, x, count));
@@ -44,13 +44,13 @@ SPECIALIZED __m256i load_keys(DType dtype, const char *x, int64_t count) {
                               is_nan);
 }
 
-SPECIALIZED void write_result(DType dtype, const Ranking *ranking, int64_t row, int64_t rank,
+SPECIALIZED void write_result(DType dtype, const TopK *top_k, int64_t row, int64_t rank,
                               int64_t place) {
-    int64_t bytes = lane_bytes(dtype), position = row * ranking->k + rank;
-    ranking->places[position] = place;
-    if (ranking->values)
-        memcpy(ranking->values + position * bytes,
-               ranking->x->address + (row * ranking->length + place) * bytes, (size_t)bytes);
+    int64_t bytes = lane_bytes(dtype), position = row * top_k->k + rank;
+    top_k->places[position] = place;
+    if (top_k->values)
+        memcpy(top_k->values + position * bytes,
+               top_k->x->address + (row * top_k->length + place) * bytes, (size_t)bytes);
 }
 
 /* ---- Short rows --------------------------------------------------------------------------- */
@@ -62,7 +62,7 @@ SPECIALIZED void rank_lanes(int best, const int32_t *keys, int length, int rows,
     __m256i starts =
         _mm256_min_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(rows - 1));
     starts = _mm256_mullo_epi32(starts, _mm256_set1_epi32(length));
-    __m256i kept[MOST_IN_REGISTERS], places[MOST_IN_REGISTERS];
+    __m256i kept[MAX_IN_REGISTERS], places[MAX_IN_REGISTERS];
     for (int i = 0; i < best; i++)
         kept[i] = places[i] = _mm256_set1_epi32(INT32_MIN);
     for (int column = 0; column < length; column++) {
@@ -83,12 +83,12 @@ SPECIALIZED void rank_lanes(int best, const int32_t *keys, int length, int rows,
         _mm256_storeu_si256((__m256i_u *)ranked[i], places[i]);
 }
 
-SPECIALIZED void rank_short_rows(DType dtype, const Ranking *ranking, int64_t first, int64_t end) {
-    int32_t keys[LANES * SHORT_ROW], ranked[MOST_IN_REGISTERS][LANES];
-    int length = (int)ranking->length, k = (int)ranking->k;
+SPECIALIZED void rank_short_rows(DType dtype, const TopK *top_k, int64_t first, int64_t end) {
+    int32_t keys[LANES * SHORT_ROW], ranked[MAX_IN_REGISTERS][LANES];
+    int length = (int)top_k->length, k = (int)top_k->k;
     for (; first < end; first += LANES) {
         int rows = (int)smaller(end - first, LANES);
-        const char *x = ranking->x->address + first * length * lane_bytes(dtype);
+        const char *x = top_k->x->address + first * length * lane_bytes(dtype);
         for (int i = 0; i < rows * length; i += LANES)
             _mm256_storeu_si256((__m256i_u *)(keys + i),
                                 load_keys(dtype, x + i * lane_bytes(dtype), rows * length - i));
@@ -97,10 +97,10 @@ SPECIALIZED void rank_short_rows(DType dtype, const Ranking *ranking, int64_t fi
         else if (k <= 4)
             rank_lanes(4, keys, length, rows, ranked);
         else
-            rank_lanes(MOST_IN_REGISTERS, keys, length, rows, ranked);
+            rank_lanes(MAX_IN_REGISTERS, keys, length, rows, ranked);
         for (int row = 0; row < rows; row++)
             for (int rank = 0; rank < k; rank++)
-                write_result(dtype, ranking, first + row, rank, ranked[rank][row]);
+                write_result(dtype, top_k, first + row, rank, ranked[rank][row]);
     }
 }
 
@@ -199,10 +199,10 @@ SPECIALIZED int64_t set_aside(DType dtype, const char *row, int64_t first, int64
 }
 
 /* Leaves the entries of the best k of a row's [first, end) at the front, in any order. */
-SPECIALIZED void select_from_row(DType dtype, const Ranking *ranking, int64_t row, int64_t first,
+SPECIALIZED void select_from_row(DType dtype, const TopK *top_k, int64_t row, int64_t first,
                                  int64_t end, Entry *entries) {
-    const char *x = ranking->x->address + row * ranking->length * lane_bytes(dtype);
-    int64_t count = 0, k = ranking->k, full = ranking->room - GROUP;
+    const char *x = top_k->x->address + row * top_k->length * lane_bytes(dtype);
+    int64_t count = 0, k = top_k->k, full = top_k->room - GROUP;
     __m256i bar = _mm256_set1_epi32(INT32_MIN);
     for (; first + GROUP <= end; first += GROUP) {
         count += set_aside(dtype, x, first, GROUP, bar, entries + count);
@@ -217,45 +217,45 @@ SPECIALIZED void select_from_row(DType dtype, const Ranking *ranking, int64_t ro
         select_best(entries, count, k);
 }
 
-SPECIALIZED void write_row(DType dtype, const Ranking *ranking, int64_t row, Entry *best) {
-    sort_entries(best, ranking->k);
-    for (int64_t rank = 0; rank < ranking->k; rank++)
-        write_result(dtype, ranking, row, rank, UINT32_MAX - (uint32_t)best[rank]);
+SPECIALIZED void write_row(DType dtype, const TopK *top_k, int64_t row, Entry *best) {
+    sort_entries(best, top_k->k);
+    for (int64_t rank = 0; rank < top_k->k; rank++)
+        write_result(dtype, top_k, row, rank, UINT32_MAX - (uint32_t)best[rank]);
 }
 
 /* ---- Tasks -------------------------------------------------------------------------------- */
 
 static void rank_rows(const void *job, int task, int thread) {
-    const Ranking *ranking = job;
-    DType dtype = ranking->x->dtype;
-    int64_t row = task * ranking->task_rows, end = smaller(row + ranking->task_rows, ranking->rows);
-    if (ranking->length <= SHORT_ROW && ranking->k <= MOST_IN_REGISTERS) {
-        BY_DTYPE(rank_short_rows, dtype, ranking, row, end);
+    const TopK *top_k = job;
+    DType dtype = top_k->x->dtype;
+    int64_t row = task * top_k->task_rows, end = smaller(row + top_k->task_rows, top_k->rows);
+    if (top_k->length <= SHORT_ROW && top_k->k <= MAX_IN_REGISTERS) {
+        BY_DTYPE(rank_short_rows, dtype, top_k, row, end);
         return;
     }
-    Entry *entries = ranking->scratch + thread * ranking->room;
+    Entry *entries = top_k->scratch + thread * top_k->room;
     for (; row < end; row++) {
-        BY_DTYPE(select_from_row, dtype, ranking, row, 0, ranking->length, entries);
-        BY_DTYPE(write_row, dtype, ranking, row, entries);
+        BY_DTYPE(select_from_row, dtype, top_k, row, 0, top_k->length, entries);
+        BY_DTYPE(write_row, dtype, top_k, row, entries);
     }
 }
 
 static void select_from_part(const void *job, int task, int thread) {
-    const Ranking *ranking = job;
-    Entry *entries = ranking->scratch + thread * ranking->room;
-    int64_t part = task % ranking->parts;
-    BY_DTYPE(select_from_row, ranking->x->dtype, ranking, task / ranking->parts,
-             ranking->length * part / ranking->parts, ranking->length * (part + 1) / ranking->parts,
+    const TopK *top_k = job;
+    Entry *entries = top_k->scratch + thread * top_k->room;
+    int64_t part = task % top_k->parts;
+    BY_DTYPE(select_from_row, top_k->x->dtype, top_k, task / top_k->parts,
+             top_k->length * part / top_k->parts, top_k->length * (part + 1) / top_k->parts,
              entries);
-    memcpy(ranking->by_part + task * ranking->k, entries, (size_t)ranking->k * sizeof *entries);
+    memcpy(top_k->by_part + task * top_k->k, entries, (size_t)top_k->k * sizeof *entries);
 }
 
 static void join_parts(const void *job, int row, int thread) {
     (void)thread;
-    const Ranking *ranking = job;
-    int64_t count = ranking->parts * ranking->k;
-    select_best(ranking->by_part + row * count, count, ranking->k);
-    BY_DTYPE(write_row, ranking->x->dtype, ranking, row, ranking->by_part + row * count);
+    const TopK *top_k = job;
+    int64_t count = top_k->parts * top_k->k;
+    select_best(top_k->by_part + row * count, count, top_k->k);
+    BY_DTYPE(write_row, top_k->x->dtype, top_k, row, top_k->by_part + row * count);
 }
 
 Status cpu_top_k(Cpu *cpu, const BoundCall *bound, Error *error) {
@@ -266,21 +266,21 @@ Status cpu_top_k(Cpu *cpu, const BoundCall *bound, Error *error) {
     if (rows < TASKS_PER_THREAD * threads && rows % threads)
         parts = larger(smaller(threads, length / larger(TASK_ELEMENTS, PART_PER_ENTRY * k)), 1);
     int64_t tasks = smaller(rows * length / TASK_ELEMENTS + 1, TASKS_PER_THREAD * threads);
-    Ranking ranking = {x, (int64_t *)bound->result.address, bound->second.address, rows, length, k};
-    ranking.task_rows = divide_up(rows, tasks);
-    ranking.parts = parts;
-    ranking.room = divide_up(smaller(2 * k + GROUP, length) + GROUP, LANES) * LANES;
+    TopK top_k = {x, (int64_t *)bound->result.address, bound->second.address, rows, length, k};
+    top_k.task_rows = divide_up(rows, tasks);
+    top_k.parts = parts;
+    top_k.room = divide_up(smaller(2 * k + GROUP, length) + GROUP, LANES) * LANES;
 
     char *scratch;
     int64_t kept = parts > 1 ? divide_up(rows * parts * k, threads) : 0;
-    TRY(cpu_scratch(cpu, (size_t)(ranking.room + kept) * sizeof(Entry), &scratch, error));
-    ranking.scratch = (Entry *)scratch;
-    ranking.by_part = ranking.scratch + threads * ranking.room;
+    TRY(cpu_scratch(cpu, (size_t)(top_k.room + kept) * sizeof(Entry), &scratch, error));
+    top_k.scratch = (Entry *)scratch;
+    top_k.by_part = top_k.scratch + threads * top_k.room;
     if (parts > 1) {
-        pool_run(cpu->pool, select_from_part, &ranking, (int)(rows * parts));
-        pool_run(cpu->pool, join_parts, &ranking, (int)rows);
+        pool_run(cpu->pool, select_from_part, &top_k, (int)(rows * parts));
+        pool_run(cpu->pool, join_parts, &top_k, (int)rows);
     } else {
-        pool_run(cpu->pool, rank_rows, &ranking, (int)divide_up(rows, ranking.task_rows));
+        pool_run(cpu->pool, rank_rows, &top_k, (int)divide_up(rows, top_k.task_rows));
     }
     return DTYPEC_OK;
 }

@@ -12,8 +12,8 @@ enum {
     WIDEST_ACCESS = 16,    /* in bytes */
     RESERVED_BYTES = 1024, /* of shared memory, that the driver takes for each block */
     FEW_QUERIES = 16,      /* up to which the keys may be split among blocks */
-    LEAST_SPLIT = 128,     /* keys that are worth a block */
-    MOST_SPLITS = 128,     /* since one block merges them all */
+    MIN_SPLIT = 128,       /* keys that are worth a block */
+    MAX_SPLITS = 128,      /* since one block merges them all */
     LONGEST = 1 << 30,     /* rows or keys, which the kernel counts in 32 bits */
 };
 
@@ -70,7 +70,7 @@ static int resident_blocks(const Cuda *cuda, const Variant *variant) {
     int accumulators = variant->tiles * (padded(variant->value_depth) / 2 + scores) +
                        (variant->loads_biases ? scores : 0);
     int by_memory =
-        (cuda->most_shared_bytes + RESERVED_BYTES) / (shared_bytes(variant) + RESERVED_BYTES);
+        (cuda->max_shared_bytes + RESERVED_BYTES) / (shared_bytes(variant) + RESERVED_BYTES);
     return (int)smaller(by_memory, accumulators <= 48 ? 4 : accumulators <= 72 ? 3 : 2);
 }
 
@@ -101,7 +101,7 @@ static void choose_tiles(const Cuda *cuda, int64_t heads, int64_t rows, Variant 
 static int32_t choose_splits(const Cuda *cuda, const Variant *variant, int64_t tiles,
                              int64_t keys) {
     int64_t room = (int64_t)cuda->multiprocessors * resident_blocks(cuda, variant) / tiles;
-    int64_t most = smaller(smaller(room, MOST_SPLITS), keys / LEAST_SPLIT);
+    int64_t most = smaller(smaller(room, MAX_SPLITS), keys / MIN_SPLIT);
     if (!variant->splits || most < 2 || tiles > CUDA_COUNTERS)
         return 1;
     int64_t steps = divide_up(keys, variant->keys);

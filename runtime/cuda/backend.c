@@ -27,7 +27,7 @@ Status cuda_check(const Cuda *cuda, const char *call, CUresult result, Error *er
 
 /* It is not DTYPEC_UNSUPPORTED, which would send a product or convolution to its fallback. */
 Status cuda_check_not_captured(const Cuda *cuda, Error *error) {
-    return cuda->backend.capture || cuda->is_recording
+    return cuda->backend.capture || cuda->is_capturing
                ? FAIL(error, DTYPEC_BAD_INPUT, NOT_WARMED_UP)
                : DTYPEC_OK;
 }
@@ -180,7 +180,7 @@ static Status load(Backend *backend, const Plan *plan, Cache *cache, Error *erro
     TRY(cuda_calls_load(cuda, plan, error));
     TRY(load_plan_module(cuda, plan, error));
     cache->missed |= cuda->cache.missed;
-    cuda->parameters = NEW_ARRAY(cuda->arena, void *, plan->most_arguments);
+    cuda->parameters = NEW_ARRAY(cuda->arena, void *, plan->max_arguments);
     cuda->functions = NEW_ARRAY(cuda->arena, CUfunction, plan->functions.count);
     for (int i = 0; i < plan->functions.count; i++)
         if (!plan->functions.items[i]->deferred)
@@ -220,46 +220,46 @@ Status cuda_launch(Cuda *cuda, CUfunction function, CudaLaunch launch, void **pa
 
 /* ---- Recordings, which are CUDA graphs ---------------------------------------------------- */
 
-static void drop_recording(Cuda *cuda) {
-    if (cuda->recording)
-        (void)cuda->driver.cuGraphExecDestroy(cuda->recording);
-    cuda->recording = NULL;
+static void destroy_graph(Cuda *cuda) {
+    if (cuda->graph_exec)
+        (void)cuda->driver.cuGraphExecDestroy(cuda->graph_exec);
+    cuda->graph_exec = NULL;
 }
 
 /* Not on the caller's stream, where what other threads queue meanwhile would be captured too, and
  * where a capture would make the legacy stream unusable. */
-static Status start_recording(Backend *backend, Error *error) {
+static Status begin_graph_capture(Backend *backend, Error *error) {
     Cuda *cuda = (Cuda *)backend;
     TRY(CALL(cuStreamBeginCapture, cuda->own_stream, CU_STREAM_CAPTURE_MODE_RELAXED));
     cuda->stream = cuda->own_stream;
-    cuda->is_recording = true;
+    cuda->is_capturing = true;
     cuda->follows_kernel = false;
     return DTYPEC_OK;
 }
 
-static Status keep_recording(Cuda *cuda, CUgraph graph, Error *error) {
-    drop_recording(cuda);
-    CUgraphExec recording;
-    TRY(CALL(cuGraphInstantiate, &recording, graph, 0));
-    cuda->recording = recording;
+static Status instantiate_graph(Cuda *cuda, CUgraph graph, Error *error) {
+    destroy_graph(cuda);
+    CUgraphExec graph_exec;
+    TRY(CALL(cuGraphInstantiate, &graph_exec, graph, 0));
+    cuda->graph_exec = graph_exec;
     return DTYPEC_OK;
 }
 
-static Status end_recording(Backend *backend, bool keep, Error *error) {
+static Status end_graph_capture(Backend *backend, bool keep, Error *error) {
     Cuda *cuda = (Cuda *)backend;
     cuda->stream = backend->stream;
-    cuda->is_recording = cuda->follows_kernel = false;
+    cuda->is_capturing = cuda->follows_kernel = false;
     CUgraph graph;
     TRY(CALL(cuStreamEndCapture, cuda->own_stream, &graph));
-    Status status = keep ? keep_recording(cuda, graph, error) : DTYPEC_OK;
+    Status status = keep ? instantiate_graph(cuda, graph, error) : DTYPEC_OK;
     (void)cuda->driver.cuGraphDestroy(graph);
     return status;
 }
 
-static Status replay(Backend *backend, Error *error) {
+static Status launch_graph(Backend *backend, Error *error) {
     Cuda *cuda = (Cuda *)backend;
     cuda->follows_kernel = false;
-    return CALL(cuGraphLaunch, cuda->recording, cuda->stream);
+    return CALL(cuGraphLaunch, cuda->graph_exec, cuda->stream);
 }
 
 /* ---- The device --------------------------------------------------------------------------- */
@@ -267,7 +267,7 @@ static Status replay(Backend *backend, Error *error) {
 static void release_everything(Cuda *cuda) {
     if (cuda->stream)
         (void)finish(&cuda->backend, NULL);
-    drop_recording(cuda);
+    destroy_graph(cuda);
     cuda_calls_close(cuda);
     cuda_templates_close(cuda);
     if (cuda->workspace)
@@ -341,7 +341,7 @@ static Status start_device(Cuda *cuda, int ordinal, Error *error) {
     TRY(CALL(cuDeviceGetName, name, sizeof name - 1, cuda->device));
     TRY(CALL(cuDeviceGetAttribute, &cuda->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
              cuda->device));
-    TRY(CALL(cuDeviceGetAttribute, &cuda->most_shared_bytes,
+    TRY(CALL(cuDeviceGetAttribute, &cuda->max_shared_bytes,
              CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, cuda->device));
     int arch = cuda->backend.target.arch;
     cuda->backend.name = arena_format(cuda->arena, "%s, sm_%d", name, arch);
@@ -362,9 +362,9 @@ Status cuda_open(Arena *arena, int ordinal, void *stream, Backend **backend, Err
                               .launch = cuda_launch_generated,
                               .call = cuda_call,
                               .finish = finish,
-                              .start_recording = start_recording,
-                              .end_recording = end_recording,
-                              .replay = replay};
+                              .begin_graph_capture = begin_graph_capture,
+                              .end_graph_capture = end_graph_capture,
+                              .launch_graph = launch_graph};
     cuda->stream = stream;
     if (start_device(cuda, ordinal, error) != DTYPEC_OK) {
         error_prefix(error, "no usable CUDA GPU: ");

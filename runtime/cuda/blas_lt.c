@@ -42,7 +42,7 @@ typedef struct {
 
 typedef struct {
     const CudaBlasLt *lt;
-    cublasLtMatmulDesc_t product;
+    cublasLtMatmulDesc_t matmul;
     cublasLtMatrixLayout_t layouts[OPERANDS];
     cublasLtMatmulPreference_t preference;
     cublasLtMatmulHeuristicResult_t choice;
@@ -114,21 +114,21 @@ static Problem problem_of(const Gemm *gemm) {
                      gemm->bias ? alignment_of(gemm->bias) : 0};
 }
 
-static Status describe_product(const CudaBlasLt *lt, const Problem *problem,
-                               cublasLtMatmulDesc_t *product, Error *error) {
+static Status describe_matmul(const CudaBlasLt *lt, const Problem *problem,
+                              cublasLtMatmulDesc_t *matmul, Error *error) {
     const Matrices *layouts = problem->layouts;
     BlasSums sums = blas_sums((DType)layouts[LEFT].dtype);
-    TRY(CALL_LT(cublasLtMatmulDescCreate, product, sums.compute, sums.scale_type));
-    TRY(SET(MatmulDesc, *product, CUBLASLT_MATMUL_DESC_TRANSA, int32_t,
+    TRY(CALL_LT(cublasLtMatmulDescCreate, matmul, sums.compute, sums.scale_type));
+    TRY(SET(MatmulDesc, *matmul, CUBLASLT_MATMUL_DESC_TRANSA, int32_t,
             (int32_t)layouts[LEFT].transposed));
-    TRY(SET(MatmulDesc, *product, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
+    TRY(SET(MatmulDesc, *matmul, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
             (int32_t)layouts[RIGHT].transposed));
     if (!problem->bias_alignment)
         return DTYPEC_OK;
-    TRY(SET(MatmulDesc, *product, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_BIAS));
+    TRY(SET(MatmulDesc, *matmul, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_BIAS));
     /* The heuristic reads the bias's alignment off this address, and never follows it. */
     static const _Alignas(2 * FULL_ALIGNMENT) char ruler[2 * FULL_ALIGNMENT];
-    return SET(MatmulDesc, *product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, const void *,
+    return SET(MatmulDesc, *matmul, CUBLASLT_MATMUL_DESC_BIAS_POINTER, const void *,
                ruler + problem->bias_alignment);
 }
 
@@ -168,8 +168,8 @@ static Status describe_preference(const CudaBlasLt *lt, const Problem *problem,
 static void destroy(void *resource) {
     const Prepared *prepared = resource;
     const CudaBlasLt *lt = prepared->lt;
-    if (prepared->product)
-        (void)lt->cublasLtMatmulDescDestroy(prepared->product);
+    if (prepared->matmul)
+        (void)lt->cublasLtMatmulDescDestroy(prepared->matmul);
     if (prepared->preference)
         (void)lt->cublasLtMatmulPreferenceDestroy(prepared->preference);
     for (int i = 0; i < OPERANDS; i++)
@@ -180,12 +180,12 @@ static void destroy(void *resource) {
 static Status prepare(const CudaBlasLt *lt, const Problem *problem, Prepared *prepared,
                       Error *error) {
     cublasLtMatrixLayout_t *layouts = prepared->layouts;
-    TRY(describe_product(lt, problem, &prepared->product, error));
+    TRY(describe_matmul(lt, problem, &prepared->matmul, error));
     for (int i = 0; i < OPERANDS; i++)
         TRY(describe_layout(lt, &problem->layouts[i], problem->batch, &layouts[i], error));
     TRY(describe_preference(lt, problem, &prepared->preference, error));
     int count = 0;
-    Status status = CALL_LT(cublasLtMatmulAlgoGetHeuristic, lt->handle, prepared->product,
+    Status status = CALL_LT(cublasLtMatmulAlgoGetHeuristic, lt->handle, prepared->matmul,
                             layouts[LEFT], layouts[RIGHT], layouts[RESULT], layouts[RESULT],
                             prepared->preference, 1, &prepared->choice, &count);
     /* Some versions call a problem invalid when they only have nothing for it. */
@@ -219,17 +219,16 @@ Status cuda_blas_lt_multiply(Cuda *cuda, const Gemm *gemm, Error *error) {
     if (prepared->is_refused)
         return FAIL(error, DTYPEC_UNSUPPORTED, "cuBLASLt offers no algorithm");
     if (gemm->bias)
-        TRY(SET(MatmulDesc, prepared->product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, const void *,
+        TRY(SET(MatmulDesc, prepared->matmul, CUBLASLT_MATMUL_DESC_BIAS_POINTER, const void *,
                 gemm->bias));
     char *workspace;
     TRY(cuda_workspace(cuda, prepared->choice.workspaceSize, &workspace, error));
     const cublasLtMatrixLayout_t *layouts = prepared->layouts;
     BlasSums sums = blas_sums(gemm->a.dtype);
-    Status status =
-        CALL_LT(cublasLtMatmul, lt->handle, prepared->product, sums.one, gemm->b.address,
-                layouts[LEFT], gemm->a.address, layouts[RIGHT], sums.zero, gemm->result,
-                layouts[RESULT], gemm->result, layouts[RESULT], &prepared->choice.algo, workspace,
-                prepared->choice.workspaceSize, cuda->stream);
+    Status status = CALL_LT(cublasLtMatmul, lt->handle, prepared->matmul, sums.one, gemm->b.address,
+                            layouts[LEFT], gemm->a.address, layouts[RIGHT], sums.zero, gemm->result,
+                            layouts[RESULT], gemm->result, layouts[RESULT], &prepared->choice.algo,
+                            workspace, prepared->choice.workspaceSize, cuda->stream);
     prepared->is_refused = status == DTYPEC_UNSUPPORTED;
     return status;
 }

@@ -7,7 +7,7 @@
 
 extern const char kernels_direct_convolution[];
 
-enum { THREADS = 256, MOST_BLOCKS = 1 << 20 };
+enum { THREADS = 256, MAX_BLOCKS = 1 << 20 };
 
 /* So many images fill a whole number of 16-byte words, whatever their size. */
 enum { ALIGNED_IMAGES = 8 };
@@ -17,8 +17,8 @@ static Convolution convolution_of(const BoundCall *bound) {
     const Call *call = bound->call;
     ConvolutionShape shape = {result->dtype, x->sizes[0], x->sizes[1], result->sizes[1],
                               call->window.groups};
-    int missing = MOST_WINDOW_AXES - (x->rank - 2);
-    for (int axis = 0; axis < MOST_WINDOW_AXES; axis++) {
+    int missing = MAX_WINDOW_AXES - (x->rank - 2);
+    for (int axis = 0; axis < MAX_WINDOW_AXES; axis++) {
         int own = axis - missing;
         shape.input[axis] = own < 0 ? 1 : x->sizes[2 + own];
         shape.output[axis] = own < 0 ? 1 : result->sizes[2 + own];
@@ -40,7 +40,7 @@ static Status convolve_directly(Cuda *cuda, Convolution job, Error *error) {
     TRY(cuda_template(cuda, kernels_direct_convolution, settings[job.shape.dtype],
                       "direct_convolution", &function, error));
     int64_t count = job.shape.images * convolution_places(job.shape.output) * job.shape.filters;
-    CudaLaunch launch = {{smaller(divide_up(count, THREADS), MOST_BLOCKS)}, {THREADS}};
+    CudaLaunch launch = {{smaller(divide_up(count, THREADS), MAX_BLOCKS)}, {THREADS}};
     return cuda_launch(cuda, function, launch,
                        (void *[]){&job.shape, &job.x, &job.weight, &job.bias, &job.result}, error);
 }
@@ -51,8 +51,8 @@ static Status convolve_by_cudnn(Cuda *cuda, const Convolution *whole, Error *err
     int64_t output = shape->filters * convolution_places(shape->output);
     int64_t weight =
         shape->filters * (shape->channels / shape->groups) * convolution_places(shape->window);
-    int64_t most = CUDNN_MOST_ELEMENTS / larger(input, output);
-    if (!input || !most || weight > CUDNN_MOST_ELEMENTS)
+    int64_t most = CUDNN_MAX_ELEMENTS / larger(input, output);
+    if (!input || !most || weight > CUDNN_MAX_ELEMENTS)
         return FAIL(error, DTYPEC_UNSUPPORTED, "a tensor is empty, or too large for cuDNN");
     if (most < shape->images && most > ALIGNED_IMAGES)
         most -= most % ALIGNED_IMAGES;

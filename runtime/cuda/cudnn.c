@@ -23,10 +23,10 @@
 // clang-format on
 
 enum {
-    MOST_WORKSPACE = 1 << 30,
+    MAX_WORKSPACE = 1 << 30,
     ALIGNMENT = 16, /* that its kernels take for granted */
     WORKSPACE_ALIGNMENT = 256,
-    MOST_RANK = 2 + MOST_WINDOW_AXES,
+    MAX_TENSOR_RANK = 2 + MAX_WINDOW_AXES,
 };
 
 enum { INPUT, BIAS, OUTPUT, TENSORS };
@@ -145,21 +145,21 @@ static cudnnDataType_t data_type(const ConvolutionShape *shape) {
 }
 
 typedef struct {
-    int rank, at[MOST_RANK];
+    int rank, at[MAX_TENSOR_RANK];
 } Dimensions;
 
 /* Two numbers, and then one for each spatial axis that cuDNN is told of. */
 static Dimensions dimensions(const ConvolutionShape *shape, int64_t first, int64_t second,
                              const int64_t *by_axis) {
     Dimensions made = {2, {(int)first, (int)second}};
-    for (int axis = MOST_WINDOW_AXES - axis_count(shape); axis < MOST_WINDOW_AXES; axis++)
+    for (int axis = MAX_WINDOW_AXES - axis_count(shape); axis < MAX_WINDOW_AXES; axis++)
         made.at[made.rank++] = (int)by_axis[axis];
     return made;
 }
 
 static Status describe_tensor(const CudaCudnn *cudnn, const ConvolutionShape *shape,
                               Dimensions sizes, cudnnTensorDescriptor_t *tensor, Error *error) {
-    int strides[MOST_RANK] = {[1] = 1}, stride = sizes.at[1]; /* the channels are last */
+    int strides[MAX_TENSOR_RANK] = {[1] = 1}, stride = sizes.at[1]; /* the channels are last */
     for (int axis = sizes.rank - 1; axis > 1; axis--) {
         strides[axis] = stride;
         stride *= sizes.at[axis];
@@ -172,7 +172,7 @@ static Status describe_tensor(const CudaCudnn *cudnn, const ConvolutionShape *sh
 
 static Status describe_window(const CudaCudnn *cudnn, const ConvolutionShape *shape,
                               cudnnConvolutionDescriptor_t *window, Error *error) {
-    for (int axis = 0; axis < MOST_WINDOW_AXES; axis++)
+    for (int axis = 0; axis < MAX_WINDOW_AXES; axis++)
         if ((shape->padding[axis] | shape->stride[axis] | shape->dilation[axis]) > INT32_MAX)
             return FAIL(error, DTYPEC_UNSUPPORTED, "the window is too large for cuDNN");
     Dimensions padding = dimensions(shape, 0, 0, shape->padding),
@@ -189,7 +189,7 @@ static Status describe_window(const CudaCudnn *cudnn, const ConvolutionShape *sh
 
 static Status describe(const CudaCudnn *cudnn, const ConvolutionShape *shape, Prepared *prepared,
                        Error *error) {
-    static const int64_t ones[MOST_WINDOW_AXES] = {1, 1, 1};
+    static const int64_t ones[MAX_WINDOW_AXES] = {1, 1, 1};
     const Dimensions sizes[TENSORS] = {
         [INPUT] = dimensions(shape, shape->images, shape->channels, shape->input),
         [BIAS] = dimensions(shape, 1, shape->filters, ones),
@@ -215,7 +215,7 @@ static Choice consider(const Prepared *prepared, cudnnConvolutionFwdAlgo_t algor
     cudnnStatus_t result = cudnn->cudnnGetConvolutionForwardWorkspaceSize(
         cudnn->handle, prepared->tensors[INPUT], prepared->filter, prepared->window,
         prepared->tensors[OUTPUT], algorithm, &choice.workspace);
-    choice.is_usable = result == CUDNN_STATUS_SUCCESS && choice.workspace <= MOST_WORKSPACE;
+    choice.is_usable = result == CUDNN_STATUS_SUCCESS && choice.workspace <= MAX_WORKSPACE;
     return choice;
 }
 

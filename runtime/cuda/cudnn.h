@@ -9,8 +9,8 @@
  * no padding; kernels/direct_convolution.cu has the same struct. */
 typedef struct {
     int64_t dtype, images, channels, filters, groups;
-    int64_t input[MOST_WINDOW_AXES], output[MOST_WINDOW_AXES], window[MOST_WINDOW_AXES];
-    int64_t stride[MOST_WINDOW_AXES], padding[MOST_WINDOW_AXES], dilation[MOST_WINDOW_AXES];
+    int64_t input[MAX_WINDOW_AXES], output[MAX_WINDOW_AXES], window[MAX_WINDOW_AXES];
+    int64_t stride[MAX_WINDOW_AXES], padding[MAX_WINDOW_AXES], dilation[MAX_WINDOW_AXES];
 } ConvolutionShape;
 
 typedef struct {
@@ -19,12 +19,12 @@ typedef struct {
     char *result;
 } Convolution;
 
-static inline int64_t convolution_places(const int64_t sizes[MOST_WINDOW_AXES]) {
+static inline int64_t convolution_places(const int64_t sizes[MAX_WINDOW_AXES]) {
     return sizes[0] * sizes[1] * sizes[2];
 }
 
 /* cuDNN counts a tensor's elements in an int. */
-enum { CUDNN_MOST_ELEMENTS = INT32_MAX };
+enum { CUDNN_MAX_ELEMENTS = INT32_MAX };
 
 Status cuda_cudnn_load(Cuda *cuda, LibraryFacts *facts, Error *error);
 

@@ -44,13 +44,13 @@ typedef struct {
     bool follows_kernel;   /* the last that was queued is a kernel of ours */
 
     CUdevice device;
-    int multiprocessors, most_shared_bytes; /* the latter for a block that asks for them */
+    int multiprocessors, max_shared_bytes; /* the latter for a block that asks for them */
     CUcontext context;
     CUstreamCaptureMode callers_mode; /* of this thread, until `leave` puts it back */
     CUstream own_stream;
     CUstream stream; /* for work now: the back end's, or our own while it records */
-    bool is_recording;
-    CUgraphExec recording;
+    bool is_capturing;
+    CUgraphExec graph_exec;
     char *workspace;
     size_t workspace_capacity;
     bool is_workspace_captured;   /* a graph of the caller's uses it */

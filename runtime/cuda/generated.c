@@ -5,12 +5,12 @@
 static const char wide_indices[] = "#undef LAUNCH_INDEX\n#define LAUNCH_INDEX i64";
 
 static Status find_function(Cuda *cuda, const Launch *launch, CUfunction *found, Error *error) {
-    const Function *function = launch->version->function;
+    const GeneratedFunction *function = launch->variant->function;
     if (launch->grid.is_wide)
         return cuda_template(cuda, function->text, wide_indices, function->name, found, error);
     CUfunction *known = &cuda->functions[function->index];
     if (!*known) {
-        bool is_alone = launch->version->schedule.is_rare;
+        bool is_alone = launch->variant->schedule.is_rare;
         const char *source = is_alone ? function->text : function->deferred->bytes;
         TRY(cuda_template(cuda, source, "", function->name, known, error));
     }
@@ -21,16 +21,16 @@ static Status find_function(Cuda *cuda, const Launch *launch, CUfunction *found,
 /* A launch for each pass, with room for a 64-bit result of each reduction from every block. */
 static Status launch_passes(Cuda *cuda, CUfunction function, const Launch *launch, CudaLaunch shape,
                             Error *error) {
-    const Version *version = launch->version;
+    const KernelVariant *variant = launch->variant;
     char *partials;
     size_t blocks = (size_t)launch->grid.blocks * (size_t)launch->grid.split_rows;
-    TRY(cuda_workspace(cuda, blocks * (size_t)version->schedule.reductions * sizeof(uint64_t),
+    TRY(cuda_workspace(cuda, blocks * (size_t)variant->schedule.reductions * sizeof(uint64_t),
                        &partials, error));
-    for (int pass = 0; pass < version->schedule.passes; pass++) {
-        for (int i = 0; i < version->arguments.count; i++) {
-            if (version->arguments.items[i].kind == ARGUMENT_PARTIALS)
+    for (int pass = 0; pass < variant->schedule.passes; pass++) {
+        for (int i = 0; i < variant->arguments.count; i++) {
+            if (variant->arguments.items[i].kind == ARGUMENT_PARTIALS)
                 launch->arguments[i] = (uintptr_t)partials;
-            if (version->arguments.items[i].kind == ARGUMENT_PASS)
+            if (variant->arguments.items[i].kind == ARGUMENT_PASS)
                 launch->arguments[i] = (uint64_t)pass;
         }
         TRY(cuda_launch(cuda, function, shape, cuda->parameters, error));
@@ -43,7 +43,7 @@ Status cuda_launch_generated(Backend *backend, const Launch *launch, Error *erro
     Cuda *cuda = (Cuda *)backend;
     CUfunction function;
     TRY(find_function(cuda, launch, &function, error));
-    for (int i = 0; i < launch->version->arguments.count; i++)
+    for (int i = 0; i < launch->variant->arguments.count; i++)
         cuda->parameters[i] = &launch->arguments[i];
     CudaLaunch shape = {{launch->grid.blocks, launch->grid.split_rows},
                         {launch->grid.block_x, launch->grid.block_y},

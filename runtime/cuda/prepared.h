@@ -6,13 +6,13 @@
 
 #include "base/map.h"
 
-enum { MOST_PREPARED = 1024 };
+enum { MAX_PREPARED = 1024 };
 
 /* The map has an arena of its own, to which an entry's descriptors are handed. NULL if the key is
  * absent, and then there is room to put it. */
 static inline void *prepared_find(Map *prepared, const void *key, size_t length) {
     void *found = map_get(prepared, key, length);
-    if (!found && prepared->count >= MOST_PREPARED) {
+    if (!found && prepared->count >= MAX_PREPARED) {
         arena_free(prepared->arena);
         *prepared = (Map){prepared->arena};
     }

@@ -7,7 +7,7 @@ extern const char kernels_scan[];
 enum {
     TILE_VECTORS = 4 * ROW_THREADS,
     SPAN_TILES = 8, /* in a span of short rows, so that its last, partial tile costs little */
-    MOST_LEAD = 31, /* elements that a span's first tile may have before it */
+    MAX_LEAD = 31,  /* elements that a span's first tile may have before it */
     LONGEST_SPAN = 1 << 30, /* a kernel counts its way along one in 32 bits */
 };
 
@@ -22,11 +22,11 @@ static Spans choose_spans(const Cuda *cuda, int64_t rows, int64_t length, int64_
     bool are_few = 2 * rows < blocks && length > 4 * tile;
     if (are_few || length > LONGEST_SPAN) {
         int64_t part = divide_up(divide_up(length, divide_up(blocks, rows)), tile) * tile;
-        part = smaller(part, LONGEST_SPAN) - (rows > 1 ? MOST_LEAD : 0);
+        part = smaller(part, LONGEST_SPAN) - (rows > 1 ? MAX_LEAD : 0);
         return (Spans){length, (uint32_t)divide_up(length, part), (uint32_t)part};
     }
     int64_t tiles = larger(smaller(rows * length / blocks / tile, SPAN_TILES), 1);
-    int64_t span = larger((tiles * tile - MOST_LEAD) / length, 1) * length;
+    int64_t span = larger((tiles * tile - MAX_LEAD) / length, 1) * length;
     return (Spans){span, 1, (uint32_t)span};
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 
-enum { MOST_LOADED = 8 };
+enum { MAX_LOADED = 8 };
 
 typedef struct {
     Arena *arena;
@@ -51,7 +51,7 @@ static void add_prefix_of(Sites *sites, const char *program) {
 
 /* It has all its room beforehand, since nothing may bail while the loader's lock is held. */
 typedef struct {
-    char folders[MOST_LOADED][PATH_MAX];
+    char folders[MAX_LOADED][PATH_MAX];
     int count;
 } Loaded;
 
@@ -69,7 +69,7 @@ static size_t site_length(const char *path) {
 
 static void note_path(Loaded *loaded, const char *path) {
     size_t length = site_length(path);
-    if (!length || length >= PATH_MAX || loaded->count == MOST_LOADED)
+    if (!length || length >= PATH_MAX || loaded->count == MAX_LOADED)
         return;
     for (int i = 0; i < loaded->count; i++)
         if (strlen(loaded->folders[i]) == length && !memcmp(loaded->folders[i], path, length))

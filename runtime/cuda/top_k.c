@@ -8,7 +8,7 @@ extern const char kernels_top_k_entry[], kernels_top_k_short[], kernels_top_k_se
     kernels_top_k_sort[];
 
 enum {
-    MOST_IN_REGISTERS = 16,
+    MAX_IN_REGISTERS = 16,
     SHORT_ROW_BYTES = 8192,
     STAGED_BYTES = 24576, /* as in kernels/top_k_short.cu */
     TILE_BYTES = 16384,   /* as in kernels/top_k_entry.cuh */
@@ -23,7 +23,7 @@ typedef struct {
     DType dtype;
     int entry_bytes;
     int64_t tile; /* in entries */
-} Ranking;
+} TopK;
 
 static void start_template(RowTemplate *instance, const char *source, DType dtype) {
     int bytes = dtype_bytes(dtype);
@@ -42,89 +42,85 @@ static void start_template(RowTemplate *instance, const char *source, DType dtyp
 }
 
 /* Small teams do the least work. They grow if a block's rows would not fit, or rows are few. */
-static Status rank_short_rows(Cuda *cuda, Ranking *ranking, Error *error) {
-    int best = 1 << bits_for(ranking->k), team = 1;
-    int64_t fitting = STAGED_BYTES / (ranking->length * dtype_bytes(ranking->dtype));
-    while (team < 32 && (ROW_THREADS / team > fitting ||
-                         (ranking->rows * team < busy_blocks(cuda) * ROW_THREADS &&
-                          (uint32_t)(team * best) < ranking->length)))
+static Status rank_short_rows(Cuda *cuda, TopK *top_k, Error *error) {
+    int best = 1 << bits_for(top_k->k), team = 1;
+    int64_t fitting = STAGED_BYTES / (top_k->length * dtype_bytes(top_k->dtype));
+    while (team < 32 &&
+           (ROW_THREADS / team > fitting || (top_k->rows * team < busy_blocks(cuda) * ROW_THREADS &&
+                                             (uint32_t)(team * best) < top_k->length)))
         team *= 2;
     int teams = (int)smaller(ROW_THREADS / team, fitting);
 
     RowTemplate instance;
-    start_template(&instance, kernels_top_k_short, ranking->dtype);
+    start_template(&instance, kernels_top_k_short, top_k->dtype);
     row_template_set(&instance, "constexpr u32 BEST = %d;\n", best);
-    void *parameters[] = {&ranking->x,    &ranking->places, &ranking->values,
-                          &ranking->rows, &ranking->length, &ranking->k};
-    CudaLaunch launch = {{divide_up(ranking->rows, teams)}, {team, teams}};
+    void *parameters[] = {&top_k->x,    &top_k->places, &top_k->values,
+                          &top_k->rows, &top_k->length, &top_k->k};
+    CudaLaunch launch = {{divide_up(top_k->rows, teams)}, {team, teams}};
     return row_launch_as(cuda, &instance, "rank_short_rows", launch, parameters, error);
 }
 
-static Status select_best(Cuda *cuda, Ranking *ranking, char *origins, uint32_t parts,
-                          Error *error) {
+static Status select_best(Cuda *cuda, TopK *top_k, char *origins, uint32_t parts, Error *error) {
     RowTemplate instance;
-    start_template(&instance, kernels_top_k_select, ranking->dtype);
-    const char *name = dtype_name(ranking->dtype);
-    if (!dtype_is_float(ranking->dtype))
+    start_template(&instance, kernels_top_k_select, top_k->dtype);
+    const char *name = dtype_name(top_k->dtype);
+    if (!dtype_is_float(top_k->dtype))
         row_template_set(&instance, "#define real_of\n");
-    else if (dtype_bytes(ranking->dtype) < 4)
+    else if (dtype_bytes(top_k->dtype) < 4)
         row_template_set(&instance, "#define real_of f32_from_%s\n", name);
     else
         row_template_set(&instance, "#define real_of %s_from_bits\n", name);
-    int64_t length = ranking->length;
-    uint32_t width = 1U << bits_for(ranking->k + ranking->k / 4 + 4);
-    void *parameters[] = {&ranking->x, &origins, &ranking->places, &ranking->values,
-                          &length,     &parts,   &ranking->k,      &width};
-    return row_launch(cuda, &instance, "select_best", ranking->rows * parts, parameters, error);
+    int64_t length = top_k->length;
+    uint32_t width = 1U << bits_for(top_k->k + top_k->k / 4 + 4);
+    void *parameters[] = {&top_k->x, &origins, &top_k->places, &top_k->values,
+                          &length,   &parts,   &top_k->k,      &width};
+    return row_launch(cuda, &instance, "select_best", top_k->rows * parts, parameters, error);
 }
 
 /* One block goes through all that a row's parts keep, so that should not be much more than a part
  * itself. */
-static Status select_from_long_rows(Cuda *cuda, Ranking *ranking, Error *error) {
+static Status select_from_long_rows(Cuda *cuda, TopK *top_k, Error *error) {
     int64_t parts =
-        smaller(busy_blocks(cuda) / ranking->rows, ranking->length / (PART_TILES * ranking->tile));
-    parts = smaller(parts, (int64_t)sqrt((double)ranking->length / ranking->k));
+        smaller(busy_blocks(cuda) / top_k->rows, top_k->length / (PART_TILES * top_k->tile));
+    parts = smaller(parts, (int64_t)sqrt((double)top_k->length / top_k->k));
     if (parts < 2)
-        return select_best(cuda, ranking, NULL, 1, error);
+        return select_best(cuda, top_k, NULL, 1, error);
 
-    int64_t kept = ranking->rows * parts * ranking->k;
+    int64_t kept = top_k->rows * parts * top_k->k;
     size_t bytes = 0;
     take_room(&bytes, kept * (int64_t)sizeof(int64_t));
-    size_t values = take_room(&bytes, kept * dtype_bytes(ranking->dtype));
-    Ranking first = *ranking, second = *ranking;
+    size_t values = take_room(&bytes, kept * dtype_bytes(top_k->dtype));
+    TopK first = *top_k, second = *top_k;
     TRY(cuda_workspace(cuda, bytes, &first.places, error));
     second.x = first.values = first.places + values;
-    second.length = (uint32_t)parts * ranking->k;
+    second.length = (uint32_t)parts * top_k->k;
     TRY(select_best(cuda, &first, NULL, (uint32_t)parts, error));
     return select_best(cuda, &second, first.places, 1, error);
 }
 
-static Status sort_rows(Cuda *cuda, Ranking *ranking, Error *error) {
+static Status sort_rows(Cuda *cuda, TopK *top_k, Error *error) {
     RowTemplate instance;
-    start_template(&instance, kernels_top_k_sort, ranking->dtype);
-    int64_t length = ranking->length, rows = ranking->rows;
-    uint32_t width = 1U << bits_for(smaller(length, ranking->tile));
+    start_template(&instance, kernels_top_k_sort, top_k->dtype);
+    int64_t length = top_k->length, rows = top_k->rows;
+    uint32_t width = 1U << bits_for(smaller(length, top_k->tile));
     char *from = NULL, *to = NULL;
     if (length > width) {
         size_t bytes = 0;
-        take_room(&bytes, rows * length * ranking->entry_bytes);
+        take_room(&bytes, rows * length * top_k->entry_bytes);
         TRY(cuda_workspace(cuda, 2 * bytes, &from, error));
         to = from + bytes;
     }
-    void *sorting[] = {&ranking->x,      &from, &ranking->places,
-                       &ranking->values, &rows, &ranking->length,
-                       &ranking->k,      &width};
-    int64_t blocks = divide_up(rows, ranking->tile / width) * divide_up(length, width);
+    void *sorting[] = {&top_k->x, &from,          &top_k->places, &top_k->values,
+                       &rows,     &top_k->length, &top_k->k,      &width};
+    int64_t blocks = divide_up(rows, top_k->tile / width) * divide_up(length, width);
     TRY(row_launch(cuda, &instance, "sort_tiles", blocks, sorting, error));
 
     for (; width < length; width *= 2) {
         uint32_t pairs = (uint32_t)divide_up(length, 2 * (int64_t)width);
-        uint32_t tiles =
-            (uint32_t)divide_up(smaller(2 * (int64_t)width, ranking->k), ranking->tile);
+        uint32_t tiles = (uint32_t)divide_up(smaller(2 * (int64_t)width, top_k->k), top_k->tile);
         char *runs = pairs > 1 ? to : NULL;
-        void *merging[] = {
-            &ranking->x,      &from,       &runs,  &ranking->places, &ranking->values,
-            &ranking->length, &ranking->k, &width, &pairs,           &tiles};
+        void *merging[] = {&top_k->x,      &from,     &runs,  &top_k->places, &top_k->values,
+                           &top_k->length, &top_k->k, &width, &pairs,         &tiles};
         TRY(row_launch(cuda, &instance, "merge_runs", rows * pairs * tiles, merging, error));
         to = from;
         from = runs;
@@ -137,12 +133,12 @@ Status cuda_top_k(Cuda *cuda, const BoundCall *bound, Error *error) {
     int64_t length = x->sizes[1], k = bound->result.sizes[1];
     TRY(check_call_places(CALL_TOP_K, length, error));
     int entry_bytes = dtype_bytes(x->dtype) == 8 ? 16 : 8;
-    Ranking ranking = {x->address,  bound->result.address, bound->second.address,
-                       x->sizes[0], (uint32_t)length,      (uint32_t)k,
-                       x->dtype,    entry_bytes,           TILE_BYTES / entry_bytes};
-    if (k <= MOST_IN_REGISTERS && length * dtype_bytes(x->dtype) <= SHORT_ROW_BYTES)
-        return rank_short_rows(cuda, &ranking, error);
-    if (k <= ranking.tile / 2 && length > larger(ranking.tile / 4, 2 * k))
-        return select_from_long_rows(cuda, &ranking, error);
-    return sort_rows(cuda, &ranking, error);
+    TopK top_k = {x->address,  bound->result.address, bound->second.address,
+                  x->sizes[0], (uint32_t)length,      (uint32_t)k,
+                  x->dtype,    entry_bytes,           TILE_BYTES / entry_bytes};
+    if (k <= MAX_IN_REGISTERS && length * dtype_bytes(x->dtype) <= SHORT_ROW_BYTES)
+        return rank_short_rows(cuda, &top_k, error);
+    if (k <= top_k.tile / 2 && length > larger(top_k.tile / 4, 2 * k))
+        return select_from_long_rows(cuda, &top_k, error);
+    return sort_rows(cuda, &top_k, error);
 }

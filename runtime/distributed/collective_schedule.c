@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_REHEARSED_STEPS = 1 << 20 };
+enum { MAX_REHEARSED_STEPS = 1 << 20 };
 
 bool is_collective(const Node *node) {
     return op_traits(node->op)->family == FAMILY_COLLECTIVE;
@@ -20,8 +20,8 @@ static const Size *condition_of(const Node *node) {
     return node->operands[0]->op == OP_SIZE ? node->operands[0]->attributes.value : NULL;
 }
 
-Agenda agenda_of(Arena *arena, const Graph *graph) {
-    Agenda agenda = {0};
+CollectiveSchedule collective_schedule_of(Arena *arena, const Graph *graph) {
+    CollectiveSchedule schedule = {0};
     int open = -1, last_collective = -1;
     for (int id = 0; id < graph->nodes.count; id++) {
         const Node *node = graph->nodes.items[id];
@@ -29,27 +29,27 @@ Agenda agenda_of(Arena *arena, const Graph *graph) {
         bool opens = op == OP_IF || op == OP_LOOP, closes = op == OP_END_IF || op == OP_END_LOOP;
         if (!opens && !closes && op != OP_ELSE && op != OP_WHILE && !is_collective(node))
             continue;
-        int item = agenda.count;
-        PUSH(arena, &agenda, (AgendaItem){node, open});
+        int item = schedule.count;
+        PUSH(arena, &schedule, (ScheduleItem){node, open});
         open = opens ? item : open;
         if (is_collective(node))
             last_collective = item;
         if (op == OP_IF || op == OP_WHILE)
-            agenda.items[open].condition = condition_of(node);
+            schedule.items[open].condition = condition_of(node);
         if (op == OP_ELSE || op == OP_WHILE)
-            agenda.items[open].middle = item;
+            schedule.items[open].middle = item;
         if (closes) {
-            agenda.items[open].closing = item;
-            agenda.count = last_collective < open ? open : agenda.count;
-            open = agenda.items[open].opening;
+            schedule.items[open].closing = item;
+            schedule.count = last_collective < open ? open : schedule.count;
+            open = schedule.items[open].opening;
         }
     }
-    return agenda;
+    return schedule;
 }
 
-bool agenda_mentions(const Agenda *agenda, const Symbol *symbol) {
-    for (int i = 0; i < agenda->count; i++) {
-        const AgendaItem *item = &agenda->items[i];
+bool collective_schedule_mentions(const CollectiveSchedule *schedule, const Symbol *symbol) {
+    for (int i = 0; i < schedule->count; i++) {
+        const ScheduleItem *item = &schedule->items[i];
         if (item->condition && size_mentions(item->condition, symbol))
             return true;
         const Node *operand = is_collective(item->node) ? node_operand(item->node, 0) : NULL;
@@ -100,11 +100,13 @@ const char *collective_place(Arena *arena, const Node *collective) {
     return at.file ? arena_format(arena, "%s:%d:%d", at.file, at.line, at.column) : NULL;
 }
 
-const char *agenda_item_string(Arena *arena, const Graph *graph, const Agenda *agenda, int item) {
+const char *collective_schedule_item_string(Arena *arena, const Graph *graph,
+                                            const CollectiveSchedule *schedule, int item) {
     Text text = {arena};
-    text_put(&text, collective_string(arena, graph, agenda->items[item].node, NULL));
-    for (int open = agenda->items[item].opening; open >= 0; open = agenda->items[open].opening) {
-        const AgendaItem *opening = &agenda->items[open];
+    text_put(&text, collective_string(arena, graph, schedule->items[item].node, NULL));
+    for (int open = schedule->items[item].opening; open >= 0;
+         open = schedule->items[open].opening) {
+        const ScheduleItem *opening = &schedule->items[open];
         bool is_loop = opening->node->op == OP_LOOP;
         text_put(&text, is_loop ? ", in a loop" : ", in a branch");
         if (!opening->condition)
@@ -131,13 +133,13 @@ static void count_trip(Rehearsal *rehearsal, const Node *loop, bool is_first) {
 
 /* The item that comes after this bracket. */
 static int pass_bracket(Rehearsal *rehearsal, int at) {
-    const AgendaItem *items = rehearsal->agenda->items, *item = &items[at];
+    const ScheduleItem *items = rehearsal->schedule->items, *item = &items[at];
     switch (item->node->op) {
     case OP_IF: return (fails(rehearsal, item->condition) ? item->middle : at) + 1;
     case OP_LOOP: count_trip(rehearsal, item->node, true); return at + 1;
     default: break;
     }
-    const AgendaItem *opening = &items[item->opening];
+    const ScheduleItem *opening = &items[item->opening];
     switch (item->node->op) {
     case OP_ELSE: return (opening->condition ? opening->closing : at) + 1;
     case OP_WHILE: return (fails(rehearsal, opening->condition) ? opening->closing : at) + 1;
@@ -149,9 +151,9 @@ static int pass_bracket(Rehearsal *rehearsal, int at) {
 }
 
 const Node *rehearsal_next(Rehearsal *rehearsal) {
-    while (rehearsal->next < rehearsal->agenda->count && !rehearsal->gave_up) {
-        const Node *node = rehearsal->agenda->items[rehearsal->next].node;
-        rehearsal->gave_up = ++rehearsal->steps > MOST_REHEARSED_STEPS;
+    while (rehearsal->next < rehearsal->schedule->count && !rehearsal->gave_up) {
+        const Node *node = rehearsal->schedule->items[rehearsal->next].node;
+        rehearsal->gave_up = ++rehearsal->steps > MAX_REHEARSED_STEPS;
         if (is_collective(node)) {
             rehearsal->next++;
             return node;

@@ -9,11 +9,11 @@ typedef struct {
     int opening;           /* the item that opens its branch or loop, or -1 */
     int middle, closing;   /* of an opening: its ELSE or WHILE, and its end */
     const Size *condition; /* of an opening; NULL if it depends on data */
-} AgendaItem;
+} ScheduleItem;
 
-typedef ARRAY(AgendaItem) Agenda;
+typedef ARRAY(ScheduleItem) CollectiveSchedule;
 
-Agenda agenda_of(Arena *arena, const Graph *graph);
+CollectiveSchedule collective_schedule_of(Arena *arena, const Graph *graph);
 
 bool is_collective(const Node *node);
 bool collective_includes(const Node *collective, int rank);
@@ -26,13 +26,14 @@ const char *collective_string(Arena *arena, const Graph *graph, const Node *coll
 const char *collective_place(Arena *arena, const Node *collective); /* "model.c:12:9", or NULL */
 
 /* The same by formulas, and then what it stands in: ", in a loop while trip#0 < steps". */
-const char *agenda_item_string(Arena *arena, const Graph *graph, const Agenda *agenda, int item);
+const char *collective_schedule_item_string(Arena *arena, const Graph *graph,
+                                            const CollectiveSchedule *schedule, int item);
 
-bool agenda_mentions(const Agenda *agenda, const Symbol *symbol);
+bool collective_schedule_mentions(const CollectiveSchedule *schedule, const Symbol *symbol);
 
 /* A run with nothing but its collectives. Where data decides, it takes each path once. */
 typedef struct {
-    const Agenda *agenda;
+    const CollectiveSchedule *schedule;
     int64_t *symbols; /* in which it counts the trips of loops */
     int next;
     int64_t steps;

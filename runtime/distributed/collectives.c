@@ -13,7 +13,8 @@ static Bytes pack_sizes(Session *session) {
     Text text = {session->words};
     for (int i = 0; i < size_symbol_count(symbols->pool); i++) {
         const Symbol *symbol = size_symbol_at(symbols->pool, i);
-        if (symbol->kind == SYMBOL_TRIP || !agenda_mentions(&session->world->agenda, symbol))
+        if (symbol->kind == SYMBOL_TRIP ||
+            !collective_schedule_mentions(&session->world->schedule, symbol))
             continue;
         text_append(&text, symbol->name, strlen(symbol->name) + 1);
         text_append(&text, &symbols->values[i], sizeof symbols->values[i]);
@@ -68,7 +69,8 @@ static Status compare_sizes(Session *session, int other, Bytes packed, Error *er
     const Symbol *symbol = unpack_sizes(packed, &sizes[1]);
     if (!symbol)
         return DTYPEC_OK;
-    Rehearsal own = {&world->agenda, sizes[0].values}, theirs = {&world->agenda, sizes[1].values};
+    Rehearsal own = {&world->schedule, sizes[0].values},
+              theirs = {&world->schedule, sizes[1].values};
     for (Arena *scratch = arena_child(session->words);; arena_free(scratch)) {
         Purpose next = rehearse(session, scratch, &own, other);
         Purpose their_next = rehearse(session, scratch, &theirs, other);
@@ -82,7 +84,7 @@ static Status compare_sizes(Session *session, int other, Bytes packed, Error *er
             return ranks_disagree(world->ranks, subject, rank, purpose_string(scratch, next), other,
                                   purpose_string(scratch, their_next), error);
         }
-        if (own.next == world->agenda.count && theirs.next == world->agenda.count)
+        if (own.next == world->schedule.count && theirs.next == world->schedule.count)
             return DTYPEC_OK;
     }
 }
@@ -151,7 +153,7 @@ static Status prepare_transfer(Session *session, const Value *value, Members mem
     };
     for (int i = 0; i < members.count; i++)
         transfer->root += members.ranks[i] < node->attributes.root;
-    int64_t most = session->world->engine->most_elements;
+    int64_t most = session->world->engine->max_elements;
     if (transfer->count > most)
         return FAIL(error, DTYPEC_UNSUPPORTED,
                     "%s moves %" PRId64 " elements from one rank to another, and the limit is "

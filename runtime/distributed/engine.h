@@ -19,7 +19,7 @@ typedef struct {
 typedef struct Engine Engine;
 
 struct Engine {
-    int64_t most_elements; /* in a Transfer's count */
+    int64_t max_elements; /* in a Transfer's count */
 
     /* Every member calls this. Ranks that are in several groups join them in one order. */
     Status (*join)(Engine *engine, Members members, void **group, Error *error);

@@ -41,7 +41,7 @@ static Status join(Engine *engine, Members members, void **group, Error *error) 
     while (members.ranks[place] != nccl->ranks->rank)
         place++;
     ncclUniqueId name = {0};
-    _Static_assert(sizeof name <= RANKS_MOST_HANDED_OUT, "a meeting can carry it");
+    _Static_assert(sizeof name <= RANKS_MAX_HANDED_OUT, "a meeting can carry it");
     if (!place)
         TRY(CALL(ncclGetUniqueId, &name));
     TRY(ranks_hand_out(nccl->ranks, members, "a group to form on NCCL", &name, sizeof name, error));

@@ -26,7 +26,7 @@ typedef struct {
     Status status;
     uint64_t purpose;        /* a digest of it */
     uint64_t length, digest; /* of what is shared */
-    char gift[RANKS_MOST_HANDED_OUT];
+    char gift[RANKS_MAX_HANDED_OUT];
     char text[sizeof(Error){0}.message]; /* the purpose or the failure; sent as far as its NUL */
 } Note;
 

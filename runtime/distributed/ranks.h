@@ -27,7 +27,7 @@ typedef struct {
     const char *what, *where; /* `where` may be NULL */
 } Purpose;
 
-enum { RANKS_DEFAULT_TIMEOUT = 300, RANKS_MOST_HANDED_OUT = 256 };
+enum { RANKS_DEFAULT_TIMEOUT = 300, RANKS_MAX_HANDED_OUT = 256 };
 
 /* On a private copy of the MPI_Comm that `communicator` points to, until the arena is freed. Every
  * rank of it must call this. A timeout of 0 is the default. */

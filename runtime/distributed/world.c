@@ -32,13 +32,13 @@ typedef struct {
 
 static void list_graph(Listing *listing, Arena *scratch, const Graph *graph) {
     Arena *arena = listing->lines.arena;
-    Agenda agenda = agenda_of(scratch, graph);
+    CollectiveSchedule schedule = collective_schedule_of(scratch, graph);
     const char *owner = graph->rank ? arena_format(arena, " for rank %d", graph->rank) : "";
-    for (int i = 0; i < agenda.count; i++) {
-        if (!is_collective(agenda.items[i].node))
+    for (int i = 0; i < schedule.count; i++) {
+        if (!is_collective(schedule.items[i].node))
             continue;
-        const char *line = agenda_item_string(scratch, graph, &agenda, i);
-        const char *place = collective_place(scratch, agenda.items[i].node);
+        const char *line = collective_schedule_item_string(scratch, graph, &schedule, i);
+        const char *place = collective_place(scratch, schedule.items[i].node);
         text_format(&listing->lines, "%s\n", line);
         PUSH(arena, &listing->details,
              arena_format(arena, "%s%s%s%s", line, place ? " at " : "", place ? place : "", owner));
@@ -53,9 +53,9 @@ static Status list_model(Arena *arena, const dtypec_model *model, int rank_count
     *listing = (Listing){{arena}};
     Graph *graph = NULL;
     for (int rank = 0; rank < rank_count; rank++) {
-        if (!graph || model->parts.count > 1) {
+        if (!graph || model->shards.count > 1) {
             arena_free(scratch);
-            TRY(dtg_decode(scratch, model->parts.items[rank].encoded, &graph, error));
+            TRY(dtg_decode(scratch, model->shards.items[rank].encoded, &graph, error));
         }
         list_graph(listing, scratch, graph);
     }
@@ -241,7 +241,7 @@ Status world_connect(Session *session, Error *error) {
     if (!world)
         return DTYPEC_OK;
     const Plan *plan = session->plan;
-    world->agenda = agenda_of(&session->arena, plan->graph);
+    world->schedule = collective_schedule_of(&session->arena, plan->graph);
     world->group_of = NEW_ARRAY(&session->arena, RankGroup *, plan->graph->nodes.count);
     Map known = {session->words};
     for (int id = 0; id < plan->program->values.count; id++) {

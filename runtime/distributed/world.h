@@ -15,7 +15,7 @@ typedef struct {
 typedef struct World {
     Ranks *ranks;
     Arena *scratch; /* for the words of one meeting */
-    Agenda agenda;
+    CollectiveSchedule schedule;
     Engine *engine;
     ARRAY(RankGroup *) groups;
     RankGroup **group_of; /* by the id of a collective's node */

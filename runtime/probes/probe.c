@@ -63,8 +63,8 @@ static void add_for_attention(Arena *arena, Probes *probes, SizePool *sizes, con
                   *v = &call->operands[ATTENTION_V];
     const Size *heads = q->shape.sizes[AXIS_HEADS], *key_heads = k->shape.sizes[AXIS_HEADS];
     Probe probe = {FEATURE_ATTENTION, q->value->dtype, .key_dtype = k->value->dtype};
-    probe.depth = constant_or(q->shape.sizes[AXIS_DEPTH], MOST_CUDA_DEPTH, 64);
-    probe.value_depth = constant_or(v->shape.sizes[AXIS_DEPTH], MOST_CUDA_DEPTH, 64);
+    probe.depth = constant_or(q->shape.sizes[AXIS_DEPTH], MAX_CUDA_DEPTH, 64);
+    probe.value_depth = constant_or(v->shape.sizes[AXIS_DEPTH], MAX_CUDA_DEPTH, 64);
     probe.group = size_is_constant(key_heads) && key_heads->constant
                       ? constant_or(size_divide(sizes, heads, key_heads), LARGEST_GROUP, 1)
                       : 1;
@@ -216,7 +216,7 @@ static double few_roundings(DType dtype) {
     return fmax(ldexp(1, 3 - dtype_traits(dtype)->precision), 1e-4);
 }
 
-static void add_products(const Builder *builder) {
+static void add_gemms(const Builder *builder) {
     DType dtype = builder->probe->dtype;
     const Node *x = input(builder, "x", INTS(2, 24, 64), left_bits(builder));
     const Node *weight = input(builder, "weight", INTS(40, 64), right_bits(builder));
@@ -291,7 +291,7 @@ static void add_decoding(const Builder *builder) {
 
 void probe_add(ProbeGraph *graph, const Probe *probe, int number, Target target) {
     static void (*const by_feature[FEATURE_COUNT])(const Builder *builder) = {
-        [FEATURE_GEMM_EPILOGUE] = add_products,
+        [FEATURE_GEMM_EPILOGUE] = add_gemms,
         [FEATURE_CONVOLUTION] = add_convolutions,
         [FEATURE_ATTENTION] = add_attention,
         [FEATURE_DECODING] = add_decoding};

@@ -109,7 +109,7 @@ static Status agree_with_ranks(Session *session, bool *is_settled, Error *error)
     return DTYPEC_OK;
 }
 
-Status trust_load(Session *session, bool *is_loaded, Error *error) {
+Status probes_load_plan(Session *session, bool *is_loaded, Error *error) {
     Backend *backend = session->backend;
     const Plan *plan = session->plan;
     *is_loaded = true;
@@ -123,7 +123,7 @@ Status trust_load(Session *session, bool *is_loaded, Error *error) {
     return session->world ? agree_with_ranks(session, is_loaded, error) : DTYPEC_OK;
 }
 
-Status trust_decoding(Session *session, bool *is_trusted, Error *error) {
+Status probes_allow_decoding(Session *session, bool *is_trusted, Error *error) {
     const Target *target = &session->backend->target;
     while (!session->has_probed_decoding) {
         if (session->backend->capture)

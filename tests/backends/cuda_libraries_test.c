@@ -106,12 +106,12 @@ Test(cuda_libraries, descriptors_stay_bounded_as_sizes_vary) {
     dtypec_session *session = open_on_simulator(graph, &tensors);
     run(session, tensors); /* after which no more memory is needed */
     uint64_t first = SIMULATOR(gpusim_live_resources)(), most = 0, added = 0;
-    for (int i = 0; i < MOST_PREPARED + 50; i++) {
+    for (int i = 0; i < MAX_PREPARED + 50; i++) {
         tensors.items[0].shape[0] = 300 + i;
         run(session, tensors);
         added = SIMULATOR(gpusim_live_resources)() - first;
         most = added > most ? added : most;
     }
-    cr_expect_gt(most, MOST_PREPARED);
+    cr_expect_gt(most, MAX_PREPARED);
     cr_expect_lt(added, most / 10, "%d are left of %d", (int)added, (int)most);
 }

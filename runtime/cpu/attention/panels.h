@@ -48,10 +48,10 @@ typedef struct {
     int64_t rows, terms;
     const Vector *fading; /* what c is multiplied by first; NULL to overwrite it */
     Prefetcher *prefetcher;
-} Product;
+} PanelGemm;
 
 /* c[row] = c[row] * fading + sum over term of a[row][term] * b[term], four rows at a time. */
-SPECIALIZED void multiply(Product p, bool in_pairs, int vectors) {
+SPECIALIZED void multiply(PanelGemm p, bool in_pairs, int vectors) {
     for (int64_t top = 0; top < p.rows;
          top += 4, p.a += 4 * p.row_step, p.c += (ptrdiff_t)4 * PANEL) {
         prefetch_some(p.prefetcher, PREFETCHED_BYTES);
@@ -78,7 +78,8 @@ SPECIALIZED void multiply(Product p, bool in_pairs, int vectors) {
 }
 
 /* Out of line, so that the loops above have every register to themselves. */
-__attribute__((noinline)) static void multiply_panel(const Product *p, bool in_pairs, int vectors) {
+__attribute__((noinline)) static void multiply_panel(const PanelGemm *p, bool in_pairs,
+                                                     int vectors) {
     if (LANES == 16 && in_pairs)
         WITH_CONSTANT(vectors, multiply, *p, true);
     else
@@ -216,16 +217,16 @@ static void score_tile(Sweep *sweep, const Panel *panel, int64_t keys) {
         words > LONGEST_SUM ? divide_up(words, divide_up(words, LONGEST_SUM)) : words;
     int64_t done = 0;
     do {
-        Product product = {.a = sweep->k + done,
-                           .row_step = sweep->k_pitch,
-                           .term_step = 1,
-                           .b = panel->queries + done * PANEL,
-                           .c = sweep->scores,
-                           .rows = keys,
-                           .terms = smaller(step, words - done),
-                           .fading = done ? ones : NULL,
-                           .prefetcher = &sweep->prefetcher};
-        multiply_panel(&product, sweep->job->in_pairs, panel->vectors);
+        PanelGemm gemm = {.a = sweep->k + done,
+                          .row_step = sweep->k_pitch,
+                          .term_step = 1,
+                          .b = panel->queries + done * PANEL,
+                          .c = sweep->scores,
+                          .rows = keys,
+                          .terms = smaller(step, words - done),
+                          .fading = done ? ones : NULL,
+                          .prefetcher = &sweep->prefetcher};
+        multiply_panel(&gemm, sweep->job->in_pairs, panel->vectors);
     } while ((done += step) < words);
 }
 
@@ -327,16 +328,16 @@ static void attend_tile(Sweep *sweep, const Panel *panel, int64_t key) {
     const int64_t seen = job->causal ? panel->first_query + 1 - key : keys;
     WITH_CONSTANT(panel->vectors, weigh_tile, sweep, panel, keys, seen, cover.low ? job->scale : 1,
                   fading);
-    Product product = {.a = sweep->v,
-                       .row_step = 1,
-                       .term_step = sweep->v_pitch,
-                       .b = sweep->scores,
-                       .c = panel->sums,
-                       .rows = job->value_depth,
-                       .terms = job->in_pairs ? divide_up(keys, 2) : keys,
-                       .fading = fading,
-                       .prefetcher = &sweep->prefetcher};
-    multiply_panel(&product, job->in_pairs, panel->vectors);
+    PanelGemm gemm = {.a = sweep->v,
+                      .row_step = 1,
+                      .term_step = sweep->v_pitch,
+                      .b = sweep->scores,
+                      .c = panel->sums,
+                      .rows = job->value_depth,
+                      .terms = job->in_pairs ? divide_up(keys, 2) : keys,
+                      .fading = fading,
+                      .prefetcher = &sweep->prefetcher};
+    multiply_panel(&gemm, job->in_pairs, panel->vectors);
 }
 
 /* ---- A share ------------------------------------------------------------------------------ */
@@ -374,7 +375,7 @@ static void attend_panels(const AttentionJob *job, const AttentionShare *share,
     if (job->mask) /* for the lanes that have no query */
         memset(sweep.biases, 0, sizeof(float) * TILE_KEYS * PANEL);
 
-    Panel panels[MOST_PANELS];
+    Panel panels[MAX_PANELS];
     int64_t end_key = 0;
     for (int64_t i = 0; i < share->count; i++) {
         start_panel(&sweep, i, &panels[i]);

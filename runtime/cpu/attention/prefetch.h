@@ -14,7 +14,7 @@ typedef struct {
 
 /* A queue, with room for the results of one share, and the start of the next. */
 typedef struct {
-    RowRun runs[2 * MOST_PANELS + 2];
+    RowRun runs[2 * MAX_PANELS + 2];
     int next, end;
 } Prefetcher;
 

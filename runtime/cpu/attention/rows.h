@@ -50,7 +50,7 @@ SPECIALIZED void score_rows(const RowBlock *block, DType dtype, int rows) {
         UNROLLED (i, rows) {
             transpose_quartets(sums[i]);
             _mm_storeu_ps(block->scores + i * TILE_KEYS + key,
-                          fold_to_quartet((sums[i][0] + sums[i][1]) + (sums[i][2] + sums[i][3])));
+                          reduce_to_quartet((sums[i][0] + sums[i][1]) + (sums[i][2] + sums[i][3])));
         }
     }
 }
@@ -119,7 +119,7 @@ static float weigh_row(float *scores, const float *biases, int64_t keys, int64_t
         store(scores + key, weight);
     }
     const float fading = weight_of(part_end[PART_LARGEST] - shift)[0];
-    const __m128 totals = fold_to_quartet(total);
+    const __m128 totals = reduce_to_quartet(total);
     part_end[PART_LARGEST] = most;
     part_end[PART_TOTAL] =
         part_end[PART_TOTAL] * fading + ((totals[0] + totals[1]) + (totals[2] + totals[3]));
@@ -181,7 +181,7 @@ static void attend_rows(const AttentionJob *job, const AttentionShare *share, fl
     float *biases = scratch + share->count * q_pitch, *scores = biases + share->count * TILE_KEYS;
     memset(biases, 0, (size_t)share->count * 2 * TILE_KEYS * sizeof *biases);
     memset(parts, 0, (size_t)(share->count * pitch) * sizeof *parts);
-    Row rows[MOST_ROWS];
+    Row rows[MAX_ROWS];
     for (int64_t i = 0; i < share->count; i++) {
         rows[i] = find_row(job, share, i);
         widen_row(scratch + i * q_pitch, row_of(job->q, share->batch, rows[i].head, rows[i].query),

@@ -60,7 +60,7 @@ SPECIALIZED void convolve_vector(const DirectTile *tile, int64_t filter, DirectS
         __builtin_prefetch(ahead + i, 0, 2);
     UNROLLED (line, shape.pixels * (int64_t)sizeof(Vector) / CACHE_LINE)
         __builtin_prefetch(
-            tile->result + (tile->filters + filter) * shape.pixels + line * MOST_LANES, 1);
+            tile->result + (tile->filters + filter) * shape.pixels + line * MAX_LANES, 1);
 
     Vector sums[WIDE_DIRECT_PIXELS];
     UNROLLED (pixel, shape.pixels)

@@ -87,7 +87,7 @@ SPECIALIZED void dot_block(const StreamTile *tile, int64_t row, int64_t column, 
     UNROLLED (r, shape.rows) {
         __m128 parts[4] = {0};
         UNROLLED (i, DOT_COLUMNS)
-            parts[i] = fold_to_quartet(dots.sums[r][i]);
+            parts[i] = reduce_to_quartet(dots.sums[r][i]);
         totals[r] = _mm_hadd_ps(_mm_hadd_ps(parts[0], parts[1]), _mm_hadd_ps(parts[2], parts[3]));
     }
     for (int r = 0; r < smaller(shape.rows, tile->rows - row); r++)
@@ -122,8 +122,8 @@ SPECIALIZED void dot_as(const StreamTile *tile, DType dtype, bool has_pairs) {
 enum { BAND_DEPTH = 16, BAND_ROWS = 4, BAND_VECTORS = 2, BAND_COLUMNS = BAND_VECTORS * LANES };
 
 typedef struct {
-    _Alignas(Vector) float left[MOST_STREAMED_ROWS][BAND_DEPTH]; /* widened */
-    float sums[MOST_STREAMED_COLUMNS / BAND_COLUMNS][MOST_STREAMED_ROWS][BAND_COLUMNS];
+    _Alignas(Vector) float left[MAX_STREAMED_ROWS][BAND_DEPTH]; /* widened */
+    float sums[MAX_STREAMED_COLUMNS / BAND_COLUMNS][MAX_STREAMED_ROWS][BAND_COLUMNS];
     const char *right;
     int64_t depth, stride; /* in bytes */
 } Band;

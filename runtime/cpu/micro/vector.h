@@ -53,7 +53,7 @@ SPECIALIZED Vector load_quartets(const char *from, int64_t step) {
     return _mm512_mask_broadcast_f32x4(x, 0xf000, _mm_loadu_ps((const float *)(from + 3 * step)));
 }
 
-SPECIALIZED __m128 fold_to_quartet(Vector x) {
+SPECIALIZED __m128 reduce_to_quartet(Vector x) {
     __m256 half = _mm512_castps512_ps256(x) + _mm512_extractf32x8_ps(x, 1);
     return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
 }
@@ -98,7 +98,7 @@ SPECIALIZED Vector load_quartets(const char *from, int64_t step) {
     return _mm256_loadu2_m128((const float *)(from + step), (const float *)from);
 }
 
-SPECIALIZED __m128 fold_to_quartet(Vector x) {
+SPECIALIZED __m128 reduce_to_quartet(Vector x) {
     return _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
 }
 

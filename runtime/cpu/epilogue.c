@@ -1,11 +1,11 @@
-#include "runtime/cpu/follower.h"
+#include "runtime/cpu/epilogue.h"
 
-void cpu_follow(const Cpu *cpu, const BoundCall *bound, int64_t first_row, int64_t end_row,
-                int64_t first_column, int64_t end_column) {
-    const Launch *launch = bound->follower;
+void cpu_run_epilogue(const Cpu *cpu, const BoundCall *bound, int64_t first_row, int64_t end_row,
+                      int64_t first_column, int64_t end_column) {
+    const Launch *launch = bound->epilogue;
     if (!launch)
         return;
-    CpuFunction *function = cpu->functions[launch->version->function->index];
+    CpuFunction *function = cpu->functions[launch->variant->function->index];
     bool channels_last = bound->call->kind == CALL_CONVOLUTION && !bound->call->window.in_planes;
     int64_t columns = bound->result.sizes[channels_last ? 1 : bound->result.rank - 1];
     if (launch->columns == columns) {

@@ -1,7 +1,7 @@
 /* The result is cut into tiles, which threads share. A thread takes a tile one block of the depth
  * at a time: it packs that block of the right factor, which then stays in the second level of the
  * cache while the tile's rows of the left factor go past it, six at a time. Meanwhile the
- * micro-kernel prefetches the next block, the next rows and what the follower will read, so that
+ * micro-kernel prefetches the next block, the next rows and what the epilogue will read, so that
  * they arrive from memory at no cost in time.
  *
  * For example, [256, 768] by [768, 3072] may be 12 tiles of 256 x 256, each in three blocks.
@@ -9,22 +9,22 @@
  * A block's sums start from 0 and are added to the result at the end, which loses less than one
  * long sum does. The blocks depend on the depth alone, so no bit depends on the tiles or threads.
  */
-#include "runtime/cpu/product.h"
+#include "runtime/cpu/blocked_gemm.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/integer.h"
 #include "runtime/cpu/calls.h"
-#include "runtime/cpu/follower.h"
+#include "runtime/cpu/epilogue.h"
 #include "runtime/cpu/halves.h"
 
 enum {
-    MOST_TILE_ROWS = 768,
-    MOST_TILE_COLUMNS = 1024,
-    STRIP_ELEMENTS = 6144, /* of the result, that the follower gets at a time */
+    MAX_TILE_ROWS = 768,
+    MAX_TILE_COLUMNS = 1024,
+    STRIP_ELEMENTS = 6144, /* of the result, that the epilogue gets at a time */
     TASK_WORK = 1 << 19,   /* multiplications that are worth a task */
-    MOST_TASKS = 1 << 16,
+    MAX_TASKS = 1 << 16,
 
     /* Bringing in a block of either factor costs about as much as so many more rows or columns. */
     PACKING_ROWS = 12,
@@ -34,15 +34,15 @@ enum {
 
 /* ---- The depth ---------------------------------------------------------------------------- */
 
-Depth depth_of(int64_t runs, int64_t run_length, DType left, int64_t most_words) {
+Depth depth_of(int64_t runs, int64_t run_length, DType left, int64_t max_words) {
     Depth depth = {left == DT_BF16, runs, run_length};
     depth.run_words = divide_up(run_length, 1 + depth.has_pairs);
-    depth.pieces_per_run = divide_up(depth.run_words, most_words);
+    depth.pieces_per_run = divide_up(depth.run_words, max_words);
     depth.piece_words = depth.run_words;
     if (depth.pieces_per_run > 1) /* in whole lines of the cache */
         depth.piece_words =
-            divide_up(depth.run_words, depth.pieces_per_run * MOST_LANES) * MOST_LANES;
-    depth.runs_per_block = divide_up(runs, divide_up(runs, most_words / depth.piece_words));
+            divide_up(depth.run_words, depth.pieces_per_run * MAX_LANES) * MAX_LANES;
+    depth.runs_per_block = divide_up(runs, divide_up(runs, max_words / depth.piece_words));
     depth.blocks = divide_up(runs, depth.runs_per_block) * depth.pieces_per_run;
     return depth;
 }
@@ -59,13 +59,13 @@ DepthBlock depth_block(const Depth *depth, int64_t index) {
     return block;
 }
 
-/* ---- The follower ------------------------------------------------------------------------- */
+/* ---- The epilogue ------------------------------------------------------------------------- */
 
-FollowerStreams follower_streams(const BoundCall *bound) {
-    FollowerStreams streams = {0};
-    const Launch *launch = bound->follower;
-    for (int i = 0, count = 0; launch && i < launch->version->arguments.count; i++) {
-        const Argument *argument = &launch->version->arguments.items[i];
+EpilogueStreams epilogue_streams(const BoundCall *bound) {
+    EpilogueStreams streams = {0};
+    const Launch *launch = bound->epilogue;
+    for (int i = 0, count = 0; launch && i < launch->variant->arguments.count; i++) {
+        const Argument *argument = &launch->variant->arguments.items[i];
         const char *address;
         memcpy(&address, &launch->arguments[i], sizeof address);
         if ((argument->kind == ARGUMENT_INPUT || argument->kind == ARGUMENT_OUTPUT) &&
@@ -77,8 +77,8 @@ FollowerStreams follower_streams(const BoundCall *bound) {
     return streams;
 }
 
-void look_ahead_of_follower(const BoundCall *bound, const FollowerStreams *streams, int64_t row,
-                            int64_t rows, int64_t column, int64_t columns, Lookahead *ahead) {
+void prefetch_for_epilogue(const BoundCall *bound, const EpilogueStreams *streams, int64_t row,
+                           int64_t rows, int64_t column, int64_t columns, Lookahead *ahead) {
     for (int i = 0; i < COUNT_OF(streams->addresses) && streams->addresses[i]; i++) {
         int64_t bytes = dtype_bytes(bound->result.dtype);
         int64_t stride = bound->result.sizes[bound->call->kind == CALL_GEMM ? 3 : 1] * bytes;
@@ -92,8 +92,8 @@ void look_ahead_of_follower(const BoundCall *bound, const FollowerStreams *strea
 typedef struct {
     const Cpu *cpu;
     const Microkernels *micro;
-    const Product *product;
-    FollowerStreams streams;
+    const BlockedGemm *gemm;
+    EpilogueStreams streams;
     int64_t tile_rows, tile_columns, tiles_down, tiles_across, tiles, tasks;
 
     char *scratch;
@@ -106,15 +106,15 @@ typedef struct {
 } ResultTile;
 
 static ResultTile tile_at(const Job *job, int64_t index) {
-    const Product *product = job->product;
+    const BlockedGemm *gemm = job->gemm;
     ResultTile tile = {.column = index % job->tiles_across * job->tile_columns};
     index /= job->tiles_across;
-    tile.group = index % product->groups;
-    index /= product->groups;
+    tile.group = index % gemm->groups;
+    index /= gemm->groups;
     tile.row = index % job->tiles_down * job->tile_rows;
     tile.matrix = index / job->tiles_down;
-    tile.rows = smaller(job->tile_rows, product->m - tile.row);
-    tile.columns = smaller(job->tile_columns, product->n - tile.column);
+    tile.rows = smaller(job->tile_rows, gemm->m - tile.row);
+    tile.columns = smaller(job->tile_columns, gemm->n - tile.column);
     return tile;
 }
 
@@ -123,42 +123,42 @@ static int64_t block_words(const Depth *depth) {
 }
 
 /* A quarter of the cache holds the block, which leaves room for the next and for the rows. */
-static int64_t most_panels(const Job *job) {
+static int64_t max_panels(const Job *job) {
     int64_t cache = job->cpu->calls->cache_bytes, width = job->micro->panel_columns;
-    int64_t columns = cache / 4 / (block_words(&job->product->depth) * WORD_BYTES);
-    return larger(smaller(columns, MOST_TILE_COLUMNS) / width, 1);
+    int64_t columns = cache / 4 / (block_words(&job->gemm->depth) * WORD_BYTES);
+    return larger(smaller(columns, MAX_TILE_COLUMNS) / width, 1);
 }
 
 /* Sums that wait for another block should stay in the cache, unless that costs more packing. */
-static int64_t most_rows(const Job *job, int64_t columns) {
-    if (!job->product->packed)
-        return MOST_TILE_ROWS;
+static int64_t max_rows(const Job *job, int64_t columns) {
+    if (!job->gemm->packed)
+        return MAX_TILE_ROWS;
     int64_t rows = job->cpu->calls->cache_bytes / 4 / (columns * WORD_BYTES);
-    return smaller(larger(rows, (int64_t)16 * MICRO_ROWS), MOST_TILE_ROWS);
+    return smaller(larger(rows, (int64_t)16 * MICRO_ROWS), MAX_TILE_ROWS);
 }
 
 /* The time that the slowest thread would take, with some to spare for one that is held up. */
 static double cost_of_tiles(const Job *job, int64_t threads, int64_t rows, int64_t columns) {
-    const Product *product = job->product;
-    int64_t tiles = product->matrices * product->groups * divide_up(product->m, rows) *
-                    divide_up(product->n, columns);
+    const BlockedGemm *gemm = job->gemm;
+    int64_t tiles =
+        gemm->matrices * gemm->groups * divide_up(gemm->m, rows) * divide_up(gemm->n, columns);
     double turns = (double)divide_up(tiles, threads) + (threads > 1 ? 0.25 : 0);
-    return turns * (double)(rows + (product->packed ? FETCHING_ROWS : PACKING_ROWS)) *
+    return turns * (double)(rows + (gemm->packed ? FETCHING_ROWS : PACKING_ROWS)) *
            (double)(columns + FETCHING_COLUMNS);
 }
 
 static void choose_tiles(Job *job, int64_t threads) {
-    const Product *product = job->product;
-    int64_t width = job->micro->panel_columns, panels = divide_up(product->n, width);
-    int64_t widest = divide_up(panels, divide_up(panels, most_panels(job)));
+    const BlockedGemm *gemm = job->gemm;
+    int64_t width = job->micro->panel_columns, panels = divide_up(gemm->n, width);
+    int64_t widest = divide_up(panels, divide_up(panels, max_panels(job)));
     double least = INFINITY;
     job->tile_rows = MICRO_ROWS;
     job->tile_columns = width;
     for (int64_t across = widest; across > 0; across = across * 7 / 8) {
-        int64_t columns = smaller(across * width, product->n);
-        int64_t fewest = divide_up(product->m, most_rows(job, columns));
+        int64_t columns = smaller(across * width, gemm->n);
+        int64_t fewest = divide_up(gemm->m, max_rows(job, columns));
         for (int64_t down = fewest; down < fewest + 4 * threads; down += 1 + (down - fewest) / 8) {
-            int64_t rows = divide_up(product->m, down * MICRO_ROWS) * MICRO_ROWS;
+            int64_t rows = divide_up(gemm->m, down * MICRO_ROWS) * MICRO_ROWS;
             double cost = cost_of_tiles(job, threads, rows, columns);
             if (cost < least) {
                 least = cost;
@@ -167,9 +167,9 @@ static void choose_tiles(Job *job, int64_t threads) {
             }
         }
     }
-    job->tiles_down = divide_up(product->m, job->tile_rows);
-    job->tiles_across = divide_up(product->n, job->tile_columns);
-    job->tiles = product->matrices * product->groups * job->tiles_down * job->tiles_across;
+    job->tiles_down = divide_up(gemm->m, job->tile_rows);
+    job->tiles_across = divide_up(gemm->n, job->tile_columns);
+    job->tiles = gemm->matrices * gemm->groups * job->tiles_down * job->tiles_across;
 }
 
 static size_t take_scratch(Job *job, int64_t bytes) {
@@ -178,19 +178,19 @@ static size_t take_scratch(Job *job, int64_t bytes) {
     return offset;
 }
 
-static bool has_own_sums(const Product *product) {
-    return product->bound->result.dtype != DT_F32 && product->depth.blocks > 1;
+static bool has_own_sums(const BlockedGemm *gemm) {
+    return gemm->bound->result.dtype != DT_F32 && gemm->depth.blocks > 1;
 }
 
 static void lay_out_scratch(Job *job) {
-    const Product *product = job->product;
-    int64_t words = block_words(&product->depth), row_bytes = job->tile_columns * WORD_BYTES;
-    job->left_at = take_scratch(job, product->depth.runs_per_block * MOST_STRIP_ROWS *
-                                         (int64_t)sizeof(char *));
-    job->spare_at = take_scratch(job, MOST_STRIP_ROWS * words * WORD_BYTES + CACHE_LINE);
+    const BlockedGemm *gemm = job->gemm;
+    int64_t words = block_words(&gemm->depth), row_bytes = job->tile_columns * WORD_BYTES;
+    job->left_at =
+        take_scratch(job, gemm->depth.runs_per_block * MAX_STRIP_ROWS * (int64_t)sizeof(char *));
+    job->spare_at = take_scratch(job, MAX_STRIP_ROWS * words * WORD_BYTES + CACHE_LINE);
     job->bias_at = take_scratch(job, row_bytes);
-    job->sums_at = take_scratch(job, has_own_sums(product) ? job->tile_rows * row_bytes : 0);
-    job->panels_at = take_scratch(job, product->packed ? 0 : words * row_bytes);
+    job->sums_at = take_scratch(job, has_own_sums(gemm) ? job->tile_rows * row_bytes : 0);
+    job->panels_at = take_scratch(job, gemm->packed ? 0 : words * row_bytes);
 }
 
 /* ---- The right factor --------------------------------------------------------------------- */
@@ -212,36 +212,36 @@ static int64_t in_whole_vectors(const Job *job, int64_t columns) {
 }
 
 static const float *packed_block(const Job *job, const ResultTile *tile, const DepthBlock *block) {
-    const Product *product = job->product;
-    int64_t words = tile->group * product->depth.runs * product->depth.run_words;
-    return product->packed + (words + block->words_before) * in_whole_vectors(job, product->n) +
+    const BlockedGemm *gemm = job->gemm;
+    int64_t words = tile->group * gemm->depth.runs * gemm->depth.run_words;
+    return gemm->packed + (words + block->words_before) * in_whole_vectors(job, gemm->n) +
            tile->column * block->runs * block->words;
 }
 
 static const float *find_panels(const Job *job, const ResultTile *tile, const DepthBlock *block,
                                 char *scratch) {
-    const Product *product = job->product;
-    if (product->packed)
+    const BlockedGemm *gemm = job->gemm;
+    if (gemm->packed)
         return packed_block(job, tile, block);
     float *panels = (float *)(scratch + job->panels_at);
-    MatrixOperand b = matrix_at(product->bound, 1, tile->matrix, block->first, tile->column);
-    job->micro->pack(panels, &b, block->length, tile->columns, product->depth.has_pairs);
+    MatrixOperand b = matrix_at(gemm->bound, 1, tile->matrix, block->first, tile->column);
+    job->micro->pack(panels, &b, block->length, tile->columns, gemm->depth.has_pairs);
     return panels;
 }
 
 /* The memory that find_panels will read for the block after this one. A thread's next tile is
  * usually the next in order. */
 static Lookahead next_block(const Job *job, int64_t tile_index, int64_t block_index) {
-    const Product *product = job->product;
-    bool is_last = block_index + 1 == product->depth.blocks;
+    const BlockedGemm *gemm = job->gemm;
+    bool is_last = block_index + 1 == gemm->depth.blocks;
     if (is_last && tile_index + 1 == job->tiles)
         return (Lookahead){0};
     ResultTile tile = tile_at(job, tile_index + is_last);
-    DepthBlock block = depth_block(&product->depth, is_last ? 0 : block_index + 1);
-    if (product->packed)
+    DepthBlock block = depth_block(&gemm->depth, is_last ? 0 : block_index + 1);
+    if (gemm->packed)
         return lookahead_of(packed_block(job, &tile, &block), 1,
                             block.runs * block.words * tile.columns * WORD_BYTES, 0);
-    MatrixOperand b = matrix_at(product->bound, 1, tile.matrix, block.first, tile.column);
+    MatrixOperand b = matrix_at(gemm->bound, 1, tile.matrix, block.first, tile.column);
     int64_t bytes = dtype_bytes(b.dtype);
     return lookahead_of(b.address, b.transposed ? tile.columns : block.length,
                         (b.transposed ? block.length : tile.columns) * bytes, b.leading * bytes);
@@ -251,15 +251,15 @@ static Lookahead next_block(const Job *job, int64_t tile_index, int64_t block_in
 
 /* In the whole result, seen as a matrix. */
 static int64_t first_row(const Job *job, const ResultTile *tile) {
-    return tile->matrix * job->product->m + tile->row;
+    return tile->matrix * job->gemm->m + tile->row;
 }
 
 static int64_t first_column(const Job *job, const ResultTile *tile) {
-    return tile->group * job->product->n + tile->column;
+    return tile->group * job->gemm->n + tile->column;
 }
 
 static const float *find_bias(const Job *job, const ResultTile *tile, char *scratch) {
-    const Array *bias = &job->product->bound->operands[2];
+    const Array *bias = &job->gemm->bound->operands[2];
     if (!bias->address)
         return NULL;
     if (bias->dtype == DT_F32)
@@ -273,14 +273,14 @@ static const float *find_bias(const Job *job, const ResultTile *tile, char *scra
 /* Says where the tile's first rows get their addend from, and where their sums go. */
 static void aim(const Job *job, const ResultTile *tile, int64_t block_index, char *scratch,
                 MicroTile *micro) {
-    const Product *product = job->product;
-    const Array *result = &product->bound->result;
-    int64_t stride = product->groups * product->n;
+    const BlockedGemm *gemm = job->gemm;
+    const Array *result = &gemm->bound->result;
+    int64_t stride = gemm->groups * gemm->n;
     char *place = result->address + (first_row(job, tile) * stride + first_column(job, tile)) *
                                         dtype_bytes(result->dtype);
-    char *sums = has_own_sums(product) ? scratch + job->sums_at : place;
-    int64_t sums_stride = has_own_sums(product) ? job->tile_columns : stride;
-    bool is_last = block_index + 1 == product->depth.blocks;
+    char *sums = has_own_sums(gemm) ? scratch + job->sums_at : place;
+    int64_t sums_stride = has_own_sums(gemm) ? job->tile_columns : stride;
+    bool is_last = block_index + 1 == gemm->depth.blocks;
 
     micro->addend = block_index ? (const float *)sums : find_bias(job, tile, scratch);
     micro->addend_stride = block_index ? sums_stride : 0;
@@ -289,14 +289,14 @@ static void aim(const Job *job, const ResultTile *tile, int64_t block_index, cha
     micro->rounds = is_last && result->dtype != DT_F32;
 }
 
-/* A strip prefetches in the order of need: for its follower, for the next strip, and its share of
+/* A strip prefetches in the order of need: for its epilogue, for the next strip, and its share of
  * the next block. */
-enum { FOR_FOLLOWER, FOR_NEXT_STRIP = 2, FOR_NEXT_BLOCK };
+enum { FOR_EPILOGUE, FOR_NEXT_STRIP = 2, FOR_NEXT_BLOCK };
 
 static void multiply_block(const Job *job, int64_t tile_index, int64_t block_index, char *scratch) {
-    const Product *product = job->product;
+    const BlockedGemm *gemm = job->gemm;
     ResultTile tile = tile_at(job, tile_index);
-    DepthBlock block = depth_block(&product->depth, block_index);
+    DepthBlock block = depth_block(&gemm->depth, block_index);
     Prefetches prefetches = {.list[FOR_NEXT_BLOCK] = next_block(job, tile_index, block_index)};
     Lookahead *ahead = prefetches.list;
     const char **left = (const char **)(scratch + job->left_at);
@@ -305,31 +305,30 @@ static void multiply_block(const Job *job, int64_t tile_index, int64_t block_ind
                        .columns = tile.columns,
                        .runs = block.runs,
                        .run_words = block.words,
-                       .has_pairs = product->depth.has_pairs,
+                       .has_pairs = gemm->depth.has_pairs,
                        .prefetches = &prefetches};
     aim(job, &tile, block_index, scratch, &micro);
-    bool is_last = block_index + 1 == product->depth.blocks;
+    bool is_last = block_index + 1 == gemm->depth.blocks;
     if (ahead[FOR_NEXT_BLOCK].span == (const char *)micro.panels)
         ahead[FOR_NEXT_BLOCK].lines = 0;
     int64_t top = first_row(job, &tile), column = first_column(job, &tile);
     int64_t strip =
-        smaller(divide_up(STRIP_ELEMENTS, tile.columns * MICRO_ROWS) * MICRO_ROWS, MOST_STRIP_ROWS);
+        smaller(divide_up(STRIP_ELEMENTS, tile.columns * MICRO_ROWS) * MICRO_ROWS, MAX_STRIP_ROWS);
 
     for (int64_t row = 0; row < tile.rows; row += strip) {
         micro.rows = smaller(tile.rows - row, strip);
         LeftRows rows = {tile.matrix, tile.group, tile.row + row, micro.rows};
-        ahead[FOR_NEXT_STRIP] =
-            product->find_rows(product, &rows, &block, left, scratch + job->spare_at);
+        ahead[FOR_NEXT_STRIP] = gemm->find_rows(gemm, &rows, &block, left, scratch + job->spare_at);
         if (is_last)
-            look_ahead_of_follower(product->bound, &job->streams, top + row, micro.rows, column,
-                                   tile.columns, &ahead[FOR_FOLLOWER]);
+            prefetch_for_epilogue(gemm->bound, &job->streams, top + row, micro.rows, column,
+                                  tile.columns, &ahead[FOR_EPILOGUE]);
         share_lookahead(&ahead[FOR_NEXT_BLOCK], micro.rows, tile.rows - row);
         pace_prefetches(job->micro, &micro);
         job->micro->multiply(&micro);
 
         if (is_last)
-            cpu_follow(job->cpu, product->bound, top + row, top + row + micro.rows, column,
-                       column + tile.columns);
+            cpu_run_epilogue(job->cpu, gemm->bound, top + row, top + row + micro.rows, column,
+                             column + tile.columns);
         micro.result += micro.rows * micro.result_stride * (micro.rounds ? 2 : 4);
         if (micro.addend)
             micro.addend += micro.rows * micro.addend_stride;
@@ -341,17 +340,17 @@ static void multiply_tiles(const void *context, int task, int thread) {
     char *scratch = job->scratch + (size_t)thread * job->scratch_bytes;
     int64_t end = job->tiles * (task + 1) / job->tasks;
     for (int64_t tile = job->tiles * task / job->tasks; tile < end; tile++)
-        for (int64_t block = 0; block < job->product->depth.blocks; block++)
+        for (int64_t block = 0; block < job->gemm->depth.blocks; block++)
             multiply_block(job, tile, block, scratch);
 }
 
-Status product_run(Cpu *cpu, const Product *product, Error *error) {
-    Job job = {cpu, microkernels_for(cpu->isa), product, follower_streams(product->bound)};
-    double work = (double)(product->matrices * product->m * product->groups * product->n) *
-                  (double)(product->depth.runs * product->depth.run_length) / TASK_WORK;
-    int64_t most_tasks = work < MOST_TASKS ? (int64_t)work + 1 : MOST_TASKS;
-    choose_tiles(&job, smaller(pool_size(cpu->pool), most_tasks));
-    job.tasks = smaller(job.tiles, most_tasks);
+Status blocked_gemm_run(Cpu *cpu, const BlockedGemm *gemm, Error *error) {
+    Job job = {cpu, microkernels_for(cpu->isa), gemm, epilogue_streams(gemm->bound)};
+    double work = (double)(gemm->matrices * gemm->m * gemm->groups * gemm->n) *
+                  (double)(gemm->depth.runs * gemm->depth.run_length) / TASK_WORK;
+    int64_t max_tasks = work < MAX_TASKS ? (int64_t)work + 1 : MAX_TASKS;
+    choose_tiles(&job, smaller(pool_size(cpu->pool), max_tasks));
+    job.tasks = smaller(job.tiles, max_tasks);
     lay_out_scratch(&job);
     TRY(cpu_scratch(cpu, job.scratch_bytes, &job.scratch, error));
     pool_run(cpu->pool, multiply_tiles, &job, (int)job.tasks);
