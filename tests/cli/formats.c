@@ -47,8 +47,8 @@ static json_t *sarif_run(const char *files) {
 }
 
 Test(sarif, validates_against_the_schema) {
-    if (!exists(TOOLS "/sarif-schema.json"))
-        cr_skip_test("the schema is missing; ./dev test fetches it");
+    if (!exists(TOOLS "/sarif_pydantic"))
+        cr_skip_test("the validator is missing; ./dev test installs it");
     write_awkward_model();
     write_model("imported.c", "#line 40 \"/src/model.py\"\nDT_GRAPH(g, DT_JAX) {\n"
                               "    dt_output(\"y\", dt_input(\"x\", DT_F64, DT_SCALAR));\n}\n");
@@ -56,8 +56,8 @@ Test(sarif, validates_against_the_schema) {
     shell("dtypec check --format sarif examples/seeds/ . nowhere.c >full.sarif");
     shell_ok("dtypec check --format sarif examples/fusion.c >empty.sarif");
     shell_ok("sed 's/\"startLine\"/\"line\"/' full.sarif >wrong.sarif");
-    const char *verdicts = shell_ok("PYTHONPATH='" TOOLS "' python3 tests/cli/validate.py '" TOOLS
-                                    "/sarif-schema.json' full.sarif empty.sarif wrong.sarif")
+    const char *verdicts = shell_ok("PYTHONPATH='" TOOLS "' python3 tests/cli/validate.py "
+                                    "full.sarif empty.sarif wrong.sarif")
                                .out;
     expect_match(verdicts, "^full.sarif: valid\nempty.sarif: valid\nwrong.sarif: .*'line'");
 }
