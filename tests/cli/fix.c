@@ -1,4 +1,6 @@
 /* dtypec check --fix */
+#include <linux/capability.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "tests/cli/shell.h"
@@ -87,9 +89,13 @@ Test(fix, a_file_that_cannot_be_written_stays_whole) {
     expect_match(outcome.out, "operand-mismatch");
     expect_match(outcome.out, "^dtypec: error: cannot write in/m.c.*\nstatus 2$");
     cr_expect_str_eq(shell_ok("cmp in/m.c " LINEAR " && ls -A in").out, "m.c\n");
+}
 
-    if (geteuid() == 0)
-        return; /* for whom no file is read-only */
+Test(fix, a_read_only_file_is_not_replaced) {
+    /* Root may write to any file, unless its commands lose this capability. */
+    if (geteuid() == 0 && prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, 0, 0, 0) != 0)
+        cr_skip_test("root cannot give up its right to write to read-only files");
+    shell_ok("mkdir in && cp " LINEAR " in/m.c");
     expect_match(shell("chmod a-w in/m.c && dtypec check --fix in/m.c").err, "Permission denied");
     shell_ok("cmp in/m.c " LINEAR);
 }

@@ -76,8 +76,8 @@ Test(manual, embedding) {
     const char *printed = run_example("docs/embedding.md", "-o classifier.dtg").out;
     expect_match(printed, "^compiled [1-9]");
     expect_match(printed, "^compiled 0 ");
-    if (*SANITIZERS) /* such a library needs more flags than the page gives */
-        return;
+    if (*SANITIZERS)
+        cr_skip_test("linking a sanitized library takes more flags than the page gives");
     shell_ok("ln -s '%s/include' .", SOURCE_DIR);
     run_example("docs/embedding.md", "cc examples/embed/main.c");
     expect_match(shell_ok("./embed classifier.dtg").out, "^compiled 0 ");
