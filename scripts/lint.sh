@@ -37,9 +37,19 @@ lint_tidy() {
         sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
+# These are slow, and reach little C that the other tests do not. ./dev test runs them.
+not_sanitized=(
+    'gpt2/*' 'llama/*_on_the_simulator' 'llama/f*' 'llama/decomposed_*' 'jobs/gpt2_*'
+    'analyzer/@(numpy|paddle|jax_x64|torch_on_the_cpu)' 'disassembly/*' 'growth/*'
+)
+
 lint_sanitize() {
     set_up_model_tests
-    configure_sanitized && compile "$build-sanitized" && run_tests "$build-sanitized"
+    local pattern
+    pattern=$(IFS='|' && echo "!(${not_sanitized[*]})")
+    say "left out under the sanitizers: ${not_sanitized[*]}"
+    configure_sanitized && compile "$build-sanitized" &&
+        CRITERION_TEST_PATTERN=$pattern run_tests "$build-sanitized"
 }
 
 # Sessions and configurations on separate threads. TSan cannot start under some kernels' address

@@ -20,6 +20,10 @@ function(gpusim_library target name version)
   target_link_libraries(${target} PUBLIC Nvidia::headers PRIVATE m)
   # Whole models run on these, so they are optimized in every kind of build.
   target_compile_options(${target} PRIVATE -O3 -fno-math-errno -fno-semantic-interposition)
+  # It checks each kernel's accesses itself, and ASan would make it several times slower.
+  if(DTYPEC_SANITIZE MATCHES "address")
+    target_compile_options(${target} PRIVATE -fno-sanitize=all)
+  endif()
   if(GPUSIM_HAS_X86_64_V3)
     target_compile_options(${target} PRIVATE -march=x86-64-v3 -mtune=skylake)
   endif()
@@ -81,6 +85,6 @@ if(TARGET Nccl::headers)
   target_link_libraries(gpusim_nccl PUBLIC Nccl::headers PRIVATE gpusim_cuda)
 endif()
 
-if(CRITERION_FOUND)
+if(CRITERION_FOUND AND NOT DTYPEC_SANITIZE)
   add_subdirectory(tests)
 endif()

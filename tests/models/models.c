@@ -215,8 +215,6 @@ Test(llama, f16_on_the_cpu) {
 }
 
 Test(llama, bf16_on_the_simulator) {
-    if (*SANITIZERS)
-        cr_skip_test("it takes minutes under a sanitizer");
     run_model(&llama, DT_BF16, "cuda");
 }
 
@@ -270,8 +268,6 @@ Test(llama, generates_what_transformers_does_on_the_cpu) {
 }
 
 Test(llama, generates_what_transformers_does_on_the_simulator) {
-    if (*SANITIZERS)
-        cr_skip_test("it takes minutes under a sanitizer");
     shell_use_simulator();
     expect_greedy_text("short", "GPUSIM_REPORT=launches");
     cr_expect(exists("launches"), "the simulator was not used");
