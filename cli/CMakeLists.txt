@@ -1,5 +1,4 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(dtypec ${sources})
-target_link_libraries(dtypec PRIVATE dtypec_analyzer dtypec_runtime_static PkgConfig::JANSSON)
-dtypec_embed(dtypec dtypec_explanations "${PROJECT_SOURCE_DIR}/docs/codes.md")
+target_link_libraries(dtypec PRIVATE dtypec_report dtypec_analyzer dtypec_runtime_static PkgConfig::JANSSON)
 set_target_properties(dtypec PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

@@ -4,9 +4,10 @@
 
 #include "base/path.h"
 #include "cli/commands/job.h"
+#include "cli/console.h"
 #include "cli/progress.h"
 #include "driver/variant.h"
-#include "report/report.h"
+#include "report/render.h"
 
 Status checker_begin(Checker *checker, Invocation *invocation, Error *error) {
     Arena *arena = invocation->arena;
@@ -90,7 +91,7 @@ Status checker_finish(Checker *checker, Error *error) {
     const Arguments *arguments = &invocation->arguments;
     if (arguments->format == FORMAT_TEXT || arguments->format == FORMAT_DOT) {
         Text text = {invocation->arena};
-        report_text(&text, &checker->diagnostics, console_palette());
+        report_text(&text, &checker->diagnostics, console_palette(), &(Map){invocation->arena});
         job_report(invocation->job, &text);
     }
     for (int i = 0; i < checker->files.count; i++)

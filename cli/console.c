@@ -9,19 +9,6 @@
 #include "base/escape.h"
 #include "cli/progress.h"
 
-const Palette palette_plain = {"", "", "", "", "", "", "", ""};
-
-static const Palette palette_colour = {
-    .strong = "\033[1m",
-    .error = "\033[1;31m",
-    .warning = "\033[1;35m",
-    .note = "\033[1;36m",
-    .help = "\033[1;32m",
-    .marker = "\033[32m",
-    .gutter = "\033[34m",
-    .reset = "\033[0m",
-};
-
 bool console_is_terminal(void) {
     const char *terminal = getenv("TERM");
     return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);

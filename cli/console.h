@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "report/palette.h"
 
 /* Writes to standard output, and fails unless all of it arrived. */
 Status console_print_bytes(Bytes bytes, Error *error);
@@ -17,13 +18,6 @@ void console_say(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Reports "dtypec: error: ...". It needs no guard, and works when memory has run out. */
 void console_report_failure(const Error *error);
-
-/* Escape sequences, or empty strings for no colour. */
-typedef struct {
-    const char *strong, *error, *warning, *note, *help, *marker, *gutter, *reset;
-} Palette;
-
-extern const Palette palette_plain;
 
 /* Whether standard error is a terminal, and not a dumb one. */
 bool console_is_terminal(void);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/escape.h"
-#include "report/report.h"
+#include "report/render.h"
 
 enum { LEVEL_ERROR = 1, LEVEL_WARNING, LEVEL_INFORMATION };
 

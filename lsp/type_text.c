@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/escape.h"
-#include "report/report.h"
+#include "report/render.h"
 
 enum { MAX_ROWS = 16, MAX_REASONS = 4, MAX_ALTERNATIVES = 3, WIDEST_TYPE = 48 };
 

@@ -1,2 +1,7 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-target_sources(dtypec PRIVATE ${sources})
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(dtypec_report STATIC ${sources})
+target_link_libraries(dtypec_report PUBLIC dtypec_analyzer)
+dtypec_embed(dtypec_report dtypec_explanations "${PROJECT_SOURCE_DIR}/docs/codes.md")
+
+target_sources(dtypec_library PRIVATE report.c)
+target_link_libraries(dtypec_library PRIVATE dtypec_report)

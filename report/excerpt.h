@@ -4,7 +4,8 @@
 
 #include "analyzer/diagnostic.h"
 #include "base/map.h"
-#include "cli/console.h"
+#include "base/text.h"
+#include "report/palette.h"
 
 typedef struct {
     Text *text; /* where excerpts go */

@@ -4,7 +4,7 @@
 
 #include "base/escape.h"
 #include "base/path.h"
-#include "report/report.h"
+#include "report/render.h"
 #include "report/source.h"
 
 /* `reserved` are the bytes that would end this part of the command. */
@@ -42,16 +42,15 @@ static void write_place(Text *text, Map *sources, const Span *span) {
 }
 
 /* The message is the whole text, since that is also all that the job's log shows. */
-void report_github(Text *text, const Diagnostics *diagnostics) {
-    Map sources = {text->arena};
+void report_github(Text *text, const Diagnostics *diagnostics, Map *sources) {
     for (int i = 0; i < diagnostics->count; i++) {
         const Diagnostic *diagnostic = &diagnostics->items[i];
         text_put(text, diagnostic->severity == SEVERITY_ERROR ? "::error " : "::warning ");
-        write_place(text, &sources, &diagnostic->span);
+        write_place(text, sources, &diagnostic->span);
         text_format(text, "title=dtypec (%s)::", diagnostic->code);
 
         Text message = {text->arena};
-        report_text_diagnostic(&message, diagnostic, &palette_plain, &sources);
+        report_text_diagnostic(&message, diagnostic, &palette_plain, sources);
         write_encoded(text, arena_string(text->arena, message.bytes, message.length - 1), "%\n");
         text_put(text, "\n");
     }

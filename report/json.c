@@ -1,4 +1,4 @@
-#include "report/report.h"
+#include "report/render.h"
 
 #include "base/escape.h"
 
@@ -97,4 +97,10 @@ void report_json(Text *text, const Diagnostics *diagnostics) {
         write_diagnostic(text, &diagnostics->items[i]);
     }
     text_put(text, "]");
+}
+
+void report_json_document(Text *text, const Diagnostics *diagnostics) {
+    text_put(text, "{\"version\": 1, ");
+    report_json(text, diagnostics);
+    text_put(text, "}\n");
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/escape.h"
-#include "report/report.h"
+#include "report/render.h"
 
 #define RED "#d1242f"
 #define AMBER "#9a6700"

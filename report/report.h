@@ -1,41 +1,35 @@
-/* Diagnostics in each format. docs/command-line.md describes them. */
+/* What is behind a dtypec_report. The public functions are in report.c.
+ *
+ * A report keeps its findings in their public form. The renderers read Diagnostics, which the
+ * command has anyway, so convert.c goes between the two. */
 #ifndef REPORT_REPORT_H
 #define REPORT_REPORT_H
 
-#include "analyzer/analyzer.h"
-#include "cli/arguments.h"
-#include "cli/console.h"
+#include <dtypec/report.h>
 
-void report_text(Text *text, const Diagnostics *diagnostics, const Palette *palette);
+#include "analyzer/diagnostic.h"
+#include "base/file.h"
+#include "base/map.h"
 
-/* One of them. `sources` is as for source_find. */
-void report_text_diagnostic(Text *text, const Diagnostic *diagnostic, const Palette *palette,
-                            Map *sources);
+typedef struct {
+    const char *file;
+    Bytes text;
+} GivenSource;
 
-/* The lines that have no location: where it holds, the help and the remarks. */
-void report_text_closing_lines(Text *text, const Diagnostic *diagnostic, const Palette *palette);
+struct dtypec_report {
+    Arena arena;
+    Arena rendering; /* holds the text that was rendered last */
+    ARRAY(const dtypec_finding *) findings;
+    ARRAY(GivenSource) sources;
+    Strings failures;
+    size_t silenced;
+};
 
-/* Appends "model.c:3:7", and returns how many columns that takes. */
-size_t report_text_location(Text *text, Location location);
+/* Makes a report of copies of the diagnostics. */
+Status report_create(const Diagnostics *diagnostics, dtypec_report **report, Error *error);
 
-/* Appends "dtype=bf16, causal=true". */
-void report_text_configuration(Text *text, const Configuration *configuration);
-
-/* Appends "fails with dtype=bf16; fine with dtype=f32". `when` must name a setting. */
-void report_text_where_it_holds(Text *text, const Diagnostic *diagnostic);
-
-/* Appends "forward (dtype=bf16), rank 1". */
-void report_text_variant(Text *text, const Variant *variant);
-
-/* The member `"diagnostics": [...]`. */
-void report_json(Text *text, const Diagnostics *diagnostics);
-
-void report_json_location(Text *text, Location location); /* the members file, line and column */
-void report_json_configuration(Text *text, const Configuration *configuration); /* an object */
-
-/* A whole log. `failures` says why files could not be checked. */
-void report_sarif(Text *text, const Diagnostics *diagnostics, const Strings *failures);
-
-void report_github(Text *text, const Diagnostics *diagnostics);
+/* Each result points to the strings of its argument. `sources` is as for source_find. */
+dtypec_finding finding_from_diagnostic(Arena *arena, const Diagnostic *diagnostic);
+Diagnostic diagnostic_from_finding(Arena *arena, const dtypec_finding *finding, Map *sources);
 
 #endif

@@ -5,9 +5,9 @@
 #include "analyzer/codes.h"
 #include "base/escape.h"
 #include "base/path.h"
-#include "cli/commands/explain.h"
+#include "report/explain.h"
 #include "report/fingerprint.h"
-#include "report/report.h"
+#include "report/render.h"
 #include "report/source.h"
 
 #define SCHEMA \
@@ -15,7 +15,7 @@
 
 typedef struct {
     Text *text;
-    Map sources;
+    Map *sources;
     Map fingerprints; /* by path, to the Strings of its lines */
 } Writer;
 
@@ -61,10 +61,10 @@ static void write_region(Writer *writer, const Span *span) {
     size_t begin = (size_t)span->begin, end = (size_t)span->end;
     text_format(writer->text,
                 "{\"startLine\": %d, \"startColumn\": %d, \"endLine\": %d, \"endColumn\": %d}",
-                source_line(&writer->sources, span->path, begin),
-                source_column(&writer->sources, span->path, begin),
-                source_line(&writer->sources, span->path, end),
-                source_column(&writer->sources, span->path, end));
+                source_line(writer->sources, span->path, begin),
+                source_column(writer->sources, span->path, begin),
+                source_line(writer->sources, span->path, end),
+                source_column(writer->sources, span->path, end));
 }
 
 /* After #line, only the line means anything in the file that the user is told of. */
@@ -78,8 +78,8 @@ static void write_location(Writer *writer, const Span *span, const char *message
         text_put(text, "\"physicalLocation\": {");
         write_artifact(text, span->location.file);
         Bytes source;
-        if (source_of_span(&writer->sources, span, &source) &&
-            source_is_where_told(&writer->sources, span)) {
+        if (source_of_span(writer->sources, span, &source) &&
+            source_is_where_told(writer->sources, span)) {
             text_put(text, ", \"region\": ");
             write_region(writer, span);
         } else if (span->location.line > 0) {
@@ -139,7 +139,7 @@ static void write_code_flow(Writer *writer, const Diagnostic *diagnostic) {
 static bool is_placed(Writer *writer, const Fix *fix) {
     Bytes source;
     for (int i = 0; i < fix->edits.count; i++)
-        if (!source_of_span(&writer->sources, &fix->edits.items[i].span, &source))
+        if (!source_of_span(writer->sources, &fix->edits.items[i].span, &source))
             return false;
     return fix->edits.count > 0;
 }
@@ -190,7 +190,7 @@ static void write_fingerprint(Writer *writer, Location location) {
     Arena *arena = writer->text->arena;
     Strings *lines = map_get_string(&writer->fingerprints, location.file);
     if (!lines) {
-        Bytes source = source_find(&writer->sources, location.file);
+        Bytes source = source_as_saved(writer->sources, location.file);
         map_put_string(&writer->fingerprints, location.file, lines = NEW(arena, Strings));
         if (source.length)
             *lines = fingerprint_lines(arena, source);
@@ -231,7 +231,7 @@ static void write_result(Writer *writer, const Diagnostic *diagnostic) {
 
 /* Its first paragraph, on one line. GitHub takes 1,024 characters at most. */
 static const char *full_description(Arena *arena, Code code) {
-    const char *words = explain_in_words(arena, code), *end = strstr(words, "\n\n");
+    const char *words = explain_code(arena, code).words, *end = strstr(words, "\n\n");
     char *line = arena_string(arena, words, end ? (size_t)(end - words) : strlen(words));
     for (char *at = line; (at = strchr(at, '\n'));)
         *at = ' ';
@@ -248,7 +248,7 @@ static void write_rules(Text *text) {
         text_put(text, ", ");
         write_message(text, "fullDescription", full_description(text->arena, (Code)code));
         text_put(text, ", ");
-        write_message(text, "help", explain_in_words(text->arena, (Code)code));
+        write_message(text, "help", explain_code(text->arena, (Code)code).words);
         text_format(text, ", \"properties\": {\"problem.severity\": \"%s\"}}", level);
     }
 }
@@ -264,7 +264,8 @@ static void write_invocation(Text *text, const Strings *failures) {
     text_put(text, "]}");
 }
 
-void report_sarif(Text *text, const Diagnostics *diagnostics, const Strings *failures) {
+void report_sarif(Text *text, const Diagnostics *diagnostics, const Strings *failures,
+                  Map *sources) {
     text_put(text, "{\"$schema\": \"" SCHEMA "\",\n\"version\": \"2.1.0\", \"runs\": [{\n"
                    "\"tool\": {\"driver\": {\"name\": \"dtypec\", "
                    "\"semanticVersion\": \"" DTYPEC_VERSION "\", \"rules\": [");
@@ -274,7 +275,7 @@ void report_sarif(Text *text, const Diagnostics *diagnostics, const Strings *fai
     text_put(text, "],\n\"originalUriBaseIds\": {\"%SRCROOT%\": {\"uri\": ");
     write_uri(text, path_join(text->arena, path_absolute(text->arena, "."), ""));
     text_put(text, "}},\n\"columnKind\": \"unicodeCodePoints\",\n\"results\": [");
-    Writer writer = {text, {text->arena}, {text->arena}};
+    Writer writer = {text, sources, {text->arena}};
     for (int i = 0; i < diagnostics->count; i++) {
         text_put(text, i ? ", " : "");
         write_result(&writer, &diagnostics->items[i]);

@@ -4,10 +4,9 @@
 
 #include "base/escape.h"
 
-enum { LARGEST_SOURCE = 1 << 30 };
-
 typedef struct {
     Bytes text;
+    bool is_given;          /* by source_set */
     LineStarts line_starts; /* empty until a line is asked for */
     int *columns;           /* by offset; NULL until one is asked for */
 } SourceFile;
@@ -16,7 +15,7 @@ static SourceFile *find_file(Map *sources, const char *path) {
     SourceFile *file = map_get_string(sources, path);
     if (!file) {
         file = NEW(sources->arena, SourceFile);
-        if (file_read(sources->arena, path, LARGEST_SOURCE, &file->text, NULL))
+        if (file_read(sources->arena, path, SOURCE_MAX_BYTES, &file->text, NULL))
             file->text = (Bytes){"", 0};
         map_put_string(sources, path, file);
     }
@@ -25,6 +24,19 @@ static SourceFile *find_file(Map *sources, const char *path) {
 
 Bytes source_find(Map *sources, const char *path) {
     return find_file(sources, path)->text;
+}
+
+void source_set(Map *sources, const char *path, Bytes text) {
+    SourceFile file = {text, true};
+    map_put_string(sources, path, arena_copy(sources->arena, &file, sizeof file));
+}
+
+Bytes source_as_saved(Map *sources, const char *path) {
+    const SourceFile *file = find_file(sources, path);
+    Bytes saved;
+    return file->is_given && !file_read(sources->arena, path, SOURCE_MAX_BYTES, &saved, NULL)
+               ? saved
+               : file->text;
 }
 
 bool source_of_span(Map *sources, const Span *span, Bytes *source) {
@@ -89,11 +101,41 @@ int line_starts_find(const LineStarts *starts, size_t offset) {
     return low;
 }
 
-int source_line(Map *sources, const char *path, size_t offset) {
+static const LineStarts *find_line_starts(Map *sources, const char *path) {
     SourceFile *file = find_file(sources, path);
     if (!file->line_starts.count)
         file->line_starts = line_starts_index(sources->arena, file->text);
-    return 1 + line_starts_find(&file->line_starts, offset);
+    return &file->line_starts;
+}
+
+int source_line(Map *sources, const char *path, size_t offset) {
+    return 1 + line_starts_find(find_line_starts(sources, path), offset);
+}
+
+/* -1 if the file has no such line. A column that is 0 or past the line stands for its end. */
+static int find_offset(Map *sources, const char *path, int line, int column) {
+    const LineStarts *starts = find_line_starts(sources, path);
+    Bytes text = source_find(sources, path);
+    if (line < 1 || line > starts->count || starts->items[line - 1] == text.length)
+        return -1;
+    size_t begin = line > 1 ? starts->items[line - 1] : source_mark_length(text);
+    size_t end = source_line_end(text, begin);
+    return (int)(column > 0 && (size_t)column - 1 < end - begin ? begin + (size_t)column - 1 : end);
+}
+
+Span source_span(Map *sources, const dtypec_location *location) {
+    const char *path = location->file;
+    int line = location->line, column = location->column;
+    Span span = {{path, line, column}};
+    int begin = path ? find_offset(sources, path, line, column > 0 ? column : 1) : -1;
+    if (begin < 0)
+        return span;
+    int end = column > 0 ? find_offset(sources, path, location->end_line, location->end_column)
+                         : find_offset(sources, path, line, 0);
+    span.path = path;
+    span.begin = begin;
+    span.end = end > begin ? end : begin;
+    return span;
 }
 
 /* All at once, since generated code may have thousands of findings on one line. */

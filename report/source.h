@@ -2,12 +2,26 @@
 #ifndef REPORT_SOURCE_H
 #define REPORT_SOURCE_H
 
+#include <dtypec/report.h>
+
 #include "analyzer/diagnostic.h"
 #include "base/file.h"
 #include "base/map.h"
 
+enum { SOURCE_MAX_BYTES = 1 << 30 };
+
 /* `sources` keeps the files read so far: start with (Map){arena}. Empty if it cannot be read. */
 Bytes source_find(Map *sources, const char *path);
+
+/* Has source_find give this text, which must outlast `sources`, in place of the file's. */
+void source_set(Map *sources, const char *path, Bytes text);
+
+/* The file's bytes even after source_set, unless it cannot be read. */
+Bytes source_as_saved(Map *sources, const char *path);
+
+/* The span of an expression, with offsets if its file can be read and has that place. An expression
+ * whose column is unknown gets the whole of its line. */
+Span source_span(Map *sources, const dtypec_location *location);
 
 /* The text of the file in which the span lies. False if there is none, or it does not fit. */
 bool source_of_span(Map *sources, const Span *span, Bytes *source);

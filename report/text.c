@@ -1,4 +1,4 @@
-#include "report/report.h"
+#include "report/render.h"
 
 #include <string.h>
 
@@ -122,10 +122,9 @@ void report_text_diagnostic(Text *text, const Diagnostic *diagnostic, const Pale
     report_text_closing_lines(text, diagnostic, palette);
 }
 
-void report_text(Text *text, const Diagnostics *diagnostics, const Palette *palette) {
-    Map sources = {text->arena};
+void report_text(Text *text, const Diagnostics *diagnostics, const Palette *palette, Map *sources) {
     for (int i = 0; i < diagnostics->count; i++) {
         text_put(text, i ? "\n" : "");
-        report_text_diagnostic(text, &diagnostics->items[i], palette, &sources);
+        report_text_diagnostic(text, &diagnostics->items[i], palette, sources);
     }
 }

@@ -1,10 +1,11 @@
 /* dtypec check */
 #include "base/memory.h"
 #include "cli/checker.h"
+#include "cli/console.h"
 #include "driver/depfile.h"
 #include "driver/fix.h"
 #include "driver/search.h"
-#include "report/report.h"
+#include "report/render.h"
 
 typedef struct {
     Checker checker;
@@ -100,15 +101,13 @@ static Status print_document(const Check *check, Error *error) {
     const Invocation *invocation = check->checker.invocation;
     const Diagnostics *diagnostics = &check->checker.diagnostics;
     Text text = {invocation->arena};
-    if (invocation->arguments.format == FORMAT_JSON) {
-        text_put(&text, "{\"version\": 1, ");
-        report_json(&text, diagnostics);
-        text_put(&text, "}\n");
-    } else if (invocation->arguments.format == FORMAT_SARIF) {
-        report_sarif(&text, diagnostics, &check->failures);
-    } else if (invocation->arguments.format == FORMAT_GITHUB) {
-        report_github(&text, diagnostics);
-    }
+    Map sources = {invocation->arena};
+    if (invocation->arguments.format == FORMAT_JSON)
+        report_json_document(&text, diagnostics);
+    else if (invocation->arguments.format == FORMAT_SARIF)
+        report_sarif(&text, diagnostics, &check->failures, &sources);
+    else if (invocation->arguments.format == FORMAT_GITHUB)
+        report_github(&text, diagnostics, &sources);
     return console_print(&text, error);
 }
 

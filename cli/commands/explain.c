@@ -1,37 +1,10 @@
-/* dtypec explain. A section of docs/codes.md is a heading, some words, and one example as a diff:
- * without its added lines it is broken, and without its removed lines it is mended. */
-#include "cli/commands/explain.h"
-
+/* dtypec explain */
 #include <string.h>
 
 #include "cli/command.h"
 #include "cli/console.h"
 #include "driver/suggest.h"
-
-extern const char dtypec_explanations[];
-
-static const char fence[] = "\n\n```diff\n";
-
-typedef struct {
-    const char *words, *diff; /* `diff` is NULL if the code has no section */
-} Section;
-
-static Section find_section(Arena *arena, const CodeTraits *code) {
-    const char *heading = arena_format(arena, "\n### %s\n\n", code->name);
-    const char *start = strstr(dtypec_explanations, heading);
-    const char *example = start ? strstr(start, fence) : NULL;
-    const char *end = example ? strstr(example, "\n```\n") : NULL;
-    if (!end)
-        return (Section){code->summary};
-    start += strlen(heading);
-    const char *diff = example + strlen(fence);
-    return (Section){arena_string(arena, start, (size_t)(example - start)),
-                     arena_string(arena, diff, (size_t)(end + 1 - diff))};
-}
-
-const char *explain_in_words(Arena *arena, Code code) {
-    return find_section(arena, code_traits(code)).words;
-}
+#include "report/explain.h"
 
 static void write_example(Text *text, const char *title, const char *diff, char left_out) {
     text_format(text, "\n%s:\n\n    #include <dtypec/model.h>\n", title);
@@ -45,8 +18,9 @@ static void write_example(Text *text, const char *title, const char *diff, char 
     }
 }
 
-static void write_explanation(Text *text, const CodeTraits *code) {
-    Section section = find_section(text->arena, code);
+static void write_explanation(Text *text, Code which) {
+    const CodeTraits *code = code_traits(which);
+    Explanation section = explain_code(text->arena, which);
     text_format(text, "%s (%s): %s\n", code->name,
                 code->severity == SEVERITY_ERROR ? "error" : "warning", code->summary);
     if (!section.diff)
@@ -86,6 +60,6 @@ Status command_explain(Invocation *invocation, Error *error) {
     if (!code_find(name, &code))
         return FAIL(error, DTYPEC_BAD_INPUT, "there is no code %s%s", name,
                     suggest_code(text.arena, name));
-    write_explanation(&text, code_traits(code));
+    write_explanation(&text, code);
     return console_print(&text, error);
 }

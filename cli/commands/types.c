@@ -3,9 +3,10 @@
 
 #include "base/escape.h"
 #include "cli/checker.h"
+#include "cli/console.h"
 #include "driver/variant.h"
 #include "report/picture.h"
-#include "report/report.h"
+#include "report/render.h"
 
 /* ---- Text --------------------------------------------------------------------------------- */
 

@@ -1,0 +1,88 @@
+#include "report/report.h"
+#include "report/source.h"
+
+/* ---- To the public form ------------------------------------------------------------------- */
+
+static dtypec_location location_of(const Span *span) {
+    return (dtypec_location){span->location.file, span->location.line, span->location.column};
+}
+
+static const dtypec_configuration *export_configurations(Arena *arena, const Configurations *list) {
+    dtypec_configuration *exported = NEW_ARRAY(arena, dtypec_configuration, list->count);
+    for (int i = 0; i < list->count; i++) {
+        const Configuration *configuration = &list->items[i];
+        dtypec_setting *settings = NEW_ARRAY(arena, dtypec_setting, configuration->count);
+        for (int j = 0; j < configuration->count; j++)
+            settings[j] =
+                (dtypec_setting){configuration->items[j].name, configuration->items[j].value};
+        exported[i] = (dtypec_configuration){settings, (size_t)configuration->count};
+    }
+    return exported;
+}
+
+dtypec_finding finding_from_diagnostic(Arena *arena, const Diagnostic *diagnostic) {
+    dtypec_note *notes = NEW_ARRAY(arena, dtypec_note, diagnostic->notes.count);
+    for (int i = 0; i < diagnostic->notes.count; i++) {
+        const Note *note = &diagnostic->notes.items[i];
+        notes[i] =
+            (dtypec_note){(dtypec_note_kind)note->kind, note->message, location_of(&note->span)};
+    }
+    dtypec_fix *fixes = NEW_ARRAY(arena, dtypec_fix, diagnostic->fixes.count);
+    for (int i = 0; i < diagnostic->fixes.count; i++)
+        fixes[i] = (dtypec_fix){diagnostic->fixes.items[i].message};
+    return (dtypec_finding){
+        DTYPEC_FINDING,
+        .severity = (dtypec_severity)diagnostic->severity,
+        .code = diagnostic->code,
+        .message = diagnostic->message,
+        .location = location_of(&diagnostic->span),
+        .graph = diagnostic->graph,
+        .notes = notes,
+        .note_count = (size_t)diagnostic->notes.count,
+        .fixes = fixes,
+        .fix_count = (size_t)diagnostic->fixes.count,
+        .remarks = diagnostic->remarks.items,
+        .remark_count = (size_t)diagnostic->remarks.count,
+        .when = export_configurations(arena, &diagnostic->when),
+        .when_count = (size_t)diagnostic->when.count,
+        .unless = export_configurations(arena, &diagnostic->unless),
+        .unless_count = (size_t)diagnostic->unless.count,
+    };
+}
+
+/* ---- From it ------------------------------------------------------------------------------ */
+
+static Configurations import_configurations(Arena *arena, const dtypec_configuration *list,
+                                            size_t count) {
+    Configurations imported = {0};
+    for (const dtypec_configuration *given = list; given < list + count; given++) {
+        Configuration configuration = {0};
+        for (size_t i = 0; i < given->count; i++)
+            PUSH(arena, &configuration,
+                 (Setting){given->settings[i].name, given->settings[i].value});
+        PUSH(arena, &imported, configuration);
+    }
+    return imported;
+}
+
+Diagnostic diagnostic_from_finding(Arena *arena, const dtypec_finding *finding, Map *sources) {
+    Diagnostic diagnostic = {
+        .severity = (Severity)finding->severity,
+        .code = finding->code,
+        .message = finding->message,
+        .span = source_span(sources, &finding->location),
+        .graph = finding->graph,
+        .when = import_configurations(arena, finding->when, finding->when_count),
+        .unless = import_configurations(arena, finding->unless, finding->unless_count),
+    };
+    for (size_t i = 0; i < finding->note_count; i++) {
+        const dtypec_note *note = &finding->notes[i];
+        PUSH(arena, &diagnostic.notes,
+             (Note){(NoteKind)note->kind, source_span(sources, &note->location), note->message});
+    }
+    for (size_t i = 0; i < finding->fix_count; i++)
+        PUSH(arena, &diagnostic.fixes, (Fix){finding->fixes[i].message});
+    for (size_t i = 0; i < finding->remark_count; i++)
+        PUSH(arena, &diagnostic.remarks, finding->remarks[i]);
+    return diagnostic;
+}

@@ -1,0 +1,256 @@
+#include "report/report.h"
+
+#include <limits.h>
+
+#include "base/memory.h"
+#include "report/render.h"
+#include "report/source.h"
+
+/* ---- Copying a finding, which is also where it is checked ---------------------------------- */
+
+static const char *copy_optional(Arena *arena, const char *string) {
+    return string ? arena_string(arena, string, strlen(string)) : NULL;
+}
+
+static const char *copy_required(Arena *arena, const char *string, const char *what) {
+    if (!string)
+        bail(DTYPEC_BAD_INPUT, "%s is NULL", what);
+    return copy_optional(arena, string);
+}
+
+static void *copy_array(Arena *arena, const void *items, size_t count, size_t size,
+                        const char *what) {
+    if (count > INT_MAX || (count && !items))
+        bail(DTYPEC_BAD_INPUT, "a finding has %zu %s%s", count, what,
+             items ? ", which is too many" : ", but their array is NULL");
+    return arena_copy(arena, items, count * size);
+}
+
+#define COPY_ARRAY(arena, items, count, what) copy_array(arena, items, count, sizeof *(items), what)
+
+static void require_at_most(unsigned value, unsigned last, const char *what) {
+    if (value > last)
+        bail(DTYPEC_BAD_INPUT, "%d is no %s", (int)value, what);
+}
+
+static void own_location(Arena *arena, dtypec_location *location) {
+    location->file = copy_optional(arena, location->file);
+    location->function = copy_optional(arena, location->function);
+}
+
+static const dtypec_configuration *
+copy_configurations(Arena *arena, const dtypec_configuration *given, size_t count) {
+    dtypec_configuration *list = COPY_ARRAY(arena, given, count, "configurations");
+    for (size_t i = 0; i < count; i++) {
+        dtypec_setting *settings = COPY_ARRAY(arena, list[i].settings, list[i].count, "settings");
+        for (size_t j = 0; j < list[i].count; j++) {
+            settings[j].name = copy_required(arena, settings[j].name, "a setting's name");
+            settings[j].value = copy_required(arena, settings[j].value, "a setting's value");
+        }
+        list[i].settings = settings;
+    }
+    return list;
+}
+
+static void own_lists(Arena *arena, dtypec_finding *finding) {
+    dtypec_note *notes = COPY_ARRAY(arena, finding->notes, finding->note_count, "notes");
+    for (size_t i = 0; i < finding->note_count; i++) {
+        require_at_most(notes[i].kind, DTYPEC_NOTE_RELATED, "kind of note");
+        notes[i].message = copy_required(arena, notes[i].message, "a note's message");
+        own_location(arena, &notes[i].location);
+    }
+    dtypec_fix *fixes = COPY_ARRAY(arena, finding->fixes, finding->fix_count, "fixes");
+    for (size_t i = 0; i < finding->fix_count; i++) {
+        fixes[i].message = copy_required(arena, fixes[i].message, "a fix's message");
+        fixes[i].operand = copy_optional(arena, fixes[i].operand);
+    }
+    const char **remarks = COPY_ARRAY(arena, finding->remarks, finding->remark_count, "remarks");
+    for (size_t i = 0; i < finding->remark_count; i++)
+        remarks[i] = copy_required(arena, remarks[i], "a remark");
+    dtypec_occurrence *occurrences =
+        COPY_ARRAY(arena, finding->occurrences, finding->occurrence_count, "occurrences");
+    for (size_t i = 0; i < finding->occurrence_count; i++) {
+        if (occurrences[i].count < 1)
+            bail(DTYPEC_BAD_INPUT, "an occurrence has the count %d", occurrences[i].count);
+        own_location(arena, &occurrences[i].location);
+    }
+    finding->notes = notes;
+    finding->fixes = fixes;
+    finding->remarks = remarks;
+    finding->occurrences = occurrences;
+    finding->when = copy_configurations(arena, finding->when, finding->when_count);
+    finding->unless = copy_configurations(arena, finding->unless, finding->unless_count);
+}
+
+/* A code is printed as it is in every format, so it may hold nothing that one would escape. */
+static const char *copy_code(Arena *arena, const char *code) {
+    code = copy_required(arena, code, "a finding's code");
+    if (!*code || code[strspn(code, "abcdefghijklmnopqrstuvwxyz0123456789-_")])
+        bail(DTYPEC_BAD_INPUT, "a finding's code must be lower-case letters, digits, - and _");
+    return code;
+}
+
+/* Fields that a newer caller knows of are dropped, and those that an older one lacks are zero. */
+static void add_copy(dtypec_report *report, const dtypec_finding *given) {
+    Arena *arena = &report->arena;
+    if (given->struct_size < sizeof given->struct_size)
+        bail(DTYPEC_BAD_INPUT, "a finding must start with DTYPEC_FINDING");
+    dtypec_finding *finding = NEW(arena, dtypec_finding);
+    memcpy(finding, given, given->struct_size < sizeof *given ? given->struct_size : sizeof *given);
+    finding->struct_size = sizeof *finding;
+    require_at_most(finding->severity, DTYPEC_SEVERITY_ERROR, "severity");
+    require_at_most(finding->language, DTYPEC_LANGUAGE_PYTHON, "language");
+    finding->code = copy_code(arena, finding->code);
+    finding->message = copy_required(arena, finding->message, "a finding's message");
+    finding->graph = copy_optional(arena, finding->graph);
+    finding->scope = copy_optional(arena, finding->scope);
+    own_location(arena, &finding->location);
+    own_lists(arena, finding);
+    PUSH(arena, &report->findings, finding);
+}
+
+/* ---- The public functions ----------------------------------------------------------------- */
+
+/* The arguments of whichever function runs under a guard. */
+typedef struct {
+    dtypec_report *report;
+    const Diagnostics *diagnostics;
+    const dtypec_finding *finding;
+    const char *string;
+    Bytes text;
+    dtypec_format format;
+} Call;
+
+static Status run(Status (*work)(void *, Error *), Call *call, Error *error) {
+    if (!call->report)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the report is NULL");
+    return guard(work, call, error);
+}
+
+Status dtypec_report_create(dtypec_report **report, Error *error) {
+    if (!report)
+        return FAIL(error, DTYPEC_BAD_INPUT, "there is no place for the report: it is NULL");
+    if (!(*report = memory_allocate(sizeof **report)))
+        return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
+    **report = (dtypec_report){0};
+    return DTYPEC_OK;
+}
+
+static Status add_diagnostics(void *context, Error *error) {
+    (void)error;
+    const Call *call = context;
+    for (int i = 0; i < call->diagnostics->count; i++) {
+        dtypec_finding finding =
+            finding_from_diagnostic(&call->report->rendering, &call->diagnostics->items[i]);
+        add_copy(call->report, &finding);
+    }
+    arena_free(&call->report->rendering);
+    return DTYPEC_OK;
+}
+
+Status report_create(const Diagnostics *diagnostics, dtypec_report **report, Error *error) {
+    TRY(dtypec_report_create(report, error));
+    Status status = run(add_diagnostics, &(Call){*report, diagnostics}, error);
+    if (status) {
+        dtypec_report_free(*report);
+        *report = NULL;
+    }
+    return status;
+}
+
+void dtypec_report_free(dtypec_report *report) {
+    if (!report)
+        return;
+    arena_free(&report->rendering);
+    arena_free(&report->arena);
+    memory_free(report);
+}
+
+size_t dtypec_report_count(const dtypec_report *report) {
+    return report ? (size_t)report->findings.count : 0;
+}
+
+const dtypec_finding *dtypec_report_finding(const dtypec_report *report, size_t index) {
+    return report && index < (size_t)report->findings.count ? report->findings.items[index] : NULL;
+}
+
+size_t dtypec_report_silenced(const dtypec_report *report) {
+    return report ? report->silenced : 0;
+}
+
+static Status add_finding(void *context, Error *error) {
+    const Call *call = context;
+    if (!call->finding)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the finding is NULL");
+    add_copy(call->report, call->finding);
+    return DTYPEC_OK;
+}
+
+Status dtypec_report_add(dtypec_report *report, const dtypec_finding *finding, Error *error) {
+    return run(add_finding, &(Call){report, .finding = finding}, error);
+}
+
+static Status add_failure(void *context, Error *error) {
+    (void)error;
+    const Call *call = context;
+    Arena *arena = &call->report->arena;
+    PUSH(arena, &call->report->failures, copy_required(arena, call->string, "the message"));
+    return DTYPEC_OK;
+}
+
+Status dtypec_report_add_failure(dtypec_report *report, const char *message, Error *error) {
+    return run(add_failure, &(Call){report, .string = message}, error);
+}
+
+static Status set_source(void *context, Error *error) {
+    const Call *call = context;
+    Arena *arena = &call->report->arena;
+    const char *file = copy_required(arena, call->string, "the file's name");
+    if (!call->text.bytes || call->text.length > SOURCE_MAX_BYTES)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the text of %s is %s", file,
+                    call->text.bytes ? "over 1 GiB" : "NULL");
+    Bytes text = {arena_string(arena, call->text.bytes, call->text.length), call->text.length};
+    PUSH(arena, &call->report->sources, (GivenSource){file, text});
+    return DTYPEC_OK;
+}
+
+Status dtypec_report_set_source(dtypec_report *report, const char *file, const char *text,
+                                size_t length, Error *error) {
+    return run(set_source, &(Call){report, .string = file, .text = {text, length}}, error);
+}
+
+static Status render(void *context, Error *error) {
+    Call *call = context;
+    dtypec_report *report = call->report;
+    Arena *arena = &report->rendering;
+    arena_free(arena);
+    Map sources = {arena};
+    for (int i = 0; i < report->sources.count; i++)
+        source_set(&sources, report->sources.items[i].file, report->sources.items[i].text);
+    Diagnostics diagnostics = {0};
+    for (int i = 0; i < report->findings.count; i++)
+        PUSH(arena, &diagnostics,
+             diagnostic_from_finding(arena, report->findings.items[i], &sources));
+
+    Text text = {arena};
+    switch (call->format) {
+    case DTYPEC_FORMAT_TEXT: report_text(&text, &diagnostics, &palette_plain, &sources); break;
+    case DTYPEC_FORMAT_COLOR: report_text(&text, &diagnostics, &palette_colour, &sources); break;
+    case DTYPEC_FORMAT_JSON: report_json_document(&text, &diagnostics); break;
+    case DTYPEC_FORMAT_SARIF: report_sarif(&text, &diagnostics, &report->failures, &sources); break;
+    case DTYPEC_FORMAT_GITHUB: report_github(&text, &diagnostics, &sources); break;
+    default: return FAIL(error, DTYPEC_BAD_INPUT, "%d is no format", (int)call->format);
+    }
+    call->string = text_string(&text);
+    return DTYPEC_OK;
+}
+
+Status dtypec_report_render(dtypec_report *report, dtypec_format format, const char **text,
+                            Error *error) {
+    if (!text)
+        return FAIL(error, DTYPEC_BAD_INPUT, "there is no place for the text: it is NULL");
+    Call call = {report, .format = format};
+    Status status = run(render, &call, error);
+    *text = call.string;
+    return status;
+}
