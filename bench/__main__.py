@@ -121,7 +121,8 @@ def run_part(setting: Setting, part: str, write: bool) -> Report | None:
         if report.rows or report.wrong or setting.claims:
             report.finish()
         if write and not report.wrong:
-            report.write_into(PAGE, block_of(setting, part))
+            # The simulator's counts are the same everywhere, so the page has only the worst.
+            report.write_into(PAGE, None if part == "simulator" else block_of(setting, part))
     except (BenchError, ModuleNotFoundError) as error:
         print(f"bench: {part} failed: {error}", file=sys.stderr)
         return None

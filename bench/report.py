@@ -129,13 +129,14 @@ class Report:
         if self.targets:
             print("", *heading_lines(TARGET_COLUMNS), *map(table_line, self.targets), sep="\n")
 
-    def write_into(self, page: Path, key: str) -> None:
-        """Its own block is replaced, and its own rows of the summary, which all parts share."""
+    def write_into(self, page: Path, key: str | None) -> None:
+        """Replaces this part's block, if it has one, and its rows of the shared summary."""
 
         def merged(lines: list[str]) -> list[str]:
             rows = {line.split("|")[1].strip(): line for line in lines[2:]}
             rows |= {row[0]: table_line(row) for row in self.targets}
             return [*heading_lines(TARGET_COLUMNS), *rows.values()]
 
-        rewrite_block(page, key, lambda _: self.lines)
+        if key:
+            rewrite_block(page, key, lambda _: self.lines)
         rewrite_block(page, "targets", merged)

@@ -200,6 +200,19 @@ Test(manual, the_readme_lists_every_page) {
                   "README.md has no link to %s", page->path);
 }
 
+Test(manual, every_environment_variable_is_described) {
+    const char *prose = page_read("docs/environment.md").prose;
+    const char *names =
+        shell_ok("cd '%s' && grep -rhoE '(getenv|setting|environ.get)\\(\"[A-Z_0-9]+\"' analyzer "
+                 "base cli codegen driver formats graph lsp python report runtime | cut -d'\"' -f2",
+                 SOURCE_DIR)
+            .out;
+    expect_match(names, "^DTYPEC_CACHE_DIR$");
+    for (const char *name; (name = take_line(&names));)
+        if (strcmp(name, "HOME") != 0)
+            expect_match(prose, FORMAT("[`$]%s[`/]", name));
+}
+
 Test(manual, every_command_and_option_is_described) {
     const char *prose = page_read("docs/command-line.md").prose;
     const char *commands = shell_ok("dtypec --help | grep -Eo '^  [a-z]+' | tr -d ' '").out;
