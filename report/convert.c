@@ -3,8 +3,8 @@
 
 /* ---- To the public form ------------------------------------------------------------------- */
 
-static dtypec_location location_of(const Span *span) {
-    return (dtypec_location){span->location.file, span->location.line, span->location.column};
+static dtypec_span location_of(const Span *span) {
+    return (dtypec_span){span->location.file, span->location.line, span->location.column};
 }
 
 static const dtypec_configuration *export_configurations(Arena *arena, const Configurations *list) {

@@ -33,7 +33,7 @@ static void require_at_most(unsigned value, unsigned last, const char *what) {
         bail(DTYPEC_BAD_INPUT, "%d is no %s", (int)value, what);
 }
 
-static void own_location(Arena *arena, dtypec_location *location) {
+static void own_location(Arena *arena, dtypec_span *location) {
     location->file = copy_optional(arena, location->file);
     location->function = copy_optional(arena, location->function);
 }

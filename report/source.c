@@ -123,7 +123,7 @@ static int find_offset(Map *sources, const char *path, int line, int column) {
     return (int)(column > 0 && (size_t)column - 1 < end - begin ? begin + (size_t)column - 1 : end);
 }
 
-Span source_span(Map *sources, const dtypec_location *location) {
+Span source_span(Map *sources, const dtypec_span *location) {
     const char *path = location->file;
     int line = location->line, column = location->column;
     Span span = {{path, line, column}};

@@ -21,7 +21,7 @@ Bytes source_as_saved(Map *sources, const char *path);
 
 /* The span of an expression, with offsets if its file can be read and has that place. An expression
  * whose column is unknown gets the whole of its line. */
-Span source_span(Map *sources, const dtypec_location *location);
+Span source_span(Map *sources, const dtypec_span *location);
 
 /* The text of the file in which the span lies. False if there is none, or it does not fit. */
 bool source_of_span(Map *sources, const Span *span, Bytes *source);

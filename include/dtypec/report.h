@@ -23,7 +23,7 @@ typedef struct {
     const char *file;
     int line, column, end_line, end_column;
     const char *function;
-} dtypec_location;
+} dtypec_span;
 
 /* Of the code that a finding is about. Messages and fixes are worded in it. */
 typedef enum { DTYPEC_LANGUAGE_C, DTYPEC_LANGUAGE_PYTHON } dtypec_language;
@@ -40,7 +40,7 @@ typedef enum {
 typedef struct {
     dtypec_note_kind kind;
     const char *message;
-    dtypec_location location;
+    dtypec_span location;
 } dtypec_note;
 
 typedef struct {
@@ -51,7 +51,7 @@ typedef struct {
 
 /* A place where a finding's cause spoils ops, and how many. */
 typedef struct {
-    dtypec_location location;
+    dtypec_span location;
     int count;
 } dtypec_occurrence;
 
@@ -71,7 +71,7 @@ typedef struct {
     dtypec_severity severity;
     const char *code; /* "operand-mismatch" */
     const char *message;
-    dtypec_location location;
+    dtypec_span location;
     dtypec_language language;
     const char *graph; /* or NULL */
     const char *scope; /* the module or scope that the op is in, or NULL */
