@@ -9,14 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Sequence
 
-from .language import Term, is_float
+from .language import Term, is_float, label
 from .trace import Statement, Trace
 from .verdict import Diagnostic, Verdict
 from .versions import package_of
 from .weights import Weight, Weights
 
 _ORIGIN = re.compile(r"(\w+) comes from ")
-_DECLARATION = re.compile(r'dt_(input|param)\("(?!captured\.)([^"]*)"')
 
 
 class Causes:
@@ -94,8 +93,8 @@ class Causes:
         if root in self._odd_weights:
             return self._weights.group(self._odd_weights[root])
         # The items of a list differ only in the numbers in their names.
-        name = re.search(r'"(.*)"', root.text) if not root.op else None
-        own = root.location, re.sub(r"\.\d+\b", "", name[1]) if name else root.op
+        name = label(root.value, "input", "param", "opaque") if not root.op else ""
+        own = root.location, re.sub(r"\.\d+\b", "", name) if name else root.op
         return self._error_keys.get(root, own)
 
     def _suspect(self, diagnostic: Diagnostic) -> Statement | None:
@@ -131,8 +130,7 @@ def _weights_of(trace: Trace) -> dict[Statement, Weight]:
     kind = "param" if package_of(trace.rules) == "torch" else "input"
     weights = {}
     for statement in trace.statements:
-        found, term = _DECLARATION.match(statement.text), statement.target
-        if found and found[1] == kind and term and is_float(term.dtype):
-            name = found[2]
+        name, term = label(statement.value, kind), statement.target
+        if name and not name.startswith("captured.") and term and is_float(term.dtype):
             weights[statement] = Weight(name, term.dtype, term.shape, trace.aliases.get(name, ()))
     return weights

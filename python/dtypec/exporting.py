@@ -11,9 +11,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from . import language, verdict
+from . import language, verdict, writer
+from .language import Expression
 from .options import Job, Route
-from .trace import Fork, Statement, Trace
+from .trace import Fork, Form, Statement, Trace
 
 # Each path is a copy of the rest of the model.
 MOST_PATHS = 4
@@ -78,7 +79,7 @@ class _Explorer:
             return False
         if _output_names(own) != _output_names(others):
             return False
-        if any("dt_opaque(" in statement.text for statement in others):
+        if any(language.calls(statement.value, "opaque") for statement in others):
             return False
         # The example's values are of no use for a path that the example does not take.
         if not _asserted_at(other) <= _asserted_at(path):
@@ -105,20 +106,18 @@ def _branch(
         return taken
     assertion = path.statements[fork.index]
 
-    def line(text: str) -> Statement:
-        return Statement(text, assertion.stack, op="if", scope=assertion.scope)
+    def line(form: Form, condition: Expression | None = None) -> Statement:
+        return Statement(condition, assertion.stack, form, op="if", scope=assertion.scope)
 
-    test = line(f"if ({language.op('when', fork.condition)}) {{")
-    return [test, *taken, line("} else {"), *not_taken, line("}")]
+    return [line(Form.IF, fork.condition), *taken, line(Form.ELSE), *not_taken, line(Form.END)]
 
 
-def _texts(statements: list[Statement]) -> list[tuple[str, str]]:
-    return [(statement.text, statement.autocast) for statement in statements]
+def _texts(statements: list[Statement]) -> list[tuple[Form, str, str]]:
+    return [(each.form, writer.spell(each.value), each.autocast) for each in statements]
 
 
 def _output_names(statements: list[Statement]) -> set[str]:
-    texts = (statement.text for statement in statements)
-    return {text.split('"')[1] for text in texts if text.startswith("dt_output(")}
+    return {language.label(statement.value, "output") for statement in statements} - {""}
 
 
 def _asserted_at(path: Trace) -> set[object]:

@@ -1,9 +1,17 @@
-"""Spells expressions of the model language. Nothing here knows a typing rule."""
+"""Expressions of the model language, as small trees. Nothing here knows a typing rule.
+
+A translation builds one with the helpers below. `op("add", x, 1)` is the tree
+
+    Apply("add", (Variable("x_1"), Literal(1)))
+
+which writer.py prints as `dt_add(x_1, dt_int(1))`. An op has the name and the arguments of its
+function in model.h. An enumerator is a plain string, such as "DT_F32" or "DT_MEAN".
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -30,11 +38,59 @@ class UntranslatableError(Exception):
     """The model language cannot say this, so the op is taken on trust."""
 
 
+@dataclass(eq=False, slots=True)
+class Variable:
+    name: str
+
+
+@dataclass(eq=False, slots=True)
+class Literal:
+    """A Python number that stands for a tensor. It is weakly typed."""
+
+    value: bool | int | float
+
+
+@dataclass(eq=False, slots=True)
+class Apply:
+    name: str
+    arguments: tuple[Argument, ...]
+    named: tuple[tuple[str, Argument], ...] = ()
+
+
+@dataclass(eq=False, slots=True)
+class Field:
+    """One result of an op that has several."""
+
+    of: Apply
+    name: str
+    index: int
+
+
+@dataclass(eq=False, slots=True)
+class String:
+    text: str
+
+
+@dataclass(eq=False, slots=True)
+class Tensors:
+    items: tuple[Node | None, ...]
+
+
+@dataclass(eq=False, slots=True)
+class Reals:
+    values: tuple[int | float, ...]
+
+
+Node = Variable | Literal | Apply | Field
+# None is an absent tensor, a str is an enumerator, and a tuple holds sizes or axes.
+Argument = Node | String | Tensors | Reals | Shape | str | bool | int | float | None
+
+
 @dataclass(eq=False)
 class Term:
-    """An expression for a tensor, with the dtype and shape that the framework gave it."""
+    """An expression for a tensor, with its dtype and shape."""
 
-    text: str
+    expression: Expression
     dtype: str
     shape: Shape
 
@@ -42,11 +98,51 @@ class Term:
     def rank(self) -> int:
         return len(self.shape)
 
-    def __str__(self) -> str:
-        return self.text
+    @property
+    def name(self) -> str:
+        """The name of the variable that it is, or nothing."""
+        root = node(self)
+        return root.name if isinstance(root, Variable) else ""
 
 
-Expression = Term | str
+Expression = Term | Node
+
+
+def node(expression: Expression) -> Node:
+    while isinstance(expression, Term):
+        expression = expression.expression
+    return expression
+
+
+def walk(argument: Argument | Term) -> Iterator[Node]:
+    """Every node of a tree, parents first."""
+    if isinstance(argument, Term):
+        argument = node(argument)
+    if isinstance(argument, Node):
+        yield argument
+    for child in _children(argument):
+        yield from walk(child)
+
+
+def _children(argument: Argument) -> Iterable[Argument]:
+    if isinstance(argument, Apply):
+        return (*argument.arguments, *(value for _, value in argument.named))
+    if isinstance(argument, Field):
+        return (argument.of,)
+    return argument.items if isinstance(argument, Tensors) else ()
+
+
+def calls(expression: Expression | None, name: str) -> list[Apply]:
+    """The calls of this op, anywhere in a tree."""
+    return [each for each in walk(expression) if isinstance(each, Apply) and each.name == name]
+
+
+def label(expression: Expression | None, *names: str) -> str:
+    """The string that it begins with, if it is a call of one of these ops: an input's name, say."""
+    if isinstance(expression, Apply) and expression.name in names:
+        first = expression.arguments[0]
+        return first.text if isinstance(first, String) else ""
+    return ""
 
 
 def dtype_name(dtype: Any) -> str:
@@ -65,71 +161,68 @@ def enumerator(dtype: str) -> str:
     return f"DT_{dtype.upper()}"
 
 
-def number(value: Any) -> str:
+def number(value: Any) -> int | float:
     if isinstance(value, Integral):
-        return str(int(value)) if abs(int(value)) < 2**63 else repr(float(value))
+        return int(value) if -(2**63) <= int(value) < 2**63 else float(value)
     if not isinstance(value, Real):
         raise UntranslatableError
-    if math.isfinite(value):
-        return repr(float(value))
-    return "NAN" if math.isnan(value) else "INFINITY" if float(value) > 0 else "-INFINITY"
+    return float(value)
 
 
-def string(text: str) -> str:
-    plain = "".join(
-        chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
-        for byte in text.encode(errors="surrogateescape")
-    )
-    return f'"{plain}"'
+def string(text: str) -> String:
+    return String(text)
 
 
-def tensor(value: Any) -> str:
+def tensor(value: Any) -> Node | None:
     """An operand: an expression, a Python number or None."""
-    if isinstance(value, Term | str):
-        return str(value)
+    if isinstance(value, Expression):
+        return node(value)
     if value is None:
-        return "DT_NONE"
-    if isinstance(value, bool):
-        return f"dt_bool({str(value).lower()})"
-    if isinstance(value, Integral):
-        return "dt_int(INT64_MIN)" if value == -(2**63) else f"dt_int({number(value)})"
-    return f"dt_float({number(value)})"
+        return None
+    return Literal(value if isinstance(value, bool) else number(value))
 
 
-def op(name: str, *operands: Any) -> str:
+def op(name: str, *operands: Any) -> Apply:
     """A call whose arguments are all tensors."""
-    return f"dt_{name}({', '.join(map(tensor, operands))})"
+    return Apply(name, tuple(map(tensor, operands)))
 
 
-def call(name: str, *arguments: Any, **named: Any) -> str:
-    """A call whose numbers stay plain C."""
-    words = [_plain(argument) for argument in arguments]
-    words += [f".{key} = {_plain(value)}" for key, value in named.items()]
-    return f"dt_{name}({', '.join(words)})"
+def call(name: str, *arguments: Any, **named: Any) -> Apply:
+    """A call whose numbers stay plain numbers."""
+    by_name = tuple((key, _plain(value)) for key, value in named.items())
+    return Apply(name, tuple(map(_plain, arguments)), by_name)
 
 
-def _plain(value: Any) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
+def _plain(value: Any) -> Argument:
+    if isinstance(value, bool | str | String | Tensors | Reals):
+        return value
     if isinstance(value, tuple | list):
         return sizes(value)
-    return number(value) if isinstance(value, Real) else tensor(value)
+    return number(value) if isinstance(value, int | Real) else tensor(value)
 
 
-def sizes(values: Iterable[int]) -> str:
-    listed = ", ".join(map(number, values))
-    return f"dt_shape({listed})" if listed else "DT_SCALAR"
+def field(results: Apply, name: str, index: int) -> Field:
+    """A result by its member in model.h's struct, and by its position there."""
+    return Field(results, name, index)
 
 
-def tensors(parts: Iterable[Any]) -> str:
-    return f"dt_list({', '.join(map(tensor, parts)) or 'DT_NONE'})"
+def sizes(values: Iterable[int]) -> Shape:
+    return tuple(int(number(value)) for value in values)
 
 
-def cast(x: Any, dtype: str) -> str:
+def tensors(parts: Iterable[Any]) -> Tensors:
+    return Tensors(tuple(map(tensor, parts)))
+
+
+def reals(values: Iterable[float]) -> Reals:
+    return Reals(tuple(map(number, values)))
+
+
+def cast(x: Any, dtype: str) -> Apply:
     return call("cast", tensor(x), enumerator(dtype))
 
 
-def cast_like(x: Any, other: Expression) -> str:
+def cast_like(x: Any, other: Expression) -> Apply:
     return call("cast", tensor(x), op("dtype_of", other))
 
 
@@ -149,23 +242,22 @@ def permute(x: Expression, axes: Sequence[int]) -> Expression:
     return x if list(axes) == sorted(axes) else call("permute", x, tuple(axes))
 
 
-def narrow(x: Expression, axis: int, start: int, stop: int, step: int = 1) -> str:
+def narrow(x: Expression, axis: int, start: int, stop: int, step: int = 1) -> Apply:
     return call("slice", x, axis, start, stop, *([step] if step != 1 else []))
 
 
-def flip(x: Expression, axis: int, size: int) -> str:
+def flip(x: Expression, axis: int, size: int) -> Apply:
     backwards = op("sub", size - 1, call("arange", "DT_I32", size))
     return call("index_select", x, axis, backwards)
 
 
-def constant(dtype: str, shape: Shape, values: Sequence[float]) -> str:
+def constant(dtype: str, shape: Shape, values: Sequence[float]) -> Apply:
     if len(set(values)) < 2:
         return call("full", enumerator(dtype), shape, number(values[0] if values else 0))
-    listed = ", ".join(map(number, values))
-    return call("constant", enumerator(dtype), shape, f"(const double[]){{{listed}}}")
+    return call("constant", enumerator(dtype), shape, reals(values))
 
 
-def opaque(name: str, operands: Iterable[Any], dtype: str, shape: Shape) -> str:
+def opaque(name: str, operands: Iterable[Any], dtype: str, shape: Shape) -> Apply:
     """A result taken on trust. A dtype that the language lacks is carried as bytes."""
     held = shape if len(shape) <= MAX_RANK else (math.prod(shape),)
     return call("opaque", string(name), tensors(operands), enumerator(dtype or "u8"), held)
@@ -181,7 +273,7 @@ def sample(x: Any, rank: int = 1) -> Any:
     return element if rank == 1 else reshape(element, (1,) * rank)
 
 
-def typed_as(name: str, model: Expression, shape: Shape) -> str:
+def typed_as(name: str, model: Expression, shape: Shape) -> Apply:
     """The result of an op that cannot run, but is typed as the one-element `model` is.
 
     It keeps the model's lineage, which dt_opaque itself would cut.

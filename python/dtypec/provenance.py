@@ -1,7 +1,7 @@
 """What an expression of a trace depends on, and which expressions are sure to be equal.
 
-Both are read off the statements' text. That is all that the graph will hold, so no way of making a
-tensor (a write through a view, a collective) can be missed.
+Both are read off the statements' expressions. Those are all that the graph will hold, so no way of
+making a tensor (a write through a view, a collective) can be missed.
 """
 
 from __future__ import annotations
@@ -11,17 +11,19 @@ import re
 from enum import Flag, auto
 from typing import NamedTuple
 
-from . import language
-from .language import Expression, Term
+from . import language, writer
+from .language import Apply, Expression, Term, Variable
 from .trace import Trace
 
 _WORD = re.compile(r'"[^"]*"|\w+')
 # Two calls of one of these may give different values.
-_UNREPEATABLE = re.compile(r"dt_(randn|opaque|rank|all_\w+|reduce_scatter|broadcast)")
+_UNREPEATABLE = set(
+    "randn opaque all_reduce all_gather all_to_all reduce_scatter broadcast".split()
+)
 # These give the same bits in every implementation.
-_EXACT = re.compile(
-    r"dt_(input|param|constant|full|shape|list|int|dtype_of|cast|reshape|expand|permute|transpose"
-    r"|slice|concat|index_select|gather|max|min|abs|neg)"
+_EXACT = set(
+    "input param constant full dtype_of cast reshape expand permute transpose slice concat "
+    "index_select gather max min abs neg".split()
 )
 
 
@@ -45,29 +47,34 @@ class Provenance:
 
     def of(self, expression: Expression) -> Facts:
         for statement in self._trace.statements[self._read :]:
-            if statement.target:
-                self._facts[statement.target.text] = self._derive(statement.text, statement.target)
+            if statement.target and statement.value:
+                self._facts[statement.target.name] = self._derive(statement.value, statement.target)
         self._read = len(self._trace.statements)
-        return self._facts.get(str(expression)) or self._derive(str(expression), None)
+        root = language.node(expression)
+        known = self._facts.get(root.name) if isinstance(root, Variable) else None
+        return known or self._derive(expression, None)
 
-    def _derive(self, text: str, target: Term | None) -> Facts:
+    def _derive(self, expression: Expression, target: Term | None) -> Facts:
         is_float = bool(target and language.is_float(target.dtype))
         source, is_rounded, salt = Source.CONSTANT, False, ""
-        for word in _WORD.findall(text):
-            if word in self._facts:
-                source |= self._facts[word].source
-                is_rounded |= self._facts[word].is_rounded
-            elif word == "dt_input" and (not is_float or "mask" in text):
+        for node in language.walk(expression):
+            if isinstance(node, Variable) and node.name in self._facts:
+                source |= self._facts[node.name].source
+                is_rounded |= self._facts[node.name].is_rounded
+            if not isinstance(node, Apply):
+                continue
+            if node.name == "input" and (not is_float or "mask" in language.label(node, "input")):
                 source |= Source.MASK
-            elif word in ("dt_input", "dt_param"):
+            elif node.name in ("input", "param"):
                 source |= Source.DATA
-            elif _UNREPEATABLE.fullmatch(word):
+            elif node.name in _UNREPEATABLE:
                 source |= Source.DATA
-                salt = str(target)
-            is_rounded |= word.startswith("dt_") and not _EXACT.fullmatch(word)
+                salt = target.name if target else ""
+            is_rounded |= node.name not in _EXACT
 
         def number(word: re.Match[str]) -> str:
             return self._facts[word[0]].value_number if word[0] in self._facts else word[0]
 
+        text = writer.spell(expression)
         digest = hashlib.sha256((salt + _WORD.sub(number, text)).encode()).hexdigest()
         return Facts(source, digest, is_rounded and is_float)

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import Any
 
 from . import language
-from .language import Expression, Shape, Term
+from .language import Expression, Shape, Term, Variable
 from .report import Guess
 from .source import Location, Stack
 
@@ -20,12 +20,26 @@ class Kind(Enum):
     OTHER = auto()  # a source, an output, a later result of an op, or bookkeeping
 
 
+class Form(Enum):
+    """What a statement does with its value. Branches and loops are flat runs of statements."""
+
+    EVALUATE = auto()  # it is the value of `target`, or has an effect, as an output has
+    DECLARE = auto()  # it is the first value of `variable`, which a branch or loop assigns
+    ASSIGN = auto()  # it is the new value of `variable`
+    IF = auto()  # it is the condition of a run-time branch
+    ELSE = auto()  # with a value, this is `else if`
+    WHILE = auto()
+    END = auto()  # of a branch or loop
+
+
 @dataclass(eq=False)
 class Statement:
-    """One line of the model file: `text` as it stands, or as the value of `target`."""
+    """One step of a trace, which is one line of an exported model file."""
 
-    text: str
+    value: Expression | None
     stack: Stack
+    form: Form = Form.EVALUATE
+    variable: Term | None = None
     op: str = ""
     kind: Kind = Kind.OTHER
     target: Term | None = None
@@ -33,7 +47,7 @@ class Statement:
     scope: tuple[str, ...] = ()
     autocast: str = ""
     # Expressions that are typed for their errors alone.
-    requirements: tuple[str, ...] = ()
+    requirements: tuple[Expression, ...] = ()
     # Spelled with several ops, whose casts and squares the real kernel does not have.
     is_formula: bool = False
     # A cast to the dtype that its operand has already.
@@ -44,7 +58,7 @@ class Statement:
     refusal: str = ""
     # Why it could not be translated, if that is a bug of this package's.
     fault: Exception | None = None
-    # What the user would call the variables in `text`.
+    # What the user would call the variables in `value`.
     names: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -61,7 +75,7 @@ class Fork:
     """An assertion that a branch could replace, if the other answer can be traced too."""
 
     index: int  # among the statements
-    condition: str  # true on the path that was traced
+    condition: Expression  # true on the path that was traced
     value_number: str  # of what Python asked about
     answer: bool
 
@@ -92,21 +106,22 @@ class Trace:
     def variable(self, stem: str, dtype: str, shape: Shape) -> Term:
         stem = re.sub(r"\W+", "_", stem, flags=re.ASCII).strip("_0123456789") or "t"
         self._uses[stem] += 1
-        return Term(f"{stem}_{self._uses[stem]}", dtype, tuple(shape))
+        return Term(Variable(f"{stem}_{self._uses[stem]}"), dtype, tuple(shape))
 
     def define(self, term: Term, value: Expression, stack: Stack, **details: Any) -> Term:
-        self.statements.append(Statement(str(value), stack, target=term, **details))
+        self.statements.append(Statement(value, stack, target=term, **details))
         return term
 
-    def say(self, text: str, stack: Stack, **details: Any) -> None:
-        self.statements.append(Statement(text, stack, **details))
+    def say(self, value: Expression | None, stack: Stack, **details: Any) -> None:
+        """Adds a statement that defines no tensor."""
+        self.statements.append(Statement(value, stack, **details))
 
     def output(self, name: str, value: Expression, stack: Stack) -> None:
-        self.say(language.call("output", language.string(name), value) + ";", stack)
+        self.say(language.call("output", language.string(name), value), stack)
 
     def assertion(self, condition: Expression, message: str, stack: Stack, **details: Any) -> None:
-        text = language.call("assert", condition, language.string(message)) + ";"
-        self.say(text, stack, op="assert", is_formula=True, **details)
+        value = language.call("assert", condition, language.string(message))
+        self.say(value, stack, op="assert", is_formula=True, **details)
 
     def guess(self, location: Location, message: str, *, from_example: bool = False) -> None:
         self.guesses.setdefault((location, message), Guess(location, message, from_example))

@@ -17,8 +17,8 @@ class Call:
 
     name: str
     results: Sequence[Term]
-    requirements: list[str] = field(default_factory=list, init=False)
-    assumptions: list[tuple[str, str]] = field(default_factory=list, init=False)
+    requirements: list[Expression] = field(default_factory=list, init=False)
+    assumptions: list[tuple[Expression, str]] = field(default_factory=list, init=False)
 
     @property
     def shape(self) -> Shape:
@@ -28,13 +28,13 @@ class Call:
     def dtype(self) -> str:
         return language.enumerator(self.results[0].dtype)
 
-    def typed_as(self, model: Expression, result: int = 0) -> str:
+    def typed_as(self, model: Expression, result: int = 0) -> Expression:
         return language.typed_as(self.name, model, self.results[result].shape)
 
-    def require(self, expression: str) -> None:
+    def require(self, expression: Expression) -> None:
         """Has the analyzer type this too, for its errors."""
         self.requirements.append(expression)
 
-    def assume(self, condition: str, claim: str) -> None:
+    def assume(self, condition: Expression, claim: str) -> None:
         """The translation is right only if this is true, which an export then asserts."""
         self.assumptions.append((condition, claim))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from . import language
-from .trace import Statement, Trace
+from .language import Apply, Argument, Field, Literal, Reals, String, Tensors, Term, Variable
+from .trace import Form, Statement, Trace
 
 
 @dataclass
@@ -77,7 +79,7 @@ class _Body:
                 self.scope = self.scope[:-1]
             for path in scope[len(self.scope) :]:
                 name = path.removeprefix(self.scope[-1] + ".") if self.scope else path
-                self.add(f"dt_scope_begin({language.string(name)});")
+                self.add(f"dt_scope_begin({_quoted(name)});")
                 self.scope += (path,)
         if autocast != self.autocast and autocast:
             self.add(f"dt_autocast_begin({language.enumerator(autocast)});")
@@ -87,7 +89,7 @@ class _Body:
         self.enter(statement.scope, statement.autocast)
         location = statement.location
         if self.mends is None:
-            source = f" {language.string(location.file)}" if location.file != self.source else ""
+            source = f" {_quoted(location.file)}" if location.file != self.source else ""
             self.file.lines.append(f"#line {location.line}{source}")
             self.source = location.file
         self.add(_spell(statement, self.mends or Mends()))
@@ -95,18 +97,79 @@ class _Body:
 
 
 def _spell(statement: Statement, mends: Mends) -> str:
-    target = statement.target
-    checks = [f"(void){requirement};" for requirement in statement.requirements]
+    target, value = statement.target, statement.value
+    checks = [f"(void){spell(requirement)};" for requirement in statement.requirements]
     if not target:
-        return " ".join([*checks, statement.text])
-    value = statement.text
+        return " ".join(filter(None, [*checks, _spell_step(statement)]))
     if statement in mends.trusted:
         checks = []
         value = language.opaque(statement.op, statement.operands, target.dtype, target.shape)
     elif statement in mends.resumed:
-        checks.append(f"(void){value};")
+        checks.append(f"(void){spell(value)};")
         value = language.opaque(statement.op, [], target.dtype, target.shape)
     elif statement.is_redundant and mends.resumed:
         # A cast is an origin, and this one would hide the real origin of a failing dtype.
-        value = statement.operands[0].text
-    return " ".join([*checks, f"dt_tensor {target} = {value};"])
+        value = statement.operands[0]
+    return " ".join([*checks, f"dt_tensor {target.name} = {spell(value)};"])
+
+
+def _spell_step(statement: Statement) -> str:
+    value, variable = spell(statement.value), spell(statement.variable)
+    has_value = statement.value is not None
+    return {
+        Form.EVALUATE: f"{value};" if has_value else "",
+        Form.DECLARE: f"dt_tensor {variable} = {value};",
+        Form.ASSIGN: f"{variable} = {value};",
+        Form.IF: f"if (dt_when({value})) {{",
+        Form.ELSE: f"}} else if (dt_when({value})) {{" if has_value else "} else {",
+        Form.WHILE: f"while (dt_when({value})) {{",
+        Form.END: "}",
+    }[statement.form]
+
+
+def spell(argument: Argument | Term) -> str:
+    """An expression, or any other argument of an op, in C."""
+    match argument:
+        case Term():
+            return spell(argument.expression)
+        case Variable():
+            return argument.name
+        case Apply():
+            words = [spell(each) for each in argument.arguments]
+            words += [f".{key} = {spell(value)}" for key, value in argument.named]
+            return f"dt_{argument.name}({', '.join(words)})"
+        case Field():
+            return f"{spell(argument.of)}.{argument.name}"
+        case Literal():
+            return f"dt_{type(argument.value).__name__}({_number(argument.value)})"
+        case String():
+            return _quoted(argument.text)
+        case Tensors():
+            return f"dt_list({', '.join(map(spell, argument.items)) or 'DT_NONE'})"
+        case Reals():
+            return f"(const double[]){{{', '.join(map(_number, argument.values))}}}"
+        case tuple():
+            return f"dt_shape({', '.join(map(_number, argument))})" if argument else "DT_SCALAR"
+        case None:
+            return "DT_NONE"
+        case str():
+            return argument
+    return _number(argument)
+
+
+def _number(value: float) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int):
+        return "INT64_MIN" if value == -(2**63) else str(value)
+    if math.isfinite(value):
+        return repr(value)
+    return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+
+
+def _quoted(text: str) -> str:
+    plain = "".join(
+        chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
+        for byte in text.encode(errors="surrogateescape")
+    )
+    return f'"{plain}"'

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 import dtypec
+from dtypec import language
 from dtypec.from_jax.primitives import TRANSLATIONS
 from dtypec.from_torch.table import RULES
 
@@ -31,7 +32,7 @@ FAULTS = {
     "TypeError: planted": raising(TypeError),
     "ValueError: planted": raising(ValueError),
     "KeyError: 'planted'": raising(KeyError),
-    "reshape": lambda call, x: f"dt_reshape({x}, dt_shape(7))",
+    "reshape": lambda call, x: language.reshape(x, (7,)),
 }
 
 

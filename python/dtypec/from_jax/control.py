@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import language
-from ..language import op
+from ..language import Expression, op
 from ..source import Stack
-from ..trace import Kind, Statement
+from ..trace import Form, Kind
 
 if TYPE_CHECKING:
     from .walk import Value, Walker
@@ -25,16 +25,15 @@ class _Join:
         self.leaves = [walker.variable(name, aval) for aval in self.avals]
         self.paths: dict[str, str] = {}
 
-    def say(self, text: str, **details: Any) -> Statement:
-        self.walker.trace.say(text, self.stack, scope=self.walker.scope, **details)
-        return self.walker.trace.statements[-1]
+    def say(self, form: Form, value: Expression | None = None, **details: Any) -> None:
+        self.walker.trace.say(value, self.stack, form=form, scope=self.walker.scope, **details)
 
     def declare(self, values: Sequence[Value | None]) -> None:
         for leaf, value in zip(self.leaves, values, strict=True):
-            self.say(f"dt_tensor {leaf} = {language.tensor(value)};", op=self.name)
+            self.say(Form.DECLARE, value, variable=leaf, op=self.name)
 
-    def open(self, text: str) -> None:
-        self.say(text, op=self.name, kind=Kind.CHECKED, names=self.paths)
+    def open(self, form: Form, condition: Expression) -> None:
+        self.say(form, condition, op=self.name, kind=Kind.CHECKED, names=self.paths)
 
     def assign(self, values: Sequence[Value]) -> None:
         """All at once, as one leaf's new value may be another's old one."""
@@ -45,16 +44,16 @@ class _Join:
             for aval, value in zip(self.avals, values, strict=True)
         ]
         for leaf, value in zip(self.leaves, held, strict=True):
-            self.say(f"{leaf} = {value};", op=self.name)
+            self.say(Form.ASSIGN, value, variable=leaf, op=self.name)
             if value.mend:
-                self.paths[leaf.text] = value.mend.path
+                self.paths[leaf.name] = value.mend.path
 
     def close(self) -> list[Value]:
         """A leaf that disagrees is read, for the error, and resumed with the type JAX gave it."""
-        self.say("}")
+        self.say(Form.END)
         results = []
         for aval, leaf in zip(self.avals, self.leaves, strict=True):
-            if leaf.text in self.paths:
+            if leaf.name in self.paths:
                 value = language.opaque(self.name, [], leaf.dtype, leaf.shape)
                 use = (op("dtype_of", leaf),)
                 leaf = self.walker.define(
@@ -70,11 +69,11 @@ def _cond(walker: Walker, equation: Any, operands: list[Value], stack: Stack) ->
     join = _Join(walker, "cond", equation.outvars, stack)
     join.declare([None] * len(join.leaves))
     for number, branch in reversed(list(enumerate(equation.params["branches"]))):
-        test = f"if (dt_when({op('ge', index, number)})) {{"
+        test = op("ge", index, number)
         if number == len(equation.params["branches"]) - 1:
-            join.open(test)
+            join.open(Form.IF, test)
         else:
-            join.say(f"}} else {test if number else '{'}", op="cond", names=join.paths)
+            join.say(Form.ELSE, test if number else None, op="cond", names=join.paths)
         join.assign(walker.walk(branch, arguments, stack))
     return join.close()
 
@@ -102,10 +101,10 @@ def _while(walker: Walker, equation: Any, operands: list[Value], stack: Stack) -
     going = walker.trace.variable("going", "bool", first.shape)
     walker.trace.define(going, first, stack, scope=walker.scope)
     test = language.call("any", going, "DT_ALL_AXES", False) if going.rank else going
-    join.open(f"while (dt_when({test})) {{")
+    join.open(Form.WHILE, test)
     results = walker.walk(params["body_jaxpr"], [*operands[tested:used], *join.leaves], stack)
     join.assign(list(map(unless_stopped, join.avals, results, join.leaves)))
-    join.say(f"{going} = {condition()};")
+    join.say(Form.ASSIGN, condition(), variable=going)
     return join.close()
 
 
@@ -131,7 +130,7 @@ def _scan(walker: Walker, equation: Any, operands: list[Value], stack: Stack) ->
     step = walker.trace.variable("step", "i32", ())
     walker.trace.define(step, language.call("full", "DT_I32", (), 0), stack, scope=walker.scope)
 
-    join.open(f"while (dt_when({op('lt', step, length)})) {{")
+    join.open(Form.WHILE, op("lt", step, length))
     at = op("sub", length - 1, step) if params["reverse"] else step
     rows = [
         walker.define(
@@ -149,9 +148,9 @@ def _scan(walker: Walker, equation: Any, operands: list[Value], stack: Stack) ->
     results = walker.walk(body, [*operands[:first], *join.leaves, *rows], stack)
     for ys, y in zip(stacked, results[count:], strict=True) if length else ():
         row = language.reshape(y, (1, *y.shape))
-        join.say(f"{ys} = {language.call('update_slice', ys, 0, at, row)};", op="scan")
+        join.say(Form.ASSIGN, language.call("update_slice", ys, 0, at, row), variable=ys, op="scan")
     join.assign(results[:count])
-    join.say(f"{step} = {op('add', step, 1)};")
+    join.say(Form.ASSIGN, op("add", step, 1), variable=step)
     return join.close() + stacked
 
 

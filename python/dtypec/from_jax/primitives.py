@@ -30,7 +30,7 @@ def translates(names: str) -> Callable[[Translation], Translation]:
     return register
 
 
-def _elementwise(name: str, equation: Equation, *operands: Term) -> str:
+def _elementwise(name: str, equation: Equation, *operands: Term) -> Expression:
     return op(name, *operands)
 
 
@@ -64,7 +64,7 @@ def _unchanged(equation: Equation, *operands: Term) -> Sequence[Term]:
     "psum psum_invariant pmax pmin pmax_scatter pmin_scatter pxor pbroadcast "
     "all_gather_invariant all_gather all_to_all ppermute reduce_scatter"
 )
-def _keeps_dtype(equation: Equation, x: Term, *rest: Term) -> Sequence[str]:
+def _keeps_dtype(equation: Equation, x: Term, *rest: Term) -> Sequence[Expression]:
     """Every rank of a JAX program runs the same code, so collectives cannot disagree."""
     return [
         language.typed_as(equation.name, sample(operand), result.shape)
@@ -78,7 +78,7 @@ def _keeps_dtype(equation: Equation, x: Term, *rest: Term) -> Sequence[str]:
     "sinpi cospi tanpi asinpi acospi atanpi atan2pi exp2m1 log2p1 polynomial "
     "cumprod cumlogsumexp reduce_prod reduce_window_sum select_and_scatter_add"
 )
-def _changes_values(equation: Equation, x: Term, *rest: Term) -> str:
+def _changes_values(equation: Equation, x: Term, *rest: Term) -> Expression:
     """The result has the operand's dtype, but not its range."""
     return equation.typed_as(call("assume_range", sample(x), -math.inf, math.inf))
 
@@ -115,12 +115,12 @@ def _takes_rows(equation: Equation, x: Term) -> bool:
 
 
 @translates("sign")
-def _sign(equation: Equation, x: Term) -> str:
+def _sign(equation: Equation, x: Term) -> Expression:
     return op("sub", *(language.cast_like(op(name, x, 0), x) for name in ("gt", "lt")))
 
 
 @translates("div")
-def _div(equation: Equation, a: Term, b: Term) -> str:
+def _div(equation: Equation, a: Term, b: Term) -> Expression:
     if equation.results[0].dtype.startswith(("i", "u")):
         quotient = op("floor_div", op("abs", a), op("abs", b))
         return op("where", op("eq", op("lt", a, 0), op("lt", b, 0)), quotient, op("neg", quotient))
@@ -185,7 +185,7 @@ def _slice(equation: Equation, x: Term) -> Expression:
 
 
 @translates("split")
-def _split(equation: Equation, x: Term) -> list[str]:
+def _split(equation: Equation, x: Term) -> list[Expression]:
     axis, sizes = equation.params["axis"], [int(size) for size in equation.params["sizes"]]
     return [
         language.narrow(x, axis, sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))
@@ -202,12 +202,12 @@ def _unstack(equation: Equation, x: Term) -> list[Expression]:
 
 
 @translates("concatenate")
-def _concatenate(equation: Equation, *parts: Term) -> str:
+def _concatenate(equation: Equation, *parts: Term) -> Expression:
     return call("concat", language.tensors(parts), equation.params["dimension"])
 
 
 @translates("stack")
-def _stack(equation: Equation, *parts: Term) -> str:
+def _stack(equation: Equation, *parts: Term) -> Expression:
     axis = equation.params["axis"]
     shape = (*equation.shape[:axis], 1, *equation.shape[axis + 1 :])
     return call("concat", language.tensors(language.reshape(x, shape) for x in parts), axis)
@@ -238,7 +238,7 @@ def _pad(equation: Equation, x: Term, fill: Term) -> Expression:
 
 
 @translates("dynamic_update_slice")
-def _update_slice(equation: Equation, x: Term, update: Term, *starts: Term) -> str:
+def _update_slice(equation: Equation, x: Term, update: Term, *starts: Term) -> Expression:
     axes = [axis for axis in range(x.rank) if x.shape[axis] != update.shape[axis]]
     if len(axes) != 1:
         return equation.typed_as(sample(x))
@@ -247,7 +247,7 @@ def _update_slice(equation: Equation, x: Term, update: Term, *starts: Term) -> s
 
 
 @translates("scatter scatter-add scatter-mul scatter-min scatter-max scatter-sub scatter_add")
-def _scatter(equation: Equation, x: Term, indices: Term, updates: Term) -> str:
+def _scatter(equation: Equation, x: Term, indices: Term, updates: Term) -> Expression:
     return equation.typed_as(op("index_put", sample(x), sample(indices), sample(updates)))
 
 
@@ -262,20 +262,20 @@ def _reduce(equation: Equation, x: Term) -> Expression:
     )
 
 
-def _kept(result: str, x: Term) -> str:
+def _kept(result: Expression, x: Term) -> Expression:
     """jax.numpy's sums widen small integers, and lax's do not."""
     return language.cast_like(result, x) if x.dtype.startswith(("i", "u")) else result
 
 
 @translates("cumsum")
-def _cumsum(equation: Equation, x: Term) -> str:
+def _cumsum(equation: Equation, x: Term) -> Expression:
     if equation.params["reverse"]:
         return equation.typed_as(sample(x))
     return _kept(call("cumsum", x, equation.params["axis"]), x)
 
 
 @translates("argmax argmin")
-def _argmax(equation: Equation, x: Term) -> str:
+def _argmax(equation: Equation, x: Term) -> Expression:
     flipped = op("neg" if language.is_float(x.dtype) else "not", x)
     found = call(
         "argmax", x if equation.name == "argmax" else flipped, equation.params["axes"][0], False
@@ -284,13 +284,13 @@ def _argmax(equation: Equation, x: Term) -> str:
 
 
 @translates("top_k")
-def _top_k(equation: Equation, x: Term) -> list[str]:
+def _top_k(equation: Equation, x: Term) -> list[Expression]:
     ranked = call("topk", x, equation.params["k"], equation.params.get("axis", -1))
-    return [f"{ranked}.values", f"{ranked}.indices"]
+    return [language.field(ranked, "values", 0), language.field(ranked, "indices", 1)]
 
 
 @translates("sort")
-def _sort(equation: Equation, *operands: Term) -> list[str]:
+def _sort(equation: Equation, *operands: Term) -> list[Expression]:
     return [language.typed_as("sort", sample(x), x.shape) for x in operands]
 
 

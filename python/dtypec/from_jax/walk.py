@@ -51,7 +51,7 @@ class Walker:
         term = self.trace.variable(
             name, dtype_name(getattr(aval, "dtype", "")), getattr(aval, "shape", ())
         )
-        return Value(term.text, term.dtype, term.shape)
+        return Value(term.expression, term.dtype, term.shape)
 
     def define(self, name: str, aval: Any, text: Expression, stack: Stack, **details: Any) -> Value:
         value = self.variable(name, aval)
@@ -88,7 +88,9 @@ class Walker:
                 stack = (mend.function, *stack)
             operands = [read(atom, stack) for atom in equation.invars]
             if mend:
-                results = [Value(operands[0].text, operands[0].dtype, operands[0].shape, mend=mend)]
+                results = [
+                    Value(operands[0].expression, operands[0].dtype, operands[0].shape, mend=mend)
+                ]
             else:
                 results = self._equation(equation, operands, stack, entered)
             values.update(zip(equation.outvars, results, strict=True))
@@ -148,7 +150,7 @@ class Walker:
         term = self.trace.variable(name, value.dtype, shape)
         text = language.typed_as(name, language.sample(value), shape)
         self.trace.define(term, text, stack, op=name, operands=(value,), scope=self.scope)
-        return Value(term.text, term.dtype, term.shape, mend=value.mend)
+        return Value(term.expression, term.dtype, term.shape, mend=value.mend)
 
     def _inspect(self, name: str, body: Any, stack: Stack) -> None:
         """Checks a function that a primitive runs in a way of its own, such as a Pallas kernel."""
@@ -168,7 +170,7 @@ class Walker:
         is_cast = name == "convert_element_type"
         is_own_cast = is_cast and entered not in _CASTS
         if is_own_cast and operands[0].literal is not None and not equation.params["weak_type"]:
-            operands = [Value(language.tensor(operands[0].literal), operands[0].dtype, ())]
+            operands = [Value(language.Literal(operands[0].literal), operands[0].dtype, ())]
         given = _unpromoted(operands, stack) if name in PROMOTING else operands
         results = [self.variable(name, variable.aval) for variable in equation.outvars]
         context = Equation(name, results, equation.params)
@@ -180,7 +182,7 @@ class Walker:
             ):
                 raise UntranslatableError
             spelled = TRANSLATIONS[name](context, *given)
-            texts, kind = [spelled] if isinstance(spelled, str | Term) else spelled, Kind.CHECKED
+            texts, kind = [spelled] if isinstance(spelled, Expression) else spelled, Kind.CHECKED
         except Exception as error:  # noqa: BLE001 - the verdict raises it, with its place
             fault = None if isinstance(error, UntranslatableError) else error
             texts = [language.opaque(name, operands, x.dtype, x.shape) for x in results]
@@ -234,7 +236,7 @@ def _unpromoted(operands: list[Value], stack: Stack) -> list[Value]:
         and x.dtype != "bool"
         and x.literal is None
         # jax.numpy works in f32 with constants of its own, but f64 ones are the user's.
-        and (x.dtype == "f64" or not x.text.startswith("constant"))
+        and (x.dtype == "f64" or not x.name.startswith("constant"))
         for x, original in zip(given, operands, strict=True)
     )
     widens = all(

@@ -15,8 +15,9 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._pytree import tree_flatten
 
 from .. import language
+from ..language import Expression
 from ..patches import Patches
-from ..trace import Kind
+from ..trace import Form, Kind
 from .guards import Guards
 from .nesting import join, named_tensors
 from .tracer import Tracer
@@ -91,7 +92,7 @@ def _exported_cond(guards: Guards, pred: Any, branches: Any, operands: Any) -> A
     tracer = guards.tracer
     pred = pred.reshape(()).bool()
     with torch._C.DisableTorchFunction():
-        test = tracer.term(tracer.twin(pred)).text
+        test: Expression = tracer.term(tracer.twin(pred))
     results = []
     for branch, escape in zip(branches, (language.op("not", test), test), strict=True):
         with guards.unless(escape):
@@ -114,20 +115,25 @@ def _compare_branches(tracer: Tracer, pred: Any, results: Sequence[Any]) -> None
             {path: tracer.term(tracer.twin(x)) for path, x in named_tensors(result, "result")}
             for result in results
         ]
-    # Sizes may differ between the branches.
-    leaves = {
-        tracer.trace.variable("cond", "", ()).text: path for path in sides[0] if path in sides[1]
-    }
-    true, false = (
-        " ".join(f"{leaf} = {language.sample(side[path])};" for leaf, path in leaves.items())
-        for side in sides
+    trace = tracer.trace
+    leaves = {path: trace.variable("cond", "", ()) for path in sides[0] if path in sides[1]}
+    names = {leaf.name: path for path, leaf in leaves.items()}
+    say = functools.partial(
+        trace.say, stack=tracer.stack(), op="cond", scope=tracer.scope, names=names
     )
-    text = "".join(f"dt_tensor {leaf}; " for leaf in leaves)
-    text += f"if (dt_when({language.cast(test, 'bool')})) {{ {true} }} else {{ {false} }}"
-    text += "".join(f" (void)dt_dtype_of({leaf});" for leaf in leaves)
-    tracer.trace.say(
-        text, tracer.stack(), op="cond", kind=Kind.CHECKED, scope=tracer.scope, names=leaves
-    )
+
+    def assign(side: dict[str, Any]) -> None:
+        for path, leaf in leaves.items():  # samples, as sizes may differ between the branches
+            say(language.sample(side[path]), form=Form.ASSIGN, variable=leaf)
+
+    for leaf in leaves.values():
+        say(None, form=Form.DECLARE, variable=leaf)
+    say(language.cast(test, "bool"), form=Form.IF, kind=Kind.CHECKED)
+    assign(sides[0])
+    say(None, form=Form.ELSE)
+    assign(sides[1])
+    say(None, form=Form.END)
+    say(None, requirements=tuple(language.op("dtype_of", leaf) for leaf in leaves.values()))
 
 
 def _enter_inference_mode(self: Any) -> None:

@@ -49,7 +49,9 @@ class Guards:
         self.route = route
         self._provenance = Provenance(tracer.trace)
         self._asserted: set[str] = set()
-        self._escapes: tuple[str, ...] = ()  # if one is true, the code being traced does not run
+        self._escapes: tuple[
+            Expression, ...
+        ] = ()  # if one is true, the code being traced does not run
 
     # ---- Assertions
 
@@ -78,7 +80,7 @@ class Guards:
         return self.require(condition, message)
 
     @contextmanager
-    def unless(self, escape: str) -> Iterator[None]:
+    def unless(self, escape: Expression) -> Iterator[None]:
         """For code that is traced, but that a real run skips if `escape` is true."""
         outer = self._escapes
         self._escapes += (escape,)
@@ -156,19 +158,19 @@ class Guards:
         return self.tracer.term(self.tracer.twin(values.clone()))
 
 
-def truth(x: Term) -> str:
-    return x.text if x.dtype == "bool" else op("ne", x, 0)
+def truth(x: Term) -> Expression:
+    return x if x.dtype == "bool" else op("ne", x, 0)
 
 
 def _is_shortcut(location: Location) -> bool:
     return location.function in _SHORTCUTS and "transformers" in PurePath(location.file).parts
 
 
-def _truncated(x: Term) -> str:
+def _truncated(x: Term) -> Expression:
     return op("where", op("lt", x, 0), op("neg", op("floor", op("neg", x))), op("floor", x))
 
 
-def _compared(x: Term, dtype: Any, test: uses.Comparison) -> str:
+def _compared(x: Term, dtype: Any, test: uses.Comparison) -> Expression:
     """Python compares exactly, and the graph after rounding the bound to the tensor's dtype.
 
     The two differ at most where `x` is the rounded bound.

@@ -6,12 +6,12 @@ assumes, as that of `nonzero` does, needs nothing from here.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..language import Term
+from .. import language
+from ..language import Expression, Term
 from . import guesses
 from .execution import Invocation
 from .guards import Guards
@@ -33,11 +33,16 @@ def with_numbers(guards: Guards, invocation: Invocation) -> Invocation | None:
     return None
 
 
-def pin_unused(guards: Guards, invocation: Invocation, terms: dict[int, Term], text: str) -> None:
+def pin_unused(
+    guards: Guards,
+    invocation: Invocation,
+    terms: dict[int, Term],
+    expressions: Sequence[Expression],
+) -> None:
     """An operand that the translation does not mention has gone into its shapes."""
-    mentioned = set(re.findall(r"\w+", text))
+    mentioned = {node for each in expressions for node in language.walk(each)}
     for meta in invocation.operands[1:]:
-        if terms[id(meta)].text not in mentioned:
+        if language.node(terms[id(meta)]) not in mentioned:
             _pin(guards, meta, invocation.name)
 
 

@@ -11,11 +11,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import torch
+
 from .. import language
 from ..language import Term, UntranslatableError
 from ..translation import Translation
 
 _Function = TypeVar("_Function", bound=Translation)
+_TORCH_DTYPES = {short: getattr(torch, long) for long, short in language.DTYPES.items()}
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,11 @@ def _takes(translate: Translation, args: tuple[Any, ...], kwargs: dict[str, Any]
         for name, value in given.items()
         if signature.parameters[name].annotation in ("int", "float")
     )
+
+
+def torch_dtype(name: str) -> Any:
+    """PyTorch's dtype, from the model language's name for it."""
+    return _TORCH_DTYPES[name]
 
 
 def require_axes(x: Term) -> None:

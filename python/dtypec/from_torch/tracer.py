@@ -21,10 +21,9 @@ from .census import Census
 from .execution import Executor, Invocation, Outcome
 from .guards import Guards
 from .nesting import mapped, named_tensors, tensors_in
-from .table import call_overload
+from .table import call_overload, torch_dtype
 from .values import Layout, Memory, Slot, shadow_of, slot_of
 
-_TORCH_DTYPES = {short: getattr(torch, long) for long, short in language.DTYPES.items()}
 _IRRELEVANT = {"device", "layout", "memory_format", "non_blocking", "out"}
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 _NAMES_A_DTYPE = re.compile(r"torch\.(b?float|double|half)\w*[^()]*\)$|\.\w+\(\)$")
@@ -204,7 +203,7 @@ class Tracer:
         region = autocast.current()
         if region:
             self.trace.prevailing = dtype_name(region)
-        prevailing = region or _TORCH_DTYPES.get(self.census.prevailing, torch.float32)
+        prevailing = region or torch_dtype(self.census.prevailing or "f32")
         outcome = self._executor.run(invocation, prevailing)
         if self.guards and outcome.reads_values:
             if simpler := hidden_reads.with_numbers(self.guards, invocation):
@@ -270,24 +269,24 @@ class Tracer:
         is_formula = bool(rule and rule.is_formula)
         fault = None
         try:
-            texts, kind = _translate(invocation, outcome, call, terms), Kind.CHECKED
+            expressions, kind = _translate(invocation, outcome, call, terms), Kind.CHECKED
         except Exception as error:  # noqa: BLE001 - raised later, as the traced code might catch it
             fault = None if isinstance(error, UntranslatableError) else error
-            texts = [language.opaque(name, operands, x.dtype, x.shape) for x in call.results]
+            expressions = [language.opaque(name, operands, x.dtype, x.shape) for x in call.results]
             kind, call.requirements = Kind.TRUSTED, []
         if self.guards and kind is Kind.CHECKED:
             for condition, claim in call.assumptions:
                 self.guards.assume(condition, claim, *invocation.operands)
             if outcome.reads_values:
-                hidden_reads.pin_unused(self.guards, invocation, terms, " ".join(map(str, texts)))
+                hidden_reads.pin_unused(self.guards, invocation, terms, expressions)
         follows_autocast = invocation.target is None and not is_formula
         region = dtype_name(autocast.current()) if follows_autocast else ""
         stack = self.stack()
         requested = invocation.args[1] if name == "to" else invocation.kwargs.get("dtype")
-        for index, (term, text) in enumerate(zip(call.results, texts, strict=True)):
+        for index, (term, value) in enumerate(zip(call.results, expressions, strict=True)):
             self.trace.define(
                 term,
-                text,
+                value,
                 stack,
                 op=name,
                 kind=Kind.OTHER if index else kind,
@@ -321,9 +320,9 @@ class Tracer:
             identity = id(meta if original is None else original)
             entry = self.census.entries.get(identity)
             if identity in local:
-                names[terms[id(meta)].text] = local[identity]
+                names[terms[id(meta)].name] = local[identity]
             elif entry:
-                names[terms[id(meta)].text] = _attribute_path(entry.name, modules)
+                names[terms[id(meta)].name] = _attribute_path(entry.name, modules)
         return names
 
 
@@ -396,11 +395,11 @@ def _translate(
         if key not in _IRRELEVANT
     }
     spelled = call_overload(rule.translate, call, *mapped(operand, invocation.args), **kwargs)
-    texts = [spelled] if isinstance(spelled, str | Term) else list(spelled)
-    if len(texts) != len(call.results):
+    expressions = [spelled] if isinstance(spelled, Expression) else list(spelled)
+    if len(expressions) != len(call.results):
         raise UntranslatableError
     if target is not None and not (rule.is_write or rule.is_view):
         if terms[id(target)].shape != call.shape:  # as after resize_
             raise UntranslatableError
-        return [language.op("in_place", terms[id(target)], texts[0])]
-    return texts
+        return [language.op("in_place", terms[id(target)], expressions[0])]
+    return expressions

@@ -116,7 +116,7 @@ class Collectives:
             self._issue("all_reduce", _token(), (1,))
         else:
             stack = self.tracer.stack()
-            self.tracer.trace.say("dt_barrier();", stack, op="barrier", kind=Kind.CHECKED)
+            self.tracer.trace.say(call("barrier"), stack, op="barrier", kind=Kind.CHECKED)
 
     def send(self, tensor: Any) -> None:
         self._trust("send", tensor)

@@ -6,10 +6,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from ... import language
 from ...language import Expression, Term, UntranslatableError, cast, cast_like, op, sample
 from ...translation import Call
-from ..table import call_overload, translates
+from ..table import call_overload, torch_dtype, translates
 
 
 def _namesake(names: str) -> None:
@@ -17,7 +19,7 @@ def _namesake(names: str) -> None:
     name = names.split()[0]
 
     @translates(names)
-    def translate(call: Call, *args: Any, **kwargs: Any) -> str:
+    def translate(call: Call, *args: Any, **kwargs: Any) -> Expression:
         if set(kwargs) - {"input", "other", "self", "exponent"}:
             raise UntranslatableError
         return op(name, *args, *(kwargs[key] for key in sorted(kwargs, key="input".__ne__)))
@@ -43,17 +45,17 @@ def _truth(x: Any) -> Any:
     return x if isinstance(x, Term) and x.dtype == "bool" else cast(x, "bool")
 
 
-def _fmod(x: Term, other: Any) -> str:
+def _fmod(x: Term, other: Any) -> Expression:
     size = op("mod", op("abs", x), op("abs", other) if isinstance(other, Term) else abs(other))
     return op("where", op("lt", x, 0), op("neg", size), size)
 
 
-def _elu(x: Term, alpha: float = 1.0, scale: float = 1.0) -> str:
+def _elu(x: Term, alpha: float = 1.0, scale: float = 1.0) -> Expression:
     negative = op("mul", op("sub", op("exp", x), 1), alpha)
     return op("mul", op("where", op("gt", x, 0), x, negative), scale)
 
 
-def _hardsigmoid(x: Term) -> str:
+def _hardsigmoid(x: Term) -> Expression:
     return op("div", op("clamp", op("add", x, 3), 0, 6), 6)
 
 
@@ -107,12 +109,12 @@ def _scaled(x: Any, factor: Any) -> Any:
     "erfinv logit sinc lgamma digamma i0 deg2rad rad2deg celu softshrink hardshrink",
     is_formula=True,
 )
-def _other_float_function(call: Call, x: Term, *args: Any, **kwargs: Any) -> str:
+def _other_float_function(call: Call, x: Term, *args: Any, **kwargs: Any) -> Expression:
     return call.typed_as(op("erf", sample(x)))
 
 
 @translates("atan2 arctan2 hypot logaddexp xlogy copysign", is_formula=True)
-def _other_binary_function(call: Call, x: Term, other: Any) -> str:
+def _other_binary_function(call: Call, x: Term, other: Any) -> Expression:
     return call.typed_as(op("div", *(_element(each) for each in (x, other))))
 
 
@@ -129,7 +131,7 @@ def _isclose(
     rtol: float = 1e-5,
     atol: float = 1e-8,
     equal_nan: bool = False,
-) -> str:
+) -> Expression:
     is_exact = not language.is_float(input.dtype) and not input.dtype.startswith("c")
     a, b = (cast(x, "f32") if is_exact else x for x in (input, other))
     error = op("abs", op("sub", a, b))
@@ -139,13 +141,15 @@ def _isclose(
 
 
 @translates("isin", is_formula=True)
-def _isin(call: Call, elements: Any, test_elements: Any, *, invert: bool = False, **kw: Any) -> str:
+def _isin(
+    call: Call, elements: Any, test_elements: Any, *, invert: bool = False, **kw: Any
+) -> Expression:
     rows, columns = (
         language.reshape(x, shape) if isinstance(x, Term) else x
         for x, shape in ((elements, (-1, 1)), (test_elements, (1, -1)))
     )
     found = language.reshape(language.call("any", op("eq", rows, columns), (1,), False), call.shape)
-    return op("not", found) if invert else str(found)
+    return op("not", found) if invert else found
 
 
 @translates("nan_to_num", is_formula=True)
@@ -155,60 +159,61 @@ def _nan_to_num(
     if not language.is_float(x.dtype):
         return x
     result = op("masked_fill", x, op("isnan", x), nan or 0.0)
-    for infinity, value, limit in ((math.inf, posinf, "highest"), (-math.inf, neginf, "lowest")):
-        finite = f"dt_float(dt_{limit}(dt_dtype_of({x})))" if value is None else value
+    largest = torch.finfo(torch_dtype(x.dtype)).max
+    for infinity, value in ((math.inf, posinf), (-math.inf, neginf)):
+        finite = math.copysign(largest, infinity) if value is None else value
         result = op("masked_fill", result, op("eq", x, infinity), finite)
     return result
 
 
 @translates("add")
-def _add(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> str:
+def _add(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> Expression:
     return op("add", input, _scaled(other, alpha))
 
 
 @translates("sub subtract")
-def _sub(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> str:
+def _sub(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> Expression:
     return op("sub", input, _scaled(other, alpha))
 
 
 @translates("rsub")
-def _rsub(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> str:
+def _rsub(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> Expression:
     return op("sub", other, _scaled(input, alpha))
 
 
 @translates("div divide true_divide")
-def _div(call: Call, input: Any, other: Any, *, rounding_mode: str | None = None) -> str:
+def _div(call: Call, input: Any, other: Any, *, rounding_mode: str | None = None) -> Expression:
     if rounding_mode == "trunc":
         return op("floor_div", op("sub", input, _fmod(input, other)), other)
     return op("floor_div" if rounding_mode else "div", input, other)
 
 
 @translates("gelu")
-def _gelu(call: Call, input: Term, approximate: str = "none") -> str:
+def _gelu(call: Call, input: Term, approximate: str = "none") -> Expression:
     return op("gelu_tanh" if approximate == "tanh" else "gelu", input)
 
 
 @translates("softplus")
-def _softplus(call: Call, input: Term, beta: float = 1, threshold: float = 20) -> str:
+def _softplus(call: Call, input: Term, beta: float = 1, threshold: float = 20) -> Expression:
     return _scaled(op("softplus", _scaled(input, beta)), 1 / beta)  # type: ignore[no-any-return]
 
 
 @translates("glu")
-def _glu(call: Call, input: Term, dim: int = -1) -> str:
+def _glu(call: Call, input: Term, dim: int = -1) -> Expression:
     half = input.shape[dim] // 2
     gate = op("sigmoid", language.narrow(input, dim, half, 2 * half))
     return op("mul", language.narrow(input, dim, 0, half), gate)
 
 
 @translates("prelu", is_formula=True, is_uniform=True)
-def _prelu(call: Call, input: Term, weight: Term) -> str:
+def _prelu(call: Call, input: Term, weight: Term) -> Expression:
     slope = language.reshape(weight, (math.prod(weight.shape),) + (1,) * max(input.rank - 2, 0))
     call.require(op("select", True, sample(input), sample(weight)))
     return op("where", op("gt", input, 0), input, op("mul", input, slope))
 
 
 @translates("clamp clip")
-def _clamp(call: Call, input: Term, min: Any = None, max: Any = None) -> str:
+def _clamp(call: Call, input: Term, min: Any = None, max: Any = None) -> Expression:
     return op("clamp", input, min, max)
 
 
@@ -220,7 +225,7 @@ translates("to")(lambda call, x, dtype: cast(x, language.dtype_name(dtype)))
 
 
 @translates("masked_fill", is_write=True)
-def _masked_fill(call: Call, input: Term, mask: Term, value: Any) -> str:
+def _masked_fill(call: Call, input: Term, mask: Term, value: Any) -> Expression:
     return op("masked_fill", language.expand(input, call.shape), mask, value)
 
 
@@ -241,17 +246,17 @@ def _dropout(call: Call, input: Term, p: float, train: bool) -> Expression:
     return call.typed_as(sample(input)) if train and p else input
 
 
-def _real_part(x: Term) -> str:
+def _real_part(x: Term) -> Expression:
     return op("abs", sample(x))
 
 
 @translates("real imag view_as_real angle")
-def _from_complex(call: Call, x: Term) -> str:
+def _from_complex(call: Call, x: Term) -> Expression:
     return call.typed_as(_real_part(x))
 
 
 @translates("view_as_complex complex polar", is_formula=True)
-def _to_complex(call: Call, *parts: Term) -> str:
+def _to_complex(call: Call, *parts: Term) -> Expression:
     if parts[0].dtype not in ("f32", "f64"):
         raise UntranslatableError
     element = op("select", True, sample(parts[0]), sample(parts[-1]))

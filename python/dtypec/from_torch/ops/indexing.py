@@ -50,11 +50,11 @@ def _index(x: Term, indices: tuple[Any, ...]) -> Term:
         axis += 1
     if len(shape) != x.rank or any(not isinstance(i, slice) for i in _spelled_out(indices, x.rank)):
         value = language.reshape(value, shape)
-    basic = Term(str(value), x.dtype, tuple(shape))
+    basic = Term(value, x.dtype, tuple(shape))
     return _gather(basic, arrays) if arrays else basic
 
 
-def _from_start(index: Term, size: int) -> str:
+def _from_start(index: Term, size: int) -> Expression:
     return op("where", op("lt", index, 0), op("add", index, size), index)
 
 
@@ -74,7 +74,7 @@ def _gather(x: Term, arrays: dict[int, Term]) -> Term:
         "index_select", table, at, language.reshape(rows, (math.prod(together),))
     )
     shape = (*before, *together, *after)
-    return Term(str(language.reshape(picked, shape)), x.dtype, shape)
+    return Term(language.reshape(picked, shape), x.dtype, shape)
 
 
 @translates("getitem", is_view=True)
@@ -89,7 +89,7 @@ def _setitem(call: Call, x: Term, indices: tuple[Any, ...], value: Any) -> Expre
         return op("index_put", x, arrays[0], value)
     count = math.prod(x.shape)
     everywhere = language.reshape(language.call("arange", "DT_I64", count), x.shape)
-    places = _index(Term(str(everywhere), "i64", x.shape), indices)
+    places = _index(Term(everywhere, "i64", x.shape), indices)
     if isinstance(value, Term):
         # With only 0-d indices this is a copy into a view, which casts.
         is_copy = not any(index.rank for index in arrays)
@@ -108,25 +108,27 @@ def _index_put(
 
 
 @translates("embedding")
-def _embedding(call: Call, weight: Term, input: Term, *args: Any, **kwargs: Any) -> str:
+def _embedding(call: Call, weight: Term, input: Term, *args: Any, **kwargs: Any) -> Expression:
     return op("embedding", weight, input)
 
 
 @translates("index_select")
-def _index_select(call: Call, input: Term, dim: int, index: Term) -> str:
+def _index_select(call: Call, input: Term, dim: int, index: Term) -> Expression:
     require_axes(input)
     return language.call("index_select", input, dim, index)
 
 
 @translates("gather")
-def _gather_along(call: Call, input: Term, dim: int, index: Term, sparse_grad: bool = False) -> str:
+def _gather_along(
+    call: Call, input: Term, dim: int, index: Term, sparse_grad: bool = False
+) -> Expression:
     require_axes(input)
     require_axes(index)
     return language.call("gather", input, dim, index)
 
 
 @translates("take_along_dim")
-def _take_along_dim(call: Call, input: Term, indices: Term, dim: int) -> str:
+def _take_along_dim(call: Call, input: Term, indices: Term, dim: int) -> Expression:
     require_axes(input)
     shape = list(call.shape)
     shape[dim] = input.shape[dim]
@@ -138,7 +140,7 @@ def _take_along_dim(call: Call, input: Term, indices: Term, dim: int) -> str:
 @translates("scatter scatter_add", is_write=True, is_formula=True)
 def _scatter(
     call: Call, input: Term, dim: int, index: Term, src: Any = None, value: Any = None
-) -> str:
+) -> Expression:
     require_axes(input)
     require_axes(index)
     return language.call(
@@ -149,14 +151,14 @@ def _scatter(
 @translates("scatter_reduce index_reduce", is_write=True)
 def _scatter_reduce(
     call: Call, input: Term, dim: int, index: Term, src: Term, *args: Any, **kwargs: Any
-) -> str:
+) -> Expression:
     return call.typed_as(language.call("scatter_add", sample(input), 0, sample(index), sample(src)))
 
 
 @translates("index_add", is_write=True)
 def _index_add(
     call: Call, input: Term, dim: int, index: Term, source: Term, *, alpha: Any = 1
-) -> str:
+) -> Expression:
     require_axes(input)
     return language.call(
         "index_add", input, dim, index, source if alpha == 1 else op("mul", source, alpha)
@@ -177,7 +179,7 @@ def _index_copy(call: Call, input: Term, dim: int, index: Term, source: Any) -> 
 
 
 @translates("one_hot")
-def _one_hot(call: Call, input: Term, num_classes: int = -1) -> str:
+def _one_hot(call: Call, input: Term, num_classes: int = -1) -> Expression:
     if num_classes == -1:
         largest = language.call("max", input, "DT_ALL_AXES", False)
         last = call.shape[-1] - 1

@@ -57,7 +57,7 @@ def _group_norm(
     bias: Any = None,
     eps: float = 1e-5,
     cudnn_enabled: bool = True,
-) -> str:
+) -> Expression:
     return language.call("group_norm", input, num_groups, weight, bias, float(eps))
 
 
@@ -71,7 +71,7 @@ def _batch_norm(
     variance: Any,
     training: bool,
     *rest: Any,
-) -> str:
+) -> Expression:
     eps = float(rest[1])
     if not training and x.rank > 1:
         return language.call("batch_norm", x, mean, variance, weight, bias, eps)
@@ -81,7 +81,7 @@ def _batch_norm(
 
 
 @translates("lstm gru rnn_tanh rnn_relu", is_uniform=True, is_formula=True)
-def _recurrent(call: Call, input: Term, *args: Any) -> list[str]:
+def _recurrent(call: Call, input: Term, *args: Any) -> list[Expression]:
     """Under autocast, the dtypes depend on whether cuDNN is used."""
     if autocast.current():
         raise language.UntranslatableError
@@ -93,7 +93,7 @@ def _recurrent(call: Call, input: Term, *args: Any) -> list[str]:
 
 
 @translates("_weight_norm", is_uniform=True, is_formula=True)
-def _weight_norm(call: Call, v: Term, g: Term, dim: int = 0) -> str:
+def _weight_norm(call: Call, v: Term, g: Term, dim: int = 0) -> Expression:
     axes = tuple(axis for axis in range(v.rank) if axis != dim)
     return op("mul", v, op("div", g, language.call("norm", v, axes, True)))
 
@@ -105,7 +105,7 @@ def _pooled(call: Call, x: Term, reduction: str, *windows: tuple[int, ...]) -> E
     return result if is_batched else language.reshape(result, call.shape)
 
 
-def _typed_as_pool(call: Call, x: Term) -> str:
+def _typed_as_pool(call: Call, x: Term) -> Expression:
     return call.typed_as(language.call("pool", sample(x, 3), "DT_MAX", (1,)))
 
 
@@ -175,17 +175,19 @@ def _upsample_nearest(call: Call, input: Term, *args: Any, **kwargs: Any) -> Exp
     "_upsample_nearest_exact2d _upsample_nearest_exact3d im2col col2im",
     is_formula=True,
 )
-def _resample(call: Call, input: Term, *args: Any, **kwargs: Any) -> str:
+def _resample(call: Call, input: Term, *args: Any, **kwargs: Any) -> Expression:
     return call.typed_as(sample(input))
 
 
 @translates("grid_sampler cdist", is_formula=True, is_uniform=True)
-def _of_one_dtype(call: Call, input: Term, other: Term, *args: Any, **kwargs: Any) -> str:
+def _of_one_dtype(call: Call, input: Term, other: Term, *args: Any, **kwargs: Any) -> Expression:
     return call.typed_as(language.call("matmul", sample(input), sample(other)))
 
 
 @translates("cosine_similarity", is_formula=True)
-def _cosine_similarity(call: Call, x1: Term, x2: Term, dim: int = 1, eps: float = 1e-8) -> str:
+def _cosine_similarity(
+    call: Call, x1: Term, x2: Term, dim: int = 1, eps: float = 1e-8
+) -> Expression:
     return call.typed_as(op("div", sample(x1), sample(x2)))
 
 
@@ -198,7 +200,7 @@ def _cross_entropy(
     reduction: int,
     ignored: int,
     smoothing: float = 0,
-) -> str:
+) -> Expression:
     if weight is None and not smoothing and x.rank > 1:
         ignore = [] if ignored == -100 else [language.tensor(ignored)]
         return language.call("cross_entropy", x, target, _REDUCTIONS[reduction], *ignore)
@@ -209,31 +211,33 @@ def _cross_entropy(
 
 
 @translates("nll_loss_nd")
-def _nll_loss(call: Call, x: Term, target: Term, weight: Any, *args: Any) -> str:
+def _nll_loss(call: Call, x: Term, target: Term, weight: Any, *args: Any) -> Expression:
     if weight:
         call.require(op("matmul", sample(x), sample(weight)))
     return call.typed_as(op("cross_entropy", sample(x, 2), sample(target)))
 
 
 @translates("mse_loss")
-def _mse_loss(call: Call, x: Term, target: Term, reduction: int) -> str:
+def _mse_loss(call: Call, x: Term, target: Term, reduction: int) -> Expression:
     return language.call("mse_loss", x, target, _REDUCTIONS[reduction])
 
 
 @translates("l1_loss smooth_l1_loss huber_loss kl_div")
-def _other_distance(call: Call, x: Term, target: Term, *args: Any, **kwargs: Any) -> str:
+def _other_distance(call: Call, x: Term, target: Term, *args: Any, **kwargs: Any) -> Expression:
     return call.typed_as(op("mse_loss", sample(x), sample(target)))
 
 
 @translates("binary_cross_entropy", is_uniform=True)
-def _binary_cross_entropy(call: Call, x: Term, target: Term, weight: Any, reduction: int) -> str:
+def _binary_cross_entropy(
+    call: Call, x: Term, target: Term, weight: Any, reduction: int
+) -> Expression:
     if weight:
         return call.typed_as(op("binary_cross_entropy", sample(x), sample(target)))
     return language.call("binary_cross_entropy", x, target, _REDUCTIONS[reduction])
 
 
 @translates("binary_cross_entropy_with_logits", is_formula=True)
-def _binary_cross_entropy_with_logits(call: Call, x: Term, target: Term, *args: Any) -> str:
+def _binary_cross_entropy_with_logits(call: Call, x: Term, target: Term, *args: Any) -> Expression:
     """The kernel works in place on `1 - target`."""
     rest = op("sub", 1, sample(target))
     return call.typed_as(op("in_place", rest, op("mul", rest, op("softplus", sample(x)))))

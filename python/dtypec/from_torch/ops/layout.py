@@ -80,7 +80,7 @@ def _movedim(call: Call, input: Term, source: Any, destination: Any) -> Expressi
 
 
 @translates("narrow", is_view=True)
-def _narrow(call: Call, input: Term, dim: int, start: int, length: int) -> str:
+def _narrow(call: Call, input: Term, dim: int, start: int, length: int) -> Expression:
     start += input.shape[dim] if start < 0 else 0
     return language.narrow(input, dim, start, start + length)
 
@@ -96,7 +96,9 @@ def _unbind(call: Call, input: Term, dim: int = 0) -> list[Expression]:
 
 
 @translates("split split_with_sizes chunk tensor_split", is_view=True)
-def _split(call: Call, input: Term, sizes: Any = None, dim: int = 0, **kwargs: Any) -> list[str]:
+def _split(
+    call: Call, input: Term, sizes: Any = None, dim: int = 0, **kwargs: Any
+) -> list[Expression]:
     ends = list(itertools.accumulate(part.shape[dim] for part in call.results))
     return [
         language.narrow(input, dim, start, end) for start, end in itertools.pairwise([0, *ends])
@@ -104,7 +106,7 @@ def _split(call: Call, input: Term, sizes: Any = None, dim: int = 0, **kwargs: A
 
 
 @translates("cat concat concatenate")
-def _cat(call: Call, tensors: list[Term], dim: int = 0) -> str:
+def _cat(call: Call, tensors: list[Term], dim: int = 0) -> Expression:
     # An empty vector may stand beside tensors of any rank, and still has its say in the dtype.
     dtypes = {x.dtype for x in tensors if x.shape != (0,)}
     nothing = list(call.shape)
@@ -118,7 +120,7 @@ def _cat(call: Call, tensors: list[Term], dim: int = 0) -> str:
 
 
 @translates("stack")
-def _stack(call: Call, tensors: list[Term], dim: int = 0) -> str:
+def _stack(call: Call, tensors: list[Term], dim: int = 0) -> Expression:
     shape = list(call.shape)
     shape[dim] = 1
     return language.call(
@@ -127,7 +129,7 @@ def _stack(call: Call, tensors: list[Term], dim: int = 0) -> str:
 
 
 @translates("hstack vstack")
-def _side_by_side(call: Call, tensors: list[Term]) -> str:
+def _side_by_side(call: Call, tensors: list[Term]) -> Expression:
     rank = len(call.shape)
     parts = [language.reshape(x, (1,) * (rank - x.rank) + x.shape) for x in tensors]
     return language.call("concat", language.tensors(parts), int(call.name == "hstack" and rank > 1))
@@ -212,7 +214,7 @@ def _pad(
 translates("constant_pad_nd")(lambda call, x, pad, value=0: _pad(call, x, pad, "constant", value))
 
 
-def _padding_sources(mode: str, size: int, before: int, after: int) -> str:
+def _padding_sources(mode: str, size: int, before: int, after: int) -> Expression:
     places = op("sub", language.call("arange", "DT_I64", size + before + after), before)
     if mode == "reflect":
         return op("sub", size - 1, op("abs", op("sub", size - 1, op("abs", places))))
@@ -220,7 +222,7 @@ def _padding_sources(mode: str, size: int, before: int, after: int) -> str:
 
 
 @translates("tril triu", is_write=True)
-def _triangle(call: Call, input: Term, diagonal: int = 0) -> str:
+def _triangle(call: Call, input: Term, diagonal: int = 0) -> Expression:
     outside = op("gt" if call.name == "tril" else "lt", diagonals(input.shape), diagonal)
     return op("masked_fill", input, outside, False)
 
@@ -247,5 +249,5 @@ def _channel_shuffle(call: Call, input: Term, groups: int) -> Expression:
 
 
 @translates("unfold as_strided diagonal diag diag_embed rot90 fliplr flipud conj resize")
-def _rearranged(call: Call, input: Term, *args: Any, **kwargs: Any) -> str:
+def _rearranged(call: Call, input: Term, *args: Any, **kwargs: Any) -> Expression:
     return call.typed_as(sample(input))

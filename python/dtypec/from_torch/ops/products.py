@@ -22,7 +22,7 @@ def _linear(call: Call, input: Term, weight: Term, bias: Term | None = None) -> 
 @translates("matmul linalg_matmul mm bmm mv", is_uniform=True)
 def _matmul(
     call: Call, input: Term, other: Term | None = None, out_dtype: Any = None, **named: Term
-) -> str:
+) -> Expression:
     (other,) = [other] if other else named.values()
     return language.call("matmul", input, other, **({"result": call.dtype} if out_dtype else {}))
 
@@ -33,7 +33,7 @@ translates("dot vdot", is_uniform=True, is_formula=True)(_matmul)
 @translates("addmm", is_uniform=True)
 def _addmm(
     call: Call, input: Term, mat1: Term, mat2: Term, *, beta: Any = 1, alpha: Any = 1
-) -> str:
+) -> Expression:
     weight = language.call("transpose", mat2, 0, 1)
     if input.shape == call.shape[1:] and beta == 1 and alpha == 1:
         return op("linear", mat1, weight, input)
@@ -45,12 +45,12 @@ def _addmm(
 @translates("baddbmm addmv", is_uniform=True, is_formula=True)
 def _baddbmm(
     call: Call, input: Term, batch1: Term, batch2: Term, *, beta: Any = 1, alpha: Any = 1
-) -> str:
+) -> Expression:
     call.require(op("linear", sample(batch1), sample(batch2, 2), sample(input)))
     return _blend(input, language.call("matmul", batch1, batch2), beta, alpha)
 
 
-def _blend(bias: Term, product: str, beta: Any, alpha: Any) -> str:
+def _blend(bias: Term, product: Expression, beta: Any, alpha: Any) -> Expression:
     product = product if alpha == 1 else op("mul", product, alpha)
     if beta == 0:
         return product
@@ -58,7 +58,7 @@ def _blend(bias: Term, product: str, beta: Any, alpha: Any) -> str:
 
 
 @translates("grouped_mm", is_uniform=True, is_formula=True, is_random=True)
-def _grouped_mm(call: Call, a: Term, b: Term, offs: Any, bias: Any, out_dtype: Any) -> str:
+def _grouped_mm(call: Call, a: Term, b: Term, offs: Any, bias: Any, out_dtype: Any) -> Expression:
     if offs:
         call.require(language.call("expect", offs, "DT_I32"))
     result = {"result": call.dtype} if out_dtype else {}
@@ -66,7 +66,7 @@ def _grouped_mm(call: Call, a: Term, b: Term, offs: Any, bias: Any, out_dtype: A
 
 
 @translates("outer ger")
-def _outer(call: Call, input: Term, vec2: Term) -> str:
+def _outer(call: Call, input: Term, vec2: Term) -> Expression:
     return op("mul", language.reshape(input, (*input.shape, 1)), vec2)
 
 
@@ -121,7 +121,7 @@ def _product(
     result = [label for label in every if label in needed]
     shape = tuple(max(side.get(label, 0) for side in sizes) for label in result)
     if any(min(sizes[0][label], sizes[1][label]) > 1 for label in every if label not in needed):
-        return Term(str(language.contraction(a, b, [left, right, result])), a.dtype, shape), result
+        return Term(language.contraction(a, b, [left, right, result]), a.dtype, shape), result
     # With nothing to sum over, PyTorch multiplies, and so promotes.
     aligned = [
         language.reshape(
@@ -172,7 +172,7 @@ def _conv(
 @translates("conv_transpose1d conv_transpose2d conv_transpose3d", is_uniform=True)
 def _conv_transpose(
     call: Call, input: Term, weight: Term, bias: Any = None, *args: Any, **kwargs: Any
-) -> str:
+) -> Expression:
     return call.typed_as(op("conv", sample(input, 3), sample(weight, 3), sample(bias)))
 
 

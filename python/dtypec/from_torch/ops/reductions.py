@@ -11,16 +11,16 @@ from ...translation import Call
 from ..table import converted, listed, require_axes, translates
 
 
-def reduce(name: str, x: Term, dim: Any = None, keepdim: bool = False) -> str:
+def reduce(name: str, x: Term, dim: Any = None, keepdim: bool = False) -> Expression:
     axes = listed(dim) if dim is not None and x.rank else ()
     return language.call(name, x, axes or "DT_ALL_AXES", bool(keepdim))
 
 
-def _like(x: Term, text: Expression) -> Term:
-    return Term(str(text), x.dtype, x.shape)
+def _like(x: Term, value: Expression) -> Term:
+    return Term(value, x.dtype, x.shape)
 
 
-def _in_dtype(result: str, dtype: Any, call: Call) -> str:
+def _in_dtype(result: Expression, dtype: Any, call: Call) -> Expression:
     """A `dtype=` argument overrides autocast, and the widening of integers."""
     return language.call("cast", result, call.dtype) if dtype else result
 
@@ -28,7 +28,7 @@ def _in_dtype(result: str, dtype: Any, call: Call) -> str:
 @translates("sum mean any all")
 def _reduction(
     call: Call, input: Term, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
-) -> str:
+) -> Expression:
     return _in_dtype(reduce(call.name, converted(input, dtype), dim, keepdim), dtype, call)
 
 
@@ -36,7 +36,7 @@ translates("_is_all_true")(lambda call, x: reduce("all", x))
 
 
 @translates("amax amin")
-def _extreme(call: Call, input: Term, dim: Any = None, keepdim: bool = False) -> str:
+def _extreme(call: Call, input: Term, dim: Any = None, keepdim: bool = False) -> Expression:
     return reduce(call.name[1:], input, dim, keepdim)
 
 
@@ -71,10 +71,12 @@ def _topk(
 ) -> Any:
     require_axes(input)
     ranked = language.call("topk", _descending(input, largest), call.shape[dim], dim)
-    indices = f"{ranked}.indices"
+    indices = language.field(ranked, "indices", 1)
     is_plain = largest and input.dtype != "bool"
     return [
-        f"{ranked}.values" if is_plain else language.call("gather", input, dim, indices),
+        language.field(ranked, "values", 0)
+        if is_plain
+        else language.call("gather", input, dim, indices),
         indices,
     ]
 
@@ -88,17 +90,17 @@ def _sort(
 
 
 @translates("cumsum")
-def _cumsum(call: Call, input: Term, dim: int, *, dtype: Any = None) -> str:
+def _cumsum(call: Call, input: Term, dim: int, *, dtype: Any = None) -> Expression:
     return _in_dtype(language.call("cumsum", converted(input, dtype), dim), dtype, call)
 
 
 @translates("softmax log_softmax")
-def _softmax(call: Call, input: Term, dim: int, dtype: Any = None) -> str:
+def _softmax(call: Call, input: Term, dim: int, dtype: Any = None) -> Expression:
     return _in_dtype(language.call(call.name, converted(input, dtype), dim), dtype, call)
 
 
 @translates("prod cumprod nansum", is_formula=True)
-def _product(call: Call, input: Term, *args: Any, dtype: Any = None, **kwargs: Any) -> str:
+def _product(call: Call, input: Term, *args: Any, dtype: Any = None, **kwargs: Any) -> Expression:
     total = language.call("sum", sample(converted(input, dtype)), "DT_ALL_AXES", False)
     return call.typed_as(_in_dtype(total, dtype, call))
 
@@ -112,7 +114,7 @@ def _norm(
     keepdim: bool = False,
     *,
     dtype: Any = None,
-) -> str:
+) -> Expression:
     x = converted(input, dtype)
     is_matrix_norm = call.name == "linalg_norm" and (
         len(listed(dim)) > 1 or (dim is None and x.rank > 1)
@@ -124,7 +126,7 @@ def _norm(
 
 
 @translates("frobenius_norm")
-def _frobenius_norm(call: Call, input: Term, dim: Any = None, keepdim: bool = False) -> str:
+def _frobenius_norm(call: Call, input: Term, dim: Any = None, keepdim: bool = False) -> Expression:
     return reduce("norm", input, dim, keepdim)
 
 
@@ -153,7 +155,7 @@ def _variance(
 
 
 @translates("logsumexp", is_formula=True)
-def _logsumexp(call: Call, input: Term, dim: Any, keepdim: bool = False) -> str:
+def _logsumexp(call: Call, input: Term, dim: Any, keepdim: bool = False) -> Expression:
     shifted = _like(input, op("exp", op("sub", input, reduce("max", input, dim, True))))
     return op(
         "add", op("log", reduce("sum", shifted, dim, keepdim)), reduce("max", input, dim, keepdim)
@@ -161,12 +163,12 @@ def _logsumexp(call: Call, input: Term, dim: Any, keepdim: bool = False) -> str:
 
 
 @translates("count_nonzero")
-def _count_nonzero(call: Call, input: Term, dim: Any = None) -> str:
+def _count_nonzero(call: Call, input: Term, dim: Any = None) -> Expression:
     return reduce("sum", _like(input, op("ne", input, 0)), dim)
 
 
 @translates("histc", is_formula=True)
-def _histc(call: Call, input: Term, *args: Any, **kwargs: Any) -> str:
+def _histc(call: Call, input: Term, *args: Any, **kwargs: Any) -> Expression:
     counts = language.opaque(call.name, [], "bool", (1,))
     return call.typed_as(language.cast_like(counts, input))
 
@@ -174,7 +176,7 @@ def _histc(call: Call, input: Term, *args: Any, **kwargs: Any) -> str:
 @translates("diff", is_formula=True)
 def _diff(
     call: Call, input: Term, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None
-) -> str:
+) -> Expression:
     if n != 1:
         raise UntranslatableError
     parts = [part for part in (prepend, input, append) if part is not None]

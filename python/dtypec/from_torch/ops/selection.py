@@ -20,16 +20,16 @@ def _flat(x: Expression, shape: Shape) -> Expression:
     return language.reshape(language.expand(x, shape), (math.prod(shape),))
 
 
-def _total(x: Expression) -> str:
+def _total(x: Expression) -> Expression:
     return language.call("sum", x, "DT_ALL_AXES", False)
 
 
-def _turns(mask: Expression) -> str:
+def _turns(mask: Expression) -> Expression:
     """For each true element of a vector, how many come before it."""
     return op("sub", language.call("cumsum", mask, 0), 1)
 
 
-def _true_positions(call: Call, mask: Expression, length: int) -> str:
+def _true_positions(call: Call, mask: Expression, length: int) -> Expression:
     """Each true element writes its position at its turn, and the rest go to a spare place."""
     count = call.shape[0]
     call.assume(op("eq", _total(mask), count), f"the mask selects {count} of {length} elements")
@@ -39,7 +39,7 @@ def _true_positions(call: Call, mask: Expression, length: int) -> str:
     return language.narrow(written, 0, 0, count)
 
 
-def repeated_positions(call: Call, repeats: Term, length: int, axis: int) -> str:
+def repeated_positions(call: Call, repeats: Term, length: int, axis: int) -> Expression:
     """0, 1, 2, ... each as often as `repeats` says: a running count of the runs that have ended."""
     count = call.shape[axis]
     times = language.cast(_flat(repeats, (length,)), "i64")
@@ -70,7 +70,7 @@ def _nonzero(call: Call, input: Term) -> Expression:
 
 
 @translates("masked_select", is_formula=True)
-def _masked_select(call: Call, input: Term, mask: Term) -> str:
+def _masked_select(call: Call, input: Term, mask: Term) -> Expression:
     call.require(op("masked_fill", sample(input), sample(mask), False))
     shape = tuple(torch.broadcast_shapes(input.shape, mask.shape))
     positions = _true_positions(call, language.cast(_flat(mask, shape), "bool"), math.prod(shape))
@@ -93,7 +93,9 @@ def _masked_scatter(call: Call, input: Term, mask: Term, source: Term) -> Expres
 
 
 @translates("bincount", is_formula=True)
-def _bincount(call: Call, input: Term, weights: Term | None = None, minlength: int = 0) -> str:
+def _bincount(
+    call: Call, input: Term, weights: Term | None = None, minlength: int = 0
+) -> Expression:
     (count,) = call.shape
     if 0 in input.shape:
         return language.call("full", call.dtype, call.shape, 0)

@@ -11,7 +11,7 @@ from ...translation import Call
 from ..table import translates
 
 
-def _dtype(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+def _dtype(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Expression | str:
     if args and isinstance(args[0], Term) and kwargs.get("dtype") is None:
         return op("dtype_of", args[0])
     return call.dtype
@@ -19,7 +19,7 @@ def _dtype(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
 
 def _filled_with(names: str, value: int, **traits: bool) -> None:
     @translates(names, **traits)
-    def translate(call: Call, *args: Any, **kwargs: Any) -> str:
+    def translate(call: Call, *args: Any, **kwargs: Any) -> Expression:
         dtype = (
             call.dtype if call.name in ("zeros", "ones", "empty") else _dtype(call, args, kwargs)
         )
@@ -67,23 +67,23 @@ def _linspace(call: Call, start: float, end: float, steps: int, **kwargs: Any) -
 
 
 @translates("eye")
-def _eye(call: Call, *args: Any, **kwargs: Any) -> str:
+def _eye(call: Call, *args: Any, **kwargs: Any) -> Expression:
     return language.call("cast", op("eq", diagonals(call.shape), 0), call.dtype)
 
 
-def diagonals(shape: tuple[int, ...]) -> str:
+def diagonals(shape: tuple[int, ...]) -> Expression:
     """The column less the row, over the last two axes."""
     rows = language.reshape(language.call("arange", "DT_I64", shape[-2]), (shape[-2], 1))
     return op("sub", language.call("arange", "DT_I64", shape[-1]), rows)
 
 
 @translates("randn randn_like", is_random=True)
-def _randn(call: Call, *args: Any, **kwargs: Any) -> str:
+def _randn(call: Call, *args: Any, **kwargs: Any) -> Expression:
     return language.call("randn", _dtype(call, args, kwargs), call.shape)
 
 
 @translates("rand rand_like uniform", is_random=True, is_write=True)
-def _rand(call: Call, *args: Any, **kwargs: Any) -> str:
+def _rand(call: Call, *args: Any, **kwargs: Any) -> Expression:
     normal = op("div", _randn(call, *args, **kwargs), math.sqrt(2))
     unit = op("div", op("add", op("erf", normal), 1), 2)
     if call.name != "uniform":
@@ -93,14 +93,14 @@ def _rand(call: Call, *args: Any, **kwargs: Any) -> str:
 
 
 @translates("normal bernoulli exponential random initialise", is_random=True, is_write=True)
-def _other_distribution(call: Call, *args: Any, **kwargs: Any) -> str:
+def _other_distribution(call: Call, *args: Any, **kwargs: Any) -> Expression:
     if not args or not isinstance(args[0], Term):
         raise language.UntranslatableError
     return call.typed_as(language.sample(args[0]))
 
 
 @translates("randint randperm", is_random=True)
-def _randint(call: Call, *args: Any, **kwargs: Any) -> str:
+def _randint(call: Call, *args: Any, **kwargs: Any) -> Expression:
     bounds = [each for each in args if isinstance(each, int)]
     bounds += [kwargs[key] for key in ("low", "high", "n") if key in kwargs]
     if not bounds:
