@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/silence.h"
+#include "base/map.h"
 
 enum { MOST_CALL_NOTES = 8, MOST_SUBJECTS = 8 };
 
@@ -17,20 +18,20 @@ typedef struct {
 /* ---- Where a finding holds ---------------------------------------------------------------- */
 
 typedef struct {
-    const Survey *survey;
+    const GraphFindings *graph;
     Arena *arena;
     Strings names;       /* of the settings, in the order in which they were met */
     const char **values; /* by outcome, then by name; NULL where it was not met */
 } Table;
 
-static Table tabulate(const Survey *survey, Arena *arena) {
-    Table table = {survey, arena};
+static Table tabulate(const GraphFindings *graph, Arena *arena) {
+    Table table = {graph, arena};
     Map columns = {arena};
     for (int pass = 0; pass < 2; pass++) {
         table.values = NEW_ARRAY(arena, const char *,
-                                 (size_t)survey->outcomes.count *(size_t)table.names.count);
-        for (int row = 0; row < survey->outcomes.count; row++) {
-            const Configuration *configuration = &survey->outcomes.items[row].configuration;
+                                 (size_t)graph->outcomes.count *(size_t)table.names.count);
+        for (int row = 0; row < graph->outcomes.count; row++) {
+            const Configuration *configuration = &graph->outcomes.items[row].configuration;
             for (int i = 0; i < configuration->count; i++) {
                 Setting setting = configuration->items[i];
                 const int *column = map_get_string(&columns, setting.name);
@@ -59,7 +60,7 @@ static const char **project(const Table *table, int row, const bool *matters) {
 static bool determine(const Table *table, const bool *matters, int count, const bool *answers) {
     Map known = {table->arena};
     size_t length = (size_t)count * sizeof(char *);
-    for (int row = 0; row < table->survey->outcomes.count; row++) {
+    for (int row = 0; row < table->graph->outcomes.count; row++) {
         const char **key = project(table, row, matters);
         const bool *answer = map_get(&known, key, length);
         if (answer && *answer != answers[row])
@@ -71,7 +72,7 @@ static bool determine(const Table *table, const bool *matters, int count, const 
 
 /* The settings that are named must also tell which of them a configuration has at all. */
 static bool suffice(const Table *table, const bool *holds, const bool *matters) {
-    int rows = table->survey->outcomes.count, columns = table->names.count;
+    int rows = table->graph->outcomes.count, columns = table->names.count;
     bool *is_met = NEW_ARRAY(table->arena, bool, rows);
     bool suffices = determine(table, matters, columns, holds);
     for (int i = 0; i < columns && suffices; i++) {
@@ -83,8 +84,8 @@ static bool suffice(const Table *table, const bool *holds, const bool *matters) 
 }
 
 static void say_where_it_holds(const Table *table, const bool *holds, Diagnostic *diagnostic) {
-    Arena *arena = table->survey->arena;
-    if (!memchr(holds, false, (size_t)table->survey->outcomes.count))
+    Arena *arena = table->graph->arena;
+    if (!memchr(holds, false, (size_t)table->graph->outcomes.count))
         return;
     int count = table->names.count;
     bool *matters = NEW_ARRAY(arena, bool, count);
@@ -95,7 +96,7 @@ static void say_where_it_holds(const Table *table, const bool *holds, Diagnostic
         arena_free(table->arena);
     }
     Map listed = {table->arena};
-    for (int row = 0; row < table->survey->outcomes.count; row++) {
+    for (int row = 0; row < table->graph->outcomes.count; row++) {
         const char **key = project(table, row, matters);
         if (map_get(&listed, key, (size_t)count * sizeof *key))
             continue;
@@ -135,7 +136,7 @@ static bool causes_an_error(const Map *causes, const Finding *warning) {
 }
 
 typedef struct {
-    const Survey *survey;
+    const GraphFindings *graph;
     Arena *arena;
     ARRAY(Group *) groups;
     Map by_place;
@@ -148,7 +149,7 @@ static Group *group_of(Grouping *grouping, const Finding *finding) {
     if (group)
         return group;
     group = NEW(grouping->arena, Group);
-    *group = (Group){finding, NEW_ARRAY(grouping->arena, bool, grouping->survey->outcomes.count),
+    *group = (Group){finding, NEW_ARRAY(grouping->arena, bool, grouping->graph->outcomes.count),
                      .known_subjects = {grouping->arena}};
     map_put(&grouping->by_place, key, sizeof key, group);
     PUSH(grouping->arena, &grouping->groups, group);
@@ -156,14 +157,14 @@ static Group *group_of(Grouping *grouping, const Finding *finding) {
 }
 
 static void add_outcome(Grouping *grouping, int row) {
-    const Findings *findings = &grouping->survey->outcomes.items[row].findings;
+    const Findings *findings = grouping->graph->outcomes.items[row].findings;
     Map causes = {grouping->arena};
     for (Severity severity = SEVERITY_ERROR;; severity = SEVERITY_WARNING) {
         for (int i = 0; i < findings->all.count; i++) {
             Finding *finding = findings->all.items[i];
             if (finding->diagnostic.severity != severity ||
                 (severity == SEVERITY_WARNING &&
-                 (is_silenced(grouping->survey->program, finding) ||
+                 (is_silenced(grouping->graph->sources, finding) ||
                   (finding->code == CODE_IMPLICIT_WIDENING && causes_an_error(&causes, finding)))))
                 continue;
             Group *group = group_of(grouping, finding);
@@ -190,7 +191,7 @@ static void add_call_stack(Finding *finding) {
     int count = 0;
     for (const Site *call = finding->site->caller; call && count < MOST_CALL_NOTES;
          call = call->caller, count++)
-        finding_note(finding, NOTE_CALL, call->tree, "called from %s", call->function->name);
+        finding_note(finding, NOTE_CALL, call, "called from %s", call->function);
 }
 
 static void list_other_subjects(const Group *group, Finding *finding) {
@@ -204,27 +205,27 @@ static void list_other_subjects(const Group *group, Finding *finding) {
     finding_remark(finding, "This line also fails for %s", text_string(&text));
 }
 
-Diagnostics merge_findings(const Survey *survey) {
-    Arena *scratch = arena_child(survey->arena);
-    Grouping grouping = {survey, scratch, .by_place = {scratch}};
-    for (int row = 0; row < survey->outcomes.count; row++)
+Diagnostics merge_findings(const GraphFindings *graph) {
+    Arena *scratch = arena_child(graph->arena);
+    Grouping grouping = {graph, scratch, .by_place = {scratch}};
+    for (int row = 0; row < graph->outcomes.count; row++)
         add_outcome(&grouping, row);
     if (grouping.groups.count)
         qsort(grouping.groups.items, (size_t)grouping.groups.count, sizeof(Group *),
               compare_groups);
 
     Diagnostics diagnostics = {0};
-    Table table = tabulate(survey, scratch);
+    Table table = tabulate(graph, scratch);
     table.arena = arena_child(scratch);
     for (int i = 0; i < grouping.groups.count; i++) {
         const Group *group = grouping.groups.items[i];
         Finding finding = *group->first;
         add_call_stack(&finding);
         list_other_subjects(group, &finding);
-        finding.diagnostic.graph = survey->entry->function->name;
+        finding.diagnostic.graph = graph->name;
         say_where_it_holds(&table, group->holds, &finding.diagnostic);
         arena_free(table.arena);
-        PUSH(survey->arena, &diagnostics, finding.diagnostic);
+        PUSH(graph->arena, &diagnostics, finding.diagnostic);
     }
     arena_free(scratch);
     return diagnostics;

@@ -17,9 +17,9 @@ static bool lists(const char *at, const char *code) {
 }
 
 /* The comment follows the code, so only the rest of the line is read. */
-static bool line_allows(const Program *program, const Span *span, const char *code) {
+static bool line_allows(const Source *sources, const Span *span, const char *code) {
     enum { LONGEST_LINE = 4096 };
-    const Source *source = program_source(program, span);
+    const Source *source = source_containing(sources, span);
     if (!source)
         return false;
     const char *rest = source->text + span->begin;
@@ -29,9 +29,9 @@ static bool line_allows(const Program *program, const Span *span, const char *co
     return found && lists(found + strlen(marker), code);
 }
 
-bool is_silenced(const Program *program, const Finding *finding) {
+bool is_silenced(const Source *sources, const Finding *finding) {
     for (const Site *site = finding->site; site; site = site->caller)
-        if (line_allows(program, &site->tree->span, finding->diagnostic.code))
+        if (line_allows(sources, site->span, finding->diagnostic.code))
             return true;
     return false;
 }

@@ -5,6 +5,6 @@
 #include "analyzer/finding.h"
 
 /* Whether one names the finding's code, on its line or on that of a call that led to it. */
-bool is_silenced(const Program *program, const Finding *finding);
+bool is_silenced(const Source *sources, const Finding *finding);
 
 #endif

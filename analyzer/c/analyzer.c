@@ -8,7 +8,7 @@
 #include "analyzer/c/parse/headers.h"
 #include "analyzer/c/parse/libclang.h"
 #include "analyzer/c/parse/parse.h"
-#include "analyzer/merge.h"
+#include "analyzer/c/sweep.h"
 #include "base/memory.h"
 #include "base/thread.h"
 
@@ -23,14 +23,14 @@ typedef struct {
 
 static void check_graph(const Job *job, const Program *program, const GraphEntry *entry,
                         bool *setting_was_used) {
-    Survey survey = {job->arena, job->options, program, entry, setting_was_used};
-    survey_graph(&survey);
-    Diagnostics diagnostics = merge_findings(&survey);
+    Sweep sweep = {job->arena, job->options, program, entry, setting_was_used};
+    sweep_graph(&sweep);
+    Diagnostics diagnostics = sweep_diagnostics(&sweep);
     for (int i = 0; i < diagnostics.count; i++)
         PUSH(job->arena, &job->analysis->diagnostics, diagnostics.items[i]);
-    for (int i = 0; i < survey.outcomes.count; i++)
-        for (int j = 0; j < survey.outcomes.items[i].variants.count; j++)
-            PUSH(job->arena, &job->analysis->variants, survey.outcomes.items[i].variants.items[j]);
+    for (int i = 0; i < sweep.outcomes.count; i++)
+        for (int j = 0; j < sweep.outcomes.items[i].variants.count; j++)
+            PUSH(job->arena, &job->analysis->variants, sweep.outcomes.items[i].variants.items[j]);
 }
 
 static Status check_file(void *context, Error *error) {

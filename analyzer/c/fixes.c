@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analyzer/c/parse/parse.h"
-#include "analyzer/merge.h"
+#include "analyzer/c/sweep.h"
 
 /* Each trial parses the whole file again. */
 enum { MOST_SINGLE_TRIALS = 16 };
@@ -104,9 +104,9 @@ static bool was_there_before(const Trial *trial, const Diagnostic *left) {
     return false;
 }
 
-static bool has_improved(const Trial *trial, Survey *survey) {
-    survey_graph(survey);
-    Diagnostics after = merge_findings(survey);
+static bool has_improved(const Trial *trial, Sweep *sweep) {
+    sweep_graph(sweep);
+    Diagnostics after = sweep_diagnostics(sweep);
     for (int i = 0; i < after.count; i++)
         if (after.items[i].severity == SEVERITY_ERROR &&
             !(trial->only && was_there_before(trial, &after.items[i])))
@@ -133,8 +133,8 @@ static Status run_trial(void *context, Error *error) {
             continue;
         if (diagnostic->graph != graph) {
             graph = diagnostic->graph;
-            Survey survey = {arena, &options, program, map_get_string(&entries, graph)};
-            works = survey.entry && has_improved(trial, &survey);
+            Sweep sweep = {arena, &options, program, map_get_string(&entries, graph)};
+            works = sweep.entry && has_improved(trial, &sweep);
         }
         trial->works[i] = works;
     }

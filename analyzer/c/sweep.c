@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "analyzer/c/evaluate/run.h"
+#include "analyzer/merge.h"
 #include "base/integer.h"
 #include "base/thread.h"
 
@@ -123,13 +124,14 @@ static void run_tasks(Arena *arena, Task *first, Pace *pace) {
         *pace = (Pace){pace->is_trial ? pace->width : count / 2};
 }
 
-static void report_too_many(Survey *survey, const Task *root, int64_t most, const char *things) {
-    const Function *function = survey->entry->function;
+static void report_too_many(Sweep *sweep, const Task *root, int64_t most, const char *things) {
+    const Function *function = sweep->entry->function;
     const Settings *settings = &root->settings;
-    Site site = {settings->decisions.count ? settings->decisions.items[0]->tree : function->body,
-                 function};
-    for (int i = 0; i < survey->outcomes.count; i++)
-        finding_fix(report(&survey->outcomes.items[i].findings, CODE_LIMIT_EXCEEDED, &site,
+    const Tree *tree =
+        settings->decisions.count ? settings->decisions.items[0]->tree : function->body;
+    Site site = {&tree->span, function->name};
+    for (int i = 0; i < sweep->outcomes.count; i++)
+        finding_fix(report(&sweep->outcomes.items[i].findings, CODE_LIMIT_EXCEEDED, &site,
                            "this graph has more than %" PRId64
                            " %s, and was not checked to the end",
                            most, things),
@@ -138,37 +140,37 @@ static void report_too_many(Survey *survey, const Task *root, int64_t most, cons
 }
 
 /* False if it met a limit. */
-static bool survey_subject(Survey *survey, const Subject *subject) {
+static bool sweep_subject(Sweep *sweep, const Subject *subject) {
     Task queue = {subject};
-    queue_after(survey->arena, &queue, (Turn){0});
-    Pace pace = first_pace(survey->options);
+    queue_after(sweep->arena, &queue, (Turn){0});
+    Pace pace = first_pace(sweep->options);
     const Task *root = NULL;
     int count = 0;
     for (Task *task = queue.next; task; task = task->next) {
         if (count == MOST_CONFIGURATIONS) {
-            report_too_many(survey, root, MOST_CONFIGURATIONS, "configurations");
+            report_too_many(sweep, root, MOST_CONFIGURATIONS, "configurations");
             return false;
         }
         if (!task->share)
-            run_tasks(survey->arena, task, &pace);
+            run_tasks(sweep->arena, task, &pace);
         if (task->status)
             bail(task->status, "%s", task->error.message);
         if (task->outgrew)
             continue;
         if (!count++)
             root = task;
-        PUSH(survey->arena, &survey->outcomes, task->outcome);
-        if (survey->setting_was_used)
-            settings_mark_used(&task->settings, survey->setting_was_used);
+        PUSH(sweep->arena, &sweep->outcomes, task->outcome);
+        if (sweep->setting_was_used)
+            settings_mark_used(&task->settings, sweep->setting_was_used);
         if (task->outcome.met_limit)
             return false;
         if (has_too_many_settings(task)) {
-            report_too_many(survey, root, MOST_OPEN_SETTINGS, "choices and flags");
+            report_too_many(sweep, root, MOST_OPEN_SETTINGS, "choices and flags");
             return false;
         }
-        survey->steps += task->outcome.steps;
-        if (survey->steps > subject->most_steps) {
-            report_too_many(survey, root, subject->most_steps,
+        sweep->steps += task->outcome.steps;
+        if (sweep->steps > subject->most_steps) {
+            report_too_many(sweep, root, subject->most_steps,
                             "steps in its configurations and ranks");
             return false;
         }
@@ -176,13 +178,23 @@ static bool survey_subject(Survey *survey, const Subject *subject) {
     return true;
 }
 
-void survey_graph(Survey *survey) {
-    const CheckOptions *options = survey->options;
+void sweep_graph(Sweep *sweep) {
+    const CheckOptions *options = sweep->options;
     for (int i = 0; !i || i < options->weights.count; i++) {
-        Subject subject = {options, survey->program, survey->entry,
+        Subject subject = {options, sweep->program, sweep->entry,
                            options->weights.count ? options->weights.items[i] : NULL,
                            options->most_steps ? options->most_steps : MOST_GRAPH_STEPS};
-        if (!survey_subject(survey, &subject))
+        if (!sweep_subject(sweep, &subject))
             return;
     }
+}
+
+Diagnostics sweep_diagnostics(const Sweep *sweep) {
+    GraphFindings graph = {sweep->arena, sweep->entry->function->name, sweep->program->sources};
+    for (int i = 0; i < sweep->outcomes.count; i++) {
+        const Outcome *outcome = &sweep->outcomes.items[i];
+        PUSH(sweep->arena, &graph.outcomes,
+             (ConfigurationFindings){outcome->configuration, &outcome->findings});
+    }
+    return merge_findings(&graph);
 }

@@ -16,8 +16,11 @@ typedef struct {
 
     ARRAY(Outcome) outcomes;
     int64_t steps; /* of them all */
-} Survey;
+} Sweep;
 
-void survey_graph(Survey *survey);
+void sweep_graph(Sweep *sweep);
+
+/* The findings of all its outcomes, merged. */
+Diagnostics sweep_diagnostics(const Sweep *sweep);
 
 #endif

@@ -8,9 +8,9 @@
 
 typedef struct {
     const Site *site;
-    Node draft;                  /* its op, operand count, attributes and given shape */
-    const Edge *const *operands; /* NULL where absent */
-    const Tree *const *texts;    /* of the operands; NULL where unknown */
+    Node draft;                   /* its op, operand count, attributes and given shape */
+    const Edge *const *operands;  /* NULL where absent */
+    const Spelling *const *texts; /* of the operands; NULL where unknown */
     DType requested;
     Number fill;          /* of a full or a pad */
     const double *values; /* of a constant */

@@ -20,7 +20,7 @@ Edge *builder_try(Builder *builder, const Site *site, Node *draft, const Edge *c
             varies = operands[i]->varies;
     }
     draft->operands = nodes;
-    draft->location = site->tree->span.location;
+    draft->location = site->span->location;
     draft->scope = builder->scope ? builder->scope->path : NULL;
     Wire *wire = NEW(builder->arena, Wire);
     Status status = graph_add(builder->graph, draft, &wire->node, error);

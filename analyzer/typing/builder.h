@@ -20,13 +20,12 @@ typedef struct {
     const char *name;
     const Edge *value;
     const Site *site;
-    const Tree *text; /* of the value */
+    const Spelling *text; /* of the value */
     bool conditional;
 } Sink;
 
 typedef struct {
     Arena *arena; /* freed after the run; the graph and the findings have their own */
-    const Program *program;
     dt_rules rules;
     Graph *graph;
     SizePool *sizes;

@@ -39,7 +39,7 @@ typedef struct {
     bool by_autocast;
     const Edge *promoted;
     const Edge *winner; /* the operand that had the new dtype, or NULL */
-    const Tree *winner_text;
+    const Spelling *winner_text;
     int order; /* the earliest has the lowest */
 } Promotion;
 

@@ -32,7 +32,7 @@ static const Edge *declare_again(Builder *builder, const Application *applicatio
                               draft->attributes.name, op_name(draft->op),
                               type_string(arena, application->requested, &draft->shape),
                               op_name(node->op), type_string(arena, node->dtype, &node->shape));
-    finding_note(finding, NOTE_RELATED, first->edge->lineage.nearest->site->tree,
+    finding_note(finding, NOTE_RELATED, first->edge->lineage.nearest->site,
                  "the earlier declaration is here");
     return &poisoned_edge;
 }
@@ -123,7 +123,7 @@ static void check_output(Builder *builder, const Sink *sink, Map *outputs) {
                "the output \"%s\" is %s here, but %s on another run-time path", sink->name,
                edge_type(builder->arena, sink->value), edge_type(builder->arena, earlier->value));
     explain_dtypes(builder, finding, (const Edge *[]){sink->value, earlier->value}, 2);
-    finding_note(finding, NOTE_RELATED, earlier->site->tree, "the other dt_output is here");
+    finding_note(finding, NOTE_RELATED, earlier->site, "the other dt_output is here");
 }
 
 void interface_check(Builder *builder) {

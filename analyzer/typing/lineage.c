@@ -167,8 +167,8 @@ const char *describe_origin(Arena *arena, const Origin *origin) {
 
 void explain_origin(Finding *finding, const Origin *origin, DType dtype) {
     if (origin)
-        finding_note(finding, NOTE_ORIGIN, origin->site->tree, "%s comes from %s",
-                     dtype_name(dtype), describe_origin(finding->arena, origin));
+        finding_note(finding, NOTE_ORIGIN, origin->site, "%s comes from %s", dtype_name(dtype),
+                     describe_origin(finding->arena, origin));
 }
 
 const char *describe_promotion(Builder *builder, const Promotion *promotion) {
@@ -182,8 +182,7 @@ const char *describe_promotion(Builder *builder, const Promotion *promotion) {
     if (!promotion->winner)
         return arena_format(arena, "%s was %s to %s here, by the rules of %s", from, verb, to,
                             op_name(promotion->op));
-    const char *text =
-        quote(arena, builder->program, promotion->winner_text, promotion->site->tree);
+    const char *text = spelling_quote(arena, promotion->winner_text);
     const char *kind = promotion->winner->wire                    ? to
                        : dtype_is_float(promotion->winner->dtype) ? "a float literal"
                                                                   : "an integer literal";
@@ -193,14 +192,14 @@ const char *describe_promotion(Builder *builder, const Promotion *promotion) {
 
 static void explain_promotion(Builder *builder, Finding *finding, const Promotion *promotion) {
     if (promotion)
-        finding_note(finding, NOTE_CAUSE, promotion->site->tree, "%s",
+        finding_note(finding, NOTE_CAUSE, promotion->site, "%s",
                      describe_promotion(builder, promotion));
 }
 
-static bool has_note_on_line(const Finding *finding, const Tree *tree) {
+static bool has_note_on_line(const Finding *finding, const Site *site) {
     for (int i = 0; i < finding->diagnostic.notes.count; i++) {
         const Span *span = &finding->diagnostic.notes.items[i].span;
-        if (span->path == tree->span.path && span->location.line == tree->span.location.line)
+        if (span->location.line == site->span->location.line && span->path == site->span->path)
             return true;
     }
     return false;
@@ -229,7 +228,7 @@ void explain_dtypes(Builder *builder, Finding *finding, const Edge *const *edges
         explain_promotion(builder, finding, edges[i]->lineage.promotion);
         explain_promotion(builder, finding, edges[i]->lineage.widening);
         const Origin *trunk = edges[i]->lineage.trunk;
-        if (!i && trunk && !has_note_on_line(finding, trunk->site->tree))
+        if (!i && trunk && !has_note_on_line(finding, trunk->site))
             explain_new_origin(finding, edges[i], trunk);
     }
 }

@@ -40,7 +40,7 @@ static const char *jax_objection(const Application *application, double value, D
 }
 
 static bool report_if_unfit(Builder *builder, const Application *application, Number number,
-                            DType dtype, const Tree *text) {
+                            DType dtype, const Spelling *text) {
     double value = number.is_real ? number.real : (double)number.integer;
     const DTypeTraits *traits = dtype_traits(dtype);
     if (number.size || number.scalar || !isfinite(value) || dtype == DT_BOOL ||

@@ -90,40 +90,30 @@ static bool cast_would_mend(const Case *refused, DType dtype) {
     return !rules_judge(&question, NEW_ARRAY(arena, Conversion, count)).refusal;
 }
 
-static void add_cast_edits(Finding *finding, Fix *fix, const Tree *text, const char *dtype) {
-    Span before = text->span, after = text->span;
+static void add_cast_edits(Finding *finding, Fix *fix, const Spelling *text, const char *dtype) {
+    Span before = *text->span, after = *text->span;
     before.end = before.begin;
     after.begin = after.end;
     PUSH(finding->arena, &fix->edits, (Edit){before, "dt_cast("});
     PUSH(finding->arena, &fix->edits, (Edit){after, arena_format(finding->arena, ", %s)", dtype)});
 }
 
-void offer_cast(Builder *builder, Finding *finding, const char *role, const Tree *text,
+void offer_cast(Builder *builder, Finding *finding, const char *role, const Spelling *text,
                 const char *dtype) {
-    const char *quoted = quote(builder->arena, builder->program, text, finding->site->tree);
+    const char *quoted = spelling_quote(builder->arena, text);
     Fix *fix =
         finding_fix(finding, "cast the %s: dt_cast(%s, %s)", role, quoted ? quoted : "...", dtype);
-    if (is_verbatim(text, finding->site->tree))
+    if (text && text->span)
         add_cast_edits(finding, fix, text, dtype);
-}
-
-/* Whether writing it a second time does nothing but read it again. */
-static bool is_plain(const Tree *tree) {
-    if (tree->kind == TREE_CALL || tree->kind == TREE_ASSIGN || tree->kind == TREE_POSTFIX)
-        return false;
-    for (int i = 0; i < tree->count; i++)
-        if (!is_plain(tree->children[i]))
-            return false;
-    return true;
 }
 
 /* C for the other operand's dtype that is right in every configuration, or NULL. */
 static const char *dtype_of_other(const Case *refused) {
     Builder *builder = refused->builder;
     const Application *application = refused->application;
-    const Tree *text = application->texts[refused->other];
-    const char *quoted = quote(builder->arena, builder->program, text, application->site->tree);
-    if (quoted && is_plain(text))
+    const Spelling *text = application->texts[refused->other];
+    const char *quoted = spelling_quote(builder->arena, text);
+    if (quoted && text->is_pure)
         return arena_format(builder->arena, "dt_dtype_of(%s)", quoted);
     DType dtype = application->operands[refused->other]->dtype;
     return builder->is_configurable ? NULL : dtype_traits(dtype)->enumerator;
@@ -147,7 +137,7 @@ static void offer_common_dtype(const Case *refused, Finding *finding) {
             continue;
         fix->message =
             arena_format(finding->arena, "%s, and the %s likewise", fix->message, role(refused, i));
-        if (fix->edits.count && is_verbatim(application->texts[i], application->site->tree))
+        if (fix->edits.count && application->texts[i] && application->texts[i]->span)
             add_cast_edits(finding, fix, application->texts[i], dtype);
         else
             fix->edits.count = 0;
@@ -238,7 +228,7 @@ static Finding *report_autocast(const Case *refused) {
     Finding *finding =
         REPORT(refused, CODE_AUTOCAST_UNSAFE,
                "%s may not be used under autocast, whatever its dtypes", refused->op);
-    finding_note(finding, NOTE_CAUSE, refused->builder->autocast->site->tree,
+    finding_note(finding, NOTE_CAUSE, refused->builder->autocast->site,
                  "autocast to %s begins here", dtype_name(refused->builder->autocast->dtype));
     finding_fix(finding,
                 "call it in f32 between dt_autocast_begin(DT_NO_DTYPE) and dt_autocast_end()");
@@ -261,7 +251,7 @@ static void explain_operands(const Case *refused, Finding *finding) {
     explain_dtypes(refused->builder, finding, edges, COUNT_OF(edges));
     for (int i = 0; i < COUNT_OF(indices); i++)
         if (edges[i] && application->conversions[indices[i]].by_autocast)
-            finding_note(finding, NOTE_ORIGIN, refused->builder->autocast->site->tree,
+            finding_note(finding, NOTE_ORIGIN, refused->builder->autocast->site,
                          "this autocast region turns the %s from %s to %s",
                          role(refused, indices[i]), dtype_name(edges[i]->dtype),
                          dtype_text(refused, indices[i]));
@@ -320,7 +310,7 @@ void report_bad_shapes(Builder *builder, const Application *application, const c
         finding_label(finding, application->texts[i], edge_type(builder->arena, operand));
         const Origin *origin = operand->lineage.nearest;
         if (origin && origin->name && !operand->lineage.distance)
-            finding_note(finding, NOTE_ORIGIN, origin->site->tree, "%s is %s",
+            finding_note(finding, NOTE_ORIGIN, origin->site, "%s is %s",
                          describe_origin(builder->arena, origin),
                          edge_type(builder->arena, operand));
     }

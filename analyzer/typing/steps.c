@@ -53,13 +53,13 @@ static void report_divergence(Comparison *comparison, const Event *control, cons
               : report(comparison->findings, CODE_COLLECTIVE_MISMATCH, inside->site,
                        "one rank's %s can wait for ever, because %s", event_describe(arena, inside),
                        reason);
-    finding_note(finding, NOTE_CAUSE, control->cause->tree, "ranks may disagree on this value");
-    finding_note(finding, NOTE_RELATED, control->site->tree,
+    finding_note(finding, NOTE_CAUSE, control->cause, "ranks may disagree on this value");
+    finding_note(finding, NOTE_RELATED, control->site,
                  is_loop ? "it decides how often this loop runs" : "it decides this branch");
     if (other)
-        finding_note(
-            finding, NOTE_RELATED, other->site->tree, "a rank that %s issues this %s instead",
-            is_loop ? "has left the loop" : "took the other path", event_describe(arena, other));
+        finding_note(finding, NOTE_RELATED, other->site, "a rank that %s issues this %s instead",
+                     is_loop ? "has left the loop" : "took the other path",
+                     event_describe(arena, other));
     finding_fix(finding,
                 is_loop
                     ? "give every rank the same count, or move the collectives out of the loop"

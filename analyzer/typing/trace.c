@@ -8,7 +8,7 @@ static void explain_origins(Finding *finding, const Event *a, const Event *b) {
     const Event *events[] = {a, b};
     for (int i = 0; b && a->dtype != b->dtype && i < COUNT_OF(events); i++)
         if (events[i]->origin)
-            finding_note(finding, NOTE_ORIGIN, events[i]->origin->tree, "%s comes from %s",
+            finding_note(finding, NOTE_ORIGIN, events[i]->origin, "%s comes from %s",
                          dtype_name(events[i]->dtype), events[i]->origin_text);
 }
 
@@ -20,7 +20,7 @@ static void check_even_shapes(Comparison *comparison, Steps steps) {
         Finding *finding = report(comparison->findings, CODE_COLLECTIVE_MISMATCH, event->site,
                                   "ranks may disagree on the shape of this %s",
                                   event_describe(comparison->arena, event));
-        finding_note(finding, NOTE_CAUSE, event->uneven->tree, "ranks may disagree on this size");
+        finding_note(finding, NOTE_CAUSE, event->uneven, "ranks may disagree on this size");
         finding_fix(finding, "pad the tensor to a size that all ranks share");
     }
 }
@@ -43,7 +43,7 @@ static const Step *waiting_at(const Progress *progress) {
 static void write_site_key(Text *key, const Site *site) {
     key->length = 0;
     for (; site; site = site->caller)
-        text_append(key, &site->tree->span.begin, sizeof site->tree->span.begin);
+        text_append(key, &site->span->begin, sizeof site->span->begin);
 }
 
 static bool comes_later(Comparison *comparison, Progress *progress, const Step *step) {
@@ -110,7 +110,7 @@ static Finding *report_meeting(Comparison *comparison, const Progress *a, const 
                a->rank, detail(arena, step, subject ? subject : ""), b->rank,
                detail(arena, other, subject ? subject : ""));
     if (!same_call)
-        finding_note(finding, NOTE_RELATED, other->event->site->tree, "rank %d is here", b->rank);
+        finding_note(finding, NOTE_RELATED, other->event->site, "rank %d is here", b->rank);
     return finding;
 }
 
@@ -123,8 +123,7 @@ static void report_ranks(Comparison *comparison, Progress *a, Progress *b) {
     const Step *step = waiting_at(a), *other = waiting_at(b);
     Finding *finding = report_meeting(comparison, a, b);
     if (step->event->cause)
-        finding_note(finding, NOTE_CAUSE, step->event->cause->tree,
-                     "ranks part ways because of this");
+        finding_note(finding, NOTE_CAUSE, step->event->cause, "ranks part ways because of this");
     bool same_call = other && !site_compare(step->event->site, other->event->site);
     if (other && step->event->op == other->event->op)
         explain_origins(finding, step->event, other->event);
@@ -132,7 +131,7 @@ static void report_ranks(Comparison *comparison, Progress *a, Progress *b) {
     if (!control && other)
         control = other->region->outermost;
     if (control && (!other || !steps_share_context(step, other)))
-        finding_note(finding, NOTE_RELATED, control->site->tree,
+        finding_note(finding, NOTE_RELATED, control->site,
                      "this is decided at run time, and not alike on both");
     finding_fix(finding, same_call
                              ? "make this call the same on every rank"

@@ -4,8 +4,7 @@
 
 enum { LONGEST_NAME = 200 };
 
-const char *weights_stored_name(Arena *arena, const CheckOptions *options, const char *name) {
-    const char *rule = options->weights_prefix;
+const char *weights_stored_name(Arena *arena, const char *rule, const char *name) {
     if (!rule)
         return name;
     const char *equals = strchr(rule, '=');
@@ -94,7 +93,7 @@ static void suggest_name(Finding *finding, const TensorFile *file, const char *n
 static bool is_first_on_its_line(const Builder *builder, const Site *site) {
     for (int i = 0; i < builder->findings->all.count; i++) {
         const Finding *earlier = builder->findings->all.items[i];
-        if (earlier->code == CODE_WEIGHT_MISSING && earlier->site->tree == site->tree)
+        if (earlier->code == CODE_WEIGHT_MISSING && earlier->site->span == site->span)
             return false;
     }
     return true;

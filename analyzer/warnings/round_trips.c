@@ -11,7 +11,7 @@ static void warn(Builder *builder, const Hazard *narrowing, const Site *widening
                               "precision is lost, and nothing is saved",
                               from, narrow, dtype_name(wide));
     explain_origin(finding, narrowing->operand->lineage.nearest, narrowing->operand->dtype);
-    finding_note(finding, NOTE_RELATED, widening->tree, "it is widened here");
+    finding_note(finding, NOTE_RELATED, widening, "it is widened here");
     finding_fix(finding, "use the %s value there", from);
 }
 

@@ -46,7 +46,7 @@ static void warn(Builder *builder, const Hazard *square, const Site *reduction) 
                "infinite, and spoils the whole result");
     explain_dtypes(builder, finding, &square->operand, 1);
     if (reduction != square->site)
-        finding_note(finding, NOTE_RELATED, reduction->tree, "the squares are reduced here");
+        finding_note(finding, NOTE_RELATED, reduction, "the squares are reduced here");
     finding_fix(finding, "cast to f32 before squaring, or bound the values with dt_assume_range");
 }
 

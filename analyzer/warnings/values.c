@@ -18,10 +18,10 @@ typedef struct {
 /* Says where the values and the dtype came from. */
 static void explain(const Fit *fit, Finding *finding) {
     const Application *application = fit->application;
-    const Tree *source = fit->range.source->tree;
-    const Span *here = &application->site->tree->span;
-    bool is_elsewhere = source->span.path != here->path || source->span.begin < here->begin ||
-                        source->span.begin > here->end;
+    const Site *source = fit->range.source;
+    const Span *here = application->site->span;
+    bool is_elsewhere = source->span->path != here->path || source->span->begin < here->begin ||
+                        source->span->begin > here->end;
     if (is_elsewhere)
         finding_note(finding, NOTE_CAUSE, source, "the values come from here");
     const Edge *with_dtype = NULL, *converted = NULL;

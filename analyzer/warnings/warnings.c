@@ -15,7 +15,7 @@ static void warn_of_widening(Builder *builder, const Edge *value, const Site *si
         explain_origin(finding, widening->winner->lineage.nearest, widening->to);
     explain_origin(finding, widening->promoted->lineage.nearest, widening->from);
     if (site != widening->site)
-        finding_note(finding, NOTE_RELATED, site->tree, "it arrives here as %s",
+        finding_note(finding, NOTE_RELATED, site, "it arrives here as %s",
                      dtype_name(value->dtype));
     finding_fix(finding, "cast the %s operand to %s; or, if %s is meant, cast the %s one to it", to,
                 from, to, from);

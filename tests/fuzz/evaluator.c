@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "analyzer/c/parse/parse.h"
-#include "analyzer/merge.h"
+#include "analyzer/c/sweep.h"
 #include "base/integer.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -57,9 +57,9 @@ static Configuration settings_of(Arena *arena, Bytes tape) {
     return settings;
 }
 
-static void show(const Survey *survey) {
-    const CheckOptions *options = survey->options;
-    printf("%s --graph %s --world-size %d", path, survey->entry->function->name,
+static void show(const Sweep *sweep) {
+    const CheckOptions *options = sweep->options;
+    printf("%s --graph %s --world-size %d", path, sweep->entry->function->name,
            options->world_size);
     for (int i = 0; i < options->settings.count; i++)
         printf(" --set %s=%s", options->settings.items[i].name, options->settings.items[i].value);
@@ -75,17 +75,17 @@ static bool feed(Arena *arena, Bytes tape) {
     CheckOptions options = {
         path,         .settings = settings_of(arena, tape), .world_size = choices & 0x20 ? 3 : 2,
         .threads = 1, .keep_graphs = !(choices & 0x40),     .keep_sightings = choices & 0x80};
-    Survey survey = {arena, &options, the_program(), the_program()->graphs};
+    Sweep sweep = {arena, &options, the_program(), the_program()->graphs};
     for (int skipped = choices % 8 % RULE_SETS; skipped; skipped--)
-        survey.entry = survey.entry->next;
+        sweep.entry = sweep.entry->next;
     if (getenv("DTYPEC_FUZZ_SHOW"))
-        show(&survey);
+        show(&sweep);
 
-    survey_graph(&survey);
-    expect_clear_diagnostics(merge_findings(&survey));
+    sweep_graph(&sweep);
+    expect_clear_diagnostics(sweep_diagnostics(&sweep));
     bool is_sound = true;
-    for (int i = 0; i < survey.outcomes.count; i++) {
-        const Outcome *outcome = &survey.outcomes.items[i];
+    for (int i = 0; i < sweep.outcomes.count; i++) {
+        const Outcome *outcome = &sweep.outcomes.items[i];
         for (int j = 0; j < outcome->variants.count; j++) {
             expect_usable_variant(arena, &outcome->variants.items[j]);
             is_sound &= !outcome->variants.items[j].failed;

@@ -22,7 +22,7 @@ Finding *reject(Call *call, Code code, const char *format, ...) {
 }
 
 void misdeclared(Call *call) {
-    halt(call->machine, CODE_UNSUPPORTED_C, call->site->tree,
+    halt(call->machine, CODE_UNSUPPORTED_C, call->tree,
          "`%s` is not called as its own header declares it", call->name);
 }
 
@@ -40,9 +40,39 @@ const Tree *entry_at(const Tree *literal, int offset) {
     return NULL;
 }
 
+/* What a macro's body makes is given the whole invocation, which is then the call's span too. */
+static bool is_verbatim(const Tree *argument, const Span *call) {
+    return argument && argument->span.path && argument->span.path == call->path &&
+           call->begin < argument->span.begin && argument->span.begin < argument->span.end &&
+           (argument->span.end < call->end || call->end == call->begin);
+}
+
+static bool is_pure(const Tree *tree) {
+    if (tree->kind == TREE_CALL || tree->kind == TREE_ASSIGN || tree->kind == TREE_POSTFIX)
+        return false;
+    for (int i = 0; i < tree->count; i++)
+        if (tree->children[i] && !is_pure(tree->children[i]))
+            return false;
+    return true;
+}
+
+const Spelling *spelling_of(const Call *call, Argument argument) {
+    if (!is_verbatim(argument.text, &call->tree->span))
+        return NULL;
+    const Span *span = &argument.text->span;
+    const Source *source = source_containing(call->machine->run->program->sources, span);
+    Spelling spelling = {span, source ? source->text + span->begin : NULL, span->end - span->begin,
+                         is_pure(argument.text)};
+    return arena_copy(call->machine->arena, &spelling, sizeof spelling);
+}
+
+void label_argument(Finding *finding, Argument argument, const char *text) {
+    if (is_verbatim(argument.text, finding->site->span))
+        finding_label(finding, &(Spelling){&argument.text->span}, text);
+}
+
 Cell read_value(Call *call, Argument argument) {
-    const Tree *tree =
-        is_verbatim(argument.text, call->site->tree) ? argument.text : call->site->tree;
+    const Tree *tree = is_verbatim(argument.text, &call->tree->span) ? argument.text : call->tree;
     Cell value = use(call->machine, tree, argument.value);
     call->failed |= value.kind == CELL_POISON;
     return value;
@@ -62,8 +92,8 @@ const Edge *read_optional(Call *call, Argument argument) {
 const Edge *read_tensor(Call *call, Argument argument) {
     const Edge *edge = read_optional(call, argument);
     if (!edge)
-        finding_label(reject(call, CODE_BAD_ARGUMENT, "needs a tensor where it has DT_NONE"),
-                      argument.text, "DT_NONE");
+        label_argument(reject(call, CODE_BAD_ARGUMENT, "needs a tensor where it has DT_NONE"),
+                       argument, "DT_NONE");
     return edge ? edge : &poisoned_edge;
 }
 
@@ -81,9 +111,9 @@ Number read_number(Call *call, Argument argument) {
 static void reject_run_time_value(Call *call, Argument argument, Cell value, const char *wanted) {
     const char *what =
         value.kind == CELL_SIZE ? size_string(call->machine->arena, value.size) : "this number";
-    finding_label(reject(call, CODE_RUN_TIME_VALUE, "needs %s, but %s is known only at run time",
-                         wanted, what),
-                  argument.text, "");
+    label_argument(reject(call, CODE_RUN_TIME_VALUE, "needs %s, but %s is known only at run time",
+                          wanted, what),
+                   argument, "");
 }
 
 const Size *read_size(Call *call, Argument argument) {
@@ -136,7 +166,7 @@ const char *read_string_up_to(Call *call, Argument argument, int most) {
     if (value.kind != CELL_POISON && !points_to_data(value))
         reject(call, CODE_BAD_ARGUMENT, "needs a string, not %s", is_null(value) ? "NULL" : "this");
     const char *text =
-        points_to_data(value) ? load_string(call->machine, call->site->tree, value, most) : NULL;
+        points_to_data(value) ? load_string(call->machine, call->tree, value, most) : NULL;
     call->failed |= !text;
     return text ? text : "";
 }
@@ -153,11 +183,11 @@ Arguments read_array(Call *call, Argument argument) {
     if (pointer.kind == CELL_POISON || is_null(pointer))
         return (Arguments){0};
     const Type *element = argument.text ? argument.text->type->element : NULL;
-    pointer = as_elements(call->machine, call->site->tree, pointer,
+    pointer = as_elements(call->machine, call->tree, pointer,
                           element && element->cells ? element : &size_type);
-    require_access(call->machine, call->site->tree, pointer, 0);
+    require_access(call->machine, call->tree, pointer, 0);
     int count = pointer.end - pointer.offset;
-    spend(call->machine, call->site->tree, count);
+    spend(call->machine, call->tree, count);
     Arguments elements = {NEW_ARRAY(call->machine->arena, Argument, count), count, count};
     for (int i = 0; i < count; i++)
         elements.items[i] =
@@ -213,8 +243,7 @@ GroupFormula *read_group(Call *call, Argument group, const Argument *root, Attri
     for (int i = 0; is_formula && i < items.count; i++)
         is_formula = (members[i] = peek_size(machine, items.items[i]));
     GroupFormula *formula =
-        is_formula ? group_of_peers(machine, call->site->tree, members, items.count, root_size)
-                   : NULL;
+        is_formula ? group_of_peers(machine, call->tree, members, items.count, root_size) : NULL;
     if (formula) {
         attributes->group = group_on_rank(formula, run->leader)->ranks;
         attributes->root = group_root_on_rank(formula, run->leader);

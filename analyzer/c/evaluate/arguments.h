@@ -16,6 +16,7 @@ typedef struct {
     Machine *machine;
     const struct Builtin *builtin;
     const char *name;
+    const Tree *tree;
     const Site *site;
     int count;
     Argument *arguments;
@@ -33,6 +34,13 @@ _Noreturn void misdeclared(Call *call);
 
 /* What a compound literal says for one of its cells, or NULL. */
 const Tree *entry_at(const Tree *literal, int offset);
+
+/* How the argument is written. NULL unless its text is its own: inside the call, and not made by a
+ * macro. */
+const Spelling *spelling_of(const Call *call, Argument argument);
+
+/* Puts a word under the argument, if the finding stands on the call and shows its text. */
+void label_argument(Finding *finding, Argument argument, const char *text);
 
 /* Any value but an unset one or a conflict. */
 Cell read_value(Call *call, Argument argument);

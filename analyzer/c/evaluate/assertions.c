@@ -8,30 +8,31 @@
 #include "analyzer/typing/lineage.h"
 
 static Cell truth_on_this_rank(const Call *call, Cell value) {
-    return pin(call->machine, truth_of(call->machine, call->site->tree, value));
+    return pin(call->machine, truth_of(call->machine, call->tree, value));
 }
 
-static Cell assert_at_run_time(Machine *machine, const Site *site, const Edge *condition,
+static Cell assert_at_run_time(Machine *machine, const Tree *tree, const Edge *condition,
                                const char *message) {
     Builder *builder = &machine->builder;
+    const Site *site = site_at(machine, tree);
     const Edge *truth = builder_convert(builder, site, condition, DT_BOOL);
     Node draft = {OP_ASSERT, .operand_count = 1, .attributes.name = message};
     Error error;
     if (!builder_try(builder, site, &draft, &truth, &error))
-        halt(machine, CODE_BAD_ARGUMENT, site->tree, "%s", error.message);
+        halt(machine, CODE_BAD_ARGUMENT, tree, "%s", error.message);
     return POISON;
 }
 
-Cell assert_number(Machine *machine, const Site *site, Cell truth, const char *message) {
-    const Edge *condition = scalar_edge(machine, site->tree, truth, DT_BOOL);
-    return assert_at_run_time(machine, site, condition, message);
+Cell assert_number(Machine *machine, const Tree *tree, Cell truth, const char *message) {
+    const Edge *condition = scalar_edge(machine, tree, truth, DT_BOOL);
+    return assert_at_run_time(machine, tree, condition, message);
 }
 
 /* On a run-time path, this is how a model guards against its inputs. */
 static Cell fail_if_reached(Call *call, const char *message) {
     if (!call->machine->assumptions)
-        halt(call->machine, CODE_ASSERTION_FAILED, call->site->tree, "%s", message);
-    return assert_number(call->machine, call->site, integer_cell(0), message);
+        halt(call->machine, CODE_ASSERTION_FAILED, call->tree, "%s", message);
+    return assert_number(call->machine, call->tree, integer_cell(0), message);
 }
 
 static Cell assert_tensor(Call *call) {
@@ -48,14 +49,14 @@ static Cell assert_tensor(Call *call) {
         return POISON;
     const Number *number = &condition->literal;
     if (!edge_is_literal(condition) || number->scalar)
-        return assert_at_run_time(call->machine, call->site, condition, message);
+        return assert_at_run_time(call->machine, call->tree, condition, message);
 
     Cell value = number->size      ? size_cell(number->size)
                  : number->is_real ? real_cell(number->real)
                                    : integer_cell(number->integer);
     Cell truth = truth_on_this_rank(call, value);
     if (truth.kind != CELL_INTEGER)
-        return assert_number(call->machine, call->site, truth, message);
+        return assert_number(call->machine, call->tree, truth, message);
     return truth.integer ? POISON : fail_if_reached(call, message);
 }
 
@@ -65,10 +66,10 @@ static Cell assert_as_in_c(Call *call) {
     if (call->failed)
         return POISON;
     if (truth.kind != CELL_INTEGER)
-        return assert_number(call->machine, call->site, truth, text);
+        return assert_number(call->machine, call->tree, truth, text);
     if (!truth.integer)
-        halt(call->machine, CODE_ASSERTION_FAILED, call->site->tree,
-             "the assertion `%s` does not hold", text);
+        halt(call->machine, CODE_ASSERTION_FAILED, call->tree, "the assertion `%s` does not hold",
+             text);
     return POISON;
 }
 

@@ -42,7 +42,7 @@ static Flow try_paths(Machine *machine, const Branch *branch, const Checkpoint *
     builder->scope = start->builder.scope;
 
     int middle = builder->wires.count;
-    (void)builder_add(builder, &(Site){branch->tree}, OP_ELSE, DT_NO_DTYPE, 0, NULL);
+    (void)builder_add(builder, &(Site){&branch->tree->span}, OP_ELSE, DT_NO_DTYPE, 0, NULL);
     (void)record_event(machine, (Event){EVENT_ELSE});
     *target = follow_path(machine, branch, false, flow);
     if (*target != flow)

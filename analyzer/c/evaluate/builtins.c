@@ -47,7 +47,7 @@ static void spread(Call *call, const Tree *tree, Cell record) {
 Cell call_builtin(Machine *machine, const Function *function, const Tree *tree,
                   const Cell *values) {
     const Builtin *builtin = find_builtin(machine, tree, function);
-    Call call = {machine, builtin, function->name, site_at(machine, tree), tree->count - 1};
+    Call call = {machine, builtin, function->name, tree, site_at(machine, tree), tree->count - 1};
     if (call.count == 1 && tree->children[1]->type->kind == TYPE_RECORD &&
         tree->children[1]->type->cells > 1) {
         spread(&call, tree->children[1], values[0]);

@@ -18,7 +18,7 @@ Cell call_builtin(Machine *machine, const Function *function, const Tree *tree, 
 void require_defined(Machine *machine, const Tree *tree, Cell value);
 
 /* Adds an OP_ASSERT for a number that only the run knows. */
-Cell assert_number(Machine *machine, const Site *site, Cell truth, const char *message);
+Cell assert_number(Machine *machine, const Tree *tree, Cell truth, const char *message);
 
 /* Each gives NULL if it has no function of that name. */
 const Builtin *find_question(const char *name);         /* questions.c */

@@ -29,8 +29,8 @@ struct Carry {
 /* ---- Entering and leaving ----------------------------------------------------------------- */
 
 static Cell new_conflict(const Carries *carries, const Carry *carry) {
-    Cell cell = conflict_new(carries->machine, carries->site, carry->object, carry->offset,
-                             (Cell[]){carry->first, carry->clash});
+    Cell cell = conflict_new(carries->machine, carries->site, carries->tree->kind, carry->object,
+                             carry->offset, (Cell[]){carry->first, carry->clash});
     cell.conflict->is_carried = true;
     return cell;
 }
@@ -62,7 +62,7 @@ void carries_enter(Carries *carries) {
     for (int i = 0; i < carries->all.count; i++) {
         Carry *carry = carries->all.items[i];
         Cell first = carry->kind == CARRY_CONFLICT ? (Cell){CELL_UNSET} : carry->first;
-        carry->node = carry->known.dtype ? node_for(machine, carries->site->tree, first,
+        carry->node = carry->known.dtype ? node_for(machine, carries->tree, first,
                                                     carry->known.dtype, &carry->shape)
                                          : NULL;
     }
@@ -92,8 +92,7 @@ void carries_close(Carries *carries) {
     for (int i = 0; i < carries->all.count; i++) {
         const Carry *carry = carries->all.items[i];
         if (has_next(carry))
-            values[i] =
-                node_for(machine, carries->site->tree, carry->next, carry->known.dtype, NULL);
+            values[i] = node_for(machine, carries->tree, carry->next, carry->known.dtype, NULL);
     }
     for (int i = 0; i < carries->all.count; i++)
         if (values[i])

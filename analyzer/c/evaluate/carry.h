@@ -9,6 +9,7 @@ typedef struct Carry Carry;
 
 typedef struct {
     Machine *machine;
+    const Tree *tree;
     const Site *site;
     const Size *trip; /* how often the loop has gone round */
     bool runs_at_least_once;

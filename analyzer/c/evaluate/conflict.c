@@ -7,10 +7,11 @@
 
 typedef ARRAY(const Conflict *) Conflicts;
 
-Cell conflict_new(Machine *machine, const Site *join, const Object *object, int offset,
-                  const Cell sides[2]) {
+Cell conflict_new(Machine *machine, const Site *join, TreeKind join_kind, const Object *object,
+                  int offset, const Cell sides[2]) {
     Conflict *conflict = NEW(machine->arena, Conflict);
-    *conflict = (Conflict){join, object, offset, {sides[0], sides[1]}, .stand_in = POISON};
+    *conflict =
+        (Conflict){join, join_kind, object, offset, {sides[0], sides[1]}, .stand_in = POISON};
     return (Cell){CELL_CONFLICT, .conflict = conflict};
 }
 
@@ -61,7 +62,7 @@ static const char *describe_side(Machine *machine, const Conflict *conflict, int
 }
 
 static const char *describe_sides(Machine *machine, const Conflict *conflict) {
-    TreeKind kind = conflict->join->tree->kind;
+    TreeKind kind = conflict->join_kind;
     const char *format = conflict->is_carried ? "%s on entry, but %s after a trip"
                          : kind == TREE_IF || kind == TREE_CONDITIONAL
                              ? "%s if the condition holds, but %s if not"
@@ -119,7 +120,7 @@ static void explain(Machine *machine, Finding *finding, Conflicts conflicts) {
             explain_dtypes(&machine->builder, finding,
                            (const Edge *[]){sides[1].edge, sides[0].edge}, 2);
     }
-    finding_note(finding, NOTE_RELATED, first->first_use, "%s is used here",
+    finding_note(finding, NOTE_RELATED, &(Site){&first->first_use->span}, "%s is used here",
                  describe_place(machine->arena, first));
     if (shapes_agree(machine, first))
         finding_fix(finding, first->is_carried

@@ -7,6 +7,7 @@
 
 struct Conflict {
     const Site *join; /* one pointer for all the cells of a branch or loop */
+    TreeKind join_kind;
     const Object *object;
     int offset;
     Cell sides[2]; /* if true and if false; or on entering a loop and after a trip */
@@ -17,8 +18,8 @@ struct Conflict {
     int place; /* in Machine.used_conflicts, if it is there */
 };
 
-Cell conflict_new(Machine *machine, const Site *join, const Object *object, int offset,
-                  const Cell sides[2]);
+Cell conflict_new(Machine *machine, const Site *join, TreeKind join_kind, const Object *object,
+                  int offset, const Cell sides[2]);
 Cell conflict_use(Machine *machine, Conflict *conflict, const Tree *tree);
 
 void conflicts_report(Machine *machine); /* at the end of the run */

@@ -229,6 +229,7 @@ Cell call_function(Machine *machine, const Function *function, const Tree *call,
     *frame = (Frame){
         .function = function,
         .call = call ? site_at(machine, call) : NULL,
+        .call_tree = call,
         .variables = NEW_ARRAY(machine->arena, Object *, function->variable_count),
         .arguments = arguments,
         .born = machine->clock,

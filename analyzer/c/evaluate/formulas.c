@@ -69,7 +69,7 @@ static void assert_in_order(Machine *machine, const Tree *tree, const Size *a, c
     const char *message = arena_format(machine->arena, "%s does not fit %s: use int64_t",
                                        size_string(machine->arena, size_is_constant(a) ? b : a),
                                        type->is_signed ? "an int" : "an unsigned");
-    (void)assert_number(machine, site_at(machine, tree), size_cell(holds), message);
+    (void)assert_number(machine, tree, size_cell(holds), message);
     if (!machine->watched) /* or it may be taken back, or hold on one path only */
         map_put(&machine->asserted, &holds, sizeof holds, machine);
 }

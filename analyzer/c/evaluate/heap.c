@@ -30,7 +30,7 @@ static Cell allocate_zeros(Call *call) {
 /* A `void *` argument, at which `count` bytes must lie. */
 static Cell read_memory(Call *call, Argument argument, int64_t count) {
     Machine *machine = call->machine;
-    const Tree *tree = call->site->tree;
+    const Tree *tree = call->tree;
     Cell pointer = read_value(call, argument);
     machine->lost_track |= call->failed;
     if (call->failed)
@@ -51,7 +51,7 @@ static Cell read_allocation(Call *call) {
     Cell pointer = read_memory(call, call->arguments[0], 0);
     if (!call->failed && !is_null(pointer) &&
         (!points_to_data(pointer) || !pointer.object->is_allocated || pointer.offset))
-        halt(call->machine, CODE_UNDEFINED_BEHAVIOR, call->site->tree,
+        halt(call->machine, CODE_UNDEFINED_BEHAVIOR, call->tree,
              "`%s` needs a pointer that malloc gave", call->name);
     return pointer;
 }
@@ -60,8 +60,7 @@ static Cell reallocate(Call *call) {
     Cell pointer = new_allocation(call->machine, read_integer(call, call->arguments[1]));
     Cell old = read_allocation(call);
     if (points_to_data(old))
-        move_bytes(call->machine, call->site->tree, pointer, old,
-                   (int)smaller(old.end, pointer.end));
+        move_bytes(call->machine, call->tree, pointer, old, (int)smaller(old.end, pointer.end));
     return pointer;
 }
 
@@ -76,7 +75,7 @@ static Cell fill(Call *call) {
     byte.rank = call->arguments[1].value.rank;
     Cell target = read_memory(call, call->arguments[0], count);
     if (count && !call->failed)
-        fill_bytes(call->machine, call->site->tree, target, byte, (int)count);
+        fill_bytes(call->machine, call->tree, target, byte, (int)count);
     return target;
 }
 
@@ -85,7 +84,7 @@ static Cell copy(Call *call) {
     Cell target = read_memory(call, call->arguments[0], count);
     Cell source = read_memory(call, call->arguments[1], count);
     if (count && !call->failed)
-        move_bytes(call->machine, call->site->tree, target, source, (int)count);
+        move_bytes(call->machine, call->tree, target, source, (int)count);
     return target;
 }
 

@@ -49,7 +49,7 @@ void check_regions(Machine *machine, const Tree *tree, const Region *a, const Re
     bool is_loop = tree->kind == TREE_WHILE || tree->kind == TREE_DO;
     Finding *finding = complain(machine, is_loop ? CODE_LOOP_MISMATCH : CODE_BRANCH_MISMATCH, tree,
                                 "whether autocast is on after this depends on the run");
-    finding_note(finding, NOTE_CAUSE, (a ? a : b)->site->tree, "this region ends on one path only");
+    finding_note(finding, NOTE_CAUSE, (a ? a : b)->site, "this region ends on one path only");
 }
 
 static Leaves pair_up(Machine *machine, const Changes paths[2]) {
@@ -196,7 +196,8 @@ void join_paths(Machine *machine, const Branch *branch, int middle, const Change
         if (plan_merge(machine, leaf))
             PUSH(machine->arena, &merges, leaf);
         else
-            leaf->joined = conflict_new(machine, site, leaf->object, leaf->offset, leaf->sides);
+            leaf->joined = conflict_new(machine, site, branch->tree->kind, leaf->object,
+                                        leaf->offset, leaf->sides);
     }
     make_first_operands(machine, branch->tree, merges, middle);
     make_operands(machine, branch->tree, merges, 1);

@@ -33,7 +33,7 @@ static Cell find_in_string(Call *call) {
 /* Writes `length` characters and a NUL, `skip` cells after where the first argument points. */
 static Cell write_string(Call *call, size_t skip, const char *text, size_t length) {
     Machine *machine = call->machine;
-    const Tree *tree = call->site->tree;
+    const Tree *tree = call->tree;
     Cell start = read_value(call, call->arguments[0]);
     machine->lost_track |= call->failed;
     if (call->failed)
@@ -70,10 +70,10 @@ static Cell list_further_arguments(Call *call) {
     Machine *machine = call->machine;
     const Frame *frame = machine->frame;
     int first = frame->function->parameter_count;
-    int count = frame->call ? frame->call->tree->count - 1 - first : 0;
+    int count = frame->call ? frame->call_tree->count - 1 - first : 0;
     Cell list = new_temporary(machine, array_type(machine, &address_type, count), count);
     for (int i = 0; i < count; i++) {
-        const Tree *tree = frame->call->tree->children[1 + first + i];
+        const Tree *tree = frame->call_tree->children[1 + first + i];
         const Type *type = tree->type;
         if (type->kind == TYPE_ARRAY || type->kind == TYPE_FUNCTION) {
             Type pointer = address_type;
@@ -142,14 +142,14 @@ static bool is_discarded(const Tree *whole, const Tree *part) {
 
 /* Nothing is printed. So the arguments need be constant only if the model uses the count. */
 static Cell count_printed(Call *call) {
-    if (is_discarded(call->machine->frame->statement, call->site->tree))
+    if (is_discarded(call->machine->frame->statement, call->tree))
         return integer_cell(0);
     return integer_cell((int64_t)format_call(call).length);
 }
 
 static Cell put_character(Call *call) {
-    return convert(call->machine, call->site->tree, read_value(call, call->arguments[0]),
-                   call->site->tree->type, &byte_type);
+    return convert(call->machine, call->tree, read_value(call, call->arguments[0]),
+                   call->tree->type, &byte_type);
 }
 
 static Cell succeed(Call *call) {

@@ -191,8 +191,8 @@ Flow run_time_loop(Machine *machine, const Tree *tree, const Rest *rest, bool ru
         .tree = tree,
         .exits = {new_flag(machine, true), new_flag(machine, false)},
         .rest = {tree, rest, .exits = &loop.exits},
-        .carries = {machine, site_at(machine, tree), new_trip_count(machine), runs_at_least_once,
-                    .by_cell = {machine->arena}},
+        .carries = {machine, tree, site_at(machine, tree), new_trip_count(machine),
+                    runs_at_least_once, .by_cell = {machine->arena}},
     };
     if (tree->jumps == FLOW_RETURN && machine->frame->function->result->cells)
         address_of_result(machine).object->may_wait = true;

@@ -66,6 +66,7 @@ struct Object {
 typedef struct Frame {
     const Function *function;
     const Site *call;      /* NULL for the graph's own function */
+    const Tree *call_tree; /* likewise */
     const Cell *arguments; /* as the call has them */
     const Tree *statement; /* the expression that is being evaluated for its effects alone */
     Object **variables;

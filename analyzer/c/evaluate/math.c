@@ -10,7 +10,7 @@
 static const Type double_type = {TYPE_REAL, 1, 64};
 
 static Cell real_result(const Call *call, double value) {
-    const Tree *tree = call->site->tree;
+    const Tree *tree = call->tree;
     return convert(call->machine, tree, real_cell(value), &double_type, tree->type);
 }
 
@@ -35,7 +35,7 @@ static bool has_run_time_argument(Call *call) {
 
 static Cell apply_math(Call *call) {
     const MathFunction *function = (const MathFunction *)call->builtin;
-    const Tree *tree = call->site->tree;
+    const Tree *tree = call->tree;
     const Argument *first = call->arguments, *last = first + function->builtin.arity - 1;
     if (has_run_time_argument(call) && function->op != OP_COUNT)
         return apply_to_reals(call->machine, tree, function->op, tree->type,
@@ -55,7 +55,7 @@ static Cell apply_ceiling(Call *call) {
     static const Op steps[] = {OP_NEG, OP_FLOOR, OP_NEG};
     Cell value = call->arguments[0].value;
     for (int i = 0; i < COUNT_OF(steps); i++)
-        value = apply_to_reals(call->machine, call->site->tree, steps[i], &double_type, &value);
+        value = apply_to_reals(call->machine, call->tree, steps[i], &double_type, &value);
     return value;
 }
 
@@ -64,7 +64,7 @@ static Cell apply_extreme(Call *call) {
     if (!has_run_time_argument(call))
         return apply_math(call);
     Machine *machine = call->machine;
-    const Tree *tree = call->site->tree;
+    const Tree *tree = call->tree;
     Cell values[2];
     for (int i = 0; i < 2; i++) {
         const Edge *own = scalar_edge(machine, tree, call->arguments[i].value, DT_F64);
@@ -143,7 +143,7 @@ static Cell multiply_and_add(Call *call) {
     double values[3];
     for (int i = 0; i < COUNT_OF(values); i++)
         values[i] = read_real(call, call->arguments[i]);
-    if (call->site->tree->type->bits == 32)
+    if (call->tree->type->bits == 32)
         return real_cell(fmaf((float)values[0], (float)values[1], (float)values[2]));
     return real_cell(fma(values[0], values[1], values[2]));
 }
@@ -163,7 +163,7 @@ static Cell make_infinity(Call *call) {
 
 static Cell absolute_value(Call *call) {
     Machine *machine = call->machine;
-    const Tree *tree = call->site->tree;
+    const Tree *tree = call->tree;
     Cell value = call->arguments[0].value;
     if (has_run_time_argument(call))
         return scalar_cell(ADD_NODE(&machine->builder, call->site, OP_ABS, DT_I64,
@@ -182,7 +182,7 @@ static void store_end(Call *call, ptrdiff_t length) {
     Cell place = read_value(call, call->arguments[1]), end = call->arguments[0].value;
     if (call->failed || is_null(place))
         return;
-    const Tree *tree = call->site->tree, *text = call->arguments[1].text;
+    const Tree *tree = call->tree, *text = call->arguments[1].text;
     const Type *type = text ? text->type->element : NULL;
     if (!type || type->kind != TYPE_POINTER)
         misdeclared(call);
@@ -195,8 +195,8 @@ static Cell parse_integer(Call *call) {
     const char *text = read_string(call, call->arguments[0]);
     int base = (int)read_integer(call, call->arguments[2]);
     char *end = (char *)text;
-    int64_t value = call->site->tree->type->is_signed ? strtoll(text, &end, base)
-                                                      : (int64_t)strtoull(text, &end, base);
+    int64_t value = call->tree->type->is_signed ? strtoll(text, &end, base)
+                                                : (int64_t)strtoull(text, &end, base);
     store_end(call, end - text);
     return integer_cell(value);
 }
@@ -204,7 +204,7 @@ static Cell parse_integer(Call *call) {
 static Cell parse_real(Call *call) {
     const char *text = read_string(call, call->arguments[0]);
     char *end;
-    double value = call->site->tree->type->bits == 32 ? strtof(text, &end) : strtod(text, &end);
+    double value = call->tree->type->bits == 32 ? strtof(text, &end) : strtod(text, &end);
     store_end(call, end - text);
     return real_cell(value);
 }
@@ -227,7 +227,7 @@ static uint64_t read_nonzero(Call *call) {
 }
 
 static Cell count_leading_zeros(Call *call) {
-    int unused = 64 - call->site->tree->children[1]->type->bits;
+    int unused = 64 - call->tree->children[1]->type->bits;
     return integer_cell(__builtin_clzll(read_nonzero(call)) - unused);
 }
 
@@ -237,7 +237,7 @@ static Cell count_trailing_zeros(Call *call) {
 
 static Cell swap_bytes(Call *call) {
     uint64_t bits = __builtin_bswap64((uint64_t)read_integer(call, call->arguments[0]));
-    return integer_cell((int64_t)(bits >> (64 - call->site->tree->type->bits)));
+    return integer_cell((int64_t)(bits >> (64 - call->tree->type->bits)));
 }
 
 // clang-format off

@@ -56,7 +56,7 @@ typedef struct {
     Call *call;
     Application application;
     ARRAY(const Edge *) operands;
-    ARRAY(const Tree *) texts;
+    ARRAY(const Spelling *) texts;
     int64_t axes[2];
     const Argument *root; /* waits for the group */
     GroupFormula *group;
@@ -64,10 +64,10 @@ typedef struct {
 
 /* ---- Arguments ---------------------------------------------------------------------------- */
 
-static void add_operand(Reading *reading, const Edge *edge, const Tree *text) {
+static void add_operand(Reading *reading, const Edge *edge, Argument argument) {
     Arena *arena = reading->call->machine->arena;
     PUSH(arena, &reading->operands, edge);
-    PUSH(arena, &reading->texts, text);
+    PUSH(arena, &reading->texts, spelling_of(reading->call, argument));
 }
 
 static void read_list(Reading *reading, Argument argument) {
@@ -76,7 +76,7 @@ static void read_list(Reading *reading, Argument argument) {
         const Edge *edge = read_optional(reading->call, parts.items[i]);
         if (!edge)
             break;
-        add_operand(reading, edge, parts.items[i].text);
+        add_operand(reading, edge, parts.items[i]);
     }
     if (!reading->operands.count && reading->application.draft.op == OP_CONCAT)
         reject(reading->call, CODE_BAD_ARGUMENT, "needs at least one tensor");
@@ -113,7 +113,7 @@ static const Size *read_pinned_size(Call *call, Argument argument) {
 }
 
 static const Size *read_stop(Call *call, Argument argument) {
-    const Tree *whole = call->site->tree->children[1];
+    const Tree *whole = call->tree->children[1];
     if (!argument.text && whole->kind == TREE_INITIALIZER)
         finding_fix(reject(call, CODE_BAD_ARGUMENT, "has no `stop`"),
                     "to slice to the end, write DT_END");
@@ -157,8 +157,8 @@ static void read_parameter(Reading *reading, char letter, Argument argument) {
     Call *call = reading->call;
     Application *application = &reading->application;
     switch (letter) {
-    case 't': add_operand(reading, read_tensor(call, argument), argument.text); break;
-    case 'o': add_operand(reading, read_optional(call, argument), argument.text); break;
+    case 't': add_operand(reading, read_tensor(call, argument), argument); break;
+    case 'o': add_operand(reading, read_optional(call, argument), argument); break;
     case 'l': read_list(reading, argument); break;
     case 'd':
     case 'D': application->requested = read_dtype(call, argument, letter == 'D'); break;
@@ -177,7 +177,8 @@ static Cell declare_tensor(Call *call, Application *application) {
     const Run *run = machine->run;
     if (application->draft.op == OP_PARAM) {
         Attributes *attributes = &application->draft.attributes;
-        attributes->name = weights_stored_name(machine->arena, run->options, attributes->name);
+        attributes->name =
+            weights_stored_name(machine->arena, run->options->weights_prefix, attributes->name);
         if (!application->requested) {
             if (!weights_look_up(&machine->builder, run->weights, application))
                 return POISON;
@@ -203,13 +204,14 @@ static Cell write_tensor(Machine *machine, const Application *application) {
     return POISON;
 }
 
-static Cell apply_topk(Machine *machine, Application *application) {
+static Cell apply_topk(Call *call, Application *application) {
+    Machine *machine = call->machine;
     Application indices = *application;
     indices.draft.op = OP_TOPK_INDICES;
     Cell values = tensor_cell(apply_op(&machine->builder, application));
     if (values.kind == CELL_POISON)
         return POISON;
-    Cell pair = new_temporary(machine, application->site->tree->type, 2);
+    Cell pair = new_temporary(machine, call->tree->type, 2);
     pair.object->cells[0] = values;
     pair.object->cells[1] = tensor_cell(apply_op(&machine->builder, &indices));
     return pair;
@@ -325,7 +327,7 @@ static Cell call_op(Call *call) {
     case OP_STATE: return declare_tensor(call, application);
     case OP_OUTPUT:
     case OP_SET_STATE: return write_tensor(machine, application);
-    case OP_TOPK: return apply_topk(machine, application);
+    case OP_TOPK: return apply_topk(call, application);
     case OP_SLICE: return apply_slice(machine, application);
     default: return tensor_cell(apply_op(&machine->builder, application));
     }

@@ -15,13 +15,13 @@ static const Decision *decide(Call *call, Decision question) {
     Machine *machine = call->machine;
     if (call->failed)
         return NULL;
-    question.tree = call->site->tree;
+    question.tree = call->tree;
     const Decision *decision = settings_decide(machine->run->settings, &question);
     if (decisions_are_alike(decision, &question))
         return decision;
     finding_note(reject(call, CODE_CONFLICTING_NAME, "declares \"%s\" in another way than before",
                         question.name),
-                 NOTE_RELATED, decision->tree, "the earlier declaration is here");
+                 NOTE_RELATED, &(Site){&decision->tree->span}, "the earlier declaration is here");
     return NULL;
 }
 
@@ -185,7 +185,7 @@ static Cell expect_dtype(Call *call) {
         return tensor_cell(edge);
     Finding *finding = reject(call, CODE_UNEXPECTED_DTYPE, "wants %s, but finds %s",
                               dtype_name(wanted), dtype_name(found));
-    finding_label(finding, call->arguments[0].text, dtype_name(found));
+    label_argument(finding, call->arguments[0], dtype_name(found));
     explain_dtypes(&call->machine->builder, finding, &edge, 1);
     return POISON;
 }
@@ -230,8 +230,7 @@ static Cell ask_when(Call *call) {
     }
     /* Whatever went wrong, it is still the run that decides, and both paths can be checked. */
     call->failed = false;
-    return scalar_cell(truth ? truth
-                             : scalar_edge(machine, call->site->tree, integer_cell(1), DT_BOOL));
+    return scalar_cell(truth ? truth : scalar_edge(machine, call->tree, integer_cell(1), DT_BOOL));
 }
 
 /* ---- Regions ------------------------------------------------------------------------------ */

@@ -5,7 +5,9 @@
 #include "analyzer/typing/interface.h"
 
 const Site *site_at(Machine *machine, const Tree *tree) {
-    Site site = {tree, machine->frame->function, machine->frame->call};
+    const Function *function = machine->frame->function;
+    Site site = {&tree->span, function ? function->name : NULL, machine->frame->call,
+                 function && function->is_library};
     return arena_copy(machine->arena, &site, sizeof site);
 }
 
@@ -59,7 +61,6 @@ void run_graph(Run *run) {
         .run = run,
         .arena = arena,
         .builder = {.arena = arena,
-                    .program = run->program,
                     .rules = run->entry->rules,
                     .graph = run->graph,
                     .sizes = run->graph->sizes,

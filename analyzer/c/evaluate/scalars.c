@@ -32,10 +32,12 @@ DType scalar_dtype(Cell cell) {
 }
 
 const Edge *scalar_edge(Machine *machine, const Tree *tree, Cell cell, DType dtype) {
-    return builder_number(&machine->builder, &(Site){tree}, number_of(machine, cell), dtype, NULL);
+    return builder_number(&machine->builder, &(Site){&tree->span}, number_of(machine, cell), dtype,
+                          NULL);
 }
 
-#define SCALAR(op, dtype, ...) ADD_NODE(&machine->builder, &(Site){tree}, op, dtype, __VA_ARGS__)
+#define SCALAR(op, dtype, ...) \
+    ADD_NODE(&machine->builder, &(Site){&tree->span}, op, dtype, __VA_ARGS__)
 
 static const Edge *constant(Machine *machine, const Tree *tree, int64_t value, DType dtype) {
     return scalar_edge(machine, tree, integer_cell(value), dtype);
@@ -108,7 +110,7 @@ Cell apply_to_reals(Machine *machine, const Tree *tree, Op op, const Type *type,
     for (int i = 0; i < count && i < COUNT_OF(operands); i++)
         operands[i] = scalar_edge(machine, tree, values[i], DT_F64);
     bool compares = op_traits(op)->signature == SIGNATURE_PREDICATE;
-    Cell result = scalar_cell(builder_add(&machine->builder, &(Site){tree}, op,
+    Cell result = scalar_cell(builder_add(&machine->builder, &(Site){&tree->span}, op,
                                           compares ? DT_BOOL : DT_F64, count, operands));
     return compares ? result : convert(machine, tree, result, type, type);
 }

@@ -12,12 +12,12 @@ typedef struct Glimpse {
     bool weak;
 } Glimpse;
 
-static const Tree *call_tree(const Glimpse *glimpse) {
-    return glimpse->call ? glimpse->call->tree : NULL;
+static const Span *call_span(const Glimpse *glimpse) {
+    return glimpse->call ? glimpse->call->span : NULL;
 }
 
 static bool are_alike(const Glimpse *a, const Glimpse *b) {
-    return a->span == b->span && call_tree(a) == call_tree(b) && a->kind == b->kind &&
+    return a->span == b->span && call_span(a) == call_span(b) && a->kind == b->kind &&
            a->dtype == b->dtype && a->weak == b->weak &&
            shape_identical(&a->wire->node->shape, &b->wire->node->shape);
 }
@@ -26,7 +26,7 @@ static bool are_alike(const Glimpse *a, const Glimpse *b) {
 static size_t recent_slot(const Glimpse *glimpse) {
     const uint64_t golden = 0x9e3779b97f4a7c15;
     uint64_t hash = ((uintptr_t)glimpse->span + glimpse->dtype) * golden;
-    hash = (hash ^ (uintptr_t)call_tree(glimpse)) * golden;
+    hash = (hash ^ (uintptr_t)call_span(glimpse)) * golden;
     const Shape *shape = &glimpse->wire->node->shape;
     for (int axis = 0; axis < shape->rank; axis++)
         hash = (hash ^ (uintptr_t)shape->sizes[axis]) * golden;
@@ -79,8 +79,8 @@ void sightings_finish(Machine *machine) {
         const Site *call = glimpse->call;
         if (is_whole(&wholes, glimpse->span))
             PUSH(run->sightings_arena, run->sightings,
-                 (Sighting){glimpse->kind, glimpse->span, call ? &call->tree->span : NULL,
-                            call ? call->function->name : NULL, glimpse->dtype, glimpse->weak,
+                 (Sighting){glimpse->kind, glimpse->span, call ? call->span : NULL,
+                            call ? call->function : NULL, glimpse->dtype, glimpse->weak,
                             glimpse->wire->node->shape, id_in(run->graph, glimpse->wire->node)});
     }
 }

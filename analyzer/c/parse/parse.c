@@ -27,13 +27,6 @@ enum {
     SOURCE_BYTES_A_SECOND = 128 << 10,
 };
 
-const Source *program_source(const Program *program, const Span *span) {
-    const Source *source = program->sources;
-    while (source && source->path != span->path)
-        source = source->next;
-    return source && span->begin <= span->end && span->end <= source->length ? source : NULL;
-}
-
 /* Under `ulimit -v`, room that is only reserved must leave most for what is used. */
 static size_t reservation(size_t wanted) {
     struct rlimit limit;

@@ -6,7 +6,7 @@
 #ifndef ANALYZER_C_PARSE_PROGRAM_H
 #define ANALYZER_C_PARSE_PROGRAM_H
 
-#include "analyzer/diagnostic.h"
+#include "analyzer/site.h"
 
 enum { MOST_CELLS = 1 << 22, MOST_BYTES = 1 << 29 }; /* in one object */
 
@@ -166,13 +166,6 @@ typedef struct GraphEntry {
     const struct GraphEntry *next;
 } GraphEntry;
 
-typedef struct Source {
-    const char *path; /* the very pointer that spans hold */
-    const char *text;
-    int length;
-    const struct Source *next;
-} Source;
-
 /* What the C compiler has to say. */
 typedef struct CompilerMessage {
     bool is_note; /* on the error before it */
@@ -188,8 +181,5 @@ typedef struct {
     const Source *sources;
     int function_count, static_count;
 } Program;
-
-/* The file in which a span lies, or NULL. */
-const Source *program_source(const Program *program, const Span *span);
 
 #endif

@@ -1,0 +1,32 @@
+# Only libclang's headers are needed to build. The library is opened when a model file is read.
+file(GLOB llvm_roots /usr/lib/llvm-19 /usr/lib/llvm-2[0-9] /usr/lib64/llvm19 /usr/lib64/llvm2[0-9])
+find_path(LIBCLANG_INCLUDE_DIR clang-c/Index.h HINTS ${llvm_roots} PATH_SUFFIXES include)
+if(NOT LIBCLANG_INCLUDE_DIR)
+  message(WARNING "libclang's headers were not found (libclang-19-dev): the dtypec command is not built")
+  return()
+endif()
+file(STRINGS "${LIBCLANG_INCLUDE_DIR}/clang-c/Index.h" is_recent REGEX "CXBinaryOperatorKind")
+if(NOT is_recent)
+  message(WARNING "libclang's headers in ${LIBCLANG_INCLUDE_DIR} are too old (libclang-19-dev): "
+                  "the dtypec command is not built")
+  unset(LIBCLANG_INCLUDE_DIR CACHE)
+  return()
+endif()
+find_library(LIBCLANG_LIBRARY clang HINTS "${LIBCLANG_INCLUDE_DIR}/.." PATH_SUFFIXES lib lib64)
+if(NOT LIBCLANG_LIBRARY)
+  set(LIBCLANG_LIBRARY "")
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(dtypec_analyzer STATIC ${sources})
+target_link_libraries(dtypec_analyzer PUBLIC dtypec_checker)
+target_include_directories(dtypec_analyzer SYSTEM PRIVATE "${LIBCLANG_INCLUDE_DIR}")
+target_compile_definitions(dtypec_analyzer PRIVATE DTYPEC_LIBCLANG_PATH="${LIBCLANG_LIBRARY}")
+
+foreach(name model dtype)
+  dtypec_embed(dtypec_analyzer dtypec_header_${name} "${PROJECT_SOURCE_DIR}/include/dtypec/${name}.h")
+endforeach()
+foreach(name __define assert ctype float inttypes limits math stdalign stdarg stdbool stddef stdint
+             stdio stdlib stdnoreturn string strings)
+  dtypec_embed(dtypec_analyzer dtypec_header_${name} "${CMAKE_CURRENT_SOURCE_DIR}/parse/headers/${name}.h.in")
+endforeach()

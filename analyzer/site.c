@@ -1,0 +1,51 @@
+#include "analyzer/site.h"
+
+#include <string.h>
+
+enum { LONGEST_QUOTE = 48 };
+
+const Source *source_containing(const Source *sources, const Span *span) {
+    const Source *source = sources;
+    while (source && source->path != span->path)
+        source = source->next;
+    return source && span->begin <= span->end && span->end <= source->length ? source : NULL;
+}
+
+const Site *site_copy(Arena *arena, const Site *site) {
+    if (!site)
+        return NULL;
+    Site copy = *site;
+    copy.caller = site_copy(arena, site->caller);
+    return arena_copy(arena, &copy, sizeof copy);
+}
+
+static int site_depth(const Site *site) {
+    int depth = 0;
+    for (; site; site = site->caller)
+        depth++;
+    return depth;
+}
+
+static int compare_from_root(const Site *a, const Site *b) {
+    if (!a)
+        return 0;
+    int order = compare_from_root(a->caller, b->caller);
+    return order ? order : a->span->begin - b->span->begin;
+}
+
+int site_compare(const Site *a, const Site *b) {
+    int excess = site_depth(a) - site_depth(b);
+    for (int i = 0; i < excess; i++)
+        a = a->caller;
+    for (int i = 0; i > excess; i--)
+        b = b->caller;
+    int order = compare_from_root(a, b);
+    return order ? order : excess;
+}
+
+const char *spelling_quote(Arena *arena, const Spelling *spelling) {
+    if (!spelling || !spelling->text || spelling->length > LONGEST_QUOTE ||
+        memchr(spelling->text, '\n', (size_t)spelling->length))
+        return NULL;
+    return arena_string(arena, spelling->text, (size_t)spelling->length);
+}
