@@ -26,6 +26,10 @@ enum { NO_GPU = 1 << 30 };
     X(DEPENDENT_LAUNCH, "dependent-launch", false, 90) /* a kernel starts under the one before */
 // clang-format on
 
+/* A CUDA thread loads at most one vector at a time, and the GPU fetches memory in sectors.
+ * SECTOR_ELEMENTS elements of any dtype of 16 bits or more fill whole sectors. */
+enum { VECTOR_BYTES = 16, SECTOR_ELEMENTS = 16 };
+
 #define FEATURE_ENUMERATOR(feature, ...) FEATURE_##feature,
 typedef enum { FEATURES(FEATURE_ENUMERATOR) FEATURE_COUNT } Feature;
 

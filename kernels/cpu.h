@@ -71,13 +71,13 @@ FUNCTION void report_fault(Fault *fault, u64 site, i64 index, i64 extent) {
     }
 }
 
-/* ---- Loops -------------------------------------------------------------------------------- */
+/* ---- Loops ----------------------------------------------------------------------------------- */
 
 #define PRAGMA(words) _Pragma(#words)
 #define LOOP(hints) PRAGMA(clang loop hints)
 #define UNROLL LOOP(unroll(full))
 
-/* The marks of hot loops: see codegen/emit/cpu_sweep.c. AVX2 has too few registers for 64 lanes. */
+/* The marks of hot loops: see codegen/emit/cpu_loop.c. AVX2 has too few registers for 64 lanes. */
 #define VECTORISE_BY(lanes) LOOP(vectorize_width(lanes) interleave_count(1) unroll(disable))
 #define VECTORISE VECTORISE_BY(32)
 #define VECTORISE_UNROLLED LOOP(vectorize_width(16) interleave_count(1))
@@ -131,7 +131,7 @@ FUNCTION u64 until_order_changes(i64 a, i64 b) {
 __attribute__((visibility("hidden"))) u64 zeros[2][8192 * 4];
 #define ZEROS ((const void *)zeros[1])
 
-/* ---- Transposition ------------------------------------------------------------------------ */
+/* ---- Transposition --------------------------------------------------------------------------- */
 
 #define AHEAD 32 /* columns: more would push each other out of the cache, at a stride of 2^n */
 
@@ -190,7 +190,7 @@ TRANSPOSE(16, 8, ZIP_4)
 TRANSPOSE(32, 4, ZIP_2)
 TRANSPOSE(64, 2, ZIP_1)
 
-/* ---- Bits and reductions ------------------------------------------------------------------ */
+/* ---- Bits and reductions --------------------------------------------------------------------- */
 
 /* Keys are ordered as their floats are, with NaN above all. Flipping a negative number's magnitude
  * leaves NaNs at both ends, and taking away their count wraps the lower ones round to the top. */
@@ -237,7 +237,7 @@ FUNCTION f32 f32_from_f16(f16 x) {
 }
 #endif
 
-/* ---- Maths from the instruction set, or from libm ----------------------------------------- */
+/* ---- Maths from the instruction set, or from libm -------------------------------------------- */
 
 #define UNARY(T, name, builtin) \
     FUNCTION T name(T x) {      \
@@ -257,7 +257,7 @@ UNARY(f64, tanh, __builtin_tanh) UNARY(f64, erf, __builtin_erf)
 UNARY(f64, sin, __builtin_sin) UNARY(f64, cos, __builtin_cos)
 UNARY(f64, log1p, __builtin_log1p) BINARY(f64, pow, __builtin_pow)
 
-/* ---- Maths that models lean on, in f32: minimax polynomials, good to 2 ulp ---------------- */
+/* ---- Maths that models lean on, in f32: minimax polynomials, good to 2 ulp ------------------- */
 
 #define POLYNOMIALS(T)                                       \
     FUNCTION T multiply_add(T a, T b, T c) {                 \
@@ -382,7 +382,7 @@ FUNCTION f32 log1p(f32 x) {
     return x == 0 ? x : log(sum) + (sum > 0 && sum < 0x1p24f ? lost / sum : 0);
 }
 
-/* ---- Maths in f32 that needs more digits on the way, and takes them from f64 -------------- */
+/* ---- Maths in f32 that needs more digits on the way, and takes them from f64 ----------------- */
 
 /* x / 2 pi, less the nearest whole number, for any x. 1 / 2 pi is in parts that are short enough
  * for their products to be exact, so whole turns drop out with no loss. */

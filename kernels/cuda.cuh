@@ -82,7 +82,7 @@ FUNCTION f32 minimum_or_nan(f32 a, f32 b) {
 }
 #endif
 
-/* ---- Activations from a 16-bit float to the same ------------------------------------------ */
+/* ---- Activations from a 16-bit float to the same --------------------------------------------- */
 
 /* Each is within one unit of the exact result for all 65,536 inputs, and equal to it for all but a
  * few. The hardware's exp2 and reciprocal are within 2 and 1 units of an f32's last place.
@@ -97,27 +97,27 @@ FUNCTION f32 times_logistic(f32 x, f32 t) {
 }
 
 /* For a softmax. */
-template <int digits> FUNCTION f32 quick_exp(f32 x) {
+template <int digits> FUNCTION f32 fast_exp(f32 x) {
     f32 root;
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(x * 0.721347520f));
     return root * root;
 }
 
-template <int digits> FUNCTION f32 quick_sigmoid(f32 x) {
+template <int digits> FUNCTION f32 fast_sigmoid(f32 x) {
     return times_logistic(1, x * 1.44269504f);
 }
 
-template <int digits> FUNCTION f32 quick_silu(f32 x) {
+template <int digits> FUNCTION f32 fast_silu(f32 x) {
     return times_logistic(x, x * 1.44269504f);
 }
 
-template <int digits> FUNCTION f32 quick_gelu_tanh(f32 x) {
+template <int digits> FUNCTION f32 fast_gelu_tanh(f32 x) {
     return times_logistic(x, x * fma(x * x, 0.102943240f, 2.30220819f));
 }
 
 /* The polynomials are fits to log2 of the normal distribution's tail, as far out as the dtype can
  * tell it from 0, and closest where it has most inputs. Further out they keep falling. */
-template <int digits> FUNCTION f32 quick_gelu(f32 x) {
+template <int digits> FUNCTION f32 fast_gelu(f32 x) {
     const f32 for_f16[] = {-4.45596442e-7f, 7.41367421e-6f,  -1.51398017e-5f, -6.04638946e-4f,
                            7.75495544e-3f,  -5.30327149e-2f, -0.459015429f,   -1.15112793f};
     const f32 for_bf16[] = {-4.28680536e-10f, 2.3192591e-8f,   -4.6507401e-7f, 3.24455027e-6f,
@@ -134,7 +134,7 @@ template <int digits> FUNCTION f32 quick_gelu(f32 x) {
     return x * (x < 0 ? tail : 1 - tail);
 }
 
-/* ---- Indices ------------------------------------------------------------------------------ */
+/* ---- Indices --------------------------------------------------------------------------------- */
 
 /* Of a kernel whose sizes may be too large for this. It is compiled again if they ever are. */
 #define LAUNCH_INDEX i32
@@ -189,7 +189,7 @@ template <typename T> FUNCTION constexpr u32 banked(u32 i) {
     return i + i / line * word + i / (32 * line) * 2 * word;
 }
 
-/* ---- Vectors ------------------------------------------------------------------------------ */
+/* ---- Vectors --------------------------------------------------------------------------------- */
 
 template <typename T, int N> struct Vector {
     T at[N];
@@ -370,7 +370,7 @@ FUNCTION bf16 bf16_from_f32(f32 x);
 ROUND_VECTOR(f16)
 ROUND_VECTOR(bf16)
 
-/* ---- Reductions --------------------------------------------------------------------------- */
+/* ---- Reductions ------------------------------------------------------------------------------ */
 
 /* Kahan's sum, whose error does not grow with the number of terms. */
 template <typename T> struct Compensated {

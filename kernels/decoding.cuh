@@ -1,5 +1,5 @@
 /* Products of one to eight rows by a weight, at the speed of reading it: see
- * codegen/plan/decoding.h.
+ * codegen/schedule/cuda_decoding.h.
  *
  * A block takes a tile of 16 columns of the result, which is 16 rows of the weight, and its warps
  * share their length. A lane loads 16 bytes from each of two of those rows, straight into the
@@ -29,7 +29,7 @@ FUNCTION void wait_for_earlier_kernels() {
 #endif
 }
 
-/* ---- Prologues ---------------------------------------------------------------------------- */
+/* ---- Prologues ------------------------------------------------------------------------------- */
 
 /* The whole warps that work out one row. A team that is left over repeats the last row, since all
  * must reach the barriers, and stores nothing. */
@@ -62,7 +62,7 @@ struct RowTeam {
     }
 };
 
-/* ---- Sums --------------------------------------------------------------------------------- */
+/* ---- Sums ------------------------------------------------------------------------------------ */
 
 template <typename T> struct Lines {
     const T *first;
@@ -158,7 +158,7 @@ struct Single {
     }
 };
 
-/* ---- The product -------------------------------------------------------------------------- */
+/* ---- The product ----------------------------------------------------------------------------- */
 
 /* Half a tile: a GEMM's columns from `first` on, as far as they are below `end`. */
 template <typename T, typename R> struct Columns {

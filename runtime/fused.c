@@ -1,5 +1,6 @@
-/* Launches one of codegen/plan/decoding.h's kernels in place of the steps that it stands for. */
-#include "codegen/plan/decoding.h"
+/* Launches one of codegen/schedule/cuda_decoding.h's kernels in place of the steps that it stands
+ * for. */
+#include "codegen/schedule/cuda_decoding.h"
 #include "runtime/steps.h"
 
 Status run_fused(Session *session, const Step *step, int *next, Error *error) {

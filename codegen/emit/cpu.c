@@ -1,10 +1,10 @@
 /* A kernel as loops that clang vectorises: over the rows of a tile, and in each row a sweep for
  * each pass. Held values go to a row of scratch, which stays in the cache between sweeps. */
 #include "base/integer.h"
-#include "codegen/emit/cpu_sweep.h"
+#include "codegen/emit/cpu_loop.h"
 #include "codegen/emit/cpu_transpose.h"
 #include "codegen/emit/emit.h"
-#include "codegen/schedule/passes_cpu.h"
+#include "codegen/schedule/cpu_passes.h"
 
 /* Up to this length, it is worth more that the compiler knows the length than that threads can
  * share a row. */
@@ -30,20 +30,20 @@ static void close_loops(Printer *printer, int count) {
         print_line(printer, "}");
 }
 
-static bool has_long_sweeps(const Kernel *kernel) {
+static bool has_long_rows(const Kernel *kernel) {
     return size_range(kernel->columns).high >= 2 * (int64_t)BLOCK && !kernel->group->serial;
 }
 
-/* ---- Rows --------------------------------------------------------------------------------- */
+/* ---- Rows ------------------------------------------------------------------------------------ */
 
 /* Sweeps over held values leave memory idle, so the busiest of them fetches the next row. */
 static int busiest_pass(const Passes *all) {
     int busiest = 0, most = 0;
     for (int number = 1; number < all->passes.count; number++) {
-        const Instructions *sweep = &all->passes.items[number].sweep;
+        const Instructions *loop = &all->passes.items[number].body;
         int work = 0;
-        for (int i = 0; i < sweep->count; i++)
-            work += sweep->items[i]->kind == INSTRUCTION_MAP && sweep->items[i]->op == OP_EXP
+        for (int i = 0; i < loop->count; i++)
+            work += loop->items[i]->kind == INSTRUCTION_MAP && loop->items[i]->op == OP_EXP
                         ? EXP_WORK
                         : 1;
         if (work > most) {
@@ -55,93 +55,94 @@ static int busiest_pass(const Passes *all) {
 }
 
 /* `columns` is what the sweeps have in common. */
-static void print_passes(Printer *printer, const Passes *all, Sweep columns) {
+static void print_passes(Printer *printer, const Passes *all, ColumnLoop columns) {
     const Kernel *kernel = printer->kernel;
     for (int number = 0; number < all->passes.count; number++) {
-        Sweep sweep = columns;
-        sweep.pass = &all->passes.items[number];
-        print_instructions(printer, &sweep.pass->before);
-        if (!sweep.pass->sweep.count && !sweep.pass->reductions.count)
+        ColumnLoop loop = columns;
+        loop.pass = &all->passes.items[number];
+        print_instructions(printer, &loop.pass->preheader);
+        if (!loop.pass->body.count && !loop.pass->reductions.count)
             continue;
         /* A first sweep that only reduces is better left whole: its sums stay in vectors. */
-        bool gains = number || !sweep.pass->reductions.count || sweep_streams(kernel, &sweep);
-        if (has_long_sweeps(kernel) && !sweep.staged && number == busiest_pass(all) && gains) {
-            sweep.fetched = all->passes.items;
-            sweep.along = number ? kernel->row : NULL;
+        bool gains = number || !loop.pass->reductions.count || loop_streams(kernel, &loop);
+        if (has_long_rows(kernel) && !loop.staged && number == busiest_pass(all) && gains) {
+            loop.fetched = all->passes.items;
+            loop.along = number ? kernel->row : NULL;
         }
-        print_sweep(printer, &sweep);
+        print_column_loop(printer, &loop);
     }
 }
 
-/* ---- Outer reductions
- * -------------------------------------------------------------------------------- */
+/* ---- Outer reductions ------------------------------------------------------------------------ */
 
-static bool has_total(const Kernel *kernel, const Instruction *held) {
-    return held->kind == INSTRUCTION_REDUCE && held->op == OP_ADD && dtype_is_float(held->dtype) &&
-           size_range(kernel->steps).high > MAX_PLAIN_STEPS;
+static bool has_total(const Kernel *kernel, const Instruction *carried) {
+    return carried->kind == INSTRUCTION_REDUCE && carried->op == OP_ADD &&
+           dtype_is_float(carried->dtype) && size_range(kernel->steps).high > MAX_PLAIN_STEPS;
 }
 
-static void print_steps(Printer *printer, const Sweep *sweep, const char *first, const char *end) {
+static void print_steps(Printer *printer, const ColumnLoop *loop, const char *first,
+                        const char *end) {
     print_line(printer, "for (Index step = %s; step < %s; step++) {", first, end);
-    print_instructions(printer, &sweep->pass->each_step);
-    print_sweep(printer, sweep);
+    print_instructions(printer, &loop->pass->each_step);
+    print_column_loop(printer, loop);
     print_line(printer, "}");
 }
 
-static void print_blocks_of_steps(Printer *printer, const Sweep *sweep, const Strings *sums) {
+static void print_blocks_of_steps(Printer *printer, const ColumnLoop *loop, const Strings *sums) {
     const char *steps = extent_text(printer, printer->kernel->steps);
     for (int i = 0; i < sums->count; i++)
-        print_line(printer, "f64 %s_total[%d];", sums->items[i], (int)larger(sweep->most, 1));
+        print_line(printer, "f64 %s_total[%d];", sums->items[i], (int)larger(loop->max, 1));
     print_line(printer, "for (Index block = 0; block < %s; block += %d) {", steps, STEP_BLOCK);
     print_line(printer, "const Index stop = smaller(block + %d, %s);", STEP_BLOCK, steps);
-    print_steps(printer, sweep, "block", "stop");
+    print_steps(printer, loop, "block", "stop");
     for (int i = 0; i < sums->count; i++)
         print_line(printer,
-                   "add_to_totals(%s_total, %s_held, right - left, block == 0, stop == %s);",
+                   "add_to_totals(%s_total, %s_carried, right - left, block == 0, stop == %s);",
                    sums->items[i], sums->items[i], steps);
     print_line(printer, "}");
 }
 
 static void print_outer_pass(Printer *printer, const Pass *pass, int width) {
     const Kernel *kernel = printer->kernel;
-    Sweep sweep = {pass, "left", "right", smaller(width, size_range(kernel->columns).high)};
+    ColumnLoop loop = {pass, "left", "right", smaller(width, size_range(kernel->columns).high)};
     if (!pass->has_steps) {
         print_instructions(printer, &pass->each_step);
-        print_sweep(printer, &sweep);
+        print_column_loop(printer, &loop);
         return;
     }
-    if (has_long_sweeps(kernel)) {
-        sweep.fetched = pass;
-        sweep.along = kernel->step;
+    if (has_long_rows(kernel)) {
+        loop.fetched = pass;
+        loop.along = kernel->step;
     }
     Strings sums = {0};
     for (int i = 0; i < pass->reductions.count; i++)
         if (has_total(kernel, pass->reductions.items[i]))
             PUSH(kernel->arena, &sums, instruction_text(printer, pass->reductions.items[i]));
     if (sums.count)
-        print_blocks_of_steps(printer, &sweep, &sums);
+        print_blocks_of_steps(printer, &loop, &sums);
     else
-        print_steps(printer, &sweep, "0", extent_text(printer, kernel->steps));
+        print_steps(printer, &loop, "0", extent_text(printer, kernel->steps));
 }
 
-static void print_outer_reduction(Printer *printer, Sweep columns) {
+static void print_outer_reduction(Printer *printer, ColumnLoop columns) {
     Passes all = outer_reduction_passes(printer->kernel);
     int bytes = 0;
-    for (int i = 0; i < all.held.count; i++)
-        bytes += dtype_bytes(all.held.items[i]->dtype);
+    for (int i = 0; i < all.carried.count; i++)
+        bytes += dtype_bytes(all.carried.items[i]->dtype);
     int width = ACCUMULATOR_BYTES;
     while (width > MIN_ACCUMULATED_COLUMNS && width * bytes > ACCUMULATOR_BYTES)
         width /= 2;
 
-    print_instructions(printer, &all.passes.items->before);
+    print_instructions(printer, &all.passes.items->preheader);
     print_line(printer, "for (Index left = %s; left < %s; left += %d) {", columns.first,
                columns.end, width);
     print_line(printer, "const Index right = smaller(left + %d, %s);", width, columns.end);
-    for (int i = 0; i < all.held.count; i++) {
-        print_line(printer, "_Alignas(64) %s %s_held[%d];", type_text(all.held.items[i]->dtype),
-                   instruction_text(printer, all.held.items[i]), width);
+    for (int i = 0; i < all.carried.count; i++) {
+        print_line(printer, "_Alignas(64) %s %s_carried[%d];",
+                   type_text(all.carried.items[i]->dtype),
+                   instruction_text(printer, all.carried.items[i]), width);
         print_line(printer, "for (Index column = left; column < right; column++) {");
-        print_accumulator_start(printer, all.held.items[i], "column - left");
+        print_accumulator_start(printer, all.carried.items[i], "column - left");
         print_line(printer, "}");
     }
     for (int i = 0; i < all.passes.count; i++)
@@ -149,23 +150,24 @@ static void print_outer_reduction(Printer *printer, Sweep columns) {
     print_line(printer, "}");
 }
 
-/* ---- The function ------------------------------------------------------------------------- */
+/* ---- The function ---------------------------------------------------------------------------- */
 
 /* clang honours `restrict` only on parameters, so the loops get a function of their own. */
-static const char *wrap(Printer *printer, const Instructions *held, int *scratch_per_column) {
+static const char *wrap(Printer *printer, const Instructions *carried, int *scratch_per_column) {
     Arena *arena = printer->text.arena;
     Text parameters = {arena}, call = {arena}, text = {arena};
     text_put(&parameters, print_parameters(printer, "Index", ",\n        "));
     for (int i = 0; i < printer->arguments.count; i++) {
-        ArgumentKind kind = printer->arguments.items[i].kind;
-        bool is_pointer = kind <= ARGUMENT_OUTPUT || kind == ARGUMENT_FAULT;
+        const Argument *argument = &printer->arguments.items[i];
+        bool is_pointer = argument_is_tensor(argument) || argument->kind == ARGUMENT_FAULT;
         text_format(&call, ",\n        arguments[%d].%s", i, is_pointer ? "pointer" : "number");
     }
-    for (int i = 0; i < held->count; i++) {
-        text_format(&parameters, ",\n        %s *__restrict %s_held",
-                    type_text(held->items[i]->dtype), instruction_text(printer, held->items[i]));
+    for (int i = 0; i < carried->count; i++) {
+        text_format(&parameters, ",\n        %s *__restrict %s_carried",
+                    type_text(carried->items[i]->dtype),
+                    instruction_text(printer, carried->items[i]));
         text_format(&call, ",\n        scratch_row(tile, %d)", *scratch_per_column);
-        *scratch_per_column += dtype_bytes(held->items[i]->dtype);
+        *scratch_per_column += dtype_bytes(carried->items[i]->dtype);
     }
     text_format(&text, "static void " NAME_MARK "_loops(Tile tile,\n        %s) {\n%s}\n\n",
                 parameters.bytes, printer->text.bytes);
@@ -180,9 +182,9 @@ KernelVariant emit_c(const Kernel *kernel) {
     Printer printer = printer_new(kernel);
     Passes all = kernel->steps ? (Passes){0} : cpu_passes(kernel);
     Transposition tiles = transposition_of(kernel);
-    Sweep columns = {
-        .first = "0", .end = "tile.end_column", .most = size_range(kernel->columns).high};
-    bool is_long_map = !kernel->group->columns && columns.most > LONGEST_WHOLE_ROW;
+    ColumnLoop columns = {
+        .first = "0", .end = "tile.end_column", .max = size_range(kernel->columns).high};
+    bool is_long_map = !kernel->group->columns && columns.max > LONGEST_WHOLE_ROW;
     KernelVariant variant = {.splits_rows =
                                  kernel->steps || is_long_map || kernel->group->is_epilogue,
                              .row_grain = tiles.height};
@@ -191,12 +193,12 @@ KernelVariant emit_c(const Kernel *kernel) {
     columns.is_exact = !variant.splits_rows && size_is_constant(kernel->columns);
     if (columns.is_exact)
         columns.end = extent_text(&printer, kernel->columns);
-    columns.may_stream = !kernel->steps && has_long_sweeps(kernel);
+    columns.may_stream = !kernel->steps && has_long_rows(kernel);
 
     if (tiles.height) {
         int loops = open_transposition(&printer, &tiles, columns.first, columns.end);
-        Sweep part = {NULL, "left", "right", tiles.width, .staged = tiles.staged};
-        part.is_exact = columns.is_exact && columns.most % tiles.width == 0;
+        ColumnLoop part = {NULL, "left", "right", tiles.width, .staged = tiles.staged};
+        part.is_exact = columns.is_exact && columns.max % tiles.width == 0;
         part.may_stream = columns.may_stream;
         print_passes(&printer, &all, part);
         close_loops(&printer, loops);
@@ -208,7 +210,7 @@ KernelVariant emit_c(const Kernel *kernel) {
             print_passes(&printer, &all, columns);
         print_line(&printer, "}");
     }
-    variant.text = wrap(&printer, &all.held, &variant.scratch_per_column);
+    variant.text = wrap(&printer, &all.carried, &variant.scratch_per_column);
     variant.arguments = printer.arguments;
     return variant;
 }

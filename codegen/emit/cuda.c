@@ -10,35 +10,35 @@ static double magnitude(const Size *size) {
 }
 
 /* Keeps the terms from `first` on, unless no sizes make too much of their sum. */
-static void close_reach(Schedule *schedule, int first) {
+static void close_span(Schedule *schedule, int first) {
     double most = 0;
-    for (int i = first; i < schedule->reaches.count; i++)
-        most += magnitude(schedule->reaches.items[i].stride) *
-                magnitude(schedule->reaches.items[i].extent);
-    schedule->reaches.items[schedule->reaches.count - 1].is_last = true;
+    for (int i = first; i < schedule->index_spans.count; i++)
+        most += magnitude(schedule->index_spans.items[i].stride) *
+                magnitude(schedule->index_spans.items[i].extent);
+    schedule->index_spans.items[schedule->index_spans.count - 1].is_last = true;
     if (most <= MAX_NARROW_INDEX)
-        schedule->reaches.count = first;
+        schedule->index_spans.count = first;
 }
 
-static void add_reach(Arena *arena, Schedule *schedule, const Size *stride, const Size *extent) {
-    PUSH(arena, &schedule->reaches, (Reach){stride, extent});
-    close_reach(schedule, schedule->reaches.count - 1);
+static void add_span(Arena *arena, Schedule *schedule, const Size *stride, const Size *extent) {
+    PUSH(arena, &schedule->index_spans, (IndexSpan){stride, extent});
+    close_span(schedule, schedule->index_spans.count - 1);
 }
 
-static void find_reaches(const Emitter *emitter, Schedule *schedule) {
+static void find_index_spans(const Emitter *emitter, Schedule *schedule) {
     const Kernel *kernel = emitter->kernel;
     Arena *arena = emitter->arena;
     const Size *one = size_constant(kernel->indices->sizes, 1);
     const Size *each[] = {kernel->rows, kernel->columns, kernel->steps, kernel->group->count};
     for (int i = 0; i < COUNT_OF(each); i++)
-        add_reach(arena, schedule, each[i] ? each[i] : one, one);
+        add_span(arena, schedule, each[i] ? each[i] : one, one);
     if (schedule->layout == LAYOUT_VECTORS)
-        add_reach(arena, schedule, kernel->rows, schedule->row_threads);
+        add_span(arena, schedule, kernel->rows, schedule->row_threads);
 
     const KernelArguments *arguments = &emitter->printer.arguments;
     for (int i = 0; i < arguments->count; i++)
         if (arguments->items[i].size)
-            add_reach(arena, schedule, arguments->items[i].size, one);
+            add_span(arena, schedule, arguments->items[i].size, one);
 
     Map seen = {arena};
     for (int id = 0; id < kernel->instructions.count; id++) {
@@ -46,11 +46,11 @@ static void find_reaches(const Emitter *emitter, Schedule *schedule) {
         if (!index || map_get(&seen, &index, sizeof index))
             continue;
         map_put(&seen, &index, sizeof index, schedule);
-        int first = schedule->reaches.count;
-        PUSH(arena, &schedule->reaches, (Reach){index->offset, one});
+        int first = schedule->index_spans.count;
+        PUSH(arena, &schedule->index_spans, (IndexSpan){index->offset, one});
         for (const IndexTerm *term = index->terms; term < index->terms + index->count; term++)
-            PUSH(arena, &schedule->reaches, (Reach){term->stride, term->atom->extent});
-        close_reach(schedule, first);
+            PUSH(arena, &schedule->index_spans, (IndexSpan){term->stride, term->atom->extent});
+        close_span(schedule, first);
     }
 }
 
@@ -71,8 +71,8 @@ KernelVariant emit_cuda(const Kernel *kernel, const Schedule *schedule) {
     layouts[schedule->layout](&emitter);
 
     KernelVariant variant = {.schedule = *schedule};
-    find_reaches(&emitter, &variant.schedule);
-    const char *index_type = variant.schedule.reaches.count ? "LAUNCH_INDEX" : "i32";
+    find_index_spans(&emitter, &variant.schedule);
+    const char *index_type = variant.schedule.index_spans.count ? "LAUNCH_INDEX" : "i32";
     const char *parameters = print_parameters(&emitter.printer, index_type, ",\n        ");
     variant.arguments = emitter.printer.arguments;
     variant.text =

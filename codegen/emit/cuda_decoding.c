@@ -1,11 +1,11 @@
 /* A fused launch as CUDA. Each of its kernels becomes a device function, and the entry point hands
  * those to multiply_few_rows in kernels/decoding.cuh, or deals its threads out among them. */
+#include "codegen/emit/cuda_decoding.h"
+
 #include <inttypes.h>
 
 #include "base/integer.h"
-#include "codegen/plan/decoding.h"
-
-enum { ROWS = 2, COLUMNS = 3 };
+#include "codegen/ir/gemm.h"
 
 typedef struct {
     Arena *arena;
@@ -14,7 +14,7 @@ typedef struct {
     Printer entry;
 } Emitter;
 
-/* ---- The entry point's arguments ---------------------------------------------------------- */
+/* ---- The entry point's arguments ------------------------------------------------------------- */
 
 /* Its own name for what one of its functions takes. */
 static const char *pass_on(Emitter *emitter, Argument wanted) {
@@ -42,7 +42,7 @@ static const char *parameters_of(Printer *printer) {
     for (int i = 0; i < printer->arguments.count; i++) {
         const Argument *argument = &printer->arguments.items[i];
         text_put(&text, i ? ",\n        " : "");
-        if (argument->kind > ARGUMENT_OUTPUT)
+        if (!argument_is_tensor(argument))
             text_put(&text, types[argument->kind]);
         else if (argument->value->invariant)
             text_format(&text, "const %s *__restrict ", type_text(argument->value->dtype));
@@ -66,7 +66,7 @@ static const char *add_function(Emitter *emitter, Printer *printer, const char *
     return text_string(&arguments);
 }
 
-/* ---- Elementwise kernels ------------------------------------------------------------------ */
+/* ---- Elementwise kernels --------------------------------------------------------------------- */
 
 static bool is_part(const FusedLaunch *launch, const Instruction *instruction) {
     return instruction == launch->parts[0].load || instruction == launch->parts[1].load;
@@ -75,7 +75,7 @@ static bool is_part(const FusedLaunch *launch, const Instruction *instruction) {
 /* The program for the element at `row` and `column`. The parts are given to it. */
 static void print_element(const Emitter *emitter, Printer *printer) {
     Passes all = kernel_passes(printer->kernel, false);
-    const Instructions *lists[] = {&all.passes.items->before, &all.passes.items->sweep};
+    const Instructions *lists[] = {&all.passes.items->preheader, &all.passes.items->body};
     for (int list = 0; list < COUNT_OF(lists); list++)
         for (int i = 0; i < lists[list]->count; i++)
             if (printer->kernel != emitter->launch->epilogue ||
@@ -105,17 +105,16 @@ static void print_side_by_side(Emitter *emitter) {
     }
 }
 
-/* ---- The prologue ------------------------------------------------------------------------- */
+/* ---- The prologue ---------------------------------------------------------------------------- */
 
 /* Whether a load or store moves whole, aligned vectors. */
 static bool is_vector(const Kernel *kernel, const Instruction *access, int width) {
-    Schedule vectors = {.width = width};
     if (access->guard || !kernel_is_sequential(kernel, access))
         return false;
-    bool is_aligned = schedule_divides(&vectors, access->index->offset);
+    bool is_aligned = is_multiple(access->index->offset, width);
     for (int i = 0; i < access->index->count; i++)
         is_aligned &= access->index->terms[i].atom->variance & VARIES_BY_COLUMN ||
-                      schedule_divides(&vectors, access->index->terms[i].stride);
+                      is_multiple(access->index->terms[i].stride, width);
     return is_aligned;
 }
 
@@ -129,8 +128,8 @@ static void print_once(Printer *printer, const Instruction *instruction, const c
 }
 
 static void print_lane(Printer *printer, const Pass *pass, int width) {
-    for (int i = 0; i < pass->sweep.count; i++) {
-        const Instruction *instruction = pass->sweep.items[i];
+    for (int i = 0; i < pass->body.count; i++) {
+        const Instruction *instruction = pass->body.items[i];
         if (!is_vector(printer->kernel, instruction, width))
             print_once(printer, instruction, "team.stores");
         else if (instruction->kind == INSTRUCTION_STORE)
@@ -169,7 +168,7 @@ static void print_vector_store(Printer *printer, const Instruction *store, const
 }
 
 /* A thread loads several vectors before it works on any, so that it waits for memory less often. */
-static void print_sweep(Printer *printer, const Pass *pass, const Value *staged) {
+static void print_column_loop(Printer *printer, const Pass *pass, const Value *staged) {
     const Kernel *kernel = printer->kernel;
     int width = VECTOR_BYTES / dtype_bytes(staged->dtype);
     int slots = kernel->columns->constant > (int64_t)DECODING_THREADS * width ? 4 : 1;
@@ -177,8 +176,8 @@ static void print_sweep(Printer *printer, const Pass *pass, const Value *staged)
     print_line(printer, "#pragma unroll 1");
     print_line(printer, "for (int start = team.member * %d; start < %s; start += team.size * %d) {",
                width, extent_text(printer, kernel->columns), slots * width);
-    for (int i = 0; i < pass->sweep.count; i++) {
-        Instruction *access = pass->sweep.items[i];
+    for (int i = 0; i < pass->body.count; i++) {
+        Instruction *access = pass->body.items[i];
         if (!is_vector(kernel, access, width))
             continue;
         PUSH(kernel->arena, &vectors[access->kind == INSTRUCTION_STORE], access);
@@ -209,16 +208,16 @@ static void print_prologue(Printer *printer, const Value *staged) {
     Passes all = kernel_passes(printer->kernel, false);
     print_line(printer, "const Index row = team.row;");
     for (const Pass *pass = all.passes.items; pass < all.passes.items + all.passes.count; pass++) {
-        for (int i = 0; i < pass->before.count; i++)
-            print_once(printer, pass->before.items[i], "team.stores && !team.member");
+        for (int i = 0; i < pass->preheader.count; i++)
+            print_once(printer, pass->preheader.items[i], "team.stores && !team.member");
         for (int i = 0; i < pass->reductions.count; i++) {
             const Instruction *total = pass->reductions.items[i];
             print_line(
                 printer, "%s %s = %s;", type_text(total->dtype), instruction_text(printer, total),
                 literal_text(arena, total->dtype, reduction_identity(total->op, total->dtype)));
         }
-        if (pass->sweep.count || pass->reductions.count)
-            print_sweep(printer, pass, staged);
+        if (pass->body.count || pass->reductions.count)
+            print_column_loop(printer, pass, staged);
         for (int i = 0; i < pass->reductions.count; i++) {
             const Instruction *total = pass->reductions.items[i];
             const char *name = instruction_text(printer, total), *type = type_text(total->dtype);
@@ -229,7 +228,7 @@ static void print_prologue(Printer *printer, const Value *staged) {
     }
 }
 
-/* ---- Products ----------------------------------------------------------------------------- */
+/* ---- Products -------------------------------------------------------------------------------- */
 
 /* The lambda that says where the left operand is, once it has made it. */
 static void print_prepare(Emitter *emitter, const char *rows) {
@@ -273,7 +272,7 @@ static void print_locate(Emitter *emitter) {
                type_text(launch->gemms[0]->call->operands[1].value->dtype),
                type_text(launch->gemms[0]->dtype));
     for (int half = 0; launch->part_count == 2 && half < 2; half++) {
-        const Part *part = &launch->parts[half];
+        const ResultSlice *part = &launch->parts[half];
         const char *first =
             arena_format(emitter->arena, "%" PRId64 " + tile * %d", part->first, HALF_TILE);
         print_line(entry, "%sreturn %s;", half ? "" : "if (half == 0) ",
@@ -317,7 +316,7 @@ static const char *format_text(DType dtype) {
     return dtype == DT_F32 ? "Single" : dtype == DT_F16 ? "Half" : "BrainHalf";
 }
 
-static void print_products(Emitter *emitter) {
+static void print_gemms(Emitter *emitter) {
     const FusedLaunch *launch = emitter->launch;
     const Value *gemm = launch->gemms[0];
     const Strided *weight = &gemm->call->operands[1];
@@ -330,13 +329,13 @@ static void print_products(Emitter *emitter) {
                ", prepare, locate, finish);",
                format_text(weight->value->dtype), format_text(gemm->dtype),
                weight->shape.sizes[ROWS]->constant, launch->part_count == 2,
-               weight->value->invariant, rows, count_tiles(launch));
+               weight->value->invariant, rows, decoding_tiles(launch));
 }
 
 KernelVariant emit_fused(Arena *arena, const FusedLaunch *launch) {
     Emitter emitter = {arena, launch, {arena}, {.text = {arena}, .depth = 1}};
     if (launch->gemm_count)
-        print_products(&emitter);
+        print_gemms(&emitter);
     else
         print_side_by_side(&emitter);
     const char *parameters = parameters_of(&emitter.entry);

@@ -13,35 +13,34 @@ static const Instruction *widened_half(const Instruction *instruction) {
 }
 
 /* kernels/cuda.cuh has cheaper formulas for activations from a 16-bit float back to the same. */
-static DType *find_quick(const Kernel *kernel) {
-    DType *quick_for = NEW_ARRAY(kernel->arena, DType, kernel->instructions.count);
+static DType *find_fast_math(const Kernel *kernel) {
+    DType *fast_for = NEW_ARRAY(kernel->arena, DType, kernel->instructions.count);
     for (int id = 0; id < kernel->instructions.count; id++) {
         const Instruction *instruction = kernel->instructions.items[id];
         Op op = instruction->kind == INSTRUCTION_MAP ? instruction->op : OP_COUNT;
         bool has_formula = op == OP_SIGMOID || op == OP_SILU || op == OP_GELU || op == OP_GELU_TANH;
         const Instruction *half = has_formula ? widened_half(instruction->operands[0]) : NULL;
-        quick_for[id] = half ? half->dtype : op == OP_EXP ? (DType)instruction->bits : DT_NO_DTYPE;
+        fast_for[id] = half ? half->dtype : op == OP_EXP ? (DType)instruction->bits : DT_NO_DTYPE;
         for (int i = 0; i < instruction->operand_count; i++) {
             const Instruction *used = instruction->operands[i];
-            if (!used->bits && (instruction->kind != INSTRUCTION_CAST ||
-                                instruction->dtype != quick_for[used->id]))
-                quick_for[used->id] = DT_NO_DTYPE;
+            if (!used->bits &&
+                (instruction->kind != INSTRUCTION_CAST || instruction->dtype != fast_for[used->id]))
+                fast_for[used->id] = DT_NO_DTYPE;
         }
     }
-    return quick_for;
+    return fast_for;
 }
 
 Emitter emitter_new(const Schedule *schedule) {
     const Kernel *kernel = schedule->lanes->kernel;
     Emitter emitter = {printer_new(kernel), kernel->arena, kernel, schedule};
-    emitter.ready = NEW_ARRAY(kernel->arena, const char *, kernel->instructions.count);
-    emitter.fetched = NEW_ARRAY(kernel->arena, const char *, kernel->instructions.count);
-    emitter.quick_for = find_quick(kernel);
+    emitter.substitutes = NEW_ARRAY(kernel->arena, const char *, kernel->instructions.count);
+    emitter.preloaded = NEW_ARRAY(kernel->arena, const char *, kernel->instructions.count);
+    emitter.fast_for = find_fast_math(kernel);
     return emitter;
 }
 
-/* ---- Instructions ------------------------------------------------------------------------------
- */
+/* ---- Instructions ---------------------------------------------------------------------------- */
 
 /* A divisor is 0 only where a tensor is empty, and then the result goes unused. */
 static const char *division_text(Emitter *emitter, const char *function, const char *dividend,
@@ -74,12 +73,12 @@ static const char *digit_text(Emitter *emitter, const IndexAtom *digit) {
 
 void emit_instruction(Emitter *emitter, const Instruction *instruction) {
     Printer *printer = &emitter->printer;
-    const char *value = emitter->ready[instruction->id];
+    const char *value = emitter->substitutes[instruction->id];
     if (!value && instruction->kind == INSTRUCTION_DIGIT)
         value = digit_text(emitter, instruction->atom);
-    else if (!value && is_half(emitter->quick_for[instruction->id]))
-        value = arena_format(emitter->arena, "quick_%s<%d>(%s)", op_name(instruction->op),
-                             emitter->quick_for[instruction->id] == DT_F16 ? 11 : 8,
+    else if (!value && is_half(emitter->fast_for[instruction->id]))
+        value = arena_format(emitter->arena, "fast_%s<%d>(%s)", op_name(instruction->op),
+                             emitter->fast_for[instruction->id] == DT_F16 ? 11 : 8,
                              instruction_text(printer, instruction->operands[0]));
     if (value)
         print_line(printer, "%s %s = %s;",
@@ -101,23 +100,23 @@ const char *combination_text(Emitter *emitter, const Instruction *reduction, con
     return formula_text(emitter->arena, reduction->op, reduction->dtype, (const char *[]){a, b});
 }
 
-/* ---- Vectors ------------------------------------------------------------------------------ */
+/* ---- Vectors --------------------------------------------------------------------------------- */
 
-static Spread spread_of(const Emitter *emitter, const Instruction *instruction) {
-    return emitter->schedule->lanes->spreads[instruction->id];
+static LanePattern pattern_of(const Emitter *emitter, const Instruction *instruction) {
+    return emitter->schedule->lanes->patterns[instruction->id];
 }
 
 /* It reads up to a vector too far, so it must run along the whole row, which leaves that room. */
-static bool is_shifted_load(const Emitter *emitter, const Instruction *load) {
-    return load->kind == INSTRUCTION_LOAD && spread_of(emitter, load) == LANES_SHIFTED &&
+static bool is_unaligned_load(const Emitter *emitter, const Instruction *load) {
+    return load->kind == INSTRUCTION_LOAD && pattern_of(emitter, load) == LANES_UNALIGNED &&
            emitter->schedule->is_peeled && kernel_is_sequential(emitter->kernel, load) &&
-           emitter->schedule->width * dtype_bytes(load->dtype) >= 4 && !load->value->successor;
+           emitter->schedule->width * dtype_bytes(load->dtype) >= 4 && !load->value->overwritten_by;
 }
 
 static bool is_vector(const Emitter *emitter, const Instruction *access) {
     return (access->kind == INSTRUCTION_LOAD || access->kind == INSTRUCTION_STORE) &&
-           !emitter->ready[access->id] && emitter->schedule->width > 1 &&
-           (spread_of(emitter, access) == LANES_ALIGNED || is_shifted_load(emitter, access));
+           !emitter->substitutes[access->id] && emitter->schedule->width > 1 &&
+           (pattern_of(emitter, access) == LANES_ALIGNED || is_unaligned_load(emitter, access));
 }
 
 /* An offset that is added to the pointer becomes part of the instruction. */
@@ -132,7 +131,7 @@ const char *guarded_load_text(Emitter *emitter, const Instruction *load, const c
                               const Lanes *lanes, const char *address) {
     Printer *printer = &emitter->printer;
     const Instruction *guard = load->guard;
-    if (guard && lanes->spreads[guard->id] != LANES_SAME) {
+    if (guard && lanes->patterns[guard->id] != LANES_UNIFORM) {
         printer->column = lanes->along == emitter->kernel->column ? "first" : "column";
         const char *index = index_text(printer, guard->index);
         printer->column = "column";
@@ -151,9 +150,9 @@ const char *guarded_load_text(Emitter *emitter, const Instruction *load, const c
 
 const char *vector_load_text(Emitter *emitter, const Instruction *load) {
     bool is_cached = !(load->variance & VARIES_BY_ROW) && !size_is(emitter->kernel->rows, 1);
-    const char *function = !is_shifted_load(emitter, load) ? "load"
-                           : is_cached                     ? "load_shifted"
-                                                           : "load_shifted_once";
+    const char *function = !is_unaligned_load(emitter, load) ? "load"
+                           : is_cached                       ? "load_shifted"
+                                                             : "load_shifted_once";
     return guarded_load_text(emitter, load, function, emitter->schedule->lanes,
                              vector_address(emitter, load));
 }
@@ -165,20 +164,14 @@ static const Instruction *lane_value(const Instruction *store) {
     return narrows && x->operands[0]->dtype == DT_F32 ? x->operands[0] : x;
 }
 
-static bool is_in(const Instructions *instructions, const Instruction *instruction) {
-    for (int i = 0; i < instructions->count; i++)
-        if (instructions->items[i] == instruction)
-            return true;
-    return false;
-}
-
 static const Instruction *stored_lane(const Pass *pass, const Instruction *store) {
-    return is_in(&pass->sweep, store->operands[0]) ? lane_value(store) : store->operands[0];
+    return instructions_contain(&pass->body, store->operands[0]) ? lane_value(store)
+                                                                 : store->operands[0];
 }
 
 static void open_vector(Emitter *emitter, const Pass *pass, const Instruction *access) {
     Printer *printer = &emitter->printer;
-    const char *name = instruction_text(printer, access), *fetched = emitter->fetched[access->id];
+    const char *name = instruction_text(printer, access), *fetched = emitter->preloaded[access->id];
     if (access->kind == INSTRUCTION_STORE)
         print_line(printer, "Vector<%s, %d> %s_lanes;", type_text(stored_lane(pass, access)->dtype),
                    emitter->schedule->width, name);
@@ -206,7 +199,7 @@ static bool adds_exact_product(const Pass *pass, const Instruction *reduction) {
     const Instruction *term = reduction->operands[0];
     return reduction->op == OP_ADD && term->kind == INSTRUCTION_MAP && term->op == OP_MUL &&
            widened_half(term->operands[0]) && widened_half(term->operands[1]) &&
-           is_in(&pass->sweep, term);
+           instructions_contain(&pass->body, term);
 }
 
 static void emit_accumulation(Emitter *emitter, const Pass *pass, const Instruction *reduction,
@@ -214,7 +207,7 @@ static void emit_accumulation(Emitter *emitter, const Pass *pass, const Instruct
     Printer *printer = &emitter->printer;
     const char *total = instruction_text(printer, reduction);
     if (emitter->kernel->steps)
-        total = arena_format(emitter->arena, "%s_held[%s]", total, place);
+        total = arena_format(emitter->arena, "%s_carried[%s]", total, place);
     const Instruction *term = reduction->operands[0];
     if (adds_exact_product(pass, reduction))
         print_line(printer, "%s = fma(%s, %s, %s);", total,
@@ -228,16 +221,17 @@ static void emit_accumulation(Emitter *emitter, const Pass *pass, const Instruct
 static bool widens_a_vector(const Emitter *emitter, const Pass *pass,
                             const Instruction *instruction) {
     const Instruction *half = widened_half(instruction);
-    return half && half->dtype == DT_BF16 && is_vector(emitter, half) && is_in(&pass->sweep, half);
+    return half && half->dtype == DT_BF16 && is_vector(emitter, half) &&
+           instructions_contain(&pass->body, half);
 }
 
 static void emit_lane(Emitter *emitter, const Pass *pass, const char *place, bool in_vector) {
     Printer *printer = &emitter->printer;
-    for (int i = 0; i < pass->recalled.count; i++)
-        print_recall(printer, pass->recalled.items[i], place);
-    for (int i = 0; i < pass->sweep.count; i++) {
-        const Instruction *instruction = pass->sweep.items[i];
-        if (in_vector && spread_of(emitter, instruction) == LANES_SAME)
+    for (int i = 0; i < pass->live_in.count; i++)
+        print_restore(printer, pass->live_in.items[i], place);
+    for (int i = 0; i < pass->body.count; i++) {
+        const Instruction *instruction = pass->body.items[i];
+        if (in_vector && pattern_of(emitter, instruction) == LANES_UNIFORM)
             continue;
         if (emitter->kernel->steps && instruction->kind == INSTRUCTION_SCAN)
             print_accumulator_update(printer, instruction, place);
@@ -255,9 +249,9 @@ static void emit_lane(Emitter *emitter, const Pass *pass, const char *place, boo
                        instruction_text(printer, instruction),
                        instruction_text(printer, instruction));
     }
-    for (int i = 0; i < pass->kept.count; i++) {
-        const char *name = instruction_text(printer, pass->kept.items[i]);
-        print_line(printer, "%s_held[%s] = %s;", name, place, name);
+    for (int i = 0; i < pass->live_out.count; i++) {
+        const char *name = instruction_text(printer, pass->live_out.items[i]);
+        print_line(printer, "%s_carried[%s] = %s;", name, place, name);
     }
     for (int i = 0; i < pass->reductions.count; i++)
         emit_accumulation(emitter, pass, pass->reductions.items[i], place);
@@ -270,14 +264,14 @@ void emit_element(Emitter *emitter, const Pass *pass, const char *place) {
 /* What the lanes share, and the first lane's digits, from which the addresses of vectors follow. */
 static void emit_first_lane(Emitter *emitter, const Pass *pass, const char *place) {
     emitter->printer.column = "first";
-    for (int i = 0; i < pass->recalled.count; i++)
-        if (spread_of(emitter, pass->recalled.items[i]) == LANES_SAME)
-            print_recall(&emitter->printer, pass->recalled.items[i], place);
-    for (int i = 0; i < pass->sweep.count; i++) {
-        const Instruction *instruction = pass->sweep.items[i];
-        Spread spread = spread_of(emitter, instruction);
-        if (spread == LANES_SAME ||
-            (spread == LANES_ALIGNED && instruction->kind == INSTRUCTION_DIGIT))
+    for (int i = 0; i < pass->live_in.count; i++)
+        if (pattern_of(emitter, pass->live_in.items[i]) == LANES_UNIFORM)
+            print_restore(&emitter->printer, pass->live_in.items[i], place);
+    for (int i = 0; i < pass->body.count; i++) {
+        const Instruction *instruction = pass->body.items[i];
+        LanePattern pattern = pattern_of(emitter, instruction);
+        if (pattern == LANES_UNIFORM ||
+            (pattern == LANES_ALIGNED && instruction->kind == INSTRUCTION_DIGIT))
             emit_instruction(emitter, instruction);
     }
     emitter->printer.column = "column";
@@ -293,16 +287,16 @@ void emit_vector(Emitter *emitter, const Pass *pass, const char *slot) {
     }
     const char *place = arena_format(emitter->arena, "%s * %d", slot, width);
     emit_first_lane(emitter, pass, place);
-    for (int i = 0; i < pass->sweep.count; i++)
-        if (is_vector(emitter, pass->sweep.items[i]))
-            open_vector(emitter, pass, pass->sweep.items[i]);
+    for (int i = 0; i < pass->body.count; i++)
+        if (is_vector(emitter, pass->body.items[i]))
+            open_vector(emitter, pass, pass->body.items[i]);
     print_line(printer, "#pragma unroll");
     print_line(printer, "for (int lane = 0; lane < %d; lane++) {", width);
     print_line(printer, "const Index column = first + lane;");
     emit_lane(emitter, pass, arena_format(emitter->arena, "%s + lane", place), true);
     print_line(printer, "}");
-    for (int i = 0; i < pass->sweep.count; i++) {
-        const Instruction *store = pass->sweep.items[i];
+    for (int i = 0; i < pass->body.count; i++) {
+        const Instruction *store = pass->body.items[i];
         if (store->kind == INSTRUCTION_STORE && is_vector(emitter, store))
             close_vector(emitter, pass, store);
     }
@@ -316,6 +310,6 @@ void emit_peeling(Emitter *emitter) {
                                    size_constant(kernel->indices->sizes, -1));
     const char *start_text = index_text(printer, start);
     print_line(printer, "const auto peeled = peel<%d, %d, Index>(%s, %s);", lanes->width,
-               lanes_have_shifted_access(lanes) ? lanes->width : 0, start_text,
+               lanes_have_unaligned_access(lanes) ? lanes->width : 0, start_text,
                extent_text(printer, kernel->columns));
 }

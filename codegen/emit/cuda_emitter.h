@@ -4,7 +4,7 @@
 #define CODEGEN_EMIT_CUDA_EMITTER_H
 
 #include "codegen/emit/emit.h"
-#include "codegen/schedule/scheduling.h"
+#include "codegen/schedule/cuda_internal.h"
 
 typedef struct {
     Printer printer;
@@ -14,9 +14,9 @@ typedef struct {
     bool has_base; /* `first` is `base`, which a thread's slots share, plus `offset` */
 
     /* By instruction id. */
-    const char **ready;   /* an expression that has its value already, or NULL */
-    const char **fetched; /* for a load, one that has its vector already, or NULL */
-    DType *quick_for;     /* the 16-bit float whose cheaper formula it takes, if any */
+    const char **substitutes; /* an expression that has its value already, or NULL */
+    const char **preloaded;   /* for a load, one that has its vector already, or NULL */
+    DType *fast_for;          /* the 16-bit float whose cheaper formula it takes, if any */
 } Emitter;
 
 Emitter emitter_new(const Schedule *schedule);

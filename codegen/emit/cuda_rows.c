@@ -22,7 +22,7 @@ static const char *vectors_text(Emitter *emitter) {
 
 /* The slots that every member has a vector for, however the row lies. */
 static int64_t full_slots(const Schedule *schedule) {
-    if (!schedule->holds || !size_is_constant(schedule->columns))
+    if (!schedule->is_persistent || !size_is_constant(schedule->columns))
         return 0;
     int64_t columns = schedule->columns->constant;
     int64_t vectors = (columns - (schedule->is_peeled ? WARP : 0)) / schedule->width;
@@ -33,7 +33,7 @@ static int64_t full_slots(const Schedule *schedule) {
 static void open_slots(Emitter *emitter) {
     Printer *printer = &emitter->printer;
     const Schedule *schedule = emitter->schedule;
-    const char *own = schedule->holds ? "member" : "(start + member)";
+    const char *own = schedule->is_persistent ? "member" : "(start + member)";
     const char *unless = "";
     if (full_slots(schedule) > 0)
         unless = arena_format(emitter->arena, "slot >= %d && ", (int)full_slots(schedule));
@@ -51,7 +51,7 @@ static void open_slots(Emitter *emitter) {
 static bool is_fetched_ahead(const Emitter *emitter, const Instruction *load) {
     const Kernel *kernel = emitter->kernel;
     return load->kind == INSTRUCTION_LOAD && emitter->schedule->width > 1 &&
-           emitter->schedule->lanes->spreads[load->id] == LANES_ALIGNED &&
+           emitter->schedule->lanes->patterns[load->id] == LANES_ALIGNED &&
            kernel_is_sequential(kernel, load) &&
            (load->variance & VARIES_BY_ROW || size_is(kernel->rows, 1));
 }
@@ -60,21 +60,21 @@ static void emit_fetches(Emitter *emitter, const Pass *pass) {
     Printer *printer = &emitter->printer;
     const Schedule *schedule = emitter->schedule;
     Instructions loads = {0};
-    for (int i = 0; i < pass->sweep.count; i++) {
-        Instruction *load = pass->sweep.items[i];
+    for (int i = 0; i < pass->body.count; i++) {
+        Instruction *load = pass->body.items[i];
         if (!is_fetched_ahead(emitter, load))
             continue;
         const char *name = instruction_text(printer, load);
         print_line(printer, "Vector<%s, %d> %s_slots[%d];", type_text(load->dtype), schedule->width,
                    name, schedule->slots);
-        emitter->fetched[load->id] = arena_format(emitter->arena, "%s_slots[slot]", name);
+        emitter->preloaded[load->id] = arena_format(emitter->arena, "%s_slots[slot]", name);
         PUSH(emitter->arena, &loads, load);
     }
     if (!loads.count)
         return;
     open_slots(emitter);
     for (int i = 0; i < loads.count; i++)
-        print_line(printer, "%s = %s;", emitter->fetched[loads.items[i]->id],
+        print_line(printer, "%s = %s;", emitter->preloaded[loads.items[i]->id],
                    vector_load_text(emitter, loads.items[i]));
     print_line(printer, "}");
 }
@@ -101,7 +101,7 @@ static void emit_slots(Emitter *emitter, const Pass *pass) {
 void emit_share(Emitter *emitter, const Pass *pass) {
     emit_fetches(emitter, pass);
     /* While those are on their way. */
-    emit_ends(emitter, pass, emitter->schedule->holds ? "" : " && !start");
+    emit_ends(emitter, pass, emitter->schedule->is_persistent ? "" : " && !start");
     emit_slots(emitter, pass);
 }
 
@@ -144,10 +144,10 @@ static void emit_rounds(Emitter *emitter, const Pass *pass) {
     }
 }
 
-static void emit_sweep(Emitter *emitter, const Pass *pass) {
-    if (!pass->sweep.count && !pass->reductions.count)
+static void emit_row_loop(Emitter *emitter, const Pass *pass) {
+    if (!pass->body.count && !pass->reductions.count)
         return;
-    if (emitter->schedule->holds) {
+    if (emitter->schedule->is_persistent) {
         emit_share(emitter, pass);
     } else {
         emit_ends(emitter, pass, emitter->schedule->passes ? " && !blockIdx.x" : "");
@@ -177,16 +177,16 @@ static const bool *find_shared(const Emitter *emitter) {
 
 /* Every thread of a row works these out for itself. One of them stores, and it alone loads what
  * only the store needs, such as the logit of a loss's label. */
-static void emit_before(Emitter *emitter, const Pass *pass, int number, const bool *is_shared) {
+static void emit_preheader(Emitter *emitter, const Pass *pass, int number, const bool *is_shared) {
     Printer *printer = &emitter->printer;
-    for (int i = 0; i < pass->before.count; i++) {
-        const Instruction *instruction = pass->before.items[i];
+    for (int i = 0; i < pass->preheader.count; i++) {
+        const Instruction *instruction = pass->preheader.items[i];
         bool by_one = instruction->kind == INSTRUCTION_STORE;
         if (instruction->kind == INSTRUCTION_LOAD && !instruction->guard &&
             !is_shared[instruction->id])
-            emitter->ready[instruction->id] = arena_format(emitter->arena, "member ? 0 : %s[%s]",
-                                                           pointer_text(printer, instruction),
-                                                           index_text(printer, instruction->index));
+            emitter->substitutes[instruction->id] = arena_format(
+                emitter->arena, "member ? 0 : %s[%s]", pointer_text(printer, instruction),
+                index_text(printer, instruction->index));
         if (by_one && emitter->schedule->passes)
             print_line(printer, "if (%s == %d && !blockIdx.x && !member) {", pass_text(emitter),
                        number);
@@ -225,12 +225,12 @@ static void emit_pass(Emitter *emitter, const Pass *pass, int number, int earlie
                    literal_text(emitter->arena, total->dtype, identity));
     }
     if (!emitter->schedule->passes) {
-        emit_sweep(emitter, pass);
+        emit_row_loop(emitter, pass);
         emit_combinations(emitter, pass, "reduce_team", 0);
         return;
     }
     print_line(printer, "if (%s == %d) {", pass_text(emitter), number);
-    emit_sweep(emitter, pass);
+    emit_row_loop(emitter, pass);
     emit_combinations(emitter, pass, "leave_partial", earlier_reductions);
     print_line(printer, "return;");
     print_line(printer, "}");
@@ -241,7 +241,7 @@ void emit_rows_layout(Emitter *emitter) {
     Printer *printer = &emitter->printer;
     const Schedule *schedule = emitter->schedule;
     const Kernel *kernel = emitter->kernel;
-    Passes all = kernel_passes(kernel, schedule->holds);
+    Passes all = kernel_passes(kernel, schedule->is_persistent);
     if (size_is_constant(kernel->columns) || schedule->passes)
         print_line(printer, "const int team = %d, member = threadIdx.x %% team;",
                    schedule_team(schedule, kernel->columns->constant));
@@ -254,15 +254,15 @@ void emit_rows_layout(Emitter *emitter) {
                    "const Index row = (Index)blockIdx.x * (Index)blockDim.y + (Index)threadIdx.y;");
         print_line(printer, "if (row >= %s) return;", extent_text(printer, kernel->rows));
     }
-    for (int i = 0; i < all.held.count; i++)
-        print_line(printer, "%s %s_held[%d];", type_text(all.held.items[i]->dtype),
-                   instruction_text(printer, all.held.items[i]),
+    for (int i = 0; i < all.carried.count; i++)
+        print_line(printer, "%s %s_carried[%d];", type_text(all.carried.items[i]->dtype),
+                   instruction_text(printer, all.carried.items[i]),
                    schedule->slots * schedule->width + schedule->is_peeled);
 
     const bool *is_shared = find_shared(emitter);
     for (int number = 0, reductions = 0; number < all.passes.count; number++) {
         const Pass *pass = &all.passes.items[number];
-        emit_before(emitter, pass, number, is_shared);
+        emit_preheader(emitter, pass, number, is_shared);
         if (!number && schedule->is_peeled)
             emit_peeling(emitter);
         emit_pass(emitter, pass, number, reductions);

@@ -23,34 +23,37 @@ typedef struct {
 
     /* For WALK_LINES. A line has a warp, or the whole block if there are too few for that. */
     int line_threads, line_slots, round_lines;
-} Tour;
+} Phase;
 
 /* Elements in a sector of the walk's leading access. */
-static int grain(const Tour *tour) {
-    return SECTOR_BYTES / dtype_bytes(tour->near->leader->dtype);
+static int grain(const Phase *phase) {
+    return SECTOR_BYTES / dtype_bytes(phase->near->anchor->dtype);
 }
 
-static Tour plan_tour(const Emitter *emitter, bool is_across) {
+static Phase plan_phase(const Emitter *emitter, bool is_across) {
     const TileShape *tiling = &emitter->schedule->tiling;
     const Kernel *kernel = emitter->kernel;
-    Tour tour = {&tiling->along, &tiling->across, "column", "across", kernel->column, kernel->step};
+    Phase phase = {&tiling->along, &tiling->across, "column",
+                   "across",       kernel->column,  kernel->step};
     if (is_across)
-        tour = (Tour){tour.far, tour.near, "across", "column", kernel->step, kernel->column};
-    int elements = tour.near->length * tour.far->length, width = tour.near->lanes->width;
-    if (tour.near->walk == WALK_LINES) {
-        tour.line_threads = tour.far->length < WARPS ? BLOCK_THREADS : WARP;
-        tour.line_slots = (int)divide_up(tour.near->length + grain(&tour) - 1, tour.line_threads);
-        int at_once = BLOCK_THREADS / tour.line_threads;
-        int lines = (int)smaller(divide_up(ELEMENT_SLOTS, tour.line_slots),
-                                 divide_up(tour.far->length, at_once));
-        tour.slots = lines * tour.line_slots;
-        tour.round_lines = lines * at_once;
+        phase = (Phase){phase.far, phase.near, "across", "column", kernel->step, kernel->column};
+    int elements = phase.near->length * phase.far->length, width = phase.near->lanes->width;
+    if (phase.near->walk == WALK_LINES) {
+        phase.line_threads = phase.far->length < WARPS ? BLOCK_THREADS : WARP;
+        phase.line_slots =
+            (int)divide_up(phase.near->length + grain(&phase) - 1, phase.line_threads);
+        int at_once = BLOCK_THREADS / phase.line_threads;
+        int lines = (int)smaller(divide_up(ELEMENT_SLOTS, phase.line_slots),
+                                 divide_up(phase.far->length, at_once));
+        phase.slots = lines * phase.line_slots;
+        phase.round_lines = lines * at_once;
     } else {
-        int64_t slots = divide_up(elements / width + (width > 1 ? 0 : grain(&tour)), BLOCK_THREADS);
+        int64_t slots =
+            divide_up(elements / width + (width > 1 ? 0 : grain(&phase)), BLOCK_THREADS);
         int64_t rounds = divide_up(slots, width > 1 ? VECTOR_SLOTS : ELEMENT_SLOTS);
-        tour.slots = (int)divide_up(slots, rounds);
+        phase.slots = (int)divide_up(slots, rounds);
     }
-    return tour;
+    return phase;
 }
 
 static bool varies_in_tile(const Instruction *instruction) {
@@ -62,7 +65,8 @@ static bool varies_in_tile(const Instruction *instruction) {
 static Instructions find_work(const Emitter *emitter, bool *wanted) {
     const Instructions *all = &emitter->kernel->instructions;
     for (int id = all->count - 1; id >= 0; id--)
-        for (int i = 0; wanted[id] && !emitter->ready[id] && i < all->items[id]->inputs.count; i++)
+        for (int i = 0; wanted[id] && !emitter->substitutes[id] && i < all->items[id]->inputs.count;
+             i++)
             wanted[all->items[id]->inputs.items[i]->id] = true;
     Instructions work = {0};
     for (int id = 0; id < all->count; id++)
@@ -71,7 +75,7 @@ static Instructions find_work(const Emitter *emitter, bool *wanted) {
     return work;
 }
 
-/* ---- Shared memory ------------------------------------------------------------------------ */
+/* ---- Shared memory --------------------------------------------------------------------------- */
 
 static const char *tile_element(Emitter *emitter, const Instruction *load, const char *across,
                                 const char *column) {
@@ -97,40 +101,41 @@ static void declare_tile(Emitter *emitter, const Instruction *load) {
                    lines * tile_pitch(tiling, load));
 }
 
-/* ---- Walks -------------------------------------------------------------------------------- */
+/* ---- Walks ----------------------------------------------------------------------------------- */
 
 /* How far into its sector the leading access is at the start of a line, or of a whole run. */
-static const char *skew_text(Emitter *emitter, const Tour *tour) {
+static const char *skew_text(Emitter *emitter, const Phase *phase) {
     IndexPool *pool = emitter->kernel->indices;
     const Size *minus_one = size_constant(pool->sizes, -1);
-    const Index *start = index_add(pool, tour->near->leader->index, tour->near_variable, minus_one);
-    const char *first = arena_format(emitter->arena, "first_%s", tour->near_name);
-    if (tour->near->walk == WALK_WHOLE) {
-        const Size *stride = index_stride(pool, start, tour->far_variable);
-        if (stride != tour->near->extent)
+    const Index *start =
+        index_add(pool, phase->near->anchor->index, phase->near_variable, minus_one);
+    const char *first = arena_format(emitter->arena, "first_%s", phase->near_name);
+    if (phase->near->walk == WALK_WHOLE) {
+        const Size *stride = index_stride(pool, start, phase->far_variable);
+        if (stride != phase->near->extent)
             return "0";
-        start = index_add(pool, start, tour->far_variable,
+        start = index_add(pool, start, phase->far_variable,
                           size_multiply(pool->sizes, stride, minus_one));
-        first = arena_format(emitter->arena, "first_%s * %s", tour->far_name,
+        first = arena_format(emitter->arena, "first_%s * %s", phase->far_name,
                              extent_text(&emitter->printer, stride));
     }
     return arena_format(emitter->arena, "(%s + %s) & %d", index_text(&emitter->printer, start),
-                        first, grain(tour) - 1);
+                        first, grain(phase) - 1);
 }
 
-static void open_rounds(Emitter *emitter, const Tour *tour) {
+static void open_rounds(Emitter *emitter, const Phase *phase) {
     Printer *printer = &emitter->printer;
-    const char *end = arena_format(emitter->arena, "%s_count", tour->far_name);
-    int round = tour->slots * BLOCK_THREADS;
+    const char *end = arena_format(emitter->arena, "%s_count", phase->far_name);
+    int round = phase->slots * BLOCK_THREADS;
     print_line(printer, "{");
-    if (tour->near->walk == WALK_LINES) {
-        round = tour->round_lines;
-    } else if (tour->near->walk == WALK_VECTORS) {
+    if (phase->near->walk == WALK_LINES) {
+        round = phase->round_lines;
+    } else if (phase->near->walk == WALK_VECTORS) {
         end = arena_format(emitter->arena, "%s * %d", end,
-                           tour->near->length / tour->near->lanes->width);
+                           phase->near->length / phase->near->lanes->width);
     } else {
-        print_line(printer, "const int skew = %s;", skew_text(emitter, tour));
-        end = arena_format(emitter->arena, "%s * %s_count + skew", end, tour->near_name);
+        print_line(printer, "const int skew = %s;", skew_text(emitter, phase));
+        end = arena_format(emitter->arena, "%s * %s_count + skew", end, phase->near_name);
     }
     print_line(printer, "#pragma unroll 1");
     print_line(printer, "for (int start = 0; start < %s; start += %d) {", end, round);
@@ -143,19 +148,19 @@ static void close_rounds(Emitter *emitter) {
 
 /* Finds `far` for each slot, and but for WALK_LINES `near` too. A slot there is a `piece` of a
  * line. */
-static void open_lines(Emitter *emitter, const Tour *tour) {
+static void open_lines(Emitter *emitter, const Phase *phase) {
     Printer *printer = &emitter->printer;
-    const TileAxis *near = tour->near;
+    const TileAxis *near = phase->near;
     int width = near->lanes->width;
     print_line(printer, "#pragma unroll");
     if (near->walk == WALK_LINES) {
         print_line(printer, "for (int line = 0; line < %d; line++) {",
-                   tour->slots / tour->line_slots);
+                   phase->slots / phase->line_slots);
         print_line(printer, "const int far = computed_once(start + line * %d + threadIdx.x / %d);",
-                   BLOCK_THREADS / tour->line_threads, tour->line_threads);
+                   BLOCK_THREADS / phase->line_threads, phase->line_threads);
         return;
     }
-    print_line(printer, "for (int slot = 0; slot < %d; slot++) {", tour->slots);
+    print_line(printer, "for (int slot = 0; slot < %d; slot++) {", phase->slots);
     if (near->walk == WALK_VECTORS) {
         print_line(printer, "const u32 place = start + slot * %d + threadIdx.x;", BLOCK_THREADS);
         print_line(printer, "const int far = place / %d, near = place %% %d * %d;",
@@ -165,54 +170,47 @@ static void open_lines(Emitter *emitter, const Tour *tour) {
                    BLOCK_THREADS);
         print_line(printer, "if (place < 0) continue;");
         print_line(printer, "const int far = %s, near = place - far * %s_count;",
-                   quotient_text(emitter, "place", near->extent), tour->near_name);
+                   quotient_text(emitter, "place", near->extent), phase->near_name);
     }
 }
 
 /* Opens the loop over a round's slots, and does the work that is the same all along a line. */
-static void open_slots(Emitter *emitter, const Tour *tour) {
+static void open_slots(Emitter *emitter, const Phase *phase) {
     Printer *printer = &emitter->printer;
-    open_lines(emitter, tour);
-    print_line(printer, "if (far >= %s_count) continue;", tour->far_name);
-    print_line(printer, "const Index %s = first_%s + far;", tour->far_name, tour->far_name);
-    for (int i = 0; i < tour->work.count; i++)
-        if (!(tour->work.items[i]->variance & tour->near_variable->variance))
-            emit_instruction(emitter, tour->work.items[i]);
-    if (tour->near->walk == WALK_LINES) {
+    open_lines(emitter, phase);
+    print_line(printer, "if (far >= %s_count) continue;", phase->far_name);
+    print_line(printer, "const Index %s = first_%s + far;", phase->far_name, phase->far_name);
+    for (int i = 0; i < phase->work.count; i++)
+        if (!(phase->work.items[i]->variance & phase->near_variable->variance))
+            emit_instruction(emitter, phase->work.items[i]);
+    if (phase->near->walk == WALK_LINES) {
         print_line(printer, "const int nearest = computed_once(threadIdx.x %% %d - (%s));",
-                   tour->line_threads, skew_text(emitter, tour));
+                   phase->line_threads, skew_text(emitter, phase));
         print_line(printer, "#pragma unroll");
-        print_line(printer, "for (int piece = 0; piece < %d; piece++) {", tour->line_slots);
+        print_line(printer, "for (int piece = 0; piece < %d; piece++) {", phase->line_slots);
         print_line(printer, "const int slot = line * %d + piece, near = nearest + piece * %d;",
-                   tour->line_slots, tour->line_threads);
+                   phase->line_slots, phase->line_threads);
     }
-    if (tour->near->walk != WALK_WHOLE)
-        print_line(printer, "if ((u32)near >= (u32)%s_count) continue;", tour->near_name);
+    if (phase->near->walk != WALK_WHOLE)
+        print_line(printer, "if ((u32)near >= (u32)%s_count) continue;", phase->near_name);
 }
 
-static void close_slots(Emitter *emitter, const Tour *tour) {
+static void close_slots(Emitter *emitter, const Phase *phase) {
     print_line(&emitter->printer, "}");
-    if (tour->near->walk == WALK_LINES)
+    if (phase->near->walk == WALK_LINES)
         print_line(&emitter->printer, "}");
 }
 
 /* The rest of the tour's work. */
-static Instructions work_along_lines(const Emitter *emitter, const Tour *tour) {
+static Instructions work_along_lines(const Emitter *emitter, const Phase *phase) {
     Instructions rest = {0};
-    for (int i = 0; i < tour->work.count; i++)
-        if (tour->work.items[i]->variance & tour->near_variable->variance)
-            PUSH(emitter->arena, &rest, tour->work.items[i]);
+    for (int i = 0; i < phase->work.count; i++)
+        if (phase->work.items[i]->variance & phase->near_variable->variance)
+            PUSH(emitter->arena, &rest, phase->work.items[i]);
     return rest;
 }
 
-/* ---- The two halves ----------------------------------------------------------------------- */
-
-static bool is_staged(const TileShape *tiling, const Instruction *instruction) {
-    for (int i = 0; i < tiling->staged.count; i++)
-        if (tiling->staged.items[i] == instruction)
-            return true;
-    return false;
-}
+/* ---- The two halves -------------------------------------------------------------------------- */
 
 static void emit_fetch(Emitter *emitter, const Instruction *load, int width) {
     Printer *printer = &emitter->printer;
@@ -236,25 +234,25 @@ static void emit_staging(Emitter *emitter) {
     bool *wanted = NEW_ARRAY(emitter->arena, bool, emitter->kernel->instructions.count);
     for (int i = 0; i < staged->count; i++)
         wanted[staged->items[i]->id] = true;
-    Tour tour = plan_tour(emitter, true);
-    tour.work = find_work(emitter, wanted);
+    Phase phase = plan_phase(emitter, true);
+    phase.work = find_work(emitter, wanted);
 
-    open_rounds(emitter, &tour);
+    open_rounds(emitter, &phase);
     for (int i = 0; i < staged->count; i++)
         print_line(printer, "Vector<%s, %d> %s_slots[%d];", type_text(staged->items[i]->dtype),
-                   width, instruction_text(printer, staged->items[i]), tour.slots);
-    open_slots(emitter, &tour);
+                   width, instruction_text(printer, staged->items[i]), phase.slots);
+    open_slots(emitter, &phase);
     print_line(printer, "const Index across = first_across + near;");
-    Instructions rest = work_along_lines(emitter, &tour);
+    Instructions rest = work_along_lines(emitter, &phase);
     for (int i = 0; i < rest.count; i++) {
-        if (is_staged(tiling, rest.items[i]))
+        if (instructions_contain(&tiling->staged, rest.items[i]))
             emit_fetch(emitter, rest.items[i], width);
         else
             emit_instruction(emitter, rest.items[i]);
     }
-    close_slots(emitter, &tour);
+    close_slots(emitter, &phase);
 
-    open_slots(emitter, &tour);
+    open_slots(emitter, &phase);
     print_line(printer, "#pragma unroll");
     print_line(printer, "for (int lane = 0; lane < %d; lane++) {", width);
     for (int i = 0; i < staged->count; i++)
@@ -262,7 +260,7 @@ static void emit_staging(Emitter *emitter) {
                    tile_element(emitter, staged->items[i], "(near + lane)", "far"),
                    instruction_text(printer, staged->items[i]));
     print_line(printer, "}");
-    close_slots(emitter, &tour);
+    close_slots(emitter, &phase);
     close_rounds(emitter);
 }
 
@@ -272,21 +270,21 @@ static void emit_results(Emitter *emitter) {
     for (int i = 0; i < staged->count; i++) {
         const Instruction *load = staged->items[i];
         bool by_lane = emitter->schedule->width > 1 &&
-                       emitter->schedule->lanes->spreads[load->id] != LANES_SAME;
-        emitter->ready[load->id] =
+                       emitter->schedule->lanes->patterns[load->id] != LANES_UNIFORM;
+        emitter->substitutes[load->id] =
             tile_element(emitter, load, "far", by_lane ? "(near + lane)" : "near");
     }
     bool *wanted = NEW_ARRAY(emitter->arena, bool, kernel->instructions.count);
     for (int id = 0; id < kernel->instructions.count; id++)
         wanted[id] = instruction_has_effect(kernel->instructions.items[id]);
-    Tour tour = plan_tour(emitter, false);
-    tour.work = find_work(emitter, wanted);
+    Phase phase = plan_phase(emitter, false);
+    phase.work = find_work(emitter, wanted);
 
-    open_rounds(emitter, &tour);
-    open_slots(emitter, &tour);
+    open_rounds(emitter, &phase);
+    open_slots(emitter, &phase);
     print_line(&emitter->printer, "const Index first = first_column + near;");
-    emit_vector(emitter, &(Pass){.sweep = work_along_lines(emitter, &tour)}, "slot");
-    close_slots(emitter, &tour);
+    emit_vector(emitter, &(Pass){.body = work_along_lines(emitter, &phase)}, "slot");
+    close_slots(emitter, &phase);
     close_rounds(emitter);
 }
 
@@ -320,7 +318,7 @@ void emit_tiles_layout(Emitter *emitter) {
     const char *tile = emit_bounds(emitter, &tiling->along, "column", "blockIdx.x");
     tile = emit_bounds(emitter, &tiling->across, "across", tile);
     print_line(printer, "const Index row = %s;", tile);
-    const Instructions *before = &kernel_passes(emitter->kernel, false).passes.items->before;
+    const Instructions *before = &kernel_passes(emitter->kernel, false).passes.items->preheader;
     for (int i = 0; i < before->count; i++)
         if (!varies_in_tile(before->items[i]))
             emit_instruction(emitter, before->items[i]);

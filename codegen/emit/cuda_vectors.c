@@ -9,8 +9,7 @@ enum {
     MAX_PLAIN_SUM = 256, /* terms that are added in order; more are compensated */
 };
 
-/* ---- Outer reductions
- * -------------------------------------------------------------------------------- */
+/* ---- Outer reductions ------------------------------------------------------------------------ */
 
 static void open_lanes(Emitter *emitter) {
     print_line(&emitter->printer, "#pragma unroll");
@@ -45,10 +44,10 @@ static void emit_window(Emitter *emitter, const Pass *pass, int line) {
         const IndexAtom *digit = kernel->instructions.items[id]->atom;
         if (digit && digit->base == kernel->step && size_is(digit->divisor, 1) &&
             size_is(digit->modulus, line))
-            emitter->ready[id] = "within";
+            emitter->substitutes[id] = "within";
         if (digit && digit->base == kernel->step && size_is(digit->divisor, line) &&
             !digit->modulus)
-            emitter->ready[id] = "line";
+            emitter->substitutes[id] = "line";
     }
     print_line(printer, "#pragma unroll 1");
     print_line(printer, "for (int line = 0; line < %s / %d; line++) {",
@@ -86,8 +85,8 @@ static void emit_long_outer_pass(Emitter *emitter, const Pass *pass) {
     for (int i = 0; i < sums.count; i++) {
         const char *name = instruction_text(printer, sums.items[i]);
         print_line(printer,
-                   "%s_held[lane] = add_compensated(%s_sum[lane], %s_held[lane], end == %s);", name,
-                   name, name, steps);
+                   "%s_carried[lane] = add_compensated(%s_sum[lane], %s_carried[lane], end == %s);",
+                   name, name, name, steps);
     }
     print_line(printer, "}");
     print_line(printer, "}");
@@ -116,18 +115,18 @@ static void emit_outer_pass(Emitter *emitter, const Pass *pass) {
 
 static void emit_outer_reduction(Emitter *emitter, const Passes *all) {
     Printer *printer = &emitter->printer;
-    for (int i = 0; i < all->held.count; i++) {
-        print_line(printer, "%s %s_held[%d];", type_text(all->held.items[i]->dtype),
-                   instruction_text(printer, all->held.items[i]), emitter->schedule->width);
+    for (int i = 0; i < all->carried.count; i++) {
+        print_line(printer, "%s %s_carried[%d];", type_text(all->carried.items[i]->dtype),
+                   instruction_text(printer, all->carried.items[i]), emitter->schedule->width);
         open_lanes(emitter);
-        print_accumulator_start(printer, all->held.items[i], "lane");
+        print_accumulator_start(printer, all->carried.items[i], "lane");
         print_line(printer, "}");
     }
     for (int i = 0; i < all->passes.count; i++)
         emit_outer_pass(emitter, &all->passes.items[i]);
 }
 
-/* ---- Layouts ------------------------------------------------------------------------------ */
+/* ---- Layouts --------------------------------------------------------------------------------- */
 
 /* Finding where a row's vectors are takes some work, so each warp has several slots of them. */
 static void emit_peeled_row(Emitter *emitter, const Pass *pass) {
@@ -141,7 +140,7 @@ static void emit_peeled_row(Emitter *emitter, const Pass *pass) {
 void emit_own_vector(Emitter *emitter) {
     const Kernel *kernel = emitter->kernel;
     Passes all = kernel->steps ? outer_reduction_passes(kernel) : kernel_passes(kernel, false);
-    emit_instructions(emitter, &all.passes.items->before);
+    emit_instructions(emitter, &all.passes.items->preheader);
     if (emitter->schedule->is_peeled)
         emit_peeled_row(emitter, all.passes.items);
     else if (kernel->steps)
@@ -177,8 +176,8 @@ void emit_serial_layout(Emitter *emitter) {
     print_line(printer, "const Index row = (Index)blockIdx.x * %d + (Index)threadIdx.x;",
                BLOCK_THREADS);
     print_line(printer, "if (row >= %s) return;", extent_text(printer, emitter->kernel->rows));
-    emit_instructions(emitter, &pass->before);
-    print_scan_starts(printer, &pass->sweep);
+    emit_instructions(emitter, &pass->preheader);
+    print_scan_starts(printer, &pass->body);
     print_line(printer, "for (Index column = 0; column < %s; column++) {",
                extent_text(printer, emitter->kernel->columns));
     emit_element(emitter, pass, "0");

@@ -3,7 +3,7 @@
 #define CODEGEN_EMIT_EMIT_H
 
 #include "codegen/emit/print.h"
-#include "codegen/schedule/schedule.h"
+#include "codegen/schedule/cuda.h"
 
 /* Stands for the function's name in its text, until equal functions have been found. */
 #define NAME_MARK "@"

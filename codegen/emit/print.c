@@ -24,7 +24,7 @@ void print_line(Printer *printer, const char *format, ...) {
     text_put(text, "\n");
 }
 
-/* ---- Arguments ---------------------------------------------------------------------------- */
+/* ---- Arguments ------------------------------------------------------------------------------- */
 
 const char *argument_name(Printer *printer, Argument wanted) {
     static const char *const stems[] = {"in",    "out",     "size",     "key", "site",
@@ -38,7 +38,8 @@ const char *argument_name(Printer *printer, Argument wanted) {
         same_kind += known->kind == wanted.kind;
     }
     Arena *arena = printer->text.arena;
-    bool is_alone = wanted.kind == ARGUMENT_FAULT || wanted.kind >= ARGUMENT_PARTIALS;
+    bool is_alone = wanted.kind == ARGUMENT_FAULT || wanted.kind == ARGUMENT_PARTIALS ||
+                    wanted.kind == ARGUMENT_PASS;
     wanted.name =
         is_alone ? stems[wanted.kind] : arena_format(arena, "%s%d", stems[wanted.kind], same_kind);
     PUSH(arena, &printer->arguments, wanted);
@@ -79,8 +80,8 @@ const char *print_parameters(Printer *printer, const char *index_type, const cha
 
 const char *pointer_text(Printer *printer, const Instruction *access) {
     /* A state that is updated in place is read and written through one pointer. */
-    const Value *next = access->value->successor;
-    if (next && next->home == printer->kernel->group)
+    const Value *next = access->value->overwritten_by;
+    if (next && next->group == printer->kernel->group)
         return argument_name(printer, (Argument){ARGUMENT_OUTPUT, next});
     ArgumentKind kind = access->kind == INSTRUCTION_STORE ? ARGUMENT_OUTPUT : ARGUMENT_INPUT;
     return argument_name(printer, (Argument){kind, access->value});
@@ -93,7 +94,7 @@ const char *address_text(Printer *printer, const Instruction *access, const char
     return arena_format(printer->text.arena, "&%s[%s]", pointer_text(printer, access), index);
 }
 
-/* ---- Names and numbers -------------------------------------------------------------------- */
+/* ---- Names and numbers ----------------------------------------------------------------------- */
 
 const char *type_text(DType dtype) {
     return dtype == DT_BOOL ? "b8" : dtype_name(dtype);
@@ -163,7 +164,7 @@ const char *index_text(Printer *printer, const Index *index) {
     return text.bytes;
 }
 
-/* ---- Expressions -------------------------------------------------------------------------- */
+/* ---- Expressions ----------------------------------------------------------------------------- */
 
 const char *formula_text(Arena *arena, Op op, DType dtype, const char *const *operands) {
     const OpTraits *traits = op_traits(op);
@@ -258,15 +259,15 @@ static const char *expression_text(Printer *printer, const Instruction *instruct
                             index);
     case INSTRUCTION_MAP: return formula_text(arena, instruction->op, from, operands);
     case INSTRUCTION_CAST:
-        if (instruction->dtype == DT_BF16 && instruction->operands[0]->tidy)
-            return arena_format(arena, "bf16_from_tidy_f32(%s)", operands[0]);
+        if (instruction->dtype == DT_BF16 && instruction->operands[0]->nan_fits_bf16)
+            return arena_format(arena, "bf16_from_f32_unchecked(%s)", operands[0]);
         return cast_text(arena, from, instruction->dtype, operands[0]);
     case INSTRUCTION_BITCAST: return bitcast_text(arena, from, instruction->dtype, operands[0]);
     default: return check_text(printer, instruction, operands[0]);
     }
 }
 
-/* ---- Statements --------------------------------------------------------------------------- */
+/* ---- Statements ------------------------------------------------------------------------------ */
 
 static void print_top_k(Printer *printer, const Instruction *store, const char *place) {
     const Instruction *first = store->operands[0];
@@ -327,22 +328,22 @@ void print_scan_starts(Printer *printer, const Instructions *instructions) {
 
 void print_accumulator_start(Printer *printer, const Instruction *accumulator, const char *place) {
     uint64_t identity = reduction_identity(accumulator->op, accumulator->dtype);
-    print_line(printer, "%s_held[%s] = %s;", instruction_text(printer, accumulator), place,
+    print_line(printer, "%s_carried[%s] = %s;", instruction_text(printer, accumulator), place,
                literal_text(printer->text.arena, accumulator->dtype, identity));
 }
 
 void print_accumulator_update(Printer *printer, const Instruction *accumulator, const char *place) {
     Arena *arena = printer->text.arena;
     const char *operands[2] = {
-        arena_format(arena, "%s_held[%s]", instruction_text(printer, accumulator), place)};
+        arena_format(arena, "%s_carried[%s]", instruction_text(printer, accumulator), place)};
     operands[1] = instruction_text(printer, accumulator->operands[0]);
     print_line(printer, "%s = %s;", operands[0],
                formula_text(arena, accumulator->op, accumulator->dtype, operands));
     if (accumulator->kind == INSTRUCTION_SCAN)
-        print_recall(printer, accumulator, place);
+        print_restore(printer, accumulator, place);
 }
 
-void print_recall(Printer *printer, const Instruction *held, const char *place) {
-    const char *name = instruction_text(printer, held);
-    print_line(printer, "%s %s = %s_held[%s];", type_text(held->dtype), name, name, place);
+void print_restore(Printer *printer, const Instruction *carried, const char *place) {
+    const char *name = instruction_text(printer, carried);
+    print_line(printer, "%s %s = %s_carried[%s];", type_text(carried->dtype), name, name, place);
 }

@@ -33,6 +33,10 @@ typedef struct {
 
 typedef ARRAY(Argument) KernelArguments;
 
+static inline bool argument_is_tensor(const Argument *argument) {
+    return argument->kind == ARGUMENT_INPUT || argument->kind == ARGUMENT_OUTPUT;
+}
+
 /* The first check that fails in a run fills this in. kernels/ has the other side. */
 typedef struct {
     int64_t site; /* 0 if none has */
@@ -63,7 +67,7 @@ void print_scan_starts(Printer *printer, const Instructions *instructions);
 /* An outer reduction's accumulators are arrays, and `place` is the column's place in them. */
 void print_accumulator_start(Printer *printer, const Instruction *accumulator, const char *place);
 void print_accumulator_update(Printer *printer, const Instruction *accumulator, const char *place);
-void print_recall(Printer *printer, const Instruction *held, const char *place);
+void print_restore(Printer *printer, const Instruction *carried, const char *place);
 
 /* The name under which the function takes it. The first use adds it to the arguments. */
 const char *argument_name(Printer *printer, Argument wanted);
@@ -71,7 +75,7 @@ const char *argument_name(Printer *printer, Argument wanted);
 /* Sorts the arguments, and lists them for a signature. Sizes have `index_type`. */
 const char *print_parameters(Printer *printer, const char *index_type, const char *separator);
 
-/* ---- Pieces of statements ----------------------------------------------------------------- */
+/* ---- Pieces of statements -------------------------------------------------------------------- */
 
 const char *type_text(DType dtype);
 const char *literal_text(Arena *arena, DType dtype, uint64_t bits);

@@ -12,7 +12,7 @@ enum {
 };
 
 /* A shorter row along which some digit of the column would no longer need a division. */
-static const Size *plainer_row(const Kernel *kernel) {
+static const Size *row_without_division(const Kernel *kernel) {
     SizePool *sizes = kernel->indices->sizes;
     for (int i = 0; i < kernel->instructions.count; i++) {
         const IndexAtom *digit = kernel->instructions.items[i]->atom;
@@ -20,7 +20,7 @@ static const Size *plainer_row(const Kernel *kernel) {
             digit ? index_stride(kernel->indices, digit->base, kernel->column) : NULL;
         if (!stride || !size_is(stride, 1))
             continue;
-        const Size *length = size_is(digit->divisor, 1) ? digit->modulus : digit->divisor;
+        const Size *length = digit_period(digit);
         if (length != kernel->columns && size_range(length).high >= SHORTEST_ROW &&
             size_exact_quotient(sizes, kernel->columns, length))
             return length;
@@ -29,11 +29,11 @@ static const Size *plainer_row(const Kernel *kernel) {
 }
 
 /* For `count` elements that are independent, and so may be dealt into rows in any way. */
-static Kernel *build_plainly(Arena *arena, SizePool *sizes, const Group *group, const Size *count,
-                             const Size *steps) {
+static Kernel *build_without_divisions(Arena *arena, SizePool *sizes, const FusionGroup *group,
+                                       const Size *count, const Size *steps) {
     Kernel *kernel = kernel_build_as(arena, sizes, group,
                                      (Arrangement){size_constant(sizes, 1), count, steps, 1});
-    for (const Size *columns; (columns = plainer_row(kernel));) {
+    for (const Size *columns; (columns = row_without_division(kernel));) {
         const Size *rows = size_exact_quotient(sizes, kernel->columns, columns);
         rows = size_multiply(sizes, kernel->rows, rows);
         kernel = kernel_build_as(arena, sizes, group, (Arrangement){rows, columns, steps, 1});
@@ -42,7 +42,7 @@ static Kernel *build_plainly(Arena *arena, SizePool *sizes, const Group *group, 
 }
 
 /* The first test of which part of a concatenation a column lies in, or NULL. */
-static const Instruction *find_seam(const Kernel *kernel) {
+static const Instruction *find_part_test(const Kernel *kernel) {
     for (int i = 0; i < kernel->instructions.count; i++) {
         const Instruction *test = kernel->instructions.items[i];
         if (test->kind == INSTRUCTION_INSIDE && test->variance & VARIES_BY_COLUMN)
@@ -55,14 +55,15 @@ static const Instruction *find_seam(const Kernel *kernel) {
  * at once. Then nothing is tested, every access is a vector, and what they share is read once. */
 static Kernel *unroll_parts(Kernel *kernel) {
     SizePool *sizes = kernel->indices->sizes;
-    const Instruction *seam = find_seam(kernel);
-    const Size *parts = seam ? size_exact_quotient(sizes, kernel->columns, seam->extent) : NULL;
+    const Instruction *boundary = find_part_test(kernel);
+    const Size *parts =
+        boundary ? size_exact_quotient(sizes, kernel->columns, boundary->extent) : NULL;
     if (!parts || !size_is_constant(parts) || parts->constant < 2 || parts->constant > MAX_PARTS ||
-        size_range(seam->extent).high < SHORTEST_ROW)
+        size_range(boundary->extent).high < SHORTEST_ROW)
         return kernel;
-    Arrangement arrangement = {kernel->rows, seam->extent, NULL, (int)parts->constant};
+    Arrangement arrangement = {kernel->rows, boundary->extent, NULL, (int)parts->constant};
     Kernel *unrolled = kernel_build_as(kernel->arena, sizes, kernel->group, arrangement);
-    return find_seam(unrolled) ? kernel : unrolled;
+    return find_part_test(unrolled) ? kernel : unrolled;
 }
 
 static double typical_bytes(const Instruction *access) {
@@ -90,14 +91,14 @@ static bool follows_memory(const Kernel *kernel) {
            llabs(stride->constant) <= LONGEST_STRIDE;
 }
 
-Kernel *kernel_build(Arena *arena, SizePool *sizes, const Group *group) {
+Kernel *kernel_build(Arena *arena, SizePool *sizes, const FusionGroup *group) {
     if (!group->columns)
-        return unroll_parts(build_plainly(arena, sizes, group, group->count, NULL));
+        return unroll_parts(build_without_divisions(arena, sizes, group, group->count, NULL));
     Kernel *kernel =
         kernel_build_as(arena, sizes, group, (Arrangement){group->rows, group->columns, NULL, 1});
     if (follows_memory(kernel) || group->root->kind == VALUE_TOP_K ||
         size_range(group->rows).high < SHORTEST_ROW)
         return kernel;
-    Kernel *outer = build_plainly(arena, sizes, group, group->rows, group->columns);
+    Kernel *outer = build_without_divisions(arena, sizes, group, group->rows, group->columns);
     return follows_memory(outer) ? outer : kernel;
 }

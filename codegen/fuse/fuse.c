@@ -4,37 +4,39 @@
  * because the index arithmetic shows that the kernel wants one result for each of its rows. */
 #include "codegen/fuse/fuse.h"
 
-#include "codegen/fuse/access.h"
+#include "codegen/ir/access.h"
 #include "codegen/ir/call.h"
 
 enum {
-    MAX_WEIGHT = 256,  /* operands in a kernel: bounds its arguments, and the time to compile it */
+    MAX_KERNEL_OPERANDS =
+        256,           /* operands in a kernel: bounds its arguments, and the time to compile it */
     MAX_ACCESSES = 4,  /* places at which one kernel may work out one value */
     SHARED_ROW = 16,   /* a broadcast along this many elements pays for any op */
     SIBLING_DEPTH = 6, /* how far back two stored values are searched for a common input */
 };
 
 typedef struct {
-    Group *group;
+    FusionGroup *group;
     Access access;
     const Index *position;
     bool repeated; /* through a broadcast, so that one element may be wanted many times */
-} Demand;
+} Use;
 
 typedef struct {
-    ARRAY(Demand) demands;
-    int first_use, last_use; /* of the steps that need it in memory; 0 if none does */
-} Need;
+    ARRAY(Use) reads;
+    int first_memory_use, last_memory_use; /* of the steps that need it in memory; 0 if none does */
+} Uses;
 
 typedef struct {
     IrProgram *program;
     IndexPool *indices;
-    Need *needs; /* by value id */
-    Map places;  /* of each demand in its value's list: thousands of kernels may read one value */
+    Uses *uses;      /* by value id */
+    Map use_indices; /* of each demand in its value's list: thousands of kernels may read one value
+                      */
 } Fusion;
 
-static Need *need_of(const Fusion *fusion, const Value *value) {
-    return &fusion->needs[value->id];
+static Uses *uses_of(const Fusion *fusion, const Value *value) {
+    return &fusion->uses[value->id];
 }
 
 static const Size *count_of(const Fusion *fusion, const Value *value) {
@@ -45,33 +47,34 @@ static const Index *variable(Fusion *fusion, const Size *extent) {
     return index_variable(fusion->indices, (IndexAtom){.extent = extent});
 }
 
-static void need_in_memory(Fusion *fusion, const Value *value, const Value *user) {
-    Need *need = need_of(fusion, value);
-    if (!need->first_use || user->id < need->first_use)
-        need->first_use = user->id;
+static void require_in_memory(Fusion *fusion, const Value *value, const Value *user) {
+    Uses *uses = uses_of(fusion, value);
+    if (!uses->first_memory_use || user->id < uses->first_memory_use)
+        uses->first_memory_use = user->id;
     /* What shares its memory may be read at any time. */
     int until = value_owner((Value *)user) == user ? user->id : INT_MAX;
-    if (until > need->last_use)
-        need->last_use = until;
+    if (until > uses->last_memory_use)
+        uses->last_memory_use = until;
 }
 
-static void demand(Fusion *fusion, const Value *value, Group *group, Access access, bool repeated) {
+static void add_use(Fusion *fusion, const Value *value, FusionGroup *group, Access access,
+                    bool repeated) {
     if (!value->operand_count && value_is_free(value))
         return;
-    Need *need = need_of(fusion, value);
+    Uses *uses = uses_of(fusion, value);
     const Index *position = access_position(fusion->indices, value, &access);
     const void *key[] = {value, group, position, access.condition};
-    const int *place = map_get(&fusion->places, key, sizeof key);
+    const int *place = map_get(&fusion->use_indices, key, sizeof key);
     if (place) {
-        need->demands.items[*place].repeated &= repeated;
+        uses->reads.items[*place].repeated &= repeated;
         return;
     }
-    map_put(&fusion->places, key, sizeof key,
-            arena_copy(fusion->places.arena, &need->demands.count, sizeof(int)));
-    PUSH(fusion->program->arena, &need->demands, (Demand){group, access, position, repeated});
+    map_put(&fusion->use_indices, key, sizeof key,
+            arena_copy(fusion->use_indices.arena, &uses->reads.count, sizeof(int)));
+    PUSH(fusion->program->arena, &uses->reads, (Use){group, access, position, repeated});
 }
 
-/* ---- Whether a value can be worked out in place ------------------------------------------- */
+/* ---- Whether a value can be worked out in place ---------------------------------------------- */
 
 /* A lookup of long slices is as cheap as a load. One of single elements is not. */
 static bool gathers_short_runs(const Value *gather) {
@@ -92,7 +95,7 @@ static bool is_costly(const Value *value) {
 
 /* Whether the position holds still for long enough that it is worked out once for a run of
  * elements. */
-static bool holds_still(const Group *group, const Index *position) {
+static bool is_invariant_along_run(const FusionGroup *group, const Index *position) {
     for (int i = 0; i < position->count; i++) {
         const IndexAtom *atom = position->terms[i].atom;
         bool is_row = group->row && group->row->count && group->row->terms->atom == atom;
@@ -107,30 +110,30 @@ static const Size *row_length(const Value *reduce) {
     return shape->sizes[shape->rank - 1];
 }
 
-static bool fits_rows(Fusion *fusion, const Value *reduce, const Demand *demand) {
-    const Group *group = demand->group;
+static bool fits_rows(Fusion *fusion, const Value *reduce, const Use *use) {
+    const FusionGroup *group = use->group;
     const Size *length = row_length(reduce);
-    if (group->serial || demand->access.condition)
+    if (group->serial || use->access.condition)
         return false;
     if (group->columns)
-        return group->columns == length && demand->position == group->row;
-    if (demand->position == group->position)
+        return group->columns == length && use->position == group->row;
+    if (use->position == group->position)
         return true;
     return size_exact_quotient(fusion->program->sizes, group->count, length) &&
-           demand->position == index_divide(fusion->indices, group->position, length);
+           use->position == index_divide(fusion->indices, group->position, length);
 }
 
-static bool can_compute(Fusion *fusion, const Value *value, const Demand *demand) {
-    const Group *group = demand->group;
-    if (group->weight + value->operand_count > MAX_WEIGHT)
+static bool can_inline(Fusion *fusion, const Value *value, const Use *use) {
+    const FusionGroup *group = use->group;
+    if (group->operand_count + value->operand_count > MAX_KERNEL_OPERANDS)
         return false;
     if (value_is_free(value))
         return true;
-    if (value->region != group->root->region || value->kind >= VALUE_WRITE)
+    if (value->region != group->root->region || !value_is_fusible(value))
         return false;
     if (value->kind == VALUE_REDUCE)
-        return fits_rows(fusion, value, demand);
-    return !demand->repeated || !is_costly(value) || holds_still(group, demand->position);
+        return fits_rows(fusion, value, use);
+    return !use->repeated || !is_costly(value) || is_invariant_along_run(group, use->position);
 }
 
 /* Reading the narrow operand again is cheaper than reading the wide result. */
@@ -140,31 +143,31 @@ static bool is_worth_repeating(const Value *value) {
     return value_is_free(value);
 }
 
-static bool can_stay_unstored(Fusion *fusion, const Value *value) {
-    const Need *need = need_of(fusion, value);
+static bool can_inline_everywhere(Fusion *fusion, const Value *value) {
+    const Uses *uses = uses_of(fusion, value);
     bool repeatable = is_worth_repeating(value);
     int max_accesses = value->kind == VALUE_REDUCE ? 1 : MAX_ACCESSES;
-    if (need->first_use || (!repeatable && need->demands.count > max_accesses))
+    if (uses->first_memory_use || (!repeatable && uses->reads.count > max_accesses))
         return false;
-    for (int i = 0; i < need->demands.count; i++) {
-        const Demand *demand = &need->demands.items[i];
-        if (!can_compute(fusion, value, demand) ||
-            (!repeatable && demand->group != need->demands.items->group))
+    for (int i = 0; i < uses->reads.count; i++) {
+        const Use *use = &uses->reads.items[i];
+        if (!can_inline(fusion, value, use) ||
+            (!repeatable && use->group != uses->reads.items->group))
             return false;
     }
     return true;
 }
 
-/* ---- Joining a kernel --------------------------------------------------------------------- */
+/* ---- Joining a kernel ------------------------------------------------------------------------ */
 
 /* The first reduction decides a kernel's rows: either they divide its elements, or each of its
  * elements is a row. */
-static void give_rows(Fusion *fusion, const Demand *demand, const Size *length) {
-    Group *group = demand->group;
+static void set_rows(Fusion *fusion, const Use *use, const Size *length) {
+    FusionGroup *group = use->group;
     SizePool *sizes = fusion->program->sizes;
     group->columns = length;
-    group->row = demand->position;
-    if (demand->position != group->position) {
+    group->row = use->position;
+    if (use->position != group->position) {
         group->rows = size_exact_quotient(sizes, group->count, length);
         group->column = index_remainder(fusion->indices, group->position, length);
         return;
@@ -186,65 +189,65 @@ static bool repeats_operand(const Fusion *fusion, const Value *value, int index)
                                 count_of(fusion, value->operands[index]));
 }
 
-static void compute_in_place(Fusion *fusion, const Value *value, const Demand *wanted) {
-    Group *group = wanted->group;
+static void inline_value(Fusion *fusion, const Value *value, const Use *use) {
+    FusionGroup *group = use->group;
     const Index *chosen = NULL;
-    bool repeated = wanted->repeated;
+    bool repeated = use->repeated;
     if (value->kind == VALUE_REDUCE) {
         if (!group->columns)
-            give_rows(fusion, wanted, row_length(value));
+            set_rows(fusion, use, row_length(value));
         chosen = group->column;
         repeated = false;
     } else if (value->kind == VALUE_GATHER) {
         chosen = variable(fusion, value->operands[0]->shape.sizes[value->axis]);
     }
-    group->weight += value->operand_count;
-    group->checks |= value->kind == VALUE_CHECK_INDEX || value->kind == VALUE_CHECK_NONZERO;
+    group->operand_count += value->operand_count;
+    group->has_checks |= value->kind == VALUE_CHECK_INDEX || value->kind == VALUE_CHECK_NONZERO;
     for (int i = 0; i < value->operand_count; i++)
-        demand(fusion, value->operands[i], group,
-               access_operand(fusion->indices, value, &wanted->access, i, chosen),
-               repeated || repeats_operand(fusion, value, i));
+        add_use(fusion, value->operands[i], group,
+                access_operand(fusion->indices, value, &use->access, i, chosen),
+                repeated || repeats_operand(fusion, value, i));
 }
 
-static void store_in(Fusion *fusion, Value *value, Group *group, bool per_row) {
-    value->home = group;
+static void store_in(Fusion *fusion, Value *value, FusionGroup *group, bool per_row) {
+    value->group = group;
     PUSH(fusion->program->arena, &group->stores, (Store){value, per_row});
     const Index *position = per_row ? group->row : group->position;
-    compute_in_place(fusion, value,
-                     &(Demand){group, access_at(fusion->indices, value, position), position});
+    inline_value(fusion, value,
+                 &(Use){group, access_at(fusion->indices, value, position), position});
 }
 
 /* Whether `group` could store the value in time for all its other readers. */
-static bool runs_in_time(const Fusion *fusion, const Value *value, const Group *group) {
-    const Need *need = need_of(fusion, value);
-    for (int i = 0; i < need->demands.count; i++)
-        if (need->demands.items[i].group->root->id < group->root->id)
+static bool runs_in_time(const Fusion *fusion, const Value *value, const FusionGroup *group) {
+    const Uses *uses = uses_of(fusion, value);
+    for (int i = 0; i < uses->reads.count; i++)
+        if (uses->reads.items[i].group->root->id < group->root->id)
             return false;
     return !group->serial && group->root->invariant == value->invariant &&
-           (!need->first_use || group->root->id < need->first_use);
+           (!uses->first_memory_use || group->root->id < uses->first_memory_use);
 }
 
 /* A kernel that needs every element of the value anyway can store it on the way. */
 static bool store_in_first_reader(Fusion *fusion, Value *value) {
-    const Need *need = need_of(fusion, value);
-    const Demand *first = NULL;
+    const Uses *uses = uses_of(fusion, value);
+    const Use *first = NULL;
     bool alone = true; /* a kernel cannot read elsewhere what it is still storing */
-    for (int i = 0; i < need->demands.count; i++) {
-        const Demand *demand = &need->demands.items[i];
-        if (first && demand->group->root->id > first->group->root->id)
+    for (int i = 0; i < uses->reads.count; i++) {
+        const Use *use = &uses->reads.items[i];
+        if (first && use->group->root->id > first->group->root->id)
             continue;
-        alone = !first || demand->group != first->group;
-        first = demand;
+        alone = !first || use->group != first->group;
+        first = use;
     }
     if (!first || !alone || first->access.condition || !runs_in_time(fusion, value, first->group) ||
-        !can_compute(fusion, value, first))
+        !can_inline(fusion, value, first))
         return false;
 
-    Group *group = first->group;
+    FusionGroup *group = first->group;
     const Size *count = count_of(fusion, value);
     if (value->kind == VALUE_REDUCE && !group->columns && first->position != group->position &&
         size_multiply(fusion->program->sizes, count, row_length(value)) == group->count)
-        give_rows(fusion, first, row_length(value));
+        set_rows(fusion, first, row_length(value));
     bool per_row = group->columns && first->position == group->row && count == group->rows;
     if (!per_row && (first->position != group->position || count != group->count))
         return false;
@@ -252,39 +255,39 @@ static bool store_in_first_reader(Fusion *fusion, Value *value) {
     return true;
 }
 
-static bool is_read_by(const Fusion *fusion, const Value *value, const Group *group) {
-    const Need *need = need_of(fusion, value);
-    for (int i = 0; i < need->demands.count; i++)
-        if (need->demands.items[i].group == group)
+static bool is_read_by(const Fusion *fusion, const Value *value, const FusionGroup *group) {
+    const Uses *uses = uses_of(fusion, value);
+    for (int i = 0; i < uses->reads.count; i++)
+        if (uses->reads.items[i].group == group)
             return true;
     return false;
 }
 
 /* A kernel of the same size that goes through one of the value's inputs, in the same order. */
-static Group *find_sibling(Fusion *fusion, const Value *value, const Value *input, int depth) {
-    const Need *need = need_of(fusion, input);
+static FusionGroup *find_sibling(Fusion *fusion, const Value *value, const Value *input,
+                                 int depth) {
+    const Uses *uses = uses_of(fusion, input);
     const Size *count = count_of(fusion, value);
     if (count_of(fusion, input) != count)
         return NULL;
-    for (int i = 0; input != value && i < need->demands.count; i++) {
-        Group *group = need->demands.items[i].group;
-        Demand whole = {group, .position = group->position};
-        if (group->count == count && need->demands.items[i].position == group->position &&
+    for (int i = 0; input != value && i < uses->reads.count; i++) {
+        FusionGroup *group = uses->reads.items[i].group;
+        Use whole = {group, .position = group->position};
+        if (group->count == count && uses->reads.items[i].position == group->position &&
             runs_in_time(fusion, value, group) && !is_read_by(fusion, value, group) &&
-            can_compute(fusion, value, &whole))
+            can_inline(fusion, value, &whole))
             return group;
     }
-    bool in_order =
-        input->kind == VALUE_RESHAPE || (input->kind >= VALUE_COPY && input->kind <= VALUE_BITCAST);
-    Group *group = NULL;
+    bool in_order = input->kind == VALUE_RESHAPE || value_class(input) == CLASS_ELEMENTWISE;
+    FusionGroup *group = NULL;
     for (int i = 0; depth && in_order && !group && i < input->operand_count; i++)
         group = find_sibling(fusion, value, input->operands[i], depth - 1);
     return group;
 }
 
-/* ---- New kernels -------------------------------------------------------------------------- */
+/* ---- New kernels ----------------------------------------------------------------------------- */
 
-static void start_serial_group(Fusion *fusion, Value *root, Group *group) {
+static void start_serial_group(Fusion *fusion, Value *root, FusionGroup *group) {
     const Value *walked = root->operands[root->operand_count - 1];
     SizePool *sizes = fusion->program->sizes;
     int last = walked->shape.rank - 1;
@@ -296,35 +299,35 @@ static void start_serial_group(Fusion *fusion, Value *root, Group *group) {
     group->row = variable(fusion, group->rows);
     group->column = variable(fusion, group->columns);
     group->position = index_add(fusion->indices, group->column, group->row, group->columns);
-    root->home = group;
+    root->group = group;
     PUSH(fusion->program->arena, &group->stores, (Store){root});
 
     bool takes_memory = root->kind != VALUE_SCAN;
     if (takes_memory)
-        need_in_memory(fusion, root->operands[0], root);
+        require_in_memory(fusion, root->operands[0], root);
     for (int i = takes_memory; i < root->operand_count; i++)
-        demand(fusion, root->operands[i], group,
-               access_at(fusion->indices, walked, group->position), false);
+        add_use(fusion, root->operands[i], group,
+                access_at(fusion->indices, walked, group->position), false);
 }
 
 /* The kernel goes over the update, not over what it is written into. */
-static void start_write_group(Fusion *fusion, Value *root, Group *group) {
+static void start_write_group(Fusion *fusion, Value *root, FusionGroup *group) {
     Value *start = root->operands[1], *update = root->operands[2];
     group->count = count_of(fusion, update);
     group->position = variable(fusion, group->count);
-    root->home = group;
+    root->group = group;
     PUSH(fusion->program->arena, &group->stores, (Store){root});
-    need_in_memory(fusion, root->operands[0], root);
-    demand(fusion, start, group, (Access){0}, true);
-    demand(fusion, update, group, access_at(fusion->indices, update, group->position), false);
+    require_in_memory(fusion, root->operands[0], root);
+    add_use(fusion, start, group, (Access){0}, true);
+    add_use(fusion, update, group, access_at(fusion->indices, update, group->position), false);
 }
 
 static void start_group(Fusion *fusion, Value *root) {
-    Group *group = NEW(fusion->program->arena, Group);
-    *group = (Group){root, .count = count_of(fusion, root)};
+    FusionGroup *group = NEW(fusion->program->arena, FusionGroup);
+    *group = (FusionGroup){root, .count = count_of(fusion, root)};
     if (root->kind == VALUE_WRITE) {
         start_write_group(fusion, root, group);
-    } else if (root->kind > VALUE_WRITE) {
+    } else if (value_class(root) == CLASS_KERNEL_ROOT) {
         start_serial_group(fusion, root, group);
     } else {
         group->position = variable(fusion, group->count);
@@ -332,43 +335,54 @@ static void start_group(Fusion *fusion, Value *root) {
     }
 }
 
-/* ---- States ------------------------------------------------------------------------------- */
+/* ---- States ---------------------------------------------------------------------------------- */
 
 /* Whether the kernel that stores a state's next value is the last to read the state, reads each
  * element only where it writes it, and runs once, with no check that could fail half-way. */
 static bool can_overwrite(const Fusion *fusion, const Value *state, const Value *next) {
-    const Group *group = next->home;
-    const Need *need = need_of(fusion, state);
-    if (!group || next->kind >= VALUE_WRITE || next->state || next->invariant || group->columns ||
-        group->checks || group->root->conditional || need->last_use >= group->root->id)
+    const FusionGroup *group = next->group;
+    const Uses *uses = uses_of(fusion, state);
+    if (!group || !value_is_fusible(next) || next->overwrites || next->invariant ||
+        group->columns || group->has_checks || group->root->conditional ||
+        uses->last_memory_use >= group->root->id)
         return false;
-    for (int i = 0; i < need->demands.count; i++) {
-        const Demand *demand = &need->demands.items[i];
-        if (demand->group == group ? demand->position != group->position
-                                   : demand->group->root->id > group->root->id)
+    for (int i = 0; i < uses->reads.count; i++) {
+        const Use *use = &uses->reads.items[i];
+        if (use->group == group ? use->position != group->position
+                                : use->group->root->id > group->root->id)
             return false;
     }
     return true;
 }
 
-static void settle_successor(const Fusion *fusion, Value *state) {
-    Value *next = state->successor;
+static void decide_overwrite(const Fusion *fusion, Value *state) {
+    Value *next = state->overwritten_by;
     if (!state->stored || !can_overwrite(fusion, state, next)) {
-        state->successor = NULL;
+        state->overwritten_by = NULL;
         return;
     }
-    next->state = state;
+    next->overwrites = state;
     next->heeds_faults = fusion->program->can_fault;
 }
 
-/* ---- Kernels that follow calls ------------------------------------------------------------ */
+/* ---- Kernels that follow calls --------------------------------------------------------------- */
+
+bool value_is_step(const Value *value) {
+    if (!value->stored || value->invariant)
+        return false;
+    if (value->group)
+        return value->group->root == value;
+    if (value_class(value) == CLASS_EFFECT)
+        return value->kind != VALUE_KEEP;
+    return value->kind == VALUE_CALL || value->kind == VALUE_COLLECTIVE;
+}
 
 /* The kernel that runs right after `value`, or NULL if some other step does. */
-static Group *next_kernel(const Fusion *fusion, const Value *value) {
+static FusionGroup *next_kernel(const Fusion *fusion, const Value *value) {
     for (int id = value->id + 1; id < fusion->program->values.count; id++) {
         const Value *next = fusion->program->values.items[id];
         if (value_is_step(next))
-            return next->home;
+            return next->group;
     }
     return NULL;
 }
@@ -376,27 +390,27 @@ static Group *next_kernel(const Fusion *fusion, const Value *value) {
 /* An activation after a linear layer can take the layer's result a tile at a time. If nothing else
  * reads that result, the activation's own goes over it, and then touches no other memory. */
 static void find_epilogue(const Fusion *fusion, Value *value) {
-    const Need *need = need_of(fusion, value);
-    Group *group = next_kernel(fusion, value);
-    if (!group || group->columns || group->root->kind >= VALUE_WRITE || group->root->when ||
+    const Uses *uses = uses_of(fusion, value);
+    FusionGroup *group = next_kernel(fusion, value);
+    if (!group || group->columns || !value_is_fusible(group->root) || group->root->when ||
         group->count != count_of(fusion, value) || !is_read_by(fusion, value, group) ||
-        (need->first_use && need->first_use < group->root->id))
+        (uses->first_memory_use && uses->first_memory_use < group->root->id))
         return;
-    bool is_last_reader = !need->first_use;
-    for (int i = 0; i < need->demands.count; i++) {
-        const Demand *demand = &need->demands.items[i];
-        if (demand->group == group && demand->position != group->position)
+    bool is_last_reader = !uses->first_memory_use;
+    for (int i = 0; i < uses->reads.count; i++) {
+        const Use *use = &uses->reads.items[i];
+        if (use->group == group && use->position != group->position)
             return;
-        is_last_reader &= demand->group == group;
+        is_last_reader &= use->group == group;
     }
     for (int i = 0; i < group->stores.count; i++)
-        if (group->stores.items[i].value->state)
+        if (group->stores.items[i].value->overwrites)
             return;
     value->call->epilogue = group;
     group->is_epilogue = true;
     if (is_last_reader && group->root->dtype == value->dtype) {
-        value->successor = group->root;
-        group->root->state = value;
+        value->overwritten_by = group->root;
+        group->root->overwrites = value;
     }
 }
 
@@ -406,27 +420,27 @@ static bool takes_epilogue(const IrProgram *program, const Value *value) {
            (value->call->kind == CALL_GEMM || value->call->kind == CALL_CONVOLUTION);
 }
 
-/* ---- The order of decisions --------------------------------------------------------------- */
+/* ---- The order of decisions ------------------------------------------------------------------ */
 
-static void place(Fusion *fusion, Value *value) {
-    Need *need = need_of(fusion, value);
-    bool is_empty = value->kind < VALUE_ASSIGN && size_is(count_of(fusion, value), 0);
-    if (!need->first_use && !need->demands.count && value->kind < VALUE_ASSIGN)
-        return;
-    if (value->kind <= VALUE_VARIABLE || value->kind >= VALUE_CALL) {
+static void assign(Fusion *fusion, Value *value) {
+    Uses *uses = uses_of(fusion, value);
+    ValueClass class = value_class(value);
+    if (!uses->first_memory_use && !uses->reads.count && class != CLASS_EFFECT)
+        return; /* dead code */
+    if (class == CLASS_MEMORY || class == CLASS_EXTERNAL || class == CLASS_EFFECT) {
         value->stored = true;
         for (int i = 0; i < value->operand_count; i++)
-            need_in_memory(fusion, value->operands[i], value);
-    } else if (is_empty) {
+            require_in_memory(fusion, value->operands[i], value);
+    } else if (size_is(count_of(fusion, value), 0)) {
         value->stored = true; /* in no bytes, by no kernel */
-    } else if (can_stay_unstored(fusion, value)) {
-        for (int i = 0; i < need->demands.count; i++)
-            compute_in_place(fusion, value, &need->demands.items[i]);
+    } else if (can_inline_everywhere(fusion, value)) {
+        for (int i = 0; i < uses->reads.count; i++)
+            inline_value(fusion, value, &uses->reads.items[i]);
     } else {
         value->stored = true;
         if (store_in_first_reader(fusion, value))
             return;
-        Group *sibling = find_sibling(fusion, value, value, SIBLING_DEPTH);
+        FusionGroup *sibling = find_sibling(fusion, value, value, SIBLING_DEPTH);
         if (sibling)
             store_in(fusion, value, sibling, false);
         else
@@ -436,15 +450,15 @@ static void place(Fusion *fusion, Value *value) {
 
 void fuse(IrProgram *program) {
     Fusion fusion = {program, index_pool_new(program->arena, program->sizes)};
-    fusion.places = (Map){arena_child(program->arena)};
-    fusion.needs = NEW_ARRAY(program->arena, Need, program->values.count);
+    fusion.use_indices = (Map){arena_child(program->arena)};
+    fusion.uses = NEW_ARRAY(program->arena, Uses, program->values.count);
     for (int id = program->values.count - 1; id >= 0; id--)
-        place(&fusion, program->values.items[id]);
+        assign(&fusion, program->values.items[id]);
     for (int id = 0; id < program->values.count; id++)
-        if (program->values.items[id]->successor)
-            settle_successor(&fusion, program->values.items[id]);
+        if (program->values.items[id]->overwritten_by)
+            decide_overwrite(&fusion, program->values.items[id]);
     for (int id = 0; id < program->values.count; id++)
         if (takes_epilogue(program, program->values.items[id]))
             find_epilogue(&fusion, program->values.items[id]);
-    arena_free(fusion.places.arena);
+    arena_free(fusion.use_indices.arena);
 }

@@ -12,7 +12,7 @@ typedef struct {
 } Store;
 
 /* What becomes one kernel. It runs where its root stands in the program. */
-typedef struct Group {
+typedef struct FusionGroup {
     Value *root;
     ARRAY(Store) stores; /* the root is the first */
 
@@ -26,11 +26,14 @@ typedef struct Group {
     /* Fusion's own records. */
     const Index *position, *row, *column;
     const Size *count;
-    int weight;
-    bool checks;
-} Group;
+    int operand_count;
+    bool has_checks;
+} FusionGroup;
 
 /* Sets `stored` and `home` on every value. Values that nothing needs are left with neither. */
 void fuse(IrProgram *program);
+
+/* After fusion: whether a run does any work where this value stands in the program. */
+bool value_is_step(const Value *value);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "codegen/fuse/access.h"
+#include "codegen/ir/access.h"
 
 typedef struct {
     Kernel *kernel;
@@ -12,6 +12,13 @@ typedef struct {
     Map elements;     /* by value and access */
     Map choices;      /* from a gather's index to its variable */
 } Builder;
+
+bool instructions_contain(const Instructions *instructions, const Instruction *instruction) {
+    for (int i = 0; i < instructions->count; i++)
+        if (instructions->items[i] == instruction)
+            return true;
+    return false;
+}
 
 Instruction *kernel_atom(const Kernel *kernel, const IndexAtom *atom) {
     return atom->instruction ? atom->instruction : map_get(&kernel->digits, &atom, sizeof atom);
@@ -28,8 +35,7 @@ bool kernel_is_sequential(const Kernel *kernel, const Instruction *access) {
     return stride && size_is(stride, 1);
 }
 
-/* ---- Instructions ------------------------------------------------------------------------------
- */
+/* ---- Instructions ---------------------------------------------------------------------------- */
 
 static Instruction *add(Builder *builder, Instruction draft);
 
@@ -51,16 +57,16 @@ static Instruction *instruction_of_atom(Builder *builder, const IndexAtom *atom)
     return digit;
 }
 
-static bool is_tidy(const Instruction *instruction) {
+static bool nan_fits_bf16(const Instruction *instruction) {
     if (instruction->dtype == DT_BF16 || !dtype_is_float(instruction->dtype))
         return true;
     if (instruction->kind == INSTRUCTION_LITERAL)
         return !isnan(dtype_load_real(instruction->dtype, &instruction->bits));
-    bool tidy = instruction->kind != INSTRUCTION_LOAD && instruction->kind != INSTRUCTION_BITCAST &&
-                instruction->dtype == DT_F32;
+    bool nan_fits_bf16 = instruction->kind != INSTRUCTION_LOAD &&
+                         instruction->kind != INSTRUCTION_BITCAST && instruction->dtype == DT_F32;
     for (int i = 0; i < instruction->operand_count; i++)
-        tidy &= instruction->operands[i]->tidy;
-    return tidy;
+        nan_fits_bf16 &= instruction->operands[i]->nan_fits_bf16;
+    return nan_fits_bf16;
 }
 
 static Instruction *add(Builder *builder, Instruction draft) {
@@ -86,7 +92,7 @@ static Instruction *add(Builder *builder, Instruction draft) {
                (draft.kind == INSTRUCTION_STORE && kernel->group->serial)) {
         instruction->variance |= VARIES_BY_COLUMN | (kernel->steps ? VARIES_BY_STEP : 0);
     }
-    instruction->tidy = is_tidy(instruction);
+    instruction->nan_fits_bf16 = nan_fits_bf16(instruction);
     instruction->id = kernel->instructions.count;
     PUSH(kernel->arena, &kernel->instructions, instruction);
     map_put(&builder->instructions, &draft, key_length, instruction);
@@ -150,7 +156,7 @@ static const Index *choice(Builder *builder, Instruction *index, const Size *ext
     return variable;
 }
 
-/* ---- Elements of values ------------------------------------------------------------------- */
+/* ---- Elements of values ---------------------------------------------------------------------- */
 
 static Instruction *element(Builder *builder, const Value *value, const Access *access);
 
@@ -244,7 +250,7 @@ static Instruction *compute(Builder *builder, const Value *value, const Access *
 
 static Instruction *element(Builder *builder, const Value *value, const Access *access) {
     const Index *position = access_position(builder->kernel->indices, value, access);
-    if (value->stored && value->home != builder->kernel->group)
+    if (value->stored && value->group != builder->kernel->group)
         return add(builder,
                    (Instruction){INSTRUCTION_LOAD, value->dtype, .index = position, .value = value,
                                  .guard = test(builder, access->condition)});
@@ -257,7 +263,7 @@ static Instruction *element(Builder *builder, const Value *value, const Access *
     return instruction;
 }
 
-/* ---- Stores ------------------------------------------------------------------------------- */
+/* ---- Stores ---------------------------------------------------------------------------------- */
 
 static Instruction store_of(const Value *value, Instruction *x, const Index *position) {
     return (Instruction){INSTRUCTION_STORE, value->dtype,  OP_COUNT, 1, {x},
@@ -345,14 +351,14 @@ static Instruction prepare_store(Builder *builder, Store wanted) {
 
 /* States are written last, when whatever reads their present values has done so. */
 static void build_stores(Builder *builder) {
-    const Group *group = builder->kernel->group;
+    const FusionGroup *group = builder->kernel->group;
     ARRAY(Instruction) last = {0};
     for (int i = group->stores.count - 1; i >= 0; i--) {
         Instruction store = prepare_store(builder, group->stores.items[i]);
         if (store.value->heeds_faults)
             store.guard =
                 add(builder, (Instruction){INSTRUCTION_NO_FAULT, DT_BOOL, .guard = store.guard});
-        if (store.value->state)
+        if (store.value->overwrites)
             PUSH(builder->kernel->arena, &last, store);
         else
             add(builder, store);
@@ -367,7 +373,7 @@ static const Index *variable(Kernel *kernel, Variance variance, const Size *exte
     return index_variable(kernel->indices, draft);
 }
 
-Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group,
+Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const FusionGroup *group,
                         Arrangement arrangement) {
     const Size *rows = arrangement.rows, *columns = arrangement.columns, *steps = arrangement.steps;
     Kernel *kernel = NEW(arena, Kernel);
@@ -403,7 +409,7 @@ Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group,
 Kernel *kernel_build_element(Arena *arena, SizePool *sizes, const Value *value,
                              const IndexAtom *coordinates, Instruction **result) {
     Kernel *kernel = NEW(arena, Kernel);
-    *kernel = (Kernel){arena, NEW(arena, Group), .indices = index_pool_new(arena, sizes),
+    *kernel = (Kernel){arena, NEW(arena, FusionGroup), .indices = index_pool_new(arena, sizes),
                        .digits = {arena}};
     Access access = {0};
     for (int axis = 0; axis < value->shape.rank; axis++)

@@ -46,15 +46,22 @@ typedef struct Instruction {
     ARRAY(struct Instruction *) inputs; /* its operands, its guard, and what its index is made of */
     int id;
     unsigned variance;
-    int level; /* how many reductions, one after another, it waits for */
-    bool tidy; /* it cannot be a NaN from a float that is not bf16: see bf16_from_tidy_f32 */
+    int level;          /* how many reductions, one after another, it waits for */
+    bool nan_fits_bf16; /* it cannot be a NaN from a float that is not bf16: see bf16_from_tidy_f32
+                         */
 } Instruction;
 
 typedef ARRAY(Instruction *) Instructions;
 
+static inline bool instruction_is_literal(const Instruction *instruction, uint64_t bits) {
+    return instruction->kind == INSTRUCTION_LITERAL && instruction->bits == bits;
+}
+
+bool instructions_contain(const Instructions *instructions, const Instruction *instruction);
+
 typedef struct {
     Arena *arena;
-    const Group *group;
+    const FusionGroup *group;
     const Size *rows, *columns, *steps; /* only an outer reduction has steps */
     IndexPool *indices;
     const Index *row, *column, *step;
@@ -66,7 +73,7 @@ typedef struct {
 } Kernel;
 
 /* With the rows, columns and steps that suit the memory that it goes through. */
-Kernel *kernel_build(Arena *arena, SizePool *sizes, const Group *group);
+Kernel *kernel_build(Arena *arena, SizePool *sizes, const FusionGroup *group);
 
 typedef struct {
     const Size *rows, *columns;
@@ -81,7 +88,8 @@ typedef struct {
     const Size *across;
 } Arrangement;
 
-Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const Group *group, Arrangement arrangement);
+Kernel *kernel_build_as(Arena *arena, SizePool *sizes, const FusionGroup *group,
+                        Arrangement arrangement);
 
 /* The program for one element of `value`, with no rows or stores, for a hand-written kernel to
  * include. `coordinates` has the name and variance of each axis's variable. */
@@ -94,35 +102,7 @@ Instruction *kernel_atom(const Kernel *kernel, const IndexAtom *atom);
 /* Whether a load or store moves through memory one element for each column. */
 bool kernel_is_sequential(const Kernel *kernel, const Instruction *access);
 
-/* ---- Passes ------------------------------------------------------------------------------- */
-
-/* Whether it must be worked out though nothing uses it. */
-bool instruction_has_effect(const Instruction *instruction);
-
-/* Work done once for the row, and then one sweep along it. */
-typedef struct {
-    Instructions before;
-    Instructions sweep;      /* may be empty */
-    Instructions reductions; /* that the sweep feeds */
-    Instructions recalled;   /* made by earlier sweeps, and needed again */
-    Instructions kept;       /* made by this one, for later ones */
-
-    /* An outer reduction sweeps the row at each step, after the work that the step's columns share.
-     */
-    bool has_steps;
-    Instructions each_step;
-} Pass;
-
-typedef struct {
-    ARRAY(Pass) passes;
-    Instructions held; /* all that any pass keeps */
-} Passes;
-
-/* With `hold`, each element is read and worked on once, and what later sweeps need is held for
- * the whole row. Without it, each sweep starts again from memory. */
-Passes kernel_passes(const Kernel *kernel, bool hold);
-
-/* An outer reduction holds only its reductions and scans, each for every column. */
-Passes outer_reduction_passes(const Kernel *kernel);
+/* The distinct names of the ops that a kernel does the work of, in order. */
+const char *kernel_ops(const Kernel *kernel, const char *separator, int most);
 
 #endif

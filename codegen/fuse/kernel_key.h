@@ -6,15 +6,15 @@
 #include "codegen/fuse/fuse.h"
 
 typedef struct {
-    Text bytes; /* all that the kernel depends on */
+    Text text; /* all that the kernel depends on */
 
     /* What the group reads, works out and stores. Under equal keys, like values have like places.
      */
     ARRAY(const Value *) values;
-    Map places;
+    Map positions;
 } KernelKey;
 
-KernelKey kernel_key_of(Arena *arena, const Group *group);
+KernelKey kernel_key_of(Arena *arena, const FusionGroup *group);
 
 /* The place in `values` of one of them. */
 int kernel_key_position(const KernelKey *key, const Value *value);

@@ -62,9 +62,10 @@ typedef struct Call {
     const char *text;
     const struct GeneratedFunction *function; /* set by the plan */
 
-    Value *alternative;     /* what makes the result instead, where its `when` holds; or NULL */
-    struct Group *epilogue; /* the next kernel, if that reads each element only in its own place */
-    int index;              /* among the plan's calls */
+    Value *alternative; /* what makes the result instead, where its `when` holds; or NULL */
+    struct FusionGroup
+        *epilogue; /* the next kernel, if that reads each element only in its own place */
+    int index;     /* among the plan's calls */
 } Call;
 
 const char *call_name(CallKind kind);

@@ -26,6 +26,13 @@ static bool never_negative(const Size *size) {
     return size_range(size).low >= 0;
 }
 
+bool is_multiple(const Size *size, int factor) {
+    uint64_t bits = (uint64_t)size->constant;
+    for (int i = 0; i < size->term_count; i++)
+        bits |= (uint64_t)size->terms[i].coefficient;
+    return bits % (uint64_t)factor == 0;
+}
+
 /* The highest value if `side` is size_maximum, and the lowest if it is size_minimum. A stride is
  * negative where a slice runs backwards. */
 static const Size *bound_of(const IndexPool *pool, const Index *index,
@@ -52,7 +59,7 @@ static bool stays_below(const IndexPool *pool, const Index *index, const Size *b
     return never_negative(size_subtract(pool->sizes, bound, extent_of(pool, index)));
 }
 
-/* ---- Sums --------------------------------------------------------------------------------- */
+/* ---- Sums ------------------------------------------------------------------------------------ */
 
 /* Not an initializer, which would clear all the terms too. */
 static void sum_begin(Sum *sum, const Size *offset) {
@@ -135,7 +142,7 @@ const Index *index_variable(IndexPool *pool, IndexAtom draft) {
     return index_of_atom(pool, new_atom(pool, draft));
 }
 
-/* ---- Digits ------------------------------------------------------------------------------- */
+/* ---- Digits ---------------------------------------------------------------------------------- */
 
 /* base / divisor % modulus, without looking inside the base. */
 static const Index *digit(IndexPool *pool, const Index *base, const Size *divisor,
@@ -294,7 +301,7 @@ const Index *index_remainder(IndexPool *pool, const Index *index, const Size *mo
     return digit(pool, low, constant(pool, 1), modulus);
 }
 
-/* ---- Tensors ------------------------------------------------------------------------------ */
+/* ---- Tensors --------------------------------------------------------------------------------- */
 
 const Index *index_flatten(IndexPool *pool, const Coordinates *coordinates, const Shape *shape) {
     Sum sum;

@@ -81,6 +81,14 @@ Coordinates index_unflatten(IndexPool *pool, const Index *position, const Shape 
  * plain stride because some other atom changes with it too. */
 const Size *index_stride(const IndexPool *pool, const Index *index, const Index *variable);
 
+/* How far a digit's base goes between two carries: n for both x % n and x / n. */
+static inline const Size *digit_period(const IndexAtom *digit) {
+    return size_is(digit->divisor, 1) ? digit->modulus : digit->divisor;
+}
+
+/* Whether `size` is a multiple of `factor`, a power of two, whatever the symbols are. */
+bool is_multiple(const Size *size, int factor);
+
 /* `rest`, and 0 <= index < extent unless that is certain. */
 const Condition *index_require_inside(IndexPool *pool, const Condition *rest, const Index *index,
                                       const Size *extent);

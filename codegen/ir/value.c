@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "codegen/fuse/fuse.h"
 #include "codegen/ir/call.h"
 
 /* A kernel takes a pointer for each part, so longer lists are joined in stages. */
@@ -15,17 +14,50 @@ DType compute_dtype(DType dtype) {
     return dtype_is_float(dtype) ? DT_F32 : DT_I32;
 }
 
-bool value_is_free(const Value *value) {
-    return value->kind >= VALUE_LITERAL && value->kind <= VALUE_VIEW;
+ValueClass value_class(const Value *value) {
+    switch (value->kind) { /* with no default, so that the compiler asks about a new kind */
+    case VALUE_SOURCE:
+    case VALUE_VARIABLE: return CLASS_MEMORY;
+    case VALUE_LITERAL:
+    case VALUE_SIZE:
+    case VALUE_POSITION:
+    case VALUE_RESHAPE:
+    case VALUE_VIEW: return CLASS_FREE;
+    case VALUE_COPY:
+    case VALUE_MAP:
+    case VALUE_CAST:
+    case VALUE_BITCAST: return CLASS_ELEMENTWISE;
+    case VALUE_RANDOM:
+    case VALUE_CHECK_INDEX:
+    case VALUE_CHECK_NONZERO:
+    case VALUE_CONCAT:
+    case VALUE_GATHER:
+    case VALUE_REDUCE: return CLASS_FUSIBLE;
+    case VALUE_WRITE:
+    case VALUE_TOP_K:
+    case VALUE_SCAN:
+    case VALUE_SCATTER: return CLASS_KERNEL_ROOT;
+    case VALUE_CALL:
+    case VALUE_SECOND:
+    case VALUE_COLLECTIVE:
+    case VALUE_REINTERPRET: return CLASS_EXTERNAL;
+    case VALUE_ASSIGN:
+    case VALUE_KEEP:
+    case VALUE_BARRIER:
+    case VALUE_REQUIRE:
+    case VALUE_LET:
+    case VALUE_STATEMENT: break;
+    }
+    return CLASS_EFFECT;
 }
 
-bool value_is_step(const Value *value) {
-    if (!value->stored || value->invariant)
-        return false;
-    if (value->home)
-        return value->home->root == value;
-    return value->kind >= VALUE_CALL && value->kind != VALUE_SECOND &&
-           value->kind != VALUE_REINTERPRET && value->kind != VALUE_KEEP;
+bool value_is_free(const Value *value) {
+    return value_class(value) == CLASS_FREE;
+}
+
+bool value_is_fusible(const Value *value) {
+    ValueClass class = value_class(value);
+    return class == CLASS_FREE || class == CLASS_ELEMENTWISE || class == CLASS_FUSIBLE;
 }
 
 Value *value_owner(Value *value) {
@@ -101,7 +133,7 @@ Value *value_add(IrProgram *program, Value draft, Value *const *operands, int co
     return value;
 }
 
-/* ---- Elementwise -------------------------------------------------------------------------- */
+/* ---- Elementwise ----------------------------------------------------------------------------- */
 
 Value *value_literal(IrProgram *program, DType dtype, const void *element) {
     Value draft = {VALUE_LITERAL, dtype};
@@ -191,7 +223,7 @@ Value *value_count_along(IrProgram *program, int rank, int axis, const Size *ext
     return value_add(program, draft, NULL, 0);
 }
 
-/* ---- Layout ------------------------------------------------------------------------------- */
+/* ---- Layout ---------------------------------------------------------------------------------- */
 
 Shape shape_broadcast(const Shape *a, const Shape *b) {
     const Shape *shorter = a->rank < b->rank ? a : b;
@@ -344,7 +376,7 @@ Value *value_pad(IrProgram *program, Value *x, int axis, const Size *before, con
     return value_concat(program, parts, 3, axis);
 }
 
-/* ---- Across elements ---------------------------------------------------------------------- */
+/* ---- Across elements ------------------------------------------------------------------------- */
 
 uint64_t reduction_identity(Op op, DType dtype) {
     uint64_t bits = 0;

@@ -51,6 +51,17 @@ typedef enum {
     VALUE_STATEMENT,   /* a sink or control flow, by `op`, on its operand, `size` or `symbol` */
 } ValueKind;
 
+/* What fusion and the plan can do with a kind. */
+typedef enum {
+    CLASS_MEMORY,      /* in memory without any step that computes it */
+    CLASS_FREE,        /* needs only index arithmetic, so any number of kernels may inline it */
+    CLASS_ELEMENTWISE, /* computed from its operands' elements at the same coordinates */
+    CLASS_FUSIBLE,     /* any other that a kernel can compute inline */
+    CLASS_KERNEL_ROOT, /* always stored, by a kernel that starts from it */
+    CLASS_EXTERNAL,    /* always stored, by something other than a generated kernel */
+    CLASS_EFFECT,      /* has no result, and is kept although nothing reads it */
+} ValueClass;
+
 /* Coordinate i of a view adds stride[i] times itself to coordinate axis[i] of the operand. */
 typedef struct {
     int axis[MAX_RANK];
@@ -64,6 +75,22 @@ typedef struct {
     int64_t offset, strides[MAX_RANK];
 } Shard;
 
+/* What a value computes depends on these, besides its kind, type, operands and view. The kernel key
+ * is made from this list, so a new attribute belongs here. */
+// clang-format off
+#define VALUE_ATTRIBUTES(X) \
+    X(Op, op)                 \
+    X(int, axis)              \
+    X(uint64_t, bits)         /* a literal's element. For a map, see INSTRUCTION_MAP */ \
+    X(const Size *, size)     \
+    X(const Symbol *, symbol) \
+    X(struct Call *, call)    \
+    X(const Shard *, shard)   /* for a source that is only a part of its parameter */ \
+    X(bool, accumulate)       /* a scatter adds instead of overwriting */ \
+    X(bool, from_end)         /* a checked index may be negative, and then counts from the end */
+// clang-format on
+#define DECLARE_ATTRIBUTE(type, name) type name;
+
 typedef struct Value {
     ValueKind kind;
     DType dtype;
@@ -71,17 +98,9 @@ typedef struct Value {
     int operand_count;
     struct Value **operands;
 
-    Op op;
-    int axis;
-    uint64_t bits;
-    const Size *size;
-    const Symbol *symbol;
+    VALUE_ATTRIBUTES(DECLARE_ATTRIBUTE)
     const View *view;
-    struct Call *call;
-    const Shard *shard;
-    bool accumulate; /* a scatter adds */
-    bool from_end;   /* a checked index may be negative */
-    int draw;        /* a random value's place among the graph's draws */
+    int draw; /* which random op of the graph this is. Kernels get it as an argument */
 
     const Node *node; /* what it was lowered from */
     int id;           /* its place in the program */
@@ -90,13 +109,13 @@ typedef struct Value {
     bool invariant;   /* the same in every run */
     bool conditional; /* it stands in a run-time branch or loop */
 
-    struct Value *successor; /* of a state or a call: what may be written over it */
-    struct Value *state;     /* the state or call that this is written over, or NULL */
-    bool heeds_faults;       /* a state is, and must not be once a check has failed */
+    struct Value *overwritten_by; /* of a state or a call: what may be written over it */
+    struct Value *overwrites;     /* the state or call that this is written over, or NULL */
+    bool heeds_faults;            /* a state is, and must not be once a check has failed */
 
-    bool stored;           /* in memory, or a step that runs: fusion decides */
-    struct Group *home;    /* the kernel that stores it, if one does */
-    struct Buffer *buffer; /* its memory, once planned */
+    bool stored;               /* in memory, or a step that runs: fusion decides */
+    struct FusionGroup *group; /* the kernel that stores it, if one does */
+    struct Buffer *buffer;     /* its memory, once planned */
 } Value;
 
 /* A symbol of the code generator's own, and the largest that it can be. */
@@ -127,10 +146,11 @@ typedef struct {
 /* What kernels hold a dtype in: f32, f64, i32, u32, i64 or u64. */
 DType compute_dtype(DType dtype);
 
+ValueClass value_class(const Value *value);
 bool value_is_free(const Value *value);
 
-/* Once fused: whether a run does something at its place in the program. */
-bool value_is_step(const Value *value);
+/* Whether a kernel that reads the value can compute it instead of loading it. */
+bool value_is_fusible(const Value *value);
 
 /* The value whose memory holds this one: itself, unless it is written into another, or reinterprets
  * it. */
@@ -142,7 +162,7 @@ const char *node_label(Arena *arena, const Node *node);
 /* Appends a copy of `draft`, whose operands are given apart. */
 Value *value_add(IrProgram *program, Value draft, Value *const *operands, int count);
 
-/* ---- Elementwise. Literals are 0-d. ------------------------------------------------------- */
+/* ---- Elementwise. Literals are 0-d. ---------------------------------------------------------- */
 
 Value *value_literal(IrProgram *program, DType dtype, const void *element);
 Value *value_real(IrProgram *program, DType dtype, double number);
@@ -159,7 +179,7 @@ Value *value_check_index(IrProgram *program, Value *index, const Size *extent, b
 /* 0, 1, 2, ... down `axis`, in a shape that broadcasts against any of that rank. */
 Value *value_count_along(IrProgram *program, int rank, int axis, const Size *extent);
 
-/* ---- Layout ------------------------------------------------------------------------------- */
+/* ---- Layout ---------------------------------------------------------------------------------- */
 
 Value *value_reshape(IrProgram *program, Value *x, const Shape *shape);
 Value *value_view(IrProgram *program, Value *x, const Shape *shape, const View *view);
@@ -184,7 +204,7 @@ Shape shape_merge(SizePool *sizes, const Shape *shape, int first, int last);
 /* `shape` with one more axis, of `size`, in front of `axis`. */
 Shape shape_insert(const Shape *shape, int axis, const Size *size);
 
-/* ---- Across elements ---------------------------------------------------------------------- */
+/* ---- Across elements ------------------------------------------------------------------------- */
 
 /* Reduces the axes in the bit mask by an op that has an identity, and keeps them with size 1. */
 Value *value_reduce(IrProgram *program, Op op, Value *x, unsigned axes);

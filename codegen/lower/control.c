@@ -25,9 +25,9 @@ void lower_waiting_sinks(Lowering *lowering) {
     for (int i = 0; i < lowering->sinks.count; i++) {
         const Node *sink = program->node = lowering->sinks.items[i];
         Value *x = value_store(program, value_of(lowering, sink->operands[0]));
-        bool is_in_place = sink->op == OP_SET_STATE && x->state &&
-                           !strcmp(x->state->node->attributes.name, sink->attributes.name);
-        if (program->depth || (value_owner(x)->kind <= VALUE_VARIABLE && !is_in_place))
+        bool is_in_place = sink->op == OP_SET_STATE && x->overwrites &&
+                           !strcmp(x->overwrites->node->attributes.name, sink->attributes.name);
+        if (program->depth || (value_class(value_owner(x)) == CLASS_MEMORY && !is_in_place))
             x = value_copy(program, x);
         value_add(program, (Value){VALUE_STATEMENT, .op = sink->op}, &x, 1);
     }
@@ -35,7 +35,7 @@ void lower_waiting_sinks(Lowering *lowering) {
     program->node = lowering->node;
 }
 
-/* ---- Branches ----------------------------------------------------------------------------- */
+/* ---- Branches -------------------------------------------------------------------------------- */
 
 /* NULL past the last of the merges that follow `end`. */
 static const Node *merge_at(const Graph *graph, const Node *end, int place) {
@@ -63,7 +63,7 @@ static void assign_merges(Lowering *lowering, int side) {
     program->node = lowering->node;
 }
 
-/* ---- Loops -------------------------------------------------------------------------------- */
+/* ---- Loops ----------------------------------------------------------------------------------- */
 
 /* One carry's next value may read another carry, so all are made before any is assigned. */
 static void assign_carries(Lowering *lowering) {
@@ -121,7 +121,7 @@ const Size *let(IrProgram *program, const Size *size, int64_t least, const Size 
     return size_of_symbol(program->sizes, symbol);
 }
 
-/* ---- Statements --------------------------------------------------------------------------- */
+/* ---- Statements ------------------------------------------------------------------------------ */
 
 static void end_region(Lowering *lowering) {
     IrProgram *program = lowering->program;

@@ -1,16 +1,14 @@
 /* Matrix products: for BLAS where they are bound by arithmetic, and otherwise as a multiply and a
  * sum, which fuse with what is around them. */
+#include "codegen/ir/gemm.h"
 #include "base/integer.h"
 #include "codegen/lower/lowering.h"
-#include "codegen/plan/decoding.h"
-
-enum { ROWS = 2, COLUMNS = 3 }; /* the axes of a matrix, after two of the batch */
 
 /* A GPU may launch this often for one product, or any number of times for matrices this large. */
-enum { MAX_LAUNCHES = 16, LARGE_PRODUCT = 1 << 24 };
+enum { MAX_LAUNCHES = 16, LARGE_GEMM = 1 << 24 };
 
 /* A product with fewer multiplications than this is bound by memory, or by the call to BLAS. */
-enum { SMALL_PRODUCT = 1024 };
+enum { SMALL_GEMM = 1024 };
 
 enum { MIN_BATCHED_ROWS = 32 };
 
@@ -69,7 +67,7 @@ static Value *sum_terms(IrProgram *program, Value *terms) {
     return value_reduce(program, OP_ADD, terms, axis_bit(terms->shape.rank - 1));
 }
 
-/* ---- Operands ----------------------------------------------------------------------------- */
+/* ---- Operands -------------------------------------------------------------------------------- */
 
 /* Whether the elements of a line lie side by side, and lines do not overlap. If so, an axis of one
  * element gets the stride that says so. */
@@ -113,7 +111,7 @@ Value *store_gemm_operand(IrProgram *program, Value *x) {
 static int best_split(IrProgram *program, Value *a, Value *b) {
     SizePool *sizes = program->sizes;
     const Size *work = size_multiply(sizes, from_end(a, 2), from_end(a, 1));
-    bool is_large = size_range(size_multiply(sizes, work, from_end(b, 1))).low >= LARGE_PRODUCT;
+    bool is_large = size_range(size_multiply(sizes, work, from_end(b, 1))).low >= LARGE_GEMM;
     int best = 0, most = 0;
     for (int split = 0; split < a->shape.rank - 2 && most < 2; split++) {
         Value *left = as_batch(program, a, split);
@@ -129,7 +127,7 @@ static int best_split(IrProgram *program, Value *a, Value *b) {
     return best;
 }
 
-/* ---- Products ----------------------------------------------------------------------------- */
+/* ---- Products -------------------------------------------------------------------------------- */
 
 /* What is done to the sums: a bias, which may be NULL, and a rounding, unless `dtype` is none. */
 typedef struct {
@@ -208,7 +206,7 @@ static Value *multiply_batches(IrProgram *program, Value *a, Value *b, Epilogue 
     const Size *m = from_end(a, 2), *n = from_end(b, 1), *k = from_end(a, 1);
     const Size *work = size_multiply(sizes, m, size_multiply(sizes, n, k));
     Value *sums;
-    if (!dtype_is_float(a->dtype) || size_range(work).high < SMALL_PRODUCT)
+    if (!dtype_is_float(a->dtype) || size_range(work).high < SMALL_GEMM)
         sums = sum_terms(program, all_terms(program, a, b));
     else if (size_is(m, 1) && !suits_decoding(program, b))
         sums = multiply_by_vector(program, value_pin(program, a), b);

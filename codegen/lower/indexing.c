@@ -26,7 +26,7 @@ Value *lower_gather(Lowering *lowering) {
     return value_gather(program, x, axis, index);
 }
 
-/* ---- Writes ------------------------------------------------------------------------------- */
+/* ---- Writes ---------------------------------------------------------------------------------- */
 
 /* The corner of `source` that a scatter's index covers. */
 static Value *crop(IrProgram *program, Value *source, const Shape *shape) {
@@ -197,6 +197,6 @@ Value *lower_scatter(Lowering *lowering) {
 
     Value *written = node->op == OP_UPDATE_SLICE ? update_state(lowering, x, axis, source)
                                                  : scatter(lowering, x, in_place);
-    written->state = in_place ? value_owner(x) : NULL;
+    written->overwrites = in_place ? value_owner(x) : NULL;
     return written;
 }

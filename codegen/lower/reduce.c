@@ -64,7 +64,7 @@ Value *lower_reduction(Lowering *lowering) {
     }
 }
 
-/* ---- Along an axis ------------------------------------------------------------------------ */
+/* ---- Along an axis --------------------------------------------------------------------------- */
 
 /* The parts of a softmax, which is `weights` over `total`. */
 typedef struct {
@@ -102,7 +102,7 @@ Value *lower_along_axis(Lowering *lowering) {
     return softmax(program, x, one_axis(x, node->attributes.axis), node->op == OP_LOG_SOFTMAX);
 }
 
-/* ---- Norms -------------------------------------------------------------------------------- */
+/* ---- Norms ----------------------------------------------------------------------------------- */
 
 Value *divide_by_deviation(IrProgram *program, Value *x, Value *variance, double eps) {
     variance = value_binary(program, OP_ADD, variance, value_real(program, x->dtype, eps));
@@ -118,7 +118,7 @@ Value *normalize(IrProgram *program, Value *x, bool centre, double eps) {
                                eps);
 }
 
-/* ---- Losses ------------------------------------------------------------------------------- */
+/* ---- Losses ---------------------------------------------------------------------------------- */
 
 static Value *reduce_losses(IrProgram *program, Reducer *reduce, Value *losses,
                             dt_reduction reduction) {
@@ -130,7 +130,7 @@ static Value *reduce_losses(IrProgram *program, Reducer *reduce, Value *losses,
 static bool is_in_memory(const Value *x) {
     while (x->kind == VALUE_CAST || x->kind == VALUE_RESHAPE || x->kind == VALUE_VIEW)
         x = x->operands[0];
-    return x->kind <= VALUE_VARIABLE || x->kind >= VALUE_WRITE;
+    return !value_is_fusible(x);
 }
 
 /* Each row's shifted logit for its class. Logits that are worked out in the loss's own kernel are

@@ -78,7 +78,7 @@ static Value *source_for(Lowering *lowering, const Value *param, const Shape *sh
                          const Shard *shard) {
     IrProgram *program = lowering->program;
     Text key = {program->arena};
-    text_format(&key, "piece %d ", param->node->id);
+    text_format(&key, "shard %d ", param->node->id);
     shape_print(&key, shape);
     text_append(&key, shard, sizeof *shard);
     Value *source = map_get(&lowering->sources, key.bytes, key.length);

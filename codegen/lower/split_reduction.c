@@ -1,7 +1,6 @@
 /* A reduction with few results would keep few threads busy, and sum long runs in order. So it goes
  * in stages: the first reduces chunks, side by side, and the second their results. */
 #include "codegen/lower/lowering.h"
-#include "codegen/schedule/schedule.h"
 
 enum {
     COLUMN_CHUNK = 128, /* so that the partial results add 3% to the traffic of a bf16 sum */

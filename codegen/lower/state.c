@@ -71,7 +71,7 @@ void find_successors(IrProgram *program) {
     Map states = {program->arena}, uses = {program->arena};
     for (int id = 0; id < program->values.count; id++) {
         Value *value = program->values.items[id];
-        value->heeds_faults = value->state && program->can_fault;
+        value->heeds_faults = value->overwrites && program->can_fault;
         if (value->kind == VALUE_SOURCE && value->node->op == OP_STATE)
             map_put_string(&states, value->node->attributes.name, value);
         if (value->kind != VALUE_STATEMENT || value->op != OP_SET_STATE)
@@ -79,6 +79,6 @@ void find_successors(IrProgram *program) {
         Value *state = map_get_string(&states, value->node->attributes.name);
         bool is_only_one = !use_of(&uses, value->node)->sets++;
         if (state)
-            state->successor = is_only_one ? value->operands[0] : NULL;
+            state->overwritten_by = is_only_one ? value->operands[0] : NULL;
     }
 }

@@ -4,8 +4,8 @@
  * as [all their outputs, inputs], and each takes a slice of its result. A lone weight that is
  * stored as [inputs, outputs] is transposed, if decoding may read it. Either is done only to a
  * parameter that nothing else reads, which is then freed: no weight is on the device twice. */
+#include "codegen/ir/gemm.h"
 #include "codegen/lower/lowering.h"
-#include "codegen/plan/decoding.h"
 
 /* Slices that start at a multiple of this many elements are as aligned as whole results. */
 enum { ALIGNED_ELEMENTS = 8, MAX_SIBLINGS = 8 };
@@ -16,7 +16,7 @@ typedef struct Siblings {
     Value *results[MAX_SIBLINGS];
 } Siblings;
 
-/* ---- Finding them ------------------------------------------------------------------------- */
+/* ---- Finding them ---------------------------------------------------------------------------- */
 
 typedef struct {
     int *by_node;
@@ -90,7 +90,7 @@ void find_siblings(Lowering *lowering) {
     }
 }
 
-/* ---- Lowering them ------------------------------------------------------------------------ */
+/* ---- Lowering them --------------------------------------------------------------------------- */
 
 /* As [outputs, inputs]. */
 static Value *weight_of(Lowering *lowering, const Node *layer) {

@@ -22,7 +22,7 @@ static void list_buffers(Arena *arena, Step *step) {
     if (step->variants.count) {
         const KernelArguments *arguments = &step->variants.items->arguments;
         for (int i = 0; i < arguments->count; i++)
-            if (arguments->items[i].kind <= ARGUMENT_OUTPUT)
+            if (argument_is_tensor(&arguments->items[i]))
                 PUSH(arena, &step->buffers, arguments->items[i].value->buffer);
         return;
     }

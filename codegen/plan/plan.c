@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "codegen/fuse/arrange_cpu.h"
+#include "codegen/emit/cuda_decoding.h"
 #include "codegen/fuse/kernel_key.h"
 #include "codegen/lower/lower.h"
-#include "codegen/plan/decoding.h"
+#include "codegen/schedule/cpu_arrange.h"
 
 extern const char kernels_types[], kernels_scalar[], kernels_cpu[], kernels_cuda[],
     kernels_decoding[];
@@ -15,14 +15,14 @@ enum { OPS_IN_A_NAME = 3 };
 typedef struct {
     Arena *arena;
     Plan *plan;
-    Map functions;       /* by their text */
-    ARRAY(int) brackets; /* the steps of open branches and loops, whose targets are to come */
+    Map functions;         /* by their text */
+    ARRAY(int) open_jumps; /* the steps of open branches and loops, whose targets are to come */
     int loop;
-    Map patterns;   /* by the key of their likeness */
-    Arena *scratch; /* for one kernel at a time */
+    Map cached_steps; /* by the key of their likeness */
+    Arena *scratch;   /* for one kernel at a time */
 } Planner;
 
-/* ---- Kernels ------------------------------------------------------------------------------ */
+/* ---- Kernels --------------------------------------------------------------------------------- */
 
 /* `stem` is for its name, and `comment` goes above it. */
 static GeneratedFunction *find_function(Planner *planner, Text *source, const char *stem,
@@ -69,7 +69,7 @@ static void add_variant(Planner *planner, Step *step, const Kernel *kernel, Kern
     Plan *plan = planner->plan;
     if (kernel)
         variant.function =
-            find_function(planner, variant.schedule.is_rare ? &plan->variants : &plan->source,
+            find_function(planner, variant.schedule.is_lazy ? &plan->variants : &plan->source,
                           kernel_ops(kernel, "_", OPS_IN_A_NAME),
                           kernel_ops(kernel, ", ", OP_COUNT), variant.text);
     else
@@ -83,7 +83,7 @@ static void add_variant(Planner *planner, Step *step, const Kernel *kernel, Kern
         plan->can_fault |= argument->kind == ARGUMENT_FAULT;
         plan->is_repeatable &= argument->kind != ARGUMENT_KEY;
         argument->name = NULL;
-        if (kernel && argument->kind <= ARGUMENT_OUTPUT)
+        if (kernel && argument_is_tensor(argument))
             count_accesses(kernel, argument);
     }
     if (variant.arguments.count > plan->max_arguments)
@@ -93,7 +93,7 @@ static void add_variant(Planner *planner, Step *step, const Kernel *kernel, Kern
 
 static Step build_step(Planner *planner, const Value *root) {
     Step step = {STEP_KERNEL, root};
-    Kernel *kernel = kernel_build(planner->scratch, planner->plan->graph->sizes, root->home);
+    Kernel *kernel = kernel_build(planner->scratch, planner->plan->graph->sizes, root->group);
     if (!planner->plan->target.cuda)
         kernel = kernel_arrange_for_cpu(kernel);
     Schedules schedules = planner->plan->target.cuda ? schedules_for(kernel) : (Schedules){0};
@@ -112,13 +112,13 @@ static Step build_step(Planner *planner, const Value *root) {
 typedef struct {
     Step step;
     KernelKey key;
-} Pattern;
+} CachedStep;
 
-static Step follow_pattern(Planner *planner, const Pattern *pattern, const Value *root,
-                           const KernelKey *own) {
-    Step step = pattern->step;
+static Step reuse_step(Planner *planner, const CachedStep *cached, const Value *root,
+                       const KernelKey *own) {
+    Step step = cached->step;
     Kernel *kernel = arena_copy(planner->arena, step.kernel, sizeof *kernel);
-    kernel->group = root->home;
+    kernel->group = root->group;
     step.kernel = kernel;
     step.value = root;
     KEEP_ITEMS(planner->arena, &step.variants);
@@ -128,27 +128,27 @@ static Step follow_pattern(Planner *planner, const Pattern *pattern, const Value
         for (int j = 0; j < arguments->count; j++) {
             const Value **value = &arguments->items[j].value;
             if (*value)
-                *value = own->values.items[kernel_key_position(&pattern->key, *value)];
+                *value = own->values.items[kernel_key_position(&cached->key, *value)];
         }
     }
     return step;
 }
 
 static Step kernel_step(Planner *planner, const Value *root) {
-    KernelKey own = kernel_key_of(planner->scratch, root->home);
-    Pattern *pattern = map_get(&planner->patterns, own.bytes.bytes, own.bytes.length);
-    if (!pattern) {
-        pattern = NEW(planner->patterns.arena, Pattern);
-        pattern->step = build_step(planner, root);
-        pattern->key = kernel_key_of(planner->patterns.arena, root->home);
-        map_put(&planner->patterns, own.bytes.bytes, own.bytes.length, pattern);
+    KernelKey own = kernel_key_of(planner->scratch, root->group);
+    CachedStep *cached = map_get(&planner->cached_steps, own.text.bytes, own.text.length);
+    if (!cached) {
+        cached = NEW(planner->cached_steps.arena, CachedStep);
+        cached->step = build_step(planner, root);
+        cached->key = kernel_key_of(planner->cached_steps.arena, root->group);
+        map_put(&planner->cached_steps, own.text.bytes, own.text.length, cached);
     }
-    Step step = follow_pattern(planner, pattern, root, &own);
+    Step step = reuse_step(planner, cached, root, &own);
     arena_free(planner->scratch);
     return step;
 }
 
-/* ---- Steps -------------------------------------------------------------------------------- */
+/* ---- Steps ----------------------------------------------------------------------------------- */
 
 /* The kernel must take one element at a time, in the call's own rows or all in one row. */
 static bool can_be_epilogue(SizePool *sizes, const Step *call, const Step *step) {
@@ -184,36 +184,37 @@ static void add_step(Planner *planner, Step step) {
     PUSH(planner->arena, steps, step);
 }
 
-static void open_bracket(Planner *planner, Step step) {
-    PUSH(planner->arena, &planner->brackets, planner->plan->steps.count);
+static void open_jump(Planner *planner, Step step) {
+    PUSH(planner->arena, &planner->open_jumps, planner->plan->steps.count);
     add_step(planner, step);
 }
 
 /* Points the innermost open branch or jump at the step `ahead` places on. */
-static void close_bracket(Planner *planner, int ahead) {
+static void close_jump(Planner *planner, int ahead) {
     Steps *steps = &planner->plan->steps;
-    if (!planner->brackets.count)
+    if (!planner->open_jumps.count)
         bail(DTYPEC_BAD_MODEL, "a branch or loop ends that has not begun");
-    steps->items[planner->brackets.items[--planner->brackets.count]].target = steps->count + ahead;
+    steps->items[planner->open_jumps.items[--planner->open_jumps.count]].target =
+        steps->count + ahead;
 }
 
 static void add_statement(Planner *planner, const Value *statement) {
     Steps *steps = &planner->plan->steps;
     switch (statement->op) {
     case OP_IF:
-    case OP_WHILE: open_bracket(planner, (Step){STEP_BRANCH, statement}); break;
+    case OP_WHILE: open_jump(planner, (Step){STEP_BRANCH, statement}); break;
     case OP_ELSE:
-        close_bracket(planner, 1);
-        open_bracket(planner, (Step){STEP_JUMP, statement});
+        close_jump(planner, 1);
+        open_jump(planner, (Step){STEP_JUMP, statement});
         break;
-    case OP_END_IF: close_bracket(planner, 0); break;
+    case OP_END_IF: close_jump(planner, 0); break;
     case OP_LOOP:
         add_step(planner, (Step){STEP_ENTER_LOOP, statement});
         planner->loop = steps->count - 1;
         break;
     case OP_END_LOOP:
         add_step(planner, (Step){STEP_REPEAT, statement, planner->loop});
-        close_bracket(planner, 0);
+        close_jump(planner, 0);
         planner->loop = steps->items[planner->loop].loop;
         break;
     default: add_step(planner, (Step){STEP_SINK, statement});
@@ -221,24 +222,24 @@ static void add_statement(Planner *planner, const Value *statement) {
 }
 
 /* The value in whose memory this one is made, or NULL. */
-static Value *host_of(const Value *value) {
+static Value *aliased_value(const Value *value) {
     if (value->call)
         return value->call->in_place ? value->operands[0] : value->call->alternative;
     if (value->kind == VALUE_WRITE || value->kind == VALUE_SCATTER)
-        return value->home ? value->operands[0] : NULL;
-    return value->kind == VALUE_REINTERPRET ? value->operands[0] : value->state;
+        return value->group ? value->operands[0] : NULL;
+    return value->kind == VALUE_REINTERPRET ? value->operands[0] : value->overwrites;
 }
 
 static void give_buffer(Planner *planner, Value *value) {
     Plan *plan = planner->plan;
     SizePool *sizes = plan->graph->sizes;
     int width = dtype_bytes(value->dtype);
-    Value *host = host_of(value);
-    if (host) {
+    Value *aliased = aliased_value(value);
+    if (aliased) {
         /* A state may be declared after its next value is made. */
-        if (!host->buffer)
-            give_buffer(planner, host);
-        value->buffer = host->buffer;
+        if (!aliased->buffer)
+            give_buffer(planner, aliased);
+        value->buffer = aliased->buffer;
     } else {
         value->buffer = NEW(planner->arena, Buffer);
         *value->buffer = (Buffer){value, plan->buffers.count, .last_step = -1};
@@ -246,7 +247,7 @@ static void give_buffer(Planner *planner, Value *value) {
         value->buffer->first_step = value->kind == VALUE_VARIABLE ? plan->steps.count : INT_MAX;
         PUSH(planner->arena, &plan->buffers, value->buffer);
     }
-    if (!host || (value->call && value->call->alternative))
+    if (!aliased || (value->call && value->call->alternative))
         value->buffer->bytes =
             size_multiply(sizes, shape_count(sizes, &value->shape), size_constant(sizes, width));
     if (width > value->buffer->alignment)
@@ -254,9 +255,9 @@ static void give_buffer(Planner *planner, Value *value) {
 }
 
 static void plan_value(Planner *planner, Value *value) {
-    if (value->kind < VALUE_ASSIGN && !value->buffer)
+    if (value_class(value) != CLASS_EFFECT && !value->buffer)
         give_buffer(planner, value);
-    if (value->home && value->home->root == value)
+    if (value->group && value->group->root == value)
         add_step(planner, kernel_step(planner, value));
     else if (value->kind == VALUE_CALL)
         add_step(planner, (Step){STEP_CALL, value});
@@ -289,16 +290,16 @@ static void plan_fused(Planner *planner, const FusedLaunch *fused) {
     Step step = {STEP_FUSED, fused->first, .fused = fused};
     add_variant(planner, &step, NULL, emit_fused(planner->scratch, fused));
     arena_free(planner->scratch);
-    open_bracket(planner, step);
+    open_jump(planner, step);
     for (Value *const *value = first; !size_is(fused->when, 1) && value <= last; value++)
         if (value_is_step(*value) && (*value)->kind != VALUE_REQUIRE)
             plan_value(planner, *value);
-    close_bracket(planner, 0);
+    close_jump(planner, 0);
 }
 
 static void plan_values(Planner *planner) {
     const IrProgram *program = planner->plan->program;
-    FusedLaunches fused = find_fused_launches(program, planner->patterns.arena);
+    FusedLaunches fused = find_fused_launches(program, planner->cached_steps.arena);
     for (int id = 0, next = 0; id < program->values.count; id++) {
         if (next < fused.count && fused.items[next]->first->id == id) {
             plan_fused(planner, fused.items[next]);
@@ -329,10 +330,10 @@ Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, 
                        *plan,
                        {arena},
                        .loop = -1,
-                       .patterns = {arena_child(arena)},
+                       .cached_steps = {arena_child(arena)},
                        .scratch = arena_child(arena)};
     plan_values(&planner);
-    arena_free(planner.patterns.arena);
+    arena_free(planner.cached_steps.arena);
     plan_find_lifetimes(arena, *plan);
 
     if (size_pool_take_fault(graph->sizes))

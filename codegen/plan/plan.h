@@ -97,7 +97,4 @@ const char *step_label(Arena *arena, const Step *step, const int64_t *symbols);
 const char *call_label(Arena *arena, const Call *call, const int64_t *symbols); /* or NULL */
 void plan_print(Text *text, const Plan *plan);
 
-/* The distinct names of the ops that a kernel does the work of, in order. */
-const char *kernel_ops(const Kernel *kernel, const char *separator, int most);
-
 #endif

@@ -1,45 +1,7 @@
 /* The plan for people: what `dtypec emit --target plan` shows. */
 #include "base/escape.h"
-#include "codegen/plan/decoding.h"
 #include "codegen/plan/plan.h"
-
-typedef struct {
-    const Group *group;
-    Map seen;
-    int first_node[OP_COUNT]; /* id + 1 of the earliest node with each op */
-} OpSearch;
-
-static void find_ops(OpSearch *search, const Value *value) {
-    if (map_get(&search->seen, &value, sizeof value) ||
-        (value->stored && value->home != search->group))
-        return;
-    map_put(&search->seen, &value, sizeof value, search);
-    int *first = &search->first_node[value->node->op];
-    bool does_work = !value_is_free(value) && !value->node->implicit && value->kind != VALUE_COPY;
-    if (does_work && (!*first || value->node->id < *first))
-        *first = value->node->id + 1;
-    for (int i = 0; i < value->operand_count; i++)
-        find_ops(search, value->operands[i]);
-}
-
-const char *kernel_ops(const Kernel *kernel, const char *separator, int most) {
-    OpSearch search = {kernel->group, {kernel->arena}};
-    for (int i = 0; i < kernel->group->stores.count; i++)
-        find_ops(&search, kernel->group->stores.items[i].value);
-
-    Text text = {kernel->arena};
-    for (int *first = search.first_node; most; most--) {
-        int next = OP_COUNT;
-        for (int op = 0; op < OP_COUNT; op++)
-            if (first[op] && (next == OP_COUNT || first[op] < first[next]))
-                next = op;
-        if (next == OP_COUNT)
-            break;
-        text_format(&text, "%s%s", text.length ? separator : "", op_name((Op)next));
-        first[next] = 0;
-    }
-    return text.length ? text.bytes : "copy";
-}
+#include "codegen/schedule/cuda_decoding.h"
 
 /* Names, those in a size too, are the user's text, and may hold anything. */
 static void print_name(Text *text, const char *name) {
@@ -63,7 +25,7 @@ static void print_value(Text *text, const char *role, const Value *value) {
         text_format(text, "in buffer %d\n", value->buffer->index);
         return;
     }
-    text_format(text, "from %s%s ", owner->shard ? "a piece of " : "", op_name(owner->node->op));
+    text_format(text, "from %s%s ", owner->shard ? "a shard of " : "", op_name(owner->node->op));
     if (owner->node->attributes.name)
         print_name(text, owner->node->attributes.name);
     text_put(text, "\n");
@@ -71,7 +33,7 @@ static void print_value(Text *text, const char *role, const Value *value) {
 
 static void print_arguments(Text *text, const Step *step) {
     const KernelArguments *arguments = &step->variants.items->arguments;
-    for (int i = 0; i < arguments->count && arguments->items[i].kind <= ARGUMENT_OUTPUT; i++)
+    for (int i = 0; i < arguments->count && argument_is_tensor(&arguments->items[i]); i++)
         print_value(text, arguments->items[i].kind == ARGUMENT_INPUT ? "reads" : "writes",
                     arguments->items[i].value);
 }

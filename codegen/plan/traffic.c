@@ -1,8 +1,8 @@
 /* What a step does at the sizes of one run, for `dtypec bench`. */
 #include <math.h>
 
-#include "codegen/plan/decoding.h"
 #include "codegen/plan/plan.h"
+#include "codegen/schedule/cuda_decoding.h"
 
 static double evaluate(const Size *size, const int64_t *symbols) {
     int64_t value;
@@ -49,7 +49,7 @@ double step_traffic(const Step *step, const int64_t *symbols) {
         return 0;
     double bytes = 0;
     const KernelArguments *arguments = &step->variants.items->arguments;
-    for (int i = 0; i < arguments->count && arguments->items[i].kind <= ARGUMENT_OUTPUT; i++) {
+    for (int i = 0; i < arguments->count && argument_is_tensor(&arguments->items[i]); i++) {
         const Argument *argument = &arguments->items[i];
         for (int is_store = 0; is_store < 2; is_store++)
             bytes += access_traffic(step->kernel, argument->value, argument->accesses[is_store],

@@ -1,14 +1,14 @@
 /* Orders a kernel's instructions into sweeps along the row: one for each level of reductions. */
-#include "codegen/fuse/kernel.h"
+#include "codegen/schedule/passes.h"
 
 typedef struct {
     const Kernel *kernel;
-    bool hold;
+    bool carry;
     bool *live;  /* by instruction id */
     int *made;   /* the latest pass that makes it, counted from 1 */
     int *wanted; /* likewise, that needs it */
-    bool *held;
-} Sweeps;
+    bool *carried;
+} PassBuilder;
 
 static bool varies(const Instruction *instruction) {
     return instruction->variance & VARIES_BY_COLUMN;
@@ -18,7 +18,9 @@ static bool varies(const Instruction *instruction) {
 static bool is_trivial(const Instruction *instruction) {
     if (instruction->kind == INSTRUCTION_CAST)
         return dtype_bytes(instruction->dtype) > dtype_bytes(instruction->operands[0]->dtype);
-    return instruction->kind <= INSTRUCTION_NO_FAULT;
+    InstructionKind kind = instruction->kind;
+    return kind == INSTRUCTION_LITERAL || kind == INSTRUCTION_INDEX || kind == INSTRUCTION_DIGIT ||
+           kind == INSTRUCTION_INSIDE || kind == INSTRUCTION_NO_FAULT;
 }
 
 /* An index into an axis of one element is never looked at, but must still be checked. */
@@ -38,48 +40,48 @@ static bool *find_live(const Kernel *kernel) {
 }
 
 /* Marks what pass `number` must have, from its results back to what is in memory or held. */
-static void mark_wanted(Sweeps *sweeps, int number) {
-    const Instructions *instructions = &sweeps->kernel->instructions;
+static void mark_wanted(PassBuilder *builder, int number) {
+    const Instructions *instructions = &builder->kernel->instructions;
     for (int id = instructions->count - 1; id >= 0; id--) {
         const Instruction *instruction = instructions->items[id];
         if (instruction_has_effect(instruction) && varies(instruction) &&
             instruction->level == number - 1)
-            sweeps->wanted[id] = number;
-        bool recalled = sweeps->hold && sweeps->made[id] && !is_trivial(instruction);
+            builder->wanted[id] = number;
+        bool live_in = builder->carry && builder->made[id] && !is_trivial(instruction);
         bool is_fed = instruction->kind == INSTRUCTION_REDUCE && instruction->level == number &&
-                      sweeps->live[id];
-        if (!is_fed && (sweeps->wanted[id] != number || !varies(instruction) || recalled))
+                      builder->live[id];
+        if (!is_fed && (builder->wanted[id] != number || !varies(instruction) || live_in))
             continue;
         for (int i = 0; i < instruction->inputs.count; i++)
-            sweeps->wanted[instruction->inputs.items[i]->id] = number;
+            builder->wanted[instruction->inputs.items[i]->id] = number;
     }
 }
 
-static void fill_pass(Sweeps *sweeps, Passes *all, int number) {
-    Arena *arena = sweeps->kernel->arena;
+static void fill_pass(PassBuilder *builder, Passes *all, int number) {
+    Arena *arena = builder->kernel->arena;
     Pass *pass = &all->passes.items[number - 1];
-    for (int id = 0; id < sweeps->kernel->instructions.count; id++) {
-        Instruction *instruction = sweeps->kernel->instructions.items[id];
-        if (!sweeps->live[id] || instruction->kind == INSTRUCTION_LITERAL)
+    for (int id = 0; id < builder->kernel->instructions.count; id++) {
+        Instruction *instruction = builder->kernel->instructions.items[id];
+        if (!builder->live[id] || instruction->kind == INSTRUCTION_LITERAL)
             continue;
         if (instruction->kind == INSTRUCTION_REDUCE) {
             if (instruction->level == number)
                 PUSH(arena, &pass->reductions, instruction);
         } else if (!varies(instruction)) {
             if (instruction->level == number - 1)
-                PUSH(arena, &pass->before, instruction);
-        } else if (sweeps->wanted[id] != number) {
+                PUSH(arena, &pass->preheader, instruction);
+        } else if (builder->wanted[id] != number) {
             continue;
-        } else if (!sweeps->hold || !sweeps->made[id] || is_trivial(instruction)) {
-            PUSH(arena, &pass->sweep, instruction);
-            sweeps->made[id] = number;
+        } else if (!builder->carry || !builder->made[id] || is_trivial(instruction)) {
+            PUSH(arena, &pass->body, instruction);
+            builder->made[id] = number;
         } else {
-            PUSH(arena, &pass->recalled, instruction);
-            if (!sweeps->held[id]) {
-                PUSH(arena, &all->passes.items[sweeps->made[id] - 1].kept, instruction);
-                PUSH(arena, &all->held, instruction);
+            PUSH(arena, &pass->live_in, instruction);
+            if (!builder->carried[id]) {
+                PUSH(arena, &all->passes.items[builder->made[id] - 1].live_out, instruction);
+                PUSH(arena, &all->carried, instruction);
             }
-            sweeps->held[id] = true;
+            builder->carried[id] = true;
         }
     }
 }
@@ -92,27 +94,26 @@ static int count_levels(const Kernel *kernel, const bool *live) {
     return levels;
 }
 
-Passes kernel_passes(const Kernel *kernel, bool hold) {
+Passes kernel_passes(const Kernel *kernel, bool carry) {
     Arena *arena = kernel->arena;
     int count = kernel->instructions.count;
-    Sweeps sweeps = {kernel,
-                     hold,
-                     find_live(kernel),
-                     NEW_ARRAY(arena, int, count),
-                     NEW_ARRAY(arena, int, count),
-                     NEW_ARRAY(arena, bool, count)};
-    int levels = count_levels(kernel, sweeps.live);
+    PassBuilder builder = {kernel,
+                           carry,
+                           find_live(kernel),
+                           NEW_ARRAY(arena, int, count),
+                           NEW_ARRAY(arena, int, count),
+                           NEW_ARRAY(arena, bool, count)};
+    int levels = count_levels(kernel, builder.live);
     Passes all = {0};
     for (int number = 1; number <= levels + 1; number++) {
         PUSH(arena, &all.passes, (Pass){0});
-        mark_wanted(&sweeps, number);
-        fill_pass(&sweeps, &all, number);
+        mark_wanted(&builder, number);
+        fill_pass(&builder, &all, number);
     }
     return all;
 }
 
-/* ---- Outer reductions
- * -------------------------------------------------------------------------------- */
+/* ---- Outer reductions ------------------------------------------------------------------------ */
 
 enum { AFTER_THE_STEPS = -1 };
 
@@ -138,9 +139,9 @@ static Pass outer_reduction_pass(const Kernel *kernel, const bool *live, int lev
         Instruction *instruction = kernel->instructions.items[id];
         if (!wanted[id] || !(instruction->variance & (VARIES_BY_COLUMN | VARIES_BY_STEP)))
             continue;
-        Instructions *list = varies(instruction) ? &pass.sweep : &pass.each_step;
+        Instructions *list = varies(instruction) ? &pass.body : &pass.each_step;
         if (instruction->kind == INSTRUCTION_REDUCE)
-            list = feeds(instruction, level) ? &pass.reductions : &pass.recalled;
+            list = feeds(instruction, level) ? &pass.reductions : &pass.live_in;
         PUSH(kernel->arena, list, instruction);
     }
     return pass;
@@ -152,7 +153,7 @@ Passes outer_reduction_passes(const Kernel *kernel) {
     Passes all = {0};
     for (int level = 0; level <= levels + 1; level++) {
         Pass pass = outer_reduction_pass(kernel, live, level > levels ? AFTER_THE_STEPS : level);
-        if (pass.sweep.count || pass.each_step.count || pass.reductions.count)
+        if (pass.body.count || pass.each_step.count || pass.reductions.count)
             PUSH(kernel->arena, &all.passes, pass);
     }
     for (int id = 0; id < kernel->instructions.count; id++) {
@@ -160,9 +161,9 @@ Passes outer_reduction_passes(const Kernel *kernel) {
         if (!live[id] || instruction->kind == INSTRUCTION_LITERAL)
             continue;
         if (instruction->kind == INSTRUCTION_REDUCE || instruction->kind == INSTRUCTION_SCAN)
-            PUSH(kernel->arena, &all.held, instruction);
+            PUSH(kernel->arena, &all.carried, instruction);
         else if (all.passes.count && !(instruction->variance & (VARIES_BY_COLUMN | VARIES_BY_STEP)))
-            PUSH(kernel->arena, &all.passes.items->before, instruction);
+            PUSH(kernel->arena, &all.passes.items->preheader, instruction);
     }
     return all;
 }

@@ -10,7 +10,7 @@ static Status find_function(Cuda *cuda, const Launch *launch, CUfunction *found,
         return cuda_template(cuda, function->text, wide_indices, function->name, found, error);
     CUfunction *known = &cuda->functions[function->index];
     if (!*known) {
-        bool is_alone = launch->variant->schedule.is_rare;
+        bool is_alone = launch->variant->schedule.is_lazy;
         const char *source = is_alone ? function->text : function->deferred->bytes;
         TRY(cuda_template(cuda, source, "", function->name, known, error));
     }

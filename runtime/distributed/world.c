@@ -21,7 +21,7 @@ static Status share_string(Session *session, const char *what, const char *own, 
                        all, error);
 }
 
-/* ---- The schedule ------------------------------------------------------------------------- */
+/* ---- The schedule ---------------------------------------------------------------------------- */
 
 /* The collectives of every rank's graph, as this rank's model has them. The analyzer has shown
  * that they meet, so ranks need only have the same list. */
@@ -99,7 +99,7 @@ static Status check_world_size(Session *session, const dtypec_model *model, Erro
                 count);
 }
 
-/* ---- Devices ------------------------------------------------------------------------------ */
+/* ---- Devices --------------------------------------------------------------------------------- */
 
 /* Among the ranks on this host that see the same `resource`: how many, and this one's place. */
 static Status count_rivals(Session *session, const char *what, Bytes resource, int *place,
@@ -163,7 +163,7 @@ Status world_agree_on_device(Session *session, const dtypec_options *options, Er
                  : DTYPEC_OK;
 }
 
-/* ---- Joining ------------------------------------------------------------------------------ */
+/* ---- Joining --------------------------------------------------------------------------------- */
 
 Status world_join(Session *session, const dtypec_model *model, dtypec_options *options,
                   Error *error) {
@@ -192,7 +192,7 @@ int world_rank(const Session *session) {
     return session->world ? session->world->ranks->rank : 0;
 }
 
-/* ---- Groups ------------------------------------------------------------------------------- */
+/* ---- Groups ---------------------------------------------------------------------------------- */
 
 static Status find_group(Session *session, Map *known, const Node *node, Error *error) {
     World *world = session->world;
@@ -246,14 +246,14 @@ Status world_connect(Session *session, Error *error) {
     Map known = {session->words};
     for (int id = 0; id < plan->program->values.count; id++) {
         const Value *value = plan->program->values.items[id];
-        world->overwrites_state |= value->stored && value->state;
+        world->overwrites_state |= value->stored && value->overwrites;
         if (value->kind == VALUE_COLLECTIVE)
             TRY(find_group(session, &known, value->node, error));
     }
     return world->groups.count ? join_groups(session, error) : DTYPEC_OK;
 }
 
-/* ---- Leaving ------------------------------------------------------------------------------ */
+/* ---- Leaving --------------------------------------------------------------------------------- */
 
 Status world_conclude(Session *session, Status status, Error *error) {
     World *world = session->world;

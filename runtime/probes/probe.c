@@ -10,7 +10,7 @@
 
 #include "base/hash.h"
 #include "codegen/ir/attention.h"
-#include "codegen/plan/decoding.h"
+#include "codegen/schedule/cuda_decoding.h"
 
 enum {
     FEW_QUERIES = 16, /* up to which attention has a kernel for decoding */
@@ -18,7 +18,7 @@ enum {
     DECODING_LINKS = 4, /* enough launches for a run to be recorded and replayed */
 };
 
-/* ---- Which probes ------------------------------------------------------------------------- */
+/* ---- Which probes ---------------------------------------------------------------------------- */
 
 const char *probe_name(Arena *arena, const Probe *probe) {
     Text name = {arena};
@@ -135,7 +135,7 @@ Probes probes_for_target(Arena *arena, Target target) {
     return probes;
 }
 
-/* ---- Their graphs ------------------------------------------------------------------------- */
+/* ---- Their graphs ---------------------------------------------------------------------------- */
 
 typedef struct {
     ProbeGraph *made;

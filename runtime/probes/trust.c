@@ -9,7 +9,7 @@
  * wanted, with no new plan. */
 #include <stdlib.h>
 
-#include "codegen/plan/decoding.h"
+#include "codegen/schedule/cuda_decoding.h"
 #include "runtime/distributed/world.h"
 #include "runtime/probes/verdicts.h"
 

@@ -4,52 +4,48 @@
  * boundary. A long row that does not is peeled; short ones are taken as one flat row; and failing
  * both, vectors are narrower. Where run-time sizes decide, the variant that suits them all is
  * compiled with the model, and those that suit only some are rare. */
-#include "codegen/schedule/scheduling.h"
+#include "codegen/schedule/cuda_internal.h"
 
 enum {
     SHORTEST_PEELED_ROW = 256, /* in a shorter one the ends are too much of the work */
     SHORTEST_PEELED_TEAM = 64, /* but a row that is reduced has a warp anyway */
-    FEW_SCALARS = 24,          /* whose code can be repeated for four slots */
-    WIDEST_SHIFTED = 8,        /* so that a warp is enough for the ends */
+    FEW_INSTRUCTIONS = 24,     /* whose code can be repeated for four slots */
+    MAX_UNALIGNED_WIDTH = 8,   /* so that a warp is enough for the ends */
 };
 
-bool schedule_divides(const Schedule *schedule, const Size *size) {
-    return is_multiple(size, schedule->width);
-}
+/* ---- Demands --------------------------------------------------------------------------------- */
 
-/* ---- Demands ------------------------------------------------------------------------------ */
-
-bool schedule_demand(Schedule *schedule, const Size *size, int64_t least, int64_t most) {
+bool schedule_guard(Schedule *schedule, const Size *size, int64_t min, int64_t max) {
     SizeRange range = size_range(size);
-    if ((range.low < least && least > 0) || range.high > most) {
+    if ((range.low < min && min > 0) || range.high > max) {
         Arena *arena = schedule->lanes->kernel->arena;
-        schedule->demands.capacity = schedule->demands.count; /* a copy may share the items */
-        PUSH(arena, &schedule->demands, (Demanded){size, least, most, 1});
+        schedule->guards.capacity = schedule->guards.count; /* a copy may share the items */
+        PUSH(arena, &schedule->guards, (SizeGuard){size, min, max, 1});
     }
-    return range.high >= least && range.low <= most;
+    return range.high >= min && range.low <= max;
 }
 
-void schedule_demand_assumed(Schedule *schedule, const Lanes *lanes) {
+void schedule_guard_assumed(Schedule *schedule, const Lanes *lanes) {
     for (int i = 0; i < lanes->assumed.count; i++)
-        PUSH(lanes->kernel->arena, &schedule->demands,
-             (Demanded){lanes->assumed.items[i], INT64_MIN, INT64_MAX, lanes->width});
+        PUSH(lanes->kernel->arena, &schedule->guards,
+             (SizeGuard){lanes->assumed.items[i], INT64_MIN, INT64_MAX, lanes->width});
 }
 
 bool schedule_for_large_launches(Schedule *schedule) {
-    schedule->is_rare = true;
-    return schedule_demand(schedule, schedule->lanes->kernel->group->count, LARGE_LAUNCH,
-                           INT64_MAX);
+    schedule->is_lazy = true;
+    return schedule_guard(schedule, schedule->lanes->kernel->group->count, LARGE_LAUNCH, INT64_MAX);
 }
 
 void schedule_keep(Arena *arena, Schedule *schedule) {
-    schedule->demands.items = arena_copy(arena, schedule->demands.items,
-                                         (size_t)schedule->demands.count * sizeof(Demanded));
-    schedule->reaches.items =
-        arena_copy(arena, schedule->reaches.items, (size_t)schedule->reaches.count * sizeof(Reach));
+    schedule->guards.items = arena_copy(arena, schedule->guards.items,
+                                        (size_t)schedule->guards.count * sizeof(SizeGuard));
+    schedule->index_spans.items =
+        arena_copy(arena, schedule->index_spans.items,
+                   (size_t)schedule->index_spans.count * sizeof(IndexSpan));
     schedule->lanes = NULL;
 }
 
-/* ---- Vectors ------------------------------------------------------------------------------ */
+/* ---- Vectors --------------------------------------------------------------------------------- */
 
 /* What every row shares stays in cache, and matters less. */
 static bool is_large(const Kernel *kernel, const Instruction *access) {
@@ -59,8 +55,8 @@ static bool is_large(const Kernel *kernel, const Instruction *access) {
 }
 
 static bool moves_in_order(const Lanes *lanes, const Instruction *access) {
-    Spread spread = lanes->spreads[access->id];
-    return (spread == LANES_ALIGNED || spread == LANES_SHIFTED) &&
+    LanePattern pattern = lanes->patterns[access->id];
+    return (pattern == LANES_ALIGNED || pattern == LANES_UNALIGNED) &&
            access->kind != INSTRUCTION_DIGIT && is_large(lanes->kernel, access);
 }
 
@@ -83,7 +79,7 @@ static bool breaks_a_stream(const Lanes *lanes) {
     const Lanes *pairs = lanes_find((Lanes){kernel, 2, kernel->column, NULL, lanes->may_assume});
     for (int id = 0; id < kernel->instructions.count; id++) {
         const Instruction *access = kernel->instructions.items[id];
-        if (moves_in_order(pairs, access) && lanes->spreads[id] == LANES_APART)
+        if (moves_in_order(pairs, access) && lanes->patterns[id] == LANES_VARYING)
             return true;
     }
     return false;
@@ -98,12 +94,12 @@ static Schedule schedule_of(const Lanes *lanes, bool is_peeled) {
                          kernel->columns,
                          lanes,
                          is_peeled};
-    schedule_demand_assumed(&schedule, lanes);
+    schedule_guard_assumed(&schedule, lanes);
     schedule.row_threads = size_divide(sizes, kernel->columns, size_constant(sizes, lanes->width));
     if (is_peeled && !kernel->reduces) {
-        schedule.slots = size_is(kernel->rows, 1)                   ? 1
-                         : kernel->instructions.count > FEW_SCALARS ? 2
-                                                                    : 4;
+        schedule.slots = size_is(kernel->rows, 1)                        ? 1
+                         : kernel->instructions.count > FEW_INSTRUCTIONS ? 2
+                                                                         : 4;
         const Size *one = size_constant(sizes, 1);
         const Size *last =
             size_subtract(sizes, size_maximum(sizes, schedule.row_threads, one), one);
@@ -120,7 +116,7 @@ static Schedule aligned_schedule(const Kernel *kernel, int width, bool may_assum
     for (;; width /= 2) {
         Lanes *lanes = lanes_find((Lanes){kernel, width, kernel->column, NULL, may_assume});
         if (width == 1 || (lanes_divide(lanes, kernel->columns) &&
-                           !lanes_have_shifted_access(lanes) && !breaks_a_stream(lanes)))
+                           !lanes_have_unaligned_access(lanes) && !breaks_a_stream(lanes)))
             return schedule_of(lanes, false);
     }
 }
@@ -151,8 +147,8 @@ static const Instruction *find_anchor(const Kernel *kernel) {
 
 static Schedule peeled_schedule(const Kernel *kernel, int width, const Instruction *anchor) {
     const Lanes *lanes = lanes_find((Lanes){kernel, width, kernel->column, anchor->index});
-    if (width > WIDEST_SHIFTED && lanes_have_shifted_access(lanes))
-        return peeled_schedule(kernel, WIDEST_SHIFTED, anchor);
+    if (width > MAX_UNALIGNED_WIDTH && lanes_have_unaligned_access(lanes))
+        return peeled_schedule(kernel, MAX_UNALIGNED_WIDTH, anchor);
     return schedule_of(lanes, true);
 }
 
@@ -206,22 +202,23 @@ static Schedule general_schedule(const Kernel *kernel, int64_t longest) {
     return flat ? general_schedule(flat, INT64_MAX) : aligned;
 }
 
-/* ---- Variants ----------------------------------------------------------------------------- */
+/* ---- Variants -------------------------------------------------------------------------------- */
 
 static void add_variants(Schedule schedule, Schedules *schedules) {
-    take_slabs(&schedule);
+    use_slabs(&schedule);
     if (schedule.layout == LAYOUT_ROWS)
         add_row_schedules(schedule, schedules);
     else
         PUSH(schedule.lanes->kernel->arena, schedules, schedule);
 }
 
-static bool has_better_lanes(const Schedule *hoped, const Schedule *general) {
-    if (hoped->lanes->kernel != general->lanes->kernel || hoped->width != general->width)
-        return hoped->width >= general->width;
+static bool has_better_lanes(const Schedule *speculative, const Schedule *general) {
+    if (speculative->lanes->kernel != general->lanes->kernel ||
+        speculative->width != general->width)
+        return speculative->width >= general->width;
     bool is_better = false;
-    for (int id = 0; id < hoped->lanes->kernel->instructions.count; id++)
-        is_better |= hoped->lanes->spreads[id] < general->lanes->spreads[id];
+    for (int id = 0; id < speculative->lanes->kernel->instructions.count; id++)
+        is_better |= speculative->lanes->patterns[id] < general->lanes->patterns[id];
     return is_better;
 }
 
@@ -239,19 +236,19 @@ Schedules schedules_for(const Kernel *kernel) {
         return schedules;
 
     Schedule general = general_schedule(kernel, size_range(kernel->columns).high);
-    Schedule hoped = aligned_schedule(kernel, natural_width(kernel, true), true);
-    if (hoped.demands.count && has_better_lanes(&hoped, &general) &&
-        schedule_for_large_launches(&hoped))
-        add_variants(hoped, &schedules);
+    Schedule speculative = aligned_schedule(kernel, natural_width(kernel, true), true);
+    if (speculative.guards.count && has_better_lanes(&speculative, &general) &&
+        schedule_for_large_launches(&speculative))
+        add_variants(speculative, &schedules);
 
     int64_t longest = shortest_peeled_row(kernel) - 1;
     if (general.is_peeled && longest > 0 && size_range(kernel->columns).low <= longest) {
         Schedule brief = general_schedule(kernel, longest);
         /* A launch of few rows takes no longer for having idle threads. */
         if (general.lanes->kernel == kernel &&
-            schedule_demand(&brief, kernel->columns, 0, longest) &&
-            schedule_demand(&brief, kernel->rows, LARGE_LAUNCH / 2, INT64_MAX)) {
-            brief.is_rare = true;
+            schedule_guard(&brief, kernel->columns, 0, longest) &&
+            schedule_guard(&brief, kernel->rows, LARGE_LAUNCH / 2, INT64_MAX)) {
+            brief.is_lazy = true;
             add_variants(brief, &schedules);
         }
     }

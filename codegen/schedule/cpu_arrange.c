@@ -1,7 +1,7 @@
-#include "codegen/fuse/arrange_cpu.h"
+#include "codegen/schedule/cpu_arrange.h"
 
-#include "codegen/emit/cpu_transpose.h"
-#include "codegen/schedule/segments.h"
+#include "codegen/schedule/cpu_segments.h"
+#include "codegen/schedule/cpu_transpose.h"
 
 /* The length of an innermost axis that is too short to be a row, or 0. */
 static int short_period(const Kernel *kernel) {
@@ -11,7 +11,7 @@ static int short_period(const Kernel *kernel) {
             digit ? index_stride(kernel->indices, digit->base, kernel->column) : NULL;
         if (!stride || !size_is(stride, 1))
             continue;
-        const Size *period = size_is(digit->divisor, 1) ? digit->modulus : digit->divisor;
+        const Size *period = digit_period(digit);
         if (size_is_constant(period) && period->constant > 1 &&
             period->constant <= LONGEST_VECTOR_STRIDE &&
             size_exact_quotient(kernel->indices->sizes, kernel->columns, period))
@@ -37,7 +37,7 @@ static Kernel *interleave(Kernel *kernel) {
  * it would store single elements, so it goes by rows if what it reads can be transposed in tiles.
  */
 static Kernel *as_inner_reduction(Kernel *outer) {
-    const Group *group = outer->group;
+    const FusionGroup *group = outer->group;
     Kernel *kernel = kernel_build_as(outer->arena, outer->indices->sizes, group,
                                      (Arrangement){group->rows, group->columns, .parts = 1});
     bool stores_rows = false;

@@ -1,7 +1,7 @@
 /* Other rows and columns for a kernel, where those that suit memory do not suit the CPU's vectors.
  */
-#ifndef CODEGEN_FUSE_ARRANGE_CPU_H
-#define CODEGEN_FUSE_ARRANGE_CPU_H
+#ifndef CODEGEN_SCHEDULE_CPU_ARRANGE_H
+#define CODEGEN_SCHEDULE_CPU_ARRANGE_H
 
 #include "codegen/fuse/kernel.h"
 

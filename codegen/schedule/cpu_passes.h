@@ -1,8 +1,8 @@
 /* The passes of a row kernel on the CPU. */
-#ifndef CODEGEN_SCHEDULE_PASSES_CPU_H
-#define CODEGEN_SCHEDULE_PASSES_CPU_H
+#ifndef CODEGEN_SCHEDULE_CPU_PASSES_H
+#define CODEGEN_SCHEDULE_CPU_PASSES_H
 
-#include "codegen/fuse/kernel.h"
+#include "codegen/schedule/passes.h"
 
 /* They hold what later sweeps need, unless it is as cheap to read again: an input is in the cache
  * as much as a copy of it would be. So a norm holds neither x nor x - mean. */

@@ -1,13 +1,11 @@
 /* How a kernel's elements are dealt to CUDA's threads. */
-#ifndef CODEGEN_SCHEDULE_SCHEDULE_H
-#define CODEGEN_SCHEDULE_SCHEDULE_H
+#ifndef CODEGEN_SCHEDULE_CUDA_H
+#define CODEGEN_SCHEDULE_CUDA_H
 
-#include "codegen/schedule/lanes.h"
+#include "codegen/schedule/cuda_lanes.h"
+#include "codegen/schedule/passes.h"
 
-enum { VECTOR_BYTES = 16, BLOCK_THREADS = 256 };
-
-/* So many elements fill whole sectors, in any dtype that models compute in. */
-enum { SECTOR_ELEMENTS = 16 };
+enum { BLOCK_THREADS = 256 };
 
 typedef enum {
     LAYOUT_VECTORS, /* a thread for each vector */
@@ -30,7 +28,7 @@ typedef struct {
     const Size *extent;
     int length;                /* the most of the axis that a tile has */
     const Lanes *lanes;        /* along it */
-    const Instruction *leader; /* the load or store whose sectors are followed */
+    const Instruction *anchor; /* the load or store whose sectors are followed */
 } TileAxis;
 
 typedef struct {
@@ -50,15 +48,15 @@ typedef ARRAY(Slab) Slabs;
 /* What a variant asks of a size that is known only at run time. */
 typedef struct {
     const Size *size;
-    int64_t least, most;
+    int64_t min, max;
     int factor;
-} Demanded;
+} SizeGuard;
 
 /* An index goes no further than the sum of such terms, up to one that `is_last`. */
 typedef struct {
     const Size *stride, *extent;
     bool is_last;
-} Reach;
+} IndexSpan;
 
 typedef struct {
     Layout layout;
@@ -74,9 +72,9 @@ typedef struct {
     int slots; /* vectors that a thread takes at a time, of a team's or a peeled row */
 
     /* For LAYOUT_ROWS. */
-    bool holds;     /* its slots are all of its share, and stay in registers between sweeps */
-    int passes;     /* if not 0, several blocks share a row, and each pass is a launch */
-    int reductions; /* for each of which a block then leaves its partial result in memory */
+    bool is_persistent; /* its slots are all of its share, and stay in registers between sweeps */
+    int passes;         /* if not 0, several blocks share a row, and each pass is a launch */
+    int reductions;     /* for each of which a block then leaves its partial result in memory */
 
     TileShape tiling; /* for LAYOUT_TILES */
 
@@ -84,9 +82,10 @@ typedef struct {
     Slabs slabs;
     int slab_rows;
 
-    bool is_rare; /* most sessions never launch it, so it is compiled when one first does */
-    ARRAY(Demanded) demands;
-    ARRAY(Reach) reaches; /* those that may be too much for 32 bits: the emitter finds them */
+    bool is_lazy; /* most sessions never launch it, so it is compiled when one first does */
+    ARRAY(SizeGuard) guards;
+    ARRAY(IndexSpan)
+    index_spans; /* those that may be too much for 32 bits: the emitter finds them */
 } Schedule;
 
 typedef ARRAY(Schedule) Schedules;
@@ -98,10 +97,7 @@ Schedules schedules_for(const Kernel *kernel);
 /* Moves what a launch needs of it out of the kernel's arena. */
 void schedule_keep(Arena *arena, Schedule *schedule);
 
-/* Whether `size` is a multiple of the schedule's width, whatever the symbols are. */
-bool schedule_divides(const Schedule *schedule, const Size *size);
-
-/* ---- At run time. `symbols` holds the run's sizes. ---------------------------------------- */
+/* ---- At run time. `symbols` holds the run's sizes. ------------------------------------------- */
 
 bool schedule_suits(const Schedule *schedule, const int64_t *symbols);
 

@@ -6,7 +6,7 @@
  * - A window that slides along the columns, as a depthwise convolution's does where channels come
  *   first. It reads each element many times, and at every alignment. */
 #include "base/integer.h"
-#include "codegen/schedule/scheduling.h"
+#include "codegen/schedule/cuda_internal.h"
 
 enum { SLAB_BYTES = 32 << 10, LONGEST_PART = 256, WINDOW_SLAB_PLACES = 2048 };
 
@@ -39,7 +39,7 @@ static int count_parts(const Kernel *kernel, const Value *value) {
             offset->constant >= parts * columns)
             return 0;
     }
-    return value->successor || value->state ? 0 : parts;
+    return value->overwritten_by || value->overwrites ? 0 : parts;
 }
 
 /* Each of these returns the rows that a block should take, or 0. They are whole sectors. */
@@ -100,7 +100,7 @@ static int find_window(const Kernel *kernel, Slabs *slabs) {
     return 0;
 }
 
-void take_slabs(Schedule *schedule) {
+void use_slabs(Schedule *schedule) {
     const Kernel *kernel = schedule->lanes->kernel;
     if (schedule->layout != LAYOUT_VECTORS || schedule->is_peeled ||
         !size_is_constant(kernel->columns) || kernel->columns->constant < 1 ||

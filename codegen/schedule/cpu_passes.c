@@ -1,4 +1,4 @@
-#include "codegen/schedule/passes_cpu.h"
+#include "codegen/schedule/cpu_passes.h"
 
 static Instruction *only_varying_operand(const Instruction *instruction) {
     Instruction *found = NULL;
@@ -34,36 +34,36 @@ static void remove_instruction(Instructions *instructions, const Instruction *in
 }
 
 /* A sweep is in the order of ids. */
-static void add_to_sweep(Arena *arena, Pass *pass, Instruction *instruction) {
-    remove_instruction(&pass->recalled, instruction);
-    remove_instruction(&pass->sweep, instruction);
-    PUSH(arena, &pass->sweep, instruction);
-    Instruction **items = pass->sweep.items;
-    for (int i = pass->sweep.count - 1; i && items[i - 1]->id > instruction->id; i--) {
+static void add_to_body(Arena *arena, Pass *pass, Instruction *instruction) {
+    remove_instruction(&pass->live_in, instruction);
+    remove_instruction(&pass->body, instruction);
+    PUSH(arena, &pass->body, instruction);
+    Instruction **items = pass->body.items;
+    for (int i = pass->body.count - 1; i && items[i - 1]->id > instruction->id; i--) {
         items[i] = items[i - 1];
         items[i - 1] = instruction;
     }
 }
 
-static void hold_less(const Kernel *kernel, Passes *all) {
-    for (int i = all->held.count - 1; i >= 0; i--) {
-        Instruction *held = all->held.items[i];
-        if (!is_cheap(kernel, held, 1))
+static void reload_cheap_values(const Kernel *kernel, Passes *all) {
+    for (int i = all->carried.count - 1; i >= 0; i--) {
+        Instruction *carried = all->carried.items[i];
+        if (!is_cheap(kernel, carried, 1))
             continue;
-        remove_instruction(&all->held, held);
+        remove_instruction(&all->carried, carried);
         for (Pass *pass = all->passes.items; pass < all->passes.items + all->passes.count; pass++) {
-            int recalled = pass->recalled.count;
-            remove_instruction(&pass->kept, held);
-            remove_instruction(&pass->recalled, held);
-            for (Instruction *x = held; x && pass->recalled.count < recalled;
+            int live_in = pass->live_in.count;
+            remove_instruction(&pass->live_out, carried);
+            remove_instruction(&pass->live_in, carried);
+            for (Instruction *x = carried; x && pass->live_in.count < live_in;
                  x = only_varying_operand(x))
-                add_to_sweep(kernel->arena, pass, x);
+                add_to_body(kernel->arena, pass, x);
         }
     }
 }
 
 Passes cpu_passes(const Kernel *kernel) {
     Passes all = kernel_passes(kernel, true);
-    hold_less(kernel, &all);
+    reload_cheap_values(kernel, &all);
     return all;
 }

@@ -1,16 +1,13 @@
 /* Finds the steps that can share a launch. */
-#include "codegen/plan/decoding.h"
+#include "codegen/schedule/cuda_decoding.h"
 
 #include "base/integer.h"
-#include "codegen/plan/plan.h"
-
-enum { ROWS = 2, COLUMNS = 3 };
+#include "codegen/ir/gemm.h"
 
 enum {
     STAGED_BYTES = 88 << 10, /* of a prologue's result: what the smallest shared memory leaves */
     MAX_BLOCKS = 512,        /* that repeat a prologue of one or two rows */
     SMALL_KERNELS = 1 << 17, /* elements, up to which a launch costs more than the work */
-    LARGEST_WEIGHT_SIDE = 1 << 28, /* so that places along it fit an int */
 };
 
 typedef struct {
@@ -33,25 +30,7 @@ static const Size *divided_up(const Finder *finder, const Size *a, const Size *b
     return size_divide(sizes, size_add(sizes, a, size_subtract(sizes, b, constant(finder, 1))), b);
 }
 
-/* ---- GEMMs -------------------------------------------------------------------------------- */
-
-/* Whether it is one matrix, whose lines along `axis` are whole, aligned vectors. */
-static bool has_whole_vectors(const Strided *x, int axis) {
-    Schedule vectors = {.width = VECTOR_BYTES / dtype_bytes(x->value->dtype)};
-    const Size *length = x->shape.sizes[axis];
-    return size_is(x->shape.sizes[0], 1) && size_is(x->shape.sizes[1], 1) &&
-           size_is(x->strides[axis], 1) && size_is_constant(length) && length->constant &&
-           length->constant <= LARGEST_WEIGHT_SIDE && schedule_divides(&vectors, length) &&
-           schedule_divides(&vectors, x->offset) &&
-           schedule_divides(&vectors, x->strides[ROWS + COLUMNS - axis]);
-}
-
-bool weight_suits_decoding(Target target, const Strided *weight) {
-    const Size *columns = weight->shape.sizes[COLUMNS];
-    return target_has(target, FEATURE_DECODING) && weight->value->dtype != DT_F64 &&
-           size_is_constant(columns) && columns->constant &&
-           columns->constant <= LARGEST_WEIGHT_SIDE && has_whole_vectors(weight, ROWS);
-}
+/* ---- GEMMs ----------------------------------------------------------------------------------- */
 
 static const Strided *left_of(const Value *gemm) {
     return &gemm->call->operands[0];
@@ -66,7 +45,7 @@ static bool is_decoding_gemm(const Finder *finder, int step) {
     return value && value->call && value->call->kind == CALL_GEMM && !value->when &&
            size_range(value->shape.sizes[ROWS]).low <= MAX_DECODED_ROWS &&
            weight_suits_decoding(finder->program->target, &value->call->operands[1]) &&
-           has_whole_vectors(left_of(value), COLUMNS);
+           matrix_has_whole_vectors(left_of(value), COLUMNS);
 }
 
 /* Then no other step of the launch makes them. */
@@ -82,7 +61,7 @@ static bool share_left_operand(const Value *a, const Value *b) {
            a->dtype == b->dtype;
 }
 
-int64_t count_tiles(const FusedLaunch *launch) {
+int64_t decoding_tiles(const FusedLaunch *launch) {
     if (launch->part_count == 2)
         return divide_up(launch->epilogue->columns->constant, HALF_TILE);
     int64_t tiles = 0;
@@ -91,31 +70,31 @@ int64_t count_tiles(const FusedLaunch *launch) {
     return tiles;
 }
 
-/* ---- Kernels ------------------------------------------------------------------------------ */
+/* ---- Kernels --------------------------------------------------------------------------------- */
 
 /* The kernel at this step, if there is one that runs at every size and in any order. An
  * assertion keeps its own launch, so that its fault comes before those of what it guards. */
-static const Group *group_at(const Finder *finder, int step) {
+static const FusionGroup *group_at(const Finder *finder, int step) {
     const Value *root = step >= 0 && step < finder->steps.count ? finder->steps.items[step] : NULL;
-    if (!root || !root->home || root->node->op == OP_ASSERT)
+    if (!root || !root->group || root->node->op == OP_ASSERT)
         return NULL;
-    return !root->home->serial && !root->when ? root->home : NULL;
+    return !root->group->serial && !root->when ? root->group : NULL;
 }
 
-static bool writes_state(const Group *group) {
+static bool writes_state(const FusionGroup *group) {
     for (int i = 0; i < group->stores.count; i++)
-        if (group->stores.items[i].value->state)
+        if (group->stores.items[i].value->overwrites)
             return true;
     return false;
 }
 
 static const Value *memory_of(const Value *value) {
     value = value_owner((Value *)value);
-    return value->state ? value->state : value;
+    return value->overwrites ? value->overwrites : value;
 }
 
 /* Whether the kernel loads or stores any memory that the group stores. */
-static bool touches(const Kernel *kernel, const Group *group) {
+static bool touches(const Kernel *kernel, const FusionGroup *group) {
     for (int i = 0; i < kernel->instructions.count; i++) {
         const Instruction *access = kernel->instructions.items[i];
         for (int j = 0; j < group->stores.count; j++)
@@ -126,19 +105,20 @@ static bool touches(const Kernel *kernel, const Group *group) {
     return false;
 }
 
-static Kernel *build_rows(const Finder *finder, const Group *group, const Size *rows,
+static Kernel *build_rows(const Finder *finder, const FusionGroup *group, const Size *rows,
                           const Size *columns) {
     return kernel_build_as(finder->scratch, finder->sizes, group,
                            (Arrangement){rows, columns, NULL, 1});
 }
 
 /* The kernel before a GEMM, if it makes the whole left operand a row at a time. */
-static const Kernel *find_prologue(const Finder *finder, const Group *group, const Value *gemm) {
+static const Kernel *find_prologue(const Finder *finder, const FusionGroup *group,
+                                   const Value *gemm) {
     const Strided *x = left_of(gemm);
     const Size *rows = x->shape.sizes[ROWS], *columns = x->shape.sizes[COLUMNS];
     const Value *made = x->value->kind == VALUE_REINTERPRET ? x->value->operands[0] : x->value;
-    if (!group || made->home != group || made->dtype != x->value->dtype ||
-        group->root->kind >= VALUE_WRITE || writes_state(group) || !size_is(x->offset, 0) ||
+    if (!group || made->group != group || made->dtype != x->value->dtype ||
+        !value_is_fusible(group->root) || writes_state(group) || !size_is(x->offset, 0) ||
         x->strides[ROWS] != columns ||
         group->count != size_multiply(finder->sizes, rows, columns) ||
         shape_count(finder->sizes, &made->shape) != group->count ||
@@ -163,7 +143,7 @@ static bool note_part(FusedLaunch *launch, const Kernel *kernel, const Instructi
             index->count != 1 + kernel->row->count ||
             (kernel->row->count && !(row_stride && size_is(row_stride, columns_of(load->value)))))
             return false;
-        launch->parts[launch->part_count++] = (Part){i, index->offset->constant, load};
+        launch->parts[launch->part_count++] = (ResultSlice){i, index->offset->constant, load};
     }
     return true;
 }
@@ -173,18 +153,18 @@ static bool parts_cover(const FusedLaunch *launch, int64_t columns) {
     int64_t total = 0;
     for (int i = 0; i < launch->gemm_count; i++)
         total += columns_of(launch->gemms[i]);
-    for (const Part *part = launch->parts; part < launch->parts + launch->part_count; part++)
+    for (const ResultSlice *part = launch->parts; part < launch->parts + launch->part_count; part++)
         if (part->first < 0 || part->first % columns ||
             part->first + columns > columns_of(launch->gemms[part->gemm]))
             return false;
     return total == launch->part_count * columns;
 }
 
-static void find_epilogue(const Finder *finder, const Group *group, FusedLaunch *launch) {
+static void find_epilogue(const Finder *finder, const FusionGroup *group, FusedLaunch *launch) {
     const Size *rows = launch->gemms[0]->shape.sizes[ROWS];
     const Size *columns = group ? size_exact_quotient(finder->sizes, group->count, rows) : NULL;
     if (!columns || !size_is_constant(columns) || columns->constant < 2 || group->columns ||
-        group->root->kind >= VALUE_WRITE || writes_state(group))
+        !value_is_fusible(group->root) || writes_state(group))
         return;
     const Kernel *kernel = build_rows(finder, group, rows, columns);
     bool suits = !launch->prologue || !touches(kernel, launch->prologue->group);
@@ -196,7 +176,7 @@ static void find_epilogue(const Finder *finder, const Group *group, FusedLaunch 
         launch->part_count = 0;
 }
 
-/* ---- Launches ----------------------------------------------------------------------------- */
+/* ---- Launches -------------------------------------------------------------------------------- */
 
 static void count_bytes(const Finder *finder, FusedLaunch *launch, const Size *count, DType dtype) {
     const Size *bytes = size_multiply(finder->sizes, count, constant(finder, dtype_bytes(dtype)));
@@ -235,7 +215,7 @@ static void size_launch(const Finder *finder, FusedLaunch *launch) {
     const Strided *x = left_of(launch->gemms[0]);
     const Size *rows = x->shape.sizes[ROWS];
     int64_t max_rows = MAX_DECODED_ROWS;
-    launch->blocks = constant(finder, count_tiles(launch));
+    launch->blocks = constant(finder, decoding_tiles(launch));
     if (launch->prologue) {
         int64_t row_bytes = x->shape.sizes[COLUMNS]->constant * dtype_bytes(x->value->dtype);
         max_rows = smaller(max_rows, STAGED_BYTES / row_bytes);
@@ -277,9 +257,9 @@ static FusedLaunch *fuse_gemms(const Finder *finder, int *step, int taken) {
 }
 
 static bool depends_on(const Kernel *later, const Kernel *earlier) {
-    const Group *a = earlier->group, *b = later->group;
-    return touches(later, a) || touches(earlier, b) || (a->checks && writes_state(b)) ||
-           (b->checks && writes_state(a));
+    const FusionGroup *a = earlier->group, *b = later->group;
+    return touches(later, a) || touches(earlier, b) || (a->has_checks && writes_state(b)) ||
+           (b->has_checks && writes_state(a));
 }
 
 /* The elementwise kernels from `*step` to `end` that can run side by side, or NULL for just one. */
@@ -287,8 +267,8 @@ static FusedLaunch *fuse_kernels(const Finder *finder, int *step, int end, const
     FusedLaunch *launch = new_launch(finder);
     const Size *count = constant(finder, 0);
     launch->blocks = count;
-    for (const Group *group; *step < end && launch->kernel_count < MAX_FUSED_KERNELS &&
-                             (group = group_at(finder, *step)) && !group->columns;) {
+    for (const FusionGroup *group; *step < end && launch->kernel_count < MAX_FUSED_KERNELS &&
+                                   (group = group_at(finder, *step)) && !group->columns;) {
         const Kernel *kernel = kernel_build(finder->scratch, finder->sizes, group);
         bool is_free = true;
         for (int i = 0; i < launch->kernel_count; i++)

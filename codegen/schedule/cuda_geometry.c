@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/integer.h"
-#include "codegen/schedule/scheduling.h"
+#include "codegen/schedule/cuda_internal.h"
 
 enum {
     SMALL_TEAMS_BLOCK = 128,
@@ -22,10 +22,10 @@ static int64_t multiply(int64_t a, int64_t b) {
 }
 
 bool schedule_suits(const Schedule *schedule, const int64_t *symbols) {
-    for (int i = 0; i < schedule->demands.count; i++) {
-        Demanded demand = schedule->demands.items[i];
-        int64_t size = evaluate(demand.size, symbols);
-        if (size < demand.least || size > demand.most || size % demand.factor)
+    for (int i = 0; i < schedule->guards.count; i++) {
+        SizeGuard guard = schedule->guards.items[i];
+        int64_t size = evaluate(guard.size, symbols);
+        if (size < guard.min || size > guard.max || size % guard.factor)
             return false;
     }
     return true;
@@ -45,8 +45,8 @@ int schedule_team(const Schedule *schedule, int64_t columns) {
 
 static bool needs_wide_indices(const Schedule *schedule, const int64_t *symbols) {
     double sum = 0;
-    for (int i = 0; i < schedule->reaches.count; i++) {
-        Reach term = schedule->reaches.items[i];
+    for (int i = 0; i < schedule->index_spans.count; i++) {
+        IndexSpan term = schedule->index_spans.items[i];
         sum +=
             fabs((double)evaluate(term.stride, symbols) * (double)evaluate(term.extent, symbols));
         if (sum > MAX_NARROW_INDEX)

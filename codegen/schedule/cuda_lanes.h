@@ -1,17 +1,17 @@
 /* How each of a kernel's instructions differs among the lanes of a vector: among `width` elements
  * that follow one another along a variable, and that one thread takes together. */
-#ifndef CODEGEN_SCHEDULE_LANES_H
-#define CODEGEN_SCHEDULE_LANES_H
+#ifndef CODEGEN_SCHEDULE_CUDA_LANES_H
+#define CODEGEN_SCHEDULE_CUDA_LANES_H
 
 #include "codegen/fuse/kernel.h"
 
 /* The middle two describe a digit's values, or the addresses of a load or store. */
 typedef enum {
-    LANES_SAME,    /* it is worked out once for them all */
-    LANES_ALIGNED, /* they count up from a multiple of the width */
-    LANES_SHIFTED, /* they count up from anywhere */
-    LANES_APART,   /* each lane is on its own */
-} Spread;
+    LANES_UNIFORM,   /* it is worked out once for them all */
+    LANES_ALIGNED,   /* they count up from a multiple of the width */
+    LANES_UNALIGNED, /* they count up from anywhere */
+    LANES_VARYING,   /* each lane is on its own */
+} LanePattern;
 
 typedef struct {
     const Kernel *kernel;
@@ -23,7 +23,7 @@ typedef struct {
     bool may_assume;
     ARRAY(const Size *) assumed;
 
-    Spread *spreads; /* by instruction id */
+    LanePattern *patterns; /* by instruction id */
 } Lanes;
 
 /* Fills in the spreads, from a draft that has all before `assumed`. */
@@ -32,9 +32,6 @@ Lanes *lanes_find(Lanes draft);
 /* Whether `size` is a multiple of the width, or is from now on assumed to be. */
 bool lanes_divide(Lanes *lanes, const Size *size);
 
-bool lanes_have_shifted_access(const Lanes *lanes);
-
-/* Whether `size` is a multiple of `factor`, a power of two, whatever the symbols are. */
-bool is_multiple(const Size *size, int factor);
+bool lanes_have_unaligned_access(const Lanes *lanes);
 
 #endif

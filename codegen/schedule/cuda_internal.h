@@ -1,8 +1,8 @@
 /* Shared by the files that make a schedule, write it out, and size its launches. */
-#ifndef CODEGEN_SCHEDULE_SCHEDULING_H
-#define CODEGEN_SCHEDULE_SCHEDULING_H
+#ifndef CODEGEN_SCHEDULE_CUDA_INTERNAL_H
+#define CODEGEN_SCHEDULE_CUDA_INTERNAL_H
 
-#include "codegen/schedule/schedule.h"
+#include "codegen/schedule/cuda.h"
 
 enum { WARP = 32, SECTOR_BYTES = 32, LARGEST_TEAM = 512 };
 
@@ -24,11 +24,11 @@ int tile_pitch(const TileShape *tiling, const Instruction *load);
 bool tile_is_banked(const TileShape *tiling);
 
 /* Changes its layout to LAYOUT_SLABS, if that would spare sectors. */
-void take_slabs(Schedule *schedule);
+void use_slabs(Schedule *schedule);
 
 /* Has the schedule ask that `size` be in this range. False if it never is. */
-bool schedule_demand(Schedule *schedule, const Size *size, int64_t least, int64_t most);
-void schedule_demand_assumed(Schedule *schedule, const Lanes *lanes);
+bool schedule_guard(Schedule *schedule, const Size *size, int64_t min, int64_t max);
+void schedule_guard_assumed(Schedule *schedule, const Lanes *lanes);
 
 /* Makes it a rare variant, for launches that are large enough. False if none is. */
 bool schedule_for_large_launches(Schedule *schedule);

@@ -2,38 +2,33 @@
  * read once. A longer one is read for each sweep, from the cache after the first. Rows that are too
  * long for that, and too few to fill a GPU, are split among blocks. */
 #include "base/integer.h"
-#include "codegen/schedule/scheduling.h"
+#include "codegen/schedule/cuda_internal.h"
 
 enum {
-    HELD_REGISTERS = 64,  /* half of what a thread of the largest team may have */
-    THREAD_VECTORS = 4,   /* of a row, until the team can grow no more */
-    THREAD_ELEMENTS = 16, /* or so many, if vectors are narrow */
-    LIGHT_SCALARS = 40,   /* with more, the code for four slots is too long, and may spill */
+    CARRIED_REGISTERS = 64,  /* half of what a thread of the largest team may have */
+    THREAD_VECTORS = 4,      /* of a row, until the team can grow no more */
+    THREAD_ELEMENTS = 16,    /* or so many, if vectors are narrow */
+    LIGHT_INSTRUCTIONS = 40, /* with more, the code for four slots is too long, and may spill */
     LONGEST_UNSPLIT_ROW = 1 << 16,
     MAX_SPLIT_ROWS = 512,
 };
 
-static bool contains(const Instructions *instructions, const Instruction *instruction) {
-    for (int i = 0; i < instructions->count; i++)
-        if (instructions->items[i] == instruction)
-            return true;
-    return false;
-}
-
 /* The most registers that one element takes up between two sweeps. */
-static int held_registers(const Passes *all) {
+static int carried_registers(const Passes *all) {
     int most = 0;
     for (int gap = 1; gap < all->passes.count; gap++) {
         int registers = 0;
-        for (int i = 0; i < all->held.count; i++) {
+        for (int i = 0; i < all->carried.count; i++) {
             bool made = false, needed = false;
             for (int number = 0; number < all->passes.count; number++) {
                 const Pass *pass = &all->passes.items[number];
-                made |= number < gap && contains(&pass->kept, all->held.items[i]);
-                needed |= number >= gap && contains(&pass->recalled, all->held.items[i]);
+                made |=
+                    number < gap && instructions_contain(&pass->live_out, all->carried.items[i]);
+                needed |=
+                    number >= gap && instructions_contain(&pass->live_in, all->carried.items[i]);
             }
             if (made && needed)
-                registers += dtype_bytes(all->held.items[i]->dtype) > 4 ? 2 : 1;
+                registers += dtype_bytes(all->carried.items[i]->dtype) > 4 ? 2 : 1;
         }
         most = registers > most ? registers : most;
     }
@@ -44,39 +39,39 @@ static bool is_light(const Kernel *kernel) {
     for (int id = 0; id < kernel->instructions.count; id++)
         if (kernel->instructions.items[id]->dtype == DT_F64)
             return false;
-    return kernel->instructions.count <= LIGHT_SCALARS;
+    return kernel->instructions.count <= LIGHT_INSTRUCTIONS;
 }
 
 /* The longest row that the schedule's demands let through. */
 static int64_t longest_row(const Schedule *schedule) {
     int64_t longest = size_range(schedule->columns).high;
-    for (int i = 0; i < schedule->demands.count; i++)
-        if (schedule->demands.items[i].size == schedule->columns)
-            longest = smaller(longest, schedule->demands.items[i].most);
+    for (int i = 0; i < schedule->guards.count; i++)
+        if (schedule->guards.items[i].size == schedule->columns)
+            longest = smaller(longest, schedule->guards.items[i].max);
     return longest;
 }
 
 /* Each of these adds its variant if any sizes suit it, and says whether all that are left do. */
 static bool add_split(Schedule schedule, const Passes *all, Schedules *schedules) {
-    int demands = schedule.demands.count;
+    int guards = schedule.guards.count;
     if (longest_row(&schedule) <= LONGEST_UNSPLIT_ROW ||
-        !schedule_demand(&schedule, schedule.columns, LONGEST_UNSPLIT_ROW + 1, INT64_MAX) ||
-        !schedule_demand(&schedule, schedule.rows, 0, MAX_SPLIT_ROWS))
+        !schedule_guard(&schedule, schedule.columns, LONGEST_UNSPLIT_ROW + 1, INT64_MAX) ||
+        !schedule_guard(&schedule, schedule.rows, 0, MAX_SPLIT_ROWS))
         return false;
     schedule.passes = all->passes.count;
     for (int i = 0; i < all->passes.count; i++)
         schedule.reductions += all->passes.items[i].reductions.count;
-    schedule.is_rare |= schedule.demands.count > demands;
+    schedule.is_lazy |= schedule.guards.count > guards;
     PUSH(schedule.lanes->kernel->arena, schedules, schedule);
-    return schedule.demands.count == demands;
+    return schedule.guards.count == guards;
 }
 
-static bool add_held(Schedule schedule, int registers, Schedules *schedules) {
+static bool add_persistent(Schedule schedule, int registers, Schedules *schedules) {
     int64_t longest = longest_row(&schedule);
-    int max_slots = HELD_REGISTERS / schedule.width / registers;
+    int max_slots = CARRIED_REGISTERS / schedule.width / registers;
     if (!max_slots)
         return false;
-    schedule.holds = true;
+    schedule.is_persistent = true;
     schedule.slots = (int)smaller(schedule.slots, max_slots);
     int64_t capacity = (int64_t)LARGEST_TEAM * schedule.slots * schedule.width;
     if (size_is_constant(schedule.columns)) {
@@ -85,7 +80,7 @@ static bool add_held(Schedule schedule, int registers, Schedules *schedules) {
             return false;
         schedule.slots = (int)larger(slots, 1);
         capacity = longest;
-    } else if (!schedule_demand(&schedule, schedule.columns, 0, capacity)) {
+    } else if (!schedule_guard(&schedule, schedule.columns, 0, capacity)) {
         return false;
     }
     PUSH(schedule.lanes->kernel->arena, schedules, schedule);
@@ -101,9 +96,9 @@ void add_row_schedules(Schedule vectors, Schedules *schedules) {
     if (add_split(streaming, &all, schedules))
         return;
 
-    int registers = held_registers(&all), before = schedules->count;
-    if (registers && add_held(vectors, registers, schedules))
+    int registers = carried_registers(&all), before = schedules->count;
+    if (registers && add_persistent(vectors, registers, schedules))
         return;
-    streaming.is_rare |= schedules->count > before;
+    streaming.is_lazy |= schedules->count > before;
     PUSH(kernel->arena, schedules, streaming);
 }

@@ -1,4 +1,4 @@
-#include "codegen/fuse/access.h"
+#include "codegen/ir/access.h"
 
 Access access_at(IndexPool *pool, const Value *value, const Index *position) {
     return (Access){index_unflatten(pool, position, &value->shape)};

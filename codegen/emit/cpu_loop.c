@@ -6,11 +6,11 @@
  * of a short row. So they get a vector too, which ends where the segment does and overlaps what has
  * been done: of 49 columns, the loop takes 0 to 31 and the tail 32 to 47 and then 33 to 48. Doing a
  * column twice is harmless, except in a sum or an update in place, which ask `is_new`. */
-#include "codegen/emit/cpu_sweep.h"
+#include "codegen/emit/cpu_loop.h"
 
 #include "base/integer.h"
+#include "codegen/emit/cpu_segments.h"
 #include "codegen/emit/emit.h"
-#include "codegen/schedule/segments.h"
 
 enum {
     AHEAD_BYTES = 2048,
@@ -31,7 +31,7 @@ enum {
 typedef struct {
     Printer *printer;
     const Kernel *kernel;
-    const Sweep *sweep;
+    const ColumnLoop *columns;
     Segments segments;
     Instructions streamed;
     int lanes;     /* the fewest that the inner loop has */
@@ -40,7 +40,7 @@ typedef struct {
     bool in_tail;  /* that is what is being printed */
 } Loop;
 
-/* ---- Reductions along the row ------------------------------------------------------------- */
+/* ---- Reductions along the row ---------------------------------------------------------------- */
 
 /* A float maximum does not vectorise, but one over integers in the same order does. */
 static bool uses_keys(const Instruction *reduction) {
@@ -53,7 +53,7 @@ static const char *key_sign(const Instruction *reduction) {
 
 static bool sums_in_blocks(const Loop *loop, const Instruction *reduction) {
     return !loop->kernel->steps && dtype_is_float(reduction->dtype) && reduction->op == OP_ADD &&
-           loop->sweep->most > (int64_t)MAX_PLAIN_TERMS * loop->lanes;
+           loop->columns->max > (int64_t)MAX_PLAIN_TERMS * loop->lanes;
 }
 
 static void start_reduction(const Loop *loop, const Instruction *reduction) {
@@ -84,7 +84,7 @@ static void feed_reduction(const Loop *loop, const Instruction *reduction) {
     if (loop->in_tail && reduction->op == OP_ADD)
         x = arena_format(arena, "(is_new ? %s : 0)", x);
     if (loop->kernel->steps)
-        name = arena_format(arena, "%s_held[column - left]", name);
+        name = arena_format(arena, "%s_carried[column - left]", name);
     if (loop->kernel->steps || !dtype_is_float(reduction->dtype))
         print_line(printer, "%s = %s;", name,
                    formula_text(arena, reduction->op, reduction->dtype, (const char *[]){name, x}));
@@ -117,26 +117,26 @@ static void for_each(const Loop *loop, const Instructions *instructions,
         print(loop, instructions->items[i]);
 }
 
-/* ---- Keeping memory busy ------------------------------------------------------------------ */
+/* ---- Keeping memory busy --------------------------------------------------------------------- */
 
 /* A store that goes past the cache, if the run is large: see stream() in kernels/cpu.h. */
-static bool is_streamed(const Kernel *kernel, const Sweep *sweep, const Instruction *store) {
+static bool is_streamed(const Kernel *kernel, const ColumnLoop *columns, const Instruction *store) {
     double most = (double)size_range(kernel->rows).high * (double)size_range(kernel->columns).high;
-    return sweep->may_stream && store->kind == INSTRUCTION_STORE && !store->guard &&
-           !store->value->state && kernel_is_sequential(kernel, store) &&
+    return columns->may_stream && store->kind == INSTRUCTION_STORE && !store->guard &&
+           !store->value->overwrites && kernel_is_sequential(kernel, store) &&
            most * dtype_bytes(store->dtype) >= STREAMED_BYTES;
 }
 
-static Instructions streamed_stores(const Kernel *kernel, const Sweep *sweep) {
+static Instructions streamed_stores(const Kernel *kernel, const ColumnLoop *columns) {
     Instructions stores = {0};
-    for (int i = 0; i < sweep->pass->sweep.count; i++)
-        if (is_streamed(kernel, sweep, sweep->pass->sweep.items[i]))
-            PUSH(kernel->arena, &stores, sweep->pass->sweep.items[i]);
+    for (int i = 0; i < columns->pass->body.count; i++)
+        if (is_streamed(kernel, columns, columns->pass->body.items[i]))
+            PUSH(kernel->arena, &stores, columns->pass->body.items[i]);
     return stores;
 }
 
-bool sweep_streams(const Kernel *kernel, const Sweep *sweep) {
-    return streamed_stores(kernel, sweep).count;
+bool loop_streams(const Kernel *kernel, const ColumnLoop *columns) {
+    return streamed_stores(kernel, columns).count;
 }
 
 static void start_stream(const Loop *loop, const Instruction *store) {
@@ -160,7 +160,7 @@ static const Size *fetch_distance(const Loop *loop, const Instruction *load) {
     bool is_shared = !size_is(kernel->rows, 1) && load->variance == VARIES_BY_COLUMN;
     if (load->kind != INSTRUCTION_LOAD || !kernel_is_sequential(kernel, load) || is_shared)
         return NULL;
-    const Index *along = loop->sweep->along;
+    const Index *along = loop->columns->along;
     const Size *ahead =
         along ? index_stride(kernel->indices, load->index, along)
               : size_constant(kernel->indices->sizes, AHEAD_BYTES / dtype_bytes(load->dtype));
@@ -169,10 +169,10 @@ static const Size *fetch_distance(const Loop *loop, const Instruction *load) {
 
 /* Where a kernel reads several tensors, the processor's own prefetcher does better. */
 static bool gains_by_prefetching(const Loop *loop) {
-    const Pass *fetched = loop->sweep->fetched;
+    const Pass *fetched = loop->columns->fetched;
     int loads = 0;
-    for (int i = 0; fetched && i < fetched->sweep.count; i++)
-        loads += fetch_distance(loop, fetched->sweep.items[i]) != NULL;
+    for (int i = 0; fetched && i < fetched->body.count; i++)
+        loads += fetch_distance(loop, fetched->body.items[i]) != NULL;
     return loads == 1;
 }
 
@@ -185,10 +185,10 @@ static void print_prefetch(const Loop *loop, const Instruction *load) {
                BLOCK * dtype_bytes(load->dtype));
 }
 
-/* ---- The inner loop ----------------------------------------------------------------------- */
+/* ---- The inner loop -------------------------------------------------------------------------- */
 
 static bool is_staged(const Loop *loop, const Instruction *load) {
-    return loop->sweep->staged && loop->sweep->staged[load->id];
+    return loop->columns->staged && loop->columns->staged[load->id];
 }
 
 /* Whether it is a call to libm, or a division that no instruction set has for vectors. */
@@ -234,7 +234,7 @@ static bool cannot_repeat(const Loop *loop, const Instruction *instruction) {
 
 static bool is_in_place(const Loop *loop, const Instruction *store) {
     (void)loop;
-    return store->kind == INSTRUCTION_STORE && store->value->state;
+    return store->kind == INSTRUCTION_STORE && store->value->overwrites;
 }
 
 static bool is_costly(const Loop *loop, const Instruction *map) {
@@ -249,16 +249,16 @@ static bool body_has(const Loop *loop, bool (*test)(const Loop *, const Instruct
     return false;
 }
 
-static void recall(const Loop *loop, const Instruction *instruction) {
-    print_recall(loop->printer, instruction, loop->kernel->steps ? "column - left" : "column");
+static void restore(const Loop *loop, const Instruction *instruction) {
+    print_restore(loop->printer, instruction, loop->kernel->steps ? "column - left" : "column");
 }
 
-static void keep(const Loop *loop, const Instruction *instruction) {
+static void save(const Loop *loop, const Instruction *instruction) {
     const char *name = instruction_text(loop->printer, instruction);
-    print_line(loop->printer, "%s_held[column] = %s;", name, name);
+    print_line(loop->printer, "%s_carried[column] = %s;", name, name);
 }
 
-static void print_renewal(const Loop *loop, const Instruction *store) {
+static void print_masked_store(const Loop *loop, const Instruction *store) {
     Printer *printer = loop->printer;
     const char *pointer = pointer_text(printer, store), *index = index_text(printer, store->index);
     print_line(printer, "%s[%s] = is_new ? %s : %s[%s];", pointer, index,
@@ -267,11 +267,11 @@ static void print_renewal(const Loop *loop, const Instruction *store) {
 
 static void print_element(const Loop *loop, const Instruction *instruction) {
     Printer *printer = loop->printer;
-    if (loop->streamed.count && is_streamed(loop->kernel, loop->sweep, instruction))
+    if (loop->streamed.count && is_streamed(loop->kernel, loop->columns, instruction))
         print_line(printer, "%s_to[column - first] = %s;", instruction_text(printer, instruction),
                    instruction_text(printer, instruction->operands[0]));
     else if (instruction->kind == INSTRUCTION_STORE && loop->in_tail && loop->in_place)
-        print_renewal(loop, instruction);
+        print_masked_store(loop, instruction);
     else if (is_staged(loop, instruction))
         print_line(printer, "%s %s = %s_tile[line][column - left];", type_text(instruction->dtype),
                    instruction_text(printer, instruction), instruction_text(printer, instruction));
@@ -282,10 +282,10 @@ static void print_element(const Loop *loop, const Instruction *instruction) {
 }
 
 static void print_body(const Loop *loop) {
-    const Pass *pass = loop->sweep->pass;
-    for_each(loop, &pass->recalled, recall);
+    const Pass *pass = loop->columns->pass;
+    for_each(loop, &pass->live_in, restore);
     for_each(loop, &loop->segments.body, print_element);
-    for_each(loop, &pass->kept, keep);
+    for_each(loop, &pass->live_out, save);
     for_each(loop, &pass->reductions, feed_reduction);
     print_line(loop->printer, "}");
 }
@@ -330,18 +330,18 @@ static int tail_lanes(int64_t left_over, int64_t columns) {
 }
 
 static int min_lanes(const Loop *loop) {
-    const Sweep *sweep = loop->sweep;
-    if (sweep->most < MIN_TAIL_LANES || body_has(loop, prevents_vectorisation))
+    const ColumnLoop *columns = loop->columns;
+    if (columns->max < MIN_TAIL_LANES || body_has(loop, prevents_vectorisation))
         return 1;
     bool is_plain = body_has(loop, is_strided) || body_has(loop, cannot_repeat) ||
-                    (loop->in_place && sweep->pass->reductions.count);
+                    (loop->in_place && columns->pass->reductions.count);
     return is_plain ? PLAIN_LANES : LANES;
 }
 
 /* kernels/cpu.h says what each mark asks of clang. */
 static void print_columns(const Loop *loop, const char *first, const char *end) {
     Printer *printer = loop->printer;
-    const Sweep *sweep = loop->sweep;
+    const ColumnLoop *columns = loop->columns;
     if (loop->lanes == 1) {
         print_loop(loop, NULL, first, end);
         return;
@@ -350,21 +350,22 @@ static void print_columns(const Loop *loop, const char *first, const char *end) 
         print_plain_vectors(loop, first, end);
         return;
     }
-    bool is_wide = sweep->most >= BLOCK && body_has(loop, is_costly);
-    bool is_short = sweep->is_exact && sweep->most <= SHORT_ROW && !loop->segments.has_seams;
+    bool is_wide = columns->max >= BLOCK && body_has(loop, is_costly);
+    bool is_short =
+        columns->is_exact && columns->max <= SHORT_ROW && !loop->segments.has_boundaries;
     int granule = is_wide ? MAX_LANES : is_short ? MAX_TAIL_LANES : LANES;
     const char *mark = is_wide ? "VECTORISE_WIDELY" : is_short ? "VECTORISE_UNROLLED" : "VECTORISE";
-    bool is_known = sweep->is_exact && !loop->segments.has_seams &&
-                    (!loop->limit || (!loop->streamed.count && sweep->most % granule == 0));
-    int64_t left_over = is_known ? sweep->most % granule : granule;
-    int lanes = tail_lanes(left_over, sweep->most);
+    bool is_known = columns->is_exact && !loop->segments.has_boundaries &&
+                    (!loop->limit || (!loop->streamed.count && columns->max % granule == 0));
+    int64_t left_over = is_known ? columns->max % granule : granule;
+    int lanes = tail_lanes(left_over, columns->max);
     if (!left_over) {
         print_loop(loop, mark, first, end);
         return;
     }
     const char *whole = arena_format(printer->text.arena, "end_of_vectors(%s, %s, %d, %d)", first,
                                      end, granule, lanes);
-    if (!is_known || sweep->most >= granule)
+    if (!is_known || columns->max >= granule)
         print_loop(loop, mark, first, whole);
     print_tail(loop, lanes, whole, end);
 }
@@ -388,27 +389,27 @@ static void print_unswitched(const Loop *loop, const char *first, const char *en
         print_line(loop->printer, "}");
 }
 
-/* ---- The outer loop ----------------------------------------------------------------------- */
+/* ---- The outer loop -------------------------------------------------------------------------- */
 
 /* The most columns that a segment may have, or 0 if there is no limit. */
 static int segment_limit(const Loop *loop) {
-    const Sweep *sweep = loop->sweep;
+    const ColumnLoop *columns = loop->columns;
     if (gains_by_prefetching(loop) || loop->streamed.count)
         return BLOCK;
-    for (int i = 0; i < sweep->pass->reductions.count; i++)
-        if (sums_in_blocks(loop, sweep->pass->reductions.items[i]))
+    for (int i = 0; i < columns->pass->reductions.count; i++)
+        if (sums_in_blocks(loop, columns->pass->reductions.items[i]))
             return BLOCK_TERMS * loop->lanes;
-    return loop->segments.reads_zeros && sweep->most > LONGEST_SEGMENT ? LONGEST_SEGMENT - LANES
-                                                                       : 0;
+    return loop->segments.reads_zeros && columns->max > LONGEST_SEGMENT ? LONGEST_SEGMENT - LANES
+                                                                        : 0;
 }
 
 /* Blocks end where a streamed store's cache lines do. */
 static void open_segments(const Loop *loop) {
     Printer *printer = loop->printer;
-    const char *end = loop->sweep->end;
+    const char *end = loop->columns->end;
     const Instruction *store = loop->streamed.count ? loop->streamed.items[0] : NULL;
     print_line(printer, "for (Index first = %s, end; first < %s; first = end) {",
-               loop->sweep->first, end);
+               loop->columns->first, end);
     if (store)
         print_line(printer, "end = end_of_block(first + %d - past_line(tile, %s, %d), %s);",
                    loop->limit, address_text(printer, store, "first"), dtype_bytes(store->dtype),
@@ -421,47 +422,47 @@ static void open_segments(const Loop *loop) {
 
 static void print_segment(const Loop *loop, const char *first, const char *end) {
     Printer *printer = loop->printer;
-    const Sweep *sweep = loop->sweep;
+    const ColumnLoop *columns = loop->columns;
     print_segment_head(printer, &loop->segments);
-    for (int i = 0; i < loop->segments.premises.count; i++) {
-        Premise premise = loop->segments.premises.items[i];
-        print_line(printer, "if (%s%s) {", premise.outcome ? "" : "!",
-                   instruction_text(printer, premise.test));
+    for (int i = 0; i < loop->segments.preconditions.count; i++) {
+        Precondition precondition = loop->segments.preconditions.items[i];
+        print_line(printer, "if (%s%s) {", precondition.outcome ? "" : "!",
+                   instruction_text(printer, precondition.test));
     }
     if (gains_by_prefetching(loop))
-        for_each(loop, &sweep->fetched->sweep, print_prefetch);
+        for_each(loop, &columns->fetched->body, print_prefetch);
     for_each(loop, &loop->streamed, start_stream);
-    for_each(loop, &sweep->pass->reductions, start_block_sum);
+    for_each(loop, &columns->pass->reductions, start_block_sum);
     print_unswitched(loop, first, end);
-    for_each(loop, &sweep->pass->reductions, finish_block_sum);
+    for_each(loop, &columns->pass->reductions, finish_block_sum);
     for_each(loop, &loop->streamed, finish_stream);
-    for (int i = 0; i < loop->segments.premises.count; i++)
+    for (int i = 0; i < loop->segments.preconditions.count; i++)
         print_line(printer, "}");
 }
 
-void print_sweep(Printer *printer, const Sweep *sweep) {
+void print_column_loop(Printer *printer, const ColumnLoop *columns) {
     const Kernel *kernel = printer->kernel;
-    Loop loop = {printer, kernel, sweep, segments_of(kernel, sweep->pass)};
+    Loop loop = {printer, kernel, columns, segments_of(kernel, columns->pass)};
     loop.in_place = body_has(&loop, is_in_place);
-    loop.streamed = loop.in_place ? (Instructions){0} : streamed_stores(kernel, sweep);
+    loop.streamed = loop.in_place ? (Instructions){0} : streamed_stores(kernel, columns);
     loop.lanes = min_lanes(&loop);
     loop.limit = segment_limit(&loop);
     if (!kernel->steps) {
-        for_each(&loop, &sweep->pass->reductions, start_reduction);
-        print_scan_starts(printer, &sweep->pass->sweep);
+        for_each(&loop, &columns->pass->reductions, start_reduction);
+        print_scan_starts(printer, &columns->pass->body);
     }
-    if (loop.limit || loop.segments.has_seams) {
+    if (loop.limit || loop.segments.has_boundaries) {
         open_segments(&loop);
         print_segment(&loop, "first", "end");
         print_line(printer, "}");
     } else if (loop.segments.head.count) {
         print_line(printer, "{");
-        print_line(printer, "const Index first = %s;", sweep->first);
-        print_segment(&loop, "first", sweep->end);
+        print_line(printer, "const Index first = %s;", columns->first);
+        print_segment(&loop, "first", columns->end);
         print_line(printer, "}");
     } else {
-        print_segment(&loop, sweep->first, sweep->end);
+        print_segment(&loop, columns->first, columns->end);
     }
     if (!kernel->steps)
-        for_each(&loop, &sweep->pass->reductions, finish_reduction);
+        for_each(&loop, &columns->pass->reductions, finish_reduction);
 }

@@ -1,15 +1,16 @@
 /* The CPU's inner loop: one pass of a kernel over some columns of a row, as C that vectorises. */
-#ifndef CODEGEN_EMIT_CPU_SWEEP_H
-#define CODEGEN_EMIT_CPU_SWEEP_H
+#ifndef CODEGEN_EMIT_CPU_LOOP_H
+#define CODEGEN_EMIT_CPU_LOOP_H
 
 #include "codegen/emit/print.h"
+#include "codegen/schedule/passes.h"
 
 enum { BLOCK = 256 }; /* columns between two rounds of prefetches */
 
 typedef struct {
     const Pass *pass;
     const char *first, *end; /* the columns, as text */
-    int64_t most;            /* how many there can be */
+    int64_t max;             /* how many there can be */
     bool is_exact;           /* there are just so many */
 
     /* To keep memory busy, it may go in blocks. Before each it asks for what `fetched` will load
@@ -22,13 +23,13 @@ typedef struct {
      * codegen/emit/cpu_transpose.h.
      */
     const bool *staged;
-} Sweep;
+} ColumnLoop;
 
 /* An outer reduction's accumulators and a transposed tile start at the column `left`. Any other
  * kernel's reductions are declared here, and are complete afterwards. */
-void print_sweep(Printer *printer, const Sweep *sweep);
+void print_column_loop(Printer *printer, const ColumnLoop *loop);
 
 /* Whether the sweep has a store that it would stream. */
-bool sweep_streams(const Kernel *kernel, const Sweep *sweep);
+bool loop_streams(const Kernel *kernel, const ColumnLoop *loop);
 
 #endif

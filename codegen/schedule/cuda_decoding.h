@@ -10,14 +10,14 @@
  * cache, share a launch too. No op is known by name: the kernels' indices decide.
  *
  * The steps stay in the plan, and run instead when there are more rows. */
-#ifndef CODEGEN_PLAN_DECODING_H
-#define CODEGEN_PLAN_DECODING_H
+#ifndef CODEGEN_SCHEDULE_CUDA_DECODING_H
+#define CODEGEN_SCHEDULE_CUDA_DECODING_H
 
-#include "codegen/emit/emit.h"
+#include "codegen/fuse/kernel.h"
 #include "codegen/ir/call.h"
 
 /* kernels/decoding.cuh has the other side of these. A tile is two halves of so many columns. */
-enum { MAX_DECODED_ROWS = 8, DECODING_THREADS = 256, HALF_TILE = 8 };
+enum { DECODING_THREADS = 256, HALF_TILE = 8 };
 
 enum { MAX_FUSED_GEMMS = 4, MAX_FUSED_KERNELS = 6 };
 
@@ -26,7 +26,7 @@ typedef struct {
     int gemm;
     int64_t first;
     const Instruction *load;
-} Part;
+} ResultSlice;
 
 /* One launch that does the steps from `first` to `last`. It has GEMMs or kernels, not both. */
 typedef struct FusedLaunch {
@@ -39,7 +39,7 @@ typedef struct FusedLaunch {
     const Value *gemms[MAX_FUSED_GEMMS]; /* which have one left operand */
     const Kernel *prologue, *epilogue;   /* either may be NULL */
     int part_count;                      /* 2 if each element of the epilogue takes two results */
-    Part parts[2];
+    ResultSlice parts[2];
 
     int kernel_count;
     const Kernel *kernels[MAX_FUSED_KERNELS];
@@ -47,15 +47,10 @@ typedef struct FusedLaunch {
 
 typedef ARRAY(FusedLaunch *) FusedLaunches;
 
-/* Whether a GEMM's right operand is one matrix that decoding can read. */
-bool weight_suits_decoding(Target target, const Strided *weight);
-
 /* In the order of the program, which has been fused. Their kernels are built in `scratch`. */
 FusedLaunches find_fused_launches(const IrProgram *program, Arena *scratch);
 
 /* Tiles of results, of which a block takes one at a time. */
-int64_t count_tiles(const FusedLaunch *launch);
-
-KernelVariant emit_fused(Arena *arena, const FusedLaunch *launch);
+int64_t decoding_tiles(const FusedLaunch *launch);
 
 #endif

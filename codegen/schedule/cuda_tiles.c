@@ -8,7 +8,7 @@
  * So it is built again over [row, across, column] = [batch, 196, 64], where the load runs along
  * `across` and the stores along `column`. A block then takes a tile of those two axes. */
 #include "base/integer.h"
-#include "codegen/schedule/scheduling.h"
+#include "codegen/schedule/cuda_internal.h"
 
 enum {
     MAX_STAGED = 4,
@@ -22,9 +22,9 @@ enum {
 
 /* What a variant may take for granted about an axis whose extent or strides are run-time sizes.
  * The last two are the most that its extent is. */
-typedef enum { HOPE_NOTHING, HOPE_ALIGNED, HOPE_THIN = 16, HOPE_SHORT = 128 } Hope;
+typedef enum { ASSUME_NOTHING, ASSUME_ALIGNED, ASSUME_THIN = 16, ASSUME_SHORT = 128 } Assumption;
 
-/* ---- Finding the axes --------------------------------------------------------------------- */
+/* ---- Finding the axes ------------------------------------------------------------------------ */
 
 static bool has_stride(const Kernel *kernel, const Instruction *access, const Index *variable,
                        const Size *wanted) {
@@ -99,7 +99,7 @@ static Kernel *find_transposition(const Kernel *kernel) {
     return NULL;
 }
 
-/* ---- Tiles -------------------------------------------------------------------------------- */
+/* ---- Tiles ----------------------------------------------------------------------------------- */
 
 static int staged_bytes(const TileShape *tiling) {
     int bytes = 0;
@@ -145,24 +145,25 @@ static const Lanes *whole_sectors(Schedule *schedule, const Instructions *access
     Lanes *sectors = lanes_find((Lanes){kernel, SECTOR_BYTES / widest, variable, NULL, may_assume});
     bool is_aligned = lanes_divide(sectors, extent);
     for (int i = 0; i < accesses->count; i++)
-        is_aligned &= sectors->spreads[accesses->items[i]->id] == LANES_ALIGNED;
+        is_aligned &= sectors->patterns[accesses->items[i]->id] == LANES_ALIGNED;
     if (!is_aligned)
         return NULL;
-    schedule_demand_assumed(schedule, sectors);
+    schedule_guard_assumed(schedule, sectors);
     Lanes *vectors = lanes_find((Lanes){kernel, VECTOR_BYTES / widest, variable, NULL, may_assume});
-    schedule_demand_assumed(schedule, vectors);
+    schedule_guard_assumed(schedule, vectors);
     return vectors;
 }
 
 /* With the least length that its walk takes. */
 static TileAxis choose_walk(Schedule *schedule, const Instructions *accesses, bool is_across,
-                            Hope hope) {
+                            Assumption assumption) {
     const Kernel *kernel = schedule->lanes->kernel;
     const Index *variable = is_across ? kernel->step : kernel->column;
     TileAxis axis = {WALK_VECTORS, is_across ? kernel->across : kernel->columns,
-                     .leader = accesses->items[0]};
+                     .anchor = accesses->items[0]};
     int bytes = staged_bytes(&schedule->tiling);
-    axis.lanes = whole_sectors(schedule, accesses, variable, axis.extent, hope == HOPE_ALIGNED);
+    axis.lanes =
+        whole_sectors(schedule, accesses, variable, axis.extent, assumption == ASSUME_ALIGNED);
     int64_t longest = size_range(axis.extent).high;
     if (axis.lanes) {
         axis.length = 2 * axis.lanes->width;
@@ -171,10 +172,10 @@ static TileAxis choose_walk(Schedule *schedule, const Instructions *accesses, bo
         return axis;
     }
     axis.lanes = lanes_find((Lanes){kernel, 1, variable});
-    if (hope >= HOPE_THIN && schedule_demand(schedule, axis.extent, 0, hope))
-        longest = smaller(longest, hope);
+    if (assumption >= ASSUME_THIN && schedule_guard(schedule, axis.extent, 0, assumption))
+        longest = smaller(longest, assumption);
     bool is_dense =
-        has_stride(kernel, axis.leader, is_across ? kernel->column : kernel->step, axis.extent);
+        has_stride(kernel, axis.anchor, is_across ? kernel->column : kernel->step, axis.extent);
     bool is_whole =
         longest <=
         (is_dense ? smaller(LONGEST_WHOLE, 2 * (int64_t)LONGEST_WHOLE / larger(bytes, 1)) : WARP);
@@ -186,7 +187,7 @@ static TileAxis choose_walk(Schedule *schedule, const Instructions *accesses, bo
 static bool try_growing(TileShape *tiling, TileAxis *axis) {
     int bytes = tiling->across.length * tiling->along.length * staged_bytes(tiling);
     bool has_short_lines = axis->walk == WALK_LINES &&
-                           axis->length * dtype_bytes(axis->leader->dtype) < UNALIGNED_LINE_BYTES;
+                           axis->length * dtype_bytes(axis->anchor->dtype) < UNALIGNED_LINE_BYTES;
     const TileAxis *other = axis == &tiling->along ? &tiling->across : &tiling->along;
     bool waits = axis->walk == WALK_VECTORS && other->walk == WALK_LINES &&
                  other->length < size_range(other->extent).high;
@@ -201,7 +202,7 @@ static bool try_growing(TileShape *tiling, TileAxis *axis) {
 }
 
 /* False if no tile fits. */
-static bool choose_tiling(Schedule *schedule, Hope across, Hope along) {
+static bool choose_tiling(Schedule *schedule, Assumption across, Assumption along) {
     const Kernel *kernel = schedule->lanes->kernel;
     TileShape *tiling = &schedule->tiling;
     Instructions stores = {0};
@@ -230,22 +231,22 @@ static bool choose_tiling(Schedule *schedule, Hope across, Hope along) {
 }
 
 void add_tile_schedules(const Kernel *kernel, Schedules *schedules) {
-    static const Hope hopes[][2] = {{HOPE_ALIGNED, HOPE_ALIGNED},
-                                    {HOPE_THIN, HOPE_NOTHING},
-                                    {HOPE_NOTHING, HOPE_THIN},
-                                    {HOPE_SHORT, HOPE_NOTHING},
-                                    {HOPE_NOTHING, HOPE_SHORT}};
+    static const Assumption assumptions[][2] = {{ASSUME_ALIGNED, ASSUME_ALIGNED},
+                                                {ASSUME_THIN, ASSUME_NOTHING},
+                                                {ASSUME_NOTHING, ASSUME_THIN},
+                                                {ASSUME_SHORT, ASSUME_NOTHING},
+                                                {ASSUME_NOTHING, ASSUME_SHORT}};
     const Kernel *tiled = find_transposition(kernel);
     if (!tiled)
         return;
     Schedule blank = {LAYOUT_TILES, 1, tiled->rows, tiled->columns,
                       lanes_find((Lanes){tiled, 1, tiled->column})};
     Schedule general = blank;
-    if (!choose_tiling(&general, HOPE_NOTHING, HOPE_NOTHING))
+    if (!choose_tiling(&general, ASSUME_NOTHING, ASSUME_NOTHING))
         return;
-    for (int i = 0; i < COUNT_OF(hopes); i++) {
+    for (int i = 0; i < COUNT_OF(assumptions); i++) {
         Schedule variant = blank;
-        if (choose_tiling(&variant, hopes[i][0], hopes[i][1]) &&
+        if (choose_tiling(&variant, assumptions[i][0], assumptions[i][1]) &&
             (variant.tiling.across.walk != general.tiling.across.walk ||
              variant.tiling.along.walk != general.tiling.along.walk) &&
             schedule_for_large_launches(&variant))

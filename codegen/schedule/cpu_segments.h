@@ -17,10 +17,10 @@
  *             out[column] = v4_from[column - first];
  *     }
  */
-#ifndef CODEGEN_SCHEDULE_SEGMENTS_H
-#define CODEGEN_SCHEDULE_SEGMENTS_H
+#ifndef CODEGEN_SCHEDULE_CPU_SEGMENTS_H
+#define CODEGEN_SCHEDULE_CPU_SEGMENTS_H
 
-#include "codegen/emit/print.h"
+#include "codegen/schedule/passes.h"
 
 enum {
     LONGEST_SEGMENT = 8192,    /* if it reads zeros: kernels/cpu.h has no more */
@@ -30,13 +30,13 @@ enum {
 typedef struct {
     const Instruction *test;
     bool outcome;
-} Premise;
+} Precondition;
 
 typedef struct {
     const Kernel *kernel;
-    Instructions head, body; /* for the segment's first column, and for each column */
-    ARRAY(Premise) premises; /* unless all are met, the segment has nothing to do */
-    bool has_seams;          /* if not, the head holds for the whole row */
+    Instructions head, body;           /* for the segment's first column, and for each column */
+    ARRAY(Precondition) preconditions; /* unless all are met, the segment has nothing to do */
+    bool has_boundaries;               /* if not, the head holds for the whole row */
     bool reads_zeros;
 
     /* By instruction id. What it gains from one column to the next, or NULL if that is irregular.
@@ -50,13 +50,22 @@ Segments segments_of(const Kernel *kernel, const Pass *pass);
 /* The elements by which a load or store moves for each column of a segment, or NULL. */
 const Size *segments_stride(const Segments *segments, const Instruction *access);
 
-bool segments_hold_still(const Segments *segments, const Instruction *instruction);
+bool segments_is_invariant(const Segments *segments, const Instruction *instruction);
 
 /* Whether a load or store can be done a vector at a time, with no mask. */
 bool segments_allow_vectors(const Segments *segments, const Instruction *access);
 
-/* Both need `first` in scope. If there are seams, the head moves `end` back to the next one. */
-void print_segment_head(Printer *printer, const Segments *segments);
-void print_in_segment(Printer *printer, const Segments *segments, const Instruction *instruction);
+/* The slope of an instruction, which may be NULL and then has slope 0, and that of an index. */
+const Size *segments_slope(const Segments *segments, const Instruction *instruction);
+const Size *segments_index_slope(const Segments *segments, const Index *index);
+
+/* The slope if it is a constant, and 0 otherwise. */
+int64_t constant_slope(const Size *slope);
+
+/* Whether the instruction's slope holds only up to some column, which then ends the segment. */
+bool segments_has_boundary(const Segments *segments, const Instruction *instruction);
+
+/* Whether the body derives it from a pointer or a first value that the head computes. */
+bool segments_from_head(const Segments *segments, const Instruction *instruction);
 
 #endif

@@ -1,7 +1,7 @@
 /* Which element of an operand one element of a value reads. Fusion asks in order to decide, and
  * the kernel builder asks again in order to compute, so the two cannot disagree. */
-#ifndef CODEGEN_FUSE_ACCESS_H
-#define CODEGEN_FUSE_ACCESS_H
+#ifndef CODEGEN_IR_ACCESS_H
+#define CODEGEN_IR_ACCESS_H
 
 #include "codegen/ir/index.h"
 #include "codegen/ir/value.h"
