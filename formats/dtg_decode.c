@@ -168,6 +168,21 @@ static Ints take_ints(Decoder *decoder) {
     return (Ints){count, items};
 }
 
+static Reals take_reals(Decoder *decoder) {
+    int count = take_count(decoder);
+    double *items = NEW_ARRAY(decoder->scratch, double, count);
+    for (int i = 0; i < count; i++)
+        memcpy(&items[i], take(decoder, sizeof *items), sizeof *items);
+    return (Reals){count, items};
+}
+
+static Shape take_shape(Decoder *decoder) {
+    Shape shape = {take_below(decoder, MAX_RANK + 1, "a number of axes")};
+    for (int i = 0; i < shape.rank; i++)
+        shape.sizes[i] = take_size(decoder);
+    return shape;
+}
+
 /* graph_add copies as much as the node's type calls for, so that much must be there. */
 static const void *take_data(Decoder *decoder, const Node *draft) {
     Bytes data = take_bytes(decoder);
@@ -188,14 +203,17 @@ static const void *take_data(Decoder *decoder, const Node *draft) {
 static void take_field(Decoder *decoder, Node *draft, DtgField field) {
     void *member = (char *)draft + field.offset;
     switch (field.kind) {
-    case FIELD_FLAG: *(bool *)member = true; break;
-    case FIELD_INT: *(int *)member = take_int(decoder); break;
-    case FIELD_INT64: *(int64_t *)member = take_signed(decoder); break;
-    case FIELD_REAL: memcpy(member, take(decoder, sizeof(double)), sizeof(double)); break;
-    case FIELD_STRING: *(const char **)member = take_string(decoder); break;
-    case FIELD_SIZE: *(const Size **)member = take_size(decoder); break;
-    case FIELD_INTS: *(Ints *)member = take_ints(decoder); break;
-    case FIELD_DATA: *(const void **)member = take_data(decoder, draft); break;
+    case PARAMETER_BOOL: *(bool *)member = true; break;
+    case PARAMETER_INT: *(int *)member = take_int(decoder); break;
+    case PARAMETER_INT64: *(int64_t *)member = take_signed(decoder); break;
+    case PARAMETER_REAL: memcpy(member, take(decoder, sizeof(double)), sizeof(double)); break;
+    case PARAMETER_STRING: *(const char **)member = take_string(decoder); break;
+    case PARAMETER_SIZE: *(const Size **)member = take_size(decoder); break;
+    case PARAMETER_INTS: *(Ints *)member = take_ints(decoder); break;
+    case PARAMETER_ELEMENTS: *(const void **)member = take_data(decoder, draft); break;
+    case PARAMETER_REALS: *(Reals *)member = take_reals(decoder); break;
+    case PARAMETER_SIZES: *(Shape *)member = take_shape(decoder); break;
+    default: break;
     }
 }
 
@@ -206,10 +224,8 @@ static void take_node(Decoder *decoder) {
         refuse(decoder, "dtypec " DTYPEC_VERSION " has no op \"%s\"; a newer one may", name);
     draft.dtype = (DType)take_below(decoder, DTYPE_COUNT, "a dtype");
     take_operands(decoder, &draft);
-    if (dtg_stores_shape(draft.op))
-        draft.shape.rank = take_below(decoder, MAX_RANK + 1, "a number of axes");
-    for (int i = 0; i < draft.shape.rank; i++)
-        draft.shape.sizes[i] = take_size(decoder);
+    if (op_takes_shape(draft.op))
+        draft.shape = take_shape(decoder);
     uint64_t mask = take_unsigned(decoder);
     if (mask >> COUNT_OF(dtg_fields))
         refuse(decoder, "%s has an attribute that dtypec " DTYPEC_VERSION " lacks", name);

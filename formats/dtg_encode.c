@@ -114,16 +114,18 @@ static void put_symbols(Encoder *encoder, Text *out, const SizePool *pool) {
 static bool has_field(const Node *node, DtgField field) {
     const void *member = (const char *)node + field.offset;
     switch (field.kind) {
-    case FIELD_FLAG: return *(const bool *)member;
-    case FIELD_INT: return *(const int *)member;
-    case FIELD_INT64: return *(const int64_t *)member;
-    case FIELD_REAL: return *(const double *)member != 0;
-    case FIELD_STRING: return *(const char *const *)member;
-    case FIELD_SIZE: return *(const Size *const *)member;
-    case FIELD_INTS: return ((const Ints *)member)->count;
-    case FIELD_DATA: return node_data_bytes(node);
+    case PARAMETER_BOOL: return *(const bool *)member;
+    case PARAMETER_INT: return *(const int *)member;
+    case PARAMETER_INT64: return *(const int64_t *)member;
+    case PARAMETER_REAL: return *(const double *)member != 0;
+    case PARAMETER_STRING: return *(const char *const *)member;
+    case PARAMETER_SIZE: return *(const Size *const *)member;
+    case PARAMETER_INTS: return ((const Ints *)member)->count;
+    case PARAMETER_REALS: return ((const Reals *)member)->count;
+    case PARAMETER_SIZES: return ((const Shape *)member)->rank;
+    case PARAMETER_ELEMENTS: return node_data_bytes(node);
+    default: return false;
     }
-    return false;
 }
 
 static void put_ints(Text *out, const Ints *list) {
@@ -132,17 +134,30 @@ static void put_ints(Text *out, const Ints *list) {
         put_signed(out, list->items[i]);
 }
 
+static void put_reals(Text *out, const Reals *list) {
+    put_unsigned(out, (uint64_t)list->count);
+    text_append(out, list->items, (size_t)list->count * sizeof *list->items);
+}
+
+static void put_shape(Encoder *encoder, Text *out, const Shape *shape) {
+    put_unsigned(out, (uint64_t)shape->rank);
+    for (int i = 0; i < shape->rank; i++)
+        put_size(encoder, out, shape->sizes[i]);
+}
+
 static void put_field(Encoder *encoder, Text *out, const Node *node, DtgField field) {
     const void *member = (const char *)node + field.offset;
     switch (field.kind) {
-    case FIELD_FLAG: break;
-    case FIELD_INT: put_signed(out, *(const int *)member); break;
-    case FIELD_INT64: put_signed(out, *(const int64_t *)member); break;
-    case FIELD_REAL: text_append(out, member, sizeof(double)); break;
-    case FIELD_STRING: put_string(encoder, out, *(const char *const *)member); break;
-    case FIELD_SIZE: put_size(encoder, out, *(const Size *const *)member); break;
-    case FIELD_INTS: put_ints(out, member); break;
-    case FIELD_DATA: put_bytes(out, node->attributes.data, node_data_bytes(node)); break;
+    case PARAMETER_INT: put_signed(out, *(const int *)member); break;
+    case PARAMETER_INT64: put_signed(out, *(const int64_t *)member); break;
+    case PARAMETER_REAL: text_append(out, member, sizeof(double)); break;
+    case PARAMETER_STRING: put_string(encoder, out, *(const char *const *)member); break;
+    case PARAMETER_SIZE: put_size(encoder, out, *(const Size *const *)member); break;
+    case PARAMETER_INTS: put_ints(out, member); break;
+    case PARAMETER_ELEMENTS: put_bytes(out, node->attributes.data, node_data_bytes(node)); break;
+    case PARAMETER_REALS: put_reals(out, member); break;
+    case PARAMETER_SIZES: put_shape(encoder, out, member); break;
+    default: break; /* a flag is its bit in the mask */
     }
 }
 
@@ -152,11 +167,8 @@ static void put_node(Encoder *encoder, Text *out, const Node *node) {
     put_unsigned(out, (uint64_t)node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         put_unsigned(out, node->operands[i] ? (uint64_t)(node->id - node->operands[i]->id) : 0);
-    if (dtg_stores_shape(node->op)) {
-        put_unsigned(out, (uint64_t)node->shape.rank);
-        for (int i = 0; i < node->shape.rank; i++)
-            put_size(encoder, out, node->shape.sizes[i]);
-    }
+    if (op_takes_shape(node->op)) /* graph_add infers the other shapes again */
+        put_shape(encoder, out, &node->shape);
     uint64_t mask = 0;
     for (int i = 0; i < COUNT_OF(dtg_fields); i++)
         mask |= (uint64_t)has_field(node, dtg_fields[i]) << i;

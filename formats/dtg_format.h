@@ -21,19 +21,8 @@ typedef struct {
 
 _Static_assert(sizeof(DtgHeader) == 32, "the header is written as it lies in memory");
 
-typedef enum {
-    FIELD_FLAG,
-    FIELD_INT,
-    FIELD_INT64,
-    FIELD_REAL,
-    FIELD_STRING,
-    FIELD_SIZE,
-    FIELD_INTS,
-    FIELD_DATA,
-} FieldKind;
-
 typedef struct {
-    FieldKind kind;
+    ParameterKind kind;
     size_t offset; /* in a Node */
 } DtgField;
 
@@ -41,38 +30,16 @@ _Static_assert(sizeof(dt_reduction) == sizeof(int), "a reduction is stored as an
 
 /* A node's optional fields, by their bits in its mask. The list only ever grows at the end. */
 static const DtgField dtg_fields[] = {
-    {FIELD_STRING, offsetof(Node, location.file)},
-    {FIELD_INT, offsetof(Node, location.line)},
-    {FIELD_INT, offsetof(Node, location.column)},
-    {FIELD_STRING, offsetof(Node, scope)},
-    {FIELD_FLAG, offsetof(Node, implicit)},
-    {FIELD_STRING, offsetof(Node, attributes.name)},
-    {FIELD_DATA, offsetof(Node, attributes.data)},
-    {FIELD_SIZE, offsetof(Node, attributes.value)},
-    {FIELD_SIZE, offsetof(Node, attributes.start)},
-    {FIELD_SIZE, offsetof(Node, attributes.stop)},
-    {FIELD_SIZE, offsetof(Node, attributes.before)},
-    {FIELD_SIZE, offsetof(Node, attributes.after)},
-    {FIELD_INT64, offsetof(Node, attributes.step)},
-    {FIELD_INT, offsetof(Node, attributes.axis)},
-    {FIELD_INT, offsetof(Node, attributes.groups)},
-    {FIELD_INT, offsetof(Node, attributes.root)},
-    {FIELD_INTS, offsetof(Node, attributes.axes)},
-    {FIELD_INTS, offsetof(Node, attributes.stride)},
-    {FIELD_INTS, offsetof(Node, attributes.padding)},
-    {FIELD_INTS, offsetof(Node, attributes.dilation)},
-    {FIELD_INTS, offsetof(Node, attributes.window)},
-    {FIELD_INTS, offsetof(Node, attributes.group)},
-    {FIELD_REAL, offsetof(Node, attributes.eps)},
-    {FIELD_REAL, offsetof(Node, attributes.scale)},
-    {FIELD_INT, offsetof(Node, attributes.reduction)},
-    {FIELD_FLAG, offsetof(Node, attributes.keep)},
-    {FIELD_FLAG, offsetof(Node, attributes.causal)},
+    {PARAMETER_STRING, offsetof(Node, location.file)},
+    {PARAMETER_INT, offsetof(Node, location.line)},
+    {PARAMETER_INT, offsetof(Node, location.column)},
+    {PARAMETER_STRING, offsetof(Node, scope)},
+    {PARAMETER_BOOL, offsetof(Node, implicit)},
+#define ATTRIBUTE(enumerator, member, type, kind) \
+    {PARAMETER_##kind, offsetof(Node, attributes) + offsetof(Attributes, member)},
+#include "graph/ops.def"
 };
 
-/* Only the shapes that graph_add takes from its caller are stored: it infers the others again. */
-static inline bool dtg_stores_shape(Op op) {
-    return op_traits(op)->family == FAMILY_SOURCE || op == OP_RESHAPE || op == OP_EXPAND;
-}
+_Static_assert(sizeof dtg_fields / sizeof *dtg_fields < 64, "a node's mask has 64 bits");
 
 #endif

@@ -1,5 +1,6 @@
 #include "graph/graph.h"
 
+#include <stddef.h>
 #include <string.h>
 
 #include "base/map.h"
@@ -16,6 +17,26 @@ Graph *graph_new(Arena *arena, SizePool *sizes, const char *name) {
     return graph;
 }
 
+static const struct {
+    size_t offset;
+    ParameterKind kind;
+} attribute_traits[ATTRIBUTE_COUNT] = {
+#define ATTRIBUTE(enumerator, member, type, kind) {offsetof(Attributes, member), PARAMETER_##kind},
+#include "graph/ops.def"
+};
+
+void *attribute_place(Attributes *attributes, Attribute attribute) {
+    return (char *)attributes + attribute_offset(attribute);
+}
+
+size_t attribute_offset(Attribute attribute) {
+    return attribute_traits[attribute].offset;
+}
+
+ParameterKind attribute_kind(Attribute attribute) {
+    return attribute_traits[attribute].kind;
+}
+
 const Node *node_operand(const Node *node, int index) {
     return index >= 0 && index < node->operand_count ? node->operands[index] : NULL;
 }
@@ -30,10 +51,10 @@ size_t node_data_bytes(const Node *node) {
 }
 
 static Status check_operand(Inference *in, int index) {
-    const OpTraits *traits = op_traits(in->node->op);
     const Node *operand = in->node->operands[index];
     if (!operand) {
-        bool optional = index >= traits->required_operands && traits->most_operands != ANY_COUNT;
+        const Parameter *parameter = op_operand(in->node->op, index);
+        bool optional = parameter->optional && parameter->kind == PARAMETER_TENSOR;
         return optional ? DTYPEC_OK : REFUSE(in, "cannot do without operand %d", index + 1);
     }
     if (operand->id < 0 || operand->id >= in->graph->nodes.count ||
@@ -46,9 +67,8 @@ static Status check_operand(Inference *in, int index) {
 
 static Status keep_operands(Inference *in) {
     Node *node = in->node;
-    const OpTraits *traits = op_traits(node->op);
     int count = node->operand_count;
-    if (count < traits->required_operands || count > traits->most_operands)
+    if (count < op_required_operands(node->op) || count > op_most_operands(node->op))
         return REFUSE(in, "cannot take %d operand%s", count, count == 1 ? "" : "s");
     for (int i = 0; i < count; i++)
         TRY(check_operand(in, i));
@@ -56,18 +76,26 @@ static Status keep_operands(Inference *in) {
     return DTYPEC_OK;
 }
 
-static Status keep_attributes(Inference *in) {
-    Attributes *attributes = in->attributes;
-    Ints *lists[] = {&attributes->axes,     &attributes->stride, &attributes->padding,
-                     &attributes->dilation, &attributes->window, &attributes->group};
-    for (int i = 0; i < COUNT_OF(lists); i++) {
-        if (lists[i]->count < 0 || (lists[i]->count && !lists[i]->items))
+/* Copies what an attribute points to into the graph. */
+static Status keep_attribute(Inference *in, Attribute attribute) {
+    Arena *arena = in->graph->arena;
+    void *place = attribute_place(in->attributes, attribute);
+    ParameterKind kind = attribute_kind(attribute);
+    if (kind == PARAMETER_INTS) {
+        Ints *list = place;
+        if (list->count < 0 || (list->count && !list->items))
             return REFUSE(in, "was given a list without its items");
-        *lists[i] = keep_ints(in, lists[i]->items, lists[i]->count);
+        *list = keep_ints(in, list->items, list->count);
+    } else if (kind == PARAMETER_REALS) {
+        Reals *list = place;
+        if (list->count < 0 || (list->count && !list->items))
+            return REFUSE(in, "was given a list without its items");
+        size_t bytes = (size_t)list->count * sizeof *list->items;
+        list->items = bytes ? arena_copy(arena, list->items, bytes) : NULL;
+    } else if (kind == PARAMETER_STRING) {
+        const char **string = place;
+        *string = *string ? arena_string(arena, *string, strlen(*string)) : NULL;
     }
-    if (attributes->name)
-        attributes->name =
-            arena_string(in->graph->arena, attributes->name, strlen(attributes->name));
     return DTYPEC_OK;
 }
 
@@ -91,7 +119,8 @@ Status graph_add(Graph *graph, const Node *draft, const Node **node, Error *erro
     TRY(keep_operands(&in));
     TRY(brackets_check(&in));
     TRY(infer_dtype(&in));
-    TRY(keep_attributes(&in));
+    for (Attribute attribute = 0; attribute < ATTRIBUTE_COUNT; attribute++)
+        TRY(keep_attribute(&in, attribute));
     TRY(infer_shape(&in));
     keep_data(graph->arena, &added);
     for (int i = added.shape.rank; i < MAX_RANK; i++)

@@ -38,30 +38,30 @@ typedef struct {
     const int64_t *items;
 } Ints;
 
+typedef struct {
+    int count;
+    const double *items;
+} Reals;
+
 /* As the user sees it, #line applied. Lines and columns count from 1; columns count bytes. */
 typedef struct {
     const char *file;
     int line, column;
 } Location;
 
-/* ops.def says which of these an op reads. graph_add makes axes non-negative and fills in
+/* ops.def lists these, and which each op reads. graph_add makes axes non-negative and fills in
  * defaults, so that readers meet no zero stride, empty `axes` or DT_DEFAULT_REDUCTION. The one
  * exception is a 0-d operand, which has no `axes`, and whose `axis` is 0. A convolution or pool
  * gets one stride, padding and dilation for each spatial axis, and may lack the batch axis. */
 typedef struct {
-    const char *name;
-    const void *data; /* elements of the node's dtype */
-    const Size *value;
-    const Size *start, *stop, *before, *after;
-    int64_t step;
-    int axis, groups, root;
-    Ints axes; /* a reduction's come out sorted */
-    Ints stride, padding, dilation, window;
-    Ints group; /* stays empty for all ranks */
-    double eps, scale;
-    dt_reduction reduction;
-    bool keep, causal;
+#define ATTRIBUTE(enumerator, member, type, kind) type member;
+#include "graph/ops.def"
 } Attributes;
+
+/* The member that holds an attribute, and its kind, from which its C type follows. */
+void *attribute_place(Attributes *attributes, Attribute attribute);
+size_t attribute_offset(Attribute attribute);
+ParameterKind attribute_kind(Attribute attribute);
 
 /* What shapes must satisfy but could not be proved. It is checked when its node runs. */
 typedef struct Requirement {

@@ -4,46 +4,10 @@
 
 #include "graph/size_internal.h"
 
-/* An op follows the rule of its family unless it has one of its own. */
-static ShapeRule *const family_rules[FAMILY_CONTROL + 1] = {
-    [FAMILY_MAP] = infer_broadcast,
-    [FAMILY_ELEMENTWISE] = infer_broadcast,
-    [FAMILY_SOURCE] = infer_source,
-    [FAMILY_SINK] = infer_sink,
-    [FAMILY_REDUCTION] = infer_reduction,
-    [FAMILY_ALONG_AXIS] = infer_along_axis,
-    [FAMILY_NORM] = infer_norm,
-    [FAMILY_WINDOW] = infer_pool,
-    [FAMILY_LOSS] = infer_pointwise_loss,
-    [FAMILY_SCATTER] = infer_scatter,
-    [FAMILY_COLLECTIVE] = infer_collective,
-    [FAMILY_CONTROL] = infer_control,
-};
-
-static ShapeRule *const op_rules[OP_COUNT] = {
-    [OP_BITCAST] = infer_bitcast,
-    [OP_CLAMP] = infer_clamp,
-    [OP_IN_PLACE] = infer_in_place,
-    [OP_TOPK] = infer_topk,
-    [OP_TOPK_INDICES] = infer_topk,
-    [OP_LINEAR] = infer_linear,
-    [OP_MATMUL] = infer_matmul,
-    [OP_CONV] = infer_conv,
-    [OP_ATTENTION] = infer_attention,
-    [OP_CROSS_ENTROPY] = infer_cross_entropy,
-    [OP_RESHAPE] = infer_reshape,
-    [OP_EXPAND] = infer_expand,
-    [OP_PERMUTE] = infer_permute,
-    [OP_TRANSPOSE] = infer_transpose,
-    [OP_SLICE] = infer_slice,
-    [OP_CONCAT] = infer_concat,
-    [OP_PAD] = infer_pad,
-    [OP_EMBEDDING] = infer_embedding,
-    [OP_INDEX_SELECT] = infer_index_select,
-    [OP_GATHER] = infer_gather,
-    [OP_INDEX_ADD] = infer_index_add,
-    [OP_INDEX_PUT] = infer_index_put,
-    [OP_UPDATE_SLICE] = infer_update_slice,
+static ShapeRule *const shape_rules[OP_COUNT] = {
+#define MAP(...) infer_broadcast,
+#define OP(enumerator, name, family, shape, ...) shape,
+#include "graph/ops.def"
 };
 
 /* An empty axis is left out, since the others' strides must fit too. */
@@ -60,10 +24,8 @@ static Status check_byte_count(Inference *in) {
 }
 
 Status infer_shape(Inference *in) {
-    Op op = in->node->op;
-    ShapeRule *rule = op_rules[op] ? op_rules[op] : family_rules[op_traits(op)->family];
     bool earlier = size_pool_take_fault(in->sizes);
-    Status status = rule(in);
+    Status status = shape_rules[in->node->op](in);
     if (size_pool_restore_fault(in->sizes, earlier))
         return REFUSE(in, "has sizes that overflow 64 bits or are too intricate to follow");
     TRY(status);

@@ -3,7 +3,7 @@
 #define ANALYZER_RULES_FRAMEWORK_H
 
 #include "analyzer/rules/dtypes.h"
-#include "analyzer/rules/operands.h"
+#include "analyzer/rules/rules.h"
 
 typedef struct Trial Trial;
 

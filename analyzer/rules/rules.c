@@ -36,7 +36,7 @@ static bool check_operands(Trial *trial) {
         if (type.form == FORM_ABSENT)
             continue;
         DType dtype = own_dtype(trial, type);
-        Role role = operand_role(trial->question->op, i, type.dtype);
+        Role role = op_operand_role(trial->question->op, i, type.dtype);
         if (!among(dtype, trial->framework->dtypes))
             return refuse(trial, REFUSAL_UNSUPPORTED, i, -1);
         if (role == ROLE_VALUE &&
@@ -68,26 +68,23 @@ static bool find_common(Trial *trial) {
 static DType result_dtype(const Trial *trial) {
     const Question *question = trial->question;
     DType common = trial->common.dtype;
-    switch (question->op) {
-    case OP_ABS:
-    case OP_NORM: return dtype_real_part(common);
-    case OP_ANY:
-    case OP_ALL: return DT_BOOL;
-    case OP_ARGMAX:
-    case OP_TOPK_INDICES: return trial->framework->position;
-    case OP_CAST:
-    case OP_BITCAST:
-    case OP_MATMUL:
+    OpResult result = op_traits(question->op)->results[0];
+    switch (result.rule) {
+    case RESULT_REAL_PART: return dtype_real_part(common);
+    case RESULT_POSITIONS: return trial->framework->position;
+    case RESULT_CHOSEN:
+        if (result.domain == DOMAIN_BOOL)
+            return DT_BOOL;
         return question->requested ? narrowed(trial->framework, question->requested) : common;
-    default: return op_traits(question->op)->signature == SIGNATURE_PREDICATE ? DT_BOOL : common;
+    default: return common;
     }
 }
 
 /* A norm reads float statistics and weights as they are, which loses nothing. */
 static bool keeps_its_dtype(const Trial *trial, int index) {
     OperandType type = operand(trial, index);
-    return op_traits(trial->question->op)->family == FAMILY_NORM && index > 0 &&
-           type.form != FORM_LITERAL && dtype_is_float(type.dtype);
+    return op_operand(trial->question->op, index)->keeps_dtype && type.form != FORM_LITERAL &&
+           dtype_is_float(type.dtype);
 }
 
 static bool type_computation(Trial *trial) {
@@ -108,7 +105,7 @@ static bool type_computation(Trial *trial) {
  * integers, or add a mask of integers to attention's scores. Those go by way of a float. */
 static void fit_to_graph(Trial *trial) {
     Op op = trial->question->op;
-    if (!among(trial->common.dtype, values_in_graph(op)))
+    if (!domain_has(op_traits(op)->domain, trial->common.dtype))
         compute_in(trial, DT_F64);
     OperandType mask = operand(trial, 3);
     if (op == OP_ATTENTION && among(mask.dtype, INTEGERS | COMPLEX))
@@ -203,4 +200,13 @@ const char *rules_framework(dt_rules rules) {
 
 const char *rules_enumerator(dt_rules rules) {
     return framework_of(rules)->enumerator;
+}
+
+const char *rules_operand_name(Op op, int index) {
+    static const char *const ordinals[] = {"first operand", "second operand", "third operand",
+                                           "fourth operand", "fifth operand"};
+    const Parameter *operand = op_operand(op, index);
+    if (operand && operand->noun)
+        return operand->noun;
+    return index >= 0 && index < COUNT_OF(ordinals) ? ordinals[index] : "later operand";
 }

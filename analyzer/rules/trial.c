@@ -32,7 +32,8 @@ int next_value(const Trial *trial, int index) {
     const Question *question = trial->question;
     while (++index < question->operand_count) {
         OperandType type = question->operands[index];
-        if (type.form != FORM_ABSENT && operand_role(question->op, index, type.dtype) == ROLE_VALUE)
+        if (type.form != FORM_ABSENT &&
+            op_operand_role(question->op, index, type.dtype) == ROLE_VALUE)
             return index;
     }
     return -1;

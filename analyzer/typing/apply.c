@@ -1,6 +1,5 @@
 #include "analyzer/typing/apply.h"
 
-#include "analyzer/rules/operands.h"
 #include "analyzer/typing/lineage.h"
 #include "analyzer/typing/literals.h"
 #include "analyzer/typing/refusal.h"
@@ -8,7 +7,7 @@
 
 bool is_value_operand(const Application *application, int index) {
     const Edge *operand = application->operands[index];
-    return operand && operand_role(application->draft.op, index, operand->dtype) == ROLE_VALUE;
+    return operand && op_operand_role(application->draft.op, index, operand->dtype) == ROLE_VALUE;
 }
 
 bool is_write(Op op) {

@@ -34,10 +34,6 @@ Value *add_bias(IrProgram *program, Value *x, Value *bias) {
 Value *lower_contraction(Lowering *lowering) {
     IrProgram *program = lowering->program;
     Op op = lowering->node->op;
-    if (op == OP_ATTENTION)
-        return lower_attention(lowering);
-    if (op == OP_CONV)
-        return lower_convolution(lowering);
     if (lowering->siblings[lowering->node->id])
         return lower_with_siblings(lowering);
     Value *a = factor(lowering, 0, LEFT), *b = factor(lowering, 1, RIGHT);

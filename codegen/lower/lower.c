@@ -19,21 +19,11 @@ Value **shared_work(Lowering *lowering, Op op, const void *subject, const Size *
     return place;
 }
 
-static Value *(*const by_family[])(Lowering *) = {
-    [FAMILY_MAP] = lower_map,
-    [FAMILY_ELEMENTWISE] = lower_elementwise,
-    [FAMILY_SOURCE] = lower_source,
-    [FAMILY_REDUCTION] = lower_reduction_in_layout,
-    [FAMILY_ALONG_AXIS] = lower_along_axis,
-    [FAMILY_NORM] = lower_norm,
-    [FAMILY_CONTRACTION] = lower_contraction,
-    [FAMILY_WINDOW] = lower_pool,
-    [FAMILY_LOSS] = lower_loss,
-    [FAMILY_VIEW] = lower_view,
-    [FAMILY_ASSEMBLY] = lower_assembly,
-    [FAMILY_GATHER] = lower_gather,
-    [FAMILY_SCATTER] = lower_scatter,
-    [FAMILY_COLLECTIVE] = lower_collective,
+/* NULL for an op that gives no value. */
+static Value *(*const lowering_functions[OP_COUNT])(Lowering *) = {
+#define MAP(...) lower_map,
+#define OP(enumerator, name, family, shape, lowering, ...) lowering,
+#include "graph/ops.def"
 };
 
 static void refuse_what_cannot_run(const Node *node) {
@@ -60,7 +50,7 @@ static void lower_node(Lowering *lowering, const Node *node) {
         lower_barrier(lowering);
         return;
     }
-    Value *elements = value_cast(program, by_family[family](lowering), node->dtype);
+    Value *elements = value_cast(program, lowering_functions[node->op](lowering), node->dtype);
     if (node->op == OP_SLICE && lowering->graph->world_size > 1)
         elements = take_shard(lowering, elements);
     lowering->values[node->id] =

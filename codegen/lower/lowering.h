@@ -52,6 +52,7 @@ Value *lower_assembly(Lowering *lowering);
 Value *lower_reduction(Lowering *lowering);
 Value *lower_along_axis(Lowering *lowering);
 Value *lower_norm(Lowering *lowering);
+Value *lower_batch_norm(Lowering *lowering);
 Value *lower_loss(Lowering *lowering);
 Value *lower_contraction(Lowering *lowering);
 Value *lower_attention(Lowering *lowering);

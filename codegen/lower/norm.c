@@ -56,7 +56,7 @@ static Value *vector_along(const Lowering *lowering, int index, const Value *x, 
 }
 
 /* What multiplies each channel is worked out once, not for each of its elements. */
-static Value *lower_batch_norm(Lowering *lowering) {
+Value *lower_batch_norm(Lowering *lowering) {
     IrProgram *program = lowering->program;
     Value *x = widen(program, operand_value(lowering, 0)),
           *weight = vector_along(lowering, 3, x, 1);
@@ -72,8 +72,6 @@ static Value *lower_batch_norm(Lowering *lowering) {
 Value *lower_norm(Lowering *lowering) {
     const Node *node = lowering->node;
     IrProgram *program = lowering->program;
-    if (node->op == OP_BATCH_NORM)
-        return lower_batch_norm(lowering);
     Value *x = operand_value(lowering, 0);
     double eps = node->attributes.eps;
     int axis = x->shape.rank - 1;

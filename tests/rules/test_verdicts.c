@@ -48,7 +48,7 @@ static int random_below(uint64_t *state, int limit) {
 static Question random_question(uint64_t *state, dt_rules rules, Op op, OperandType *operands) {
     const OpTraits *traits = op_traits(op);
     Question question = {rules, .op = op, .operands = operands};
-    question.operand_count = traits->most_operands == ANY_COUNT ? 3 : traits->most_operands;
+    question.operand_count = op_most_operands(op) == ANY_COUNT ? 3 : op_most_operands(op);
     DType shared = DT_BOOL + random_below(state, DTYPES_IN_GROUP);
     for (int i = 0; i < question.operand_count; i++) {
         operands[i] = kind_type(random_below(state, ABSENT));
@@ -56,7 +56,7 @@ static Question random_question(uint64_t *state, dt_rules rules, Op op, OperandT
             operands[i] = kind_type(FIRST_LITERAL + random_below(state, 3));
         else if (operands[i].form != FORM_LITERAL && random_below(state, 2))
             operands[i].dtype = shared;
-        bool optional = i >= traits->required_operands && traits->most_operands != ANY_COUNT;
+        bool optional = i >= op_required_operands(op) && op_most_operands(op) != ANY_COUNT;
         if (optional && random_below(state, 3) == 0)
             operands[i] = (OperandType){FORM_ABSENT};
     }

@@ -349,7 +349,7 @@ const Builtin *find_op(Arena *arena, const char *name) {
         return NULL;
     const char *signature = signatures[op]
                                 ? signatures[op]
-                                : tensors + strlen(tensors) - op_traits(op)->required_operands;
+                                : tensors + strlen(tensors) - op_required_operands(op);
     OpFunction function = {{name, (int)strlen(signature), call_op}, op, signature};
     return arena_copy(arena, &function, sizeof function);
 }

@@ -106,7 +106,7 @@ static const Op ops[] = {
 Cell apply_to_reals(Machine *machine, const Tree *tree, Op op, const Type *type,
                     const Cell *values) {
     const Edge *operands[2];
-    int count = op_traits(op)->required_operands;
+    int count = op_required_operands(op);
     for (int i = 0; i < count && i < COUNT_OF(operands); i++)
         operands[i] = scalar_edge(machine, tree, values[i], DT_F64);
     bool compares = op_traits(op)->signature == SIGNATURE_PREDICATE;
