@@ -7,6 +7,7 @@
 #include "cli/checker.h"
 #include "cli/commands/inputs.h"
 #include "cli/commands/job.h"
+#include "cli/commands/unsupported.h"
 #include "cli/console.h"
 #include "cli/progress.h"
 #include "formats/dtg.h"
@@ -45,6 +46,7 @@ static Status load_model(Run *run, Checker *checker, Error *error) {
     } else {
         Graphs graphs;
         TRY(checker_sole_graph(checker, &graphs, error));
+        TRY(refuse_unsupported(run->arena, graphs, run->job, error));
         Bytes encoded = dtg_encode_model(run->arena, graphs);
         TRY(dtypec_model_parse(encoded.bytes, encoded.length, &run->model, error));
     }
@@ -81,6 +83,16 @@ static Status take_from_inputs(const Run *run, dtypec_role role, Tensors *tensor
     return DTYPEC_OK;
 }
 
+/* A .dtg file is read a second time only to list what its session has refused. */
+static Status refuse_built_model(const Run *run, Error *error) {
+    const char *path = run->arguments->files.items[0];
+    Graphs graphs;
+    if (!is_dtg_path(path))
+        return DTYPEC_OK;
+    TRY(dtg_read_model(run->arena, path, &graphs, error));
+    return refuse_unsupported(run->arena, graphs, run->job, error);
+}
+
 static Status create_session(Run *run, Error *error) {
     const Arguments *arguments = run->arguments;
     Tensors params = {0};
@@ -98,7 +110,10 @@ static Status create_session(Run *run, Error *error) {
         .timeout_seconds = (int)arguments->timeout,
     };
     progress_begin("compiling kernels and loading weights");
-    TRY(dtypec_session_create(run->model, &options, &run->session, error));
+    Status status = dtypec_session_create(run->model, &options, &run->session, error);
+    if (status == DTYPEC_UNSUPPORTED)
+        TRY(refuse_built_model(run, error));
+    TRY(status);
     progress_end();
     arena_defer(run->arena, free_session, run->session);
     return DTYPEC_OK;

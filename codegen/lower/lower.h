@@ -5,7 +5,7 @@
 #include "codegen/ir/value.h"
 #include "codegen/target.h"
 
-/* An op that cannot run is DTYPEC_UNSUPPORTED, with its name and place in the message. */
+/* Ops that cannot run are DTYPEC_UNSUPPORTED, with their names and places in the message. */
 Status lower_graph(Arena *arena, const Graph *graph, Target target, IrProgram **program,
                    Error *error);
 

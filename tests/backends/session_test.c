@@ -133,6 +133,15 @@ Test(session, refuses_by_name_what_is_only_checked) {
     expect_part(refusal("output(opaque(f32[2], \"fft\"))", cpu, DTYPEC_UNSUPPORTED), "fft");
 }
 
+Test(session, refuses_all_that_cannot_run_at_once) {
+    dtypec_options cpu = {.device = DTYPEC_DEVICE_CPU};
+    const char *message = refusal("a = opaque(f32[2], \"fft\"); output(opaque(a, f32[2], \"svd\"))",
+                                  cpu, DTYPEC_UNSUPPORTED);
+    expect_part(message, "2 ops cannot run");
+    expect_part(message, "\"fft\" has no definition");
+    expect_part(message, "\"svd\" has no definition");
+}
+
 Test(session, needs_each_parameter_in_its_own_type) {
     const char *text = "w = param(bf16[2]); output(neg(w))";
     Tensor wide = TENSOR("w", "f32[2]");

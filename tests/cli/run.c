@@ -1,4 +1,5 @@
 /* dtypec build, emit and run, and what each does when it cannot go on. */
+#include "base/text.h"
 #include "tests/cli/shell.h"
 
 #define RUN "--weights weights.safetensors --inputs in.safetensors --outputs out/result"
@@ -258,6 +259,32 @@ Test(failure, an_index_out_of_range) {
                        "}\n");
     write_tensor("in.safetensors", tensor_of(test_arena(), "index", "i64[2] = 0, 3"));
     expect_refusal(shell("dtypec run m.c " RUN), "range");
+    expect_no_output();
+}
+
+/* More than one error message can hold. Each line is reached twice, and listed once. */
+Test(failure, every_op_that_cannot_run_is_listed) {
+    enum { COUNT = 40, FIRST_LINE = 5 };
+    Text text = {test_arena()};
+    text_put(&text, "DT_GRAPH(g, DT_TORCH) {\n"
+                    "dt_tensor x = dt_input(\"x\", DT_F32, dt_shape(2, 3));\n"
+                    "for (int layer = 0; layer < 2; layer++) {\n");
+    for (int i = 0; i < COUNT; i++)
+        text_format(&text, "x = dt_opaque(\"op%d\", dt_list(x), DT_F32, dt_shape(2, 3));\n", i);
+    text_put(&text, "}\ndt_output(\"y\", x);\n}\n");
+    write_model("m.c", text_string(&text));
+
+    Outcome outcomes[] = {shell_ok("dtypec build m.c -o m.dtg"), shell("dtypec run m.c " RUN),
+                          shell("dtypec run m.dtg " RUN)};
+    for (int way = 0; way < COUNT_OF(outcomes); way++) {
+        for (int i = 0; i < COUNT; i++)
+            expect_match(outcomes[way].err, FORMAT("m.c:%d: \"op%d\"", FIRST_LINE + i, i));
+        if (way) {
+            expect_status(outcomes[way], 2);
+            expect_match(outcomes[way].err, "^dtypec: error: 40 ops cannot run$");
+        }
+    }
+    expect_match(shell("dtypec emit m.dtg").err, "\"op0\".*and [0-9]+ more");
     expect_no_output();
 }
 
