@@ -9,6 +9,7 @@ from .errors import DtypecError, TraceError
 from .options import Configuration, PerRank
 from .report import Finding, Guess, Note, Report
 from .source import Location
+from .unsupported import Unsupported
 
 __all__ = [
     "Configuration",
@@ -21,6 +22,7 @@ __all__ = [
     "PerRank",
     "Report",
     "TraceError",
+    "Unsupported",
     "assert_clean",
     "check",
     "export",

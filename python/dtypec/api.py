@@ -11,13 +11,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
-from . import exporting, foreign, frameworks, tensor_file, verdict, writer
+from . import exporting, foreign, frameworks, tensor_file, unsupported, verdict, writer
 from .errors import DtypecError, TraceError
 from .findings import make_report
 from .language import dtype_name
 from .options import Configuration, Job
 from .report import Report
 from .trace import Trace
+from .unsupported import Unsupported
 
 
 class Importer(Protocol):
@@ -37,6 +38,8 @@ class Export:
     weights: Path | None
     inputs: Path | None
     report: Report
+    # The model runs only if this is empty.
+    unsupported: tuple[Unsupported, ...] = ()
 
 
 def check(
@@ -142,7 +145,8 @@ def export(
     with _replacing(model) as file:
         file.write(writer.write(traces, "forward", heading=heading).text.encode())
     weights = save("weights", traces[0].parameters)
-    return Export(model, weights, save("inputs", traces[0].inputs), report)
+    inputs = save("inputs", traces[0].inputs)
+    return Export(model, weights, inputs, report, unsupported.find(traces))
 
 
 def _importer_for(job: Job) -> Importer:

@@ -251,6 +251,20 @@ def flip(x: Expression, axis: int, size: int) -> Apply:
     return call("index_select", x, axis, backwards)
 
 
+def along(vector: Expression, axis: int, rank: int) -> Expression:
+    """A vector in the shape that broadcasts along one axis of a tensor of this rank."""
+    return vector if axis == rank - 1 else reshape(vector, (-1,) + (1,) * (rank - axis - 1))
+
+
+def strided_positions(shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Expression:
+    """Where each element of a strided view lies in memory."""
+    total: Expression = call("full", "DT_I64", (), offset)
+    for axis, (size, stride) in enumerate(zip(shape, strides, strict=True)):
+        steps = op("mul", call("arange", "DT_I64", size), stride)
+        total = op("add", total, reshape(steps, (size,) + (1,) * (len(shape) - axis - 1)))
+    return total
+
+
 def constant(dtype: str, shape: Shape, values: Sequence[float]) -> Apply:
     if len(set(values)) < 2:
         return call("full", enumerator(dtype), shape, number(values[0] if values else 0))

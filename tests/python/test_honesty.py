@@ -30,6 +30,22 @@ def test_an_unknown_op_is_taken_on_trust_and_counted(tmp_path):
     )
 
 
+def test_an_export_lists_every_op_that_cannot_run(tmp_path):
+    def step(x):
+        for _ in range(2):
+            x = torch.linalg.inv(x)  # inverse
+        spectrum = torch.fft.fft(x)  # transform
+        return spectrum * 2  # scale
+
+    files = dtypec.export(step, (torch.eye(3),), tmp_path / "m.c")
+    assert [(each.op, mark(each.location)) for each in files.unsupported] == [
+        ("linalg_inv", "inverse"),
+        ("fft_fft", "transform"),
+        ("mul", "scale"),
+    ]
+    assert dtypec.export(torch.neg, (torch.eye(3),), tmp_path / "m.c").unsupported == ()
+
+
 def test_what_pytorch_refuses_of_an_unknown_op_is_an_error():
     def step(x):
         return torch.linalg.inv(x)  # inverse

@@ -262,9 +262,8 @@ class Tracer:
         self, invocation: Invocation, outcome: Outcome, results: list[Any], terms: dict[int, Term]
     ) -> list[Term]:
         name, rule = invocation.name, invocation.rule
-        call = Call(
-            name, [self.trace.variable(name, dtype_name(x.dtype), x.shape) for x in results]
-        )
+        made = [self.trace.variable(name, dtype_name(x.dtype), x.shape) for x in results]
+        call = Call(name, made, is_exported=bool(self.guards))
         operands = tuple(terms.values())
         is_formula = bool(rule and rule.is_formula)
         fault = None
@@ -273,17 +272,20 @@ class Tracer:
         except Exception as error:  # noqa: BLE001 - raised later, as the traced code might catch it
             fault = None if isinstance(error, UntranslatableError) else error
             expressions = [language.opaque(name, operands, x.dtype, x.shape) for x in call.results]
-            kind, call.requirements = Kind.TRUSTED, []
+            kind, call.requirements, call.intermediates = Kind.TRUSTED, [], []
+        steps = [*call.intermediates, *zip(call.results, expressions, strict=True)]
         if self.guards and kind is Kind.CHECKED:
             for condition, claim in call.assumptions:
                 self.guards.assume(condition, claim, *invocation.operands)
             if outcome.reads_values:
-                hidden_reads.pin_unused(self.guards, invocation, terms, expressions)
+                hidden_reads.pin_unused(
+                    self.guards, invocation, terms, [value for _, value in steps]
+                )
         follows_autocast = invocation.target is None and not is_formula
         region = dtype_name(autocast.current()) if follows_autocast else ""
         stack = self.stack()
         requested = invocation.args[1] if name == "to" else invocation.kwargs.get("dtype")
-        for index, (term, value) in enumerate(zip(call.results, expressions, strict=True)):
+        for index, (term, value) in enumerate(steps):
             self.trace.define(
                 term,
                 value,
@@ -301,8 +303,8 @@ class Tracer:
                 fault=fault,
             )
         if outcome.refusal or len({term.dtype for term in operands}) > 1:
-            self.trace.statements[-len(results)].names = self._names(invocation.operands, terms)
-        return list(call.results)
+            self.trace.statements[-len(steps)].names = self._names(invocation.operands, terms)
+        return made
 
     def _names(self, operands: list[Any], terms: dict[int, Term]) -> dict[str, str]:
         """What the operands are called in the innermost frame of the user's."""

@@ -99,7 +99,7 @@ def read_view(memory: Memory, layout: Layout, dtype: str) -> Expression:
     if layout == memory.layout and dtype == memory.term.dtype:
         return memory.term
     _require_addressable(memory, layout, dtype)
-    elements = language.reshape(_positions(layout), (math.prod(layout.shape),))
+    elements = language.reshape(language.strided_positions(*layout), (math.prod(layout.shape),))
     return language.reshape(call("index_select", _flat(memory), 0, elements), layout.shape)
 
 
@@ -112,7 +112,7 @@ def write_view(memory: Memory, layout: Layout, value: Term) -> Expression:
         axis, start, shape = box
         update = language.reshape(value, shape)
         return call("update_slice", memory.term, axis, language.tensor(start), update)
-    written = op("index_put", _flat(memory), _positions(layout), value)
+    written = op("index_put", _flat(memory), language.strided_positions(*layout), value)
     stored = language.reshape(written, [base.shape[axis] for axis in base.order])
     return language.permute(stored, [base.order.index(axis) for axis in range(len(base.shape))])
 
@@ -133,16 +133,6 @@ def _require_addressable(memory: Memory, layout: Layout, dtype: str) -> None:
 def _flat(memory: Memory) -> Expression:
     ordered = language.permute(memory.term, memory.layout.order)
     return language.reshape(ordered, (math.prod(memory.layout.shape),))
-
-
-def _positions(layout: Layout) -> Expression:
-    total: Expression = call("full", "DT_I64", (), layout.offset)
-    for axis, (size, stride) in enumerate(zip(layout.shape, layout.strides, strict=True)):
-        steps = op("mul", call("arange", "DT_I64", size), stride)
-        total = op(
-            "add", total, language.reshape(steps, (size,) + (1,) * (len(layout.shape) - axis - 1))
-        )
-    return total
 
 
 def _as_slice(base: Layout, view: Layout) -> tuple[int, int, Shape] | None:
