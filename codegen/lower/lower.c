@@ -1,4 +1,5 @@
 #include "codegen/lower/lowering.h"
+#include "graph/unsupported.h"
 
 Value *operand_value(const Lowering *lowering, int index) {
     const Node *node = node_operand(lowering->node, index);
@@ -26,18 +27,9 @@ static Value *(*const lowering_functions[OP_COUNT])(Lowering *) = {
 #include "graph/ops.def"
 };
 
-static void refuse_what_cannot_run(const Node *node) {
-    if (node->op == OP_OPAQUE)
-        bail(DTYPEC_UNSUPPORTED, "\"%s\" has no definition", node->attributes.name);
-    if (dtype_is_complex(node->dtype))
-        bail(DTYPEC_UNSUPPORTED, "complex dtypes such as %s are only checked",
-             dtype_name(node->dtype));
-}
-
 static void lower_node(Lowering *lowering, const Node *node) {
     IrProgram *program = lowering->program;
     lowering->node = program->node = node;
-    refuse_what_cannot_run(node);
     if (node->requirements)
         value_add(program, (Value){VALUE_REQUIRE}, NULL, 0);
 
@@ -82,6 +74,7 @@ static Status lower_nodes(void *context, Error *error) {
 
 Status lower_graph(Arena *arena, const Graph *graph, Target target, IrProgram **program,
                    Error *error) {
+    TRY(unsupported_refuse(arena, graph, error));
     *program = NEW(arena, IrProgram);
     **program = (IrProgram){arena, graph->sizes, .symbols = {arena}, .target = target};
     Lowering lowering = {graph, target, *program, .sources = {arena}, .shared = {arena}};
