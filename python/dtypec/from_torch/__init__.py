@@ -25,10 +25,10 @@ from . import (
     settings,
     sharded_checkpoints,
 )
-from .census import Census
 from .distributed import Rank
 from .exchange import Exchange
 from .guesses import Guesser
+from .inventory import Inventory
 from .mode import Mode
 from .nesting import mapped, tensors_in
 from .tracer import Tracer
@@ -121,9 +121,9 @@ def _attempt(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
     roots = [job.function, *args, *kwargs.values()]
     with isolation.preserved(roots, _is_traced, job.records) as snapshot, Patches() as patches:
         settings.preserve(patches)
-        census = Census(patches, job.configuration)
-        census.take(job.function, args, kwargs)
-        tracer = Tracer(census, guesser, caller(), job.route)
+        inventory = Inventory(snapshot, job.configuration)
+        inventory.take(job.function, args, kwargs)
+        tracer = Tracer(inventory, guesser, caller(), job.route)
         patches.callback(purge_caches, tracer.trace, snapshot)
         environment.install(patches, tracer)
         fsdp.install(patches)

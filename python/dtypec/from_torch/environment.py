@@ -92,7 +92,7 @@ def _exported_cond(guards: Guards, pred: Any, branches: Any, operands: Any) -> A
     tracer = guards.tracer
     pred = pred.reshape(()).bool()
     with torch._C.DisableTorchFunction():
-        test: Expression = tracer.term(tracer.twin(pred))
+        test: Expression = tracer.term(tracer.fake(pred))
     results = []
     for branch, escape in zip(branches, (language.op("not", test), test), strict=True):
         with guards.unless(escape):
@@ -110,9 +110,9 @@ def _have_one_type(a: Any, b: Any) -> bool:
 
 def _compare_branches(tracer: Tracer, pred: Any, results: Sequence[Any]) -> None:
     with torch._C.DisableTorchFunction():
-        test = language.reshape(tracer.term(tracer.twin(pred)), ())
+        test = language.reshape(tracer.term(tracer.fake(pred)), ())
         sides = [
-            {path: tracer.term(tracer.twin(x)) for path, x in named_tensors(result, "result")}
+            {path: tracer.term(tracer.fake(x)) for path, x in named_tensors(result, "result")}
             for result in results
         ]
     trace = tracer.trace
@@ -147,21 +147,23 @@ def _leave_inference_mode(self: Any, *exception: Any) -> None:
 
 def _follow_modules(patches: Patches, tracer: Tracer) -> None:
     call = torch.nn.Module._call_impl
-    census = tracer.census
+    inventory = tracer.inventory
 
     def call_in_scope(module: Any, /, *args: Any, **kwargs: Any) -> Any:
         outer = tracer.scope
-        if id(module) not in census.paths:
+        if id(module) not in inventory.paths:
             with torch._C.DisableTorchFunction():
-                census.add_module(module, join(outer[-1] if outer else "", type(module).__name__))
-        path = census.paths[id(module)]
+                inventory.add_module(
+                    module, join(outer[-1] if outer else "", type(module).__name__)
+                )
+        path = inventory.paths[id(module)]
         tracer.scope += (path,) if path else ()
         try:
             result = call(module, *args, **kwargs)
         finally:
             tracer.scope = outer
         with torch._C.DisableTorchFunction():
-            terms = [tracer.term(tracer.twin(x)) for _, x in named_tensors(result, objects=False)]
+            terms = [tracer.term(tracer.fake(x)) for _, x in named_tensors(result, objects=False)]
         tracer.trace.module_outputs.append((path, terms))
         return result
 
@@ -180,7 +182,7 @@ def _wrap(self: Any, module: Any, *args: Any, **kwargs: Any) -> None:
 
 def _follow_optimizers(patches: Patches, tracer: Tracer) -> None:
     def before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
-        tracer.census.preserve(optimizer)
+        tracer.inventory.snapshot.take_attributes(optimizer)
         # The batched kernels sort their tensors by real device. The dtypes are the same without.
         for group in optimizer.param_groups:
             group.update({key: False for key in ("foreach", "fused", "capturable") if key in group})

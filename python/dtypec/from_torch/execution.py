@@ -46,7 +46,7 @@ class Outcome:
     refusal: str = ""
     autocast_to: Any = None  # what autocast cast the operands to
     reads_values: bool = False  # it failed on meta tensors
-    shadows: Any = None  # the result on the CPU, if it took values to get its shape
+    concretes: Any = None  # the result on the CPU, if it took values to get its shape
 
 
 class Executor:
@@ -69,7 +69,7 @@ class Executor:
         is_fresh = isinstance(result, torch.Tensor) and not any(
             torch._C._is_alias_of(result, operand) for operand in invocation.operands
         )
-        if is_fresh and outcome.shadows is None:
+        if is_fresh and outcome.concretes is None:
             self._known[key] = replace(outcome, result=_fresh_like(result))
         return outcome
 
@@ -154,4 +154,4 @@ def _run_on_values(invocation: Invocation, error: Exception) -> Outcome:
     if invocation.target is not None:
         return Outcome(invocation.target, reads_values=True)
     result = mapped(lambda x: torch.empty_like(x, device="meta"), real)
-    return Outcome(result, reads_values=True, shadows=real)
+    return Outcome(result, reads_values=True, concretes=real)

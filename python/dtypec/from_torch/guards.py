@@ -155,7 +155,7 @@ class Guards:
     def _constant(self, values: Any) -> Any:
         if values.numel() == 1:
             return values.item()
-        return self.tracer.term(self.tracer.twin(values.clone()))
+        return self.tracer.term(self.tracer.fake(values.clone()))
 
 
 def truth(x: Term) -> Expression:

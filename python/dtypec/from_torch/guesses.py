@@ -9,7 +9,7 @@ import torch
 
 from .. import source
 from ..source import Location, Stack
-from .values import shadow_of
+from .values import concrete_of
 
 TRIPS = 2
 MOST_REPEATS = 2000
@@ -49,15 +49,15 @@ def decides_a_loop(stack: Stack) -> bool:
 
 def values_or_invented(meta: Any) -> Any:
     """For an operand that decides a shape. An unknown mask selects all, an index is 0, a size 1."""
-    shadow = shadow_of(meta)
-    if shadow is not None:
-        return shadow
+    concrete = concrete_of(meta)
+    if concrete is not None:
+        return concrete
     value = meta.dtype == torch.bool or not meta.dim()
     return torch.full(meta.shape, value, device="cpu").to(meta.dtype)
 
 
 def spread_indices(meta: Any, axis: int, count: int) -> Any:
-    """A ranking of `count` candidates that takes turns, so that every expert gets its tokens."""
+    """Top-k indices that go round `count` candidates, so that every expert gets tokens."""
     if not meta.dim():
         return torch.zeros((), dtype=meta.dtype, device="cpu")
     shape = meta.movedim(axis, -1).shape

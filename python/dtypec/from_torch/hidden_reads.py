@@ -56,7 +56,7 @@ def as_constants(guards: Guards, invocation: Invocation, results: Any) -> Any:
         _pin(guards, meta, invocation.name)
 
     def constant(values: Any) -> Any:
-        meta = guards.tracer.twin(values)
+        meta = guards.tracer.fake(values)
         slot_of(meta).original = None
         return meta
 

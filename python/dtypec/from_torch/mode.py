@@ -59,7 +59,7 @@ class Mode(torch.overrides.TorchFunctionMode):
             return self.apply("initialise_", lambda x: x, *tensors_in((args, kwargs))[:1])
         if name.endswith(".__get__"):
             with torch._C.DisableTorchFunctionSubclass():
-                return function(self.tracer.twin(args[0]))
+                return function(self.tracer.fake(args[0]))
         if isinstance(function, FunctionType) and function not in self._entered:
             return self._descend(function, args, kwargs)
         with torch._C.DisableTorchFunctionSubclass():
@@ -79,7 +79,7 @@ class Mode(torch.overrides.TorchFunctionMode):
             return handlers.batched.for_each(self, name.removeprefix("_foreach_"), args, kwargs)
         requires_grad = kwargs.get("requires_grad")
         kwargs = {key: value for key, value in kwargs.items() if key not in _DROPPED}
-        args, kwargs = mapped(self.tracer.twin, (args, kwargs))
+        args, kwargs = mapped(self.tracer.fake, (args, kwargs))
         is_constructor = function in _constructors() or name in _MORE_CONSTRUCTORS
         if "device" in kwargs or (is_constructor and not tensors_in(args)):
             kwargs["device"] = "meta"
@@ -99,7 +99,7 @@ class Mode(torch.overrides.TorchFunctionMode):
         invocation = Invocation(name, function, args, kwargs, RULES.get(name), target)
         result = self.tracer.apply(invocation)
         if requires_grad:
-            slot_of(self.tracer.twin(result)).requires_grad = True
+            slot_of(self.tracer.fake(result)).requires_grad = True
         return result
 
 

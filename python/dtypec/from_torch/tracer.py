@@ -17,33 +17,43 @@ from ..source import Location, Stack
 from ..trace import Kind, Trace
 from ..translation import Call
 from . import autocast, guesses, hidden_reads, values
-from .census import Census
 from .execution import Executor, Invocation, Outcome
 from .guards import Guards
+from .inventory import Inventory
 from .nesting import mapped, named_tensors, tensors_in
 from .table import call_overload, torch_dtype
-from .values import Layout, Memory, Slot, shadow_of, slot_of
+from .values import Layout, Memory, Slot, concrete_of, slot_of
 
 _IRRELEVANT = {"device", "layout", "memory_format", "non_blocking", "out"}
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 _NAMES_A_DTYPE = re.compile(r"torch\.(b?float|double|half)\w*[^()]*\)$|\.\w+\(\)$")
-_RANKINGS = {"topk", "sort", "argsort", "argmax", "argmin", "max", "min", "multinomial", "randperm"}
+_TOP_K_OPS = {
+    "topk",
+    "sort",
+    "argsort",
+    "argmax",
+    "argmin",
+    "max",
+    "min",
+    "multinomial",
+    "randperm",
+}
 
 
 class Tracer:
     def __init__(
-        self, census: Census, guesser: guesses.Guesser, entry: Location, route: Route | None
+        self, inventory: Inventory, guesser: guesses.Guesser, entry: Location, route: Route | None
     ) -> None:
         self.trace = Trace(
-            versions.torch_rules(), prevailing=census.prevailing, aliases=census.aliases
+            versions.torch_rules(), prevailing=inventory.prevailing, aliases=inventory.aliases
         )
-        self.census = census
+        self.inventory = inventory
         self.guesser = guesser
         self.entry = entry
         self.guards = Guards(self, route) if route else None
-        self._shadows_all = bool(route and route.computes_values)
+        self._computes_values = bool(route and route.computes_values)
         self.scope: tuple[str, ...] = ()
-        self.twins: dict[int, tuple[Any, Any]] = {}
+        self.fakes: dict[int, tuple[Any, Any]] = {}
         self.dtype_reads: dict[Any, Term] = {}  # whose `.dtype` was last found to be this one
         self._memories: dict[int, Memory] = {}
         self._executor = Executor()
@@ -56,7 +66,7 @@ class Tracer:
     def finish(self, result: Any) -> None:
         for path, tensor in named_tensors(result):
             name = path if path[:1].isalpha() else f"output.{path}".rstrip(".")
-            self.trace.output(name, self.term(self.twin(tensor)), (self.entry,))
+            self.trace.output(name, self.term(self.fake(tensor)), (self.entry,))
 
     # ---- Where the trace is
 
@@ -89,9 +99,9 @@ class Tracer:
 
     # ---- Tensors
 
-    def twin(self, tensor: Any) -> Any:
+    def fake(self, tensor: Any) -> Any:
         """The meta tensor that stands for any tensor."""
-        known = self.twins.get(id(tensor))
+        known = self.fakes.get(id(tensor))
         if known:
             return known[1]
         slot = vars(tensor).get("_dtypec")
@@ -100,7 +110,7 @@ class Tracer:
         meta = self._adopt(tensor)
         slot_of(meta).original = tensor
         slot_of(meta).requires_grad = tensor.requires_grad
-        self.twins[id(tensor)] = tensor, meta
+        self.fakes[id(tensor)] = tensor, meta
         return meta
 
     def _adopt(self, tensor: Any) -> Any:
@@ -111,30 +121,30 @@ class Tracer:
                 meta = tensor.detach()
                 meta._dtypec = Slot(self, memory.term, memory, -1)
                 return meta
-        entry = self.census.entries.get(id(tensor))
+        entry = self.inventory.entries.get(id(tensor))
         meta = torch.empty(
             tensor.shape, dtype=entry.dtype if entry else tensor.dtype, device="meta"
         )
-        shadow = None
+        concrete = None
         is_weight = isinstance(tensor, torch.nn.Parameter)
         is_readable = is_plain and not tensor.is_meta and torch._C._has_storage(tensor)
-        if is_readable and (self._shadows_all or (not is_weight and values.is_small(tensor))):
-            shadow = torch.empty_like(meta, device="cpu").copy_(tensor)
-        self.bind(meta, self._declare(tensor, meta, shadow), shadow)
+        if is_readable and (self._computes_values or (not is_weight and values.is_small(tensor))):
+            concrete = torch.empty_like(meta, device="cpu").copy_(tensor)
+        self.bind(meta, self._declare(tensor, meta, concrete), concrete)
         return meta
 
-    def _declare(self, tensor: Any, meta: Any, shadow: Any) -> Term:
-        entry = self.census.entries.get(id(tensor))
+    def _declare(self, tensor: Any, meta: Any, concrete: Any) -> Term:
+        entry = self.inventory.entries.get(id(tensor))
         dtype, shape = dtype_name(meta.dtype), tuple(meta.shape)
         if not dtype or len(shape) > language.MAX_RANK:
             return self.define("unknown", meta, language.opaque("tensor", [], dtype, shape))
-        if not entry and shadow is not None and _can_be_spelled(shadow):
-            value = language.constant(dtype, shape, shadow.flatten().tolist())
+        if not entry and concrete is not None and _can_be_spelled(concrete):
+            value = language.constant(dtype, shape, concrete.flatten().tolist())
             return self.define("constant", meta, value, op="constant")
         is_input = bool(entry and entry.is_input)
         name = entry.name if entry and entry.name else "captured"
         if name == "captured" or name in self.trace.inputs or name in self.trace.parameters:
-            name += f".{len(self.twins)}"
+            name += f".{len(self.fakes)}"
         (self.trace.inputs if is_input else self.trace.parameters)[name] = tensor
         value = language.call(
             "input" if is_input else "param",
@@ -147,7 +157,7 @@ class Tracer:
             self.trace.statements[-1].stack = (self.entry,)
         return term
 
-    def bind(self, meta: Any, term: Term, shadow: Any = None, is_invented: bool = False) -> None:
+    def bind(self, meta: Any, term: Term, concrete: Any = None, is_invented: bool = False) -> None:
         """Gives a fresh tensor, or a view, its value."""
         storage = meta.untyped_storage()
         memory = self._memories.get(storage._cdata)
@@ -157,7 +167,7 @@ class Tracer:
         if values.is_traced(meta):
             slot_of(meta).term, slot_of(meta).writes = term, memory.writes
         else:
-            meta._dtypec = Slot(self, term, memory, memory.writes, shadow)
+            meta._dtypec = Slot(self, term, memory, memory.writes, concrete)
 
     def term(self, meta: Any) -> Term:
         slot = slot_of(meta)
@@ -203,12 +213,12 @@ class Tracer:
         region = autocast.current()
         if region:
             self.trace.prevailing = dtype_name(region)
-        prevailing = region or torch_dtype(self.census.prevailing or "f32")
+        prevailing = region or torch_dtype(self.inventory.prevailing or "f32")
         outcome = self._executor.run(invocation, prevailing)
         if self.guards and outcome.reads_values:
             if simpler := hidden_reads.with_numbers(self.guards, invocation):
                 return self.apply(simpler)
-            constants = hidden_reads.as_constants(self.guards, invocation, outcome.shadows)
+            constants = hidden_reads.as_constants(self.guards, invocation, outcome.concretes)
             if constants is not None:
                 return constants
         outcome.result = mapped(_on_meta, outcome.result)
@@ -218,27 +228,27 @@ class Tracer:
         if target is None and all(id(meta) in terms for meta in results):
             return self.outward(outcome.result)
 
-        shadows, is_invented = self._shadows(invocation, outcome, results)
+        concretes, is_invented = self._concrete_results(invocation, outcome, results)
         made = self._record(invocation, outcome, results, terms)
         needs_grad = any(slot_of(meta).requires_grad for meta in operands)
-        for meta, term, shadow in zip(results, made, shadows, strict=True):
+        for meta, term, concrete in zip(results, made, concretes, strict=True):
             if meta is target and not (rule and rule.is_view):
                 self.write(meta, term)
-                slot_of(meta).memory.shadows_hold &= shadow is not None
+                slot_of(meta).memory.is_concrete_valid &= concrete is not None
                 slot_of(meta).memory.is_invented |= is_invented
             else:
-                self.bind(meta, term, shadow, is_invented)
+                self.bind(meta, term, concrete, is_invented)
             if needs_grad and meta.is_floating_point() and invocation.name != "detach":
                 slot_of(meta).requires_grad |= torch.is_grad_enabled()
         return self.outward(outcome.result)
 
-    def _shadows(
+    def _concrete_results(
         self, invocation: Invocation, outcome: Outcome, results: list[Any]
     ) -> tuple[list[Any], bool]:
         operands, rule = invocation.operands, invocation.rule
-        is_known = all(shadow_of(meta) is not None for meta in operands)
+        is_known = all(concrete_of(meta) is not None for meta in operands)
         is_invented = any(slot_of(meta).memory.is_invented for meta in operands)
-        if outcome.shadows is not None:
+        if outcome.concretes is not None:
             is_invented |= not is_known
             message = f"the result of {invocation.name} depends on values"
             self.guess(
@@ -246,16 +256,16 @@ class Tracer:
                 from_example=not is_invented,
             )
             # What is selected from unknown values is unknown, though its size had to be chosen.
-            reals = zip(results, tensors_in(outcome.shadows), strict=True)
+            reals = zip(results, tensors_in(outcome.concretes), strict=True)
             return [
                 x if is_known or not meta.is_floating_point() else None for meta, x in reals
             ], is_invented
-        if not self._shadows_all and not all(map(values.is_small, results)):
+        if not self._computes_values and not all(map(values.is_small, results)):
             return [None] * len(results), False
         if is_known and rule and not rule.is_random and not outcome.refusal:
-            return _run_on_shadows(invocation, outcome, results), is_invented
-        if invocation.name in _RANKINGS and results[-1].dtype == torch.int64:
-            return [None] * (len(results) - 1) + [_invent_ranking(invocation, results[-1])], True
+            return _run_concretely(invocation, outcome, results), is_invented
+        if invocation.name in _TOP_K_OPS and results[-1].dtype == torch.int64:
+            return [None] * (len(results) - 1) + [_invent_top_k(invocation, results[-1])], True
         return [None] * len(results), False
 
     def _record(
@@ -312,15 +322,15 @@ class Tracer:
         variables = frames[0].f_locals if frames else {}
         local = {id(value): name for name, value in reversed(list(variables.items()))}
         modules = {
-            self.census.paths[id(value)]: name
+            self.inventory.paths[id(value)]: name
             for name, value in variables.items()
-            if id(value) in self.census.paths
+            if id(value) in self.inventory.paths
         }
         names = {}
         for meta in operands:
             original = slot_of(meta).original
             identity = id(meta if original is None else original)
-            entry = self.census.entries.get(identity)
+            entry = self.inventory.entries.get(identity)
             if identity in local:
                 names[terms[id(meta)].name] = local[identity]
             elif entry:
@@ -349,10 +359,10 @@ def _on_meta(tensor: Any) -> Any:
     return tensor if tensor.is_meta else torch.empty_like(tensor, device="meta")
 
 
-def _run_on_shadows(invocation: Invocation, outcome: Outcome, results: list[Any]) -> list[Any]:
+def _run_concretely(invocation: Invocation, outcome: Outcome, results: list[Any]) -> list[Any]:
     def operand(meta: Any) -> Any:
         is_cast = outcome.autocast_to and autocast.is_eligible(meta)
-        return shadow_of(meta).to(outcome.autocast_to) if is_cast else shadow_of(meta)
+        return concrete_of(meta).to(outcome.autocast_to) if is_cast else concrete_of(meta)
 
     on_cpu = {"device": "cpu"} if "device" in invocation.kwargs else {}
     try:
@@ -360,11 +370,11 @@ def _run_on_shadows(invocation: Invocation, outcome: Outcome, results: list[Any]
     except (RuntimeError, TypeError, IndexError, ValueError):
         return [None] * len(results)
     if invocation.target is not None:
-        return [shadow_of(invocation.target)]
+        return [concrete_of(invocation.target)]
     return [x.to(meta.dtype) for x, meta in zip(tensors_in(real), results, strict=True)]
 
 
-def _invent_ranking(invocation: Invocation, indices: Any) -> Any:
+def _invent_top_k(invocation: Invocation, indices: Any) -> Any:
     if not invocation.operands:
         return guesses.spread_indices(indices, -1, indices.numel())
     scores, name = invocation.operands[0], invocation.name

@@ -1,8 +1,8 @@
 """What is known of each tensor in a trace, also after a write through one of its aliases.
 
-Every op runs on meta tensors. A tensor of the caller's gets a meta twin, and is itself never
-touched. Small tensors whose values follow from the arguments also have a shadow on the CPU, which
-answers when Python asks for a value.
+Every op runs on fake tensors: meta tensors, which have a dtype and a shape but no data. Each tensor
+of the caller's gets one, and is itself never touched. A small tensor whose values follow from the
+arguments also has a concrete value on the CPU, which answers when Python asks for one.
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from .. import language
 from ..language import Expression, Shape, Term, call, op
 
-_MOST_SHADOW_FLOATS = 1 << 20
-_MOST_SHADOW_INTEGERS = 1 << 22
+_MOST_CONCRETE_FLOATS = 1 << 20
+_MOST_CONCRETE_INTEGERS = 1 << 22
 
 
 class Layout(NamedTuple):
@@ -51,8 +51,8 @@ class Memory:
     layout: Layout
     term: Term
     writes: int = 0
-    shadows_hold: bool = True
-    is_invented: bool = False  # the shadows' values were made up
+    is_concrete_valid: bool = True
+    is_invented: bool = False  # the concrete values were made up
 
 
 @dataclass(eq=False)
@@ -63,11 +63,11 @@ class Slot:
     term: Term
     memory: Memory
     writes: int  # of the memory, when `term` was its value
-    shadow: Any = None
+    concrete: Any = None
     requires_grad: bool = False
     must_be_on_cpu: bool = False
     grad: Any = None
-    original: Any = None  # the caller's tensor, of which this is the twin
+    original: Any = None  # the caller's tensor, for which this one stands
 
 
 def is_traced(tensor: Any) -> bool:
@@ -79,18 +79,18 @@ def slot_of(meta: Any) -> Slot:
     return slot
 
 
-def shadow_of(meta: Any) -> Any:
+def concrete_of(meta: Any) -> Any:
     slot = slot_of(meta)
-    return slot.shadow if slot.memory.shadows_hold else None
+    return slot.concrete if slot.memory.is_concrete_valid else None
 
 
 def is_known(meta: Any) -> bool:
-    """Whether its shadow has the values that a real run would."""
-    return shadow_of(meta) is not None and not slot_of(meta).memory.is_invented
+    """Whether its concrete value is the one that a real run would have."""
+    return concrete_of(meta) is not None and not slot_of(meta).memory.is_invented
 
 
 def is_small(tensor: Any) -> bool:
-    most = _MOST_SHADOW_FLOATS if tensor.is_floating_point() else _MOST_SHADOW_INTEGERS
+    most = _MOST_CONCRETE_FLOATS if tensor.is_floating_point() else _MOST_CONCRETE_INTEGERS
     return bool(tensor.numel() <= most)
 
 

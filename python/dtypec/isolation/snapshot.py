@@ -55,6 +55,7 @@ class Snapshot:
         self.files: list[Any] = []  # open ones
         self._named: set[int] = set()  # by a function, as a closure or a global
         self._owned: set[int] = set()  # by an object, as an attribute
+        self._added: dict[int, Any] = {}  # by take_attributes
         self._array_bytes = 0
         self._undo: list[tuple[Any, ...]] = []  # each a function and its arguments
 
@@ -65,6 +66,19 @@ class Snapshot:
             if type(value) not in _ATOMS and id(value) not in self.seen:
                 self.seen[id(value)] = value
                 pending.extend(self._preserve(value))
+
+    def take_attributes(self, owner: Any) -> None:
+        """Adds an object that the walk may have missed, such as a module that a library holds.
+
+        The trace may have begun. So this follows containers alone: an object or a function could
+        lead to the tracer, or to a name that is patched for now.
+        """
+        pending = [vars(owner)]
+        while pending:
+            value = pending.pop()
+            if id(value) not in self.seen and id(value) not in self._added:
+                self._added[id(value)] = value
+                pending.extend(self._items(value))
 
     def restore(self) -> None:
         while self._undo:

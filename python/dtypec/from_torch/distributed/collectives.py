@@ -18,7 +18,7 @@ from ...language import Expression, Shape, Term, call, dtype_name
 from ...trace import Kind
 from ..exchange import Rank
 from ..tracer import Tracer
-from ..values import shadow_of, slot_of
+from ..values import concrete_of, slot_of
 
 _REDUCTIONS = {"SUM": "DT_SUM", "AVG": "DT_MEAN", "MAX": "DT_MAX", "MIN": "DT_MIN"}
 _COMBINE = {"SUM": torch.sum, "MAX": torch.amax, "MIN": torch.amin, "PRODUCT": torch.prod}
@@ -127,7 +127,7 @@ class Collectives:
     # ---- Statements
 
     def _term(self, tensor: Any) -> Term:
-        return self.tracer.term(self.tracer.twin(tensor))
+        return self.tracer.term(self.tracer.fake(tensor))
 
     def _joined(self, tensors: list[Any]) -> Term:
         parts = [_flat(self._term(tensor)) for tensor in tensors]
@@ -163,7 +163,7 @@ class Collectives:
     def _trust(self, name: str, tensor: Any) -> Term:
         term = self._term(tensor)
         value = language.opaque(name, [term], term.dtype, term.shape)
-        return self.tracer.define(name, self.tracer.twin(tensor), value, op=name, kind=Kind.TRUSTED)
+        return self.tracer.define(name, self.tracer.fake(tensor), value, op=name, kind=Kind.TRUSTED)
 
     # ---- Sizes and values
 
@@ -182,10 +182,10 @@ class Collectives:
 
     def _sent(self, tensors: list[Any]) -> Any:
         """A row for each rank with what it sent in the latest collective, or None if unknown."""
-        shadows = [shadow_of(self.tracer.twin(tensor)) for tensor in tensors]
-        if any(shadow is None for shadow in shadows):
+        concretes = [concrete_of(self.tracer.fake(tensor)) for tensor in tensors]
+        if any(concrete is None for concrete in concretes):
             return None
-        return self._swap("values", torch.cat([shadow.flatten() for shadow in shadows]))
+        return self._swap("values", torch.cat([concrete.flatten() for concrete in concretes]))
 
     def _own_share(self, known: Any) -> Any:
         return None if known is None else known.tensor_split(self.size, -1)[self.index]
@@ -210,16 +210,16 @@ class Collectives:
     def _write(self, tensor: Any, value: Term, name: str, known: Any) -> None:
         """NCCL never casts, so what arrives must have the dtype of the tensor it arrives in."""
         tracer = self.tracer
-        meta = tracer.twin(tensor)
+        meta = tracer.fake(tensor)
         arrived = language.reshape(value, tuple(meta.shape))
         expected = call("expect", arrived, language.enumerator(dtype_name(meta.dtype)))
         tracer.write(meta, tracer.define(name, meta, expected, op=name))
         memory = slot_of(meta).memory
         memory.is_invented = True
-        if known is not None and shadow_of(meta) is not None:
-            shadow_of(meta).copy_(known.reshape(meta.shape))
+        if known is not None and concrete_of(meta) is not None:
+            concrete_of(meta).copy_(known.reshape(meta.shape))
         else:
-            memory.shadows_hold = False
+            memory.is_concrete_valid = False
 
 
 def _differ_in_size(tensors: list[Any]) -> bool:

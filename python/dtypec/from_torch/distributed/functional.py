@@ -11,7 +11,7 @@ import torch
 from ... import language
 from ...patches import Patches
 from ..handlers import HANDLERS
-from ..values import is_small, is_traced, shadow_of, slot_of
+from ..values import concrete_of, is_small, is_traced, slot_of
 from .collectives import Collectives
 from .process_group import reduction_name
 from .world import World
@@ -81,7 +81,7 @@ def _implements(name: str) -> Callable[[_Operator], _Operator]:
 def _empty(group: Collectives, like: Any, rows: int) -> Any:
     """A result with this many rows, and otherwise like the operand."""
     tracer = group.tracer
-    source = tracer.twin(like)
+    source = tracer.fake(like)
     meta = source.new_empty((rows, *source.shape[1:]))
     dtype = language.op("dtype_of", tracer.term(source))
     zeros = tracer.define("result", meta, language.call("full", dtype, tuple(meta.shape), 0))
@@ -92,9 +92,9 @@ def _empty(group: Collectives, like: Any, rows: int) -> Any:
 
 def _clone(group: Collectives, tensor: Any) -> Any:
     tracer = group.tracer
-    source = tracer.twin(tensor)
-    meta, shadow = source.new_empty(source.shape), shadow_of(source)
-    tracer.bind(meta, tracer.term(source), None if shadow is None else shadow.clone())
+    source = tracer.fake(tensor)
+    meta, concrete = source.new_empty(source.shape), concrete_of(source)
+    tracer.bind(meta, tracer.term(source), None if concrete is None else concrete.clone())
     slot_of(meta).requires_grad = slot_of(source).requires_grad
     return meta
 

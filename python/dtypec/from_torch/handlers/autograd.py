@@ -25,28 +25,28 @@ def _register_hook(mode: Mode, x: Any, hook: Any) -> Any:
 
 @handles("requires_grad.__get__")
 def _requires_grad(mode: Mode, x: Any) -> bool:
-    return slot_of(mode.tracer.twin(x)).requires_grad
+    return slot_of(mode.tracer.fake(x)).requires_grad
 
 
 @handles("requires_grad.__set__ requires_grad_")
 def _set_requires_grad(mode: Mode, x: Any, requires_grad: bool = True) -> Any:
-    slot_of(mode.tracer.twin(x)).requires_grad = requires_grad
+    slot_of(mode.tracer.fake(x)).requires_grad = requires_grad
     return x
 
 
 @handles("grad.__get__ _grad.__get__")
 def _grad(mode: Mode, x: Any) -> Any:
-    return slot_of(mode.tracer.twin(x)).grad
+    return slot_of(mode.tracer.fake(x)).grad
 
 
 @handles("grad.__set__ _grad.__set__ grad.__delete__")
 def _set_grad(mode: Mode, x: Any, value: Any = None) -> None:
-    slot_of(mode.tracer.twin(x)).grad = value
+    slot_of(mode.tracer.fake(x)).grad = value
 
 
 def _gradient(mode: Mode, x: Any) -> Any:
     tracer = mode.tracer
-    meta = torch.empty_like(tracer.twin(x))
+    meta = torch.empty_like(tracer.fake(x))
     value = language.opaque("gradient", [], language.dtype_name(meta.dtype), tuple(meta.shape))
     tracer.bind(meta, tracer.define("gradient", meta, value, op="gradient"))
     return meta
@@ -54,7 +54,7 @@ def _gradient(mode: Mode, x: Any) -> Any:
 
 @handles("backward")
 def _backward(mode: Mode, *args: Any, **kwargs: Any) -> None:
-    for _, meta in list(mode.tracer.twins.values()):
+    for _, meta in list(mode.tracer.fakes.values()):
         if slot_of(meta).requires_grad and slot_of(meta).grad is None:
             slot_of(meta).grad = _gradient(mode, meta)
 

@@ -33,7 +33,7 @@ def _plain_indices(mode: Mode, indices: Any) -> tuple[Any, ...]:
             index = make_tensor(mode, index, torch.int64 if is_empty else None)
         elif hasattr(index, "__index__") and not isinstance(index, bool | torch.Tensor):
             index = index.__index__()
-        plain.append(mapped(mode.tracer.twin, index))
+        plain.append(mapped(mode.tracer.fake, index))
     return tuple(plain)
 
 
@@ -99,20 +99,20 @@ def _aligned_mask(indices: tuple[Any, ...], rank: int) -> tuple[Any, tuple[Any, 
 def _setitem(mode: Mode, x: Any, indices: Any, value: Any) -> None:
     indices = _plain_indices(mode, indices)
     if not isinstance(value, torch.Tensor | int | float):
-        value = make_tensor(mode, value, mode.tracer.twin(x).dtype)
+        value = make_tensor(mode, value, mode.tracer.fake(x).dtype)
     if not tensors_in(indices):
         view = mode.apply("getitem", _select, x, indices)
         if not isinstance(value, torch.Tensor):
             mode.apply("fill_", torch.Tensor.fill_, view, value)
             return
-        shape = mode.tracer.twin(value).shape
+        shape = mode.tracer.fake(value).shape
         if len(shape) > view.dim():
             value = mode.apply("reshape", torch.reshape, value, shape[len(shape) - view.dim() :])
         mode.apply("copy_", torch.Tensor.copy_, view, value)
     elif len(indices) == 1 and _is_mask(indices[0]):
         mode.apply("setitem_", _assign, x, indices, value)
     elif mode.tracer.guards and not torch.is_tensor(value) and _is_one_mask(indices):
-        mask = mode.apply("getitem", _select, *_aligned_mask(indices, mode.tracer.twin(x).dim()))
+        mask = mode.apply("getitem", _select, *_aligned_mask(indices, mode.tracer.fake(x).dim()))
         mode.apply("masked_fill_", torch.Tensor.masked_fill_, x, mask, value)
     else:
         mode.apply("setitem_", _assign, x, _without_masks(mode, indices), value)

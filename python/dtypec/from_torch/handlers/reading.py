@@ -9,7 +9,7 @@ import torch
 
 from .. import guesses
 from ..guards import truth
-from ..values import is_known, shadow_of, slot_of
+from ..values import concrete_of, is_known, slot_of
 from .registry import HANDLERS, Handler, handles
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def read_values(mode: Mode, x: Any, what: str, *, truncates: bool = False) -> Any:
     """A tensor's values on the CPU. Their source is reported, and an export asserts them."""
     tracer = mode.tracer
-    meta = tracer.twin(x)
+    meta = tracer.fake(x)
     if tracer.guards and meta.dtype == torch.bool and meta.numel() == 1:
         return torch.full(meta.shape, _truth(mode, x), device="cpu")
     values = _choose_values(tracer, meta, what)
@@ -30,8 +30,8 @@ def read_values(mode: Mode, x: Any, what: str, *, truncates: bool = False) -> An
 
 
 def _choose_values(tracer: Tracer, meta: Any, what: str) -> Any:
-    shadow = shadow_of(meta)
-    if shadow is None:
+    concrete = concrete_of(meta)
+    if concrete is None:
         value = tracer.guesser.truth(tracer.stack(), tracer.scope)
         tracer.guess(f"{what} depends on data; taken to be {int(value)}")
         return torch.full(meta.shape, value, device="cpu").to(meta.dtype)
@@ -39,13 +39,13 @@ def _choose_values(tracer: Tracer, meta: Any, what: str) -> Any:
         tracer.guess(f"{what} depends on data or on other ranks; a plausible one was taken")
     else:
         tracer.guess(f"{what} is that of the example", from_example=True)
-    return shadow
+    return concrete
 
 
 @handles("__bool__ is_nonzero")
 def _truth(mode: Mode, x: Any) -> bool:
     tracer = mode.tracer
-    meta = tracer.twin(x)
+    meta = tracer.fake(x)
     if meta.numel() != 1:
         raise RuntimeError(f"Boolean value of Tensor with {meta.numel()} values is ambiguous")
     if tracer.guards:
@@ -54,11 +54,11 @@ def _truth(mode: Mode, x: Any) -> bool:
 
 
 def _choose_truth(tracer: Tracer, meta: Any) -> bool:
-    shadow = shadow_of(meta)
+    concrete = concrete_of(meta)
     if is_known(meta):
-        tracer.guess(f"this condition is {bool(shadow)} for the example", from_example=True)
-        return bool(shadow)
-    suggested = None if shadow is None else bool(shadow)
+        tracer.guess(f"this condition is {bool(concrete)} for the example", from_example=True)
+        return bool(concrete)
+    suggested = None if concrete is None else bool(concrete)
     answer: bool = tracer.guesser.truth(tracer.stack(), tracer.scope, suggested)
     if not any(site == tracer.stack()[0] for site, _ in tracer.trace.guesses):
         is_loop = guesses.decides_a_loop(tracer.stack())
@@ -86,7 +86,7 @@ for _name in "__int__ __float__ __complex__ __index__ __array__ tolist numpy".sp
 
 def _comparer(function: Any) -> Handler:
     def compare(mode: Mode, a: Any, b: Any, *args: Any, **kwargs: Any) -> bool:
-        if mode.tracer.twin(a).shape != mode.tracer.twin(b).shape and function is torch.eq:
+        if mode.tracer.fake(a).shape != mode.tracer.fake(b).shape and function is torch.eq:
             return False
         each = mode.apply(function.__name__, function, a, b, *args, **kwargs)
         return _truth(mode, mode.apply("all", torch.all, each))
@@ -102,19 +102,19 @@ HANDLERS["allclose"] = _comparer(torch.isclose)
 def _assert_async(mode: Mode, input: Any, assert_msg: str = "torch._assert_async") -> None:
     tracer = mode.tracer
     if tracer.guards:
-        tracer.guards.require(truth(tracer.term(tracer.twin(input))), assert_msg)
+        tracer.guards.require(truth(tracer.term(tracer.fake(input))), assert_msg)
 
 
 @handles("__repr__")
 def _describe(mode: Mode, x: Any, **kwargs: Any) -> str:
-    meta = mode.tracer.twin(x)
+    meta = mode.tracer.fake(x)
     return f"tensor(..., size={tuple(meta.shape)}, dtype={meta.dtype})"
 
 
 @handles("__format__")
 def _format(mode: Mode, x: Any, specification: str) -> str:
     """An integer may become a key, as an expert's number does. A check only shows a float."""
-    meta = mode.tracer.twin(x)
+    meta = mode.tracer.fake(x)
     if meta.dim():
         return _describe(mode, x)
     is_shown = meta.is_floating_point() and not mode.tracer.guards

@@ -25,5 +25,5 @@ def answer(value: Any) -> Handler:
     return lambda mode, *args, **kwargs: value
 
 
-def ask_twin(name: str) -> Handler:
-    return lambda mode, x, *args, **kwargs: getattr(mode.tracer.twin(x), name)(*args, **kwargs)
+def ask_fake(name: str) -> Handler:
+    return lambda mode, x, *args, **kwargs: getattr(mode.tracer.fake(x), name)(*args, **kwargs)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @handles("untyped_storage")
 def _storage(mode: Mode, x: Any) -> Any:
     """Every meta storage is at 0, so each is given pages of its own, which cost nothing unused."""
-    storage = mode.tracer.twin(x).untyped_storage()
+    storage = mode.tracer.fake(x).untyped_storage()
     if "data_ptr" not in vars(storage):
         pages = mmap.mmap(-1, max(storage.nbytes(), 1), flags=mmap.MAP_PRIVATE)
         storage.data_ptr = torch.frombuffer(pages, dtype=torch.uint8).untyped_storage().data_ptr
@@ -29,5 +29,5 @@ def _address(mode: Mode, x: Any) -> int:
     tracer = mode.tracer
     if not is_library(tracer.stack()[0].file):
         tracer.guess("what is done with this address is not seen")
-    meta = tracer.twin(x)
+    meta = tracer.fake(x)
     return int(_storage(mode, x).data_ptr() + meta.storage_offset() * meta.element_size())

@@ -9,7 +9,7 @@ import torch
 from ..nesting import mapped, tensors_in
 from ..values import slot_of
 from .reading import read_values
-from .registry import HANDLERS, Handler, answer, ask_twin, handles
+from .registry import HANDLERS, Handler, answer, ask_fake, handles
 
 if TYPE_CHECKING:
     from ..mode import Mode
@@ -19,12 +19,12 @@ HANDLERS["is_cuda.__get__"] = answer(True)
 HANDLERS["get_device"] = answer(0)
 handles("is_meta.__get__ is_cpu.__get__ is_pinned")(answer(False))
 for _name in "dim size numel stride is_floating_point is_contiguous __len__".split():
-    HANDLERS[_name] = ask_twin(_name)
+    HANDLERS[_name] = ask_fake(_name)
 
 
 @handles("device.__get__")
 def _device(mode: Mode, x: Any) -> Any:
-    return torch.device("cpu" if slot_of(mode.tracer.twin(x)).must_be_on_cpu else "cuda:0")
+    return torch.device("cpu" if slot_of(mode.tracer.fake(x)).must_be_on_cpu else "cuda:0")
 
 
 @handles("_pack_padded_sequence")
@@ -41,7 +41,7 @@ def _pack(mode: Mode, x: Any, lengths: Any, batch_first: bool) -> Any:
 
 @handles("dtype.__get__")
 def _dtype(mode: Mode, x: Any) -> Any:
-    meta = mode.tracer.twin(x)
+    meta = mode.tracer.fake(x)
     mode.tracer.dtype_reads[meta.dtype] = slot_of(meta).term
     return meta.dtype
 
@@ -53,12 +53,12 @@ def _moved(mode: Mode, x: Any, *args: Any, **kwargs: Any) -> Any:
 
 @handles("_parse_to")
 def _parse_to(mode: Mode, *args: Any, **kwargs: Any) -> Any:
-    return torch._C._nn._parse_to(*mapped(mode.tracer.twin, args), **kwargs)
+    return torch._C._nn._parse_to(*mapped(mode.tracer.fake, args), **kwargs)
 
 
 @handles("to type_as")
 def convert(mode: Mode, x: Any, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
-    given = mapped(mode.tracer.twin, [*args, *kwargs.values()])
+    given = mapped(mode.tracer.fake, [*args, *kwargs.values()])
     dtypes = [_dtype(mode, each) if isinstance(each, torch.Tensor) else each for each in given]
     dtypes = [
         torch.empty(0, dtype=each).dtype if isinstance(each, type) else each for each in dtypes
@@ -90,7 +90,7 @@ HANDLERS["char"] = _cast_to(torch.int8)
 @handles("type")
 def _type(mode: Mode, x: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
     if dtype is None:
-        return mode.tracer.twin(x).type().replace(".meta.", ".cuda.")
+        return mode.tracer.fake(x).type().replace(".meta.", ".cuda.")
     if isinstance(dtype, str):
         dtype = getattr(torch, dtype.rpartition(".")[2])
     return convert(mode, x, getattr(dtype, "dtype", dtype))
@@ -103,7 +103,7 @@ def make_tensor(mode: Mode, data: Any, dtype: Any = None, *args: Any, **kwargs: 
     parts = tensors_in(data)
     if parts and mode.tracer.guards:
         blanks = mapped(
-            lambda part: torch.zeros((), dtype=mode.tracer.twin(part).dtype, device="cpu"), data
+            lambda part: torch.zeros((), dtype=mode.tracer.fake(part).dtype, device="cpu"), data
         )
         return _stacked(mode, data, dtype or torch.tensor(blanks, device="cpu").dtype)
     if not parts:
@@ -111,7 +111,7 @@ def make_tensor(mode: Mode, data: Any, dtype: Any = None, *args: Any, **kwargs: 
     else:
         numbers = mapped(lambda part: read_values(mode, part, "its value"), data)
         made = torch.tensor(numbers, dtype=dtype, device="cpu")
-    meta = mode.tracer.twin(made)
+    meta = mode.tracer.fake(made)
     mode.tracer.trace.statements[-1].dtype_of = mode.tracer.dtype_source(dtype)
     slot_of(meta).original = None
     slot_of(meta).requires_grad = bool(kwargs.get("requires_grad"))
@@ -160,7 +160,7 @@ def _data(mode: Mode, x: Any) -> Any:
 @handles("data.__set__")
 def set_data(mode: Mode, x: Any, value: Any) -> None:
     tracer = mode.tracer
-    old, new = tracer.twin(x), _data(mode, value)
+    old, new = tracer.fake(x), _data(mode, value)
     slot_of(new).original = x
     slot_of(new).requires_grad, slot_of(new).grad = slot_of(old).requires_grad, slot_of(old).grad
-    tracer.twins[id(x)] = x, new
+    tracer.fakes[id(x)] = x, new

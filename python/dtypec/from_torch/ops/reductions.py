@@ -1,4 +1,4 @@
-"""Reductions, scans and rankings."""
+"""Reductions, scans, sorting and top-k."""
 
 from __future__ import annotations
 

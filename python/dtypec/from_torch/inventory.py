@@ -1,4 +1,4 @@
-"""Finds and names the caller's modules and tensors, and sees that they end as they began."""
+"""Finds the caller's modules and tensors, and gives each its dotted name."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ import torch
 
 from .. import frameworks
 from ..errors import DtypecError
+from ..isolation.snapshot import Snapshot
 from ..language import dtype_name
 from ..options import Configuration
-from ..patches import Patches
 from ..weights import Weight, Weights
 from .nesting import join
 
@@ -29,9 +29,9 @@ class Entry:
     dtype: Any  # in this configuration
 
 
-class Census:
-    def __init__(self, patches: Patches, configuration: Configuration) -> None:
-        self.patches = patches
+class Inventory:
+    def __init__(self, snapshot: Snapshot, configuration: Configuration) -> None:
+        self.snapshot = snapshot
         self.configuration = configuration
         self.entries: dict[int, Entry] = {}
         self.paths: dict[int, str] = {}
@@ -73,7 +73,7 @@ class Census:
                 )
             self.paths[id(module)] = path
             self._seen[id(module)] = module
-            self.preserve(module)
+            self.snapshot.take_attributes(module)
             for name, tensor in (module._parameters | module._buffers).items():
                 if torch.nn.parameter.is_lazy(tensor):
                     raise DtypecError(f"{join(path, name)} is lazy: call the model once first")
@@ -82,16 +82,6 @@ class Census:
             for name, value in vars(module).items():
                 if isinstance(value, torch.Tensor):
                     self._add(value, join(path, name), False, None)
-
-    def preserve(self, owner: Any) -> None:
-        """Its attributes, and what its containers hold, are put back after the trace."""
-        self.patches.contents(vars(owner))
-        for value in vars(owner).values():
-            if isinstance(value, dict | list | set):
-                self.patches.contents(value)
-        if isinstance(owner, torch.optim.Optimizer):
-            for part in [*owner.param_groups, *owner.state.values()]:
-                self.patches.contents(part)
 
     def _add_weight(self, tensor: Any, name: str) -> None:
         entry = self._add(tensor, name, False, self.configuration.dtype)
@@ -115,7 +105,7 @@ class Census:
         elif isinstance(value, torch.nn.Module):
             self._roots.append((name, value))
         elif isinstance(value, torch.optim.Optimizer | torch.optim.lr_scheduler.LRScheduler):
-            self.preserve(value)
+            self.snapshot.take_attributes(value)
         elif depth < _DEEPEST:
             parts = frameworks.parts(value)
             if len(parts) > _LARGEST_CONTAINER:
