@@ -1,6 +1,7 @@
 #include "analyzer/c/outcome.h"
 
 #include "analyzer/c/evaluate/run.h"
+#include "analyzer/ranks/match.h"
 
 enum { DEFAULT_WORLD_SIZE = 2 };
 
@@ -18,16 +19,6 @@ typedef struct {
     const Trace **traces; /* by rank; NULL for one that is still waiting */
     Outcome outcome;
 } World;
-
-static void take_findings(Findings *findings, const Findings *found, int rank) {
-    for (int i = 0; i < found->all.count; i++) {
-        /* Only the first finding at a place is shown, so this is seen only if rank 0 lacks it. */
-        if (rank)
-            finding_remark(found->all.items[i], "This is found on rank %d, and not on rank 0",
-                           rank);
-        PUSH(findings->arena, &findings->all, found->all.items[i]);
-    }
-}
 
 /* Runs as this rank, and gives its trace to all that behave alike. */
 static void run_leader(World *world, int rank) {
@@ -62,7 +53,7 @@ static void run_leader(World *world, int rank) {
     Ranks peers = world->partition.classes[rank];
     for (int i = 0; i < peers.count; i++)
         world->traces[peers.items[i]] = run.trace;
-    take_findings(&outcome->findings, &found, rank);
+    add_rank_findings(&outcome->findings, &found, rank);
     PUSH(world->arena, &outcome->variants,
          (Variant){name, .rank = rank, .graph = keeps_graph ? run.graph : NULL,
                    .sightings = sightings});
@@ -81,8 +72,8 @@ static void run_ranks(World *world) {
             return;
         run_leader(world, rank);
     }
-    traces_compare(&world->outcome.findings, world->shared, world->sizes, world->traces,
-                   &world->groups);
+    match_collectives(&world->outcome.findings, world->shared, world->sizes, world->traces,
+                      &world->groups);
 }
 
 static bool has_errors(const Findings *findings) {

@@ -146,7 +146,7 @@ BuilderMark builder_mark(const Builder *builder) {
     return (BuilderMark){
         builder->wires.count, builder->findings->all.count, builder->trace->events.count,
         builder->sinks.count, builder->open_brackets,       builder->autocast,
-        builder->scope};
+        builder->scope,       builder->loop_count,          builder->trace->incomplete};
 }
 
 void builder_rewind(Builder *builder, const BuilderMark *mark) {
@@ -158,6 +158,8 @@ void builder_rewind(Builder *builder, const BuilderMark *mark) {
     builder->open_brackets = mark->open_brackets;
     builder->autocast = mark->autocast;
     builder->scope = mark->scope;
+    builder->loop_count = mark->loop_count;
+    builder->trace->incomplete = mark->incomplete;
 }
 
 Lifted builder_lift(Builder *builder, int id) {

@@ -2,8 +2,8 @@
 #ifndef ANALYZER_TYPING_BUILDER_H
 #define ANALYZER_TYPING_BUILDER_H
 
+#include "analyzer/ranks/trace.h"
 #include "analyzer/typing/edge.h"
-#include "analyzer/typing/trace.h"
 #include "base/map.h"
 
 /* An open dt_autocast_begin or dt_scope_begin. */
@@ -30,13 +30,16 @@ typedef struct {
     Graph *graph;
     SizePool *sizes;
     Findings *findings;
-    Trace *trace;
+    Trace *trace; /* grows in the arena of the findings */
+    Groups *groups;
     bool is_configurable; /* a choice or flag has been met, so a dtype may not be what it seems */
 
     ARRAY(Wire *) wires; /* by Node.id */
     const Region *autocast, *scope;
     int open_brackets;
-    Map declarations; /* Edges by name */
+    int loop_count;     /* so far; it numbers their trip symbols */
+    Map per_rank_sites; /* where each per-rank size was declared, by name */
+    Map declarations;   /* Edges by name */
     ARRAY(Sink) sinks;
 } Builder;
 
@@ -77,6 +80,8 @@ bool builder_holds(const Builder *builder, const Edge *edge); /* false once it i
 typedef struct {
     int nodes, findings, events, sinks, open_brackets;
     const Region *autocast, *scope;
+    int loop_count;
+    bool incomplete;
 } BuilderMark;
 
 BuilderMark builder_mark(const Builder *builder);

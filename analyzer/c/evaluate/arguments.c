@@ -253,8 +253,5 @@ GroupFormula *read_group(Call *call, Argument group, const Argument *root, Attri
     /* Each rank that has other numbers then gets a run, in which any error in them is reported. */
     attributes->root = root ? (int)read_integer(call, *root) : 0;
     attributes->group = read_integers(call, items);
-    for (int i = 0; i < items.count; i++)
-        members[i] = size_constant(machine->sizes, attributes->group.items[i]);
-    return group_formula(run->groups, machine->sizes, NULL, members, items.count,
-                         root ? size_constant(machine->sizes, attributes->root) : NULL);
+    return NULL;
 }

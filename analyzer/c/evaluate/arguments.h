@@ -62,7 +62,7 @@ Shape read_shape(Call *call, Argument argument);
 Ints read_ints(Call *call, Argument argument);
 
 /* A collective's group and root, as a formula for all the peers. The attributes get the leading
- * rank's. `root` is NULL for all but a broadcast. */
+ * rank's. `root` is NULL for all but a broadcast. Gives NULL if the peers need no formula. */
 GroupFormula *read_group(Call *call, Argument group, const Argument *root, Attributes *attributes);
 
 #endif

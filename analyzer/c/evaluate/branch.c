@@ -1,28 +1,21 @@
 /* Follows both paths of a branch that the run decides. */
 #include "analyzer/c/evaluate/control.h"
-#include "analyzer/c/evaluate/numbers.h"
 #include "analyzer/c/evaluate/ranks.h"
+#include "analyzer/control/mismatch.h"
+
+static bool is_loop(const Tree *tree) {
+    return tree->kind == TREE_WHILE || tree->kind == TREE_DO;
+}
 
 static Flow follow_path(Machine *machine, const Branch *branch, bool holds, Flow target) {
     const Size *condition = branch->condition.kind == CELL_SIZE ? branch->condition.size : NULL;
     Assumption assumption = {branch->tree, condition, holds, machine->assumptions};
     machine->assumptions = &assumption;
-    machine->builder.open_brackets++;
     descend_into(machine, branch->tree);
     Flow flow = advance(machine, branch->rest, branch->follow(machine, branch, holds), target);
     ascend(machine);
-    machine->builder.open_brackets--;
     machine->assumptions = assumption.outer;
     return flow;
-}
-
-static void open_branch(Machine *machine, const Branch *branch) {
-    Cell condition = branch->condition.kind == CELL_POISON ? integer_cell(1) : branch->condition;
-    const Site *site = site_at(machine, branch->tree);
-    const Edge *predicate = scalar_edge(machine, branch->tree, condition, DT_BOOL);
-    (void)ADD_NODE(&machine->builder, site, OP_IF, DT_NO_DTYPE, predicate);
-    (void)record_event(machine, (Event){EVENT_IF, site, disagreement_on(machine, condition),
-                                        condition.kind == CELL_SIZE ? condition.size : NULL});
 }
 
 /* Gives how far the two paths went. If that is not as far as `target` says, the second went
@@ -30,7 +23,9 @@ static void open_branch(Machine *machine, const Branch *branch) {
 static Flow try_paths(Machine *machine, const Branch *branch, const Checkpoint *start,
                       Flow *target) {
     Builder *builder = &machine->builder;
-    open_branch(machine, branch);
+    Cell condition = branch->condition.kind == CELL_POISON ? integer_cell(1) : branch->condition;
+    OpenBranch open = branch_open(builder, site_at(machine, branch->tree),
+                                  condition_of(machine, branch->tree, condition));
     Flow flow = *target = follow_path(machine, branch, true, *target);
     if (flow == FLOW_RESTART)
         return flow;
@@ -41,17 +36,15 @@ static Flow try_paths(Machine *machine, const Branch *branch, const Checkpoint *
     builder->autocast = start->builder.autocast;
     builder->scope = start->builder.scope;
 
-    int middle = builder->wires.count;
-    (void)builder_add(builder, &(Site){&branch->tree->span}, OP_ELSE, DT_NO_DTYPE, 0, NULL);
-    (void)record_event(machine, (Event){EVENT_ELSE});
+    branch_else(builder, &open);
     *target = follow_path(machine, branch, false, flow);
     if (*target != flow)
         return *target == FLOW_RESTART ? FLOW_RESTART : flow;
     paths[1] = checkpoint_undo(machine, start, first_dead);
     if (flow != FLOW_RETURN || machine->frame->call)
-        check_regions(machine, branch->tree, autocast, builder->autocast);
-    (void)record_event(machine, (Event){EVENT_END});
-    join_paths(machine, branch, middle, paths);
+        check_autocast_at_join(builder, open.site, is_loop(branch->tree), autocast,
+                               builder->autocast);
+    join_paths(machine, branch, &open, paths);
     return flow;
 }
 

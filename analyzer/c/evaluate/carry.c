@@ -3,7 +3,6 @@
 #include "analyzer/c/evaluate/conflict.h"
 #include "analyzer/c/evaluate/control.h"
 #include "analyzer/c/evaluate/numbers.h"
-#include "analyzer/typing/lineage.h"
 
 typedef enum {
     CARRY_UNKNOWN,
@@ -21,8 +20,7 @@ struct Carry {
     Cell clash; /* of a conflict: the value that did not suit */
 
     const Size *stride;
-    Edge known; /* the dtype of its node, if it has one, and what holds on every trip */
-    Shape shape;
+    Invariant invariant; /* it has a dtype only if the carry has a node */
     const Edge *node;
 };
 
@@ -57,26 +55,27 @@ static Cell head_value(Carries *carries, const Carry *carry) {
     return head;
 }
 
+static const Edge *node_for(const Carries *carries, const Carry *carry, Cell cell,
+                            const Shape *shape) {
+    Machine *machine = carries->machine;
+    return incoming_node(&machine->builder, carries->site, incoming_of(machine, cell),
+                         carry->invariant.known.dtype, shape);
+}
+
 void carries_enter(Carries *carries) {
     Machine *machine = carries->machine;
     for (int i = 0; i < carries->all.count; i++) {
         Carry *carry = carries->all.items[i];
         Cell first = carry->kind == CARRY_CONFLICT ? (Cell){CELL_UNSET} : carry->first;
-        carry->node = carry->known.dtype ? node_for(machine, carries->tree, first,
-                                                    carry->known.dtype, &carry->shape)
-                                         : NULL;
+        carry->node = carry->invariant.known.dtype
+                          ? node_for(carries, carry, first, &carry->invariant.shape)
+                          : NULL;
     }
     for (int i = 0; i < carries->all.count; i++) {
         Carry *carry = carries->all.items[i];
-        if (carry->node) {
-            Edge *edge = ADD_NODE(&machine->builder, carries->site, OP_CARRY, carry->known.dtype,
-                                  carry->node);
-            Wire *wire = edge->wire;
-            *edge = carry->known;
-            edge->wire = wire;
-            edge->accumulator = edge->lineage.widening ? ACCUMULATOR_NONE : ACCUMULATOR_DECLARED;
-            carry->node = edge;
-        }
+        if (carry->node)
+            carry->node =
+                carry_add(&machine->builder, carries->site, &carry->invariant, carry->node);
         carry->head = head_value(carries, carry);
         set_cell(machine, carry->object, carry->offset, carry->head);
     }
@@ -86,18 +85,17 @@ static bool has_next(const Carry *carry) {
     return carry->node && (is_number(carry->next) || carry->next.kind == CELL_TENSOR);
 }
 
-void carries_close(Carries *carries) {
+void carries_close(Carries *carries, const OpenLoop *loop) {
     Machine *machine = carries->machine;
-    const Edge **values = NEW_ARRAY(machine->arena, const Edge *, carries->all.count);
-    for (int i = 0; i < carries->all.count; i++) {
+    int count = carries->all.count;
+    const Edge **nodes = NEW_ARRAY(machine->arena, const Edge *, count);
+    const Edge **next = NEW_ARRAY(machine->arena, const Edge *, count);
+    for (int i = 0; i < count; i++) {
         const Carry *carry = carries->all.items[i];
-        if (has_next(carry))
-            values[i] = node_for(machine, carries->tree, carry->next, carry->known.dtype, NULL);
+        nodes[i] = carry->node;
+        next[i] = has_next(carry) ? node_for(carries, carry, carry->next, NULL) : NULL;
     }
-    for (int i = 0; i < carries->all.count; i++)
-        if (values[i])
-            (void)ADD_NODE(&machine->builder, carries->site, OP_NEXT, DT_NO_DTYPE,
-                           carries->all.items[i]->node, values[i]);
+    loop_close(&machine->builder, loop, nodes, next, count);
 }
 
 static Cell final_value(Carries *carries, const Carry *carry) {
@@ -108,12 +106,7 @@ static Cell final_value(Carries *carries, const Carry *carry) {
         return new_conflict(carries, carry);
     if (!is_tensor || !carry->node)
         return carry->kind == CARRY_CONFLICT ? carried_value(carry, false) : carry->head;
-    Edge *edge = builder_alias(&carries->machine->builder, carry->node);
-    edge->lineage = lineage_join(edge->lineage, carry->next.edge->lineage);
-    /* A trip widens nothing that was as wide on entry. f64 is suspect even so. */
-    if (edge->dtype != DT_F64)
-        edge->lineage.widening = carry->node->lineage.widening;
-    return tensor_cell(edge);
+    return tensor_cell(carry_result(&carries->machine->builder, carry->node, carry->next.edge));
 }
 
 void carries_leave(Carries *carries, bool is_blind) {
@@ -127,12 +120,6 @@ void carries_leave(Carries *carries, bool is_blind) {
 }
 
 /* ---- Revising. Each of these returns whether it changed the guess. ------------------------ */
-
-static bool learn_variation(Carry *carry, const Site *varies) {
-    bool is_new = varies && !carry->known.varies;
-    carry->known.varies = is_new ? varies : carry->known.varies;
-    return is_new;
-}
 
 static bool counts_evenly(Carries *carries, Carry *carry) {
     Machine *machine = carries->machine;
@@ -162,59 +149,30 @@ static bool revise_number(Carries *carries, Carry *carry) {
     const Cell values[] = {carry->first, carry->next};
     for (int i = 0; i < COUNT_OF(values); i++) {
         DType dtype = is_number(values[i]) ? scalar_dtype(values[i]) : DT_BOOL;
-        revised |= dtype > carry->known.dtype;
-        carry->known.dtype = dtype > carry->known.dtype ? dtype : carry->known.dtype;
-        revised |= learn_variation(carry, number_of(carries->machine, values[i]).varies);
+        revised |= dtype > carry->invariant.known.dtype;
+        carry->invariant.known.dtype =
+            dtype > carry->invariant.known.dtype ? dtype : carry->invariant.known.dtype;
+        revised |=
+            invariant_let_vary(&carry->invariant, number_of(carries->machine, values[i]).varies);
     }
     return revised;
 }
 
-static void take_type(const Machine *machine, Carry *carry, const Edge *edge) {
-    carry->known = (Edge){.weak = edge->wire ? edge->weak : edge->dtype != DT_BOOL,
-                          .dtype = dtype_at_join(machine, edge),
-                          .lineage = edge->lineage,
-                          .range = edge->range,
-                          .varies = edge->varies};
-    dt_rules rules = machine->builder.rules;
-    carry->known.weak &= rules == DT_JAX || rules == DT_JAX_X64;
-    carry->shape = *edge_shape(edge);
-}
-
 static bool suits(const Machine *machine, const Carry *carry, const Edge *edge) {
-    return dtype_at_join(machine, edge) == carry->known.dtype &&
-           shapes_may_agree(machine->sizes, &carry->shape, edge_shape(edge));
-}
-
-/* As in JAX, a literal or weak tensor that enters a loop takes the dtype that a trip gives it. */
-static bool yields(const Carry *carry, const Edge *next) {
-    const Edge *first = carry->first.kind == CELL_TENSOR ? carry->first.edge : NULL;
-    return first && (!first->wire || first->weak) && next->wire &&
-           (dtype_is_float(next->dtype) || dtype_is_complex(next->dtype) ||
-            (dtype_is_integer(next->dtype) && !dtype_is_float(first->dtype)));
+    return invariant_admits(&machine->builder, &carry->invariant, edge);
 }
 
 static bool revise_tensor(Carries *carries, Carry *carry) {
+    const Builder *builder = &carries->machine->builder;
     const Edge *next = carry->next.edge;
-    Edge *known = &carry->known;
-    bool revised = carry->kind == CARRY_UNKNOWN;
-    if (revised) {
+    bool is_new = carry->kind == CARRY_UNKNOWN;
+    if (is_new) {
         carry->kind = CARRY_TENSOR;
-        take_type(carries->machine, carry,
-                  carry->first.kind == CELL_TENSOR ? carry->first.edge : next);
-        if (yields(carry, next) && next->dtype != known->dtype) {
-            known->dtype = next->dtype;
-            known->lineage = next->lineage;
-        }
+        carry->invariant = carry->first.kind == CELL_TENSOR
+                               ? invariant_on_entry(builder, carry->first.edge, next)
+                               : invariant_of(builder, next);
     }
-    if (known->weak && next->wire && !next->weak && next->dtype == known->dtype) {
-        known->weak = false;
-        revised = true;
-    }
-    if (!range_within(next->range, known->range)) {
-        known->range = range_unknown();
-        revised = true;
-    }
-    return learn_variation(carry, next->varies) || revised;
+    return invariant_weaken(&carry->invariant, next) || is_new;
 }
 
 static bool depends_on_trip(const Shape *shape) {
@@ -229,21 +187,21 @@ static bool revise_exit(Carries *carries, Carry *carry) {
     Cell next = carry->next;
     if (!carries->runs_at_least_once || (next.kind != CELL_TENSOR && !is_number(next)))
         return false;
-    DType old = carry->known.dtype;
+    DType old = carry->invariant.known.dtype;
     if (is_number(next)) {
-        carry->known.dtype = scalar_dtype(next) == DT_F64 ? DT_F64 : DT_I64;
-        carry->shape.rank = 0;
-        return learn_variation(carry, number_of(carries->machine, next).varies) ||
-               carry->known.dtype != old;
+        carry->invariant.known.dtype = scalar_dtype(next) == DT_F64 ? DT_F64 : DT_I64;
+        carry->invariant.shape.rank = 0;
+        return invariant_let_vary(&carry->invariant, number_of(carries->machine, next).varies) ||
+               carry->invariant.known.dtype != old;
     }
     if (depends_on_trip(edge_shape(next.edge))) {
-        carry->known.dtype = DT_NO_DTYPE;
+        carry->invariant.known.dtype = DT_NO_DTYPE;
         return old;
     }
     if (old && suits(carries->machine, carry, next.edge))
-        return learn_variation(carry, next.edge->varies);
-    take_type(carries->machine, carry, next.edge);
-    carry->known.range = range_unknown();
+        return invariant_let_vary(&carry->invariant, next.edge->varies);
+    carry->invariant = invariant_of(&carries->machine->builder, next.edge);
+    carry->invariant.known.range = range_unknown();
     return true;
 }
 
@@ -278,7 +236,7 @@ static bool find_conflict(Carries *carries, Carry *carry) {
         return false;
     carry->kind = CARRY_CONFLICT;
     carry->clash = carry->next;
-    carry->known = (Edge){.range = range_unknown()};
+    carry->invariant.known = (Edge){.range = range_unknown()};
     return true;
 }
 
@@ -293,7 +251,7 @@ static void note_changes(Carries *carries, Changes trip) {
         if (!carry) {
             carry = NEW(arena, Carry);
             *carry = (Carry){change.object, change.offset, .first = *cell, .head = *cell,
-                             .known.range = range_unknown()};
+                             .invariant.known.range = range_unknown()};
             map_put(&carries->by_cell, &cell, sizeof cell, carry);
             PUSH(arena, &carries->all, carry);
         }

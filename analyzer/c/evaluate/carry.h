@@ -1,9 +1,15 @@
-/* The cells that a run-time loop changes. What each holds at the head of a trip is a guess at
- * first, and is revised until a trip bears it out. */
+/* The cells that a run-time loop changes, found by iterating to a fixed point. What each holds at
+ * the head of a trip is a guess at first, and is revised until a trip bears it out:
+ *
+ *     for (int i = 0; i < n; i++) sum = dt_add(sum, x);
+ *
+ * The first trip assumes that nothing changes, and sees i and sum do so. The second assumes that i
+ * is the trip's number, and that sum is a CARRY of its first type, and finds that both hold. */
 #ifndef ANALYZER_C_EVALUATE_CARRY_H
 #define ANALYZER_C_EVALUATE_CARRY_H
 
 #include "analyzer/c/evaluate/memory.h"
+#include "analyzer/control/loop.h"
 
 typedef struct Carry Carry;
 
@@ -24,8 +30,8 @@ void carries_enter(Carries *carries);
  * whether any had to be revised. */
 bool carries_revise(Carries *carries, Changes trip);
 
-/* Adds the NEXT nodes. */
-void carries_close(Carries *carries);
+/* Adds the NEXT nodes, and ends the loop. */
+void carries_close(Carries *carries, const OpenLoop *loop);
 
 /* Gives each cell the value that it has after the loop, or poison if `is_blind`. */
 void carries_leave(Carries *carries, bool is_blind);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "analyzer/c/evaluate/control.h"
-#include "analyzer/typing/lineage.h"
+#include "analyzer/c/evaluate/memory.h"
+#include "analyzer/control/mismatch.h"
 
 typedef ARRAY(const Conflict *) Conflicts;
 
@@ -32,24 +32,9 @@ Cell conflict_use(Machine *machine, Conflict *conflict, const Tree *tree) {
 
 /* ---- Words -------------------------------------------------------------------------------- */
 
-static bool has_two_tensors(const Conflict *conflict) {
-    return conflict->sides[0].kind == CELL_TENSOR && conflict->sides[1].kind == CELL_TENSOR;
-}
-
-static bool shapes_agree(const Machine *machine, const Conflict *conflict) {
-    return has_two_tensors(conflict) &&
-           shapes_may_agree(machine->sizes, edge_shape(conflict->sides[0].edge),
-                            edge_shape(conflict->sides[1].edge));
-}
-
-static const char *describe_side(Machine *machine, const Conflict *conflict, int side) {
+/* For a side that is no tensor. */
+static const char *describe_side(const Conflict *conflict, int side) {
     Cell cell = conflict->sides[side], other = conflict->sides[!side];
-    if (cell.kind == CELL_TENSOR) {
-        DType dtype = dtype_at_join(machine, cell.edge);
-        return shapes_agree(machine, conflict)
-                   ? dtype_name(dtype)
-                   : type_string(machine->arena, dtype, edge_shape(cell.edge));
-    }
     if (cell.kind == CELL_UNSET)
         return "unset";
     if (is_null(cell))
@@ -59,16 +44,6 @@ static const char *describe_side(Machine *machine, const Conflict *conflict, int
     if (cell.kind == CELL_BYTES)
         return side && other.kind == cell.kind ? "of another" : "the bytes of one value";
     return side && other.kind == cell.kind && !is_null(other) ? "another" : "one pointer";
-}
-
-static const char *describe_sides(Machine *machine, const Conflict *conflict) {
-    TreeKind kind = conflict->join_kind;
-    const char *format = conflict->is_carried ? "%s on entry, but %s after a trip"
-                         : kind == TREE_IF || kind == TREE_CONDITIONAL
-                             ? "%s if the condition holds, but %s if not"
-                             : "%s on one path, but %s on another";
-    return arena_format(machine->arena, format, describe_side(machine, conflict, 0),
-                        describe_side(machine, conflict, 1));
 }
 
 static const char *describe_place(Arena *arena, const Conflict *conflict) {
@@ -83,65 +58,28 @@ static const char *describe_place(Arena *arena, const Conflict *conflict) {
     return arena_format(arena, "`%s`", path);
 }
 
-/* "`a` and `b` are f16 if the condition holds, but f32 if not; `c` is ..." */
-static const char *list_leaves(Machine *machine, Conflicts conflicts) {
-    Arena *arena = machine->arena;
-    Map by_sides = {arena};
-    ARRAY(Conflicts *) groups = {0};
-    for (int i = 0; i < conflicts.count; i++) {
-        const char *sides = describe_sides(machine, conflicts.items[i]);
-        Conflicts *group = map_get_string(&by_sides, sides);
-        if (!group) {
-            group = NEW(arena, Conflicts);
-            map_put_string(&by_sides, sides, group);
-            PUSH(arena, &groups, group);
-        }
-        PUSH(arena, group, conflicts.items[i]);
+static Mismatch mismatch_of(Arena *arena, const Conflict *conflict) {
+    Mismatch mismatch = {describe_place(arena, conflict)};
+    for (int side = 0; side < 2; side++) {
+        if (conflict->sides[side].kind == CELL_TENSOR)
+            mismatch.tensors[side] = conflict->sides[side].edge;
+        else
+            mismatch.others[side] = describe_side(conflict, side);
     }
-    Text text = {arena};
-    for (int i = 0; i < groups.count; i++) {
-        const Conflicts *group = groups.items[i];
-        text_put(&text, i ? "; " : "");
-        for (int j = 0; j < group->count; j++) {
-            text_put(&text, !j ? "" : j + 1 < group->count ? ", " : " and ");
-            text_put(&text, describe_place(arena, group->items[j]));
-        }
-        text_format(&text, " %s %s", group->count == 1 ? "is" : "are",
-                    describe_sides(machine, group->items[0]));
-    }
-    return text_string(&text);
-}
-
-static void explain(Machine *machine, Finding *finding, Conflicts conflicts) {
-    const Conflict *first = conflicts.items[0];
-    for (int i = 0; i < conflicts.count; i++) {
-        const Cell *sides = conflicts.items[i]->sides;
-        if (has_two_tensors(conflicts.items[i]) && sides[0].edge->dtype != sides[1].edge->dtype)
-            explain_dtypes(&machine->builder, finding,
-                           (const Edge *[]){sides[1].edge, sides[0].edge}, 2);
-    }
-    finding_note(finding, NOTE_RELATED, &(Site){&first->first_use->span}, "%s is used here",
-                 describe_place(machine->arena, first));
-    if (shapes_agree(machine, first))
-        finding_fix(finding, first->is_carried
-                                 ? "end the body with the dtypes that it began with, or "
-                                   "enter the loop with those that it ends with"
-                                 : "give both paths the same dtypes");
-    else if (has_two_tensors(first) && first->is_carried)
-        finding_fix(finding,
-                    "start with a tensor of the full size, and write to it with dt_update_slice");
+    return mismatch;
 }
 
 static void report_join(Machine *machine, Conflicts conflicts) {
     const Conflict *first = conflicts.items[0];
-    const char *leaves = list_leaves(machine, conflicts);
-    Findings *findings = machine->run->findings;
-    Finding *finding = first->is_carried
-                           ? report(findings, CODE_LOOP_MISMATCH, first->join,
-                                    "this run-time loop changes what it carries: %s", leaves)
-                           : report(findings, CODE_BRANCH_MISMATCH, first->join,
-                                    "the paths of this run-time branch disagree: %s", leaves);
-    explain(machine, finding, conflicts);
+    Mismatch *mismatches = NEW_ARRAY(machine->arena, Mismatch, conflicts.count);
+    for (int i = 0; i < conflicts.count; i++)
+        mismatches[i] = mismatch_of(machine->arena, conflicts.items[i]);
+    bool has_arms = first->join_kind == TREE_IF || first->join_kind == TREE_CONDITIONAL;
+    JoinKind kind = first->is_carried ? JOIN_OF_TRIPS : has_arms ? JOIN_OF_ARMS : JOIN_OF_PATHS;
+    Finding *finding =
+        report_mismatches(&machine->builder, first->join, kind, mismatches, conflicts.count);
+    finding_note(finding, NOTE_RELATED, &(Site){&first->first_use->span}, "%s is used here",
+                 mismatches[0].subject);
 }
 
 void conflicts_report(Machine *machine) {

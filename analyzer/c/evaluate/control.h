@@ -7,6 +7,7 @@
 #define ANALYZER_C_EVALUATE_CONTROL_H
 
 #include "analyzer/c/evaluate/memory.h"
+#include "analyzer/control/branch.h"
 
 /* What a run-time loop's jumps write to. */
 typedef struct {
@@ -56,19 +57,13 @@ Flow follow_branch(Machine *machine, const Branch *branch);
 
 /* ---- join.c ---- */
 
-/* Ends a branch whose ELSE is the node `middle`, and whose second path is still open. Memory is as
- * it was before the branch, and gets what the paths agree on. */
-void join_paths(Machine *machine, const Branch *branch, int middle, const Changes paths[2]);
+/* Ends a branch whose second path is still open. Memory is as it was before the branch, and gets
+ * what the paths agree on. */
+void join_paths(Machine *machine, const Branch *branch, const OpenBranch *open,
+                const Changes paths[2]);
 
-/* The dtype that a tensor has at a join: a literal takes the one that it has on its own. */
-DType dtype_at_join(const Machine *machine, const Edge *edge);
-
-/* A node with the cell's value, which is a number or a tensor. An unset one gives zeros. */
-const Edge *node_for(Machine *machine, const Tree *tree, Cell cell, DType dtype,
-                     const Shape *shape);
-
-/* Reports an autocast region that is open on one path only. */
-void check_regions(Machine *machine, const Tree *tree, const Region *a, const Region *b);
+/* The cell's value, which is a number or a tensor. An unset one gives zeros. */
+Incoming incoming_of(const Machine *machine, Cell cell);
 
 /* ---- loop.c ---- */
 

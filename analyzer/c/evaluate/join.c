@@ -1,55 +1,26 @@
-/* Makes one state of the two that the paths of a run-time branch leave, cell by cell. */
+/* Makes one state of the two that the paths of a run-time branch leave, cell by cell.
+ *
+ * After `if (c) { x = f(x); n = 2; p = &a; } else { n = 3; p = &b; }`, the tensor x takes a MERGE.
+ * So does n, unless c is a formula of sizes: then it is the formula 3 - c. No node can hold p, so
+ * it becomes a conflict, which is an error only if p is used. */
 #include "analyzer/c/evaluate/conflict.h"
 #include "analyzer/c/evaluate/control.h"
 #include "analyzer/c/evaluate/numbers.h"
-#include "analyzer/c/evaluate/ranks.h"
-#include "analyzer/rules/rules.h"
-#include "analyzer/typing/lineage.h"
-#include "analyzer/warnings/warnings.h"
 
+/* A cell that either path changed. */
 typedef struct {
     Object *object;
     int offset;
     Cell sides[2];
     Cell joined;
-
-    /* If it takes a MERGE. */
-    DType dtype;
-    Shape shape;
-    bool is_literal;
-    const Edge *operands[2];
+    Merge merge; /* if it takes one */
 } Leaf;
 
 typedef ARRAY(Leaf *) Leaves;
 
-DType dtype_at_join(const Machine *machine, const Edge *edge) {
-    return edge->wire ? edge->dtype : rules_literal_dtype(machine->builder.rules, edge->dtype);
-}
-
-static bool tensors_agree(const Machine *machine, const Edge *a, const Edge *b) {
-    return dtype_at_join(machine, a) == dtype_at_join(machine, b) &&
-           shapes_may_agree(machine->sizes, edge_shape(a), edge_shape(b));
-}
-
-const Edge *node_for(Machine *machine, const Tree *tree, Cell cell, DType dtype,
-                     const Shape *shape) {
-    const Site *site = site_at(machine, tree);
-    if (cell.kind == CELL_TENSOR)
-        return builder_convert(&machine->builder, site, cell.edge, dtype);
-    return builder_number(&machine->builder, site, number_of(machine, cell), dtype, shape);
-}
-
-void check_regions(Machine *machine, const Tree *tree, const Region *a, const Region *b) {
-    while (a && b && a != b && a->dtype == b->dtype) {
-        a = a->outer;
-        b = b->outer;
-    }
-    if (a == b)
-        return;
-    bool is_loop = tree->kind == TREE_WHILE || tree->kind == TREE_DO;
-    Finding *finding = complain(machine, is_loop ? CODE_LOOP_MISMATCH : CODE_BRANCH_MISMATCH, tree,
-                                "whether autocast is on after this depends on the run");
-    finding_note(finding, NOTE_CAUSE, (a ? a : b)->site, "this region ends on one path only");
+Incoming incoming_of(const Machine *machine, Cell cell) {
+    return cell.kind == CELL_TENSOR ? (Incoming){cell.edge}
+                                    : (Incoming){.number = number_of(machine, cell)};
 }
 
 static Leaves pair_up(Machine *machine, const Changes paths[2]) {
@@ -116,95 +87,44 @@ static bool join_without_nodes(Machine *machine, Cell condition, Leaf *leaf) {
 
 /* ---- Merges ------------------------------------------------------------------------------- */
 
-/* Fills in the type of the MERGE. False if there is none that suits both sides. */
+/* False if no type suits both sides. */
 static bool plan_merge(const Machine *machine, Leaf *leaf) {
     bool may_wait = leaf->object->may_wait;
     Cell a = leaf->sides[may_wait && leaf->sides[0].kind == CELL_UNSET];
     Cell b = leaf->sides[!may_wait || leaf->sides[1].kind != CELL_UNSET];
+    Merge *merge = &leaf->merge;
+    for (int side = 0; side < 2; side++)
+        merge->sides[side] = incoming_of(machine, leaf->sides[side]);
     if (is_number(a) && is_number(b)) {
-        leaf->dtype = scalar_dtype(a) > scalar_dtype(b) ? scalar_dtype(a) : scalar_dtype(b);
+        merge->dtype = scalar_dtype(a) > scalar_dtype(b) ? scalar_dtype(a) : scalar_dtype(b);
         return true;
     }
-    if (a.kind != CELL_TENSOR || b.kind != CELL_TENSOR || !tensors_agree(machine, a.edge, b.edge))
-        return false;
-    leaf->is_literal = !a.edge->wire && !b.edge->wire;
-    leaf->dtype = leaf->is_literal ? a.edge->dtype : dtype_at_join(machine, a.edge);
-    leaf->shape = *edge_shape(a.edge);
-    return true;
+    return a.kind == CELL_TENSOR && b.kind == CELL_TENSOR && merge_plan(&machine->builder, merge);
 }
 
-static bool has_node(Cell cell, DType dtype) {
-    return (cell.kind == CELL_TENSOR || cell.kind == CELL_SCALAR) && cell.edge->wire &&
-           cell.edge->dtype == dtype;
+static Cell merged_value(const Merge *merge) {
+    return merge->sides[0].tensor || merge->sides[1].tensor ? tensor_cell(merge->result)
+                                                            : scalar_cell(merge->result);
 }
 
-static void make_operands(Machine *machine, const Tree *tree, Leaves merges, int side) {
-    for (int i = 0; i < merges.count; i++) {
-        Leaf *leaf = merges.items[i];
-        leaf->operands[side] =
-            node_for(machine, tree, leaf->sides[side], leaf->dtype, &leaf->shape);
-    }
-}
-
-/* The first path has ended, so any node that it lacks must be put in before the ELSE. */
-static void make_first_operands(Machine *machine, const Tree *tree, Leaves merges, int middle) {
-    bool lacks_nodes = false;
-    for (int i = 0; i < merges.count; i++)
-        lacks_nodes |= !has_node(merges.items[i]->sides[0], merges.items[i]->dtype);
-    Builder *builder = &machine->builder;
-    Lifted lifted = builder_lift(builder, lacks_nodes ? middle : builder->wires.count);
-    make_operands(machine, tree, merges, 0);
-    builder_put_back(builder, &lifted);
-    spend(machine, tree, lifted.count);
-}
-
-static bool is_weak(const Machine *machine, const Edge *edge) {
-    dt_rules rules = machine->builder.rules;
-    return edge->wire ? edge->weak
-                      : edge->dtype != DT_BOOL && (rules == DT_JAX || rules == DT_JAX_X64);
-}
-
-static Cell merge(Machine *machine, const Branch *branch, const Leaf *leaf) {
-    const Site *site = site_at(machine, branch->tree);
-    Edge *edge = ADD_NODE(&machine->builder, site, OP_MERGE, leaf->dtype, leaf->operands[0],
-                          leaf->operands[1]);
-    if (!edge->varies)
-        edge->varies = number_of(machine, branch->condition).varies;
-    if (leaf->sides[0].kind != CELL_TENSOR && leaf->sides[1].kind != CELL_TENSOR)
-        return scalar_cell(edge);
-    const Edge *a = leaf->sides[leaf->sides[0].kind != CELL_TENSOR].edge;
-    const Edge *b = leaf->sides[leaf->sides[1].kind == CELL_TENSOR].edge;
-    if (leaf->is_literal)
-        edge = builder_literal(&machine->builder, site, leaf->dtype,
-                               (Number){.scalar = edge, .varies = edge->varies});
-    else
-        edge->weak = is_weak(machine, a) && is_weak(machine, b);
-    edge->lineage = lineage_join(a->lineage, b->lineage);
-    edge->range = range_either(a->range, b->range);
-    edge->square = a->square ? a->square : b->square;
-    edge->accumulator = accumulator_join(a->accumulator, b->accumulator);
-    return tensor_cell(edge);
-}
-
-void join_paths(Machine *machine, const Branch *branch, int middle, const Changes paths[2]) {
-    Leaves leaves = pair_up(machine, paths), merges = {0};
-    const Site *site = site_at(machine, branch->tree);
+void join_paths(Machine *machine, const Branch *branch, const OpenBranch *open,
+                const Changes paths[2]) {
+    Leaves leaves = pair_up(machine, paths);
+    ARRAY(Merge *) merges = {0};
     for (int i = 0; i < leaves.count; i++) {
         Leaf *leaf = leaves.items[i];
         if (join_without_nodes(machine, branch->condition, leaf))
             continue;
         if (plan_merge(machine, leaf))
-            PUSH(machine->arena, &merges, leaf);
+            PUSH(machine->arena, &merges, &leaf->merge);
         else
-            leaf->joined = conflict_new(machine, site, branch->tree->kind, leaf->object,
+            leaf->joined = conflict_new(machine, open->site, branch->tree->kind, leaf->object,
                                         leaf->offset, leaf->sides);
     }
-    make_first_operands(machine, branch->tree, merges, middle);
-    make_operands(machine, branch->tree, merges, 1);
-    (void)builder_add(&machine->builder, site, OP_END_IF, DT_NO_DTYPE, 0, NULL);
-    for (int i = 0; i < merges.count; i++)
-        merges.items[i]->joined = merge(machine, branch, merges.items[i]);
-    for (int i = 0; i < leaves.count; i++)
-        set_cell(machine, leaves.items[i]->object, leaves.items[i]->offset,
-                 leaves.items[i]->joined);
+    spend(machine, branch->tree, branch_close(&machine->builder, open, merges.items, merges.count));
+    for (int i = 0; i < leaves.count; i++) {
+        const Leaf *leaf = leaves.items[i];
+        set_cell(machine, leaf->object, leaf->offset,
+                 leaf->merge.result ? merged_value(&leaf->merge) : leaf->joined);
+    }
 }

@@ -1,9 +1,11 @@
-/* A loop that the run decides. Its condition and body are evaluated for a trip that stands for
- * all, and that is taken back and done again until what the loop carries is known. */
+/* A C loop whose condition is decided at run time. Its condition and body are evaluated for one
+ * trip that stands for all. That is taken back and done again until what the loop carries is known:
+ * carry.h has an example. */
 #include "analyzer/c/evaluate/carry.h"
 #include "analyzer/c/evaluate/control.h"
 #include "analyzer/c/evaluate/numbers.h"
 #include "analyzer/c/evaluate/ranks.h"
+#include "analyzer/control/mismatch.h"
 
 enum { MOST_REVISIONS = 200 };
 
@@ -12,6 +14,7 @@ typedef struct {
     Exits exits;
     Rest rest;
     Carries carries;
+    OpenLoop open;
     Cell verdict;          /* a pointer to the value of the condition */
     const Size *condition; /* the same, if it is a formula */
     bool is_blind;         /* poison hides the condition */
@@ -96,10 +99,7 @@ static Flow return_if_asked(Machine *machine, const Branch *branch, bool has_ret
 /* Adds everything from the LOOP to the WHILE. */
 static void follow_head(Machine *machine, Loop *loop) {
     Builder *builder = &machine->builder;
-    const Site *site = loop->carries.site;
-    Node draft = {OP_LOOP, .attributes.value = loop->carries.trip};
-    (void)builder_try(builder, site, &draft, NULL, NULL);
-    int event = record_event(machine, (Event){EVENT_LOOP, site, .trip = loop->carries.trip});
+    loop->open = loop_open(builder, loop->carries.site, loop->carries.trip);
 
     Cell condition = cell_at(loop->exits.running, 0);
     if (loop->tree->kind != TREE_DO) {
@@ -108,13 +108,10 @@ static void follow_head(Machine *machine, Loop *loop) {
         condition = cell_at(loop->verdict.object, 0);
     }
     loop->is_blind = condition.kind == CELL_POISON;
-    condition = loop->is_blind ? integer_cell(1) : condition;
-    const Edge *predicate = scalar_edge(machine, loop->tree, condition, DT_BOOL);
-    (void)ADD_NODE(builder, site, OP_WHILE, DT_NO_DTYPE, predicate);
-
-    Event *recorded = &machine->run->trace->events.items[event];
-    recorded->cause = site_copy(machine->run->findings->arena, disagreement_on(machine, condition));
-    recorded->condition = loop->condition = condition.kind == CELL_SIZE ? condition.size : NULL;
+    Condition test =
+        condition_of(machine, loop->tree, loop->is_blind ? integer_cell(1) : condition);
+    loop_test(builder, &loop->open, test);
+    loop->condition = test.formula;
 }
 
 static void follow_body(Machine *machine, Loop *loop) {
@@ -132,7 +129,8 @@ static void follow_body(Machine *machine, Loop *loop) {
     else if (loop->tree->kind == TREE_DO || loop->tree->children[LOOP_STEP])
         (void)branch_on(machine, loop, loop->exits.running, finish_trip, NULL);
     machine->loop_conditions = assumption.outer;
-    check_regions(machine, loop->tree, machine->builder.autocast, autocast);
+    check_autocast_at_join(&machine->builder, loop->open.site, true, machine->builder.autocast,
+                           autocast);
     machine->builder.autocast = autocast;
     machine->run->findings->muted -= loop->is_blind;
 }
@@ -149,7 +147,6 @@ static bool try_trip(Machine *machine, Loop *loop, const Checkpoint *start) {
     Changes entry = checkpoint_undo(machine, start, first_dead);
     apply_changes(machine, entry);
 
-    machine->builder.open_brackets++;
     Checkpoint head = checkpoint_take(machine);
     follow_head(machine, loop);
     Changes test = checkpoint_undo(machine, &head, first_dead);
@@ -157,7 +154,6 @@ static bool try_trip(Machine *machine, Loop *loop, const Checkpoint *start) {
     follow_body(machine, loop);
     Changes trip = checkpoint_undo(machine, &head, first_dead);
     checkpoint_release(machine, &head);
-    machine->builder.open_brackets--;
 
     (void)checkpoint_undo(machine, start, first_dead);
     int kept = 0;
@@ -168,22 +164,11 @@ static bool try_trip(Machine *machine, Loop *loop, const Checkpoint *start) {
     if (carries_revise(&loop->carries, trip))
         return false;
 
-    carries_close(&loop->carries);
-    (void)builder_add(&machine->builder, loop->carries.site, OP_END_LOOP, DT_NO_DTYPE, 0, NULL);
-    (void)record_event(machine, (Event){EVENT_END});
+    carries_close(&loop->carries, &loop->open);
     apply_changes(machine, entry);
     apply_changes(machine, test);
     carries_leave(&loop->carries, loop->is_blind);
     return true;
-}
-
-static const Size *new_trip_count(Machine *machine) {
-    const char *name = arena_format(machine->arena, "trip#%d", ++machine->run_time_loops);
-    const Symbol *symbol =
-        size_declare(machine->sizes, name, SYMBOL_TRIP, (SizeRange){0, INT64_MAX});
-    if (!symbol)
-        bail(DTYPEC_BAD_INPUT, "the name \"%s\" is reserved", name);
-    return size_of_symbol(machine->sizes, symbol);
 }
 
 Flow run_time_loop(Machine *machine, const Tree *tree, const Rest *rest, bool runs_at_least_once) {
@@ -191,7 +176,7 @@ Flow run_time_loop(Machine *machine, const Tree *tree, const Rest *rest, bool ru
         .tree = tree,
         .exits = {new_flag(machine, true), new_flag(machine, false)},
         .rest = {tree, rest, .exits = &loop.exits},
-        .carries = {machine, tree, site_at(machine, tree), new_trip_count(machine),
+        .carries = {machine, tree, site_at(machine, tree), loop_new_trip(&machine->builder),
                     runs_at_least_once, .by_cell = {machine->arena}},
     };
     if (tree->jumps == FLOW_RETURN && machine->frame->function->result->cells)

@@ -113,7 +113,6 @@ typedef struct {
     const Size *loop_trip;             /* of that loop */
     ARRAY(Conflict *) used_conflicts;
     const struct Rest *restarting; /* the loop that a FLOW_RESTART is bound for */
-    int run_time_loops;            /* so far; it numbers their trip symbols */
     bool compared_sizes;           /* a run-time size has been compared since this was cleared */
     bool lost_track;               /* poison hid a store, so an unset cell proves nothing */
 
@@ -123,7 +122,6 @@ typedef struct {
     const Site *rank_cause; /* the dt_rank that last decided something */
     Map pinned;             /* Sizes with the rank put in, by Size */
     Map valid_groups;       /* those that group_of_peers has passed */
-    Map per_rank_sites;     /* by name */
 
     ARRAY(struct Glimpse) glimpses; /* sightings.c's own */
     int *recent_glimpses;           /* likewise */

@@ -302,7 +302,6 @@ Checkpoint checkpoint_take(Machine *machine) {
         .builder = builder_mark(&machine->builder),
         .journal = machine->journal.count,
         .used_conflicts = machine->used_conflicts.count,
-        .run_time_loops = machine->run_time_loops,
         .glimpses = machine->glimpses.count,
         .born = ++machine->clock,
         .outer_watched = machine->watched,
@@ -347,6 +346,5 @@ void checkpoint_rewind(Machine *machine, const Checkpoint *checkpoint) {
     undo_stores(machine, checkpoint);
     builder_rewind(&machine->builder, &checkpoint->builder);
     machine->used_conflicts.count = checkpoint->used_conflicts;
-    machine->run_time_loops = checkpoint->run_time_loops;
     machine->glimpses.count = checkpoint->glimpses;
 }

@@ -16,7 +16,6 @@
 #include "analyzer/c/evaluate/numbers.h"
 #include "analyzer/c/evaluate/ranks.h"
 #include "analyzer/typing/interface.h"
-#include "analyzer/typing/lineage.h"
 #include "analyzer/typing/weights.h"
 
 // clang-format off
@@ -266,40 +265,14 @@ static Cell apply_slice(Machine *machine, Application *application) {
                                                 : apply_op(&machine->builder, application));
 }
 
-static Event describe_collective(Machine *machine, const Application *application,
-                                 GroupFormula *group) {
-    const Node *draft = &application->draft;
-    Event event = {EVENT_COLLECTIVE, application->site, machine->rank_cause, .op = draft->op,
-                   .group = group};
-    if (draft->op == OP_ALL_REDUCE || draft->op == OP_REDUCE_SCATTER)
-        event.reduction = draft->attributes.reduction ? draft->attributes.reduction : DT_SUM;
-    if (!draft->operand_count)
-        return event;
-    const Edge *operand = application->operands[0];
-    event.dtype = application->conversions[0].dtype;
-    event.shape = *edge_shape(operand);
-    for (int i = 0; i < event.shape.rank && !event.uneven; i++)
-        event.uneven = per_rank_site(machine, event.shape.sizes[i]);
-    const Promotion *promotion = operand->lineage.promotion;
-    const Origin *origin = operand->lineage.nearest;
-    if (promotion || origin) {
-        event.origin = promotion ? promotion->site : origin->site;
-        event.origin_text =
-            arena_format(machine->run->findings->arena, "%s",
-                         promotion ? "this promotion" : describe_origin(machine->arena, origin));
-    }
-    return event;
-}
-
-static Cell apply_collective(Call *call, Application *application, GroupFormula *group) {
+static Cell call_collective(Call *call, Application *application, GroupFormula *group) {
     Machine *machine = call->machine;
-    machine->run->graph->world_size = machine->run->world_size;
-    const Edge *edge = call->failed ? &poisoned_edge : apply_op(&machine->builder, application);
-    if (edge->poisoned)
+    if (call->failed) {
         machine->run->trace->incomplete = true;
-    else
-        (void)record_event(machine, describe_collective(machine, application, group));
-    return tensor_cell(edge);
+        return POISON;
+    }
+    return tensor_cell(
+        apply_collective(&machine->builder, application, group, machine->rank_cause));
 }
 
 static Cell call_op(Call *call) {
@@ -318,7 +291,7 @@ static Cell call_op(Call *call) {
         reject(call, CODE_RUN_TIME_VALUE, "needs a constant value to pad with");
 
     if (op_traits(op)->family == FAMILY_COLLECTIVE)
-        return apply_collective(call, application, reading.group);
+        return call_collective(call, application, reading.group);
     if (call->failed)
         return POISON;
     switch (op) {
@@ -347,9 +320,8 @@ const Builtin *find_op(Arena *arena, const char *name) {
     if (!op_find(arena_string(arena, name, length), &op) || op == OP_SIZE ||
         op == OP_TOPK_INDICES || op_traits(op)->family == FAMILY_CONTROL)
         return NULL;
-    const char *signature = signatures[op]
-                                ? signatures[op]
-                                : tensors + strlen(tensors) - op_required_operands(op);
+    const char *signature =
+        signatures[op] ? signatures[op] : tensors + strlen(tensors) - op_required_operands(op);
     OpFunction function = {{name, (int)strlen(signature), call_op}, op, signature};
     return arena_copy(arena, &function, sizeof function);
 }

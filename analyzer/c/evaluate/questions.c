@@ -62,7 +62,7 @@ static Cell declare_size(Call *call, DecisionKind kind, SizeRange range) {
         return POISON;
     }
     if (kind == DECISION_PER_RANK)
-        map_put_string(&machine->per_rank_sites, symbol->name, (void *)call->site);
+        map_put_string(&machine->builder.per_rank_sites, symbol->name, (void *)call->site);
     return size_cell(size_of_symbol(machine->sizes, symbol));
 }
 

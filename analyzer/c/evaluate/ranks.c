@@ -76,24 +76,14 @@ GroupFormula *group_of_peers(Machine *machine, const Tree *tree, const Size *con
     return formula;
 }
 
-const Site *per_rank_site(const Machine *machine, const Size *size) {
-    const Symbol *symbol = size_find_kind(size, SYMBOL_PER_RANK);
-    return symbol ? map_get_string(&machine->per_rank_sites, symbol->name) : NULL;
-}
-
 /* A formula in which the rank was put is compared with the other ranks' later, and may agree. */
 const Site *disagreement_on(const Machine *machine, Cell condition) {
     if (condition.kind == CELL_SIZE)
-        return per_rank_site(machine, condition.size);
+        return per_rank_site(&machine->builder, condition.size);
     return condition.kind == CELL_SCALAR ? condition.edge->varies : NULL;
 }
 
-int record_event(Machine *machine, Event event) {
-    Arena *arena = machine->run->findings->arena;
-    Trace *trace = machine->run->trace;
-    const Site **sites[] = {&event.site, &event.cause, &event.uneven, &event.origin};
-    for (int i = 0; i < COUNT_OF(sites); i++)
-        *sites[i] = site_copy(arena, *sites[i]);
-    PUSH(arena, &trace->events, event);
-    return trace->events.count - 1;
+Condition condition_of(Machine *machine, const Tree *tree, Cell cell) {
+    return (Condition){scalar_edge(machine, tree, cell, DT_BOOL),
+                       cell.kind == CELL_SIZE ? cell.size : NULL, disagreement_on(machine, cell)};
 }

@@ -4,6 +4,8 @@
 #define ANALYZER_C_EVALUATE_RANKS_H
 
 #include "analyzer/c/evaluate/machine.h"
+#include "analyzer/control/branch.h"
+#include "analyzer/ranks/record.h"
 
 Cell rank_value(Machine *machine, const Site *site);
 
@@ -18,13 +20,10 @@ GroupFormula *group_of_peers(Machine *machine, const Tree *tree, const Size *con
 
 bool mentions_rank(const Machine *machine, const Size *size);
 
-/* The dt_per_rank call whose count the size mentions, or NULL. */
-const Site *per_rank_site(const Machine *machine, const Size *size);
-
 /* What lets ranks disagree on a run-time condition, or NULL. */
 const Site *disagreement_on(const Machine *machine, Cell condition);
 
-/* Adds to the rank's trace, and gives the event's place in it. Sites are copied. */
-int record_event(Machine *machine, Event event);
+/* A truth value, as a run-time branch or loop takes it. */
+Condition condition_of(Machine *machine, const Tree *tree, Cell cell);
 
 #endif

@@ -66,6 +66,8 @@ void run_graph(Run *run) {
                     .sizes = run->graph->sizes,
                     .findings = run->findings,
                     .trace = run->trace,
+                    .groups = run->groups,
+                    .per_rank_sites = {arena},
                     .declarations = {arena}},
         .sizes = run->graph->sizes,
         .statics = NEW_ARRAY(arena, Object *, run->program->static_count),
@@ -73,7 +75,6 @@ void run_graph(Run *run) {
         .asserted = {arena},
         .pinned = {arena},
         .valid_groups = {arena},
-        .per_rank_sites = {arena},
         .glimpse_arena = arena_child(arena),
     };
     Error error;

@@ -4,7 +4,7 @@
 
 #include "analyzer/c/evaluate/partition.h"
 #include "analyzer/c/settings.h"
-#include "analyzer/typing/trace.h"
+#include "analyzer/ranks/trace.h"
 
 /* docs/limits.md states these. */
 enum {

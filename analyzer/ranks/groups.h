@@ -3,15 +3,15 @@
  * A model writes a group as a list of formulas of dt_rank, such as rank / 8 * 8 + i. The list is
  * kept that way, so that ranks in different groups can still share a run, and is worked out for
  * each rank afterwards. Both lists and groups are interned: equal ones have equal pointers. */
-#ifndef ANALYZER_TYPING_GROUPS_H
-#define ANALYZER_TYPING_GROUPS_H
+#ifndef ANALYZER_RANKS_GROUPS_H
+#define ANALYZER_RANKS_GROUPS_H
 
 #include "base/map.h"
 #include "graph/graph.h"
 
 typedef struct {
     Ints ranks;  /* sorted; empty for all */
-    int waiting; /* trace.c's count of the members that are at one of its collectives */
+    int waiting; /* match.c's count of the members that are at one of its collectives */
 } Group;
 
 typedef struct {
@@ -29,6 +29,11 @@ Groups groups_new(Arena *arena, int world_size);
  * itself be NULL. */
 GroupFormula *group_formula(Groups *groups, SizePool *sizes, const Symbol *rank,
                             const Size *const *members, int count, const Size *root);
+
+enum { NO_ROOT = -1 };
+
+/* The same for members and a root that are plain numbers. */
+GroupFormula *group_of_ranks(Groups *groups, SizePool *sizes, Ints members, int root);
 
 /* How many sizes must be evaluated for each rank: 0 if all is the same on all. */
 int group_formula_cost(const GroupFormula *formula);

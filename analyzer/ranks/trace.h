@@ -1,9 +1,10 @@
-/* The collectives that each rank issues, and whether they meet. */
-#ifndef ANALYZER_TYPING_TRACE_H
-#define ANALYZER_TYPING_TRACE_H
+/* The collectives that one rank issues, in order, with the run-time branches and loops round them.
+ * record.h writes a trace, and match.h compares those of all the ranks. */
+#ifndef ANALYZER_RANKS_TRACE_H
+#define ANALYZER_RANKS_TRACE_H
 
 #include "analyzer/finding.h"
-#include "analyzer/typing/groups.h"
+#include "analyzer/ranks/groups.h"
 
 typedef enum { EVENT_COLLECTIVE, EVENT_IF, EVENT_ELSE, EVENT_LOOP, EVENT_END } EventKind;
 
@@ -31,11 +32,10 @@ typedef struct {
 typedef struct {
     ARRAY(Event) events;
     bool incomplete; /* an error kept some of the model from being followed */
-} Trace;
 
-/* `traces` has one for each rank, which ranks that behave alike share. Their sizes are from one
- * pool. */
-void traces_compare(Findings *findings, Arena *scratch, SizePool *sizes, const Trace *const *traces,
-                    Groups *groups);
+    /* Where a traced program first asked for its rank, or NULL. Its branches on the rank were
+     * taken before the builder saw them, so its events have no `cause`. */
+    const Site *rank_query;
+} Trace;
 
 #endif

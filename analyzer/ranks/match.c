@@ -1,8 +1,8 @@
-#include "analyzer/typing/trace.h"
+#include "analyzer/ranks/match.h"
 
 #include <string.h>
 
-#include "analyzer/typing/steps.h"
+#include "analyzer/ranks/steps.h"
 
 static void explain_origins(Finding *finding, const Event *a, const Event *b) {
     const Event *events[] = {a, b};
@@ -248,8 +248,8 @@ static Class classify(Comparison *comparison, const Trace *trace, int leader, bo
     return class;
 }
 
-void traces_compare(Findings *findings, Arena *scratch, SizePool *sizes, const Trace *const *traces,
-                    Groups *groups) {
+void match_collectives(Findings *findings, Arena *scratch, SizePool *sizes,
+                       const Trace *const *traces, Groups *groups) {
     int world_size = groups->world_size;
     Comparison comparison = {findings, scratch, sizes, groups, world_size, {scratch}, {scratch}};
     for (int rank = 0; rank < world_size; rank++)
@@ -280,4 +280,25 @@ void traces_compare(Findings *findings, Arena *scratch, SizePool *sizes, const T
         ranks[rank] = (Progress){rank, own_steps(&comparison, steps, rank)};
     }
     simulate(&comparison, ranks);
+}
+
+static Finding *with_own_remarks(Arena *arena, const Finding *finding) {
+    Finding *copy = arena_copy(arena, finding, sizeof *finding);
+    copy->arena = arena;
+    copy->diagnostic.remarks = (Strings){0};
+    for (int i = 0; i < finding->diagnostic.remarks.count; i++)
+        PUSH(arena, &copy->diagnostic.remarks, finding->diagnostic.remarks.items[i]);
+    return copy;
+}
+
+void add_rank_findings(Findings *findings, const Findings *found, int rank) {
+    for (int i = 0; i < found->all.count; i++) {
+        Finding *finding = found->all.items[i];
+        /* Only the first finding at a place is shown, so this is seen only if rank 0 lacks it. */
+        if (rank) {
+            finding = with_own_remarks(findings->arena, finding);
+            finding_remark(finding, "This is found on rank %d, and not on rank 0", rank);
+        }
+        PUSH(findings->arena, &findings->all, finding);
+    }
 }

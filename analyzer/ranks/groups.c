@@ -1,4 +1,4 @@
-#include "analyzer/typing/groups.h"
+#include "analyzer/ranks/groups.h"
 
 #include <stdlib.h>
 
@@ -74,6 +74,17 @@ GroupFormula *group_formula(Groups *groups, SizePool *sizes, const Symbol *rank,
     formula->symbols = NEW_ARRAY(arena, int64_t, formula->rank_index + 1);
     formula->values = NEW_ARRAY(arena, int64_t, formula->bases.count);
     map_put(&groups->formulas, key, sizeof key, formula);
+    return formula;
+}
+
+GroupFormula *group_of_ranks(Groups *groups, SizePool *sizes, Ints members, int root) {
+    Arena *scratch = arena_child(groups->arena);
+    const Size **constants = NEW_ARRAY(scratch, const Size *, members.count);
+    for (int i = 0; i < members.count; i++)
+        constants[i] = size_constant(sizes, members.items[i]);
+    GroupFormula *formula = group_formula(groups, sizes, NULL, constants, members.count,
+                                          root == NO_ROOT ? NULL : size_constant(sizes, root));
+    arena_free(scratch);
     return formula;
 }
 

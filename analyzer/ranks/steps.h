@@ -1,9 +1,15 @@
-/* The half of trace.h that looks within one rank: it lists the rank's collectives, and reports
- * the conditions round them on which ranks may disagree. */
-#ifndef ANALYZER_TYPING_STEPS_H
-#define ANALYZER_TYPING_STEPS_H
+/* Turns one rank's trace into a flat list of its collectives, which match.h then compares.
+ *
+ * A branch whose arms issue the same collectives makes no difference, and one copy of them is kept.
+ * Any other branch or loop is an error if ranks may disagree on its condition. If they cannot, its
+ * collectives are labelled with the condition, and meet only those that have the same label:
+ *
+ *     if (n > 1) all_reduce(x); barrier();     all_reduce under "then(1<n)", barrier
+ */
+#ifndef ANALYZER_RANKS_STEPS_H
+#define ANALYZER_RANKS_STEPS_H
 
-#include "analyzer/typing/trace.h"
+#include "analyzer/ranks/trace.h"
 
 /* One path of a run-time branch, or the body of a run-time loop. */
 typedef struct Region {

@@ -1,4 +1,4 @@
-#include "analyzer/typing/steps.h"
+#include "analyzer/ranks/steps.h"
 
 #include "analyzer/typing/edge.h"
 
