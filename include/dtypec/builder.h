@@ -53,6 +53,10 @@ typedef struct {
     const char *name;         /* of the graph; "graph" by default */
     dt_rules rules;           /* whose dtype rules it follows */
     dtypec_language language; /* of the sites; fixes are worded in it */
+
+    /* A builder holds one rank's graph in one configuration. See dtypec_builders_report. */
+    int rank, world_size;      /* rank 0 of 1 by default */
+    const char *configuration; /* its name, such as "bf16", or NULL */
 } dtypec_builder_options;
 
 #define DTYPEC_BUILDER_OPTIONS .struct_size = sizeof(dtypec_builder_options)
@@ -216,6 +220,45 @@ DTYPEC_API dtypec_status dtypec_builder_preview(dtypec_builder *builder, const c
 DTYPEC_API dtypec_status dtypec_builder_describe(dtypec_builder *builder, dtypec_value value,
                                                  dtypec_result *result, dtypec_error *error);
 
+/* ---- Branches and loops ------------------------------------------------------------------- */
+
+/* These are decided at run time. Each is three calls, with ops between them, and they may nest:
+ *
+ *     if(condition)   ...   else(first arm's values)   ...   end_if(second arm's values)
+ *     loop(first values)   ...   while(condition)   ...   end_loop(next values)
+ *
+ * A value that is made in an arm, or in a loop's body, is refused once that has ended. Only the
+ * results leave it, and inputs, parameters and states. A scope that begins in it must end in it.
+ *
+ * A condition is a tensor of one element, a number or a size, and holds if it is not 0. The values
+ * are tensors or numbers. A value's `name`, which may be NULL, is what findings call it. There are
+ * `count` results, and as many values in both calls.
+ *
+ * The two values of a result must agree in dtype and shape. Those that do not have one finding
+ * between them, and their results are of unknown type. After DTYPEC_BAD_MODEL a call has still done
+ * its work, so go on to the next. */
+
+DTYPEC_API dtypec_status dtypec_builder_if(dtypec_builder *builder, dtypec_site site,
+                                           const dtypec_argument *condition, dtypec_error *error);
+DTYPEC_API dtypec_status dtypec_builder_else(dtypec_builder *builder, const dtypec_argument *values,
+                                             size_t count, dtypec_error *error);
+DTYPEC_API dtypec_status dtypec_builder_end_if(dtypec_builder *builder,
+                                               const dtypec_argument *values, size_t count,
+                                               dtypec_result *results, dtypec_error *error);
+
+/* `carries` gets the values as they are at the start of any trip. Each has the dtype and shape of
+ * its first value, and is not weak. The ops up to dtypec_builder_while run before every trip and
+ * after the last, and `results` gets the carries as they are then. */
+DTYPEC_API dtypec_status dtypec_builder_loop(dtypec_builder *builder, dtypec_site site,
+                                             const dtypec_argument *values, size_t count,
+                                             dtypec_result *carries, dtypec_error *error);
+DTYPEC_API dtypec_status dtypec_builder_while(dtypec_builder *builder,
+                                              const dtypec_argument *condition,
+                                              dtypec_error *error);
+DTYPEC_API dtypec_status dtypec_builder_end_loop(dtypec_builder *builder,
+                                                 const dtypec_argument *values, size_t count,
+                                                 dtypec_result *results, dtypec_error *error);
+
 /* ---- Going on after an error -------------------------------------------------------------- */
 
 /* The code of the error behind the last DTYPEC_BAD_MODEL, such as "operand-mismatch", or "". */
@@ -250,6 +293,27 @@ DTYPEC_API dtypec_status dtypec_builder_model(dtypec_builder *builder, dtypec_mo
                                               dtypec_error *error);
 DTYPEC_API dtypec_status dtypec_builder_serialize(dtypec_builder *builder, const void **bytes,
                                                   size_t *length, dtypec_error *error);
+
+/* ---- Ranks and configurations ------------------------------------------------------------- */
+
+/* Gives the rank in the builder's options. If ranks then turn out to issue different collectives,
+ * the finding points to the first site that asked. */
+DTYPEC_API dtypec_status dtypec_builder_rank(dtypec_builder *builder, dtypec_site site, int *rank,
+                                             dtypec_error *error);
+
+/* One report for several finished builders. Those whose configurations have one name are a world,
+ * and must hold each of its ranks once. The collectives of its ranks are matched with each other.
+ * A finding that holds only in some configurations says which. */
+DTYPEC_API dtypec_status dtypec_builders_report(dtypec_builder *const *builders, size_t count,
+                                                struct dtypec_report **report, dtypec_error *error);
+
+/* As dtypec_builder_model and dtypec_builder_serialize, for the ranks of one world. Collectives
+ * that do not match are an error. The bytes live as long as the first builder. */
+DTYPEC_API dtypec_status dtypec_builders_model(dtypec_builder *const *builders, size_t count,
+                                               dtypec_model **model, dtypec_error *error);
+DTYPEC_API dtypec_status dtypec_builders_serialize(dtypec_builder *const *builders, size_t count,
+                                                   const void **bytes, size_t *length,
+                                                   dtypec_error *error);
 
 #ifdef __cplusplus
 }
