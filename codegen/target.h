@@ -1,4 +1,5 @@
-/* What code is generated for. It is plain data, since `dtypec emit` has no device to ask. */
+/* The device that code is generated for. It is plain data, because `dtypec emit` has no device to
+ * query. */
 #ifndef CODEGEN_TARGET_H
 #define CODEGEN_TARGET_H
 
@@ -6,9 +7,9 @@
 
 #include "base/error.h"
 
-/* What a device may be able to do. Without one, its work is spelled out in generated kernels and
- * plain matrix products. The columns: the feature, its name, whether the CPU has it, and the first
- * GPU that does. */
+/* Optional fast paths. Without one, lowering falls back on generated kernels and plain GEMMs. The
+ * columns are the feature, its name in DTYPEC_DISABLE, whether the CPU has it, and the oldest GPU
+ * architecture that has it. */
 enum { NO_GPU = 1 << 30 };
 // clang-format off
 #define FEATURES(X) \
@@ -21,7 +22,7 @@ enum { NO_GPU = 1 << 30 };
     X(TOP_K,            "top-k",            true,  1)  \
     X(SCAN,             "scan",             true,  1)  \
     X(SCATTER,          "scatter",          true,  1)  \
-    X(EPILOGUE_KERNELS,        "followers",        true,  NO_GPU) /* a kernel runs on a call's tiles */ \
+    X(EPILOGUE_KERNELS, "followers",        true,  NO_GPU) /* a kernel runs on a call's tiles */ \
     X(DECODING,         "decoding",         false, 80) /* GEMMs of a few rows are generated */ \
     X(DEPENDENT_LAUNCH, "dependent-launch", false, 90) /* a kernel starts under the one before */
 // clang-format on
@@ -39,7 +40,8 @@ typedef struct {
     unsigned features; /* a bit for each */
 } Target;
 
-/* With all that such a device can have. A back end takes away what its own device lacks. */
+/* Each has every feature that such a device can have. A back end removes those that its own device
+ * lacks. */
 Target target_for_cpu(void);
 Target target_for_cuda(int arch);
 
@@ -51,7 +53,7 @@ static inline void target_remove(Target *target, Feature feature) {
     target->features &= ~(1U << feature);
 }
 
-/* Takes away the features that DTYPEC_DISABLE names, with commas between them, or "all". */
+/* Removes the features that DTYPEC_DISABLE lists, separated by commas, or "all". */
 Status target_obey_environment(Target *target, Error *error);
 
 const char *feature_name(Feature feature);

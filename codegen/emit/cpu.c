@@ -1,13 +1,20 @@
-/* A kernel as loops that clang vectorises: over the rows of a tile, and in each row a sweep for
- * each pass. Held values go to a row of scratch, which stays in the cache between sweeps. */
+/* A kernel as C loops that clang vectorises. The runtime divides the rows and columns into tiles,
+ * and calls the function once for each. A kernel that reduces along its rows becomes
+ *
+ *     for each row of the tile
+ *         for each pass
+ *             the preheader
+ *             for each column: the body (see cpu_loop.c)
+ *
+ * Carried values go to a scratch row, which stays in cache between passes. An outer reduction
+ * instead takes a strip of columns through all its steps. */
 #include "base/integer.h"
 #include "codegen/emit/cpu_loop.h"
 #include "codegen/emit/cpu_transpose.h"
 #include "codegen/emit/emit.h"
 #include "codegen/schedule/cpu_passes.h"
 
-/* Up to this length, it is worth more that the compiler knows the length than that threads can
- * share a row. */
+/* Up to this length, a row is not split among threads: a constant trip count is worth more. */
 enum { LONGEST_WHOLE_ROW = 8192 };
 
 enum { EXP_WORK = 16 }; /* in plain ops */
@@ -16,8 +23,8 @@ enum { EXP_WORK = 16 }; /* in plain ops */
  * cache. */
 enum { ACCUMULATOR_BYTES = 16384, MIN_ACCUMULATED_COLUMNS = 16 };
 
-/* Its sums are taken in order. So a long one moves them to totals in f64 after every block of
- * steps. */
+/* An outer reduction adds in order, so a long one flushes its sums to f64 totals after every block
+ * of steps. */
 enum { MAX_PLAIN_STEPS = 512, STEP_BLOCK = 128 };
 
 static void print_instructions(Printer *printer, const Instructions *instructions) {
@@ -34,9 +41,10 @@ static bool has_long_rows(const Kernel *kernel) {
     return size_range(kernel->columns).high >= 2 * (int64_t)BLOCK && !kernel->group->serial;
 }
 
-/* ---- Rows ------------------------------------------------------------------------------------ */
+/* ---- Rows --------------------------------------------------------------------------------- */
 
-/* Sweeps over held values leave memory idle, so the busiest of them fetches the next row. */
+/* Passes over carried values leave memory idle, so the one with the most arithmetic prefetches the
+ * next row. */
 static int busiest_pass(const Passes *all) {
     int busiest = 0, most = 0;
     for (int number = 1; number < all->passes.count; number++) {
@@ -54,7 +62,7 @@ static int busiest_pass(const Passes *all) {
     return busiest;
 }
 
-/* `columns` is what the sweeps have in common. */
+/* `columns` has the settings that all the loops share. */
 static void print_passes(Printer *printer, const Passes *all, ColumnLoop columns) {
     const Kernel *kernel = printer->kernel;
     for (int number = 0; number < all->passes.count; number++) {
@@ -63,7 +71,8 @@ static void print_passes(Printer *printer, const Passes *all, ColumnLoop columns
         print_instructions(printer, &loop.pass->preheader);
         if (!loop.pass->body.count && !loop.pass->reductions.count)
             continue;
-        /* A first sweep that only reduces is better left whole: its sums stay in vectors. */
+        /* A first pass that only reduces is not cut into blocks, so that its sums stay in
+         * registers. */
         bool gains = number || !loop.pass->reductions.count || loop_streams(kernel, &loop);
         if (has_long_rows(kernel) && !loop.staged && number == busiest_pass(all) && gains) {
             loop.fetched = all->passes.items;
@@ -73,7 +82,7 @@ static void print_passes(Printer *printer, const Passes *all, ColumnLoop columns
     }
 }
 
-/* ---- Outer reductions ------------------------------------------------------------------------ */
+/* ---- Outer reductions --------------------------------------------------------------------- */
 
 static bool has_total(const Kernel *kernel, const Instruction *carried) {
     return carried->kind == INSTRUCTION_REDUCE && carried->op == OP_ADD &&
@@ -150,7 +159,7 @@ static void print_outer_reduction(Printer *printer, ColumnLoop columns) {
     print_line(printer, "}");
 }
 
-/* ---- The function ---------------------------------------------------------------------------- */
+/* ---- The function ------------------------------------------------------------------------- */
 
 /* clang honours `restrict` only on parameters, so the loops get a function of their own. */
 static const char *wrap(Printer *printer, const Instructions *carried, int *scratch_per_column) {

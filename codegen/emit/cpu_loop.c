@@ -1,11 +1,12 @@
-/* A sweep is two loops deep at most. The outer one goes from segment to segment (see segments.h),
- * and also ends a segment where a block does. The inner one is the hot loop, and is marked for
- * clang to vectorise unless something in it cannot be.
+/* One pass is at most two loops deep. The outer loop goes from segment to segment (see
+ * schedule/cpu_segments.h), and also stops at the end of each block, for prefetching, streaming or
+ * accurate sums. The inner loop is the hot one, and has a pragma that tells clang to vectorise it,
+ * unless something in it cannot be.
  *
- * The columns that are left over after whole vectors would take longer one by one than all the rest
- * of a short row. So they get a vector too, which ends where the segment does and overlaps what has
- * been done: of 49 columns, the loop takes 0 to 31 and the tail 32 to 47 and then 33 to 48. Doing a
- * column twice is harmless, except in a sum or an update in place, which ask `is_new`. */
+ * A scalar remainder loop would take longer than all the rest of a short row. So the remainder is a
+ * vector too, which ends where the segment does and overlaps what has been done. Of 49 columns, the
+ * main loop takes 0 to 31, and the tail takes 32 to 47 and then 33 to 48. Doing a column twice is
+ * harmless, except in a sum or an in-place update, which test `is_new`. */
 #include "codegen/emit/cpu_loop.h"
 
 #include "base/integer.h"
@@ -14,9 +15,8 @@
 
 enum {
     AHEAD_BYTES = 2048,
-    LANES = 32, /* that a hot loop takes at once */
-    MAX_LANES =
-        64, /* if it has long chains of arithmetic, which must overlap to keep a core busy */
+    LANES = 32,     /* that a hot loop takes at once */
+    MAX_LANES = 64, /* for long dependency chains, which must overlap to keep a core busy */
     MAX_TAIL_LANES = 16,
     MIN_TAIL_LANES = 4,
     PLAIN_LANES = 8, /* of a loop that cannot have a tail */
@@ -37,12 +37,12 @@ typedef struct {
     int lanes;     /* the fewest that the inner loop has */
     int limit;     /* the most columns that a segment should have, or 0 */
     bool in_place; /* it overwrites what it reads */
-    bool in_tail;  /* that is what is being printed */
+    bool in_tail;  /* the tail is being printed */
 } Loop;
 
-/* ---- Reductions along the row ---------------------------------------------------------------- */
+/* ---- Reductions along the row ------------------------------------------------------------- */
 
-/* A float maximum does not vectorise, but one over integers in the same order does. */
+/* A float maximum does not vectorise, but a maximum of integer keys that sort the same way does. */
 static bool uses_keys(const Instruction *reduction) {
     return dtype_is_float(reduction->dtype) && reduction->op != OP_ADD;
 }
@@ -117,9 +117,9 @@ static void for_each(const Loop *loop, const Instructions *instructions,
         print(loop, instructions->items[i]);
 }
 
-/* ---- Keeping memory busy --------------------------------------------------------------------- */
+/* ---- Keeping memory busy ------------------------------------------------------------------ */
 
-/* A store that goes past the cache, if the run is large: see stream() in kernels/cpu.h. */
+/* Whether the store is non-temporal when the result is large: see stream() in kernels/cpu.h. */
 static bool is_streamed(const Kernel *kernel, const ColumnLoop *columns, const Instruction *store) {
     double most = (double)size_range(kernel->rows).high * (double)size_range(kernel->columns).high;
     return columns->may_stream && store->kind == INSTRUCTION_STORE && !store->guard &&
@@ -154,7 +154,7 @@ static void finish_stream(const Loop *loop, const Instruction *store) {
                dtype_bytes(store->dtype));
 }
 
-/* How many elements on it is worth fetching for an instruction, or NULL. */
+/* The prefetch distance of a load, in elements, or NULL if it should not be prefetched. */
 static const Size *fetch_distance(const Loop *loop, const Instruction *load) {
     const Kernel *kernel = loop->kernel;
     bool is_shared = !size_is(kernel->rows, 1) && load->variance == VARIES_BY_COLUMN;
@@ -185,7 +185,7 @@ static void print_prefetch(const Loop *loop, const Instruction *load) {
                BLOCK * dtype_bytes(load->dtype));
 }
 
-/* ---- The inner loop -------------------------------------------------------------------------- */
+/* ---- The inner loop ----------------------------------------------------------------------- */
 
 static bool is_staged(const Loop *loop, const Instruction *load) {
     return loop->columns->staged && loop->columns->staged[load->id];
@@ -297,8 +297,8 @@ static void print_loop(const Loop *loop, const char *mark, const char *first, co
     print_body(loop);
 }
 
-/* With single columns at the end. Only if it counts from 0 can clang show that a strided address
- * does not wrap, and so load whole vectors. */
+/* A vector loop with a scalar remainder. It counts from 0, because only then can clang prove that a
+ * strided address does not wrap, and load whole vectors. */
 static void print_plain_vectors(const Loop *loop, const char *first, const char *end) {
     print_line(loop->printer, "VECTORISE_BY(%d)", PLAIN_LANES);
     print_line(loop->printer, "for (Index done = 0; done < %s - %s; done++) {", end, first);
@@ -321,7 +321,8 @@ static void print_tail(const Loop *loop, int lanes, const char *first, const cha
     print_line(printer, "}");
 }
 
-/* Enough for what is left over, where that is known, and no more than there are columns. */
+/* The tail's width: enough for the remainder, if that is known, and no more than there are
+ * columns. */
 static int tail_lanes(int64_t left_over, int64_t columns) {
     int lanes = MAX_TAIL_LANES;
     while (lanes > MIN_TAIL_LANES && (lanes / 2 >= left_over || lanes > columns))
@@ -338,7 +339,7 @@ static int min_lanes(const Loop *loop) {
     return is_plain ? PLAIN_LANES : LANES;
 }
 
-/* kernels/cpu.h says what each mark asks of clang. */
+/* kernels/cpu.h defines the VECTORISE pragmas. */
 static void print_columns(const Loop *loop, const char *first, const char *end) {
     Printer *printer = loop->printer;
     const ColumnLoop *columns = loop->columns;
@@ -370,8 +371,8 @@ static void print_columns(const Loop *loop, const char *first, const char *end) 
     print_tail(loop, lanes, whole, end);
 }
 
-/* A store may be guarded, as a state's is once a check has failed. The loop is then written twice,
- * and clang drops the test from each. */
+/* Loop unswitching. A store may have an invariant guard, as a state's does if a check can fail. The
+ * loop is then printed twice, and clang drops the test from each copy. */
 static void print_unswitched(const Loop *loop, const char *first, const char *end) {
     const Instruction *guard = NULL;
     for (int i = 0; !guard && i < loop->segments.body.count; i++) {
@@ -389,7 +390,7 @@ static void print_unswitched(const Loop *loop, const char *first, const char *en
         print_line(loop->printer, "}");
 }
 
-/* ---- The outer loop -------------------------------------------------------------------------- */
+/* ---- The outer loop ----------------------------------------------------------------------- */
 
 /* The most columns that a segment may have, or 0 if there is no limit. */
 static int segment_limit(const Loop *loop) {

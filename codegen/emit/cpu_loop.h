@@ -11,17 +11,17 @@ typedef struct {
     const Pass *pass;
     const char *first, *end; /* the columns, as text */
     int64_t max;             /* how many there can be */
-    bool is_exact;           /* there are just so many */
+    bool is_exact;           /* there are exactly `max` */
 
-    /* To keep memory busy, it may go in blocks. Before each it asks for what `fetched` will load
-     * one value of `along` later, or with no such variable a few blocks later. */
+    /* For software prefetching, the loop runs in blocks. Before each it prefetches what the pass
+     * `fetched` will load at the next value of `along`, or a few blocks later if `along` is
+     * NULL. */
     const Pass *fetched;
     const Index *along;
-    bool may_stream; /* a large result is written past the cache */
+    bool may_stream; /* a large result may use non-temporal stores */
 
-    /* By instruction id, or NULL: the loads that are read from a transposed tile. See
-     * codegen/emit/cpu_transpose.h.
-     */
+    /* By instruction id, or NULL: the loads that read a transposed tile. See
+     * schedule/cpu_transpose.h. */
     const bool *staged;
 } ColumnLoop;
 
@@ -29,7 +29,7 @@ typedef struct {
  * kernel's reductions are declared here, and are complete afterwards. */
 void print_column_loop(Printer *printer, const ColumnLoop *loop);
 
-/* Whether the sweep has a store that it would stream. */
+/* Whether the loop has a store that may be non-temporal. */
 bool loop_streams(const Kernel *kernel, const ColumnLoop *loop);
 
 #endif

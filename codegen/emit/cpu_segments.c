@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-/* The distance to the seam, and how much of it each column covers. A falling index is mirrored. */
+/* The last two arguments of cut(): the distance to the boundary, and how much of it each column
+ * covers. A decreasing index is mirrored. */
 static const char *boundary_text(Printer *printer, const Segments *segments,
                                  const Instruction *instruction) {
     Arena *arena = printer->text.arena;

@@ -1,5 +1,6 @@
-/* A kernel as a function in CUDA C++. Its indices have 32 bits. If some sizes would be too much for
- * that, their type is a macro, and a launch with those sizes has the function compiled again. */
+/* A kernel as a CUDA C++ function. Its indices are 32 bits wide. If some run-time sizes could
+ * overflow them, their type is the macro LAUNCH_INDEX, and a launch with such sizes compiles the
+ * function again with 64-bit indices. */
 #include <math.h>
 
 #include "codegen/emit/cuda_emitter.h"
@@ -9,7 +10,7 @@ static double magnitude(const Size *size) {
     return fmax(fabs((double)range.low), fabs((double)range.high));
 }
 
-/* Keeps the terms from `first` on, unless no sizes make too much of their sum. */
+/* Ends the bound whose terms start at `first`, and drops it if it can never overflow. */
 static void close_span(Schedule *schedule, int first) {
     double most = 0;
     for (int i = first; i < schedule->index_spans.count; i++)

@@ -1,5 +1,6 @@
-/* A fused launch as CUDA. Each of its kernels becomes a device function, and the entry point hands
- * those to multiply_few_rows in kernels/decoding.cuh, or deals its threads out among them. */
+/* Each kernel of a fused launch becomes a device function. The entry point either passes them as
+ * lambdas to multiply_few_rows in kernels/decoding.cuh, or, if there is no GEMM, divides its
+ * threads among them. */
 #include "codegen/emit/cuda_decoding.h"
 
 #include <inttypes.h>
@@ -14,9 +15,9 @@ typedef struct {
     Printer entry;
 } Emitter;
 
-/* ---- The entry point's arguments ------------------------------------------------------------- */
+/* ---- The entry point's arguments ---------------------------------------------------------- */
 
-/* Its own name for what one of its functions takes. */
+/* Makes a device function's argument an argument of the entry point, and returns its name there. */
 static const char *pass_on(Emitter *emitter, Argument wanted) {
     return argument_name(&emitter->entry, (Argument){wanted.kind, wanted.value, wanted.size});
 }
@@ -30,8 +31,8 @@ static const char *start_of(Emitter *emitter, const Strided *x) {
                         extent_text(&emitter->entry, x->offset));
 }
 
-/* Only what is constant may be restricted. The compiler would load it through the read-only cache,
- * and might do so before the wait for the kernel that writes it. */
+/* Only constants may be __restrict. The compiler loads those through the read-only cache, and might
+ * do so before the wait for the kernel that writes them. */
 static const char *parameters_of(Printer *printer) {
     static const char *const types[] = {[ARGUMENT_SIZE] = "Index ",
                                         [ARGUMENT_KEY] = "u64 ",
@@ -66,13 +67,14 @@ static const char *add_function(Emitter *emitter, Printer *printer, const char *
     return text_string(&arguments);
 }
 
-/* ---- Elementwise kernels --------------------------------------------------------------------- */
+/* ---- Elementwise kernels ------------------------------------------------------------------ */
 
 static bool is_part(const FusedLaunch *launch, const Instruction *instruction) {
     return instruction == launch->parts[0].load || instruction == launch->parts[1].load;
 }
 
-/* The program for the element at `row` and `column`. The parts are given to it. */
+/* The code for the element at `row` and `column`. An epilogue gets the GEMMs' results as
+ * parameters. */
 static void print_element(const Emitter *emitter, Printer *printer) {
     Passes all = kernel_passes(printer->kernel, false);
     const Instructions *lists[] = {&all.passes.items->preheader, &all.passes.items->body};
@@ -105,7 +107,7 @@ static void print_side_by_side(Emitter *emitter) {
     }
 }
 
-/* ---- The prologue ---------------------------------------------------------------------------- */
+/* ---- The prologue ------------------------------------------------------------------------- */
 
 /* Whether a load or store moves whole, aligned vectors. */
 static bool is_vector(const Kernel *kernel, const Instruction *access, int width) {
@@ -118,7 +120,7 @@ static bool is_vector(const Kernel *kernel, const Instruction *access, int width
     return is_aligned;
 }
 
-/* Every block works everything out, and the first one stores it. */
+/* Every block computes the whole prologue, and only the first one stores it. */
 static void print_once(Printer *printer, const Instruction *instruction, const char *condition) {
     if (instruction->kind == INSTRUCTION_STORE)
         print_line(printer, "if (%s) {", condition);
@@ -228,9 +230,9 @@ static void print_prologue(Printer *printer, const Value *staged) {
     }
 }
 
-/* ---- Products -------------------------------------------------------------------------------- */
+/* ---- GEMMs -------------------------------------------------------------------------------- */
 
-/* The lambda that says where the left operand is, once it has made it. */
+/* The lambda that runs the prologue, if any, and returns where the left operand is. */
 static void print_prepare(Emitter *emitter, const char *rows) {
     Printer *entry = &emitter->entry;
     const Strided *x = &emitter->launch->gemms[0]->call->operands[0];

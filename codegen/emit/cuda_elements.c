@@ -1,5 +1,14 @@
-/* The work of one CUDA thread on an element or a vector. A thread works out what a vector's lanes
- * share, loads its vectors whole, goes through their lanes, and stores its vectors whole. */
+/* One CUDA thread's work on an element or a vector. For a vector, it computes what is uniform,
+ * loads whole vectors, loops over the lanes, and stores whole vectors:
+ *
+ *     auto v0_lanes = load<8>(&in0[first]);
+ *     Vector<f32, 8> v1_lanes;
+ *     for (int lane = 0; lane < 8; lane++) {
+ *         ...
+ *         v1_lanes.at[lane] = v3;
+ *     }
+ *     store(&out0[first], bf16_from_f32(v1_lanes));
+ */
 #include "codegen/emit/cuda_emitter.h"
 
 static bool is_half(DType dtype) {
@@ -12,7 +21,8 @@ static const Instruction *widened_half(const Instruction *instruction) {
     return widens && is_half(instruction->operands[0]->dtype) ? instruction->operands[0] : NULL;
 }
 
-/* kernels/cuda.cuh has cheaper formulas for activations from a 16-bit float back to the same. */
+/* Finds the activations whose input is widened from a 16-bit float and whose result is only rounded
+ * back to it. kernels/cuda.cuh has cheaper formulas for those. */
 static DType *find_fast_math(const Kernel *kernel) {
     DType *fast_for = NEW_ARRAY(kernel->arena, DType, kernel->instructions.count);
     for (int id = 0; id < kernel->instructions.count; id++) {
@@ -40,7 +50,7 @@ Emitter emitter_new(const Schedule *schedule) {
     return emitter;
 }
 
-/* ---- Instructions ---------------------------------------------------------------------------- */
+/* ---- Instructions ------------------------------------------------------------------------- */
 
 /* A divisor is 0 only where a tensor is empty, and then the result goes unused. */
 static const char *division_text(Emitter *emitter, const char *function, const char *dividend,
@@ -100,13 +110,14 @@ const char *combination_text(Emitter *emitter, const Instruction *reduction, con
     return formula_text(emitter->arena, reduction->op, reduction->dtype, (const char *[]){a, b});
 }
 
-/* ---- Vectors --------------------------------------------------------------------------------- */
+/* ---- Vectors ------------------------------------------------------------------------------ */
 
 static LanePattern pattern_of(const Emitter *emitter, const Instruction *instruction) {
     return emitter->schedule->lanes->patterns[instruction->id];
 }
 
-/* It reads up to a vector too far, so it must run along the whole row, which leaves that room. */
+/* An unaligned vector load reads up to one vector too far. Only a contiguous load of a peeled row
+ * leaves room for that. */
 static bool is_unaligned_load(const Emitter *emitter, const Instruction *load) {
     return load->kind == INSTRUCTION_LOAD && pattern_of(emitter, load) == LANES_UNALIGNED &&
            emitter->schedule->is_peeled && kernel_is_sequential(emitter->kernel, load) &&
@@ -119,7 +130,8 @@ static bool is_vector(const Emitter *emitter, const Instruction *access) {
            (pattern_of(emitter, access) == LANES_ALIGNED || is_unaligned_load(emitter, access));
 }
 
-/* An offset that is added to the pointer becomes part of the instruction. */
+/* A constant offset that is added to the pointer becomes an immediate in the machine
+ * instruction. */
 static const char *vector_address(Emitter *emitter, const Instruction *access) {
     if (!emitter->has_base || !kernel_is_sequential(emitter->kernel, access))
         return address_text(&emitter->printer, access, "first");
@@ -193,8 +205,8 @@ static void close_vector(Emitter *emitter, const Pass *pass, const Instruction *
         print_line(printer, "store(%s, %s);", address, lanes);
 }
 
-/* A product of two 16-bit floats is exact in f32, so adding it in the same instruction moves no
- * rounding. */
+/* The product of two 16-bit floats is exact in f32, so a fused multiply-add rounds no
+ * differently. */
 static bool adds_exact_product(const Pass *pass, const Instruction *reduction) {
     const Instruction *term = reduction->operands[0];
     return reduction->op == OP_ADD && term->kind == INSTRUCTION_MAP && term->op == OP_MUL &&
@@ -261,7 +273,8 @@ void emit_element(Emitter *emitter, const Pass *pass, const char *place) {
     emit_lane(emitter, pass, place, false);
 }
 
-/* What the lanes share, and the first lane's digits, from which the addresses of vectors follow. */
+/* The uniform instructions, and the first lane's digits, from which the vectors' addresses
+ * follow. */
 static void emit_first_lane(Emitter *emitter, const Pass *pass, const char *place) {
     emitter->printer.column = "first";
     for (int i = 0; i < pass->live_in.count; i++)

@@ -1,5 +1,5 @@
-/* Shared by the emit_cuda*.c files: one writes the work on an element or a vector, and each of the
- * others wraps that in a layout. */
+/* Shared by the cuda*.c files here. cuda_elements.c prints the work on one element or vector, and
+ * each of the others wraps that in a layout. schedule/cuda.h defines the terms. */
 #ifndef CODEGEN_EMIT_CUDA_EMITTER_H
 #define CODEGEN_EMIT_CUDA_EMITTER_H
 
@@ -14,15 +14,14 @@ typedef struct {
     bool has_base; /* `first` is `base`, which a thread's slots share, plus `offset` */
 
     /* By instruction id. */
-    const char **substitutes; /* an expression that has its value already, or NULL */
-    const char **preloaded;   /* for a load, one that has its vector already, or NULL */
-    DType *fast_for;          /* the 16-bit float whose cheaper formula it takes, if any */
+    const char **substitutes; /* an expression to use instead of computing it, or NULL */
+    const char **preloaded;   /* for a load, the vector that already holds it, or NULL */
+    DType *fast_for;          /* the 16-bit dtype whose cheaper formula it uses, if any */
 } Emitter;
 
 Emitter emitter_new(const Schedule *schedule);
 
-/* `dividend`, which is not negative, over `divisor`; with no division if that is a run-time size.
- */
+/* Division of a non-negative `dividend`. A run-time divisor becomes a multiplication. */
 const char *quotient_text(Emitter *emitter, const char *dividend, const Size *divisor);
 const char *remainder_text(Emitter *emitter, const char *dividend, const Size *divisor);
 
@@ -30,8 +29,8 @@ const char *remainder_text(Emitter *emitter, const char *dividend, const Size *d
 const char *combination_text(Emitter *emitter, const Instruction *reduction, const char *a,
                              const char *b);
 
-/* The expression that reads a load's vector: by the `function` given, at an address; or as the
- * schedule has it, from column `first` on. */
+/* The expression that loads a vector: with `function` from `address`, or as the schedule says from
+ * column `first`. */
 const char *guarded_load_text(Emitter *emitter, const Instruction *load, const char *function,
                               const Lanes *lanes, const char *address);
 const char *vector_load_text(Emitter *emitter, const Instruction *load);
@@ -39,17 +38,19 @@ const char *vector_load_text(Emitter *emitter, const Instruction *load);
 void emit_instruction(Emitter *emitter, const Instruction *instruction);
 void emit_instructions(Emitter *emitter, const Instructions *instructions);
 
-/* A pass's work on the element at `column`. `place` is where it is in arrays that are held. */
+/* A pass's body for the element at `column`. `place` is its index in the arrays of carried
+ * values. */
 void emit_element(Emitter *emitter, const Pass *pass, const char *place);
 
-/* Likewise on the vector that begins at column `first`, which is a thread's `slot`. */
+/* The same for the vector that starts at column `first`, which is the thread's `slot`. */
 void emit_vector(Emitter *emitter, const Pass *pass, const char *slot);
 
 /* Declares `peeled`, which says where a row's vectors and ends are. */
 void emit_peeling(Emitter *emitter);
 
-/* A pass's work on the slots of one `member` of a `team`, and on the row's ends. Unless the row is
- * held, the team's vectors are those from `start` on, and only the first team takes the ends. */
+/* A pass's body for all the slots of one `member` of a `team`, and for the peeled ends. Unless the
+ * schedule is persistent, the team's vectors start at `start`, and only the first team does the
+ * ends. */
 void emit_share(Emitter *emitter, const Pass *pass);
 
 /* All the work of a thread that has no team: on the vector at `row` and `first`, through any steps;

@@ -1,14 +1,15 @@
-/* The layout in which a team of threads reduces each row. A member takes every team-th vector, a
- * few slots at a time, and asks for all of those before it uses the first.
+/* The layout in which a team of threads reduces each row. Member i takes vectors i, i + team, i + 2
+ * * team and so on. It takes a few slots at a time, and issues all their loads before it uses the
+ * first.
  *
- * Where a row is split, each of its blocks is a team, and the kernel is launched once for each
- * pass. For a softmax:
+ * If a row is split, each of its blocks is a team, and the kernel is launched once for each pass.
+ * For a softmax:
  *
- *     launch 0   sweeps for its share's maximum, leaves that in memory, and returns
- *     launch 1   combines every block's maximum; sweeps for its share's sum, and leaves that
- *     launch 2   combines the maxima and then the sums; sweeps to store the results
+ *     launch 0   stores the maximum of its part of the row, and returns
+ *     launch 1   combines every block's maximum, and stores the sum of its part
+ *     launch 2   combines the maxima and then the sums, and stores the results
  *
- * Every block combines them in the same order, so a run repeats bit for bit. */
+ * Every block combines them in the same order, so runs are deterministic. */
 #include "codegen/emit/cuda_emitter.h"
 
 /* A thread that has no more terms than this adds them in order. */
@@ -20,7 +21,7 @@ static const char *vectors_text(Emitter *emitter) {
                                : extent_text(&emitter->printer, schedule->row_threads);
 }
 
-/* The slots that every member has a vector for, however the row lies. */
+/* How many slots are filled for every member, at any alignment. Those need no bounds check. */
 static int64_t full_slots(const Schedule *schedule) {
     if (!schedule->is_persistent || !size_is_constant(schedule->columns))
         return 0;
@@ -47,7 +48,7 @@ static void open_slots(Emitter *emitter) {
     emitter->has_base = true;
 }
 
-/* The row's own vectors, whose addresses need nothing else from the sweep. */
+/* Whether it loads the row's own vectors, whose addresses depend on nothing else in the body. */
 static bool is_fetched_ahead(const Emitter *emitter, const Instruction *load) {
     const Kernel *kernel = emitter->kernel;
     return load->kind == INSTRUCTION_LOAD && emitter->schedule->width > 1 &&
@@ -79,7 +80,7 @@ static void emit_fetches(Emitter *emitter, const Pass *pass) {
     print_line(printer, "}");
 }
 
-/* `turn` ends the condition under which this team takes them. */
+/* The peeled ends. `turn` is appended to the condition, so that only one team does them. */
 static void emit_ends(Emitter *emitter, const Pass *pass, const char *turn) {
     Printer *printer = &emitter->printer;
     const Schedule *schedule = emitter->schedule;
@@ -100,7 +101,7 @@ static void emit_slots(Emitter *emitter, const Pass *pass) {
 
 void emit_share(Emitter *emitter, const Pass *pass) {
     emit_fetches(emitter, pass);
-    /* While those are on their way. */
+    /* The ends are done while those loads are in flight. */
     emit_ends(emitter, pass, emitter->schedule->is_persistent ? "" : " && !start");
     emit_slots(emitter, pass);
 }
@@ -111,7 +112,8 @@ static bool is_compensated(const Emitter *emitter, const Instruction *reduction)
            longest / schedule_team(emitter->schedule, longest) > MAX_PLAIN_SUM;
 }
 
-/* The terms of one round are summed as they come, and those sums are added with compensation. */
+/* A round is one set of slots. Its terms are added plainly, and the rounds' sums with Kahan
+ * compensation. */
 static void emit_rounds(Emitter *emitter, const Pass *pass) {
     Printer *printer = &emitter->printer;
     const Schedule *schedule = emitter->schedule;
@@ -159,7 +161,7 @@ static const char *pass_text(Emitter *emitter) {
     return argument_name(&emitter->printer, (Argument){ARGUMENT_PASS});
 }
 
-/* By id: whether every member needs the instruction, for a sweep or a check. */
+/* By id: whether every member needs the instruction, for a pass's body or for a check. */
 static const bool *find_shared(const Emitter *emitter) {
     const Instructions *instructions = &emitter->kernel->instructions;
     bool *is_shared = NEW_ARRAY(emitter->arena, bool, instructions->count);
@@ -175,8 +177,8 @@ static const bool *find_shared(const Emitter *emitter) {
     return is_shared;
 }
 
-/* Every thread of a row works these out for itself. One of them stores, and it alone loads what
- * only the store needs, such as the logit of a loss's label. */
+/* Every member computes the preheader for itself. Only member 0 stores, and only it loads what
+ * nothing but a store needs, such as the logit of a loss's label. */
 static void emit_preheader(Emitter *emitter, const Pass *pass, int number, const bool *is_shared) {
     Printer *printer = &emitter->printer;
     for (int i = 0; i < pass->preheader.count; i++) {
@@ -198,7 +200,8 @@ static void emit_preheader(Emitter *emitter, const Pass *pass, int number, const
     }
 }
 
-/* Calls `function` on each of the pass's totals, with its `way` of combining them. */
+/* Calls `function` on each of the pass's reductions, with a lambda that combines two partial
+ * results. */
 static void emit_combinations(Emitter *emitter, const Pass *pass, const char *function,
                               int first_number) {
     Printer *printer = &emitter->printer;

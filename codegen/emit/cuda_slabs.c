@@ -1,13 +1,13 @@
-/* The layout in which a block works on a slab of rows in shared memory. While it does, the name of
- * each tensor that has a slab stands for that slab, so the work on a vector reads as it always
- * does. */
+/* The layout in which a block works on a slab of rows in shared memory. Inside the loop, each such
+ * tensor's name is shadowed by an Excerpt that points into its slab, so the code for a vector is
+ * the same as in any other layout. */
 #include "codegen/emit/cuda_emitter.h"
 
 static int capacity(const Schedule *schedule, Slab slab) {
     return slab.before + schedule->slab_rows * slab.pitch + slab.after;
 }
 
-/* With the first element that it has, and how many. */
+/* Also declares the slab's first element in the tensor, and its length. */
 static void declare_slab(Emitter *emitter, Slab slab) {
     Printer *printer = &emitter->printer;
     const char *name = pointer_text(printer, slab.access);

@@ -1,31 +1,32 @@
-/* The layout that transposes. A block goes through its tile twice: along `across`, copying the
- * staged loads to shared memory, and then along `column`, doing the rest of the work.
+/* The layout that transposes. A block goes through its tile in two phases: along `across`, copying
+ * the staged loads to shared memory, and then along `column`, doing the rest of the work.
  *
- *          x, with `across` side by side        the result, with `column` side by side
+ *          x, contiguous along `across`         the result, contiguous along `column`
  *              column 0  [a b c]                     across 0  [a d]
  *              column 1  [d e f]                     across 1  [b e]
  *                                                    across 2  [c f]
  *
- * Either walk goes in rounds, in each of which a thread has a few slots. A line is a run of the
- * axis that is walked; `near` counts along it within the tile, and `far` counts lines. */
+ * A phase runs in rounds, in each of which a thread has a few slots. A line is a run along the
+ * phase's contiguous axis. `near` is the position in a line, within the tile, and `far` counts
+ * lines. */
 #include "base/integer.h"
 #include "codegen/emit/cuda_emitter.h"
 
 enum { WARPS = BLOCK_THREADS / WARP, VECTOR_SLOTS = 4, ELEMENT_SLOTS = 16 };
 
-/* One of the two walks. */
+/* One of the two phases. */
 typedef struct {
     const TileAxis *near, *far;
     const char *near_name, *far_name;
     const Index *near_variable, *far_variable;
-    Instructions work; /* all that varies within the tile, and that the walk needs */
+    Instructions work; /* what the phase needs, of all that varies within the tile */
     int slots;         /* in a round */
 
     /* For WALK_LINES. A line has a warp, or the whole block if there are too few for that. */
     int line_threads, line_slots, round_lines;
 } Phase;
 
-/* Elements in a sector of the walk's leading access. */
+/* The number of elements in a sector of the phase's anchor. */
 static int grain(const Phase *phase) {
     return SECTOR_BYTES / dtype_bytes(phase->near->anchor->dtype);
 }
@@ -60,8 +61,8 @@ static bool varies_in_tile(const Instruction *instruction) {
     return instruction->variance & (VARIES_BY_COLUMN | VARIES_BY_STEP);
 }
 
-/* What the `wanted` instructions take, in order, and themselves. Those that are ready take nothing.
- */
+/* The `wanted` instructions and their inputs, in order. One that has a substitute needs no
+ * inputs. */
 static Instructions find_work(const Emitter *emitter, bool *wanted) {
     const Instructions *all = &emitter->kernel->instructions;
     for (int id = all->count - 1; id >= 0; id--)
@@ -75,7 +76,7 @@ static Instructions find_work(const Emitter *emitter, bool *wanted) {
     return work;
 }
 
-/* ---- Shared memory --------------------------------------------------------------------------- */
+/* ---- Shared memory ------------------------------------------------------------------------ */
 
 static const char *tile_element(Emitter *emitter, const Instruction *load, const char *across,
                                 const char *column) {
@@ -101,9 +102,9 @@ static void declare_tile(Emitter *emitter, const Instruction *load) {
                    lines * tile_pitch(tiling, load));
 }
 
-/* ---- Walks ----------------------------------------------------------------------------------- */
+/* ---- Walks -------------------------------------------------------------------------------- */
 
-/* How far into its sector the leading access is at the start of a line, or of a whole run. */
+/* How far into its sector the anchor is at the start of a line, or of a whole run. */
 static const char *skew_text(Emitter *emitter, const Phase *phase) {
     IndexPool *pool = emitter->kernel->indices;
     const Size *minus_one = size_constant(pool->sizes, -1);
@@ -146,8 +147,8 @@ static void close_rounds(Emitter *emitter) {
     print_line(&emitter->printer, "}");
 }
 
-/* Finds `far` for each slot, and but for WALK_LINES `near` too. A slot there is a `piece` of a
- * line. */
+/* Computes `far` for each slot, and `near` too unless the walk is WALK_LINES. There a slot is one
+ * `piece` of a line. */
 static void open_lines(Emitter *emitter, const Phase *phase) {
     Printer *printer = &emitter->printer;
     const TileAxis *near = phase->near;
@@ -201,7 +202,7 @@ static void close_slots(Emitter *emitter, const Phase *phase) {
         print_line(&emitter->printer, "}");
 }
 
-/* The rest of the tour's work. */
+/* The part of the phase's work that varies along a line. */
 static Instructions work_along_lines(const Emitter *emitter, const Phase *phase) {
     Instructions rest = {0};
     for (int i = 0; i < phase->work.count; i++)
@@ -210,7 +211,7 @@ static Instructions work_along_lines(const Emitter *emitter, const Phase *phase)
     return rest;
 }
 
-/* ---- The two halves -------------------------------------------------------------------------- */
+/* ---- The two phases ----------------------------------------------------------------------- */
 
 static void emit_fetch(Emitter *emitter, const Instruction *load, int width) {
     Printer *printer = &emitter->printer;
@@ -225,7 +226,7 @@ static void emit_fetch(Emitter *emitter, const Instruction *load, int width) {
     }
 }
 
-/* A thread asks for all of a round's elements before it puts the first in shared memory. */
+/* A thread issues all of a round's loads before it writes the first to shared memory. */
 static void emit_staging(Emitter *emitter) {
     Printer *printer = &emitter->printer;
     const TileShape *tiling = &emitter->schedule->tiling;
@@ -288,8 +289,8 @@ static void emit_results(Emitter *emitter) {
     close_rounds(emitter);
 }
 
-/* Declares where the tile starts on an axis and how much of it it has. Returns the rest of `tile`.
- */
+/* Declares the tile's start and length on one axis, which is the lowest digit of `tile`. Returns
+ * the remaining digits. */
 static const char *emit_bounds(Emitter *emitter, const TileAxis *axis, const char *name,
                                const char *tile) {
     Printer *printer = &emitter->printer;

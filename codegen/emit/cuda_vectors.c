@@ -1,6 +1,6 @@
-/* The layouts in which threads work alone. Neighbouring threads take neighbouring vectors, so each
- * warp's access is one run of memory. In an outer reduction, a thread then takes every step for its
- * vector. */
+/* The layouts in which threads do not cooperate. Neighbouring threads take neighbouring vectors, so
+ * each warp's access is coalesced. In an outer reduction, a thread then loops over all the steps
+ * for its vector. */
 #include "codegen/emit/cuda_emitter.h"
 
 enum {
@@ -9,7 +9,7 @@ enum {
     MAX_PLAIN_SUM = 256, /* terms that are added in order; more are compensated */
 };
 
-/* ---- Outer reductions ------------------------------------------------------------------------ */
+/* ---- Outer reductions --------------------------------------------------------------------- */
 
 static void open_lanes(Emitter *emitter) {
     print_line(&emitter->printer, "#pragma unroll");
@@ -17,8 +17,8 @@ static void open_lanes(Emitter *emitter) {
                emitter->schedule->width);
 }
 
-/* The steps in a line of a window, or 0: the modulus of the step's lowest digit, if that is small.
- */
+/* If the steps are a 2-D window, the length of its lines: the modulus of the step's lowest digit,
+ * if that is small. Otherwise 0. */
 static int window_line(const Kernel *kernel) {
     for (int id = 0; id < kernel->instructions.count && size_is_constant(kernel->steps); id++) {
         const IndexAtom *digit = kernel->instructions.items[id]->atom;
@@ -64,7 +64,7 @@ static bool is_compensated(const Emitter *emitter, const Instruction *reduction)
            size_range(emitter->kernel->steps).high > MAX_PLAIN_SUM;
 }
 
-/* A few steps at a time are summed as they come, and those sums are added with compensation. */
+/* A few steps at a time are added plainly, and those sums with Kahan compensation. */
 static void emit_long_outer_pass(Emitter *emitter, const Pass *pass) {
     Printer *printer = &emitter->printer;
     const char *steps = extent_text(printer, emitter->kernel->steps);
@@ -126,7 +126,7 @@ static void emit_outer_reduction(Emitter *emitter, const Passes *all) {
         emit_outer_pass(emitter, &all->passes.items[i]);
 }
 
-/* ---- Layouts --------------------------------------------------------------------------------- */
+/* ---- Layouts ------------------------------------------------------------------------------ */
 
 /* Finding where a row's vectors are takes some work, so each warp has several slots of them. */
 static void emit_peeled_row(Emitter *emitter, const Pass *pass) {

@@ -1,14 +1,16 @@
-/* Kernels as source text. */
+/* The emitters: a kernel as C or CUDA source text. */
 #ifndef CODEGEN_EMIT_EMIT_H
 #define CODEGEN_EMIT_EMIT_H
 
 #include "codegen/emit/print.h"
 #include "codegen/schedule/cuda.h"
 
-/* Stands for the function's name in its text, until equal functions have been found. */
+/* A placeholder for the function's name. The plan fills it in after it has merged functions with
+ * equal text. */
 #define NAME_MARK "@"
 
-/* One way to run a kernel. */
+/* One compiled form of a kernel. The CPU has one for each kernel, and CUDA one for each
+ * schedule. */
 typedef struct {
     const char *text;
     KernelArguments arguments;
@@ -19,17 +21,17 @@ typedef struct {
     /* On the CPU. */
     int scratch_per_column; /* bytes that each thread needs */
     bool splits_rows;       /* a tile may hold part of a row */
-    int row_grain;          /* if not 0, tiles are best made of so many rows at a time */
+    int row_grain;          /* if not 0, a tile should have a multiple of this many rows */
 } KernelVariant;
 
-/* The share of a CPU kernel's work that one call does. kernels/cpu.h has the other side. */
+/* The part of a CPU kernel's work that one call does. It must match Tile in kernels/cpu.h. */
 typedef struct {
     int64_t first_row, end_row, first_column, end_column;
     void *scratch;
-    bool streams; /* its results are too large to be worth caching */
+    bool streams; /* use non-temporal stores: the results are too large to cache */
 } Tile;
 
-enum { STREAMED_BYTES = 24 << 20 }; /* of one result, from which that is so */
+enum { STREAMED_BYTES = 24 << 20 }; /* the size of a result from which a kernel streams */
 
 /* Scratch is laid out for a row length rounded up to this. */
 enum { SCRATCH_COLUMNS = 64 };

@@ -24,7 +24,7 @@ void print_line(Printer *printer, const char *format, ...) {
     text_put(text, "\n");
 }
 
-/* ---- Arguments ------------------------------------------------------------------------------- */
+/* ---- Arguments ---------------------------------------------------------------------------- */
 
 const char *argument_name(Printer *printer, Argument wanted) {
     static const char *const stems[] = {"in",    "out",     "size",     "key", "site",
@@ -94,7 +94,7 @@ const char *address_text(Printer *printer, const Instruction *access, const char
     return arena_format(printer->text.arena, "&%s[%s]", pointer_text(printer, access), index);
 }
 
-/* ---- Names and numbers ----------------------------------------------------------------------- */
+/* ---- Names and numbers -------------------------------------------------------------------- */
 
 const char *type_text(DType dtype) {
     return dtype == DT_BOOL ? "b8" : dtype_name(dtype);
@@ -104,7 +104,7 @@ static const char *real_text(Arena *arena, DType dtype, double number) {
     if (isinf(number))
         return arena_format(arena, "(%s)%sINFINITY", type_text(dtype), number < 0 ? "-" : "");
     char *digits = arena_format(arena, "%.*g", dtype == DT_F32 ? 9 : 17, number);
-    /* The program that we are part of may have set a locale with a decimal comma. */
+    /* The host program may have set a locale with a decimal comma. */
     Text text = {arena};
     size_t whole = strspn(digits, "-0123456789");
     const char *rest = digits + whole + strcspn(digits + whole, "e0123456789");
@@ -164,7 +164,7 @@ const char *index_text(Printer *printer, const Index *index) {
     return text.bytes;
 }
 
-/* ---- Expressions ----------------------------------------------------------------------------- */
+/* ---- Expressions -------------------------------------------------------------------------- */
 
 const char *formula_text(Arena *arena, Op op, DType dtype, const char *const *operands) {
     const OpTraits *traits = op_traits(op);
@@ -267,7 +267,7 @@ static const char *expression_text(Printer *printer, const Instruction *instruct
     }
 }
 
-/* ---- Statements ------------------------------------------------------------------------------ */
+/* ---- Statements --------------------------------------------------------------------------- */
 
 static void print_top_k(Printer *printer, const Instruction *store, const char *place) {
     const Instruction *first = store->operands[0];

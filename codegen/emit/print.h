@@ -1,7 +1,7 @@
-/* Writes instructions as C, for both emitters, and notes the arguments that the text comes to need.
+/* Prints instructions as C, for both emitters, and collects the arguments that the text needs.
  *
- * Nothing that a user wrote reaches the text, and nothing that tells one layer from another: two
- * kernels that do the same work read the same, and are compiled once. */
+ * No name from the model reaches the text, and nothing else that tells one layer from another. So
+ * two kernels that do the same work have the same text, and are compiled once. */
 #ifndef CODEGEN_EMIT_PRINT_H
 #define CODEGEN_EMIT_PRINT_H
 
@@ -10,14 +10,14 @@
 /* In the order in which a kernel takes them. Each is passed in 64 bits. */
 typedef enum {
     ARGUMENT_INPUT,  /* the memory of `value` */
-    ARGUMENT_OUTPUT, /* likewise */
+    ARGUMENT_OUTPUT, /* the memory of `value` */
     ARGUMENT_SIZE,   /* `size` */
     ARGUMENT_KEY,    /* the random key of `value` */
     ARGUMENT_SITE,   /* the id of `value`, for a fault to name */
     ARGUMENT_FAULT,  /* the memory of the run's Fault */
 
     /* Only CUDA's emitter asks for these. */
-    ARGUMENT_INVERSE,  /* what multiplies in place of a division by `size`: see quotient_of */
+    ARGUMENT_INVERSE,  /* a multiplier that replaces division by `size`: see quotient_of */
     ARGUMENT_PARTIALS, /* memory for the partial results of a split row's blocks */
     ARGUMENT_PASS,     /* which of its launches this is */
 } ArgumentKind;
@@ -27,8 +27,9 @@ typedef struct {
     const Value *value;
     const Size *size;
     const char *name;
-    uint8_t accesses[2][VARIANCES]; /* its loads and its stores, by what they vary with; set by the
-                                       plan */
+
+    /* Counts of its loads and stores, by variance. Set by the plan. */
+    uint8_t accesses[2][VARIANCES];
 } Argument;
 
 typedef ARRAY(Argument) KernelArguments;
@@ -37,7 +38,7 @@ static inline bool argument_is_tensor(const Argument *argument) {
     return argument->kind == ARGUMENT_INPUT || argument->kind == ARGUMENT_OUTPUT;
 }
 
-/* The first check that fails in a run fills this in. kernels/ has the other side. */
+/* Filled in by the first run-time check that fails. It must match Fault in kernels/. */
 typedef struct {
     int64_t site; /* 0 if none has */
     int64_t index, extent;
@@ -58,24 +59,25 @@ Printer printer_new(const Kernel *kernel);
 /* Indents by the braces that end and begin lines. */
 void print_line(Printer *printer, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* The statement that works out an instruction, or makes a store. */
+/* The statement for one instruction. */
 void print_instruction(Printer *printer, const Instruction *instruction);
 
 /* Declares the accumulator of each scan among `instructions`. */
 void print_scan_starts(Printer *printer, const Instructions *instructions);
 
-/* An outer reduction's accumulators are arrays, and `place` is the column's place in them. */
+/* Carried values and an outer reduction's accumulators are arrays, and `place` is the index into
+ * them. */
 void print_accumulator_start(Printer *printer, const Instruction *accumulator, const char *place);
 void print_accumulator_update(Printer *printer, const Instruction *accumulator, const char *place);
 void print_restore(Printer *printer, const Instruction *carried, const char *place);
 
-/* The name under which the function takes it. The first use adds it to the arguments. */
+/* The parameter's name. The first use adds it to the arguments. */
 const char *argument_name(Printer *printer, Argument wanted);
 
 /* Sorts the arguments, and lists them for a signature. Sizes have `index_type`. */
 const char *print_parameters(Printer *printer, const char *index_type, const char *separator);
 
-/* ---- Pieces of statements -------------------------------------------------------------------- */
+/* ---- Expressions -------------------------------------------------------------------------- */
 
 const char *type_text(DType dtype);
 const char *literal_text(Arena *arena, DType dtype, uint64_t bits);

@@ -1,4 +1,11 @@
-/* Chooses a kernel's rows and columns, by building it and looking at its indices. */
+/* Chooses a kernel's rows and columns, by building it and looking at the indices that result.
+ *
+ * An elementwise kernel starts as one long row, which is split wherever that removes a division.
+ * For x[n, 64] + bias[64], the flat kernel loads bias[column % 64], so it is rebuilt with rows of
+ * 64 and loads bias[column].
+ *
+ * A reduction starts with the reduced axis as its columns. If its largest access then strides
+ * through memory, it is rebuilt as an outer reduction. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -6,7 +13,7 @@
 
 enum {
     SHORTEST_ROW = 8,   /* a shorter one costs more in loops than its plain indices save */
-    LONGEST_STRIDE = 4, /* at which neighbouring columns still share what memory delivers */
+    LONGEST_STRIDE = 4, /* at which neighbouring columns still share cache lines */
     MAX_PARTS = 4,
     TYPICAL_SIZE = 1024, /* what a larger or unknown size counts as, in comparing tensors */
 };
@@ -28,7 +35,7 @@ static const Size *row_without_division(const Kernel *kernel) {
     return NULL;
 }
 
-/* For `count` elements that are independent, and so may be dealt into rows in any way. */
+/* For `count` independent elements, which may be divided into rows in any way. */
 static Kernel *build_without_divisions(Arena *arena, SizePool *sizes, const FusionGroup *group,
                                        const Size *count, const Size *steps) {
     Kernel *kernel = kernel_build_as(arena, sizes, group,
@@ -51,8 +58,9 @@ static const Instruction *find_part_test(const Kernel *kernel) {
     return NULL;
 }
 
-/* A row that is joined from a few equal parts, as a rotary embedding's is, does an element of each
- * at once. Then nothing is tested, every access is a vector, and what they share is read once. */
+/* Unrolls a row that is a concatenation of a few equal parts, as a rotary embedding's is, so that
+ * each column does one element of every part. Then nothing is tested, every access is a vector, and
+ * shared inputs are loaded once. */
 static Kernel *unroll_parts(Kernel *kernel) {
     SizePool *sizes = kernel->indices->sizes;
     const Instruction *boundary = find_part_test(kernel);
@@ -76,7 +84,7 @@ static double typical_bytes(const Instruction *access) {
     return bytes;
 }
 
-/* Whether the largest of its loads and stores moves along memory as the column does. */
+/* Whether the largest load or store is contiguous along the columns, or nearly so. */
 static bool follows_memory(const Kernel *kernel) {
     const Instruction *largest = NULL;
     for (int i = 0; i < kernel->instructions.count; i++) {

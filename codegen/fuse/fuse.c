@@ -1,38 +1,50 @@
-/* Fusion pulls, from the last value to the first. A kernel demands its root at each position;
- * a demanded value either joins its demanders, and passes their demands on to its operands, or
- * is stored and becomes a root itself. No op is known by name here: a reduction joins a kernel
- * because the index arithmetic shows that the kernel wants one result for each of its rows. */
+/* Fusion goes through the values from last to first, so that it has seen all the readers of a value
+ * before it decides about that value. Each read is a Use: a kernel, and the index at which that
+ * kernel reads. For each value, it takes the first of these choices that is possible:
+ *
+ * 1. Inline it into its readers. Its operands inherit the uses, with the indices mapped through it.
+ * 2. Store it, as an extra output of the first kernel that reads it.
+ * 3. Store it, as an extra output of a kernel that reads the same input in the same order
+ *    (horizontal fusion).
+ * 4. Store it, as the root of a new kernel.
+ *
+ * Take y = x / sum(x), where x is [rows, 8] and the sum is over each row. y is an output, so it
+ * starts a kernel over positions p, which reads x at p and the sum at p / 8. That is one sum for
+ * every 8 consecutive elements, and 8 is the length that is summed. So the sum is inlined, and the
+ * kernel becomes a loop over rows of 8. Had it read the sum at p % 8, the sum would have needed a
+ * kernel of its own.
+ *
+ * No pattern of ops is matched by name: the indices alone decide. */
 #include "codegen/fuse/fuse.h"
 
 #include "codegen/ir/access.h"
 #include "codegen/ir/call.h"
 
 enum {
-    MAX_KERNEL_OPERANDS =
-        256,           /* operands in a kernel: bounds its arguments, and the time to compile it */
-    MAX_ACCESSES = 4,  /* places at which one kernel may work out one value */
-    SHARED_ROW = 16,   /* a broadcast along this many elements pays for any op */
-    SIBLING_DEPTH = 6, /* how far back two stored values are searched for a common input */
+    MAX_KERNEL_OPERANDS = 256, /* bounds a kernel's arguments and its compile time */
+    MAX_ACCESSES = 4,          /* indices at which one kernel may recompute one value */
+    SHARED_ROW = 16,           /* a value reused for this many elements may be any op */
+    SIBLING_DEPTH = 6,         /* how far back two stored values are searched for a common input */
 };
 
+/* One read of a value, by a kernel. */
 typedef struct {
     FusionGroup *group;
     Access access;
     const Index *position;
-    bool repeated; /* through a broadcast, so that one element may be wanted many times */
+    bool repeated; /* it is read through a broadcast, so one element may be needed many times */
 } Use;
 
 typedef struct {
     ARRAY(Use) reads;
-    int first_memory_use, last_memory_use; /* of the steps that need it in memory; 0 if none does */
+    int first_memory_use, last_memory_use; /* ids of the steps that need it stored, or 0 */
 } Uses;
 
 typedef struct {
     IrProgram *program;
     IndexPool *indices;
     Uses *uses;      /* by value id */
-    Map use_indices; /* of each demand in its value's list: thousands of kernels may read one value
-                      */
+    Map use_indices; /* each use's index in `reads`, since a value may have thousands */
 } Fusion;
 
 static Uses *uses_of(const Fusion *fusion, const Value *value) {
@@ -51,7 +63,7 @@ static void require_in_memory(Fusion *fusion, const Value *value, const Value *u
     Uses *uses = uses_of(fusion, value);
     if (!uses->first_memory_use || user->id < uses->first_memory_use)
         uses->first_memory_use = user->id;
-    /* What shares its memory may be read at any time. */
+    /* A user that aliases this memory may itself be read at any later time. */
     int until = value_owner((Value *)user) == user ? user->id : INT_MAX;
     if (until > uses->last_memory_use)
         uses->last_memory_use = until;
@@ -74,7 +86,7 @@ static void add_use(Fusion *fusion, const Value *value, FusionGroup *group, Acce
     PUSH(fusion->program->arena, &uses->reads, (Use){group, access, position, repeated});
 }
 
-/* ---- Whether a value can be worked out in place ---------------------------------------------- */
+/* ---- Whether a value can be inlined ------------------------------------------------------- */
 
 /* A lookup of long slices is as cheap as a load. One of single elements is not. */
 static bool gathers_short_runs(const Value *gather) {
@@ -93,8 +105,8 @@ static bool is_costly(const Value *value) {
            value->op == OP_FLOOR_DIV || value->op == OP_MOD;
 }
 
-/* Whether the position holds still for long enough that it is worked out once for a run of
- * elements. */
+/* Whether the position stays the same over a long enough run of elements for the value to be
+ * computed once for that run. */
 static bool is_invariant_along_run(const FusionGroup *group, const Index *position) {
     for (int i = 0; i < position->count; i++) {
         const IndexAtom *atom = position->terms[i].atom;
@@ -110,6 +122,8 @@ static const Size *row_length(const Value *reduce) {
     return shape->sizes[shape->rank - 1];
 }
 
+/* Whether the kernel needs exactly one result of the reduction for each of its rows, or could be
+ * given such rows. */
 static bool fits_rows(Fusion *fusion, const Value *reduce, const Use *use) {
     const FusionGroup *group = use->group;
     const Size *length = row_length(reduce);
@@ -136,7 +150,8 @@ static bool can_inline(Fusion *fusion, const Value *value, const Use *use) {
     return !use->repeated || !is_costly(value) || is_invariant_along_run(group, use->position);
 }
 
-/* Reading the narrow operand again is cheaper than reading the wide result. */
+/* Whether every reader should recompute it. A widening cast qualifies: its operand is cheaper to
+ * load than its result. */
 static bool is_worth_repeating(const Value *value) {
     if (value->kind == VALUE_CAST)
         return dtype_bytes(value->dtype) > dtype_bytes(value->operands[0]->dtype);
@@ -158,10 +173,10 @@ static bool can_inline_everywhere(Fusion *fusion, const Value *value) {
     return true;
 }
 
-/* ---- Joining a kernel ------------------------------------------------------------------------ */
+/* ---- Joining a kernel --------------------------------------------------------------------- */
 
-/* The first reduction decides a kernel's rows: either they divide its elements, or each of its
- * elements is a row. */
+/* The first reduction that is inlined decides a kernel's rows. Either they divide the elements that
+ * it stores, as in a softmax, or each of those elements becomes a row, as in a sum. */
 static void set_rows(Fusion *fusion, const Use *use, const Size *length) {
     FusionGroup *group = use->group;
     SizePool *sizes = fusion->program->sizes;
@@ -180,6 +195,7 @@ static void set_rows(Fusion *fusion, const Use *use, const Size *length) {
     group->position = index_add(fusion->indices, group->column, group->row, length);
 }
 
+/* Whether the value may read one element of this operand more than once. */
 static bool repeats_operand(const Fusion *fusion, const Value *value, int index) {
     if (value->kind == VALUE_GATHER)
         return index == 0;
@@ -189,6 +205,7 @@ static bool repeats_operand(const Fusion *fusion, const Value *value, int index)
                                 count_of(fusion, value->operands[index]));
 }
 
+/* Has the use's kernel compute the value, and so read the value's operands. */
 static void inline_value(Fusion *fusion, const Value *value, const Use *use) {
     FusionGroup *group = use->group;
     const Index *chosen = NULL;
@@ -227,11 +244,17 @@ static bool runs_in_time(const Fusion *fusion, const Value *value, const FusionG
            (!uses->first_memory_use || group->root->id < uses->first_memory_use);
 }
 
-/* A kernel that needs every element of the value anyway can store it on the way. */
+/* Makes the value an extra output of the first kernel that reads it. In
+ *
+ *     sum = x + residual;  normed = rms_norm(sum)
+ *
+ * where both are outputs, the norm's kernel computes every element of `sum` anyway, so it stores
+ * them too. That works only if the kernel reads the value at one index, unconditionally, and that
+ * index covers the value exactly: it is either the kernel's own position or its row. */
 static bool store_in_first_reader(Fusion *fusion, Value *value) {
     const Uses *uses = uses_of(fusion, value);
     const Use *first = NULL;
-    bool alone = true; /* a kernel cannot read elsewhere what it is still storing */
+    bool alone = true; /* it has one use: a second could read what is not stored yet */
     for (int i = 0; i < uses->reads.count; i++) {
         const Use *use = &uses->reads.items[i];
         if (first && use->group->root->id > first->group->root->id)
@@ -263,7 +286,9 @@ static bool is_read_by(const Fusion *fusion, const Value *value, const FusionGro
     return false;
 }
 
-/* A kernel of the same size that goes through one of the value's inputs, in the same order. */
+/* Horizontal fusion. Finds a kernel with as many elements as `value` that reads one of its inputs
+ * in the same order, looking back through `depth` elementwise ops. That kernel can store the value
+ * too, and the input is read once. */
 static FusionGroup *find_sibling(Fusion *fusion, const Value *value, const Value *input,
                                  int depth) {
     const Uses *uses = uses_of(fusion, input);
@@ -285,7 +310,7 @@ static FusionGroup *find_sibling(Fusion *fusion, const Value *value, const Value
     return group;
 }
 
-/* ---- New kernels ----------------------------------------------------------------------------- */
+/* ---- New kernels -------------------------------------------------------------------------- */
 
 static void start_serial_group(Fusion *fusion, Value *root, FusionGroup *group) {
     const Value *walked = root->operands[root->operand_count - 1];
@@ -294,7 +319,7 @@ static void start_serial_group(Fusion *fusion, Value *root, FusionGroup *group) 
     group->serial = true;
     group->rows = shape_merge(sizes, &walked->shape, 0, last).sizes[0];
     group->columns = walked->shape.sizes[last];
-    if (root->kind == VALUE_TOP_K) /* a row is ranked by one call */
+    if (root->kind == VALUE_TOP_K) /* one "column" selects from the whole row */
         group->columns = size_minimum(sizes, root->shape.sizes[last], size_constant(sizes, 1));
     group->row = variable(fusion, group->rows);
     group->column = variable(fusion, group->columns);
@@ -310,7 +335,7 @@ static void start_serial_group(Fusion *fusion, Value *root, FusionGroup *group) 
                 access_at(fusion->indices, walked, group->position), false);
 }
 
-/* The kernel goes over the update, not over what it is written into. */
+/* The kernel iterates over the update, not over the tensor that it is written into. */
 static void start_write_group(Fusion *fusion, Value *root, FusionGroup *group) {
     Value *start = root->operands[1], *update = root->operands[2];
     group->count = count_of(fusion, update);
@@ -335,10 +360,11 @@ static void start_group(Fusion *fusion, Value *root) {
     }
 }
 
-/* ---- States ---------------------------------------------------------------------------------- */
+/* ---- States ------------------------------------------------------------------------------- */
 
-/* Whether the kernel that stores a state's next value is the last to read the state, reads each
- * element only where it writes it, and runs once, with no check that could fail half-way. */
+/* Whether a state's next value can be written in place. Its kernel must be the last to read the
+ * state, must read each element only at the position where it writes it, and must run exactly once,
+ * with no check that could fail half-way. */
 static bool can_overwrite(const Fusion *fusion, const Value *state, const Value *next) {
     const FusionGroup *group = next->group;
     const Uses *uses = uses_of(fusion, state);
@@ -365,7 +391,7 @@ static void decide_overwrite(const Fusion *fusion, Value *state) {
     next->heeds_faults = fusion->program->can_fault;
 }
 
-/* ---- Kernels that follow calls --------------------------------------------------------------- */
+/* ---- Epilogues of calls ------------------------------------------------------------------- */
 
 bool value_is_step(const Value *value) {
     if (!value->stored || value->invariant)
@@ -387,8 +413,9 @@ static FusionGroup *next_kernel(const Fusion *fusion, const Value *value) {
     return NULL;
 }
 
-/* An activation after a linear layer can take the layer's result a tile at a time. If nothing else
- * reads that result, the activation's own goes over it, and then touches no other memory. */
+/* An elementwise kernel right after a GEMM or convolution can run on each tile of the result while
+ * that is in cache. If nothing else reads the result, the kernel overwrites it and needs no buffer
+ * of its own. */
 static void find_epilogue(const Fusion *fusion, Value *value) {
     const Uses *uses = uses_of(fusion, value);
     FusionGroup *group = next_kernel(fusion, value);
@@ -420,7 +447,7 @@ static bool takes_epilogue(const IrProgram *program, const Value *value) {
            (value->call->kind == CALL_GEMM || value->call->kind == CALL_CONVOLUTION);
 }
 
-/* ---- The order of decisions ------------------------------------------------------------------ */
+/* ---- The order of decisions --------------------------------------------------------------- */
 
 static void assign(Fusion *fusion, Value *value) {
     Uses *uses = uses_of(fusion, value);
@@ -432,7 +459,7 @@ static void assign(Fusion *fusion, Value *value) {
         for (int i = 0; i < value->operand_count; i++)
             require_in_memory(fusion, value->operands[i], value);
     } else if (size_is(count_of(fusion, value), 0)) {
-        value->stored = true; /* in no bytes, by no kernel */
+        value->stored = true; /* it is empty, so no kernel is needed */
     } else if (can_inline_everywhere(fusion, value)) {
         for (int i = 0; i < uses->reads.count; i++)
             inline_value(fusion, value, &uses->reads.items[i]);

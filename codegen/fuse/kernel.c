@@ -1,3 +1,16 @@
+/* Builds a kernel's instructions from a fusion group.
+ *
+ * It starts at each store and asks for one element of the value. An element of a value that another
+ * kernel stores is a load. Any other is computed from elements of its operands, whose indices
+ * access.h gives. Equal instructions are built once (value numbering), so a subexpression that is
+ * used twice is computed once. For bf16 y = relu(x + bias), where x is [rows, 64]:
+ *
+ *     v0 = load x[row * 64 + column]      v4 = v1 + v3
+ *     v1 = cast v0 to f32                 v5 = cast v4 to bf16
+ *     v2 = load bias[column]              v6 = cast v5 to f32
+ *     v3 = cast v2 to f32                 v7 = relu v6 ... store
+ *
+ * The casts at v5 and v6 are deliberate. Every op rounds to its own dtype, as it would unfused. */
 #include "codegen/fuse/kernel.h"
 
 #include <math.h>
@@ -6,9 +19,9 @@
 
 typedef struct {
     Kernel *kernel;
-    const Index *line, *place; /* which of the group's rows, and where in it */
+    const Index *line, *place; /* the group's row, and the position in it */
 
-    Map instructions; /* by their fields, so that equal ones are one */
+    Map instructions; /* by their fields, for value numbering */
     Map elements;     /* by value and access */
     Map choices;      /* from a gather's index to its variable */
 } Builder;
@@ -35,7 +48,7 @@ bool kernel_is_sequential(const Kernel *kernel, const Instruction *access) {
     return stride && size_is(stride, 1);
 }
 
-/* ---- Instructions ---------------------------------------------------------------------------- */
+/* ---- Instructions ------------------------------------------------------------------------- */
 
 static Instruction *add(Builder *builder, Instruction draft);
 
@@ -110,7 +123,7 @@ static Instruction *cast(Builder *builder, Instruction *x, DType dtype) {
     return add(builder, draft);
 }
 
-/* Every conversion starts from, or ends in, a dtype to compute in. */
+/* Every conversion starts from a compute dtype, or ends in one. */
 static Instruction *convert(Builder *builder, Instruction *x, DType dtype) {
     x = cast(builder, x, compute_dtype(x->dtype));
     if (dtype_is_float(dtype))
@@ -135,7 +148,7 @@ static Instruction *map(Builder *builder, Op op, DType dtype, Instruction *const
     return cast(builder, add(builder, draft), dtype);
 }
 
-/* NULL if it always holds. */
+/* The predicate for a condition. NULL if it always holds. */
 static Instruction *test(Builder *builder, const Condition *condition) {
     if (!condition)
         return NULL;
@@ -144,7 +157,7 @@ static Instruction *test(Builder *builder, const Condition *condition) {
                              .index = condition->index, .extent = condition->extent});
 }
 
-/* A checked index as a coordinate. */
+/* Turns an index that was loaded and checked into a variable that coordinates can use. */
 static const Index *choice(Builder *builder, Instruction *index, const Size *extent) {
     const void *key[] = {index, extent};
     const Index *variable = map_get(&builder->choices, key, sizeof key);
@@ -156,7 +169,7 @@ static const Index *choice(Builder *builder, Instruction *index, const Size *ext
     return variable;
 }
 
-/* ---- Elements of values ---------------------------------------------------------------------- */
+/* ---- Elements of values ------------------------------------------------------------------- */
 
 static Instruction *element(Builder *builder, const Value *value, const Access *access);
 
@@ -175,8 +188,9 @@ static bool is_zero_unless(const Instruction *x, const Instruction *test) {
     return guard != NULL;
 }
 
-/* The last part is taken where no other's test holds. So a part that is the same needs no test, as
- * the first of a padding does; and if it is 0, a load's guard has made the choice already. */
+/* A concatenation is a chain of selects, with the last part as the default. A part that equals the
+ * default, as the front of a padding does, needs no select. Nor does a guarded load when the
+ * default is 0, since that is what the load gives when its guard is false. */
 static Instruction *concat_element(Builder *builder, const Value *value, const Access *access) {
     IndexPool *indices = builder->kernel->indices;
     Instruction *result = NULL, *last = NULL;
@@ -263,7 +277,7 @@ static Instruction *element(Builder *builder, const Value *value, const Access *
     return instruction;
 }
 
-/* ---- Stores ---------------------------------------------------------------------------------- */
+/* ---- Stores ------------------------------------------------------------------------------- */
 
 static Instruction store_of(const Value *value, Instruction *x, const Index *position) {
     return (Instruction){INSTRUCTION_STORE, value->dtype,  OP_COUNT, 1, {x},
@@ -349,7 +363,7 @@ static Instruction prepare_store(Builder *builder, Store wanted) {
     return store_of(value, element(builder, value, &access), position);
 }
 
-/* States are written last, when whatever reads their present values has done so. */
+/* States are written last, after every read of their old values. */
 static void build_stores(Builder *builder) {
     const FusionGroup *group = builder->kernel->group;
     ARRAY(Instruction) last = {0};

@@ -1,3 +1,6 @@
+/* The key is a serialization of the group's expression DAG, from each store down to the loads. A
+ * value that was seen before is written as its position, so sharing is part of the key. A load
+ * contributes only its type: which tensor it reads is an argument of the kernel. */
 #include "codegen/fuse/kernel_key.h"
 
 /* Sizes are interned, so their addresses stand for them. */

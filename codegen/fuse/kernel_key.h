@@ -1,22 +1,22 @@
-/* Tells when two groups would become the same kernel, as those of a model's layers do, so that it
- * is built only once. */
+/* Kernel keys. Two fusion groups with equal keys become the same kernel, as those of a model's
+ * repeated layers do, so that kernel is built only once. */
 #ifndef CODEGEN_FUSE_KERNEL_KEY_H
 #define CODEGEN_FUSE_KERNEL_KEY_H
 
 #include "codegen/fuse/fuse.h"
 
 typedef struct {
-    Text text; /* all that the kernel depends on */
+    Text text; /* everything that the kernel's code depends on */
 
-    /* What the group reads, works out and stores. Under equal keys, like values have like places.
-     */
+    /* The values that the group loads, computes and stores. Under equal keys, corresponding values
+     * have the same position here. */
     ARRAY(const Value *) values;
     Map positions;
 } KernelKey;
 
 KernelKey kernel_key_of(Arena *arena, const FusionGroup *group);
 
-/* The place in `values` of one of them. */
+/* The value's position in `values`, or -1. */
 int kernel_key_position(const KernelKey *key, const Value *value);
 
 #endif

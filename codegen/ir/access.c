@@ -30,7 +30,8 @@ static Shape axes_of(const Shape *shape, int first, int end) {
     return part;
 }
 
-/* How many leading axes of `shape` have `count` elements, at least `fewest`; or 0. */
+/* The smallest number of leading axes, at least `fewest`, that have `count` elements together; or
+ * 0. */
 static int axes_with_count(SizePool *sizes, const Shape *shape, int fewest, const Size *count) {
     for (int rank = fewest; rank < shape->rank; rank++) {
         Shape leading = axes_of(shape, 0, rank);
@@ -40,9 +41,9 @@ static int axes_with_count(SizePool *sizes, const Shape *shape, int fewest, cons
     return 0;
 }
 
-/* Runs of axes that hold the same elements in both shapes are renumbered apart: from [a * b, c] to
- * [a, b, c], the last coordinate stays as it is. One that may be out of range, as it is where it is
- * guarded, then puts no divisions into the others. */
+/* Each run of axes that holds the same elements in both shapes is mapped separately. From
+ * [a * b, c] to [a, b, c], the last coordinate is unchanged. So a coordinate that may be out of
+ * range, as a guarded one is, adds no divisions to the others. */
 static Coordinates through_reshape(IndexPool *pool, const Shape *shape, const Shape *own,
                                    const Coordinates *outer) {
     Coordinates inner = {0};

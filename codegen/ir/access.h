@@ -1,5 +1,8 @@
-/* Which element of an operand one element of a value reads. Fusion asks in order to decide, and
- * the kernel builder asks again in order to compute, so the two cannot disagree. */
+/* Maps an element of a value to the element of an operand that it reads. For y = transpose(x), the
+ * access y[i, j] becomes x[j, i].
+ *
+ * Fusion uses this to decide what can be inlined, and the kernel builder uses it again to generate
+ * the loads, so the two cannot disagree. */
 #ifndef CODEGEN_IR_ACCESS_H
 #define CODEGEN_IR_ACCESS_H
 
@@ -8,11 +11,13 @@
 
 typedef struct {
     Coordinates coordinates;
-    const Condition *condition; /* unless it holds, the element does not exist and is not used */
+
+    /* Where this is false, the element does not exist and is not used. */
+    const Condition *condition;
 } Access;
 
-/* For any value from VALUE_RESHAPE to VALUE_REDUCE. `chosen` is the coordinate that the access
- * does not give: a gather's index for its first operand, or a reduction's place in its row. */
+/* The value must be fusible. `chosen` is the one coordinate that `access` does not determine: the
+ * index of a gather, for its first operand, or the position along a reduction's row. */
 Access access_operand(IndexPool *pool, const Value *value, const Access *access, int operand,
                       const Index *chosen);
 

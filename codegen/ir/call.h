@@ -1,8 +1,10 @@
-/* Work that a library or a hand-written kernel does, between the generated kernels.
+/* Calls: work that a library or a hand-written kernel does, between the generated kernels.
  *
- * A call reads its operands where they lie, through strides. So `linear(transpose(x), w)` is one
- * call on the memory of x and w, and only a view that strides cannot express is copied first. The
- * target's features say which calls there are; lowering spells out the others in primitives. */
+ * A call reads its operands through strides. So `linear(transpose(x), w)` is one call on the memory
+ * of x and w, and a view is copied first only if strides cannot express it. The target's features
+ * say which calls exist. Lowering decomposes the others into primitives.
+ *
+ * "Dense" means contiguous, and an image's "places" are its spatial positions. */
 #ifndef CODEGEN_IR_CALL_H
 #define CODEGEN_IR_CALL_H
 
@@ -10,7 +12,7 @@
 
 enum { MAX_CALL_OPERANDS = 8, MAX_CALL_SIZES = 16, MAX_WINDOW_AXES = 3, MAX_PLANAR_PATCH = 256 };
 
-/* Each with its operands. The result is never empty: such a call is passed over. */
+/* The kinds of call, each with its operands. A call whose result is empty is skipped. */
 typedef enum {
     /* a[outer, inner, m, k] b[outer, inner, k, n] + bias[n]?, to a dense [outer, inner, m, n].
      * A matrix has stride 1 along one axis, and a batch axis may have stride 0. The two have one
@@ -18,15 +20,17 @@ typedef enum {
      * sums; with FEATURE_GEMM_EPILOGUE it may have a's instead, and a bias of its own dtype. */
     CALL_GEMM,
 
-    /* x[images, channels, places...] by weight[filters, channels / groups, window...], and
-     * bias[filters]? in the result's dtype. The x and the result are dense with their channels
-     * last. On CUDA so is the weight, and all have one dtype. On the CPU the weight is dense as it
-     * stands, it and x are both f32 or both bf16, and the result is f32. There a call may
-     * instead be `in_planes`: all are f32 and dense as they stand, with one or two axes of places,
-     * and a filter has at most MAX_PLANAR_PATCH weights. */
+    /* x[images, channels, places...] by weight[filters, channels / groups, window...], with an
+     * optional bias[filters] in the result's dtype. x and the result are dense and channels-last.
+     *
+     * - On CUDA the weight is channels-last too, and all have the same dtype.
+     * - On the CPU the weight is dense in the order above, x and the weight are both f32 or both
+     *   bf16, and the result is f32.
+     * - A CPU call may instead be `in_planes`, which is channels-first. Then all are f32, there are
+     *   one or two spatial axes, and a filter has at most MAX_PLANAR_PATCH weights. */
     CALL_CONVOLUTION,
 
-    /* The files that lower these say what they take. */
+    /* See attention.h and row_calls.h. */
     CALL_ATTENTION,
     CALL_TOP_K,
     CALL_SCAN,
@@ -34,7 +38,7 @@ typedef enum {
     CALL_KINDS
 } CallKind;
 
-/* Where a tensor lies in the memory of a stored value. Everything counts elements. */
+/* A strided view of a stored value. The offset and strides count elements. */
 typedef struct {
     Value *value; /* NULL for an operand that is absent */
     Shape shape;
@@ -45,7 +49,7 @@ typedef struct Call {
     CallKind kind;
     Strided operands[MAX_CALL_OPERANDS], result;
     Strided second; /* another result, which is made only if something reads it */
-    bool in_place; /* the result is written over operand 0, which is dense and nothing else reads */
+    bool in_place;  /* the result overwrites operand 0, which is dense and has no other reader */
 
     struct {
         int64_t stride[MAX_WINDOW_AXES], padding[MAX_WINDOW_AXES], dilation[MAX_WINDOW_AXES];
@@ -58,38 +62,38 @@ typedef struct Call {
     const Size *sizes[MAX_CALL_SIZES];
     int size_count;
 
-    /* On the CPU, a generated function for the call to use, as a KernelVariant has it; or NULL. */
+    /* On the CPU, the source of a generated function that the call uses; or NULL. */
     const char *text;
     const struct GeneratedFunction *function; /* set by the plan */
 
-    Value *alternative; /* what makes the result instead, where its `when` holds; or NULL */
-    struct FusionGroup
-        *epilogue; /* the next kernel, if that reads each element only in its own place */
-    int index;     /* among the plan's calls */
+    Value *alternative; /* computes the result instead, when its `when` is not 0; or NULL */
+    struct FusionGroup *epilogue; /* the next kernel, if it reads the result element by element */
+    int index;                    /* among the plan's calls */
 } Call;
 
 const char *call_name(CallKind kind);
 
-/* Follows `x` down through views to a value that can have memory. False if they do not come to
- * strides that are never negative. */
+/* Looks through the views of `x` to a value that can be stored. False if the views cannot be
+ * expressed by non-negative strides. */
 bool find_strides(IrProgram *program, Value *x, Strided *found);
 
-/* `x` where it lies, if that is with stride 1 along `axis`, or anywhere if `axis` is -1. Else a
- * dense copy, with that axis last. */
+/* `x` without a copy, if it has stride 1 along `axis` or `axis` is -1. Otherwise a dense copy with
+ * that axis last. */
 Strided strided_operand(IrProgram *program, Value *x, int axis);
 
-/* `x`, dense with its axes in this order, which is NULL for their own. Copied only if need be. */
+/* `x` as a dense tensor whose axes are in `order`, or in their own order if that is NULL. It is
+ * copied only if necessary. */
 Strided dense_operand(IrProgram *program, Value *x, const int *order);
 
-/* Adds the call. Its result has this shape, and lies in memory with its axes in `order`, or NULL.
- * `draft->result` is filled in here. */
+/* Adds the call, and fills in its `result`. That has `shape`, and is laid out with its axes in
+ * `order`, or in their own order if that is NULL. */
 Value *value_call(IrProgram *program, const Call *draft, DType dtype, const Shape *shape,
                   const int *order);
 
-/* Gives a call whose result lies in its own order a second one, with the same shape. */
+/* Adds a second result with the same shape as the first, whose `order` must have been NULL. */
 Value *value_second_result(IrProgram *program, Value *result, DType dtype);
 
-/* That value, or NULL if the call does not make one. */
+/* The second result, or NULL if there is none or nothing reads it. */
 Value *call_second_result(const Call *call);
 
 #endif

@@ -1,8 +1,18 @@
+/* Keeps every Index in one normal form, so that fusion can compare two accesses by address.
+ *
+ * Terms are sorted by atom, and three rules remove divisions:
+ *
+ * - Terms that are multiples of the divisor are divided directly: with c < 8, (8 * r + c) / 8 is r
+ *   and (8 * r + c) % 8 is c.
+ * - A digit of a digit becomes one digit: p / 4 / 2 is p / 8.
+ * - Adjacent digits of one base are joined: p / 6 * 6 + p % 6 is p.
+ *
+ * The bounds that these rules need come from each atom's extent. */
 #include "codegen/ir/index.h"
 
 #include <string.h>
 
-/* A term for each axis of two tensors leaves room to spare. */
+/* Far more than one term for each axis of two tensors. */
 enum { MAX_TERMS = 8 * MAX_RANK };
 
 /* An index under construction. Its bytes, up to the last term, are its key in the pool. */
@@ -59,7 +69,7 @@ static bool stays_below(const IndexPool *pool, const Index *index, const Size *b
     return never_negative(size_subtract(pool->sizes, bound, extent_of(pool, index)));
 }
 
-/* ---- Sums ------------------------------------------------------------------------------------ */
+/* ---- Sums --------------------------------------------------------------------------------- */
 
 /* Not an initializer, which would clear all the terms too. */
 static void sum_begin(Sum *sum, const Size *offset) {
@@ -142,7 +152,7 @@ const Index *index_variable(IndexPool *pool, IndexAtom draft) {
     return index_of_atom(pool, new_atom(pool, draft));
 }
 
-/* ---- Digits ---------------------------------------------------------------------------------- */
+/* ---- Digits ------------------------------------------------------------------------------- */
 
 /* base / divisor % modulus, without looking inside the base. */
 static const Index *digit(IndexPool *pool, const Index *base, const Size *divisor,
@@ -174,7 +184,8 @@ static const Index *digit(IndexPool *pool, const Index *base, const Size *diviso
     return index_of_atom(pool, atom);
 }
 
-/* Whether `high` is the digit just above `low`, with the stride that it had there. */
+/* Whether the two terms are neighbouring digits of one base, whose strides are in the same ratio as
+ * their divisors. */
 static bool adjacent(const IndexPool *pool, IndexTerm high, IndexTerm low) {
     const Size *modulus = low.atom->modulus;
     return modulus && high.atom->base == low.atom->base &&
@@ -301,7 +312,7 @@ const Index *index_remainder(IndexPool *pool, const Index *index, const Size *mo
     return digit(pool, low, constant(pool, 1), modulus);
 }
 
-/* ---- Tensors --------------------------------------------------------------------------------- */
+/* ---- Tensors ------------------------------------------------------------------------------ */
 
 const Index *index_flatten(IndexPool *pool, const Coordinates *coordinates, const Shape *shape) {
     Sum sum;

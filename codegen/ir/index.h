@@ -1,9 +1,15 @@
-/* Integer expressions that say which element is meant.
+/* Index expressions: symbolic integers that say which element of a tensor is meant.
  *
- * An Index is offset + stride * atom + ..., where offsets and strides are Sizes and an atom is a
- * variable or a digit of another index. Taking a position apart into coordinates and putting it
- * together again cancels, so a chain of views over contiguous memory costs no arithmetic.
- * Indices are interned: equal pointers mean equal values. */
+ * An Index is affine in its atoms: offset + stride * atom + ..., where the offset and the strides
+ * are Sizes. An atom is either a loop variable or a "digit" of another index, base / divisor %
+ * modulus, as in a mixed-radix number.
+ *
+ * Digits appear when a position is split into coordinates, and cancel when those are joined again.
+ * Position p of a [4, 6] tensor has the coordinates (p / 6, p % 6). Read in row-major order that is
+ * p / 6 * 6 + p % 6, which simplifies to p. So a chain of views over contiguous memory costs no
+ * arithmetic.
+ *
+ * Indices are interned: equal expressions have the same address. */
 #ifndef CODEGEN_IR_INDEX_H
 #define CODEGEN_IR_INDEX_H
 
@@ -12,16 +18,16 @@
 
 typedef struct Index Index;
 
-/* What an expression changes with. */
+/* Which of a kernel's loop variables an expression depends on, as a bit mask. */
 typedef enum { VARIES_BY_ROW = 1, VARIES_BY_COLUMN = 2, VARIES_BY_STEP = 4 } Variance;
 enum { VARIANCES = 8 }; /* their combinations */
 
 typedef struct {
     int id;
     unsigned variance;
-    const Size *extent; /* it lies in [0, extent) wherever it is used */
+    const Size *extent; /* the atom is in [0, extent) wherever it is used */
 
-    /* A variable has a name, or is the value of an instruction. */
+    /* A variable is a loop variable, which has a name, or the result of an instruction. */
     const char *name;
     struct Instruction *instruction;
 
@@ -77,8 +83,8 @@ const Index *index_remainder(IndexPool *pool, const Index *index, const Size *mo
 const Index *index_flatten(IndexPool *pool, const Coordinates *coordinates, const Shape *shape);
 Coordinates index_unflatten(IndexPool *pool, const Index *position, const Shape *shape);
 
-/* The stride with which `variable` moves the index: 0 if it does not, and NULL if it is not a
- * plain stride because some other atom changes with it too. */
+/* How much the index grows when `variable` grows by 1. It is 0 if the index does not depend on the
+ * variable, and NULL if it depends on it through another atom. */
 const Size *index_stride(const IndexPool *pool, const Index *index, const Index *variable);
 
 /* How far a digit's base goes between two carries: n for both x % n and x / n. */
@@ -89,7 +95,7 @@ static inline const Size *digit_period(const IndexAtom *digit) {
 /* Whether `size` is a multiple of `factor`, a power of two, whatever the symbols are. */
 bool is_multiple(const Size *size, int factor);
 
-/* `rest`, and 0 <= index < extent unless that is certain. */
+/* `rest` && 0 <= index < extent. The new test is left out if it is always true. */
 const Condition *index_require_inside(IndexPool *pool, const Condition *rest, const Index *index,
                                       const Size *extent);
 bool condition_never_holds(const IndexPool *pool, const Condition *condition);

@@ -1,19 +1,20 @@
-/* What CALL_SCAN, CALL_TOP_K and CALL_SCATTER take and give.
+/* The operands and results of CALL_SCAN, CALL_TOP_K and CALL_SCATTER.
  *
- * CUDA takes every dtype. The CPU takes f16, bf16 and f32, and for a scan the 64-bit dtypes too.
- * On one device, the order in which anything is added depends only on the sizes and the indices. */
+ * CUDA takes every dtype. The CPU takes f16, bf16 and f32, and for a scan the 64-bit dtypes too. On
+ * one device, the order of additions depends only on the sizes and the indices, so results are
+ * deterministic. */
 #ifndef CODEGEN_IR_ROW_CALLS_H
 #define CODEGEN_IR_ROW_CALLS_H
 
 #include "codegen/ir/call.h"
 
-/* CALL_SCAN: the running sums along each row of a dense x[rows, length], to a result of that shape.
+/* CALL_SCAN: the prefix sums along each row of a dense x[rows, length], in a result of that shape.
  * The result may have a wider dtype of the same kind, except for a 64-bit x on the CPU. Floats are
  * summed in at least f32, and each sum is rounded once.
  *
- * CALL_TOP_K: where the k largest of each row of a dense x[rows, length] stand, to an i64
- * [rows, k], best first. NaN is the largest, and of equal elements the first wins. The second
- * result has the elements themselves, bit for bit. */
+ * CALL_TOP_K: the indices of the k largest elements in each row of a dense x[rows, length], as an
+ * i64 [rows, k], largest first. NaN counts as the largest, and ties go to the lower index. The
+ * second result has the elements themselves, bit for bit. */
 
 /* CALL_SCATTER: x[outer, extent, inner], with each element or slice of the source added to or
  * written over the one that its target names. Of two writes to one place, the later wins. Sums are
@@ -37,16 +38,16 @@ typedef struct {
     bool by_slices;
 } ScatterAttributes;
 
-/* Places are 32 bits wide. This bounds a top-k's row and, on CUDA, a scatter's targets and what
- * they can point to. */
+/* Positions are 32 bits wide. This bounds the length of a top-k's row and, on CUDA, the number of a
+ * scatter's targets and the size of what they index. */
 enum { MAX_CALL_PLACES = INT32_MAX };
 
-/* For lowering, which then takes a generated kernel. */
+/* For lowering, which then falls back on a generated kernel. */
 static inline bool has_too_many_places(const Size *size) {
     return size_range(size).low > MAX_CALL_PLACES;
 }
 
-/* For a size that only the run knows. */
+/* For a size that is known only at run time. */
 static inline Status check_call_places(CallKind kind, int64_t count, Error *error) {
     if (count <= MAX_CALL_PLACES)
         return DTYPEC_OK;

@@ -5,7 +5,7 @@
 
 #include "codegen/ir/call.h"
 
-/* A kernel takes a pointer for each part, so longer lists are joined in stages. */
+/* A kernel takes a pointer for each part, so a longer list becomes a tree of concatenations. */
 enum { MAX_CONCAT_PARTS = 16 };
 
 DType compute_dtype(DType dtype) {
@@ -133,7 +133,7 @@ Value *value_add(IrProgram *program, Value draft, Value *const *operands, int co
     return value;
 }
 
-/* ---- Elementwise ----------------------------------------------------------------------------- */
+/* ---- Elementwise -------------------------------------------------------------------------- */
 
 Value *value_literal(IrProgram *program, DType dtype, const void *element) {
     Value draft = {VALUE_LITERAL, dtype};
@@ -223,7 +223,7 @@ Value *value_count_along(IrProgram *program, int rank, int axis, const Size *ext
     return value_add(program, draft, NULL, 0);
 }
 
-/* ---- Layout ---------------------------------------------------------------------------------- */
+/* ---- Layout ------------------------------------------------------------------------------- */
 
 Shape shape_broadcast(const Shape *a, const Shape *b) {
     const Shape *shorter = a->rank < b->rank ? a : b;
@@ -376,7 +376,7 @@ Value *value_pad(IrProgram *program, Value *x, int axis, const Size *before, con
     return value_concat(program, parts, 3, axis);
 }
 
-/* ---- Across elements ------------------------------------------------------------------------- */
+/* ---- Across elements ---------------------------------------------------------------------- */
 
 uint64_t reduction_identity(Op op, DType dtype) {
     uint64_t bits = 0;
@@ -418,8 +418,8 @@ Value *value_gather(IrProgram *program, Value *x, int axis, Value *index) {
     return value_add(program, draft, (Value *[]){x, index}, 2);
 }
 
-/* The index and the source get `axis` last. Then a row's writes may collide with each other, and
- * happen in order, but never with another row's. */
+/* `axis` is moved last in the index and the source. Writes from one row may then collide, and are
+ * done in order, but writes from different rows never do. */
 Value *value_scatter(IrProgram *program, Value *x, int axis, Value *index, Value *source,
                      bool accumulate) {
     int last = x->shape.rank - 1;

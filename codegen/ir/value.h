@@ -1,5 +1,7 @@
-/* The few primitives that every op lowers to. A Value is a tensor that may never exist in memory:
- * fusion decides which are stored, and the rest are worked out where they are read. */
+/* The code generator's IR: the few primitives that every op is lowered to.
+ *
+ * A Value is a tensor that need not exist in memory. Fusion decides which values are stored. Every
+ * other one is computed inside the kernels that read it. */
 #ifndef CODEGEN_IR_VALUE_H
 #define CODEGEN_IR_VALUE_H
 
@@ -10,7 +12,7 @@
 typedef enum {
     /* In memory from the start. */
     VALUE_SOURCE,   /* the node's input, parameter, state or constant */
-    VALUE_VARIABLE, /* a carry or a merge: VALUE_ASSIGN writes it */
+    VALUE_VARIABLE, /* a loop-carried value or a branch's result: VALUE_ASSIGN writes it */
 
     /* Free: no memory, and no arithmetic but on indices. */
     VALUE_LITERAL,  /* `bits` everywhere */
@@ -25,30 +27,32 @@ typedef enum {
     VALUE_CAST,
     VALUE_BITCAST,       /* between dtypes of one width */
     VALUE_RANDOM,        /* f32 */
-    VALUE_CHECK_INDEX,   /* an i64 made to lie in [0, size), with a fault if it cannot */
-    VALUE_CHECK_NONZERO, /* a fault if it is 0: a divisor, or an assertion's condition */
+    VALUE_CHECK_INDEX,   /* an i64 in [0, size). One that is out of range records a fault */
+    VALUE_CHECK_NONZERO, /* records a fault if it is 0: a divisor, or an assertion's condition */
     VALUE_CONCAT,        /* along `axis` */
     VALUE_GATHER,        /* (x, index): x with coordinate `axis` read from the index */
     VALUE_REDUCE,        /* by `op` along the last axis, which it drops */
 
-    /* Each the root of a kernel. All but the first walk their rows in order. */
-    VALUE_WRITE,   /* (x, start, update), in the memory of x: the update, from `start` on `axis`,
- moved by any offsets of its `view` */
-    VALUE_TOP_K,   /* where the largest elements of each row stand, best first */
-    VALUE_SCAN,    /* running sums along the last axis */
+    /* Each is the root of its own kernel. All but the first go through a row serially. */
+
+    /* (x, start, update): overwrites x from `start` on `axis`, or from the offsets of its
+     * `view`. */
+    VALUE_WRITE,
+    VALUE_TOP_K,   /* the indices of each row's largest elements, largest first */
+    VALUE_SCAN,    /* prefix sums along the last axis */
     VALUE_SCATTER, /* (x, index, source), in the memory of x: see value_scatter */
 
-    /* Steps of their own. */
+    /* Not computed by generated kernels. */
     VALUE_CALL,        /* `call`, whose operands these are: see call.h */
     VALUE_SECOND,      /* the second result of its operand, a call, whose step makes it */
-    VALUE_COLLECTIVE,  /* the node's, on the operand's dtype; for a mean, only the sum */
+    VALUE_COLLECTIVE,  /* the node's collective, in the operand's dtype. For a mean, only the sum */
     VALUE_REINTERPRET, /* the operand's memory, as another dtype and shape */
     VALUE_ASSIGN,      /* (variable, value) */
-    VALUE_KEEP,        /* has its operand in memory from here on */
+    VALUE_KEEP,        /* forces its operand to be stored by this point */
     VALUE_BARRIER,     /* waits for every rank */
     VALUE_REQUIRE,     /* checks the node's requirements, or that `size` is not 0 */
     VALUE_LET,         /* gives `symbol` the value of `size` */
-    VALUE_STATEMENT,   /* a sink or control flow, by `op`, on its operand, `size` or `symbol` */
+    VALUE_STATEMENT,   /* an output, a new state or control flow, as `op` says */
 } ValueKind;
 
 /* What fusion and the plan can do with a kind. */
@@ -62,15 +66,16 @@ typedef enum {
     CLASS_EFFECT,      /* has no result, and is kept although nothing reads it */
 } ValueClass;
 
-/* Coordinate i of a view adds stride[i] times itself to coordinate axis[i] of the operand. */
+/* A slice, permutation, broadcast or sliding window. Coordinate i of the view, times stride[i], is
+ * added to coordinate axis[i] of the operand. */
 typedef struct {
     int axis[MAX_RANK];
     int64_t stride[MAX_RANK];      /* 0 to broadcast */
     const Size *offsets[MAX_RANK]; /* by the operand's axes; NULL for 0 */
-    bool permutes;                 /* it does nothing else */
+    bool permutes;                 /* the view is only a permutation */
 } View;
 
-/* Where a source lies in the parameter that it is a part of. Everything counts elements. */
+/* The part of a parameter that a source holds. The offset and strides count elements. */
 typedef struct {
     int64_t offset, strides[MAX_RANK];
 } Shard;
@@ -103,22 +108,22 @@ typedef struct Value {
     int draw; /* which random op of the graph this is. Kernels get it as an argument */
 
     const Node *node; /* what it was lowered from */
-    int id;           /* its place in the program */
-    int region;       /* values fuse only within a region that has no control flow */
-    const Size *when; /* if set, its step is passed over where this is 0 */
+    int id;           /* its index in the program */
+    int region;       /* values fuse only within a region, which no control flow crosses */
+    const Size *when; /* if set, its step is skipped when this is 0 */
     bool invariant;   /* the same in every run */
-    bool conditional; /* it stands in a run-time branch or loop */
+    bool conditional; /* it is inside a run-time branch or loop */
 
-    struct Value *overwritten_by; /* of a state or a call: what may be written over it */
-    struct Value *overwrites;     /* the state or call that this is written over, or NULL */
-    bool heeds_faults;            /* a state is, and must not be once a check has failed */
+    struct Value *overwritten_by; /* for a state or a call: the value that reuses its memory */
+    struct Value *overwrites;     /* the state or call whose memory this reuses, or NULL */
+    bool heeds_faults;            /* it overwrites a state, but not after a check has failed */
 
-    bool stored;               /* in memory, or a step that runs: fusion decides */
+    bool stored;               /* set by fusion: it is in memory, or is a step that runs */
     struct FusionGroup *group; /* the kernel that stores it, if one does */
     struct Buffer *buffer;     /* its memory, once planned */
 } Value;
 
-/* A symbol of the code generator's own, and the largest that it can be. */
+/* A symbol that lowering introduced, and its upper bound. */
 typedef struct {
     const Symbol *symbol;
     const Size *most;
@@ -130,7 +135,7 @@ typedef struct {
     SizePool *sizes;
     ARRAY(Value *) values;
     ARRAY(Bound) bounds;
-    Map symbols; /* its own, by what they stand for */
+    Map symbols; /* those that lowering introduced, by what they stand for */
     Target target;
     bool can_fault; /* it checks an index, a divisor or an assertion */
 
@@ -143,7 +148,7 @@ typedef struct {
     int regions; /* so far */
 } IrProgram;
 
-/* What kernels hold a dtype in: f32, f64, i32, u32, i64 or u64. */
+/* The dtype in which kernels do arithmetic on `dtype`: f32, f64, i32, u32, i64 or u64. */
 DType compute_dtype(DType dtype);
 
 ValueClass value_class(const Value *value);
@@ -152,17 +157,17 @@ bool value_is_free(const Value *value);
 /* Whether a kernel that reads the value can compute it instead of loading it. */
 bool value_is_fusible(const Value *value);
 
-/* The value whose memory holds this one: itself, unless it is written into another, or reinterprets
- * it. */
+/* The value that owns this one's memory: itself, unless it is written into another or reinterprets
+ * one. */
 Value *value_owner(Value *value);
 
 /* For messages: "model.c:12:9: gather". */
 const char *node_label(Arena *arena, const Node *node);
 
-/* Appends a copy of `draft`, whose operands are given apart. */
+/* Appends a copy of `draft`, with these operands. */
 Value *value_add(IrProgram *program, Value draft, Value *const *operands, int count);
 
-/* ---- Elementwise. Literals are 0-d. ---------------------------------------------------------- */
+/* ---- Elementwise. Literals are 0-d. ------------------------------------------------------- */
 
 Value *value_literal(IrProgram *program, DType dtype, const void *element);
 Value *value_real(IrProgram *program, DType dtype, double number);
@@ -176,10 +181,10 @@ Value *value_binary(IrProgram *program, Op op, Value *a, Value *b);
 Value *value_where(IrProgram *program, Value *condition, Value *a, Value *b);
 Value *value_check_index(IrProgram *program, Value *index, const Size *extent, bool from_end);
 
-/* 0, 1, 2, ... down `axis`, in a shape that broadcasts against any of that rank. */
+/* An iota: 0, 1, 2, ... along `axis`, with size 1 on the other axes. */
 Value *value_count_along(IrProgram *program, int rank, int axis, const Size *extent);
 
-/* ---- Layout ---------------------------------------------------------------------------------- */
+/* ---- Layout ------------------------------------------------------------------------------- */
 
 Value *value_reshape(IrProgram *program, Value *x, const Shape *shape);
 Value *value_view(IrProgram *program, Value *x, const Shape *shape, const View *view);
@@ -195,7 +200,7 @@ Value *value_concat(IrProgram *program, Value *const *parts, int count, int axis
 Value *value_pad(IrProgram *program, Value *x, int axis, const Size *before, const Size *after,
                  Value *fill);
 
-/* Sizes that meet are equal, or 1: the graph has seen to that. */
+/* Corresponding sizes must be equal or 1, which the graph has checked. */
 Shape shape_broadcast(const Shape *a, const Shape *b);
 
 /* `shape` with axes [first, last) made into one, which has size 1 if there are none. */
@@ -204,36 +209,37 @@ Shape shape_merge(SizePool *sizes, const Shape *shape, int first, int last);
 /* `shape` with one more axis, of `size`, in front of `axis`. */
 Shape shape_insert(const Shape *shape, int axis, const Size *size);
 
-/* ---- Across elements ------------------------------------------------------------------------- */
+/* ---- Across elements ---------------------------------------------------------------------- */
 
 /* Reduces the axes in the bit mask by an op that has an identity, and keeps them with size 1. */
 Value *value_reduce(IrProgram *program, Op op, Value *x, unsigned axes);
 
-/* The bits of what `op`, which is add, maximum, minimum, and or or, leaves unchanged. */
+/* The bits of the identity of `op`, which is add, maximum, minimum, and or or. */
 uint64_t reduction_identity(Op op, DType dtype);
 
 /* As torch.gather. The index has been checked, and has the result's shape. */
 Value *value_gather(IrProgram *program, Value *x, int axis, Value *index);
 
-/* As torch.scatter or scatter_add, and over `x` itself, which nothing else may read. The index has
- * been checked, and has the source's shape. */
+/* As torch.scatter or scatter_add, but in place: nothing else may read `x`. The index has been
+ * checked, and has the source's shape. */
 Value *value_scatter(IrProgram *program, Value *x, int axis, Value *index, Value *source,
                      bool accumulate);
 
-/* Over `x` likewise. The 0-d `start` has been checked. */
+/* Writes `update` into `x` in place, from `start` on `axis`. The 0-d `start` has been checked. */
 Value *value_write(IrProgram *program, Value *x, int axis, Value *start, Value *update);
 
-/* Likewise, at a place that sizes give: one for each axis, or NULL for 0. */
+/* The same, at an offset on each axis. A NULL offset is 0. */
 Value *value_write_block(IrProgram *program, Value *x, const Size *const offsets[MAX_RANK],
                          Value *block);
 
-/* A value that can be in memory, with the elements of `x` in order: an operand for a step. */
+/* A value that can be stored, with the elements of `x` in row-major order. Steps take their
+ * operands in this form. */
 Value *value_store(IrProgram *program, Value *x);
 
-/* `x`, which is now put in memory once instead of being worked out wherever it is read. */
+/* `x`, but stored once instead of being recomputed by each reader. */
 Value *value_pin(IrProgram *program, Value *x);
 
-/* Has in memory from here on whatever `x` is a view of. */
+/* Forces the value that `x` is a view of to be stored by this point. */
 void value_materialize(IrProgram *program, Value *x);
 
 #endif

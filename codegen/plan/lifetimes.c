@@ -1,4 +1,4 @@
-/* Finds when each buffer is alive. Sizes are not known yet, so the runtime gives the offsets. */
+/* Finds each buffer's live range. Sizes are not known yet, so the runtime assigns the offsets. */
 #include "codegen/plan/plan.h"
 
 typedef struct {
@@ -7,7 +7,8 @@ typedef struct {
     bool *alone;   /* by buffer: it shares its memory with no other */
 } Lifetimes;
 
-/* What a loop uses from before it must last through all its trips. */
+/* Extends the buffer's live range to `step`. A buffer that is live on entry to a loop that uses it
+ * stays live to the end of that loop. */
 static void use(const Lifetimes *lives, Buffer *buffer, int step) {
     if (step < buffer->first_step)
         buffer->first_step = step;
@@ -42,14 +43,15 @@ static void use_buffers(const Lifetimes *lives, int number) {
     for (int i = 0; number && step[-1].has_epilogue && i < step[-1].buffers.count; i++)
         use(lives, step[-1].buffers.items[i], number);
     if (step->kind == STEP_SINK) {
-        /* The next trip of a loop may pass the sink by, and must then leave its value alone. */
+        /* The next trip of a loop may skip the sink, and must then leave its value intact. */
         Buffer *result = step->value->operands[0]->buffer;
         result->last_step = lives->steps->count;
         lives->alone[result->index] |= step->loop >= 0;
     }
 }
 
-/* NULL if it depends on how often one of the graph's own loops goes round. */
+/* An upper bound of `bytes`. NULL if it depends on the trip count of one of the graph's own
+ * loops. */
 static const Size *bound_of(const Plan *plan, const Size *bytes) {
     const IrProgram *program = plan->program;
     for (int i = 0; i < program->bounds.count && size_find_kind(bytes, SYMBOL_TRIP); i++) {

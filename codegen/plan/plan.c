@@ -1,3 +1,10 @@
+/* Runs all the stages, and collects their results in a plan. After lowering and fusion it goes
+ * through the stored values in order, and gives each a buffer and, if it needs one, a step.
+ *
+ * A fusion group is built, scheduled and emitted only if no earlier group had the same kernel key.
+ * Otherwise the earlier step is copied, with this group's values as its arguments. So a model of 32
+ * layers generates the kernels of one. Branches and loops become jumps, whose targets are patched
+ * when their ends are reached. */
 #include "codegen/plan/plan.h"
 
 #include <string.h>
@@ -16,13 +23,13 @@ typedef struct {
     Arena *arena;
     Plan *plan;
     Map functions;         /* by their text */
-    ARRAY(int) open_jumps; /* the steps of open branches and loops, whose targets are to come */
+    ARRAY(int) open_jumps; /* the steps whose targets are still to be patched */
     int loop;
-    Map cached_steps; /* by the key of their likeness */
+    Map cached_steps; /* by kernel key */
     Arena *scratch;   /* for one kernel at a time */
 } Planner;
 
-/* ---- Kernels --------------------------------------------------------------------------------- */
+/* ---- Kernels ------------------------------------------------------------------------------ */
 
 /* `stem` is for its name, and `comment` goes above it. */
 static GeneratedFunction *find_function(Planner *planner, Text *source, const char *stem,
@@ -64,7 +71,7 @@ static void count_accesses(const Kernel *kernel, Argument *argument) {
     ((array)->items =            \
          arena_copy(arena, (array)->items, (size_t)(array)->count * sizeof *(array)->items))
 
-/* Takes what a run needs out of the kernel's arena. */
+/* Adds the variant to the step, and copies what a run needs out of the kernel's arena. */
 static void add_variant(Planner *planner, Step *step, const Kernel *kernel, KernelVariant variant) {
     Plan *plan = planner->plan;
     if (kernel)
@@ -108,7 +115,7 @@ static Step build_step(Planner *planner, const Value *root) {
     return step;
 }
 
-/* The first step of a kind, and what its values stand for. */
+/* The first step that was built for a kernel key, and the values that it was built with. */
 typedef struct {
     Step step;
     KernelKey key;
@@ -148,9 +155,10 @@ static Step kernel_step(Planner *planner, const Value *root) {
     return step;
 }
 
-/* ---- Steps ----------------------------------------------------------------------------------- */
+/* ---- Steps -------------------------------------------------------------------------------- */
 
-/* The kernel must take one element at a time, in the call's own rows or all in one row. */
+/* The kernel must accept any rectangle of elements, and have either the call's own rows or a single
+ * row. */
 static bool can_be_epilogue(SizePool *sizes, const Step *call, const Step *step) {
     if (call->kind != STEP_CALL || step->kind != STEP_KERNEL ||
         call->value->call->epilogue != step->kernel->group)
@@ -189,7 +197,7 @@ static void open_jump(Planner *planner, Step step) {
     add_step(planner, step);
 }
 
-/* Points the innermost open branch or jump at the step `ahead` places on. */
+/* Patches the innermost open jump to go to the next step, plus `ahead`. */
 static void close_jump(Planner *planner, int ahead) {
     Steps *steps = &planner->plan->steps;
     if (!planner->open_jumps.count)
@@ -221,7 +229,7 @@ static void add_statement(Planner *planner, const Value *statement) {
     }
 }
 
-/* The value in whose memory this one is made, or NULL. */
+/* The value whose buffer this one reuses, or NULL. */
 static Value *aliased_value(const Value *value) {
     if (value->call)
         return value->call->in_place ? value->operands[0] : value->call->alternative;
@@ -273,8 +281,8 @@ static void plan_value(Planner *planner, Value *value) {
         add_statement(planner, value);
 }
 
-/* Sizes are checked before the launch, which then stands for all the other steps. Where it suits
- * every size, they are left out. */
+/* Size checks go first, then the fused launch, and then the steps that it replaces, as a fallback.
+ * If it accepts every size, the fallback is left out. */
 static void plan_fused(Planner *planner, const FusedLaunch *fused) {
     Plan *plan = planner->plan;
     Value *const *first = &plan->program->values.items[fused->first->id];

@@ -1,17 +1,19 @@
-/* Everything that a run does, in order, for any sizes: steps over buffers. */
+/* The plan: a list of steps over buffers, which is everything that a run does, for any sizes.
+ * `dtypec emit --target plan` prints it. */
 #ifndef CODEGEN_PLAN_PLAN_H
 #define CODEGEN_PLAN_PLAN_H
 
 #include "codegen/emit/emit.h"
 #include "codegen/ir/call.h"
 
-/* A distinct piece of generated code. */
+/* One function of the generated source. Kernels with the same text share it. */
 typedef struct GeneratedFunction {
     int index;
     const char *name;
 
-    /* On CUDA, a function that many sessions never launch is left out of the plan's source. It is
-     * in this one, which follows the same prelude, and is compiled when it is first needed. */
+    /* On CUDA, a function that many runs never launch is left out of the plan's `source`, and is
+     * compiled at its first launch. This is then the text that holds it, which needs the same
+     * prelude. */
     const Text *deferred;
     const char *text; /* on CUDA: its own source, to compile it alone */
 } GeneratedFunction;
@@ -22,27 +24,27 @@ typedef struct Buffer {
     const Size *bytes;
     int alignment; /* of the widest dtype that it is read as */
 
-    /* The steps of a run during which it must be kept. The last is -1 if none uses it. */
+    /* Its live range, in steps. `last_step` is -1 if no step uses it. */
     int first_step, last_step;
     int last_setup_step; /* that uses it, if any does */
 
-    /* Set if it can share memory with buffers of other steps: it is made by the run, and its size
-     * has this bound, which is known when the run starts. */
+    /* Set if it may share memory with buffers whose live ranges are disjoint. It is an upper bound
+     * of `bytes` that is known when the run starts. */
     const Size *max_bytes;
 } Buffer;
 
 typedef enum {
     STEP_KERNEL,
     STEP_CALL,       /* `value` is the call */
-    STEP_FUSED,      /* where it suits the sizes, does the steps up to `target` in one launch */
+    STEP_FUSED,      /* if the sizes allow, does the steps up to `target` in one launch */
     STEP_COLLECTIVE, /* `value` is the collective, or the barrier */
     STEP_ASSIGN,     /* from operand 1 of `value` to operand 0 */
     STEP_REQUIRE,    /* the node's requirements, or an assertion of `value->size` */
     STEP_LET,        /* `value` says which symbol, and its size */
-    STEP_SINK,       /* notes where the node's output or next state lies: in operand 0 */
+    STEP_SINK,       /* records that operand 0 holds an output, or a state's next value */
     STEP_BRANCH,     /* to `target`, unless operand 0 is true, or `value->size` is not 0 */
     STEP_JUMP,       /* to `target` */
-    STEP_ENTER_LOOP, /* its trips start at 0 */
+    STEP_ENTER_LOOP, /* sets the trip count to 0 */
     STEP_REPEAT,     /* one more trip of the loop that step `target` entered */
 } StepKind;
 
@@ -50,7 +52,7 @@ typedef struct {
     StepKind kind;
     const Value *value;
     int target;
-    int loop; /* the step that entered the innermost loop round this one, or -1 */
+    int loop; /* the STEP_ENTER_LOOP of the innermost enclosing loop, or -1 */
 
     bool has_epilogue; /* a call does the next step too: see runtime/cpu/epilogue.h */
 
@@ -68,7 +70,7 @@ typedef struct {
     const IrProgram *program;
     Target target;
 
-    Steps setup; /* what depends on parameters alone, and is done once */
+    Steps setup; /* steps that depend only on parameters, and run once */
     Steps steps;
     bool can_fault;     /* some kernel checks an index, a divisor or an assertion */
     bool is_repeatable; /* the sizes alone decide what a run launches, and with what arguments */
@@ -78,18 +80,18 @@ typedef struct {
 
     ARRAY(GeneratedFunction *) functions;
     int max_arguments;
-    Text source;   /* of them all, as one program */
-    Text deferred; /* but for these */
-    Text variants; /* and these, each of which is compiled alone */
+    Text source;   /* the prelude and the functions that are compiled with the model */
+    Text deferred; /* the decoding kernels, which are compiled together when one is first needed */
+    Text variants; /* the lazy variants, each of which is compiled alone */
 } Plan;
 
 /* Adds sizes to the graph's pool. */
 Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, Error *error);
 
-/* Finds each buffer's steps and bound. A part of plan_build. */
+/* Finds each buffer's live range and `max_bytes`. A part of plan_build. */
 void plan_find_lifetimes(Arena *arena, Plan *plan);
 
-/* The least bytes that a kernel or call must move, at these sizes. */
+/* The minimum memory traffic of a kernel or call at these sizes, in bytes. */
 double step_traffic(const Step *step, const int64_t *symbols);
 
 /* For people. Steps that do the same work have the same label. */

@@ -76,7 +76,7 @@ static void print_sizes(Text *text, const Shape *shape, int first, const int64_t
     text_put(text, "]");
 }
 
-/* "product, 12 of [128, 64] by [64, 128]", or "convolution, [1, 3, 224, 224] by [64, 3, 7, 7]". */
+/* "gemm, 12 of [128, 64] by [64, 128]", or "convolution, [1, 3, 224, 224] by [64, 3, 7, 7]". */
 const char *call_label(Arena *arena, const Call *call, const int64_t *symbols) {
     Text text = {arena};
     text_format(&text, "%s, ", call_name(call->kind));

@@ -1,4 +1,4 @@
-/* What a step does at the sizes of one run, for `dtypec bench`. */
+/* The memory traffic of a step at the sizes of one run, for `dtypec bench`. */
 #include <math.h>
 
 #include "codegen/plan/plan.h"

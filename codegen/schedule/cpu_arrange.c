@@ -20,8 +20,8 @@ static int short_period(const Kernel *kernel) {
     return 0;
 }
 
-/* Where each pixel has three channels, or is repeated twice, one column does them all. Then no
- * index needs a division, and the vectors are interleaved as they are stored. */
+/* Unrolls a short innermost axis, such as a pixel's three channels, so that one column does all of
+ * it. Then no index needs a division, and clang interleaves the vectors as it stores them. */
 static Kernel *interleave(Kernel *kernel) {
     SizePool *sizes = kernel->indices->sizes;
     int parts = short_period(kernel);
@@ -34,8 +34,8 @@ static Kernel *interleave(Kernel *kernel) {
 }
 
 /* A norm of a transposed tensor reads across its rows and writes along them. As an outer reduction
- * it would store single elements, so it goes by rows if what it reads can be transposed in tiles.
- */
+ * it would store single elements, so it goes row by row instead, if its loads can be transposed in
+ * tiles. */
 static Kernel *as_inner_reduction(Kernel *outer) {
     const FusionGroup *group = outer->group;
     Kernel *kernel = kernel_build_as(outer->arena, outer->indices->sizes, group,

@@ -12,7 +12,7 @@ static Instruction *only_varying_operand(const Instruction *instruction) {
     return found;
 }
 
-/* Whether it is at most `ops` plain ops on one load that moves along memory. */
+/* Whether it is at most `ops` cheap ops applied to one contiguous load. */
 static bool is_cheap(const Kernel *kernel, const Instruction *instruction, int ops) {
     if (instruction->kind == INSTRUCTION_LOAD)
         return kernel_is_sequential(kernel, instruction);
@@ -33,7 +33,7 @@ static void remove_instruction(Instructions *instructions, const Instruction *in
     instructions->count = count;
 }
 
-/* A sweep is in the order of ids. */
+/* Keeps the body in the order of ids. */
 static void add_to_body(Arena *arena, Pass *pass, Instruction *instruction) {
     remove_instruction(&pass->live_in, instruction);
     remove_instruction(&pass->body, instruction);

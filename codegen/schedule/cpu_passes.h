@@ -4,8 +4,8 @@
 
 #include "codegen/schedule/passes.h"
 
-/* They hold what later sweeps need, unless it is as cheap to read again: an input is in the cache
- * as much as a copy of it would be. So a norm holds neither x nor x - mean. */
+/* They carry what later passes need, unless it is as cheap to load again: an input is in cache just
+ * as a copy of it would be. So a norm carries neither x nor x - mean. */
 Passes cpu_passes(const Kernel *kernel);
 
 #endif

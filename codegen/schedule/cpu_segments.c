@@ -5,10 +5,10 @@
 /* Segments that cannot be this long cost more than they save. */
 enum {
     SHORTEST_DIGIT_RUN = 8,
-    SHORTEST_COMPARED_ROW = 512, /* a comparison does vectorise, only in lanes of 64 bits */
+    SHORTEST_COMPARED_ROW = 512, /* a comparison vectorises anyway, but in 64-bit lanes */
 };
 
-/* ---- How instructions move along a segment --------------------------------------------------- */
+/* ---- Slopes ------------------------------------------------------------------------------- */
 
 static const Size *constant(const Segments *segments, int64_t value) {
     return size_constant(segments->kernel->indices->sizes, value);
@@ -62,7 +62,7 @@ static const Size *digit_slope(const Segments *segments, const IndexAtom *digit)
     return constant(segments, size_is(digit->divisor, 1) ? slope : 0);
 }
 
-/* Positions are added up and compared, as a causal mask or a one-hot vector is made. */
+/* For sums and comparisons of positions, which make a causal mask or a one-hot vector. */
 static const Size *map_slope(const Segments *segments, const Instruction *map) {
     SizePool *sizes = segments->kernel->indices->sizes;
     if (map->operand_count != 2 || map->operands[0]->dtype != DT_I64)
@@ -101,7 +101,7 @@ bool segments_has_boundary(const Segments *segments, const Instruction *instruct
            (instruction->kind == INSTRUCTION_DIGIT || segments_is_invariant(segments, instruction));
 }
 
-/* ---- Pointers -------------------------------------------------------------------------------- */
+/* ---- Pointers ----------------------------------------------------------------------------- */
 
 bool segments_allow_vectors(const Segments *segments, const Instruction *access) {
     int64_t stride = constant_slope(segments_stride(segments, access));
@@ -132,7 +132,7 @@ static const Size *find_pointer_stride(const Segments *segments, const Instructi
     return a == b || is_zero(instruction->operands[2]) ? a : NULL;
 }
 
-/* ---- The head and the body ------------------------------------------------------------------- */
+/* ---- The head and the body ---------------------------------------------------------------- */
 
 static bool has_effect(const Instruction *instruction) {
     return instruction->kind == INSTRUCTION_STORE || instruction->kind == INSTRUCTION_SCAN ||
@@ -178,7 +178,7 @@ static void partition_instructions(Segments *segments, const Pass *pass) {
     }
 }
 
-/* A sweep that only feeds a reduction may pass over where it would feed it the op's identity. */
+/* A loop that only feeds a reduction may skip segments in which it would feed it the identity. */
 static void find_preconditions(Segments *segments, const Pass *pass) {
     if (pass->reductions.count != 1 || pass->live_out.count)
         return;

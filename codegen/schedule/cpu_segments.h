@@ -1,10 +1,12 @@
-/* Splits a sweep along a row into segments, so that the CPU's inner loop has no test or division.
+/* Splits a loop along a row into segments, so that the CPU's inner loop has no test or division.
+ * Compilers call this index-set splitting.
  *
- * A seam is a column at which a guard, a comparison with a position, or a digit of the column
- * changes. Between two seams all of those hold still, and so does whatever is made of them. That
- * is worked out once, in the segment's head, which also finds the next seam. A guarded load becomes
- * a pointer, to its elements or to zeros, and a choice between loads a choice between pointers. So
- * one loop serves every segment, however many there are. For concat(x[100], y[28]):
+ * A boundary is a column at which a guard, a comparison with a position, or a digit of the column
+ * changes. Between two boundaries all of those are invariant, and so is whatever is computed from
+ * them. That is hoisted into the segment's "head", which also finds the next boundary. A guarded
+ * load becomes a pointer, to its elements or to zeros, and a select between loads becomes a select
+ * between pointers. So one loop serves every segment, however many there are. For concat(x[100],
+ * y[28]):
  *
  *     for (Index first = 0, end; first < 128; first = end) {
  *         end = 128;
@@ -23,7 +25,7 @@
 #include "codegen/schedule/passes.h"
 
 enum {
-    LONGEST_SEGMENT = 8192,    /* if it reads zeros: kernels/cpu.h has no more */
+    LONGEST_SEGMENT = 8192,    /* if it reads ZEROS, which has this length in kernels/cpu.h */
     LONGEST_VECTOR_STRIDE = 4, /* at which a few vectors and shuffles still beat single loads */
 };
 
@@ -35,19 +37,19 @@ typedef struct {
 typedef struct {
     const Kernel *kernel;
     Instructions head, body;           /* for the segment's first column, and for each column */
-    ARRAY(Precondition) preconditions; /* unless all are met, the segment has nothing to do */
-    bool has_boundaries;               /* if not, the head holds for the whole row */
+    ARRAY(Precondition) preconditions; /* the segment is skipped unless all hold */
+    bool has_boundaries;               /* if not, the head is valid for the whole row */
     bool reads_zeros;
 
-    /* By instruction id. What it gains from one column to the next, or NULL if that is irregular.
-     */
+    /* By instruction id. A slope is how much a value grows from one column to the next, within a
+     * segment. It is NULL if that is not the same for every column. */
     const Size **slopes;
     const Size **pointer_strides; /* set if it is read through a pointer that the head chooses */
 } Segments;
 
 Segments segments_of(const Kernel *kernel, const Pass *pass);
 
-/* The elements by which a load or store moves for each column of a segment, or NULL. */
+/* The stride of a load or store within a segment, in elements, or NULL. */
 const Size *segments_stride(const Segments *segments, const Instruction *access);
 
 bool segments_is_invariant(const Segments *segments, const Instruction *instruction);

@@ -39,8 +39,8 @@ static bool is_below(const Kernel *kernel, const IndexAtom *low, const IndexAtom
     return cycle && size_exact_quotient(kernel->indices->sizes, divisor_of(kernel, high), cycle);
 }
 
-/* The digit of the row that moves the load by one element, and can count up while all else in the
- * index holds still. NULL if there is none. */
+/* The digit of the row in which the load has stride 1, if it can count up while the rest of the
+ * index stays the same. NULL otherwise. */
 static const IndexAtom *running_digit(const Kernel *kernel, const Instruction *load) {
     const Index *index = load->index;
     const IndexAtom *running = NULL;

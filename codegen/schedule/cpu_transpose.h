@@ -1,9 +1,10 @@
-/* A CPU kernel that reads down the rows what it writes along the columns goes a tile at a time.
+/* Tiles a CPU kernel whose loads are contiguous down the rows while its stores are contiguous along
+ * the columns.
  *
- * A load that moves one element from row to row is staged: its part of the tile is transposed with
- * shuffles into a buffer that stays in the first-level cache, and the sweeps read rows of that. So
- * a map or a norm that is fused with a transposition vectorises as it does without one. For
- * x[n, 96, 784] to [n, 784, 96], where row % 784 moves along memory:
+ * A load that advances by one element from row to row is "staged": its part of the tile is
+ * transposed with shuffles into a buffer that stays in the L1 cache, and the loops read rows of
+ * that buffer. So a map or a norm that is fused with a transposition vectorises as it would alone.
+ * For x[n, 96, 784] to [n, 784, 96], where row % 784 is contiguous in x:
  *
  *     for (Index top = tile.first_row, bottom; top < tile.end_row; top = bottom) {
  *         bottom = smaller(top + 64, tile.end_row);
@@ -13,7 +14,8 @@
  *             for (Index row = top, line = 0; row < bottom; row++, line++)
  *                 ... v0_tile[line][column - left] ...
  *
- * Any other such load still gains from the order, since a line that is fetched serves many rows. */
+ * A strided load that cannot be staged still gains from the tiling, since each cache line that it
+ * fetches serves many rows. */
 #ifndef CODEGEN_SCHEDULE_CPU_TRANSPOSE_H
 #define CODEGEN_SCHEDULE_CPU_TRANSPOSE_H
 

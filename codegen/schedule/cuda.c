@@ -1,9 +1,16 @@
-/* Chooses the vectors that a kernel moves, and which variants of it there are.
+/* Chooses a CUDA kernel's vector width, and which variants it has.
  *
- * A thread should move 16 bytes at a time. That is so at once if every row starts on such a
- * boundary. A long row that does not is peeled; short ones are taken as one flat row; and failing
- * both, vectors are narrower. Where run-time sizes decide, the variant that suits them all is
- * compiled with the model, and those that suit only some are rare. */
+ * A thread should access 16 bytes at a time. That is 8 elements of bf16. For x + bias:
+ *
+ *     [n, 4096]    every row is aligned: vectors of 8
+ *     [n, 4099]    long, unaligned rows: peel the ends, and use vectors of 8 in between
+ *     [n, 100]     short, unaligned rows: treat the tensor as one flat row
+ *
+ * If none of those works, the vectors are made narrower.
+ *
+ * With run-time sizes, the general variant accepts them all and is compiled with the model.
+ * Variants that speculate, for example that the row length is a multiple of 8, are guarded and
+ * compiled lazily. */
 #include "codegen/schedule/cuda_internal.h"
 
 enum {
@@ -13,7 +20,7 @@ enum {
     MAX_UNALIGNED_WIDTH = 8,   /* so that a warp is enough for the ends */
 };
 
-/* ---- Demands --------------------------------------------------------------------------------- */
+/* ---- Guards ------------------------------------------------------------------------------- */
 
 bool schedule_guard(Schedule *schedule, const Size *size, int64_t min, int64_t max) {
     SizeRange range = size_range(size);
@@ -45,9 +52,10 @@ void schedule_keep(Arena *arena, Schedule *schedule) {
     schedule->lanes = NULL;
 }
 
-/* ---- Vectors --------------------------------------------------------------------------------- */
+/* ---- Vectors ------------------------------------------------------------------------------ */
 
-/* What every row shares stays in cache, and matters less. */
+/* Whether the access is to a large tensor. One that every row shares stays in cache, and matters
+ * less. */
 static bool is_large(const Kernel *kernel, const Instruction *access) {
     if (kernel->steps)
         return access->variance & VARIES_BY_STEP;
@@ -72,8 +80,8 @@ static int natural_width(const Kernel *kernel, bool may_assume) {
     return widest ? VECTOR_BYTES / widest : 1;
 }
 
-/* Whether a stream that narrower vectors would take whole is taken by lane, which wastes sectors.
- */
+/* Whether a contiguous access that narrower vectors could take whole is taken lane by lane, which
+ * wastes sectors. */
 static bool breaks_a_stream(const Lanes *lanes) {
     const Kernel *kernel = lanes->kernel;
     const Lanes *pairs = lanes_find((Lanes){kernel, 2, kernel->column, NULL, lanes->may_assume});
@@ -111,7 +119,8 @@ static Schedule schedule_of(const Lanes *lanes, bool is_peeled) {
     return schedule;
 }
 
-/* Memory starts aligned, so a vector is aligned if every step that leads to it is. */
+/* The widest aligned vectors, up to `width`. Buffers are aligned, so a vector is aligned if the
+ * offset and the strides that lead to it are. */
 static Schedule aligned_schedule(const Kernel *kernel, int width, bool may_assume) {
     for (;; width /= 2) {
         Lanes *lanes = lanes_find((Lanes){kernel, width, kernel->column, NULL, may_assume});
@@ -130,8 +139,8 @@ static bool is_known_at_once(const Kernel *kernel, const Index *index) {
     return true;
 }
 
-/* The access whose sectors a peeled row follows, or NULL. A store cannot be shifted, so it comes
- * first. Where a row starts must be known before the first sweep. */
+/* The access to which a peeled row is aligned, or NULL. A store cannot be unaligned, so it is
+ * preferred. Its address must not depend on a reduction. */
 static const Instruction *find_anchor(const Kernel *kernel) {
     const Instruction *anchor = NULL;
     for (int id = 0; id < kernel->instructions.count && !kernel->steps; id++) {
@@ -152,8 +161,8 @@ static Schedule peeled_schedule(const Kernel *kernel, int width, const Instructi
     return schedule_of(lanes, true);
 }
 
-/* An elementwise kernel as one row, or NULL if that would cost more than broadcasts read by lane.
- */
+/* An elementwise kernel rebuilt as one row. NULL if any access but a broadcast load would then go
+ * lane by lane. */
 static const Kernel *flatten(const Kernel *kernel) {
     SizePool *sizes = kernel->indices->sizes;
     if (kernel->group->columns || size_is(kernel->rows, 1))
@@ -172,7 +181,8 @@ static const Kernel *flatten(const Kernel *kernel) {
     return flat;
 }
 
-/* Rows that are whole vectors but not whole sectors cost a team a sector for each warp. */
+/* Peeling also pays for rows that are whole vectors but not whole sectors, where each warp would
+ * fetch an extra sector. */
 static bool wants_peeling(const Schedule *aligned, int natural) {
     if (aligned->width < natural)
         return true;
@@ -187,7 +197,7 @@ static int64_t shortest_peeled_row(const Kernel *kernel) {
     return size_is(kernel->rows, 1) ? 0 : SHORTEST_PEELED_ROW;
 }
 
-/* The best that suits any sizes, given that rows have at most `longest` columns. */
+/* The best schedule that accepts any sizes, given that rows have at most `longest` columns. */
 static Schedule general_schedule(const Kernel *kernel, int64_t longest) {
     int natural = natural_width(kernel, false);
     Schedule aligned = aligned_schedule(kernel, natural, false);
@@ -202,7 +212,7 @@ static Schedule general_schedule(const Kernel *kernel, int64_t longest) {
     return flat ? general_schedule(flat, INT64_MAX) : aligned;
 }
 
-/* ---- Variants -------------------------------------------------------------------------------- */
+/* ---- Variants ----------------------------------------------------------------------------- */
 
 static void add_variants(Schedule schedule, Schedules *schedules) {
     use_slabs(&schedule);

@@ -1,4 +1,7 @@
-/* Finds the steps that can share a launch. */
+/* Finds the steps that can share a launch. At each GEMM that may have few rows, it takes the kernel
+ * before it as a prologue, the following GEMMs that have the same left operand, and the next kernel
+ * as an epilogue. It then groups the independent elementwise kernels that come before the next
+ * GEMM. */
 #include "codegen/schedule/cuda_decoding.h"
 
 #include "base/integer.h"
@@ -30,7 +33,7 @@ static const Size *divided_up(const Finder *finder, const Size *a, const Size *b
     return size_divide(sizes, size_add(sizes, a, size_subtract(sizes, b, constant(finder, 1))), b);
 }
 
-/* ---- GEMMs ----------------------------------------------------------------------------------- */
+/* ---- GEMMs -------------------------------------------------------------------------------- */
 
 static const Strided *left_of(const Value *gemm) {
     return &gemm->call->operands[0];
@@ -48,7 +51,7 @@ static bool is_decoding_gemm(const Finder *finder, int step) {
            matrix_has_whole_vectors(left_of(value), COLUMNS);
 }
 
-/* Then no other step of the launch makes them. */
+/* If so, no other step of the launch can be what computes them. */
 static bool has_constant_weights(const Value *gemm) {
     const Value *bias = gemm->call->operands[2].value;
     return gemm->call->operands[1].value->invariant && (!bias || bias->invariant);
@@ -70,7 +73,7 @@ int64_t decoding_tiles(const FusedLaunch *launch) {
     return tiles;
 }
 
-/* ---- Kernels --------------------------------------------------------------------------------- */
+/* ---- Kernels ------------------------------------------------------------------------------ */
 
 /* The kernel at this step, if there is one that runs at every size and in any order. An
  * assertion keeps its own launch, so that its fault comes before those of what it guards. */
@@ -130,8 +133,8 @@ static const Kernel *find_prologue(const Finder *finder, const FusionGroup *grou
     return build_rows(finder, group, rows, columns);
 }
 
-/* Notes the load as a part, if it reads a GEMM's result. False if that is not a run of columns in
- * the kernel's own row. */
+/* Records the load in `parts` if it reads a GEMM's result. False if it reads anything but a run of
+ * columns in the kernel's own row. */
 static bool note_part(FusedLaunch *launch, const Kernel *kernel, const Instruction *load) {
     for (int i = 0; load->kind == INSTRUCTION_LOAD && i < launch->gemm_count; i++) {
         if (memory_of(load->value) != launch->gemms[i])
@@ -148,7 +151,7 @@ static bool note_part(FusedLaunch *launch, const Kernel *kernel, const Instructi
     return true;
 }
 
-/* Whether the parts, of `columns` each, are all the GEMMs' results, and each only once. */
+/* Whether the parts, of `columns` columns each, cover the GEMMs' results exactly once. */
 static bool parts_cover(const FusedLaunch *launch, int64_t columns) {
     int64_t total = 0;
     for (int i = 0; i < launch->gemm_count; i++)
@@ -176,7 +179,7 @@ static void find_epilogue(const Finder *finder, const FusionGroup *group, FusedL
         launch->part_count = 0;
 }
 
-/* ---- Launches -------------------------------------------------------------------------------- */
+/* ---- Launches ----------------------------------------------------------------------------- */
 
 static void count_bytes(const Finder *finder, FusedLaunch *launch, const Size *count, DType dtype) {
     const Size *bytes = size_multiply(finder->sizes, count, constant(finder, dtype_bytes(dtype)));
@@ -231,7 +234,8 @@ static void size_launch(const Finder *finder, FusedLaunch *launch) {
                                  size_less(sizes, constant(finder, 0), rows));
 }
 
-/* From the GEMM at `*step` on, and from the step before unless that is `taken`. */
+/* Fuses from the GEMM at `*step` on. The step before may be the prologue, unless it is below
+ * `taken`. */
 static FusedLaunch *fuse_gemms(const Finder *finder, int *step, int taken) {
     const Value *const *steps = finder->steps.items;
     FusedLaunch *launch = new_launch(finder);

@@ -1,22 +1,23 @@
-/* Decoding on a GPU: a product of one to eight rows takes as long as reading its weight, and
- * everything else in a layer takes as long as a launch. So neighbouring steps share launches.
+/* Decoding on a GPU. A GEMM of one to eight rows takes as long as reading its weight, and
+ * everything else in a layer takes as long as a launch. So neighbouring steps are fused into one
+ * launch:
  *
  *     add, rms_norm | gate, up | silu, mul      three steps, or four
  *     prologue        GEMMs      epilogue       one launch
  *
- * Every block works out the whole prologue for itself, into shared memory. It then multiplies that
- * by its own rows of the weights, and gives each result to the epilogue. Small kernels after a
- * product that do not depend on each other, such as the rotations of q and k and the writes to a KV
- * cache, share a launch too. No op is known by name: the kernels' indices decide.
+ * Every block computes the whole prologue for itself, into shared memory. It then multiplies that
+ * by its own rows of the weights, and passes each result to the epilogue. Small independent kernels
+ * after a GEMM, such as the rotations of q and k and the writes to a KV cache, share a launch too.
+ * No op is matched by name: the kernels' indices decide.
  *
- * The steps stay in the plan, and run instead when there are more rows. */
+ * The original steps stay in the plan, and run instead when there are more rows. */
 #ifndef CODEGEN_SCHEDULE_CUDA_DECODING_H
 #define CODEGEN_SCHEDULE_CUDA_DECODING_H
 
 #include "codegen/fuse/kernel.h"
 #include "codegen/ir/call.h"
 
-/* kernels/decoding.cuh has the other side of these. A tile is two halves of so many columns. */
+/* These must match kernels/decoding.cuh. A tile is two halves of HALF_TILE columns. */
 enum { DECODING_THREADS = 256, HALF_TILE = 8 };
 
 enum { MAX_FUSED_GEMMS = 4, MAX_FUSED_KERNELS = 6 };
@@ -36,7 +37,7 @@ typedef struct FusedLaunch {
     const char *ops; /* their names, for people */
 
     int gemm_count;
-    const Value *gemms[MAX_FUSED_GEMMS]; /* which have one left operand */
+    const Value *gemms[MAX_FUSED_GEMMS]; /* they share their left operand */
     const Kernel *prologue, *epilogue;   /* either may be NULL */
     int part_count;                      /* 2 if each element of the epilogue takes two results */
     ResultSlice parts[2];
@@ -47,10 +48,11 @@ typedef struct FusedLaunch {
 
 typedef ARRAY(FusedLaunch *) FusedLaunches;
 
-/* In the order of the program, which has been fused. Their kernels are built in `scratch`. */
+/* The fused launches of a program that has been fused, in order. Their kernels are built in
+ * `scratch`. */
 FusedLaunches find_fused_launches(const IrProgram *program, Arena *scratch);
 
-/* Tiles of results, of which a block takes one at a time. */
+/* The number of result tiles. A block takes one at a time. */
 int64_t decoding_tiles(const FusedLaunch *launch);
 
 #endif

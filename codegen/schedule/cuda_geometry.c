@@ -1,4 +1,4 @@
-/* A schedule at the sizes of one run. */
+/* Evaluates a schedule at the sizes of one run: whether its guards hold, and its grid and block. */
 #include <math.h>
 
 #include "base/integer.h"
@@ -59,7 +59,7 @@ static bool needs_wide_indices(const Schedule *schedule, const int64_t *symbols)
 static Geometry rows_geometry(const Schedule *schedule, int64_t rows, int64_t columns) {
     int team = schedule_team(schedule, columns);
     if (schedule->passes) {
-        /* Each thread of a team takes up the partial result of at most one block. */
+        /* Each thread of a team loads the partial result of at most one block. */
         int64_t blocks = smaller(divide_up(columns, MIN_SHARE), divide_up(SPLIT_BLOCKS, rows));
         return (Geometry){smaller(blocks, team), team, 1, (int)rows};
     }

@@ -12,25 +12,26 @@ enum { LARGE_LAUNCH = 1 << 15 };
 /* The largest index that 32 bits serve for, with room for threads that run past the end. */
 #define MAX_NARROW_INDEX 0x1p30
 
-/* Each adds the variants of one layout. The first adds none unless the kernel transposes. */
+/* Each adds the variants of one layout. add_tile_schedules adds none unless the kernel
+ * transposes. */
 void add_tile_schedules(const Kernel *kernel, Schedules *schedules);
 void add_row_schedules(Schedule vectors, Schedules *schedules);
 
-/* How a tile lies in shared memory: which axis is side by side, and how many elements of a staged
- * load there are from one line to the next. A warp must meet different banks on both walks. Where
- * it takes single elements, a pitch of an odd number of words sees to that; else `banked` does. */
+/* A tile's layout in shared memory: which axis is contiguous, and the pitch of a staged load, in
+ * elements. Neither traversal may cause bank conflicts. For single elements, a pitch of an odd
+ * number of words avoids them. For vectors, banked() in kernels/cuda.cuh pads the addresses. */
 bool tile_is_across_inner(const TileShape *tiling);
 int tile_pitch(const TileShape *tiling, const Instruction *load);
 bool tile_is_banked(const TileShape *tiling);
 
-/* Changes its layout to LAYOUT_SLABS, if that would spare sectors. */
+/* Switches to LAYOUT_SLABS, if that would fetch fewer sectors. */
 void use_slabs(Schedule *schedule);
 
-/* Has the schedule ask that `size` be in this range. False if it never is. */
+/* Adds a guard that `size` is in [min, max], unless it always is. False if it never is. */
 bool schedule_guard(Schedule *schedule, const Size *size, int64_t min, int64_t max);
 void schedule_guard_assumed(Schedule *schedule, const Lanes *lanes);
 
-/* Makes it a rare variant, for launches that are large enough. False if none is. */
+/* Makes it a lazy variant, guarded to large launches. False if no launch is large enough. */
 bool schedule_for_large_launches(Schedule *schedule);
 
 #endif

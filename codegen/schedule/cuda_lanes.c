@@ -1,13 +1,14 @@
-/* One pass over the instructions, each of which follows from its inputs. With a width of 8, and a
- * first column that is a multiple of it:
+/* One forward pass over the instructions: each one's pattern follows from those of its inputs. With
+ * a width of 8, and a first column that is a multiple of 8:
  *
- *     column / 64                  is the same in every lane, as 8 divides 64
- *     column % 64                  is aligned
- *     x[row * 4096 + column % 64]  is aligned, and so is one access
- *     x[row * 4099 + column]       is shifted
- *     x[column * 2], column / 7    are apart
+ *     column / 64                  uniform, because 8 divides 64
+ *     column % 64                  aligned
+ *     x[row * 4096 + column % 64]  aligned, and so one vector load
+ *     x[row * 4099 + column]       unaligned
+ *     x[column * 2], column / 7    varying
  *
- * If the anchor is row * 4099 + column instead, the fourth is aligned, and bias[column] shifted. */
+ * If the row is peeled so that row * 4099 + column is the anchor, the fourth is aligned, and
+ * bias[column] is unaligned. */
 #include "codegen/schedule/cuda_lanes.h"
 
 static bool may_divide(const Lanes *lanes, const Size *size) {
@@ -25,7 +26,7 @@ bool lanes_divide(Lanes *lanes, const Size *size) {
     return true;
 }
 
-/* Nothing is assumed of an index that a constant rules out. */
+/* Assumes nothing if a constant already rules the index out. */
 static bool divides_index(Lanes *lanes, const Index *index) {
     bool divides = may_divide(lanes, index->offset);
     for (int i = 0; i < index->count; i++)
@@ -73,8 +74,8 @@ static LanePattern digit_pattern(Lanes *lanes, const IndexAtom *digit) {
     return lanes_divide(lanes, digit->divisor) ? LANES_UNIFORM : LANES_VARYING;
 }
 
-/* Whether the lanes for which a guard holds are a run, which is found from the first one's index.
- */
+/* Whether the guard holds for one run of consecutive lanes, which can be found from the first
+ * lane's index. */
 static bool passes_a_run(Lanes *lanes, const Instruction *guard) {
     if (guard->kind != INSTRUCTION_INSIDE ||
         (guard->guard && lanes->patterns[guard->guard->id] != LANES_UNIFORM))

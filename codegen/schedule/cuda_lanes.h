@@ -1,16 +1,17 @@
-/* How each of a kernel's instructions differs among the lanes of a vector: among `width` elements
- * that follow one another along a variable, and that one thread takes together. */
+/* Classifies how each instruction differs among the lanes of a vector: `width` consecutive elements
+ * along one loop variable, which one thread takes together. This tells the emitter what to compute
+ * once, what to load as a vector, and what to do lane by lane. */
 #ifndef CODEGEN_SCHEDULE_CUDA_LANES_H
 #define CODEGEN_SCHEDULE_CUDA_LANES_H
 
 #include "codegen/fuse/kernel.h"
 
-/* The middle two describe a digit's values, or the addresses of a load or store. */
+/* Best first. The middle two describe a digit's values, or the addresses of a load or store. */
 typedef enum {
-    LANES_UNIFORM,   /* it is worked out once for them all */
-    LANES_ALIGNED,   /* they count up from a multiple of the width */
-    LANES_UNALIGNED, /* they count up from anywhere */
-    LANES_VARYING,   /* each lane is on its own */
+    LANES_UNIFORM,   /* the same in every lane */
+    LANES_ALIGNED,   /* consecutive, from a multiple of the width */
+    LANES_UNALIGNED, /* consecutive, from anywhere */
+    LANES_VARYING,   /* anything else */
 } LanePattern;
 
 typedef struct {
@@ -19,14 +20,15 @@ typedef struct {
     const Index *along;  /* the variable */
     const Index *anchor; /* a multiple of the width in the first lane: `along`, or an address */
 
-    /* If so, a run-time size is taken for a multiple of the width where that helps. */
+    /* If set, a run-time size is assumed to be a multiple of the width where that helps. The
+     * schedule then guards on `assumed`. */
     bool may_assume;
     ARRAY(const Size *) assumed;
 
     LanePattern *patterns; /* by instruction id */
 } Lanes;
 
-/* Fills in the spreads, from a draft that has all before `assumed`. */
+/* Fills in `patterns` and `assumed`, given the fields before them. */
 Lanes *lanes_find(Lanes draft);
 
 /* Whether `size` is a multiple of the width, or is from now on assumed to be. */

@@ -1,6 +1,8 @@
-/* The variants of a kernel that reduces along its rows. A row that fits in its team's registers is
- * read once. A longer one is read for each sweep, from the cache after the first. Rows that are too
- * long for that, and too few to fill a GPU, are split among blocks. */
+/* The variants of a CUDA kernel that reduces along its rows:
+ *
+ * - Split: rows that are very long, and too few to fill a GPU, are divided among blocks.
+ * - Persistent: a row that fits in its team's registers is loaded once.
+ * - Streaming: any other row is loaded again in each pass, from the cache after the first. */
 #include "base/integer.h"
 #include "codegen/schedule/cuda_internal.h"
 
@@ -13,7 +15,7 @@ enum {
     MAX_SPLIT_ROWS = 512,
 };
 
-/* The most registers that one element takes up between two sweeps. */
+/* The most registers that one element needs between two passes. */
 static int carried_registers(const Passes *all) {
     int most = 0;
     for (int gap = 1; gap < all->passes.count; gap++) {
@@ -42,7 +44,7 @@ static bool is_light(const Kernel *kernel) {
     return kernel->instructions.count <= LIGHT_INSTRUCTIONS;
 }
 
-/* The longest row that the schedule's demands let through. */
+/* The longest row that the schedule's guards accept. */
 static int64_t longest_row(const Schedule *schedule) {
     int64_t longest = size_range(schedule->columns).high;
     for (int i = 0; i < schedule->guards.count; i++)
@@ -51,7 +53,8 @@ static int64_t longest_row(const Schedule *schedule) {
     return longest;
 }
 
-/* Each of these adds its variant if any sizes suit it, and says whether all that are left do. */
+/* Each of these adds its variant if any sizes suit it, and returns whether it covers all the
+ * remaining sizes. */
 static bool add_split(Schedule schedule, const Passes *all, Schedules *schedules) {
     int guards = schedule.guards.count;
     if (longest_row(&schedule) <= LONGEST_UNSPLIT_ROW ||

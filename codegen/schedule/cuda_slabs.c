@@ -1,10 +1,11 @@
-/* The variant in which a block takes a slab of rows, which it moves whole between memory and shared
- * memory, and works on there. It serves two kinds of kernel whose own accesses would waste sectors:
+/* The variant in which a block copies a slab of rows to or from shared memory in one contiguous
+ * run, and does its work there. It serves two kinds of kernel whose own accesses would waste
+ * sectors:
  *
- * - Short rows in several parts that are no whole sectors, as the halves of a rotary embedding at a
- *   depth of 100 are. Together the parts cover their tensor.
- * - A window that slides along the columns, as a depthwise convolution's does where channels come
- *   first. It reads each element many times, and at every alignment. */
+ * - Short rows made of several parts that are not whole sectors, such as the two halves of a rotary
+ *   embedding with a head dimension of 100. Together the parts cover their tensor.
+ * - A window that slides along the columns, as in a channels-first depthwise convolution. It reads
+ *   each element many times, at every alignment. */
 #include "base/integer.h"
 #include "codegen/schedule/cuda_internal.h"
 
@@ -42,7 +43,8 @@ static int count_parts(const Kernel *kernel, const Value *value) {
     return value->overwritten_by || value->overwrites ? 0 : parts;
 }
 
-/* Each of these returns the rows that a block should take, or 0. They are whole sectors. */
+/* find_parts and find_window return how many rows a block should take, or 0. Those rows are whole
+ * sectors. */
 static int find_parts(const Kernel *kernel, Slabs *slabs) {
     int columns = (int)kernel->columns->constant, row_bytes = 0;
     for (int id = 0; id < kernel->instructions.count && columns < LONGEST_PART; id++) {
@@ -59,7 +61,8 @@ static int find_parts(const Kernel *kernel, Slabs *slabs) {
     return row_bytes ? SLAB_BYTES / row_bytes / SECTOR_ELEMENTS * SECTOR_ELEMENTS : 0;
 }
 
-/* How far the steps take a load that otherwise goes through the kernel's own positions, or 0. */
+/* For a load that is at the kernel's own position plus a window's offset: the largest such offset.
+ * Otherwise 0. */
 static int64_t window_span(const Kernel *kernel, const Instruction *load) {
     const Size *stride = index_stride(kernel->indices, load->index, kernel->row);
     const Size *along = index_stride(kernel->indices, load->index, kernel->column);

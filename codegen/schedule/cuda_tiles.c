@@ -1,30 +1,32 @@
-/* The variants of an elementwise kernel that reads across what it writes.
+/* The variants of an elementwise CUDA kernel that transposes.
  *
- * Taken as one flat row, such a kernel has a load that moves along memory with a higher digit of
- * the position. For images from [batch, 64 channels, 196 places] to channels-last, that is
+ * As one flat row, such a kernel has a load whose stride is 1 in a higher digit of the position.
+ * For images from [batch, 64 channels, 196 pixels] to channels-last, that is
  *
  *     x[position / 12544 * 12544 + position % 64 * 196 + position / 64 % 196]
  *
- * So it is built again over [row, across, column] = [batch, 196, 64], where the load runs along
- * `across` and the stores along `column`. A block then takes a tile of those two axes. */
+ * So it is rebuilt over [row, across, column] = [batch, 196, 64], where the load is contiguous
+ * along `across` and the stores along `column`. A block then takes a tile of those two axes, and
+ * "stages" the load through shared memory. The tile grows until it keeps enough loads in flight, or
+ * fills shared memory. */
 #include "base/integer.h"
 #include "codegen/schedule/cuda_internal.h"
 
 enum {
     MAX_STAGED = 4,
     SMALLEST_MATRIX = 256, /* elements; several smaller ones share a warp's cache lines anyway */
-    MAX_TILE_BYTES = 47 << 10, /* with padding, the shared memory that needs no asking for */
+    MAX_TILE_BYTES = 47 << 10, /* with padding: the shared memory that needs no opt-in */
     MIN_TILE_BYTES = 8 << 10,  /* that keep enough loads in flight */
     ALIGNED_LINE_BYTES = 128,
     UNALIGNED_LINE_BYTES = 384, /* at which the sectors that its ends share cost 8% */
     LONGEST_WHOLE = 256,
 };
 
-/* What a variant may take for granted about an axis whose extent or strides are run-time sizes.
- * The last two are the most that its extent is. */
+/* What a variant assumes, and guards, about an axis whose extent or strides are run-time sizes. The
+ * last two are upper bounds of the extent. */
 typedef enum { ASSUME_NOTHING, ASSUME_ALIGNED, ASSUME_THIN = 16, ASSUME_SHORT = 128 } Assumption;
 
-/* ---- Finding the axes ------------------------------------------------------------------------ */
+/* ---- Finding the axes --------------------------------------------------------------------- */
 
 static bool has_stride(const Kernel *kernel, const Instruction *access, const Index *variable,
                        const Size *wanted) {
@@ -99,7 +101,7 @@ static Kernel *find_transposition(const Kernel *kernel) {
     return NULL;
 }
 
-/* ---- Tiles ----------------------------------------------------------------------------------- */
+/* ---- Tiles -------------------------------------------------------------------------------- */
 
 static int staged_bytes(const TileShape *tiling) {
     int bytes = 0;
@@ -108,7 +110,7 @@ static int staged_bytes(const TileShape *tiling) {
     return bytes;
 }
 
-/* The one with the shortest lines. */
+/* The inner axis is the one with the shorter lines. */
 bool tile_is_across_inner(const TileShape *tiling) {
     if (tiling->across.walk == WALK_WHOLE || tiling->along.walk == WALK_WHOLE)
         return tiling->across.walk == WALK_WHOLE;
@@ -154,7 +156,7 @@ static const Lanes *whole_sectors(Schedule *schedule, const Instructions *access
     return vectors;
 }
 
-/* With the least length that its walk takes. */
+/* Chooses how to traverse one axis, and starts with the smallest tile length that allows it. */
 static TileAxis choose_walk(Schedule *schedule, const Instructions *accesses, bool is_across,
                             Assumption assumption) {
     const Kernel *kernel = schedule->lanes->kernel;

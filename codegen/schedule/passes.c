@@ -1,12 +1,14 @@
-/* Orders a kernel's instructions into sweeps along the row: one for each level of reductions. */
+/* An instruction's level is the number of reductions that it waits for, so pass n accumulates the
+ * reductions of level n and does the stores of level n - 1. Each pass is filled by a backward walk
+ * from those, which stops at values that are the same for the whole row, or were carried. */
 #include "codegen/schedule/passes.h"
 
 typedef struct {
     const Kernel *kernel;
     bool carry;
     bool *live;  /* by instruction id */
-    int *made;   /* the latest pass that makes it, counted from 1 */
-    int *wanted; /* likewise, that needs it */
+    int *made;   /* the latest pass that computes it, counted from 1 */
+    int *wanted; /* the latest pass that needs it */
     bool *carried;
 } PassBuilder;
 
@@ -14,7 +16,7 @@ static bool varies(const Instruction *instruction) {
     return instruction->variance & VARIES_BY_COLUMN;
 }
 
-/* Holding these would cost more than making them again. */
+/* Carrying these would cost more than computing them again. */
 static bool is_trivial(const Instruction *instruction) {
     if (instruction->kind == INSTRUCTION_CAST)
         return dtype_bytes(instruction->dtype) > dtype_bytes(instruction->operands[0]->dtype);
@@ -39,7 +41,7 @@ static bool *find_live(const Kernel *kernel) {
     return live;
 }
 
-/* Marks what pass `number` must have, from its results back to what is in memory or held. */
+/* Marks what pass `number` needs, from its results back to loads and carried values. */
 static void mark_wanted(PassBuilder *builder, int number) {
     const Instructions *instructions = &builder->kernel->instructions;
     for (int id = instructions->count - 1; id >= 0; id--) {
@@ -113,7 +115,7 @@ Passes kernel_passes(const Kernel *kernel, bool carry) {
     return all;
 }
 
-/* ---- Outer reductions ------------------------------------------------------------------------ */
+/* ---- Outer reductions --------------------------------------------------------------------- */
 
 enum { AFTER_THE_STEPS = -1 };
 
@@ -121,7 +123,8 @@ static bool feeds(const Instruction *instruction, int level) {
     return instruction->kind == INSTRUCTION_REDUCE && instruction->level == level + 1;
 }
 
-/* The steps that can be taken once `level` reductions are known, or the work that takes none. */
+/* The loop over the steps that can run once `level` reductions are complete. For AFTER_THE_STEPS,
+ * the work that does not depend on the step. */
 static Pass outer_reduction_pass(const Kernel *kernel, const bool *live, int level) {
     bool *wanted = NEW_ARRAY(kernel->arena, bool, kernel->instructions.count);
     for (int id = kernel->instructions.count - 1; id >= 0; id--) {
