@@ -1,8 +1,8 @@
-/* Attention: one fused call, where the target has one for its dtypes and depths.
+/* Attention is one fused call, if the target has one for its dtypes and head dimensions.
  *
- * Otherwise it is products and a softmax, a block of the batch and of the queries at a time, so
- * that its memory grows with the length and not with its square. A causal block leaves out the keys
- * that none of its queries sees. */
+ * Otherwise it is two GEMMs and a softmax, in a loop over blocks of the batch and of the queries,
+ * so that its memory grows with the sequence length and not with its square. A causal block skips
+ * the keys that none of its queries sees. */
 #include <math.h>
 
 #include "codegen/ir/attention.h"
@@ -10,15 +10,14 @@
 
 enum { BATCH = AXIS_BATCH, HEADS = AXIS_HEADS, LENGTH = AXIS_LENGTH, DEPTH = AXIS_DEPTH };
 
-/* ---- Products and a softmax --------------------------------------------------------------- */
+/* ---- GEMMs and a softmax ------------------------------------------------------------------ */
 
-/* The most in a block: on the CPU its scores should stay in cache, and a GPU wants large products.
- */
+/* Limits for one block. On the CPU its scores should stay in cache, and a GPU needs large GEMMs. */
 enum { CPU_QUERIES = 128, CPU_SCORES = 1 << 21, CUDA_QUERIES = 512, CUDA_SCORES = 1 << 26 };
 
 typedef struct {
     Value *q, *k, *v, *mask;
-    const Size *first; /* the place of the first query */
+    const Size *first; /* the index of the first query */
 } Block;
 
 static Value *scale_and_mask(Lowering *lowering, const Block *block, Value *scores) {
@@ -111,7 +110,7 @@ static void loop_over_queries(IrProgram *program, Block *block, const Size *step
     cut(program, &block->mask, DEPTH, zero, keys);
 }
 
-/* How many of the batch have `most` scores together, in blocks of `queries`. At least one. */
+/* How many batch entries fit in `most` scores, with blocks of `queries` queries. At least one. */
 static const Size *batch_step(SizePool *sizes, const Shape *scores, const Size *queries,
                               int64_t most) {
     const Size *one = size_constant(sizes, 1);
@@ -177,8 +176,8 @@ static Strided fused_operand(IrProgram *program, Value *x) {
     return strided_operand(program, x, DEPTH);
 }
 
-/* Whether the first to read the result, casts aside, moves its axes: to join its heads, as a rule.
- */
+/* Whether the result's first reader, casts aside, permutes it, usually to merge the heads. The call
+ * then writes it in that layout. */
 static bool is_transposed(const Graph *graph, const Node *result) {
     for (int id = result->id + 1; id < graph->nodes.count; id++) {
         const Node *node = graph->nodes.items[id];

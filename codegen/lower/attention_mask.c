@@ -1,10 +1,16 @@
-/* An attention mask as code, so that it is worked out where it is used and never stored.
+/* Compiles an attention mask to a function that the attention kernel calls, so that the mask is
+ * never stored.
  *
- * The mask's expression is copied as far down as it is cheap to work out for every score. What is
- * left are its leaves, which are stored as usual and which the code reads. So
- * `arange(keys) <= arange(queries)[:, None] + start` reads only `start`; one that also looks up a
- * padding mask reads the [batch, keys] that were looked up; and a mask that is given as a tensor
- * is a single load. The copy is printed twice: see kernels/mask.h. */
+ * The mask's expression is copied for as far down as it is cheap to compute for every score. The
+ * values below that are stored as usual, and the function loads them. So `arange(keys) <=
+ * arange(queries)[:, None] + start` loads only `start`, a mask that also looks up padding loads the
+ * [batch, keys] that were looked up, and a mask that is given as a tensor is a single load.
+ *
+ * The copy is printed twice: once for one score, and once in interval arithmetic for a whole tile,
+ * so that the kernel can skip tiles that are fully masked. See kernels/mask.h.
+ *
+ * This is the only lowering that uses later stages. It has to, because the code decides the call's
+ * operands. */
 #include <math.h>
 
 #include "codegen/emit/emit.h"
@@ -26,13 +32,13 @@ typedef struct {
 typedef struct {
     IrProgram *program;
     Arena *arena;
-    const Size *pairs; /* of a query and a key */
+    const Size *pairs; /* the number of (query, key) pairs */
     bool computes;     /* if not, only views are copied */
     Map copies;        /* by original */
     bool crosses_control_flow, reads_variable;
 } Formula;
 
-/* ---- Which values are worked out for each score ------------------------------------------- */
+/* ---- Which values are computed for each score --------------------------------------------- */
 
 /* Whether it may have an element for each query and key, which is too many to store. */
 static bool is_large(const Formula *formula, const Value *value) {
@@ -46,7 +52,7 @@ static const Value *under_views(const Value *value) {
     return value;
 }
 
-static bool is_worked_out(const Formula *formula, const Value *value) {
+static bool is_computed_inline(const Formula *formula, const Value *value) {
     if (value_is_free(value) || !formula->computes)
         return value_is_free(value);
     switch (value->kind) {
@@ -70,7 +76,7 @@ static Value *copy_expression(Formula *formula, Value *value) {
         return &copy->value;
     copy = arena_copy(formula->arena, &(Copy){*value, value}, sizeof *copy);
     map_put(&formula->copies, &value, sizeof value, copy);
-    copy->value.stored = !is_worked_out(formula, value) ||
+    copy->value.stored = !is_computed_inline(formula, value) ||
                          (formula->copies.count > MAX_COPIES && !value_is_free(value));
     if (copy->value.stored) {
         formula->reads_variable |= value_owner(value)->kind == VALUE_VARIABLE;
@@ -149,7 +155,7 @@ static const char *map_range(Printer *printer, const Instruction *map) {
     return text.bytes;
 }
 
-/* Whether it loads one flag for each key, from a place that needs no other instruction to find. */
+/* Whether it loads one flag for each key, at an index that depends on no other instruction. */
 static bool is_flag_of_key(const Instruction *instruction) {
     if (instruction->kind != INSTRUCTION_LOAD || instruction->variance != VARIES_BY_COLUMN ||
         instruction->guard || !has_range(instruction->dtype))
@@ -160,7 +166,7 @@ static bool is_flag_of_key(const Instruction *instruction) {
     return true;
 }
 
-/* So a tile with no padding in it costs what one without a mask does. */
+/* Scans the tile's flags, so that a tile with no padding costs no more than one without a mask. */
 static void print_range_of_keys(Printer *printer, const Instruction *load) {
     const char *name = instruction_text(printer, load);
     print_line(printer, "int %s_zeros = 1, %s_ones = 1;", name, name);
@@ -210,8 +216,8 @@ static const char *print_body(Printer *printer, const Instruction *result, bool 
     return printer->text.bytes;
 }
 
-/* Gives the call what the code reads, and returns the lines that name it. NULL if it is too much.
- */
+/* Adds what the code reads to the call, and returns the lines that declare it. NULL if there are
+ * too many arguments. */
 static const char *pass_arguments(IrProgram *program, Printer *printer, Call *call) {
     Value *tensors[MAX_MASK_TENSORS];
     int count = 0;
@@ -247,7 +253,7 @@ static bool loads_for_each_score(const Kernel *kernel) {
     return false;
 }
 
-/* NULL if the mask cannot be worked out in this way. */
+/* NULL if the mask cannot be compiled with these settings. */
 static const char *print_mask(Formula formula, Value *mask, Call *call, Attention *attention) {
     static const IndexAtom coordinates[] = {{.name = "batch"},
                                             {.name = "head", .variance = VARIES_BY_STEP},
@@ -257,7 +263,7 @@ static const char *print_mask(Formula formula, Value *mask, Call *call, Attentio
     formula.copies = (Map){formula.arena};
     Value *copy = copy_expression(&formula, mask);
     if (formula.crosses_control_flow && formula.reads_variable)
-        return NULL; /* which may have changed since */
+        return NULL; /* the variable may have changed since the mask was computed */
     Value bias = {VALUE_CAST, mask->dtype == DT_BOOL ? DT_BOOL : DT_F32, mask->shape, 1, &copy};
 
     Instruction *result;

@@ -1,6 +1,6 @@
-/* Spellings of attention's operands that the fused call has a cheaper way to say. A model that
- * takes a padding mask tends to use both: it folds causality into the mask, and copies its key
- * heads for each query head. */
+/* Recognises two patterns that the fused attention call has cheaper forms of: causality that is
+ * written into the mask, and key heads that are copied for each query head. Models that take a
+ * padding mask tend to have both. */
 #include "codegen/lower/attention_patterns.h"
 
 #include "codegen/ir/attention.h"
@@ -43,7 +43,8 @@ static bool is_scalar(const Node *node, double number) {
            dtype_load_real(node->dtype, node->attributes.data) == number;
 }
 
-/* Whether it is 0, 1, 2, ... along the axis that is `from_end` from the end, and has no other. */
+/* Whether it is an iota along the axis that is `from_end` from the end, with size 1 on every other
+ * axis. */
 static bool counts_along(SizePool *sizes, const Node *node, int from_end, const Size *extent) {
     const Shape *shape = &node->shape;
     if (node->dtype != DT_I64 || shape->rank < from_end ||

@@ -1,5 +1,5 @@
-/* Collectives. An engine moves any dtype, but reduces only f32, f64, i32 and i64, and on CUDA sums
- * f16 and bf16. The kernels on either side do the rest. */
+/* Collectives. MPI and NCCL move any dtype, but we have them reduce only f32, f64, i32 and i64, and
+ * on CUDA also sum f16 and bf16. Generated kernels before and after do the conversions. */
 #include "codegen/lower/lowering.h"
 
 /* The other ranks wait for it, so it runs even if nothing here reads its result. */
@@ -55,9 +55,9 @@ static Value *mean(Lowering *lowering, Value *x, int members) {
     return value_binary(program, OP_FLOOR_DIV, x, value_integer(program, x->dtype, members));
 }
 
-/* ---- Extremes ----------------------------------------------------------------------------- */
+/* ---- Maxima and minima -------------------------------------------------------------------- */
 
-/* Between the bits of a `dtype` and signed integers in the same order, either way. */
+/* Maps the bits of a `dtype` to signed integers that sort the same way. It is its own inverse. */
 static Value *reorder(IrProgram *program, Value *bits, DType dtype) {
     if (dtype_is_float(dtype)) {
         Value *mirrored = value_binary(program, OP_XOR, bits, limit(program, bits->dtype, DT_MAX));

@@ -1,4 +1,5 @@
-/* Sinks and control flow. Carries and merges become variables, which steps assign. */
+/* Control flow, and sinks: outputs and new states. Loop-carried values and the results of branches
+ * become variables, which steps assign. */
 #include <string.h>
 
 #include "codegen/lower/lowering.h"
@@ -18,8 +19,9 @@ static void assign(Lowering *lowering, const Node *variable, Value *value) {
     value_add(program, (Value){VALUE_ASSIGN}, operands, 2);
 }
 
-/* A sink only notes where its value lies, so it can wait, and leave fusion free to store the
- * value late. That memory must then last to the end of the run: hence the copies. */
+/* A sink only records which buffer holds its value. So it is deferred to the end of the region,
+ * which leaves fusion free to store the value late. That buffer must stay intact until the run
+ * ends, so a value that might be overwritten is copied. */
 void lower_waiting_sinks(Lowering *lowering) {
     IrProgram *program = lowering->program;
     for (int i = 0; i < lowering->sinks.count; i++) {
@@ -35,7 +37,7 @@ void lower_waiting_sinks(Lowering *lowering) {
     program->node = lowering->node;
 }
 
-/* ---- Branches -------------------------------------------------------------------------------- */
+/* ---- Branches ----------------------------------------------------------------------------- */
 
 /* NULL past the last of the merges that follow `end`. */
 static const Node *merge_at(const Graph *graph, const Node *end, int place) {
@@ -63,7 +65,7 @@ static void assign_merges(Lowering *lowering, int side) {
     program->node = lowering->node;
 }
 
-/* ---- Loops ----------------------------------------------------------------------------------- */
+/* ---- Loops -------------------------------------------------------------------------------- */
 
 /* One carry's next value may read another carry, so all are made before any is assigned. */
 static void assign_carries(Lowering *lowering) {
@@ -76,7 +78,7 @@ static void assign_carries(Lowering *lowering) {
     lowering->nexts.count = 0;
 }
 
-/* Like loops get the same symbols, so that the kernels of like layers are alike too. */
+/* Equal loops get the same symbols, so that the kernels of repeated layers have equal keys. */
 static const Symbol *own_symbol(IrProgram *program, const char *stem, const Size *const meaning[2],
                                 SizeRange range) {
     const void *key[] = {stem, meaning[0], meaning[1]};
@@ -90,7 +92,8 @@ static const Symbol *own_symbol(IrProgram *program, const char *stem, const Size
     return symbol;
 }
 
-/* The region goes on: whatever the loop reads, each trip reads another part of. */
+/* This starts no new region. Each trip reads a different part of its inputs, so fusing them into
+ * the loop repeats no work. */
 const Size *open_loop(IrProgram *program, const char *name, const Size *step, const Size *end,
                       const Size **count) {
     SizePool *sizes = program->sizes;
@@ -121,7 +124,7 @@ const Size *let(IrProgram *program, const Size *size, int64_t least, const Size 
     return size_of_symbol(program->sizes, symbol);
 }
 
-/* ---- Statements ------------------------------------------------------------------------------ */
+/* ---- Statements --------------------------------------------------------------------------- */
 
 static void end_region(Lowering *lowering) {
     IrProgram *program = lowering->program;

@@ -1,13 +1,24 @@
-/* Matrix products: for BLAS where they are bound by arithmetic, and otherwise as a multiply and a
- * sum, which fuse with what is around them. */
+/* Matrix multiplication. It goes in three steps.
+ *
+ * 1. Cast the operands to dtypes that the target's GEMM takes (as_gemm_operand).
+ * 2. Reshape them to [outer, inner, rows, columns], choosing the two batch axes so that strides can
+ *    express the operands without a copy (best_split).
+ * 3. Choose a method (multiply_batches). A compute-bound GEMM becomes a CALL_GEMM. One that is
+ *    tiny, has integers, or multiplies by a vector becomes a broadcast multiply and a sum, which
+ *    fuse with their neighbours.
+ *
+ * For example, attention's q is stored as [batch, length, heads, depth] and viewed as [batch,
+ * heads, length, depth]. No single stride steps through both batch and heads, so they become the
+ * outer and the inner batch axis, and q is not copied. */
 #include "codegen/ir/gemm.h"
 #include "base/integer.h"
 #include "codegen/lower/lowering.h"
 
-/* A GPU may launch this often for one product, or any number of times for matrices this large. */
+/* On a GPU, one matmul may take this many launches, or any number if each matrix needs LARGE_GEMM
+ * multiplications. */
 enum { MAX_LAUNCHES = 16, LARGE_GEMM = 1 << 24 };
 
-/* A product with fewer multiplications than this is bound by memory, or by the call to BLAS. */
+/* A GEMM with fewer multiplications than this is bound by memory, or by the overhead of a call. */
 enum { SMALL_GEMM = 1024 };
 
 enum { MIN_BATCHED_ROWS = 32 };
@@ -15,9 +26,18 @@ enum { MIN_BATCHED_ROWS = 32 };
 /* From this many elements on, a matrix is worth a kernel of its own for single rows. */
 enum { LARGE_MATRIX = 16384 };
 
-/* cuBLAS takes 16-bit floats. OpenBLAS does not, but the CPU back end widens the right factor,
- * which is the weight, a panel at a time, unless it has bf16 products of its own. Every fp8 value
- * is also an f16 one. */
+/* The dtype of an operand, unless the result is f64, which makes both f64:
+ *
+ *     operand     CUDA                      CPU, left                 CPU, right
+ *     f32         f32                       f32                       f32
+ *     bf16        bf16 (f32 before sm_80)   bf16 (f32 without         bf16
+ *                                           FEATURE_BF16_GEMM)
+ *     f16, fp8    f16                       f32                       f16
+ *     integers    i64                       i64                       i64
+ *
+ * Every fp8 value is exact in f16. The CPU widens the right operand, which is the weight, a panel
+ * at a time. So a cast of a 16-bit weight to f32 is dropped there, and the f32 copy never
+ * exists. */
 Value *as_gemm_operand(const Lowering *lowering, Value *x, Side side, DType result) {
     Target target = lowering->target;
     bool is_widened = x->kind == VALUE_CAST && x->dtype == DT_F32 &&
@@ -67,10 +87,10 @@ static Value *sum_terms(IrProgram *program, Value *terms) {
     return value_reduce(program, OP_ADD, terms, axis_bit(terms->shape.rank - 1));
 }
 
-/* ---- Operands -------------------------------------------------------------------------------- */
+/* ---- Operands ----------------------------------------------------------------------------- */
 
-/* Whether the elements of a line lie side by side, and lines do not overlap. If so, an axis of one
- * element gets the stride that says so. */
+/* Whether the matrix has stride 1 along this axis, and its lines do not overlap, as BLAS requires.
+ * If so, the stride of an axis of size 1 is normalised to match. */
 static bool has_lines(SizePool *sizes, Strided *x, int along) {
     int across = ROWS + COLUMNS - along;
     const Size *length = x->shape.sizes[along];
@@ -83,13 +103,13 @@ static bool has_lines(SizePool *sizes, Strided *x, int along) {
     return true;
 }
 
-/* Whether BLAS can read the batch `x` where it lies. */
+/* Whether BLAS can read the batch `x` without a copy. */
 static bool find_matrices(IrProgram *program, Value *x, Strided *found) {
     return find_strides(program, x, found) &&
            (has_lines(program->sizes, found, COLUMNS) || has_lines(program->sizes, found, ROWS));
 }
 
-/* Where it cannot, `*x` becomes a dense copy. */
+/* If it cannot, `*x` becomes a dense copy. */
 static Strided place_matrices(IrProgram *program, Value **x) {
     Strided found;
     if (find_matrices(program, *x, &found))
@@ -105,9 +125,9 @@ Value *store_gemm_operand(IrProgram *program, Value *x) {
     return x;
 }
 
-/* Heads that lie inside a row, as in [batch, length, heads, depth], are no single batch axis, but
- * they are two. A GPU launches once for each step along the shorter, so there it must be short, or
- * the matrices large. */
+/* The batch axis at which to split outer from inner, so that the most operands need no copy. A GPU
+ * launches once for each index of the shorter batch axis, so there that axis must be short, or the
+ * matrices large. */
 static int best_split(IrProgram *program, Value *a, Value *b) {
     SizePool *sizes = program->sizes;
     const Size *work = size_multiply(sizes, from_end(a, 2), from_end(a, 1));
@@ -127,7 +147,7 @@ static int best_split(IrProgram *program, Value *a, Value *b) {
     return best;
 }
 
-/* ---- Products -------------------------------------------------------------------------------- */
+/* ---- Methods ------------------------------------------------------------------------------ */
 
 /* What is done to the sums: a bias, which may be NULL, and a rounding, unless `dtype` is none. */
 typedef struct {
@@ -142,7 +162,8 @@ static Value *finish(IrProgram *program, Value *sums, Epilogue epilogue) {
     return epilogue.dtype == DT_NO_DTYPE ? sums : value_cast(program, sums, epilogue.dtype);
 }
 
-/* Where m or n is 1, each element of the other factor is used once, and memory sets the pace. */
+/* Where m or n is 1, each element of the matrix is used once, so this is bound by memory. The sum
+ * is arranged to read the matrix in the order in which it is stored. */
 static Value *multiply_by_vector(IrProgram *program, Value *a, Value *b) {
     bool is_left = size_is(from_end(a, 2), 1);
     Strided layout;
@@ -153,8 +174,9 @@ static Value *multiply_by_vector(IrProgram *program, Value *a, Value *b) {
     return sum_terms(program, terms);
 }
 
-/* A decoder's graph serves prompts and single tokens alike. This is its product for one token: the
- * factors are in memory for BLAS anyway, and the result goes where BLAS would have put it. */
+/* A decoder's graph serves both prompts and single tokens. This is a generated kernel that replaces
+ * the call when there is one row at run time. It reads the call's operands, and writes to the
+ * call's buffer. */
 static Value *single_row_alternative(IrProgram *program, Value *a, Value *b, Epilogue epilogue) {
     SizePool *sizes = program->sizes;
     const Size *one = size_constant(sizes, 1);
@@ -168,7 +190,8 @@ static Value *single_row_alternative(IrProgram *program, Value *a, Value *b, Epi
     return row;
 }
 
-/* A product of no terms is not called for, so then nothing would add its bias. */
+/* Whether the call can apply the epilogue itself. A GEMM with k = 0 is skipped, so it could not add
+ * a bias. */
 static bool call_can_finish(const IrProgram *program, const Value *a, Epilogue epilogue) {
     return target_has(program->target, FEATURE_GEMM_EPILOGUE) &&
            (epilogue.dtype == a->dtype || epilogue.dtype == compute_dtype(a->dtype)) &&
@@ -224,7 +247,7 @@ static Value *as_tall_matrix(IrProgram *program, Value *x) {
 
 /* With one matrix on the right, the whole batch on the left can be one tall matrix. It stays a
  * batch only where that saves a copy, and each of its matrices has rows enough to be efficient. */
-static bool is_better_tall(IrProgram *program, Value *a) {
+static bool should_merge_batch(IrProgram *program, Value *a) {
     return size_range(from_end(a, 2)).high < MIN_BATCHED_ROWS ||
            find_matrices(program, as_batch(program, as_tall_matrix(program, a), 0),
                          &(Strided){0}) ||
@@ -243,7 +266,7 @@ static Value *multiply(Lowering *lowering, Value *a, Value *b, DType result, Epi
     Shape shape = shape_insert(&leading, leading.rank, from_end(a, 2));
     shape = shape_insert(&shape, shape.rank, from_end(b, 1));
 
-    if (size_is(shape_count(program->sizes, &right), 1) && is_better_tall(program, a)) {
+    if (size_is(shape_count(program->sizes, &right), 1) && should_merge_batch(program, a)) {
         a = as_tall_matrix(program, a);
         b = value_reshape(program, b, &(Shape){2, {from_end(b, 2), from_end(b, 1)}});
         leading.rank = 0;

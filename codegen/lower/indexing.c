@@ -2,7 +2,7 @@
 #include "codegen/lower/lowering.h"
 #include "codegen/lower/scatter_call.h"
 
-/* A list of indices into `axis` of x, repeated across x's other axes. */
+/* A list of indices into `axis` of x, broadcast across x's other axes. */
 static Value *across_slices(IrProgram *program, const Value *x, int axis, Value *list) {
     Shape alone = {x->shape.rank}, slices = x->shape;
     slices.sizes[axis] = shape_count(program->sizes, &list->shape);
@@ -26,7 +26,7 @@ Value *lower_gather(Lowering *lowering) {
     return value_gather(program, x, axis, index);
 }
 
-/* ---- Writes ---------------------------------------------------------------------------------- */
+/* ---- Writes ------------------------------------------------------------------------------- */
 
 /* The corner of `source` that a scatter's index covers. */
 static Value *crop(IrProgram *program, Value *source, const Shape *shape) {
@@ -69,7 +69,8 @@ static Value *update_state(Lowering *lowering, Value *x, int axis, Value *update
     return value_write(program, x, axis, *start, value_expand(program, update, &shape));
 }
 
-/* Each element looks for its place in the update, so this is no scatter, and fuses. */
+/* Each element of x looks up its position in the update. That makes it a gather, which fuses,
+ * rather than a scatter. */
 static Value *update_slice(IrProgram *program, Value *x, int axis, Value *start, Value *update) {
     const Size *length = x->shape.sizes[axis], *taken = update->shape.sizes[axis];
     Value *zero = value_integer(program, DT_I64, 0);
@@ -140,8 +141,9 @@ static Value *repeated_list(IrProgram *program, const Value *x, int axis, Value 
     return index;
 }
 
-/* A generated kernel adds the updates in order, so one place may get too many for f32. Where they
- * can outnumber the places, as in a histogram, the wider copy costs little beside them. */
+/* A generated kernel adds the updates in order, so one element may get too many for f32 to be
+ * accurate. If they can outnumber the elements, as in a histogram, an f64 copy costs little beside
+ * them. */
 static DType dtype_of_sums(const Scatter *scatter) {
     enum { MAX_PLAIN_UPDATES = 256 };
     int64_t updates = size_range(scatter->source->shape.sizes[scatter->axis]).high;

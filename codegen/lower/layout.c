@@ -48,7 +48,7 @@ bool feeds_convolution(Lowering *lowering, const Node *node) {
     return lowering->feeds_convolution[node->id];
 }
 
-/* Whether the op moves no element to another axis. */
+/* Whether the op leaves each axis where it is. */
 static bool keeps_axes(const Node *node) {
     switch (op_traits(node->op)->family) {
     case FAMILY_MAP:
@@ -72,8 +72,8 @@ Value *follow_layout(Lowering *lowering, Value *result) {
     return result;
 }
 
-/* How a reduction is split depends on which of its axes lie along memory. So it is lowered as the
- * same op on the value that is in memory. */
+/* How a reduction is split depends on which of its axes are contiguous. So it is lowered as the
+ * same op on the channels-last value that is in memory. */
 Value *lower_reduction_in_layout(Lowering *lowering) {
     IrProgram *program = lowering->program;
     const Node *node = lowering->node;

@@ -1,10 +1,12 @@
+/* Decides whether a scatter is worth a CALL_SCATTER, and puts its operands in one of the call's two
+ * forms: whole slices named by a list, or single elements named by flat positions. */
 #include "codegen/lower/scatter_call.h"
 
 #include "codegen/ir/row_calls.h"
 
 enum {
     SLICE_BYTES = 32, /* a narrower slice is scattered an element at a time */
-    FEW_TARGETS = 16, /* a generated kernel goes through these sooner than they could be sorted */
+    FEW_TARGETS = 16, /* a generated kernel does this many faster than they can be sorted */
     MANY_TARGETS = 1024,
     TINY_SOURCE = 256, /* in elements */
 };

@@ -1,12 +1,12 @@
-/* A slice of a parameter, as a source of its own. A rank then holds only the shards that it uses:
- * the whole parameter is loaded only if something else reads it. */
+/* Turns a fixed slice of a parameter into a source of its own, a shard. A rank then loads only the
+ * shards that it uses. The whole parameter is loaded only if something else reads it. */
 #include "codegen/lower/lowering.h"
 
 static int64_t extent(const Shape *shape, int axis) {
     return shape->sizes[axis]->constant;
 }
 
-/* And neither empty nor too large to index. */
+/* Whether the shape is constant, and neither empty nor too large to index. */
 static bool is_fixed(const Shape *shape) {
     int64_t count = 1;
     for (int axis = 0; axis < shape->rank; axis++)
@@ -32,7 +32,8 @@ static bool is_dense(const Shape *shape, const Shard *shard) {
     return true;
 }
 
-/* From the shard that the view's operand is, to the one that the view is. */
+/* Applies the view `x` to the shard of its operand. False if the result is not a fixed, forward
+ * slice. */
 static bool look_through(const Value *x, Shard *shard) {
     const View *view = x->view;
     Shard seen = {shard->offset};

@@ -1,5 +1,14 @@
-/* A reduction with few results would keep few threads busy, and sum long runs in order. So it goes
- * in stages: the first reduces chunks, side by side, and the second their results. */
+/* Split reductions. A reduction with few results would keep few threads busy, and would lose
+ * accuracy by adding long runs in order. So it is done in two stages: the first reduces chunks in
+ * parallel, and the second reduces their partial results. split_reduce chooses among these:
+ *
+ *     x[100000, 64], axis 0        chunks of 128 rows: [782, 128, 64] -> [782, 64], and again
+ *     x[4, 100000], axis 1         chunks of 8192 along each row: [4, 13, 8192] -> [13, 4] -> [4]
+ *     x[64, 4, 1000], axes 0, 2    the contiguous axis first: [64, 4] -> [4]
+ *
+ * The last chunk is padded with the op's identity. The second case is for the CPU only, because a
+ * CUDA schedule splits long rows itself. Anything short, or with enough results, is a single
+ * reduction. */
 #include "codegen/lower/lowering.h"
 
 enum {
@@ -7,7 +16,7 @@ enum {
     ROW_CHUNK = 8192,
     FEW_COLUMNS = 1 << 18,
     FEW_ROWS = 64,
-    MIN_COLUMNS = 8, /* that are worth going along */
+    MIN_COLUMNS = 8, /* fewer would not fill a vector */
     LONG_ROW = 256,
 };
 
@@ -60,8 +69,9 @@ Value *split_reduce_columns(IrProgram *program, Op op, Value *x) {
     return value_reshape(program, x, &result);
 }
 
-/* x[length, columns], where rows that are no whole number of sectors would make a GPU fetch more
- * than it uses. Sixteen of them always are, so the first stage takes them as one. */
+/* Reduces x[length, columns] over axis 0, where rows that are not whole sectors would make a GPU
+ * fetch more than it uses. Sixteen rows together always are, so the first stage treats each sixteen
+ * as one row. */
 static Value *reduce_uneven_columns(IrProgram *program, Op op, Value *x) {
     SizePool *sizes = program->sizes;
     const Size *length = x->shape.sizes[0], *columns = x->shape.sizes[1];
@@ -96,14 +106,15 @@ Value *split_reduce(IrProgram *program, Op op, Value *x, unsigned axes) {
 
     int64_t inner_length = size_range(x->shape.sizes[inner]).high;
     bool reduces_inner = axes & axis_bit(inner);
+    /* `inner` is the contiguous axis. If it is not reduced, this is an outer reduction. */
     bool by_columns = !reduces_inner && inner_length >= MIN_COLUMNS;
     if (!by_columns &&
         (size_range(results).high > FEW_ROWS || size_range(length).high <= 4 * (int64_t)ROW_CHUNK))
         return value_reduce(program, op, x, axes);
+    /* Several axes, of which the contiguous one is long: reduce that one first. */
     if (reduces_inner && length != x->shape.sizes[inner] && inner_length >= LONG_ROW)
         return value_reduce(program, op, value_reduce(program, op, x, axis_bit(inner)), axes);
-    if (!by_columns &&
-        program->target.cuda) /* whose schedules split a row, as its sizes call for */
+    if (!by_columns && program->target.cuda)
         return value_reduce(program, op, x, axes);
 
     Shape result = x->shape;

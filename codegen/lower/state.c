@@ -1,5 +1,5 @@
-/* Finds the states whose next value can be written over the present one. Any other is copied into
- * place when the run has ended. */
+/* Finds the states whose next value can be written in place. Any other next value is copied over
+ * its state when the run has ended. */
 #include <string.h>
 
 #include "codegen/lower/lowering.h"
@@ -15,7 +15,7 @@ static StateUse *use_of(Map *uses, const Node *node) {
     return use;
 }
 
-/* One that touches only the elements that it changes. */
+/* Whether the write touches only the elements that it changes. */
 static bool is_sparse_write(const Node *node) {
     bool adds = node->op == OP_SCATTER_ADD || node->op == OP_INDEX_ADD;
     return op_traits(node->op)->family == FAMILY_SCATTER &&

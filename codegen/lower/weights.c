@@ -1,9 +1,10 @@
-/* Lays a GPU's weights out once, at start-up, for the layers that use them.
+/* Rearranges a GPU's weights once, at start-up.
  *
- * Layers that read the same input, such as q, k and v, become one product by their weights joined
- * as [all their outputs, inputs], and each takes a slice of its result. A lone weight that is
- * stored as [inputs, outputs] is transposed, if decoding may read it. Either is done only to a
- * parameter that nothing else reads, which is then freed: no weight is on the device twice. */
+ * Layers that read the same input, such as q, k and v, are "siblings". They become one GEMM with
+ * their weights concatenated as [all their outputs, inputs], and each takes a slice of its result.
+ * A single weight that is stored as [inputs, outputs] is transposed, if a decoding kernel may read
+ * it. Both are done only to a parameter that nothing else reads, which is then freed, so no weight
+ * is on the device twice. */
 #include "codegen/ir/gemm.h"
 #include "codegen/lower/lowering.h"
 
@@ -16,7 +17,7 @@ typedef struct Siblings {
     Value *results[MAX_SIBLINGS];
 } Siblings;
 
-/* ---- Finding them ---------------------------------------------------------------------------- */
+/* ---- Finding them ------------------------------------------------------------------------- */
 
 typedef struct {
     int *by_node;
@@ -33,7 +34,8 @@ static int *reads_of(Reads *reads, const Node *node) {
     return count;
 }
 
-/* Whether it is a parameter of a fixed shape, but for casts and transpositions, for one reader. */
+/* Whether it is a parameter of fixed shape that has one reader, looking through casts and
+ * transpositions. */
 static bool is_own_weight(Reads *reads, const Node *node) {
     for (int axis = 0; axis < node->shape.rank; axis++)
         if (!size_is_constant(node->shape.sizes[axis]))
@@ -90,7 +92,7 @@ void find_siblings(Lowering *lowering) {
     }
 }
 
-/* ---- Lowering them --------------------------------------------------------------------------- */
+/* ---- Lowering them ------------------------------------------------------------------------ */
 
 /* As [outputs, inputs]. */
 static Value *weight_of(Lowering *lowering, const Node *layer) {
@@ -149,7 +151,8 @@ static bool may_decode(const Lowering *lowering) {
            size_range(rows).low <= MAX_DECODED_ROWS;
 }
 
-/* Even layers that stay apart are lowered one after another, so that one launch can decode all. */
+/* Even siblings that are not joined are lowered consecutively, so that one decoding launch can do
+ * them all. */
 Value *lower_with_siblings(Lowering *lowering) {
     Siblings *siblings = lowering->siblings[lowering->node->id];
     int place = 0;
