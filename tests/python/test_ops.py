@@ -165,6 +165,29 @@ RUNNABLE = {
         F.adaptive_avg_pool2d(x, (2, 1)),
         F.interpolate(x, scale_factor=2),
         F.scaled_dot_product_attention(x, x, x, is_causal=True, scale=1.0),
+        F.scaled_dot_product_attention(*[x.view(2, 2, 1, 3, 4)] * 3, x[0, :3, :3]),
+    ),
+    "windows": lambda x, i: (
+        F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False),
+        F.max_pool1d(x, 3, 2, ceil_mode=True),
+        F.max_pool2d(x, 2, 1, 1, dilation=2, return_indices=True),
+        F.max_unpool1d(*F.max_pool1d(x, 2, return_indices=True), 2),
+        x.unfold(1, 2, 2),
+        F.fold(F.unfold(x, (2, 3), padding=1, stride=(1, 2)), (4, 6), (2, 3), 1, 1, (1, 2)),
+        F.grid_sample(x[None], x.view(1, 4, 6, 2), padding_mode="reflection", align_corners=False),
+    ),
+    "strides": lambda x, i: (
+        x.mT.as_strided((3, 4), (5, 2), 7),
+        x.diagonal(-1, 2, 1),
+        x[0].diag_embed(1, 0, 2),
+        x.rot90(1, (1, 2)),
+        x.roll(5),
+    ),
+    "distances": lambda x, i: (
+        x.norm(1),
+        torch.linalg.vector_norm(x, 3, 1),
+        F.cosine_similarity(x, x[0], 2),
+        torch.cdist(x.float(), x[0].float()),
     ),
     "losses": lambda x, i: (
         F.cross_entropy(x[0], i, ignore_index=-1),
@@ -181,13 +204,11 @@ TYPED = {
         x.prod(1),
         x.cumprod(1),
         i.cumprod(0),
-        x.norm(1),
         F.dropout(x),
     ),
     "resampling": lambda x, i: (
         F.interpolate(x, 5, mode="linear"),
         F.conv_transpose1d(x, x.transpose(0, 1)),
-        x.unfold(2, 2, 2),
         F.instance_norm(x),
     ),
     "selection": lambda x, i: (
@@ -202,7 +223,6 @@ TYPED = {
         F.smooth_l1_loss(x, x),
         F.kl_div(x, x, reduction="sum"),
         F.nll_loss(x[0], i.abs()),
-        F.cosine_similarity(x, x),
         F.binary_cross_entropy_with_logits(x, x),
         F.cross_entropy(x[0], i.abs(), label_smoothing=0.1),
     ),
@@ -231,6 +251,23 @@ def test_exported_ops_compute_what_pytorch_does(tmp_path):
     model = Everything(RUNNABLE)
     outputs = run_exported(model, (), tmp_path, inputs())
     torch.testing.assert_close(outputs, model(**inputs()), rtol=1e-5, atol=1e-5)
+
+
+def test_exported_recurrent_layers_compute_what_pytorch_does(tmp_path):
+    class Recurrent(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lstm = torch.nn.LSTM(6, 3, bidirectional=True)
+            self.gru = torch.nn.GRU(6, 3, num_layers=2, batch_first=True)
+
+        def forward(self, x):
+            between, (hidden, cell) = self.lstm(x)
+            output, last = self.gru(between[:, :2])
+            return {"hidden": hidden, "cell": cell, "output": output, "last": last}
+
+    x = inputs()["x"]
+    model = Recurrent()
+    torch.testing.assert_close(run_exported(model, (x,), tmp_path), model(x))
 
 
 @pytest.mark.parametrize(

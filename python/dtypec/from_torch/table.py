@@ -88,6 +88,11 @@ def converted(x: Any, dtype: Any) -> Any:
     return Term(language.cast(x, name), name, x.shape)
 
 
+def widened(x: Term) -> Term:
+    """An operand in the dtype that PyTorch's kernels compute in."""
+    return Term(language.cast(x, "f32"), "f32", x.shape) if x.dtype in ("f16", "bf16") else x
+
+
 def listed(value: Any, count: int = 1) -> tuple[int, ...]:
     """An argument that is a number for each axis, or one for all."""
     values = tuple(value) if isinstance(value, tuple | list) else (value,)

@@ -1,4 +1,4 @@
-"""Addresses, by which savers tell tensors that share memory from those that do not."""
+"""What depends on how tensors lie in memory. Savers use addresses to tell which are shared."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from ...isolation.callers import is_library
+from ..values import Layout
 from .registry import handles
 
 if TYPE_CHECKING:
@@ -31,3 +32,12 @@ def _address(mode: Mode, x: Any) -> int:
         tracer.guess("what is done with this address is not seen")
     meta = tracer.fake(x)
     return int(_storage(mode, x).data_ptr() + meta.storage_offset() * meta.element_size())
+
+
+@handles("as_strided")
+def _as_strided(mode: Mode, input: Any, size: Any, stride: Any, storage_offset: Any = None) -> Any:
+    """Its arguments refer to the operand's layout, which a translation is not otherwise told."""
+    own = Layout.of(mode.tracer.fake(input))
+    offset = own.offset if storage_offset is None else int(storage_offset)
+    view = Layout(tuple(map(int, size)), tuple(map(int, stride)), offset)
+    return mode.apply("as_strided", lambda x, _, view: x.as_strided(*view), input, own, view)

@@ -1,6 +1,18 @@
 """The translations of PyTorch's ops. Importing this fills the table."""
 
-from . import elementwise, indexing, layers, layout, products, reductions, selection, sources
+from . import (
+    elementwise,
+    indexing,
+    layers,
+    layout,
+    products,
+    recurrent,
+    reductions,
+    resampling,
+    selection,
+    sources,
+    windows,
+)
 
 __all__ = [
     "elementwise",
@@ -8,7 +20,10 @@ __all__ = [
     "layers",
     "layout",
     "products",
+    "recurrent",
     "reductions",
+    "resampling",
     "selection",
     "sources",
+    "windows",
 ]

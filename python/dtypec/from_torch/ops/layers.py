@@ -8,7 +8,6 @@ from typing import Any
 from ... import language
 from ...language import Expression, Term, op, sample
 from ...translation import Call
-from .. import autocast
 from ..table import listed, translates
 from .layout import repeated
 
@@ -80,18 +79,6 @@ def _batch_norm(
     return call.typed_as(language.call("batch_norm", sample(x, 2), *operands, eps))
 
 
-@translates("lstm gru rnn_tanh rnn_relu", is_uniform=True, is_formula=True)
-def _recurrent(call: Call, input: Term, *args: Any) -> list[Expression]:
-    """Under autocast, the dtypes depend on whether cuDNN is used."""
-    if autocast.current():
-        raise language.UntranslatableError
-    nested = [each if isinstance(each, list | tuple) else [each] for each in args]
-    others = [x for each in nested for x in each if isinstance(x, Term) and x.dtype != "i64"]
-    for other in others:
-        call.require(op("matmul", sample(input), sample(other)))
-    return [call.typed_as(sample(input), index) for index in range(len(call.results))]
-
-
 @translates("_weight_norm", is_uniform=True, is_formula=True)
 def _weight_norm(call: Call, v: Term, g: Term, dim: int = 0) -> Expression:
     axes = tuple(axis for axis in range(v.rank) if axis != dim)
@@ -107,44 +94,6 @@ def _pooled(call: Call, x: Term, reduction: str, *windows: tuple[int, ...]) -> E
 
 def _typed_as_pool(call: Call, x: Term) -> Expression:
     return call.typed_as(language.call("pool", sample(x, 3), "DT_MAX", (1,)))
-
-
-@translates("max_pool1d max_pool2d max_pool3d")
-def _max_pool(
-    call: Call,
-    input: Term,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Expression:
-    if ceil_mode or set(listed(dilation)) != {1}:
-        return _typed_as_pool(call, input)
-    windows = [
-        listed(each, int(call.name[-2])) for each in (kernel_size, stride or kernel_size, padding)
-    ]
-    return _pooled(call, input, "DT_MAX", *windows)
-
-
-@translates("avg_pool1d avg_pool2d avg_pool3d")
-def _avg_pool(
-    call: Call,
-    input: Term,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: Any = None,
-) -> Expression:
-    if ceil_mode or divisor_override or (any(listed(padding)) and not count_include_pad):
-        return _typed_as_pool(call, input)
-    windows = [
-        listed(each, int(call.name[-2])) for each in (kernel_size, stride or kernel_size, padding)
-    ]
-    return _pooled(call, input, "DT_MEAN", *windows)
 
 
 @translates(" ".join(f"adaptive_{kind}_pool{n}d" for kind in ("avg", "max") for n in (1, 2, 3)))
@@ -172,23 +121,11 @@ def _upsample_nearest(call: Call, input: Term, *args: Any, **kwargs: Any) -> Exp
 @translates(
     "upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d "
     "_upsample_bilinear2d_aa _upsample_bicubic2d_aa _upsample_nearest_exact1d "
-    "_upsample_nearest_exact2d _upsample_nearest_exact3d im2col col2im",
+    "_upsample_nearest_exact2d _upsample_nearest_exact3d",
     is_formula=True,
 )
 def _resample(call: Call, input: Term, *args: Any, **kwargs: Any) -> Expression:
     return call.typed_as(sample(input))
-
-
-@translates("grid_sampler cdist", is_formula=True, is_uniform=True)
-def _of_one_dtype(call: Call, input: Term, other: Term, *args: Any, **kwargs: Any) -> Expression:
-    return call.typed_as(language.call("matmul", sample(input), sample(other)))
-
-
-@translates("cosine_similarity", is_formula=True)
-def _cosine_similarity(
-    call: Call, x1: Term, x2: Term, dim: int = 1, eps: float = 1e-8
-) -> Expression:
-    return call.typed_as(op("div", sample(x1), sample(x2)))
 
 
 @translates("cross_entropy_loss")

@@ -10,6 +10,7 @@ from ... import language
 from ...language import Expression, Term, op, sample
 from ...translation import Call
 from ..table import listed, spread, translates
+from ..values import Layout
 from .selection import repeated_positions
 from .sources import diagonals
 
@@ -184,7 +185,9 @@ def _flip(call: Call, input: Term, *axes: Any, dims: Any = None) -> Expression:
 @translates("roll")
 def _roll(call: Call, input: Term, shifts: Any, dims: Any = ()) -> Expression:
     if dims == ():
-        return call.typed_as(sample(input))
+        count = math.prod(input.shape)
+        flat = Term(language.reshape(input, (count,)), input.dtype, (count,))
+        return language.reshape(_roll(call, flat, shifts, 0), input.shape)
     x: Expression = input
     for shift, axis in zip(listed(shifts), listed(dims), strict=True):
         size = input.shape[axis]
@@ -248,6 +251,59 @@ def _channel_shuffle(call: Call, input: Term, groups: int) -> Expression:
     return language.reshape(language.permute(grouped, (0, 2, 1, 3)), call.shape)
 
 
-@translates("unfold as_strided diagonal diag diag_embed rot90 fliplr flipud conj resize")
+translates("flipud")(lambda call, input: _flip(call, input, 0))
+translates("fliplr")(lambda call, input: _flip(call, input, 1))
+
+
+@translates("rot90")
+def _rot90(call: Call, input: Term, k: int = 1, dims: Any = (0, 1)) -> Expression:
+    flipped = _flip(call, input, dims=((), dims[1:], dims, dims[:1])[k % 4])
+    return language.call("transpose", flipped, *dims) if k % 2 else flipped
+
+
+@translates("as_strided", is_view=True)
+def _as_strided(call: Call, x: Term, own: Any, view: Any, *args: Any) -> Expression:
+    """It can run if all that it reads is within x, and not only within x's storage."""
+    if not isinstance(own, Layout):  # the in-place form, which has no handler
+        return call.typed_as(sample(x))
+    offset = view.offset - own.offset
+    last = sum((size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True))
+    count = math.prod(x.shape)
+    if not own._replace(offset=0).is_dense or offset < 0 or offset + last >= count:
+        return call.typed_as(sample(x))
+    memory = language.reshape(language.permute(x, own.order), (count,))
+    positions = language.strided_positions(view.shape, view.strides, offset)
+    elements = language.reshape(positions, (math.prod(view.shape),))
+    return language.reshape(language.call("index_select", memory, 0, elements), call.shape)
+
+
+@translates("diagonal")
+def _diagonal(call: Call, input: Term, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Expression:
+    pair = dim1 % input.rank, dim2 % input.rank
+    rows, columns = (input.shape[axis] for axis in pair)
+    matrices = language.permute(input, [*(i for i in range(input.rank) if i not in pair), *pair])
+    flat = language.reshape(matrices, (*call.shape[:-1], rows * columns))
+    first, step = max(offset, -offset * columns), columns + 1
+    return language.narrow(flat, -1, first, first + step * call.shape[-1], step)
+
+
+@translates("diag_embed")
+def _diag_embed(
+    call: Call, input: Term, offset: int = 0, dim1: int = -2, dim2: int = -1
+) -> Expression:
+    row = language.call("pad", input, -1, max(offset, 0), max(-offset, 0), 0)
+    side = input.shape[-1] + abs(offset)
+    shape = (*input.shape[:-1], side, side)
+    rows = language.expand(language.reshape(row, (*input.shape[:-1], 1, side)), shape)
+    matrices = op("masked_fill", rows, op("ne", diagonals(shape), offset), False)
+    return _movedim(call, Term(matrices, input.dtype, shape), (-2, -1), (dim1, dim2))
+
+
+@translates("diag")
+def _diag(call: Call, input: Term, diagonal: int = 0) -> Expression:
+    return (_diag_embed if input.rank == 1 else _diagonal)(call, input, diagonal)
+
+
+@translates("conj resize")
 def _rearranged(call: Call, input: Term, *args: Any, **kwargs: Any) -> Expression:
     return call.typed_as(sample(input))

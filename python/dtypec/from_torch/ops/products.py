@@ -62,7 +62,57 @@ def _grouped_mm(call: Call, a: Term, b: Term, offs: Any, bias: Any, out_dtype: A
     if offs:
         call.require(language.call("expect", offs, "DT_I32"))
     result = {"result": call.dtype} if out_dtype else {}
-    return call.typed_as(language.call("matmul", sample(a), sample(b), **result))
+    typed = language.call("matmul", sample(a), sample(b), **result)
+    if bias or b.rank != 3 or a.dtype != b.dtype or 0 in (*a.shape, *b.shape):
+        return call.typed_as(typed)
+    if a.rank == 3:
+        return language.call("matmul", a, b, **result)
+    call.require(typed)
+    return _multiply_groups(call, a, b, offs, result)
+
+
+def _multiply_groups(
+    call: Call, a: Term, b: Term, ends: Term, result: dict[str, str]
+) -> Expression:
+    """The rows of `a` from ends[g - 1] to ends[g], times b[g].
+
+    A graph's shapes cannot depend on values. So each group is padded to whole blocks of rows, and
+    one batched product multiplies each block by its group's matrix. With blocks as long as the
+    mean group, that is at most twice the arithmetic, however the rows are shared out.
+    """
+    rows, groups = a.shape[0], b.shape[0]
+    block = -(-rows // groups)
+    blocks = (rows + groups * (block - 1)) // block
+
+    def vector(value: Expression, length: int = groups) -> Term:
+        return call.let(value, "i64", (length,))
+
+    def group_of(count: int, limits: Term) -> Term:
+        places = language.along(language.call("arange", "DT_I64", count), 0, 2)
+        passed = language.call("sum", op("ge", places, limits), (1,), False)
+        return vector(op("minimum", passed, groups - 1), count)
+
+    def select(x: Expression, places: Expression, count: int) -> Expression:
+        return language.call("index_select", x, 0, op("clamp", places, 0, count - 1))
+
+    ends = vector(language.cast(ends, "i64"))
+    starts = vector(language.call("pad", ends, 0, 1, -1, 0))
+    lengths = vector(op("floor_div", op("add", op("sub", ends, starts), block - 1), block))
+    block_ends = vector(language.call("cumsum", lengths, 0))
+    shifts = vector(op("sub", op("mul", op("sub", block_ends, lengths), block), starts))
+    owners = group_of(blocks, block_ends)
+
+    slots = language.reshape(language.call("arange", "DT_I64", blocks * block), (blocks, block))
+    sources = op("sub", slots, language.along(select(shifts, owners, groups), 0, 2))
+    padded = select(a, language.reshape(sources, (blocks * block,)), rows)
+    # Experts' weights are stored transposed, and are copied in that order.
+    matrices = language.permute(select(language.permute(b, (0, 2, 1)), owners, groups), (0, 2, 1))
+    left = language.reshape(padded, (blocks, block, a.shape[1]))
+    products = language.reshape(language.call("matmul", left, matrices, **result), (-1, b.shape[2]))
+    moves = select(shifts, group_of(rows, ends), groups)
+    return select(
+        products, op("add", language.call("arange", "DT_I64", rows), moves), blocks * block
+    )
 
 
 @translates("outer ger")
@@ -189,14 +239,25 @@ def _attention(
     scale: Any = None,
     enable_gqa: bool = False,
 ) -> Expression:
-    ranks = {x.rank for x in (query, key, value)}
-    if dropout_p or len(ranks) > 1 or query.rank > 4 or query.shape[:-3] != key.shape[:-3]:
+    if dropout_p:
         return call.typed_as(
             op("attention", *(sample(x, 4) for x in (query, key, value, attn_mask)))
         )
-    operands = [language.reshape(x, (1,) * (4 - x.rank) + x.shape) for x in (query, key, value)]
+    batch, heads = call.shape[:-3], math.prod(call.shape[-3:-2])
+    operands = [_with_batch(query, batch, heads)]
+    shared = max(math.prod(x.shape[-3:-2]) for x in (key, value))
+    operands += [_with_batch(x, batch, shared) for x in (key, value)]
+    mask = _with_batch(attn_mask, batch) if attn_mask and len(batch) > 1 else attn_mask
     options: dict[str, Any] = {"causal": True} if is_causal else {}
     if scale is not None and not math.isclose(scale, query.shape[-1] ** -0.5, rel_tol=1e-12):
         options["scale"] = float(scale)
-    result = language.call("attention", *operands, attn_mask, **options)
-    return result if query.rank == 4 else language.reshape(result, call.shape)
+    result = language.call("attention", *operands, mask, **options)
+    return result if len(batch) == 1 else language.reshape(result, call.shape)
+
+
+def _with_batch(x: Term, batch: tuple[int, ...], heads: int = 0) -> Expression:
+    """As [batch, heads, rows, columns], where `batch` stands for any number of axes."""
+    own_heads, *matrix = (1, 1, *x.shape)[-3:]
+    shape = (*batch, heads or own_heads, *matrix)
+    whole = Term(language.expand(x, shape), x.dtype, shape)
+    return language.reshape(whole, (math.prod(batch), *shape[-3:]))

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import torch
+
 from ... import language
 from ...language import Expression, Term, UntranslatableError, op, sample
 from ...translation import Call
-from ..table import converted, listed, require_axes, translates
+from ..table import converted, listed, require_axes, translates, widened
 
 
 def reduce(name: str, x: Term, dim: Any = None, keepdim: bool = False) -> Expression:
@@ -122,7 +124,46 @@ def _norm(
     if ord in (None, "fro") or (ord == 2 and not is_matrix_norm):
         return _in_dtype(reduce("norm", x, dim, keepdim), dtype, call)
     element = language.call("norm", sample(x), "DT_ALL_AXES", False)
-    return call.typed_as(_in_dtype(element, dtype, call))
+    if is_matrix_norm or not language.is_float(x.dtype):
+        return call.typed_as(_in_dtype(element, dtype, call))
+    norm = _vector_norm(widened(x), ord, dim, keepdim)
+    return _in_dtype(language.cast_like(norm, element), dtype, call)
+
+
+def _vector_norm(x: Term, order: float, dim: Any, keepdim: bool = False) -> Expression:
+    if order == 2:
+        return reduce("norm", x, dim, keepdim)
+    if order == 0:
+        return reduce("sum", _like(x, language.cast_like(op("ne", x, 0), x)), dim, keepdim)
+    sizes = _like(x, op("abs", x))
+    if order == 1 or math.isinf(order):
+        name = "sum" if order == 1 else "max" if order > 0 else "min"
+        return reduce(name, sizes, dim, keepdim)
+    return op("pow", reduce("sum", _like(x, op("pow", sizes, order)), dim, keepdim), 1 / order)
+
+
+@translates("cdist", is_formula=True, is_uniform=True)
+def _distances(call: Call, x1: Term, x2: Term, p: float = 2, compute_mode: Any = None) -> Any:
+    """The differences are summed as they are made, and never stored."""
+    call.require(language.call("matmul", sample(x1), sample(x2)))
+    rows = language.reshape(widened(x1), (*x1.shape[:-1], 1, x1.shape[-1]))
+    columns = language.reshape(widened(x2), (*x2.shape[:-2], 1, *x2.shape[-2:]))
+    differences = Term(op("sub", rows, columns), widened(x1).dtype, (*call.shape, x1.shape[-1]))
+    return language.cast_like(_vector_norm(differences, p, -1), x1)
+
+
+@translates("cosine_similarity", is_formula=True)
+def _cosine_similarity(
+    call: Call, x1: Term, x2: Term, dim: int = 1, eps: float = 1e-8
+) -> Expression:
+    quotient = op("div", sample(x1), sample(x2))
+    shape = tuple(torch.broadcast_shapes(x1.shape, x2.shape))
+    units = []
+    for x in (x1, x2):
+        whole = language.expand(language.cast_like(x, quotient), shape)
+        length = reduce("norm", Term(whole, x.dtype, shape), dim, keepdim=True)
+        units.append(op("div", whole, op("clamp", length, float(eps), None)))
+    return reduce("sum", Term(op("mul", *units), x1.dtype, shape), dim)
 
 
 @translates("frobenius_norm")
@@ -145,7 +186,7 @@ def _variance(
     correction = int(unbiased is not False) if correction is None else correction
     count = math.prod(input.shape) // max(math.prod(call.shape), 1)
     call.require(reduce("mean", input))
-    wide = _like(input, language.cast(input, "f32")) if input.dtype in ("f16", "bf16") else input
+    wide = widened(input)
     deviations = _like(input, op("sub", wide, reduce("mean", wide, dim, True)))
     squares = reduce("sum", _like(input, op("pow", deviations, 2)), dim, keepdim)
     spread = op("div", squares, max(count - correction, 0))
