@@ -14,7 +14,7 @@ from dataclasses import replace
 from . import language, verdict, writer
 from .language import Expression
 from .options import Job, Route
-from .trace import Fork, Form, Statement, Trace
+from .trace import Bracket, Fork, Form, Statement, Trace
 
 # Each path is a copy of the rest of the model.
 MOST_PATHS = 4
@@ -107,13 +107,20 @@ def _branch(
     assertion = path.statements[fork.index]
 
     def line(form: Form, condition: Expression | None = None) -> Statement:
-        return Statement(condition, assertion.stack, form, op="if", scope=assertion.scope)
+        return Statement(condition, assertion.stack, Bracket(form), op="if", scope=assertion.scope)
 
-    return [line(Form.IF, fork.condition), *taken, line(Form.ELSE), *not_taken, line(Form.END)]
+    return [line(Form.IF, fork.condition), *taken, line(Form.ELSE), *not_taken, line(Form.END_IF)]
 
 
-def _texts(statements: list[Statement]) -> list[tuple[Form, str, str]]:
-    return [(each.form, writer.spell(each.value), each.autocast) for each in statements]
+def _texts(statements: list[Statement]) -> list[tuple[Form | None, list[str], str]]:
+    return [
+        (
+            each.bracket.form if each.bracket else None,
+            list(map(writer.spell, each.expressions)),
+            each.autocast,
+        )
+        for each in statements
+    ]
 
 
 def _output_names(statements: list[Statement]) -> set[str]:

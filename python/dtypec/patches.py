@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import OrderedDict, deque
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -27,9 +27,20 @@ class Patches(ExitStack):
         self.callback(mapping.__setitem__, key, mapping[key])
         mapping[key] = value
 
+    def function(self, original: Any, replacement: Callable[..., Any]) -> None:
+        """Diverts a Python function that has no closure, under whatever name it was imported."""
+        for name in ("__code__", "__kwdefaults__"):
+            self.callback(setattr, original, name, getattr(original, name))
+        original.__code__ = _divert.__code__
+        original.__kwdefaults__ = {"_replacement": replacement}
+
     def contents(self, container: Container) -> None:
         """Whatever is done to the container from now on is undone too."""
         self.callback(refill, container, items_of(container))
+
+
+def _divert(*args: Any, _replacement: Callable[..., Any], **kwargs: Any) -> Any:
+    return _replacement(*args, **kwargs)
 
 
 def _base_of(container: Any) -> Any:

@@ -49,6 +49,9 @@ class Provenance:
         for statement in self._trace.statements[self._read :]:
             if statement.target and statement.value:
                 self._facts[statement.target.name] = self._derive(statement.value, statement.target)
+            for result in statement.bracket.results if statement.bracket else ():
+                is_float = language.is_float(result.dtype)
+                self._facts[result.name] = Facts(Source.DATA, result.name, is_float)
         self._read = len(self._trace.statements)
         root = language.node(expression)
         known = self._facts.get(root.name) if isinstance(root, Variable) else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -21,15 +21,22 @@ class Kind(Enum):
 
 
 class Form(Enum):
-    """What a statement does with its value. Branches and loops are flat runs of statements."""
+    IF = auto()  # the statement's value is the condition
+    ELSE = auto()  # the bracket's values are the first arm's
+    END_IF = auto()  # they are the second arm's
+    LOOP = auto()  # they are the carries' first values, and the statement's is the condition
+    END_LOOP = auto()  # they are the carries' next values
 
-    EVALUATE = auto()  # it is the value of `target`, or has an effect, as an output has
-    DECLARE = auto()  # it is the first value of `variable`, which a branch or loop assigns
-    ASSIGN = auto()  # it is the new value of `variable`
-    IF = auto()  # it is the condition of a run-time branch
-    ELSE = auto()  # with a value, this is `else if`
-    WHILE = auto()
-    END = auto()  # of a branch or loop
+
+@dataclass(frozen=True)
+class Bracket:
+    """Begins, divides or ends a run-time branch or loop. See control.py."""
+
+    form: Form
+    # The merged values or the carries. All the brackets of one branch or loop share this list.
+    results: list[Term] = field(default_factory=list)
+    values: tuple[Expression, ...] = ()
+    names: tuple[str, ...] = ()  # of the values, for findings
 
 
 @dataclass(eq=False)
@@ -38,8 +45,7 @@ class Statement:
 
     value: Expression | None
     stack: Stack
-    form: Form = Form.EVALUATE
-    variable: Term | None = None
+    bracket: Bracket | None = None
     op: str = ""
     kind: Kind = Kind.OTHER
     target: Term | None = None
@@ -60,6 +66,12 @@ class Statement:
     fault: Exception | None = None
     # What the user would call the variables in `value`.
     names: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """All that it evaluates."""
+        own = [] if self.value is None else [self.value]
+        return [*self.requirements, *(self.bracket.values if self.bracket else ()), *own]
 
     @property
     def location(self) -> Location:
@@ -102,6 +114,37 @@ class Trace:
     # An exception of the framework's that the trace went past, for the analyzer to explain.
     suppressed: Exception | None = None
     _uses: Counter[str] = field(default_factory=Counter)
+    # The definitions in each arm or body that is open, and in those that have ended, by name.
+    _open: list[dict[str, Statement]] = field(default_factory=list)
+    _out_of_scope: dict[str, Statement] = field(default_factory=dict)
+
+    @property
+    def is_in_brackets(self) -> bool:
+        """Whether a real run may skip, or repeat, what is recorded now."""
+        return bool(self._open)
+
+    def add(self, statement: Statement) -> None:
+        if self._out_of_scope:
+            self._bring_into_scope(statement)
+        self.statements.append(statement)
+        form = statement.bracket and statement.bracket.form
+        if form in (Form.ELSE, Form.END_IF, Form.END_LOOP):
+            self._out_of_scope |= self._open.pop()
+        if form in (Form.IF, Form.ELSE, Form.LOOP):
+            self._open.append({})
+        if self._open and statement.target:
+            self._open[-1][statement.target.name] = statement
+
+    def _bring_into_scope(self, statement: Statement) -> None:
+        """Repeats the definitions that it needs from arms that have ended.
+
+        A weight is declared where it is first used, which may be in an arm, and Python may cache
+        what it computes in one.
+        """
+        for expression in statement.expressions:
+            for node in language.walk(expression):
+                if isinstance(node, Variable) and node.name in self._out_of_scope:
+                    self.add(replace(self._out_of_scope.pop(node.name), kind=Kind.OTHER))
 
     def variable(self, stem: str, dtype: str, shape: Shape) -> Term:
         stem = re.sub(r"\W+", "_", stem, flags=re.ASCII).strip("_0123456789") or "t"
@@ -109,12 +152,12 @@ class Trace:
         return Term(Variable(f"{stem}_{self._uses[stem]}"), dtype, tuple(shape))
 
     def define(self, term: Term, value: Expression, stack: Stack, **details: Any) -> Term:
-        self.statements.append(Statement(value, stack, target=term, **details))
+        self.add(Statement(value, stack, target=term, **details))
         return term
 
-    def say(self, value: Expression | None, stack: Stack, **details: Any) -> None:
+    def say(self, value: Expression, stack: Stack, **details: Any) -> None:
         """Adds a statement that defines no tensor."""
-        self.statements.append(Statement(value, stack, **details))
+        self.add(Statement(value, stack, **details))
 
     def output(self, name: str, value: Expression, stack: Stack) -> None:
         self.say(language.call("output", language.string(name), value), stack)

@@ -29,8 +29,7 @@ def find(traces: Iterable[Trace]) -> tuple[Unsupported, ...]:
 
 
 def _in_statement(statement: Statement) -> Iterator[Unsupported]:
-    expressions = statement.value, *statement.requirements
-    opaque = [call for each in expressions for call in language.calls(each, "opaque")]
+    opaque = [call for each in statement.expressions for call in language.calls(each, "opaque")]
     for call in opaque:
         name = language.label(call, "opaque")
         yield Unsupported(name, statement.location, "it has no definition")

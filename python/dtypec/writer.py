@@ -7,8 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from . import language
-from .language import Apply, Argument, Field, Literal, Reals, String, Tensors, Term, Variable
-from .trace import Form, Statement, Trace
+from .language import (
+    Apply,
+    Argument,
+    Expression,
+    Field,
+    Literal,
+    Reals,
+    String,
+    Tensors,
+    Term,
+    Variable,
+)
+from .trace import Bracket, Form, Statement, Trace
 
 
 @dataclass
@@ -87,20 +98,35 @@ class _Body:
 
     def add_statement(self, statement: Statement) -> None:
         self.enter(statement.scope, statement.autocast)
-        location = statement.location
-        if self.mends is None:
-            source = f" {_quoted(location.file)}" if location.file != self.source else ""
-            self.file.lines.append(f"#line {location.line}{source}")
-            self.source = location.file
-        self.add(_spell(statement, self.mends or Mends()))
-        self.file.statements[len(self.file.lines)] = statement
+        location, bracket = statement.location, statement.bracket
+        if bracket:
+            lines = _spell_bracket(bracket, statement.value)
+            lines += [] if self.mends is None else _resume(statement, bracket)
+        else:
+            lines = [_spell(statement, self.mends or Mends())]
+        for line in lines:
+            if self.mends is None:
+                source = f" {_quoted(location.file)}" if location.file != self.source else ""
+                self.file.lines.append(f"#line {location.line}{source}")
+                self.source = location.file
+            self.add(line)
+            self.file.statements[len(self.file.lines)] = statement
+
+
+def _resume(statement: Statement, bracket: Bracket) -> list[str]:
+    """A result that may disagree is read, for the error, and resumed with the framework's type."""
+    if bracket.form not in (Form.END_IF, Form.END_LOOP):
+        return []
+    named = [x for x in bracket.results if x.name in statement.names]
+    unknown = [(x, language.opaque(statement.op, [], x.dtype, x.shape)) for x in named]
+    return [f"(void)dt_dtype_of({x.name}); {x.name} = {spell(value)};" for x, value in unknown]
 
 
 def _spell(statement: Statement, mends: Mends) -> str:
     target, value = statement.target, statement.value
     checks = [f"(void){spell(requirement)};" for requirement in statement.requirements]
     if not target:
-        return " ".join(filter(None, [*checks, _spell_step(statement)]))
+        return " ".join([*checks, f"{spell(value)};"])
     if statement in mends.trusted:
         checks = []
         value = language.opaque(statement.op, statement.operands, target.dtype, target.shape)
@@ -113,18 +139,24 @@ def _spell(statement: Statement, mends: Mends) -> str:
     return " ".join([*checks, f"dt_tensor {target.name} = {spell(value)};"])
 
 
-def _spell_step(statement: Statement) -> str:
-    value, variable = spell(statement.value), spell(statement.variable)
-    has_value = statement.value is not None
-    return {
-        Form.EVALUATE: f"{value};" if has_value else "",
-        Form.DECLARE: f"dt_tensor {variable} = {value};",
-        Form.ASSIGN: f"{variable} = {value};",
-        Form.IF: f"if (dt_when({value})) {{",
-        Form.ELSE: f"}} else if (dt_when({value})) {{" if has_value else "} else {",
-        Form.WHILE: f"while (dt_when({value})) {{",
-        Form.END: "}",
-    }[statement.form]
+def _spell_bracket(bracket: Bracket, condition: Expression | None) -> list[str]:
+    """The results are C variables, which the arms or the body assign."""
+    names = [result.name for result in bracket.results]
+    values = list(map(spell, bracket.values))
+    test = f"(dt_when({spell(condition)})) {{"
+    if bracket.form is Form.IF:
+        return [*(f"dt_tensor {name} = DT_NONE;" for name in names), f"if {test}"]
+    if bracket.form is Form.LOOP:
+        firsts = zip(names, values, strict=True)
+        return [*(f"dt_tensor {name} = {value};" for name, value in firsts), f"while {test}"]
+    # Carries change all at once, so a value that reads an earlier one is worked out beforehand.
+    lines = []
+    for index, value in enumerate(bracket.values):
+        if any(isinstance(x, Variable) and x.name in names[:index] for x in language.walk(value)):
+            lines.append(f"dt_tensor {names[index]}_next = {values[index]};")
+            values[index] = f"{names[index]}_next"
+    lines += [f"{name} = {value};" for name, value in zip(names, values, strict=True)]
+    return [*lines, "} else {" if bracket.form is Form.ELSE else "}"]
 
 
 def spell(argument: Argument | Term) -> str:

@@ -1,4 +1,4 @@
-"""Traces JAX code to a jaxpr, and writes that down."""
+"""Traces JAX code to a jaxpr, and records its equations as statements."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from ..options import Job
 from ..patches import Patches
 from ..source import caller
 from ..trace import Trace
-from . import mending, saving
+from . import saving
+from .recovery import Recovery, install_recovery
 from .walk import Walker
 
 
@@ -38,12 +39,12 @@ def trace(job: Job) -> list[Trace]:
         return [leaf for _, leaf in kept]
 
     recorded = Trace("DT_JAX_X64" if jax.config.jax_enable_x64 else "DT_JAX")
-    entry, mends = caller(), mending.Mends()
+    entry, recovery = caller(), Recovery()
     types = [
         _type_of(leaf, configuration.inputs or configuration.dtype) for leaf in arrays.values()
     ]
 
-    def stage(fill: int, mends: mending.Mends) -> tuple[Any, bool]:
+    def stage(fill: int, recovery: Recovery) -> tuple[Any, bool]:
         """The jaxpr, and whether it was made with a tracer's values made up."""
         conversions = saving.Conversions(fill)
         with (
@@ -52,7 +53,7 @@ def trace(job: Job) -> list[Trace]:
             ) as snapshot,
             Patches() as patches,
         ):
-            mending.install(patches, mends)
+            install_recovery(patches, recovery)
             conversions.install(patches)
             with isolation.sandboxed(snapshot, saving.HOOKS, recorded, entry) as sandbox:
                 # A new function each time, since JAX remembers the jaxpr of one that it has seen.
@@ -63,13 +64,13 @@ def trace(job: Job) -> list[Trace]:
         return closed, bool(conversions.refusal)
 
     try:
-        closed, is_made_up = stage(0, mends)
-        is_tainted = is_made_up and not saving.are_equal(closed, stage(1, mending.Mends())[0])
+        closed, is_made_up = stage(0, recovery)
+        is_tainted = is_made_up and not saving.are_equal(closed, stage(1, Recovery())[0])
     except Exception as error:  # noqa: BLE001 - it is the user's, and is raised again later
         recorded.exception = error
         return [recorded]
 
-    walker = Walker(recorded, mends, entry)
+    walker = Walker(recorded, recovery, entry)
     inputs = []
     for index, declared, variable in zip(arrays, types, closed.jaxpr.invars, strict=True):
         place, head, *rest = paths[index][0]
@@ -82,7 +83,7 @@ def trace(job: Job) -> list[Trace]:
         recorded.output(
             name, saving.distrusted(recorded, value, entry) if is_tainted else value, (entry,)
         )
-    recorded.suppressed = next(iter(mends.refusals), None)
+    recorded.suppressed = next(iter(recovery.refusals), None)
     return [recorded]
 
 

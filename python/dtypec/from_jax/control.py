@@ -1,4 +1,4 @@
-"""Writes cond, while and scan as the run-time branches and loops of the model language."""
+"""Records cond, switch, while_loop and scan as run-time branches and loops."""
 
 from __future__ import annotations
 
@@ -6,106 +6,73 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import language
+from ..control import Branch, Loop
 from ..language import Expression, op
 from ..source import Stack
-from ..trace import Form, Kind
+from ..trace import Kind
 
 if TYPE_CHECKING:
     from .walk import Value, Walker
 
 
-class _Join:
-    """The variables that the paths of a branch, or the trips of a loop, meet in."""
+def _paths(values: Sequence[Value]) -> list[str]:
+    """A jaxpr's values are flat. Only one that JAX refused has kept its path in the user's tree."""
+    return [value.mismatch.path if value.mismatch else "" for value in values]
 
-    def __init__(self, walker: Walker, name: str, variables: Sequence[Any], stack: Stack) -> None:
-        self.walker = walker
-        self.name = name
-        self.stack = stack
-        self.avals = [variable.aval for variable in variables]
-        self.leaves = [walker.variable(name, aval) for aval in self.avals]
-        self.paths: dict[str, str] = {}
 
-    def say(self, form: Form, value: Expression | None = None, **details: Any) -> None:
-        self.walker.trace.say(value, self.stack, form=form, scope=self.walker.scope, **details)
-
-    def declare(self, values: Sequence[Value | None]) -> None:
-        for leaf, value in zip(self.leaves, values, strict=True):
-            self.say(Form.DECLARE, value, variable=leaf, op=self.name)
-
-    def open(self, form: Form, condition: Expression) -> None:
-        self.say(form, condition, op=self.name, kind=Kind.CHECKED, names=self.paths)
-
-    def assign(self, values: Sequence[Value]) -> None:
-        """All at once, as one leaf's new value may be another's old one."""
-        held = [
-            self.walker.define("next", aval, value, self.stack, operands=(value,))
-            if value in self.leaves
-            else value
-            for aval, value in zip(self.avals, values, strict=True)
-        ]
-        for leaf, value in zip(self.leaves, held, strict=True):
-            self.say(Form.ASSIGN, value, variable=leaf, op=self.name)
-            if value.mend:
-                self.paths[leaf.name] = value.mend.path
-
-    def close(self) -> list[Value]:
-        """A leaf that disagrees is read, for the error, and resumed with the type JAX gave it."""
-        self.say(Form.END)
-        results = []
-        for aval, leaf in zip(self.avals, self.leaves, strict=True):
-            if leaf.name in self.paths:
-                value = language.opaque(self.name, [], leaf.dtype, leaf.shape)
-                use = (op("dtype_of", leaf),)
-                leaf = self.walker.define(
-                    self.name, aval, value, self.stack, op=self.name, requirements=use
-                )
-            results.append(leaf)
-        return results
+def _variables(walker: Walker, name: str, variables: Sequence[Any]) -> list[Value]:
+    return [walker.variable(name, variable.aval) for variable in variables]
 
 
 def _cond(walker: Walker, equation: Any, operands: list[Value], stack: Stack) -> list[Value]:
-    """The last branch is `true_fun`."""
+    """A switch is a chain of branches, from its last function down. A cond's last is `true_fun`."""
     index, *arguments = operands
-    join = _Join(walker, "cond", equation.outvars, stack)
-    join.declare([None] * len(join.leaves))
-    for number, branch in reversed(list(enumerate(equation.params["branches"]))):
-        test = op("ge", index, number)
-        if number == len(equation.params["branches"]) - 1:
-            join.open(Form.IF, test)
-        else:
-            join.say(Form.ELSE, test if number else None, op="cond", names=join.paths)
-        join.assign(walker.walk(branch, arguments, stack))
-    return join.close()
+    functions = equation.params["branches"]
+
+    def chain(number: int, kind: Kind) -> list[Value]:
+        if not number:
+            return walker.walk(functions[0], arguments, stack)
+        results = _variables(walker, "cond", equation.outvars)
+        branch = Branch(walker.trace, stack, "cond", walker.scope)
+        with branch.open(op("ge", index, number), kind):
+            values = walker.walk(functions[number], arguments, stack)
+            branch.otherwise(results, values, _paths(values))
+            values = chain(number - 1, Kind.OTHER)
+            branch.close(values, _paths(values))
+        return results
+
+    return chain(len(functions) - 1, Kind.CHECKED)
 
 
 def _while(walker: Walker, equation: Any, operands: list[Value], stack: Stack) -> list[Value]:
+    """The condition is one more carry. Under `vmap` it has an element for each lane."""
     params = equation.params
     tested, used = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
-    join = _Join(walker, "while_loop", equation.outvars, stack)
-    join.declare(operands[used:])
 
-    def condition() -> Value:
-        (holds,) = walker.walk(params["cond_jaxpr"], [*operands[:tested], *join.leaves], stack)
+    def condition(values: Sequence[Value]) -> Value:
+        (holds,) = walker.walk(params["cond_jaxpr"], [*operands[:tested], *values], stack)
         return holds
 
-    def unless_stopped(aval: Any, new: Value, old: Value) -> Value:
-        """Under `vmap` there is a condition for each lane, and a lane that has stopped stays."""
-        if not going.rank or new.mend:
+    def unless_stopped(variable: Any, new: Value, old: Value) -> Value:
+        """A lane that has stopped keeps its values."""
+        if not going.rank or new.mismatch:
             return new
         lanes = language.reshape(going, going.shape + (1,) * (old.rank - going.rank))
-        return walker.define(
-            "kept", aval, op("select", lanes, new, old), stack, operands=(new, old)
-        )
+        kept = op("select", lanes, new, old)
+        return walker.define("kept", variable.aval, kept, stack, operands=(new, old))
 
-    first = condition()
+    carries = _variables(walker, "while_loop", equation.outvars)
+    first = condition(operands[used:])
     going = walker.trace.variable("going", "bool", first.shape)
-    walker.trace.define(going, first, stack, scope=walker.scope)
     test = language.call("any", going, "DT_ALL_AXES", False) if going.rank else going
-    join.open(Form.WHILE, test)
-    results = walker.walk(params["body_jaxpr"], [*operands[tested:used], *join.leaves], stack)
-    join.assign(list(map(unless_stopped, join.avals, results, join.leaves)))
-    join.say(Form.ASSIGN, condition(), variable=going)
-    return join.close()
+    loop = Loop(walker.trace, stack, "while_loop", walker.scope)
+    with loop.open([*carries, going], [*operands[used:], first], test):
+        results = walker.walk(params["body_jaxpr"], [*operands[tested:used], *carries], stack)
+        results = list(map(unless_stopped, equation.outvars, results, carries))
+        # The condition was traced for the carries' types, which a mismatched result lacks.
+        suitable = [old if new.mismatch else new for new, old in zip(results, carries, strict=True)]
+        loop.close([*results, condition(suitable)], [*_paths(results), ""])
+    return carries
 
 
 def _scan_counts(params: dict[str, Any]) -> tuple[int, int]:
@@ -117,41 +84,32 @@ def _scan_counts(params: dict[str, Any]) -> tuple[int, int]:
 
 
 def _scan(walker: Walker, equation: Any, operands: list[Value], stack: Stack) -> list[Value]:
+    """The loop also carries a count of its trips, and the outputs, which it fills row by row."""
     params = equation.params
     first, count = _scan_counts(params)
     length, body = params["length"], params["jaxpr"]
-    join = _Join(walker, "scan", equation.outvars[:count], stack)
-    join.declare(operands[first : first + count])
-    stacked = []
-    for variable in equation.outvars[count:]:
-        dtype, shape = language.dtype_name(variable.aval.dtype), variable.aval.shape
-        zeros = language.call("full", language.enumerator(dtype or "u8"), shape, 0)
-        stacked.append(walker.define("stacked", variable.aval, zeros, stack, op="scan"))
+    constants, initial = operands[:first], operands[first : first + count]
+    carries = _variables(walker, "scan", equation.outvars[:count])
+    stacked = _variables(walker, "stacked", equation.outvars[count:])
     step = walker.trace.variable("step", "i32", ())
-    walker.trace.define(step, language.call("full", "DT_I32", (), 0), stack, scope=walker.scope)
-
-    join.open(Form.WHILE, op("lt", step, length))
+    zeros = [language.constant(x.dtype or "u8", x.shape, [0]) for x in (*stacked, step)]
     at = op("sub", length - 1, step) if params["reverse"] else step
-    rows = [
-        walker.define(
-            "row",
-            variable.aval,
-            language.reshape(language.call("index_select", xs, 0, at), xs.shape[1:]),
-            stack,
-            op="scan",
-            operands=(xs,),
-        )
-        for xs, variable in zip(
-            operands[first + count :], body.jaxpr.invars[first + count :], strict=True
-        )
-    ]
-    results = walker.walk(body, [*operands[:first], *join.leaves, *rows], stack)
-    for ys, y in zip(stacked, results[count:], strict=True) if length else ():
+
+    def read_row(xs: Value, variable: Any) -> Value:
+        row = language.reshape(language.call("index_select", xs, 0, at), xs.shape[1:])
+        return walker.define("row", variable.aval, row, stack, op="scan", operands=(xs,))
+
+    def write_row(ys: Value, y: Value) -> Expression:
         row = language.reshape(y, (1, *y.shape))
-        join.say(Form.ASSIGN, language.call("update_slice", ys, 0, at, row), variable=ys, op="scan")
-    join.assign(results[:count])
-    join.say(Form.ASSIGN, op("add", step, 1), variable=step)
-    return join.close() + stacked
+        return language.call("update_slice", ys, 0, at, row) if length else ys
+
+    loop = Loop(walker.trace, stack, "scan", walker.scope)
+    with loop.open([*carries, *stacked, step], [*initial, *zeros], op("lt", step, length)):
+        rows = map(read_row, operands[first + count :], body.jaxpr.invars[first + count :])
+        results = walker.walk(body, [*constants, *carries, *rows], stack)
+        own = [*map(write_row, stacked, results[count:]), op("add", step, 1)]
+        loop.close([*results[:count], *own], _paths(results[:count]) + [""] * len(own))
+    return carries + stacked
 
 
 def _check(walker: Walker, equation: Any, operands: list[Value], stack: Stack) -> list[Value]:

@@ -16,8 +16,8 @@ from ..language import Expression, Shape, Term, UntranslatableError, dtype_name
 from ..source import Location, Stack
 from ..trace import Kind, Trace
 from . import control
-from .mending import Mend, Mends
 from .primitives import PROMOTING, TRANSLATIONS, Equation
+from .recovery import Mismatch, Recovery
 
 # The functions through which a user asks for a cast. Any other cast is jax.numpy's own doing.
 _CASTS = {"astype", "asarray", "array", "convert_element_type", "_astype", "meth", "__call__"}
@@ -37,13 +37,13 @@ class Value(Term):
     before_promotion: Value | None = None
     promoted_at: Stack = ()
     literal: Any = None  # the Python number, if it is one
-    mend: Mend | None = None
+    mismatch: Mismatch | None = None
 
 
 class Walker:
-    def __init__(self, trace: Trace, mends: Mends, entry: Location) -> None:
+    def __init__(self, trace: Trace, recovery: Recovery, entry: Location) -> None:
         self.trace = trace
-        self.mends = mends
+        self.recovery = recovery
         self.entry = entry
         self.scope: tuple[str, ...] = ()
 
@@ -83,13 +83,22 @@ class Walker:
 
         for equation in jaxpr.eqns:
             stack, entered = (outer, "") if is_library else _place(equation, outer)
-            mend = self.mends.find(equation)
-            if mend and mend.function and not frameworks.is_internal(mend.function.file):
-                stack = (mend.function, *stack)
+            mismatch = self.recovery.find(equation)
+            if (
+                mismatch
+                and mismatch.function
+                and not frameworks.is_internal(mismatch.function.file)
+            ):
+                stack = (mismatch.function, *stack)
             operands = [read(atom, stack) for atom in equation.invars]
-            if mend:
+            if mismatch:
                 results = [
-                    Value(operands[0].expression, operands[0].dtype, operands[0].shape, mend=mend)
+                    Value(
+                        operands[0].expression,
+                        operands[0].dtype,
+                        operands[0].shape,
+                        mismatch=mismatch,
+                    )
                 ]
             else:
                 results = self._equation(equation, operands, stack, entered)
@@ -120,7 +129,7 @@ class Walker:
         try:
             if name in control.WRITERS:
                 return control.WRITERS[name](self, equation, operands, stack)
-            if name in _ADDED_BY_VMAP and operands[0].mend:
+            if name in _ADDED_BY_VMAP and operands[0].mismatch:
                 return [self._rearranged(name, operands[0], equation.outvars[0].aval.shape, stack)]
             bodies = [] if name in TRANSLATIONS else _bodies(equation)
             if name in _CALLS and bodies and _fits(bodies[0], equation):
@@ -150,7 +159,7 @@ class Walker:
         term = self.trace.variable(name, value.dtype, shape)
         text = language.typed_as(name, language.sample(value), shape)
         self.trace.define(term, text, stack, op=name, operands=(value,), scope=self.scope)
-        return Value(term.expression, term.dtype, term.shape, mend=value.mend)
+        return Value(term.expression, term.dtype, term.shape, mismatch=value.mismatch)
 
     def _inspect(self, name: str, body: Any, stack: Stack) -> None:
         """Checks a function that a primitive runs in a way of its own, such as a Pallas kernel."""
@@ -189,13 +198,13 @@ class Walker:
             kind = Kind.TRUSTED
         if is_own_cast and _defaults_to_f64(equation, operands[0]):
             texts = [language.op("mul", operands[0], language.constant("f64", (), [1]))]
-        mended = [x for x in operands if x.mend]
-        if mended:
+        mismatched = [x for x in operands if x.mismatch]
+        if mismatched:
             # Unlike jax.numpy, lax promotes nothing, and dt_select is the op that does not.
             first = operands[0]
             if name == "select_n":  # vmap makes one of a cond, with its branches in any order
-                first = next((x for x in operands[1:] if not x.mend), mended[0])
-            sides = language.sample(first), language.sample(mended[0])
+                first = next((x for x in operands[1:] if not x.mismatch), mismatched[0])
+            sides = language.sample(first), language.sample(mismatched[0])
             context.require(language.op("select", True, *sides))
             texts = [language.opaque(name, [], x.dtype, x.shape) for x in results]
         for index, (result, text) in enumerate(zip(results, texts, strict=True)):

@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
 import warnings
-from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
-from torch.utils._pytree import tree_flatten
 
-from .. import language
-from ..language import Expression
 from ..patches import Patches
-from ..trace import Form, Kind
-from .guards import Guards
+from .handlers import control
 from .nesting import join, named_tensors
 from .tracer import Tracer
 
@@ -51,7 +45,7 @@ def install(patches: Patches, tracer: Tracer) -> None:
     if not torch.cuda.is_available():  # libraries cache what they conclude from these
         patches.attribute(torch.cuda, "get_device_properties", lambda *_, **__: _DEVICE_PROPERTIES)
     patches.attribute(torch, "Generator", _CpuGenerator)
-    patches.attribute(torch, "cond", functools.partial(_cond, tracer))
+    control.install(patches, tracer)
     patches.callback(torch.set_grad_enabled, torch.is_grad_enabled())
     patches.callback(torch.set_rng_state, torch.get_rng_state())
     patches.enter_context(warnings.catch_warnings())
@@ -74,66 +68,6 @@ class _AnyGenerator(type(torch._C.Generator)):  # type: ignore[misc]
 class _CpuGenerator(torch._C.Generator, metaclass=_AnyGenerator):
     def __new__(cls, device: Any = None) -> Any:
         return torch._C.Generator()
-
-
-def _cond(tracer: Tracer, pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
-    """The branches have no effects, so both are traced, and only their results meet in an `if`."""
-    if not isinstance(pred, torch.Tensor):
-        return true_fn(*operands) if pred else false_fn(*operands)
-    if tracer.guards:
-        return _exported_cond(tracer.guards, pred, (true_fn, false_fn), operands)
-    results = true_fn(*operands), false_fn(*operands)
-    _compare_branches(tracer, pred, results)
-    return results[0]
-
-
-def _exported_cond(guards: Guards, pred: Any, branches: Any, operands: Any) -> Any:
-    """The graph works out both results and selects one, if they have the same types."""
-    tracer = guards.tracer
-    pred = pred.reshape(()).bool()
-    with torch._C.DisableTorchFunction():
-        test: Expression = tracer.term(tracer.fake(pred))
-    results = []
-    for branch, escape in zip(branches, (language.op("not", test), test), strict=True):
-        with guards.unless(escape):
-            results.append(branch(*operands))
-    (trues, tree), (falses, other_tree) = map(tree_flatten, results)
-    if tree == other_tree and all(map(_have_one_type, trues, falses)):
-        return tree.unflatten([torch.where(pred, a, b) for a, b in zip(trues, falses, strict=True)])
-    _compare_branches(tracer, pred, results)
-    return results[0] if pred else results[1]
-
-
-def _have_one_type(a: Any, b: Any) -> bool:
-    return torch.is_tensor(a) and torch.is_tensor(b) and (a.dtype, a.shape) == (b.dtype, b.shape)
-
-
-def _compare_branches(tracer: Tracer, pred: Any, results: Sequence[Any]) -> None:
-    with torch._C.DisableTorchFunction():
-        test = language.reshape(tracer.term(tracer.fake(pred)), ())
-        sides = [
-            {path: tracer.term(tracer.fake(x)) for path, x in named_tensors(result, "result")}
-            for result in results
-        ]
-    trace = tracer.trace
-    leaves = {path: trace.variable("cond", "", ()) for path in sides[0] if path in sides[1]}
-    names = {leaf.name: path for path, leaf in leaves.items()}
-    say = functools.partial(
-        trace.say, stack=tracer.stack(), op="cond", scope=tracer.scope, names=names
-    )
-
-    def assign(side: dict[str, Any]) -> None:
-        for path, leaf in leaves.items():  # samples, as sizes may differ between the branches
-            say(language.sample(side[path]), form=Form.ASSIGN, variable=leaf)
-
-    for leaf in leaves.values():
-        say(None, form=Form.DECLARE, variable=leaf)
-    say(language.cast(test, "bool"), form=Form.IF, kind=Kind.CHECKED)
-    assign(sides[0])
-    say(None, form=Form.ELSE)
-    assign(sides[1])
-    say(None, form=Form.END)
-    say(None, requirements=tuple(language.op("dtype_of", leaf) for leaf in leaves.values()))
 
 
 def _enter_inference_mode(self: Any) -> None:

@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -49,21 +48,17 @@ class Guards:
         self.route = route
         self._provenance = Provenance(tracer.trace)
         self._asserted: set[str] = set()
-        self._escapes: tuple[
-            Expression, ...
-        ] = ()  # if one is true, the code being traced does not run
 
     # ---- Assertions
 
     def require(self, condition: Expression, message: str) -> bool:
         """Asserts the condition, unless it has been. Returns whether it did."""
-        for escape in self._escapes:
-            condition = op("or", escape, condition)
         number = self._provenance.of(condition).value_number
         if number in self._asserted:
             return False
-        self._asserted.add(number)
         tracer = self.tracer
+        if not tracer.trace.is_in_brackets:
+            self._asserted.add(number)
         tracer.trace.assertion(condition, message, tracer.stack(), scope=tracer.scope)
         return True
 
@@ -79,16 +74,6 @@ class Guards:
         message += f" (called from {own.file}:{own.line})" if own != stack[0] else ""
         return self.require(condition, message)
 
-    @contextmanager
-    def unless(self, escape: Expression) -> Iterator[None]:
-        """For code that is traced, but that a real run skips if `escape` is true."""
-        outer = self._escapes
-        self._escapes += (escape,)
-        try:
-            yield
-        finally:
-            self._escapes = outer
-
     # ---- Python's questions
 
     def decide(self, meta: Any, usual_answer: Callable[[], bool]) -> bool:
@@ -101,7 +86,7 @@ class Guards:
         answer = usual_answer() if answer is None else answer
         holds = condition if answer else op("not", condition)
         is_new = self.assume(holds, f"this condition is {answer}", meta)
-        is_free = not self._escapes and not guesses.decides_a_loop(stack)
+        is_free = not self.tracer.trace.is_in_brackets and not guesses.decides_a_loop(stack)
         if is_new and is_free and facts.source == Source.MASK:
             trace = self.tracer.trace
             trace.forks.append(Fork(len(trace.statements) - 1, holds, facts.value_number, answer))

@@ -1,6 +1,15 @@
 """The calls that are no plain ops. Importing this fills their table."""
 
-from . import autograd, batched, indexing, reading, storage, tensors
+from . import autograd, batched, control, indexing, reading, storage, tensors
 from .registry import HANDLERS
 
-__all__ = ["HANDLERS", "autograd", "batched", "indexing", "reading", "storage", "tensors"]
+__all__ = [
+    "HANDLERS",
+    "autograd",
+    "batched",
+    "control",
+    "indexing",
+    "reading",
+    "storage",
+    "tensors",
+]

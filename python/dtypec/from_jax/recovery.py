@@ -1,8 +1,12 @@
-"""Gets a trace past what JAX refuses.
+"""Error recovery: gets a trace past the types that JAX refuses, so that one check finds them all.
 
 Where JAX raises a TypeError, the offending values go through a marked function that gives them the
-type JAX wanted, and the call is made again. The walk over the jaxpr leaves the marked calls out, so
-the analyzer sees the mismatch, and judges it.
+type that JAX wanted, and the call is made again. Say a scan carries f16, and its body returns f32:
+
+    lax.scan(body, h, xs)    becomes    lax.scan(lambda c, x: mark_0(body(c, x)), h, xs)
+
+where mark_0 casts to f16. The walk over the jaxpr leaves the marked calls out. So the builder sees
+the f32 reach the end of the loop, and reports it with its cause.
 """
 
 from __future__ import annotations
@@ -26,43 +30,47 @@ from ..patches import Patches
 from ..source import Location
 
 _traces = itertools.count()
-_PREFIX = "dtypec_mend_"
+_PREFIX = "dtypec_mismatch_"
 
 
 @dataclass
-class Mend:
+class Mismatch:
+    """A value that JAX refused."""
+
     path: str = ""  # of the leaf
     function: Location | None = None  # that returned it
     is_found: bool = False
 
 
-class Mends:
+class Recovery:
+    """The marks of one trace, and the errors that they got past."""
+
     def __init__(self) -> None:
-        self._all: list[Mend] = []
+        self._all: list[Mismatch] = []
         self.refusals: list[TypeError] = []
 
-    def apply(self, value: Any, dtype: Any, shape: tuple[int, ...], mend: Mend) -> Any:
+    def mark(self, value: Any, dtype: Any, shape: tuple[int, ...], mismatch: Mismatch) -> Any:
         def marked(x: Any) -> Any:
             return (
                 lax.convert_element_type(x, dtype) if x.shape == shape else jnp.zeros(shape, dtype)
             )
 
         marked.__name__ = f"{_PREFIX}{len(self._all)}"
-        self._all.append(mend)
+        self._all.append(mismatch)
         return jax.jit(marked)(value)
 
-    def find(self, equation: Any) -> Mend | None:
+    def find(self, equation: Any) -> Mismatch | None:
         name = str(equation.params.get("name", ""))
         if not name.startswith(_PREFIX) or len(equation.invars) != 1 or len(equation.outvars) != 1:
             return None
-        mend = self._all[int(name.removeprefix(_PREFIX))]
-        if mend.is_found and "transpose(" in str(equation.source_info.name_stack):
+        mismatch = self._all[int(name.removeprefix(_PREFIX))]
+        if mismatch.is_found and "transpose(" in str(equation.source_info.name_stack):
             return None  # the backward pass repeats a mark of the forward pass
-        mend.is_found = True
-        return mend
+        mismatch.is_found = True
+        return mismatch
 
 
-def install(patches: Patches, mends: Mends) -> None:
+def install_recovery(patches: Patches, recovery: Recovery) -> None:
     # What jit caches during the trace has the marks in it, and must never serve a real call.
     if hasattr(jax, "make_user_context"):
         patches.enter_context(_cache_key()(next(_traces)))
@@ -73,9 +81,9 @@ def install(patches: Patches, mends: Mends) -> None:
     warnings.filterwarnings("ignore", "overflow encountered in cast")
     # Folding would round a literal before the analyzer has seen it.
     patches.item(partial_eval.const_fold_rules, lax.convert_element_type_p, lambda *args: None)
-    patches.attribute(Primitive, "bind", _lenient_bind(Primitive.bind, mends))
+    patches.attribute(Primitive, "bind", _lenient_bind(Primitive.bind, recovery))
     lenient = {
-        id(original): functools.wraps(original)(functools.partial(wrapper, original, mends))
+        id(original): functools.wraps(original)(functools.partial(wrapper, original, recovery))
         for original, wrapper in (
             (lax.cond, _cond),
             (lax.switch, _switch),
@@ -95,25 +103,25 @@ def _cache_key() -> Any:
     return jax.make_user_context()
 
 
-def _lenient_bind(bind: Callable[..., Any], mends: Mends) -> Callable[..., Any]:
+def _lenient_bind(bind: Callable[..., Any], recovery: Recovery) -> Callable[..., Any]:
     def lenient(primitive: Any, /, *operands: Any, **params: Any) -> Any:
         try:
             return bind(primitive, *operands, **params)
         except TypeError as refusal:
             if "same dtype" not in str(refusal) or primitive.multiple_results:
                 raise
-            mends.refusals.append(refusal)
+            recovery.refusals.append(refusal)
             # The condition of a select, and the indices of an update, are no values.
             first = int(primitive.name == "select_n")
             end = 2 if primitive.name == "dynamic_update_slice" else len(operands)
             wanted = jax.typeof(operands[first]).dtype
-            mended = [
-                mends.apply(x, wanted, jnp.shape(x), Mend())
+            conformed = [
+                recovery.mark(x, wanted, jnp.shape(x), Mismatch())
                 if first < index < end and jax.typeof(x).dtype != wanted
                 else x
                 for index, x in enumerate(operands)
             ]
-            return bind(primitive, *mended, **params)
+            return bind(primitive, *conformed, **params)
 
     return lenient
 
@@ -123,7 +131,7 @@ def _place_of(function: Any) -> Location | None:
     return code and Location(code.co_filename, code.co_firstlineno, function=code.co_name)
 
 
-def _conformed(mends: Mends, tree: Any, model: Any, root: str, function: Any) -> Any:
+def _conformed(recovery: Recovery, tree: Any, model: Any, root: str, function: Any) -> Any:
     """The tree, with the types of the model's leaves. A weak leaf of a carry yields by itself."""
     if jax.tree.structure(tree) != jax.tree.structure(model):
         return tree
@@ -135,34 +143,36 @@ def _conformed(mends: Mends, tree: Any, model: Any, root: str, function: Any) ->
             dtype = jnp.result_type(wanted.dtype.type(0).item(), leaf)
         if (own.dtype, own.shape) == (dtype, wanted.shape):
             return leaf
-        mend = Mend(root + jax.tree_util.keystr(path), _place_of(function))
-        return mends.apply(leaf, dtype, wanted.shape, mend)
+        mismatch = Mismatch(root + jax.tree_util.keystr(path), _place_of(function))
+        return recovery.mark(leaf, dtype, wanted.shape, mismatch)
 
     return jax.tree_util.tree_map_with_path(conform, tree, model)
 
 
-def _or_mended(mends: Mends, attempt: Callable[[], Any], mended: Callable[[], Any]) -> Any:
+def _or_recovered(
+    recovery: Recovery, attempt: Callable[[], Any], conformed: Callable[[], Any]
+) -> Any:
     try:
         return attempt()
     except TypeError as refusal:
         if "equal types" not in str(refusal) and "equal output types" not in str(refusal):
             raise
-        mends.refusals.append(refusal)
-    return mended()
+        recovery.refusals.append(refusal)
+    return conformed()
 
 
-def _like_first(mends: Mends, branches: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
+def _like_first(recovery: Recovery, branches: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
     model = jax.eval_shape(branches[0], *operands)
 
     def conforming(branch: Any) -> Any:
-        return lambda *args: _conformed(mends, branch(*args), model, "result", branch)
+        return lambda *args: _conformed(recovery, branch(*args), model, "result", branch)
 
     return [branches[0], *map(conforming, branches[1:])]
 
 
 def _cond(
     cond: Any,
-    mends: Mends,
+    recovery: Recovery,
     /,
     pred: Any,
     true_fun: Any,
@@ -171,40 +181,42 @@ def _cond(
     **named: Any,
 ) -> Any:
     every = (*operands, *named.values())
-    return _or_mended(
-        mends,
+    return _or_recovered(
+        recovery,
         lambda: cond(pred, true_fun, false_fun, *operands, **named),
-        lambda: cond(pred, *_like_first(mends, [true_fun, false_fun], every), *every),
+        lambda: cond(pred, *_like_first(recovery, [true_fun, false_fun], every), *every),
     )
 
 
 def _switch(
-    switch: Any, mends: Mends, /, index: Any, branches: Any, *operands: Any, **named: Any
+    switch: Any, recovery: Recovery, /, index: Any, branches: Any, *operands: Any, **named: Any
 ) -> Any:
     every = (*operands, *named.values())
-    return _or_mended(
-        mends,
+    return _or_recovered(
+        recovery,
         lambda: switch(index, branches, *operands, **named),
-        lambda: switch(index, _like_first(mends, branches, every), *every),
+        lambda: switch(index, _like_first(recovery, branches, every), *every),
     )
 
 
-def _scan(scan: Any, mends: Mends, /, f: Any, init: Any, *args: Any, **kwargs: Any) -> Any:
+def _scan(scan: Any, recovery: Recovery, /, f: Any, init: Any, *args: Any, **kwargs: Any) -> Any:
     def body(carry: Any, x: Any) -> Any:
         carried, y = f(carry, x)
-        return _conformed(mends, carried, jax.tree.map(jax.typeof, carry), "carry", f), y
+        return _conformed(recovery, carried, jax.tree.map(jax.typeof, carry), "carry", f), y
 
-    return _or_mended(
-        mends, lambda: scan(f, init, *args, **kwargs), lambda: scan(body, init, *args, **kwargs)
+    return _or_recovered(
+        recovery, lambda: scan(f, init, *args, **kwargs), lambda: scan(body, init, *args, **kwargs)
     )
 
 
-def _while_loop(loop: Any, mends: Mends, /, cond_fun: Any, body_fun: Any, init_val: Any) -> Any:
+def _while_loop(
+    loop: Any, recovery: Recovery, /, cond_fun: Any, body_fun: Any, init_val: Any
+) -> Any:
     def body(carry: Any) -> Any:
         return _conformed(
-            mends, body_fun(carry), jax.tree.map(jax.typeof, carry), "carry", body_fun
+            recovery, body_fun(carry), jax.tree.map(jax.typeof, carry), "carry", body_fun
         )
 
-    return _or_mended(
-        mends, lambda: loop(cond_fun, body_fun, init_val), lambda: loop(cond_fun, body, init_val)
+    return _or_recovered(
+        recovery, lambda: loop(cond_fun, body_fun, init_val), lambda: loop(cond_fun, body, init_val)
     )
