@@ -15,9 +15,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from dtypec import DtypecError
+
 from . import isa, kit, timing
 from .report import Report, processor
-from .setting import ROOT, BenchError, Setting
+from .setting import ROOT, BenchError, Setting, use_library
 
 PARTS = ["check", "kernels", "models", "decode", "start", "nvrtc", "memory", "simulator"]
 KIT_PARTS = ["kernels", "decode", "models", "start", "nvrtc"]
@@ -123,7 +125,7 @@ def run_part(setting: Setting, part: str, write: bool) -> Report | None:
         if write and not report.wrong:
             # The simulator's counts are the same everywhere, so the page has only the worst.
             report.write_into(PAGE, None if part == "simulator" else block_of(setting, part))
-    except (BenchError, ModuleNotFoundError) as error:
+    except (BenchError, DtypecError, ModuleNotFoundError) as error:
         print(f"bench: {part} failed: {error}", file=sys.stderr)
         return None
     print(f"\n{part} took {time.monotonic() - start:.0f} s", flush=True)
@@ -165,6 +167,7 @@ def main() -> int:
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | ALLOCATOR)
     with tempfile.TemporaryDirectory(prefix="dtypec-bench-") as scratch:
         build = (arguments.kit or arguments.build).resolve()
+        use_library(build)
         setting = Setting(
             build=build,
             scratch=Path(scratch),
@@ -187,7 +190,7 @@ def main() -> int:
             return run_parts(setting, arguments)
         try:
             kit.prepare(setting, arguments.prepare)
-        except (BenchError, OSError) as error:
+        except (BenchError, DtypecError, OSError) as error:
             print(f"bench: {error}", file=sys.stderr)
             return 1
         return 0

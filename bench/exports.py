@@ -1,14 +1,14 @@
 """The real architectures as dtypec's models, by way of `dtypec.export`."""
 
-import os
-import sys
 from typing import Any
+
+import dtypec
 
 from . import architectures
 from .formulas import Tensors
 from .graphs import Graph
 from .library import DTYPES
-from .setting import ROOT, BenchError, Setting
+from .setting import BenchError, Setting
 
 
 def instance(setting: Setting, name: str, dtype: str, device: str) -> tuple[Any, Tensors]:
@@ -27,11 +27,6 @@ def graph(setting: Setting, name: str, dtype: str, module: Any, inputs: Tensors)
     """A kit has the graph already."""
     source = setting.scratch / f"{name}-{dtype}.c"
     if not setting.prepared:
-        if str(ROOT / "python") not in sys.path:
-            sys.path.insert(0, str(ROOT / "python"))
-        os.environ["DTYPEC_COMMAND"] = str(setting.dtypec)
-        import dtypec
-
         report = dtypec.export(module, (), source, inputs, tensors=False).report
         if not report.ok:
             raise BenchError(f"{name} cannot be exported:\n{report}")

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 import torch
 
-from . import binding, tensor_files
+from dtypec.binding import runtime
+
+from . import tensor_files
 from .graphs import Graph
 from .setting import Setting
 
 Tensors = dict[str, Any]
 
 DTYPES = {"bool": torch.bool, "i64": torch.int64, "bf16": torch.bfloat16, "f32": torch.float32}
-DTYPE_CODES = {dtype: binding.DTYPE_CODES[name] for name, dtype in DTYPES.items()}
+DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
 class Described(NamedTuple):
@@ -25,11 +27,11 @@ class Described(NamedTuple):
 
 def describe(tensors: Tensors) -> Described:
     dense = {name: x.contiguous() for name, x in tensors.items()}
-    items = [
-        binding.Tensor(name.encode(), DTYPE_CODES[x.dtype], x.ndim, tuple(x.shape), x.data_ptr())
+    items = {
+        name: runtime.Tensor(DTYPE_NAMES[x.dtype], x.shape, x.data_ptr())
         for name, x in dense.items()
-    ]
-    return Described(binding.tensor_array(items), dense)
+    }
+    return Described(runtime.tensor_array(items), dense)
 
 
 def loaded(stored: tensor_files.Stored) -> Any:
@@ -37,20 +39,22 @@ def loaded(stored: tensor_files.Stored) -> Any:
 
 
 def stored(x: Any) -> tensor_files.Stored:
-    dtype = next(name for name, each in DTYPES.items() if each == x.dtype)
+    dtype = DTYPE_NAMES[x.dtype]
     return tensor_files.Stored(dtype, x.shape, x.cpu().flatten().view(torch.uint8).numpy().data)
 
 
-def declared(setting: Setting, graph: Graph, role: int, run_time_size: int = 0) -> Tensors:
+def declared(setting: Setting, graph: Graph, role: runtime.Role, run_time_size: int = 0) -> Tensors:
     """A graph's inputs or parameters, each with its dtype and shape, and no data."""
-    model = binding.Model(setting.build, graph.file(setting))
-    return {
-        name: torch.empty(shape, dtype=DTYPES[dtype], device="meta")
-        for name, (dtype, shape) in model.declared(role, run_time_size).items()
-    }
+
+    def empty(x: runtime.Tensor) -> Any:
+        shape = [run_time_size if size < 0 else size for size in x.shape]
+        return torch.empty(shape, dtype=DTYPES[x.dtype], device="meta")
+
+    model = runtime.Model.load(graph.file(setting))
+    return {name: empty(x) for name, x in model.tensors(role).items()}
 
 
-class Session(binding.Session):
+class Session(runtime.Session):
     """It reads and writes the caller's tensors where they are, on either device.
 
     On the CPU its weights come from a file, as a user's do: only those may be packed once."""
@@ -68,7 +72,7 @@ class Session(binding.Session):
             torch.cuda.synchronize()
             self.stream = torch.cuda.Stream()
             settings |= {"stream": self.stream.cuda_stream, "tensors_on_device": 1}
-        model = binding.Model(setting.build, graph.file(setting))
+        model = runtime.Model.load(graph.file(setting))
         super().__init__(model, setting.device, self.params.array, **settings)
         for name, x in outputs.items():
             self.bind_output(name, x.data_ptr(), x.nbytes)

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
+from dtypec.binding.runtime import Role
+
 from . import exports, formulas, graphs, library, tensor_files
-from .binding import PARAMS
 from .contestants import Problem
 from .formulas import Tensors
 from .library import DTYPES
@@ -25,7 +26,7 @@ def random_weight(name: str, like: Any, device: str) -> Any:
 
 
 def weights(setting: Setting, graph: graphs.Graph, checkpoint: str | None) -> Tensors:
-    declared = library.declared(setting, graph, PARAMS)
+    declared = library.declared(setting, graph, Role.DTYPEC_PARAMS)
     if setting.prepared or not checkpoint:
         return {key: random_weight(key, like, setting.device) for key, like in declared.items()}
     tensors = tensor_files.read(graphs.checkpoint(checkpoint))
@@ -68,6 +69,6 @@ def exported(setting: Setting, name: str, dtype: str) -> Problem:
     graph = exports.graph(setting, name, dtype, module, tensors)
     named = dict(module.named_parameters(remove_duplicate=False))
     named |= module.named_buffers(remove_duplicate=False)
-    declared = library.declared(setting, graph, PARAMS)
+    declared = library.declared(setting, graph, Role.DTYPEC_PARAMS)
     used = {key: named[key] for key in declared}
     return Problem(graph, None, DTYPES[dtype], tensors, used, module=module, is_frozen=True)

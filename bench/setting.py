@@ -50,6 +50,11 @@ class Setting:
         return 1 if self.smoke else usual
 
 
+def use_library(build: Path) -> None:
+    """Has this process, and those that it starts, load the libdtypec of this build or kit."""
+    os.environ["DTYPEC_LIBRARY"] = str(build.resolve() / "libdtypec.so")
+
+
 def execute(
     *command: object,
     statuses: tuple[int, ...] = (0,),

@@ -14,7 +14,9 @@ from array import array
 from pathlib import Path
 from typing import Any
 
-from . import binding
+from dtypec.binding import runtime
+
+from .setting import use_library
 
 INDICES = 16  # every table and row has at least this many places
 
@@ -30,21 +32,20 @@ def made_up(dtype: str, count: int) -> bytes:
 
 def main(build: str, file: str, *assignments: str) -> None:
     sizes = {name: int(size) for name, size in (each.split("=") for each in assignments)}
-    model, buffers = binding.Model(Path(build), Path(file)), []
+    use_library(Path(build))
+    model, buffers = runtime.Model.load(Path(file)), []
     random.seed(0)
 
-    def tensors(role: int) -> Any:
-        items = []
-        for name, (dtype, shape) in model.declared(role, next(iter(sizes.values()), 0)).items():
-            buffers.append(ctypes.create_string_buffer(made_up(dtype, math.prod(shape))))
-            code, data = binding.DTYPE_CODES[dtype], ctypes.addressof(buffers[-1])
-            items.append(binding.Tensor(name.encode(), code, len(shape), shape, data))
-        return binding.tensor_array(items)
+    def tensors(role: runtime.Role) -> Any:
+        items = {}
+        for name, x in model.tensors(role).items():
+            shape = [next(iter(sizes.values()), 0) if size < 0 else size for size in x.shape]
+            buffers.append(ctypes.create_string_buffer(made_up(x.dtype, math.prod(shape))))
+            items[name] = runtime.Tensor(x.dtype, shape, ctypes.addressof(buffers[-1]))
+        return runtime.tensor_array(items)
 
-    session, inputs = (
-        binding.Session(model, "cuda", tensors(binding.PARAMS)),
-        tensors(binding.INPUTS),
-    )
+    session = runtime.Session(model, "cuda", tensors(runtime.Role.DTYPEC_PARAMS))
+    inputs = tensors(runtime.Role.DTYPEC_INPUTS)
     for name, size in sizes.items():
         session.set_size(name, size)
     session.run(inputs)

@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 
+from dtypec import DtypecError
+from dtypec.binding.runtime import Role
+
 from .. import cases, formulas, graphs, library, race
-from ..binding import INPUTS, PARAMS
 from ..cases import Case
 from ..contestants import Contestant, Copy, Dtypec, Problem
 from ..formulas import Tensors
@@ -59,13 +61,13 @@ class Data:
 
     def problem(self, case: Case, rounds_each_op: bool) -> Problem:
         graph = case.graph(self.dtype)
-        declared = library.declared(self.setting, graph, INPUTS, *case.dims.values())
+        declared = library.declared(self.setting, graph, Role.DTYPEC_INPUTS, *case.dims.values())
         inputs = {
             name: self.input(case, i, name, x) for i, (name, x) in enumerate(declared.items())
         }
         weights = {
             name: self.weight(x)
-            for name, x in library.declared(self.setting, graph, PARAMS).items()
+            for name, x in library.declared(self.setting, graph, Role.DTYPEC_PARAMS).items()
         }
         formula = partial(getattr(formulas, case.kernel), **case.options)
         is_frozen = any(x.ndim > 1 for x in weights.values())
@@ -225,7 +227,7 @@ def run(setting: Setting, report: Report) -> None:
                 if result := measure(setting, report, heat, data):
                     show(setting, report, result)
                     results.append(result)
-            except BenchError as failure:
+            except (BenchError, DtypecError) as failure:
                 report.fail(heat.name, failure)
     report.note(f"With {race.describe(setting, PEERS)}.")
     summarise(setting, report, results)

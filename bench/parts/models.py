@@ -1,5 +1,7 @@
 """Whole models against the peers: real architectures as exported, and two of the examples."""
 
+from dtypec import DtypecError
+
 from .. import graphs, kit, problems, race
 from ..architectures import ARCHITECTURES
 from ..contestants import Problem
@@ -41,7 +43,7 @@ def run(setting: Setting, report: Report) -> None:
             continue
         try:
             times = measure(setting, report, name, dtype)
-        except (BenchError, ImportError) as failure:
+        except (BenchError, DtypecError, ImportError) as failure:
             report.fail(case, failure)
             continue
         if times:

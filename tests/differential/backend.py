@@ -11,14 +11,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from bench import binding
-from bench.setting import ROOT, BenchError
+from bench.setting import ROOT, BenchError, use_library
+from dtypec.binding import runtime
 
 from .dtypes import NAMES
 from .graph import RUNS, Graph
 
 BUILD = Path(os.environ.get("DTYPEC_BUILD", ROOT / "build"))
-DTYPES = list(NAMES)
+DTYPES = {name: dtype for dtype, name in NAMES.items()}
 INCLUDES = "#include <dtypec/model.h>\n#include <math.h>\n"
 
 
@@ -28,7 +28,8 @@ def model_source(graphs: Sequence[Graph]) -> str:
     return f"{INCLUDES}\n{functions}\nDT_GRAPH(all, DT_TORCH) {{\n{calls}}}\n"
 
 
-def build(source: str) -> binding.Model:
+def build(source: str) -> runtime.Model:
+    use_library(BUILD)
     with tempfile.TemporaryDirectory() as folder:
         path, built = Path(folder, "model.c"), Path(folder, "model.dtg")
         path.write_text(source)
@@ -36,27 +37,26 @@ def build(source: str) -> binding.Model:
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             raise BenchError(done.stdout + done.stderr)
-        return binding.Model(BUILD, built)
+        return runtime.Model.load(built)
 
 
 class Tensors:
     """As the runtime takes them. This keeps their memory alive."""
 
     def __init__(self, values: Mapping[str, Tensor]) -> None:
-        self.values = {name.encode(): x.contiguous() for name, x in values.items()}
-        self.array = binding.tensor_array(
-            [
-                binding.Tensor(name, DTYPES.index(x.dtype) + 1, x.dim(), x.shape, x.data_ptr())
+        self.values = {name: x.contiguous() for name, x in values.items()}
+        self.array = runtime.tensor_array(
+            {
+                name: runtime.Tensor(NAMES[x.dtype], x.shape, x.data_ptr())
                 for name, x in self.values.items()
-            ]
+            }
         )
 
 
-def read_output(session: binding.Session, name: str) -> Tensor:
-    found = binding.Tensor()
-    session.model.call("dtypec_session_output", session.handle, name.encode(), ctypes.byref(found))
-    x = torch.empty(found.shape[: found.rank], dtype=DTYPES[found.dtype - 1])
-    ctypes.memmove(x.data_ptr(), found.data, x.nbytes)
+def read_output(session: runtime.Session, name: str) -> Tensor:
+    found = session.output(name)
+    x = torch.empty(found.shape, dtype=DTYPES[found.dtype])
+    ctypes.memmove(x.data_ptr(), found.address, x.nbytes)
     return x
 
 
@@ -65,7 +65,7 @@ class Session:
         self.dims = set(re.findall(r'dt_dim\("(\w+)"', source))
         self.outputs = re.findall(r'dt_output\("(\w+)"', source)
         self.params = Tensors(params)
-        self.session = binding.Session(build(source), device, self.params.array, threads=2)
+        self.session = runtime.Session(build(source), device, self.params.array, threads=2)
 
     def run(self, inputs: Mapping[str, Tensor], **sizes: int) -> dict[str, Tensor]:
         for name in self.dims:

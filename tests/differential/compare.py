@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from bench.setting import BenchError
+from dtypec import DtypecError
 
 from . import backend
 from .bounds import Tally, judge
@@ -27,7 +28,7 @@ def disagreements(graphs: Sequence[Graph], device: str, tally: Tally) -> list[st
     """A line for each graph that does not run, or does not agree."""
     try:
         outputs = backend.run_graphs(graphs, device)
-    except BenchError as error:
+    except (BenchError, DtypecError) as error:
         half = len(graphs) // 2
         parts = (graphs[:half], graphs[half:]) if half else ()
         found = [line for part in parts for line in disagreements(part, device, tally)]

@@ -6,7 +6,6 @@ import random
 import torch
 from torch import Tensor
 
-# In the order of dt_dtype, from 1.
 NAMES = {
     torch.bool: "bool",
     torch.uint8: "u8",

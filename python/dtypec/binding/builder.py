@@ -1,0 +1,246 @@
+"""The builder, which types and checks a graph one op at a time (builder.h)."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Sequence
+from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from enum import IntEnum
+from typing import Any
+
+from ..errors import DtypecError
+from .library import Fallible, Function, LibraryError, Status, decode, encode, sized
+from .runtime import DTYPE_CODES, DTYPEC_MAX_RANK
+
+# The most results that an op may have.
+_CAPACITY = 4
+
+
+class Rules(IntEnum):
+    DT_TORCH = 0
+    DT_JAX = 1
+    DT_JAX_X64 = 2
+    DT_PADDLE = 3
+    DT_NUMPY = 4
+    DT_STRICT = 5
+    DT_TORCH_2_16 = 6
+
+
+class Language(IntEnum):
+    DTYPEC_LANGUAGE_C = 0
+    DTYPEC_LANGUAGE_PYTHON = 1
+
+
+class ArgumentKind(IntEnum):
+    DTYPEC_ARGUMENT_ABSENT = 0
+    DTYPEC_ARGUMENT_VALUE = 1
+    DTYPEC_ARGUMENT_BOOL = 2
+    DTYPEC_ARGUMENT_INTEGER = 3
+    DTYPEC_ARGUMENT_REAL = 4
+    DTYPEC_ARGUMENT_SIZE = 5
+    DTYPEC_ARGUMENT_DTYPE = 6
+    DTYPEC_ARGUMENT_DTYPE_OF = 7
+    DTYPEC_ARGUMENT_STRING = 8
+    DTYPEC_ARGUMENT_SIZES = 9
+    DTYPEC_ARGUMENT_REALS = 10
+    DTYPEC_ARGUMENT_LIST = 11
+
+
+class dtypec_builder_options(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("name", c_char_p),
+        ("rules", c_int),
+        ("language", c_int),
+        ("rank", c_int),
+        ("world_size", c_int),
+        ("configuration", c_char_p),
+    )
+
+
+class dtypec_location(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("file", c_char_p),
+        ("line", c_int),
+        ("column", c_int),
+        ("end_line", c_int),
+        ("end_column", c_int),
+        ("function", c_char_p),
+        ("caller", c_uint64),
+        ("text", c_char_p),
+        ("op", c_char_p),
+        ("is_formula", c_int),
+    )
+
+
+class _Payload(ctypes.Union):
+    _fields_ = (
+        ("value", c_uint64),
+        ("integer", c_int64),
+        ("real", c_double),
+        ("string", c_char_p),
+        ("sizes", POINTER(c_int64)),
+        ("reals", POINTER(c_double)),
+        ("items", c_void_p),
+    )
+
+
+class dtypec_argument(ctypes.Structure):
+    _anonymous_ = ("payload",)
+    _fields_ = (
+        ("kind", c_int),
+        ("count", c_int),
+        ("payload", _Payload),
+        ("name", c_char_p),
+        ("site", c_uint64),
+    )
+
+
+class dtypec_result(ctypes.Structure):
+    _fields_ = (
+        ("value", c_uint64),
+        ("dtype", c_int),
+        ("is_weak", c_int),
+        ("rank", c_int),
+        ("shape", c_int64 * DTYPEC_MAX_RANK),
+    )
+
+
+_HANDLE = POINTER(c_uint64)
+_RESULTS = POINTER(dtypec_result)
+_create = Fallible("dtypec_builder_create", POINTER(dtypec_builder_options), POINTER(c_void_p))
+_free = Function("dtypec_builder_free", None, c_void_p)
+_source = Fallible("dtypec_builder_source", c_void_p, c_char_p, c_char_p, c_size_t)
+_site = Fallible("dtypec_builder_site", c_void_p, POINTER(dtypec_location), _HANDLE)
+_apply = Fallible(
+    "dtypec_builder_apply",
+    *(c_void_p, c_uint64, c_char_p, POINTER(dtypec_argument), c_size_t, _RESULTS, c_size_t),
+)
+_error_code = Function("dtypec_builder_error_code", c_char_p, c_void_p)
+_recover = Fallible(
+    "dtypec_builder_recover", c_void_p, c_uint64, c_int, POINTER(c_int64), c_int, _RESULTS
+)
+_mark = Fallible("dtypec_builder_mark", c_void_p, _HANDLE)
+_rewind = Fallible("dtypec_builder_rewind", c_void_p, c_uint64)
+_finish = Fallible("dtypec_builder_finish", c_void_p)
+
+
+# ---- Arguments
+
+
+def absent() -> dtypec_argument:
+    return dtypec_argument()
+
+
+def value(handle: int) -> dtypec_argument:
+    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_VALUE, value=handle)
+
+
+def dtype_of(handle: int) -> dtypec_argument:
+    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_DTYPE_OF, value=handle)
+
+
+def number(x: float) -> dtypec_argument:
+    if isinstance(x, bool):
+        return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_BOOL, integer=x)
+    if isinstance(x, int):
+        return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_INTEGER, integer=x)
+    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_REAL, real=x)
+
+
+def string(text: str) -> dtypec_argument:
+    """A name, or an enumerator such as "DT_F32"."""
+    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_STRING, string=encode(text))
+
+
+def sizes(items: Sequence[int]) -> dtypec_argument:
+    array = _array(c_int64, items)
+    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_SIZES, len(items), sizes=array)
+
+
+def reals(items: Sequence[float]) -> dtypec_argument:
+    array = _array(c_double, items)
+    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_REALS, len(items), reals=array)
+
+
+def tensors(items: Sequence[dtypec_argument]) -> dtypec_argument:
+    array = ctypes.cast(_array(dtypec_argument, items), c_void_p)
+    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_LIST, len(items), items=array)
+
+
+def _array(kind: Any, items: Sequence[Any]) -> Any:
+    return (kind * len(items))(*items)
+
+
+# ---- Builders
+
+
+class RefusedError(DtypecError):
+    """The model has an error, which is now in the report. `unknown` stands for the op's result."""
+
+    def __init__(self, message: str, code: str, unknown: int) -> None:
+        super().__init__(message)
+        self.code = code
+        self.unknown = unknown
+
+
+class Builder:
+    """Sites, values and marks are the header's handles, as integers."""
+
+    def __init__(self, rules: str, **settings: Any) -> None:
+        """`rules` is an enumerator, and `settings` are further fields of the options."""
+        self.handle = c_void_p()
+        settings |= {"rules": Rules[rules], "language": Language.DTYPEC_LANGUAGE_PYTHON}
+        _create(sized(dtypec_builder_options, **settings), self.handle)
+        weakref.finalize(self, _free, self.handle)
+
+    def source(self, file: str, text: str) -> None:
+        encoded = encode(text)
+        _source(self.handle, encode(file), encoded, len(encoded))
+
+    def site(self, **fields: int | str) -> int:
+        """Takes the fields of dtypec_location. An empty string is unknown."""
+        given = {key: encode(x) if isinstance(x, str) else x for key, x in fields.items() if x}
+        site = c_uint64()
+        _site(self.handle, sized(dtypec_location, **given), site)
+        return site.value
+
+    def apply(
+        self, site: int, op: str, arguments: Sequence[dtypec_argument]
+    ) -> Sequence[dtypec_result]:
+        """The results, followed by zeroed ones. An error of the model raises RefusedError."""
+        given, results = _array(dtypec_argument, arguments), (dtypec_result * _CAPACITY)()
+        status, message = _apply.attempt(
+            self.handle, site, encode(op), given, len(arguments), results, _CAPACITY
+        )
+        if status == Status.DTYPEC_BAD_MODEL:
+            raise RefusedError(message, decode(_error_code(self.handle)), results[0].value)
+        if status:
+            raise LibraryError(message, status)
+        return results  # type: ignore[return-value]
+
+    def recover(self, unknown: int, dtype: str, shape: Sequence[int]) -> dtypec_result:
+        """A value of this type, with which to go on in place of a refused op's result."""
+        result = dtypec_result()
+        _recover(
+            self.handle, unknown, DTYPE_CODES[dtype], _array(c_int64, shape), len(shape), result
+        )
+        return result
+
+    def mark(self) -> int:
+        mark = c_uint64()
+        _mark(self.handle, mark)
+        return mark.value
+
+    def rewind(self, mark: int) -> None:
+        """Takes back the ops and findings since the mark."""
+        _rewind(self.handle, mark)
+
+    def finish(self) -> bool:
+        """Makes the checks that need the whole graph. Returns whether it has no error."""
+        status, message = _finish.attempt(self.handle)
+        if status not in (Status.DTYPEC_OK, Status.DTYPEC_BAD_MODEL):
+            raise LibraryError(message, status)
+        return not status
