@@ -38,13 +38,13 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(CRITERION IMPORTED_TARGET criterion)
 
 enable_testing()
-foreach(folder base graph formats codegen runtime analyzer/rules analyzer)
+foreach(folder base graph formats codegen runtime analyzer/rules analyzer report)
   add_subdirectory(${folder})
 endforeach()
 
 # Without libclang's headers there is only the library.
 if(TARGET dtypec_analyzer)
-  foreach(folder cli driver report lsp)
+  foreach(folder cli driver lsp)
     add_subdirectory(${folder})
   endforeach()
 elseif(SKBUILD)

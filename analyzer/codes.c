@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/suggest.h"
+
 static const CodeTraits codes[] = {
 #define CODE(enumerator, severity, name, summary) {SEVERITY_##severity, name, summary},
 #include "analyzer/codes.def"
@@ -19,4 +21,11 @@ bool code_find(const char *name, Code *code) {
         }
     }
     return false;
+}
+
+const char *code_suggest(Arena *arena, const char *typed) {
+    Suggestion suggestion = {typed};
+    for (int code = 0; code < CODE_COUNT; code++)
+        suggestion_consider(&suggestion, code_traits((Code)code)->name);
+    return suggestion_phrase(arena, &suggestion, "; dtypec explain lists them");
 }

@@ -18,4 +18,7 @@ typedef struct {
 const CodeTraits *code_traits(Code code);
 bool code_find(const char *name, Code *code);
 
+/* To follow a message about a code that does not exist: "; did you mean ...?" */
+const char *code_suggest(Arena *arena, const char *typed);
+
 #endif

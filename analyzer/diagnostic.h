@@ -1,4 +1,4 @@
-/* What the analyzer has to say about a model, as data. The command renders it. */
+/* What the analyzer has to say about a model, as data. report/ renders it. */
 #ifndef ANALYZER_DIAGNOSTIC_H
 #define ANALYZER_DIAGNOSTIC_H
 
@@ -9,7 +9,8 @@
 typedef struct {
     Location location;
     const char *path;
-    int begin, end; /* byte offsets */
+    int begin, end;           /* byte offsets */
+    int end_line, end_column; /* as a client of the builder gave them; else 0 */
 } Span;
 
 typedef enum { SEVERITY_WARNING, SEVERITY_ERROR } Severity;
@@ -19,6 +20,7 @@ typedef struct {
     NoteKind kind;
     Span span;
     const char *message;
+    const char *function; /* in which it stands, or NULL */
 } Note;
 
 /* A word to print under part of the offending line: an operand's dtype. */
@@ -34,8 +36,17 @@ typedef struct {
 
 typedef struct {
     const char *message;
-    ARRAY(Edit) edits; /* may be empty: then it is advice */
+    ARRAY(Edit) edits;   /* may be empty: then it is advice */
+    const char *operand; /* of a cast: the expression, or NULL if it has no name */
+    DType dtype;         /* of a cast; else DT_NO_DTYPE */
 } Fix;
+
+/* A place where one cause spoils ops, and how many. */
+typedef struct {
+    Span span;
+    const char *function;
+    int count;
+} Occurrence;
 
 /* A choice, flag or size with its value as people write it: "bf16", "true", "8". */
 typedef struct {
@@ -63,6 +74,11 @@ typedef struct {
     ARRAY(Note) notes;
     ARRAY(Fix) fixes;
     Strings remarks; /* closing lines: "PyTorch would stop with: ..." */
+
+    /* Only the public builder's diagnostics have the rest. See dtypec_finding. */
+    bool is_python, in_library;
+    const char *function, *scope;
+    ARRAY(Occurrence) occurrences;
 } Diagnostic;
 
 typedef ARRAY(Diagnostic) Diagnostics;

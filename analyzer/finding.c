@@ -10,8 +10,13 @@ Finding *vreport(Findings *findings, Code code, const Site *site, const char *fo
         site = site->caller;
     Finding *finding = NEW(arena, Finding);
     *finding = (Finding){arena, code, .site = site_copy(arena, site)};
-    finding->diagnostic = (Diagnostic){code_traits(code)->severity, code_traits(code)->name,
-                                       arena_vformat(arena, format, arguments), *site->span};
+    finding->diagnostic = (Diagnostic){code_traits(code)->severity,
+                                       code_traits(code)->name,
+                                       arena_vformat(arena, format, arguments),
+                                       *site->span,
+                                       .is_python = site->dialect != DIALECT_C,
+                                       .function = site->function,
+                                       .scope = site->scope};
     if (!findings->muted)
         PUSH(arena, &findings->all, finding);
     return finding;
@@ -28,7 +33,8 @@ Finding *report(Findings *findings, Code code, const Site *site, const char *for
 void finding_note(Finding *finding, NoteKind kind, const Site *site, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    Note note = {kind, *site->span, arena_vformat(finding->arena, format, arguments)};
+    Note note = {kind, *site->span, arena_vformat(finding->arena, format, arguments),
+                 site->function};
     va_end(arguments);
     int causes = 0;
     for (int i = 0; i < finding->diagnostic.notes.count; i++) {

@@ -7,18 +7,31 @@
 
 enum { MOST_CAUSES = 5 }; /* of cause and origin notes together */
 
+/* An operand whose dtype a finding explains. */
 typedef struct {
+    const struct Edge *edge;
+    const struct Origin *origin;
+    int note; /* the index of the note about that origin, or -1 */
+} Suspect;
+
+typedef struct Finding {
     Arena *arena;
-    Code code;
+    Code code;             /* CODE_COUNT for one of a client's own */
     Diagnostic diagnostic; /* without `when`, `unless` and the call stack */
     const Site *site;
     const char *subject; /* the tensor that it is about, if one line may fail for many */
+
+    /* For analyzer/causes/. The edges in these last only as long as the builder does. */
+    ARRAY(Suspect) suspects; /* the likeliest first */
+    const struct Cast *cast; /* a fix that is yet to be worded, or NULL */
+    bool ends_in_formula;    /* a round trip whose widening is part of a formula */
 } Finding;
 
 typedef struct {
     Arena *arena;
     ARRAY(Finding *) all;
-    int muted; /* while it is above 0, findings are dropped */
+    int muted;           /* while it is above 0, findings are dropped */
+    struct Hints *hints; /* NULL for a model file */
 } Findings;
 
 Finding *report(Findings *findings, Code code, const Site *site, const char *format, ...)

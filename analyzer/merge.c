@@ -220,6 +220,7 @@ Diagnostics merge_findings(const GraphFindings *graph) {
     for (int i = 0; i < grouping.groups.count; i++) {
         const Group *group = grouping.groups.items[i];
         Finding finding = *group->first;
+        explain_vain_comment(graph->sources, &finding);
         add_call_stack(&finding);
         list_other_subjects(group, &finding);
         finding.diagnostic.graph = graph->name;

@@ -11,6 +11,10 @@ const Source *source_containing(const Source *sources, const Span *span) {
     return source && span->begin <= span->end && span->end <= source->length ? source : NULL;
 }
 
+bool span_equal(const Span *a, const Span *b) {
+    return a->path == b->path && a->begin == b->begin && a->end == b->end;
+}
+
 const Site *site_copy(Arena *arena, const Site *site) {
     if (!site)
         return NULL;

@@ -11,10 +11,17 @@ typedef struct Source {
     const char *text; /* a NUL follows it */
     int length;
     const struct Source *next;
+    bool is_library; /* an installer put it there, so the user would not edit it */
 } Source;
 
 /* The file in which a span lies, or NULL. */
 const Source *source_containing(const Source *sources, const Span *span);
+
+/* Whether they are the same stretch of the same file. */
+bool span_equal(const Span *a, const Span *b);
+
+/* C, or Python with one framework. See wording.h. */
+typedef enum { DIALECT_C, DIALECT_TORCH, DIALECT_JAX, DIALECT_PADDLE, DIALECT_NUMPY } Dialect;
 
 /* One execution of an expression, with the calls that led to it. A line that runs twice has two
  * sites, which share their span.
@@ -28,6 +35,7 @@ typedef struct Site {
     bool is_builtin; /* the function is one of dtypec's own C library */
 
     /* Only the public builder sets the rest. */
+    Dialect dialect;
     bool is_formula;   /* the op is one of several that spell a single kernel of the framework */
     int order;         /* how many ops were applied before this one */
     const char *op;    /* what the user's framework calls the op, or NULL */

@@ -7,9 +7,9 @@
 
 #include "analyzer/codes.h"
 #include "base/path.h"
+#include "base/suggest.h"
 #include "cli/options.h"
 #include "driver/file_kind.h"
-#include "driver/suggest.h"
 
 #define MISUSE(error, ...) FAIL(error, DTYPEC_BAD_INPUT, __VA_ARGS__)
 
@@ -230,7 +230,7 @@ static Status check_combinations(Arena *arena, const Arguments *arguments, Error
     for (int i = 0; i < arguments->silenced_codes.count; i++) {
         const char *code = arguments->silenced_codes.items[i];
         if (!code_find(code, &(Code){0}))
-            return MISUSE(error, "-Wno-%s names no code%s", code, suggest_code(arena, code));
+            return MISUSE(error, "-Wno-%s names no code%s", code, code_suggest(arena, code));
     }
     if (arguments->project && arguments->no_project)
         return MISUSE(error, "--project and --no-project exclude each other");

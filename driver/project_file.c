@@ -7,9 +7,9 @@
 #include "analyzer/codes.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/suggest.h"
 #include "driver/json_file.h"
 #include "driver/project.h"
-#include "driver/suggest.h"
 
 enum { FORMAT_VERSION = 1, LARGEST_PROJECT_FILE = 1 << 20 };
 
@@ -149,7 +149,7 @@ static Status read_silence(Reader *reader, json_t *value, Error *error) {
     for (int i = 0; i < codes->count; i++)
         if (!code_find(codes->items[i], &(Code){0}))
             return REFUSE(reader, error, "has %s, which is no code%s", codes->items[i],
-                          suggest_code(reader->arena, codes->items[i]));
+                          code_suggest(reader->arena, codes->items[i]));
     return DTYPEC_OK;
 }
 

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(dtypec_report STATIC ${sources})
-target_link_libraries(dtypec_report PUBLIC dtypec_analyzer)
+target_link_libraries(dtypec_report PUBLIC dtypec_checker)
 dtypec_embed(dtypec_report dtypec_explanations "${PROJECT_SOURCE_DIR}/docs/codes.md")
 
 target_sources(dtypec_library PRIVATE report.c)

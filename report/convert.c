@@ -3,8 +3,10 @@
 
 /* ---- To the public form ------------------------------------------------------------------- */
 
-static dtypec_span location_of(const Span *span) {
-    return (dtypec_span){span->location.file, span->location.line, span->location.column};
+static dtypec_span location_of(const Span *span, const char *function) {
+    const Location *start = &span->location;
+    return (dtypec_span){start->file,    start->line,      start->column,
+                         span->end_line, span->end_column, function};
 }
 
 static const dtypec_configuration *export_configurations(Arena *arena, const Configurations *list) {
@@ -24,25 +26,39 @@ dtypec_finding finding_from_diagnostic(Arena *arena, const Diagnostic *diagnosti
     dtypec_note *notes = NEW_ARRAY(arena, dtypec_note, diagnostic->notes.count);
     for (int i = 0; i < diagnostic->notes.count; i++) {
         const Note *note = &diagnostic->notes.items[i];
-        notes[i] =
-            (dtypec_note){(dtypec_note_kind)note->kind, note->message, location_of(&note->span)};
+        notes[i] = (dtypec_note){(dtypec_note_kind)note->kind, note->message,
+                                 location_of(&note->span, note->function)};
     }
     dtypec_fix *fixes = NEW_ARRAY(arena, dtypec_fix, diagnostic->fixes.count);
-    for (int i = 0; i < diagnostic->fixes.count; i++)
-        fixes[i] = (dtypec_fix){diagnostic->fixes.items[i].message};
+    for (int i = 0; i < diagnostic->fixes.count; i++) {
+        const Fix *fix = &diagnostic->fixes.items[i];
+        fixes[i] = (dtypec_fix){fix->message, fix->operand, fix->dtype};
+    }
+    dtypec_occurrence *occurrences =
+        NEW_ARRAY(arena, dtypec_occurrence, diagnostic->occurrences.count);
+    for (int i = 0; i < diagnostic->occurrences.count; i++) {
+        const Occurrence *place = &diagnostic->occurrences.items[i];
+        occurrences[i] =
+            (dtypec_occurrence){location_of(&place->span, place->function), place->count};
+    }
     return (dtypec_finding){
         DTYPEC_FINDING,
         .severity = (dtypec_severity)diagnostic->severity,
         .code = diagnostic->code,
         .message = diagnostic->message,
-        .location = location_of(&diagnostic->span),
+        .location = location_of(&diagnostic->span, diagnostic->function),
+        .language = diagnostic->is_python ? DTYPEC_LANGUAGE_PYTHON : DTYPEC_LANGUAGE_C,
         .graph = diagnostic->graph,
+        .scope = diagnostic->scope,
+        .in_library = diagnostic->in_library,
         .notes = notes,
         .note_count = (size_t)diagnostic->notes.count,
         .fixes = fixes,
         .fix_count = (size_t)diagnostic->fixes.count,
         .remarks = diagnostic->remarks.items,
         .remark_count = (size_t)diagnostic->remarks.count,
+        .occurrences = occurrences,
+        .occurrence_count = (size_t)diagnostic->occurrences.count,
         .when = export_configurations(arena, &diagnostic->when),
         .when_count = (size_t)diagnostic->when.count,
         .unless = export_configurations(arena, &diagnostic->unless),
@@ -74,6 +90,9 @@ Diagnostic diagnostic_from_finding(Arena *arena, const dtypec_finding *finding, 
         .graph = finding->graph,
         .when = import_configurations(arena, finding->when, finding->when_count),
         .unless = import_configurations(arena, finding->unless, finding->unless_count),
+        .is_python = finding->language == DTYPEC_LANGUAGE_PYTHON,
+        .in_library = finding->in_library,
+        .scope = finding->scope,
     };
     for (size_t i = 0; i < finding->note_count; i++) {
         const dtypec_note *note = &finding->notes[i];
@@ -84,5 +103,11 @@ Diagnostic diagnostic_from_finding(Arena *arena, const dtypec_finding *finding, 
         PUSH(arena, &diagnostic.fixes, (Fix){finding->fixes[i].message});
     for (size_t i = 0; i < finding->remark_count; i++)
         PUSH(arena, &diagnostic.remarks, finding->remarks[i]);
+    for (size_t i = 0; i < finding->occurrence_count; i++) {
+        const dtypec_occurrence *place = &finding->occurrences[i];
+        PUSH(arena, &diagnostic.occurrences,
+             (Occurrence){{{place->location.file, place->location.line, place->location.column}},
+                          .count = place->count});
+    }
     return diagnostic;
 }

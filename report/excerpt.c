@@ -174,7 +174,7 @@ void excerpt_write(Excerpter *excerpter, const Span *span, const Label *labels, 
     for (int i = 0; i < label_count && count < MOST_MARKS; i++)
         if (lies_in(&labels[i].span, span->path, source))
             insert_mark(marks, &count, &labels[i].span, labels[i].text, count ? '~' : '^');
-    insert_mark(marks, &count, span, NULL, count ? '\0' : '^');
+    insert_mark(marks, &count, span, NULL, count || !span->location.column ? '\0' : '^');
 
     write_real_place(excerpter, span);
     for (int done = 0; done < count;)

@@ -37,7 +37,8 @@ static void write_place(Text *text, Map *sources, const Span *span) {
     if (span->location.line > 0)
         text_format(text, "line=%d,", span->location.line);
     Bytes source;
-    if (source_of_span(sources, span, &source) && source_is_where_told(sources, span))
+    if (source_of_span(sources, span, &source) && source_is_where_told(sources, span) &&
+        span->location.column)
         text_format(text, "col=%d,", source_column(sources, span->path, (size_t)span->begin));
 }
 
@@ -45,6 +46,8 @@ static void write_place(Text *text, Map *sources, const Span *span) {
 void report_github(Text *text, const Diagnostics *diagnostics, Map *sources) {
     for (int i = 0; i < diagnostics->count; i++) {
         const Diagnostic *diagnostic = &diagnostics->items[i];
+        if (diagnostic->in_library)
+            continue;
         text_put(text, diagnostic->severity == SEVERITY_ERROR ? "::error " : "::warning ");
         write_place(text, sources, &diagnostic->span);
         text_format(text, "title=dtypec (%s)::", diagnostic->code);

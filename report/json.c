@@ -59,6 +59,21 @@ static void write_fix(Text *text, const Fix *fix) {
     text_put(text, "]}");
 }
 
+static void write_occurrences(Text *text, const Diagnostic *diagnostic) {
+    if (!diagnostic->occurrences.count)
+        return;
+    text_put(text, ",\n  \"scope\": ");
+    escape_json(text, diagnostic->scope);
+    text_put(text, ", \"occurrences\": [");
+    for (int i = 0; i < diagnostic->occurrences.count; i++) {
+        const Occurrence *occurrence = &diagnostic->occurrences.items[i];
+        text_put(text, i ? ",\n    {" : "\n    {");
+        report_json_location(text, occurrence->span.location);
+        text_format(text, ", \"count\": %d}", occurrence->count);
+    }
+    text_put(text, "]");
+}
+
 static void write_diagnostic(Text *text, const Diagnostic *diagnostic) {
     text_format(text, "{\n  \"severity\": \"%s\", \"code\": ",
                 diagnostic->severity == SEVERITY_ERROR ? "error" : "warning");
@@ -72,6 +87,7 @@ static void write_diagnostic(Text *text, const Diagnostic *diagnostic) {
 
     write_configurations(text, "when", &diagnostic->when);
     write_configurations(text, "unless", &diagnostic->unless);
+    write_occurrences(text, diagnostic);
     text_put(text, ",\n  \"notes\": [");
     for (int i = 0; i < diagnostic->notes.count; i++) {
         text_put(text, i ? ",\n    " : "\n    ");
@@ -90,13 +106,23 @@ static void write_diagnostic(Text *text, const Diagnostic *diagnostic) {
     text_put(text, "]\n}");
 }
 
-void report_json(Text *text, const Diagnostics *diagnostics) {
-    text_put(text, "\"diagnostics\": [");
+static void write_list(Text *text, const char *key, const Diagnostics *diagnostics) {
+    text_format(text, "\"%s\": [", key);
     for (int i = 0; i < diagnostics->count; i++) {
         text_put(text, i ? ", " : "");
         write_diagnostic(text, &diagnostics->items[i]);
     }
     text_put(text, "]");
+}
+
+void report_json(Text *text, const Diagnostics *diagnostics) {
+    Diagnostics own = report_select(text->arena, diagnostics, false);
+    Diagnostics apart = report_select(text->arena, diagnostics, true);
+    write_list(text, "diagnostics", &own);
+    if (!apart.count)
+        return;
+    text_put(text, ", ");
+    write_list(text, "library_warnings", &apart);
 }
 
 void report_json_document(Text *text, const Diagnostics *diagnostics) {

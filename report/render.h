@@ -7,13 +7,21 @@
 #include "base/text.h"
 #include "report/palette.h"
 
+/* Those that are `in_library`, or those that are not. */
+Diagnostics report_select(Arena *arena, const Diagnostics *diagnostics, bool in_library);
+
+/* How many ops its cause spoils; 0 for a model file's, where they are not counted. */
+int64_t report_count_occurrences(const Diagnostic *diagnostic);
+
 /* Here and below, `sources` is as for source_find. */
 void report_text(Text *text, const Diagnostics *diagnostics, const Palette *palette, Map *sources);
 
 void report_text_diagnostic(Text *text, const Diagnostic *diagnostic, const Palette *palette,
                             Map *sources);
 
-/* The lines that have no location: where it holds, the help and the remarks. */
+/* The lines that have no location. Before the notes: its module and, in Python, its configurations.
+ * After them: where else it holds, the help and the remarks. */
+void report_text_context(Text *text, const Diagnostic *diagnostic);
 void report_text_closing_lines(Text *text, const Diagnostic *diagnostic, const Palette *palette);
 
 /* Appends "model.c:3:7", and returns how many columns that takes. */

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "analyzer/codes.h"
 #include "base/memory.h"
 #include "report/render.h"
 #include "report/source.h"
@@ -188,6 +189,33 @@ static Status add_finding(void *context, Error *error) {
 
 Status dtypec_report_add(dtypec_report *report, const dtypec_finding *finding, Error *error) {
     return run(add_finding, &(Call){report, .finding = finding}, error);
+}
+
+static Status silence(void *context, Error *error) {
+    const Call *call = context;
+    dtypec_report *report = call->report;
+    const char *code = copy_required(&report->arena, call->string, "the code");
+    if (!code_find(code, &(Code){0}))
+        return FAIL(error, DTYPEC_BAD_INPUT, "there is no code %s%s", code,
+                    code_suggest(&report->arena, code));
+    int kept = 0;
+    for (int i = 0; i < report->findings.count; i++) {
+        dtypec_finding *finding = report->findings.items[i];
+        if (finding->severity == DTYPEC_SEVERITY_ERROR || strcmp(finding->code, code) != 0)
+            report->findings.items[kept++] = finding;
+    }
+    report->findings.count = kept;
+    return DTYPEC_OK;
+}
+
+Status dtypec_report_silence(dtypec_report *report, const char *code, Error *error) {
+    return run(silence, &(Call){report, .string = code}, error);
+}
+
+void dtypec_report_warnings_to_errors(dtypec_report *report) {
+    for (int i = 0; report && i < report->findings.count; i++)
+        if (!report->findings.items[i]->in_library)
+            report->findings.items[i]->severity = DTYPEC_SEVERITY_ERROR;
 }
 
 static Status add_failure(void *context, Error *error) {

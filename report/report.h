@@ -19,7 +19,7 @@ typedef struct {
 struct dtypec_report {
     Arena arena;
     Arena rendering; /* holds the text that was rendered last */
-    ARRAY(const dtypec_finding *) findings;
+    ARRAY(dtypec_finding *) findings;
     ARRAY(GivenSource) sources;
     Strings failures;
     size_t silenced;

@@ -1,5 +1,6 @@
 /* SARIF 2.1.0. The numbers in the comments are sections of that standard. */
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "analyzer/codes.h"
@@ -212,12 +213,15 @@ static void write_result(Writer *writer, const Diagnostic *diagnostic) {
     /* Advice has no place but the message. */
     Text message = {text->arena};
     text_format(&message, "%s\n", diagnostic->message);
+    report_text_context(&message, diagnostic);
     report_text_closing_lines(&message, diagnostic, &palette_plain);
     write_message(text, "message", arena_string(text->arena, message.bytes, message.length - 1));
 
     text_put(text, ",\n  \"locations\": [");
     write_location(writer, &diagnostic->span, NULL, 0);
     text_put(text, "]");
+    if (diagnostic->occurrences.count)
+        text_format(text, ", \"occurrenceCount\": %" PRId64, report_count_occurrences(diagnostic));
     write_fingerprint(writer, diagnostic->span.location);
     write_related(writer, diagnostic);
     write_code_flow(writer, diagnostic);
@@ -253,6 +257,18 @@ static void write_rules(Text *text) {
     }
 }
 
+/* For the codes that a client of the builder made up, such as Python's "refused". */
+static void write_client_rules(Text *text, const Diagnostics *diagnostics) {
+    Map written = {text->arena};
+    for (int i = 0; i < diagnostics->count; i++) {
+        const char *code = diagnostics->items[i].code;
+        if (code_find(code, &(Code){0}) || map_get_string(&written, code))
+            continue;
+        map_put_string(&written, code, &written);
+        text_format(text, ",\n  {\"id\": \"%s\"}", code);
+    }
+}
+
 static void write_invocation(Text *text, const Strings *failures) {
     text_format(text, "{\"executionSuccessful\": %s, \"toolExecutionNotifications\": [",
                 failures->count ? "false" : "true");
@@ -269,16 +285,18 @@ void report_sarif(Text *text, const Diagnostics *diagnostics, const Strings *fai
     text_put(text, "{\"$schema\": \"" SCHEMA "\",\n\"version\": \"2.1.0\", \"runs\": [{\n"
                    "\"tool\": {\"driver\": {\"name\": \"dtypec\", "
                    "\"semanticVersion\": \"" DTYPEC_VERSION "\", \"rules\": [");
+    Diagnostics own = report_select(text->arena, diagnostics, false);
     write_rules(text);
+    write_client_rules(text, &own);
     text_put(text, "]}},\n\"invocations\": [");
     write_invocation(text, failures);
     text_put(text, "],\n\"originalUriBaseIds\": {\"%SRCROOT%\": {\"uri\": ");
     write_uri(text, path_join(text->arena, path_absolute(text->arena, "."), ""));
     text_put(text, "}},\n\"columnKind\": \"unicodeCodePoints\",\n\"results\": [");
     Writer writer = {text, sources, {text->arena}};
-    for (int i = 0; i < diagnostics->count; i++) {
+    for (int i = 0; i < own.count; i++) {
         text_put(text, i ? ", " : "");
-        write_result(&writer, &diagnostics->items[i]);
+        write_result(&writer, &own.items[i]);
     }
     text_put(text, "]}]}\n");
 }

@@ -126,7 +126,8 @@ static int find_offset(Map *sources, const char *path, int line, int column) {
 Span source_span(Map *sources, const dtypec_span *location) {
     const char *path = location->file;
     int line = location->line, column = location->column;
-    Span span = {{path, line, column}};
+    Span span = {
+        {path, line, column}, .end_line = location->end_line, .end_column = location->end_column};
     int begin = path ? find_offset(sources, path, line, column > 0 ? column : 1) : -1;
     if (begin < 0)
         return span;

@@ -12,8 +12,9 @@ typedef struct {
     const Edge *const *operands;  /* NULL where absent */
     const Spelling *const *texts; /* of the operands; NULL where unknown */
     DType requested;
-    Number fill;          /* of a full or a pad */
-    const double *values; /* of a constant */
+    const Edge *dtype_source; /* the tensor from which `requested` was read, or NULL */
+    Number fill;              /* of a full or a pad */
+    const double *values;     /* of a constant */
     bool from_checkpoint;
     const Site *varies; /* why ranks may disagree on its sizes, or NULL */
 

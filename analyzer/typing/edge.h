@@ -23,12 +23,13 @@ typedef struct {
 } Number;
 
 /* Where a dtype was chosen. */
-typedef struct {
+typedef struct Origin {
     const Site *site;
     Op op;
     const char *name; /* of an input, parameter or state */
     bool is_literal, from_checkpoint;
-    bool deliberate; /* by a cast or by autocast, which `op` then means if it is OP_COUNT */
+    bool deliberate;        /* by a cast or by autocast, which `op` then means if it is OP_COUNT */
+    const Finding *failure; /* of a refused op, for whose result the client chose this dtype */
 } Origin;
 
 /* An op whose result has another dtype than one of its operands, though nobody asked for that. */
@@ -52,6 +53,8 @@ typedef struct {
     const Promotion *widening;  /* likewise, from a float to a wider one that nobody chose */
     bool deliberate;            /* a cast or autocast chose it */
     bool accumulated;           /* it is that of an accumulator that was fed narrower values */
+    const Origin *root;         /* see edge_root; NULL if that is `nearest` */
+    bool needs_precision; /* on the way from the root it was an angle, which must not be narrowed */
 } Lineage;
 
 /* The evidence that a float is an accumulator, weakest first. See warnings/accumulators.c. */
@@ -87,6 +90,18 @@ static inline bool edge_is_literal(const Edge *edge) {
 
 static inline const Edge *edge_base(const Edge *edge) {
     return edge->viewed ? edge->viewed : edge;
+}
+
+/* Where its dtype began. Unlike the nearest origin, that is never a cast that hands a dtype on. */
+static inline const Origin *edge_root(const Edge *edge) {
+    return edge->lineage.root ? edge->lineage.root : edge->lineage.nearest;
+}
+
+/* The parameter that it is, or is a view of; or NULL. */
+static inline const Origin *edge_parameter(const Edge *edge) {
+    const Lineage *lineage = &edge_base(edge)->lineage;
+    bool is_stored = lineage->nearest && lineage->nearest->op == OP_PARAM && !lineage->distance;
+    return is_stored ? lineage->nearest : NULL;
 }
 
 const Shape *edge_shape(const Edge *edge);

@@ -1,7 +1,7 @@
 #include "analyzer/typing/interface.h"
 
+#include "analyzer/causes/cast.h"
 #include "analyzer/typing/lineage.h"
-#include "analyzer/typing/refusal.h"
 #include "analyzer/warnings/warnings.h"
 
 typedef struct {
@@ -103,11 +103,8 @@ static void check_state(Builder *builder, const Sink *sink, bool after_errors) {
     explain_dtypes(builder, finding, (const Edge *[]){sink->value, state->edge}, 2);
     if (state->edge->dtype == sink->value->dtype)
         return;
-    if (builder->is_configurable)
-        finding_fix(finding, "cast the value to the dtype of the state");
-    else
-        offer_cast(builder, finding, "value", sink->text,
-                   dtype_traits(state->edge->dtype)->enumerator);
+    CastOperand value = {sink->value, "value", sink->text};
+    offer_cast(builder, finding, &(Cast){{&value, 1}, state->edge->dtype, {state->edge, "state"}});
 }
 
 /* The last write wins, so a type may change unless the run decides which write is the last. */

@@ -1,5 +1,8 @@
 #include "analyzer/typing/lineage.h"
 
+#include "analyzer/causes/hints.h"
+#include "analyzer/wording.h"
+
 /* bool, integer, float, complex */
 static int category(DType dtype) {
     Kind kind = dtype_traits(dtype)->kind;
@@ -25,6 +28,8 @@ Lineage lineage_join(Lineage a, Lineage b) {
         return a.nearest ? a : b;
     Lineage joined = b.distance < a.distance ? b : a;
     joined.trunk = a.trunk;
+    joined.root = a.root ? a.root : a.nearest;
+    joined.needs_precision = a.needs_precision;
     joined.deliberate = a.deliberate || b.deliberate;
     joined.accumulated = a.accumulated || b.accumulated;
     joined.promotion = earlier(a.promotion, b.promotion);
@@ -91,7 +96,11 @@ static const Promotion *find_promotion(Builder *builder, const Application *appl
         .winner_text = winner < 0 ? NULL : application->texts[winner],
         .order = result->wire->node->id,
     };
-    return arena_copy(builder->arena, &promotion, sizeof promotion);
+    const Promotion *kept = arena_copy(builder->arena, &promotion, sizeof promotion);
+    Hints *hints = builder->findings->hints;
+    if (hints)
+        PUSH(hints->arena, &hints->promotions, kept);
+    return kept;
 }
 
 /* Code that casts either side is mixing precisions on purpose. But nobody casts to f32 so as to get
@@ -107,7 +116,16 @@ static bool is_unintended_widening(const Promotion *promotion, const Lineage *re
     return !promotion->promoted->lineage.deliberate;
 }
 
-Lineage lineage_of(Builder *builder, const Application *application, const Edge *result) {
+/* Traced code is full of casts that do nothing in this configuration. As origins they would hide
+ * the real one, though they still show that the dtype is meant. */
+static bool is_idle_cast(const Application *application, const Edge *result) {
+    const Edge *operand = application->draft.op == OP_CAST ? application->operands[0] : NULL;
+    return application->site->dialect != DIALECT_C && operand && operand->wire && !operand->weak &&
+           operand->dtype == result->dtype;
+}
+
+static Lineage follow_operands(Builder *builder, const Application *application,
+                               const Edge *result) {
     const Node *draft = &application->draft;
     const OpTraits *traits = op_traits(draft->op);
     /* A bitcast makes new values, as a source does: that is how JAX draws random floats. */
@@ -115,6 +133,12 @@ Lineage lineage_of(Builder *builder, const Application *application, const Edge 
     Origin here = {application->site, draft->op, draft->attributes.name,
                    .from_checkpoint = application->from_checkpoint,
                    .deliberate = application->requested && !is_source};
+    if (is_idle_cast(application, result)) {
+        Lineage same = application->operands[0]->lineage;
+        same.deliberate = true;
+        same.widening = NULL;
+        return same;
+    }
     if (application->requested || traits->signature == SIGNATURE_PREDICATE)
         return begin_at(builder, here);
 
@@ -144,11 +168,47 @@ Lineage lineage_of(Builder *builder, const Application *application, const Edge 
     return lineage;
 }
 
+/* The tensor that the result has its dtype from, or NULL. One with no axes seldom decides that. */
+static const Edge *find_giver(const Application *application, DType dtype) {
+    const Edge *giver = application->dtype_source;
+    if (giver && giver->wire && giver->dtype == dtype)
+        return giver;
+    giver = NULL;
+    for (int i = 0; i < application->draft.operand_count; i++) {
+        const Edge *operand = application->operands[i];
+        if (operand && operand->wire && operand->dtype == dtype &&
+            (!giver || (!edge_shape(giver)->rank && edge_shape(operand)->rank)))
+            giver = operand;
+    }
+    return giver;
+}
+
+Lineage lineage_of(Builder *builder, const Application *application, const Edge *result) {
+    Lineage lineage = follow_operands(builder, application, result);
+    Hints *hints = builder->findings->hints;
+    if (!hints)
+        return lineage;
+    Op op = application->draft.op;
+    const Edge *giver = find_giver(application, result->dtype);
+    lineage.root = giver ? edge_root(giver) : lineage.nearest;
+    if (!giver && lineage.nearest->op == OP_COUNT)
+        lineage.root = begin_at(builder, (Origin){application->site, op}).nearest;
+    lineage.needs_precision =
+        op == OP_SIN || op == OP_COS || (giver && giver->lineage.needs_precision);
+    if (builder->autocast && builder->autocast->dtype)
+        hints->autocast = builder->autocast->dtype;
+    if (op == OP_INPUT || op == OP_PARAM)
+        hints_declare(hints, lineage.nearest, result);
+    return lineage;
+}
+
 /* ---- Notes -------------------------------------------------------------------------------- */
 
 const char *describe_origin(Arena *arena, const Origin *origin) {
     if (origin->is_literal)
         return "this literal";
+    if (origin->failure && origin->site->op)
+        return arena_format(arena, "this %s", origin->site->op);
     switch (origin->op) {
     case OP_COUNT: return "this autocast region";
     case OP_INPUT: return arena_format(arena, "the input \"%s\"", origin->name);
@@ -161,14 +221,23 @@ const char *describe_origin(Arena *arena, const Origin *origin) {
     default:
         if (op_traits(origin->op)->signature == SIGNATURE_PREDICATE)
             return "this comparison";
-        return arena_format(arena, "this dt_%s", op_name(origin->op));
+        return arena_format(arena, "this %s", word_op(arena, origin->site, origin->op));
     }
 }
 
-void explain_origin(Finding *finding, const Origin *origin, DType dtype) {
-    if (origin)
-        finding_note(finding, NOTE_ORIGIN, origin->site, "%s comes from %s", dtype_name(dtype),
-                     describe_origin(finding->arena, origin));
+static void add_suspect(Finding *finding, const Edge *edge, const Origin *origin, bool is_noted) {
+    if (!origin)
+        return;
+    int note = finding->diagnostic.notes.count;
+    if (is_noted)
+        finding_note(finding, NOTE_ORIGIN, origin->site, "%s comes from %s",
+                     dtype_name(edge->dtype), describe_origin(finding->arena, origin));
+    PUSH(finding->arena, &finding->suspects,
+         (Suspect){edge, origin, note < finding->diagnostic.notes.count ? note : -1});
+}
+
+void explain_origin(Finding *finding, const Edge *edge) {
+    add_suspect(finding, edge, edge->lineage.nearest, true);
 }
 
 const char *describe_promotion(Builder *builder, const Promotion *promotion) {
@@ -183,11 +252,15 @@ const char *describe_promotion(Builder *builder, const Promotion *promotion) {
         return arena_format(arena, "%s was %s to %s here, by the rules of %s", from, verb, to,
                             op_name(promotion->op));
     const char *text = spelling_quote(arena, promotion->winner_text);
+    if (!text)
+        text = hints_value_name(builder->findings->hints, promotion->site, promotion->winner);
+    const char *unnamed =
+        promotion->site->dialect == DIALECT_C ? "another operand" : "the other operand";
     const char *kind = promotion->winner->wire                    ? to
                        : dtype_is_float(promotion->winner->dtype) ? "a float literal"
                                                                   : "an integer literal";
     return arena_format(arena, "%s was %s to %s here, because %s is %s", from, verb, to,
-                        text ? arena_format(arena, "`%s`", text) : "another operand", kind);
+                        text ? arena_format(arena, "`%s`", text) : unnamed, kind);
 }
 
 static void explain_promotion(Builder *builder, Finding *finding, const Promotion *promotion) {
@@ -208,8 +281,7 @@ static bool has_note_on_line(const Finding *finding, const Site *site) {
 /* An op that promoted is a cause, and needs no second note as an origin. */
 static void explain_new_origin(Finding *finding, const Edge *edge, const Origin *origin) {
     const Promotion *promotion = edge->lineage.promotion;
-    if (origin && !(promotion && promotion->site == origin->site))
-        explain_origin(finding, origin, edge->dtype);
+    add_suspect(finding, edge, origin, origin && !(promotion && promotion->site == origin->site));
 }
 
 void explain_dtypes(Builder *builder, Finding *finding, const Edge *const *edges, int count) {

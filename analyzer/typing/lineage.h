@@ -13,7 +13,7 @@ Lineage lineage_join(Lineage a, Lineage b);
  * edge is the likeliest culprit. Any may be NULL. */
 void explain_dtypes(Builder *builder, Finding *finding, const Edge *const *edges, int count);
 
-void explain_origin(Finding *finding, const Origin *origin, DType dtype);
+void explain_origin(Finding *finding, const Edge *edge);         /* only its nearest */
 const char *describe_origin(Arena *arena, const Origin *origin); /* `the input "x"` */
 
 /* "bf16 was widened to f32 here, because `keep` is f32" */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyzer/typing/lineage.h"
+#include "analyzer/wording.h"
 
 static bool is_half(DType dtype) {
     return dtype == DT_F16 || dtype == DT_BF16;
@@ -61,8 +62,8 @@ static bool report_if_unfit(Builder *builder, const Application *application, Nu
     for (int i = 0; i < application->draft.operand_count; i++)
         if (is_value_operand(application, i) && application->operands[i]->dtype == dtype)
             explain_dtypes(builder, finding, &application->operands[i], 1);
-    finding_fix(finding, "take the number from the dtype, with dt_%s",
-                value < 0 ? "lowest" : "highest");
+    finding_fix(finding, "take the number from the dtype, with %s",
+                word_limit(finding->arena, finding->site, dtype, value < 0));
     finding_remark(finding, "%s would stop with: %s", rules_framework(builder->rules), objection);
     return true;
 }

@@ -2,7 +2,10 @@
 
 #include <string.h>
 
+#include "analyzer/causes/cast.h"
+#include "analyzer/causes/hints.h"
 #include "analyzer/typing/lineage.h"
+#include "analyzer/wording.h"
 
 typedef struct {
     Builder *builder;
@@ -25,16 +28,9 @@ static const char *dtype_text(const Case *refused, int index) {
                                           : "an integer literal";
 }
 
-static const Origin *stored_origin(const Edge *edge) {
-    const Edge *base = edge_base(edge);
-    bool is_stored =
-        base->lineage.nearest && base->lineage.nearest->op == OP_PARAM && !base->lineage.distance;
-    return is_stored ? base->lineage.nearest : NULL;
-}
-
 /* "its weight is bf16". What only the checkpoint knows is named, since the source does not. */
 static const char *clause(const Case *refused, int index) {
-    const Origin *origin = stored_origin(refused->application->operands[index]);
+    const Origin *origin = edge_parameter(refused->application->operands[index]);
     Arena *arena = refused->builder->arena;
     if (origin && origin->from_checkpoint)
         return arena_format(arena, "its %s \"%s\" is %s", role(refused, index), origin->name,
@@ -44,24 +40,60 @@ static const char *clause(const Case *refused, int index) {
 
 /* ---- Which side to cast ------------------------------------------------------------------- */
 
+/* Whether the op's result takes the place of this operand, which is wide so that it can sum or
+ * average narrower values: `lerp(average, x, 0.01)`, or `add(total, x)` where nothing promotes. */
+static bool is_accumulator(const Case *refused, int index) {
+    const Application *application = refused->application;
+    const Edge *edge = application->operands[index];
+    const Edge *other = application->operands[refused->culprit + refused->other - index];
+    if (!is_wider_float(edge->dtype, other->dtype))
+        return false;
+    if (application->draft.op == OP_LERP)
+        return index == 0 && edge->accumulator;
+    return (application->draft.op == OP_ADD || application->draft.op == OP_SUB) &&
+           (edge->lineage.accumulated || edge->accumulator >= ACCUMULATOR_DECAYED);
+}
+
+/* Whether it is in the dtype of a traced model's weights. */
+static bool is_like_the_model(const Case *refused, const Edge *edge) {
+    return refused->application->site->dialect != DIALECT_C &&
+           edge->dtype == hints_model_dtype(refused->builder->findings->hints);
+}
+
 /* How strongly an operand should keep its dtype. */
-static int standing(const Case *refused, int index) {
+typedef enum {
+    STANDING_LITERAL, /* or fp8 */
+    STANDING_INTEGER, /* or what is written to another tensor */
+    STANDING_PROMOTED,
+    STANDING_FLOAT,
+    STANDING_LIKE_THE_MODEL,
+    STANDING_PARAMETER,
+    STANDING_TARGET, /* of a write, or an accumulator */
+} Standing;
+
+static Standing standing(const Case *refused, int index) {
     const Application *application = refused->application;
     const Edge *edge = application->operands[index];
     if (!edge->wire || (dtype_is_float(edge->dtype) && dtype_bytes(edge->dtype) == 1))
-        return 0;
+        return STANDING_LITERAL;
     if (is_write(application->draft.op))
-        return index ? 1 : 5;
+        return index ? STANDING_INTEGER : STANDING_TARGET;
+    if (is_accumulator(refused, index))
+        return STANDING_TARGET;
+    if (dtype_is_float(edge->dtype) && edge_parameter(edge))
+        return STANDING_PARAMETER;
+    if (is_like_the_model(refused, edge))
+        return STANDING_LIKE_THE_MODEL;
     if (edge->lineage.promotion)
-        return 2;
-    return !dtype_is_float(edge->dtype) ? 1 : stored_origin(edge) ? 4 : 3;
+        return STANDING_PROMOTED;
+    return dtype_is_float(edge->dtype) ? STANDING_FLOAT : STANDING_INTEGER;
 }
 
 static void choose_culprit(Case *refused) {
     int first = refused->culprit < refused->other ? refused->culprit : refused->other;
     int second = refused->culprit + refused->other - first;
     const Edge *const *operands = refused->application->operands;
-    int lead = standing(refused, first) - standing(refused, second);
+    int lead = (int)standing(refused, first) - (int)standing(refused, second);
     if (!lead)
         lead = dtype_bytes(operands[first]->dtype) - dtype_bytes(operands[second]->dtype);
     refused->culprit = lead >= 0 ? second : first;
@@ -77,7 +109,7 @@ static bool is_cast_along(const Case *refused, int index) {
 }
 
 /* Whether the op is accepted once the culprit, and any operand like it, has this dtype. */
-static bool cast_would_mend(const Case *refused, DType dtype) {
+static bool cast_would_fix(const Case *refused, DType dtype) {
     Arena *arena = refused->builder->arena;
     Question question = refused->application->question;
     size_t count = (size_t)question.operand_count;
@@ -90,58 +122,23 @@ static bool cast_would_mend(const Case *refused, DType dtype) {
     return !rules_judge(&question, NEW_ARRAY(arena, Conversion, count)).refusal;
 }
 
-static void add_cast_edits(Finding *finding, Fix *fix, const Spelling *text, const char *dtype) {
-    Span before = *text->span, after = *text->span;
-    before.end = before.begin;
-    after.begin = after.end;
-    PUSH(finding->arena, &fix->edits, (Edit){before, "dt_cast("});
-    PUSH(finding->arena, &fix->edits, (Edit){after, arena_format(finding->arena, ", %s)", dtype)});
-}
-
-void offer_cast(Builder *builder, Finding *finding, const char *role, const Spelling *text,
-                const char *dtype) {
-    const char *quoted = spelling_quote(builder->arena, text);
-    Fix *fix =
-        finding_fix(finding, "cast the %s: dt_cast(%s, %s)", role, quoted ? quoted : "...", dtype);
-    if (text && text->span)
-        add_cast_edits(finding, fix, text, dtype);
-}
-
-/* C for the other operand's dtype that is right in every configuration, or NULL. */
-static const char *dtype_of_other(const Case *refused) {
-    Builder *builder = refused->builder;
+static CastOperand cast_operand(const Case *refused, int index) {
     const Application *application = refused->application;
-    const Spelling *text = application->texts[refused->other];
-    const char *quoted = spelling_quote(builder->arena, text);
-    if (quoted && text->is_pure)
-        return arena_format(builder->arena, "dt_dtype_of(%s)", quoted);
-    DType dtype = application->operands[refused->other]->dtype;
-    return builder->is_configurable ? NULL : dtype_traits(dtype)->enumerator;
+    return (CastOperand){application->operands[index], role(refused, index),
+                         application->texts[index]};
 }
 
 static void offer_common_dtype(const Case *refused, Finding *finding) {
-    const Application *application = refused->application;
-    if (!cast_would_mend(refused, application->operands[refused->other]->dtype))
+    Arena *arena = refused->builder->arena;
+    Cast cast = {.like = cast_operand(refused, refused->other)};
+    cast.dtype = cast.like.edge->dtype;
+    if (!cast_would_fix(refused, cast.dtype))
         return;
-    const char *dtype = dtype_of_other(refused);
-    if (!dtype) {
-        finding_fix(finding, "cast the %s to the dtype of the %s", role(refused, refused->culprit),
-                    role(refused, refused->other));
-        return;
-    }
-    offer_cast(refused->builder, finding, role(refused, refused->culprit),
-               application->texts[refused->culprit], dtype);
-    Fix *fix = &finding->diagnostic.fixes.items[finding->diagnostic.fixes.count - 1];
-    for (int i = 0; i < application->draft.operand_count; i++) {
-        if (i == refused->culprit || !is_cast_along(refused, i))
-            continue;
-        fix->message =
-            arena_format(finding->arena, "%s, and the %s likewise", fix->message, role(refused, i));
-        if (fix->edits.count && application->texts[i] && application->texts[i]->span)
-            add_cast_edits(finding, fix, application->texts[i], dtype);
-        else
-            fix->edits.count = 0;
-    }
+    PUSH(arena, &cast.operands, cast_operand(refused, refused->culprit));
+    for (int i = 0; i < refused->application->draft.operand_count; i++)
+        if (i != refused->culprit && is_cast_along(refused, i))
+            PUSH(arena, &cast.operands, cast_operand(refused, i));
+    offer_cast(refused->builder, finding, &cast);
 }
 
 static void offer_accepted_dtype(const Case *refused, Finding *finding) {
@@ -160,10 +157,9 @@ static void offer_accepted_dtype(const Case *refused, Finding *finding) {
         bool loses_fractions =
             !is_index && dtype_is_float(culprit->dtype) && candidates[i] != DT_F32;
         if (!loses_fractions && !dtype_is_complex(culprit->dtype) &&
-            cast_would_mend(refused, candidates[i])) {
-            offer_cast(refused->builder, finding, role(refused, refused->culprit),
-                       application->texts[refused->culprit],
-                       dtype_traits(candidates[i])->enumerator);
+            cast_would_fix(refused, candidates[i])) {
+            CastOperand operand = cast_operand(refused, refused->culprit);
+            offer_cast(refused->builder, finding, &(Cast){{&operand, 1}, candidates[i]});
             return;
         }
     }
@@ -210,7 +206,7 @@ static Finding *report_one_dtype(const Case *refused) {
                      refused->op, clause(refused, refused->culprit));
     Op op = application->draft.op;
     if ((op == OP_SUB || op == OP_NEG) && application->operands[refused->culprit]->dtype == DT_BOOL)
-        finding_fix(finding, "to invert a mask, use dt_not");
+        finding_fix(finding, "%s", advice(finding->site, ADVICE_INVERT_MASK));
     else
         offer_accepted_dtype(refused, finding);
     return finding;
@@ -230,8 +226,7 @@ static Finding *report_autocast(const Case *refused) {
                "%s may not be used under autocast, whatever its dtypes", refused->op);
     finding_note(finding, NOTE_CAUSE, refused->builder->autocast->site,
                  "autocast to %s begins here", dtype_name(refused->builder->autocast->dtype));
-    finding_fix(finding,
-                "call it in f32 between dt_autocast_begin(DT_NO_DTYPE) and dt_autocast_end()");
+    finding_fix(finding, "%s", advice(finding->site, ADVICE_LEAVE_AUTOCAST));
     return finding;
 }
 
@@ -244,7 +239,7 @@ static void explain_operands(const Case *refused, Finding *finding) {
             continue;
         edges[i] = application->operands[indices[i]];
         finding_label(finding, application->texts[indices[i]], dtype_text(refused, indices[i]));
-        const Origin *origin = stored_origin(edges[i]);
+        const Origin *origin = edge_parameter(edges[i]);
         if (origin && origin->from_checkpoint)
             finding->subject = arena_format(finding->arena, "%s", origin->name);
     }
@@ -272,9 +267,10 @@ static void compare_with_torch(const Case *refused, Finding *finding) {
 
 void report_refusal(Builder *builder, const Application *application) {
     const Verdict *verdict = &application->verdict;
+    const Site *site = application->site;
     Case refused = {builder,
                     application,
-                    op_name(application->draft.op),
+                    site->is_formula && site->op ? site->op : op_name(application->draft.op),
                     rules_framework(builder->rules),
                     verdict->culprit,
                     verdict->other};

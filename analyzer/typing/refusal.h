@@ -7,8 +7,4 @@
 void report_refusal(Builder *builder, const Application *application);
 void report_bad_shapes(Builder *builder, const Application *application, const char *message);
 
-/* Adds "cast the ROLE: dt_cast(TEXT, DTYPE)", with edits if the text is the user's own. */
-void offer_cast(Builder *builder, Finding *finding, const char *role, const Spelling *text,
-                const char *dtype);
-
 #endif

@@ -10,7 +10,8 @@ static void warn(Builder *builder, const Hazard *narrowing, const Site *widening
                               "%s is narrowed to %s here, only to be widened to %s again: the "
                               "precision is lost, and nothing is saved",
                               from, narrow, dtype_name(wide));
-    explain_origin(finding, narrowing->operand->lineage.nearest, narrowing->operand->dtype);
+    explain_origin(finding, narrowing->operand);
+    finding->ends_in_formula = widening->is_formula;
     finding_note(finding, NOTE_RELATED, widening, "it is widened here");
     finding_fix(finding, "use the %s value there", from);
 }

@@ -3,6 +3,7 @@
 
 #include "analyzer/typing/lineage.h"
 #include "analyzer/warnings/warnings.h"
+#include "analyzer/wording.h"
 
 static bool may_overflow(const Edge *edge) {
     double magnitude = interval_magnitude(edge->range.bounds);
@@ -47,7 +48,7 @@ static void warn(Builder *builder, const Hazard *square, const Site *reduction) 
     explain_dtypes(builder, finding, &square->operand, 1);
     if (reduction != square->site)
         finding_note(finding, NOTE_RELATED, reduction, "the squares are reduced here");
-    finding_fix(finding, "cast to f32 before squaring, or bound the values with dt_assume_range");
+    finding_fix(finding, "%s", advice(finding->site, ADVICE_SQUARE_IN_F32));
 }
 
 void inspect_squares(Builder *builder, const Application *application, Edge *result) {

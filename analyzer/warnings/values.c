@@ -5,6 +5,7 @@
 #include "analyzer/typing/lineage.h"
 #include "analyzer/warnings/propagate.h"
 #include "analyzer/warnings/warnings.h"
+#include "analyzer/wording.h"
 
 typedef struct {
     Builder *builder;
@@ -60,8 +61,8 @@ static Finding *check_overflow(const Fit *fit) {
         WARN(fit, CODE_FLOAT_OVERFLOW, "%s overflows %s, whose largest value is %g",
              describe_value(fit, value), dtype_name(fit->dtype), dtype_traits(fit->dtype)->highest);
     if (range_is_constant(fit->range) && (fit->from || !fit->application->draft.operand_count))
-        finding_fix(finding, "take the constant from the dtype, with dt_%s",
-                    value < 0 ? "lowest" : "highest");
+        finding_fix(finding, "take the constant from the dtype, with %s",
+                    word_limit(finding->arena, finding->site, fit->dtype, value < 0));
     else
         finding_fix(finding, "work in a wider dtype, or scale the values down first");
     return finding;

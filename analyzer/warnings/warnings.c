@@ -1,24 +1,37 @@
 #include "analyzer/warnings/warnings.h"
 
+#include "analyzer/causes/cast.h"
 #include "analyzer/typing/lineage.h"
+#include "analyzer/wording.h"
+
+/* Either side may be the right one to cast, so a model file gets no edit. */
+static void advise_on_widening(Builder *builder, Finding *finding, const Promotion *widening) {
+    const char *from = dtype_name(widening->from), *to = dtype_name(widening->to);
+    if (finding->site->dialect == DIALECT_C || !widening->winner || !widening->winner->wire) {
+        finding_fix(finding, "cast the %s operand to %s; or, if %s is meant, cast the %s one to it",
+                    to, from, to, from);
+        return;
+    }
+    CastOperand wide = {widening->winner, arena_format(finding->arena, "%s operand", to),
+                        widening->winner_text};
+    offer_cast(builder, finding, &(Cast){{&wide, 1}, widening->from, {widening->promoted}});
+}
 
 /* For a widened value that reaches an output or a contraction, which `destination` describes. */
 static void warn_of_widening(Builder *builder, const Edge *value, const Site *site,
                              const char *destination) {
     const Promotion *widening = value->lineage.widening;
-    const char *from = dtype_name(widening->from), *to = dtype_name(widening->to);
     Finding *finding = report(builder->findings, CODE_IMPLICIT_WIDENING, widening->site,
                               "%s, and the result reaches %s uncast",
                               describe_promotion(builder, widening), destination);
-    finding_label(finding, widening->winner_text, to);
+    finding_label(finding, widening->winner_text, dtype_name(widening->to));
     if (widening->winner)
-        explain_origin(finding, widening->winner->lineage.nearest, widening->to);
-    explain_origin(finding, widening->promoted->lineage.nearest, widening->from);
+        explain_origin(finding, widening->winner);
+    explain_origin(finding, widening->promoted);
     if (site != widening->site)
         finding_note(finding, NOTE_RELATED, site, "it arrives here as %s",
                      dtype_name(value->dtype));
-    finding_fix(finding, "cast the %s operand to %s; or, if %s is meant, cast the %s one to it", to,
-                from, to, from);
+    advise_on_widening(builder, finding, widening);
 }
 
 static void warn_of_narrowed_input(Builder *builder, const Application *application,
@@ -30,9 +43,8 @@ static void warn_of_narrowed_input(Builder *builder, const Application *applicat
                "%s is %s, but JAX narrows it to %s, since 64-bit types are off",
                describe_origin(builder->arena, result->lineage.nearest), declared, narrowed);
     finding->subject = arena_format(finding->arena, "%s", application->draft.attributes.name);
-    finding_fix(finding,
-                "bring its values within %s beforehand and declare it so, or use DT_JAX_X64",
-                narrowed);
+    finding_fix(finding, "bring its values within %s beforehand and declare it so, or %s", narrowed,
+                advice(application->site, ADVICE_ENABLE_X64));
 }
 
 void warnings_inspect(Builder *builder, const Application *application, Edge *result) {
@@ -44,8 +56,10 @@ void warnings_inspect(Builder *builder, const Application *application, Edge *re
     if ((op == OP_INPUT || op == OP_PARAM) && result->dtype != application->requested)
         warn_of_narrowed_input(builder, application, result);
     if (op_traits(op)->family == FAMILY_CONTRACTION && result->lineage.widening) {
-        warn_of_widening(builder, result, application->site,
-                         arena_format(builder->arena, "a dt_%s", op_name(op)));
+        const char *name = word_op(builder->arena, application->site, op);
+        warn_of_widening(
+            builder, result, application->site,
+            arena_format(builder->arena, "%s %s", strchr("aeiou", *name) ? "an" : "a", name));
         result->lineage.widening = NULL;
     }
 }

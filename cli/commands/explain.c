@@ -3,7 +3,6 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
-#include "driver/suggest.h"
 #include "report/explain.h"
 
 static void write_example(Text *text, const char *title, const char *diff, char left_out) {
@@ -59,7 +58,7 @@ Status command_explain(Invocation *invocation, Error *error) {
     Code code;
     if (!code_find(name, &code))
         return FAIL(error, DTYPEC_BAD_INPUT, "there is no code %s%s", name,
-                    suggest_code(text.arena, name));
+                    code_suggest(text.arena, name));
     write_explanation(&text, code);
     return console_print(&text, error);
 }

@@ -111,6 +111,12 @@ DTYPEC_API size_t dtypec_report_silenced(const dtypec_report *report);
 DTYPEC_API dtypec_status dtypec_report_add(dtypec_report *report, const dtypec_finding *finding,
                                            dtypec_error *error);
 
+/* As -Wno-CODE and -Werror, for the findings that it has by now. The first drops the warnings with
+ * this code, and fails if there is no such code. The second leaves those `in_library` warnings. */
+DTYPEC_API dtypec_status dtypec_report_silence(dtypec_report *report, const char *code,
+                                               dtypec_error *error);
+DTYPEC_API void dtypec_report_warnings_to_errors(dtypec_report *report);
+
 /* Says why some of the code could not be checked. SARIF then marks the run as unsuccessful. */
 DTYPEC_API dtypec_status dtypec_report_add_failure(dtypec_report *report, const char *message,
                                                    dtypec_error *error);

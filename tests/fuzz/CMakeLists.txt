@@ -1,4 +1,4 @@
-set(command_sources driver/json_file.c driver/project_file.c driver/suggest.c lsp/frame.c)
+set(command_sources driver/json_file.c driver/project_file.c lsp/frame.c)
 list(TRANSFORM command_sources PREPEND "${PROJECT_SOURCE_DIR}/")
 
 add_library(fuzz_targets STATIC fuzz.c mutate.c dtg.c evaluator.c frames.c model.c project.c

@@ -1,6 +1,6 @@
 /* "Did you mean ...?" */
-#ifndef DRIVER_SUGGEST_H
-#define DRIVER_SUGGEST_H
+#ifndef BASE_SUGGEST_H
+#define BASE_SUGGEST_H
 
 #include "base/arena.h"
 
@@ -15,8 +15,5 @@ void suggestion_consider(Suggestion *suggestion, const char *candidate);
 
 /* "; did you mean --format?", or `otherwise`. */
 const char *suggestion_phrase(Arena *arena, const Suggestion *suggestion, const char *otherwise);
-
-/* To follow a message about a diagnostic's code that does not exist. */
-const char *suggest_code(Arena *arena, const char *typed);
 
 #endif

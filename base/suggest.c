@@ -1,10 +1,9 @@
-#include "driver/suggest.h"
+#include "base/suggest.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
-#include "analyzer/codes.h"
 #include "base/integer.h"
 
 enum { LONGEST_WORD = 40 };
@@ -43,11 +42,4 @@ void suggestion_consider(Suggestion *suggestion, const char *candidate) {
 const char *suggestion_phrase(Arena *arena, const Suggestion *suggestion, const char *otherwise) {
     return suggestion->best ? arena_format(arena, "; did you mean %s?", suggestion->best)
                             : otherwise;
-}
-
-const char *suggest_code(Arena *arena, const char *typed) {
-    Suggestion suggestion = {typed};
-    for (int code = 0; code < CODE_COUNT; code++)
-        suggestion_consider(&suggestion, code_traits((Code)code)->name);
-    return suggestion_phrase(arena, &suggestion, "; dtypec explain lists them");
 }

@@ -1,0 +1,342 @@
+/* A tracer goes on past each error, so one f32 input to a bf16 model is refused by every linear
+ * layer: hundreds of findings, which the user wants to see as one. Each finding gets a key, and
+ * those with equal keys are one diagnostic, which stands at the first and counts the others.
+ *
+ * An error's key is the root of the dtype that is out of place. A root is found by following
+ * operands of the same dtype back, also through casts that only hand a dtype on:
+ *
+ *     x = input("x", f32)
+ *     h = norm(x).to(x.dtype)      the root of h is x, not this cast
+ *     q = linear(h, w_q)           refused; its key is x. The tracer goes on with some dtype
+ *     k = linear(h, w_k)           refused; its key is x too
+ *     q @ bias                     if the tracer's dtype for q is at fault, the key is that of q
+ *
+ * A root that is a weight stands for its whole group: see weight_groups.h. A warning's key, like
+ * that of an error with no suspect, is its code and place. Last, the diagnostics of several
+ * configurations are merged where their code, place and cause agree. */
+#include "analyzer/causes/causes.h"
+
+#include <stdlib.h>
+
+#include "analyzer/causes/help.h"
+#include "analyzer/silence.h"
+
+enum { MAX_CALL_NOTES = 4 };
+
+/* A finding, as a copy that may be changed. */
+typedef struct {
+    Finding finding;
+    const Finding *original;
+    const Hints *hints;
+    int rank, index; /* which it is, in the order of finding */
+    Blame blame;
+    const char *key;
+} Item;
+
+typedef struct {
+    Item *first;
+    ARRAY(const Finding *) members;
+    Map occurrences; /* the index of each, by place */
+    bool *holds;     /* for each run */
+} Group;
+
+typedef ARRAY(Group *) Groups;
+
+/* The grouping of one configuration's findings. */
+typedef struct {
+    Arena *arena;
+    Model model;
+    ARRAY(Item) items;
+    Map keys_of_errors;     /* by Finding */
+    Map error_keys, blamed; /* sets: of errors' keys, and of their causes' places */
+    Map silenced, by_key;
+    Groups groups;
+} Grouping;
+
+static const char *place_key(Arena *arena, const Span *span) {
+    const Location *start = &span->location;
+    return arena_format(arena, "%d:%d-%d:%d %s", start->line, start->column, span->end_line,
+                        span->end_column, start->file ? start->file : "");
+}
+
+static bool is_error(const Finding *finding) {
+    return finding->diagnostic.severity == SEVERITY_ERROR;
+}
+
+/* ---- Collecting --------------------------------------------------------------------------- */
+
+/* A formula has casts and squares that the kernel which it spells has not. */
+static bool is_about_spelling(const Finding *finding) {
+    return (finding->code == CODE_PRECISION_ROUND_TRIP || finding->code == CODE_SQUARE_OVERFLOW) &&
+           (finding->site->is_formula || finding->ends_in_formula);
+}
+
+#define COPY_ITEMS(arena, array)                                                             \
+    ((array)->items =                                                                        \
+         arena_copy(arena, (array)->items, (size_t)(array)->count * sizeof *(array)->items), \
+     (array)->capacity = (array)->count)
+
+static void collect(Grouping *grouping, const Findings *findings, const Hints *hints, int rank) {
+    Arena *arena = grouping->arena;
+    Map seen = {arena};
+    for (int i = 0; i < findings->all.count; i++) {
+        const Finding *finding = findings->all.items[i];
+        /* A widening is found again at each output that it reaches. */
+        const char *op = arena_format(arena, "%s %d %s", finding->diagnostic.code,
+                                      finding->site->order, place_key(arena, finding->site->span));
+        if (is_about_spelling(finding) || map_get_string(&seen, op))
+            continue;
+        map_put_string(&seen, op, &seen);
+        Item item = {*finding, finding, hints, rank, grouping->items.count};
+        item.finding.arena = arena;
+        COPY_ITEMS(arena, &item.finding.diagnostic.notes);
+        COPY_ITEMS(arena, &item.finding.diagnostic.fixes);
+        COPY_ITEMS(arena, &item.finding.diagnostic.remarks);
+        PUSH(arena, &grouping->items, item);
+    }
+}
+
+static int compare_items(const void *a, const void *b) {
+    const Item *first = a, *second = b;
+    int order = first->rank - second->rank;
+    order = order ? order : first->finding.site->order - second->finding.site->order;
+    return order ? order : first->index - second->index;
+}
+
+static void collect_run(Grouping *grouping, const BuilderRun *run) {
+    Arena *arena = grouping->arena;
+    Hints *first = run->ranks.items[0]->hints;
+    grouping->model = (Model){arena, hints_prevailing(first), weight_tree_new(arena)};
+    for (int rank = 0; rank < run->ranks.count; rank++) {
+        const Findings *findings = run->ranks.items[rank];
+        for (int i = 0; i < findings->hints->declared.count; i++)
+            weight_tree_add(&grouping->model.weights, findings->hints->declared.items[i]);
+        collect(grouping, findings, findings->hints, rank);
+    }
+    if (run->between_ranks)
+        collect(grouping, run->between_ranks, first, 0);
+    if (grouping->items.count)
+        qsort(grouping->items.items, (size_t)grouping->items.count, sizeof(Item), compare_items);
+}
+
+/* ---- Keys --------------------------------------------------------------------------------- */
+
+/* The items of a list differ only in the numbers in their names. */
+static const char *without_numbers(Arena *arena, const char *name) {
+    Text text = {arena};
+    while (*name) {
+        size_t digits = *name == '.' ? strspn(name + 1, "0123456789") : 0;
+        bool is_index = digits && (!name[1 + digits] || name[1 + digits] == '.');
+        if (!is_index)
+            text_append(&text, name, 1);
+        name += is_index ? 1 + digits : 1;
+    }
+    return text_string(&text);
+}
+
+static const char *root_key(const Grouping *grouping, const Blame *blame) {
+    Arena *arena = grouping->arena;
+    const Origin *root = blame->root;
+    if (blame->weight)
+        return arena_format(arena, "weights %s %s", dtype_name(blame->weight->dtype),
+                            weight_group(&grouping->model.weights, blame->weight));
+    const char *inherited = map_get(&grouping->keys_of_errors, &root->failure, sizeof(Finding *));
+    if (inherited)
+        return inherited;
+    const char *what = root->name       ? without_numbers(arena, root->name)
+                       : root->site->op ? root->site->op
+                                        : "";
+    return arena_format(arena, "root %s %s", what, place_key(arena, root->site->span));
+}
+
+/* Each of these says something of its own, such as which leaves of a branch differ. */
+static bool is_of_one_op(const Finding *finding) {
+    return finding->code != CODE_BRANCH_MISMATCH && finding->code != CODE_LOOP_MISMATCH &&
+           finding->code != CODE_COLLECTIVE_MISMATCH;
+}
+
+static void assign_key(Grouping *grouping, Item *item) {
+    Finding *finding = &item->finding;
+    item->blame = blame_of(&grouping->model, item->hints, finding);
+    item->key = is_error(finding) && is_of_one_op(finding) && item->blame.root
+                    ? root_key(grouping, &item->blame)
+                    : arena_format(grouping->arena, "%s %s", finding->diagnostic.code,
+                                   place_key(grouping->arena, finding->site->span));
+    if (!is_error(finding))
+        return;
+    blame_odd_weight_first(&grouping->model, item->hints, finding);
+    map_put(&grouping->keys_of_errors, &item->original, sizeof(Finding *), (void *)item->key);
+    map_put_string(&grouping->error_keys, item->key, item);
+    for (int i = 0; i < finding->diagnostic.notes.count; i++) {
+        const Note *note = &finding->diagnostic.notes.items[i];
+        if (note->kind == NOTE_CAUSE)
+            map_put_string(&grouping->blamed, place_key(grouping->arena, &note->span), item);
+    }
+}
+
+/* ---- One configuration -------------------------------------------------------------------- */
+
+/* A cause gets one report, and an error says more than a warning. */
+static bool is_told_by_an_error(const Grouping *grouping, const Item *item) {
+    if (item->finding.code != CODE_IMPLICIT_WIDENING)
+        return false;
+    return map_get_string(&grouping->blamed,
+                          place_key(grouping->arena, item->finding.site->span)) ||
+           (item->blame.root &&
+            map_get_string(&grouping->error_keys, root_key(grouping, &item->blame)));
+}
+
+/* An error that only follows from a silenced one goes with it. */
+static bool silence(Grouping *grouping, const Item *item) {
+    bool follows_an_error = item->blame.root && item->blame.root->failure;
+    if (!is_silenced(item->hints->sources, &item->finding) &&
+        !(follows_an_error && map_get_string(&grouping->silenced, item->key)))
+        return false;
+    map_put_string(&grouping->silenced, item->key, grouping);
+    return true;
+}
+
+static bool is_of_two_dtypes(const Finding *finding) {
+    return finding->code == CODE_OPERAND_MISMATCH || finding->code == CODE_NO_PROMOTION ||
+           finding->code == CODE_IMPLICIT_WIDENING;
+}
+
+/* A submodule's dtype is the user's choice, though its weights are first read in a library. */
+static bool is_library_warning(const Item *item) {
+    const Diagnostic *diagnostic = &item->finding.diagnostic;
+    if (is_error(&item->finding) || item->blame.submodule ||
+        !hints_in_library(item->hints, &diagnostic->span))
+        return false;
+    for (int i = 0; i < diagnostic->notes.count; i++)
+        if (diagnostic->notes.items[i].kind == NOTE_CAUSE &&
+            !hints_in_library(item->hints, &diagnostic->notes.items[i].span))
+            return false;
+    return true;
+}
+
+static void count_occurrence(Arena *arena, Group *group, Occurrence occurrence) {
+    Diagnostic *diagnostic = &group->first->finding.diagnostic;
+    const char *place = place_key(arena, &occurrence.span);
+    const int *index = map_get_string(&group->occurrences, place);
+    if (index) {
+        diagnostic->occurrences.items[*index].count += occurrence.count;
+        return;
+    }
+    map_put_string(&group->occurrences, place,
+                   arena_copy(arena, &diagnostic->occurrences.count, sizeof(int)));
+    PUSH(arena, &diagnostic->occurrences, occurrence);
+}
+
+static void add_to_group(Grouping *grouping, Item *item) {
+    Arena *arena = grouping->arena;
+    Finding *finding = &item->finding;
+    if (!is_of_two_dtypes(finding))
+        item->blame.submodule = NULL;
+    finding->diagnostic.in_library = is_library_warning(item);
+    const char *key = arena_format(arena, "%d %s", finding->diagnostic.in_library, item->key);
+    Group *group = map_get_string(&grouping->by_key, key);
+    if (!group) {
+        group = arena_copy(arena, &(Group){item, .occurrences = {arena}}, sizeof *group);
+        map_put_string(&grouping->by_key, key, group);
+        PUSH(arena, &grouping->groups, group);
+    }
+    PUSH(arena, &group->members, finding);
+    count_occurrence(arena, group, (Occurrence){*finding->site->span, finding->site->function, 1});
+}
+
+/* The innermost calls, and the user's own if it lies further out than those. */
+static void add_call_stack(const Hints *hints, Finding *finding) {
+    bool has_own = !hints_in_library(hints, finding->site->span);
+    int count = 0;
+    for (const Site *call = finding->site->caller; call; call = call->caller, count++) {
+        bool is_own = !hints_in_library(hints, call->span);
+        if (count < MAX_CALL_NOTES || (is_own && !has_own))
+            finding_note(finding, NOTE_CALL, call, "called from %s",
+                         call->function ? call->function : "here");
+        has_own |= is_own;
+    }
+}
+
+static void write_up(const Grouping *grouping, const Group *group) {
+    Item *item = group->first;
+    Finding *finding = &item->finding;
+    if (item->blame.submodule)
+        finding_note(finding, NOTE_RELATED, finding->site,
+                     "the weights of %s are %s, and others are %s", item->blame.submodule,
+                     dtype_name(item->blame.weight->dtype), dtype_name(grouping->model.prevailing));
+    if (finding->cast)
+        write_help(&(HelpRequest){&grouping->model, item->hints, finding, &item->blame,
+                                  group->members.items, group->members.count});
+    explain_vain_comment(item->hints->sources, finding);
+    add_call_stack(item->hints, finding);
+}
+
+static Groups group_run(Arena *arena, const BuilderRun *run, int *silenced) {
+    Grouping grouping = {arena,
+                         .keys_of_errors = {arena},
+                         .error_keys = {arena},
+                         .blamed = {arena},
+                         .silenced = {arena},
+                         .by_key = {arena}};
+    collect_run(&grouping, run);
+    Item *items = grouping.items.items;
+    for (int i = 0; i < grouping.items.count; i++)
+        assign_key(&grouping, &items[i]);
+    for (int i = 0; i < grouping.items.count; i++)
+        if (!is_told_by_an_error(&grouping, &items[i]) && !silence(&grouping, &items[i]))
+            add_to_group(&grouping, &items[i]);
+    for (int i = 0; i < grouping.groups.count; i++)
+        write_up(&grouping, grouping.groups.items[i]);
+    *silenced += (int)grouping.silenced.count;
+    return grouping.groups;
+}
+
+/* ---- Several configurations --------------------------------------------------------------- */
+
+/* Many modules are called from one line, so for weights the place is not enough. */
+static const char *key_across_runs(Arena *arena, const Item *item) {
+    const Diagnostic *diagnostic = &item->finding.diagnostic;
+    const char *cause = "";
+    for (int i = diagnostic->notes.count - 1; i >= 0; i--)
+        if (diagnostic->notes.items[i].kind == NOTE_CAUSE)
+            cause = place_key(arena, &diagnostic->notes.items[i].span);
+    return arena_format(arena, "%s %d %s\n%s\n%s", diagnostic->code, diagnostic->in_library,
+                        place_key(arena, &diagnostic->span), cause,
+                        item->blame.weight ? item->key : "");
+}
+
+static void merge_group(Map *known, Groups *merged, Group *group, int run, int run_count) {
+    Arena *arena = known->arena;
+    const char *key = key_across_runs(arena, group->first);
+    Group *earlier = map_get_string(known, key);
+    if (!earlier) {
+        map_put_string(known, key, earlier = group);
+        group->holds = NEW_ARRAY(arena, bool, run_count);
+        PUSH(arena, merged, group);
+    } else if (earlier->holds[run]) {
+        const Diagnostic *diagnostic = &group->first->finding.diagnostic;
+        for (int i = 0; i < diagnostic->occurrences.count; i++)
+            count_occurrence(arena, earlier, diagnostic->occurrences.items[i]);
+    }
+    earlier->holds[run] = true;
+}
+
+Causes group_by_cause(Arena *arena, const BuilderRun *runs, int count) {
+    Causes causes = {0};
+    Map known = {arena};
+    Groups merged = {0};
+    for (int run = 0; run < count; run++) {
+        Groups groups = group_run(arena, &runs[run], &causes.silenced);
+        for (int i = 0; i < groups.count; i++)
+            merge_group(&known, &merged, groups.items[i], run, count);
+    }
+    for (int i = 0; i < merged.count; i++) {
+        const Group *group = merged.items[i];
+        Diagnostic diagnostic = group->first->finding.diagnostic;
+        for (int run = 0; count > 1 && run < count; run++)
+            PUSH(arena, group->holds[run] ? &diagnostic.when : &diagnostic.unless,
+                 runs[run].configuration);
+        PUSH(arena, &causes.diagnostics, diagnostic);
+    }
+    return causes;
+}

@@ -1,0 +1,200 @@
+#include "analyzer/causes/hints.h"
+
+#include <ctype.h>
+
+Hints *hints_new(Arena *arena) {
+    Hints hints = {
+        arena,
+        .model = weight_tree_new(arena),
+        .weights = {arena},
+        .by_edge = {arena},
+        .by_root = {arena},
+        .known_modules = {arena},
+    };
+    return arena_copy(arena, &hints, sizeof hints);
+}
+
+static const char *keep(const Hints *hints, const char *string) {
+    return arena_string(hints->arena, string, strlen(string));
+}
+
+/* ---- The model ---------------------------------------------------------------------------- */
+
+void hints_add_weight(Hints *hints, Strings names, DType dtype, int rank) {
+    if (!dtype_is_float(dtype) || map_get_string(&hints->weights, names.items[0]))
+        return;
+    Weight *weight = NEW(hints->arena, Weight);
+    *weight = (Weight){.dtype = dtype, .rank = rank};
+    for (int i = 0; i < names.count; i++)
+        PUSH(hints->arena, &weight->names, keep(hints, names.items[i]));
+    map_put_string(&hints->weights, names.items[0], weight);
+    weight_tree_add(&hints->model, weight);
+    hints->model_dtype = DT_NO_DTYPE;
+}
+
+void hints_add_input(Hints *hints, DType dtype) {
+    if (!(hints->inputs & dtype_set_of(dtype)))
+        hints->model_dtype = DT_NO_DTYPE;
+    hints->inputs |= dtype_set_of(dtype);
+}
+
+static void weigh_input(Hints *hints, const Edge *edge) {
+    const Shape *shape = edge_shape(edge);
+    int64_t count = 1;
+    for (int i = 0; i < shape->rank; i++)
+        if (size_is_constant(shape->sizes[i]) &&
+            __builtin_mul_overflow(count, shape->sizes[i]->constant, &count))
+            count = INT64_MAX;
+    if (!hints->largest_input.dtype || count > hints->largest_input.count) {
+        hints->largest_input.dtype = edge->dtype;
+        hints->largest_input.count = count;
+    }
+}
+
+/* In JAX, weights are inputs. A tracer of another framework lists them beforehand, since it also
+ * declares as parameters the tensors that it finds lying about. */
+void hints_declare(Hints *hints, const Origin *origin, const Edge *edge) {
+    Dialect dialect = origin->site->dialect;
+    bool is_input = origin->op == OP_INPUT;
+    if (!dtype_is_float(edge->dtype) || (dialect == DIALECT_JAX && !is_input))
+        return;
+    if (dialect == DIALECT_JAX) {
+        weigh_input(hints, edge);
+    } else if (is_input) {
+        hints_add_input(hints, edge->dtype);
+        return;
+    }
+    const char *name = origin->name;
+    if (dialect == DIALECT_JAX || dialect == DIALECT_C)
+        hints_add_weight(hints, (Strings){&name, 1}, edge->dtype, edge_shape(edge)->rank);
+    const Weight *weight = hints_weight(hints, origin);
+    if (weight)
+        PUSH(hints->arena, &hints->declared, weight);
+}
+
+DType hints_model_dtype(Hints *hints) {
+    if (hints->largest_input.dtype)
+        return hints->largest_input.dtype;
+    if (!hints->model_dtype && hints->model.weights.count)
+        hints->model_dtype = weight_tree_prevailing(&hints->model, hints->inputs);
+    return hints->model_dtype;
+}
+
+DType hints_prevailing(Hints *hints) {
+    DType dtype = hints->autocast ? hints->autocast : hints_model_dtype(hints);
+    return dtype ? dtype : DT_F32;
+}
+
+const Weight *hints_weight(const Hints *hints, const Origin *origin) {
+    Op op = origin->site->dialect == DIALECT_JAX ? OP_INPUT : OP_PARAM;
+    return origin->op == op && origin->name ? map_get_string(&hints->weights, origin->name) : NULL;
+}
+
+/* ---- The user's code ---------------------------------------------------------------------- */
+
+typedef struct {
+    uintptr_t path, begin, end, subject, dtype;
+} NameKey;
+
+static NameKey key_of(const Site *site, const void *subject, DType dtype) {
+    const Span *span = site->span;
+    return (NameKey){(uintptr_t)span->path, (uintptr_t)span->begin, (uintptr_t)span->end,
+                     (uintptr_t)subject, dtype};
+}
+
+static void add_name(Map *names, NameKey key, const char *text) {
+    Strings *known = map_get(names, &key, sizeof key);
+    if (!known)
+        map_put(names, &key, sizeof key, known = NEW(names->arena, Strings));
+    for (int i = 0; i < known->count; i++)
+        if (strcmp(known->items[i], text) == 0)
+            return;
+    PUSH(names->arena, known, arena_string(names->arena, text, strlen(text)));
+}
+
+static Strings find_names(const Map *names, NameKey key) {
+    const Strings *known = map_get(names, &key, sizeof key);
+    return known ? *known : (Strings){0};
+}
+
+void hints_name_value(Hints *hints, const Site *site, const Edge *edge, const char *text) {
+    if (!edge->wire)
+        return;
+    add_name(&hints->by_edge, key_of(site, edge, edge->dtype), text);
+    add_name(&hints->by_root, key_of(site, edge_root(edge), edge->dtype), text);
+}
+
+void hints_name_module(Hints *hints, const Site *site, const char *path, const char *text) {
+    const char *kept = map_get_string(&hints->known_modules, path);
+    if (!kept)
+        map_put_string(&hints->known_modules, path, (void *)(kept = keep(hints, path)));
+    NameKey key = key_of(site, kept, DT_NO_DTYPE);
+    if (find_names(&hints->by_edge, key).count)
+        return;
+    add_name(&hints->by_edge, key, text);
+    PUSH(hints->arena, &hints->modules, (ModuleName){site, kept, keep(hints, text)});
+}
+
+Strings hints_kindred_names(const Hints *hints, const Site *site, const Edge *edge) {
+    return find_names(&hints->by_root, key_of(site, edge_root(edge), edge->dtype));
+}
+
+const char *hints_value_name(const Hints *hints, const Site *site, const Edge *edge) {
+    if (!hints || !edge->wire)
+        return NULL;
+    Strings names = find_names(&hints->by_edge, key_of(site, edge, edge->dtype));
+    if (names.count)
+        return names.items[0];
+    const Origin *stored = edge_parameter(edge);
+    return stored && hints_weight(hints, stored) ? hints_path_name(hints, &site, stored->name)
+                                                 : NULL;
+}
+
+/* The steps of `path` after the module's own, or NULL if it lies elsewhere. Nothing is known of how
+ * a pytree is indexed, so only a subtree that was named will do. */
+static const char *steps_beneath(const ModuleName *module, const char *path) {
+    size_t length = strlen(module->path);
+    if (strncmp(path, module->path, length) != 0 || (length && path[length] && path[length] != '.'))
+        return NULL;
+    const char *steps = path + length + (length && path[length]);
+    return *steps && module->site->dialect == DIALECT_JAX ? NULL : steps;
+}
+
+/* `model.layers[0].weight`, from `model` and "layers.0.weight". */
+static const char *follow_steps(Arena *arena, const char *module, const char *steps) {
+    Text text = {arena};
+    text_put(&text, module);
+    for (const char *end; *steps; steps = end + (*end == '.')) {
+        end = steps + strcspn(steps, ".");
+        int length = (int)(end - steps);
+        bool is_number = steps + strspn(steps, "0123456789") == end;
+        bool is_identifier =
+            !isdigit((unsigned char)*steps) && steps + strcspn(steps, "-/: ") >= end;
+        text_format(&text,
+                    is_number       ? "[%.*s]"
+                    : is_identifier ? ".%.*s"
+                                    : "[\"%.*s\"]",
+                    length, steps);
+    }
+    return text_string(&text);
+}
+
+const char *hints_path_name(const Hints *hints, const Site **site, const char *path) {
+    const ModuleName *best = NULL;
+    for (int i = 0; i < hints->modules.count; i++) {
+        const ModuleName *module = &hints->modules.items[i];
+        bool is_in_sight = *site ? span_equal(module->site->span, (*site)->span)
+                                 : !hints_in_library(hints, module->site->span);
+        if (!is_in_sight || !steps_beneath(module, path))
+            continue;
+        *site = *site ? *site : module->site;
+        if (!best || strlen(module->path) > strlen(best->path))
+            best = module;
+    }
+    return best ? follow_steps(hints->arena, best->text, steps_beneath(best, path)) : NULL;
+}
+
+bool hints_in_library(const Hints *hints, const Span *span) {
+    const Source *source = source_containing(hints->sources, span);
+    return source && source->is_library;
+}

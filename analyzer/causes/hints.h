@@ -1,0 +1,76 @@
+/* What a client of the public builder knows about the user's model and code, beyond the graph. None
+ * of it changes a verdict. It decides which tensor is blamed, and what a fix calls it. */
+#ifndef ANALYZER_CAUSES_HINTS_H
+#define ANALYZER_CAUSES_HINTS_H
+
+#include "analyzer/causes/weight_groups.h"
+#include "analyzer/typing/edge.h"
+
+/* An expression of the user's for a module, or for a subtree of the inputs. */
+typedef struct {
+    const Site *site;
+    const char *path; /* "" for the whole model */
+    const char *text;
+} ModuleName;
+
+typedef struct Hints {
+    Arena *arena;
+    const Source *sources;
+
+    WeightTree model;               /* all its weights, whether or not an op reads them */
+    Map weights;                    /* the Weight for each name */
+    ARRAY(const Weight *) declared; /* those that are in the graph */
+    DTypeSet inputs;
+    DType model_dtype; /* DT_NO_DTYPE until it is asked for */
+    DType autocast;    /* of the last region that ran an op */
+    struct {
+        DType dtype;
+        int64_t count;
+    } largest_input;
+
+    Map by_edge, by_root; /* the Strings at a place that have this value, or its root and dtype */
+    ARRAY(ModuleName) modules;
+    Map known_modules;
+    ARRAY(const Promotion *) promotions;
+} Hints;
+
+Hints *hints_new(Arena *arena);
+
+/* ---- The model ---------------------------------------------------------------------------- */
+
+/* `names` has all those of a tied weight, and is copied. A second weight of that name is ignored.
+ */
+void hints_add_weight(Hints *hints, Strings names, DType dtype, int rank);
+void hints_add_input(Hints *hints, DType dtype);
+
+/* Called with the edge of each input and parameter that enters the graph. */
+void hints_declare(Hints *hints, const Origin *origin, const Edge *edge);
+
+/* The float dtype that the weights were meant to have. DT_NO_DTYPE if none is known. */
+DType hints_model_dtype(Hints *hints);
+
+/* The dtype that the model mostly works in. Where two meet, the other is the suspect. */
+DType hints_prevailing(Hints *hints);
+
+/* The weight that an origin declares, or NULL. */
+const Weight *hints_weight(const Hints *hints, const Origin *origin);
+
+/* ---- The user's code ---------------------------------------------------------------------- */
+
+/* Each says what `text`, an expression on the site's line, stood for. */
+void hints_name_value(Hints *hints, const Site *site, const Edge *edge, const char *text);
+void hints_name_module(Hints *hints, const Site *site, const char *path, const char *text);
+
+/* An expression on the site's line for the edge, or NULL. `hints` may be NULL. */
+const char *hints_value_name(const Hints *hints, const Site *site, const Edge *edge);
+
+/* The expressions on that line that have the edge's dtype for the same reason as it has. */
+Strings hints_kindred_names(const Hints *hints, const Site *site, const Edge *edge);
+
+/* An expression for the module or weight with this dotted path. `*site` says on which line; if it
+ * is NULL, it is set to the first line of the user's that has one. NULL if there is none. */
+const char *hints_path_name(const Hints *hints, const Site **site, const char *path);
+
+bool hints_in_library(const Hints *hints, const Span *span);
+
+#endif
