@@ -5,6 +5,7 @@
 #include "analyzer/ranks/trace.h"
 #include "analyzer/typing/edge.h"
 #include "base/map.h"
+#include "formats/tensor_file.h"
 
 /* An open dt_autocast_begin or dt_scope_begin. */
 typedef struct Region {
@@ -32,6 +33,8 @@ typedef struct {
     Findings *findings;
     Trace *trace; /* grows in the arena of the findings */
     Groups *groups;
+    const TensorFile *weights;  /* that parameters are checked against, or NULL */
+    const char *weights_prefix; /* see weights_stored_name */
     bool is_configurable; /* a choice or flag has been met, so a dtype may not be what it seems */
 
     ARRAY(Wire *) wires; /* by Node.id */

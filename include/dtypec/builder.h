@@ -13,15 +13,16 @@
  *
  *     DTYPEC_BAD_MODEL      The model has an error. It goes into the report, and you may go on.
  *     DTYPEC_BAD_INPUT      The call itself was wrong, and has changed nothing.
- *     DTYPEC_OUT_OF_MEMORY  Every later call fails in the same way. Free the builder.
+ *     DTYPEC_OUT_OF_MEMORY  Later calls may fail in the same way. Free the builder.
  *
  * The builder copies what it is given, and reads no files. It belongs to one thread at a time, and
- * builders share nothing.
+ * builders share nothing. Enumerations only ever grow at the end.
  */
 #ifndef DTYPEC_BUILDER_H
 #define DTYPEC_BUILDER_H
 
 #include <dtypec/model.h>
+#include <dtypec/report.h>
 #include <dtypec/runtime.h>
 
 #ifdef __cplusplus
@@ -29,7 +30,6 @@ extern "C" {
 #endif
 
 typedef struct dtypec_builder dtypec_builder;
-struct dtypec_report; /* see report.h */
 
 /* Handles belong to one builder, which refuses any that it did not give out. 0 is none. */
 typedef uint64_t dtypec_site;  /* a place in the source, with the calls that led to it */
@@ -42,9 +42,6 @@ typedef int64_t dtypec_size;
 #define DTYPEC_LEAST_CONSTANT (-(INT64_C(1) << 62))
 
 /* ---- Builders ----------------------------------------------------------------------------- */
-
-/* Enumerations only ever grow at the end. */
-typedef enum { DTYPEC_LANGUAGE_C, DTYPEC_LANGUAGE_PYTHON } dtypec_language;
 
 /* Zero means the default. Start the initializer with DTYPEC_BUILDER_OPTIONS, which records the size
  * of the struct so that later versions can add fields. */
@@ -138,7 +135,7 @@ DTYPEC_API dtypec_status dtypec_builder_size_text(dtypec_builder *builder, dtype
 
 /* Each comment gives the member that holds the argument, and the parameters that take it. */
 typedef enum {
-    DTYPEC_ARGUMENT_ABSENT,   /* none: DT_NONE, or the default of any parameter that has one */
+    DTYPEC_ARGUMENT_ABSENT,   /* none: DT_NONE, an empty list, or 0, which means the default */
     DTYPEC_ARGUMENT_VALUE,    /* value: a tensor */
     DTYPEC_ARGUMENT_BOOL,     /* integer: a number; as a tensor, dt_bool */
     DTYPEC_ARGUMENT_INTEGER,  /* integer: a number, size or enumerator; as a tensor, dt_int */
@@ -284,8 +281,8 @@ DTYPEC_API dtypec_status dtypec_builder_rewind(dtypec_builder *builder, dtypec_m
 DTYPEC_API dtypec_status dtypec_builder_finish(dtypec_builder *builder, dtypec_error *error);
 
 /* The errors and warnings of a finished builder. Free the report with dtypec_report_free. */
-DTYPEC_API dtypec_status dtypec_builder_report(dtypec_builder *builder,
-                                               struct dtypec_report **report, dtypec_error *error);
+DTYPEC_API dtypec_status dtypec_builder_report(dtypec_builder *builder, dtypec_report **report,
+                                               dtypec_error *error);
 
 /* The graph of a finished builder that has no errors, as a model for dtypec_model_free, or as the
  * content of a .dtg file, which lives as long as the builder. */
@@ -305,7 +302,7 @@ DTYPEC_API dtypec_status dtypec_builder_rank(dtypec_builder *builder, dtypec_sit
  * and must hold each of its ranks once. The collectives of its ranks are matched with each other.
  * A finding that holds only in some configurations says which. */
 DTYPEC_API dtypec_status dtypec_builders_report(dtypec_builder *const *builders, size_t count,
-                                                struct dtypec_report **report, dtypec_error *error);
+                                                dtypec_report **report, dtypec_error *error);
 
 /* As dtypec_builder_model and dtypec_builder_serialize, for the ranks of one world. Collectives
  * that do not match are an error. The bytes live as long as the first builder. */

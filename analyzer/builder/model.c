@@ -1,0 +1,13 @@
+/* From a builder to a model that runs. It stands apart because only it needs the runtime. */
+#include "analyzer/builder/state.h"
+
+dtypec_status dtypec_builder_model(dtypec_builder *builder, dtypec_model **model,
+                                   dtypec_error *error) {
+    if (!model)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the place for the model is NULL");
+    *model = NULL;
+    const void *bytes;
+    size_t length;
+    TRY(dtypec_builder_serialize(builder, &bytes, &length, error));
+    return dtypec_model_parse(bytes, length, model, error);
+}
