@@ -144,7 +144,7 @@ def _while_loop(tracer: Tracer, cond_fn: Function, body_fn: Function, carried_in
                 f"the body_fn of while_loop takes {len(inputs)} values, but returns {len(outputs)}"
             )
         lasts = with_condition(outputs)
-        loop.close([_term(tracer, x) for x in lasts], [*names, "the condition"])
+        loop.close([_term(tracer, x) for x in lasts], [*names, ""])
     results = [_carried(tracer, *each) for each in zip(carries[:-1], firsts, lasts, strict=False)]
     return pytree.tree_unflatten(results, tree)
 
@@ -177,7 +177,7 @@ def _term(tracer: Tracer, tensor: Any) -> Term:
 def _flatten(value: Any, root: str) -> tuple[list[str], list[Any], Any]:
     """Each leaf's name, such as "result.0.loss"; the leaves; and their structure."""
     pairs, tree = pytree.tree_flatten_with_path(value)
-    steps = [[str(step) for key in path for step in vars(key).values()] for path, _ in pairs]
+    steps = [[str(key).strip("[].'") for key in path] for path, _ in pairs]
     return [".".join([root, *each]) for each in steps], [leaf for _, leaf in pairs], tree
 
 
