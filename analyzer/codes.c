@@ -29,3 +29,9 @@ const char *code_suggest(Arena *arena, const char *typed) {
         suggestion_consider(&suggestion, code_traits((Code)code)->name);
     return suggestion_phrase(arena, &suggestion, "; dtypec explain lists them");
 }
+
+Status code_check_spelling(const char *name, Error *error) {
+    if (!name || !*name || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")])
+        return FAIL(error, DTYPEC_BAD_INPUT, "a code must be lower-case letters, digits, - and _");
+    return DTYPEC_OK;
+}

@@ -12,7 +12,8 @@ const Source *source_containing(const Source *sources, const Span *span) {
 }
 
 bool span_equal(const Span *a, const Span *b) {
-    return a->path == b->path && a->begin == b->begin && a->end == b->end;
+    return a->path == b->path && (a->path || a->location.file == b->location.file) &&
+           a->begin == b->begin && a->end == b->end;
 }
 
 const Site *site_copy(Arena *arena, const Site *site) {

@@ -11,7 +11,6 @@ typedef struct Source {
     const char *text; /* a NUL follows it */
     int length;
     const struct Source *next;
-    bool is_library; /* an installer put it there, so the user would not edit it */
 } Source;
 
 /* The file in which a span lies, or NULL. */

@@ -83,12 +83,11 @@ static void own_lists(Arena *arena, dtypec_finding *finding) {
     finding->unless = copy_configurations(arena, finding->unless, finding->unless_count);
 }
 
-/* A code is printed as it is in every format, so it may hold nothing that one would escape. */
 static const char *copy_code(Arena *arena, const char *code) {
-    code = copy_required(arena, code, "a finding's code");
-    if (!*code || code[strspn(code, "abcdefghijklmnopqrstuvwxyz0123456789-_")])
-        bail(DTYPEC_BAD_INPUT, "a finding's code must be lower-case letters, digits, - and _");
-    return code;
+    Error error;
+    if (code_check_spelling(code, &error))
+        bail(error.status, "%s", error.message);
+    return copy_optional(arena, code);
 }
 
 /* Fields that a newer caller knows of are dropped, and those that an older one lacks are zero. */

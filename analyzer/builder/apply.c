@@ -37,6 +37,7 @@ static Status make_call(dtypec_builder *builder, Request *request, Error *error)
                              request->function.name, &request->function,
                              reader->arguments,      .failed = reader->failure};
     op_call_bind(&request->call);
+    request->call.application.dtype_source = reader->dtype_of;
     op_call_apply(&request->call);
     request->failure =
         reader->failure ? reader->failure : first_error_since(builder, findings_before);

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "analyzer/builder/state.h"
+#include "analyzer/causes/hints.h"
+#include "analyzer/wording.h"
 #include "base/integer.h"
 
 enum { DEEPEST_CALL = 1000, LONGEST_SOURCE = 1 << 30 };
@@ -59,6 +61,7 @@ static Status add_source(dtypec_builder *builder, void *context, Error *error) {
     PUSH(arena, &file->lines, (int)request->length + 1);
     Source source = {file->name, text, (int)request->length, builder->sources};
     builder->sources = file->source = arena_copy(arena, &source, sizeof source);
+    builder->findings.hints->sources = builder->sources;
     return DTYPEC_OK;
 }
 
@@ -88,7 +91,9 @@ static int made_up_offset(int line, int column) {
 }
 
 static Span span_in(const SourceFile *file, const dtypec_location *location) {
-    Span span = {{file->name, location->line, location->column}};
+    Span span = {{file->name, location->line, location->column},
+                 .end_line = location->end_line,
+                 .end_column = location->end_column};
     bool has_end = location->column && location->end_column;
     int end_line = location->end_line ? location->end_line : location->line;
     if (has_line(file, location->line)) {
@@ -135,6 +140,7 @@ Status site_for_op(dtypec_builder *builder, dtypec_site handle, const Site **sit
     const SiteEntry *entry;
     TRY(site_look_up(builder, handle, &entry, error));
     Site *copy = arena_copy(&builder->arena, &entry->site, sizeof entry->site);
+    copy->dialect = dialect_of(builder->options.language, builder->options.rules);
     copy->order = builder->op_count++;
     copy->scope = builder->core.scope ? builder->core.scope->path : NULL;
     *site = copy;
@@ -168,6 +174,7 @@ static Status add_site(dtypec_builder *builder, void *context, Error *error) {
     entry->site = (Site){.span = &entry->span,
                          .function = keep(builder, location.function),
                          .caller = location.caller ? &caller->site : NULL,
+                         .dialect = dialect_of(builder->options.language, builder->options.rules),
                          .is_formula = location.is_formula,
                          .op = keep(builder, location.op)};
     PUSH(&builder->arena, &builder->sites, entry);

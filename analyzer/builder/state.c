@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "analyzer/causes/hints.h"
 #include "analyzer/typing/interface.h"
 #include "base/memory.h"
 #include "formats/dtg.h"
@@ -120,7 +121,7 @@ static Status set_up(dtypec_builder *builder, void *context, Error *error) {
     graph->rank = options->rank;
     graph->world_size = options->world_size;
     builder->groups = groups_new(arena, options->world_size);
-    builder->findings = (Findings){arena};
+    builder->findings = (Findings){arena, .hints = hints_new(arena)};
     builder->files = (Map){arena};
     builder->core = (Builder){.arena = arena,
                               .rules = options->rules,

@@ -105,7 +105,7 @@ static Status recover(dtypec_builder *builder, void *context, Error *error) {
     TRY(value_look_up(builder, request->unknown, &unknown, error));
     if (!unknown.edge->poisoned)
         return FAIL(error, DTYPEC_BAD_INPUT, "the value to recover from already has a type");
-    Application application = {unknown.site, {OP_OPAQUE}};
+    Application application = {unknown.site, {OP_OPAQUE}, .failure = unknown.failure};
     application.draft.attributes.name = unknown.site->op ? unknown.site->op : "refused";
     TRY(read_type(builder, request, &application, error));
 

@@ -30,7 +30,7 @@ static bool is_users(const Help *help, const Site *site) {
 }
 
 static bool same_line(const Span *a, const Span *b) {
-    return a->path == b->path && a->location.line == b->location.line;
+    return a->location.file == b->location.file && a->location.line == b->location.line;
 }
 
 /* " at train.py:12", or nothing for the finding's own line. */

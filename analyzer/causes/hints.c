@@ -5,6 +5,7 @@
 Hints *hints_new(Arena *arena) {
     Hints hints = {
         arena,
+        .libraries = {arena},
         .model = weight_tree_new(arena),
         .weights = {arena},
         .by_edge = {arena},
@@ -20,14 +21,14 @@ static const char *keep(const Hints *hints, const char *string) {
 
 /* ---- The model ---------------------------------------------------------------------------- */
 
-void hints_add_weight(Hints *hints, Strings names, DType dtype, int rank) {
-    if (!dtype_is_float(dtype) || map_get_string(&hints->weights, names.items[0]))
+void hints_add_weight(Hints *hints, const char *const *names, int count, DType dtype, int rank) {
+    if (!dtype_is_float(dtype) || map_get_string(&hints->weights, names[0]))
         return;
     Weight *weight = NEW(hints->arena, Weight);
     *weight = (Weight){.dtype = dtype, .rank = rank};
-    for (int i = 0; i < names.count; i++)
-        PUSH(hints->arena, &weight->names, keep(hints, names.items[i]));
-    map_put_string(&hints->weights, names.items[0], weight);
+    for (int i = 0; i < count; i++)
+        PUSH(hints->arena, &weight->names, keep(hints, names[i]));
+    map_put_string(&hints->weights, names[0], weight);
     weight_tree_add(&hints->model, weight);
     hints->model_dtype = DT_NO_DTYPE;
 }
@@ -64,9 +65,8 @@ void hints_declare(Hints *hints, const Origin *origin, const Edge *edge) {
         hints_add_input(hints, edge->dtype);
         return;
     }
-    const char *name = origin->name;
     if (dialect == DIALECT_JAX || dialect == DIALECT_C)
-        hints_add_weight(hints, (Strings){&name, 1}, edge->dtype, edge_shape(edge)->rank);
+        hints_add_weight(hints, &origin->name, 1, edge->dtype, edge_shape(edge)->rank);
     const Weight *weight = hints_weight(hints, origin);
     if (weight)
         PUSH(hints->arena, &hints->declared, weight);
@@ -93,12 +93,12 @@ const Weight *hints_weight(const Hints *hints, const Origin *origin) {
 /* ---- The user's code ---------------------------------------------------------------------- */
 
 typedef struct {
-    uintptr_t path, begin, end, subject, dtype;
+    uintptr_t file, begin, end, subject, dtype;
 } NameKey;
 
 static NameKey key_of(const Site *site, const void *subject, DType dtype) {
     const Span *span = site->span;
-    return (NameKey){(uintptr_t)span->path, (uintptr_t)span->begin, (uintptr_t)span->end,
+    return (NameKey){(uintptr_t)span->location.file, (uintptr_t)span->begin, (uintptr_t)span->end,
                      (uintptr_t)subject, dtype};
 }
 
@@ -194,7 +194,10 @@ const char *hints_path_name(const Hints *hints, const Site **site, const char *p
     return best ? follow_steps(hints->arena, best->text, steps_beneath(best, path)) : NULL;
 }
 
+void hints_add_library(Hints *hints, const char *file) {
+    map_put_string(&hints->libraries, file, hints);
+}
+
 bool hints_in_library(const Hints *hints, const Span *span) {
-    const Source *source = source_containing(hints->sources, span);
-    return source && source->is_library;
+    return span->location.file && map_get_string(&hints->libraries, span->location.file);
 }

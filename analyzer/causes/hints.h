@@ -16,6 +16,7 @@ typedef struct {
 typedef struct Hints {
     Arena *arena;
     const Source *sources;
+    Map libraries; /* a set of files, by name */
 
     WeightTree model;               /* all its weights, whether or not an op reads them */
     Map weights;                    /* the Weight for each name */
@@ -40,7 +41,7 @@ Hints *hints_new(Arena *arena);
 
 /* `names` has all those of a tied weight, and is copied. A second weight of that name is ignored.
  */
-void hints_add_weight(Hints *hints, Strings names, DType dtype, int rank);
+void hints_add_weight(Hints *hints, const char *const *names, int count, DType dtype, int rank);
 void hints_add_input(Hints *hints, DType dtype);
 
 /* Called with the edge of each input and parameter that enters the graph. */
@@ -71,6 +72,7 @@ Strings hints_kindred_names(const Hints *hints, const Site *site, const Edge *ed
  * is NULL, it is set to the first line of the user's that has one. NULL if there is none. */
 const char *hints_path_name(const Hints *hints, const Site **site, const char *path);
 
+void hints_add_library(Hints *hints, const char *file);
 bool hints_in_library(const Hints *hints, const Span *span);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "analyzer/control/branch.h"
 #include "analyzer/typing/lineage.h"
+#include "analyzer/wording.h"
 
 static bool has_two_tensors(const Mismatch *mismatch) {
     return mismatch->tensors[0] && mismatch->tensors[1];
@@ -67,13 +68,13 @@ static const char *list_mismatches(Builder *builder, JoinKind kind, const Mismat
 
 static void offer_fix(const Builder *builder, Finding *finding, bool is_loop,
                       const Mismatch *mismatch) {
-    if (shapes_agree(builder, mismatch))
-        finding_fix(finding, is_loop ? "end the body with the dtypes that it began with, or "
-                                       "enter the loop with those that it ends with"
-                                     : "give both paths the same dtypes");
+    if (shapes_agree(builder, mismatch) && is_loop)
+        finding_fix(finding, "end the body with the dtypes that it began with, or enter the loop "
+                             "with those that it ends with");
+    else if (shapes_agree(builder, mismatch))
+        finding_fix(finding, "%s", advice(finding->site, ADVICE_MATCH_PATHS));
     else if (has_two_tensors(mismatch) && is_loop)
-        finding_fix(finding,
-                    "start with a tensor of the full size, and write to it with dt_update_slice");
+        finding_fix(finding, "%s", advice(finding->site, ADVICE_PREALLOCATE));
 }
 
 Finding *report_mismatches(Builder *builder, const Site *join, JoinKind kind,

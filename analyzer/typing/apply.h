@@ -16,7 +16,8 @@ typedef struct {
     Number fill;              /* of a full or a pad */
     const double *values;     /* of a constant */
     bool from_checkpoint;
-    const Site *varies; /* why ranks may disagree on its sizes, or NULL */
+    const Finding *failure; /* of the refused op that this one stands in for, or NULL */
+    const Site *varies;     /* why ranks may disagree on its sizes, or NULL */
 
     /* Filled in on the way. */
     Question question;

@@ -130,9 +130,12 @@ static Lineage follow_operands(Builder *builder, const Application *application,
     const OpTraits *traits = op_traits(draft->op);
     /* A bitcast makes new values, as a source does: that is how JAX draws random floats. */
     bool is_source = traits->family == FAMILY_SOURCE || draft->op == OP_BITCAST;
-    Origin here = {application->site, draft->op, draft->attributes.name,
+    Origin here = {application->site,
+                   draft->op,
+                   draft->attributes.name,
                    .from_checkpoint = application->from_checkpoint,
-                   .deliberate = application->requested && !is_source};
+                   .deliberate = application->requested && !is_source,
+                   .failure = application->failure};
     if (is_idle_cast(application, result)) {
         Lineage same = application->operands[0]->lineage;
         same.deliberate = true;

@@ -274,6 +274,48 @@ DTYPEC_API dtypec_status dtypec_builder_mark(dtypec_builder *builder, dtypec_mar
 DTYPEC_API dtypec_status dtypec_builder_rewind(dtypec_builder *builder, dtypec_mark mark,
                                                dtypec_error *error);
 
+/* An error that you found yourself, such as a refusal by the framework that you are tracing. Its
+ * code is yours to choose, from lower-case letters, digits, - and _. */
+DTYPEC_API dtypec_status dtypec_builder_add_error(dtypec_builder *builder, dtypec_site site,
+                                                  const char *code, const char *message,
+                                                  dtypec_error *error);
+
+/* Whether a comment silences this code at the site, or at a call that led to it. */
+DTYPEC_API dtypec_status dtypec_builder_is_silenced(dtypec_builder *builder, dtypec_site site,
+                                                    const char *code, int *answer,
+                                                    dtypec_error *error);
+
+/* ---- Hints -------------------------------------------------------------------------------- */
+
+/* A tracer knows more than the graph shows. Hints never change which ops are refused. They decide
+ * which tensor is blamed, and what a fix in Python calls it. */
+
+/* An input or a weight that the model has, whether or not an op reads it. A tied weight has several
+ * names, of which the first is the one that it is declared by. Dots in names show the submodules.
+ * In C, and under JAX's rules, what the graph declares needs no such hint. */
+DTYPEC_API dtypec_status dtypec_builder_hint_tensor(dtypec_builder *builder, dtypec_role role,
+                                                    const char *const *names, size_t count,
+                                                    dt_dtype dtype, int rank, dtypec_error *error);
+
+/* The float dtype that the weights so far were meant to have, or DT_NO_DTYPE if there are none.
+ * Where it meets another, that one is blamed. So it is a good dtype to recover with. */
+DTYPEC_API dtypec_status dtypec_builder_model_dtype(dtypec_builder *builder, dt_dtype *dtype,
+                                                    dtypec_error *error);
+
+/* `text` is an expression on the site's line: for this value, or for the module with this dotted
+ * path, which is "" for the whole model. The site may be an op's, or that of any of its callers. */
+DTYPEC_API dtypec_status dtypec_builder_hint_value(dtypec_builder *builder, dtypec_site site,
+                                                   dtypec_value value, const char *text,
+                                                   dtypec_error *error);
+DTYPEC_API dtypec_status dtypec_builder_hint_module(dtypec_builder *builder, dtypec_site site,
+                                                    const char *path, const char *text,
+                                                    dtypec_error *error);
+
+/* The file belongs to an installed library. Fixes then avoid it, and a warning whose place and
+ * cause are both in such files is `in_library`. */
+DTYPEC_API dtypec_status dtypec_builder_hint_library(dtypec_builder *builder, const char *file,
+                                                     dtypec_error *error);
+
 /* ---- Finishing ---------------------------------------------------------------------------- */
 
 /* Makes the checks that need the whole graph. Nothing can be added afterwards. If the model has an
