@@ -25,4 +25,7 @@ const char *path_from_here(Arena *arena, const char *path);
 /* `extension` has its dot. Case does not matter. */
 bool path_has_extension(const char *path, const char *extension);
 
+/* Whether both name one regular file. Either may be NULL. */
+bool path_is_same_file(const char *a, const char *b);
+
 #endif

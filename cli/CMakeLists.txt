@@ -1,4 +1,4 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(dtypec ${sources})
-target_link_libraries(dtypec PRIVATE dtypec_report dtypec_analyzer dtypec_runtime_static PkgConfig::JANSSON)
+target_link_libraries(dtypec PRIVATE dtypec_driver dtypec_lsp dtypec_runtime_static)
 set_target_properties(dtypec PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

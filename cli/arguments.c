@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "analyzer/codes.h"
 #include "base/path.h"
 #include "base/suggest.h"
 #include "cli/options.h"
-#include "driver/file_kind.h"
+#include "cli/progress.h"
+#include "formats/foreign_file.h"
 
 #define MISUSE(error, ...) FAIL(error, DTYPEC_BAD_INPUT, __VA_ARGS__)
 
@@ -20,20 +20,6 @@ typedef struct {
     Arguments *arguments;
     bool *given; /* for each row of the table */
 } Parser;
-
-bool is_dtg_path(const char *path) {
-    return path_has_extension(path, ".dtg");
-}
-
-bool is_npy_path(const char *path) {
-    return path_has_extension(path, ".npy");
-}
-
-bool is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
 
 bool parse_number(const char *text, uint64_t *number) {
     if (!*text || text[strspn(text, "0123456789")])
@@ -46,10 +32,10 @@ bool parse_number(const char *text, uint64_t *number) {
 /* ---- Values ------------------------------------------------------------------------------- */
 
 static Status read_number(const Option *option, const char *value, uint64_t *number, Error *error) {
-    if (parse_number(value, number) && *number >= option->least && *number <= option->most)
+    if (parse_number(value, number) && *number >= option->min && *number <= option->max)
         return DTYPEC_OK;
     return MISUSE(error, "%s takes a whole number from %ju to %ju, not \"%s\"", option->name,
-                  (uintmax_t)option->least, (uintmax_t)option->most, value);
+                  (uintmax_t)option->min, (uintmax_t)option->max, value);
 }
 
 static Status read_word(const Option *option, const char *value, int *meaning, Error *error) {
@@ -86,14 +72,14 @@ static Status read_setting(Arena *arena, const char *value, Configuration *setti
 static Status store(Parser *parser, const Option *option, const char *value, Error *error) {
     void *field = (char *)parser->arguments + option->field;
     switch (option->kind) {
-    case VALUE_NONE: *(bool *)field = true; break;
-    case VALUE_STRING: *(const char **)field = value; break;
-    case VALUE_STRINGS:
-    case VALUE_SUFFIX: PUSH(parser->arena, (Strings *)field, value); break;
-    case VALUE_NUMBER: return read_number(option, value, field, error);
-    case VALUE_WORD: return read_word(option, value, field, error);
-    case VALUE_ARCH: return read_arch(value, field, error);
-    case VALUE_SETTING: return read_setting(parser->arena, value, field, error);
+    case OPTION_FLAG: *(bool *)field = true; break;
+    case OPTION_STRING: *(const char **)field = value; break;
+    case OPTION_STRINGS:
+    case OPTION_SUFFIX: PUSH(parser->arena, (Strings *)field, value); break;
+    case OPTION_NUMBER: return read_number(option, value, field, error);
+    case OPTION_WORD: return read_word(option, value, field, error);
+    case OPTION_ARCH: return read_arch(value, field, error);
+    case OPTION_SETTING: return read_setting(parser->arena, value, field, error);
     }
     return DTYPEC_OK;
 }
@@ -101,8 +87,8 @@ static Status store(Parser *parser, const Option *option, const char *value, Err
 /* ---- Words -------------------------------------------------------------------------------- */
 
 /* `value` is what follows in the same word, as in --set=a=b and -Idir, or NULL. */
-static bool spells(const char *word, const Option *option, const char *spelling,
-                   const char **value) {
+static bool matches_spelling(const char *word, const Option *option, const char *spelling,
+                             const char **value) {
     *value = NULL;
     if (strcmp(word, spelling) == 0)
         return true;
@@ -111,15 +97,15 @@ static bool spells(const char *word, const Option *option, const char *spelling,
         return false;
     if (spelling[1] != '-') {
         *value = word + length;
-        return option->kind != VALUE_NONE;
+        return option->kind != OPTION_FLAG;
     }
     *value = word + length + 1;
     return word[length] == '=';
 }
 
 static bool names(const char *word, const Option *option, const char **value) {
-    return spells(word, option, option->name, value) ||
-           (option->alias && spells(word, option, option->alias, value));
+    return matches_spelling(word, option, option->name, value) ||
+           (option->alias && matches_spelling(word, option, option->alias, value));
 }
 
 static Status unknown_option(const Parser *parser, const char *word, Error *error) {
@@ -139,10 +125,10 @@ static Status parse_option(Parser *parser, const char *word, Error *error) {
         if (!(option->commands & parser->arguments->command->bit) || !names(word, option, &value))
             continue;
         parser->given[option - options] = true;
-        if (option->kind == VALUE_NONE)
+        if (option->kind == OPTION_FLAG)
             return value ? MISUSE(error, "%s takes no value", option->name)
                          : store(parser, option, "", error);
-        if (!value && option->kind != VALUE_SUFFIX && parser->next < parser->count)
+        if (!value && option->kind != OPTION_SUFFIX && parser->next < parser->count)
             value = parser->words[parser->next++];
         if (!value || !*value)
             return MISUSE(error, "%s needs a value: %s", option->name, option->placeholder);
@@ -180,7 +166,7 @@ static Status parse_command(Parser *parser, Error *error) {
                   suggestion_phrase(parser->arena, &suggestion, advice));
 }
 
-/* ---- The whole ---------------------------------------------------------------------------- */
+/* ---- Checks on the whole command line ----------------------------------------------------- */
 
 static Status check_files(const Arguments *arguments, Error *error) {
     const Command *command = arguments->command;
@@ -211,21 +197,6 @@ static Status check_options(const Parser *parser, const char *file, Error *error
     return DTYPEC_OK;
 }
 
-Status arguments_protect(const Arguments *arguments, const char *input, Error *error) {
-    if (is_same_file(input, arguments->output) || is_same_file(input, arguments->depfile))
-        return MISUSE(error, "the output would overwrite %s, which is an input", input);
-    return DTYPEC_OK;
-}
-
-Status arguments_protect_tensors(const Arguments *arguments, const TensorFile *input,
-                                 Error *error) {
-    const StoredTensor *tensors = input->tensors.items;
-    for (int i = 0; i < input->tensors.count; i++)
-        if (!i || tensors[i].path != tensors[i - 1].path)
-            TRY(arguments_protect(arguments, tensors[i].path, error));
-    return arguments_protect(arguments, input->path, error);
-}
-
 static Status check_combinations(Arena *arena, const Arguments *arguments, Error *error) {
     for (int i = 0; i < arguments->silenced_codes.count; i++) {
         const char *code = arguments->silenced_codes.items[i];
@@ -241,25 +212,26 @@ static Status check_combinations(Arena *arena, const Arguments *arguments, Error
     return DTYPEC_OK;
 }
 
-/* A name such as "out" or "out.bin" promises nothing. */
+/* Refuses an extension of a format that run does not write. A name such as "out" or "out.bin" is
+ * fine. */
 static Status check_output_name(const Arguments *arguments, Error *error) {
     const char *path = arguments->output;
-    const char *format = path ? format_promised_by(path) : NULL;
+    const FileKind *format = path ? file_kind_by_extension(path) : NULL;
     if (format && arguments->command->bit == FOR_RUN && !is_npy_path(path) &&
         !path_has_extension(path, ".safetensors"))
         return MISUSE(error, "%s would be %s, but run writes .safetensors, or one output as .npy",
-                      path, format);
+                      path, format->name);
     return DTYPEC_OK;
 }
 
-static Status check_whole(const Parser *parser, Error *error) {
+static Status check_arguments(const Parser *parser, Error *error) {
     const Arguments *arguments = parser->arguments;
     const Command *command = arguments->command;
     if (command->takes == TAKES_WORD || command->takes == TAKES_NOTHING) {
-        int most = command->takes == TAKES_WORD;
-        if (arguments->files.count > most)
+        int max = command->takes == TAKES_WORD;
+        if (arguments->files.count > max)
             return MISUSE(error, "%s has no use for %s; see dtypec %s --help", command->name,
-                          arguments->files.items[most], command->name);
+                          arguments->files.items[max], command->name);
         return DTYPEC_OK;
     }
     if (!arguments->files.items)
@@ -269,7 +241,8 @@ static Status check_whole(const Parser *parser, Error *error) {
     TRY(check_files(arguments, error));
     TRY(check_options(parser, file, error));
     TRY(check_combinations(parser->arena, arguments, error));
-    TRY(arguments_protect(arguments, file, error));
+    DriverOptions driver = arguments_for_driver(arguments);
+    TRY(driver_protect(&driver, file, error));
     return check_output_name(arguments, error);
 }
 
@@ -282,7 +255,7 @@ Status arguments_parse(Arena *arena, const char *const *words, int count, Argume
     bool options_ended = false;
     while (!arguments->help && !arguments->version) {
         if (parser.next == count)
-            return check_whole(&parser, error);
+            return check_arguments(&parser, error);
         const char *word = words[parser.next++];
         if (options_ended || word[0] != '-')
             PUSH(arena, &arguments->files, word);
@@ -292,4 +265,31 @@ Status arguments_parse(Arena *arena, const char *const *words, int count, Argume
             TRY(parse_option(&parser, word, error));
     }
     return DTYPEC_OK;
+}
+
+static void begin_progress(const atomic_int *done, int total) {
+    progress_begin_counting("checking", done, total);
+}
+
+DriverOptions arguments_for_driver(const Arguments *arguments) {
+    return (DriverOptions){
+        .project_file = arguments->project,
+        .no_project_file = arguments->no_project,
+        .overrides = {.include_folders = arguments->include_folders,
+                      .macros = arguments->macros,
+                      .build_folder = arguments->build_folder,
+                      .settings = arguments->settings,
+                      .weights = arguments->weights,
+                      .weights_prefix = arguments->weights_prefix,
+                      .world_size = (int)arguments->world_size,
+                      .warnings_are_errors = arguments->warnings_are_errors,
+                      .silenced_codes = arguments->silenced_codes},
+        .graph = arguments->graph,
+        .keep_graphs = arguments->command->takes == TAKES_MODEL,
+        .keep_sightings = arguments->format == FORMAT_DOT,
+        .jobs = (int)arguments->jobs,
+        .outputs = {arguments->output, arguments->depfile},
+        .begin_progress = begin_progress,
+        .end_progress = progress_end,
+    };
 }

@@ -2,10 +2,7 @@
 #ifndef CLI_ARGUMENTS_H
 #define CLI_ARGUMENTS_H
 
-#include "analyzer/diagnostic.h"
-#include "formats/tensor_file.h"
-
-enum { LARGEST_WORLD_SIZE = 1 << 20 };
+#include "driver/options.h"
 
 enum { FORMAT_TEXT, FORMAT_JSON, FORMAT_SARIF, FORMAT_GITHUB, FORMAT_DOT };
 
@@ -47,17 +44,8 @@ typedef struct {
 Status arguments_parse(Arena *arena, const char *const *words, int count, Arguments *arguments,
                        Error *error);
 
-/* Fails if writing the command's output would replace `input`, which may be NULL. */
-Status arguments_protect(const Arguments *arguments, const char *input, Error *error);
-Status arguments_protect_tensors(const Arguments *arguments, const TensorFile *input, Error *error);
-
-/* Whether the path names a built graph, rather than C source. */
-bool is_dtg_path(const char *path);
-
-bool is_npy_path(const char *path);
-
-/* Whether both name one regular file. Either may be NULL. */
-bool is_same_file(const char *a, const char *b);
+/* What the command line asks of the driver. */
+DriverOptions arguments_for_driver(const Arguments *arguments);
 
 /* Decimal digits and nothing else. False if the number does not fit. */
 bool parse_number(const char *text, uint64_t *number);

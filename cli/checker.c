@@ -6,6 +6,7 @@
 #include "cli/commands/job.h"
 #include "cli/console.h"
 #include "cli/progress.h"
+#include "driver/depfile.h"
 #include "driver/variant.h"
 #include "report/render.h"
 
@@ -14,12 +15,14 @@ Status checker_begin(Checker *checker, Invocation *invocation, Error *error) {
     const Arguments *arguments = &invocation->arguments;
     *checker = (Checker){
         .invocation = invocation,
+        .driver = arguments_for_driver(arguments),
         .seen = {arena},
         .settings_used = NEW_ARRAY(arena, bool, arguments->settings.count),
     };
     if (arguments->command->takes != TAKES_MODEL)
         return DTYPEC_OK;
-    return setup_make(arena, arguments, arguments->files.items[0], true, &checker->setup, error);
+    return setup_make(arena, &checker->driver, arguments->files.items[0], true, &checker->setup,
+                      error);
 }
 
 static bool is_new(Checker *checker, const char *key) {
@@ -29,7 +32,8 @@ static bool is_new(Checker *checker, const char *key) {
     return true;
 }
 
-/* One graph's finding is not another's, even at the same place: each says how it got there. */
+/* Only diagnostics outside any graph can repeat. Two graphs' diagnostics at one place are both
+ * kept, because their notes differ. */
 static bool is_repeat(Checker *checker, const Diagnostic *diagnostic) {
     Arena *arena = checker->invocation->arena;
     const Span *span = &diagnostic->span;
@@ -95,7 +99,7 @@ Status checker_finish(Checker *checker, Error *error) {
         job_report(invocation->job, &text);
     }
     for (int i = 0; i < checker->files.count; i++)
-        TRY(arguments_protect(arguments, checker->files.items[i], error));
+        TRY(driver_protect(&checker->driver, checker->files.items[i], error));
     const char *complaint = unused_setting(checker);
     if (!invocation->model_errors)
         return complaint ? FAIL(error, DTYPEC_BAD_INPUT, "%s", complaint) : DTYPEC_OK;
@@ -103,6 +107,14 @@ Status checker_finish(Checker *checker, Error *error) {
     if (complaint)
         console_say(invocation->arena, "warning: %s", complaint);
     return FAIL(error, DTYPEC_BAD_MODEL, "the model has errors");
+}
+
+Status checker_write_depfile(const Checker *checker, Error *error) {
+    const Arguments *arguments = &checker->invocation->arguments;
+    if (!arguments->depfile)
+        return DTYPEC_OK;
+    return depfile_write(checker->invocation->arena, arguments->depfile, arguments->output,
+                         checker->files, error);
 }
 
 Status checker_sole_graph(Checker *checker, Graphs *graphs, Error *error) {

@@ -1,4 +1,5 @@
-/* What the checks of one command add up to. Every command that reads C source starts here. */
+/* Collects the results of a command's checks, and reports them. Every command that reads C source
+ * starts here. */
 #ifndef CLI_CHECKER_H
 #define CLI_CHECKER_H
 
@@ -8,8 +9,9 @@
 
 typedef struct {
     Invocation *invocation;
+    DriverOptions driver;
     Setup setup;             /* of the model file, for a command that takes one */
-    Diagnostics diagnostics; /* what several files find in a header that they share is here once */
+    Diagnostics diagnostics; /* without duplicates from shared headers */
     Strings files;           /* all that were read */
     Map seen;
     bool *settings_used; /* for each --set */
@@ -19,19 +21,22 @@ typedef struct {
 /* For a command that takes one model file, it also makes the setup. */
 Status checker_begin(Checker *checker, Invocation *invocation, Error *error);
 
-/* Errors in the model are no failure yet: they are counted, and kept with the warnings. */
+/* Errors in the model are not a failure yet: they are counted, and kept with the warnings. */
 void checker_add(Checker *checker, const Analysis *analysis);
 
 /* Checks the one model file, and adds the result. */
 Status checker_analyze(Checker *checker, Analysis *analysis, Error *error);
 
-/* Reports the diagnostics, unless they are wanted in a document. Fails with DTYPEC_BAD_MODEL if
- * there are errors among them, and otherwise if a --set matched nothing. */
+/* Prints the diagnostics, unless --format asks for a document. Fails with DTYPEC_BAD_MODEL if there
+ * are errors among them, and otherwise if a --set matched nothing. */
 Status checker_finish(Checker *checker, Error *error);
 
-/* All that build, emit and run need after checker_begin: it checks the model file and gives its
- * graph, by rank where ranks differ. It fails with the options to add if there are several graphs
- * or configurations. */
+/* Writes the file that --depfile names, if it was given. */
+Status checker_write_depfile(const Checker *checker, Error *error);
+
+/* For build, emit and run, after checker_begin. Checks the model file and returns its graph, or one
+ * for each rank if the ranks differ. If there are several graphs or configurations, it fails, and
+ * names the options that choose one. */
 Status checker_sole_graph(Checker *checker, Graphs *graphs, Error *error);
 
 #endif

@@ -95,7 +95,7 @@ const Command commands[] = {
         .run = command_explain,
         .takes = TAKES_WORD,
         .operands = "[CODE]",
-        .summary = "Explain a diagnostic, with a broken and a mended example",
+        .summary = "Explain a diagnostic, with a broken and a fixed example",
         .details = "CODE is what stands in brackets after a message. Without it, all are listed.",
         .example = "dtypec explain operand-mismatch",
     },

@@ -13,7 +13,7 @@ Status console_print(const Text *text, Error *error);
 /* Writes to standard error, where a failure has nowhere to be reported. */
 void console_report(const Text *text);
 
-/* Reports one line, "dtypec: ...", with whatever the arguments hold made harmless. */
+/* Reports one line, "dtypec: ...", with control characters escaped. */
 void console_say(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Reports "dtypec: error: ...". It needs no guard, and works when memory has run out. */

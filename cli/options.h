@@ -6,20 +6,20 @@
 
 /* How a value is read, and the type of the field in Arguments that takes it. */
 typedef enum {
-    VALUE_NONE,    /* bool */
-    VALUE_STRING,  /* const char * */
-    VALUE_STRINGS, /* Strings: the option may be repeated */
-    VALUE_SUFFIX,  /* Strings: likewise, and the value is the rest of the same word */
-    VALUE_NUMBER,  /* uint64_t, from `least` to `most` */
-    VALUE_WORD,    /* int: the word's place in the placeholder, "auto|cpu|cuda" */
-    VALUE_ARCH,    /* int: 90 for sm_90 */
-    VALUE_SETTING, /* Configuration */
-} ValueKind;
+    OPTION_FLAG,    /* bool */
+    OPTION_STRING,  /* const char * */
+    OPTION_STRINGS, /* Strings: the option may be repeated */
+    OPTION_SUFFIX,  /* Strings: repeatable, and the value is the rest of the same word */
+    OPTION_NUMBER,  /* uint64_t, from `min` to `max` */
+    OPTION_WORD,    /* int: the word's index in the placeholder, "auto|cpu|cuda" */
+    OPTION_ARCH,    /* int: 90 for sm_90 */
+    OPTION_SETTING, /* Configuration */
+} OptionKind;
 
 typedef struct {
     const char *name;
     const char *placeholder; /* what the help calls the value */
-    ValueKind kind;
+    OptionKind kind;
     size_t field;
     unsigned commands; /* that take it */
     const char *help;
@@ -27,8 +27,8 @@ typedef struct {
     const char *alias;
     unsigned required_by;
     unsigned needs_source; /* the commands in which it means nothing for a .dtg file */
-    uint64_t least, most;
-    const int *meanings; /* of the words, if not their places */
+    uint64_t min, max;
+    const int *meanings; /* the values of the words, if not their indices */
 } Option;
 
 extern const Option options[];
@@ -36,7 +36,7 @@ extern const int option_count;
 
 const char *option_usage(Arena *arena, const Option *option); /* "-j, --jobs N" */
 
-/* Its placeholder tells. */
+/* Decided by its placeholder, such as FILE or DIR. */
 bool option_takes_path(const Option *option);
 
 #endif

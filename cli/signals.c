@@ -12,7 +12,8 @@
 /* SIGTERM is also how mpirun ends the other ranks when one has died. */
 static const int interrupts[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
 
-/* The parent must see that the signal ended us, or a shell would go on with its script. */
+/* Dies by the signal itself. If the parent saw a normal exit, a shell would go on with its
+ * script. */
 static _Noreturn void die_of(int signal_number) {
     sigset_t only;
     sigemptyset(&only);
@@ -20,7 +21,7 @@ static _Noreturn void die_of(int signal_number) {
     (void)signal(signal_number, SIG_DFL);
     (void)raise(signal_number);
     pthread_sigmask(SIG_UNBLOCK, &only, NULL);
-    _exit(PROCESS_SIGNALLED + signal_number); /* a container's first process outlives that */
+    _exit(PROCESS_SIGNALLED + signal_number); /* PID 1 in a container survives raise() */
 }
 
 static void on_interrupt(int signal_number) {
@@ -63,7 +64,8 @@ static bool is_ignored(int signal_number) {
     return sigaction(signal_number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
-/* Each is opened the wrong way round, so that using it still fails. */
+/* Fills the descriptors of closed standard streams. Each is opened in the wrong direction, so that
+ * using it still fails. */
 static void plug_closed_streams(void) {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
         if (fcntl(stream, F_GETFD) < 0)

@@ -1,5 +1,5 @@
-/* How the command meets signals, and whatever state its parent left it in. The library installs no
- * handlers: these are all that there are, besides the timer of progress.c. */
+/* The command's signal handlers, and its defences against an odd inherited state. The library
+ * installs no handlers: the only other one is the timer of progress.c. */
 #ifndef CLI_SIGNALS_H
 #define CLI_SIGNALS_H
 

@@ -1,2 +1,3 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-target_sources(dtypec PRIVATE ${sources})
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(dtypec_driver STATIC ${sources})
+target_link_libraries(dtypec_driver PUBLIC dtypec_report dtypec_analyzer PkgConfig::JANSSON)

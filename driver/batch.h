@@ -13,11 +13,12 @@ typedef struct {
 } ModelFile;
 
 typedef ARRAY(ModelFile) ModelFiles;
-typedef ARRAY(UnsavedText) Drafts;
+typedef ARRAY(UnsavedText) UnsavedTexts;
 
-/* Fills in each file's analysis or failure, reading the drafts in place of what is on disk. One
- * file's failure does not stop the others, and the results do not depend on --jobs. */
-Status batch_check(Arena *arena, const Arguments *arguments, const Drafts *drafts,
+/* Fills in each file's analysis or failure. `unsaved` texts are read instead of what is on disk.
+ * One file's failure does not stop the others, and the results do not depend on the number of
+ * jobs. */
+Status batch_check(Arena *arena, const DriverOptions *options, const UnsavedTexts *unsaved,
                    ModelFiles *models, Error *error);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "driver/json_file.h"
 
 enum { LARGEST_DATABASE = 1 << 30 };
@@ -90,7 +91,7 @@ static Status look_up(Arena *arena, const char *path, const char *source, String
         const json_t *entry = json_array_get(entries, i);
         const char *folder = json_string_value(json_object_get(entry, "directory"));
         const char *file = json_string_value(json_object_get(entry, "file"));
-        *found = folder && file && is_same_file(path_join(arena, folder, file), source);
+        *found = folder && file && path_is_same_file(path_join(arena, folder, file), source);
         if (*found)
             keep_flags(arena, entry_words(arena, entry), folder, flags);
     }

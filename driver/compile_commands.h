@@ -2,7 +2,7 @@
 #ifndef DRIVER_COMPILE_COMMANDS_H
 #define DRIVER_COMPILE_COMMANDS_H
 
-#include "cli/arguments.h"
+#include "base/arena.h"
 
 /* `database` is a compile_commands.json or its folder. This is the file. */
 const char *compile_commands_path(Arena *arena, const char *database);

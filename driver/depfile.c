@@ -17,23 +17,21 @@ static Status write_path(Text *text, const char *path, Error *error) {
     return DTYPEC_OK;
 }
 
-Status depfile_write(const Checker *checker, Error *error) {
-    const Arguments *arguments = &checker->invocation->arguments;
-    if (!arguments->depfile)
-        return DTYPEC_OK;
-    Text text = {checker->invocation->arena};
-    TRY(write_path(&text, arguments->output, error));
+Status depfile_write(Arena *arena, const char *path, const char *target, Strings inputs,
+                     Error *error) {
+    Text text = {arena};
+    TRY(write_path(&text, target, error));
     text_put(&text, ":");
-    for (int i = 0; i < checker->files.count; i++) {
+    for (int i = 0; i < inputs.count; i++) {
         text_put(&text, " \\\n  ");
-        TRY(write_path(&text, checker->files.items[i], error));
+        TRY(write_path(&text, inputs.items[i], error));
     }
     /* An empty rule for each, or Make would stop at one that has been deleted. */
-    for (int i = 0; i < checker->files.count; i++) {
+    for (int i = 0; i < inputs.count; i++) {
         text_put(&text, "\n");
-        TRY(write_path(&text, checker->files.items[i], error));
+        TRY(write_path(&text, inputs.items[i], error));
         text_put(&text, ":");
     }
     text_put(&text, "\n");
-    return file_write(text.arena, arguments->depfile, &(Bytes){text.bytes, text.length}, 1, error);
+    return file_write(arena, path, &(Bytes){text.bytes, text.length}, 1, error);
 }

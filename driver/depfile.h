@@ -1,10 +1,11 @@
-/* --depfile: a rule for Make or Ninja, so that a build checks again when it must and only then. */
+/* Dependency files for Make or Ninja, so that a build checks a model again only when it must. */
 #ifndef DRIVER_DEPFILE_H
 #define DRIVER_DEPFILE_H
 
-#include "cli/checker.h"
+#include "base/arena.h"
 
-/* Says that the command's output depends on all that was read. Without --depfile, does nothing. */
-Status depfile_write(const Checker *checker, Error *error);
+/* Writes a rule to `path` that says that `target` depends on all the `inputs`. */
+Status depfile_write(Arena *arena, const char *path, const char *target, Strings inputs,
+                     Error *error);
 
 #endif

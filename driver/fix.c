@@ -1,5 +1,8 @@
-/* The analyzer has tried each fix on the graph that it is for. What is left to find out is whether
- * it suits the other graphs and files that share the code. */
+/* The analyzer has already tried each fix on its own graph. This finds out whether it also suits
+ * the other graphs and files that share the code.
+ *
+ * It applies all the fixes at once, and checks every file again. If that removes diagnostics and
+ * adds no error, the edits are kept and it repeats. Otherwise it goes on with one fix at a time. */
 #include "driver/fix.h"
 
 #include <errno.h>
@@ -8,11 +11,10 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "cli/console.h"
 #include "report/source.h"
 
-/* Each checks every file. */
-enum { MAX_TRIALS = 32 };
+/* Each attempt checks every file. */
+enum { MAX_ATTEMPTS = 32 };
 
 /* One for each file, by however many names it is reached. */
 typedef struct {
@@ -33,12 +35,12 @@ typedef ARRAY(Change) Changes;
 
 typedef struct {
     Arena *arena;
-    const Arguments *arguments;
+    const DriverOptions *options;
     ModelFiles *models;
     Map sources;
     ARRAY(Document *) documents;
     Map tried; /* the diagnostics whose fixes were tried alone, by place */
-    int trials;
+    int attempts;
 } Fixer;
 
 const Fix *fix_of(const Diagnostic *diagnostic) {
@@ -60,7 +62,7 @@ static const char *key_of(Arena *arena, int model, const Diagnostic *diagnostic)
 
 static Document *find_document(Fixer *fixer, const char *path) {
     for (int i = 0; i < fixer->documents.count; i++)
-        if (is_same_file(fixer->documents.items[i]->path, path))
+        if (path_is_same_file(fixer->documents.items[i]->path, path))
             return fixer->documents.items[i];
     Document *document = NEW(fixer->arena, Document);
     document->path = path;
@@ -69,7 +71,8 @@ static Document *find_document(Fixer *fixer, const char *path) {
     return document;
 }
 
-/* Touching counts, so that a fix which two graphs both offer is made once. */
+/* Edits that only touch collide too, so that an insertion which two graphs both offer is made
+ * once. */
 static bool collides(const Changes *changes, int count, Change change) {
     for (int i = 0; i < count; i++)
         if (changes->items[i].document == change.document &&
@@ -122,7 +125,7 @@ static Document edited(Arena *arena, const Document *document, const Changes *so
     return result;
 }
 
-/* ---- Trials ------------------------------------------------------------------------------- */
+/* ---- Attempts ----------------------------------------------------------------------------- */
 
 static bool is_worse(Arena *arena, const ModelFiles *before, const ModelFiles *after) {
     Map known = {arena};
@@ -149,41 +152,42 @@ static int count_diagnostics(const ModelFiles *models, Severity severity) {
     return count;
 }
 
-/* Or an edit that changes nothing would be offered, and made, again and again. */
+/* Without this test, an edit that changes nothing would be offered and made again and again. */
 static bool is_better(const ModelFiles *before, const ModelFiles *after) {
     return count_diagnostics(after, SEVERITY_ERROR) < count_diagnostics(before, SEVERITY_ERROR) ||
            count_diagnostics(after, SEVERITY_WARNING) < count_diagnostics(before, SEVERITY_WARNING);
 }
 
-/* A model is given its draft by the very name under which it is checked. */
-static void add_drafts(const Fixer *fixer, const Document *document, Drafts *drafts) {
-    UnsavedText draft = {document->path, document->current.bytes, document->current.length};
-    PUSH(fixer->arena, drafts, draft);
+/* A model finds its unsaved text only under the path by which it is checked, so that is added
+ * too. */
+static void add_unsaved(const Fixer *fixer, const Document *document, UnsavedTexts *unsaved) {
+    UnsavedText text = {document->path, document->current.bytes, document->current.length};
+    PUSH(fixer->arena, unsaved, text);
     for (int i = 0; i < fixer->models->count; i++) {
-        draft.path = fixer->models->items[i].path;
-        if (strcmp(draft.path, document->path) != 0 && is_same_file(draft.path, document->path))
-            PUSH(fixer->arena, drafts, draft);
+        text.path = fixer->models->items[i].path;
+        if (strcmp(text.path, document->path) != 0 && path_is_same_file(text.path, document->path))
+            PUSH(fixer->arena, unsaved, text);
     }
 }
 
 static Status try_changes(Fixer *fixer, Changes *changes, bool *kept, Error *error) {
     Arena *arena = fixer->arena;
     *kept = false;
-    if (!changes->count || fixer->trials++ >= MAX_TRIALS)
+    if (!changes->count || fixer->attempts++ >= MAX_ATTEMPTS)
         return DTYPEC_OK;
     qsort(changes->items, (size_t)changes->count, sizeof(Change), compare_changes);
     Document *results = NEW_ARRAY(arena, Document, fixer->documents.count);
-    Drafts drafts = {0};
+    UnsavedTexts unsaved = {0};
     for (int i = 0; i < fixer->documents.count; i++) {
         results[i] = edited(arena, fixer->documents.items[i], changes);
         if (results[i].current.length)
-            add_drafts(fixer, &results[i], &drafts);
+            add_unsaved(fixer, &results[i], &unsaved);
     }
 
     ModelFiles after = {0};
     for (int i = 0; i < fixer->models->count; i++)
         PUSH(arena, &after, fixer->models->items[i]);
-    TRY(batch_check(arena, fixer->arguments, &drafts, &after, error));
+    TRY(batch_check(arena, fixer->options, &unsaved, &after, error));
     if (is_worse(arena, fixer->models, &after) || !is_better(fixer->models, &after))
         return DTYPEC_OK;
     for (int i = 0; i < fixer->documents.count; i++)
@@ -193,7 +197,8 @@ static Status try_changes(Fixer *fixer, Changes *changes, bool *kept, Error *err
     return DTYPEC_OK;
 }
 
-/* The fixes that have not been tried alone: all of them, or the first, which then has been. */
+/* Collects the fixes that have not been tried alone: all of them, or with `alone` just the first,
+ * which is then marked as tried. */
 static Changes gather(Fixer *fixer, bool alone, int *fix_count) {
     Changes changes = {0};
     *fix_count = 0;
@@ -213,9 +218,10 @@ static Changes gather(Fixer *fixer, bool alone, int *fix_count) {
     return changes;
 }
 
-/* All at once for as long as that works, which brings in those that collided. Then one by one. */
+/* All at once for as long as that works, which picks up those that collided before. Then one at a
+ * time. */
 static Status try_all(Fixer *fixer, Error *error) {
-    for (bool alone = false; fixer->trials < MAX_TRIALS;) {
+    for (bool alone = false; fixer->attempts < MAX_ATTEMPTS;) {
         int fix_count;
         Changes changes = gather(fixer, alone, &fix_count);
         bool kept;
@@ -243,7 +249,7 @@ static Status ensure_writable(Arena *arena, const Document *document, Error *err
     return DTYPEC_OK;
 }
 
-static Status save(const Fixer *fixer, Error *error) {
+static Status save(const Fixer *fixer, FixedFiles *saved, Error *error) {
     Document *const *documents = fixer->documents.items;
     for (int i = 0; i < fixer->documents.count; i++)
         if (!same_bytes(documents[i]->current, documents[i]->saved))
@@ -252,17 +258,17 @@ static Status save(const Fixer *fixer, Error *error) {
         if (same_bytes(documents[i]->current, documents[i]->saved))
             continue;
         TRY(file_write(fixer->arena, documents[i]->path, &documents[i]->current, 1, error));
-        console_say(fixer->arena, "made %d fix%s in %s", documents[i]->fixes,
-                    documents[i]->fixes == 1 ? "" : "es", documents[i]->path);
+        PUSH(fixer->arena, saved, (FixedFile){documents[i]->path, documents[i]->fixes});
     }
     return DTYPEC_OK;
 }
 
-Status fix_models(Arena *arena, const Arguments *arguments, ModelFiles *models, Error *error) {
-    ModelFiles mended = *models;
-    Fixer fixer = {arena, arguments, &mended, {arena}, .tried = {arena}};
+Status fix_models(Arena *arena, const DriverOptions *options, ModelFiles *models, FixedFiles *saved,
+                  Error *error) {
+    ModelFiles fixed = *models;
+    Fixer fixer = {arena, options, &fixed, {arena}, .tried = {arena}};
     TRY(try_all(&fixer, error));
-    TRY(save(&fixer, error));
-    *models = mended;
+    TRY(save(&fixer, saved, error));
+    *models = fixed;
     return DTYPEC_OK;
 }

@@ -4,12 +4,20 @@
 
 #include "driver/batch.h"
 
+typedef struct {
+    const char *path;
+    int fixes;
+} FixedFile;
+
+typedef ARRAY(FixedFile) FixedFiles;
+
 /* The fix of this diagnostic that --fix would try, or NULL. */
 const Fix *fix_of(const Diagnostic *diagnostic);
 
-/* Makes the edits of the checked files' fixes in memory, and checks all the files again. Only edits
- * that bring no new error into any of them are kept, and then saved, each file whole or not at
- * all. On success `models` has the analyses of what is now on disk. */
-Status fix_models(Arena *arena, const Arguments *arguments, ModelFiles *models, Error *error);
+/* Applies the fixes of the checked files in memory, and checks all the files again. Only edits that
+ * add no error to any file are kept. Each file is then saved atomically, and appended to `saved`.
+ * On success `models` has the analyses of what is now on disk. */
+Status fix_models(Arena *arena, const DriverOptions *options, ModelFiles *models, FixedFiles *saved,
+                  Error *error);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "driver/compile_commands.h"
 
-/* The project outranks the database: the first folder wins, and the last definition. */
+/* The project takes precedence over the database: the first -I wins, and the last -D. */
 static Status add_compiler_flags(Arena *arena, const Project *project, CheckOptions *check,
                                  Error *error) {
     Strings flags = {0};

@@ -4,14 +4,16 @@
 #define DRIVER_PROJECT_H
 
 #include "analyzer/analyzer.h"
-#include "cli/arguments.h"
 
 #define PROJECT_FILE_NAME "dtypec.json"
 
-/* What the project file says of one model file. All zeros says nothing. Paths work from here. */
+enum { LARGEST_WORLD_SIZE = 1 << 20 };
+
+/* The project file's settings for one model file. All zeros is the default. Paths are relative to
+ * the working directory. */
 typedef struct {
     const char *path; /* of the project file */
-    bool excluded;    /* a search of a folder passes the model by */
+    bool excluded;    /* a search of a folder skips the model */
 
     Strings include_folders, macros;
     const char *build_folder; /* its compilation database, if there is one, may know the model */

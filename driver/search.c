@@ -10,7 +10,7 @@
 
 typedef struct {
     Arena *arena, *scratch;
-    const Arguments *arguments;
+    const DriverOptions *options;
     ModelFiles *models;
     Map listed; /* by absolute path */
     int found;
@@ -55,7 +55,7 @@ static bool is_wanted(const Search *search, const char *path) {
     if (!file_map(search->scratch, path, &source, NULL) && !looks_like_a_model(source))
         return false;
     Project project;
-    (void)setup_find_project(search->scratch, search->arguments, path, &project, NULL);
+    (void)setup_find_project(search->scratch, search->options, path, &project, NULL);
     return !project.excluded;
 }
 
@@ -78,7 +78,7 @@ static bool is_generated(const Search *search, const char *folder) {
     return false;
 }
 
-/* A link to a folder is not followed, so there are no circles. */
+/* A link to a folder is not followed, so there are no cycles. */
 static Status search_folder(Search *search, const char *folder, Error *error) {
     Strings names;
     TRY(file_list_folder(search->arena, folder, &names, error));
@@ -96,11 +96,12 @@ static Status search_folder(Search *search, const char *folder, Error *error) {
     return DTYPEC_OK;
 }
 
-Status search_models(Arena *arena, const Arguments *arguments, ModelFiles *models, Error *error) {
+Status search_models(Arena *arena, const DriverOptions *options, Strings paths, ModelFiles *models,
+                     Error *error) {
     *models = (ModelFiles){0};
-    Search search = {arena, arena_child(arena), arguments, models, {arena}};
-    for (int i = 0; i < arguments->files.count; i++) {
-        const char *path = arguments->files.items[i];
+    Search search = {arena, arena_child(arena), options, models, {arena}};
+    for (int i = 0; i < paths.count; i++) {
+        const char *path = paths.items[i];
         search.found = 0;
         if (file_is_folder(path))
             TRY(search_folder(&search, path, error));

@@ -1,4 +1,4 @@
-/* From the files and folders on the command line to model files. */
+/* Expands paths of files and folders to a list of model files. */
 #ifndef DRIVER_SEARCH_H
 #define DRIVER_SEARCH_H
 
@@ -6,6 +6,7 @@
 
 /* Lists each once: a file as it is, and for a folder the models beneath it, in order of name.
  * docs/build-integration.md says what counts as one. A folder with none is a failure. */
-Status search_models(Arena *arena, const Arguments *arguments, ModelFiles *models, Error *error);
+Status search_models(Arena *arena, const DriverOptions *options, Strings paths, ModelFiles *models,
+                     Error *error);
 
 #endif

@@ -1,20 +1,20 @@
-/* One walk over the analysis serves both ways, so that the two cannot drift apart. */
+/* One set of functions both writes and reads, so that the two directions cannot drift apart. */
 #include "driver/serialization.h"
 
 #include <string.h>
 
 typedef struct {
-    Text *packed;     /* NULL when unpacking */
-    const char *next; /* NULL when packing */
+    Text *output;      /* NULL when reading */
+    const char *input; /* NULL when writing */
     Arena *arena;
 } Serializer;
 
 static void transfer_bytes(Serializer *serializer, void *bytes, size_t length) {
-    if (serializer->next) {
-        memcpy(bytes, serializer->next, length);
-        serializer->next += length;
+    if (serializer->input) {
+        memcpy(bytes, serializer->input, length);
+        serializer->input += length;
     } else {
-        text_append(serializer->packed, bytes, length);
+        text_append(serializer->output, bytes, length);
     }
 }
 
@@ -23,7 +23,7 @@ static void transfer_bytes(Serializer *serializer, void *bytes, size_t length) {
 #define TRANSFER_ALL(serializer, array, transfer_item)                                             \
     do {                                                                                           \
         TRANSFER(serializer, (array).count);                                                       \
-        if (!(serializer)->packed) {                                                               \
+        if (!(serializer)->output) {                                                               \
             (array).capacity = (array).count;                                                      \
             (array).items =                                                                        \
                 arena_allocate((serializer)->arena, (size_t)(array).count, sizeof *(array).items); \
@@ -33,15 +33,15 @@ static void transfer_bytes(Serializer *serializer, void *bytes, size_t length) {
     } while (0)
 
 static void transfer_string(Serializer *serializer, const char **string) {
-    size_t size = serializer->packed && *string ? strlen(*string) + 1 : 0;
+    size_t size = serializer->output && *string ? strlen(*string) + 1 : 0;
     TRANSFER(serializer, size);
     if (!size)
         return;
-    if (serializer->packed) {
-        text_append(serializer->packed, *string, size);
+    if (serializer->output) {
+        text_append(serializer->output, *string, size);
     } else {
-        *string = serializer->next;
-        serializer->next += size;
+        *string = serializer->input;
+        serializer->input += size;
     }
 }
 
@@ -112,13 +112,13 @@ static void transfer_analysis(Serializer *serializer, Analysis *analysis) {
     TRANSFER_ALL(serializer, analysis->files, transfer_string);
 }
 
-void analysis_serialize(Text *serializer, const Analysis *analysis) {
+void analysis_serialize(Text *serialized, const Analysis *analysis) {
     Analysis unchanged = *analysis;
-    transfer_analysis(&(Serializer){serializer, NULL, serializer->arena}, &unchanged);
+    transfer_analysis(&(Serializer){serialized, NULL, serialized->arena}, &unchanged);
 }
 
-Analysis analysis_deserialize(Arena *arena, const char *serializer) {
+Analysis analysis_deserialize(Arena *arena, const char *serialized) {
     Analysis analysis = {0};
-    transfer_analysis(&(Serializer){NULL, serializer, arena}, &analysis);
+    transfer_analysis(&(Serializer){NULL, serialized, arena}, &analysis);
     return analysis;
 }

@@ -1,4 +1,5 @@
-/* An analysis as bytes, to hand it from one process of this program to another. */
+/* Serializes an analysis, to pass it from a worker process to its parent. It is not a file
+ * format. */
 #ifndef DRIVER_SERIALIZATION_H
 #define DRIVER_SERIALIZATION_H
 
@@ -8,7 +9,7 @@
 /* Appends all of it but the graphs and sightings. */
 void analysis_serialize(Text *serialized, const Analysis *analysis);
 
-/* `parcel` is trusted to be all that analysis_serialize wrote. The strings point into it. */
+/* `serialized` must be exactly what analysis_serialize wrote. The strings point into it. */
 Analysis analysis_deserialize(Arena *arena, const char *serialized);
 
 #endif

@@ -3,19 +3,19 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/command.h"
 #include "driver/compile_commands.h"
-#include "driver/file_kind.h"
+#include "driver/wrong_file.h"
 #include "formats/foreign_file.h"
 #include "report/source.h"
 
-Status setup_find_project(Arena *arena, const Arguments *arguments, const char *path,
+Status setup_find_project(Arena *arena, const DriverOptions *options, const char *path,
                           Project *project, Error *error) {
     *project = (Project){0};
-    if (arguments->project)
-        return project_read(arena, arguments->project, path, project, error);
-    return arguments->no_project || is_dtg_path(path) ? DTYPEC_OK
-                                                      : project_find(arena, path, project, error);
+    if (options->project_file)
+        return project_read(arena, options->project_file, path, project, error);
+    return options->no_project_file || is_dtg_path(path)
+               ? DTYPEC_OK
+               : project_find(arena, path, project, error);
 }
 
 static Strings joined(Arena *arena, Strings first, Strings second) {
@@ -25,41 +25,42 @@ static Strings joined(Arena *arena, Strings first, Strings second) {
     return both;
 }
 
-/* The command line outranks the project: the first folder wins, and the last definition. */
-static void lay_over(Arena *arena, const Arguments *arguments, Project *project) {
-    project->include_folders = joined(arena, arguments->include_folders, project->include_folders);
-    project->macros = joined(arena, project->macros, arguments->macros);
-    project->silenced_codes = joined(arena, project->silenced_codes, arguments->silenced_codes);
-    project->warnings_are_errors |= arguments->warnings_are_errors;
-    for (int i = 0; i < arguments->settings.count; i++)
-        configuration_set(arena, &project->settings, arguments->settings.items[i]);
-    if (arguments->build_folder)
-        project->build_folder = arguments->build_folder;
-    if (arguments->world_size)
-        project->world_size = (int)arguments->world_size;
-    if (arguments->weights_prefix)
-        project->weights_prefix = arguments->weights_prefix;
-    if (arguments->weights.count)
-        project->weights = arguments->weights;
-    if (arguments->command->takes == TAKES_MODEL && project->weights.count > 1)
-        project->weights.count = 1;
+/* The overrides take precedence: the first -I wins, and the last -D. */
+static void apply_overrides(Arena *arena, const Project *overrides, Project *project) {
+    project->include_folders = joined(arena, overrides->include_folders, project->include_folders);
+    project->macros = joined(arena, project->macros, overrides->macros);
+    project->silenced_codes = joined(arena, project->silenced_codes, overrides->silenced_codes);
+    project->warnings_are_errors |= overrides->warnings_are_errors;
+    for (int i = 0; i < overrides->settings.count; i++)
+        configuration_set(arena, &project->settings, overrides->settings.items[i]);
+    if (overrides->build_folder)
+        project->build_folder = overrides->build_folder;
+    if (overrides->world_size)
+        project->world_size = overrides->world_size;
+    if (overrides->weights_prefix)
+        project->weights_prefix = overrides->weights_prefix;
+    if (overrides->weights.count)
+        project->weights = overrides->weights;
 }
 
-Status setup_make(Arena *arena, const Arguments *arguments, const char *path, bool named,
+Status setup_make(Arena *arena, const DriverOptions *options, const char *path, bool named,
                   Setup *setup, Error *error) {
-    TRY(setup_find_project(arena, arguments, path, &setup->project, error));
-    TRY(arguments_protect(arguments, setup->project.path, error));
-    lay_over(arena, arguments, &setup->project);
-    if (arguments->build_folder)
-        TRY(compile_commands_require(arena, arguments->build_folder, named ? path : NULL, error));
+    TRY(setup_find_project(arena, options, path, &setup->project, error));
+    TRY(driver_protect(options, setup->project.path, error));
+    apply_overrides(arena, &options->overrides, &setup->project);
+    if (options->keep_graphs && setup->project.weights.count > 1)
+        setup->project.weights.count = 1;
+    const char *database = options->overrides.build_folder;
+    if (database)
+        TRY(compile_commands_require(arena, database, named ? path : NULL, error));
 
     CheckOptions *check = &setup->options;
     TRY(project_check_options(arena, &setup->project, path, check, error));
-    check->graph = arguments->graph;
-    check->keep_graphs = arguments->command->takes == TAKES_MODEL;
-    check->keep_sightings = arguments->format == FORMAT_DOT;
+    check->graph = options->graph;
+    check->keep_graphs = options->keep_graphs;
+    check->keep_sightings = options->keep_sightings;
     for (int i = 0; i < check->weights.count; i++)
-        TRY(arguments_protect_tensors(arguments, check->weights.items[i], error));
+        TRY(driver_protect_tensors(options, check->weights.items[i], error));
     return DTYPEC_OK;
 }
 

@@ -1,20 +1,21 @@
-/* The analyzer, as the command line and the project file set it up for one model file. */
+/* Sets the analyzer up for one model file, from the driver's options and the project file. */
 #ifndef DRIVER_SETUP_H
 #define DRIVER_SETUP_H
 
-#include "driver/project.h"
+#include "driver/options.h"
 
 typedef struct {
-    Project project; /* with the command line laid over it */
+    Project project; /* with the overrides applied */
     CheckOptions options;
 } Setup;
 
-/* Reads the project file that the command line names or that lies nearest, unless told not to. */
-Status setup_find_project(Arena *arena, const Arguments *arguments, const char *path,
+/* Reads the project file that the options name, or else the nearest one, unless they say not to. */
+Status setup_find_project(Arena *arena, const DriverOptions *options, const char *path,
                           Project *project, Error *error);
 
-/* Opens the checkpoints. With -p, a file that the user `named` must be in the database. */
-Status setup_make(Arena *arena, const Arguments *arguments, const char *path, bool named,
+/* Opens the checkpoints. If the overrides name a compilation database, a file that the user `named`
+ * must be in it. */
+Status setup_make(Arena *arena, const DriverOptions *options, const char *path, bool named,
                   Setup *setup, Error *error);
 
 /* The diagnostics are those left after -Werror and -Wno-CODE, and the files include the project

@@ -1,2 +1,3 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-target_sources(dtypec PRIVATE ${sources})
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(dtypec_lsp STATIC ${sources})
+target_link_libraries(dtypec_lsp PUBLIC dtypec_driver)

@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     json_t *value;       /* NULL if it could not be read */
     const char *problem; /* then why */
-    bool was_refused;    /* it was not even looked at */
+    bool was_refused;    /* its frame was refused, so it was not parsed */
 } Message;
 
 /* Reads once, so it does not block after poll(). False at the end of the input. */

@@ -8,7 +8,7 @@
 /* ---- What needs a check ------------------------------------------------------------------- */
 
 static bool is_model(const Document *document) {
-    return document->has_graph || document_spells_graph(document);
+    return document->has_graph || document_mentions_graph(document);
 }
 
 static bool depends_on(const Document *model, const Document *other) {
@@ -20,7 +20,7 @@ static bool depends_on(const Document *model, const Document *other) {
     return false;
 }
 
-/* Its fixes are for text that is no longer there. */
+/* Also drops its fixes, which are for text that has changed. */
 static void ask_for_check(Document *model) {
     model->needs_check = true;
     value_replace(&model->actions, NULL);
@@ -86,7 +86,8 @@ static void publish(Server *server, Document *document) {
                              "diagnostics", list));
 }
 
-/* Takes over the reference. A model hears of every check, and other files only of findings. */
+/* Takes over the reference. A model's diagnostics are published after every check, and another
+ * file's only if it has or had some. */
 static void replace_diagnostics(Server *server, Document *model, json_t *diagnostics) {
     const json_t *old = value_keep(server->arena, model->diagnostics);
     model->diagnostics = diagnostics;
@@ -99,7 +100,7 @@ static void replace_diagnostics(Server *server, Document *model, json_t *diagnos
 void checks_withdraw(Server *server, Document *model) {
     model->has_graph = model->is_blocked = false;
     watches_clear(&model->watches);
-    value_replace(&model->marks, NULL);
+    value_replace(&model->annotations, NULL);
     value_replace(&model->actions, NULL);
     replace_diagnostics(server, model, value_pack("{}"));
 }
@@ -126,10 +127,12 @@ static void take_findings(Server *server, Document *model, const json_t *report)
 
 static void take_report(Server *server, const json_t *report) {
     Document *model = server->running.model;
-    json_t *marks = json_object_get(report, "marks"), *actions = json_object_get(report, "actions");
-    if (marks) {
-        server->hints_are_stale |= json_object_size(marks) > !!json_object_get(marks, model->uri);
-        value_replace(&model->marks, json_incref(marks));
+    json_t *annotations = json_object_get(report, "annotations"),
+           *actions = json_object_get(report, "actions");
+    if (annotations) {
+        server->hints_are_stale |=
+            json_object_size(annotations) > !!json_object_get(annotations, model->uri);
+        value_replace(&model->annotations, json_incref(annotations));
     } else if (actions) {
         value_replace(&model->actions, json_incref(actions));
     } else if (report) {
@@ -172,8 +175,8 @@ void checks_interrupt(Server *server) {
 static Status start(Server *server, Document *model, Error *error) {
     analyzer_warm_up();
     int64_t now = watches_clock();
-    Review review = {&server->client, server->documents, model};
-    TRY(worker_start(&server->worker, review_run, &review, error));
+    CheckJob job = {&server->client, server->documents, model};
+    TRY(worker_start(&server->worker, check_job_run, &job, error));
     server->running = (Running){model, now};
     return DTYPEC_OK;
 }

@@ -15,7 +15,7 @@ typedef struct {
     Extent extent;
 } Place;
 
-static const char *harmless(Arena *arena, const char *string) {
+static const char *escaped(Arena *arena, const char *string) {
     Text text = {arena};
     escape_string(&text, string);
     return text_string(&text);
@@ -29,9 +29,9 @@ static const char *base_name(const char *path) {
 /* ---- Places ------------------------------------------------------------------------------- */
 
 /* What to underline: the first line of a statement, and the word at an empty span. */
-static Place place_of(Review *review, const Span *span) {
+static Place place_of(CheckJob *job, const Span *span) {
     Place place = {0};
-    if (!(place.file = review_locate(review, span, &place.extent)))
+    if (!(place.file = check_job_locate(job, span, &place.extent)))
         return place;
     const Lines *lines = &place.file->lines;
     size_t line_end = lines_end(lines, lines_find(lines, place.extent.begin));
@@ -44,8 +44,8 @@ static Place place_of(Review *review, const Span *span) {
     return place;
 }
 
-static bool is_in_model(const Review *review, Place place) {
-    return place.file && place.file->document == review->model;
+static bool is_in_model(const CheckJob *job, Place place) {
+    return place.file && place.file->document == job->model;
 }
 
 /* The line that includes a file of that name, or else the first. */
@@ -60,15 +60,15 @@ static Extent include_line(const Lines *lines, const File *file) {
     return (Extent){0, lines_end(lines, 0)};
 }
 
-static Extent extent_in_model(Review *review, const Diagnostic *diagnostic, Place place) {
-    if (is_in_model(review, place))
+static Extent extent_in_model(CheckJob *job, const Diagnostic *diagnostic, Place place) {
+    if (is_in_model(job, place))
         return place.extent;
     for (int i = 0; i < diagnostic->notes.count; i++) {
-        Place call = place_of(review, &diagnostic->notes.items[i].span);
-        if (diagnostic->notes.items[i].kind == NOTE_CALL && is_in_model(review, call))
+        Place call = place_of(job, &diagnostic->notes.items[i].span);
+        if (diagnostic->notes.items[i].kind == NOTE_CALL && is_in_model(job, call))
             return call.extent;
     }
-    return include_line(&review->model->lines, place.file);
+    return include_line(&job->model->lines, place.file);
 }
 
 /* "layers.h:12", as the user is told it, #line applied. */
@@ -82,15 +82,15 @@ static void write_line(Text *text, const Span *span) {
 static json_t *related_value(Arena *arena, Place place, const char *message) {
     return value_pack("{s{ss so} ss}", "location", "uri", place.file->uri, "range",
                       range_value(&place.file->lines, place.extent), "message",
-                      harmless(arena, message));
+                      escaped(arena, message));
 }
 
-static void add_notes(Review *review, const Diagnostic *diagnostic, json_t *related, Text *text) {
+static void add_notes(CheckJob *job, const Diagnostic *diagnostic, json_t *related, Text *text) {
     for (int i = 0; i < diagnostic->notes.count; i++) {
         const Note *note = &diagnostic->notes.items[i];
-        Place place = place_of(review, &note->span);
-        if (place.file && review->client->shows_related) {
-            value_append(related, related_value(review->arena, place, note->message));
+        Place place = place_of(job, &note->span);
+        if (place.file && job->client->shows_related) {
+            value_append(related, related_value(job->arena, place, note->message));
             continue;
         }
         text_put(text, "\n");
@@ -127,10 +127,10 @@ static json_t *diagnostic_value(const Document *document, Extent extent, int lev
 }
 
 /* As `document` shows it: that is the model, or the header in which it stands. */
-static json_t *render(Review *review, const Diagnostic *diagnostic, const Document *document) {
-    Arena *arena = review->arena;
+static json_t *render(CheckJob *job, const Diagnostic *diagnostic, const Document *document) {
+    Arena *arena = job->arena;
     const Span *span = &diagnostic->span;
-    Place place = place_of(review, span);
+    Place place = place_of(job, span);
     bool is_here = place.file && place.file->document == document;
     Text text = {arena};
     if (span->path && (!is_here || strcmp(span->location.file, span->path) != 0)) {
@@ -140,50 +140,50 @@ static json_t *render(Review *review, const Diagnostic *diagnostic, const Docume
     escape_string(&text, diagnostic->message);
 
     json_t *related = value_keep(arena, value_pack("[]"));
-    if (place.file && !is_here && review->client->shows_related)
+    if (place.file && !is_here && job->client->shows_related)
         value_append(related, related_value(arena, place, "it happens here"));
-    add_notes(review, diagnostic, related, &text);
+    add_notes(job, diagnostic, related, &text);
     add_closing_lines(diagnostic, &text);
 
-    json_t *value = diagnostic_value(
-        document, is_here ? place.extent : extent_in_model(review, diagnostic, place),
-        diagnostic->severity == SEVERITY_ERROR ? LEVEL_ERROR : LEVEL_WARNING, diagnostic->code,
-        text_string(&text));
+    json_t *value =
+        diagnostic_value(document, is_here ? place.extent : extent_in_model(job, diagnostic, place),
+                         diagnostic->severity == SEVERITY_ERROR ? LEVEL_ERROR : LEVEL_WARNING,
+                         diagnostic->code, text_string(&text));
     if (json_array_size(related))
         value_set(value, "relatedInformation", json_incref(related));
     return value;
 }
 
 /* Gives how many documents show it. */
-static int find_showing(Review *review, const Diagnostic *diagnostic, const Document *showing[2]) {
-    const File *file = place_of(review, &diagnostic->span).file;
-    showing[0] = review->model;
+static int find_showing(CheckJob *job, const Diagnostic *diagnostic, const Document *showing[2]) {
+    const File *file = place_of(job, &diagnostic->span).file;
+    showing[0] = job->model;
     showing[1] = file ? file->document : NULL;
     return showing[1] && showing[1] != showing[0] ? 2 : 1;
 }
 
-json_t *diagnostics_of_model(Review *review, const Diagnostics *diagnostics) {
+json_t *diagnostics_of_model(CheckJob *job, const Diagnostics *diagnostics) {
     json_t *by_uri = value_pack("{}");
     for (int i = 0; i < diagnostics->count; i++) {
         const Document *showing[2];
-        for (int j = find_showing(review, &diagnostics->items[i], showing); j--;)
+        for (int j = find_showing(job, &diagnostics->items[i], showing); j--;)
             value_append(value_list(by_uri, showing[j]->uri),
-                         render(review, &diagnostics->items[i], showing[j]));
+                         render(job, &diagnostics->items[i], showing[j]));
     }
     return by_uri;
 }
 
-json_t *diagnostics_of_c_error(Review *review, const Diagnostic *first) {
+json_t *diagnostics_of_c_error(CheckJob *job, const Diagnostic *first) {
     Diagnostic notice = {.code = first->code,
-                         .message = arena_format(review->arena, NOT_CHECKED "%s", first->message),
+                         .message = arena_format(job->arena, NOT_CHECKED "%s", first->message),
                          .span = first->span};
-    json_t *value = render(review, &notice, review->model);
+    json_t *value = render(job, &notice, job->model);
     value_set(value, "severity", value_pack("i", LEVEL_INFORMATION));
-    return value_pack("{s[o]}", review->model->uri, value);
+    return value_pack("{s[o]}", job->model->uri, value);
 }
 
 json_t *diagnostics_of_failure(Arena *arena, const Document *model, const char *reason) {
-    const char *message = harmless(arena, arena_format(arena, NOT_CHECKED "%s", reason));
+    const char *message = escaped(arena, arena_format(arena, NOT_CHECKED "%s", reason));
     return value_pack("{s[o]}", model->uri,
                       diagnostic_value(model, include_line(&model->lines, NULL), LEVEL_WARNING,
                                        "not-checked", message));
@@ -191,11 +191,11 @@ json_t *diagnostics_of_failure(Arena *arena, const Document *model, const char *
 
 /* ---- Quick fixes -------------------------------------------------------------------------- */
 
-static json_t *versioned_edit(Review *review, json_t *changes) {
+static json_t *versioned_edit(CheckJob *job, json_t *changes) {
     json_t *list = value_pack("[]"), *edits;
     const char *uri;
     json_object_foreach(changes, uri, edits) {
-        const Document *document = documents_find_uri(review->documents, uri);
+        const Document *document = documents_find_uri(job->documents, uri);
         json_t *version = document ? value_pack("i", document->version) : json_null();
         value_append(list, value_pack("{s{ss so} sO}", "textDocument", "uri", uri, "version",
                                       version, "edits", edits));
@@ -203,41 +203,41 @@ static json_t *versioned_edit(Review *review, json_t *changes) {
     return value_pack("{so}", "documentChanges", list);
 }
 
-/* A WorkspaceEdit that lasts as long as the review, or NULL if the fix cannot be made. */
-static json_t *workspace_edit(Review *review, const Fix *fix) {
-    json_t *changes = value_keep(review->arena, value_pack("{}"));
+/* A WorkspaceEdit that lasts as long as the job, or NULL if the fix cannot be made. */
+static json_t *workspace_edit(CheckJob *job, const Fix *fix) {
+    json_t *changes = value_keep(job->arena, value_pack("{}"));
     for (int i = 0; i < fix->edits.count; i++) {
         Extent extent;
-        const File *file = review_locate(review, &fix->edits.items[i].span, &extent);
+        const File *file = check_job_locate(job, &fix->edits.items[i].span, &extent);
         json_t *text = json_string(fix->edits.items[i].replacement); /* NULL unless it is UTF-8 */
-        if (!value_keep(review->arena, text) || !file)
+        if (!value_keep(job->arena, text) || !file)
             return NULL;
         value_append(
             value_list(changes, file->uri),
             value_pack("{so sO}", "range", range_value(&file->lines, extent), "newText", text));
     }
-    return value_keep(review->arena, review->client->takes_versioned_edits
-                                         ? versioned_edit(review, changes)
-                                         : value_pack("{sO}", "changes", changes));
+    return value_keep(job->arena, job->client->takes_versioned_edits
+                                      ? versioned_edit(job, changes)
+                                      : value_pack("{sO}", "changes", changes));
 }
 
-static void add_actions(Review *review, const Diagnostic *diagnostic, json_t *by_uri) {
+static void add_actions(CheckJob *job, const Diagnostic *diagnostic, json_t *by_uri) {
     for (int i = 0; i < diagnostic->fixes.count; i++) {
         const Fix *fix = &diagnostic->fixes.items[i];
-        json_t *edit = fix->edits.count ? workspace_edit(review, fix) : NULL;
+        json_t *edit = fix->edits.count ? workspace_edit(job, fix) : NULL;
         const Document *showing[2];
-        for (int j = edit ? find_showing(review, diagnostic, showing) : 0; j--;)
+        for (int j = edit ? find_showing(job, diagnostic, showing) : 0; j--;)
             value_append(value_list(by_uri, showing[j]->uri),
                          value_pack("{ss ss sb s[o] sO}", "title",
-                                    harmless(review->arena, fix->message), "kind", "quickfix",
+                                    escaped(job->arena, fix->message), "kind", "quickfix",
                                     "isPreferred", true, "diagnostics",
-                                    render(review, diagnostic, showing[j]), "edit", edit));
+                                    render(job, diagnostic, showing[j]), "edit", edit));
     }
 }
 
-json_t *actions_of(Review *review, const Diagnostics *diagnostics) {
+json_t *actions_of(CheckJob *job, const Diagnostics *diagnostics) {
     json_t *by_uri = value_pack("{}");
     for (int i = 0; i < diagnostics->count; i++)
-        add_actions(review, &diagnostics->items[i], by_uri);
+        add_actions(job, &diagnostics->items[i], by_uri);
     return by_uri;
 }

@@ -5,16 +5,16 @@
 #ifndef LSP_DIAGNOSTICS_H
 #define LSP_DIAGNOSTICS_H
 
-#include "lsp/review.h"
+#include "lsp/check_job.h"
 
-json_t *diagnostics_of_model(Review *review, const Diagnostics *diagnostics);
+json_t *diagnostics_of_model(CheckJob *job, const Diagnostics *diagnostics);
 
 /* C errors are clangd's to report. This is one quiet line that says why nothing was checked. */
-json_t *diagnostics_of_c_error(Review *review, const Diagnostic *first);
+json_t *diagnostics_of_c_error(CheckJob *job, const Diagnostic *first);
 
 json_t *diagnostics_of_failure(Arena *arena, const Document *model, const char *reason);
 
 /* A quick fix for each fix that has edits, wherever its diagnostic is shown. */
-json_t *actions_of(Review *review, const Diagnostics *diagnostics);
+json_t *actions_of(CheckJob *job, const Diagnostics *diagnostics);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cli/arguments.h"
+#include "base/path.h"
 
 Document *document_new(const char *uri, const char *path) {
     Arena arena = {0};
@@ -17,7 +17,7 @@ Document *document_new(const char *uri, const char *path) {
 void document_free(Document *document) {
     json_decref(document->diagnostics);
     json_decref(document->actions);
-    json_decref(document->marks);
+    json_decref(document->annotations);
     watches_clear(&document->watches);
     arena_free(&document->text_arena);
     Arena arena = document->arena; /* the document lies in it */
@@ -54,7 +54,7 @@ void document_splice(Document *document, Splice splice, Encoding encoding) {
     document->text_arena = arena;
 }
 
-bool document_spells_graph(const Document *document) {
+bool document_mentions_graph(const Document *document) {
     static const char macro[] = "DT_GRAPH";
     for (int line = 0; line < document->lines.starts.count; line++) {
         const char *at = document->lines.text.bytes + document->lines.starts.items[line];
@@ -69,7 +69,7 @@ bool document_spells_graph(const Document *document) {
 }
 
 bool document_is_at(const Document *document, const char *path) {
-    return strcmp(document->path, path) == 0 || is_same_file(document->path, path);
+    return strcmp(document->path, path) == 0 || path_is_same_file(document->path, path);
 }
 
 Document *documents_find_uri(Document *first, const char *uri) {

@@ -18,18 +18,18 @@ typedef struct Document {
     Lines lines;
     bool shows_diagnostics;
 
-    /* The rest is about it as a model. */
+    /* The rest applies if it is a model. */
     bool needs_check;
     bool has_graph;  /* when it was last C without errors */
     bool is_blocked; /* the last check got no further than the parser */
     Watches watches;
 
-    /* Its last check's findings in every open file that it includes, as objects of arrays by URI.
-     * review.h has their forms. Each may be NULL. */
-    json_t *diagnostics, *actions, *marks;
+    /* Its last check's results for every open file that it includes, as objects of arrays by URI.
+     * check_job.h has their forms. Each may be NULL. */
+    json_t *diagnostics, *actions, *annotations;
 } Document;
 
-/* `bytes` take the place of `extent`. */
+/* An edit: `bytes` replace `extent`. */
 typedef struct {
     Extent extent;
     Bytes bytes;
@@ -43,7 +43,7 @@ Splice document_narrow(const Document *document, Splice splice);
 void document_splice(Document *document, Splice splice, Encoding encoding);
 
 /* Whether a line begins with `DT_GRAPH(`. Unlike has_graph, this holds of half-typed code. */
-bool document_spells_graph(const Document *document);
+bool document_mentions_graph(const Document *document);
 
 /* Whether an absolute path leads to it, through links or not. */
 bool document_is_at(const Document *document, const char *path);

@@ -32,7 +32,7 @@ void server_request(Server *server, const char *method, json_t *params) {
                                     "params", params));
 }
 
-static const char *harmless(Server *server, const char *string) {
+static const char *escaped(Server *server, const char *string) {
     Text text = {server->arena};
     escape_string(&text, string);
     return text_string(&text);
@@ -40,13 +40,13 @@ static const char *harmless(Server *server, const char *string) {
 
 static void refuse(Server *server, const json_t *id, int code, const char *reason) {
     send_message(server, value_pack("{sO? s{si ss}}", "id", id, "error", "code", code, "message",
-                                    harmless(server, reason)));
+                                    escaped(server, reason)));
 }
 
 static void complain(Server *server, const char *method, const char *reason) {
     server_notify(server, method,
                   value_pack("{si ss}", "type", MESSAGE_TYPE_ERROR, "message",
-                             harmless(server, arena_format(server->arena, "dtypec: %s", reason))));
+                             escaped(server, arena_format(server->arena, "dtypec: %s", reason))));
 }
 
 /* ---- Life --------------------------------------------------------------------------------- */

@@ -1,19 +1,19 @@
 /* Hover, inlay hints and quick fixes, from what the last checks found. */
-#include "lsp/marks.h"
+#include "lsp/annotations.h"
 #include "lsp/server.h"
 
 enum { HINT_KIND_TYPE = 1 };
 
 /* A header has its types from the model that was last edited, of those that use it. */
-static const json_t *marks_in(const Server *server, const Document *document) {
-    const json_t *marks = json_object_get(document->marks, document->uri);
-    for (const Document *model = server->documents; model && !marks; model = model->next)
-        marks = json_object_get(model->marks, document->uri);
-    return marks;
+static const json_t *annotations_in(const Server *server, const Document *document) {
+    const json_t *annotations = json_object_get(document->annotations, document->uri);
+    for (const Document *model = server->documents; model && !annotations; model = model->next)
+        annotations = json_object_get(model->annotations, document->uri);
+    return annotations;
 }
 
-static json_t *hover_content(const Server *server, const json_t *mark) {
-    json_t *text = json_object_get(mark, "hover");
+static json_t *hover_content(const Server *server, const json_t *annotation) {
+    json_t *text = json_object_get(annotation, "hover");
     if (!server->client.shows_markdown)
         return value_pack("{ss sO}", "kind", "plaintext", "value", text);
     return value_pack("{ss ss++}", "kind", "markdown", "value", "```text\n",
@@ -29,13 +29,13 @@ Status query_hover(Server *server, const json_t *params, json_t **result, Error 
     if (!position_read(&document->lines, json_object_get(params, "position"), &offset))
         return FAIL(error, DTYPEC_BAD_INPUT, "the position is invalid");
 
-    const json_t *marks = marks_in(server, document), *innermost = NULL;
+    const json_t *annotations = annotations_in(server, document), *innermost = NULL;
     Extent best = {0, SIZE_MAX};
-    for (size_t i = 0; i < json_array_size(marks); i++) {
-        Extent extent = mark_extent(json_array_get(marks, i));
+    for (size_t i = 0; i < json_array_size(annotations); i++) {
+        Extent extent = annotation_extent(json_array_get(annotations, i));
         if (extent.begin <= offset && offset < extent.end &&
             extent.end - extent.begin < best.end - best.begin) {
-            innermost = json_array_get(marks, i);
+            innermost = json_array_get(annotations, i);
             best = extent;
         }
     }
@@ -61,16 +61,16 @@ Status query_inlay_hints(Server *server, const json_t *params, json_t **result, 
     TRY(begin_list(server, params, &document, &range, result, error));
     if (!document)
         return DTYPEC_OK;
-    const json_t *marks = marks_in(server, document);
-    for (size_t i = 0; i < json_array_size(marks); i++) {
-        const json_t *mark = json_array_get(marks, i);
-        const char *hint = json_string_value(json_object_get(mark, "hint"));
-        size_t offset = mark_extent(mark).end;
+    const json_t *annotations = annotations_in(server, document);
+    for (size_t i = 0; i < json_array_size(annotations); i++) {
+        const json_t *annotation = json_array_get(annotations, i);
+        const char *hint = json_string_value(json_object_get(annotation, "hint"));
+        size_t offset = annotation_extent(annotation).end;
         if (hint && range.begin <= offset && offset <= range.end)
             value_append(*result, value_pack("{so ss+ si so}", "position",
                                              position_value(&document->lines, offset), "label",
                                              ": ", hint, "kind", HINT_KIND_TYPE, "tooltip",
-                                             hover_content(server, mark)));
+                                             hover_content(server, annotation)));
     }
     return DTYPEC_OK;
 }

@@ -1,15 +1,14 @@
-/* dtypec lsp */
+/* The main loop: it waits on the editor and the worker, and then starts the next check. */
 #include "lsp/server.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "cli/command.h"
+#include "lsp/lsp.h"
 
 enum { POLL_MILLISECONDS = 500 };
 
@@ -64,20 +63,13 @@ static void release(void *resource) {
     arena_free(&server->input.arena);
 }
 
-Status command_lsp(Invocation *invocation, Error *error) {
-    Arena *arena = invocation->arena;
-    if (isatty(STDIN_FILENO))
-        return FAIL(error, DTYPEC_BAD_INPUT,
-                    "lsp is for an editor to start, and not for a terminal; see dtypec lsp --help");
+Status lsp_serve(Arena *arena, pid_t editor, bool *was_shut_down, Error *error) {
     Server *server = NEW(arena, Server);
     *server = (Server){arena_child(arena), .input = {STDIN_FILENO}};
     arena_defer(arena, release, server);
     server->waiting = value_pack("[]");
     /* In a container, the editor's number may mean nothing. */
-    pid_t editor = (pid_t)invocation->arguments.client_process;
     TRY(serve(server, editor && is_alive(editor) ? editor : 0, error));
-    if (server->phase == PHASE_SHUT_DOWN)
-        return DTYPEC_OK;
-    arena_free(arena);
-    exit(1); /* the protocol's status for an end without a shutdown */
+    *was_shut_down = server->phase == PHASE_SHUT_DOWN;
+    return DTYPEC_OK;
 }

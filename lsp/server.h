@@ -1,5 +1,8 @@
-/* What the files of the server share. It has one thread, and checks run in a worker, one at a
- * time; so it reads each message at once, however long a check takes. */
+/* What the files of the language server share.
+ *
+ * The server has one thread, which only keeps the documents up to date and answers requests. Checks
+ * run one at a time in a forked worker, which the next edit kills. A request that needs a pending
+ * check waits in a queue, so the server reads every message at once, however long a check takes. */
 #ifndef LSP_SERVER_H
 #define LSP_SERVER_H
 
@@ -35,7 +38,7 @@ typedef struct {
  * parameters were invalid. A notification's is given no `result`. */
 typedef Status Handler(Server *server, const json_t *params, json_t **result, Error *error);
 
-/* ---- messages.c ---- */
+/* ---- messages.c --------------------------------------------------------------------------- */
 
 void server_receive(Server *server, const Message *message);
 
@@ -46,7 +49,7 @@ void server_request(Server *server, const char *method, json_t *params);
 /* Answers the waiting requests that can be, or with `all`, the rest too from what is known. */
 void server_answer_waiting(Server *server, bool all);
 
-/* ---- sync.c ---- */
+/* ---- sync.c ------------------------------------------------------------------------------- */
 
 Handler sync_open, sync_change, sync_save, sync_close, sync_files_changed;
 
@@ -54,7 +57,7 @@ Handler sync_open, sync_change, sync_save, sync_close, sync_files_changed;
 Status server_document(const Server *server, const json_t *params, Document **document,
                        Error *error);
 
-/* ---- checks.c ---- */
+/* ---- checks.c ----------------------------------------------------------------------------- */
 
 /* Asks for checks of the document if it is a model, and of the models that include it. */
 void checks_text_changed(Server *server, Document *document);
@@ -72,7 +75,7 @@ void checks_interrupt(Server *server);    /* the running check will start again 
 /* Forgets a model's findings, and takes its diagnostics out of the other documents. */
 void checks_withdraw(Server *server, Document *model);
 
-/* ---- queries.c ---- */
+/* ---- queries.c ---------------------------------------------------------------------------- */
 
 Handler query_hover, query_inlay_hints, query_code_actions;
 

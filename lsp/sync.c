@@ -1,6 +1,6 @@
 /* Keeps the server's copy of each open document the same as the editor's. */
 #include "base/path.h"
-#include "lsp/marks.h"
+#include "lsp/annotations.h"
 #include "lsp/server.h"
 #include "lsp/uri.h"
 
@@ -55,7 +55,7 @@ static void close_document(Server *server, Document *document) {
     checks_withdraw(server, document);
     for (Document *model = server->documents; model; model = model->next) {
         (void)json_object_del(model->diagnostics, document->uri);
-        (void)json_object_del(model->marks, document->uri);
+        (void)json_object_del(model->annotations, document->uri);
     }
     if (document->shows_diagnostics)
         server_notify(server, "textDocument/publishDiagnostics",
@@ -97,7 +97,7 @@ static Status apply_change(Server *server, Document *document, const json_t *cha
     splice = document_narrow(document, splice);
     document_splice(document, splice, server->client.encoding);
     for (Document *model = server->documents; model; model = model->next)
-        marks_follow(json_object_get(model->marks, document->uri), splice);
+        annotations_shift(json_object_get(model->annotations, document->uri), splice);
     return DTYPEC_OK;
 }
 

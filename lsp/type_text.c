@@ -1,3 +1,7 @@
+/* A hover lists each distinct type with the shortest condition under which it occurs. If x is bf16
+ * in (dtype=bf16, causal=true) and (dtype=bf16, causal=false), and f32 in the other configurations,
+ * the condition starts as the first of those. `causal` is then dropped, because no configuration
+ * with another type needs it to be ruled out. That leaves "dtype=bf16", which covers both. */
 #include "lsp/type_text.h"
 
 #include <string.h>
@@ -47,14 +51,14 @@ static void write_alternatives(Text *text, const Words *words) {
         words_join(text, words, "|");
 }
 
-static const char *summarize(Arena *arena, const Witness *witnesses, int count) {
+static const char *summarize(Arena *arena, const Occurrence *occurrences, int count) {
     Words dtypes = {{arena}};
-    int rank = witnesses->sighting->shape.rank;
+    int rank = occurrences->sighting->shape.rank;
     bool is_weak = true, ranks_agree = true;
     for (int i = 0; i < count; i++) {
-        (void)words_add(&dtypes, dtype_name(witnesses[i].sighting->dtype));
-        is_weak &= witnesses[i].sighting->weak;
-        ranks_agree &= witnesses[i].sighting->shape.rank == rank;
+        (void)words_add(&dtypes, dtype_name(occurrences[i].sighting->dtype));
+        is_weak &= occurrences[i].sighting->weak;
+        ranks_agree &= occurrences[i].sighting->shape.rank == rank;
     }
     Text text = {arena};
     text_put(&text, is_weak ? "weak " : "");
@@ -63,7 +67,7 @@ static const char *summarize(Arena *arena, const Witness *witnesses, int count) 
     for (int axis = 0; ranks_agree && axis < rank; axis++) {
         Words sizes = {{arena}};
         for (int i = 0; i < count && sizes.list.count <= MAX_ALTERNATIVES; i++)
-            (void)words_add(&sizes, size_word(arena, witnesses[i].sighting->shape.sizes[axis]));
+            (void)words_add(&sizes, size_word(arena, occurrences[i].sighting->shape.sizes[axis]));
         text_put(&text, axis ? ", " : "");
         write_alternatives(&text, &sizes);
     }
@@ -75,66 +79,68 @@ static const char *summarize(Arena *arena, const Witness *witnesses, int count) 
 
 typedef struct {
     Arena *arena;
-    const Witnesses *witnesses;
-    const char **types, **calls; /* of each witness */
+    const Occurrences *occurrences;
+    const char **types, **calls; /* of each occurrence */
     int call_count;              /* of different ones */
 } Table;
 
-typedef ARRAY(const Configuration *) Scenes;
+typedef ARRAY(const Configuration *) Contexts;
 
-static const char *value_in(const Configuration *scene, const char *name) {
-    for (int i = 0; i < scene->count; i++)
-        if (strcmp(scene->items[i].name, name) == 0)
-            return scene->items[i].value;
+static const char *value_in(const Configuration *context, const char *name) {
+    for (int i = 0; i < context->count; i++)
+        if (strcmp(context->items[i].name, name) == 0)
+            return context->items[i].value;
     return NULL;
 }
 
-/* A scene that never asked for a setting stands for all of its values. So it may meet a condition
- * on that setting, but does not surely do so. */
-static bool meets(const Configuration *scene, const Configuration *condition, bool surely) {
+/* A context that never read a setting stands for all of its values. So it may meet a condition on
+ * that setting, but does not surely do so. */
+static bool meets(const Configuration *context, const Configuration *condition, bool surely) {
     for (int i = 0; i < condition->count; i++) {
-        const char *value = value_in(scene, condition->items[i].name);
+        const char *value = value_in(context, condition->items[i].name);
         if (value ? strcmp(value, condition->items[i].value) != 0 : surely)
             return false;
     }
     return true;
 }
 
-/* Drops each setting that is not needed to rule out the other scenes. */
-static Configuration generalize(Arena *arena, const Configuration *scene, const Scenes *others) {
+/* Drops each setting that is not needed to rule out the other contexts. */
+static Configuration generalize(Arena *arena, const Configuration *context,
+                                const Contexts *others) {
     Configuration condition = {0};
-    for (int i = 0; i < scene->count; i++) {
+    for (int i = 0; i < context->count; i++) {
         Configuration without = {0};
         for (int j = 0; j < condition.count; j++)
             PUSH(arena, &without, condition.items[j]);
-        for (int j = i + 1; j < scene->count; j++)
-            PUSH(arena, &without, scene->items[j]);
+        for (int j = i + 1; j < context->count; j++)
+            PUSH(arena, &without, context->items[j]);
         bool is_needed = false;
         for (int j = 0; j < others->count && !is_needed; j++)
             is_needed = meets(others->items[j], &without, false);
         if (is_needed)
-            PUSH(arena, &condition, scene->items[i]);
+            PUSH(arena, &condition, context->items[i]);
     }
     return condition;
 }
 
-static void split_scenes(const Table *table, const char *type, Scenes *with, Scenes *others) {
-    const Witness *witnesses = table->witnesses->items;
+static void split_contexts(const Table *table, const char *type, Contexts *with, Contexts *others) {
+    const Occurrence *occurrences = table->occurrences->items;
     bool has_type = false;
-    for (int i = 0; i < table->witnesses->count; i++) {
+    for (int i = 0; i < table->occurrences->count; i++) {
         has_type |= table->types[i] == type;
-        if (i + 1 < table->witnesses->count && witnesses[i + 1].scene == witnesses[i].scene)
+        if (i + 1 < table->occurrences->count &&
+            occurrences[i + 1].context == occurrences[i].context)
             continue;
-        Scenes *side = has_type ? with : others;
-        PUSH(table->arena, side, witnesses[i].scene);
+        Contexts *side = has_type ? with : others;
+        PUSH(table->arena, side, occurrences[i].context);
         has_type = false;
     }
 }
 
 static void write_configurations(Text *text, const Table *table, const char *type) {
     Arena *arena = table->arena;
-    Scenes with = {0}, others = {0};
-    split_scenes(table, type, &with, &others);
+    Contexts with = {0}, others = {0};
+    split_contexts(table, type, &with, &others);
     Configurations conditions = {0};
     Words words = {{arena}};
     for (int i = 0; others.count && i < with.count && conditions.count <= MAX_REASONS; i++) {
@@ -154,7 +160,7 @@ static void write_configurations(Text *text, const Table *table, const char *typ
 
 static void write_calls(Text *text, const Table *table, const char *type) {
     Words calls = {{table->arena}};
-    for (int i = 0; i < table->witnesses->count; i++)
+    for (int i = 0; i < table->occurrences->count; i++)
         if (table->types[i] == type)
             (void)words_add(&calls, table->calls[i]);
     if (calls.list.count == table->call_count)
@@ -200,17 +206,17 @@ static void write_rows(Text *text, const Table *table, const Words *types) {
 }
 
 TypeText type_text_compose(Arena *arena, const char *title, const char *path,
-                           const Witnesses *witnesses) {
-    Table table = {arena, witnesses, NEW_ARRAY(arena, const char *, witnesses->count),
-                   NEW_ARRAY(arena, const char *, witnesses->count)};
+                           const Occurrences *occurrences) {
+    Table table = {arena, occurrences, NEW_ARRAY(arena, const char *, occurrences->count),
+                   NEW_ARRAY(arena, const char *, occurrences->count)};
     Words types = {{arena}}, calls = {{arena}};
-    for (int i = 0; i < witnesses->count; i++) {
-        table.types[i] = words_add(&types, summarize(arena, &witnesses->items[i], 1));
-        table.calls[i] = words_add(&calls, call_word(arena, witnesses->items[i].sighting, path));
+    for (int i = 0; i < occurrences->count; i++) {
+        table.types[i] = words_add(&types, summarize(arena, &occurrences->items[i], 1));
+        table.calls[i] = words_add(&calls, call_word(arena, occurrences->items[i].sighting, path));
     }
     table.call_count = calls.list.count;
 
-    const char *hint = summarize(arena, witnesses->items, witnesses->count);
+    const char *hint = summarize(arena, occurrences->items, occurrences->count);
     Text hover = {arena};
     text_format(&hover, "%s: %s", title, hint);
     if (types.list.count > 1)

@@ -1,4 +1,5 @@
-/* Words for the types that one expression has, over all configurations and calls. */
+/* The hint and the hover text for one expression, which may have different types in different
+ * configurations and calls. */
 #ifndef LSP_TYPE_TEXT_H
 #define LSP_TYPE_TEXT_H
 
@@ -6,19 +7,21 @@
 
 typedef struct {
     const Sighting *sighting;
-    const Configuration *scene; /* one pointer for each variant */
-} Witness;
 
-typedef ARRAY(Witness) Witnesses;
+    /* Its graph, configuration and rank: one pointer for each variant. */
+    const Configuration *context;
+} Occurrence;
+
+typedef ARRAY(Occurrence) Occurrences;
 
 typedef struct {
     const char *hint;  /* "f32|bf16[batch, 64]" */
     const char *hover; /* a line for each type, which says when it holds */
 } TypeText;
 
-/* There is at least one witness, and those of a variant stand together. Calls from files other
- * than `path` are told with their file's name. */
+/* There is at least one occurrence, and those of one variant are adjacent. A call from a file other
+ * than `path` is shown with that file's name. */
 TypeText type_text_compose(Arena *arena, const char *title, const char *path,
-                           const Witnesses *witnesses);
+                           const Occurrences *occurrences);
 
 #endif

@@ -81,8 +81,9 @@ static bool starts_surrogate(const char *bytes, size_t length, const char *secon
            strchr(second_digits, bytes[3]);
 }
 
-/* Mends the character or escape that the bytes start with, and returns its length. */
-static size_t mend(char *bytes, size_t length) {
+/* Replaces the character or escape that the bytes start with, if it is invalid. Returns its
+ * length. */
+static size_t replace_invalid(char *bytes, size_t length) {
     if (starts_surrogate(bytes, length, HIGH_HALF) &&
         starts_surrogate(bytes + ESCAPE_LENGTH, length - ESCAPE_LENGTH, LOW_HALF))
         return (size_t)2 * ESCAPE_LENGTH;
@@ -98,6 +99,6 @@ static size_t mend(char *bytes, size_t length) {
 
 json_t *value_parse(char *bytes, size_t length, json_error_t *problem) {
     for (size_t at = 0; at < length;)
-        at += mend(bytes + at, length - at);
+        at += replace_invalid(bytes + at, length - at);
     return json_loadb(bytes, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, problem);
 }

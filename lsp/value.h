@@ -29,9 +29,9 @@ json_t *value_at(const json_t *object, const char *path);
 /* Whether the array has that string among its items. */
 bool value_lists(const json_t *array, const char *string);
 
-/* NULL if it is not JSON, and then `problem` says why. An editor's buffer need not be Unicode, so
- * first bytes that are not UTF-8, and halves of surrogate pairs, are overwritten with stand-ins
- * of the same length. */
+/* NULL if it is not JSON, and then `problem` says why. An editor's buffer need not be valid
+ * Unicode, so invalid UTF-8 and lone surrogates are first overwritten with replacements of the same
+ * length. */
 json_t *value_parse(char *bytes, size_t length, json_error_t *problem);
 
 #endif

@@ -1,6 +1,7 @@
 /* Notices changes to the files that a check has read, or would have read had they existed.
  *
- * It asks the file system, since not every editor watches files, and inotify is blind on NFS. */
+ * It polls the file system, because not every editor watches files, and inotify misses changes on
+ * NFS. */
 #ifndef LSP_WATCH_H
 #define LSP_WATCH_H
 

@@ -1,6 +1,6 @@
-/* A process that does one job and reports through a pipe. It starts with a copy of the server's
- * memory, and it can be stopped at any moment; neither its crash nor its garbage is the server's.
- */
+/* A forked process that does one job and reports through a pipe. It starts with a copy of the
+ * server's memory and can be killed at any moment. Its crashes and leaks do not affect the
+ * server. */
 #ifndef LSP_WORKER_H
 #define LSP_WORKER_H
 

@@ -15,7 +15,7 @@ typedef struct {
     int count;
 } Timing;
 
-/* The steps that run one function, or one shape of product. */
+/* The steps that run one function, or one shape of GEMM. */
 typedef struct {
     const char *label;
     StepCost cost;

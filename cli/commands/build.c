@@ -1,7 +1,6 @@
 /* dtypec build */
 #include "cli/checker.h"
 #include "cli/commands/unsupported.h"
-#include "driver/depfile.h"
 #include "formats/dtg.h"
 
 Status command_build(Invocation *invocation, Error *error) {
@@ -11,6 +10,6 @@ Status command_build(Invocation *invocation, Error *error) {
     TRY(checker_sole_graph(&checker, &graphs, error));
     warn_of_unsupported(invocation->arena, graphs);
     Bytes encoded = dtg_encode_model(invocation->arena, graphs);
-    TRY(depfile_write(&checker, error));
+    TRY(checker_write_depfile(&checker, error));
     return file_write(invocation->arena, invocation->arguments.output, &encoded, 1, error);
 }

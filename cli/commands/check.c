@@ -2,7 +2,6 @@
 #include "base/memory.h"
 #include "cli/checker.h"
 #include "cli/console.h"
-#include "driver/depfile.h"
 #include "driver/fix.h"
 #include "driver/search.h"
 #include "report/render.h"
@@ -11,24 +10,37 @@ typedef struct {
     Checker checker;
     ModelFiles models;
     Strings failures; /* no message twice */
-    Map said;
+    Map seen_failures;
 } Check;
 
 static void add_failure(Check *check, const char *message) {
-    if (map_get_string(&check->said, message))
+    if (map_get_string(&check->seen_failures, message))
         return;
-    message = arena_format(check->said.arena, "%s", message);
-    map_put_string(&check->said, message, check);
-    PUSH(check->said.arena, &check->failures, message);
+    message = arena_format(check->seen_failures.arena, "%s", message);
+    map_put_string(&check->seen_failures, message, check);
+    PUSH(check->seen_failures.arena, &check->failures, message);
+}
+
+static Status apply_fixes(Arena *arena, const DriverOptions *driver, ModelFiles *models,
+                          Error *error) {
+    FixedFiles saved = {0};
+    Status status = fix_models(arena, driver, models, &saved, error);
+    for (int i = 0; i < saved.count; i++) {
+        FixedFile file = saved.items[i];
+        console_say(arena, "made %d fix%s in %s", file.fixes, file.fixes == 1 ? "" : "es",
+                    file.path);
+    }
+    return status;
 }
 
 static Status check_models(Check *check, Invocation *invocation, Error *error) {
     Arena *arena = invocation->arena;
     const Arguments *arguments = &invocation->arguments;
+    const DriverOptions *driver = &check->checker.driver;
     ModelFiles models;
-    TRY(search_models(arena, arguments, &models, error));
-    TRY(batch_check(arena, arguments, &(Drafts){0}, &models, error));
-    Status status = arguments->fix ? fix_models(arena, arguments, &models, error) : DTYPEC_OK;
+    TRY(search_models(arena, driver, arguments->files, &models, error));
+    TRY(batch_check(arena, driver, &(UnsavedTexts){0}, &models, error));
+    Status status = arguments->fix ? apply_fixes(arena, driver, &models, error) : DTYPEC_OK;
 
     check->models = models;
     for (const ModelFile *model = models.items; model < models.items + models.count; model++) {
@@ -42,7 +54,7 @@ static Status check_models(Check *check, Invocation *invocation, Error *error) {
     return status;
 }
 
-/* ---- Closing words ------------------------------------------------------------------------ */
+/* ---- The summary -------------------------------------------------------------------------- */
 
 static void list_variants(Text *text, const ModelFile *model) {
     for (int i = 0; i < model->analysis.variants.count; i++) {
@@ -82,7 +94,7 @@ static void summarize(Text *text, const Check *check) {
     text_put(text, "\n");
 }
 
-static void report_closing_words(const Check *check) {
+static void report_summary(const Check *check) {
     const Invocation *invocation = check->checker.invocation;
     Text text = {invocation->arena};
     bool searched = false;
@@ -96,7 +108,7 @@ static void report_closing_words(const Check *check) {
     console_report(&text);
 }
 
-/* Even after a failure, so that a reader never meets half a document, or none. */
+/* Printed even after a failure, so that a program always gets one whole document. */
 static Status print_document(const Check *check, Error *error) {
     const Invocation *invocation = check->checker.invocation;
     const Diagnostics *diagnostics = &check->checker.diagnostics;
@@ -123,20 +135,20 @@ static Status fail(const Strings *failures, Error *error) {
 
 Status command_check(Invocation *invocation, Error *error) {
     memory_keep_freed();
-    Check check = {.said = {invocation->arena}};
+    Check check = {.seen_failures = {invocation->arena}};
     TRY(checker_begin(&check.checker, invocation, error));
     if (check_models(&check, invocation, error))
         add_failure(&check, error->message);
-    Status verdict = checker_finish(&check.checker, error);
-    if (verdict && verdict != DTYPEC_BAD_MODEL && !check.failures.count)
+    Status status = checker_finish(&check.checker, error);
+    if (status && status != DTYPEC_BAD_MODEL && !check.failures.count)
         add_failure(&check, error->message);
 
     TRY(print_document(&check, error));
-    report_closing_words(&check);
+    report_summary(&check);
     if (check.failures.count)
         return fail(&check.failures, error);
-    TRY(verdict);
-    TRY(depfile_write(&check.checker, error));
+    TRY(status);
+    TRY(checker_write_depfile(&check.checker, error));
     const char *stamp = invocation->arguments.output;
     return stamp ? file_write(invocation->arena, stamp, NULL, 0, error) : DTYPEC_OK;
 }

@@ -5,6 +5,7 @@
 #include "cli/console.h"
 #include "cli/progress.h"
 #include "formats/dtg.h"
+#include "formats/foreign_file.h"
 
 static const EmitTarget targets[] = {
     [TARGET_CUDA] = EMIT_CUDA,

@@ -30,23 +30,23 @@ static const char *operand_words(Arena *arena, const Command *command) {
 static const char *value_words(Arena *arena, const Option *option) {
     if (option_takes_path(option))
         return NULL;
-    char *words = arena_format(arena, "%s", option->kind == VALUE_WORD ? option->placeholder : "");
+    char *words = arena_format(arena, "%s", option->kind == OPTION_WORD ? option->placeholder : "");
     for (char *bar = words; (bar = strchr(bar, '|'));)
         *bar = ' ';
     return words;
 }
 
 static bool takes_next_word(const Option *option) {
-    return option->kind != VALUE_NONE && option->kind != VALUE_SUFFIX;
+    return option->kind != OPTION_FLAG && option->kind != OPTION_SUFFIX;
 }
 
 static Strings spellings_of(Arena *arena, const Option *option) {
     Strings spellings = {0};
     if (option->alias)
         PUSH(arena, &spellings, option->alias);
-    if (option->kind != VALUE_SUFFIX)
+    if (option->kind != OPTION_SUFFIX)
         PUSH(arena, &spellings, option->name);
-    for (int code = 0; option->kind == VALUE_SUFFIX && code < CODE_COUNT; code++)
+    for (int code = 0; option->kind == OPTION_SUFFIX && code < CODE_COUNT; code++)
         if (code_traits((Code)code)->severity == SEVERITY_WARNING)
             PUSH(arena, &spellings,
                  arena_format(arena, "%s%s", option->name, code_traits((Code)code)->name));
@@ -115,7 +115,7 @@ static const char *zsh_escaped(Arena *arena, const char *string) {
 static void write_zsh_option(Text *text, const Option *option, const char *spelling) {
     Arena *arena = text->arena;
     Text specification = {arena};
-    bool repeats = option->kind == VALUE_STRINGS || option->kind == VALUE_SETTING;
+    bool repeats = option->kind == OPTION_STRINGS || option->kind == OPTION_SETTING;
     const char *joint = !takes_next_word(option) ? "" : spelling[1] == '-' ? "=" : "+";
     text_format(&specification, "%s%s%s[%s]", repeats ? "*" : "", spelling, joint,
                 zsh_escaped(arena, option->help));

@@ -43,10 +43,11 @@ Status inputs_open(Arena *arena, const Arguments *arguments, const TensorFile **
                    Error *error) {
     int count = arguments->inputs.count;
     const TensorFile **last_first = NEW_ARRAY(arena, const TensorFile *, count);
+    DriverOptions driver = arguments_for_driver(arguments);
     TensorFile *file = NULL;
     for (int i = 0; i < count; i++) {
         TRY(open_one(arena, arguments->inputs.items[i], &file, error));
-        TRY(arguments_protect_tensors(arguments, file, error));
+        TRY(driver_protect_tensors(&driver, file, error));
         last_first[count - 1 - i] = file;
     }
     if (count > 1) {

@@ -56,14 +56,14 @@ void job_report(Job *job, const Text *text) {
 Status job_agree_on_model(Job *job, Status status, Error *error) {
     if (!job)
         return status;
-    Error trouble;
+    Error sharing_error;
     bool is_first = true;
     Status sharing = is_first_with(job, "diagnostics to compare", text_string(&job->diagnostics),
-                                   &is_first, &trouble);
+                                   &is_first, &sharing_error);
     if (is_first)
         console_report(&job->diagnostics);
     if (sharing)
-        return FAIL(error, sharing, "%s", trouble.message);
+        return FAIL(error, sharing, "%s", sharing_error.message);
     status = job_agree(job, status, error);
     job->invocation->model_errors += status == DTYPEC_BAD_MODEL; /* perhaps another rank's */
     return status;
@@ -71,7 +71,7 @@ Status job_agree_on_model(Job *job, Status status, Error *error) {
 
 /* ---- Outputs ------------------------------------------------------------------------------ */
 
-/* The file that a draft may be renamed to. NULL for a device, a pipe or a link to nothing. */
+/* The file that a temporary one may be renamed to. NULL for a device, a pipe or a dangling link. */
 static const char *replaceable(Arena *arena, const char *path, struct stat *old) {
     char real[PATH_MAX];
     const char *target = realpath(path, real) ? arena_format(arena, "%s", real) : path;
@@ -79,10 +79,11 @@ static const char *replaceable(Arena *arena, const char *path, struct stat *old)
     return lstat(target, old) || S_ISREG(old->st_mode) ? target : NULL;
 }
 
-static Status publish(const char *draft, const char *target, const struct stat *old, Error *error) {
+static Status publish(const char *temporary, const char *target, const struct stat *old,
+                      Error *error) {
     if (S_ISREG(old->st_mode))
-        (void)chmod(draft, old->st_mode & 0777); /* some file systems have no modes */
-    if (rename(draft, target))
+        (void)chmod(temporary, old->st_mode & 0777); /* some file systems have no modes */
+    if (rename(temporary, target))
         return FAIL(error, DTYPEC_IO_ERROR, "cannot write %s: %s", target, strerror(errno));
     return DTYPEC_OK;
 }
@@ -95,15 +96,17 @@ Status job_write_outputs(Job *job, Arena *arena, const char *path, TensorWriter 
     TRY(is_first_with(job, "outputs to write", path, &writes, error));
     struct stat old;
     const char *target = writes ? replaceable(arena, path, &old) : NULL;
-    const char *draft = target ? arena_format(arena, "%s.%ld.part", target, (long)getpid()) : path;
+    const char *temporary =
+        target ? arena_format(arena, "%s.%ld.part", target, (long)getpid()) : path;
     if (target)
-        file_remove_if_interrupted(arena, draft);
-    Status status = writes ? writer(arena, draft, tensors, count, error) : DTYPEC_OK;
+        file_remove_if_interrupted(arena, temporary);
+    Status status = writes ? writer(arena, temporary, tensors, count, error) : DTYPEC_OK;
     status = job_agree(job, status, error);
     if (!status)
-        status = job_agree(job, target ? publish(draft, target, &old, error) : DTYPEC_OK, error);
+        status =
+            job_agree(job, target ? publish(temporary, target, &old, error) : DTYPEC_OK, error);
     if (status && target)
-        (void)unlink(draft);
+        (void)unlink(temporary);
     return status;
 }
 
@@ -131,7 +134,7 @@ static bool has_other_ranks(const Arguments *arguments) {
     return size && strcmp(size, "1") != 0 && arguments->world_size != 1;
 }
 
-static Status take_part(void *context, Error *error) {
+static Status run_rank(void *context, Error *error) {
     Job *job = context;
     Invocation *invocation = job->invocation;
     Arguments *arguments = &invocation->arguments;
@@ -157,15 +160,15 @@ Status job_run(Invocation *invocation, Status (*work)(Invocation *invocation, Er
     *job = (Job){invocation, work, .diagnostics = {outer}};
     invocation->arena = arena_child(outer); /* for all that must go before MPI does */
     TRY(ranks_start_job(outer, &job->communicator, error));
-    Status status = guard(take_part, job, error);
+    Status status = guard(run_rank, job, error);
 
     /* mpirun ends every rank when one exits, so the report cannot be left to main. */
-    bool is_astray = !job->has_returned || status == DTYPEC_BACKEND_ERROR;
+    bool must_abort = !job->has_returned || status == DTYPEC_BACKEND_ERROR;
     bool has_model_errors = status == DTYPEC_BAD_MODEL && invocation->model_errors;
-    if (status && !has_model_errors && (is_astray || !job->ranks->rank))
+    if (status && !has_model_errors && (must_abort || !job->ranks->rank))
         console_report_failure(error);
     invocation->has_reported = true;
-    if (is_astray)
+    if (must_abort)
         ranks_abort_job(EXIT_TROUBLE);
     arena_free(invocation->arena);
     ranks_end_job();

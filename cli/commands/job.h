@@ -1,5 +1,6 @@
-/* `dtypec run` as one of the ranks that mpirun has started. They succeed or fail together, and say
- * once what they all have to say. Without mpirun there is no job: each function then takes NULL. */
+/* `dtypec run` as one of the ranks that mpirun has started. The ranks succeed or fail together, and
+ * a message that they all have is printed once. Without mpirun there is no job, and each function
+ * takes NULL. */
 #ifndef CLI_COMMANDS_JOB_H
 #define CLI_COMMANDS_JOB_H
 
@@ -7,8 +8,8 @@
 
 typedef struct Job Job;
 
-/* Puts the rank for {rank} in the paths, and does `work`, with invocation->job set if there is
- * one. Whatever can fail on one rank alone must pass through a function below before it returns. */
+/* Replaces {rank} in the paths, and calls `work`, with invocation->job set if there is a job.
+ * `work` must pass any status that may differ between ranks through a function below. */
 Status job_run(Invocation *invocation, Status (*work)(Invocation *invocation, Error *error),
                Error *error);
 

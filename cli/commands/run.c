@@ -11,6 +11,7 @@
 #include "cli/console.h"
 #include "cli/progress.h"
 #include "formats/dtg.h"
+#include "formats/foreign_file.h"
 #include "formats/npy.h"
 
 static const dtypec_device devices[] = {

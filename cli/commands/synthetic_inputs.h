@@ -1,4 +1,4 @@
-/* Made-up tensors, for timing a model whose inputs or weights are not at hand. */
+/* Synthetic tensors, for timing a model whose inputs or weights are not at hand. */
 #ifndef CLI_COMMANDS_SYNTHETIC_INPUTS_H
 #define CLI_COMMANDS_SYNTHETIC_INPUTS_H
 

@@ -1,6 +1,7 @@
 /* The code is laid out as the tables of docs/contributing.md say. */
 #include <string.h>
 
+#include "base/text.h"
 #include "tests/cli/markdown.h"
 
 TestSuite(layers, .init = shell_enter);
@@ -16,8 +17,9 @@ static const char *allowed_for(const char *folder) {
 }
 
 Test(layers, includes_follow_the_table) {
-    static const char *const folders[] = {"include", "base",    "graph",   "analyzer",
-                                          "codegen", "kernels", "runtime", "cli"};
+    static const char *const folders[] = {"include",  "base",    "graph",   "formats",
+                                          "analyzer", "codegen", "kernels", "runtime",
+                                          "report",   "driver",  "lsp",     "cli"};
     int count = 0;
     for (int i = 0; i < COUNT_OF(folders); i++) {
         const char *allowed = allowed_for(folders[i]);
@@ -32,9 +34,21 @@ Test(layers, includes_follow_the_table) {
     cr_expect_geq(count, 100);
 }
 
+/* An attention mask is compiled while it is lowered: attention_mask.c says why. */
+Test(layers, stages_of_the_code_generator_include_only_earlier_ones) {
+    static const char *const stages[] = {"ir", "lower", "fuse", "schedule", "emit", "plan"};
+    Text found = {test_arena()};
+    for (int early = 0; early < COUNT_OF(stages); early++)
+        for (int late = early + 1; late < COUNT_OF(stages); late++)
+            text_put(&found, shell("cd '%s' && grep -rl '^#include \"codegen/%s/' codegen/%s",
+                                   SOURCE_DIR, stages[late], stages[early])
+                                 .out);
+    cr_expect_str_eq(text_string(&found), "codegen/lower/attention_mask.c\n");
+}
+
 Test(layers, only_the_front_end_includes_libclang) {
     cr_expect_str_eq(shell_ok("cd '%s' && grep -rl '^#include <clang-c/' analyzer base cli codegen "
-                              "graph include runtime",
+                              "driver formats graph include lsp report runtime",
                               SOURCE_DIR)
                          .out,
                      "analyzer/c/parse/libclang.h\n");
