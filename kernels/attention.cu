@@ -11,8 +11,9 @@
  * have equal work whatever the mask hides. Each then has only a part of a row's softmax. Parts are
  * merged in a fixed order: the warps' through shared memory, and the blocks' by the last to finish.
  *
- * runtime/cuda/attention.c gives the settings: the types Query, Key (of values too) and Result, the
- * constants that are not defined here, and the mask. attention_tiles.cuh comes before this file. */
+ * runtime/cuda/calls/attention.c gives the settings: the types Query, Key (of values too) and
+ * Result, the constants that are not defined here, and the mask. attention_tiles.cuh comes before
+ * this file. */
 
 #define LOG2_E 1.4426950408889634f
 

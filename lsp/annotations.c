@@ -12,7 +12,7 @@ typedef struct {
     const File *file;
     Extent extent;
     bool takes_hint;
-    Occurrences occurrences;
+    TypeSamples samples;
 } Annotation;
 
 typedef struct {
@@ -59,7 +59,7 @@ static void add_sighting(Annotator *annotator, const Sighting *sighting,
         map_put(&annotator->by_span, &sighting->span, sizeof sighting->span, annotation);
     }
     if (annotation != &not_annotated)
-        PUSH(annotator->job->arena, &annotation->occurrences, (Occurrence){sighting, context});
+        PUSH(annotator->job->arena, &annotation->samples, (TypeSample){sighting, context});
 }
 
 /* The ranks of one configuration stand together, and rank 0 is first. */
@@ -100,7 +100,7 @@ static const char *title_of(Arena *arena, const Annotation *annotation) {
 
 static json_t *annotation_value(Arena *arena, const Annotation *annotation) {
     TypeText text = type_text_compose(arena, title_of(arena, annotation), annotation->file->path,
-                                      &annotation->occurrences);
+                                      &annotation->samples);
     return value_pack("{sI sI ss ss*}", "begin", (json_int_t)annotation->extent.begin, "end",
                       (json_int_t)annotation->extent.end, "hover", text.hover, "hint",
                       annotation->takes_hint ? text.hint : NULL);

@@ -51,14 +51,14 @@ static void write_alternatives(Text *text, const Words *words) {
         words_join(text, words, "|");
 }
 
-static const char *summarize(Arena *arena, const Occurrence *occurrences, int count) {
+static const char *summarize(Arena *arena, const TypeSample *samples, int count) {
     Words dtypes = {{arena}};
-    int rank = occurrences->sighting->shape.rank;
+    int rank = samples->sighting->shape.rank;
     bool is_weak = true, ranks_agree = true;
     for (int i = 0; i < count; i++) {
-        (void)words_add(&dtypes, dtype_name(occurrences[i].sighting->dtype));
-        is_weak &= occurrences[i].sighting->weak;
-        ranks_agree &= occurrences[i].sighting->shape.rank == rank;
+        (void)words_add(&dtypes, dtype_name(samples[i].sighting->dtype));
+        is_weak &= samples[i].sighting->weak;
+        ranks_agree &= samples[i].sighting->shape.rank == rank;
     }
     Text text = {arena};
     text_put(&text, is_weak ? "weak " : "");
@@ -67,7 +67,7 @@ static const char *summarize(Arena *arena, const Occurrence *occurrences, int co
     for (int axis = 0; ranks_agree && axis < rank; axis++) {
         Words sizes = {{arena}};
         for (int i = 0; i < count && sizes.list.count <= MAX_ALTERNATIVES; i++)
-            (void)words_add(&sizes, size_word(arena, occurrences[i].sighting->shape.sizes[axis]));
+            (void)words_add(&sizes, size_word(arena, samples[i].sighting->shape.sizes[axis]));
         text_put(&text, axis ? ", " : "");
         write_alternatives(&text, &sizes);
     }
@@ -79,8 +79,8 @@ static const char *summarize(Arena *arena, const Occurrence *occurrences, int co
 
 typedef struct {
     Arena *arena;
-    const Occurrences *occurrences;
-    const char **types, **calls; /* of each occurrence */
+    const TypeSamples *samples;
+    const char **types, **calls; /* of each sample */
     int call_count;              /* of different ones */
 } Table;
 
@@ -124,15 +124,14 @@ static Configuration generalize(Arena *arena, const Configuration *context,
 }
 
 static void split_contexts(const Table *table, const char *type, Contexts *with, Contexts *others) {
-    const Occurrence *occurrences = table->occurrences->items;
+    const TypeSample *samples = table->samples->items;
     bool has_type = false;
-    for (int i = 0; i < table->occurrences->count; i++) {
+    for (int i = 0; i < table->samples->count; i++) {
         has_type |= table->types[i] == type;
-        if (i + 1 < table->occurrences->count &&
-            occurrences[i + 1].context == occurrences[i].context)
+        if (i + 1 < table->samples->count && samples[i + 1].context == samples[i].context)
             continue;
         Contexts *side = has_type ? with : others;
-        PUSH(table->arena, side, occurrences[i].context);
+        PUSH(table->arena, side, samples[i].context);
         has_type = false;
     }
 }
@@ -160,7 +159,7 @@ static void write_configurations(Text *text, const Table *table, const char *typ
 
 static void write_calls(Text *text, const Table *table, const char *type) {
     Words calls = {{table->arena}};
-    for (int i = 0; i < table->occurrences->count; i++)
+    for (int i = 0; i < table->samples->count; i++)
         if (table->types[i] == type)
             (void)words_add(&calls, table->calls[i]);
     if (calls.list.count == table->call_count)
@@ -206,17 +205,17 @@ static void write_rows(Text *text, const Table *table, const Words *types) {
 }
 
 TypeText type_text_compose(Arena *arena, const char *title, const char *path,
-                           const Occurrences *occurrences) {
-    Table table = {arena, occurrences, NEW_ARRAY(arena, const char *, occurrences->count),
-                   NEW_ARRAY(arena, const char *, occurrences->count)};
+                           const TypeSamples *samples) {
+    Table table = {arena, samples, NEW_ARRAY(arena, const char *, samples->count),
+                   NEW_ARRAY(arena, const char *, samples->count)};
     Words types = {{arena}}, calls = {{arena}};
-    for (int i = 0; i < occurrences->count; i++) {
-        table.types[i] = words_add(&types, summarize(arena, &occurrences->items[i], 1));
-        table.calls[i] = words_add(&calls, call_word(arena, occurrences->items[i].sighting, path));
+    for (int i = 0; i < samples->count; i++) {
+        table.types[i] = words_add(&types, summarize(arena, &samples->items[i], 1));
+        table.calls[i] = words_add(&calls, call_word(arena, samples->items[i].sighting, path));
     }
     table.call_count = calls.list.count;
 
-    const char *hint = summarize(arena, occurrences->items, occurrences->count);
+    const char *hint = summarize(arena, samples->items, samples->count);
     Text hover = {arena};
     text_format(&hover, "%s: %s", title, hint);
     if (types.list.count > 1)

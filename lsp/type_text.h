@@ -5,23 +5,24 @@
 
 #include "analyzer/analyzer.h"
 
+/* The type that the expression had in one call, in one variant. */
 typedef struct {
     const Sighting *sighting;
 
     /* Its graph, configuration and rank: one pointer for each variant. */
     const Configuration *context;
-} Occurrence;
+} TypeSample;
 
-typedef ARRAY(Occurrence) Occurrences;
+typedef ARRAY(TypeSample) TypeSamples;
 
 typedef struct {
     const char *hint;  /* "f32|bf16[batch, 64]" */
     const char *hover; /* a line for each type, which says when it holds */
 } TypeText;
 
-/* There is at least one occurrence, and those of one variant are adjacent. A call from a file other
+/* There is at least one sample, and those of one variant are adjacent. A call from a file other
  * than `path` is shown with that file's name. */
 TypeText type_text_compose(Arena *arena, const char *title, const char *path,
-                           const Occurrences *occurrences);
+                           const TypeSamples *samples);
 
 #endif

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "runtime/cpu/blas.h"
 #include "runtime/cpu/compiler.h"
+#include "runtime/cpu/gemm/openblas.h"
 #include "runtime/cuda/inventory.h"
 #include "runtime/probes/verdicts.h"
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/integer.h"
-#include "runtime/cpu/blas.h"
+#include "runtime/cpu/gemm/openblas.h"
 
 enum { USUAL_CACHE = 512 << 10, MIN_CACHE = 256 << 10, MAX_CACHE = 2 << 20 };
 

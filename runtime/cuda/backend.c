@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/integer.h"
-#include "runtime/cuda/ahead.h"
 #include "runtime/cuda/calls.h"
 #include "runtime/cuda/generated.h"
+#include "runtime/cuda/precompile.h"
 #include "runtime/cuda/template.h"
 
 enum { PLAIN_SHARED_BYTES = 48 << 10 }; /* that a kernel may have without asking */

@@ -1,8 +1,8 @@
 #include "runtime/cuda/calls.h"
 
 #include "base/integer.h"
-#include "runtime/cuda/blas.h"
-#include "runtime/cuda/cudnn.h"
+#include "runtime/cuda/libraries/blas.h"
+#include "runtime/cuda/libraries/cudnn.h"
 
 static bool has_epilogue(const Cuda *cuda) {
     return target_has(cuda->backend.target, FEATURE_GEMM_EPILOGUE);

@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "runtime/cuda/blas.h"
-#include "runtime/cuda/cudnn.h"
+#include "runtime/cuda/libraries/blas.h"
+#include "runtime/cuda/libraries/cudnn.h"
 
 extern const char kernel_digests[];
 

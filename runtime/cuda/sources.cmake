@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS cuda/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cuda/*.c)
 list(FILTER sources EXCLUDE REGEX "/no_cuda\\.c$")
 if(CUDNN_INCLUDE_DIR)
   list(FILTER sources EXCLUDE REGEX "/no_cudnn\\.c$")

@@ -1,7 +1,7 @@
 /* Products and convolutions through NVIDIA's libraries, and what serves when they refuse. */
 #include <stdlib.h>
 
-#include "runtime/cuda/prepared.h"
+#include "runtime/cuda/libraries/prepared.h"
 #include "tests/backends/cases.h"
 #include "tests/backends/cudnn.h"
 #include "tests/backends/devices.h"

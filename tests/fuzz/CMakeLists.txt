@@ -1,9 +1,6 @@
-set(command_sources driver/json_file.c driver/project_file.c lsp/frame.c)
-list(TRANSFORM command_sources PREPEND "${PROJECT_SOURCE_DIR}/")
-
 add_library(fuzz_targets STATIC fuzz.c mutate.c dtg.c evaluator.c frames.c model.c project.c
-            tensor_files.c ${command_sources})
-target_link_libraries(fuzz_targets PUBLIC dtypec_report dtypec_analyzer test_comparison)
+            tensor_files.c)
+target_link_libraries(fuzz_targets PUBLIC dtypec_lsp test_comparison)
 target_compile_definitions(fuzz_targets PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 dtypec_add_tests(fuzz SOURCES seeded_test.c LIBRARIES fuzz_targets)

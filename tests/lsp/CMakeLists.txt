@@ -1,5 +1,4 @@
-dtypec_add_tests(lsp_frames SOURCES frames.c "${PROJECT_SOURCE_DIR}/lsp/frame.c"
-                 LIBRARIES test_support)
+dtypec_add_tests(lsp_frames SOURCES frames.c LIBRARIES dtypec_lsp test_support)
 
 find_program(PYTHON3 python3)
 if(PYTHON3)

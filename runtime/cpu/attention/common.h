@@ -4,7 +4,7 @@
 
 #include <float.h>
 
-#include "runtime/cpu/attention.h"
+#include "runtime/cpu/attention/attention.h"
 #include "runtime/cpu/micro/vector.h"
 
 /* A block of 4 by BLOCK vectors of sums stays in registers, beside its factors. */

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/integer.h"
-#include "runtime/cpu/microkernels.h"
+#include "runtime/cpu/micro/microkernels.h"
 
 /* A loop from 0 to a constant, unrolled so that the arrays that it indexes stay in registers. */
 #define UNROLLED(index, count)                                                                   \
