@@ -70,6 +70,7 @@ def check(
     for name, chosen in (named or {"": Configuration()}).items():
         configured = replace(
             job,
+            name=name,
             args=args if chosen.args is None else chosen.args,
             kwargs={**kwargs, **chosen.kwargs},
             configuration=replace(chosen, autocast=chosen.autocast or autocast),

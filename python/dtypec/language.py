@@ -271,10 +271,15 @@ def constant(dtype: str, shape: Shape, values: Sequence[float]) -> Apply:
     return call("constant", enumerator(dtype), shape, reals(values))
 
 
+def held_type(dtype: str, shape: Shape) -> tuple[str, Shape]:
+    """A dtype that the language lacks is carried as bytes, and too many axes as one."""
+    return dtype or "u8", shape if len(shape) <= MAX_RANK else (math.prod(shape),)
+
+
 def opaque(name: str, operands: Iterable[Any], dtype: str, shape: Shape) -> Apply:
-    """A result taken on trust. A dtype that the language lacks is carried as bytes."""
-    held = shape if len(shape) <= MAX_RANK else (math.prod(shape),)
-    return call("opaque", string(name), tensors(operands), enumerator(dtype or "u8"), held)
+    """A result that is taken on trust."""
+    dtype, shape = held_type(dtype, shape)
+    return call("opaque", string(name), tensors(operands), enumerator(dtype), shape)
 
 
 def sample(x: Any, rank: int = 1) -> Any:

@@ -54,4 +54,5 @@ class Job:
     world_size: int | None = None
     axes: Mapping[str, int] = field(default_factory=dict)
     route: Route | None = None  # set for an export, which asserts each answer
+    name: str = ""  # of the configuration
     records: dict[int, int] = field(default_factory=dict)  # shared by its traces: see Snapshot

@@ -6,12 +6,15 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import language
 from .language import Expression, Shape, Term, Variable
 from .report import Guess
 from .source import Location, Stack
+
+if TYPE_CHECKING:
+    from .evaluation import Evaluator
 
 
 class Kind(Enum):
@@ -60,6 +63,8 @@ class Statement:
     is_redundant: bool = False
     # The tensor from whose `.dtype` the result's dtype was taken.
     dtype_of: Term | None = None
+    # The dtype to go on with if its operands should have had one dtype, and have not.
+    common_dtype: str = ""
     # What the framework said, if it refused these operands.
     refusal: str = ""
     # Why it could not be translated, if that is a bug of this package's.
@@ -72,6 +77,15 @@ class Statement:
         """All that it evaluates."""
         own = [] if self.value is None else [self.value]
         return [*self.requirements, *(self.bracket.values if self.bracket else ()), *own]
+
+    def take_on_trust(self) -> None:
+        """Drops its translation. Its result has the type that the framework gave it."""
+        if self.target:
+            self.value = language.opaque(
+                self.op, self.operands, self.target.dtype, self.target.shape
+            )
+        self.requirements = ()
+        self.kind = Kind.TRUSTED if self.kind is Kind.CHECKED else self.kind
 
     @property
     def location(self) -> Location:
@@ -97,6 +111,9 @@ class Trace:
     """One configuration on one rank."""
 
     rules: str
+    configuration: str = ""  # its name
+    rank: int = 0
+    world_size: int = 1
     statements: list[Statement] = field(default_factory=list)
     guesses: dict[tuple[Location, str], Guess] = field(default_factory=dict)
     forks: list[Fork] = field(default_factory=list)
@@ -113,6 +130,8 @@ class Trace:
     exception: Exception | None = None
     # An exception of the framework's that the trace went past, for the analyzer to explain.
     suppressed: Exception | None = None
+    # See evaluation.of. A copy that `replace` makes starts without one.
+    evaluator: Evaluator | None = field(default=None, init=False)
     _uses: Counter[str] = field(default_factory=Counter)
     # The definitions in each arm or body that is open, and in those that have ended, by name.
     _open: list[dict[str, Statement]] = field(default_factory=list)

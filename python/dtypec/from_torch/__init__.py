@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from .. import isolation
+from .. import isolation, versions
 from ..isolation.process import purge_caches
 from ..options import Job, PerRank
 from ..patches import Patches
-from ..source import Location, caller
+from ..source import Location
 from ..trace import Trace
 from . import (
     autocast,
@@ -123,7 +123,10 @@ def _attempt(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
         settings.preserve(patches)
         inventory = Inventory(snapshot, job.configuration)
         inventory.take(job.function, args, kwargs)
-        tracer = Tracer(inventory, guesser, caller(), job.route)
+        recorded = Trace(versions.torch_rules(), job.name)
+        if rank:
+            recorded.rank, recorded.world_size = rank.number, rank.world_size
+        tracer = Tracer(recorded, inventory, guesser, job.route)
         patches.callback(purge_caches, tracer.trace, snapshot)
         environment.install(patches, tracer)
         fsdp.install(patches)

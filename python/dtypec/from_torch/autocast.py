@@ -1,7 +1,8 @@
 """CUDA's autocast, on a machine that may have no CUDA.
 
-The analyzer applies autocast by its own rules. But the traced code reads `x.dtype`, so the meta
-tensors must have the right dtypes too. Those come from PyTorch's dispatcher.
+The builder has autocast's rules, and is told which region each op is in. It has none for an op that
+is taken on trust, or that is spelled as a formula of other ops. For those, and to compute concrete
+values as a GPU would, this module asks PyTorch's own dispatcher what it casts.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from ..patches import Patches
+from .execution import Invocation
 from .nesting import mapped, tensors_in
 
 if TYPE_CHECKING:
@@ -117,7 +119,7 @@ class _OnCuda(torch.Tensor):
 
 
 @functools.cache
-def casts_operands(name: str) -> bool:
+def _casts_operands(name: str) -> bool:
     """Whether autocast has a rule for this op itself, and not only for those that it is made of."""
     packet: Any = getattr(torch.ops.aten, name, None)
     overloads = packet.overloads() if hasattr(packet, "overloads") else []
@@ -133,10 +135,30 @@ def is_eligible(meta: Any) -> bool:
     return bool(meta.is_floating_point() and meta.dtype != torch.float64)
 
 
-def result_dtypes(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
-    """Those that the op gives under the current autocast, or none if that cannot be told."""
-    if not any(map(is_eligible, tensors_in((args, kwargs)))):
+def may_unify(invocation: Invocation) -> bool:
+    """Whether autocast may give the op's floats one dtype. The builder judges a translated op."""
+    return bool(current() and (invocation.rule or result_dtypes(invocation)))
+
+
+def operand_dtype(invocation: Invocation, result: Any) -> Any:
+    """What the op's floats are cast to, or None.
+
+    An op with no rule of its own may be made of ones that have, as `square` is of `pow`. That shows
+    in a dtype that its fake result does not have.
+    """
+    dtypes = result_dtypes(invocation)
+    if not dtypes or not dtypes[0].is_floating_point:
+        return None
+    return dtypes[0] if _casts_operands(invocation.name) or dtypes[0] != result.dtype else None
+
+
+def result_dtypes(invocation: Invocation) -> list[Any]:
+    """Those that the op gives under autocast, or none if it is unaffected or that is unknown."""
+    if not current() or invocation.target is not None or invocation.is_view:
         return []
+    if not any(map(is_eligible, invocation.operands)):
+        return []
+    function, args, kwargs = invocation.function, invocation.args, invocation.kwargs
     key = (function, current(), _signature(args), _signature(tuple(kwargs.items())))
     if key not in _answers:
         _OnCuda.casts.clear()
@@ -144,7 +166,7 @@ def result_dtypes(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -
             result = function(*mapped(_OnCuda, args), **mapped(_OnCuda, kwargs))
             _answers[key] = [tensor.dtype for tensor in tensors_in(result)]
         except Exception:  # noqa: BLE001 - past the casts, anything may ask for the missing GPU
-            return _OnCuda.casts[:1] if casts_operands(name) else []
+            return _OnCuda.casts[:1] if _casts_operands(invocation.name) else []
     return _answers[key]
 
 

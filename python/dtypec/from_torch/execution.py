@@ -1,11 +1,12 @@
-"""Runs an op on meta tensors, for its shapes and for dtypes to go on with.
+"""Runs an op on fake tensors, for the shapes and strides of its results.
 
-Meta kernels are no judge of dtypes: they pass most of what a GPU refuses. So all that is needed
-here is a plausible result. Where the operands do not suit the op, they are cast until they do.
+Dtypes are for the builder to judge: meta kernels pass most of what a GPU refuses, and autocast does
+not reach them. So where the operands' dtypes do not suit the op, they are cast until they do.
 """
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from typing import Any
 
 import torch
 
-from . import autocast, guesses
+from . import guesses
 from .nesting import mapped, tensors_in
 from .table import Rule
 
@@ -21,6 +22,7 @@ _NEEDS_VALUES = re.compile(
     r"meta|data.dependent|output_size|fake impl|not allocated", re.IGNORECASE
 )
 _MOST_INVENTED_ELEMENTS = 1 << 26
+_REFUSALS = (RuntimeError, TypeError, IndexError, ValueError, AssertionError)
 
 
 @dataclass
@@ -33,6 +35,10 @@ class Invocation:
     target: Any  # the operand that is written to, or None
 
     @property
+    def is_view(self) -> bool:
+        return bool(self.rule and self.rule.is_view)
+
+    @functools.cached_property
     def operands(self) -> list[Any]:
         return tensors_in((self.args, self.kwargs))
 
@@ -43,10 +49,14 @@ class Invocation:
 @dataclass
 class Outcome:
     result: Any
-    refusal: str = ""
-    autocast_to: Any = None  # what autocast cast the operands to
+    refusal: str = ""  # what PyTorch said of the operands' dtypes
+    mixes_floats: bool = False  # that refusal was only of floats of several dtypes
+    common_dtype: Any = None
     reads_values: bool = False  # it failed on meta tensors
     concretes: Any = None  # the result on the CPU, if it took values to get its shape
+
+    def tensors(self, invocation: Invocation) -> list[Any]:
+        return tensors_in(self.result) if invocation.target is None else [invocation.target]
 
 
 class Executor:
@@ -56,11 +66,10 @@ class Executor:
         self._known: dict[Hashable, Outcome] = {}
 
     def run(self, invocation: Invocation, prevailing: Any) -> Outcome:
-        rule = invocation.rule
-        if not rule or rule.is_view or invocation.target is not None:
+        if not invocation.rule or invocation.is_view or invocation.target is not None:
             return _run(invocation, prevailing)
         arguments = _describe((invocation.args, tuple(invocation.kwargs.items())))
-        key = invocation.function, arguments, prevailing, autocast.current()
+        key = invocation.function, arguments, prevailing
         known = self._known.get(key)
         if known:
             return replace(known, result=_fresh_like(known.result))
@@ -87,53 +96,45 @@ def _fresh_like(meta: Any) -> Any:
 
 
 def _run(invocation: Invocation, prevailing: Any) -> Outcome:
-    rule, operands = invocation.rule, invocation.operands
-    dtypes = []
-    if autocast.current() and invocation.target is None and not (rule and rule.is_view):
-        dtypes = autocast.result_dtypes(
-            invocation.name, invocation.function, invocation.args, invocation.kwargs
-        )
-    is_cast = dtypes and dtypes[0].is_floating_point and autocast.casts_operands(invocation.name)
-    casts = {id(x): dtypes[0] for x in operands if is_cast and autocast.is_eligible(x)}
-    floats = [casts.get(id(x), x.dtype) for x in operands if x.is_floating_point()]
-    if invocation.target is not None and invocation.target.is_floating_point():
-        common = invocation.target.dtype
-    else:
-        common = prevailing if prevailing in floats or not floats else floats[-1]
-    if rule and rule.is_uniform and floats:
-        casts = {id(x): common for x in operands if x.is_floating_point() or x is operands[0]}
-        casts = (
-            casts if len(set(floats)) > 1 or is_cast or not operands[0].is_floating_point() else {}
-        )
-
-    outcome = _run_somehow(invocation, casts, common)
-    outcome.autocast_to = dtypes[0] if is_cast else None
-    if dtypes and not outcome.refusal and len(dtypes) == len(tensors_in(outcome.result)):
-        wanted = iter(dtypes)
-        outcome.result = mapped(lambda meta: meta.to(next(wanted)), outcome.result)
+    common = _common_dtype(invocation, prevailing)
+    try:
+        outcome = Outcome(invocation.with_operands(lambda x: x))
+    except _REFUSALS as error:
+        if _NEEDS_VALUES.search(str(error)):
+            outcome = _run_on_values(invocation, error)
+        else:
+            outcome = _run_with_casts(invocation, common, error)
+    outcome.common_dtype = common
     return outcome
 
 
-def _run_somehow(invocation: Invocation, casts: dict[int, Any], common: Any) -> Outcome:
-    def attempt(chosen: dict[int, Any]) -> Any:
-        return invocation.with_operands(lambda x: x.to(chosen[id(x)]) if id(x) in chosen else x)
-
-    try:
-        return Outcome(attempt(casts))
-    except (RuntimeError, TypeError, IndexError, ValueError, AssertionError) as error:
-        if _NEEDS_VALUES.search(str(error)):
-            return _run_on_values(invocation, error)
-        for other in _other_casts(invocation.operands, common):
-            try:
-                result = attempt(casts | other)
-            except (RuntimeError, TypeError, IndexError, ValueError, AssertionError):
-                continue
-            result = result if invocation.target is None else invocation.target
-            return Outcome(result, str(error).partition("\n")[0] or type(error).__name__)
-        raise
+def _common_dtype(invocation: Invocation, prevailing: Any) -> Any:
+    """The dtype that the op's floats were most likely all meant to have."""
+    if invocation.target is not None and invocation.target.is_floating_point():
+        return invocation.target.dtype
+    floats = [x.dtype for x in invocation.operands if x.is_floating_point()]
+    return prevailing if prevailing in floats or not floats else floats[-1]
 
 
-def _other_casts(operands: list[Any], common: Any) -> Iterator[dict[int, Any]]:
+def _run_with_casts(invocation: Invocation, common: Any, error: Exception) -> Outcome:
+    """If no casts help, the fault is in the shapes, and the traced code gets the error."""
+
+    def attempt(casts: dict[int, Any]) -> Any:
+        return invocation.with_operands(lambda x: x.to(casts[id(x)]) if id(x) in casts else x)
+
+    for index, casts in enumerate(_casts(invocation.operands, common)):
+        try:
+            result = attempt(casts)
+        except _REFUSALS:
+            continue
+        result = result if invocation.target is None else invocation.target
+        refusal = str(error).partition("\n")[0] or type(error).__name__
+        return Outcome(result, refusal, mixes_floats=index == 0)
+    raise error
+
+
+def _casts(operands: list[Any], common: Any) -> Iterator[dict[int, Any]]:
+    """New dtypes to try, by the operands' ids. The first gives all the floats one dtype."""
     floats = {id(x): common for x in operands if x.is_floating_point()}
     yield floats
     for dtype in (common, torch.int64, torch.bool, torch.float32):

@@ -1,0 +1,254 @@
+"""Applies a trace's statements to a builder, which types and checks them.
+
+Each node of a statement's expression is one call of the builder, operands first, and all of them
+stand at the statement's place in the Python. So `h = torch.addcmul(x, a, b)` is
+
+    mul(a, b) -> t          add(x, t) -> h
+
+If the builder refuses one, it has recorded a finding. The statement's result is then given the type
+that the framework chose for it, and evaluation goes on. That is why one pass finds every error.
+
+The framework has already accepted an op's shapes and attributes. A refusal of those is therefore a
+bug in the op's translation and not in the user's code, and ends the check.
+"""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Sequence
+from typing import Any
+
+from . import language, source
+from .binding import builder as api
+from .binding.builder import Builder, RefusedError, dtypec_argument, dtypec_result
+from .binding.library import LibraryError, Status, encode
+from .binding.runtime import DTYPES
+from .errors import DtypecError
+from .language import Apply, Argument, Expression, Field, Literal, Term, Variable
+from .source import Location, Stack
+from .trace import Statement, Trace
+
+_MISTRANSLATIONS = {"shape-mismatch", "bad-argument"}
+# These say nothing of the user's dtypes: the trace as a whole cannot be checked.
+_FAILURES = {"limit-exceeded", "conflicting-name"}
+
+
+class _MistranslationError(Exception):
+    pass
+
+
+def of(trace: Trace) -> Evaluator:
+    """The trace's evaluator, once it has been given every statement so far."""
+    evaluator = trace.evaluator = trace.evaluator or Evaluator(trace)
+    for statement in trace.statements[evaluator.count :]:
+        evaluator.run(statement)
+    return evaluator
+
+
+class Evaluator:
+    def __init__(self, trace: Trace) -> None:
+        self.builder = Builder(
+            trace.rules,
+            rank=trace.rank,
+            world_size=trace.world_size,
+            configuration=encode(trace.configuration) or None,
+        )
+        self.refused: set[Statement] = set()
+        self.count = 0  # of the statements that it has been given
+        # Raised by `finish`, since the traced code might catch it before then.
+        self._failure: DtypecError | None = None
+        self._is_valid: bool | None = None
+        self._values: dict[str, dtypec_result] = {}
+        self._sites: dict[tuple[Stack, str, bool], int] = {}
+        self._files: set[str] = set()
+        self._module = self._autocast = ""
+        # Of the statement that is being evaluated:
+        self._site = 0
+        self._names: dict[str, int] = {}
+        self._applied: dict[Apply, Sequence[dtypec_result]] = {}
+
+    def run(self, statement: Statement) -> None:
+        self.count += 1
+        if self._failure:
+            return
+        try:
+            self._begin(statement)
+            if statement.bracket:
+                raise DtypecError("the builder is not given run-time branches and loops")
+            self._run_or_trust(statement)
+        except DtypecError as error:
+            self._failure = error
+
+    def finish(self) -> bool:
+        """Whether the graph has no error. Raises DtypecError if it could not be checked."""
+        if self._failure:
+            raise self._failure
+        if self._is_valid is None:
+            self._enter("", "")
+            self._is_valid = self.builder.finish()
+        return self._is_valid
+
+    def dtype_of(self, term: Term) -> str:
+        """The dtype that the builder gave a variable."""
+        result = self._values.get(term.name)
+        return DTYPES[result.dtype] if result else term.dtype
+
+    # ---- Statements
+
+    def _begin(self, statement: Statement) -> None:
+        self._site = self.site(statement.stack, statement.op, statement.is_formula)
+        self._enter(statement.module, statement.autocast)
+        self._applied.clear()
+        self._names = {
+            variable: self._new_site(statement.location, text=text)
+            for variable, text in statement.names.items()
+        }
+
+    def _enter(self, module: str, autocast: str) -> None:
+        """One scope at most is open. Its name is the module's whole path."""
+        if module != self._module:
+            if self._module:
+                self.builder.apply(self._site, "scope_end", [])
+            if module:
+                self.builder.apply(self._site, "scope_begin", [api.string(module)])
+        if autocast != self._autocast:
+            if self._autocast:
+                self.builder.apply(self._site, "autocast_end", [])
+            if autocast:
+                dtype = api.string(language.enumerator(autocast))
+                self.builder.apply(self._site, "autocast_begin", [dtype])
+        self._module, self._autocast = module, autocast
+
+    def _run_or_trust(self, statement: Statement) -> None:
+        if statement.fault and not statement.refusal:
+            _require_waiver(statement, f"{type(statement.fault).__name__}: {statement.fault}")
+        mark = self.builder.mark()
+        try:
+            self._run(statement)
+        except _MistranslationError as error:
+            _require_waiver(statement, str(error))
+            self.builder.rewind(mark)
+            self._applied.clear()
+            statement.take_on_trust()
+            self._run(statement)
+
+    def _run(self, statement: Statement) -> None:
+        """A requirement is typed for its errors alone. The first refusal is the statement's."""
+        refusals, result = [], None
+        for expression in (*statement.requirements, statement.value):
+            try:
+                result = None if expression is None else self.evaluate(expression)
+            except RefusedError as refusal:
+                _require_users_fault(statement, refusal)
+                refusals.append(refusal)
+            except LibraryError as error:
+                if error.status != Status.DTYPEC_BAD_INPUT:
+                    raise
+                raise _MistranslationError(error) from error
+        target = statement.target
+        if refusals:
+            self.refused.add(statement)
+        if target and refusals:
+            is_mixed = refusals[0].code == "operand-mismatch"
+            self.recover(target, refusals[0].unknown, statement.common_dtype if is_mixed else "")
+        elif target and result:
+            self.bind(target, result)
+
+    def bind(self, variable: Term, result: dtypec_result) -> None:
+        self._values[variable.name] = result
+
+    def recover(self, variable: Term, unknown: int, dtype: str = "") -> None:
+        """Gives the result of a refused op the type that it has in the trace, or another dtype."""
+        held = language.held_type(dtype or variable.dtype, variable.shape)
+        self.bind(variable, self.builder.recover(unknown, *held))
+
+    # ---- Expressions
+
+    def evaluate(self, expression: Expression) -> dtypec_result:
+        node = language.node(expression)
+        if isinstance(node, Variable):
+            return self._values[node.name]
+        if isinstance(node, Field):
+            return self._apply(node.of)[node.index]
+        if isinstance(node, Literal):
+            node = language.call(type(node.value).__name__, node.value)
+        return self._apply(node)[0]
+
+    def _apply(self, node: Apply) -> Sequence[dtypec_result]:
+        """A tree may hold one node twice, as `op("mul", y, y)` does."""
+        if node not in self._applied:
+            arguments = [self.argument(each) for each in node.arguments]
+            for name, each in node.named:
+                arguments.append(self.argument(each))
+                arguments[-1].name = encode(name)
+            self._applied[node] = self.builder.apply(self._site, node.name, arguments)
+        return self._applied[node]
+
+    def argument(self, given: Argument) -> dtypec_argument:
+        match given:
+            case Variable():
+                argument = api.value(self._values[given.name].value)
+                argument.site = self._names.get(given.name, 0)
+                return argument
+            case Apply(name="dtype_of", arguments=[operand]):
+                argument = self.argument(operand)
+                argument.kind = api.ArgumentKind.DTYPEC_ARGUMENT_DTYPE_OF
+                return argument
+            case Apply() | Field():
+                return api.value(self.evaluate(given).value)
+            case tuple():
+                return api.sizes(given)
+            case str():
+                return api.sizes(()) if given == "DT_ALL_AXES" else api.string(given)
+            case None:
+                return api.absent()
+            case Literal():
+                return api.number(given.value)
+            case language.String():
+                return api.string(given.text)
+            case language.Tensors():
+                return api.tensors([self.argument(each) for each in given.items])
+            case language.Reals():
+                return api.reals(given.values)
+        return api.number(given)
+
+    # ---- Places
+
+    def site(self, stack: Stack, op: str = "", is_formula: bool = False) -> int:
+        """The builder's handle for a place and its callers."""
+        key = stack, op, is_formula
+        site = self._sites.get(key)
+        if not site:
+            caller = 0
+            for depth in range(len(stack) - 1, 0, -1):
+                outer = stack[depth:], "", False
+                caller = self._sites.get(outer) or self._new_site(stack[depth], caller=caller)
+                self._sites[outer] = caller
+            site = self._new_site(stack[0], caller=caller, op=op, is_formula=is_formula)
+            self._sites[key] = site
+        return site
+
+    def _new_site(self, location: Location, **fields: Any) -> int:
+        if location.file not in self._files:
+            self._files.add(location.file)
+            if lines := linecache.getlines(location.file):
+                self.builder.source(location.file, "".join(lines))
+        return self.builder.site(**location._asdict(), **fields)
+
+
+def _require_users_fault(statement: Statement, refusal: RefusedError) -> None:
+    if refusal.code in _FAILURES:
+        raise DtypecError(f"{statement.location}: the trace cannot be checked: {refusal}")
+    if refusal.code in _MISTRANSLATIONS and statement.target and not statement.refusal:
+        raise _MistranslationError(refusal)
+
+
+def _require_waiver(statement: Statement, reason: str) -> None:
+    """A bug in a translation ends the check, unless the user has chosen to trust the op."""
+    is_waived = any(source.is_ignored(place, "internal-error") for place in statement.stack)
+    if not is_waived or not statement.target:
+        raise DtypecError(
+            f"{statement.location}: dtypec failed to translate this {statement.op}: {reason}\n"
+            "If the call itself is valid, this is a bug in dtypec. "
+            "To take the op on trust, add `# dtypec: ignore[internal-error]` to its line."
+        ) from statement.fault

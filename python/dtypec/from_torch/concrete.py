@@ -1,0 +1,80 @@
+"""Works out the values of an op's results, where that is cheap, in case Python asks for them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from . import autocast, guesses, values
+from .execution import Invocation, Outcome
+from .nesting import tensors_in
+from .values import concrete_of, slot_of
+
+if TYPE_CHECKING:
+    from .tracer import Tracer
+
+_TOP_K_OPS = {
+    "topk",
+    "sort",
+    "argsort",
+    "argmax",
+    "argmin",
+    "max",
+    "min",
+    "multinomial",
+    "randperm",
+}
+
+
+def results(tracer: Tracer, invocation: Invocation, outcome: Outcome) -> tuple[list[Any], bool]:
+    """A tensor on the CPU for each result, or None; and whether any value was made up."""
+    operands, rule, fakes = invocation.operands, invocation.rule, outcome.tensors(invocation)
+    is_known = all(concrete_of(meta) is not None for meta in operands)
+    is_invented = any(slot_of(meta).memory.is_invented for meta in operands)
+    if outcome.concretes is not None:
+        is_invented |= not is_known
+        message = f"the result of {invocation.name} depends on values"
+        tracer.guess(
+            f"{message}; taken to have shape {list(fakes[0].shape)}", from_example=not is_invented
+        )
+        # What is selected from unknown values is unknown, though its size had to be chosen.
+        pairs = zip(fakes, tensors_in(outcome.concretes), strict=True)
+        kept = [x if is_known or not meta.is_floating_point() else None for meta, x in pairs]
+        return kept, is_invented
+    if not tracer.computes_values and not all(map(values.is_small, fakes)):
+        return [None] * len(fakes), False
+    if is_known and rule and not rule.is_random and not outcome.refusal:
+        return _run(invocation, fakes), is_invented
+    if invocation.name in _TOP_K_OPS and fakes[-1].dtype == torch.int64:
+        return [None] * (len(fakes) - 1) + [_invent_top_k(invocation, fakes[-1])], True
+    return [None] * len(fakes), False
+
+
+def _run(invocation: Invocation, fakes: list[Any]) -> list[Any]:
+    dtype = autocast.operand_dtype(invocation, fakes[0])
+
+    def operand(meta: Any) -> Any:
+        is_cast = dtype and autocast.is_eligible(meta)
+        return concrete_of(meta).to(dtype) if is_cast else concrete_of(meta)
+
+    on_cpu = {"device": "cpu"} if "device" in invocation.kwargs else {}
+    try:
+        real = invocation.with_operands(operand, **on_cpu)
+    except (RuntimeError, TypeError, IndexError, ValueError):
+        return [None] * len(fakes)
+    if invocation.target is not None:
+        return [concrete_of(invocation.target)]
+    return [x.to(meta.dtype) for x, meta in zip(tensors_in(real), fakes, strict=True)]
+
+
+def _invent_top_k(invocation: Invocation, indices: Any) -> Any:
+    if not invocation.operands:
+        return guesses.spread_indices(indices, -1, indices.numel())
+    scores, name = invocation.operands[0], invocation.name
+    positional = invocation.args[2 if name == "topk" else 1 :]
+    axis = invocation.kwargs.get("dim", positional[0] if positional else -1)
+    if type(axis) is not int or name == "multinomial" or not scores.dim():
+        axis = -1
+    count = scores.shape[axis] if scores.dim() else 1
+    return guesses.spread_indices(indices, axis if indices.dim() == scores.dim() else -1, count)

@@ -1,0 +1,143 @@
+"""Translates an op into statements, and has the builder type them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .. import evaluation, language
+from ..language import Expression, Term, UntranslatableError, dtype_name
+from ..trace import Kind, Statement
+from ..translation import Call
+from . import autocast, hidden_reads, operand_names
+from .execution import Invocation, Outcome
+from .nesting import mapped
+from .table import call_overload, torch_dtype
+
+if TYPE_CHECKING:
+    from .tracer import Tracer
+
+_IRRELEVANT = {"device", "layout", "memory_format", "non_blocking", "out"}
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def record(
+    tracer: Tracer, invocation: Invocation, outcome: Outcome, terms: dict[int, Term]
+) -> list[Term]:
+    """The variables of the op's results. They and the outcome get the builder's dtypes.
+
+    `terms` has the variable of each operand, by its id.
+    """
+    name, trace = invocation.name, tracer.trace
+    made = [trace.variable(name, dtype_name(x.dtype), x.shape) for x in outcome.tensors(invocation)]
+    call = Call(name, made, is_exported=bool(tracer.guards))
+    if outcome.mixes_floats and autocast.may_unify(invocation):
+        outcome.refusal = ""
+    steps, kind, fault = _translate_or_trust(invocation, outcome, call, terms)
+    if tracer.guards and kind is Kind.CHECKED:
+        for condition, claim in call.assumptions:
+            tracer.guards.assume(condition, claim, *invocation.operands)
+        if outcome.reads_values:
+            hidden_reads.pin_unused(tracer.guards, invocation, terms, [value for _, value in steps])
+
+    details = _shared_details(tracer, invocation, terms)
+    dtypes = {term.dtype for term in terms.values()}
+    for index, (term, value) in enumerate(steps):
+        statement = Statement(value, target=term, fault=fault, **details)
+        statement.is_redundant = name == "to" and statement.operands[0].dtype == term.dtype
+        if term.dtype in dtypes:  # unlike the bools of a comparison, say
+            statement.common_dtype = dtype_name(outcome.common_dtype)
+        if not index:
+            statement.kind, statement.refusal = kind, outcome.refusal
+            statement.requirements = tuple(call.requirements)
+            if outcome.refusal or len(dtypes) > 1:
+                statement.names = operand_names.find(tracer, invocation.operands, terms)
+        trace.add(statement)
+    _take_dtypes(evaluation.of(trace), invocation, outcome, made)
+    return made
+
+
+def _shared_details(
+    tracer: Tracer, invocation: Invocation, terms: dict[int, Term]
+) -> dict[str, Any]:
+    """The fields that all of an op's statements have in common."""
+    is_formula = bool(invocation.rule and invocation.rule.is_formula)
+    follows_autocast = invocation.target is None and not is_formula
+    requested = invocation.args[1] if invocation.name == "to" else invocation.kwargs.get("dtype")
+    return {
+        "stack": tracer.stack(),
+        "op": invocation.name,
+        "operands": tuple(terms.values()),
+        "scope": tracer.scope,
+        "autocast": dtype_name(autocast.current()) if follows_autocast else "",
+        "is_formula": is_formula,
+        "dtype_of": requested and tracer.dtype_source(requested),
+    }
+
+
+def _take_dtypes(
+    evaluator: evaluation.Evaluator, invocation: Invocation, outcome: Outcome, made: list[Term]
+) -> None:
+    """A view, or a tensor that is written to, keeps the dtype of its storage."""
+    if invocation.target is not None or invocation.is_view:
+        return
+    remaining = iter(made)
+
+    def typed(meta: Any) -> Any:
+        term = next(remaining)
+        term.dtype = term.dtype and evaluator.dtype_of(term)
+        return meta if term.dtype == dtype_name(meta.dtype) else meta.to(torch_dtype(term.dtype))
+
+    outcome.result = mapped(typed, outcome.result)
+
+
+def _translate_or_trust(
+    invocation: Invocation, outcome: Outcome, call: Call, terms: dict[int, Term]
+) -> tuple[list[tuple[Term, Expression]], Kind, Exception | None]:
+    """Each variable with its value, how the op is counted, and any bug of its translation."""
+    try:
+        values = _translate(invocation, outcome, call, terms)
+    except Exception as error:  # noqa: BLE001 - raised later, as the traced code might catch it
+        fault = None if isinstance(error, UntranslatableError) else error
+    else:
+        return [*call.intermediates, *zip(call.results, values, strict=True)], Kind.CHECKED, None
+    call.requirements.clear()
+    dtypes = autocast.result_dtypes(invocation)
+    if len(dtypes) == len(call.results) and not outcome.refusal:
+        for result, dtype in zip(call.results, dtypes, strict=True):
+            result.dtype = dtype_name(dtype)
+    opaque = [language.opaque(call.name, terms.values(), x.dtype, x.shape) for x in call.results]
+    return list(zip(call.results, opaque, strict=True)), Kind.TRUSTED, fault
+
+
+def _translate(
+    invocation: Invocation, outcome: Outcome, call: Call, terms: dict[int, Term]
+) -> list[Expression]:
+    rule, target = invocation.rule, invocation.target
+    if not rule or any(term.rank > language.MAX_RANK or not term.dtype for term in call.results):
+        raise UntranslatableError
+    if any(not term.dtype for term in terms.values()):
+        raise UntranslatableError
+
+    first = outcome.tensors(invocation)[0]
+    dtype = autocast.operand_dtype(invocation, first) if rule.is_formula else None
+
+    def operand(meta: Any) -> Term:
+        term = terms[id(meta)]
+        if dtype and autocast.is_eligible(meta) and meta.dtype != dtype:
+            return Term(language.cast(term, dtype_name(dtype)), dtype_name(dtype), term.shape)
+        return term
+
+    kwargs = {
+        _NUMPY_SPELLINGS.get(key, key): mapped(operand, value)
+        for key, value in invocation.kwargs.items()
+        if key not in _IRRELEVANT
+    }
+    spelled = call_overload(rule.translate, call, *mapped(operand, invocation.args), **kwargs)
+    expressions = [spelled] if isinstance(spelled, Expression) else list(spelled)
+    if len(expressions) != len(call.results):
+        raise UntranslatableError
+    if target is not None and not (rule.is_write or rule.is_view):
+        if terms[id(target)].shape != call.shape:  # as after resize_
+            raise UntranslatableError
+        return [language.op("in_place", terms[id(target)], expressions[0])]
+    return expressions
