@@ -26,8 +26,6 @@ class Rule:
     translate: Translation
     # It is spelled with ops that autocast treats otherwise, so autocast's casts are written out.
     is_formula: bool = False
-    # Its floats must have one dtype. If they differ, the trace goes on in the prevailing one.
-    is_uniform: bool = False
     is_view: bool = False
     is_random: bool = False
     # Its result has the first operand's dtype, so the in-place form needs no dt_in_place.

@@ -205,7 +205,7 @@ def _glu(call: Call, input: Term, dim: int = -1) -> Expression:
     return op("mul", language.narrow(input, dim, 0, half), gate)
 
 
-@translates("prelu", is_formula=True, is_uniform=True)
+@translates("prelu", is_formula=True)
 def _prelu(call: Call, input: Term, weight: Term) -> Expression:
     slope = language.reshape(weight, (math.prod(weight.shape),) + (1,) * max(input.rank - 2, 0))
     call.require(op("select", True, sample(input), sample(weight)))

@@ -25,7 +25,7 @@ def _over_last_axis(
     return language.reshape(language.call(name, rows, *flat, float(eps)), x.shape)
 
 
-@translates("layer_norm", is_uniform=True)
+@translates("layer_norm")
 def _layer_norm(
     call: Call,
     input: Term,
@@ -47,7 +47,7 @@ def _rms_norm(
     return _over_last_axis("rms_norm", input, len(listed(normalized_shape)), [weight], eps)
 
 
-@translates("group_norm", is_uniform=True)
+@translates("group_norm")
 def _group_norm(
     call: Call,
     input: Term,
@@ -79,7 +79,7 @@ def _batch_norm(
     return call.typed_as(language.call("batch_norm", sample(x, 2), *operands, eps))
 
 
-@translates("_weight_norm", is_uniform=True, is_formula=True)
+@translates("_weight_norm", is_formula=True)
 def _weight_norm(call: Call, v: Term, g: Term, dim: int = 0) -> Expression:
     axes = tuple(axis for axis in range(v.rank) if axis != dim)
     return op("mul", v, op("div", g, language.call("norm", v, axes, True)))
@@ -164,7 +164,7 @@ def _other_distance(call: Call, x: Term, target: Term, *args: Any, **kwargs: Any
     return call.typed_as(op("mse_loss", sample(x), sample(target)))
 
 
-@translates("binary_cross_entropy", is_uniform=True)
+@translates("binary_cross_entropy")
 def _binary_cross_entropy(
     call: Call, x: Term, target: Term, weight: Any, reduction: int
 ) -> Expression:

@@ -11,7 +11,7 @@ from ...translation import Call
 from ..table import listed, translates
 
 
-@translates("linear", is_uniform=True)
+@translates("linear")
 def _linear(call: Call, input: Term, weight: Term, bias: Term | None = None) -> Expression:
     if weight.rank == 1:
         row = language.reshape(weight, (1, *weight.shape))
@@ -19,7 +19,7 @@ def _linear(call: Call, input: Term, weight: Term, bias: Term | None = None) -> 
     return op("linear", input, weight, bias)
 
 
-@translates("matmul linalg_matmul mm bmm mv", is_uniform=True)
+@translates("matmul linalg_matmul mm bmm mv")
 def _matmul(
     call: Call, input: Term, other: Term | None = None, out_dtype: Any = None, **named: Term
 ) -> Expression:
@@ -27,10 +27,10 @@ def _matmul(
     return language.call("matmul", input, other, **({"result": call.dtype} if out_dtype else {}))
 
 
-translates("dot vdot", is_uniform=True, is_formula=True)(_matmul)
+translates("dot vdot", is_formula=True)(_matmul)
 
 
-@translates("addmm", is_uniform=True)
+@translates("addmm")
 def _addmm(
     call: Call, input: Term, mat1: Term, mat2: Term, *, beta: Any = 1, alpha: Any = 1
 ) -> Expression:
@@ -42,7 +42,7 @@ def _addmm(
     return language.cast_like(_blend(input, product, beta, alpha), product)
 
 
-@translates("baddbmm addmv", is_uniform=True, is_formula=True)
+@translates("baddbmm addmv", is_formula=True)
 def _baddbmm(
     call: Call, input: Term, batch1: Term, batch2: Term, *, beta: Any = 1, alpha: Any = 1
 ) -> Expression:
@@ -57,7 +57,7 @@ def _blend(bias: Term, product: Expression, beta: Any, alpha: Any) -> Expression
     return op("add", bias if beta == 1 else op("mul", bias, beta), product)
 
 
-@translates("grouped_mm", is_uniform=True, is_formula=True, is_random=True)
+@translates("grouped_mm", is_formula=True, is_random=True)
 def _grouped_mm(call: Call, a: Term, b: Term, offs: Any, bias: Any, out_dtype: Any) -> Expression:
     if offs:
         call.require(language.call("expect", offs, "DT_I32"))
@@ -120,7 +120,7 @@ def _outer(call: Call, input: Term, vec2: Term) -> Expression:
     return op("mul", language.reshape(input, (*input.shape, 1)), vec2)
 
 
-@translates("tensordot", is_uniform=True, is_formula=True)
+@translates("tensordot", is_formula=True)
 def _tensordot(call: Call, a: Term, b: Term, *dims: list[int]) -> Expression:
     pairs = {j % b.rank: i % a.rank for i, j in zip(*dims, strict=True)}
     left, right = list(range(a.rank)), [pairs.get(j, a.rank + j) for j in range(b.rank)]
@@ -187,7 +187,7 @@ def _product(
     return Term(product, a.dtype, shape), result
 
 
-@translates("conv1d conv2d conv3d", is_uniform=True)
+@translates("conv1d conv2d conv3d")
 def _conv(
     call: Call,
     input: Term,
@@ -219,14 +219,14 @@ def _conv(
     return result if input.rank == weight.rank else language.reshape(result, call.shape)
 
 
-@translates("conv_transpose1d conv_transpose2d conv_transpose3d", is_uniform=True)
+@translates("conv_transpose1d conv_transpose2d conv_transpose3d")
 def _conv_transpose(
     call: Call, input: Term, weight: Term, bias: Any = None, *args: Any, **kwargs: Any
 ) -> Expression:
     return call.typed_as(op("conv", sample(input, 3), sample(weight, 3), sample(bias)))
 
 
-@translates("scaled_dot_product_attention", is_uniform=True)
+@translates("scaled_dot_product_attention")
 def _attention(
     call: Call,
     query: Term,

@@ -98,7 +98,7 @@ def _unrolled(
     return [x, *map(_stacked, zip(*last_states, strict=True))]
 
 
-@translates("lstm gru rnn_tanh rnn_relu", is_uniform=True, is_formula=True)
+@translates("lstm gru rnn_tanh rnn_relu", is_formula=True)
 def _recurrent(call: Call, input: Term, *args: Any) -> list[Expression]:
     """Under autocast, the dtypes depend on whether cuDNN is used."""
     if autocast.current():

@@ -142,7 +142,7 @@ def _vector_norm(x: Term, order: float, dim: Any, keepdim: bool = False) -> Expr
     return op("pow", reduce("sum", _like(x, op("pow", sizes, order)), dim, keepdim), 1 / order)
 
 
-@translates("cdist", is_formula=True, is_uniform=True)
+@translates("cdist", is_formula=True)
 def _distances(call: Call, x1: Term, x2: Term, p: float = 2, compute_mode: Any = None) -> Any:
     """The differences are summed as they are made, and never stored."""
     call.require(language.call("matmul", sample(x1), sample(x2)))

@@ -59,7 +59,7 @@ def _pixels(planes: Term, lengths: tuple[int, ...], pixel: tuple[Term, ...]) -> 
     return op("where", inside, language.call("gather", planes, 2, positions), 0)
 
 
-@translates("grid_sampler", is_formula=True, is_uniform=True)
+@translates("grid_sampler", is_formula=True)
 def _grid_sample(
     call: Call, input: Term, grid: Term, mode: int, padding: int, align_corners: bool
 ) -> Expression:
