@@ -35,7 +35,7 @@ function(install_generated kind file folder)
 endfunction()
 
 if(TARGET dtypec)
-  install(TARGETS dtypec EXPORT dtypec COMPONENT command) # all that the Python wheel takes
+  install(TARGETS dtypec EXPORT dtypec)
   add_custom_target(dtypec_package ALL)
   add_dependencies(dtypec_package dtypec_library)
   install_generated(man dtypec.1 "${CMAKE_INSTALL_MANDIR}/man1")
