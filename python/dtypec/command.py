@@ -13,23 +13,29 @@ from typing import Any
 from .errors import DtypecError
 
 
-def bundled() -> Path:
-    """Where an installed package keeps its own copy of the command."""
-    return Path(__file__).parent / "bin" / "dtypec"
+_PACKAGE = Path(__file__).parent
 
 
 def locate() -> str:
     """The command that $DTYPEC_COMMAND names, else the package's own, else the one on the path."""
-    chosen = os.environ.get("DTYPEC_COMMAND")
-    if chosen:
+    if chosen := os.environ.get("DTYPEC_COMMAND"):
         return chosen
-    found = str(bundled()) if bundled().is_file() else shutil.which("dtypec")
-    if not found:
+    if (bundled := _PACKAGE / "bin" / "dtypec").is_file():
+        return str(bundled)
+    # In a wheel, the `dtypec` on the path may be the script that has called this.
+    if (_PACKAGE / "lib").is_dir():
         raise DtypecError(
-            "the dtypec command was not found: install the package with pip, "
-            "or set DTYPEC_COMMAND to the command's path"
+            "this package was built without libclang's headers, so it has no dtypec command. "
+            "dtypec.check works without it. To read model files, run `sudo apt install "
+            "libclang-19-dev` and install the package again with `pip install --no-cache-dir "
+            "--force-reinstall`, or set DTYPEC_COMMAND to the command's path"
         )
-    return found
+    if found := shutil.which("dtypec"):
+        return found
+    raise DtypecError(
+        "the dtypec command was not found: install the package with pip, "
+        "or set DTYPEC_COMMAND to the command's path"
+    )
 
 
 def ask(subcommand: str, model: str, world_size: int = 1) -> dict[str, Any]:

@@ -1,9 +1,8 @@
-"""Times a check of Llama 7B against torch.export of it.
+"""Times a check of Llama 7B, with and without a dtype error, against torch.export of it.
 
     python tests/python/timing.py
 
-Each runs in a process of its own, three times. Imports and making the model are not counted. CPU
-time and peak memory include the dtypec command's.
+Each runs in a process of its own, five times. Imports and making the model are not counted.
 """
 
 import resource
@@ -12,16 +11,19 @@ import subprocess
 import sys
 import time
 
-RUNS = 3
+RUNS = 5
+CASES = {
+    "clean": "`dtypec.check`",
+    "f32": "`dtypec.check`, with an f32 input",
+    "export": "`torch.export`, non-strict",
+}
 
 
-def usage() -> tuple[float, float]:
-    """CPU seconds, and peak megabytes."""
-    both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
-    return sum(each.ru_utime + each.ru_stime for each in both), both[0].ru_maxrss / 1024
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def measure(tool: str) -> None:
+def measure(case: str) -> None:
     import torch
     import torch._dynamo
     import torch.export._trace
@@ -34,27 +36,27 @@ def measure(tool: str) -> None:
     with torch.device("meta"):
         model = LlamaForCausalLM(LlamaConfig(use_cache=False)).to(torch.bfloat16).eval()
         ids = torch.zeros(1, 2048, dtype=torch.int64)
-    start, (cpu, memory) = time.perf_counter(), usage()
-    if tool == "dtypec":
+        embeddings = torch.zeros(1, 2048, model.config.hidden_size, dtype=torch.float32)
+    start, memory = time.process_time(), peak_megabytes()
+    if case == "clean":
         dtypec.assert_clean(model, ids)
+    elif case == "f32":
+        assert len(dtypec.check(model, inputs_embeds=embeddings).errors) == 1
     else:
         torch.export.export(model, (ids,), strict=False)
-    seconds, (cpu_after, memory_after) = time.perf_counter() - start, usage()
-    # A child starts as a copy of its parent, so this is more than the command really takes.
-    child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024 * (tool == "dtypec")
-    print(seconds, cpu_after - cpu, memory_after - memory + child)
+    print(time.process_time() - start, peak_megabytes() - memory)
 
 
 def main() -> None:
-    print("| | Seconds | CPU seconds | More memory, MB |\n| --- | ---: | ---: | ---: |")
-    for tool in ("dtypec", "torch.export"):
-        runs = [
-            subprocess.check_output([sys.executable, __file__, tool]).split() for _ in range(RUNS)
-        ]
-        wall, cpu, memory = (
-            statistics.median(map(float, column)) for column in zip(*runs, strict=True)
-        )
-        print(f"| `{tool}` | {wall:.1f} | {cpu:.1f} | {memory:.0f} |", flush=True)
+    # The cases take turns, so that a change in the machine's load falls on all of them.
+    rounds = [
+        [subprocess.check_output([sys.executable, __file__, case]).split() for case in CASES]
+        for _ in range(RUNS)
+    ]
+    print("| | CPU seconds | More memory, MB |\n| --- | ---: | ---: |")
+    for title, runs in zip(CASES.values(), zip(*rounds, strict=True), strict=True):
+        cpu, memory = (statistics.median(map(float, column)) for column in zip(*runs, strict=True))
+        print(f"| {title} | {cpu:.2f} | {memory:.0f} |")
 
 
 if __name__ == "__main__":
