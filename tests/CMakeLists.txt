@@ -13,7 +13,7 @@ function(dtypec_add_tests name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(folder support reference base graph rules analyzer backends cli lsp models ranks bench fuzz
+foreach(folder support reference base graph rules analyzer builder backends cli lsp models ranks bench fuzz
                python differential)
   add_subdirectory(${folder})
 endforeach()
