@@ -15,6 +15,7 @@ typedef struct {
     Bytes rest;
     Strings strings;
     ARRAY(const Size *) sizes;
+    ARRAY(const Node *) nodes; /* the file's. Migration may add others to the graph */
     SizePool *pool;
     Graph *graph;
 } Decoder;
@@ -150,12 +151,12 @@ static void take_sizes(Decoder *decoder) {
 /* ---- Nodes -------------------------------------------------------------------------------- */
 
 static void take_operands(Decoder *decoder, Node *draft) {
-    int id = decoder->graph->nodes.count;
+    int id = decoder->nodes.count;
     draft->operand_count = take_count(decoder);
     const Node **operands = NEW_ARRAY(decoder->scratch, const Node *, draft->operand_count);
     for (int i = 0; i < draft->operand_count; i++) {
         int distance = take_below(decoder, id + 1, "an operand");
-        operands[i] = distance ? decoder->graph->nodes.items[id - distance] : NULL;
+        operands[i] = distance ? decoder->nodes.items[id - distance] : NULL;
     }
     draft->operands = operands;
 }
@@ -193,7 +194,7 @@ static const void *take_data(Decoder *decoder, const Node *draft) {
             size_is_constant(draft->shape.sizes[i]) ? draft->shape.sizes[i]->constant : -1;
     size_t wanted;
     if (!tensor_bytes(&tensor, &wanted) || data.length != wanted)
-        refuse(decoder, "the data of node %d does not fit its type", decoder->graph->nodes.count);
+        refuse(decoder, "the data of node %d does not fit its type", decoder->nodes.count);
     for (size_t i = 0; draft->dtype == DT_BOOL && i < data.length; i++)
         if (data.bytes[i] != 0 && data.bytes[i] != 1)
             refuse(decoder, "a bool is neither 0 nor 1");
@@ -217,11 +218,45 @@ static void take_field(Decoder *decoder, Node *draft, DtgField field) {
     }
 }
 
+static Op find_op(Decoder *decoder, const char *name) {
+    Op op;
+    if (op_find(name, &op))
+        return op;
+    for (op = 0; op < OP_COUNT; op++)
+        if (!strcmp(name, dtg_op_name(decoder->scratch, op)))
+            return op;
+    refuse(decoder, "dtypec " DTYPEC_VERSION " has no op \"%s\"; a newer one may", name);
+}
+
+static const Node *add_node(Decoder *decoder, const Node *draft) {
+    Error reason;
+    const Node *node;
+    if (graph_add(decoder->graph, draft, &node, &reason))
+        refuse(decoder, "at node %d, %s", decoder->nodes.count, reason.message);
+    return node;
+}
+
+/* Older files have top-k as two nodes that both read x: `topk(x)` and then `topk_indices(x)`. The
+ * second now selects from the first, which is added if the file lacks it. */
+static void migrate_topk_indices(Decoder *decoder, Node *draft) {
+    const Node *x = node_operand(draft, 0);
+    const Node *topk = decoder->nodes.count ? decoder->nodes.items[decoder->nodes.count - 1] : NULL;
+    if (!topk || topk->op != OP_TOPK || topk->operands[0] != x ||
+        topk->attributes.value != draft->attributes.value ||
+        topk->attributes.axis != draft->attributes.axis) {
+        Node values = *draft;
+        values.op = OP_TOPK;
+        values.dtype = x ? x->dtype : DT_NO_DTYPE;
+        topk = add_node(decoder, &values);
+    }
+    draft->operands = arena_copy(decoder->scratch, &topk, sizeof(const Node *));
+    draft->attributes = (Attributes){0};
+}
+
 static void take_node(Decoder *decoder) {
     Node draft = {0};
     const char *name = take_string(decoder);
-    if (!op_find(name, &draft.op))
-        refuse(decoder, "dtypec " DTYPEC_VERSION " has no op \"%s\"; a newer one may", name);
+    draft.op = find_op(decoder, name);
     draft.dtype = (DType)take_below(decoder, DTYPE_COUNT, "a dtype");
     take_operands(decoder, &draft);
     if (op_takes_shape(draft.op))
@@ -233,12 +268,12 @@ static void take_node(Decoder *decoder) {
         if (mask >> i & 1)
             take_field(decoder, &draft, dtg_fields[i]);
 
-    Error reason;
-    const Node *node;
-    if (graph_add(decoder->graph, &draft, &node, &reason))
-        refuse(decoder, "at node %d, %s", decoder->graph->nodes.count, reason.message);
+    if (!strcmp(name, "topk_indices"))
+        migrate_topk_indices(decoder, &draft);
+    const Node *node = add_node(decoder, &draft);
     if (node->dtype != draft.dtype)
-        refuse(decoder, "at node %d, %s has the wrong dtype", node->id, name);
+        refuse(decoder, "at node %d, %s has the wrong dtype", decoder->nodes.count, name);
+    PUSH(decoder->scratch, &decoder->nodes, node);
 }
 
 static Status decode_body(void *context, Error *error) {

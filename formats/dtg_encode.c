@@ -162,7 +162,7 @@ static void put_field(Encoder *encoder, Text *out, const Node *node, DtgField fi
 }
 
 static void put_node(Encoder *encoder, Text *out, const Node *node) {
-    put_string(encoder, out, op_name(node->op));
+    put_string(encoder, out, dtg_op_name(encoder->scratch, node->op));
     put_unsigned(out, node->dtype);
     put_unsigned(out, (uint64_t)node->operand_count);
     for (int i = 0; i < node->operand_count; i++)

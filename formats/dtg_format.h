@@ -42,4 +42,12 @@ static const DtgField dtg_fields[] = {
 
 _Static_assert(sizeof dtg_fields / sizeof *dtg_fields < 64, "a node's mask has 64 bits");
 
+/* A later result is stored as "topk.indices". Its own name, "topk_indices", is taken: in older
+ * files it is an op that reads topk's operand. */
+static inline const char *dtg_op_name(Arena *arena, Op op) {
+    if (op_producer(op) == op)
+        return op_name(op);
+    return arena_format(arena, "%s.%s", op_name(op_producer(op)), op_result(op).name);
+}
+
 #endif

@@ -62,6 +62,10 @@ static Status check_operand(Inference *in, int index) {
         return REFUSE(in, "uses a value that is not in this graph");
     if (!operand->dtype || op_traits(operand->op)->family == FAMILY_SINK)
         return REFUSE(in, "uses the result of %s, which has none", op_name(operand->op));
+    Op producer = op_producer(in->node->op);
+    if (producer != in->node->op && operand->op != producer)
+        return REFUSE(in, "selects a result of %s, not of %s", op_name(producer),
+                      op_name(operand->op));
     return DTYPEC_OK;
 }
 

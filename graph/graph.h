@@ -1,10 +1,13 @@
 /* The typed graph: what the analyzer produces and the code generator consumes.
  *
- * Every node has one result, with a dtype and a shape. There are no implicit casts and no weak
- * types: the operands that an op computes on have one dtype. The exceptions are conditions and
- * masks (bool), indices and classes (any integer), the float statistics, weights and biases of a
- * norm, an additive attention mask, and a contraction's result, which may be any dtype. Operands
- * broadcast as in NumPy, where a size counts as 1 only if it is the constant 1.
+ * A node stands for its op's first result, with a dtype and a shape. If the op has more, a node of
+ * FAMILY_RESULT selects each: in `v = topk(x); i = topk_indices(v)` the work is done once, by v.
+ *
+ * There are no implicit casts and no weak types: the operands that an op computes on have one
+ * dtype. The exceptions are conditions and masks (bool), indices and classes (any integer), the
+ * float statistics, weights and biases of a norm, an additive attention mask, and a contraction's
+ * result, which may be any dtype. Operands broadcast as in NumPy, where a size counts as 1 only if
+ * it is the constant 1.
  *
  * Nodes stand in the order in which they run. Control flow is bracketed:
  *
@@ -81,6 +84,8 @@ typedef struct Node {
     Location location;
     const char *scope; /* "encoder.layer.3", or NULL */
     bool implicit;     /* a cast or literal that the typing rules put in */
+
+    const struct Node *composite; /* the node that this one was expanded from, or NULL */
 
     int id; /* its place in the graph */
     const Requirement *requirements;

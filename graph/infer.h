@@ -60,15 +60,13 @@ Ints keep_ints(const Inference *in, const int64_t *items, int count);
 Status infer_dtype(Inference *in);
 Status infer_shape(Inference *in);
 
-/* The rules, by file: infer_basic.c, infer_layers.c, infer_layout.c and infer_indexing.c. */
+/* The shape functions that ops.def names. They are in infer_*.c, or beside a composite. */
 typedef Status ShapeRule(Inference *in);
-ShapeRule infer_source, infer_sink, infer_broadcast, infer_bitcast, infer_clamp, infer_in_place,
-    infer_reduction, infer_along_axis, infer_topk, infer_collective, infer_control;
-ShapeRule infer_norm, infer_linear, infer_matmul, infer_conv, infer_attention, infer_pool,
-    infer_cross_entropy, infer_pointwise_loss;
-ShapeRule infer_reshape, infer_expand, infer_permute, infer_transpose, infer_slice, infer_concat,
-    infer_pad;
-ShapeRule infer_embedding, infer_index_select, infer_gather, infer_scatter, infer_index_add,
-    infer_index_put, infer_update_slice;
+// NOLINTBEGIN(readability-redundant-declaration): ops share them
+#define OP(enumerator, name, family, shape, ...) ShapeRule shape;
+#define COMPOSITE(enumerator, name, family, shape, ...) ShapeRule shape;
+#define RESULT(enumerator, name, op, index, shape) ShapeRule shape;
+#include "graph/ops.def"
+// NOLINTEND(readability-redundant-declaration)
 
 #endif

@@ -53,6 +53,11 @@ Status infer_sink(Inference *in) {
 
 /* ---- Elementwise -------------------------------------------------------------------------- */
 
+Status infer_same_shape(Inference *in) {
+    in->node->shape = *operand_shape(in, 0);
+    return DTYPEC_OK;
+}
+
 Status infer_broadcast(Inference *in) {
     Shape *result = &in->node->shape;
     *result = *operand_shape(in, 0);

@@ -49,7 +49,7 @@ Status infer_dtype(Inference *in) {
     DType common;
     TRY(check_operands(in, &common));
     if (op_result_count(node->op))
-        return check_result(in, op_traits(node->op)->results[0], common);
+        return check_result(in, op_result(node->op), common);
     node->dtype = node->op == OP_NEXT ? DT_NO_DTYPE : common;
     return DTYPEC_OK;
 }

@@ -18,6 +18,11 @@ enum {
 #define ON(set)       .domain = DOMAIN_##set
 #define GIVES(...)    .results = {__VA_ARGS__}
 #define INTERNAL      .internal = true
+#define LIKE(op)        .like[FRAMEWORK_ANY] = {true, OP_##op}
+#define TORCH_LIKE(op)  .like[FRAMEWORK_TORCH] = {true, OP_##op}
+#define JAX_LIKE(op)    .like[FRAMEWORK_JAX] = {true, OP_##op}
+#define PADDLE_LIKE(op) .like[FRAMEWORK_PADDLE] = {true, OP_##op}
+#define NUMPY_LIKE(op)  .like[FRAMEWORK_NUMPY] = {true, OP_##op}
 
 /* Parameters. Messages call a tensor by its name, or by the noun that TENSOR_AS gives. */
 #define TENSOR(name, ...)           {#name, PARAMETER_TENSOR, .noun = #name, __VA_ARGS__}
@@ -70,6 +75,10 @@ static const OpTraits traits[OP_COUNT] = {
     {name, FAMILY_MAP, .signature = SIGNATURE_##kind, .real_formula = (real),              \
      .integer_formula = (integer), CLAUSES_OF_##kind, __VA_ARGS__},
 #define OP(enumerator, name, family, shape, lowering, ...) {name, FAMILY_##family, __VA_ARGS__},
+#define COMPOSITE(enumerator, name, family, shape, definition, ...) \
+    {name, FAMILY_##family, .composite = true, __VA_ARGS__},
+#define RESULT(enumerator, name, op, index, shape) \
+    {name, FAMILY_RESULT, INTERNAL, TAKES(X), LIKE(op), .producer = OP_##op, .result_index = (index)},
 #include "graph/ops.def"
 };
 // clang-format on
@@ -134,6 +143,27 @@ int op_result_count(Op op) {
     while (count < MAX_RESULTS && traits[op].results[count].name)
         count++;
     return count;
+}
+
+Op op_selecting(Op op, int index) {
+    for (Op other = 0; index && other < OP_COUNT; other++)
+        if (op_producer(other) == op && traits[other].result_index == index)
+            return other;
+    return op;
+}
+
+Op op_producer(Op op) {
+    return traits[op].family == FAMILY_RESULT ? traits[op].producer : op;
+}
+
+OpResult op_result(Op op) {
+    return traits[op_producer(op)].results[traits[op].result_index];
+}
+
+Op op_typed_like(Op op, FrameworkId framework) {
+    if (!traits[op].like[framework].given)
+        framework = FRAMEWORK_ANY;
+    return traits[op].like[framework].given ? traits[op].like[framework].op : op;
 }
 
 bool op_takes_shape(Op op) {

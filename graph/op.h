@@ -10,6 +10,8 @@
 typedef enum {
 #define MAP(enumerator, ...) OP_##enumerator,
 #define OP(enumerator, ...) OP_##enumerator,
+#define COMPOSITE(enumerator, ...) OP_##enumerator,
+#define RESULT(enumerator, ...) OP_##enumerator,
 #include "graph/ops.def"
     OP_COUNT
 } Op;
@@ -29,6 +31,7 @@ typedef enum {
     FAMILY_ASSEMBLY,
     FAMILY_GATHER,
     FAMILY_SCATTER,
+    FAMILY_RESULT, /* selects a later result of its operand */
     FAMILY_COLLECTIVE,
     FAMILY_CONTROL,
 } Family;
@@ -119,6 +122,16 @@ typedef struct {
     Domain domain;
 } OpResult;
 
+/* The frameworks that a row can single out with TORCH_LIKE and its kin. */
+typedef enum {
+    FRAMEWORK_ANY,
+    FRAMEWORK_TORCH,
+    FRAMEWORK_JAX,
+    FRAMEWORK_PADDLE,
+    FRAMEWORK_NUMPY,
+    FRAMEWORK_COUNT,
+} FrameworkId;
+
 enum { ANY_COUNT = INT_MAX, MAX_RESULTS = 4 };
 
 typedef struct {
@@ -129,6 +142,15 @@ typedef struct {
     const Parameter *parameters;
     Domain domain; /* of the operands that are values, which share one dtype */
     OpResult results[MAX_RESULTS];
+    struct {
+        bool given;
+        Op op;
+    } like[FRAMEWORK_COUNT];
+    bool composite;
+
+    /* Of a FAMILY_RESULT. */
+    Op producer;
+    int result_index;
 
     /* Of a map. */
     Signature signature;
@@ -146,6 +168,15 @@ int op_most_operands(Op op); /* ANY_COUNT if it takes a list */
 
 /* 0 for a sink, control flow and a barrier, which give a model nothing. */
 int op_result_count(Op op);
+
+/* The op that selects result `index` of `op`: for the first result, `op` itself. op_producer
+ * goes back, and op_result describes the result that an op stands for. */
+Op op_selecting(Op op, int index);
+Op op_producer(Op op);
+OpResult op_result(Op op);
+
+/* The op whose rule a framework uses if it has none for `op`, or else `op` itself. */
+Op op_typed_like(Op op, FrameworkId framework);
 
 /* Whether the shape of the result is an argument. */
 bool op_takes_shape(Op op);

@@ -45,17 +45,18 @@ typedef struct {
 
 typedef struct {
     const char *name, *enumerator;
+    FrameworkId id;
     DTypes dtypes;                    /* those that a tensor can have */
     DType (*narrow)(DType);           /* what is given in place of a dtype asked for; may be NULL */
     DType default_int, default_float; /* of a literal on its own */
-    DType position;                   /* of the results of argmax and topk_indices */
+    DType position;                   /* of the indices that argmax and topk give */
     bool weak_types;                  /* whether a tensor can be weak */
     DTypes
         half_complex; /* floats that have a complex dtype of their own, which the language lacks */
     Step *promote;
     const Rule *amended;  /* by Op, in place of the row in `rules`; may be NULL */
     const Rule *rules;    /* by Op */
-    const Rule *defaults; /* by Signature, for an op that has no row in `rules` */
+    const Rule *defaults; /* by Signature, for an op with no row and no LIKE */
     const Complaint *complaints;
 } Framework;
 
@@ -69,6 +70,7 @@ struct Trial {
     const Question *question;
     const Framework *framework;
     const Rule *rule;
+    OpResult result;    /* the one that is asked about */
     OperandType common; /* what `mix`, and then `lift`, made of the values */
     Conversion *conversions;
     Verdict verdict;

@@ -254,10 +254,7 @@ static const Rule rules[OP_COUNT] = {
     [OP_TOPK]         = {REAL},
     [OP_TOPK_INDICES] = {REAL, .then = positions_in_i32},
     [OP_SOFTMAX]      = {INEXACT, .lift = to_inexact, .never = BOOL, .strong = true},
-    [OP_LOG_SOFTMAX]  = {INEXACT, .lift = to_inexact, .never = BOOL, .strong = true},
     [OP_LAYER_NORM]   = {INEXACT, .lift = to_inexact, .strong = true},
-    [OP_RMS_NORM]     = {INEXACT, .lift = to_inexact, .strong = true},
-    [OP_GROUP_NORM]   = {INEXACT, .lift = to_inexact, .strong = true},
     [OP_BATCH_NORM]   = {INEXACT, .lift = to_inexact, .strong = true},
 
     [OP_LINEAR]       = {ANY, matmul_then_add},
@@ -306,6 +303,7 @@ static const Complaint complaints[] = {
 
 const Framework jax_framework = {
     .name = "JAX",
+    .id = FRAMEWORK_JAX,
     .enumerator = "DT_JAX",
     .dtypes = ANY,
     .narrow = to_32_bits,
@@ -321,6 +319,7 @@ const Framework jax_framework = {
 
 const Framework jax_x64_framework = {
     .name = "JAX",
+    .id = FRAMEWORK_JAX,
     .enumerator = "DT_JAX_X64",
     .dtypes = ANY,
     .default_int = DT_I64,

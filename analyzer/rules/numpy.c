@@ -132,10 +132,7 @@ static const Rule rules[OP_COUNT] = {
     [OP_NORM]         = {INEXACT, .lift = to_f64},
     [OP_CUMSUM]       = {ANY, .lift = to_widest_integer},
     [OP_SOFTMAX]      = {INEXACT, .lift = to_safe_float},
-    [OP_LOG_SOFTMAX]  = {INEXACT, .lift = to_safe_float},
     [OP_LAYER_NORM]   = {INEXACT, .lift = to_f64},
-    [OP_RMS_NORM]     = {INEXACT, .lift = to_f64},
-    [OP_GROUP_NORM]   = {INEXACT, .lift = to_f64},
     [OP_BATCH_NORM]   = {INEXACT, .lift = to_f64},
 
     [OP_LINEAR]       = {ANY, matmul_then_add},
@@ -173,6 +170,7 @@ static const Complaint complaints[] = {
 
 const Framework numpy_framework = {
     .name = "NumPy",
+    .id = FRAMEWORK_NUMPY,
     .enumerator = "DT_NUMPY",
     .dtypes = DTYPES,
     .default_int = DT_I64,

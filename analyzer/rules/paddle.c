@@ -225,11 +225,8 @@ static const Rule rules[OP_COUNT] = {
     [OP_ARGMAX]       = {U8 | I16 | WORDS | FLOATS},
     [OP_CUMSUM]       = {INTS | FLOATS | COMPLEX, .lift = to_i64},
     [OP_TOPK]         = {WORDS | FLOATS},
-    [OP_TOPK_INDICES] = {WORDS | FLOATS},
     [OP_SOFTMAX]      = {FLOATS},
-    [OP_LOG_SOFTMAX]  = {FLOATS},
     [OP_LAYER_NORM]   = {FLOATS, f32_parameters_too},
-    [OP_RMS_NORM]     = {FLOATS, f32_parameters_too},
     [OP_GROUP_NORM]   = {FLOATS, one_dtype},
     [OP_BATCH_NORM]   = {FLOATS, f32_statistics_too},
 
@@ -270,6 +267,7 @@ static const Complaint complaints[] = {
 
 const Framework paddle_framework = {
     .name = "Paddle",
+    .id = FRAMEWORK_PADDLE,
     .enumerator = "DT_PADDLE",
     .dtypes = ANY & ~U16, /* paddle.uint16 is bf16 */
     .default_int = DT_I64,

@@ -14,8 +14,10 @@ static const Framework *framework_of(dt_rules rules) {
 static const Rule *rule_of(const Framework *framework, Op op) {
     if (framework->amended && framework->amended[op].kernels)
         return &framework->amended[op];
-    const Rule *rule = &framework->rules[op];
-    return rule->kernels ? rule : &framework->defaults[op_traits(op)->signature];
+    if (framework->rules[op].kernels)
+        return &framework->rules[op];
+    Op like = op_typed_like(op, framework->id);
+    return like != op ? rule_of(framework, like) : &framework->defaults[op_traits(op)->signature];
 }
 
 static DType narrowed(const Framework *framework, DType dtype) {
@@ -68,12 +70,11 @@ static bool find_common(Trial *trial) {
 static DType result_dtype(const Trial *trial) {
     const Question *question = trial->question;
     DType common = trial->common.dtype;
-    OpResult result = op_traits(question->op)->results[0];
-    switch (result.rule) {
+    switch (trial->result.rule) {
     case RESULT_REAL_PART: return dtype_real_part(common);
     case RESULT_POSITIONS: return trial->framework->position;
     case RESULT_CHOSEN:
-        if (result.domain == DOMAIN_BOOL)
+        if (trial->result.domain == DOMAIN_BOOL)
             return DT_BOOL;
         return question->requested ? narrowed(trial->framework, question->requested) : common;
     default: return common;
@@ -159,10 +160,13 @@ static const char *find_complaint(const Trial *trial) {
 
 Verdict rules_judge(const Question *question, Conversion *conversions) {
     const Framework *framework = framework_of(question->rules);
+    Question of_producer = *question;
+    of_producer.op = op_producer(question->op);
     Trial trial = {
-        .question = question,
+        .question = &of_producer,
         .framework = framework,
         .rule = rule_of(framework, question->op),
+        .result = op_result(question->op),
         .conversions = conversions,
         .verdict = {.culprit = -1, .other = -1},
     };

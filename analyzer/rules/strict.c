@@ -46,12 +46,8 @@ static const Rule rules[OP_COUNT] = {
     [OP_ARGMAX]       = {ORDERED},
     [OP_CUMSUM]       = {NUMBERS},
     [OP_TOPK]         = {ORDERED},
-    [OP_TOPK_INDICES] = {ORDERED},
     [OP_SOFTMAX]      = {ANY_FLOAT},
-    [OP_LOG_SOFTMAX]  = {ANY_FLOAT},
     [OP_LAYER_NORM]   = {ANY_FLOAT},
-    [OP_RMS_NORM]     = {ANY_FLOAT},
-    [OP_GROUP_NORM]   = {ANY_FLOAT},
     [OP_BATCH_NORM]   = {ANY_FLOAT},
 
     [OP_LINEAR]       = {NUMBERS},

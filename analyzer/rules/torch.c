@@ -277,12 +277,9 @@ static const Rule rules[OP_COUNT] = {
     [OP_ARGMAX]       = {NUMBERS},
     [OP_CUMSUM]       = {USUAL, .lift = to_i64, .autocast = AUTOCAST_TO_F32},
     [OP_TOPK]         = {NUMBERS},
-    [OP_TOPK_INDICES] = {NUMBERS},
     [OP_SOFTMAX]      = {FLOATS, .autocast = AUTOCAST_TO_F32},
-    [OP_LOG_SOFTMAX]  = {FLOATS, .autocast = AUTOCAST_TO_F32},
     [OP_LAYER_NORM]   = {FLOATS, one_dtype, .autocast = AUTOCAST_TO_F32},
     [OP_RMS_NORM]     = {FLOATS | COMPLEX, rms_norm_dtypes},
-    [OP_GROUP_NORM]   = {FLOATS, one_dtype, .autocast = AUTOCAST_TO_F32},
     [OP_BATCH_NORM]   = {FLOATS, f32_parameters_too, .then = float_variance},
 
     [OP_LINEAR]       = {FLOATS | COMPLEX, one_dtype, .autocast = AUTOCAST_LOWERS},
@@ -373,10 +370,10 @@ static const Complaint complaints[] = {
 };
 // clang-format on
 
-#define EVERY_RELEASE                                                                 \
-    .name = "PyTorch", .dtypes = ANY, .default_int = DT_I64, .default_float = DT_F32, \
-    .position = DT_I64, .promote = result_type, .rules = rules, .defaults = defaults, \
-    .complaints = complaints
+#define EVERY_RELEASE                                                                    \
+    .name = "PyTorch", .id = FRAMEWORK_TORCH, .dtypes = ANY, .default_int = DT_I64,      \
+    .default_float = DT_F32, .position = DT_I64, .promote = result_type, .rules = rules, \
+    .defaults = defaults, .complaints = complaints
 
 const Framework torch_framework = {
     EVERY_RELEASE,

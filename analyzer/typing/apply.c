@@ -107,6 +107,32 @@ static Edge *add_nodes(Builder *builder, Application *application, Error *error)
     return edge;
 }
 
+/* Each is judged as an op of its own, since a framework may have a rule for it alone. */
+static void select_later_results(Builder *builder, Application *application, const Edge *first) {
+    const Node *node = first->wire->node;
+    Op op = application->draft.op;
+    Edge producer = *first;
+    producer.wire = builder->wires.items[node->op == op ? node->id : node->operands[0]->id];
+    for (int i = 1; i < op_result_count(op); i++) {
+        Question question = application->question;
+        question.op = op_selecting(op, i);
+        Conversion *unused = NEW_ARRAY(builder->arena, Conversion, question.operand_count);
+        Verdict verdict = rules_judge(&question, unused);
+        Node draft = {question.op, verdict.computed, .operand_count = 1};
+        Error error;
+        Edge *edge =
+            builder_try(builder, application->site, &draft, (const Edge *[]){&producer}, &error);
+        if (!edge)
+            bail(DTYPEC_UNSUPPORTED, "the graph cannot express this: %s", error.message);
+        if (edge->dtype != verdict.result)
+            edge = ADD_NODE(builder, application->site, OP_CAST, verdict.result, edge);
+        edge->weak = verdict.weak;
+        edge->lineage = lineage_of(builder, application, edge);
+        edge->range = range_without_reach(range_of_dtype(edge->dtype, NULL));
+        application->results[i] = edge;
+    }
+}
+
 static bool has_poisoned_operand(const Application *application) {
     for (int i = 0; i < application->draft.operand_count; i++)
         if (application->operands[i] && application->operands[i]->poisoned)
@@ -119,6 +145,8 @@ static bool makes_ranks_agree(Op op) {
 }
 
 const Edge *apply_op(Builder *builder, Application *application) {
+    for (int i = 0; i < MAX_RESULTS; i++)
+        application->results[i] = &poisoned_edge;
     if (has_poisoned_operand(application))
         return &poisoned_edge;
     judge(builder, application);
@@ -135,6 +163,7 @@ const Edge *apply_op(Builder *builder, Application *application) {
         return &poisoned_edge;
     }
     Op op = application->draft.op;
+    application->results[0] = result;
     if (!result->dtype)
         return result;
     result->weak = application->verdict.weak;
@@ -146,5 +175,7 @@ const Edge *apply_op(Builder *builder, Application *application) {
         result->varies = NULL;
     result->lineage = lineage_of(builder, application, result);
     warnings_inspect(builder, application, result);
+    if (op_result_count(op) > 1)
+        select_later_results(builder, application, result);
     return result;
 }

@@ -23,9 +23,10 @@ typedef struct {
     Question question;
     Conversion *conversions;
     Verdict verdict;
+    const Edge *results[MAX_RESULTS]; /* op_result_count of them: poisoned after an error */
 } Application;
 
-/* Reports any error, and then gives a poisoned edge. */
+/* Gives the first result. It reports any error, and then gives a poisoned edge. */
 const Edge *apply_op(Builder *builder, Application *application);
 
 /* Whether an operand is present and is computed on, unlike an index or a condition. */

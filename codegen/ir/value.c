@@ -68,10 +68,9 @@ Value *value_owner(Value *value) {
 }
 
 const char *node_label(Arena *arena, const Node *node) {
+    const char *name = op_name((node->composite ? node->composite : node)->op);
     Location at = node->location;
-    if (!at.file)
-        return op_name(node->op);
-    return arena_format(arena, "%s:%d:%d: %s", at.file, at.line, at.column, op_name(node->op));
+    return at.file ? arena_format(arena, "%s:%d:%d: %s", at.file, at.line, at.column, name) : name;
 }
 
 static bool is_fixed(const Size *size) {

@@ -20,10 +20,24 @@ Value **shared_work(Lowering *lowering, Op op, const void *subject, const Size *
     return place;
 }
 
+static Value *lower_result(Lowering *lowering) {
+    const Node *node = lowering->node;
+    return lowering->later_values[node->operands[0]->id][op_traits(node->op)->result_index];
+}
+
+void give_result(Lowering *lowering, int index, Value *elements) {
+    Value ***values = &lowering->later_values[lowering->node->id];
+    if (!*values)
+        *values = NEW_ARRAY(lowering->program->arena, Value *, MAX_RESULTS);
+    (*values)[index] = elements;
+}
+
 /* NULL for an op that gives no value. */
 static Value *(*const lowering_functions[OP_COUNT])(Lowering *) = {
 #define MAP(...) lower_map,
 #define OP(enumerator, name, family, shape, lowering, ...) lowering,
+#define COMPOSITE(...) NULL,
+#define RESULT(...) lower_result,
 #include "graph/ops.def"
 };
 
@@ -32,6 +46,8 @@ static void lower_node(Lowering *lowering, const Node *node) {
     lowering->node = program->node = node;
     if (node->requirements)
         value_add(program, (Value){VALUE_REQUIRE}, NULL, 0);
+    if (op_traits(node->op)->composite)
+        return; /* graph_expand kept it only for its requirements */
 
     Family family = op_traits(node->op)->family;
     if (family == FAMILY_SINK || family == FAMILY_CONTROL) {
@@ -78,6 +94,7 @@ Status lower_graph(Arena *arena, const Graph *graph, Target target, IrProgram **
     *program = NEW(arena, IrProgram);
     **program = (IrProgram){arena, graph->sizes, .symbols = {arena}, .target = target};
     Lowering lowering = {graph, target, *program, .sources = {arena}, .shared = {arena}};
+    lowering.later_values = NEW_ARRAY(arena, Value **, graph->nodes.count);
     lowering.values = NEW_ARRAY(arena, Value *, graph->nodes.count);
 
     Status status = guard(lower_nodes, &lowering, error);

@@ -10,11 +10,12 @@ typedef struct {
     const Graph *graph;
     Target target;
     IrProgram *program;
-    const Node *node; /* being lowered */
-    Value **values;   /* by node id */
-    Map sources;      /* by op and name */
-    Map shared;       /* work that several nodes need: see shared_work */
-    bool *in_place;   /* by node id: a write that may go over its operand, which is a state */
+    const Node *node;      /* being lowered */
+    Value **values;        /* by node id */
+    Value ***later_values; /* by node id and index: see give_result */
+    Map sources;           /* by op and name */
+    Map shared;            /* work that several nodes need: see shared_work */
+    bool *in_place;        /* by node id: a write that may go over its operand, which is a state */
     struct Siblings **siblings; /* by node id: see codegen/lower/weights.c */
     int draws;
     bool has_channels_last;  /* some convolution has given such a result */
@@ -27,6 +28,9 @@ typedef struct {
 
 /* The current node's operand, or NULL if it is absent. */
 Value *operand_value(const Lowering *lowering, int index);
+
+/* Sets the elements of a result after the first, of a node that has several. */
+void give_result(Lowering *lowering, int index, Value *elements);
 
 /* The value of a node that depends on parameters alone, and may come later in the graph. */
 Value *lower_early(Lowering *lowering, const Node *node);
@@ -50,10 +54,11 @@ Value *lower_elementwise(Lowering *lowering);
 Value *lower_view(Lowering *lowering);
 Value *lower_assembly(Lowering *lowering);
 Value *lower_reduction(Lowering *lowering);
-Value *lower_along_axis(Lowering *lowering);
+Value *lower_cumsum(Lowering *lowering);
+Value *lower_softmax(Lowering *lowering);
 Value *lower_norm(Lowering *lowering);
 Value *lower_batch_norm(Lowering *lowering);
-Value *lower_loss(Lowering *lowering);
+Value *lower_cross_entropy(Lowering *lowering);
 Value *lower_contraction(Lowering *lowering);
 Value *lower_attention(Lowering *lowering);
 Value *lower_convolution(Lowering *lowering);

@@ -91,14 +91,15 @@ static Value *softmax(IrProgram *program, Value *x, unsigned axes, bool logarith
                         value_unary(program, OP_RECIPROCAL, parts.total));
 }
 
-Value *lower_along_axis(Lowering *lowering) {
+Value *lower_cumsum(Lowering *lowering) {
+    Value *x = widen(lowering->program, operand_value(lowering, 0));
+    return running_sum(lowering->program, x, lowering->node->attributes.axis);
+}
+
+Value *lower_softmax(Lowering *lowering) {
     const Node *node = lowering->node;
     IrProgram *program = lowering->program;
-    if (node->op == OP_TOPK || node->op == OP_TOPK_INDICES)
-        return lower_top_k(lowering);
     Value *x = widen(program, operand_value(lowering, 0));
-    if (node->op == OP_CUMSUM)
-        return running_sum(program, x, node->attributes.axis);
     return softmax(program, x, one_axis(x, node->attributes.axis), node->op == OP_LOG_SOFTMAX);
 }
 
@@ -171,45 +172,14 @@ static Value *class_loss(IrProgram *program, const Attributes *loss, Value *x, V
     return value_binary(program, OP_DIV, total, value_cast(program, counted, total->dtype));
 }
 
-/* PyTorch keeps the logarithm above -100, so that a probability of 0 costs a finite amount. */
-static Value *weighted(IrProgram *program, Value *weight, Value *logarithm) {
-    Value *lowest = value_real(program, logarithm->dtype, -100);
-    logarithm = value_binary(program, OP_MAXIMUM, logarithm, lowest);
-    return value_binary(program, OP_MUL, weight, logarithm);
-}
-
-/* log(1 - x). The subtraction rounds away most of a small x, so what it lost is added back: near
- * 1, log(rest + lost) is log(rest) + lost. */
-static Value *log_of_complement(IrProgram *program, Value *x) {
-    Value *one = value_real(program, x->dtype, 1), *rest = value_binary(program, OP_SUB, one, x);
-    Value *lost = value_binary(program, OP_SUB, value_binary(program, OP_SUB, one, rest), x);
-    return value_binary(program, OP_ADD, value_unary(program, OP_LOG, rest), lost);
-}
-
-static Value *binary_loss(IrProgram *program, Value *x, Value *target) {
-    Value *one = value_real(program, x->dtype, 1);
-    Value *other_target = value_binary(program, OP_SUB, one, target);
-    Value *own = weighted(program, target, value_unary(program, OP_LOG, x));
-    Value *other = weighted(program, other_target, log_of_complement(program, x));
-    Value *both = value_binary(program, OP_ADD, own, other);
-    return value_unary(program, OP_NEG, both);
-}
-
-Value *lower_loss(Lowering *lowering) {
-    const Node *node = lowering->node;
-    const Attributes *loss = &node->attributes;
+Value *lower_cross_entropy(Lowering *lowering) {
+    const Attributes *loss = &lowering->node->attributes;
     IrProgram *program = lowering->program;
     Value *x = widen(program, operand_value(lowering, 0));
     Value *target = widen(program, operand_value(lowering, 1));
-    if (node->op == OP_MSE_LOSS) {
-        x = square(program, value_binary(program, OP_SUB, x, target));
-    } else if (node->op == OP_BINARY_CROSS_ENTROPY) {
-        x = binary_loss(program, x, target);
-    } else {
-        if (!dtype_is_float(target->dtype))
-            return class_loss(program, loss, x, target);
-        x = value_binary(program, OP_MUL, softmax(program, x, axis_bit(loss->axis), true), target);
-        x = value_unary(program, OP_NEG, value_reduce(program, OP_ADD, x, axis_bit(loss->axis)));
-    }
+    if (!dtype_is_float(target->dtype))
+        return class_loss(program, loss, x, target);
+    x = value_binary(program, OP_MUL, softmax(program, x, axis_bit(loss->axis), true), target);
+    x = value_unary(program, OP_NEG, value_reduce(program, OP_ADD, x, axis_bit(loss->axis)));
     return reduce_losses(program, split_reduce, x, loss->reduction);
 }

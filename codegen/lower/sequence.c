@@ -111,21 +111,22 @@ static Value *rank_serially(IrProgram *program, Value *x, int axis, const Size *
     return value_add(program, draft, &rows, 1);
 }
 
-/* dt_topk is two nodes, which share one ranking. */
 Value *lower_top_k(Lowering *lowering) {
     Value *x = operand_value(lowering, 0);
     const Node *node = lowering->node;
     IrProgram *program = lowering->program;
     int axis = node->attributes.axis;
-    if (!x->shape.rank)
-        return node->op == OP_TOPK ? x : value_integer(program, DT_I64, 0);
+    if (!x->shape.rank) {
+        give_result(lowering, 1, value_integer(program, DT_I64, 0));
+        return x;
+    }
     const Size *k = node->shape.sizes[axis];
     bool is_call = can_call_top_k(program->target, x, axis);
     Value **top_k = shared_work(lowering, OP_TOPK, x, k, size_constant(program->sizes, axis));
     if (!*top_k)
         *top_k = (is_call ? call_top_k : rank_serially)(program, x, axis, k);
-    if (node->op == OP_TOPK && is_call)
-        return from_rows(program, (*top_k)->call->second.value, x, axis);
-    Value *places = from_rows(program, *top_k, x, axis);
-    return node->op == OP_TOPK ? value_gather(program, x, axis, places) : places;
+    Value *indices = from_rows(program, *top_k, x, axis);
+    give_result(lowering, 1, indices);
+    return is_call ? from_rows(program, (*top_k)->call->second.value, x, axis)
+                   : value_gather(program, x, axis, indices);
 }

@@ -13,6 +13,7 @@
 #include "codegen/fuse/kernel_key.h"
 #include "codegen/lower/lower.h"
 #include "codegen/schedule/cpu_arrange.h"
+#include "graph/composite.h"
 
 extern const char kernels_types[], kernels_scalar[], kernels_cpu[], kernels_cuda[],
     kernels_decoding[];
@@ -321,6 +322,7 @@ static void plan_values(Planner *planner) {
 Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, Error *error) {
     IrProgram *program;
     size_pool_take_fault(graph->sizes);
+    TRY(graph_expand(arena, graph, &graph, error));
     TRY(lower_graph(arena, graph, target, &program, error));
     fuse(program);
 

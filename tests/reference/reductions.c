@@ -91,7 +91,7 @@ static void keep_best(const Step *step, int64_t k) {
         qsort(ranking, (size_t)lines.length, sizeof *ranking, compare_candidates);
         for (int64_t i = 0; i < k; i++) {
             int64_t index = line_index(kept, line, i);
-            if (step->node->op == OP_TOPK)
+            if (step->node->op == OP_TOPK && step->result_index == 0)
                 copy_element(step->result, index, x, line_index(lines, line, ranking[i].place));
             else
                 store_integer(step->result, index, ranking[i].place);

@@ -69,7 +69,6 @@ static Kernel *const op_kernels[OP_COUNT] = {
     [OP_ARGMAX] = run_argmax,
     [OP_CUMSUM] = run_cumsum,
     [OP_TOPK] = run_topk,
-    [OP_TOPK_INDICES] = run_topk,
     [OP_SOFTMAX] = run_softmax,
     [OP_LOG_SOFTMAX] = run_softmax,
     [OP_LAYER_NORM] = run_row_norm,
@@ -102,6 +101,7 @@ static Kernel *const op_kernels[OP_COUNT] = {
 };
 
 static Kernel *kernel_of(Op op) {
+    op = op_producer(op);
     return op_kernels[op] ? op_kernels[op] : family_kernels[op_traits(op)->family];
 }
 
@@ -160,12 +160,17 @@ static void check_requirements(const Step *step) {
     }
 }
 
-/* Checks the node's requirements, and gives it a zeroed result if it has one. */
-static Step begin_step(Run *run, const Node *node) {
-    arena_free(run->scratch);
+static const Tensor *const *operands_of(Run *run, const Node *node) {
     const Tensor **operands = NEW_ARRAY(run->scratch, const Tensor *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = node->operands[i] ? &run->slots[node->operands[i]->id].tensor : NULL;
+    return operands;
+}
+
+/* Checks the node's requirements, and gives it a zeroed result if it has one. */
+static Step begin_step(Run *run, const Node *node) {
+    arena_free(run->scratch);
+    const Tensor *const *operands = operands_of(run, node);
     Slot *slot = &run->slots[node->id];
     Step step = {run->scratch, node, &node->attributes, operands, &slot->tensor, run->sizes.values};
     check_requirements(&step);
@@ -195,8 +200,14 @@ static void assign(const Step *step, const Tensor *to, const Tensor *from) {
 
 static void run_kernel(Run *run, const Node *node) {
     const Reference *reference = run->reference;
-    Link link = reference->links[node->id];
     Step step = begin_step(run, node);
+    if (op_traits(node->op)->family == FAMILY_RESULT) {
+        step.result_index = op_traits(node->op)->result_index;
+        step.node = node->operands[0];
+        step.attributes = &step.node->attributes;
+        step.operands = operands_of(run, step.node);
+    }
+    Link link = reference->links[step.node->id];
     step.random_key = random_key(reference->seed, reference->runs, (uint64_t)link.draw,
                                  link.loop < 0 ? 0 : run->slots[link.loop].visits);
     kernel_of(node->op)(&step);

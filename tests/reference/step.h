@@ -13,6 +13,7 @@ typedef struct {
     const Tensor *result; /* zeroed, and of its final type */
     const int64_t *symbols;
     uint64_t random_key;
+    int result_index; /* an op with several results is run once for each */
 } Step;
 
 typedef void Kernel(const Step *step);

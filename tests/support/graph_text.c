@@ -82,43 +82,56 @@ static dt_reduction scan_reduction(Scanner *scanner) {
     scan_fail(&before, "a reduction");
 }
 
+static Reals scan_reals(Scanner *scanner) {
+    Numbers numbers = scan_numbers(scanner);
+    double *items = NEW_ARRAY(scanner->arena, double, numbers.count);
+    for (int i = 0; i < numbers.count; i++)
+        items[i] = numbers.items[i].real;
+    return (Reals){numbers.count, items};
+}
+
+/* ATTRIBUTE_COUNT if there is none of that name. */
+static Attribute attribute_named(const char *word) {
+    static const char *const names[] = {
+#define ATTRIBUTE(enumerator, member, ...) #member,
+#include "graph/ops.def"
+    };
+    Attribute attribute = 0;
+    while (attribute < ATTRIBUTE_COUNT && strcmp(word, names[attribute]) != 0)
+        attribute++;
+    return attribute;
+}
+
+static bool is_flag(const char *word) {
+    Attribute attribute = attribute_named(word);
+    return attribute < ATTRIBUTE_COUNT && attribute_kind(attribute) == PARAMETER_BOOL;
+}
+
 static void parse_attribute(Parser *parser, Call *call) {
     Scanner *scanner = &parser->scanner;
     Scanner before = *scanner;
-    const char *word = scan_word(scanner);
+    Attribute attribute = attribute_named(scan_word(scanner));
     scan_expect(scanner, '=');
+    if (attribute == ATTRIBUTE_COUNT)
+        scan_fail(&before, "an attribute");
     if (call->draft.op == OP_LOOP)
         (void)size_declare(scanner->sizes, scan_peek_word(scanner, NULL), SYMBOL_TRIP,
                            (SizeRange){0, INT64_MAX});
-    if (!strcmp(word, "data")) {
-        call->data = scan_numbers(scanner);
-        return;
+    void *place = attribute_place(&call->draft.attributes, attribute);
+    switch (attribute_kind(attribute)) {
+    case PARAMETER_ELEMENTS: call->data = scan_numbers(scanner); break;
+    case PARAMETER_SIZE: *(const Size **)place = scan_size(scanner); break;
+    case PARAMETER_SIZES: *(Shape *)place = scan_shape(scanner); break;
+    case PARAMETER_INT64: *(int64_t *)place = scan_integer(scanner); break;
+    case PARAMETER_INTS: *(Ints *)place = scan_ints(scanner); break;
+    case PARAMETER_REAL: *(double *)place = scan_number(scanner).real; break;
+    case PARAMETER_REALS: *(Reals *)place = scan_reals(scanner); break;
+    case PARAMETER_INT:
+        *(int *)place = attribute == ATTRIBUTE_REDUCTION ? (int)scan_reduction(scanner)
+                                                         : (int)scan_integer(scanner);
+        break;
+    default: scan_fail(&before, "an attribute that takes a value");
     }
-#define ATTRIBUTE(name, value)                 \
-    if (!strcmp(word, #name)) {                \
-        call->draft.attributes.name = (value); \
-        return;                                \
-    }
-    ATTRIBUTE(value, scan_size(scanner))
-    ATTRIBUTE(start, scan_size(scanner))
-    ATTRIBUTE(stop, scan_size(scanner))
-    ATTRIBUTE(before, scan_size(scanner))
-    ATTRIBUTE(after, scan_size(scanner))
-    ATTRIBUTE(step, scan_integer(scanner))
-    ATTRIBUTE(axis, (int)scan_integer(scanner))
-    ATTRIBUTE(groups, (int)scan_integer(scanner))
-    ATTRIBUTE(root, (int)scan_integer(scanner))
-    ATTRIBUTE(axes, scan_ints(scanner))
-    ATTRIBUTE(stride, scan_ints(scanner))
-    ATTRIBUTE(padding, scan_ints(scanner))
-    ATTRIBUTE(dilation, scan_ints(scanner))
-    ATTRIBUTE(window, scan_ints(scanner))
-    ATTRIBUTE(group, scan_ints(scanner))
-    ATTRIBUTE(eps, scan_number(scanner).real)
-    ATTRIBUTE(scale, scan_number(scanner).real)
-    ATTRIBUTE(reduction, scan_reduction(scanner))
-#undef ATTRIBUTE
-    scan_fail(&before, "an attribute");
 }
 
 /* ---- Calls -------------------------------------------------------------------------------- */
@@ -143,10 +156,8 @@ static void parse_argument(Parser *parser, Call *call) {
         attributes->name = scan_quoted(scanner);
     else if (scan_peek(scanner) == '[' || (dtype_named(word) && following != '('))
         parse_type(scanner, &call->draft);
-    else if (!strcmp(word, "keep"))
-        attributes->keep = scan_word(scanner);
-    else if (!strcmp(word, "causal"))
-        attributes->causal = scan_word(scanner);
+    else if (is_flag(word) && !map_get_string(&parser->variables, word))
+        *(bool *)attribute_place(attributes, attribute_named(scan_word(scanner))) = true;
     else
         PUSH(scanner->arena, &call->operands, parse_operand(parser, NULL));
 }
@@ -161,11 +172,12 @@ static DType value_dtype(const Call *call) {
 }
 
 static DType default_dtype(Op op, DType values) {
-    if (op_traits(op)->signature == SIGNATURE_PREDICATE || op == OP_ANY || op == OP_ALL)
+    OpResult result = op_result(op);
+    if (result.domain == DOMAIN_BOOL)
         return DT_BOOL;
-    if (op == OP_ARGMAX || op == OP_TOPK_INDICES)
+    if (result.rule == RESULT_POSITIONS)
         return DT_I64;
-    return op == OP_ABS || op == OP_NORM ? dtype_real_part(values) : values;
+    return result.rule == RESULT_REAL_PART ? dtype_real_part(values) : values;
 }
 
 static const char *default_name(const Call *call, const char *assigned) {
@@ -199,6 +211,15 @@ static const void *pack_data(Parser *parser, const Call *call) {
     return data;
 }
 
+/* topk_indices(x, value=3) is short for topk_indices(topk(x, value=3)). */
+static const Node *add_with_producer(Parser *parser, Node draft, DType values) {
+    Node producer = draft;
+    producer.op = op_producer(draft.op);
+    producer.dtype = default_dtype(producer.op, values);
+    const Node *node = add_node(parser, producer);
+    return add_node(parser, (Node){draft.op, draft.dtype, .operand_count = 1, .operands = &node});
+}
+
 static const Node *parse_call(Parser *parser, Op op, const char *assigned) {
     Scanner *scanner = &parser->scanner;
     Call call = {{op}};
@@ -223,6 +244,9 @@ static const Node *parse_call(Parser *parser, Op op, const char *assigned) {
     if (!call.draft.attributes.name)
         call.draft.attributes.name = default_name(&call, assigned);
     call.draft.attributes.data = pack_data(parser, &call);
+    const Node *first = node_operand(&call.draft, 0);
+    if (op_producer(op) != op && first && first->op != op_producer(op))
+        return add_with_producer(parser, call.draft, values);
     return add_node(parser, call.draft);
 }
 

@@ -8,6 +8,7 @@
  *
  *   x: bf16[n, 2 * m + 1]    short for x = input(bf16[n, 2 * m + 1]); `x: f32` is 0-d
  *   y = OP(arguments)        any op of ops.def, by name; `y =` is optional, and so is an empty `()`
+ *   topk_indices(x, value=3) short for topk_indices(topk(x, value=3)), and so for any later result
  *   dim(n, 1, 512)           a size's bounds. An undeclared size is a dim of 0 or more
  *   per_rank(n, 1, 8)        likewise
  *   world(4, 1)              the world size, and this graph's rank
@@ -22,7 +23,7 @@
  *   "name"                   defaults to the variable that is assigned, or else to the one that
  *                            is the operand, or else to "out"
  *   keep, causal             flags
- *   axis=-1, eps=1e-5        attributes, as in graph.h. Sizes (value, start, stop, before, after)
+ *   axis=-1, eps=1e-5        attributes, as in ops.def. Sizes (value, start, stop, before, after)
  *                            take + - * / % < min(,) max(,) and `end`; lists take [1, 2] or 1;
  *                            `data` takes 1.5 or [1, 2, 3]; `reduction` is sum, mean, max, min
  *                            or none

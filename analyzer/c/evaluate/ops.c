@@ -203,17 +203,16 @@ static Cell write_tensor(Machine *machine, const Application *application) {
     return POISON;
 }
 
-static Cell apply_topk(Call *call, Application *application) {
+/* The function returns a struct, with a member for each result. */
+static Cell apply_for_results(Call *call, Application *application) {
     Machine *machine = call->machine;
-    Application indices = *application;
-    indices.draft.op = OP_TOPK_INDICES;
-    Cell values = tensor_cell(apply_op(&machine->builder, application));
-    if (values.kind == CELL_POISON)
+    if (apply_op(&machine->builder, application)->poisoned)
         return POISON;
-    Cell pair = new_temporary(machine, call->tree->type, 2);
-    pair.object->cells[0] = values;
-    pair.object->cells[1] = tensor_cell(apply_op(&machine->builder, &indices));
-    return pair;
+    int count = op_result_count(application->draft.op);
+    Cell record = new_temporary(machine, call->tree->type, count);
+    for (int i = 0; i < count; i++)
+        record.object->cells[i] = tensor_cell(application->results[i]);
+    return record;
 }
 
 static bool at_most_in_loop(Machine *machine, const Size *a, const Size *b) {
@@ -294,13 +293,14 @@ static Cell call_op(Call *call) {
         return call_collective(call, application, reading.group);
     if (call->failed)
         return POISON;
+    if (op_result_count(op) > 1)
+        return apply_for_results(call, application);
     switch (op) {
     case OP_INPUT:
     case OP_PARAM:
     case OP_STATE: return declare_tensor(call, application);
     case OP_OUTPUT:
     case OP_SET_STATE: return write_tensor(machine, application);
-    case OP_TOPK: return apply_topk(call, application);
     case OP_SLICE: return apply_slice(machine, application);
     default: return tensor_cell(apply_op(&machine->builder, application));
     }
