@@ -1,23 +1,24 @@
-/* Fused attention, for sm_80 and later.
+/* Fused attention in the style of FlashAttention, for sm_80 and later.
  *
- * A row is a query of one head. The GROUP heads that share a head of keys are interleaved, so that
- * they share its reads. A block takes ROWS rows through the keys, KEYS at a time, with an online
- * softmax: a row keeps its largest score so far, and the total of its weights and the weighted sum
- * of its values relative to that. The next keys are fetched while the values are in use, and the
- * values while the keys are. A tile that the mask hides wholly is not fetched.
+ * A row is one query of one head. The GROUP heads that share a key head are interleaved, so that
+ * they share its loads. A block takes ROWS rows through the keys, KEYS at a time, with an online
+ * softmax. Each row keeps its largest score so far, and relative to that, the total of its weights
+ * and the weighted sum of its values. The next keys are fetched while the values are in use, and
+ * the values while the keys are. A fully masked tile is not fetched.
  *
- * Where rows are many, each warp has TILES x 16 of them. In decoding they are few, so the warps
- * share out each tile's keys; and with SPLITS several blocks take the tiles in turn, so that they
- * have equal work whatever the mask hides. Each then has only a part of a row's softmax. Parts are
- * merged in a fixed order: the warps' through shared memory, and the blocks' by the last to finish.
+ * If there are many rows, each warp takes TILES x 16 of them. In decoding there are few, so the
+ * warps divide each tile's keys instead. With SPLITS, several blocks also take the tiles in turn,
+ * which balances their work whatever the mask hides. Each then has only a partial result for a row,
+ * a "part". Parts are merged in a fixed order: the warps' through shared memory, and the blocks' by
+ * the last block to finish.
  *
- * runtime/cuda/calls/attention.c gives the settings: the types Query, Key (of values too) and
+ * runtime/cuda/calls/attention.c supplies the settings: the types Query, Key (also of values) and
  * Result, the constants that are not defined here, and the mask. attention_tiles.cuh comes before
  * this file. */
 
 #define LOG2_E 1.4426950408889634f
 
-enum { PART = COLUMNS + 8 }; /* floats: a row's sums, largest score and total, and some to spare */
+enum { PART = COLUMNS + 8 }; /* floats: a row's sums, largest score and total, and padding */
 
 struct Strides {
     i64 batch, head, row;
@@ -28,7 +29,7 @@ struct Arguments {
     const Key *k, *v;
     Result *result;
     f32 *parts;    /* [tiles of rows, splits, ROWS, PART] */
-    u32 *finished; /* for each tile of rows, how many of its blocks have; 0 between launches */
+    u32 *finished; /* for each tile of rows, its finished blocks; 0 between launches */
     Strides q_by, k_by, v_by, result_by;
     MaskArguments mask;
     i32 key_heads, rows, keys, splits;
@@ -48,7 +49,7 @@ FUNCTION Share find_share(const Arguments &a) {
     const u32 tiles = (u32)(a.rows + ROWS - 1) / ROWS, head = share.tile / tiles;
     share.batch = head / a.key_heads;
     share.key_head = head % a.key_heads;
-    share.first_row = (tiles - 1 - share.tile % tiles) * ROWS; /* those that see most go first */
+    share.first_row = (tiles - 1 - share.tile % tiles) * ROWS; /* longest causal rows first */
     share.last_row = min(share.first_row + ROWS, (u32)a.rows) - 1;
     share.first_key = share.split * KEYS;
     share.key_step = SPLITS ? a.splits * KEYS : KEYS;
@@ -71,7 +72,7 @@ FUNCTION void fetch_keys(Key *tile, const Key *tensor, Strides by, const Share &
 
 /* ---- Masks -------------------------------------------------------------------------------- */
 
-/* A place past the block's last row or key stands for that last one. */
+/* A row or key past the block's last is clamped to the last. */
 FUNCTION f32 bias_at(const Arguments &a, const Share &share, u32 row, int key) {
     row = min(row, share.last_row);
     return mask_at(&a.mask, share.batch, share.key_head * GROUP + row % GROUP, row / GROUP,
@@ -82,24 +83,24 @@ FUNCTION bool is_hidden(f32 bias) {
     return bits_of(bias) == 0xff800000;
 }
 
-/* By looking at its scores, until one is not hidden. Every thread must ask. */
-FUNCTION bool is_tile_seen(const Arguments &a, const Share &share, int first_key) {
+/* Whether any score of the tile is unmasked. Every thread must call it. */
+FUNCTION bool is_tile_visible(const Arguments &a, const Share &share, int first_key) {
     enum { STEP = THREADS / KEYS, AT_ONCE = 8 };
-    bool is_seen = false;
+    bool is_visible = false;
 #pragma unroll 1
-    for (u32 top = share.first_row; top <= share.last_row && !is_seen; top += AT_ONCE * STEP) {
+    for (u32 top = share.first_row; top <= share.last_row && !is_visible; top += AT_ONCE * STEP) {
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++)
-            is_seen |= !is_hidden(bias_at(a, share, top + i * STEP + threadIdx.x / KEYS,
-                                          first_key + threadIdx.x % KEYS));
-        is_seen = __any_sync(~0u, is_seen);
+            is_visible |= !is_hidden(bias_at(a, share, top + i * STEP + threadIdx.x / KEYS,
+                                             first_key + threadIdx.x % KEYS));
+        is_visible = __any_sync(~0u, is_visible);
     }
-    return __syncthreads_or(is_seen);
+    return __syncthreads_or(is_visible);
 }
 
 struct KeyTile {
     int first;
-    bool has_biases; /* it may have others than 0 */
+    bool has_biases; /* some bias may not be 0 */
 };
 
 /* The first tile from `key` on that is not wholly hidden; or one past the end. */
@@ -109,7 +110,7 @@ FUNCTION KeyTile next_tile(const Arguments &a, const Share &share, int key) {
     for (; MASKED && key < share.end_key; key += share.key_step) {
         const Range keys = range((u32)key, (u32)min(key + KEYS, share.end_key) - 1);
         const Range cover = mask_over(&a.mask, share.batch, heads, queries, keys);
-        if (cover.low || (cover.high && is_tile_seen(a, share, key)))
+        if (cover.low || (cover.high && is_tile_visible(a, share, key)))
             return {key, !cover.low};
     }
     return {key, false};
@@ -126,7 +127,7 @@ template <typename Change> FUNCTION void for_each(Scores &scores, u32 row, int k
             change(scores[t][i], row + 16 * t + i / 2 % 2 * 8, key + i / 4 * 8 + i % 2);
 }
 
-/* Scales the scores, and applies all that hides them. */
+/* Scales the scores, and applies the mask, causality and the bounds. */
 FUNCTION void finish_scores(Scores &scores, const Arguments &a, const Share &share, u32 row,
                             int key, bool has_biases) {
     const f32 scale = ADDITIVE ? a.scale : a.scale * LOG2_E;
@@ -159,13 +160,15 @@ FUNCTION f32 finite_or_zero(f32 largest) {
     return largest == -INFINITY ? 0 : largest;
 }
 
-/* Of a lane's two rows out of 16. The four lanes of a row each have a share of its total. */
+/* The running softmax of a lane's two rows out of 16. The four lanes of a row each have a share of
+ * its total. */
 struct Softmax {
     f32 largest[2], total[2];
 };
 
-/* Turns scores into weights, and fades what came before to match. */
-FUNCTION void weigh(Softmax &softmax, f32 *scores, f32 *sums) {
+/* One step of the online softmax: turns scores into weights, and rescales the earlier sums to the
+ * new maximum. */
+FUNCTION void update_softmax(Softmax &softmax, f32 *scores, f32 *sums) {
 #pragma unroll
     for (int r = 0; r < 2; r++) {
         f32 largest = softmax.largest[r], total = 0;
@@ -174,7 +177,7 @@ FUNCTION void weigh(Softmax &softmax, f32 *scores, f32 *sums) {
             largest = fmaxf(largest, fmaxf(scores[i], scores[i + 1]));
         largest = fmaxf(largest, __shfl_xor_sync(~0u, largest, 1));
         largest = fmaxf(largest, __shfl_xor_sync(~0u, largest, 2));
-        const f32 shift = finite_or_zero(largest), fading = weight_of(softmax.largest[r], shift);
+        const f32 shift = finite_or_zero(largest), rescale = weight_of(softmax.largest[r], shift);
 #pragma unroll
         for (int i = 2 * r; i < WARP_KEYS / 2; i += 4) {
             scores[i] = weight_of(scores[i], shift);
@@ -183,11 +186,11 @@ FUNCTION void weigh(Softmax &softmax, f32 *scores, f32 *sums) {
         }
 #pragma unroll
         for (int i = 2 * r; i < COLUMNS / 2; i += 4) {
-            sums[i] *= fading;
-            sums[i + 1] *= fading;
+            sums[i] *= rescale;
+            sums[i + 1] *= rescale;
         }
         softmax.largest[r] = largest;
-        softmax.total[r] = fmaf(softmax.total[r], fading, total);
+        softmax.total[r] = fmaf(softmax.total[r], rescale, total);
     }
 }
 
@@ -272,7 +275,7 @@ FUNCTION void store_staged(const Arguments &a, const Share &share, const f32 *st
     }
 }
 
-/* The count goes back to 0 as the last block adds to it. */
+/* The last block to finish merges all the parts. Its atomicInc also wraps the count back to 0. */
 FUNCTION void merge_splits(const Arguments &a, const Share &share) {
     __threadfence();
     __syncthreads();
@@ -289,8 +292,8 @@ FUNCTION void merge_splits(const Arguments &a, const Share &share) {
 
 /* ---- The kernel --------------------------------------------------------------------------- */
 
-FUNCTION void sweep_keys(const Arguments &a, const Share &share, Query *q, Softmax *softmax,
-                         Sums &sums) {
+FUNCTION void attend_to_keys(const Arguments &a, const Share &share, Query *q, Softmax *softmax,
+                             Sums &sums) {
     Key *k = (Key *)(q + ROWS * Q_PITCH), *v = k + KEYS * K_PITCH;
     const int warp =
         __shfl_sync(~0u, threadIdx.x / 32, 0); /* so the compiler knows it is uniform */
@@ -321,7 +324,7 @@ FUNCTION void sweep_keys(const Arguments &a, const Share &share, Query *q, Softm
             finish_scores(scores, a, share, row, tile.first + own_keys, tile.has_biases);
 #pragma unroll
             for (int t = 0; t < TILES; t++)
-                weigh(softmax[t], scores[t], sums[t]);
+                update_softmax(softmax[t], scores[t], sums[t]);
             mix<Query>(sums, scores, v + own_keys * V_PITCH);
         }
         tile = next;
@@ -340,7 +343,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     for (int t = 0; t < TILES; t++)
         softmax[t] = {{-INFINITY, -INFINITY}};
     Sums sums = {};
-    sweep_keys(a, share, (Query *)memory, softmax, sums);
+    attend_to_keys(a, share, (Query *)memory, softmax, sums);
 #pragma unroll
     for (int t = 0; t < TILES; t++) {
         __syncthreads();

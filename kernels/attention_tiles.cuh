@@ -1,8 +1,9 @@
-/* The tiles of attention.cu: fetching them into shared memory, and a warp's two products on them.
+/* The tiles of attention.cu: fetching them into shared memory, and a warp's two GEMMs on them,
+ * scores = q k' and sums += weights v.
  *
- * Scores and sums are held as mma's accumulators are: element i of a lane is in row
- * lane / 4 + 8 * (i / 2 % 2) of 16, and column 8 * (i / 4) + 2 * (lane % 4) + i % 2. The products
- * are made on tensor cores, unless the queries are f32. */
+ * Scores and sums have the layout of mma's accumulators: element i of a lane is in row lane / 4 + 8
+ * * (i / 2 % 2) of 16, and column 8 * (i / 4) + 2 * (lane % 4) + i % 2. The GEMMs use tensor cores,
+ * unless the queries are f32. */
 
 struct F16 {
     f16 bits;
@@ -33,7 +34,8 @@ FUNCTION constexpr int padded(int depth) {
     return depth ? (depth + 15) / 16 * 16 : 16;
 }
 
-/* A row in shared memory is an odd multiple of 16 bytes, so that eight of them meet all banks. */
+/* A row in shared memory is an odd multiple of 16 bytes, so that eight rows have no bank
+ * conflicts. */
 template <typename T, int LENGTH> constexpr int pitch = padded(LENGTH) + 16 / sizeof(T);
 
 enum {
@@ -82,8 +84,8 @@ enum {
     FETCHED_ROWS = THREADS / FETCHING_LANES,               /* at a time */
 };
 
-/* Starts to fill COUNT rows, the first `present` of them from where `find_row` says. A thread asks
- * it for every FETCHED_ROWSth, in order. */
+/* Starts to fill COUNT rows, the first `present` of them from the address that `find_row` gives.
+ * Each thread calls that for rows FETCHED_ROWS apart, in order. */
 template <int COUNT, int LENGTH, typename T, typename Find>
 FUNCTION void fetch(T *tile, int present, Find find_row) {
     enum { LANES = FETCHING_LANES, WIDTH = padded(LENGTH) * sizeof(T) };
@@ -101,7 +103,7 @@ FUNCTION void fetch(T *tile, int present, Find find_row) {
     }
 }
 
-/* ---- Products on tensor cores ------------------------------------------------------------- */
+/* ---- GEMMs on tensor cores ---------------------------------------------------------------- */
 
 #define TENSOR_CORE_FUNCTIONS(T, name)                                               \
     FUNCTION void mma(const T *, f32 *d, const u32 *a, const u32 *b) {               \
@@ -147,7 +149,7 @@ template <typename T> FUNCTION void score_on_tensor_cores(Scores &scores, const 
     }
 }
 
-/* Rounded in pairs, two accumulators are laid out as a left factor is. */
+/* Rounded in pairs, two accumulators already have the layout of mma's left operand. */
 template <typename T> FUNCTION void mix_on_tensor_cores(Sums &sums, Scores &weights, const T *v) {
     const int lane = threadIdx.x % 32;
     const u32 v_lane = shared_address(v + lane % 16 * V_PITCH + lane / 16 * 8);
@@ -171,7 +173,7 @@ template <typename T> FUNCTION void mix_on_tensor_cores(Sums &sums, Scores &weig
     }
 }
 
-/* ---- Products in f32, where TILES is 1 ---------------------------------------------------- */
+/* ---- GEMMs in f32, where TILES is 1 ------------------------------------------------------- */
 
 template <typename T> FUNCTION void score_in_f32(Scores &scores, const f32 *q, const T *k) {
     q += threadIdx.x % 32 / 4 * Q_PITCH;

@@ -1,5 +1,5 @@
-/* What kernels are built from on the CPU. It is all plain C without branches, so that clang can
- * vectorise the loops that it is inlined into. */
+/* The prelude of generated CPU kernels. It is all branch-free C, so that clang can vectorise the
+ * loops that it is inlined into. */
 
 #define FUNCTION static inline __attribute__((always_inline, overloadable))
 #define INFINITY __builtin_inff()
@@ -28,19 +28,19 @@ FUNCTION void prefetch(const void *first, Index bytes) {
         __builtin_prefetch((const char *)first + offset, 0, 3);
 }
 
-/* Only as far as the second level, for lines that would push each other out of the first. */
+/* Prefetches only into L2, for lines that would evict each other from L1. */
 FUNCTION void prefetch_outer(const void *first, Index bytes) {
     for (Index offset = 0; offset < bytes; offset += 64)
         __builtin_prefetch((const char *)first + offset, 0, 2);
 }
 
-/* How many elements of this width lie between the start of a cache line and `address`. Only
- * a tile that streams minds. */
+/* How many elements of this width there are between the start of a cache line and `address`. It
+ * matters only to a tile that streams. */
 FUNCTION Index past_line(Tile tile, const void *address, int width) {
     return tile.streams ? (Index)((u64)address % 64 / width) : 0;
 }
 
-/* Copies past the cache, which saves reading each line only to overwrite it. */
+/* Copies with non-temporal stores, which saves reading each line only to overwrite it. */
 FUNCTION void stream(void *to, const void *from, Index bytes) {
     typedef i32 Line __attribute__((vector_size(64)));
     Index done = (Index)(-(u64)to % 64);
@@ -58,7 +58,7 @@ FUNCTION void stream(void *to, const void *from, Index bytes) {
     }
 }
 
-/* Such stores are not ordered with the unlocking that tells other threads of them. */
+/* Non-temporal stores need a fence before the unlock that publishes them to other threads. */
 FUNCTION void finish_streams(const Tile *tile) {
     if (tile->streams)
         __atomic_thread_fence(__ATOMIC_SEQ_CST);
@@ -71,13 +71,14 @@ FUNCTION void report_fault(Fault *fault, u64 site, i64 index, i64 extent) {
     }
 }
 
-/* ---- Loops ----------------------------------------------------------------------------------- */
+/* ---- Loops -------------------------------------------------------------------------------- */
 
 #define PRAGMA(words) _Pragma(#words)
 #define LOOP(hints) PRAGMA(clang loop hints)
 #define UNROLL LOOP(unroll(full))
 
-/* The marks of hot loops: see codegen/emit/cpu_loop.c. AVX2 has too few registers for 64 lanes. */
+/* The pragmas of hot loops: see codegen/emit/cpu_loop.c. AVX2 has too few registers for 64
+ * lanes. */
 #define VECTORISE_BY(lanes) LOOP(vectorize_width(lanes) interleave_count(1) unroll(disable))
 #define VECTORISE VECTORISE_BY(32)
 #define VECTORISE_UNROLLED LOOP(vectorize_width(16) interleave_count(1))
@@ -91,12 +92,13 @@ FUNCTION Index smaller(Index a, Index b) {
     return a < b ? a : b;
 }
 
-/* Where the tail takes over from the hot loop. That keeps a segment too short for the tail. */
+/* Where the tail takes over from the main loop. A segment that is too short for a tail stays in the
+ * main loop. */
 FUNCTION Index end_of_vectors(Index first, Index end, Index lanes, Index tail_lanes) {
     return end - first < tail_lanes ? end : first + ((end - first) & -lanes);
 }
 
-/* A block takes in a last one that would be too short for vectors. */
+/* A block absorbs the next one if that is the last, and too short for vectors. */
 FUNCTION Index end_of_block(Index wanted, Index end) {
     return wanted + 32 > end ? end : wanted;
 }
@@ -110,28 +112,29 @@ FUNCTION Index cut(Index first, Index end, u64 distance, u64 slope) {
     return columns < (u64)(end - first) ? first + (Index)columns : end;
 }
 
-/* Whether it is inside. */
+/* Until `index` enters or leaves [0, extent). */
 FUNCTION u64 until_edge(Index index, Index extent) {
     return index < 0 ? -index : index < extent ? extent - index : NEVER;
 }
 
-/* Its quotient by `period`. */
+/* Until its quotient by `period` changes. */
 FUNCTION u64 until_carry(Index index, Index period) {
     period = period > 0 ? period : 1;
     return index < 0 ? 1 - index % period : period - index % period;
 }
 
-/* Whether it is below, at or above `b`. At the top it wraps round. */
+/* Until `a` changes between below, equal to and above `b`, or wraps at the top. */
 FUNCTION u64 until_order_changes(i64 a, i64 b) {
     return a < b ? (u64)b - (u64)a : a == b ? 1 : ((u64)1 << 63) - (u64)a;
 }
 
-/* What a guarded load reads where its guard is false: the longest segment of the widest elements,
- * at the longest stride in either direction. It is not constant, so that it takes no room. */
+/* What a guarded load reads where its guard is false. It covers the longest segment of the widest
+ * elements, at the longest stride in either direction. It is not const, so that it takes no space
+ * in the file. */
 __attribute__((visibility("hidden"))) u64 zeros[2][8192 * 4];
 #define ZEROS ((const void *)zeros[1])
 
-/* ---- Transposition --------------------------------------------------------------------------- */
+/* ---- Transposition ------------------------------------------------------------------------ */
 
 #define AHEAD 32 /* columns: more would push each other out of the cache, at a stride of 2^n */
 
@@ -190,7 +193,7 @@ TRANSPOSE(16, 8, ZIP_4)
 TRANSPOSE(32, 4, ZIP_2)
 TRANSPOSE(64, 2, ZIP_1)
 
-/* ---- Bits and reductions --------------------------------------------------------------------- */
+/* ---- Bits and reductions ------------------------------------------------------------------ */
 
 /* Keys are ordered as their floats are, with NaN above all. Flipping a negative number's magnitude
  * leaves NaNs at both ends, and taking away their count wraps the lower ones round to the top. */
@@ -237,7 +240,7 @@ FUNCTION f32 f32_from_f16(f16 x) {
 }
 #endif
 
-/* ---- Maths from the instruction set, or from libm -------------------------------------------- */
+/* ---- Maths from the instruction set, or from libm ----------------------------------------- */
 
 #define UNARY(T, name, builtin) \
     FUNCTION T name(T x) {      \
@@ -257,7 +260,7 @@ UNARY(f64, tanh, __builtin_tanh) UNARY(f64, erf, __builtin_erf)
 UNARY(f64, sin, __builtin_sin) UNARY(f64, cos, __builtin_cos)
 UNARY(f64, log1p, __builtin_log1p) BINARY(f64, pow, __builtin_pow)
 
-/* ---- Maths that models lean on, in f32: minimax polynomials, good to 2 ulp ------------------- */
+/* ---- Common maths in f32: minimax polynomials, good to 2 ulp ------------------------------ */
 
 #define POLYNOMIALS(T)                                       \
     FUNCTION T multiply_add(T a, T b, T c) {                 \
@@ -382,7 +385,7 @@ FUNCTION f32 log1p(f32 x) {
     return x == 0 ? x : log(sum) + (sum > 0 && sum < 0x1p24f ? lost / sum : 0);
 }
 
-/* ---- Maths in f32 that needs more digits on the way, and takes them from f64 ----------------- */
+/* ---- Maths in f32 that needs f64 for its intermediate results ----------------------------- */
 
 /* x / 2 pi, less the nearest whole number, for any x. 1 / 2 pi is in parts that are short enough
  * for their products to be exact, so whole turns drop out with no loss. */

@@ -1,4 +1,4 @@
-/* What kernels are built from on CUDA. The maths functions are CUDA's own. */
+/* The prelude of generated CUDA kernels. The maths functions are CUDA's own. */
 
 #define FUNCTION static __device__ __forceinline__
 #define INFINITY __int_as_float(0x7f800000)
@@ -43,7 +43,7 @@ FUNCTION bf16 bf16_from_f32(f32 x) {
     return (bf16)(pair >> 16);
 }
 #endif
-#define UNTIDY_NANS /* a GPU's own NaN has every bit set */
+#define NANS_NEED_CHECK /* a GPU's own NaN has every bit set */
 
 template <typename T> FUNCTION T normal_cdf(T x) {
     return (1 + erf(x * (T)0.70710678118654752)) / 2;
@@ -82,7 +82,7 @@ FUNCTION f32 minimum_or_nan(f32 a, f32 b) {
 }
 #endif
 
-/* ---- Activations from a 16-bit float to the same --------------------------------------------- */
+/* ---- Activations from a 16-bit float to the same ------------------------------------------ */
 
 /* Each is within one unit of the exact result for all 65,536 inputs, and equal to it for all but a
  * few. The hardware's exp2 and reciprocal are within 2 and 1 units of an f32's last place.
@@ -134,9 +134,10 @@ template <int digits> FUNCTION f32 fast_gelu(f32 x) {
     return x * (x < 0 ? tail : 1 - tail);
 }
 
-/* ---- Indices --------------------------------------------------------------------------------- */
+/* ---- Indices ------------------------------------------------------------------------------ */
 
-/* Of a kernel whose sizes may be too large for this. It is compiled again if they ever are. */
+/* The index type of a kernel whose run-time sizes may overflow 32 bits. If they ever do, it is
+ * compiled again with i64. */
 #define LAUNCH_INDEX i32
 
 /* Where `n` is negative, a guard keeps the result from being used. */
@@ -161,7 +162,8 @@ template <typename T> FUNCTION T remainder_of(T n, T d, u64 inverse) {
     return (T)((u64)n - (u64)quotient_of(n, d, inverse) * d);
 }
 
-/* The compiler would sooner work `x` out again in each branch that uses it than keep a register. */
+/* Forces `x` into a register. The compiler would otherwise recompute it in each branch that uses
+ * it. */
 FUNCTION int computed_once(int x) {
     asm volatile("" : "+r"(x));
     return x;
@@ -182,14 +184,15 @@ template <int width, int spare, typename T> FUNCTION Peeled<width, T> peel(T sta
     return {head, vectors, columns - vectors * width};
 }
 
-/* The place in shared memory for element `i` of a tile. One word is left out after every 128 bytes
- * and two more after every 4,096, so a warp meets different banks going along lines or across. */
+/* The padded index in shared memory of a tile's element `i`. One word is skipped after every 128
+ * bytes and two more after every 4,096, so that a warp has no bank conflicts in either
+ * direction. */
 template <typename T> FUNCTION constexpr u32 banked(u32 i) {
     const u32 word = sizeof(T) < 4 ? 4 / sizeof(T) : 1, line = 128 / sizeof(T);
     return i + i / line * word + i / (32 * line) * 2 * word;
 }
 
-/* ---- Vectors --------------------------------------------------------------------------------- */
+/* ---- Vectors ------------------------------------------------------------------------------ */
 
 template <typename T, int N> struct Vector {
     T at[N];
@@ -258,7 +261,8 @@ FUNCTION Vector<typename Plain<T>::Type, N> load_inside(T *address, Index index,
     return vector;
 }
 
-/* By a block of so many `threads`, between aligned addresses. There are at `most` so many. */
+/* A cooperative copy by a block of `threads`, between aligned addresses, of at most `most`
+ * elements. */
 template <int threads, int most, typename T>
 FUNCTION void copy_run(T *to, const T *from, u32 count) {
     enum { WIDTH = 16 / sizeof(T), SLOTS = (most / WIDTH + threads - 1) / threads };
@@ -309,9 +313,10 @@ FUNCTION Vector<T, N> shift_down(u32 (&words)[count], u32 shift) {
     return vector;
 }
 
-/* A vector at any address, from the aligned ones round it. So it reads up to a vector too far. */
+/* An unaligned vector, assembled from the aligned ones around it. So it reads up to one vector too
+ * far. */
 template <int N, bool once = false, typename T>
-FUNCTION Vector<T, N> load_shifted(const T *address) {
+FUNCTION Vector<T, N> load_unaligned(const T *address) {
     enum { WORDS = N * sizeof(T) / 4, PIECE = WORDS < 4 ? WORDS : 4 };
     const u32 shift = (u32)(u64)address % (4 * PIECE);
     const u32 *aligned = (const u32 *)((const char *)address - shift);
@@ -337,9 +342,10 @@ FUNCTION Vector<T, N> load_shifted(const T *address) {
     return shift_down<N, T>(words, shift);
 }
 
-/* For a tensor that is too large for the cache: a warp asks for few bytes twice. */
-template <int N, typename T> FUNCTION Vector<T, N> load_shifted_once(const T *address) {
-    return load_shifted<N, true>(address);
+/* For a tensor that is too large for the cache: lanes share their loads, so that few bytes are read
+ * twice. */
+template <int N, typename T> FUNCTION Vector<T, N> load_unaligned_once(const T *address) {
+    return load_unaligned<N, true>(address);
 }
 
 /* Taken from its word, a lane is widened by one instruction. */
@@ -370,7 +376,7 @@ FUNCTION bf16 bf16_from_f32(f32 x);
 ROUND_VECTOR(f16)
 ROUND_VECTOR(bf16)
 
-/* ---- Reductions ------------------------------------------------------------------------------ */
+/* ---- Reductions --------------------------------------------------------------------------- */
 
 /* Kahan's sum, whose error does not grow with the number of terms. */
 template <typename T> struct Compensated {
@@ -412,8 +418,8 @@ template <typename T, typename Combine> FUNCTION T reduce_team(T x, int team, Co
     return x;
 }
 
-/* Of a row that is split among the blocks along the grid's x: where `block` leaves its result for
- * the kernel's reduction of this `number`. */
+/* For a row that is split among the blocks along the grid's x: where `block` stores its partial
+ * result of the kernel's reduction `number`. */
 template <typename T> FUNCTION T *partial_result(u64 *partials, int number, u32 block) {
     return (T *)&partials[(number * gridDim.y + blockIdx.y) * gridDim.x + block];
 }
@@ -426,7 +432,8 @@ FUNCTION T leave_partial(T x, int team, u64 *partials, int number, Combine combi
     return x;
 }
 
-/* In a later launch. There are no more blocks than a team has threads. */
+/* Combines those partial results, in a later launch. There are no more blocks than a team has
+ * threads. */
 template <typename T, typename Combine>
 FUNCTION T reduce_partials(T identity, int team, u64 *partials, int number, Combine combine) {
     const bool has_one = threadIdx.x < gridDim.x;

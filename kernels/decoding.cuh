@@ -1,14 +1,14 @@
-/* Products of one to eight rows by a weight, at the speed of reading it: see
+/* A GEMM of one to eight rows, at the speed of reading its weight. See
  * codegen/schedule/cuda_decoding.h.
  *
  * A block takes a tile of 16 columns of the result, which is 16 rows of the weight, and its warps
- * share their length. A lane loads 16 bytes from each of two of those rows, straight into the
+ * divide the length of those rows. A lane loads 16 bytes from each of two rows, straight into the
  * registers of an mma, whose other operand has a column for each row of x. The mma then pairs
- * elements in another order than memory has them, but in the same one on both sides, and a sum does
- * not mind. Each register is loaded again as soon as it has been used, even for the next tile, so
- * that 32 KB are always on their way to a block.
+ * elements in a different order from memory's, but in the same order on both sides, so the sum has
+ * the same terms. Each register is reloaded as soon as it has been used, even for the next tile, so
+ * that a block always has 32 KB of loads in flight.
  *
- * From sm_90 on, a kernel starts while the one before it runs, and asks for its first weights
+ * From sm_90 on, a kernel starts while the previous one still runs, and loads its first weights
  * before it waits for x. */
 
 typedef i64 Index;
@@ -29,9 +29,9 @@ FUNCTION void wait_for_earlier_kernels() {
 #endif
 }
 
-/* ---- Prologues ------------------------------------------------------------------------------- */
+/* ---- Prologues ---------------------------------------------------------------------------- */
 
-/* The whole warps that work out one row. A team that is left over repeats the last row, since all
+/* The whole warps that compute one row of a prologue. A spare team repeats the last row, since all
  * must reach the barriers, and stores nothing. */
 struct RowTeam {
     int size, member, row;
@@ -62,7 +62,7 @@ struct RowTeam {
     }
 };
 
-/* ---- Sums ------------------------------------------------------------------------------------ */
+/* ---- Sums --------------------------------------------------------------------------------- */
 
 template <typename T> struct Lines {
     const T *first;
@@ -113,11 +113,11 @@ template <bool is_bf16> struct TensorCoreSums {
     }
 };
 
-typedef TensorCoreSums<false> Half;
-typedef TensorCoreSums<true> BrainHalf;
+typedef TensorCoreSums<false> F16Sums;
+typedef TensorCoreSums<true> BF16Sums;
 
 /* Tensor cores would round f32 to TF32. */
-struct Single {
+struct F32Sums {
     typedef f32 Type;
     f32 sums[2][MAX_ROWS] = {};
 
@@ -158,7 +158,7 @@ struct Single {
     }
 };
 
-/* ---- The product ----------------------------------------------------------------------------- */
+/* ---- The GEMM ----------------------------------------------------------------------------- */
 
 /* Half a tile: a GEMM's columns from `first` on, as far as they are below `end`. */
 template <typename T, typename R> struct Columns {
@@ -177,7 +177,8 @@ FUNCTION uint4 load_weights(const void *address) {
     return x;
 }
 
-/* By the threads that stand for a row and a column of each half. */
+/* Adds up the warps' sums and the bias, stores the result, and runs the epilogue. Each thread has
+ * one row and one column of each half. */
 template <typename Result, bool is_paired, typename Locate, typename Finish>
 FUNCTION void finish_tile(const WarpSums *by_warp, int tile, Locate locate, Finish finish) {
     const int row = threadIdx.x / HALF_TILE, place = threadIdx.x % HALF_TILE;

@@ -41,8 +41,8 @@ FUNCTION void add_term(Total &total, Sum term) {
     }
 }
 
-/* The place of the input that a tap of the window lies on, or -1 in the padding. Both `place`,
- * which is the result's, and the answer count across images. */
+/* The input pixel under one tap of the window, or -1 in the padding. Both `place`, which is the
+ * result's pixel, and the answer count across images. */
 FUNCTION i64 place_under(const ConvolutionShape &shape, i64 place, i64 tap) {
     i64 found = 0, step = 1;
 #pragma unroll

@@ -1,21 +1,22 @@
-/* What an attention mask is built from, on every device. The code for a mask NAME defines:
+/* Helpers for generated attention masks, on every device. The code for a mask NAME defines:
  *
- *   f32 NAME_at(arguments, batch, head, query, key)         the bias of one score
- *   Range NAME_over(arguments, batch, heads, queries, keys) its cover, over ranges of them
+ *   f32 NAME_at(arguments, batch, head, query, key)           the bias of one score
+ *   Range NAME_over(arguments, batch, heads, queries, keys)   its "cover", over ranges of them
  *
- * The second is the first in interval arithmetic, and so judges a whole tile at once. For
- * `key <= query`, keys [64, 127] and queries [0, 63] give [0, 0]: the tile is hidden. */
+ * The second is the first in interval arithmetic. A cover is [1, 1] if every score of the tile is
+ * visible with no bias, [0, 0] if all are hidden, and [0, 1] if it may be anything else. For `key
+ * <= query`, keys [64, 127] and queries [0, 63] give [0, 0]. */
 #ifndef MASK_H
 #define MASK_H
 
-/* runtime/attention.h has the other side of these two. */
+/* These two must match runtime/attention.h. */
 typedef struct {
     const void *tensors[5];
     i64 sizes[16];
 } MaskArguments;
 
-/* Inclusive. That of a float is its cover: 0 stands for -inf, 1 for a bias of 0, and [0, 1] for
- * anything. So it works as that of a boolean mask does. */
+/* An inclusive interval. A float is represented by its cover, with 0 for -inf and 1 for a bias of
+ * 0, so that it combines as a boolean mask does. */
 typedef struct {
     i64 low, high;
 } Range;
@@ -94,8 +95,8 @@ FUNCTION Range range_where(Range condition, Range a, Range b) {
     return range(a.low < b.low ? a.low : b.low, a.high > b.high ? a.high : b.high);
 }
 
-/* What depends on the key alone, as a padding mask does, is looked at for each key of the tile.
- * On CUDA the lanes of a warp share that work, so they must all ask together. */
+/* A value that depends only on the key, as a padding mask does, is read for each key of the tile.
+ * On CUDA the lanes of a warp share that work, so they must all call together. */
 #ifdef __CUDACC__
 #define FOR_EACH_KEY(at, keys)                                                                \
     _Pragma("unroll 1") for (u32 at = (u32)keys.low + threadIdx.x % 32; at <= (u32)keys.high; \

@@ -93,7 +93,8 @@ FUNCTION void store_inside(T *x, u32 first, u32 begin, u32 end, Vector<T, N> vec
     }
 }
 
-/* Calls visit(i) for each i below `count`, dealt out so that warps meet x[i] in whole sectors. */
+/* Calls visit(i) for each i below `count`, divided so that each warp accesses x[i] in whole
+ * sectors. */
 template <typename T, typename Visit>
 FUNCTION void along_sectors(const T *x, u32 count, u32 thread, u32 threads, Visit visit) {
     for (int i = (int)thread - (int)lead_of(x); i < (int)count; i += threads)

@@ -1,6 +1,6 @@
 /* Functions on single elements that are the same on every device. */
 
-/* ---- Floats narrower than f32 ---------------------------------------------------------------- */
+/* ---- Floats narrower than f32 ------------------------------------------------------------- */
 
 /* `overflow` is the code that too large a value becomes: infinity, or NaN if there is none. */
 FUNCTION u32 narrow(f32 x, int bits, int fraction, int min_exponent, u32 overflow, u32 nan) {
@@ -49,10 +49,10 @@ FUNCTION bf16 bf16_from_f32(f32 x) {
 }
 #endif
 
-/* For a value that was worked out from bf16 ones. If it is a NaN, it is one of theirs or the
- * processor's own, whose lower half is 0, so rounding leaves it as it is. */
+/* Rounds without a test for NaN, for a value that was computed from bf16 ones. A NaN is then one of
+ * theirs or the processor's default, whose lower 16 bits are 0, so rounding leaves it unchanged. */
 FUNCTION bf16 bf16_from_f32_unchecked(f32 x) {
-#ifdef UNTIDY_NANS
+#ifdef NANS_NEED_CHECK
     return bf16_from_f32(x);
 #else
     return (bf16)(((bits_of(x) | (bits_of(x) >> 16 & 1)) + 0x7fff) >> 16);
@@ -63,7 +63,7 @@ FUNCTION f32 f32_from_bf16(bf16 x) {
     return f32_from_bits((u32)x << 16);
 }
 
-/* ---- Floats ---------------------------------------------------------------------------------- */
+/* ---- Floats ------------------------------------------------------------------------------- */
 
 /* Conversions to integers saturate, and take NaN to 0. Division rounds down, and the remainder
  * has the divisor's sign, as in Python. */
@@ -113,7 +113,7 @@ FUNCTION f32 random_normal(u64 key, i64 position) {
     return sqrt(-2 * log(radius)) * cos_of_turn(turn);
 }
 
-/* ---- Integers -------------------------------------------------------------------------------- */
+/* ---- Integers ----------------------------------------------------------------------------- */
 
 /* A macro, so that it keeps to 32 bits where the kernel's indices do. */
 #define IS_INSIDE(index, extent) ((index) >= 0 && (index) < (extent))
@@ -156,11 +156,12 @@ INTEGER_FUNCTIONS(u32, u32)
 INTEGER_FUNCTIONS(i64, u64)
 INTEGER_FUNCTIONS(u64, u64)
 
-/* ---- Ranking --------------------------------------------------------------------------------- */
+/* ---- Top-k -------------------------------------------------------------------------------- */
 
-/* Puts in `best` where the k largest of a row stand, largest first. NaN is larger than all, and of
- * equal elements the first wins. While the row is read, `best` is a heap with the worst on top.
- * It is volatile because NVRTC 13.0 otherwise moves a load of the top above the store to it. */
+/* Puts the indices of a row's k largest elements in `best`, largest first. NaN counts as the
+ * largest, and ties go to the lower index. While the row is read, `best` is a heap with the worst
+ * on top. It is volatile because NVRTC 13.0 otherwise moves a load of the top above the store to
+ * it. */
 #define TOP_K_FUNCTIONS(T)                                                                      \
     FUNCTION int ranks_below(const T *row, i64 i, i64 j) {                                      \
         T a = row[i], b = row[j];                                                               \

@@ -1,15 +1,16 @@
-/* Running sums along rows of any length, as one segmented scan of the flat tensor.
+/* Prefix sums along rows of any length, as one segmented scan of the flat tensor.
  *
- * A block takes a span of it: several whole rows, or a part of one. It goes through the span in
- * tiles of aligned vectors, wherever the rows begin, and scans within each vector, then across a
- * warp's lanes, its DEPTH vectors, the block's warps, and the tiles. An element's column says how
- * far back its row reaches, so no flags are passed along. With rows of 6 and vectors of 4:
+ * A block takes a span: several whole rows, or a part of one. It goes through the span in tiles of
+ * aligned vectors, wherever the rows begin. It scans within each vector, and then across a warp's
+ * lanes, its DEPTH vectors, the block's warps, and the tiles. An element's column says how far back
+ * its row reaches, so no segment flags are needed. With rows of 6 and vectors of 4:
  *
  *     column   0 1 2 3 | 4 5 0 1 | 2 3 4 5
  *
- * the second lane's first two elements take the first lane's total, and the third lane takes only
- * the sum of the two before it. Where rows are too few to go round, sum_parts runs first, and a
- * block starts from the sums of the parts before its own. No block waits for another.
+ * the second lane's first two elements add the first lane's total, and the third lane adds only the
+ * sum of the two elements before it. If there are too few rows to fill the GPU, sum_parts runs
+ * first, and each block starts from the sum of the parts before its own. No block waits for
+ * another.
  *
  * Settings: the types In, Out, Sum and Carry; WIDEN, from In to Sum; NARROW, from Sum to Out; and
  * WIDTH, the elements in a vector. */
@@ -80,7 +81,8 @@ FUNCTION Carry sum_of_earlier_parts(const Carry *totals, u32 parts) {
     return shared;
 }
 
-/* The sum of the last row's elements in some stretch, and whether that row began before it. */
+/* For a range of elements: the sum of those in its last row, and whether that row began before the
+ * range. */
 struct Tail {
     Sum sum;
     bool is_open;
@@ -114,8 +116,8 @@ FUNCTION Tail scan_across_warp(Sum (&sums)[WIDTH], u32 column, u32 length, Tail 
     return before;
 }
 
-/* Joins the tile's warps to `carry`, and returns what came before this warp. Tiles take turns at
- * two arrays, so that one barrier is enough. */
+/* Joins the tile's warps to `carry`, and returns what came before this warp. The shared arrays are
+ * double-buffered, so that one barrier is enough. */
 FUNCTION Sum scan_across_block(Tail own, u32 turn, Carry &carry) {
     __shared__ Sum sums[2][WARPS];
     __shared__ bool are_open[2][WARPS];

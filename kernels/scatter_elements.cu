@@ -34,7 +34,7 @@ FUNCTION Element apply(Element x, Cell cell) {
     return NARROW(WIDEN(x) + cell);
 }
 #else
-/* Turns count from 1, and the latest wins. */
+/* `turn` is the update's position, counted from 1. The last one wins. */
 struct alignas(2 * sizeof(Sum)) Cell {
     Sum update, turn;
 };
@@ -75,8 +75,9 @@ FUNCTION u32 start_of(const Updates &updates, u32 window) {
     return smaller((u64)window * updates.per_window, (u64)updates.count);
 }
 
-/* Each lane brings a cell for some slot of the warp's table. In every round, each lane of even rank
- * among its peers takes in the next, and those of odd rank drop out. */
+/* Each lane has a cell for some slot of the warp's table. Lanes with the same slot combine by a
+ * tree: in every round, each lane of even rank among them absorbs the next, and those of odd rank
+ * drop out. */
 FUNCTION void update_table(Cell *table, u32 slot, Cell cell) {
     const u32 lane = threadIdx.x % 32, peers = __match_any_sync(ALL_LANES, slot);
     u32 rank = __popc(peers & ((1u << lane) - 1)), later = peers & (~1u << lane);

@@ -65,7 +65,8 @@ FUNCTION const Element *update_at(const Slices &slices, Strip strip, u32 turn) {
 #if ADDS
 typedef Sum Sums[DEPTH][WIDTH];
 
-/* A vector's sums may take several accesses. Like pieces lie together, so each is coalesced. */
+/* A vector's sums may take several accesses. Corresponding pieces are stored together, so that each
+ * access is coalesced. */
 constexpr u32 PIECE = WIDTH * sizeof(Sum) > 16 ? 16 / sizeof(Sum) : WIDTH;
 
 /* Calls visit(sums, address) for each piece of a chunk's partial sums. */

@@ -1,7 +1,7 @@
-/* What the top-k kernels compare. An element's key is an unsigned number that grows with its rank:
- * all NaNs share the highest, and the two zeros share one. An entry is a key followed by the
- * complement of the element's place. So no two entries of a row are equal, the first of equal
- * elements is the larger, and the result cannot depend on the order in which threads find them.
+/* What the top-k kernels compare. An element's key is an unsigned integer that sorts as the element
+ * does: all NaNs share the highest key, and the two zeros share one. An entry is a key followed by
+ * the complement of the element's index. So no two entries of a row are equal, ties go to the lower
+ * index, and the result does not depend on the order in which threads find them.
  *
  * Settings: BYTES and Bits, an element's size and unsigned type; Key, which has at least 32 bits;
  * IS_FLOAT; IS_SIGNED; and LARGEST, the bits of the largest float that is not a NaN. */
@@ -15,7 +15,7 @@ FUNCTION Key key_of(Bits bits) {
     return magnitude > LARGEST ? HIGHEST_KEY : bits & SIGN ? SIGN - magnitude : SIGN + magnitude;
 }
 
-/* One of all zeros is below any element's, and serves as padding. */
+/* An entry of all zeros is below any element's, and serves as padding. */
 struct alignas(2 * sizeof(Key)) Entry {
     Key earliness, key;
 };

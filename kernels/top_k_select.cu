@@ -1,12 +1,13 @@
-/* The best k of a long row, for k up to TILE / 2, reading each element once.
+/* The top k of a long row, for k up to TILE / 2, reading each element once.
  *
- * A block goes along its row a tile at a time, and sets aside each element that is no worse than a
- * bar. When enough have gathered, a radix selection keeps the best k, and raises the bar to them.
- * Ever fewer pass it: of 50,000 elements in random order, the best 50 take about three selections.
- * What is left at the end is sorted.
+ * A block goes along its row a tile at a time, and collects each element that reaches a threshold.
+ * When it has enough, a radix select keeps the best k and raises the threshold to them. Fewer and
+ * fewer elements pass: the top 50 of 50,000 in random order take about three selections. What is
+ * left at the end is sorted.
  *
- * Where rows are few, each is cut into parts. The kernel then runs again on the parts' results,
- * with their places as `origins`. Those lie in the parts' order, so the first of equals still wins.
+ * If there are few rows, each is cut into parts. The kernel then runs again on the parts' results,
+ * with their indices as `origins`. Those are in the order of the parts, so ties still go to the
+ * lower index.
  *
  * Settings: those of top_k_entry.cuh, and real_of, from a float's bits to its value. */
 
@@ -27,9 +28,10 @@ FUNCTION void flip_digit(Entry &entry, int shift, Key bits) {
     entry.earliness ^= shift >= 32 ? 0 : bits << shift;
 }
 
-/* A bar that from k to k + spare of the entries reach. Each round counts one more digit of those
- * that lie between `low` and `high`, and narrows the two to the digit of the kth best. */
-FUNCTION Entry find_bar(const Entry *entries, u32 count, u32 k, u32 spare) {
+/* Radix select: a threshold that between k and k + spare of the entries reach. Each round makes a
+ * histogram of the next digit of those between `low` and `high`, and narrows both to the digit of
+ * the kth best. */
+FUNCTION Entry find_threshold(const Entry *entries, u32 count, u32 k, u32 spare) {
     __shared__ u32 bins[THREADS], digit, still_wanted, in_bin;
     Entry low = {}, high = entry_of(HIGHEST_KEY, 0);
     for (int shift = 24 + 8 * BYTES;; shift -= 8) {
@@ -54,11 +56,11 @@ FUNCTION Entry find_bar(const Entry *entries, u32 count, u32 k, u32 spare) {
     }
 }
 
-/* Leaves the best k and up to `spare` more, in any order, and returns their bar. Ends with a
+/* Leaves the best k and up to `spare` more, in any order, and returns their threshold. Ends with a
  * barrier. */
 FUNCTION Entry keep_best(Candidates &candidates, u32 k, u32 spare) {
     const u32 count = candidates.count;
-    const Entry bar = find_bar(candidates.entries, count, k, spare);
+    const Entry threshold = find_threshold(candidates.entries, count, k, spare);
     if (threadIdx.x == 0)
         candidates.count = 0;
     /* An entry moves only to a slot that has been read by then. */
@@ -66,20 +68,21 @@ FUNCTION Entry keep_best(Candidates &candidates, u32 k, u32 spare) {
         const u32 i = first + threadIdx.x;
         const Entry entry = i < count ? candidates.entries[i] : Entry{};
         __syncthreads();
-        if (i < count && !(bar > entry))
+        if (i < count && !(threshold > entry))
             candidates.entries[atomicAdd(&candidates.count, 1)] = entry;
     }
     __syncthreads();
-    return bar;
+    return threshold;
 }
 
-/* A bit for each element that may reach the bar. A float is compared as it is, which is quicker
- * than making its key, and lets every NaN through. */
-FUNCTION u32 screen(Packed<Bits, WIDTH> vector, Key bar) {
+/* A bit for each element that may reach the threshold. A float is compared as it is, which is
+ * quicker than making its key, and lets every NaN through. */
+FUNCTION u32 screen(Packed<Bits, WIDTH> vector, Key threshold) {
     u32 passed = 0;
 #pragma unroll
     for (u32 i = 0; i < WIDTH; i++)
-        if (IS_FLOAT ? !(real_of(vector[i]) < real_of(bits_of_key(bar))) : key_of(vector[i]) >= bar)
+        if (IS_FLOAT ? !(real_of(vector[i]) < real_of(bits_of_key(threshold)))
+                     : key_of(vector[i]) >= threshold)
             passed |= 1 << i;
     return passed;
 }
@@ -105,17 +108,17 @@ FUNCTION void select(Candidates &candidates, const Bits *row, u32 first, u32 siz
                 load_inside<WIDTH>(row + first - lead, tile + place_in_tile(step), lead, end);
     };
     fetch(0);
-    Entry bar = {};
+    Entry threshold = {};
     for (u32 tile = 0; tile < end; tile += TILE) {
         memcpy(vectors, next, sizeof next);
         fetch(tile + TILE);
         bool is_full = tile + TILE >= end;
 #pragma unroll
         for (u32 step = 0; step < DEPTH; step++) {
-            for (u32 passed = screen(vectors[step], bar.key); passed; passed &= passed - 1) {
+            for (u32 passed = screen(vectors[step], threshold.key); passed; passed &= passed - 1) {
                 const u32 i = __ffs(passed) - 1, column = tile + place_in_tile(step) + i - lead;
                 const Entry entry = entry_of(key_of(element_at(vectors[step], i)), first + column);
-                if (column < size && !(bar > entry)) {
+                if (column < size && !(threshold > entry)) {
                     const u32 slot = atomicAdd(&candidates.count, 1);
                     candidates.entries[slot] = entry;
                     is_full |= slot >= enough;
@@ -123,12 +126,12 @@ FUNCTION void select(Candidates &candidates, const Bits *row, u32 first, u32 siz
             }
         }
         if (__syncthreads_or(is_full))
-            bar = keep_best(candidates, k, spare);
+            threshold = keep_best(candidates, k, spare);
     }
 }
 
-/* Each part has at least k elements. `width` is a power of two above k. What room that leaves
- * lets a selection end after fewer digits. */
+/* Each part has at least k elements. `width` is a power of two above k. The slack between them lets
+ * a selection stop after fewer digits. */
 KERNEL select_best(const Bits *x, const i64 *origins, i64 *places, Bits *values, i64 length,
                    u32 parts, u32 k, u32 width) {
     __shared__ Candidates candidates;

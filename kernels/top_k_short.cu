@@ -1,8 +1,9 @@
-/* The best few of many short rows, as a mixture of experts' router wants them.
+/* The top few of many short rows, as in the router of a mixture of experts.
  *
  * A block copies its rows to shared memory, as one flat run of vectors. A team of blockDim.x lanes
- * then takes each. A lane holds the BEST best that it has seen, in order, in registers: it sorts
- * the next BEST elements and merges them in. The team's lanes then merge with each other.
+ * then takes each row. A lane keeps the BEST largest that it has seen in registers, in order: it
+ * sorts the next BEST elements with a bitonic network, and merges them in. The team's lanes then
+ * merge with each other.
  *
  * Settings: those of top_k_entry.cuh, and BEST, a power of two that is at least k. */
 

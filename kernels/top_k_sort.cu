@@ -1,11 +1,12 @@
-/* Top-k for a large k, by a merge sort that drops whatever falls behind the kth.
+/* Top-k for a large k, by a merge sort that drops whatever falls below the kth.
  *
  * sort_tiles sorts runs of up to TILE elements in shared memory, and several short rows at once.
- * Each launch of merge_runs then halves the number of a row's runs. One of its blocks makes a tile
- * of a merged run: a binary search finds how much of each half comes before that tile, and each
- * entry finds its rank by another. A run keeps its place in the row, however it is cut short.
+ * Each launch of merge_runs then halves the number of runs in a row. One of its blocks makes one
+ * tile of a merged run. A binary search finds how much of each half comes before that tile, and
+ * each entry finds its rank by another search. A run keeps its offset in the row, even after it has
+ * been truncated.
  *
- * A kernel that is given no `runs` to write is the last, and writes the results.
+ * The last launch is given no `runs` to write, and writes the results instead.
  *
  * Settings: those of top_k_entry.cuh. */
 

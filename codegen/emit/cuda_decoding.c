@@ -315,7 +315,7 @@ static void print_finish(Emitter *emitter) {
 }
 
 static const char *format_text(DType dtype) {
-    return dtype == DT_F32 ? "Single" : dtype == DT_F16 ? "Half" : "BrainHalf";
+    return dtype == DT_F32 ? "F32Sums" : dtype == DT_F16 ? "F16Sums" : "BF16Sums";
 }
 
 static void print_gemms(Emitter *emitter) {

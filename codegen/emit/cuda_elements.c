@@ -163,8 +163,8 @@ const char *guarded_load_text(Emitter *emitter, const Instruction *load, const c
 const char *vector_load_text(Emitter *emitter, const Instruction *load) {
     bool is_cached = !(load->variance & VARIES_BY_ROW) && !size_is(emitter->kernel->rows, 1);
     const char *function = !is_unaligned_load(emitter, load) ? "load"
-                           : is_cached                       ? "load_shifted"
-                                                             : "load_shifted_once";
+                           : is_cached                       ? "load_unaligned"
+                                                             : "load_unaligned_once";
     return guarded_load_text(emitter, load, function, emitter->schedule->lanes,
                              vector_address(emitter, load));
 }
