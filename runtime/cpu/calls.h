@@ -15,7 +15,7 @@ struct CpuCalls {
     int64_t replaced_bytes;
 
     bool has_states;     /* as a decoder has */
-    int64_t cache_bytes; /* of a core's second level */
+    int64_t cache_bytes; /* of a core's L2 cache */
 };
 
 Target cpu_target(Isa isa);

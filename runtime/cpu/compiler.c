@@ -14,7 +14,7 @@
 
 enum { LARGEST_OUTPUT = 1 << 30 };
 
-/* The kernels are right from the oldest on, and are tuned for the usual one. */
+/* The kernels are correct from the oldest version on, and are tuned for the usual one. */
 enum { OLDEST_CLANG = 13, USUAL_CLANG = 19, NEWEST_CLANG = 30 };
 
 #define GET_CLANG "install clang 19 or newer (apt install clang-19), or set DTYPEC_CLANG"
@@ -115,7 +115,8 @@ Status cpu_clang_version(Arena *arena, const char *path, const char **version, E
     return DTYPEC_OK;
 }
 
-/* The file stands for its version: asking it would take longer than the rest of a warm start. */
+/* Identifies clang by its file. Running it for its version would take longer than the rest of a
+ * warm start. */
 static Status identify(Arena *arena, const Clang *clang, const char **identity, Error *error) {
     struct stat file;
     if (stat(clang->path, &file) != 0)
@@ -179,7 +180,8 @@ typedef struct {
     void *handle;
 } Loaded;
 
-/* The loader knows the library by its descriptor's number, so that must stay taken until now. */
+/* The dynamic loader knows the library by its descriptor's number, so the descriptor stays open
+ * until now. */
 static void unload(void *resource) {
     const Loaded *loaded = resource;
     if (loaded->handle)
@@ -188,7 +190,8 @@ static void unload(void *resource) {
 }
 
 /* A host that closes all its descriptors, as a daemon does, frees numbers by which the loader still
- * knows other kernels. It would hand those back. Returns an errno value. */
+ * knows other kernels, and dlopen would return those. So this finds a number that it does not know.
+ * Returns an errno value. */
 static int find_unused_name(Arena *arena, int *file, const char **path) {
     for (int lowest = STDERR_FILENO + 1;; lowest = *file + 1) {
         int code = file_raise_descriptor(file, lowest);

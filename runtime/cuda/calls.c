@@ -25,7 +25,7 @@ void cuda_calls_close(Cuda *cuda) {
     cuda_blas_close(cuda);
 }
 
-/* Each copy doubles what is filled. It is too rare to deserve a kernel, and its compilation. */
+/* Each copy doubles the filled part. This is too rare to deserve a kernel that must be compiled. */
 Status cuda_spread_row(Cuda *cuda, char *rows, const char *row, int64_t row_bytes, int64_t count,
                        Error *error) {
     Backend *backend = &cuda->backend;
@@ -63,7 +63,8 @@ static Status cuda_gemm(Cuda *cuda, const BoundCall *bound, Error *error) {
     return multiply_each(cuda, bound, cuda_blas_multiply, error);
 }
 
-/* A library that scales the old result by 0, and does not ignore it, would pass a NaN on. */
+/* Fills a probe's result with NaN. That exposes a library that scales the old result by 0 instead
+ * of ignoring it. */
 static Status spoil(Cuda *cuda, const Array *result, Error *error) {
     size_t bytes = (size_t)dtype_bytes(result->dtype);
     for (int axis = 0; axis < result->rank; axis++)

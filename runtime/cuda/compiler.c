@@ -37,9 +37,9 @@ static void load_builtins(Arena *arena, const CudaCompiler *nvrtc) {
 
 /* ---- Options ------------------------------------------------------------------------------ */
 
-/* A driver loads machine code from any NVRTC of its major version, but PTX only from one that is no
- * newer than itself. So PTX is only for a GPU that NVRTC does not know, whose driver is the newer
- * of the two: it is for the newest GPU before that one. */
+/* A driver loads machine code from any NVRTC of its major version, but PTX only from an NVRTC that
+ * is no newer than itself. So PTX is used only for a GPU that NVRTC does not know, whose driver
+ * must then be the newer of the two. It targets the newest architecture before that GPU's. */
 static Status choose_target(Arena *arena, CudaCompiler *nvrtc, int arch, Error *error) {
     int count, nearest = 0;
     TRY(check(nvrtc, nvrtc->nvrtcGetNumSupportedArchs(&count), error));
@@ -75,7 +75,7 @@ Status cuda_compiler_open(Arena *arena, int arch, CudaVersions versions, CudaCom
     load_builtins(arena, nvrtc);
     TRY(choose_target(arena, nvrtc, arch, error));
     PUSH(arena, &nvrtc->options, "--std=c++17");
-    PUSH(arena, &nvrtc->options, "--fmad=false"); /* every edge is rounded */
+    PUSH(arena, &nvrtc->options, "--fmad=false"); /* every op rounds its result */
     PUSH(arena, &nvrtc->options, "--disable-warnings");
     /* NVRTC's own cache would repeat ours, and would start the driver. */
     if (major * 100 + minor >= 1209)

@@ -37,7 +37,7 @@ static bool guess_call(Arena *arena, const SizePool *sizes, BoundCall *bound) {
     return guess_array(&bound->call->result, symbols, &bound->result);
 }
 
-/* One without a mask has the kernel of its probe. */
+/* A call without a mask uses the kernel that its probe has already compiled. */
 static const Call *find_masked_attention(const Plan *plan) {
     for (int i = 0; i < plan->calls.count; i++) {
         const Call *call = plan->calls.items[i];

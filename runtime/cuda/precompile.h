@@ -1,6 +1,5 @@
-/* Compiles a model's attention kernel while its other kernels are compiled, rather than afterwards
- * at its first launch. The sizes are not known yet, so this is a guess, which only fills the cache.
- */
+/* Compiles a model's attention kernel in parallel with its other kernels, rather than at its first
+ * launch. The sizes are not known yet, so this is a guess, and it only fills the cache. */
 #ifndef RUNTIME_CUDA_PRECOMPILE_H
 #define RUNTIME_CUDA_PRECOMPILE_H
 

@@ -49,7 +49,7 @@ static void add_prefix_of(Sites *sites, const char *program) {
 
 /* ---- What is loaded ----------------------------------------------------------------------- */
 
-/* It has all its room beforehand, since nothing may bail while the loader's lock is held. */
+/* Allocated in advance, since nothing may bail while the dynamic loader's lock is held. */
 typedef struct {
     char folders[MAX_LOADED][PATH_MAX];
     int count;

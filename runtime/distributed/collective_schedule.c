@@ -117,7 +117,7 @@ const char *collective_schedule_item_string(Arena *arena, const Graph *graph,
     return text.bytes;
 }
 
-/* ---- Rehearsals --------------------------------------------------------------------------- */
+/* ---- Dry runs ----------------------------------------------------------------------------- */
 
 static bool fails(Rehearsal *rehearsal, const Size *condition) {
     int64_t holds = true;
@@ -131,7 +131,7 @@ static void count_trip(Rehearsal *rehearsal, const Node *loop, bool is_first) {
         rehearsal->symbols[trip->index] = is_first ? 0 : rehearsal->symbols[trip->index] + 1;
 }
 
-/* The item that comes after this bracket. */
+/* The index of the item that runs after this control-flow node. */
 static int pass_bracket(Rehearsal *rehearsal, int at) {
     const ScheduleItem *items = rehearsal->schedule->items, *item = &items[at];
     switch (item->node->op) {

@@ -1,11 +1,12 @@
-/* The collectives of a graph, with the branches and loops that decide how often each is reached. */
+/* A graph's collective schedule: its collectives in order, with the branches and loops that decide
+ * how often each is reached. */
 #ifndef RUNTIME_DISTRIBUTED_COLLECTIVE_SCHEDULE_H
 #define RUNTIME_DISTRIBUTED_COLLECTIVE_SCHEDULE_H
 
 #include "graph/graph.h"
 
 typedef struct {
-    const Node *node;      /* a collective, or a bracket of control flow round some */
+    const Node *node;      /* a collective, or a control-flow node around some */
     int opening;           /* the item that opens its branch or loop, or -1 */
     int middle, closing;   /* of an opening: its ELSE or WHILE, and its end */
     const Size *condition; /* of an opening; NULL if it depends on data */
@@ -25,13 +26,15 @@ const char *collective_string(Arena *arena, const Graph *graph, const Node *coll
 
 const char *collective_place(Arena *arena, const Node *collective); /* "model.c:12:9", or NULL */
 
-/* The same by formulas, and then what it stands in: ", in a loop while trip#0 < steps". */
+/* An item as collective_string gives it, followed by its context: ", in a loop while trip#0 <
+ * steps". */
 const char *collective_schedule_item_string(Arena *arena, const Graph *graph,
                                             const CollectiveSchedule *schedule, int item);
 
 bool collective_schedule_mentions(const CollectiveSchedule *schedule, const Symbol *symbol);
 
-/* A run with nothing but its collectives. Where data decides, it takes each path once. */
+/* A dry run of the schedule, which only lists the collectives. Where a branch depends on data, it
+ * takes each path once. */
 typedef struct {
     const CollectiveSchedule *schedule;
     int64_t *symbols; /* in which it counts the trips of loops */

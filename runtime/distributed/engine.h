@@ -24,7 +24,7 @@ struct Engine {
     /* Every member calls this. Ranks that are in several groups join them in one order. */
     Status (*join)(Engine *engine, Members members, void **group, Error *error);
 
-    /* Right after the members have met. It is queued like the rest of the device's work. */
+    /* Called right after ranks_meet. It is queued like the rest of the device's work. */
     Status (*transfer)(Engine *engine, void *group, const Transfer *transfer, Error *error);
 
     /* With `abandon`, it waits for no other rank, and ends the work that does. */

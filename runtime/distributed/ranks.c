@@ -1,6 +1,11 @@
-/* At a meeting each member sends a note to every other, and reads the next one from each. Notes
- * between two ranks keep their order, so a rank that has gone elsewhere is found out by its note.
- * A round ends with a last note from each rank to every other, and with reading up to those. */
+/* The protocol is made of small point-to-point messages, called notes. At a meeting, each member
+ * sends a note to every other, and reads the next note from each. Notes between two ranks arrive in
+ * order, so a rank that has gone somewhere else is detected by its note. To end a round, each rank
+ * sends a last note to every other, and reads until it has all of theirs.
+ *
+ * Suppose that rank 1 fails while rank 0 goes on to an all_reduce. Rank 0 sends "meeting for
+ * all_reduce", and reads rank 1's last note, which has its error. So rank 0 never enters the
+ * collective. It sends its own last note, and both return rank 1's error. */
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -105,7 +110,7 @@ static Status expect_note(Post *post, int rank, Error *error) {
                     post->mailbox->communicator, &peer->receiving);
 }
 
-/* A rank that has sent its last note passes over those for meetings. */
+/* A rank that has sent its last note skips notes for meetings. */
 static Status poll_peer(Post *post, int rank, const Note *sent, Error *error) {
     Peer *peer = &post->mailbox->peers[rank];
     bool was_receiving = peer->is_receiving;
@@ -258,7 +263,8 @@ static void write_last_note(Note *note, NoteKind kind, Status status, const Erro
         memcpy(note->text, error->message, sizeof note->text);
 }
 
-/* So that no other rank sits out a timeout of its own. Nothing waits for these to arrive. */
+/* Tells the others, so that none waits for a timeout of its own. Nothing waits for these notes to
+ * arrive. */
 static Status announce_loss(Post *post, Error *error) {
     Note *note = &post->mailbox->loss;
     if (note->kind != NOTE_LOST) {

@@ -1,9 +1,9 @@
-/* The processes that run one model together, and how they keep in step.
+/* The processes that run one model together, and how they stay in step.
  *
- * Ranks work in rounds, such as the start of a session or one run. Within a round they meet, and
- * each meeting checks that all have come for the same purpose. Every rank ends the round with
- * ranks_conclude, however it went. So one that fails is never waited for, all learn of it, and the
- * next round starts clean. No wait outlasts the timeout.
+ * Ranks work in rounds, such as the start of a session or one run. Within a round they "meet": a
+ * barrier that also checks that all have come for the same purpose. Every rank ends the round with
+ * ranks_conclude, whether it succeeded or not. So no rank waits for one that has failed, all learn
+ * of the failure, and the next round starts clean. No wait outlasts the timeout.
  *
  * A call that fails must be followed by ranks_conclude, and by nothing else in that round. */
 #ifndef RUNTIME_DISTRIBUTED_RANKS_H
@@ -40,17 +40,17 @@ Members ranks_everyone(const Ranks *ranks);
  * them is then safe, if nothing that can fail stands before it. */
 Status ranks_meet(Ranks *ranks, Members members, Purpose purpose, Error *error);
 
-/* A meeting at which the first member gives its `data` to the others. */
+/* A meeting at which the first member broadcasts its `data` to the others. */
 Status ranks_hand_out(Ranks *ranks, Members members, const char *what, void *data, size_t bytes,
                       Error *error);
 
-/* Gives every rank what each has, by rank. If all have the same, only digests travel, and each
- * entry is `own` itself. */
+/* An all-gather: `*all` gets each rank's bytes. If all have the same, only digests are sent, and
+ * each entry is `own` itself. */
 Status ranks_share(Ranks *ranks, Arena *arena, const char *what, Bytes own, const Bytes **all,
                    Error *error);
 
 /* Ends the round, with this rank's `status` and `error`. All ranks return the same status and
- * message: those of the lowest that failed of itself. A loss is DTYPEC_BACKEND_ERROR. */
+ * message: those of the lowest rank that failed by itself. A lost rank is DTYPEC_BACKEND_ERROR. */
 Status ranks_conclude(Ranks *ranks, Status status, Error *error);
 
 /* Fails with DTYPEC_BAD_INPUT, in words that name both ranks and what each has. */

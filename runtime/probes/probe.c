@@ -1,9 +1,9 @@
-/* Operands lie as the fast path reads them, so that its side of a probe has no other kernel to
+/* A probe's operands are laid out as the fast path reads them, so that it has no other kernel to
  * compile.
  *
- * Products and convolutions get numbers with so few bits that every sum is exact in f32, in any
- * order. The two sides must then agree bit for bit, and TF32, a sum kept in 16 bits or a second
- * rounding all show. */
+ * GEMMs and convolutions get numbers with so few bits that every sum is exact in f32, in any order.
+ * The fast path and the fallback must then agree bit for bit, which exposes TF32, a 16-bit
+ * accumulator or a second rounding. */
 #include "runtime/probes/probe.h"
 
 #include <math.h>
@@ -15,10 +15,10 @@
 enum {
     FEW_QUERIES = 16, /* up to which attention has a kernel for decoding */
     LARGEST_GROUP = 16,
-    DECODING_LINKS = 4, /* enough launches for a run to be recorded and replayed */
+    DECODING_LINKS = 4, /* enough launches for a run to be captured and replayed */
 };
 
-/* ---- Which probes ---------------------------------------------------------------------------- */
+/* ---- Which probes ------------------------------------------------------------------------- */
 
 const char *probe_name(Arena *arena, const Probe *probe) {
     Text name = {arena};
@@ -52,7 +52,7 @@ static void add_once(Arena *arena, Probes *probes, Probe new) {
     PUSH(arena, probes, new);
 }
 
-/* Or `otherwise`, unless it is known to be from 1 to `most`. */
+/* The size, if it is a constant from 1 to `most`. Else `otherwise`. */
 static int constant_or(const Size *size, int most, int otherwise) {
     bool fits = size_is_constant(size) && size->constant >= 1 && size->constant <= most;
     return fits ? (int)size->constant : otherwise;
@@ -135,7 +135,7 @@ Probes probes_for_target(Arena *arena, Target target) {
     return probes;
 }
 
-/* ---- Their graphs ---------------------------------------------------------------------------- */
+/* ---- Their graphs ------------------------------------------------------------------------- */
 
 typedef struct {
     ProbeGraph *made;
@@ -201,8 +201,8 @@ static void output(const Builder *builder, const Node *x, Feature feature, doubl
     made->outputs[made->output_count++] = (struct ProbeOutput){name, feature, tolerance};
 }
 
-/* The bits of two factors come to 15, which leaves room for a sum of 512 terms. The left one has
- * more than TF32 keeps, if its dtype does. */
+/* The two operands have 15 bits together, which leaves room for a sum of 512 terms. The left one
+ * has more than TF32 keeps, if its dtype allows. */
 static int left_bits(const Builder *builder) {
     return dtype_bytes(builder->probe->dtype) > 2 ? 13 : 7;
 }

@@ -1,12 +1,12 @@
-/* Probes: small graphs, each of which takes one of a GPU's fast paths. A device is trusted with a
- * path once its probe has given what the plain decomposition gives. */
+/* Probes: small graphs, each of which uses one of a GPU's fast paths. The path is enabled once its
+ * probe gives the same results as the fallback does. */
 #ifndef RUNTIME_PROBES_PROBE_H
 #define RUNTIME_PROBES_PROBE_H
 
 #include "codegen/plan/plan.h"
 #include "formats/tensor_file.h"
 
-/* Whatever picks another kernel. What does not apply to the feature is 0. */
+/* Everything that selects a different kernel. What does not apply to the feature is 0. */
 typedef struct {
     Feature feature;
     DType dtype;
@@ -17,7 +17,8 @@ typedef struct {
     int depth, value_depth;
     bool has_few_queries;
 
-    /* These do not make it another probe. They are the model's, so that the two share a kernel. */
+    /* These are not part of the probe's identity. They are copied from the model, so that the two
+     * share a kernel. */
     int group;
     bool causal;
 } Probe;
@@ -43,7 +44,7 @@ typedef struct {
 
     struct ProbeOutput {
         const char *name;
-        Feature feature;  /* that is at fault if it is wrong, and those before it are right */
+        Feature feature;  /* to blame if this output is wrong and the earlier ones are right */
         double tolerance; /* as a share of the largest element */
     } outputs[2];         /* of the last probe that was added */
     int output_count;

@@ -1,4 +1,5 @@
-/* Between attention.c, which shares out the work, and its kernels in attention/. */
+/* The interface between attention.c, which divides the work, and the kernels for each instruction
+ * set. */
 #ifndef RUNTIME_CPU_ATTENTION_ATTENTION_H
 #define RUNTIME_CPU_ATTENTION_ATTENTION_H
 
@@ -22,8 +23,8 @@ typedef struct {
     MaskArguments mask_arguments;
 } AttentionJob;
 
-/* Some of the work on one head of keys. It counts in panels of queries or in single queries, with
- * the heads of the group taking turns. */
+/* A part of the work on one key head. `first` and `count` are in panels of queries or in single
+ * queries, interleaved over the heads of the group. */
 typedef struct {
     int64_t batch, key_head;
     int64_t first, count;
@@ -38,20 +39,21 @@ typedef struct {
     void (*attend_panels)(const AttentionJob *job, const AttentionShare *share,
                           const AttentionShare *next, float *scratch);
 
-    /* For few. It makes a part for each query: the softmax over the share's keys, unfinished. */
+    /* For few queries. It makes a "part" for each: the unnormalised softmax over the share's
+     * keys. */
     void (*attend_rows)(const AttentionJob *job, const AttentionShare *share, float *scratch,
                         float *parts);
 
-    /* Stores the results from so many sets of parts, `stride` floats apart, and spoils the first.
-     */
+    /* Merges `sets` sets of parts, `stride` floats apart, and stores the results. It overwrites the
+     * first set. */
     void (*merge_rows)(const AttentionJob *job, const AttentionShare *share, float *parts,
                        int64_t sets, int64_t stride);
 } AttentionKernels;
 
 extern const AttentionKernels attention_avx2, attention_avx512;
 
-/* For a row of so many floats: whole cache lines, and one more, so that the lines of a column do
- * not all compete for a few sets of the cache. */
+/* The pitch of a row of floats: whole cache lines plus one, so that a column's lines do not all map
+ * to a few cache sets. */
 static inline int64_t pitch_for(int64_t floats) {
     return (divide_up(floats, LINE_FLOATS) + 1) * LINE_FLOATS;
 }

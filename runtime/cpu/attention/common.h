@@ -7,7 +7,7 @@
 #include "runtime/cpu/attention/attention.h"
 #include "runtime/cpu/micro/vector.h"
 
-/* A block of 4 by BLOCK vectors of sums stays in registers, beside its factors. */
+/* A block of 4 by BLOCK vectors of sums stays in registers, beside its operands. */
 enum { BLOCK = LANES == 16 ? 4 : 3 };
 
 /* Calls `function` with one more argument, `count`, as a constant from 1 to BLOCK. */
@@ -21,7 +21,7 @@ SPECIALIZED Vector splat(float x) {
     return INTRINSIC(set1_ps)(x);
 }
 
-/* If x is NaN, that is `largest`. */
+/* The larger of the two. If x is NaN, it returns `largest`. */
 SPECIALIZED Vector raise_to(Vector largest, Vector x) {
     return INTRINSIC(max_ps)(x, largest);
 }
@@ -102,7 +102,7 @@ SPECIALIZED Vector load_at(const char *row, int64_t column, int64_t count, DType
     return load_widened(row + column * element_bytes(dtype), count, dtype);
 }
 
-/* Fills up the last vector with zeros. */
+/* Pads the last vector with zeros. */
 SPECIALIZED void widen_row(float *to, const char *row, int64_t length, DType dtype) {
     int64_t column = 0;
     for (; column + LANES <= length; column += LANES)

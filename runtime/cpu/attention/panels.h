@@ -1,26 +1,26 @@
 /* Attention for many queries, with one query in each lane.
  *
- * A panel is up to BLOCK vectors of queries of one head. It holds them transposed, and so are its
- * scores and sums:
+ * A panel is up to BLOCK vectors of queries of one head. It holds them transposed, and its scores
+ * and sums are transposed too:
  *
  *     scores[key][query]   = sum over depth of k[key][depth] * queries[depth][query]
  *     sums[column][query] += sum over key of v[key][column] * weights[key][query]
  *
- * So both products broadcast elements of k and v as they lie in their rows, and the softmax never
- * looks across lanes. It is the online one: a query keeps its largest score so far, and its total
- * and sums relative to that, which fade when a larger one comes. The keys come a tile at a time,
- * which is copied once for all the panels of a share, and only if one of them sees it.
+ * So both GEMMs broadcast elements from the rows of k and v, and the softmax never reduces across
+ * lanes. It is an online softmax: each query keeps its largest score so far, and its total and sums
+ * relative to that, which are rescaled when a larger score comes. The keys come a tile at a time. A
+ * tile is copied once for all the panels of a share, and only if one of them can see it.
  *
- * With `in_pairs`, each word of a factor holds two bf16 that follow each other in the sum. */
+ * With `in_pairs`, each word of an operand holds two bf16 that are consecutive in the sum. */
 #ifndef RUNTIME_CPU_ATTENTION_PANELS_H
 #define RUNTIME_CPU_ATTENTION_PANELS_H
 
 #include "runtime/cpu/attention/prefetch.h"
 
 enum {
-    PANEL = BLOCK * LANES,   /* the most queries in one, and the pitch of all that is transposed */
-    LONGEST_SUM = 96,        /* terms at a time, for the queries to stay in the first cache */
-    PREFETCHED_BYTES = 1024, /* for each four rows of a product */
+    PANEL = BLOCK * LANES,   /* the most queries in a panel, and the pitch of transposed data */
+    LONGEST_SUM = 96,        /* terms at a time, for the queries to stay in the L1 cache */
+    PREFETCHED_BYTES = 1024, /* for each four rows of a GEMM */
 };
 
 typedef struct {
@@ -36,9 +36,9 @@ typedef struct {
     float *k, *v, *scores, *biases, *panels;
     int64_t packed_key; /* the first of the tile in `k` and `v` */
     Prefetcher prefetcher;
-} Sweep;
+} KeyLoop;
 
-/* ---- Products ----------------------------------------------------------------------------- */
+/* ---- GEMMs -------------------------------------------------------------------------------- */
 
 typedef struct {
     const float *a;
@@ -46,11 +46,11 @@ typedef struct {
     const float *b;
     float *c;
     int64_t rows, terms;
-    const Vector *fading; /* what c is multiplied by first; NULL to overwrite it */
+    const Vector *rescale; /* what c is multiplied by first; NULL to overwrite it */
     Prefetcher *prefetcher;
 } PanelGemm;
 
-/* c[row] = c[row] * fading + sum over term of a[row][term] * b[term], four rows at a time. */
+/* c[row] = c[row] * rescale + sum over term of a[row][term] * b[term], four rows at a time. */
 SPECIALIZED void multiply(PanelGemm p, bool in_pairs, int vectors) {
     for (int64_t top = 0; top < p.rows;
          top += 4, p.a += 4 * p.row_step, p.c += (ptrdiff_t)4 * PANEL) {
@@ -71,7 +71,7 @@ SPECIALIZED void multiply(PanelGemm p, bool in_pairs, int vectors) {
         UNROLLED (i, 4) {
             UNROLLED (j, vectors) {
                 float *c = p.c + i * PANEL + j * LANES;
-                store(c, p.fading ? multiply_add(load(c), p.fading[j], sums[i][j]) : sums[i][j]);
+                store(c, p.rescale ? multiply_add(load(c), p.rescale[j], sums[i][j]) : sums[i][j]);
             }
         }
     }
@@ -133,15 +133,15 @@ static void pack_row_pairs(float *to, int64_t pitch, RowRun rows) {
     }
 }
 
-static void pack_tile(Sweep *sweep, int64_t key) {
-    const AttentionJob *job = sweep->job;
-    const RowRun k = tile_of(job->k, sweep->share, key), v = tile_of(job->v, sweep->share, key);
-    pack_rows(sweep->k, sweep->k_pitch, k, job->k->dtype, 4, job->in_pairs);
+static void pack_tile(KeyLoop *loop, int64_t key) {
+    const AttentionJob *job = loop->job;
+    const RowRun k = tile_of(job->k, loop->share, key), v = tile_of(job->v, loop->share, key);
+    pack_rows(loop->k, loop->k_pitch, k, job->k->dtype, 4, job->in_pairs);
     if (job->in_pairs)
-        pack_row_pairs(sweep->v, sweep->v_pitch, v);
+        pack_row_pairs(loop->v, loop->v_pitch, v);
     else
-        pack_rows(sweep->v, sweep->v_pitch, v, job->v->dtype, 1, false);
-    sweep->packed_key = key;
+        pack_rows(loop->v, loop->v_pitch, v, job->v->dtype, 1, false);
+    loop->packed_key = key;
 }
 
 /* ---- Panels ------------------------------------------------------------------------------- */
@@ -163,35 +163,35 @@ static RowRun panel_rows(const Array *x, Panel panel) {
     return rows_of(x, panel.batch, panel.head, panel.first_query, panel.query_count);
 }
 
-static void start_panel(const Sweep *sweep, int64_t place, Panel *panel) {
-    const AttentionJob *job = sweep->job;
-    *panel = find_panel(job, sweep->share, place);
-    panel->queries = sweep->panels + place * PANEL * (sweep->k_pitch + sweep->v_pitch);
-    panel->sums = panel->queries + PANEL * sweep->k_pitch;
-    panel->total = panel->sums + PANEL * (sweep->v_pitch - 1);
+static void start_panel(const KeyLoop *loop, int64_t place, Panel *panel) {
+    const AttentionJob *job = loop->job;
+    *panel = find_panel(job, loop->share, place);
+    panel->queries = loop->panels + place * PANEL * (loop->k_pitch + loop->v_pitch);
+    panel->sums = panel->queries + PANEL * loop->k_pitch;
+    panel->total = panel->sums + PANEL * (loop->v_pitch - 1);
     panel->largest = panel->total - PANEL;
 
     _Static_assert((int)PANEL <= TILE_KEYS, "the queries pass through the keys' place");
-    pack_rows(sweep->k, sweep->k_pitch, panel_rows(job->q, *panel), job->q->dtype, LANES,
+    pack_rows(loop->k, loop->k_pitch, panel_rows(job->q, *panel), job->q->dtype, LANES,
               job->in_pairs);
-    memset(panel->sums, 0, (size_t)(PANEL * sweep->v_pitch) * sizeof(float));
+    memset(panel->sums, 0, (size_t)(PANEL * loop->v_pitch) * sizeof(float));
     for (int64_t lane = 0; lane < panel->query_count; lane += LANES) {
         store(panel->largest + lane, splat(-INFINITY));
-        for (int64_t word = 0; word < sweep->depth_words; word += 4) {
+        for (int64_t word = 0; word < loop->depth_words; word += 4) {
             Vector columns[4];
-            load_columns(columns, sweep->k + lane * sweep->k_pitch + word, sweep->k_pitch);
+            load_columns(columns, loop->k + lane * loop->k_pitch + word, loop->k_pitch);
             UNROLLED (i, 4)
                 store(panel->queries + (word + i) * PANEL + lane, columns[i]);
         }
     }
 }
 
-static void finish_panel(const Sweep *sweep, const Panel *panel) {
-    const Array *result = sweep->job->result;
-    const int64_t length = sweep->job->value_depth;
+static void finish_panel(const KeyLoop *loop, const Panel *panel) {
+    const Array *result = loop->job->result;
+    const int64_t length = loop->job->value_depth;
     const DType dtype = result->dtype;
     const int64_t step = result->strides[AXIS_LENGTH] * element_bytes(dtype);
-    char *first = row_of(result, sweep->share->batch, panel->head, panel->first_query);
+    char *first = row_of(result, loop->share->batch, panel->head, panel->first_query);
     for (int64_t lane = 0; lane < panel->query_count; lane += LANES) {
         const Vector total = load(panel->total + lane), reciprocal = 1 / total;
         for (float *sums = panel->sums + lane; sums < panel->sums + length * PANEL; sums += PANEL)
@@ -210,35 +210,35 @@ static void finish_panel(const Sweep *sweep, const Panel *panel) {
 
 /* ---- A panel and a tile of keys ----------------------------------------------------------- */
 
-static void score_tile(Sweep *sweep, const Panel *panel, int64_t keys) {
+static void score_tile(KeyLoop *loop, const Panel *panel, int64_t keys) {
     const Vector ones[] = {splat(1), splat(1), splat(1), splat(1)};
-    const int64_t words = sweep->depth_words;
+    const int64_t words = loop->depth_words;
     const int64_t step =
         words > LONGEST_SUM ? divide_up(words, divide_up(words, LONGEST_SUM)) : words;
     int64_t done = 0;
     do {
-        PanelGemm gemm = {.a = sweep->k + done,
-                          .row_step = sweep->k_pitch,
+        PanelGemm gemm = {.a = loop->k + done,
+                          .row_step = loop->k_pitch,
                           .term_step = 1,
                           .b = panel->queries + done * PANEL,
-                          .c = sweep->scores,
+                          .c = loop->scores,
                           .rows = keys,
                           .terms = smaller(step, words - done),
-                          .fading = done ? ones : NULL,
-                          .prefetcher = &sweep->prefetcher};
-        multiply_panel(&gemm, sweep->job->in_pairs, panel->vectors);
+                          .rescale = done ? ones : NULL,
+                          .prefetcher = &loop->prefetcher};
+        multiply_panel(&gemm, loop->job->in_pairs, panel->vectors);
     } while ((done += step) < words);
 }
 
-/* The biases lie by query, as the mask is quickest to give them. */
-static void scale_and_bias(const Sweep *sweep, const Panel *panel, int64_t keys) {
-    const Vector scale = splat(sweep->job->scale);
+/* The biases are stored by query, which is the order in which the mask gives them fastest. */
+static void scale_and_bias(const KeyLoop *loop, const Panel *panel, int64_t keys) {
+    const Vector scale = splat(loop->job->scale);
     for (int64_t lane = 0; lane < panel->query_count; lane += LANES) {
         for (int64_t key = 0; key < keys; key += 4) {
             Vector biases[4];
-            load_columns(biases, sweep->biases + lane * TILE_KEYS + key, TILE_KEYS);
+            load_columns(biases, loop->biases + lane * TILE_KEYS + key, TILE_KEYS);
             UNROLLED (i, 4) {
-                float *scores = sweep->scores + (key + i) * PANEL + lane;
+                float *scores = loop->scores + (key + i) * PANEL + lane;
                 store(scores, add_bias(load(scores) * scale, biases[i]));
             }
         }
@@ -274,16 +274,16 @@ SPECIALIZED void find_largest(float *scores, int64_t keys, int64_t seen, float s
 }
 
 /* Turns scores into weights, and gives what the sums so far must be multiplied by. */
-SPECIALIZED void weigh_tile(const Sweep *sweep, const Panel *panel, int64_t keys, int64_t seen,
-                            float scale, Vector *fading, int vectors) {
+SPECIALIZED void softmax_tile(const KeyLoop *loop, const Panel *panel, int64_t keys, int64_t seen,
+                              float scale, Vector *rescale, int vectors) {
     Vector largest[BLOCK];
     UNROLLED (j, vectors)
         largest[j] = load(panel->largest + j * LANES);
-    find_largest(sweep->scores, keys, seen, scale, largest, vectors);
+    find_largest(loop->scores, keys, seen, scale, largest, vectors);
 
-    const bool in_pairs = LANES == 16 && sweep->job->in_pairs;
+    const bool in_pairs = LANES == 16 && loop->job->in_pairs;
     for (int64_t j = 0; j < vectors; j++) {
-        float *scores = sweep->scores + j * LANES;
+        float *scores = loop->scores + j * LANES;
         Vector shift = finite_or_zero(largest[j]), total = {0};
         if (keys % 2)
             store(scores + keys * PANEL, splat(-INFINITY));
@@ -299,54 +299,54 @@ SPECIALIZED void weigh_tile(const Sweep *sweep, const Panel *panel, int64_t keys
                 store(scores + (key + 1) * PANEL, second);
             }
         }
-        fading[j] = weight_of(load(panel->largest + j * LANES) - shift);
+        rescale[j] = weight_of(load(panel->largest + j * LANES) - shift);
         store(panel->largest + j * LANES, largest[j]);
         store(panel->total + j * LANES,
-              multiply_add(load(panel->total + j * LANES), fading[j], total));
+              multiply_add(load(panel->total + j * LANES), rescale[j], total));
     }
 }
 
-static void attend_tile(Sweep *sweep, const Panel *panel, int64_t key) {
-    const AttentionJob *job = sweep->job;
+static void attend_tile(KeyLoop *loop, const Panel *panel, int64_t key) {
+    const AttentionJob *job = loop->job;
     const int64_t end_query = panel->first_query + panel->query_count;
-    int64_t keys = smaller(TILE_KEYS, sweep->share->end_key - key);
+    int64_t keys = smaller(TILE_KEYS, loop->share->end_key - key);
     keys = job->causal ? smaller(keys, end_query - key) : keys;
     MaskRange cover = {keys > 0, keys > 0};
     if (job->mask && cover.high)
-        cover = job->mask(&job->mask_arguments, sweep->share->batch, panel->head,
+        cover = job->mask(&job->mask_arguments, loop->share->batch, panel->head,
                           (MaskRange){panel->first_query, end_query - 1},
-                          (MaskRange){key, key + keys - 1}, sweep->biases, TILE_KEYS);
+                          (MaskRange){key, key + keys - 1}, loop->biases, TILE_KEYS);
     if (!cover.high)
         return;
-    if (sweep->packed_key != key)
-        pack_tile(sweep, key);
+    if (loop->packed_key != key)
+        pack_tile(loop, key);
 
-    score_tile(sweep, panel, keys);
+    score_tile(loop, panel, keys);
     if (!cover.low)
-        scale_and_bias(sweep, panel, keys);
-    Vector fading[BLOCK];
+        scale_and_bias(loop, panel, keys);
+    Vector rescale[BLOCK];
     const int64_t seen = job->causal ? panel->first_query + 1 - key : keys;
-    WITH_CONSTANT(panel->vectors, weigh_tile, sweep, panel, keys, seen, cover.low ? job->scale : 1,
-                  fading);
-    PanelGemm gemm = {.a = sweep->v,
+    WITH_CONSTANT(panel->vectors, softmax_tile, loop, panel, keys, seen, cover.low ? job->scale : 1,
+                  rescale);
+    PanelGemm gemm = {.a = loop->v,
                       .row_step = 1,
-                      .term_step = sweep->v_pitch,
-                      .b = sweep->scores,
+                      .term_step = loop->v_pitch,
+                      .b = loop->scores,
                       .c = panel->sums,
                       .rows = job->value_depth,
                       .terms = job->in_pairs ? divide_up(keys, 2) : keys,
-                      .fading = fading,
-                      .prefetcher = &sweep->prefetcher};
+                      .rescale = rescale,
+                      .prefetcher = &loop->prefetcher};
     multiply_panel(&gemm, job->in_pairs, panel->vectors);
 }
 
 /* ---- A share ------------------------------------------------------------------------------ */
 
-/* Queues the tile at `key`; or if there is none, what follows the last. */
-static void look_ahead(Sweep *sweep, int64_t key, int64_t end_key, const AttentionShare *next) {
-    const AttentionJob *job = sweep->job;
-    const AttentionShare *share = sweep->share;
-    Prefetcher *prefetcher = &sweep->prefetcher;
+/* Queues the tile at `key` for prefetching; or past the last tile, what the thread needs next. */
+static void look_ahead(KeyLoop *loop, int64_t key, int64_t end_key, const AttentionShare *next) {
+    const AttentionJob *job = loop->job;
+    const AttentionShare *share = loop->share;
+    Prefetcher *prefetcher = &loop->prefetcher;
     prefetcher->next = prefetcher->end = 0;
     if (key >= end_key) {
         for (int64_t i = 0; i < share->count; i++)
@@ -364,31 +364,31 @@ static void look_ahead(Sweep *sweep, int64_t key, int64_t end_key, const Attenti
 
 static void attend_panels(const AttentionJob *job, const AttentionShare *share,
                           const AttentionShare *next, float *scratch) {
-    Sweep sweep = {job, share, .k_pitch = pitch_for(job->depth),
-                   .v_pitch = pitch_for(job->value_depth), .packed_key = -1};
-    sweep.depth_words = job->in_pairs ? divide_up(job->depth, 2) : job->depth;
-    sweep.k = scratch;
-    sweep.v = sweep.k + TILE_KEYS * sweep.k_pitch;
-    sweep.scores = sweep.v + TILE_KEYS * sweep.v_pitch;
-    sweep.biases = sweep.scores + (ptrdiff_t)TILE_KEYS * PANEL;
-    sweep.panels = sweep.biases + (ptrdiff_t)TILE_KEYS * PANEL;
+    KeyLoop loop = {job, share, .k_pitch = pitch_for(job->depth),
+                    .v_pitch = pitch_for(job->value_depth), .packed_key = -1};
+    loop.depth_words = job->in_pairs ? divide_up(job->depth, 2) : job->depth;
+    loop.k = scratch;
+    loop.v = loop.k + TILE_KEYS * loop.k_pitch;
+    loop.scores = loop.v + TILE_KEYS * loop.v_pitch;
+    loop.biases = loop.scores + (ptrdiff_t)TILE_KEYS * PANEL;
+    loop.panels = loop.biases + (ptrdiff_t)TILE_KEYS * PANEL;
     if (job->mask) /* for the lanes that have no query */
-        memset(sweep.biases, 0, sizeof(float) * TILE_KEYS * PANEL);
+        memset(loop.biases, 0, sizeof(float) * TILE_KEYS * PANEL);
 
     Panel panels[MAX_PANELS];
     int64_t end_key = 0;
     for (int64_t i = 0; i < share->count; i++) {
-        start_panel(&sweep, i, &panels[i]);
+        start_panel(&loop, i, &panels[i]);
         end_key = panels[i].first_query + panels[i].query_count;
     }
     end_key = job->causal ? smaller(end_key, share->end_key) : share->end_key;
     for (int64_t key = 0; key < end_key; key += TILE_KEYS) {
-        look_ahead(&sweep, key + TILE_KEYS, end_key, next);
+        look_ahead(&loop, key + TILE_KEYS, end_key, next);
         for (int64_t i = 0; i < share->count; i++)
-            attend_tile(&sweep, &panels[i], key);
+            attend_tile(&loop, &panels[i], key);
     }
     for (int64_t i = 0; i < share->count; i++)
-        finish_panel(&sweep, &panels[i]);
+        finish_panel(&loop, &panels[i]);
 }
 
 #endif

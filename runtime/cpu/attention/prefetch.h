@@ -1,5 +1,5 @@
-/* Fetches rows into the cache a few at a time, between bouts of arithmetic. One head's rows lie far
- * apart, so the processor does not see them coming. */
+/* Prefetches rows a few at a time, interleaved with the arithmetic. One head's rows are far apart,
+ * so the hardware prefetcher misses them. */
 #ifndef RUNTIME_CPU_ATTENTION_PREFETCH_H
 #define RUNTIME_CPU_ATTENTION_PREFETCH_H
 

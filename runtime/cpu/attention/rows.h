@@ -1,9 +1,9 @@
-/* Attention for a few queries, as in decoding, which is bound by reading the keys and values.
+/* Attention for a few queries, as in decoding, where reading the keys and values is the cost.
  *
- * They are read where they lie, along their rows, once for up to BLOCK queries; and a tile of them
- * is still in the cache for the next BLOCK. A query's part is a row of floats: its weighted sums of
- * values, and at the end its largest score and its total of weights, which the sums are relative
- * to. */
+ * They are read in place, along their rows, once for up to BLOCK queries, and a tile of them is
+ * still in cache for the next BLOCK. A query's partial result, its "part", is a row of floats: its
+ * weighted sums of values, and then its largest score and its total of weights, to which the sums
+ * are relative. */
 #ifndef RUNTIME_CPU_ATTENTION_ROWS_H
 #define RUNTIME_CPU_ATTENTION_ROWS_H
 
@@ -15,7 +15,7 @@ enum { PART_LARGEST = -2, PART_TOTAL = -1 }; /* from the end of a part */
 typedef struct {
     const float *queries;
     float *scores, *parts;
-    const float *fading;
+    const float *rescale;
     RowRun k, v;
     int64_t depth, value_depth;
     const char *next_k; /* the next tile's, or else this one's */
@@ -73,7 +73,7 @@ SPECIALIZED void mix_columns(const RowBlock *block, int64_t at, int64_t count, i
     UNROLLED (i, rows) {
         UNROLLED (j, vectors) {
             float *part = block->parts + i * pitch_for(block->value_depth) + at + j * LANES;
-            store(part, multiply_add(load(part), splat(block->fading[i]), sums[i][j]));
+            store(part, multiply_add(load(part), splat(block->rescale[i]), sums[i][j]));
         }
     }
 }
@@ -99,10 +99,10 @@ SPECIALIZED void mix_rows(const RowBlock *block, DType dtype, int rows) {
 BY_DTYPE(score_block, score_rows)
 BY_DTYPE(mix_block, mix_rows)
 
-/* Turns a query's scores into weights, of which the first `seen` may not be 0, and returns what its
- * sums so far must be multiplied by. `biases` may be NULL. */
-static float weigh_row(float *scores, const float *biases, int64_t keys, int64_t seen, float scale,
-                       float *part_end) {
+/* Turns a query's scores into weights, which are 0 after the first `seen`. Returns the factor by
+ * which to rescale its sums so far. `biases` may be NULL. */
+static float softmax_row(float *scores, const float *biases, int64_t keys, int64_t seen,
+                         float scale, float *part_end) {
     Vector largest = splat(part_end[PART_LARGEST]), total = {0};
     for (int64_t key = 0; key < keys; key += LANES) {
         Vector score = load(scores + key) * scale;
@@ -118,12 +118,12 @@ static float weigh_row(float *scores, const float *biases, int64_t keys, int64_t
         total += weight;
         store(scores + key, weight);
     }
-    const float fading = weight_of(part_end[PART_LARGEST] - shift)[0];
+    const float rescale = weight_of(part_end[PART_LARGEST] - shift)[0];
     const __m128 totals = reduce_to_quartet(total);
     part_end[PART_LARGEST] = most;
     part_end[PART_TOTAL] =
-        part_end[PART_TOTAL] * fading + ((totals[0] + totals[1]) + (totals[2] + totals[3]));
-    return fading;
+        part_end[PART_TOTAL] * rescale + ((totals[0] + totals[1]) + (totals[2] + totals[3]));
+    return rescale;
 }
 
 typedef struct {
@@ -153,8 +153,8 @@ static bool mask_row(const AttentionJob *job, int64_t batch, MaskRange keys, flo
 static void attend_row_tile(const AttentionJob *job, const AttentionShare *share, const Row *rows,
                             int64_t key, RowBlock block) {
     const int64_t blocks = divide_up(share->count, BLOCK), pitch = pitch_for(job->value_depth);
-    float fading[BLOCK];
-    block.fading = fading;
+    float rescale[BLOCK];
+    block.rescale = rescale;
     block.k = tile_of(job->k, share, key);
     block.v = tile_of(job->v, share, key);
     block.depth = job->depth;
@@ -165,8 +165,8 @@ static void attend_row_tile(const AttentionJob *job, const AttentionShare *share
         const int count = (int)divide_up(left, blocks - number);
         score_block(&block, job->k->dtype, count);
         for (int64_t i = 0; i < count; i++)
-            fading[i] = weigh_row(block.scores + i * TILE_KEYS, rows[i].biases, block.k.count,
-                                  rows[i].seen, job->scale, block.parts + (i + 1) * pitch);
+            rescale[i] = softmax_row(block.scores + i * TILE_KEYS, rows[i].biases, block.k.count,
+                                     rows[i].seen, job->scale, block.parts + (i + 1) * pitch);
         mix_block(&block, job->v->dtype, count);
         block.queries += count * pitch_for(job->depth);
         block.parts += count * pitch;
@@ -203,13 +203,13 @@ static void merge_parts(float *part, const float *other, int64_t length) {
     const int64_t end = pitch_for(length);
     const Vector largest = splat(part[end + PART_LARGEST]);
     const Vector others = splat(other[end + PART_LARGEST]), both = raise_to(largest, others);
-    const Vector fading = weight_of(largest - finite_or_zero(both));
+    const Vector rescale = weight_of(largest - finite_or_zero(both));
     const Vector weight = weight_of(others - finite_or_zero(both));
     for (int64_t at = 0; at < length; at += LANES)
-        store(part + at, multiply_add(load(part + at), fading, load(other + at) * weight));
+        store(part + at, multiply_add(load(part + at), rescale, load(other + at) * weight));
     part[end + PART_LARGEST] = both[0];
     part[end + PART_TOTAL] =
-        part[end + PART_TOTAL] * fading[0] + other[end + PART_TOTAL] * weight[0];
+        part[end + PART_TOTAL] * rescale[0] + other[end + PART_TOTAL] * weight[0];
 }
 
 static void merge_rows(const AttentionJob *job, const AttentionShare *share, float *parts,

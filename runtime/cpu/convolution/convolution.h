@@ -1,11 +1,12 @@
-/* What the four ways to make a CALL_CONVOLUTION share. */
+/* What the four implementations of CALL_CONVOLUTION share. A "tap" is one position in the window,
+ * and a "place" is a coordinate along one spatial axis. */
 #ifndef RUNTIME_CPU_CONVOLUTION_CONVOLUTION_H
 #define RUNTIME_CPU_CONVOLUTION_CONVOLUTION_H
 
 #include "runtime/cpu/device.h"
 #include "runtime/cpu/micro/microkernels.h"
 
-/* Every convolution has these axes. Those that the call lacks come first, and have one place. */
+/* Every convolution has these axes. Those that the call lacks come first, and have size 1. */
 enum { PLANES, HEIGHT, WIDTH };
 
 typedef struct {
@@ -18,7 +19,7 @@ typedef struct {
     const BoundCall *bound;
     WindowAxis axes[MAX_WINDOW_AXES];
     int64_t images, channels, filters, groups, group_channels, group_filters;
-    int64_t taps;          /* places in the window */
+    int64_t taps;          /* positions in the window */
     int64_t element_bytes; /* of the input and the weight */
     const char *input, *weight;
     const float *bias; /* or NULL */
@@ -44,14 +45,14 @@ static inline const char *input_row(const Convolution *conv, int64_t image, int6
     return conv->input + row * axes[WIDTH].input * conv->channels * conv->element_bytes;
 }
 
-/* As a product whose left factor is read through pointers. It takes any convolution. */
+/* As a GEMM whose left operand is read through pointers. It accepts any convolution. */
 Status convolve_indirectly(Cpu *cpu, const Convolution *conv, Error *error);
 
-/* Depthwise convolutions, and others whose groups are too narrow for a product. */
+/* Depthwise convolutions, and others whose groups are too narrow for a GEMM. */
 bool has_narrow_groups(const Convolution *conv);
 Status convolve_directly(Cpu *cpu, const Convolution *conv, Error *error);
 
-/* For a call whose images lie in planes. The others have their channels last. */
+/* For a channels-first call. The others are channels-last. */
 Status convolve_in_planes(Cpu *cpu, const Convolution *conv, Error *error);
 
 /* Windows of 3 x 3, with fewer multiplications. */

@@ -1,4 +1,4 @@
-/* Blocked products on the micro-kernels, for GEMMs and convolutions alike. */
+/* Cache-blocked GEMMs on the micro-kernels, for CALL_GEMM and for convolutions. */
 #ifndef RUNTIME_CPU_GEMM_BLOCKED_H
 #define RUNTIME_CPU_GEMM_BLOCKED_H
 
@@ -7,9 +7,9 @@
 
 enum { BLOCK_WORDS = 256, MAX_STRIP_ROWS = 8 * MICRO_ROWS };
 
-/* The axis that is summed over. A row of the left factor is some runs of elements, each of which
- * lies along memory: one for a GEMM, and one for each place of a convolution's window. It is cut
- * into blocks, which are several whole runs or a piece of one. */
+/* The k axis. A row of the left operand is some contiguous runs of elements: one for a GEMM, and
+ * one for each tap of a convolution. The axis is cut into blocks, each of which is several whole
+ * runs or a piece of one. */
 typedef struct {
     bool has_pairs;
     int64_t runs, run_length, run_words;
@@ -26,16 +26,16 @@ typedef struct {
 Depth depth_of(int64_t runs, int64_t run_length, DType left, int64_t max_words);
 DepthBlock depth_block(const Depth *depth, int64_t index);
 
-/* Up to MAX_STRIP_ROWS rows of the left factor. */
+/* Up to MAX_STRIP_ROWS rows of the left operand. */
 typedef struct {
     int64_t matrix, group, first, count;
 } LeftRows;
 
 typedef struct BlockedGemm BlockedGemm;
 
-/* Fills in a MicroTile's `left` for the block. Elements that do not lie side by side in whole words
- * are copied to `spare`, which has room for the block of each row, and a vector more. It returns
- * what as many rows after these are likely to need. */
+/* Fills in a MicroTile's `left` for the block. Elements that are not contiguous in whole words are
+ * copied to `spare`, which has room for the block of each row, plus one vector. Returns the memory
+ * to prefetch for the next rows. */
 typedef Lookahead FindRows(const BlockedGemm *gemm, const LeftRows *rows, const DepthBlock *block,
                            const char **left, char *spare);
 
@@ -47,12 +47,12 @@ struct BlockedGemm {
     FindRows *find_rows;
     const void *context;
 
-    /* The right factor as [group][depth block][panel][word][column]. If this is NULL, operand 1 is
+    /* The right operand as [group][depth block][panel][word][column]. If this is NULL, operand 1 is
      * a GEMM's, and each block of it is packed when it is needed. */
     const float *packed;
 };
 
-/* Works out the result, and runs the call's epilogue on it. */
+/* Computes the result, and runs the call's epilogue on it. */
 Status blocked_gemm_run(Cpu *cpu, const BlockedGemm *gemm, Error *error);
 
 /* Up to two tensors of the result's size that the epilogue reads or writes, such as a residual. */

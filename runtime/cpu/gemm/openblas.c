@@ -1,10 +1,11 @@
-/* OpenBLAS comes in three builds under one name, and each must be held to one thread a call in its
- * own way, or its threads would spin against ours:
+/* OpenBLAS comes in three builds under one name. Each must be limited to one thread a call in its
+ * own way, or its threads would compete with ours:
  *
- *   pthreads  has one thread count for the whole process, which is borrowed;
- *   OpenMP    follows the calling thread's own OpenMP setting, which each task borrows;
+ *   pthreads  has one thread count for the whole process, which we set and restore;
+ *   OpenMP    follows the calling thread's OpenMP setting, which each task sets and restores;
  *   serial    has no threads, and no locks either: two calls at once share a work buffer and give
- *             wrong numbers. So there is one call at a time, among all the sessions. */
+ *             wrong numbers. So there is one call at a time, across all sessions.
+ */
 #include "runtime/cpu/gemm/openblas.h"
 
 #include <pthread.h>
@@ -19,8 +20,8 @@ enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
 enum {
     TASK_WORK = 1 << 18, /* multiplications that are worth a task */
     MAX_TASKS = 64,      /* OpenBLAS has a fixed number of work buffers */
-    PANEL = 512,         /* the side of the square of a 16-bit factor that is widened at a time */
-    STRIP = 16,          /* rows or columns are dealt in multiples of this */
+    PANEL = 512,         /* the side of the square of a 16-bit operand that is widened at a time */
+    STRIP = 16,          /* rows or columns are divided in multiples of this */
 };
 
 typedef enum { SERIAL, PTHREADS, OPENMP } Build; /* as openblas_get_parallel numbers them */
@@ -49,7 +50,7 @@ struct CpuBlas {
 
 /* ---- Sharing the library with other sessions ---------------------------------------------- */
 
-/* Held during a product: alone for the serial build, and otherwise shared. A fork takes it alone,
+/* Held during a GEMM: alone for the serial build, and otherwise shared. A fork takes it alone,
  * so that the child never finds one of OpenBLAS's locks or buffers taken. */
 static pthread_rwlock_t in_use = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
@@ -113,8 +114,8 @@ static Status load(CpuBlas *blas, Error *error) {
             "matrix products in f64, or without AVX2, need OpenBLAS (apt install libopenblas0): ");
         return status;
     }
-    /* Looked up through OpenBLAS, these are from the OpenMP runtime that it was linked with. A
-     * build that we cannot steer gets the treatment that is safe for any. */
+    /* Looked up through OpenBLAS, these come from the OpenMP runtime that it was linked with. A
+     * build whose threads we cannot control is treated as serial, which is safe for any. */
     int parallel = blas->openblas_get_parallel();
     if (parallel == OPENMP && !library_load(paths, openmp, COUNT_OF(openmp), blas, NULL))
         blas->build = OPENMP;
@@ -197,7 +198,7 @@ static int64_t panel_side(int64_t length) {
     return ((length - 1) / pieces / STRIP + 1) * STRIP;
 }
 
-/* A 16-bit weight is read where it lies, and never exists whole in f32. */
+/* A 16-bit weight is read in place, and never exists whole in f32. */
 static void multiply_by_panels(const CpuBlas *blas, const Part *whole, float *panel) {
     int64_t width = panel_side(whole->n), depth = panel_side(whole->k);
     for (int64_t column = 0; column < whole->n; column += width) {

@@ -1,6 +1,5 @@
-/* Matrix products by OpenBLAS, shared out over our own threads: those in f64, and all of them on a
- * processor that has no micro-kernels. There is no bias, and the result has the dtype of the sums.
- */
+/* GEMMs by OpenBLAS, divided among our own threads: those in f64, and all of them on a processor
+ * that has no micro-kernels. There is no bias, and the result has the accumulator's dtype. */
 #ifndef RUNTIME_CPU_GEMM_OPENBLAS_H
 #define RUNTIME_CPU_GEMM_OPENBLAS_H
 

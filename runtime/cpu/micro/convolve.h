@@ -1,4 +1,4 @@
-/* The micro-kernels of convolutions that are not products: a vector holds neighbouring channels of
+/* The micro-kernels of direct and Winograd convolutions. A vector holds neighbouring channels of
  * one pixel. */
 #ifndef RUNTIME_CPU_MICRO_CONVOLVE_H
 #define RUNTIME_CPU_MICRO_CONVOLVE_H

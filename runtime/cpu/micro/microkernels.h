@@ -1,9 +1,9 @@
-/* The innermost loops of GEMMs and convolutions. They are written once, in micro/, and compiled for
- * each instruction set.
+/* The innermost loops of GEMMs and convolutions. They are written once, in this folder's headers,
+ * and compiled for each instruction set.
  *
- * Both factors of a product are taken along k in words of 32 bits: an f32, or the pair of bf16 that
- * one instruction multiplies. The right factor is packed into panels, each a few vectors wide and
- * laid out as [word][column]. The left one is read where it lies, through pointers to its rows. */
+ * Both operands of a GEMM are read along k in "words" of 32 bits: an f32, or the pair of bf16 that
+ * one instruction multiplies. The right operand is packed into "panels", each a few vectors wide
+ * and laid out as [word][column]. The left one is read in place, through pointers to its rows. */
 #ifndef RUNTIME_CPU_MICRO_MICROKERNELS_H
 #define RUNTIME_CPU_MICRO_MICROKERNELS_H
 
@@ -20,18 +20,18 @@ enum {
     MAX_LANES = 16,
     MAX_STREAMED_ROWS = 16,
     MAX_STREAMED_COLUMNS = 512,
-    MICRO_ROWS = 6,          /* of the left factor, that meet a panel at a time */
+    MICRO_ROWS = 6,          /* of the left operand, that meet a panel at a time */
     DIRECT_PIXELS = 8,       /* of a row of the result, that a direct convolution makes at a time */
     WIDE_DIRECT_PIXELS = 14, /* likewise, where there are 32 registers and the stride is 1 */
     WINOGRAD_POINTS = 16,    /* of a 4 x 4 tile */
 };
 
-/* Memory that will be read soon: equal spans at a stride. A micro-kernel prefetches some of it
- * between its multiplications, and moves this along. */
+/* Memory to prefetch: equal spans at a stride. A micro-kernel prefetches some of it between its
+ * multiplications, and advances this. */
 typedef struct {
     const char *span;
     int64_t offset, span_bytes, stride;
-    int64_t lines, later; /* of the cache, that are left: for this tile, and for those after it */
+    int64_t lines, later; /* cache lines left: for this tile, and for those after it */
 } Lookahead;
 
 static inline Lookahead lookahead_of(const void *first, int64_t spans, int64_t bytes,
@@ -70,7 +70,7 @@ static inline void next_lookahead(Prefetches *prefetches) {
 /* result[rows, columns] = addend + left * panels. The sum goes over
  * several runs of words, such as the places of a convolution's window. */
 typedef struct {
-    const char *const *left; /* [rows / MICRO_ROWS][runs][MICRO_ROWS], filled up with any row */
+    const char *const *left; /* [rows / MICRO_ROWS][runs][MICRO_ROWS], padded with any row */
     const float *panels;
     int64_t rows, columns, runs, run_words;
     bool has_pairs;

@@ -1,5 +1,5 @@
-/* The micro-kernel of a product. Six rows by one panel of sums stay in registers: 24 of AVX-512's
- * 32, or 12 of AVX2's 16. For each word, it loads the panel's vectors, broadcasts the word of each
+/* The GEMM micro-kernel. Six rows by one panel of sums stay in registers: 24 of AVX-512's 32, or 12
+ * of AVX2's 16. For each word along k, it loads the panel's vectors, broadcasts the word of each
  * row, and multiplies every pair of them. */
 #ifndef RUNTIME_CPU_MICRO_MULTIPLY_H
 #define RUNTIME_CPU_MICRO_MULTIPLY_H
@@ -16,7 +16,7 @@ typedef struct {
     bool has_pairs;
 } MicroShape;
 
-/* Two lines, into the second level of the cache. */
+/* Two lines, into the L2 cache. */
 SPECIALIZED void look_ahead(Prefetches *prefetches) {
     Lookahead *ahead = &prefetches->list[prefetches->current];
     __builtin_prefetch(ahead->span + ahead->offset, 0, 2);
@@ -66,7 +66,7 @@ SPECIALIZED void add_runs(Sums sums, const MicroTile *tile, const char *const *r
     } while (--runs);
 }
 
-/* Any sums, from memory. */
+/* The general case: stores sums of any shape, which have been spilled to memory. */
 __attribute__((noinline)) static void store_sums(const MicroTile *tile, int64_t first_row,
                                                  Sums sums) {
     for (int64_t row = first_row; row < smaller(first_row + MICRO_ROWS, tile->rows); row++) {
@@ -100,8 +100,8 @@ SPECIALIZED void store_rows(const MicroTile *tile, int64_t first_row, Sums sums,
                          i < last ? LANES : count, rounds);
 }
 
-/* The result's lines arrive while its sums are made. Short sums leave no time for that, so they
- * fetch the lines of the rows after the tile's. */
+/* The result's cache lines are fetched while its sums are computed. Short sums leave no time for
+ * that, so they fetch the lines of the rows after the tile's. */
 SPECIALIZED void prefetch_result(const MicroTile *tile, int64_t first_row, MicroShape shape) {
     int64_t stride = tile->result_stride * (tile->rounds ? 2 : 4);
     first_row += tile->runs * tile->run_words < SHORT_SUM ? tile->rows : 0;

@@ -1,4 +1,4 @@
-/* Copying the factors of a product into the form that its micro-kernel reads. */
+/* Packs a GEMM's operands into the form that its micro-kernel reads. */
 #ifndef RUNTIME_CPU_MICRO_PACK_H
 #define RUNTIME_CPU_MICRO_PACK_H
 
@@ -50,7 +50,7 @@ SPECIALIZED void transpose_words(Vector words[4], const char *lines, int64_t str
 
 enum { STAGED_WORDS = 64 };
 
-/* Up to STAGED_WORDS words of LANES lines, widened and filled up with zeros. Read a line at a time,
+/* Up to STAGED_WORDS words of LANES lines, widened and padded with zeros. Read a line at a time,
  * they do not evict each other even where the lines lie a power of two apart. */
 typedef float Stage[LANES][STAGED_WORDS];
 

@@ -1,4 +1,4 @@
-/* Products of a few rows by a weight that is read once, where it lies, and prefetched meanwhile. */
+/* GEMMs of a few rows by a weight that is read once, in place, with software prefetching. */
 #ifndef RUNTIME_CPU_MICRO_STREAM_H
 #define RUNTIME_CPU_MICRO_STREAM_H
 
@@ -15,7 +15,7 @@ static void finish_sums(const StreamTile *tile, int64_t row, int64_t column, Vec
 
 /* ---- A weight of [n, k] ------------------------------------------------------------------- */
 
-/* Vectors run along k in both factors. So each element of the result has a vector of sums, whose
+/* Vectors run along k in both operands. So each element of the result has a vector of sums, whose
  * lanes are added up at the end. */
 
 enum { DOT_ROWS = LANES / 2, DOT_COLUMNS = 3, PREFETCH_BYTES = 2048 };
@@ -75,7 +75,7 @@ SPECIALIZED void dot_block(const StreamTile *tile, int64_t row, int64_t column, 
                 tile->b.address + (column + i) * b_stride + ahead + (ahead < length ? 0 : skipped);
             if (tile->rows <= DOT_ROWS)
                 __builtin_prefetch(line);
-            else /* it would not last in the first level */
+            else /* it would not last in L1 */
                 __builtin_prefetch(line, 0, 2);
         }
         add_dots(&dots, done, step, shape);
@@ -97,7 +97,8 @@ SPECIALIZED void dot_block(const StreamTile *tile, int64_t row, int64_t column, 
 }
 
 SPECIALIZED void dot_as(const StreamTile *tile, DType dtype, bool has_pairs) {
-    /* A lone block of rows looks just ahead of itself. Several share out the next columns. */
+    /* A single block of rows prefetches just ahead of itself. Several divide the next columns among
+     * them. */
     int64_t bytes = dtype == DT_F32 ? 4 : 2, blocks = divide_up(tile->rows, DOT_ROWS);
     int64_t pace = divide_up((int64_t)LANES * (1 + has_pairs) * bytes, blocks);
     int64_t length = tile->depth * bytes, share = length / blocks;

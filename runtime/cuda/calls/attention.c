@@ -82,8 +82,8 @@ static void choose_tiles(const Cuda *cuda, int64_t heads, int64_t rows, Variant 
     if (variant->row_warps == 1)
         return;
 
-    /* Two tiles a warp halve the reads of shared memory, if that leaves blocks for every core.
-     * These are the largest that do not spill. */
+    /* Two tiles for each warp halve the reads of shared memory, if that leaves enough blocks for
+     * every multiprocessor. These are the largest that do not spill registers. */
     Variant tall = *variant, small = *variant;
     small.keys /= 2; /* where shared memory is short */
     tall.tiles = 2;
@@ -97,7 +97,7 @@ static void choose_tiles(const Cuda *cuda, int64_t heads, int64_t rows, Variant 
         *variant = small;
 }
 
-/* So that all the blocks run at once, and fill the GPU. */
+/* How many blocks to split the keys among, so that all the blocks run at once and fill the GPU. */
 static int32_t choose_splits(const Cuda *cuda, const Variant *variant, int64_t tiles,
                              int64_t keys) {
     int64_t room = (int64_t)cuda->multiprocessors * resident_blocks(cuda, variant) / tiles;

@@ -1,5 +1,5 @@
-/* CALL_CONVOLUTION: by cuDNN, as many images at a time as it can count. What it will not take goes
- * to a kernel of our own, which is slow, and takes anything. */
+/* CALL_CONVOLUTION: by cuDNN, in batches of images that fit its 32-bit sizes. Whatever it refuses
+ * goes to a slow kernel of our own, which accepts anything. */
 #include "base/integer.h"
 #include "runtime/cuda/calls.h"
 #include "runtime/cuda/libraries/cudnn.h"

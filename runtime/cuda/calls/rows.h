@@ -1,4 +1,5 @@
-/* What the scan, top-k and scatter calls share. */
+/* What the scan, top-k and scatter calls share. A template is a hand-written kernel that is
+ * specialised by its "settings": typedefs and constants that are printed before it. */
 #ifndef RUNTIME_CUDA_CALLS_ROWS_H
 #define RUNTIME_CUDA_CALLS_ROWS_H
 

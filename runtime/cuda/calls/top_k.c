@@ -1,4 +1,5 @@
-/* Chooses among the three top-k templates: a few of a short row, some of a long one, or a sort. */
+/* Chooses among the three top-k kernels: for a small k in short rows, a selection in long rows, or
+ * a sort for a large k. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -77,8 +78,8 @@ static Status select_best(Cuda *cuda, TopK *top_k, char *origins, uint32_t parts
     return row_launch(cuda, &instance, "select_best", top_k->rows * parts, parameters, error);
 }
 
-/* One block goes through all that a row's parts keep, so that should not be much more than a part
- * itself. */
+/* One block merges the results of all of a row's parts, so together they should not be much longer
+ * than one part. */
 static Status select_from_long_rows(Cuda *cuda, TopK *top_k, Error *error) {
     int64_t parts =
         smaller(busy_blocks(cuda) / top_k->rows, top_k->length / (PART_TILES * top_k->tile));

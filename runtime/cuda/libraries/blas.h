@@ -1,5 +1,5 @@
-/* Matrix products by cuBLASLt and cuBLAS. Each library is loaded when it is first needed, and lasts
- * as long as the device. */
+/* GEMMs by cuBLASLt and cuBLAS. Each library is loaded when it is first needed, and lasts as long
+ * as the device. */
 #ifndef RUNTIME_CUDA_LIBRARIES_BLAS_H
 #define RUNTIME_CUDA_LIBRARIES_BLAS_H
 

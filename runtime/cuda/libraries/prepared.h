@@ -1,6 +1,6 @@
-/* What a library has prepared for each set of sizes: descriptors, and a choice of algorithm. Layers
- * of one shape share an entry. When sizes keep changing, all are dropped now and then, which bounds
- * the memory. Work that is queued or recorded does not need them. */
+/* A cache of what a library has prepared for each set of sizes: descriptors, and a choice of
+ * algorithm. Layers of one shape share an entry. When it is full it is emptied, which bounds its
+ * memory. Work that is already queued or captured does not need the entries. */
 #ifndef RUNTIME_CUDA_LIBRARIES_PREPARED_H
 #define RUNTIME_CUDA_LIBRARIES_PREPARED_H
 
