@@ -37,7 +37,7 @@ static void check_dtype(OpCall *call, const Parameter *parameter, int64_t dtype)
         op_call_reject(call, CODE_BAD_ARGUMENT, "needs a dtype, not DT_NO_DTYPE");
 }
 
-static void check_argument(OpCall *call, const Parameter *parameter, const OpArgument *argument) {
+void op_call_check(OpCall *call, const Parameter *parameter, const OpArgument *argument) {
     switch (parameter->kind) {
     case PARAMETER_TENSOR:
     case PARAMETER_INT_LITERAL: check_tensor(call, parameter, argument->tensor); break;
@@ -174,7 +174,7 @@ static void bind_parameter(OpCall *call, const Parameter *parameter, const OpArg
 void op_call_bind(OpCall *call) {
     const ModelFunction *function = call->function;
     for (int i = 0; i < function->parameter_count; i++)
-        check_argument(call, &function->parameters[i], &call->arguments[i]);
+        op_call_check(call, &function->parameters[i], &call->arguments[i]);
     call->application.site = call->site;
     call->application.draft.op = function->op;
     if (call->failed || !function->is_op)
@@ -210,12 +210,10 @@ static void write_tensor(const OpCall *call) {
                            application->operands[0], call->site, application->texts[0]});
 }
 
-static void apply_topk(OpCall *call) {
-    Application indices = call->application;
-    indices.draft.op = OP_TOPK_INDICES;
-    call->results[0] = apply_op(call->builder, &call->application);
-    if (!call->results[0]->poisoned)
-        call->results[1] = apply_op(call->builder, &indices);
+static void apply_ordinary_op(OpCall *call) {
+    (void)apply_op(call->builder, &call->application);
+    for (int i = 0; i < MAX_RESULTS; i++)
+        call->results[i] = call->application.results[i];
 }
 
 static void call_collective(OpCall *call) {
@@ -239,8 +237,7 @@ static void apply_row(OpCall *call) {
     case OP_STATE: declare_tensor(call); break;
     case OP_OUTPUT:
     case OP_SET_STATE: write_tensor(call); break;
-    case OP_TOPK: apply_topk(call); break;
-    default: call->results[0] = apply_op(call->builder, &call->application);
+    default: apply_ordinary_op(call);
     }
 }
 

@@ -88,6 +88,9 @@ struct OpCall {
 /* Checks the arguments, and makes an op's application of them. */
 void op_call_bind(OpCall *call);
 
+/* The check of one argument, for a function that a front end carries out itself. */
+void op_call_check(OpCall *call, const Parameter *parameter, const OpArgument *argument);
+
 /* It must follow op_call_bind even if that failed, since a region still begins. */
 void op_call_apply(OpCall *call);
 

@@ -1,6 +1,5 @@
 #include "analyzer/c/evaluate/arguments.h"
 
-#include <inttypes.h>
 #include <limits.h>
 
 #include "analyzer/c/evaluate/bytes.h"
@@ -8,17 +7,25 @@
 #include "analyzer/c/evaluate/numbers.h"
 #include "analyzer/c/evaluate/ranks.h"
 
+static OpCall as_op_call(const Call *call) {
+    return (OpCall){&call->machine->builder, call->site, call->name, .failed = call->failed};
+}
+
 Finding *reject(Call *call, Code code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     const char *message = arena_vformat(call->machine->arena, format, arguments);
     va_end(arguments);
-    Findings *findings = call->machine->run->findings;
-    findings->muted += call->failed;
-    Finding *finding = report(findings, code, call->site, "%s %s", call->name, message);
-    findings->muted -= call->failed;
+    OpCall op = as_op_call(call);
     call->failed = true;
-    return finding;
+    return op_call_reject(&op, code, "%s", message);
+}
+
+/* Holds an argument to what the checker asks of any parameter like this one. */
+static void check(Call *call, Parameter parameter, OpArgument argument) {
+    OpCall op = as_op_call(call);
+    op_call_check(&op, &parameter, &argument);
+    call->failed = op.failed;
 }
 
 void misdeclared(Call *call) {
@@ -92,8 +99,8 @@ const Edge *read_optional(Call *call, Argument argument) {
 const Edge *read_tensor(Call *call, Argument argument) {
     const Edge *edge = read_optional(call, argument);
     if (!edge)
-        label_argument(reject(call, CODE_BAD_ARGUMENT, "needs a tensor where it has DT_NONE"),
-                       argument, "DT_NONE");
+        check(call, (Parameter){.kind = PARAMETER_TENSOR},
+              (OpArgument){.tensor.spelling = spelling_of(call, argument)});
     return edge ? edge : &poisoned_edge;
 }
 
@@ -148,13 +155,9 @@ double read_real(Call *call, Argument argument) {
 
 DType read_dtype(Call *call, Argument argument, bool may_be_none) {
     int64_t value = read_integer(call, argument);
-    if (value >= !may_be_none && value < DTYPE_COUNT)
-        return (DType)value;
-    if (value)
-        reject(call, CODE_BAD_ARGUMENT, "needs a dtype, but %" PRId64 " is none", value);
-    else
-        reject(call, CODE_BAD_ARGUMENT, "needs a dtype, not DT_NO_DTYPE");
-    return DT_F32;
+    check(call, (Parameter){.kind = PARAMETER_DTYPE, .optional = may_be_none},
+          (OpArgument){.integer = value});
+    return call->failed ? DT_F32 : (DType)value;
 }
 
 const char *read_string(Call *call, Argument argument) {
@@ -173,8 +176,7 @@ const char *read_string_up_to(Call *call, Argument argument, int most) {
 
 const char *read_name(Call *call, Argument argument) {
     const char *name = read_string(call, argument);
-    if (!*name)
-        reject(call, CODE_BAD_ARGUMENT, "needs a name that is not empty");
+    check(call, (Parameter){.kind = PARAMETER_STRING}, (OpArgument){.string = name});
     return name;
 }
 
@@ -200,20 +202,17 @@ static Arguments read_items(Call *call, Argument argument) {
     return read_array(call, (Argument){argument.value, entry_at(argument.text, 0)});
 }
 
-Shape read_shape(Call *call, Argument argument) {
+const Size **read_sizes(Call *call, Argument argument, int *count) {
     Arguments items = read_items(call, argument);
-    if (items.count > MAX_RANK) {
-        reject(call, CODE_BAD_ARGUMENT, "takes at most %d axes, not %d", MAX_RANK, items.count);
-        return (Shape){0};
-    }
-    Shape shape = {items.count};
+    const Size **sizes = NEW_ARRAY(call->machine->arena, const Size *, items.count);
     for (int i = 0; i < items.count; i++) {
         const Size *size = read_size(call, items.items[i]);
         if (items.items[i].value.rank)
             call->machine->rank_cause = items.items[i].value.rank;
-        shape.sizes[i] = pin_size(call->machine, size);
+        sizes[i] = pin_size(call->machine, size);
     }
-    return shape;
+    *count = items.count;
+    return sizes;
 }
 
 static Ints read_integers(Call *call, Arguments items) {

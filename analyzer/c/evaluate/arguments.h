@@ -6,6 +6,7 @@
 #define ANALYZER_C_EVALUATE_ARGUMENTS_H
 
 #include "analyzer/c/evaluate/memory.h"
+#include "analyzer/typing/call.h"
 
 typedef struct {
     Cell value;
@@ -58,7 +59,7 @@ const char *read_name(Call *call, Argument argument); /* a string that is not em
 
 /* The elements from a pointer to the end of its array; none for the null pointer. */
 Arguments read_array(Call *call, Argument argument);
-Shape read_shape(Call *call, Argument argument);
+const Size **read_sizes(Call *call, Argument argument, int *count); /* as this rank has them */
 Ints read_ints(Call *call, Argument argument);
 
 /* A collective's group and root, as a formula for all the peers. The attributes get the leading

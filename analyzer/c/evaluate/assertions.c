@@ -5,7 +5,6 @@
 #include "analyzer/c/evaluate/builtins.h"
 #include "analyzer/c/evaluate/numbers.h"
 #include "analyzer/c/evaluate/ranks.h"
-#include "analyzer/typing/lineage.h"
 
 static Cell truth_on_this_rank(const Call *call, Cell value) {
     return pin(call->machine, truth_of(call->machine, call->tree, value));
@@ -13,13 +12,7 @@ static Cell truth_on_this_rank(const Call *call, Cell value) {
 
 static Cell assert_at_run_time(Machine *machine, const Tree *tree, const Edge *condition,
                                const char *message) {
-    Builder *builder = &machine->builder;
-    const Site *site = site_at(machine, tree);
-    const Edge *truth = builder_convert(builder, site, condition, DT_BOOL);
-    Node draft = {OP_ASSERT, .operand_count = 1, .attributes.name = message};
-    Error error;
-    if (!builder_try(builder, site, &draft, &truth, &error))
-        halt(machine, CODE_BAD_ARGUMENT, tree, "%s", error.message);
+    (void)add_assertion(&machine->builder, site_at(machine, tree), condition, message);
     return POISON;
 }
 
@@ -38,14 +31,8 @@ static Cell fail_if_reached(Call *call, const char *message) {
 static Cell assert_tensor(Call *call) {
     const Edge *condition = read_tensor(call, call->arguments[0]);
     const char *message = read_string(call, call->arguments[1]);
-    Builder *builder = &call->machine->builder;
-    if (!call->failed && condition->dtype != DT_BOOL && builder->rules == DT_STRICT)
-        explain_dtypes(builder,
-                       reject(call, CODE_INDEX_DTYPE,
-                              "needs its condition to be bool, but it is %s",
-                              dtype_name(condition->dtype)),
-                       &condition, 1);
-    if (call->failed)
+    if (call->failed ||
+        !check_condition(&call->machine->builder, call->site, call->name, condition))
         return POISON;
     const Number *number = &condition->literal;
     if (!edge_is_literal(condition) || number->scalar)

@@ -1,12 +1,10 @@
-/* The functions of model.h that add no op: settings, literals, questions, labels and regions. */
+/* The functions of model.h that only the evaluator carries out: settings and questions. */
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #include "analyzer/c/evaluate/builtins.h"
 #include "analyzer/c/evaluate/numbers.h"
 #include "analyzer/c/evaluate/ranks.h"
-#include "analyzer/typing/lineage.h"
 
 /* ---- Settings ----------------------------------------------------------------------------- */
 
@@ -103,36 +101,15 @@ static Cell declare_per_rank(Call *call) {
     return declare_size(call, DECISION_PER_RANK, (SizeRange){0, INT64_MAX});
 }
 
-/* ---- Literals and questions --------------------------------------------------------------- */
-
-static Cell make_literal(Call *call, DType dtype) {
-    Number number = read_number(call, call->arguments[0]);
-    return tensor_cell(builder_literal(&call->machine->builder, call->site, dtype, number));
-}
-
-static Cell make_float(Call *call) {
-    return make_literal(call, DT_F64);
-}
-
-static Cell make_int(Call *call) {
-    return make_literal(call, DT_I64);
-}
-
-static Cell make_bool(Call *call) {
-    return make_literal(call, DT_BOOL);
-}
+/* ---- Questions ---------------------------------------------------------------------------- */
 
 static Cell ask_is_none(Call *call) {
     return integer_cell(!read_optional(call, call->arguments[0]));
 }
 
-static DType own_dtype(const Call *call, const Edge *edge) {
-    return edge->wire ? edge->dtype
-                      : rules_literal_dtype(call->machine->builder.rules, edge->dtype);
-}
-
 static Cell ask_dtype(Call *call) {
-    return integer_cell(own_dtype(call, read_tensor(call, call->arguments[0])));
+    return integer_cell(
+        settled_dtype(&call->machine->builder, read_tensor(call, call->arguments[0])));
 }
 
 static Cell ask_shape(Call *call) {
@@ -178,32 +155,6 @@ static Cell ask_highest(Call *call) {
     return real_cell(dtype_traits(read_dtype(call, call->arguments[0], false))->highest);
 }
 
-static Cell expect_dtype(Call *call) {
-    const Edge *edge = read_tensor(call, call->arguments[0]);
-    DType wanted = read_dtype(call, call->arguments[1], false), found = own_dtype(call, edge);
-    if (call->failed || found == wanted)
-        return tensor_cell(edge);
-    Finding *finding = reject(call, CODE_UNEXPECTED_DTYPE, "wants %s, but finds %s",
-                              dtype_name(wanted), dtype_name(found));
-    label_argument(finding, call->arguments[0], dtype_name(found));
-    explain_dtypes(&call->machine->builder, finding, &edge, 1);
-    return POISON;
-}
-
-static Cell assume_range(Call *call) {
-    Edge *edge = builder_alias(&call->machine->builder, read_tensor(call, call->arguments[0]));
-    double low = read_real(call, call->arguments[1]), high = read_real(call, call->arguments[2]);
-    if (!(low <= high))
-        reject(call, CODE_BAD_ARGUMENT, "needs low <= high, but has %g and %g", low, high);
-    bool is_whole = !dtype_is_float(edge->dtype) && !dtype_is_complex(edge->dtype);
-    edge->range = range_between(is_whole ? ceil(low) : low, is_whole ? floor(high) : high, is_whole,
-                                call->site);
-    if (low == -INFINITY && high == INFINITY)
-        edge->range = range_of_dtype(edge->dtype, NULL);
-    edge->viewed = NULL;
-    return tensor_cell(edge);
-}
-
 static Cell ask_when(Call *call) {
     Machine *machine = call->machine;
     Builder *builder = &machine->builder;
@@ -214,12 +165,8 @@ static Cell ask_when(Call *call) {
         truth.rank = edge->literal.varies;
         return truth;
     }
-    if (!call->failed && edge->dtype != DT_BOOL && builder->rules == DT_STRICT)
-        explain_dtypes(builder,
-                       reject(call, CODE_INDEX_DTYPE,
-                              "needs its condition to be bool, but it is %s",
-                              dtype_name(edge->dtype)),
-                       &edge, 1);
+    if (!call->failed)
+        call->failed = !check_condition(builder, call->site, call->name, edge);
     const Edge *truth = call->failed ? NULL : builder_convert(builder, call->site, edge, DT_BOOL);
     if (truth && edge_shape(truth)->rank) {
         Node draft = {OP_RESHAPE, DT_BOOL, .operand_count = 1, .implicit = true};
@@ -233,51 +180,6 @@ static Cell ask_when(Call *call) {
     return scalar_cell(truth ? truth : scalar_edge(machine, call->tree, integer_cell(1), DT_BOOL));
 }
 
-/* ---- Regions ------------------------------------------------------------------------------ */
-
-static Cell begin_region(Call *call, const Region **innermost, DType dtype, const char *path) {
-    Region region = {call->site, dtype, path, *innermost};
-    *innermost = arena_copy(call->machine->arena, &region, sizeof region);
-    return POISON;
-}
-
-static Cell end_region(Call *call, const Region **innermost) {
-    if (*innermost)
-        *innermost = (*innermost)->outer;
-    else if (!call->machine->lost_track)
-        reject(call, CODE_BAD_ARGUMENT, "has no region to end");
-    return POISON;
-}
-
-static Cell begin_scope(Call *call) {
-    Builder *builder = &call->machine->builder;
-    const char *name = read_string(call, call->arguments[0]);
-    const char *outer = builder->scope ? builder->scope->path : "";
-    const char *path =
-        arena_format(builder->graph->arena, "%s%s%s", outer, *outer ? "." : "", name);
-    return begin_region(call, &builder->scope, DT_NO_DTYPE, path);
-}
-
-static Cell end_scope(Call *call) {
-    return end_region(call, &call->machine->builder.scope);
-}
-
-static Cell begin_autocast(Call *call) {
-    Builder *builder = &call->machine->builder;
-    DType dtype = read_dtype(call, call->arguments[0], true);
-    if (dtype && !rules_are_torch(builder->rules))
-        reject(call, CODE_BAD_ARGUMENT, "means nothing under %s: only DT_TORCH has autocast",
-               rules_enumerator(builder->rules));
-    else if (dtype && dtype != DT_F16 && dtype != DT_BF16 && dtype != DT_F32)
-        reject(call, CODE_BAD_ARGUMENT, "takes f16, bf16, f32 or DT_NO_DTYPE, not %s",
-               dtype_name(dtype));
-    return begin_region(call, &builder->autocast, call->failed ? DT_NO_DTYPE : dtype, NULL);
-}
-
-static Cell end_autocast(Call *call) {
-    return end_region(call, &call->machine->builder.autocast);
-}
-
 static const Builtin questions[] = {
     {"dt_choice", 2, choose_dtype},
     {"dt_flag", 1, choose_flag},
@@ -287,9 +189,6 @@ static const Builtin questions[] = {
     {"dt_rank", 0, ask_rank},
     {"dt_world_size", 0, ask_world_size},
     {"dt_per_rank", 1, declare_per_rank},
-    {"dt_float", 1, make_float},
-    {"dt_int", 1, make_int},
-    {"dt_bool", 1, make_bool},
     {"dt_is_none", 1, ask_is_none},
     {"dt_dtype_of", 1, ask_dtype},
     {"dt_shape_of", 1, ask_shape},
@@ -298,13 +197,7 @@ static const Builtin questions[] = {
     {"dt_ints_of", 2, make_ints},
     {"dt_lowest", 1, ask_lowest},
     {"dt_highest", 1, ask_highest},
-    {"dt_expect", 2, expect_dtype},
-    {"dt_assume_range", 3, assume_range},
     {"dt_when", 1, ask_when},
-    {"dt_scope_begin", 1, begin_scope},
-    {"dt_scope_end", 0, end_scope},
-    {"dt_autocast_begin", 1, begin_autocast},
-    {"dt_autocast_end", 0, end_autocast},
 };
 
 const Builtin *find_question(const char *name) {

@@ -67,6 +67,8 @@ void run_graph(Run *run) {
                     .findings = run->findings,
                     .trace = run->trace,
                     .groups = run->groups,
+                    .weights = run->weights,
+                    .weights_prefix = run->options->weights_prefix,
                     .per_rank_sites = {arena},
                     .declarations = {arena}},
         .sizes = run->graph->sizes,
