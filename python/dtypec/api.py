@@ -13,10 +13,10 @@ from typing import Any, BinaryIO, Protocol
 
 from . import exporting, foreign, frameworks, tensor_file, unsupported, verdict, writer
 from .errors import DtypecError, TraceError
-from .findings import make_report
 from .language import dtype_name
 from .options import Configuration, Job
 from .report import Report
+from .reporting import WarningOptions, make_report
 from .trace import Trace
 from .unsupported import Unsupported
 
@@ -51,6 +51,8 @@ def check(
     configurations: Mapping[str, Configuration] | None = None,
     world_size: int | None = None,
     axes: Mapping[str, int] | None = None,
+    silence: Sequence[str] = (),
+    warnings_as_errors: bool = False,
     **kwargs: Any,
 ) -> Report:
     """Traces `function(*args, **kwargs)`, which is PyTorch or JAX code, and checks its dtypes.
@@ -58,10 +60,12 @@ def check(
     `dtypes` checks the model in each of these, with the arguments as they are. `autocast` puts the
     call under CUDA autocast to that dtype. `configurations` names any other ways to run it.
     `world_size` traces once for each rank of torch.distributed, and `axes` gives the sizes of
-    JAX's named axes. Raises TraceError if the code itself raises.
+    JAX's named axes. `silence` drops the warnings with these codes, and `warnings_as_errors` makes
+    errors of the rest. Raises TraceError if the code itself raises.
     """
     if world_size is not None and world_size < 1:
         raise ValueError(f"world_size must be at least 1, not {world_size}")
+    options = WarningOptions(silence, warnings_as_errors)
     named = {dtype_name(dtype) or str(dtype): Configuration(dtype) for dtype in dtypes}
     named |= configurations or {}
     job = Job(function, args, kwargs, world_size=world_size, axes=axes or {})
@@ -76,7 +80,7 @@ def check(
             configuration=replace(chosen, autocast=chosen.autocast or autocast),
         )
         traces[name] = importer.trace(configured)
-    return _report(traces)
+    return _report(job, traces, options)
 
 
 def assert_clean(
@@ -99,7 +103,7 @@ def module_dtypes(
     job = Job(function, args, kwargs, Configuration(autocast=autocast))
     traces = _importer_for(job).trace(job)
     if traces[0].exception:
-        _report({"": traces})
+        _report(job, {"": traces})
     return verdict.module_dtypes(traces[0])
 
 
@@ -124,7 +128,7 @@ def export(
     job = Job(function, args, kwargs or {}, Configuration(autocast=autocast), world_size)
     importer = _importer_for(job)
     followed, traces = exporting.trace(importer.trace, job)
-    report = _report({"": followed})
+    report = _report(job, {"": followed})
     model = Path(path)
 
     def save(kind: str, named: dict[str, Any]) -> Path | None:
@@ -165,8 +169,10 @@ def _importer_for(job: Job) -> Importer:
     return from_torch
 
 
-def _report(configurations: Mapping[str, list[Trace]]) -> Report:
-    report = make_report(configurations)
+def _report(
+    job: Job, configurations: Mapping[str, list[Trace]], options: WarningOptions | None = None
+) -> Report:
+    report = make_report(job, [x for traces in configurations.values() for x in traces], options)
     for name, traces in configurations.items():
         for rank, trace in enumerate(traces):
             if not report.errors and not report.ignored:
@@ -179,6 +185,7 @@ def _report(configurations: Mapping[str, list[Trace]]) -> Report:
             where += f" in configuration {name}" if name else ""
             where += f" on rank {rank}" if len(traces) > 1 else ""
             message = f"tracing stopped{where}: {type(trace.exception).__name__}: {trace.exception}"
+            report.failure = message
             if report.findings or report.guesses or report.untested:
                 message += f"\n\nUp to there:\n{report}"
             raise TraceError(message, report) from trace.exception

@@ -27,7 +27,6 @@ class _Brackets:
         self._scope = scope
         self._results: list[Term] = []
         self._latest: Form | None = None
-        self._names: dict[str, str] = {}
 
     def _add(
         self,
@@ -38,7 +37,6 @@ class _Brackets:
         kind: Kind = Kind.OTHER,
     ) -> None:
         bracket = Bracket(form, self._results, tuple(values), tuple(names) or ("",) * len(values))
-        self._names |= {x.name: name for x, name in zip(self._results, names, strict=False) if name}
         self._trace.add(
             Statement(
                 condition,
@@ -47,7 +45,6 @@ class _Brackets:
                 self._op,
                 kind,
                 scope=self._scope,
-                names=self._names,
             )
         )
         self._latest = form

@@ -15,18 +15,18 @@ bug in the op's translation and not in the user's code, and ends the check.
 from __future__ import annotations
 
 import linecache
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from . import language, source
+from . import language
 from .binding import builder as api
 from .binding.builder import Builder, RefusedError, dtypec_argument, dtypec_result
 from .binding.library import LibraryError, Status, encode
-from .binding.runtime import DTYPES
+from .binding.runtime import DTYPES, Role
 from .errors import DtypecError
 from .language import Apply, Argument, Expression, Field, Literal, Term, Variable
 from .source import Location, Stack
-from .trace import Statement, Trace
+from .trace import Kind, ModelTensor, Name, Statement, Trace
 
 _MISTRANSLATIONS = {"shape-mismatch", "bad-argument"}
 # These say nothing of the user's dtypes: the trace as a whole cannot be checked.
@@ -40,6 +40,7 @@ class _MistranslationError(Exception):
 def of(trace: Trace) -> Evaluator:
     """The trace's evaluator, once it has been given every statement so far."""
     evaluator = trace.evaluator = trace.evaluator or Evaluator(trace)
+    evaluator.take_inventory(trace.inventory)
     for statement in trace.statements[evaluator.count :]:
         evaluator.run(statement)
     return evaluator
@@ -55,16 +56,18 @@ class Evaluator:
         )
         self.refused: set[Statement] = set()
         self.count = 0  # of the statements that it has been given
+        self.files: set[str] = set()  # of its sites
+        self.model_dtype = ""  # that the weights were meant to have
         # Raised by `finish`, since the traced code might catch it before then.
         self._failure: DtypecError | None = None
         self._is_valid: bool | None = None
         self._values: dict[str, dtypec_result] = {}
         self._sites: dict[tuple[Stack, str, bool], int] = {}
-        self._files: set[str] = set()
+        self._inventory_count = 0
         self._module = self._autocast = ""
         # Of the statement that is being evaluated:
         self._site = 0
-        self._names: dict[str, int] = {}
+        self._dtype_source: dtypec_result | None = None
         self._applied: dict[Apply, Sequence[dtypec_result]] = {}
 
     def run(self, statement: Statement) -> None:
@@ -93,16 +96,33 @@ class Evaluator:
         result = self._values.get(term.name)
         return DTYPES[result.dtype] if result else term.dtype
 
+    # ---- Hints for the report
+
+    def take_inventory(self, tensors: Sequence[ModelTensor]) -> None:
+        for tensor in tensors[self._inventory_count :]:
+            role = Role.DTYPEC_INPUTS if tensor.is_input else Role.DTYPEC_PARAMS
+            self.builder.hint_tensor(role, tensor.names, tensor.dtype, tensor.rank)
+        if self._inventory_count < len(tensors):
+            self._inventory_count, self.model_dtype = len(tensors), self.builder.model_dtype()
+
+    def hint(self, names: Iterable[Name]) -> None:
+        for name in names:
+            site = self.site((name.location,))
+            if not name.variable:
+                self.builder.hint_module(site, name.module, name.text)
+            elif name.variable in self._values:
+                self.builder.hint_value(site, self._values[name.variable].value, name.text)
+
     # ---- Statements
 
     def _begin(self, statement: Statement) -> None:
         self._site = self.site(statement.stack, statement.op, statement.is_formula)
         self._enter(statement.module, statement.autocast)
         self._applied.clear()
-        self._names = {
-            variable: self._new_site(statement.location, text=text)
-            for variable, text in statement.names.items()
-        }
+        self._dtype_source = (
+            self._values.get(statement.dtype_of.name) if statement.dtype_of else None
+        )
+        self.hint(statement.names)
 
     def _enter(self, module: str, autocast: str) -> None:
         """One scope at most is open. Its name is the module's whole path."""
@@ -121,16 +141,29 @@ class Evaluator:
 
     def _run_or_trust(self, statement: Statement) -> None:
         if statement.fault and not statement.refusal:
-            _require_waiver(statement, f"{type(statement.fault).__name__}: {statement.fault}")
+            self._require_waiver(statement, f"{type(statement.fault).__name__}: {statement.fault}")
         mark = self.builder.mark()
         try:
             self._run(statement)
         except _MistranslationError as error:
-            _require_waiver(statement, str(error))
+            self._require_waiver(statement, str(error))
             self.builder.rewind(mark)
             self._applied.clear()
             statement.take_on_trust()
             self._run(statement)
+        if statement.refusal and statement.kind is Kind.TRUSTED:
+            message = f"{statement.op} is refused: {statement.refusal}"
+            self.builder.add_error(self._site, "refused", message)
+
+    def _require_waiver(self, statement: Statement, reason: str) -> None:
+        """A bug in a translation ends the check, unless the user has chosen to trust the op."""
+        is_waived = self.builder.is_silenced(self._site, "internal-error")
+        if not is_waived or not statement.target:
+            raise DtypecError(
+                f"{statement.location}: dtypec failed to translate this {statement.op}: {reason}\n"
+                "If the call itself is valid, this is a bug in dtypec. "
+                "To take the op on trust, add `# dtypec: ignore[internal-error]` to its line."
+            ) from statement.fault
 
     def _run(self, statement: Statement) -> None:
         """A requirement is typed for its errors alone. The first refusal is the statement's."""
@@ -187,9 +220,7 @@ class Evaluator:
     def argument(self, given: Argument) -> dtypec_argument:
         match given:
             case Variable():
-                argument = api.value(self._values[given.name].value)
-                argument.site = self._names.get(given.name, 0)
-                return argument
+                return api.value(self._values[given.name].value)
             case Apply(name="dtype_of", arguments=[operand]):
                 argument = self.argument(operand)
                 argument.kind = api.ArgumentKind.DTYPEC_ARGUMENT_DTYPE_OF
@@ -199,7 +230,7 @@ class Evaluator:
             case tuple():
                 return api.sizes(given)
             case str():
-                return api.sizes(()) if given == "DT_ALL_AXES" else api.string(given)
+                return self._enumerator(given)
             case None:
                 return api.absent()
             case Literal():
@@ -211,6 +242,13 @@ class Evaluator:
             case language.Reals():
                 return api.reals(given.values)
         return api.number(given)
+
+    def _enumerator(self, name: str) -> dtypec_argument:
+        """A dtype that Python read off a tensor is passed as such, so that causes lead past it."""
+        source = self._dtype_source
+        if source and name == language.enumerator(DTYPES[source.dtype]):
+            return api.dtype_of(source.value)
+        return api.sizes(()) if name == "DT_ALL_AXES" else api.string(name)
 
     # ---- Places
 
@@ -229,8 +267,8 @@ class Evaluator:
         return site
 
     def _new_site(self, location: Location, **fields: Any) -> int:
-        if location.file not in self._files:
-            self._files.add(location.file)
+        if location.file not in self.files:
+            self.files.add(location.file)
             if lines := linecache.getlines(location.file):
                 self.builder.source(location.file, "".join(lines))
         return self.builder.site(**location._asdict(), **fields)
@@ -241,14 +279,3 @@ def _require_users_fault(statement: Statement, refusal: RefusedError) -> None:
         raise DtypecError(f"{statement.location}: the trace cannot be checked: {refusal}")
     if refusal.code in _MISTRANSLATIONS and statement.target and not statement.refusal:
         raise _MistranslationError(refusal)
-
-
-def _require_waiver(statement: Statement, reason: str) -> None:
-    """A bug in a translation ends the check, unless the user has chosen to trust the op."""
-    is_waived = any(source.is_ignored(place, "internal-error") for place in statement.stack)
-    if not is_waived or not statement.target:
-        raise DtypecError(
-            f"{statement.location}: dtypec failed to translate this {statement.op}: {reason}\n"
-            "If the call itself is valid, this is a bug in dtypec. "
-            "To take the op on trust, add `# dtypec: ignore[internal-error]` to its line."
-        ) from statement.fault

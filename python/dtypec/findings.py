@@ -1,178 +1,162 @@
-"""Makes a report of the analyzer's diagnostics: one finding for each cause."""
+"""A finding as plain data, and its conversion from and to the library's struct.
+
+The library groups, words and renders findings. They are copied out so that they can be compared,
+pickled and edited like any dataclass, and are copied back in to be rendered.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
+import ctypes
+import linecache
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from . import libraries, source, versions, wording
-from .causes import Causes
-from .report import Finding, Note, Report
+from .binding import report as api
+from .binding.builder import Language
+from .binding.library import decode, encode, sized
 from .source import Location
-from .trace import Kind, Statement, Trace
-from .verdict import Diagnostic, Verdict, judge
-from .weights import Group
 
-_MOST_CALL_NOTES = 4
-_OF_TWO_DTYPES = {"operand-mismatch", "no-promotion", "implicit-widening"}
+# By their numbers in report.h.
+_SEVERITIES = ("warning", "error")
+_NOTE_KINDS = ("cause", "origin", "call", "related")
 
 
-class _Key(NamedTuple):
-    """What the diagnostics of one finding share."""
+@dataclass(frozen=True)
+class Note:
+    """`kind` is "cause", "origin", "call" or "related", as in the command's diagnostics."""
 
-    cause: Hashable
-    weights: Group | None  # many modules are called from one line, so its place is not enough
-    in_library: bool
+    kind: str
+    message: str
+    location: Location
 
 
-def make_report(configurations: Mapping[str, Sequence[Trace]]) -> Report:
-    """Each configuration has a trace for each rank."""
-    report = Report()
-    merged: dict[_Key, Finding] = {}
-    guesses = {}
-    for name, traces in configurations.items():
-        verdict = judge(traces)
-        report.untested = versions.untested(traces[0].rules)
-        for trace in traces:
-            _count_ops(report, trace, verdict)
-            guesses.update(trace.guesses)
-        for key, finding in _group(report, verdict, traces).items():
-            cause = finding.cause and finding.cause.location
-            place = finding.code, finding.location, cause
-            known = merged.setdefault(key._replace(cause=place), finding)
-            if known is not finding and name in known.when:
-                known.sites += finding.sites
-            elif len(configurations) > 1:
-                known.when.append(name)
-    for key, finding in merged.items():
-        (report.library_warnings if key.in_library else report.findings).append(finding)
-    report.guesses = list(guesses.values())
-    for finding in merged.values() if len(configurations) > 1 else ():
-        finding.unless = [name for name in configurations if name not in finding.when]
+@dataclass
+class Finding:
+    """One cause, reported at the first op that it spoils."""
+
+    severity: str
+    code: str
+    message: str
+    location: Location
+    module: str = ""
+    notes: list[Note] = field(default_factory=list)
+    fixes: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    # How many ops it spoils on each line, this one included.
+    sites: Counter[Location] = field(default_factory=Counter)
+    # The names of the configurations in which it holds, and of those in which it does not.
+    when: list[str] = field(default_factory=list)
+    unless: list[str] = field(default_factory=list)
+
+    @property
+    def file(self) -> str:
+        return self.location.file
+
+    @property
+    def line(self) -> int:
+        return self.location.line
+
+    @property
+    def cause(self) -> Note | None:
+        return next((note for note in self.notes if note.kind == "cause"), None)
+
+    @property
+    def headline(self) -> str:
+        return str(self).partition("\n")[0]
+
+    def __str__(self) -> str:
+        return to_library([self]).render(api.Format.DTYPEC_FORMAT_TEXT).removesuffix("\n")
+
+
+# ---- From the library
+
+
+def from_library(report: api.Report, *, in_library: bool) -> list[Finding]:
+    return [_read(each) for each in report.findings() if bool(each.in_library) == in_library]
+
+
+def _read(finding: api.dtypec_finding) -> Finding:
+    notes = finding.notes[: finding.note_count]
+    occurrences = finding.occurrences[: finding.occurrence_count]
+    return Finding(
+        _SEVERITIES[finding.severity],
+        decode(finding.code),
+        decode(finding.message),
+        _location(finding.location),
+        decode(finding.scope),
+        [Note(_NOTE_KINDS[x.kind], decode(x.message), _location(x.location)) for x in notes],
+        [decode(fix.message) for fix in finding.fixes[: finding.fix_count]],
+        [decode(remark) for remark in finding.remarks[: finding.remark_count]],
+        Counter({_location(each.location): each.count for each in occurrences}),
+        [decode(each.settings[0].value) for each in finding.when[: finding.when_count]],
+        [decode(each.settings[0].value) for each in finding.unless[: finding.unless_count]],
+    )
+
+
+def _location(span: api.dtypec_span) -> Location:
+    file, function = decode(span.file), decode(span.function)
+    return Location(file, span.line, span.column, span.end_line, span.end_column, function)
+
+
+# ---- To the library
+
+
+def to_library(findings: Sequence[Finding], library_warnings: Sequence[Finding] = ()) -> api.Report:
+    """Columns refer to the text as Python decoded it, so the library is given that text."""
+    report = api.Report()
+    for finding in findings:
+        report.add(_write(finding, in_library=False))
+    for finding in library_warnings:
+        report.add(_write(finding, in_library=True))
+    quoted = [finding.location for finding in findings]
+    quoted += [note.location for finding in findings for note in finding.notes]
+    for location in {location.file: location for location in quoted}.values():
+        if lines := linecache.getlines(location.file):
+            report.set_source(location.shown_file, "".join(lines))
     return report
 
 
-def _count_ops(report: Report, trace: Trace, verdict: Verdict) -> None:
-    for statement in trace.statements:
-        if statement.kind is Kind.TRUSTED or statement in verdict.mends.trusted:
-            report.trusted_ops[statement.op] += 1
-        elif statement.kind is Kind.CHECKED:
-            report.checked += 1
-
-
-def _group(report: Report, verdict: Verdict, traces: Sequence[Trace]) -> dict[_Key, Finding]:
-    causes = Causes(traces, verdict)
-    findings: dict[_Key, Finding] = {}
-    ignored: set[Hashable] = set()
-    for diagnostic in verdict.diagnostics:
-        key = causes.key(diagnostic)
-        if causes.is_told_by_an_error(diagnostic):
-            continue
-        if _is_ignored(diagnostic) or (key in ignored and causes.follows_an_error(diagnostic)):
-            ignored.add(key)
-            continue
-        # A submodule's dtype is the user's choice, though its weights are first read in a library.
-        submodule = causes.odd_submodule(diagnostic) if diagnostic.code in _OF_TWO_DTYPES else ""
-        in_library = not submodule and _is_library_warning(diagnostic)
-        entry = _Key(key, key if isinstance(key, Group) else None, in_library)
-        if entry not in findings:
-            findings[entry] = _reword(diagnostic, traces, submodule)
-        findings[entry].sites[diagnostic.statement.location] += 1
-    report.ignored += len(ignored)
-    return findings
-
-
-def _cause_places(diagnostic: Diagnostic) -> list[Location]:
-    return [
-        note.statement.location
-        for note in diagnostic.notes
-        if note.kind == "cause" and note.statement
-    ]
-
-
-def _is_ignored(diagnostic: Diagnostic) -> bool:
-    places = [*diagnostic.statement.stack, *_cause_places(diagnostic)]
-    return any(source.is_ignored(place, diagnostic.code) for place in places)
-
-
-def _is_library_warning(diagnostic: Diagnostic) -> bool:
-    if diagnostic.severity != "warning":
-        return False
-    caller = source.caller().file
-    places = [diagnostic.statement.location, *_cause_places(diagnostic)]
-    return all(libraries.is_library(place.file, caller) for place in places)
-
-
-def _reword(diagnostic: Diagnostic, traces: Sequence[Trace], submodule: str) -> Finding:
-    statement, rules = diagnostic.statement, traces[0].rules
+def _write(finding: Finding, *, in_library: bool) -> Any:
     notes = [
-        Note(
-            note.kind, wording.message(note.message, note.statement, rules), note.statement.location
-        )
-        for note in diagnostic.notes
-        if note.statement and not note.message.endswith("is used here")
+        api.dtypec_note(_NOTE_KINDS.index(note.kind), encode(note.message), _span(note.location))
+        for note in finding.notes
     ]
-    finding = Finding(
-        diagnostic.severity,
-        diagnostic.code,
-        wording.message(diagnostic.message, statement, rules),
-        statement.location,
-        statement.module,
-        [note for index, note in enumerate(notes) if not _repeats(note, notes[:index])],
-        [wording.fix(fix, statement, rules) for fix in diagnostic.fixes],
-        diagnostic.remarks,
+    occurrences = [api.dtypec_occurrence(_span(x), count) for x, count in (+finding.sites).items()]
+    return sized(
+        api.dtypec_finding,
+        severity=_SEVERITIES.index(finding.severity),
+        code=encode(finding.code),
+        message=encode(finding.message),
+        location=_span(finding.location),
+        language=Language.DTYPEC_LANGUAGE_PYTHON,
+        scope=encode(finding.module) or None,
+        in_library=in_library,
+        notes=_array(api.dtypec_note, notes),
+        note_count=len(notes),
+        fixes=_array(api.dtypec_fix, (api.dtypec_fix(encode(fix)) for fix in finding.fixes)),
+        fix_count=len(finding.fixes),
+        remarks=_array(ctypes.c_char_p, map(encode, finding.remarks)),
+        remark_count=len(finding.remarks),
+        occurrences=_array(api.dtypec_occurrence, occurrences),
+        occurrence_count=len(occurrences),
+        when=_array(api.dtypec_configuration, map(_configuration, finding.when)),
+        when_count=len(finding.when),
+        unless=_array(api.dtypec_configuration, map(_configuration, finding.unless)),
+        unless_count=len(finding.unless),
     )
-    if submodule:
-        finding.notes.append(Note("related", submodule, statement.location))
-    if diagnostic.code == "collective-mismatch":
-        _explain_ranks(finding, diagnostic, traces)
-    finding.notes += [
-        Note("call", f"called from {caller.function}", caller)
-        for caller in statement.stack[1 : 1 + _MOST_CALL_NOTES]
-    ]
-    return finding
 
 
-def _repeats(note: Note, earlier: Sequence[Note]) -> bool:
-    return any((note.message, note.location) == (each.message, each.location) for each in earlier)
+def _span(location: Location) -> api.dtypec_span:
+    return api.dtypec_span(encode(location.shown_file), *location[1:5], encode(location.function))
 
 
-def _explain_ranks(finding: Finding, diagnostic: Diagnostic, traces: Sequence[Trace]) -> None:
-    """The analyzer sees each rank's trace unrolled. Why they differ shows only in the Python."""
-    statement = diagnostic.statement
-    others = [n.statement for n in diagnostic.notes if n.kind == "related" and n.statement]
-    if others and others[0].stack == statement.stack:
-        finding.message = finding.message.replace("are out of step", "disagree in this call")
-        finding.notes = [note for note in finding.notes if note.kind != "related"]
-        finding.fixes = ["make this call the same on every rank"]
-        return
-    for suspect in (statement, *others[:1]):
-        counts = [
-            sum(
-                (each.stack, each.op, each.kind) == (suspect.stack, suspect.op, Kind.CHECKED)
-                for each in trace.statements
-            )
-            for trace in traces
-        ]
-        if len(set(counts)) > 1:
-            other = next(rank for rank, count in enumerate(counts) if count != counts[0])
-            message = (
-                f"ranks part ways here: rank 0 issues this {suspect.op} {_times(counts[0])}, "
-                f"and rank {other} {_times(counts[other])}"
-            )
-            place = _parting(suspect, others[0] if others and suspect is statement else statement)
-            finding.notes.insert(0, Note("cause", message, place))
-            break
-    asked = next((trace.asked_for_rank for trace in traces if trace.asked_for_rank), None)
-    if asked:
-        finding.notes.append(Note("origin", "the rank is read here", asked[0]))
+def _configuration(name: str) -> api.dtypec_configuration:
+    setting = api.dtypec_setting(b"configuration", encode(name))
+    return api.dtypec_configuration(ctypes.pointer(setting), 1)
 
 
-def _parting(one: Statement, other: Statement) -> Location:
-    """The outermost place on one's stack that is not on the other's."""
-    pairs = zip(reversed(one.stack), reversed(other.stack), strict=False)
-    return next((own for own, theirs in pairs if own != theirs), one.location)
-
-
-def _times(count: int) -> str:
-    return {0: "never", 1: "once", 2: "twice"}.get(count, f"{count} times")
+def _array(kind: Any, items: Iterable[Any]) -> Any:
+    listed = list(items)
+    return (kind * len(listed))(*listed)

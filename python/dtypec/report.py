@@ -1,24 +1,20 @@
-"""What a check gives back, and how it reads."""
+"""What a check gives back: the library's findings, and how much of the code the trace covered."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from .binding.report import Format
+from .findings import Finding, Note, to_library
 from .source import Location
 
+__all__ = ["Finding", "Guess", "Note", "Report"]
+
+_FORMATS = {each.name.removeprefix("DTYPEC_FORMAT_").lower(): each for each in Format}
+_NO_OPS = "No op was traced: the code must compute with PyTorch tensors or JAX arrays."
 _MOST_LISTED = 4
-
-
-@dataclass(frozen=True)
-class Note:
-    """`kind` is "cause", "origin", "call" or "related", as in the command's diagnostics."""
-
-    kind: str
-    message: str
-    location: Location
 
 
 @dataclass(frozen=True)
@@ -34,66 +30,6 @@ class Guess:
 
 
 @dataclass
-class Finding:
-    """One cause, reported at the first op that it spoils."""
-
-    severity: str
-    code: str
-    message: str
-    location: Location
-    module: str = ""
-    notes: list[Note] = field(default_factory=list)
-    fixes: list[str] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
-    # How many ops it spoils on each line, this one included.
-    sites: Counter[Location] = field(default_factory=Counter)
-    # The names of the configurations in which it holds, and of those in which it does not.
-    when: list[str] = field(default_factory=list)
-    unless: list[str] = field(default_factory=list)
-
-    @property
-    def file(self) -> str:
-        return self.location.file
-
-    @property
-    def line(self) -> int:
-        return self.location.line
-
-    @property
-    def cause(self) -> Note | None:
-        return next((note for note in self.notes if note.kind == "cause"), None)
-
-    @property
-    def headline(self) -> str:
-        return f"{self.location}: {self.severity}: {self.message} [{self.code}]"
-
-    def __str__(self) -> str:
-        lines = [self.headline, *_excerpt(self.location)]
-        if self.module:
-            lines.append(f"in module {self.module}")
-        if self.when:
-            others = f"; not in {', '.join(self.unless)}" if self.unless else ""
-            lines.append(f"in configuration {', '.join(self.when)}{others}")
-        for note in self.notes:
-            lines.append(f"{note.location}: note: {note.message}")
-            if note.kind != "call" and note.location != self.location:
-                lines += _excerpt(note.location)
-        more = self.sites.total() - 1
-        if more > 0:
-            elsewhere = _list(
-                f"{Path(site.file).name}:{site.line}"
-                for site in self.sites
-                if site[:2] != self.location[:2]
-            )
-            lines.append(
-                f"note: the same cause spoils {_count(more, 'more op')}"
-                + (f", also at {elsewhere}" if elsewhere else " on this line")
-            )
-        lines += [f"help: {fix}" for fix in self.fixes]
-        return "\n".join(lines + self.remarks)
-
-
-@dataclass
 class Report:
     """The verdict on some code. Ops are counted over all configurations and ranks."""
 
@@ -106,6 +42,10 @@ class Report:
     library_warnings: list[Finding] = field(default_factory=list)
     # Names the framework's version, if it is not among those that the package is tested with.
     untested: str = ""
+    # Why tracing stopped, in the report of a TraceError.
+    failure: str = ""
+    # Those of the checked ops that were typed as a similar op, and so cannot run in an export.
+    approximated_ops: Counter[str] = field(default_factory=Counter)
 
     @property
     def errors(self) -> list[Finding]:
@@ -124,13 +64,27 @@ class Report:
     def trusted(self) -> int:
         return self.trusted_ops.total()
 
-    def __str__(self) -> str:
-        parts = [*map(str, self.findings), self._library_list(), "\n".join(self._summary())]
-        return "\n\n".join(filter(None, parts))
+    @property
+    def approximated(self) -> int:
+        return self.approximated_ops.total()
 
-    def _library_list(self) -> str:
-        lines = [warning.headline for warning in self.library_warnings]
-        return "\n".join(["In installed libraries:", *lines]) if lines else ""
+    def render(self, format: str = "text") -> str:
+        """As `dtypec check --format` prints it: "text", "json", "sarif" or "github".
+
+        "color" is the text for a terminal.
+        """
+        if format not in _FORMATS:
+            raise ValueError(f"the format must be one of {', '.join(_FORMATS)}, not {format!r}")
+        report = to_library(self.findings, self.library_warnings)
+        if self.failure or not (self.checked or self.trusted or self.findings):
+            report.add_failure(self.failure or _NO_OPS)
+        text = report.render(_FORMATS[format])
+        if format not in ("text", "color"):
+            return text
+        return (f"{text}\n" if text else "") + "".join(f"{line}\n" for line in self._summary())
+
+    def __str__(self) -> str:
+        return self.render().removesuffix("\n")
 
     def _summary(self) -> Iterable[str]:
         for guess in self.guesses:
@@ -140,12 +94,16 @@ class Report:
         counts += [f"{len(self.library_warnings)} in libraries"] if self.library_warnings else []
         counts += [f"{self.ignored} ignored"] if self.ignored else []
         trusted = f" ({_list(self.trusted_ops)})" if self.trusted else ""
+        similar = f"{self.approximated} as a similar op: {_list(self.approximated_ops)}"
+        checked = f"{_count(self.checked, 'op')} checked" + (
+            f" ({similar})" if self.approximated else ""
+        )
         yield (
-            f"{', '.join(counts)}. {_count(self.checked, 'op')} checked, "
+            f"{', '.join(counts)}. {checked}, "
             f"{self.trusted} taken on trust{trusted}. Backward passes are not checked."
         )
         if not self.checked and not self.trusted:
-            yield "No op was traced: the code must compute with PyTorch tensors or JAX arrays."
+            yield _NO_OPS
         if self.untested:
             yield self.untested
         followed = sum(guess.from_example for guess in self.guesses)
@@ -161,19 +119,3 @@ def _list(words: Iterable[str]) -> str:
     listed = list(dict.fromkeys(words))
     rest = len(listed) - _MOST_LISTED
     return ", ".join(listed[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
-
-
-def _excerpt(location: Location) -> list[str]:
-    text = location.excerpt
-    if not text:
-        return []
-    lines = [f"{location.line:5} | {text}"]
-    if location.column:
-        # Python counts columns in bytes.
-        encoded = text.encode()
-        end = location.end_column - 1 if location.end_line == location.line else len(encoded)
-        before = encoded[: location.column - 1].decode(errors="ignore")
-        marked = encoded[location.column - 1 : end].decode(errors="ignore")
-        margin = "".join(character if character == "\t" else " " for character in before)
-        lines.append(f"{'':5} | {margin}^{'~' * (len(marked) - 1)}")
-    return lines

@@ -40,11 +40,14 @@ class Location(NamedTuple):
         encoded = "".join(lines[:-1]).encode() + "".join(lines[-1:]).encode()[: self.end_column - 1]
         return encoded[self.column - 1 :].decode(errors="ignore")
 
-    def __str__(self) -> str:
+    @property
+    def shown_file(self) -> str:
+        """Relative to the working folder, if it lies beneath that."""
         path = Path(self.file)
-        if path.is_relative_to(Path.cwd()):
-            path = path.relative_to(Path.cwd())
-        return f"{path}:{self.line}" + (f":{self.column}" if self.column else "")
+        return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+    def __str__(self) -> str:
+        return f"{self.shown_file}:{self.line}" + (f":{self.column}" if self.column else "")
 
 
 Stack = tuple[Location, ...]

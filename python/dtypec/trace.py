@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import language
 from .language import Expression, Shape, Term, Variable
@@ -42,6 +42,22 @@ class Bracket:
     names: tuple[str, ...] = ()  # of the values, for findings
 
 
+class Name(NamedTuple):
+    """An expression on a line of the user's, and the variable or the module that it stood for."""
+
+    location: Location
+    text: str
+    variable: str = ""
+    module: str = ""  # its dotted path, if there is no variable
+
+
+class ModelTensor(NamedTuple):
+    names: list[str]  # more than one if it is a tied weight
+    dtype: str
+    rank: int
+    is_input: bool
+
+
 @dataclass(eq=False)
 class Statement:
     """One step of a trace, which is one line of an exported model file."""
@@ -59,8 +75,6 @@ class Statement:
     requirements: tuple[Expression, ...] = ()
     # Spelled with several ops, whose casts and squares the real kernel does not have.
     is_formula: bool = False
-    # A cast to the dtype that its operand has already.
-    is_redundant: bool = False
     # The tensor from whose `.dtype` the result's dtype was taken.
     dtype_of: Term | None = None
     # The dtype to go on with if its operands should have had one dtype, and have not.
@@ -69,8 +83,8 @@ class Statement:
     refusal: str = ""
     # Why it could not be translated, if that is a bug of this package's.
     fault: Exception | None = None
-    # What the user would call the variables in `value`.
-    names: dict[str, str] = field(default_factory=dict)
+    # What the lines of its stack call the tensors and modules that they use.
+    names: tuple[Name, ...] = ()
 
     @property
     def expressions(self) -> list[Expression]:
@@ -120,12 +134,12 @@ class Trace:
     # The framework's tensors behind dt_input and dt_param, by name.
     inputs: dict[str, Any] = field(default_factory=dict)
     parameters: dict[str, Any] = field(default_factory=dict)
-    # The other names of tied parameters.
-    aliases: dict[str, list[str]] = field(default_factory=dict)
+    # All the model's weights and inputs, also those that no op reads. It only ever grows.
+    inventory: list[ModelTensor] = field(default_factory=list)
+    # The dotted path of each module, by its id.
+    modules: dict[int, str] = field(default_factory=dict)
     # The tensors that each call of a module returned.
     module_outputs: list[tuple[str, list[Term]]] = field(default_factory=list)
-    # The float dtype that the model mostly works in. Where two meet, the other is the suspect.
-    prevailing: str = ""
     asked_for_rank: Stack = ()
     exception: Exception | None = None
     # An exception of the framework's that the trace went past, for the analyzer to explain.
@@ -160,6 +174,9 @@ class Trace:
         A weight is declared where it is first used, which may be in an arm, and Python may cache
         what it computes in one.
         """
+        if statement.dtype_of and statement.dtype_of.name in self._out_of_scope:
+            statement.dtype_of = None
+        statement.names = tuple(x for x in statement.names if x.variable not in self._out_of_scope)
         for expression in statement.expressions:
             for node in language.walk(expression):
                 if isinstance(node, Variable) and node.name in self._out_of_scope:

@@ -101,7 +101,6 @@ class _Body:
         location, bracket = statement.location, statement.bracket
         if bracket:
             lines = _spell_bracket(bracket, statement.value)
-            lines += [] if self.mends is None else _resume(statement, bracket)
         else:
             lines = [_spell(statement, self.mends or Mends())]
         for line in lines:
@@ -111,15 +110,6 @@ class _Body:
                 self.source = location.file
             self.add(line)
             self.file.statements[len(self.file.lines)] = statement
-
-
-def _resume(statement: Statement, bracket: Bracket) -> list[str]:
-    """A result that may disagree is read, for the error, and resumed with the framework's type."""
-    if bracket.form not in (Form.END_IF, Form.END_LOOP):
-        return []
-    named = [x for x in bracket.results if x.name in statement.names]
-    unknown = [(x, language.opaque(statement.op, [], x.dtype, x.shape)) for x in named]
-    return [f"(void)dt_dtype_of({x.name}); {x.name} = {spell(value)};" for x, value in unknown]
 
 
 def _spell(statement: Statement, mends: Mends) -> str:
@@ -133,9 +123,6 @@ def _spell(statement: Statement, mends: Mends) -> str:
     elif statement in mends.resumed:
         checks.append(f"(void){spell(value)};")
         value = language.opaque(statement.op, [], target.dtype, target.shape)
-    elif statement.is_redundant and mends.resumed:
-        # A cast is an origin, and this one would hide the real origin of a failing dtype.
-        value = statement.operands[0]
     return " ".join([*checks, f"dt_tensor {target.name} = {spell(value)};"])
 
 

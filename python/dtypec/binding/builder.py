@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import DtypecError
 from .library import Fallible, Function, LibraryError, Status, decode, encode, sized
-from .runtime import DTYPE_CODES, DTYPEC_MAX_RANK
+from .runtime import DTYPE_CODES, DTYPEC_MAX_RANK, DTYPES, Role
 
 # The most results that an op may have.
 _CAPACITY = 4
@@ -124,6 +124,15 @@ _recover = Fallible(
 )
 _mark = Fallible("dtypec_builder_mark", c_void_p, _HANDLE)
 _rewind = Fallible("dtypec_builder_rewind", c_void_p, c_uint64)
+_add_error = Fallible("dtypec_builder_add_error", c_void_p, c_uint64, c_char_p, c_char_p)
+_is_silenced = Fallible("dtypec_builder_is_silenced", c_void_p, c_uint64, c_char_p, POINTER(c_int))
+_hint_tensor = Fallible(
+    "dtypec_builder_hint_tensor", c_void_p, c_int, POINTER(c_char_p), c_size_t, c_int, c_int
+)
+_model_dtype = Fallible("dtypec_builder_model_dtype", c_void_p, POINTER(c_int))
+_hint_value = Fallible("dtypec_builder_hint_value", c_void_p, c_uint64, c_uint64, c_char_p)
+_hint_module = Fallible("dtypec_builder_hint_module", c_void_p, c_uint64, c_char_p, c_char_p)
+_hint_library = Fallible("dtypec_builder_hint_library", c_void_p, c_char_p)
 _finish = Fallible("dtypec_builder_finish", c_void_p)
 
 
@@ -237,6 +246,33 @@ class Builder:
     def rewind(self, mark: int) -> None:
         """Takes back the ops and findings since the mark."""
         _rewind(self.handle, mark)
+
+    def add_error(self, site: int, code: str, message: str) -> None:
+        _add_error(self.handle, site, encode(code), encode(message))
+
+    def is_silenced(self, site: int, code: str) -> bool:
+        answer = c_int()
+        _is_silenced(self.handle, site, encode(code), answer)
+        return bool(answer.value)
+
+    def hint_tensor(self, role: Role, names: Sequence[str], dtype: str, rank: int) -> None:
+        encoded = _array(c_char_p, [encode(name) for name in names])
+        _hint_tensor(self.handle, role, encoded, len(names), DTYPE_CODES[dtype], rank)
+
+    def model_dtype(self) -> str:
+        """The dtype that the weights were meant to have, or nothing if there are none."""
+        dtype = c_int()
+        _model_dtype(self.handle, dtype)
+        return DTYPES[dtype.value]
+
+    def hint_value(self, site: int, handle: int, text: str) -> None:
+        _hint_value(self.handle, site, handle, encode(text))
+
+    def hint_module(self, site: int, path: str, text: str) -> None:
+        _hint_module(self.handle, site, encode(path), encode(text))
+
+    def hint_library(self, file: str) -> None:
+        _hint_library(self.handle, encode(file))
 
     def finish(self) -> bool:
         """Makes the checks that need the whole graph. Returns whether it has no error."""

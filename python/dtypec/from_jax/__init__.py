@@ -14,7 +14,7 @@ from ..options import Job
 from ..patches import Patches
 from ..source import caller
 from ..trace import Trace
-from . import saving
+from . import operand_names, saving
 from .recovery import Recovery, install_recovery
 from .walk import Walker
 
@@ -38,7 +38,7 @@ def trace(job: Job) -> list[Trace]:
         results[:] = [_dotted("output", path) for path, _ in kept]
         return [leaf for _, leaf in kept]
 
-    recorded = Trace("DT_JAX_X64" if jax.config.jax_enable_x64 else "DT_JAX")
+    recorded = Trace("DT_JAX_X64" if jax.config.jax_enable_x64 else "DT_JAX", job.name)
     entry, recovery = caller(), Recovery()
     types = [
         _type_of(leaf, configuration.inputs or configuration.dtype) for leaf in arrays.values()
@@ -77,12 +77,11 @@ def trace(job: Job) -> list[Trace]:
         name = _dotted(head.key if place.idx else names[head.idx], rest)
         recorded.inputs[name] = leaves[index]
         inputs.append(walker.declare("input", name, variable.aval, declared.dtype))
-    sizes = [(term.dtype, np.prod(term.shape)) for term in inputs if language.is_float(term.dtype)]
-    recorded.prevailing = max(sizes, key=lambda pair: pair[1], default=("f32",))[0]
     for name, value in zip(results, walker.walk(closed, inputs, (entry,)), strict=True):
         recorded.output(
             name, saving.distrusted(recorded, value, entry) if is_tainted else value, (entry,)
         )
+    operand_names.add(recorded)
     recorded.suppressed = next(iter(recovery.refusals), None)
     return [recorded]
 

@@ -14,7 +14,7 @@ from ..errors import DtypecError
 from ..isolation.snapshot import Snapshot
 from ..language import dtype_name
 from ..options import Configuration
-from ..weights import Weight, Weights
+from ..trace import ModelTensor
 from .nesting import join
 
 _DEEPEST = 5
@@ -38,9 +38,8 @@ class Inventory:
         self._seen: dict[int, Any] = {}
         self._roots: list[tuple[str, Any]] = []
         self._loose: list[tuple[str, Any, bool]] = []
-        self.aliases: dict[str, list[str]] = {}  # the other names of each weight
-        self._weights: list[Weight] = []
-        self._prevailing = ""
+        self.tensors: list[ModelTensor] = []
+        self._names: dict[int, list[str]] = {}  # of each weight
 
     def take(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         is_module = isinstance(function, torch.nn.Module)
@@ -53,14 +52,10 @@ class Inventory:
         for name, root in roots:
             self.add_module(root, name if len(roots) > 1 else "")
         for name, tensor, is_input in self._loose:
-            self._add(tensor, name, is_input, self.configuration.inputs if is_input else None)
-
-    @property
-    def prevailing(self) -> str:
-        if not self._prevailing:
-            inputs = {dtype_name(entry.dtype) for entry in self.entries.values() if entry.is_input}
-            self._prevailing = Weights(self._weights).prevailing(inputs)
-        return self._prevailing
+            cast = self.configuration.inputs if is_input else None
+            entry = self._add(tensor, name, is_input, cast)
+            if entry.is_input:
+                self._list(entry, [name])
 
     def add_module(self, root: Any, prefix: str) -> None:
         for path, module in root.named_modules(prefix=prefix):
@@ -85,12 +80,14 @@ class Inventory:
 
     def _add_weight(self, tensor: Any, name: str) -> None:
         entry = self._add(tensor, name, False, self.configuration.dtype)
-        aliases = self.aliases.setdefault(entry.name, [])
-        if entry.name != name:
-            aliases.append(name)
-        elif entry.dtype.is_floating_point:
-            self._weights.append(Weight(name, dtype_name(entry.dtype), tensor.shape, aliases))
-            self._prevailing = ""
+        if id(tensor) not in self._names:
+            self._list(entry, self._names.setdefault(id(tensor), [entry.name]))
+        if name != entry.name:
+            self._names[id(tensor)].append(name)
+
+    def _list(self, entry: Entry, names: list[str]) -> None:
+        if dtype := dtype_name(entry.dtype):
+            self.tensors.append(ModelTensor(names, dtype, entry.tensor.dim(), entry.is_input))
 
     def _add(self, tensor: Any, name: str, is_input: bool, cast: Any) -> Entry:
         dtype = cast if cast and tensor.is_floating_point() else tensor.dtype

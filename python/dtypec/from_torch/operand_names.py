@@ -1,43 +1,69 @@
-"""Finds what the user's code calls an op's operands, so that a fix can name them."""
+"""Finds what the user's code calls the tensors and modules near an op, so that a fix can name them.
+
+It looks at the op's own line, and at each calling line that is not in a library. A variable is
+known by the object that it holds, and any other expression by the op that last ran within it.
+"""
 
 from __future__ import annotations
 
+import ast
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from ..language import Term
-from .values import slot_of
+from .. import expressions, libraries, source
+from ..expressions import Operand
+from ..trace import Name
 
 if TYPE_CHECKING:
     from .tracer import Tracer
 
-
-def find(tracer: Tracer, operands: list[Any], terms: dict[int, Term]) -> dict[str, str]:
-    """What the operands are called in the innermost frame of the user's."""
-    frames = tracer.frames()
-    variables = frames[0].f_locals if frames else {}
-    local = {id(value): name for name, value in reversed(list(variables.items()))}
-    modules = {
-        tracer.inventory.paths[id(value)]: name
-        for name, value in variables.items()
-        if id(value) in tracer.inventory.paths
-    }
-    names = {}
-    for meta in operands:
-        original = slot_of(meta).original
-        identity = id(meta if original is None else original)
-        entry = tracer.inventory.entries.get(identity)
-        if identity in local:
-            names[terms[id(meta)].name] = local[identity]
-        elif entry:
-            names[terms[id(meta)].name] = _attribute_path(entry.name, modules)
-    return names
+_MOST_ITEMS = 16
 
 
-def _attribute_path(name: str, modules: dict[str, str]) -> str:
-    """`self.layers[0].weight`, from a tensor's name and the local variables that hold modules."""
-    owners = [path for path in modules if not path or name.startswith(f"{path}.")]
-    if not owners:
-        return name.rpartition(".")[2]
-    owner = max(owners, key=len)
-    steps = name[len(owner) :].strip(".").split(".")
-    return modules[owner] + "".join(f"[{s}]" if s.isdigit() else f".{s}" for s in steps)
+def find(tracer: Tracer, first: int) -> tuple[Name, ...]:
+    """`first` is the index of the op's first statement."""
+    return tuple(
+        name
+        for depth, frame in enumerate(tracer.frames())
+        if not depth or not libraries.is_library(frame.f_code.co_filename, tracer.entry.file)
+        for name in _names_in(tracer, frame, first)
+    )
+
+
+def _names_in(tracer: Tracer, frame: FrameType, first: int) -> Iterator[Name]:
+    location = source.locate_frame(frame)
+    line = tracer.reader.line(location)
+    variables = ChainMap(frame.f_locals, frame.f_globals)
+    operands = line.operands if line else expressions.loaded_names(frame)
+    if line and line.callee:
+        operands = [_owner(line.callee, variables, location.file), *operands]
+    for node, text in operands:
+        value = expressions.value_of(node, variables) if text else None
+        if id(value) in tracer.inventory.paths:
+            yield Name(location, text, module=tracer.inventory.paths[id(value)])
+        elif value is not None:
+            yield from (Name(location, *found) for found in _tensors(tracer, text, value))
+        elif text and not isinstance(node, ast.Name | ast.Constant):
+            variable = tracer.reader.variable_of(location.file, node, first) if line else ""
+            yield from [Name(location, text, variable)] if variable else []
+
+
+def _owner(callee: Operand, variables: Mapping[str, Any], file: str) -> Operand:
+    """The module that is called, or the object whose method is."""
+    node = callee.node
+    is_method = isinstance(node, ast.Attribute) and expressions.value_of(node, variables) is None
+    return expressions.operand(node.value, file) if is_method else callee  # type: ignore[attr-defined]
+
+
+def _tensors(tracer: Tracer, text: str, value: Any) -> Iterator[tuple[str, str]]:
+    """The text and the variable of a tensor, or of each in a small container."""
+    items = expressions.items(value)
+    listed = items.items() if len(items) <= _MOST_ITEMS else ()
+    parts = [(expressions.subscript(text, key), x) for key, x in listed if type(key) in (int, str)]
+    for part_text, part in [(text, value), *parts]:
+        fake = tracer.fakes.get(id(part), (None, part))[1]
+        slot = expressions.attributes(fake).get("_dtypec")
+        if slot and slot.owner is tracer:
+            yield part_text, slot.term.name

@@ -41,18 +41,23 @@ def record(
 
     details = _shared_details(tracer, invocation, terms)
     dtypes = {term.dtype for term in terms.values()}
+    first = len(trace.statements)
+    # A promotion may turn out to be a cause only later, when these frames are gone.
+    may_promote = len(dtypes) > 1 and any(map(language.is_float, dtypes))
+    names = operand_names.find(tracer, first) if may_promote else ()
     for index, (term, value) in enumerate(steps):
         statement = Statement(value, target=term, fault=fault, **details)
-        statement.is_redundant = name == "to" and statement.operands[0].dtype == term.dtype
         if term.dtype in dtypes:  # unlike the bools of a comparison, say
             statement.common_dtype = dtype_name(outcome.common_dtype)
         if not index:
             statement.kind, statement.refusal = kind, outcome.refusal
             statement.requirements = tuple(call.requirements)
-            if outcome.refusal or len(dtypes) > 1:
-                statement.names = operand_names.find(tracer, invocation.operands, terms)
+            statement.names = names
         trace.add(statement)
-    _take_dtypes(evaluation.of(trace), invocation, outcome, made)
+    evaluator = evaluation.of(trace)
+    if not names and not evaluator.refused.isdisjoint(trace.statements[first:]):
+        evaluator.hint(operand_names.find(tracer, first))
+    _take_dtypes(evaluator, invocation, outcome, made)
     return made
 
 

@@ -24,7 +24,7 @@ from typing import Any
 
 import torch
 
-from .. import frameworks, language, source
+from .. import evaluation, expressions, frameworks, language, source
 from ..language import Expression, Term, dtype_name
 from ..options import Route
 from ..source import Stack
@@ -45,7 +45,8 @@ class Tracer:
         self, trace: Trace, inventory: Inventory, guesser: guesses.Guesser, route: Route | None
     ) -> None:
         self.trace = trace
-        trace.prevailing, trace.aliases = inventory.prevailing, inventory.aliases
+        trace.inventory, trace.modules = inventory.tensors, inventory.paths
+        self.reader = expressions.Reader(trace.statements)
         self.inventory = inventory
         self.guesser = guesser
         self.entry = source.caller()
@@ -210,9 +211,7 @@ class Tracer:
     def apply(self, invocation: Invocation) -> Any:
         terms = {id(meta): self.term(meta) for meta in invocation.operands}
         region = autocast.current()
-        if region:
-            self.trace.prevailing = dtype_name(region)
-        prevailing = region or torch_dtype(self.inventory.prevailing or "f32")
+        prevailing = region or torch_dtype(evaluation.of(self.trace).model_dtype or "f32")
         outcome = self._executor.run(invocation, prevailing)
         if self.guards and outcome.reads_values:
             if simpler := hidden_reads.with_numbers(self.guards, invocation):
