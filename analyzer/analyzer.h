@@ -21,7 +21,7 @@ typedef struct {
     int world_size;                    /* 0 for the default, which is 2 */
     int threads;                       /* at most, for configurations; 0 for one a core */
     bool keep_graphs;                  /* whether to fill in Variant.graph */
-    bool keep_sightings;               /* whether to fill in Variant.sightings */
+    bool keep_located_types;           /* whether to fill in Variant.located_types */
     bool trust_fixes;                  /* skip their trials: sooner, but some may not work */
     ARRAY(UnsavedText) buffers;        /* for the model file, or for headers */
     int64_t most_steps;                /* for all the runs of a graph; 0 for the default */
@@ -29,14 +29,14 @@ typedef struct {
 } CheckOptions;
 
 typedef enum {
-    SIGHTING_VALUE,    /* of an expression */
-    SIGHTING_DECLARED, /* of a variable or parameter at first; the span is empty, at its name */
-    SIGHTING_ASSIGNED, /* of what is left of an `=`, afterwards */
-} SightingKind;
+    LOCATED_VALUE,    /* of an expression */
+    LOCATED_DECLARED, /* of a variable or parameter at first; the span is empty, at its name */
+    LOCATED_ASSIGNED, /* of what is left of an `=`, afterwards */
+} LocatedTypeKind;
 
 /* A type that a tensor had at one place in the source. */
 typedef struct {
-    SightingKind kind;
+    LocatedTypeKind kind;
     const Span *span;
     const Span *call;   /* that led to the function; NULL in the graph's own */
     const char *caller; /* the function in which that call stands */
@@ -44,9 +44,9 @@ typedef struct {
     bool weak;
     Shape shape;
     int node; /* the id of the first that had this type here, or -1 if it was pruned */
-} Sighting;
+} LocatedType;
 
-typedef ARRAY(Sighting) Sightings;
+typedef ARRAY(LocatedType) LocatedTypes;
 
 /* One graph in one configuration, on one rank. Ranks that behave alike have one between
  * them, that of the lowest. With `keep_graphs` they are alike only if none calls dt_rank. */
@@ -56,7 +56,7 @@ typedef struct {
     int rank;
     bool failed;  /* an error stands in it; its graph has only the edges that could be typed */
     Graph *graph; /* NULL unless asked for */
-    Sightings sightings;
+    LocatedTypes located_types;
 } Variant;
 
 typedef struct {

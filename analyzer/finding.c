@@ -43,7 +43,7 @@ void finding_note(Finding *finding, NoteKind kind, const Site *site, const char 
             return;
         causes += earlier->kind <= NOTE_ORIGIN;
     }
-    if (kind <= NOTE_ORIGIN && causes >= MOST_CAUSES)
+    if (kind <= NOTE_ORIGIN && causes >= MAX_CAUSES)
         return;
     if (kind == NOTE_ORIGIN && !causes)
         note.kind = NOTE_CAUSE;

@@ -5,7 +5,7 @@
 #include "analyzer/codes.h"
 #include "analyzer/site.h"
 
-enum { MOST_CAUSES = 5 }; /* of cause and origin notes together */
+enum { MAX_CAUSES = 5 }; /* of cause and origin notes together */
 
 /* An operand whose dtype a finding explains. */
 typedef struct {

@@ -6,7 +6,7 @@
 #include "analyzer/silence.h"
 #include "base/map.h"
 
-enum { MOST_CALL_NOTES = 8, MOST_SUBJECTS = 8 };
+enum { MAX_CALL_NOTES = 8, MAX_SUBJECTS = 8 };
 
 typedef struct {
     const Finding *first;
@@ -189,7 +189,7 @@ static int compare_groups(const void *a, const void *b) {
 
 static void add_call_stack(Finding *finding) {
     int count = 0;
-    for (const Site *call = finding->site->caller; call && count < MOST_CALL_NOTES;
+    for (const Site *call = finding->site->caller; call && count < MAX_CALL_NOTES;
          call = call->caller, count++)
         finding_note(finding, NOTE_CALL, call, "called from %s", call->function);
 }
@@ -198,10 +198,10 @@ static void list_other_subjects(const Group *group, Finding *finding) {
     if (group->subjects.count < 2)
         return;
     Text text = {finding->arena};
-    for (int i = 1; i < group->subjects.count && i <= MOST_SUBJECTS; i++)
+    for (int i = 1; i < group->subjects.count && i <= MAX_SUBJECTS; i++)
         text_format(&text, "%s\"%s\"", i > 1 ? ", " : "", group->subjects.items[i]);
-    if (group->subjects.count - 1 > MOST_SUBJECTS)
-        text_format(&text, " and %d more", group->subjects.count - 1 - MOST_SUBJECTS);
+    if (group->subjects.count - 1 > MAX_SUBJECTS)
+        text_format(&text, " and %d more", group->subjects.count - 1 - MAX_SUBJECTS);
     finding_remark(finding, "This line also fails for %s", text_string(&text));
 }
 

@@ -286,7 +286,7 @@ DriverOptions arguments_for_driver(const Arguments *arguments) {
                       .silenced_codes = arguments->silenced_codes},
         .graph = arguments->graph,
         .keep_graphs = arguments->command->takes == TAKES_MODEL,
-        .keep_sightings = arguments->format == FORMAT_DOT,
+        .keep_located_types = arguments->format == FORMAT_DOT,
         .jobs = (int)arguments->jobs,
         .outputs = {arguments->output, arguments->depfile},
         .begin_progress = begin_progress,

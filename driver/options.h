@@ -15,7 +15,7 @@ typedef struct {
     const char *graph; /* the only DT_GRAPH to check, or NULL */
 
     bool keep_graphs; /* to print or run them. Only the first checkpoint is then used */
-    bool keep_sightings;
+    bool keep_located_types;
     int jobs; /* cores to use, or 0 for all */
 
     /* Files that the caller is going to write, or NULL. An input that is one of them is refused. */

@@ -6,7 +6,7 @@
 #include "analyzer/analyzer.h"
 #include "base/text.h"
 
-/* Appends all of it but the graphs and sightings. */
+/* Appends all of it but the graphs and located types. */
 void analysis_serialize(Text *serialized, const Analysis *analysis);
 
 /* `serialized` must be exactly what analysis_serialize wrote. The strings point into it. */

@@ -58,7 +58,7 @@ Status setup_make(Arena *arena, const DriverOptions *options, const char *path, 
     TRY(project_check_options(arena, &setup->project, path, check, error));
     check->graph = options->graph;
     check->keep_graphs = options->keep_graphs;
-    check->keep_sightings = options->keep_sightings;
+    check->keep_located_types = options->keep_located_types;
     for (int i = 0; i < check->weights.count; i++)
         TRY(driver_protect_tensors(options, check->weights.items[i], error));
     return DTYPEC_OK;

@@ -29,20 +29,20 @@ static bool is_name_byte(char byte) {
 }
 
 /* Widens a declaration's span to the name. False if a macro made it, and the name is not there. */
-static bool find_target(const char *text, SightingKind kind, Extent *extent) {
-    while (kind == SIGHTING_DECLARED && is_name_byte(text[extent->end]))
+static bool find_target(const char *text, LocatedTypeKind kind, Extent *extent) {
+    while (kind == LOCATED_DECLARED && is_name_byte(text[extent->end]))
         extent->end++;
     char next = text[extent->end + strspn(text + extent->end, " \t\r\n")];
-    return next == '=' || (kind == SIGHTING_DECLARED && (next == ',' || next == ')'));
+    return next == '=' || (kind == LOCATED_DECLARED && (next == ',' || next == ')'));
 }
 
-static Annotation *new_annotation(Annotator *annotator, const Sighting *sighting) {
-    Annotation annotation = {.takes_hint = sighting->kind != SIGHTING_VALUE};
-    annotation.file = check_job_locate(annotator->job, sighting->span, &annotation.extent);
+static Annotation *new_annotation(Annotator *annotator, const LocatedType *located) {
+    Annotation annotation = {.takes_hint = located->kind != LOCATED_VALUE};
+    annotation.file = check_job_locate(annotator->job, located->span, &annotation.extent);
     if (!annotation.file || !annotation.file->document)
         return &not_annotated;
     if (annotation.takes_hint &&
-        !find_target(annotation.file->lines.text.bytes, sighting->kind, &annotation.extent))
+        !find_target(annotation.file->lines.text.bytes, located->kind, &annotation.extent))
         return &not_annotated;
     if (annotation.extent.begin == annotation.extent.end)
         return &not_annotated;
@@ -51,15 +51,15 @@ static Annotation *new_annotation(Annotator *annotator, const Sighting *sighting
     return kept;
 }
 
-static void add_sighting(Annotator *annotator, const Sighting *sighting,
-                         const Configuration *context) {
-    Annotation *annotation = map_get(&annotator->by_span, &sighting->span, sizeof sighting->span);
+static void add_located_type(Annotator *annotator, const LocatedType *located,
+                             const Configuration *context) {
+    Annotation *annotation = map_get(&annotator->by_span, &located->span, sizeof located->span);
     if (!annotation) {
-        annotation = new_annotation(annotator, sighting);
-        map_put(&annotator->by_span, &sighting->span, sizeof sighting->span, annotation);
+        annotation = new_annotation(annotator, located);
+        map_put(&annotator->by_span, &located->span, sizeof located->span, annotation);
     }
     if (annotation != &not_annotated)
-        PUSH(annotator->job->arena, &annotation->samples, (TypeSample){sighting, context});
+        PUSH(annotator->job->arena, &annotation->samples, (TypeSample){located, context});
 }
 
 /* The ranks of one configuration stand together, and rank 0 is first. */
@@ -110,9 +110,9 @@ json_t *annotations_of(CheckJob *job, const Analysis *analysis) {
     Annotator annotator = {job, {job->arena}};
     for (int i = 0; i < analysis->variants.count; i++) {
         const Configuration *context = context_of(job->arena, analysis, i);
-        const Sightings *sightings = &analysis->variants.items[i].sightings;
-        for (int j = 0; j < sightings->count; j++)
-            add_sighting(&annotator, &sightings->items[j], context);
+        const LocatedTypes *located_types = &analysis->variants.items[i].located_types;
+        for (int j = 0; j < located_types->count; j++)
+            add_located_type(&annotator, &located_types->items[j], context);
     }
     json_t *by_uri = value_pack("{}");
     Arena *scratch = arena_child(job->arena);

@@ -69,7 +69,7 @@ static Status check_model(Check *check, Error *error) {
         if (open == job->model || !document_is_at(open, path))
             PUSH(job->arena, &check->options.buffers,
                  (UnsavedText){open->path, open->lines.text.bytes, open->lines.text.length});
-    check->options.keep_sightings = check->options.trust_fixes = true;
+    check->options.keep_located_types = check->options.trust_fixes = true;
     return analyze_for_project(check, error);
 }
 
@@ -165,7 +165,7 @@ void check_job_run(void *context, int descriptor) {
     (void)channel_send(descriptor,
                        value_pack("{so}", "annotations", annotations_of(job, analysis)));
 
-    check.options.keep_sightings = check.options.trust_fixes = false;
+    check.options.keep_located_types = check.options.trust_fixes = false;
     if (has_edits(&analysis->diagnostics) && !analyze_for_project(&check, &error))
         (void)channel_send(descriptor,
                            value_pack("{so}", "actions", actions_of(job, &analysis->diagnostics)));

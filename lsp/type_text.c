@@ -53,12 +53,12 @@ static void write_alternatives(Text *text, const Words *words) {
 
 static const char *summarize(Arena *arena, const TypeSample *samples, int count) {
     Words dtypes = {{arena}};
-    int rank = samples->sighting->shape.rank;
+    int rank = samples->located->shape.rank;
     bool is_weak = true, ranks_agree = true;
     for (int i = 0; i < count; i++) {
-        (void)words_add(&dtypes, dtype_name(samples[i].sighting->dtype));
-        is_weak &= samples[i].sighting->weak;
-        ranks_agree &= samples[i].sighting->shape.rank == rank;
+        (void)words_add(&dtypes, dtype_name(samples[i].located->dtype));
+        is_weak &= samples[i].located->weak;
+        ranks_agree &= samples[i].located->shape.rank == rank;
     }
     Text text = {arena};
     text_put(&text, is_weak ? "weak " : "");
@@ -67,7 +67,7 @@ static const char *summarize(Arena *arena, const TypeSample *samples, int count)
     for (int axis = 0; ranks_agree && axis < rank; axis++) {
         Words sizes = {{arena}};
         for (int i = 0; i < count && sizes.list.count <= MAX_ALTERNATIVES; i++)
-            (void)words_add(&sizes, size_word(arena, samples[i].sighting->shape.sizes[axis]));
+            (void)words_add(&sizes, size_word(arena, samples[i].located->shape.sizes[axis]));
         text_put(&text, axis ? ", " : "");
         write_alternatives(&text, &sizes);
     }
@@ -171,16 +171,16 @@ static void write_calls(Text *text, const Table *table, const char *type) {
 /* ---- The hover ---------------------------------------------------------------------------- */
 
 /* "attention:12", or "attention (layers.h:12)". */
-static const char *call_word(Arena *arena, const Sighting *sighting, const char *path) {
-    if (!sighting->call || !sighting->call->location.file)
+static const char *call_word(Arena *arena, const LocatedType *located, const char *path) {
+    if (!located->call || !located->call->location.file)
         return "the graph";
-    Location location = sighting->call->location;
+    Location location = located->call->location;
     const char *name = basename(location.file);
     Text word = {arena};
     escape_string(&word,
                   strcmp(name, basename(path)) == 0
-                      ? arena_format(arena, "%s:%d", sighting->caller, location.line)
-                      : arena_format(arena, "%s (%s:%d)", sighting->caller, name, location.line));
+                      ? arena_format(arena, "%s:%d", located->caller, location.line)
+                      : arena_format(arena, "%s (%s:%d)", located->caller, name, location.line));
     return text_string(&word);
 }
 
@@ -211,7 +211,7 @@ TypeText type_text_compose(Arena *arena, const char *title, const char *path,
     Words types = {{arena}}, calls = {{arena}};
     for (int i = 0; i < samples->count; i++) {
         table.types[i] = words_add(&types, summarize(arena, &samples->items[i], 1));
-        table.calls[i] = words_add(&calls, call_word(arena, samples->items[i].sighting, path));
+        table.calls[i] = words_add(&calls, call_word(arena, samples->items[i].located, path));
     }
     table.call_count = calls.list.count;
 

@@ -7,7 +7,7 @@
 
 /* The type that the expression had in one call, in one variant. */
 typedef struct {
-    const Sighting *sighting;
+    const LocatedType *located;
 
     /* Its graph, configuration and rank: one pointer for each variant. */
     const Configuration *context;

@@ -9,7 +9,7 @@
 /* The first variant with an error, else the first with a warning, else the first. */
 const Variant *picture_choose(const Analysis *analysis, const Diagnostics *diagnostics);
 
-/* Appends the DOT. The variant has its graph and its sightings. */
+/* Appends the DOT. The variant has its graph and its located types. */
 void picture_write(Text *text, const Variant *variant, const Diagnostics *diagnostics, bool unfold);
 
 /* ---- Between the stages ------------------------------------------------------------------- */

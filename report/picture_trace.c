@@ -58,26 +58,25 @@ static bool *find_tainted(const Picture *picture, const Diagnostic *diagnostic) 
 
 /* ---- Culprits ----------------------------------------------------------------------------- */
 
-static bool is_in_same_call(const Diagnostic *diagnostic, const Sighting *sighting) {
+static bool is_in_same_call(const Diagnostic *diagnostic, const LocatedType *located) {
     for (int i = 0; i < diagnostic->notes.count; i++)
         if (diagnostic->notes.items[i].kind == NOTE_CALL)
-            return sighting->call &&
-                   same_place(sighting->call->location, diagnostic->notes.items[i].span.location);
+            return located->call &&
+                   same_place(located->call->location, diagnostic->notes.items[i].span.location);
     return true;
 }
 
-static bool agrees_with_labels(const Diagnostic *diagnostic, const Sighting *sighting) {
+static bool agrees_with_labels(const Diagnostic *diagnostic, const LocatedType *located) {
     for (int i = 0; i < diagnostic->labels.count; i++) {
         const Label *label = &diagnostic->labels.items[i];
         DType dtype = dtype_parse(label->text);
-        if (dtype && encloses(&label->span, sighting->span) &&
-            encloses(sighting->span, &label->span))
-            return dtype == sighting->dtype;
+        if (dtype && encloses(&label->span, located->span) && encloses(located->span, &label->span))
+            return dtype == located->dtype;
     }
     return true;
 }
 
-typedef ARRAY(const Sighting *) Suspects;
+typedef ARRAY(const LocatedType *) Suspects;
 
 /* Which a warning is not, even under -Werror. */
 static bool is_failure(const Diagnostic *diagnostic) {
@@ -89,13 +88,13 @@ static bool is_failure(const Diagnostic *diagnostic) {
 static Suspects find_suspects(const Picture *picture, const Diagnostic *diagnostic) {
     bool failed = is_failure(diagnostic);
     Suspects suspects = {0};
-    for (int i = 0; i < picture->variant->sightings.count; i++) {
-        const Sighting *sighting = &picture->variant->sightings.items[i];
-        if (sighting->kind == SIGHTING_VALUE && sighting->node >= 0 &&
-            encloses(&diagnostic->span, sighting->span) &&
-            !(failed && encloses(sighting->span, &diagnostic->span)) &&
-            is_in_same_call(diagnostic, sighting) && agrees_with_labels(diagnostic, sighting))
-            PUSH(picture->arena, &suspects, sighting);
+    for (int i = 0; i < picture->variant->located_types.count; i++) {
+        const LocatedType *located = &picture->variant->located_types.items[i];
+        if (located->kind == LOCATED_VALUE && located->node >= 0 &&
+            encloses(&diagnostic->span, located->span) &&
+            !(failed && encloses(located->span, &diagnostic->span)) &&
+            is_in_same_call(diagnostic, located) && agrees_with_labels(diagnostic, located))
+            PUSH(picture->arena, &suspects, located);
     }
     return suspects;
 }
@@ -120,7 +119,7 @@ static void find_operands(const Picture *picture, const bool *tainted, Callout *
     Map taken = {picture->arena};
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < suspects.count; i++) {
-            const Sighting *suspect = suspects.items[i];
+            const LocatedType *suspect = suspects.items[i];
             int place[] = {suspect->span->begin, suspect->span->end};
             bool believed = pass ? tainted[suspect->node] : is_dead_end(picture, suspect->node);
             if (!believed || map_get(&taken, place, sizeof place) ||

@@ -6,7 +6,7 @@
 #include "base/escape.h"
 #include "report/excerpt.h"
 
-enum { MOST_CONFIGURATIONS = 8, MAX_PLACES = 4 };
+enum { MAX_CONFIGURATIONS = 8, MAX_PLACES = 4 };
 
 size_t report_text_location(Text *text, Location location) {
     size_t columns = escape_string(text, location.file ? location.file : "dtypec");
@@ -39,14 +39,14 @@ void report_text_variant(Text *text, const Variant *variant) {
 }
 
 static void write_alternatives(Text *text, const Configurations *configurations) {
-    for (int i = 0; i < configurations->count && i < MOST_CONFIGURATIONS; i++) {
+    for (int i = 0; i < configurations->count && i < MAX_CONFIGURATIONS; i++) {
         bool brackets = configurations->count > 1 && configurations->items[i].count > 1;
         text_format(text, "%s%s", i ? " or " : "", brackets ? "(" : "");
         report_text_configuration(text, &configurations->items[i]);
         text_put(text, brackets ? ")" : "");
     }
-    if (configurations->count > MOST_CONFIGURATIONS)
-        text_format(text, " or %d more", configurations->count - MOST_CONFIGURATIONS);
+    if (configurations->count > MAX_CONFIGURATIONS)
+        text_format(text, " or %d more", configurations->count - MAX_CONFIGURATIONS);
 }
 
 void report_text_where_it_holds(Text *text, const Diagnostic *diagnostic) {

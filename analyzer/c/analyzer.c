@@ -21,7 +21,7 @@ typedef struct {
     long countdown; /* memory_fail_after's, which goes where the work goes */
 } Job;
 
-static void check_graph(const Job *job, const Program *program, const GraphEntry *entry,
+static void check_graph(const Job *job, const TranslationUnit *program, const GraphEntry *entry,
                         bool *setting_was_used) {
     Sweep sweep = {job->arena, job->options, program, entry, setting_was_used};
     sweep_graph(&sweep);
@@ -36,7 +36,7 @@ static void check_graph(const Job *job, const Program *program, const GraphEntry
 static Status check_file(void *context, Error *error) {
     const Job *job = context;
     const CheckOptions *options = job->options;
-    const Program *program;
+    const TranslationUnit *program;
     TRY(parse(job->arena, options, &program, error));
     c_errors_report(job->arena, program, options->path, &job->analysis->diagnostics);
     for (const Source *source = program->sources; source; source = source->next)

@@ -30,7 +30,7 @@ static const struct {
 
 };
 
-void c_errors_report(Arena *arena, const Program *program, const char *path,
+void c_errors_report(Arena *arena, const TranslationUnit *program, const char *path,
                      Diagnostics *diagnostics) {
     for (const CompilerMessage *error = program->errors; error; error = error->next) {
         Span span = error->span;

@@ -5,7 +5,7 @@
 #include "analyzer/c/parse/program.h"
 
 /* Appends them. One that lies in no file is put on `path`. */
-void c_errors_report(Arena *arena, const Program *program, const char *path,
+void c_errors_report(Arena *arena, const TranslationUnit *program, const char *path,
                      Diagnostics *diagnostics);
 
 #endif

@@ -7,14 +7,14 @@
 #include "analyzer/c/sweep.h"
 
 /* Each trial parses the whole file again. */
-enum { MOST_SINGLE_TRIALS = 16 };
+enum { MAX_SINGLE_TRIALS = 16 };
 
 typedef ARRAY(const Edit *) Edits;
 
 typedef struct {
     Arena *arena; /* freed after each trial */
     const CheckOptions *options;
-    const Program *program;
+    const TranslationUnit *program;
     const Diagnostics *before;
     const Diagnostic *only; /* whose fix to try, or NULL for all at once */
     bool *works;            /* for each diagnostic */
@@ -53,7 +53,7 @@ static void add_edited_source(Arena *arena, const Source *source, Edits edits,
 static CheckOptions options_with_edits(const Trial *trial, Edits edits) {
     Arena *arena = trial->arena;
     CheckOptions options = *trial->options;
-    options.keep_graphs = options.keep_sightings = false;
+    options.keep_graphs = options.keep_located_types = false;
     memset(&options.buffers, 0, sizeof options.buffers);
     if (edits.count)
         qsort(edits.items, (size_t)edits.count, sizeof(Edit *), compare_edits);
@@ -118,7 +118,7 @@ static Status run_trial(void *context, Error *error) {
     Trial *trial = context;
     Arena *arena = trial->arena;
     CheckOptions options = options_with_edits(trial, collect_edits(trial));
-    const Program *program;
+    const TranslationUnit *program;
     TRY(parse(arena, &options, &program, error));
     Map entries = {arena};
     for (const GraphEntry *entry = program->graphs; entry; entry = entry->next)
@@ -151,7 +151,7 @@ static void try_fixes(Trial *trial, const Diagnostic *only) {
         bail(status, "%s", error.message);
 }
 
-void verify_fixes(Arena *arena, const CheckOptions *options, const Program *program,
+void verify_fixes(Arena *arena, const CheckOptions *options, const TranslationUnit *program,
                   Diagnostics *diagnostics) {
     Trial trial = {arena_child(arena), options, program, diagnostics,
                    .works = NEW_ARRAY(arena, bool, diagnostics->count)};
@@ -163,7 +163,7 @@ void verify_fixes(Arena *arena, const CheckOptions *options, const Program *prog
     for (int i = 0; i < diagnostics->count; i++) {
         Diagnostic *diagnostic = &diagnostics->items[i];
         Fix *fix = fix_with_edits(diagnostic);
-        if (fix && !trial.works[i] && trials++ < MOST_SINGLE_TRIALS)
+        if (fix && !trial.works[i] && trials++ < MAX_SINGLE_TRIALS)
             try_fixes(&trial, diagnostic);
         if (fix && !trial.works[i])
             *fix = diagnostic->fixes.items[--diagnostic->fixes.count];

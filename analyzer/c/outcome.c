@@ -28,7 +28,7 @@ static void run_leader(World *world, int rank) {
     Outcome *outcome = &world->outcome;
     Arena *scratch = world->scratch;
     Findings found = {outcome->findings.arena};
-    Sightings sightings = {0};
+    LocatedTypes located_types = {0};
     Run run = {
         .arena = scratch,
         .options = subject->options,
@@ -44,8 +44,8 @@ static void run_leader(World *world, int rank) {
         .graph = graph_new(arena_child(keeps_graph ? world->arena : scratch), world->sizes, name),
         .findings = &found,
         .trace = NEW(world->shared, Trace),
-        .sightings = subject->options->keep_sightings ? &sightings : NULL,
-        .sightings_arena = world->arena,
+        .located_types = subject->options->keep_located_types ? &located_types : NULL,
+        .located_types_arena = world->arena,
     };
     run.graph->rank = rank;
     run_graph(&run);
@@ -56,7 +56,7 @@ static void run_leader(World *world, int rank) {
     add_rank_findings(&outcome->findings, &found, rank);
     PUSH(world->arena, &outcome->variants,
          (Variant){name, .rank = rank, .graph = keeps_graph ? run.graph : NULL,
-                   .sightings = sightings});
+                   .located_types = located_types});
     outcome->met_limit |= run.met_limit;
     outcome->steps += run.steps + peers.count;
     if (run_bytes(&run) > outcome->peak_bytes)
@@ -96,7 +96,7 @@ Outcome run_configuration(Arena *arena, const Subject *subject, Settings *settin
         .scratch = arena_child(arena),
         .outcome = {.findings = {arena_child(arena)}},
     };
-    bool keeps_shapes = options->keep_graphs || options->keep_sightings;
+    bool keeps_shapes = options->keep_graphs || options->keep_located_types;
     world.sizes = size_pool_new(keeps_shapes ? arena : world.shared);
     world.traces = NEW_ARRAY(world.shared, const Trace *, world.world_size);
     world.partition = partition_new(world.shared, world.world_size);

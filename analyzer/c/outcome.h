@@ -7,7 +7,7 @@
 
 typedef struct {
     const CheckOptions *options;
-    const Program *program;
+    const TranslationUnit *program;
     const GraphEntry *entry;
     const TensorFile *weights; /* or NULL */
     int64_t most_steps;        /* after which no further rank is run */

@@ -10,8 +10,8 @@
 #include "analyzer/c/parse/program.h"
 
 enum {
-    MOST_CONFIGURATIONS = 4096, /* of one graph */
-    MOST_OPEN_SETTINGS = 24,    /* in one configuration; it spares counting up to the above */
+    MAX_CONFIGURATIONS = 4096, /* of one graph */
+    MAX_OPEN_SETTINGS = 24,    /* in one configuration; it spares counting up to the above */
 };
 
 typedef enum { DECISION_CHOICE, DECISION_FLAG, DECISION_DIM, DECISION_PER_RANK } DecisionKind;

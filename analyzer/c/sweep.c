@@ -9,8 +9,8 @@
 #include "base/thread.h"
 
 enum {
-    MOST_GRAPH_STEPS = 1000000000, /* docs/limits.md states these two */
-    MOST_THREADS = 8,
+    MAX_GRAPH_STEPS = 1000000000, /* docs/limits.md states these two */
+    MAX_THREADS = 8,
     BYTES_WORTH_A_THREAD = 512 << 10, /* a run that takes less is over in half a millisecond */
 };
 
@@ -36,7 +36,7 @@ typedef struct {
     bool is_trial;
 } Pace;
 
-static const size_t MOST_RUN_BYTES = (size_t)MOST_RUN_MEGABYTES << 20;
+static const size_t MAX_RUN_BYTES = (size_t)MAX_RUN_MEGABYTES << 20;
 
 static void queue_after(Arena *arena, Task *task, Turn turn) {
     Task *added = NEW(arena, Task);
@@ -51,7 +51,7 @@ static Status run_task(void *context, Error *error) {
     Arena *outcome_arena = arena_child(task->arena);
     task->outcome = run_configuration(outcome_arena, task->subject, &task->settings, task->share);
     task->outgrew = task->outcome.met_limit && task->outcome.peak_bytes >= task->share &&
-                    task->share < MOST_RUN_BYTES;
+                    task->share < MAX_RUN_BYTES;
     if (task->outgrew)
         arena_free(outcome_arena);
     return DTYPEC_OK;
@@ -64,7 +64,7 @@ static void *work(void *context) {
 }
 
 static bool has_too_many_settings(const Task *task) {
-    return settings_count_open(&task->settings) > MOST_OPEN_SETTINGS;
+    return settings_count_open(&task->settings) > MAX_OPEN_SETTINGS;
 }
 
 /* Each goes straight after the task, so the last decision's come first, and its values in order. */
@@ -87,20 +87,20 @@ static Pace first_pace(const CheckOptions *options) {
     struct rlimit space;
     if (getrlimit(RLIMIT_AS, &space) || space.rlim_cur != RLIM_INFINITY)
         return (Pace){1};
-    int width = (int)smaller(options->threads ? options->threads : count_cores(), MOST_THREADS);
+    int width = (int)smaller(options->threads ? options->threads : count_cores(), MAX_THREADS);
     return (Pace){width, .is_trial = width > 1};
 }
 
 /* Runs `first` here, and beside it the next that are waiting, as far as threads can be had. */
 static void run_tasks(Arena *arena, Task *first, Pace *pace) {
-    Task *tasks[MOST_THREADS] = {first};
+    Task *tasks[MAX_THREADS] = {first};
     int count = 1, width = pace->is_trial ? 1 : pace->width;
     for (Task *task = first->next; task && count < width; task = task->next)
         if (!task->share)
             tasks[count++] = task;
-    size_t share = pace->is_trial ? BYTES_WORTH_A_THREAD : MOST_RUN_BYTES / (size_t)count;
+    size_t share = pace->is_trial ? BYTES_WORTH_A_THREAD : MAX_RUN_BYTES / (size_t)count;
 
-    pthread_t threads[MOST_THREADS];
+    pthread_t threads[MAX_THREADS];
     int started = 1;
     for (; started < count; started++) {
         tasks[started]->share = share;
@@ -125,7 +125,7 @@ static void run_tasks(Arena *arena, Task *first, Pace *pace) {
 }
 
 static void report_too_many(Sweep *sweep, const Task *root, int64_t most, const char *things) {
-    const Function *function = sweep->entry->function;
+    const FunctionDecl *function = sweep->entry->function;
     const Settings *settings = &root->settings;
     const Tree *tree =
         settings->decisions.count ? settings->decisions.items[0]->tree : function->body;
@@ -147,8 +147,8 @@ static bool sweep_subject(Sweep *sweep, const Subject *subject) {
     const Task *root = NULL;
     int count = 0;
     for (Task *task = queue.next; task; task = task->next) {
-        if (count == MOST_CONFIGURATIONS) {
-            report_too_many(sweep, root, MOST_CONFIGURATIONS, "configurations");
+        if (count == MAX_CONFIGURATIONS) {
+            report_too_many(sweep, root, MAX_CONFIGURATIONS, "configurations");
             return false;
         }
         if (!task->share)
@@ -165,7 +165,7 @@ static bool sweep_subject(Sweep *sweep, const Subject *subject) {
         if (task->outcome.met_limit)
             return false;
         if (has_too_many_settings(task)) {
-            report_too_many(sweep, root, MOST_OPEN_SETTINGS, "choices and flags");
+            report_too_many(sweep, root, MAX_OPEN_SETTINGS, "choices and flags");
             return false;
         }
         sweep->steps += task->outcome.steps;
@@ -183,7 +183,7 @@ void sweep_graph(Sweep *sweep) {
     for (int i = 0; !i || i < options->weights.count; i++) {
         Subject subject = {options, sweep->program, sweep->entry,
                            options->weights.count ? options->weights.items[i] : NULL,
-                           options->most_steps ? options->most_steps : MOST_GRAPH_STEPS};
+                           options->most_steps ? options->most_steps : MAX_GRAPH_STEPS};
         if (!sweep_subject(sweep, &subject))
             return;
     }

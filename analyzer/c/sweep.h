@@ -10,7 +10,7 @@
 typedef struct {
     Arena *arena;
     const CheckOptions *options;
-    const Program *program;
+    const TranslationUnit *program;
     const GraphEntry *entry;
     bool *setting_was_used; /* for each of options->settings, or NULL */
 

@@ -296,10 +296,10 @@ void report_refusal(Builder *builder, const Application *application) {
 }
 
 void report_bad_shapes(Builder *builder, const Application *application, const char *message) {
-    enum { MOST_LABELS = 4 };
+    enum { MAX_LABELS = 4 };
     Finding *finding =
         report(builder->findings, CODE_SHAPE_MISMATCH, application->site, "%s", message);
-    for (int i = 0; i < application->draft.operand_count && i < MOST_LABELS; i++) {
+    for (int i = 0; i < application->draft.operand_count && i < MAX_LABELS; i++) {
         const Edge *operand = application->operands[i];
         if (!operand || !operand->wire)
             continue;

@@ -52,7 +52,7 @@ Test(faults, every_allocation_may_fail) {
     int open_files = count_open_files();
     long number = 1;
     for (;; number = after(number)) {
-        Trial trial = {.options = {path, .keep_graphs = true, .keep_sightings = true}};
+        Trial trial = {.options = {path, .keep_graphs = true, .keep_located_types = true}};
         Error error;
         (void)memory_fail_after(number);
         Status status = guard(check, &trial, &error);

@@ -10,7 +10,7 @@
 #include "tests/fuzz/fuzz.h"
 
 /* A tape has a byte for the options, two for the outputs that are kept, and then instructions. */
-enum { HEAD_BYTES = 3, INSTRUCTION_BYTES = 6, MOST_INSTRUCTIONS = 24, RULE_SETS = 6 };
+enum { HEAD_BYTES = 3, INSTRUCTION_BYTES = 6, MAX_INSTRUCTIONS = 24, RULE_SETS = 6 };
 
 static const char path[] = SOURCE_DIR "/tests/fuzz/tape.model";
 
@@ -27,8 +27,8 @@ static Samples make_samples(Arena *arena) {
     return samples;
 }
 
-static const Program *the_program(void) {
-    static const Program *program;
+static const TranslationUnit *the_program(void) {
+    static const TranslationUnit *program;
     Error error;
     if (!program && parse(test_arena(), &(CheckOptions){path}, &program, &error))
         give_up("%s", error.message);
@@ -47,7 +47,7 @@ static const char *number_text(Arena *arena, const char *bytes, int count) {
 static Configuration settings_of(Arena *arena, Bytes tape) {
     Configuration settings = {0};
     int length =
-        (int)smaller(((int64_t)tape.length - HEAD_BYTES) / INSTRUCTION_BYTES, MOST_INSTRUCTIONS);
+        (int)smaller(((int64_t)tape.length - HEAD_BYTES) / INSTRUCTION_BYTES, MAX_INSTRUCTIONS);
     PUSH(arena, &settings, (Setting){"kept", number_text(arena, tape.bytes + 1, HEAD_BYTES - 1)});
     PUSH(arena, &settings, (Setting){"length", arena_format(arena, "%d", length)});
     const char *next = tape.bytes + HEAD_BYTES;
@@ -74,7 +74,7 @@ static bool feed(Arena *arena, Bytes tape) {
     int choices = (unsigned char)tape.bytes[0];
     CheckOptions options = {
         path,         .settings = settings_of(arena, tape), .world_size = choices & 0x20 ? 3 : 2,
-        .threads = 1, .keep_graphs = !(choices & 0x40),     .keep_sightings = choices & 0x80};
+        .threads = 1, .keep_graphs = !(choices & 0x40),     .keep_located_types = choices & 0x80};
     Sweep sweep = {arena, &options, the_program(), the_program()->graphs};
     for (int skipped = choices % 8 % RULE_SETS; skipped; skipped--)
         sweep.entry = sweep.entry->next;

@@ -47,7 +47,7 @@ static Samples make_samples(Arena *arena) {
 
 static bool feed(Arena *arena, Bytes input) {
     bool keep = input.length % 2;
-    CheckOptions options = {"model.c", .keep_graphs = keep, .keep_sightings = keep,
+    CheckOptions options = {"model.c", .keep_graphs = keep, .keep_located_types = keep,
                             .parse_seconds = 300};
     PUSH(arena, &options.buffers, (UnsavedText){options.path, input.bytes, input.length});
     analyzer_warm_up();

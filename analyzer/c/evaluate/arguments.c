@@ -40,8 +40,8 @@ const Tree *entry_at(const Tree *literal, int offset) {
         return NULL;
     if (offset < literal->count && literal->children[offset]->integer == offset)
         return literal->children[offset]->children[0];
-    enum { MOST_FIELDS = 16 }; /* in a longer list, the search would cost too much */
-    for (int i = 0; i < literal->count && i < MOST_FIELDS; i++)
+    enum { MAX_FIELDS = 16 }; /* in a longer list, the search would cost too much */
+    for (int i = 0; i < literal->count && i < MAX_FIELDS; i++)
         if (literal->children[i]->integer == offset)
             return literal->children[i]->children[0];
     return NULL;

@@ -8,7 +8,8 @@ static const Builtin *find_in_library(const char *name) {
     return builtin ? builtin : find_math_function(name);
 }
 
-static const Builtin *find_builtin(Machine *machine, const Tree *tree, const Function *function) {
+static const Builtin *find_builtin(Machine *machine, const Tree *tree,
+                                   const FunctionDecl *function) {
     static const char prefix[] = "__builtin_";
     const Builtin **known = &machine->builtins[function->index];
     if (!*known)
@@ -44,7 +45,7 @@ static void spread(Call *call, const Tree *tree, Cell record) {
     }
 }
 
-Cell call_builtin(Machine *machine, const Function *function, const Tree *tree,
+Cell call_builtin(Machine *machine, const FunctionDecl *function, const Tree *tree,
                   const Cell *values) {
     const Builtin *builtin = find_builtin(machine, tree, function);
     Call call = {machine, builtin, function->name, tree, site_at(machine, tree), tree->count - 1};

@@ -12,7 +12,8 @@ typedef struct Builtin {
     Cell (*apply)(Call *call);
 } Builtin;
 
-Cell call_builtin(Machine *machine, const Function *function, const Tree *tree, const Cell *values);
+Cell call_builtin(Machine *machine, const FunctionDecl *function, const Tree *tree,
+                  const Cell *values);
 
 /* Halts on the address of a function that has no definition, which may be null if it is weak. */
 void require_defined(Machine *machine, const Tree *tree, Cell value);

@@ -48,7 +48,7 @@ static void give_cells(Machine *machine, const Tree *tree, Object *object, const
     int64_t bytes = object->heap_bytes;
     const Type *flexible = bytes >= element->bytes ? flexible_element(element) : NULL;
     const Type *unit = flexible ? flexible : element;
-    if (bytes > MOST_BYTES || bytes / unit->bytes > MOST_CELLS / unit->cells)
+    if (bytes > MAX_BYTES || bytes / unit->bytes > MAX_CELLS / unit->cells)
         halt(machine, CODE_UNSUPPORTED_C, tree, "a model cannot use so large an array");
     const Type *type = flexible ? flexible_type(machine, element, bytes)
                                 : array_type(machine, element, (int)(bytes / element->bytes));
@@ -75,9 +75,9 @@ Cell as_byte_pointer(Machine *machine, const Tree *tree, Cell pointer, const Typ
     if (element->cells)
         byte += (pointer.offset - pointer.begin) / element->cells * element->bytes;
     int64_t end = object->is_allocated ? object->heap_bytes : whole->bytes;
-    if (end > MOST_BYTES)
+    if (end > MAX_BYTES)
         halt(machine, CODE_UNSUPPORTED_C, tree, "a model cannot use so large an array");
-    if (byte < -MOST_BYTES || byte > MOST_BYTES)
+    if (byte < -MAX_BYTES || byte > MAX_BYTES)
         halt(machine, CODE_UNDEFINED_BEHAVIOR, tree, "this pointer is far outside its array");
     return (Cell){CELL_BYTE_POINTER, (int)byte, 0, (int)end, .object = object};
 }

@@ -46,7 +46,7 @@ static Cell head_value(Carries *carries, const Carry *carry) {
     if (carry->kind == CARRY_CONFLICT) {
         Cell head = new_conflict(carries, carry);
         if (carry->first.kind == CELL_TENSOR)
-            head.conflict->stand_in = carry->first;
+            head.conflict->fallback = carry->first;
         return head;
     }
     const Size *progress = size_multiply(machine->sizes, carry->stride, carries->trip);

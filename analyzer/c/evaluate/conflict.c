@@ -11,14 +11,14 @@ Cell conflict_new(Machine *machine, const Site *join, TreeKind join_kind, const 
                   int offset, const Cell sides[2]) {
     Conflict *conflict = NEW(machine->arena, Conflict);
     *conflict =
-        (Conflict){join, join_kind, object, offset, {sides[0], sides[1]}, .stand_in = POISON};
+        (Conflict){join, join_kind, object, offset, {sides[0], sides[1]}, .fallback = POISON};
     return (Cell){CELL_CONFLICT, .conflict = conflict};
 }
 
 Cell conflict_use(Machine *machine, Conflict *conflict, const Tree *tree) {
     if (conflict->place < machine->used_conflicts.count &&
         machine->used_conflicts.items[conflict->place] == conflict)
-        return conflict->stand_in;
+        return conflict->fallback;
     conflict->first_use = tree;
     conflict->place = machine->used_conflicts.count;
     PUSH(machine->arena, &machine->used_conflicts, conflict);
@@ -27,7 +27,7 @@ Cell conflict_use(Machine *machine, Conflict *conflict, const Tree *tree) {
         if (conflict->sides[side].kind == CELL_CONFLICT)
             (void)conflict_use(machine, conflict->sides[side].conflict, tree);
     ascend(machine);
-    return conflict->stand_in;
+    return conflict->fallback;
 }
 
 /* ---- Words -------------------------------------------------------------------------------- */

@@ -12,7 +12,7 @@ struct Conflict {
     int offset;
     Cell sides[2]; /* if true and if false; or on entering a loop and after a trip */
     bool is_carried;
-    Cell stand_in; /* what a use gives: poison, unless a loop's body is being typed */
+    Cell fallback; /* what a use gives: poison, unless a loop's body is being typed */
 
     const Tree *first_use;
     int place; /* in Machine.used_conflicts, if it is there */

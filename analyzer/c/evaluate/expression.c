@@ -4,9 +4,9 @@
 #include "analyzer/c/evaluate/bytes.h"
 #include "analyzer/c/evaluate/control.h"
 #include "analyzer/c/evaluate/layout.h"
+#include "analyzer/c/evaluate/located_types.h"
 #include "analyzer/c/evaluate/numbers.h"
 #include "analyzer/c/evaluate/ranks.h"
-#include "analyzer/c/evaluate/sightings.h"
 
 /* ---- Places ------------------------------------------------------------------------------- */
 
@@ -189,7 +189,7 @@ static Cell evaluate_assignment(Machine *machine, const Tree *tree) {
         value = convert(machine, tree, value, &type, place->type);
     }
     store(machine, tree, pointer, place->type, value);
-    sight(machine, SIGHTING_ASSIGNED, &place->span, value);
+    note_type(machine, LOCATED_ASSIGNED, &place->span, value);
     return tree->kind == TREE_POSTFIX ? old : value;
 }
 
@@ -222,7 +222,7 @@ static Cell evaluate_conditional(Machine *machine, const Tree *tree) {
 
 /* ---- Calls -------------------------------------------------------------------------------- */
 
-Cell call_function(Machine *machine, const Function *function, const Tree *call,
+Cell call_function(Machine *machine, const FunctionDecl *function, const Tree *call,
                    const Cell *arguments) {
     Frame *caller = machine->frame;
     Frame *frame = NEW(machine->arena, Frame);
@@ -244,7 +244,7 @@ Cell call_function(Machine *machine, const Function *function, const Tree *call,
         const Variable *parameter = function->parameters[i];
         store(machine, call, address_of_variable(machine, parameter), parameter->type,
               arguments[i]);
-        sight(machine, SIGHTING_DECLARED, &parameter->span, arguments[i]);
+        note_type(machine, LOCATED_DECLARED, &parameter->span, arguments[i]);
     }
     (void)execute(machine, function->body, NULL);
 
@@ -267,7 +267,7 @@ static Cell evaluate_argument(Machine *machine, const Tree *tree) {
 }
 
 /* A call through a cast pointer, or without a prototype, has not converted its arguments. */
-static void pass_arguments(Machine *machine, const Tree *call, const Function *function,
+static void pass_arguments(Machine *machine, const Tree *call, const FunctionDecl *function,
                            Cell *arguments) {
     const Type *result = function->result;
     bool suits = call->count - 1 >= function->parameter_count &&
@@ -342,7 +342,7 @@ static Cell evaluate_inner(Machine *machine, const Tree *tree) {
 static Cell evaluate_nested(Machine *machine, const Tree *tree) {
     descend_into(machine, tree);
     Cell value = evaluate_inner(machine, tree);
-    sight(machine, SIGHTING_VALUE, &tree->span, value);
+    note_type(machine, LOCATED_VALUE, &tree->span, value);
     ascend(machine);
     return value;
 }

@@ -209,11 +209,11 @@ static const Size *calculate_sizes(Machine *machine, Operator operation, const T
 static const Size *calculate_and_wrap(Machine *machine, const Tree *tree, Operator operation,
                                       const Type *type, const Size *a, const Size *b) {
     /* 4294967295u is as good as -1 here, and keeps the formula small. */
-    Type twin = {TYPE_INTEGER, 1, type->bits, true};
+    Type signed_type = {TYPE_INTEGER, 1, type->bits, true};
     if (size_is_constant(a))
-        a = size_constant(machine->sizes, wrap_integer((uint64_t)a->constant, &twin));
+        a = size_constant(machine->sizes, wrap_integer((uint64_t)a->constant, &signed_type));
     if (size_is_constant(b))
-        b = size_constant(machine->sizes, wrap_integer((uint64_t)b->constant, &twin));
+        b = size_constant(machine->sizes, wrap_integer((uint64_t)b->constant, &signed_type));
     const Size *size = calculate_sizes(machine, operation, type, a, b);
     if (!size || size_pool_take_fault(machine->sizes))
         return NULL;

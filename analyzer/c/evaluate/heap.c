@@ -11,7 +11,7 @@ static Cell new_allocation(Machine *machine, int64_t bytes) {
     object->name = "(allocated)";
     object->is_allocated = true;
     object->heap_bytes = bytes < 0 ? INT64_MAX : bytes;
-    return (Cell){CELL_BYTE_POINTER, .end = (int)smaller(object->heap_bytes, MOST_BYTES),
+    return (Cell){CELL_BYTE_POINTER, .end = (int)smaller(object->heap_bytes, MAX_BYTES),
                   .object = object};
 }
 

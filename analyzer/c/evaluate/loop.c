@@ -7,7 +7,7 @@
 #include "analyzer/c/evaluate/ranks.h"
 #include "analyzer/control/mismatch.h"
 
-enum { MOST_REVISIONS = 200 };
+enum { MAX_REVISIONS = 200 };
 
 typedef struct {
     const Tree *tree;
@@ -185,9 +185,9 @@ Flow run_time_loop(Machine *machine, const Tree *tree, const Rest *rest, bool ru
     Checkpoint start = checkpoint_take(machine);
     for (int revisions = 0; !try_trip(machine, &loop, &start); revisions++) {
         spend(machine, tree, 1);
-        if (revisions == MOST_REVISIONS)
+        if (revisions == MAX_REVISIONS)
             halt(machine, CODE_LIMIT_EXCEEDED, tree,
-                 "what this loop carries is still changing after %d trips", MOST_REVISIONS);
+                 "what this loop carries is still changing after %d trips", MAX_REVISIONS);
         checkpoint_rewind(machine, &start);
     }
     checkpoint_release(machine, &start);

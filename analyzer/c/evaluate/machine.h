@@ -38,7 +38,7 @@ typedef struct {
         const Size *size;
         const Edge *edge;
         Object *object;
-        const Function *function;
+        const FunctionDecl *function;
         Conflict *conflict;
         const Byte *bytes;
     };
@@ -64,7 +64,7 @@ struct Object {
 };
 
 typedef struct Frame {
-    const Function *function;
+    const FunctionDecl *function;
     const Site *call;      /* NULL for the graph's own function */
     const Tree *call_tree; /* likewise */
     const Cell *arguments; /* as the call has them */
@@ -99,7 +99,7 @@ typedef struct {
 
     Frame *frame;
     Object **statics;
-    const struct Builtin **builtins; /* by Function.index */
+    const struct Builtin **builtins; /* by FunctionDecl.index */
     int64_t steps;
     int nesting;
 
@@ -123,9 +123,9 @@ typedef struct {
     Map pinned;             /* Sizes with the rank put in, by Size */
     Map valid_groups;       /* those that group_of_peers has passed */
 
-    ARRAY(struct Glimpse) glimpses; /* sightings.c's own */
-    int *recent_glimpses;           /* likewise */
-    Arena *glimpse_arena;           /* apart, so that they do not count toward the limit */
+    ARRAY(struct PendingType) pending_types; /* located_types.c's own */
+    int *recent_pending_types;               /* likewise */
+    Arena *pending_arena;                    /* apart, so that they do not count toward the limit */
 } Machine;
 
 static inline Cell integer_cell(int64_t value) {
@@ -189,7 +189,7 @@ static inline void ascend(Machine *machine) {
 /* ---- expression.c ---- */
 
 Cell evaluate(Machine *machine, const Tree *tree);
-Cell call_function(Machine *machine, const Function *function, const Tree *call,
+Cell call_function(Machine *machine, const FunctionDecl *function, const Tree *call,
                    const Cell *arguments);
 
 #endif

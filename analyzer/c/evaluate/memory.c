@@ -302,7 +302,7 @@ Checkpoint checkpoint_take(Machine *machine) {
         .builder = builder_mark(&machine->builder),
         .journal = machine->journal.count,
         .used_conflicts = machine->used_conflicts.count,
-        .glimpses = machine->glimpses.count,
+        .pending_types = machine->pending_types.count,
         .born = ++machine->clock,
         .outer_watched = machine->watched,
     };
@@ -346,5 +346,5 @@ void checkpoint_rewind(Machine *machine, const Checkpoint *checkpoint) {
     undo_stores(machine, checkpoint);
     builder_rewind(&machine->builder, &checkpoint->builder);
     machine->used_conflicts.count = checkpoint->used_conflicts;
-    machine->glimpses.count = checkpoint->glimpses;
+    machine->pending_types.count = checkpoint->pending_types;
 }

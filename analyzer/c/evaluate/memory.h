@@ -47,7 +47,7 @@ const char *path_of(Arena *arena, const Object *object, int offset, const Type *
 
 typedef struct {
     BuilderMark builder;
-    int journal, used_conflicts, glimpses;
+    int journal, used_conflicts, pending_types;
     int born, outer_watched;
 } Checkpoint;
 

@@ -10,7 +10,7 @@
 
 #include "base/map.h"
 
-/* Ascending, so the first leads. A class stays in its stretch of one array of all the ranks. */
+/* Ascending, so the first leads. A class stays in its segment of one array of all the ranks. */
 typedef struct {
     int *items;
     int count;

@@ -65,7 +65,7 @@ GroupFormula *group_of_peers(Machine *machine, const Tree *tree, const Size *con
 
     /* Separate runs take no longer, and the limit on a graph's steps bounds them. */
     Ranks peers = peers_of(run);
-    if ((int64_t)peers.count * group_formula_cost(formula) > MOST_STEPS)
+    if ((int64_t)peers.count * group_formula_cost(formula) > MAX_STEPS)
         return NULL;
     for (int i = 0; i < (group_formula_cost(formula) ? peers.count : 1); i++) {
         if (!group_on_rank(formula, peers.items[i]))

@@ -1,11 +1,11 @@
 #include "analyzer/c/evaluate/run.h"
 
 #include "analyzer/c/evaluate/conflict.h"
-#include "analyzer/c/evaluate/sightings.h"
+#include "analyzer/c/evaluate/located_types.h"
 #include "analyzer/typing/interface.h"
 
 const Site *site_at(Machine *machine, const Tree *tree) {
-    const Function *function = machine->frame->function;
+    const FunctionDecl *function = machine->frame->function;
     Site site = {&tree->span, function ? function->name : NULL, machine->frame->call,
                  function && function->is_library};
     return arena_copy(machine->arena, &site, sizeof site);
@@ -40,12 +40,12 @@ size_t run_bytes(const Run *run) {
 
 void spend(Machine *machine, const Tree *tree, int64_t steps) {
     machine->steps += steps;
-    if (machine->steps > MOST_STEPS)
+    if (machine->steps > MAX_STEPS)
         halt(machine, CODE_LIMIT_EXCEEDED, tree,
-             "evaluation stopped after %d steps: does this ever end?", MOST_STEPS);
+             "evaluation stopped after %d steps: does this ever end?", MAX_STEPS);
     if (run_bytes(machine->run) >= machine->run->most_bytes)
         halt(machine, CODE_LIMIT_EXCEEDED, tree,
-             "evaluation stopped after taking %d MB: does this ever end?", MOST_RUN_MEGABYTES);
+             "evaluation stopped after taking %d MB: does this ever end?", MAX_RUN_MEGABYTES);
 }
 
 static Status follow_graph(void *context, Error *error) {
@@ -77,7 +77,7 @@ void run_graph(Run *run) {
         .asserted = {arena},
         .pinned = {arena},
         .valid_groups = {arena},
-        .glimpse_arena = arena_child(arena),
+        .pending_arena = arena_child(arena),
     };
     Error error;
     Status status = guard(follow_graph, &machine, &error);
@@ -92,5 +92,5 @@ void run_graph(Run *run) {
         interface_check(&machine.builder);
     if (!status && run->options->keep_graphs)
         builder_prune(&machine.builder);
-    sightings_finish(&machine);
+    located_types_finish(&machine);
 }

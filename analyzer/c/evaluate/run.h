@@ -8,8 +8,8 @@
 
 /* docs/limits.md states these. */
 enum {
-    MOST_STEPS = 20000000,
-    MOST_RUN_MEGABYTES = 1024,
+    MAX_STEPS = 20000000,
+    MAX_RUN_MEGABYTES = 1024,
     DEEPEST_CALL = 1000,
     DEEPEST_NESTING = 20000,
 };
@@ -20,12 +20,12 @@ enum { RUN_STACK_BYTES = 128 << 20 };
 typedef struct {
     Arena *arena; /* for what nothing needs after the run */
     const CheckOptions *options;
-    const Program *program;
+    const TranslationUnit *program;
     const GraphEntry *entry;
     const TensorFile *weights; /* or NULL */
     Settings *settings;
     int world_size;
-    size_t most_bytes; /* MOST_RUN_MEGABYTES, or a share of them */
+    size_t most_bytes; /* MAX_RUN_MEGABYTES, or a share of them */
 
     /* It runs as the class of this rank, its peers. Those that behave otherwise are taken out. */
     int leader;
@@ -34,9 +34,9 @@ typedef struct {
 
     Graph *graph;
     Findings *findings;
-    Trace *trace;         /* grows in the arena of the findings */
-    Sightings *sightings; /* NULL if they are not wanted */
-    Arena *sightings_arena;
+    Trace *trace;                /* grows in the arena of the findings */
+    LocatedTypes *located_types; /* NULL if they are not wanted */
+    Arena *located_types_arena;
     bool met_limit;
     int64_t steps; /* that it took */
 } Run;

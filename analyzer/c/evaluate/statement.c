@@ -2,9 +2,9 @@
 #include <limits.h>
 
 #include "analyzer/c/evaluate/control.h"
+#include "analyzer/c/evaluate/located_types.h"
 #include "analyzer/c/evaluate/numbers.h"
 #include "analyzer/c/evaluate/ranks.h"
-#include "analyzer/c/evaluate/sightings.h"
 
 static bool is_loop(const Rest *rest) {
     return rest->tree->kind == TREE_WHILE || rest->tree->kind == TREE_DO;
@@ -42,7 +42,7 @@ static Cell new_variable_length_array(Machine *machine, const Tree *tree) {
         halt(machine, CODE_RUN_TIME_VALUE, tree, "the length of `%s` is known only at run time",
              variable->name);
     int width = variable->type->element->cells;
-    if (length.integer < 0 || length.integer > MOST_CELLS || length.integer * width > MOST_CELLS)
+    if (length.integer < 0 || length.integer > MAX_CELLS || length.integer * width > MAX_CELLS)
         halt(machine, CODE_UNSUPPORTED_C, tree, "an array cannot have %" PRId64 " elements",
              length.integer);
     spend(machine, tree, length.integer * width);
@@ -61,7 +61,7 @@ static void declare(Machine *machine, const Tree *tree) {
     }
     Cell value = tree->children[0] ? evaluate(machine, tree->children[0]) : (Cell){CELL_UNSET};
     store(machine, tree, pointer, type, value);
-    sight(machine, SIGHTING_DECLARED, &tree->variable->span, value);
+    note_type(machine, LOCATED_DECLARED, &tree->variable->span, value);
 }
 
 /* ---- Branches ----------------------------------------------------------------------------- */

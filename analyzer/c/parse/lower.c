@@ -46,7 +46,7 @@ static const Source *source_of(Lowering *lowering, CXFile file) {
     char *copy = image_allocate(lowering, length + 1, 1);
     if (text)
         memcpy(copy, text, length);
-    Program *program = &lowering->image->program;
+    TranslationUnit *program = &lowering->image->program;
     source = IMAGE_NEW(lowering, Source);
     *source = (Source){take_string(lowering, lowering->clang->getFileName(file)), copy, (int)length,
                        program->sources};
@@ -167,12 +167,12 @@ void remember(Lowering *lowering, CXCursor declaration, void *lowered) {
     map_put(&lowering->declarations, &identity, sizeof identity, lowered);
 }
 
-const Function *lower_function(Lowering *lowering, CXCursor declaration) {
+const FunctionDecl *lower_function(Lowering *lowering, CXCursor declaration) {
     const Libclang *clang = lowering->clang;
-    Function *function = recall(lowering, declaration);
+    FunctionDecl *function = recall(lowering, declaration);
     if (function)
         return function;
-    function = IMAGE_NEW(lowering, Function);
+    function = IMAGE_NEW(lowering, FunctionDecl);
     function->name = take_string(lowering, clang->getCursorSpelling(declaration));
     function->index = lowering->image->program.function_count++;
     function->result = lower_type(lowering, clang->getCursorResultType(declaration));
@@ -211,7 +211,7 @@ const Variable *lower_variable(Lowering *lowering, CXCursor declaration) {
     return variable;
 }
 
-static void lower_body(Lowering *lowering, Function *function, CXCursor definition) {
+static void lower_body(Lowering *lowering, FunctionDecl *function, CXCursor definition) {
     const Libclang *clang = lowering->clang;
     lowering->function = function;
     int count = clang->Cursor_getNumArguments(definition);
@@ -354,7 +354,7 @@ Status lower_file(void *context, Error *error) {
     TRY(parse_in_best_standard(&lowering, job, error));
     job->clang.getInclusions(lowering.unit, add_source, &lowering);
     collect_errors(&lowering);
-    Program *program = &job->image->program;
+    TranslationUnit *program = &job->image->program;
     if (!program->errors)
         find_graphs(&lowering);
     /* Recovery from an error drops code, so what is left is not the model. */

@@ -56,7 +56,7 @@ static Type describe_record(Lowering *lowering, CXType type, CXCursor declaratio
     const Libclang *clang = lowering->clang;
     bool is_union = declaration.kind == CXCursor_UnionDecl;
     int64_t bytes = clang->Type_getSizeOf(type);
-    if (bytes > (is_union ? MOST_CELLS : MOST_BYTES))
+    if (bytes > (is_union ? MAX_CELLS : MAX_BYTES))
         return unsupported_type(lowering, "so large a struct");
     FieldList list = {lowering->scratch};
     clang->Type_visitFields(type, list_field, &list);
@@ -75,7 +75,7 @@ static Type describe_record(Lowering *lowering, CXType type, CXCursor declaratio
         if (fields[i].type->kind == TYPE_UNSUPPORTED)
             return *fields[i].type;
         cells += is_union ? 0 : fields[i].type->cells;
-        if (cells > MOST_CELLS)
+        if (cells > MAX_CELLS)
             return unsupported_type(lowering, "so large a struct");
         remember(lowering, cursor, &fields[i]);
     }
@@ -109,7 +109,7 @@ static Type describe_array(Lowering *lowering, CXType type) {
         return *element;
     if (element->kind == TYPE_ARRAY && !element->length)
         return unsupported_type(lowering, "an array of variable-length arrays");
-    if (length > MOST_CELLS || length * element->cells > MOST_CELLS)
+    if (length > MAX_CELLS || length * element->cells > MAX_CELLS)
         return unsupported_type(lowering, "so large an array");
     return (Type){TYPE_ARRAY, (int)length * element->cells, .length = (int)length,
                   .element = element};

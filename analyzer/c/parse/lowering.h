@@ -15,7 +15,7 @@ typedef struct {
     Status status;
     Error error;
     long countdown; /* memory_fail_after's */
-    Program program;
+    TranslationUnit program;
 } Image;
 
 typedef struct {
@@ -40,7 +40,7 @@ typedef struct {
 
 typedef struct {
     CXCursor definition;
-    Function *function; /* or */
+    FunctionDecl *function; /* or */
     Variable *variable;
 } PendingBody;
 
@@ -52,7 +52,7 @@ typedef struct {
     Map sources, names, types, declarations;
     ARRAY(PendingPointer) pending_pointers;
     ARRAY(PendingBody) pending_bodies;
-    Function *function; /* being lowered */
+    FunctionDecl *function; /* being lowered */
     Flow break_means;
     const Tree *stray_label; /* a `case` that is not directly in the switch being lowered */
     int depth;
@@ -66,12 +66,12 @@ void *image_allocate(Lowering *lowering, size_t count, size_t size);
 const char *image_string(Lowering *lowering, const char *text);
 const char *take_string(Lowering *lowering, CXString string); /* disposes of it */
 
-/* What has been made of a declaration: a Function, Variable, Field or Type. NULL at first. */
+/* What has been made of a declaration: a FunctionDecl, Variable, Field or Type. NULL at first. */
 void *recall(Lowering *lowering, CXCursor declaration);
 void remember(Lowering *lowering, CXCursor declaration, void *lowered);
 
 /* These queue a body or a static initializer the first time that it is asked for. */
-const Function *lower_function(Lowering *lowering, CXCursor declaration);
+const FunctionDecl *lower_function(Lowering *lowering, CXCursor declaration);
 const Variable *lower_variable(Lowering *lowering, CXCursor declaration); /* NULL if undefined */
 
 Cursors children_of(Lowering *lowering, CXCursor cursor);

@@ -172,7 +172,8 @@ static Status read_source(Arena *arena, const CheckOptions *options, Bytes *sour
     return file_read(arena, options->path, LARGEST_SOURCE, source, error);
 }
 
-Status parse(Arena *arena, const CheckOptions *options, const Program **program, Error *error) {
+Status parse(Arena *arena, const CheckOptions *options, const TranslationUnit **program,
+             Error *error) {
     ParseJob job = {.options = options};
     Arena *scratch = arena_child(arena);
     TRY(read_source(scratch, options, &job.source, error));

@@ -1,5 +1,5 @@
-/* From a model file to its Program. Some inputs crash or hang libclang, so it runs in a child
- * process with a memory limit and a deadline. */
+/* From a model file to its TranslationUnit. Some inputs crash or hang libclang, so it runs in a
+ * child process with a memory limit and a deadline. */
 #ifndef ANALYZER_C_PARSE_PARSE_H
 #define ANALYZER_C_PARSE_PARSE_H
 
@@ -7,6 +7,7 @@
 #include "analyzer/c/parse/program.h"
 
 /* The program lasts as long as the arena. C errors are part of it, not a failure. */
-Status parse(Arena *arena, const CheckOptions *options, const Program **program, Error *error);
+Status parse(Arena *arena, const CheckOptions *options, const TranslationUnit **program,
+             Error *error);
 
 #endif

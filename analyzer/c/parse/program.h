@@ -8,7 +8,7 @@
 
 #include "analyzer/site.h"
 
-enum { MOST_CELLS = 1 << 22, MOST_BYTES = 1 << 29 }; /* in one object */
+enum { MAX_CELLS = 1 << 22, MAX_BYTES = 1 << 29 }; /* in one object */
 
 typedef enum {
     TYPE_VOID,
@@ -140,7 +140,7 @@ typedef struct {
     const Type *result;
     int parameter_count, variable_count;
     const Variable *const *parameters;
-} Function;
+} FunctionDecl;
 
 struct Tree {
     TreeKind kind;
@@ -156,12 +156,12 @@ struct Tree {
         const char *text;
         const Variable *variable;
         const Field *field;
-        const Function *function;
+        const FunctionDecl *function;
     };
 };
 
 typedef struct GraphEntry {
-    const Function *function;
+    const FunctionDecl *function;
     dt_rules rules;
     const struct GraphEntry *next;
 } GraphEntry;
@@ -180,6 +180,6 @@ typedef struct {
     const GraphEntry *graphs;      /* in the order of the source */
     const Source *sources;
     int function_count, static_count;
-} Program;
+} TranslationUnit;
 
 #endif
