@@ -1,7 +1,7 @@
 /* Failures. Most travel as a returned Status, with a message in the caller's Error.
  *
- * A guard is for the rest: running out of memory, and giving up from deep inside a recursion.
- * It is safe because the code under it keeps all it owns in arenas (see arena_defer). */
+ * Running out of memory, or giving up deep inside a recursion, uses guard() and bail(): try and
+ * throw, on setjmp. Nothing leaks, since guarded code keeps all it owns in arenas (arena_defer). */
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 

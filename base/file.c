@@ -230,7 +230,7 @@ void file_remove_if_interrupted(Arena *arena, const char *path) {
 }
 
 /* Under the lock, or a handler on another thread might remove it just before it is made. */
-static int create_draft(const char *path, int *descriptor) {
+static int create_temporary(const char *path, int *descriptor) {
     (void)unlink(path); /* left by a dead process that had our number */
     cleanup_lock();
     *descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -254,20 +254,20 @@ Status file_write(Arena *arena, const char *path, const Bytes *parts, int count,
     const char *target = follow_links(arena, path);
     if (!target)
         return cannot("write", path, ELOOP, error);
-    const char *draft = file_beside(
+    const char *temporary = file_beside(
         arena, target, arena_format(arena, "dtypec-%ld-%u.part", (long)getpid(), serial++));
-    file_remove_if_interrupted(arena, draft);
-    int descriptor, code = create_draft(draft, &descriptor);
+    file_remove_if_interrupted(arena, temporary);
+    int descriptor, code = create_temporary(temporary, &descriptor);
     if (!code && exists)
         (void)fchmod(descriptor, old.st_mode & 0777); /* some file systems have no modes */
-    /* Or after a power cut, the old file could be gone and the new one empty. */
+    /* It is synced, or after a power cut the old file could be gone and the new one empty. */
     if (!code)
         code = write_and_close(descriptor, parts, count, exists);
-    if (!code && rename(draft, target))
+    if (!code && rename(temporary, target))
         code = errno;
     if (!code)
         return DTYPEC_OK;
-    (void)unlink(draft);
+    (void)unlink(temporary);
     return cannot("write", path, code, error);
 }
 

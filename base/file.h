@@ -45,7 +45,7 @@ int file_raise_descriptor(int *descriptor, int lowest);
 /* Writes all of it, waiting if need be. Returns an errno value. */
 int file_put(int descriptor, Bytes content);
 
-/* The names in a folder, sorted, without hidden ones such as the ._ twins that macOS leaves. */
+/* The names in a folder, sorted, without hidden ones such as the ._ files that macOS leaves. */
 Status file_list_folder(Arena *arena, const char *path, Strings *names, Error *error);
 
 /* Like `mkdir -p`. New folders are private to the user. */

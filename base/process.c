@@ -17,7 +17,7 @@
 
 #define SHELL "/bin/sh"
 
-/* Its arguments are the folder and then the program's words. */
+/* Its arguments are the folder and then the program's command line. */
 static const char supervisor[] = "trap : HUP INT TERM\n"
                                  "folder=$1\n"
                                  "shift\n"

@@ -11,7 +11,7 @@ int thread_start(pthread_t *thread, size_t stack_bytes, void *(*work)(void *cont
                  void *context);
 
 /* Moves a new thread off the caller's core, if there is another, and leaves it free to come back.
- * Linux may queue it behind its busy creator, and take milliseconds to mend that. */
+ * Linux may queue it behind its busy creator, and take milliseconds to move it. */
 void thread_move_away(pthread_t thread);
 
 /* Those on which this process may run: at least 1. */

@@ -1,4 +1,8 @@
-/* The pool, and arithmetic on polynomials in canonical form. */
+/* The pool, and arithmetic on polynomials in canonical form.
+ *
+ * An operation expands its operands into a Sum, whose terms are kept sorted, with like terms
+ * combined. The Sum is then interned (hash-consed). So (n + 1) * (n - 1) and n * n - 1 are the same
+ * pointer. */
 #include <string.h>
 
 #include "base/map.h"
@@ -36,7 +40,8 @@ typedef struct {
     const Atom *factors[MAX_FACTORS];
 } Monomial;
 
-/* A polynomial in the making. Its terms are in graded lexicographic order, the largest first. */
+/* A polynomial under construction. Its terms are in graded lexicographic order, the largest
+ * first. */
 typedef struct {
     bool failed;
     int64_t constant;

@@ -7,8 +7,8 @@
 /* Marks the pool as faulted, and returns a Size to carry on with. */
 const Size *size_fault(SizePool *pool);
 
-/* Ends a stretch that began with `earlier = size_pool_take_fault(pool)`. Returns whether the
- * stretch faulted, and leaves the pool as it was before. */
+/* Pairs with `earlier = size_pool_take_fault(pool)`. Returns whether any arithmetic between the
+ * two calls faulted, and restores the pool's fault flag. */
 bool size_pool_restore_fault(SizePool *pool, bool earlier);
 
 /* The atom as it stands, unfolded. */

@@ -14,13 +14,13 @@
 #include "graph/size_internal.h"
 
 enum {
-    MOST_CASES = 2000, /* a proof of a sign may split in two at each hinge */
-    MOST_STRIDE = 64,
-    MOST_KNOTS = 64,
+    MAX_CASES = 2000, /* a proof of a sign may split in two at each hinge */
+    MAX_STRIDE = 64,
+    MAX_KNOTS = 64,
 };
 
 /* A polyline's numbers are less than this, so that its heights fit in a Wide even at its roots. */
-static const int64_t LARGEST_NUMBER = INT64_C(1) << 32;
+static const int64_t MAX_NUMBER = INT64_C(1) << 32;
 __extension__ typedef __int128 Wide;
 
 typedef struct {
@@ -109,17 +109,20 @@ static const Size *plain_hinge(SizePool *pool, const Size *size) {
     return size_of_atom(pool, (Atom){ATOM_MAXIMUM, NULL, size, size_constant(pool, 0)});
 }
 
-/* constant + slope * t + the sum of turns[i] * h(t - knots[i]), where t is any size. Over the
- * integers, a function has just one such form. */
+/* A piecewise linear function of any size t:
+ *
+ *     constant + slope * t + the sum of slope_changes[i] * h(t - knots[i])
+ *
+ * Over the integers, a function has just one such form. */
 typedef struct {
     const Size *t;
     int64_t constant, slope;
     int count;
-    int64_t knots[MOST_KNOTS], turns[MOST_KNOTS];
+    int64_t knots[MAX_KNOTS], slope_changes[MAX_KNOTS];
 } Polyline;
 
 static bool is_small(int64_t value) {
-    return -LARGEST_NUMBER < value && value < LARGEST_NUMBER;
+    return -MAX_NUMBER < value && value < MAX_NUMBER;
 }
 
 /* False if the sum is no such function of any one t, or its numbers are large. */
@@ -131,12 +134,12 @@ static bool read_polyline(SizePool *pool, const Size *sum, Polyline *line) {
         if (!hinge)
             continue;
         const Size *t = size_variable_part(pool, hinge->left);
-        if ((line->t && t != line->t) || line->count == MOST_KNOTS ||
+        if ((line->t && t != line->t) || line->count == MAX_KNOTS ||
             !is_small(hinge->left->constant) || !is_small(sum->terms[i].coefficient))
             return false;
         line->t = t;
         line->knots[line->count] = -hinge->left->constant;
-        line->turns[line->count++] = sum->terms[i].coefficient;
+        line->slope_changes[line->count++] = sum->terms[i].coefficient;
         linear = without_term(pool, linear, &sum->terms[i]);
     }
     if (!line->t) {
@@ -154,7 +157,7 @@ static bool read_polyline(SizePool *pool, const Size *sum, Polyline *line) {
 static Wide height_at(const Polyline *line, Wide t) {
     Wide height = line->constant + line->slope * t;
     for (int i = 0; i < line->count; i++)
-        height += t > line->knots[i] ? line->turns[i] * (t - line->knots[i]) : 0;
+        height += t > line->knots[i] ? line->slope_changes[i] * (t - line->knots[i]) : 0;
     return height;
 }
 
@@ -189,7 +192,7 @@ static const Size *narrow(SizePool *pool, Wide value) {
 /* h(line): its first piece, and at each corner a hinge that is weighted by the second difference.
  */
 static const Size *hinge_of_polyline(SizePool *pool, const Polyline *line) {
-    Wide corners[7 * MOST_KNOTS];
+    Wide corners[7 * MAX_KNOTS];
     int count = find_corners(line, corners);
     Wide first = clipped_at(line, corners[0]), slope = first - clipped_at(line, corners[0] - 1);
     const Size *sum = size_add(pool, narrow(pool, first - slope * corners[0]),
@@ -291,7 +294,7 @@ static const Size *from_hinges(Simplifier *simplifier, const Size *sum) {
 static const Size *join_strides(SizePool *pool, const Size *size) {
     for (int i = 0; i < size->term_count; i++) {
         const Atom *quotient = floor_quotient(&size->terms[i]);
-        if (!quotient || quotient->right->constant > MOST_STRIDE)
+        if (!quotient || quotient->right->constant > MAX_STRIDE)
             continue;
         const Size *excess = negate(pool, quotient->left);
         for (int64_t offset = 0; offset < quotient->right->constant; offset++) {
@@ -325,7 +328,7 @@ const Size *size_simplify(SizePool *pool, const Size *size) {
     if (count_foldable(size) < 2)
         return size;
     bool earlier = size_pool_take_fault(pool);
-    Simplifier simplifier = {pool, MOST_CASES};
+    Simplifier simplifier = {pool, MAX_CASES};
     const Size *simpler =
         from_hinges(&simplifier, join_strides(pool, to_hinges(&simplifier, size)));
     if (size_range(size).low >= 0)
