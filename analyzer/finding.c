@@ -72,3 +72,8 @@ void finding_remark(Finding *finding, const char *format, ...) {
          arena_vformat(finding->arena, format, arguments));
     va_end(arguments);
 }
+
+void finding_remark_rank(Finding *finding, int rank) {
+    if (rank)
+        finding_remark(finding, "This is found on rank %d, and not on rank 0", rank);
+}

@@ -48,4 +48,7 @@ void finding_label(Finding *finding, const Spelling *operand,
 Fix *finding_fix(Finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
 void finding_remark(Finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Of equal findings only the lowest rank's is shown, so this says nothing of rank 0. */
+void finding_remark_rank(Finding *finding, int rank);
+
 #endif

@@ -33,7 +33,7 @@ static int home_of(const Graph *graph, const Node *value) {
     return declared ? OUTSIDE : place_at(graph, value->id).region;
 }
 
-static bool is_visible(const Graph *graph, const Node *value) {
+bool brackets_is_visible(const Graph *graph, const Node *value) {
     return !place_at(graph, home_of(graph, value)).closed;
 }
 
@@ -69,7 +69,7 @@ static Status check_merge(Inference *in, Place end) {
         const Node *value = in->node->operands[i];
         bool is_sibling = value->op == OP_MERGE && place_at(in->graph, value->id).head == end.head;
         if (is_sibling ||
-            (home_of(in->graph, value) != branches[i] && !is_visible(in->graph, value)))
+            (home_of(in->graph, value) != branches[i] && !brackets_is_visible(in->graph, value)))
             return REFUSE(in, "takes a value that its %s path does not have", i ? "false" : "true");
     }
     return DTYPEC_OK;
@@ -110,7 +110,7 @@ Status brackets_check(Inference *in) {
         TRY(check_next(in, place_at(in->graph, last)));
     for (int i = 0; i < in->node->operand_count; i++) {
         const Node *value = in->node->operands[i];
-        if (value && !is_visible(in->graph, value))
+        if (value && !brackets_is_visible(in->graph, value))
             return REFUSE(in, "uses a value from a run-time branch or loop that has ended");
     }
     return DTYPEC_OK;

@@ -6,6 +6,9 @@
 
 struct GraphScopes *brackets_new(Arena *arena);
 
+/* Whether a node that is appended now may read the value. */
+bool brackets_is_visible(const Graph *graph, const Node *value);
+
 /* For a node that is about to be appended, and whose operands belong to the graph. */
 Status brackets_check(Inference *in);
 

@@ -106,6 +106,9 @@ const Size *size_exact_quotient(SizePool *pool, const Size *a, const Size *b);
 const Size *size_substitute(SizePool *pool, const Size *size, const Symbol *symbol,
                             const Size *value);
 
+/* A size of another pool, in this one. Symbols are matched by name, and declared if need be. */
+const Size *size_copy(SizePool *pool, const Size *size);
+
 bool size_is_constant(const Size *size); /* if so, it is size->constant */
 bool size_is(const Size *size, int64_t value);
 const Symbol *size_as_symbol(const Size *size); /* NULL unless it is exactly one symbol */

@@ -266,3 +266,25 @@ const Size *size_substitute(SizePool *pool, const Size *size, const Symbol *symb
     }
     return sum;
 }
+
+static const Size *copy_atom(SizePool *pool, const Atom *atom) {
+    if (atom->kind != ATOM_SYMBOL) {
+        const Size *left = size_copy(pool, atom->left);
+        return size_combine(pool, atom->kind, left, size_copy(pool, atom->right));
+    }
+    const Symbol *symbol = atom->symbol, *own = size_find_symbol(pool, symbol->name);
+    return size_of_symbol(
+        pool, own ? own : size_declare(pool, symbol->name, symbol->kind, symbol->range));
+}
+
+const Size *size_copy(SizePool *pool, const Size *size) {
+    const Size *sum = size_constant(pool, size->constant);
+    for (int i = 0; i < size->term_count; i++) {
+        const Term *term = &size->terms[i];
+        const Size *product = size_constant(pool, term->coefficient);
+        for (int j = 0; j < term->factor_count; j++)
+            product = size_multiply(pool, product, copy_atom(pool, term->factors[j]));
+        sum = size_add(pool, sum, product);
+    }
+    return sum;
+}

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "graph/brackets.h"
+
 /* ---- Numbers ------------------------------------------------------------------------------ */
 
 static Status wrong_kind(const dtypec_argument *argument, const char *wanted, Error *error) {
@@ -135,15 +137,27 @@ static Status read_value(ArgumentReader *reader, dtypec_value value, const Edge 
     return DTYPEC_OK;
 }
 
-static Status read_tensor(ArgumentReader *reader, const dtypec_argument *argument,
-                          TensorArgument *tensor, Error *error) {
+static Status check_visible(const ArgumentReader *reader, const Edge *edge, Error *error) {
+    if (edge->wire && !brackets_is_visible(reader->builder->core.graph, edge->wire->node)) {
+        Location place = edge->wire->node->location;
+        return FAIL(error, DTYPEC_BAD_INPUT,
+                    "it was made at %s:%d, in an arm or a loop body that has ended", place.file,
+                    place.line);
+    }
+    return DTYPEC_OK;
+}
+
+Status read_tensor_argument(ArgumentReader *reader, const dtypec_argument *argument,
+                            TensorArgument *tensor, Error *error) {
     const SiteEntry *written;
     TRY(site_look_up(reader->builder, argument->site, &written, error));
     *tensor = (TensorArgument){.spelling = argument->site ? &written->spelling : NULL};
     DType dtype;
     switch (argument->kind) {
     case DTYPEC_ARGUMENT_ABSENT: return DTYPEC_OK;
-    case DTYPEC_ARGUMENT_VALUE: return read_value(reader, argument->value, &tensor->edge, error);
+    case DTYPEC_ARGUMENT_VALUE:
+        TRY(read_value(reader, argument->value, &tensor->edge, error));
+        return check_visible(reader, tensor->edge, error);
     case DTYPEC_ARGUMENT_BOOL: dtype = DT_BOOL; break;
     case DTYPEC_ARGUMENT_INTEGER:
     case DTYPEC_ARGUMENT_SIZE: dtype = DT_I64; break;
@@ -203,7 +217,7 @@ static Status read_tensors(ArgumentReader *reader, const dtypec_argument *argume
     TensorArgument *items = NEW_ARRAY(&reader->builder->arena, TensorArgument, count);
     read->tensors.items = items;
     for (int i = 0; i < count && argument->items[i].kind != DTYPEC_ARGUMENT_ABSENT; i++) {
-        TRY(read_tensor(reader, &argument->items[i], &items[i], error));
+        TRY(read_tensor_argument(reader, &argument->items[i], &items[i], error));
         read->tensors.count++;
     }
     return DTYPEC_OK;
@@ -256,7 +270,7 @@ static Status read_argument(ArgumentReader *reader, ParameterKind kind,
     *read = (OpArgument){.number = {0}, .is_omitted = argument->kind == DTYPEC_ARGUMENT_ABSENT};
     switch (kind) {
     case PARAMETER_TENSOR:
-    case PARAMETER_INT_LITERAL: return read_tensor(reader, argument, &read->tensor, error);
+    case PARAMETER_INT_LITERAL: return read_tensor_argument(reader, argument, &read->tensor, error);
     case PARAMETER_TENSORS: return read_tensors(reader, argument, read, error);
     case PARAMETER_DTYPE: return read_dtype(reader, argument, &read->integer, error);
     case PARAMETER_SHAPE:

@@ -19,4 +19,8 @@ typedef struct {
 Status read_arguments(ArgumentReader *reader, const dtypec_argument *arguments, size_t count,
                       Error *error);
 
+/* One value or number, for a call that is no function of model.h. It needs no `function`. */
+Status read_tensor_argument(ArgumentReader *reader, const dtypec_argument *argument,
+                            TensorArgument *tensor, Error *error);
+
 #endif

@@ -26,8 +26,7 @@ static Status run_entry(void *context, Error *error) {
     return status;
 }
 
-Status builder_enter(dtypec_builder *builder, Stage stage, BuilderWork *work, void *context,
-                     Error *error) {
+Status builder_check(const dtypec_builder *builder, Stage stage, Error *error) {
     if (!builder)
         return FAIL(error, DTYPEC_BAD_INPUT, "the builder is NULL");
     if (builder->breakdown.status)
@@ -36,6 +35,12 @@ Status builder_enter(dtypec_builder *builder, Stage stage, BuilderWork *work, vo
         return FAIL(error, DTYPEC_BAD_INPUT, "the builder is finished, and cannot be changed");
     if (stage == STAGE_FINISHED && !builder->is_finished)
         return FAIL(error, DTYPEC_BAD_INPUT, "call dtypec_builder_finish first");
+    return DTYPEC_OK;
+}
+
+Status builder_enter(dtypec_builder *builder, Stage stage, BuilderWork *work, void *context,
+                     Error *error) {
+    TRY(builder_check(builder, stage, error));
     Error own;
     error = error ? error : &own;
     Entry entry = {builder, work, context};
@@ -162,17 +167,12 @@ void dtypec_builder_free(dtypec_builder *builder) {
 
 static Status require_no_errors(dtypec_builder *builder, Error *error) {
     const Finding *first = first_error_since(builder, 0);
-    if (!first)
-        return DTYPEC_OK;
-    Status status = fail_with_finding(builder, first, error);
-    Location place = first->site->span->location;
-    if (place.line)
-        error_prefix(error, "%s:%d: ", place.file, place.line);
-    return status;
+    return first ? fail_at_finding(builder, first, error) : DTYPEC_OK;
 }
 
 static Status finish(dtypec_builder *builder, void *context, Error *error) {
     (void)context;
+    TRY(check_brackets_closed(builder, error));
     interface_check(&builder->core);
     builder->is_finished = true;
     return require_no_errors(builder, error);
@@ -182,14 +182,29 @@ dtypec_status dtypec_builder_finish(dtypec_builder *builder, dtypec_error *error
     return builder_enter(builder, STAGE_BUILDING, finish, NULL, error);
 }
 
-static Status serialize(dtypec_builder *builder, void *context, Error *error) {
+static Status complete_graph(dtypec_builder *builder, void *context, Error *error) {
     (void)context;
     TRY(require_no_errors(builder, error));
+    if (!builder->is_pruned)
+        builder_prune(&builder->core);
+    builder->is_pruned = true;
+    return graph_finish(builder->core.graph, error);
+}
+
+Status builder_complete_graph(dtypec_builder *builder, Error *error) {
+    return builder_enter(builder, STAGE_FINISHED, complete_graph, NULL, error);
+}
+
+static Status serialize(dtypec_builder *builder, void *context, Error *error) {
+    if (builder->options.world_size > 1)
+        return FAIL(error, DTYPEC_BAD_INPUT,
+                    "this is one rank of %d: give all of them to dtypec_builders_model or "
+                    "dtypec_builders_serialize",
+                    builder->options.world_size);
     if (builder->serialized.length)
         return DTYPEC_OK;
-    builder_prune(&builder->core);
+    TRY(complete_graph(builder, context, error));
     const Graph *graph = builder->core.graph;
-    TRY(graph_finish(graph, error));
     builder->serialized = dtg_encode_model(&builder->arena, (Graphs){&graph, 1, 1});
     return DTYPEC_OK;
 }

@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     BuilderMark core;
     int live_values; /* how many there were */
+    const struct Bracket *bracket;
     bool is_gone;
 } MarkEntry;
 
@@ -40,7 +41,8 @@ struct dtypec_builder {
     Findings findings;
     Trace trace;
     Groups groups;
-    int op_count; /* numbers the sites of ops */
+    const struct Bracket *bracket; /* the innermost open branch or loop, or NULL */
+    int op_count;                  /* numbers the sites of ops */
 
     const Source *sources;
     Map files; /* sites.c's records, by name */
@@ -52,7 +54,8 @@ struct dtypec_builder {
 
     const char *error_code;
     bool is_finished;
-    Error breakdown;  /* why a call was abandoned half-way, if one was */
+    Error breakdown; /* why a call was abandoned half-way, if one was */
+    bool is_pruned;
     Bytes serialized; /* once it has been asked for */
 };
 
@@ -65,6 +68,12 @@ typedef Status BuilderWork(dtypec_builder *builder, void *context, Error *error)
  * NULL, has run out of memory, or is at another stage. The work's `error` is never NULL. */
 Status builder_enter(dtypec_builder *builder, Stage stage, BuilderWork *work, void *context,
                      Error *error);
+
+Status builder_check(const dtypec_builder *builder, Stage stage,
+                     Error *error); /* that part alone */
+
+/* Makes the graph of a finished builder ready to be saved. Fails if the model has an error. */
+Status builder_complete_graph(dtypec_builder *builder, Error *error);
 
 /* Copies a caller's struct that starts with its size into `copy`, which has `size` bytes and is
  * zero. `macro` is the one that should start its initializer. */
@@ -79,6 +88,11 @@ uint64_t handle_new(const dtypec_builder *builder, HandleKind kind, int index);
 /* Fails unless the handle is the builder's own, of this kind, and has an index below `count`. */
 Status handle_index(const dtypec_builder *builder, HandleKind kind, uint64_t handle, int count,
                     int *index, Error *error);
+
+/* ---- control.c ---- */
+
+/* Fails if a branch or loop is open, and says which call it needs. */
+Status check_brackets_closed(const dtypec_builder *builder, Error *error);
 
 /* ---- sites.c ---- */
 
@@ -110,5 +124,7 @@ const Finding *first_error_since(const dtypec_builder *builder, int index);
 
 /* Returns DTYPEC_BAD_MODEL with the finding's message, and remembers its code. */
 Status fail_with_finding(dtypec_builder *builder, const Finding *finding, Error *error);
+Status fail_at_finding(dtypec_builder *builder, const Finding *finding,
+                       Error *error); /* and place */
 
 #endif

@@ -68,6 +68,14 @@ Status fail_with_finding(dtypec_builder *builder, const Finding *finding, Error 
     return FAIL(error, DTYPEC_BAD_MODEL, "%s", finding->diagnostic.message);
 }
 
+Status fail_at_finding(dtypec_builder *builder, const Finding *finding, Error *error) {
+    Status status = fail_with_finding(builder, finding, error);
+    Location place = finding->site->span->location;
+    if (place.line)
+        error_prefix(error, "%s:%d: ", place.file, place.line);
+    return status;
+}
+
 const char *dtypec_builder_error_code(const dtypec_builder *builder) {
     return builder ? builder->error_code : "";
 }
@@ -136,7 +144,7 @@ static Status add_mark(dtypec_builder *builder, void *context, Error *error) {
         return FAIL(error, DTYPEC_BAD_INPUT, "the place for the mark is NULL");
     int index = builder->marks.count;
     PUSH(&builder->arena, &builder->marks,
-         (MarkEntry){builder_mark(&builder->core), builder->live_values.count});
+         (MarkEntry){builder_mark(&builder->core), builder->live_values.count, builder->bracket});
     PUSH(&builder->arena, &builder->live_marks, index);
     *mark = handle_new(builder, HANDLE_MARK, index);
     return DTYPEC_OK;
@@ -156,6 +164,7 @@ static Status rewind_to_mark(dtypec_builder *builder, void *context, Error *erro
     if (mark->is_gone)
         return FAIL(error, DTYPEC_BAD_INPUT, "the mark was taken back by dtypec_builder_rewind");
     builder_rewind(&builder->core, &mark->core);
+    builder->bracket = mark->bracket;
     while (builder->live_values.count > mark->live_values)
         builder->values.items[builder->live_values.items[--builder->live_values.count]].edge = NULL;
     while (builder->live_marks.items[builder->live_marks.count - 1] != index)

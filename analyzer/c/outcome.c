@@ -53,7 +53,10 @@ static void run_leader(World *world, int rank) {
     Ranks peers = world->partition.classes[rank];
     for (int i = 0; i < peers.count; i++)
         world->traces[peers.items[i]] = run.trace;
-    add_rank_findings(&outcome->findings, &found, rank);
+    for (int i = 0; i < found.all.count; i++) {
+        finding_remark_rank(found.all.items[i], rank);
+        PUSH(outcome->findings.arena, &outcome->findings.all, found.all.items[i]);
+    }
     PUSH(world->arena, &outcome->variants,
          (Variant){name, .rank = rank, .graph = keeps_graph ? run.graph : NULL,
                    .located_types = located_types});

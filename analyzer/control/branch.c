@@ -2,8 +2,34 @@
 
 #include "analyzer/ranks/record.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/typing/call.h"
 #include "analyzer/typing/lineage.h"
 #include "analyzer/warnings/warnings.h"
+
+/* NULL after an error. */
+static const Edge *scalar_truth(Builder *builder, const Site *site, const char *name,
+                                const Edge *edge) {
+    bool is_constant = edge_is_literal(edge) && !edge->literal.scalar && !edge->literal.size;
+    if (edge->poisoned || (!is_constant && !check_condition(builder, site, name, edge)))
+        return NULL;
+    const Edge *truth = builder_convert(builder, site, edge, DT_BOOL);
+    if (!edge_shape(truth)->rank)
+        return truth;
+    Node draft = {OP_RESHAPE, DT_BOOL, .operand_count = 1, .implicit = true};
+    if (!(truth = builder_try(builder, site, &draft, &truth, NULL)))
+        report(builder->findings, CODE_SHAPE_MISMATCH, site,
+               "%s needs a condition of one element, not %s", name,
+               edge_type(builder->arena, edge));
+    return truth;
+}
+
+Condition condition_from_tensor(Builder *builder, const Site *site, const char *name,
+                                const Edge *edge) {
+    const Edge *truth = scalar_truth(builder, site, name, edge);
+    if (!truth)
+        return (Condition){builder_number(builder, site, (Number){.integer = 1}, DT_BOOL, NULL)};
+    return (Condition){truth, edge->wire ? NULL : edge->literal.size, truth->varies};
+}
 
 DType dtype_at_join(const Builder *builder, const Edge *edge) {
     return edge->wire ? edge->dtype : rules_literal_dtype(builder->rules, edge->dtype);

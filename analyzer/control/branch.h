@@ -19,6 +19,11 @@ typedef struct {
     const Site *disagreement; /* what lets ranks disagree on it, or NULL */
 } Condition;
 
+/* As dt_when does. An error is reported of the function `name`. The condition is then true, as it
+ * is for a poisoned tensor, so that what it guards is still checked. */
+Condition condition_from_tensor(Builder *builder, const Site *site, const char *name,
+                                const Edge *edge);
+
 /* The value that one path brings to a join: a tensor, or if that is NULL, a number. */
 typedef struct {
     const Edge *tensor;

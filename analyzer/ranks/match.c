@@ -39,11 +39,29 @@ static const Step *waiting_at(const Progress *progress) {
     return progress->next < progress->steps.count ? &progress->steps.items[progress->next] : NULL;
 }
 
-/* The same bytes for sites that site_compare finds the same. */
+/* The builders of different ranks have sites of their own, so these go by content. */
+static const char *file_of(const Site *site) {
+    return site->span->location.file ? site->span->location.file : "";
+}
+
+static bool is_same_place(const Site *a, const Site *b) {
+    return a->span->begin == b->span->begin && strcmp(file_of(a), file_of(b)) == 0;
+}
+
+static bool is_same_call(const Step *first, const Step *second) {
+    const Site *a = first->event->site, *b = second->event->site;
+    for (; a && b && is_same_place(a, b); a = a->caller)
+        b = b->caller;
+    return !a && !b;
+}
+
+/* The same bytes for the sites of the same call. */
 static void write_site_key(Text *key, const Site *site) {
     key->length = 0;
-    for (; site; site = site->caller)
+    for (; site; site = site->caller) {
         text_append(key, &site->span->begin, sizeof site->span->begin);
+        text_append(key, file_of(site), strlen(file_of(site)) + 1);
+    }
 }
 
 static bool comes_later(Comparison *comparison, Progress *progress, const Step *step) {
@@ -98,7 +116,7 @@ static Finding *report_meeting(Comparison *comparison, const Progress *a, const 
                       "rank %d waits for ever in this %s, because rank %d never calls it", a->rank,
                       op_name(event->op), b->rank);
     const char *subject = steps_difference(comparison, step, other);
-    bool same_call = !site_compare(event->site, other->event->site);
+    bool same_call = is_same_call(step, other);
     if (same_call && !subject)
         return report(comparison->findings, CODE_COLLECTIVE_MISMATCH, event->site,
                       "ranks %d and %d may call this %s a different number of times", a->rank,
@@ -114,6 +132,58 @@ static Finding *report_meeting(Comparison *comparison, const Progress *a, const 
     return finding;
 }
 
+static int count_calls(const Progress *progress, const Step *call) {
+    int count = 0;
+    for (const Step *step = progress->steps.items, *end = step + progress->steps.count; step < end;
+         step++)
+        count += step->event->op == call->event->op && is_same_call(step, call);
+    return count;
+}
+
+static const char *times(Arena *arena, int count) {
+    static const char *const words[] = {"never", "once", "twice"};
+    return count < COUNT_OF(words) ? words[count] : arena_format(arena, "%d times", count);
+}
+
+static int depth_of(const Site *site) {
+    return site ? 1 + depth_of(site->caller) : 0;
+}
+
+/* The outermost call on the way to `site` that is not on the way to `other`, or else `site`. */
+static const Site *parting_site(const Site *site, const Site *other) {
+    const Site *parting = site;
+    int excess = depth_of(site) - depth_of(other);
+    for (; excess > 0; excess--)
+        site = site->caller;
+    for (; excess < 0; excess++)
+        other = other->caller;
+    for (; site; site = site->caller, other = other->caller)
+        if (!is_same_place(site, other))
+            parting = site;
+    return parting;
+}
+
+/* A traced program took its branches and loops before the builder saw them. All that shows why its
+ * ranks differ is a call that one makes more often than another. Say `main` calls `score` in a
+ * loop, and then `log`, and each of those has a collective. If rank 0's in `score` meets rank 1's
+ * in `log`, the cause is where `main` calls `score`. */
+static void explain_unrolled(const Comparison *comparison, Finding *finding, const Progress *a,
+                             const Progress *b) {
+    const Step *suspects[] = {waiting_at(a), waiting_at(b)};
+    const Progress *low = a->rank < b->rank ? a : b, *high = low == a ? b : a;
+    for (int i = 0; i < COUNT_OF(suspects) && suspects[i]; i++) {
+        int counts[] = {count_calls(low, suspects[i]), count_calls(high, suspects[i])};
+        if (counts[0] == counts[1])
+            continue;
+        const Site *other = suspects[!i] ? suspects[!i]->event->site : NULL;
+        finding_note(finding, NOTE_CAUSE, parting_site(suspects[i]->event->site, other),
+                     "ranks part ways here: rank %d issues this %s %s, and rank %d %s", low->rank,
+                     op_name(suspects[i]->event->op), times(comparison->arena, counts[0]),
+                     high->rank, times(comparison->arena, counts[1]));
+        return;
+    }
+}
+
 static void report_ranks(Comparison *comparison, Progress *a, Progress *b) {
     if (!is_astray(comparison, a, b)) {
         Progress *swapped = a;
@@ -124,9 +194,13 @@ static void report_ranks(Comparison *comparison, Progress *a, Progress *b) {
     Finding *finding = report_meeting(comparison, a, b);
     if (step->event->cause)
         finding_note(finding, NOTE_CAUSE, step->event->cause, "ranks part ways because of this");
-    bool same_call = other && !site_compare(step->event->site, other->event->site);
+    else
+        explain_unrolled(comparison, finding, a, b);
+    bool same_call = other && is_same_call(step, other);
     if (other && step->event->op == other->event->op)
         explain_origins(finding, step->event, other->event);
+    if (comparison->rank_query && !same_call)
+        finding_note(finding, NOTE_ORIGIN, comparison->rank_query, "the rank is read here");
     const Event *control = step->region->outermost;
     if (!control && other)
         control = other->region->outermost;
@@ -169,13 +243,14 @@ static void compare_members(Comparison *comparison, Progress *ranks, const Group
     for (int i = 1; i < member_count(comparison, group); i++) {
         Progress *follower = &ranks[member(group, i)];
         const Step *other = waiting_at(follower);
-        bool same_call = !site_compare(step->event->site, other->event->site);
+        bool same_call = is_same_call(step, other);
         if (!same_call && !slip->happened &&
             (comes_later(comparison, leader, other) || comes_later(comparison, follower, step)))
             *slip = (Slip){true, *leader, *follower};
         if (steps_agree(comparison, step, other))
             continue;
-        comparison->gave_up = !same_call || slip->happened || !steps_share_context(step, other);
+        comparison->gave_up = !same_call || step->event->op != other->event->op || slip->happened ||
+                              !steps_share_context(step, other);
         report_ranks(comparison, slip->happened ? &slip->first : leader,
                      slip->happened ? &slip->second : follower);
         return;
@@ -252,9 +327,12 @@ void match_collectives(Findings *findings, Arena *scratch, SizePool *sizes,
                        const Trace *const *traces, Groups *groups) {
     int world_size = groups->world_size;
     Comparison comparison = {findings, scratch, sizes, groups, world_size, {scratch}, {scratch}};
-    for (int rank = 0; rank < world_size; rank++)
+    for (int rank = 0; rank < world_size; rank++) {
         if (traces[rank]->incomplete || world_size == 1)
             return;
+        if (!comparison.rank_query)
+            comparison.rank_query = traces[rank]->rank_query;
+    }
     Map classes = {scratch};
     ARRAY(Progress) leaders = {0};
     bool has_groups = false;
@@ -280,25 +358,4 @@ void match_collectives(Findings *findings, Arena *scratch, SizePool *sizes,
         ranks[rank] = (Progress){rank, own_steps(&comparison, steps, rank)};
     }
     simulate(&comparison, ranks);
-}
-
-static Finding *with_own_remarks(Arena *arena, const Finding *finding) {
-    Finding *copy = arena_copy(arena, finding, sizeof *finding);
-    copy->arena = arena;
-    copy->diagnostic.remarks = (Strings){0};
-    for (int i = 0; i < finding->diagnostic.remarks.count; i++)
-        PUSH(arena, &copy->diagnostic.remarks, finding->diagnostic.remarks.items[i]);
-    return copy;
-}
-
-void add_rank_findings(Findings *findings, const Findings *found, int rank) {
-    for (int i = 0; i < found->all.count; i++) {
-        Finding *finding = found->all.items[i];
-        /* Only the first finding at a place is shown, so this is seen only if rank 0 lacks it. */
-        if (rank) {
-            finding = with_own_remarks(findings->arena, finding);
-            finding_remark(finding, "This is found on rank %d, and not on rank 0", rank);
-        }
-        PUSH(findings->arena, &findings->all, finding);
-    }
 }

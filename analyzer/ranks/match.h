@@ -19,7 +19,4 @@
 void match_collectives(Findings *findings, Arena *scratch, SizePool *sizes,
                        const Trace *const *traces, Groups *groups);
 
-/* Adds what was found on one rank to what was found on the lower ones. */
-void add_rank_findings(Findings *findings, const Findings *found, int rank);
-
 #endif

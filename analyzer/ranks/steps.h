@@ -42,6 +42,7 @@ typedef struct {
     Text site_key;
     Map contexts;              /* by the outer context and the label */
     ARRAY(const Size *) trips; /* of the loops that are open, outermost first */
+    const Site *rank_query;    /* the first of the traces', or NULL */
     bool gave_up; /* after ranks fall out of step, nothing that follows means anything */
 } Comparison;
 
