@@ -13,6 +13,7 @@
 #include "analyzer/causes/help.h"
 
 #include "analyzer/causes/cast.h"
+#include "analyzer/typing/lineage.h"
 #include "analyzer/wording.h"
 
 typedef struct {
@@ -48,6 +49,8 @@ static const char *dtype_at(const Help *help, const Site *site, const Edge *like
     const char *name = like ? hints_value_name(help->hints, site, like) : NULL;
     if (!name && site == help->site && like == help->cast->like.edge && help->cast->like.text)
         name = help->cast->like.text->text;
+    Strings kin = like && !name ? hints_kindred_names(help->hints, site, like) : (Strings){0};
+    name = kin.count ? kin.items[0] : name;
     return name && python_is_plain(name) ? word_dtype_of(help->arena, site, name)
                                          : word_dtype(help->arena, site, dtype);
 }
@@ -277,14 +280,22 @@ static bool fix_new_tensor(const Help *help) {
 
 static bool fix_root(const Help *help) {
     const Origin *root = help->root;
-    if (root->failure || root->is_literal || help->stray->lineage.accumulated)
+    if (root->failure || root->is_literal || help->stray->lineage.accumulated ||
+        help->stray->lineage.needs_precision)
         return false;
     if (root->op == OP_INPUT)
         return fix_input(help);
     if (root->op == OP_PARAM)
         return root == help->request.blame->root && help->request.blame->weight && fix_weight(help);
     return root->op != OP_COUNT && op_traits(root->op)->family == FAMILY_SOURCE &&
-           root->op != OP_ARANGE && fix_new_tensor(help);
+           root->op != OP_ARANGE && root->op != OP_CONSTANT && fix_new_tensor(help);
+}
+
+/* The stray is narrow, and no weight is as wide as the op wants it, so the op is an accumulation.
+ * To widen it further back would widen much else. */
+static bool only_feeds_wider(const Help *help) {
+    return is_wider_float(help->cast->dtype, help->stray->dtype) && is_users(help, help->site) &&
+           !(help->request.model->weights.dtypes & dtype_set_of(help->cast->dtype));
 }
 
 /* Where the user's own arithmetic promoted, as a noise schedule does, the wide values may be meant,
@@ -292,7 +303,7 @@ static bool fix_root(const Help *help) {
  */
 static bool fix_further_back(const Help *help) {
     const Promotion *promotion = help->stray->lineage.promotion;
-    if (help->stray->lineage.needs_precision)
+    if (only_feeds_wider(help))
         return false;
     if (!promotion || !is_users(help, promotion->site))
         return fix_call(help) || fix_root(help);
@@ -306,12 +317,15 @@ static bool fix_further_back(const Help *help) {
 }
 
 static void fix_stray(const Help *help) {
-    bool is_local = is_users(help, help->site) && !count_other_places(help) &&
-                    names_of_operand(help, &help->cast->operands.items[0]).count;
     if (fix_submodule(help))
         return;
-    bool is_fixed = fix_promotion(help) || (!is_local && fix_further_back(help));
-    if (is_local || !is_fixed)
+    const Diagnostic *diagnostic = &help->request.finding->diagnostic;
+    bool is_named =
+        is_users(help, help->site) && names_of_operand(help, &help->cast->operands.items[0]).count;
+    bool is_enough = is_named && !count_other_places(help);
+    bool is_fixed = fix_promotion(help) || (!is_enough && fix_further_back(help));
+    bool is_in_words = is_fixed && !diagnostic->fixes.items[0].operand;
+    if (!is_fixed || is_enough || (is_named && is_in_words))
         fix_op(help);
 }
 

@@ -93,13 +93,20 @@ const Weight *hints_weight(const Hints *hints, const Origin *origin) {
 /* ---- The user's code ---------------------------------------------------------------------- */
 
 typedef struct {
-    uintptr_t file, begin, end, subject, dtype;
+    uintptr_t file, begin, end, subject, dtype, needs_precision;
 } NameKey;
 
 static NameKey key_of(const Site *site, const void *subject, DType dtype) {
     const Span *span = site->span;
     return (NameKey){(uintptr_t)span->location.file, (uintptr_t)span->begin, (uintptr_t)span->end,
                      (uintptr_t)subject, dtype};
+}
+
+/* An angle is no kin of its sine, since only the sine may be narrowed. */
+static NameKey kin_key(const Site *site, const Edge *edge) {
+    NameKey key = key_of(site, edge_root(edge), edge->dtype);
+    key.needs_precision = edge->lineage.needs_precision;
+    return key;
 }
 
 static void add_name(Map *names, NameKey key, const char *text) {
@@ -121,7 +128,7 @@ void hints_name_value(Hints *hints, const Site *site, const Edge *edge, const ch
     if (!edge->wire)
         return;
     add_name(&hints->by_edge, key_of(site, edge, edge->dtype), text);
-    add_name(&hints->by_root, key_of(site, edge_root(edge), edge->dtype), text);
+    add_name(&hints->by_root, kin_key(site, edge), text);
 }
 
 void hints_name_module(Hints *hints, const Site *site, const char *path, const char *text) {
@@ -136,7 +143,7 @@ void hints_name_module(Hints *hints, const Site *site, const char *path, const c
 }
 
 Strings hints_kindred_names(const Hints *hints, const Site *site, const Edge *edge) {
-    return find_names(&hints->by_root, key_of(site, edge_root(edge), edge->dtype));
+    return find_names(&hints->by_root, kin_key(site, edge));
 }
 
 const char *hints_value_name(const Hints *hints, const Site *site, const Edge *edge) {
@@ -181,7 +188,7 @@ static const char *follow_steps(Arena *arena, const char *module, const char *st
 
 const char *hints_path_name(const Hints *hints, const Site **site, const char *path) {
     const ModuleName *best = NULL;
-    for (int i = 0; i < hints->modules.count; i++) {
+    for (int i = hints->modules.count - 1; i >= 0; i--) {
         const ModuleName *module = &hints->modules.items[i];
         bool is_in_sight = *site ? span_equal(module->site->span, (*site)->span)
                                  : !hints_in_library(hints, module->site->span);

@@ -69,7 +69,7 @@ const char *hints_value_name(const Hints *hints, const Site *site, const Edge *e
 Strings hints_kindred_names(const Hints *hints, const Site *site, const Edge *edge);
 
 /* An expression for the module or weight with this dotted path. `*site` says on which line; if it
- * is NULL, it is set to the first line of the user's that has one. NULL if there is none. */
+ * is NULL, it is set to the last-named line of the user's that has one. NULL if there is none. */
 const char *hints_path_name(const Hints *hints, const Site **site, const char *path);
 
 void hints_add_library(Hints *hints, const char *file);

@@ -60,6 +60,15 @@ static bool is_like_the_model(const Case *refused, const Edge *edge) {
            edge->dtype == hints_model_dtype(refused->builder->findings->hints);
 }
 
+/* Functional code hands its weights in as inputs. */
+static bool is_passed_as_weight(const Case *refused, int index) {
+    const Site *site = refused->application->site;
+    const Hints *hints = refused->builder->findings->hints;
+    return site->dialect != DIALECT_C && !hints->model.weights.count &&
+           op_traits(refused->application->draft.op)->family == FAMILY_CONTRACTION &&
+           strcmp(role(refused, index), "weight") == 0;
+}
+
 /* How strongly an operand should keep its dtype. */
 typedef enum {
     STANDING_LITERAL, /* or fp8 */
@@ -80,7 +89,8 @@ static Standing standing(const Case *refused, int index) {
         return index ? STANDING_INTEGER : STANDING_TARGET;
     if (is_accumulator(refused, index))
         return STANDING_TARGET;
-    if (dtype_is_float(edge->dtype) && edge_parameter(edge))
+    if (dtype_is_float(edge->dtype) &&
+        (edge_parameter(edge) || is_passed_as_weight(refused, index)))
         return STANDING_PARAMETER;
     if (is_like_the_model(refused, edge))
         return STANDING_LIKE_THE_MODEL;
@@ -151,6 +161,14 @@ static void offer_accepted_dtype(const Case *refused, Finding *finding) {
         !dtype_is_float(culprit->lineage.promotion->from)) {
         finding_fix(finding, "keep the %s in %s where it was promoted",
                     role(refused, refused->culprit), dtype_name(culprit->lineage.promotion->from));
+        return;
+    }
+    /* A float mask is added to the scores, so as bools it would say the opposite. */
+    if (is_index && application->draft.op == OP_ATTENTION && dtype_is_float(culprit->dtype)) {
+        CastOperand mask = cast_operand(refused, refused->culprit),
+                    query = cast_operand(refused, 0);
+        if (cast_would_fix(refused, query.edge->dtype))
+            offer_cast(refused->builder, finding, &(Cast){{&mask, 1}, query.edge->dtype, query});
         return;
     }
     for (int i = 0; i < COUNT_OF(candidates); i++) {

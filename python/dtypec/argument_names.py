@@ -31,6 +31,9 @@ class _Part(NamedTuple):
 
 
 def find(trace: Trace, job: Job, entry: Location) -> list[Name]:
+    """Nothing for a named configuration, which may cast or replace the arguments."""
+    if trace.configuration:
+        return []
     line = expressions.read(entry)
     if not line or not line.callee or not isinstance(line.node, ast.Call):
         return []

@@ -17,7 +17,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from .source import Location
-from .trace import Kind, Statement
+from .trace import Statement
 
 _LONGEST_TEXT = 60
 _LOADS = ("LOAD_FAST", "LOAD_NAME", "LOAD_GLOBAL", "LOAD_DEREF")
@@ -58,7 +58,7 @@ class Reader:
         Only the first `until` statements count, which must not be fewer than last time.
         """
         for statement in self._statements[self._indexed : until]:
-            if statement.target and statement.kind is not Kind.OTHER:
+            if statement.target:
                 for place in statement.stack:
                     key = place.file, place.end_line, place.end_column
                     self._last_at[key] = statement.target.name

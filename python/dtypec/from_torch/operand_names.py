@@ -12,27 +12,55 @@ from collections.abc import Iterator, Mapping
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from .. import expressions, libraries, source
+from .. import expressions, language, libraries, source
 from ..expressions import Operand
-from ..trace import Name
+from ..source import Location, Stack
+from ..trace import Kind, Name, Statement
 
 if TYPE_CHECKING:
     from .tracer import Tracer
 
 _MOST_ITEMS = 16
+_UNKNOWN = "?"  # in place of a variable
 
 
 def find(tracer: Tracer, first: int) -> tuple[Name, ...]:
     """`first` is the index of the op's first statement."""
-    return tuple(
+    statements, stack = tracer.trace.statements, tracer.stack()
+    # A tensor is declared by the first op that reads it, at that op's place.
+    before = first
+    while before and _is_declaration(statements[before - 1], stack, tracer.entry):
+        before -= 1
+    frames = tracer.frames()
+    names = [
         name
-        for depth, frame in enumerate(tracer.frames())
+        for depth, frame in enumerate(frames)
         if not depth or not libraries.is_library(frame.f_code.co_filename, tracer.entry.file)
-        for name in _names_in(tracer, frame, first)
-    )
+        for name in _names_in(tracer, frame, before)
+    ]
+    known = [name for name in names if name.variable != _UNKNOWN]
+    return (*known, *_by_elimination(names, statements[before:first], stack[0]))
 
 
-def _names_in(tracer: Tracer, frame: FrameType, first: int) -> Iterator[Name]:
+def _is_declaration(statement: Statement, stack: Stack, entry: Location) -> bool:
+    return statement.kind is Kind.OTHER and statement.stack in (stack, (entry,))
+
+
+def _by_elimination(names: list[Name], declared: list[Statement], place: Location) -> list[Name]:
+    """Names a tensor that was made out of the tracer's sight, as by `torch.from_numpy`."""
+    unknown = [name for name in names if name.variable == _UNKNOWN and name.location == place]
+    named = {name.variable for name in names}
+    strangers = [
+        each.target.name
+        for each in declared
+        if each.target and each.target.name not in named
+        if each.op == "constant" or language.label(each.value, "param").startswith("captured.")
+    ]
+    is_certain = len(unknown) == len(strangers) == 1
+    return [unknown[0]._replace(variable=strangers[0])] if is_certain else []
+
+
+def _names_in(tracer: Tracer, frame: FrameType, before: int) -> Iterator[Name]:
     location = source.locate_frame(frame)
     line = tracer.reader.line(location)
     variables = ChainMap(frame.f_locals, frame.f_globals)
@@ -45,9 +73,9 @@ def _names_in(tracer: Tracer, frame: FrameType, first: int) -> Iterator[Name]:
             yield Name(location, text, module=tracer.inventory.paths[id(value)])
         elif value is not None:
             yield from (Name(location, *found) for found in _tensors(tracer, text, value))
-        elif text and not isinstance(node, ast.Name | ast.Constant):
-            variable = tracer.reader.variable_of(location.file, node, first) if line else ""
-            yield from [Name(location, text, variable)] if variable else []
+        elif line and text and not isinstance(node, ast.Name | ast.Constant):
+            variable = tracer.reader.variable_of(location.file, node, before)
+            yield Name(location, text, variable or _UNKNOWN)
 
 
 def _owner(callee: Operand, variables: Mapping[str, Any], file: str) -> Operand:
