@@ -4,7 +4,7 @@
 
 #include "graph/graph.h"
 
-/* A stretch of source. `location` is where the user is told it is. The rest is where its text
+/* A range of source text. `location` is where the user is told it is. The rest is where its text
  * really lies, which #line and macros make another place; `path` is NULL if it lies nowhere. */
 typedef struct {
     Location location;

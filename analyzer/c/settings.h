@@ -1,8 +1,13 @@
-/* Walks through the configurations of a graph.
+/* Enumerates the configurations of a graph, as a depth-first search of its decision tree.
  *
- * Which choices and flags a graph has is learned by running it, and a later one may exist only
- * for some values of an earlier one. So a run takes the first value of each that is new to it, and
- * every other value is a turn, for another run to take. */
+ * The choices and flags of a graph are found by running it, and a later one may exist only for some
+ * values of an earlier one. A run takes the first value of each decision that is new to it. Every
+ * other value becomes a Turn, from which another run starts:
+ *
+ *     if (dt_flag("a")) dtype = dt_choice("b", DT_F32, DT_BF16);
+ *
+ * The first run has a=false, and leaves the turn a=true. That run meets b, takes f32, and leaves
+ * the turn a=true, b=bf16. So there are three runs, and not four. */
 #ifndef ANALYZER_C_SETTINGS_H
 #define ANALYZER_C_SETTINGS_H
 

@@ -1,5 +1,12 @@
-/* Applies an op under the graph's rules: judges it, makes every conversion explicit, and works out
- * what can be known of the result. */
+/* Applies an op under the graph's rules. The rules say to which dtype each operand is converted, in
+ * which the op computes, and which the result has. Each conversion then becomes a node, since the
+ * typed graph has no implicit casts. Under PyTorch's rules, a bf16 x times the literal 2.0 is:
+ *
+ *     a = cast(x) f32      b = full(2.0) f32      c = mul(a, b) f32      y = cast(c) bf16
+ *
+ * The graph infers the shape. Last, the result gets its lineage and range, and the warnings see it.
+ * If the rules or the graph refuse the op, that is reported and the result is poisoned. An op with
+ * a poisoned operand gives poison and reports nothing, so one mistake has one finding. */
 #ifndef ANALYZER_TYPING_APPLY_H
 #define ANALYZER_TYPING_APPLY_H
 

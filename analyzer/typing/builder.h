@@ -1,4 +1,10 @@
-/* The graph of one run while it is being built. Nothing here applies a framework's rules. */
+/* The graph of one run while it is being built. Nothing here applies a framework's rules.
+ *
+ * Both front ends build through this: the C evaluator, and the public API in analyzer/builder/.
+ * They hold Edges, which reach their nodes by way of Wires. A node can therefore be added again at
+ * another place, and every edge to it stays valid. That is how a cast is put at the end of a
+ * branch's first arm once the second has shown that it is needed, and how dead nodes are removed.
+ */
 #ifndef ANALYZER_TYPING_BUILDER_H
 #define ANALYZER_TYPING_BUILDER_H
 

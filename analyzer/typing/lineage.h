@@ -1,4 +1,13 @@
-/* Follows where each dtype came from, and tells the user. */
+/* Tracks where each dtype came from, so that a finding can point to its cause.
+ *
+ * This is a forward data-flow analysis. An op that is given a dtype, such as an input or a cast,
+ * starts a lineage. Any other joins the lineages of those operands that have its result's dtype,
+ * keeping the nearest origin and the earliest promotion:
+ *
+ *     x = input bf16       origin: this input
+ *     n = randn f32        origin: this randn
+ *     h = add(x, n)        origin: the randn; promotion: bf16 to f32, here
+ *     linear(h, w bf16)    refused; the notes point to the add, and then to the randn */
 #ifndef ANALYZER_TYPING_LINEAGE_H
 #define ANALYZER_TYPING_LINEAGE_H
 

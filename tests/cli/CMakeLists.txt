@@ -11,11 +11,11 @@ dtypec_add_tests(cli SOURCES ${disassembly} usage.c check.c run.c embed.c fusion
                  LIBRARIES test_shell test_reference PkgConfig::JANSSON)
 target_compile_definitions(test_cli PRIVATE SANITIZERS="${DTYPEC_SANITIZE}"
   PTXAS="$<$<BOOL:${PTXAS}>:${PTXAS}>" NVDISASM="$<$<BOOL:${NVDISASM}>:${NVDISASM}>")
-add_dependencies(test_cli dtypec_package embed)
+add_dependencies(test_cli dtypec_package embed build_graph)
 
 dtypec_add_tests(docs SOURCES manual.c layers.c LIBRARIES test_shell)
 target_compile_definitions(test_docs PRIVATE SANITIZERS="${DTYPEC_SANITIZE}")
-add_dependencies(test_docs dtypec_package embed)
+add_dependencies(test_docs dtypec_package embed build_graph)
 if(NvidiaHeaders_FOUND)
   add_dependencies(test_docs gpusim_cuda)
 endif()

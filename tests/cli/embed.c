@@ -43,6 +43,14 @@ Test(embed, on_the_simulator) {
     shell_ok("test -s launches");
 }
 
+/* softmax([0, 0, 0]) and softmax([2, 4, 6]) */
+Test(embed, a_graph_is_built_and_run_with_no_model_file) {
+    Outcome outcome = shell_ok("LD_DEBUG=files build/examples/build_graph");
+    cr_expect_str_eq(outcome.out, "0.3333 0.3333 0.3333\n0.0159 0.1173 0.8668\n");
+    expect_match(outcome.err, "libdtypec\\.so");
+    expect_no_match(outcome.err, LIBCLANG);
+}
+
 Test(embed, a_missing_model_is_reported) {
     Outcome outcome = shell("build/examples/embed nowhere.dtg");
     expect_status(outcome, 1);

@@ -84,6 +84,14 @@ Test(install, pkg_config_finds_the_library_and_nothing_names_the_old_place) {
     expect_no_match(shell_ok("readelf -d moved/bin/dtypec moved/lib*/libdtypec.so").out, "PATH");
 }
 
+Test(install, the_builder_needs_only_the_library_and_its_headers) {
+    Outcome outcome = shell_ok(
+        "export PKG_CONFIG_PATH=\"$(echo \"$PWD\"/moved/lib*/pkgconfig)\" && rm -r moved/bin && "
+        "cc $CFLAGS examples/build_graph.c $(pkg-config --cflags --libs dtypec) -o graph && "
+        "LD_LIBRARY_PATH=$(pkg-config --variable=libdir dtypec):$LD_LIBRARY_PATH ./graph");
+    expect_match(outcome.out, "^0.0159 0.1173 0.8668$");
+}
+
 Test(install, the_man_page_has_every_option_and_no_fault) {
     if (shell("echo | groff -man -Tutf8").status)
         cr_skip_test("groff is missing");

@@ -165,6 +165,21 @@ Test(manual, the_steps_of_embedding_compile) {
     shell_ok("cc -std=c11 -Wall -Werror -fsyntax-only -I'%s/include' steps.c", SOURCE_DIR);
 }
 
+Test(manual, the_fragments_of_the_builder_make_a_program) {
+    Page page = page_read("docs/builder.md");
+    Text program = {test_arena()};
+    text_put(&program, "#include <dtypec/builder.h>\n#include <stdio.h>\nint main(void) {\n");
+    for (int i = 0; i < page.blocks.count; i++)
+        if (strcmp(page.blocks.items[i].language, "c") == 0)
+            text_put(&program, page.blocks.items[i].text);
+    text_put(&program, "}\n");
+    put_text(test_arena(), ".", "steps.c", text_string(&program));
+    shell_ok("cc -std=c11 -Wall -Werror %s -I'%s/include' steps.c -Lbuild -ldtypec -Wl,-rpath,'%s'",
+             *SANITIZERS ? "-fsanitize=" SANITIZERS : "", SOURCE_DIR, BINARY_DIR);
+    expect_match(shell_ok("./a.out").out, "^steps.c:[0-9:]+ error: .*\\[operand-mismatch\\]");
+    expect_match(run_example("docs/builder.md", "build_graph").out, "^0.3333 ");
+}
+
 /* ---- Links and lists ----------------------------------------------------------------------- */
 
 static void expect_link(const Page *page, const char *link) {

@@ -1,8 +1,15 @@
 /* Statements, and the branches and loops that are decided at run time.
  *
- * The graph has no jumps. Where one path of a run-time branch jumps and the other does not, the
- * other goes on through the statements that follow until it has got as far, and only there do
- * they join. So each statement is executed with a list of what remains after it. */
+ * The graph has no jumps, so they are turned into nesting. If one arm of a run-time branch jumps,
+ * the other arm goes on through the following statements until it reaches the jump's target, and
+ * the two join there:
+ *
+ *     if (c) return a;      is evaluated as      if (c) result = a;
+ *     x = f(x);                                  else { x = f(x); result = x; }
+ *     return x;
+ *
+ * So each statement is executed with its continuation, a Rest: the blocks and loops that are still
+ * open. */
 #ifndef ANALYZER_C_EVALUATE_CONTROL_H
 #define ANALYZER_C_EVALUATE_CONTROL_H
 

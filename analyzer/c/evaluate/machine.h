@@ -1,7 +1,17 @@
 /* What the files of the evaluator share.
  *
- * The evaluator runs C as far as its values are known, and adds to the graph what is not: tensors,
- * and numbers that depend on a run-time size or condition. */
+ * The evaluator is a partial evaluator: a tree-walking interpreter that runs C as far as its values
+ * are known, and adds the rest to the graph. Every value is a Cell, whose kind says how much is
+ * known:
+ *
+ *     int layers = 2;                     CELL_INTEGER: a loop over it is unrolled
+ *     int64_t rows = 4 * dt_dim("n");     CELL_SIZE: a formula, which can stand in a shape
+ *     dt_tensor y = dt_relu(x);           CELL_TENSOR: a node of the graph
+ *     bool stop = dt_when(done);          CELL_SCALAR: a node too
+ *
+ * A branch on a size or a scalar is evaluated both ways, and the two states are joined (branch.c
+ * and join.c). A loop on one is evaluated until its types reach a fixed point (loop.c and carry.c).
+ */
 #ifndef ANALYZER_C_EVALUATE_MACHINE_H
 #define ANALYZER_C_EVALUATE_MACHINE_H
 

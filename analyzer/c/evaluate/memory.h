@@ -1,4 +1,13 @@
-/* The model's memory, and going back to an earlier state of it. */
+/* The model's memory, and going back to an earlier state of it.
+ *
+ * Memory is a set of objects, each an array of cells. A pointer is an object, an offset and the
+ * bounds that it may move in, so every access is checked.
+ *
+ * Going back uses an undo log. While a checkpoint is open, a store to an older object first logs
+ * the cell's old value. For `if (c) x = a; else x = b;`, the evaluator takes a checkpoint and runs
+ * the first arm. checkpoint_undo then restores x and returns {x: a}, and the second arm starts from
+ * the same state. The cost grows with the stores that an arm makes, and not with the size of
+ * memory. */
 #ifndef ANALYZER_C_EVALUATE_MEMORY_H
 #define ANALYZER_C_EVALUATE_MEMORY_H
 
