@@ -134,7 +134,7 @@ static Status serialize_world(void *context, Error *error) {
     Arena *arena = &request->arena;
     Worlds worlds;
     TRY(gather_worlds(arena, request->builders, request->count, &worlds, error));
-    if (worlds.count > 1)
+    if (worlds.count != 1)
         return FAIL(error, DTYPEC_BAD_INPUT, "a model has one configuration, but these have %d",
                     worlds.count);
     const World *world = worlds.items[0];

@@ -37,16 +37,8 @@ class _Brackets:
         kind: Kind = Kind.OTHER,
     ) -> None:
         bracket = Bracket(form, self._results, tuple(values), tuple(names) or ("",) * len(values))
-        self._trace.add(
-            Statement(
-                condition,
-                self._stack,
-                bracket,
-                self._op,
-                kind,
-                scope=self._scope,
-            )
-        )
+        statement = Statement(condition, self._stack, bracket, self._op, kind, scope=self._scope)
+        self._trace.add(statement)
         self._latest = form
 
 

@@ -26,7 +26,7 @@ from .binding.runtime import DTYPES, Role
 from .errors import DtypecError
 from .language import Apply, Argument, Expression, Field, Literal, Term, Variable
 from .source import Location, Stack
-from .trace import Kind, ModelTensor, Name, Statement, Trace
+from .trace import Bracket, Form, Kind, ModelTensor, Name, Statement, Trace
 
 _MISTRANSLATIONS = {"shape-mismatch", "bad-argument"}
 # These say nothing of the user's dtypes: the trace as a whole cannot be checked.
@@ -77,8 +77,9 @@ class Evaluator:
         try:
             self._begin(statement)
             if statement.bracket:
-                raise DtypecError("the builder is not given run-time branches and loops")
-            self._run_or_trust(statement)
+                self._run_bracket(statement.bracket, statement.value)
+            else:
+                self._run_or_trust(statement)
         except DtypecError as error:
             self._failure = error
 
@@ -186,6 +187,36 @@ class Evaluator:
             self.recover(target, refusals[0].unknown, statement.common_dtype if is_mixed else "")
         elif target and result:
             self.bind(target, result)
+
+    def _run_bracket(self, bracket: Bracket, condition: Expression | None) -> None:
+        values = [self._operand(value) for value in bracket.values]
+        for value, name in zip(values, bracket.names, strict=False):
+            value.name = encode(name)
+        match bracket.form:
+            case Form.IF:
+                self.builder.begin_if(self._site, self._operand(condition))
+            case Form.ELSE:
+                self.builder.begin_else(values)
+            case Form.END_IF:
+                self._bind_all(bracket.results, self.builder.end_if(values))
+            case Form.LOOP:
+                self._bind_all(bracket.results, self.builder.begin_loop(self._site, values))
+                self.builder.begin_while(self._operand(condition))
+            case Form.END_LOOP:
+                self._bind_all(bracket.results, self.builder.end_loop(values))
+
+    def _operand(self, expression: Expression | None) -> dtypec_argument:
+        try:
+            return self.argument(language.tensor(expression))
+        except RefusedError as refusal:
+            return api.value(refusal.unknown)
+
+    def _bind_all(self, variables: Sequence[Term], results: Sequence[dtypec_result]) -> None:
+        for variable, result in zip(variables, results, strict=True):
+            if result.dtype:
+                self.bind(variable, result)
+            else:
+                self.recover(variable, result.value)
 
     def bind(self, variable: Term, result: dtypec_result) -> None:
         self._values[variable.name] = result

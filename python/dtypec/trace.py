@@ -140,7 +140,6 @@ class Trace:
     modules: dict[int, str] = field(default_factory=dict)
     # The tensors that each call of a module returned.
     module_outputs: list[tuple[str, list[Term]]] = field(default_factory=list)
-    asked_for_rank: Stack = ()
     exception: Exception | None = None
     # An exception of the framework's that the trace went past, for the analyzer to explain.
     suppressed: Exception | None = None

@@ -40,7 +40,8 @@ def test_a_loop_that_widens_its_carry():
         return state["h"] @ scale  # product
 
     report = dtypec.check(step, torch.ones(4).half(), torch.ones(4))
-    assert marks(report) == [("loop-mismatch", "loop"), ("operand-mismatch", "product")]
+    assert marks(report) == [("loop-mismatch", "loop")]
+    assert list(map(mark, report.errors[0].sites)) == ["loop", "product"]
     assert "`carry.1.h` is f16 on entry, but f32 after a trip" in report.errors[0].message
     assert mark(report.errors[0].cause.location) == "widens"
 

@@ -156,8 +156,6 @@ static Cell ask_highest(Call *call) {
 }
 
 static Cell ask_when(Call *call) {
-    Machine *machine = call->machine;
-    Builder *builder = &machine->builder;
     const Edge *edge = read_tensor(call, call->arguments[0]);
     if (edge_is_literal(edge) && !edge->literal.scalar && !edge->literal.size) {
         Cell truth = integer_cell(edge->literal.is_real ? edge->literal.real != 0
@@ -165,19 +163,11 @@ static Cell ask_when(Call *call) {
         truth.rank = edge->literal.varies;
         return truth;
     }
-    if (!call->failed)
-        call->failed = !check_condition(builder, call->site, call->name, edge);
-    const Edge *truth = call->failed ? NULL : builder_convert(builder, call->site, edge, DT_BOOL);
-    if (truth && edge_shape(truth)->rank) {
-        Node draft = {OP_RESHAPE, DT_BOOL, .operand_count = 1, .implicit = true};
-        truth = builder_try(builder, call->site, &draft, &truth, NULL);
-        if (!truth)
-            reject(call, CODE_SHAPE_MISMATCH, "needs a condition of one element, not %s",
-                   edge_type(machine->arena, edge));
-    }
-    /* Whatever went wrong, it is still the run that decides, and both paths can be checked. */
+    edge = call->failed ? &poisoned_edge : edge;
+    /* Whatever goes wrong, it is still the run that decides, and both paths can be checked. */
     call->failed = false;
-    return scalar_cell(truth ? truth : scalar_edge(machine, call->tree, integer_cell(1), DT_BOOL));
+    Builder *builder = &call->machine->builder;
+    return scalar_cell(condition_from_tensor(builder, call->site, call->name, edge).predicate);
 }
 
 static const Builtin questions[] = {

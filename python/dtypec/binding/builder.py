@@ -133,6 +133,14 @@ _model_dtype = Fallible("dtypec_builder_model_dtype", c_void_p, POINTER(c_int))
 _hint_value = Fallible("dtypec_builder_hint_value", c_void_p, c_uint64, c_uint64, c_char_p)
 _hint_module = Fallible("dtypec_builder_hint_module", c_void_p, c_uint64, c_char_p, c_char_p)
 _hint_library = Fallible("dtypec_builder_hint_library", c_void_p, c_char_p)
+_ARGUMENTS = POINTER(dtypec_argument)
+_if = Fallible("dtypec_builder_if", c_void_p, c_uint64, _ARGUMENTS)
+_else = Fallible("dtypec_builder_else", c_void_p, _ARGUMENTS, c_size_t)
+_end_if = Fallible("dtypec_builder_end_if", c_void_p, _ARGUMENTS, c_size_t, _RESULTS)
+_loop = Fallible("dtypec_builder_loop", c_void_p, c_uint64, _ARGUMENTS, c_size_t, _RESULTS)
+_while = Fallible("dtypec_builder_while", c_void_p, _ARGUMENTS)
+_end_loop = Fallible("dtypec_builder_end_loop", c_void_p, _ARGUMENTS, c_size_t, _RESULTS)
+_rank = Fallible("dtypec_builder_rank", c_void_p, c_uint64, POINTER(c_int))
 _finish = Fallible("dtypec_builder_finish", c_void_p)
 
 
@@ -274,9 +282,46 @@ class Builder:
     def hint_library(self, file: str) -> None:
         _hint_library(self.handle, encode(file))
 
+    def rank(self, site: int) -> int:
+        """The builder's rank, which the program asks for at this site."""
+        rank = c_int()
+        _rank(self.handle, site, rank)
+        return rank.value
+
     def finish(self) -> bool:
         """Makes the checks that need the whole graph. Returns whether it has no error."""
-        status, message = _finish.attempt(self.handle)
+        return self._call_checking(_finish)
+
+    # An error of the model does not stop a branch or loop. It leaves results that have no dtype.
+
+    def begin_if(self, site: int, condition: dtypec_argument) -> None:
+        self._call_checking(_if, site, condition)
+
+    def begin_else(self, values: Sequence[dtypec_argument]) -> None:
+        _else(self.handle, _array(dtypec_argument, values), len(values))
+
+    def end_if(self, values: Sequence[dtypec_argument]) -> list[dtypec_result]:
+        return self._exchange(_end_if, values)
+
+    def begin_loop(self, site: int, values: Sequence[dtypec_argument]) -> list[dtypec_result]:
+        return self._exchange(_loop, values, site)
+
+    def begin_while(self, condition: dtypec_argument) -> None:
+        self._call_checking(_while, condition)
+
+    def end_loop(self, values: Sequence[dtypec_argument]) -> list[dtypec_result]:
+        return self._exchange(_end_loop, values)
+
+    def _exchange(
+        self, function: Fallible, values: Sequence[dtypec_argument], *before: int
+    ) -> list[dtypec_result]:
+        given, results = _array(dtypec_argument, values), (dtypec_result * len(values))()
+        self._call_checking(function, *before, given, len(values), results)
+        return list(results)
+
+    def _call_checking(self, function: Fallible, *arguments: Any) -> bool:
+        """False if the model has an error. Any other failure raises."""
+        status, message = function.attempt(self.handle, *arguments)
         if status not in (Status.DTYPEC_OK, Status.DTYPEC_BAD_MODEL):
             raise LibraryError(message, status)
         return not status

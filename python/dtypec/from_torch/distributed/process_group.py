@@ -15,6 +15,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ... import evaluation
 from ...patches import Patches
 from ..nesting import tensors_in
 from .collectives import Collectives
@@ -50,9 +51,10 @@ def reduction_name(op: Any) -> str:
 
 def _queries(world: World) -> dict[str, Any]:
     def rank(group: Any) -> int:
-        stack, trace = world.tracer.stack(), world.tracer.trace
-        if "rank" in stack[0].excerpt and not trace.asked_for_rank:
-            trace.asked_for_rank = stack
+        stack = world.tracer.stack()
+        if "rank" in stack[0].excerpt:  # and not a collective, which asks for its own purposes
+            evaluator = evaluation.of(world.tracer.trace)
+            evaluator.builder.rank(evaluator.site(stack))
         return world.collectives(group).index
 
     registries = dist.distributed_c10d._world
