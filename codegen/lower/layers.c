@@ -1,7 +1,7 @@
 /* Linear layers and matrix multiplication. */
 #include "codegen/lower/lowering.h"
 
-static Value *factor(const Lowering *lowering, int index, Side side) {
+static Value *gemm_operand(const Lowering *lowering, int index, Side side) {
     return as_gemm_operand(lowering, operand_value(lowering, index), side, lowering->node->dtype);
 }
 
@@ -36,6 +36,6 @@ Value *lower_contraction(Lowering *lowering) {
     Op op = lowering->node->op;
     if (lowering->siblings[lowering->node->id])
         return lower_with_siblings(lowering);
-    Value *a = factor(lowering, 0, LEFT), *b = factor(lowering, 1, RIGHT);
+    Value *a = gemm_operand(lowering, 0, LEFT), *b = gemm_operand(lowering, 1, RIGHT);
     return multiply(lowering, a, op == OP_LINEAR ? transpose(program, b) : b);
 }

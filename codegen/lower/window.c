@@ -17,8 +17,8 @@ static int window_axes(const Lowering *lowering) {
     return lowering->node->attributes.stride.count;
 }
 
-/* Windows overlap, so what they read is worked out beforehand, and once. */
-static Value *kept(IrProgram *program, Value *x) {
+/* Windows overlap, so what they read is computed once, beforehand. */
+static Value *materialized(IrProgram *program, Value *x) {
     value_materialize(program, x);
     return x;
 }
@@ -78,7 +78,7 @@ Value *lower_pool(Lowering *lowering) {
     IrProgram *program = lowering->program;
     const Attributes *pool = &lowering->node->attributes;
     Op op = combine[pool->reduction];
-    Value *x = kept(program, operand_value(lowering, 0));
+    Value *x = materialized(program, operand_value(lowering, 0));
     bool channels_last = has_channels_last_images(lowering, x);
     x = widen(program, channels_last ? channels_to_end(program, x) : as_planes(lowering, x));
 
@@ -105,7 +105,7 @@ typedef struct {
     Shape result;             /* likewise */
 } Convolution;
 
-static Value *factor(const Lowering *lowering, Value *x) {
+static Value *gemm_operand(const Lowering *lowering, Value *x) {
     return as_gemm_operand(lowering, x, LEFT, lowering->node->dtype);
 }
 
@@ -149,8 +149,8 @@ static int64_t images_per_block(const Lowering *lowering, const Convolution *con
 
 static Value *convolve_by_patches(Lowering *lowering, Convolution conv) {
     IrProgram *program = lowering->program;
-    conv.x = kept(program, factor(lowering, conv.x));
-    conv.weight = factor(lowering, conv.weight);
+    conv.x = materialized(program, gemm_operand(lowering, conv.x));
+    conv.weight = gemm_operand(lowering, conv.weight);
     const Size *images = conv.result.sizes[0], **count = &conv.result.sizes[0];
     int64_t most = images_per_block(lowering, &conv);
     if (size_range(images).high <= most || is_pointwise(lowering, &conv))
@@ -184,7 +184,7 @@ static Value *convolve_depthwise(Lowering *lowering, const Convolution *conv) {
     const Size *one = size_constant(program->sizes, 1);
     int axes = window_axes(lowering);
     bool channels_last = is_channels_last(lowering, conv->x);
-    Value *x = repeat_channels(program, kept(program, conv->x), conv->result.sizes[1]);
+    Value *x = repeat_channels(program, materialized(program, conv->x), conv->result.sizes[1]);
 
     /* The weight takes the shape of the windows, with one place. */
     Value *weight = value_move_axis(program, conv->weight, 1, 0);
@@ -241,7 +241,7 @@ static Value *convolve_pointwise(Lowering *lowering, const Convolution *conv) {
 /* The dtype in which a call would take the operands, or none if there is no call for them. */
 static DType call_dtype(const Lowering *lowering, const Convolution *conv) {
     const Shape *filters = &conv->weight->shape;
-    DType dtype = factor(lowering, conv->weight)->dtype;
+    DType dtype = gemm_operand(lowering, conv->weight)->dtype;
     bool can_call = target_has(lowering->target, FEATURE_CONVOLUTION) &&
                     window_axes(lowering) <= MAX_WINDOW_AXES && dtype_is_float(dtype) &&
                     dtype != DT_F64;

@@ -65,7 +65,7 @@ static Status cuda_gemm(Cuda *cuda, const BoundCall *bound, Error *error) {
 
 /* Fills a probe's result with NaN. That exposes a library that scales the old result by 0 instead
  * of ignoring it. */
-static Status spoil(Cuda *cuda, const Array *result, Error *error) {
+static Status poison(Cuda *cuda, const Array *result, Error *error) {
     size_t bytes = (size_t)dtype_bytes(result->dtype);
     for (int axis = 0; axis < result->rank; axis++)
         bytes *= (size_t)result->sizes[axis];
@@ -80,6 +80,6 @@ Status cuda_call(Backend *backend, const BoundCall *bound, Error *error) {
     Cuda *cuda = (Cuda *)backend;
     CallKind kind = bound->call->kind;
     if (cuda->is_probing && (kind == CALL_GEMM || kind == CALL_CONVOLUTION))
-        TRY(spoil(cuda, &bound->result, error));
+        TRY(poison(cuda, &bound->result, error));
     return by_kind[kind](cuda, bound, error);
 }

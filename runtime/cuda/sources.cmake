@@ -12,7 +12,7 @@ if(CUDNN_LIBRARY)
   set_property(SOURCE cuda/nvidia.c APPEND PROPERTY COMPILE_DEFINITIONS CUDNN_LIBRARY_DIR="${folder}")
 endif()
 
-# A probe's verdict holds only for the kernels that it was reached with.
+# A probe's result holds only for the kernels that it ran.
 file(GLOB kernels CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/kernels/*.*")
 list(TRANSFORM kernels PREPEND "${PROJECT_SOURCE_DIR}/" OUTPUT_VARIABLE kernel_paths)
 set(digests "${CMAKE_CURRENT_BINARY_DIR}/kernel_digests.txt")
