@@ -7,7 +7,7 @@
  * A segment may be long, as a padding token's is. So sum_chunks first adds up each aligned chunk of
  * 32 updates that lies within one segment; then each chunk of 32 such chunks, and so on. A segment
  * is covered by the largest chunks that fit: [30, 1060) by 2 updates, 31 chunks of 32, 1 more, and
- * 4 updates. That shares out the work, and keeps the rounding error logarithmic.
+ * 4 updates. That divides the work, and keeps the rounding error logarithmic.
  *
  * Settings: Element; WIDTH, the elements in a vector; ADDS; and if it does, Sum, WIDEN, NARROW. */
 

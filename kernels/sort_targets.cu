@@ -2,7 +2,7 @@
  * none is given, its own position. Only the bits of a target from `shift` up count.
  *
  * It is a radix sort, lowest digit first, with two launches for each. count_digits says how many of
- * each digit a block has. From those, each block of `distribute` works out where its own go. It
+ * each digit a block has. From those, each block of `distribute` computes where its own go. It
  * orders a tile in shared memory, and writes each digit's run in whole sectors. A short list is
  * sorted by one launch of sort_few.
  *

@@ -30,7 +30,7 @@ static Value *inverse_deviation(IrProgram *program, Value *variance, double eps)
     return value_unary(program, OP_RSQRT, variance);
 }
 
-/* It takes three passes over x. The centred values are worked out in two of them, not stored. */
+/* It takes three passes over x. The centred values are computed in two of them, not stored. */
 static Value *normalize_groups_channels_last(IrProgram *program, Value *x, int groups, double eps) {
     Shape shape = x->shape, flat = shape_merge(program->sizes, &shape, 1, shape.rank - 1);
     value_materialize(program, x);
@@ -43,7 +43,7 @@ static Value *normalize_groups_channels_last(IrProgram *program, Value *x, int g
     return value_reshape(program, x, &shape);
 }
 
-/* A norm's vector operand, made to meet `x` along `axis`. NULL if it is absent. */
+/* A norm's vector operand, broadcast to `x` along `axis`. NULL if it is absent. */
 static Value *vector_along(const Lowering *lowering, int index, const Value *x, int axis) {
     IrProgram *program = lowering->program;
     Value *vector = operand_value(lowering, index);
@@ -55,7 +55,7 @@ static Value *vector_along(const Lowering *lowering, int index, const Value *x, 
     return value_reshape(program, value_cast(program, vector, x->dtype), &shape);
 }
 
-/* What multiplies each channel is worked out once, not for each of its elements. */
+/* Each channel's scale is computed once, not for each of its elements. */
 Value *lower_batch_norm(Lowering *lowering) {
     IrProgram *program = lowering->program;
     Value *x = widen(program, operand_value(lowering, 0)),

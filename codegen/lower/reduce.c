@@ -1,4 +1,4 @@
-/* Reductions, and what is made of them: softmax, norms and losses. */
+/* Reductions, and the ops built from them: softmax, norms and losses. */
 #include "codegen/lower/lowering.h"
 
 static unsigned all_axes(const Value *x) {
@@ -24,7 +24,7 @@ Value *mean_by(IrProgram *program, Reducer *reduce, Value *x, unsigned axes) {
     return value_binary(program, OP_DIV, sum, divisor);
 }
 
-/* The least position at which the maximum stands. A NaN is the maximum. */
+/* The first index of the maximum. A NaN is the maximum. */
 static Value *argmax(IrProgram *program, Value *x, int axis) {
     if (!x->shape.rank)
         return value_integer(program, DT_I64, 0);
@@ -64,7 +64,7 @@ Value *lower_reduction(Lowering *lowering) {
     }
 }
 
-/* ---- Along an axis --------------------------------------------------------------------------- */
+/* ---- Along an axis ------------------------------------------------------------------------ */
 
 /* The parts of a softmax, which is `weights` over `total`. */
 typedef struct {
@@ -103,7 +103,7 @@ Value *lower_softmax(Lowering *lowering) {
     return softmax(program, x, one_axis(x, node->attributes.axis), node->op == OP_LOG_SOFTMAX);
 }
 
-/* ---- Norms ----------------------------------------------------------------------------------- */
+/* ---- Norms -------------------------------------------------------------------------------- */
 
 Value *divide_by_deviation(IrProgram *program, Value *x, Value *variance, double eps) {
     variance = value_binary(program, OP_ADD, variance, value_real(program, x->dtype, eps));
@@ -119,7 +119,7 @@ Value *normalize(IrProgram *program, Value *x, bool centre, double eps) {
                                eps);
 }
 
-/* ---- Losses ---------------------------------------------------------------------------------- */
+/* ---- Losses ------------------------------------------------------------------------------- */
 
 static Value *reduce_losses(IrProgram *program, Reducer *reduce, Value *losses,
                             dt_reduction reduction) {
@@ -134,8 +134,8 @@ static bool is_in_memory(const Value *x) {
     return !value_is_fusible(x);
 }
 
-/* Each row's shifted logit for its class. Logits that are worked out in the loss's own kernel are
- * picked by a comparison, since a gather could make it store them. */
+/* Each row's shifted logit for its class. Logits that are computed in the loss's own kernel are
+ * picked by a comparison, since a gather could force them to be stored. */
 static Value *pick_class(IrProgram *program, const Exponentials *parts, Value *classes, int axis) {
     Value *x = parts->x;
     if (is_in_memory(x))

@@ -1,5 +1,5 @@
-/* Ops in which the order of a row matters: running sums and top-k. Each is a call that shares its
- * rows among threads, or else a generated kernel that gives each row to one. */
+/* Ops in which the order of a row matters: running sums and top-k. Each is a call that divides its
+ * rows among threads, or else a generated kernel with a thread for each row. */
 #include "codegen/ir/row_calls.h"
 #include "codegen/lower/lowering.h"
 
@@ -94,7 +94,7 @@ static bool can_call_top_k(Target target, const Value *x, int axis) {
            !has_too_many_places(x->shape.sizes[axis]);
 }
 
-/* The places, as [rows, k]. */
+/* The indices, as [rows, k]. */
 static Value *call_top_k(IrProgram *program, Value *x, int axis, const Size *k) {
     Value *rows = as_rows(program, x, axis);
     Call call = {CALL_TOP_K, {dense_operand(program, rows, NULL)}};
@@ -105,7 +105,7 @@ static Value *call_top_k(IrProgram *program, Value *x, int axis, const Size *k) 
 }
 
 /* Likewise. */
-static Value *rank_serially(IrProgram *program, Value *x, int axis, const Size *k) {
+static Value *top_k_serially(IrProgram *program, Value *x, int axis, const Size *k) {
     Value *rows = value_pin(program, as_rows(program, widen(program, x), axis));
     Value draft = {VALUE_TOP_K, DT_I64, {2, {rows->shape.sizes[0], k}}};
     return value_add(program, draft, &rows, 1);
@@ -124,7 +124,7 @@ Value *lower_top_k(Lowering *lowering) {
     bool is_call = can_call_top_k(program->target, x, axis);
     Value **top_k = shared_work(lowering, OP_TOPK, x, k, size_constant(program->sizes, axis));
     if (!*top_k)
-        *top_k = (is_call ? call_top_k : rank_serially)(program, x, axis, k);
+        *top_k = (is_call ? call_top_k : top_k_serially)(program, x, axis, k);
     Value *indices = from_rows(program, *top_k, x, axis);
     give_result(lowering, 1, indices);
     return is_call ? from_rows(program, (*top_k)->call->second.value, x, axis)

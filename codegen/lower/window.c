@@ -1,11 +1,12 @@
-/* Convolution and pooling. Both read through a view that has an axis for each axis of the window,
- * and one for each axis of the places where it stands. A window of 3 with a stride of 2 sees
+/* Convolution and pooling. Both read through a sliding-window view. It has an axis for each axis of
+ * the window, and one for each axis of the window's positions, which are called places here. A
+ * window of 3 with a stride of 2 sees
  *
  *     x = [a b c d e]   as   [a b c]
  *                            [c d e]
  *
  * A pool reduces that view, and a depthwise convolution weights it first. Any other convolution is
- * a call where the target has one, and else a matrix product with the view's rows, its patches. */
+ * a call if the target has one. Otherwise it is im2col: a GEMM with the view's rows, or patches. */
 #include "codegen/lower/lowering.h"
 
 enum { CPU_PATCH_BYTES = 8 << 20, CUDA_PATCH_BYTES = 128 << 20 };
@@ -178,7 +179,7 @@ static Value *repeat_channels(IrProgram *program, Value *x, const Size *filters)
     return value_reshape(program, x, &result);
 }
 
-/* There are too few multiplications for a product, so this is generated, in the layout of x. */
+/* There are too few multiplications for a GEMM, so this is generated, in the layout of x. */
 static Value *convolve_depthwise(Lowering *lowering, const Convolution *conv) {
     IrProgram *program = lowering->program;
     const Size *one = size_constant(program->sizes, 1);

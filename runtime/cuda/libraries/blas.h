@@ -15,7 +15,7 @@ enum { CUDA_BLAS_WORKSPACE = 32 << 20 };
 
 Status cuda_blas_lt_load(Cuda *cuda, LibraryFacts *facts, Error *error);
 
-/* DTYPEC_UNSUPPORTED if it has no algorithm for the product. Nothing has then been queued. */
+/* DTYPEC_UNSUPPORTED if it has no algorithm for the GEMM. Nothing has then been queued. */
 Status cuda_blas_lt_multiply(Cuda *cuda, const Gemm *gemm, Error *error);
 void cuda_blas_lt_close(Cuda *cuda);
 
