@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
-from . import exporting, foreign, frameworks, tensor_file, unsupported, verdict, writer
+from . import evaluation, exporting, foreign, frameworks, tensor_file, unsupported, writer
 from .errors import DtypecError, TraceError
 from .language import dtype_name
 from .options import Configuration, Job
@@ -104,7 +104,11 @@ def module_dtypes(
     traces = _importer_for(job).trace(job)
     if traces[0].exception:
         _report(job, {"": traces})
-    return verdict.module_dtypes(traces[0])
+    evaluator = evaluation.of(traces[0])
+    evaluator.finish()
+    return [
+        (path, list(map(evaluator.dtype_of, terms))) for path, terms in traces[0].module_outputs
+    ]
 
 
 def export(
@@ -148,7 +152,7 @@ def export(
         heading += ["", "A run fails unless its inputs take the same path at:"]
         heading += [f"  {location}" for location in asserted]
     with _replacing(model) as file:
-        file.write(writer.write(traces, "forward", heading=heading).text.encode())
+        file.write(writer.write(traces, "forward", heading).encode())
     weights = save("weights", traces[0].parameters)
     inputs = save("inputs", traces[0].inputs)
     return Export(model, weights, inputs, report, unsupported.find(traces))

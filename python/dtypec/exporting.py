@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from . import language, verdict, writer
+from . import evaluation, language, writer
 from .language import Expression
 from .options import Job, Route
 from .trace import Bracket, Fork, Form, Statement, Trace
@@ -87,11 +87,8 @@ class _Explorer:
         # Tensors that have no name of their own are numbered, by each trace for itself.
         if any(self.parameters.get(name, x) is not x for name, x in other.parameters.items()):
             return False
-        judged = verdict.judge(
-            [replace(path, statements=before + _branch(path, fork, own, others))]
-        )
-        has_error = any(diagnostic.severity == "error" for diagnostic in judged.diagnostics)
-        return not has_error and not judged.mends.trusted
+        joined = replace(path, statements=before + _branch(path, fork, own, others))
+        return evaluation.of(joined).finish()
 
 
 def _parts(path: Trace, other: Trace, fork: Fork) -> tuple[list[Statement], ...]:

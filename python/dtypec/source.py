@@ -6,14 +6,12 @@ import ast
 import functools
 import itertools
 import linecache
-import re
 import sys
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import NamedTuple
 
 PACKAGE = str(Path(__file__).parent) + "/"
-_IGNORE = re.compile(r"#\s*dtypec:\s*ignore(?:\[([^\]]*)\])?")
 
 
 class Location(NamedTuple):
@@ -80,15 +78,6 @@ def caller() -> Location:
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     return locate_frame(frame)
-
-
-def is_ignored(location: Location, code: str) -> bool:
-    """Whether a line of the expression has `# dtypec: ignore`, bare or with this code."""
-    for line in range(location.line, max(location.line, location.end_line) + 1):
-        comment = _IGNORE.search(linecache.getline(location.file, line))
-        if comment and (comment[1] is None or code in re.split(r"[,\s]+", comment[1])):
-            return True
-    return False
 
 
 class LoopLines(NamedTuple):

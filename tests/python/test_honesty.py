@@ -13,6 +13,7 @@ from support import mark, marks
 from torch import nn
 
 import dtypec
+from dtypec.command import locate
 
 BF16 = torch.bfloat16
 
@@ -196,10 +197,23 @@ def test_shapes_that_do_not_fit_stop_the_trace_at_their_line():
         dtypec.check(lambda x: x @ torch.ones(5, 5), torch.ones(2, 4))
 
 
-def test_a_missing_libclang_gives_the_install_command(monkeypatch):
+def test_only_the_command_needs_libclang_and_it_says_how_to_install_it(monkeypatch, tmp_path):
     monkeypatch.setenv("DTYPEC_LIBCLANG", "/nonexistent/libclang.so")
-    with pytest.raises(dtypec.DtypecError, match="apt install libclang"):
-        dtypec.check(nn.ReLU(), torch.ones(4))
+    files = dtypec.export(nn.ReLU(), (torch.ones(4),), tmp_path / "model.c")
+    assert (files.report.ok, files.report.checked) == (True, 1)
+    done = subprocess.run([locate(), "check", files.model], capture_output=True, text=True)
+    assert "apt install libclang" in done.stderr
+
+
+def test_a_check_starts_no_process(monkeypatch):
+    monkeypatch.setattr(subprocess.Popen, "__init__", None)
+    assert len(dtypec.check(nn.Linear(4, 4).half(), torch.ones(4)).errors) == 1
+
+
+def test_an_op_that_is_typed_as_a_similar_one_is_counted_apart():
+    report = dtypec.check(lambda x: torch.linalg.inv(x.relu().lgamma()), torch.ones(2, 2))
+    assert (report.checked, report.approximated_ops) == (2, {"lgamma": 1})
+    assert (report.approximated, report.trusted_ops) == (1, {"linalg_inv": 1})
 
 
 def test_the_package_imports_no_framework():

@@ -1,5 +1,7 @@
 """What a check of PyTorch code finds, and how it says so."""
 
+import runpy
+
 import pytest
 import torch
 import torch.distributed as dist
@@ -51,6 +53,29 @@ def test_one_run_finds_errors_that_lie_downstream_of_each_other():
         ("index-dtype", "fourth"),
     ]
     assert report.findings[3].fixes[0].endswith("labels.to(torch.int64)")
+
+
+def test_forty_errors_in_a_row_are_forty_findings(tmp_path):
+    path = tmp_path / "chain.py"
+    path.write_text("def forward(x, w):\n" + "    x = x.float() @ w\n" * 40)
+    x = torch.ones(4, 4, dtype=BF16)
+    report = dtypec.check(runpy.run_path(str(path))["forward"], x, x.clone())
+    assert [error.line for error in report.errors] == list(range(2, 42))
+
+
+def test_autocast_reaches_the_ops_that_a_formula_is_made_of():
+    """`square` has no rule of its own, but calls `pow`, which autocast runs in f32."""
+
+    def step(layer, x):
+        y = x.square()
+        seen.append(y.dtype)
+        with torch.autocast("cuda", enabled=False):
+            return layer(y)  # widened
+
+    seen = []
+    report = dtypec.check(step, nn.Linear(4, 4).to(BF16), torch.ones(4, dtype=BF16), autocast=BF16)
+    assert seen == [torch.float32]
+    assert marks(report) == [("operand-mismatch", "widened")]
 
 
 def test_an_f32_input_to_llama_is_one_finding():
