@@ -204,7 +204,7 @@ static void make_random_call(Generator *generator, bool undoes_errors) {
         call.arguments[i].site = random_site(generator, 0);
     }
     dtypec_mark mark;
-    dtypec_result result;
+    dtypec_result result = {0};
     dtypec_site site = random_site(generator, random_site(generator, 0));
     dtypec_status status = dtypec_builder_mark(b, &mark, &error);
     if (!status)
