@@ -55,6 +55,25 @@ Test(ops, arguments_go_by_position_or_by_name) {
                 "bf16[6, 2, 3, 3]");
 }
 
+/* A new enumeration needs its names in analyzer/builder/arguments.c. No op takes dt_rules. */
+Test(ops, every_enumerator_may_be_given_by_name) {
+    static const char opening[] = "typedef enum { ";
+    dtypec_builder *b = new_builder(DT_TORCH);
+    const char *at = get_file(test_arena(), SOURCE_DIR "/include/dtypec/model.h").bytes;
+    int count = 0;
+    for (at = strstr(at, "} dt_rules;"); (at = strstr(at, opening));) {
+        at += strlen(opening);
+        for (int value = 0; *at != '}'; value++, count++) {
+            const char *name = arena_string(test_arena(), at, strcspn(at, ", \n"));
+            Answer range = ASK(b, "arange", {DTYPEC_DTYPE(DT_I32)}, {DTYPEC_STRING(name)});
+            cr_expect(!range.status && range.results[0].shape[0] == value, "%s", name);
+            at += strlen(name);
+            at += strspn(at, ", \n");
+        }
+    }
+    cr_expect_gt(count, 0);
+}
+
 Test(ops, an_op_may_have_several_results_or_none) {
     dtypec_builder *b = new_builder(DT_TORCH);
     dtypec_value x = INPUT(b, "x", DT_F16, 5, 7);
