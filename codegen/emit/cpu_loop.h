@@ -27,9 +27,9 @@ typedef struct {
 
 /* An outer reduction's accumulators and a transposed tile start at the column `left`. Any other
  * kernel's reductions are declared here, and are complete afterwards. */
-void print_column_loop(Printer *printer, const ColumnLoop *loop);
+void print_column_loop(Printer *printer, const ColumnLoop *columns);
 
 /* Whether the loop has a store that may be non-temporal. */
-bool loop_streams(const Kernel *kernel, const ColumnLoop *loop);
+bool loop_streams(const Kernel *kernel, const ColumnLoop *columns);
 
 #endif

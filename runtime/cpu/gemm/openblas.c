@@ -140,7 +140,7 @@ Status cpu_blas_open(Arena *arena, int threads, CpuBlas **blas, Error *error) {
 
 Status cpu_blas_describe(Arena *arena, LibraryFacts *facts, Error *error) {
     static const char *const builds[] = {
-        [SERIAL] = " (serial, so its products take one thread: apt install libopenblas0-pthread)",
+        [SERIAL] = " (serial, so its GEMMs take one thread: apt install libopenblas0-pthread)",
         [PTHREADS] = "",
         [OPENMP] = " (OpenMP)"};
     CpuBlas blas;
