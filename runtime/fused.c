@@ -3,23 +3,23 @@
 #include "codegen/schedule/cuda_decoding.h"
 #include "runtime/steps.h"
 
-Status run_fused(Session *session, const Step *step, int *next, Error *error) {
+Status run_fused(Executable *executable, const Step *step, int *next, Error *error) {
     const FusedLaunch *fused = step->fused;
     int64_t is_wanted, shared_bytes;
-    TRY(symbols_evaluate(&session->symbols, fused->when, &is_wanted, error));
+    TRY(symbols_evaluate(&executable->symbols, fused->when, &is_wanted, error));
     bool is_trusted = false;
     if (is_wanted)
-        TRY(probes_allow_decoding(session, &is_trusted, error));
+        TRY(probes_allow_decoding(executable, &is_trusted, error));
     if (!is_trusted)
         return DTYPEC_OK;
 
-    Launch launch = {step->variants.items, session->arguments,
+    Launch launch = {step->variants.items, executable->kernel_arguments,
                      .grid = {.block_x = DECODING_THREADS, .block_y = 1}, .is_dependent = true};
-    TRY(bind_arguments(session, step, &launch, error));
-    TRY(symbols_evaluate(&session->symbols, fused->blocks, &launch.grid.blocks, error));
-    TRY(symbols_evaluate(&session->symbols, fused->shared_bytes, &shared_bytes, error));
+    TRY(bind_arguments(executable, step, &launch, error));
+    TRY(symbols_evaluate(&executable->symbols, fused->blocks, &launch.grid.blocks, error));
+    TRY(symbols_evaluate(&executable->symbols, fused->shared_bytes, &shared_bytes, error));
     launch.shared_bytes = (size_t)shared_bytes;
     *next = step->target;
-    session->info.launches++;
-    return session->backend->launch(session->backend, &launch, error);
+    executable->info.launches++;
+    return executable->backend->launch(executable->backend, &launch, error);
 }

@@ -3,31 +3,31 @@
 #include "runtime/steps.h"
 
 /* How often the innermost of the graph's own loops round this step has been reached. */
-static uint64_t visits(const Session *session, const Step *step) {
-    const Step *steps = session->plan->steps.items;
+static uint64_t visits(const Executable *executable, const Step *step) {
+    const Step *steps = executable->plan->steps.items;
     int loop = step->loop;
     while (loop >= 0 && steps[loop].value->node->op != OP_LOOP)
         loop = steps[loop].loop;
-    return loop < 0 ? 0 : session->loop_visits[loop];
+    return loop < 0 ? 0 : executable->loop_visits[loop];
 }
 
-Status evaluate_argument(const Session *session, const Step *step, const Argument *argument,
+Status evaluate_argument(const Executable *executable, const Step *step, const Argument *argument,
                          uint64_t *bits, Error *error) {
     switch (argument->kind) {
     case ARGUMENT_INPUT:
     case ARGUMENT_OUTPUT:
-        *bits = (uintptr_t)buffer_address(session, argument->value->buffer);
+        *bits = (uintptr_t)buffer_address(executable, argument->value->buffer);
         break;
     case ARGUMENT_SIZE:
-        return symbols_evaluate(&session->symbols, argument->size, (int64_t *)bits, error);
+        return symbols_evaluate(&executable->symbols, argument->size, (int64_t *)bits, error);
     case ARGUMENT_KEY:
-        *bits = random_key(session->seed, session->runs, (uint64_t)argument->value->draw,
-                           visits(session, step));
+        *bits = random_key(executable->seed, executable->runs, (uint64_t)argument->value->draw,
+                           visits(executable, step));
         break;
     case ARGUMENT_SITE: *bits = (uint64_t)argument->value->id; break;
-    case ARGUMENT_FAULT: *bits = (uintptr_t)session->fault.address; break;
+    case ARGUMENT_FAULT: *bits = (uintptr_t)executable->fault.address; break;
     case ARGUMENT_INVERSE:
-        TRY(symbols_evaluate(&session->symbols, argument->size, (int64_t *)bits, error));
+        TRY(symbols_evaluate(&executable->symbols, argument->size, (int64_t *)bits, error));
         *bits = (UINT64_C(1) << 63) / *bits + 1;
         break;
     case ARGUMENT_PARTIALS:
@@ -36,20 +36,21 @@ Status evaluate_argument(const Session *session, const Step *step, const Argumen
     return DTYPEC_OK;
 }
 
-Status run_kernel(Session *session, const Step *step, Error *error) {
+Status run_kernel(Executable *executable, const Step *step, Error *error) {
     const Kernel *kernel = step->kernel;
-    Launch launch = {step->variants.items, session->arguments, .steps = 1};
+    Launch launch = {step->variants.items, executable->kernel_arguments, .steps = 1};
     for (int i = 0; i < kernel->group->stores.count; i++) {
         size_t bytes;
-        TRY(buffer_reserve(session, kernel->group->stores.items[i].value->buffer, &bytes, error));
+        TRY(buffer_reserve(executable, kernel->group->stores.items[i].value->buffer, &bytes,
+                           error));
         launch.largest_result = bytes > launch.largest_result ? bytes : launch.largest_result;
     }
 
     int64_t elements;
-    TRY(symbols_evaluate(&session->symbols, kernel->rows, &launch.rows, error));
-    TRY(symbols_evaluate(&session->symbols, kernel->columns, &launch.columns, error));
+    TRY(symbols_evaluate(&executable->symbols, kernel->rows, &launch.rows, error));
+    TRY(symbols_evaluate(&executable->symbols, kernel->columns, &launch.columns, error));
     if (kernel->steps)
-        TRY(symbols_evaluate(&session->symbols, kernel->steps, &launch.steps, error));
+        TRY(symbols_evaluate(&executable->symbols, kernel->steps, &launch.steps, error));
     if (__builtin_mul_overflow(launch.rows, launch.columns, &elements) ||
         __builtin_mul_overflow(elements, launch.steps, &elements))
         return FAIL(error, DTYPEC_BAD_INPUT, "with these inputs a size overflows");
@@ -59,13 +60,13 @@ Status run_kernel(Session *session, const Step *step, Error *error) {
 
     const KernelVariant *last = &step->variants.items[step->variants.count - 1];
     while (launch.variant < last &&
-           !schedule_suits(&launch.variant->schedule, session->symbols.values))
+           !schedule_suits(&launch.variant->schedule, executable->symbols.values))
         launch.variant++;
     const KernelArguments *arguments = &launch.variant->arguments;
     for (int i = 0; i < arguments->count; i++)
-        TRY(evaluate_argument(session, step, &arguments->items[i], &launch.arguments[i], error));
-    if (session->plan->target.cuda)
-        launch.grid = schedule_geometry(&launch.variant->schedule, session->symbols.values);
-    session->info.launches += launch.grid.split_rows ? launch.variant->schedule.passes : 1;
-    return session->backend->launch(session->backend, &launch, error);
+        TRY(evaluate_argument(executable, step, &arguments->items[i], &launch.arguments[i], error));
+    if (executable->plan->target.cuda)
+        launch.grid = schedule_geometry(&launch.variant->schedule, executable->symbols.values);
+    executable->info.launches += launch.grid.split_rows ? launch.variant->schedule.passes : 1;
+    return executable->backend->launch(executable->backend, &launch, error);
 }

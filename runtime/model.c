@@ -28,7 +28,7 @@ Nodes declared_nodes(Arena *arena, const Graph *graph, Op op) {
     return nodes;
 }
 
-static Tensor describe(Arena *arena, const Node *node) {
+Tensor declared_type(Arena *arena, const Node *node) {
     Tensor tensor = {arena_format(arena, "%s", node->attributes.name), node->dtype,
                      node->shape.rank};
     for (int axis = 0; axis < tensor.rank; axis++) {
@@ -51,7 +51,7 @@ static void add_shard(dtypec_model *model, Arena *scratch, const Graph *graph) {
     for (int role = 0; role < COUNT_OF(ops); role++) {
         Nodes nodes = declared_nodes(scratch, graph, ops[role]);
         for (int i = 0; i < nodes.count; i++)
-            PUSH(&model->arena, &shard.tensors[role], describe(&model->arena, nodes.items[i]));
+            PUSH(&model->arena, &shard.tensors[role], declared_type(&model->arena, nodes.items[i]));
     }
     PUSH(&model->arena, &model->shards, shard);
     model->world_size = graph->world_size;

@@ -6,7 +6,7 @@
 #include "formats/tensor_file.h"
 
 typedef struct {
-    /* Planning adds to a graph's sizes, so each session decodes a graph of its own. */
+    /* Planning adds to a graph's sizes, so each executable decodes a graph of its own. */
     Bytes encoded;
 
     ARRAY(Tensor) tensors[DTYPEC_OUTPUTS + 1]; /* by role */
@@ -25,5 +25,8 @@ typedef ARRAY(const Node *) Nodes;
 
 /* The first node of each name among those with this op. */
 Nodes declared_nodes(Arena *arena, const Graph *graph, Op op);
+
+/* The node's name, dtype and shape, with -1 for a size that is known only at run time. */
+Tensor declared_type(Arena *arena, const Node *node);
 
 #endif

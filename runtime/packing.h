@@ -4,6 +4,12 @@
 
 #include "base/arena.h"
 
+enum { PACKING_ALIGNMENT = 256 }; /* what cuBLAS prefers */
+
+static inline size_t padded_for_packing(size_t bytes) {
+    return (bytes + PACKING_ALIGNMENT - 1) / PACKING_ALIGNMENT * PACKING_ALIGNMENT;
+}
+
 typedef struct {
     int buffer;
     int first_step, last_step; /* of its life, inclusive and from 0 */

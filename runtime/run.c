@@ -1,238 +1,243 @@
-/* One run: its inputs, its steps and its states. */
-#include <stdlib.h>
-#include <string.h>
-
-#include "runtime/distributed/world.h"
+/* The calls of an executable. A run checks everything first, and then queues three things:
+ *
+ *     copies into the workspace    of the arguments that are staged: see prepare.c
+ *     the plan's steps
+ *     copies out of it             of outputs and states that were not written in place */
+#include "base/sized_struct.h"
+#include "runtime/arguments.h"
 
 typedef struct {
-    const Tensor *tensors;
-    size_t count;
-} Inputs;
+    Executable *executable;
+    dtypec_call call;
+    size_t *workspace_bytes; /* for dtypec_executable_prepare */
+} Request;
 
-/* ---- Inputs ------------------------------------------------------------------------------- */
-
-static Status bind_inputs(Session *session, const Inputs *inputs, Error *error) {
-    for (int i = 0; i < session->inputs.count; i++)
-        session->inputs.items[i].tensor = NULL;
-    for (size_t i = 0; i < inputs->count; i++) {
-        const char *name = inputs->tensors[i].name;
-        Binding *binding = name ? map_get_string(&session->inputs_by_name, name) : NULL;
-        if (binding && binding->tensor)
-            return FAIL(error, DTYPEC_BAD_INPUT, "the input \"%s\" was given twice", name);
-        if (binding)
-            binding->tensor = &inputs->tensors[i];
-    }
-    for (int i = 0; i < session->inputs.count; i++)
-        if (!session->inputs.items[i].tensor)
-            return FAIL(error, DTYPEC_BAD_INPUT, "the input \"%s\" was not given",
-                        session->inputs.items[i].node->attributes.name);
+static Status read_request(Executable *executable, const dtypec_call *call, Request *request,
+                           Error *error) {
+    if (!executable || !call)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the executable or the call is NULL");
+    request->executable = executable;
+    TRY(read_sized_struct(call, &request->call, sizeof *call, "DTYPEC_CALL", error));
+    void **stream = &request->call.stream;
+    if (*stream && !executable->backend->target.cuda)
+        return FAIL(error, DTYPEC_BAD_INPUT, "a stream needs DTYPEC_DEVICE_CUDA");
+    *stream = *stream ? *stream : DEFAULT_STREAM;
     return DTYPEC_OK;
 }
 
-/* 0 if `data` lies in the memory's room, and otherwise the side that it lies on. */
-static int locate(const void *data, const void *memory) {
-    uintptr_t room = (uintptr_t)((const Memory *)memory)->room;
-    return (uintptr_t)data < room ? -1
-                                  : (uintptr_t)data - room >= ((const Memory *)memory)->capacity;
-}
-
-static int by_address(const void *a, const void *b) {
-    return locate(((const Memory *)a)->room, b);
-}
-
-/* Lists where the last run left its outputs, in order. Two such rooms are one, or lie apart. */
-static size_t sort_results(Session *session) {
-    size_t count = 0;
-    for (int i = 0; i < session->outputs.count; i++) {
-        const Buffer *buffer = session->outputs.items[i].buffer;
-        if (buffer && session->memories[buffer->index].capacity)
-            session->results[count++] = session->memories[buffer->index];
-    }
-    qsort(session->results, count, sizeof *session->results, by_address);
-    return count;
-}
-
-static Status take_inputs(Session *session, const Inputs *inputs, Error *error) {
-    TRY(bind_inputs(session, inputs, error));
-    symbols_copy(&session->symbols, &session->fixed);
-    TRY(symbols_learn(&session->symbols, &session->inputs, session->words, error));
-    TRY(symbols_require_all(&session->symbols, error));
-    TRY(symbols_learn(&session->symbols, &session->params, session->words, error));
-
-    size_t results = sort_results(session);
-    for (int i = 0; i < session->inputs.count; i++) {
-        const Binding *input = &session->inputs.items[i];
-        Filling filling = filling_for(session, true);
-        /* An output of the last run may come back as an input, and this run will write over it. */
-        if (filling == BORROW && input->tensor->data &&
-            bsearch(input->tensor->data, session->results, results, sizeof(Memory), locate))
-            filling = COPY_ON_DEVICE;
-        if (input->buffer)
-            TRY(buffer_fill(session, input->buffer, input->tensor, filling, error));
-    }
-    return DTYPEC_OK;
-}
-
-/* ---- States ------------------------------------------------------------------------------- */
-
-static Status prepare_state(Session *session, State *state, Error *error) {
-    Tensor type;
-    TRY(symbols_describe(&session->symbols, state->next.node, &type, error));
-    if (!session->runs) {
-        state->type = type;
-        return state->buffer ? buffer_clear(session, state->buffer, error) : DTYPEC_OK;
-    }
-    if (memcmp(type.shape, state->type.shape, sizeof type.shape) == 0)
-        return DTYPEC_OK;
-    return FAIL(error, DTYPEC_BAD_INPUT,
-                "the state \"%s\" is %s, and these inputs would make it %s: start a new session",
-                type.name, tensor_type_string(session->words, &state->type),
-                tensor_type_string(session->words, &type));
-}
-
-static Status commit_states(Session *session, Error *error) {
-    for (int i = 0; i < session->states.count; i++) {
-        const State *state = &session->states.items[i];
-        if (state->buffer && state->next.buffer)
-            TRY(buffer_copy(session, state->buffer, state->next.buffer, error));
-    }
-    return DTYPEC_OK;
-}
-
-/* ---- Steps -------------------------------------------------------------------------------- */
-
-/* Below this, launching a recording saves nothing. */
-enum { MIN_CAPTURED_LAUNCHES = 4 };
-
-static Status queue_afresh(Session *session, Error *error) {
-    for (int i = 0; i < session->outputs.count; i++)
-        session->outputs.items[i].buffer = NULL;
-    for (int i = 0; i < session->states.count; i++)
-        session->states.items[i].next.buffer = NULL;
-    session->info.launches = 0;
-    return steps_queue(session, &session->plan->steps, error);
-}
-
-static Status record(void *context, Error *error) {
-    return queue_afresh(context, error);
-}
-
-/* The run before has made every allocation that this one needs. */
-static bool try_capture(Session *session) {
-    Backend *backend = session->backend;
-    if (backend->begin_graph_capture(backend, NULL))
-        return false;
-    bool is_whole = guard(record, session, NULL) == DTYPEC_OK;
-    return backend->end_graph_capture(backend, is_whole, NULL) == DTYPEC_OK && is_whole;
-}
-
-/* The second of two like runs is recorded, and from then on it is replayed: results are then still
- * where the recorded run noted them. */
-static Status queue_steps(Session *session, Error *error) {
-    Replay *replay = &session->replay;
-    if (session->backend->capture && replay->stage != REPLAY_IMPOSSIBLE)
-        replay->stage = REPLAY_NOTHING;
-    /* A graph cannot be launched into a capture. */
-    if (!session->backend->launch_graph || !session->plan->is_repeatable ||
-        session->backend->capture || replay->stage == REPLAY_IMPOSSIBLE)
-        return queue_afresh(session, error);
-    if (session->costs || replay->moves != session->moves ||
-        !symbols_equal(&replay->sizes, &session->symbols))
-        replay->stage = REPLAY_NOTHING;
-    symbols_copy(&replay->sizes, &session->symbols);
-
-    if (replay->stage == REPLAY_SEEN && session->info.launches >= MIN_CAPTURED_LAUNCHES)
-        replay->stage = try_capture(session) ? REPLAY_CAPTURED : REPLAY_IMPOSSIBLE;
-    if (replay->stage == REPLAY_CAPTURED)
-        return session->backend->launch_graph(session->backend, error);
-    symbols_copy(&session->symbols, &replay->sizes);
-    Status status = queue_afresh(session, error);
-    if (replay->stage != REPLAY_IMPOSSIBLE)
-        replay->stage = status ? REPLAY_NOTHING : REPLAY_SEEN;
-    replay->moves = session->moves;
+/* Does the work with the executable to itself, on the call's stream and fault record. */
+static Status serve(Request *request, Status (*work)(void *request, Error *error), Error *error) {
+    Executable *executable = request->executable;
+    Backend *backend = executable->backend;
+    pthread_mutex_lock(&executable->arguments->lock);
+    void *own_stream = backend->stream;
+    backend->stream = request->call.stream;
+    backend->scratch = &executable->arguments->scratch;
+    *backend->scratch = (Scratch){0};
+    executable->fault.address = request->call.fault ? request->call.fault : executable->fault.room;
+    Status status = executable_enter(executable, work, request, error);
+    backend->scratch = NULL;
+    backend->stream = own_stream;
+    pthread_mutex_unlock(&executable->arguments->lock);
     return status;
+}
+
+static Status check_fault_record(const dtypec_call *call, Error *error) {
+    if ((uintptr_t)call->fault % _Alignof(Fault))
+        return FAIL(error, DTYPEC_BAD_INPUT, "the fault record must be aligned to 8 bytes");
+    return DTYPEC_OK;
+}
+
+/* ---- Before a run ------------------------------------------------------------------------- */
+
+static Status infer_outputs(void *context, Error *error) {
+    Executable *executable = ((Request *)context)->executable;
+    const dtypec_call *call = &((Request *)context)->call;
+    const Specialization *specialization;
+    TRY(prepare_arguments(executable, call, &specialization, error));
+    for (size_t i = 0; i < call->output_count; i++) {
+        const Result *output = &specialization->outputs[i];
+        TensorView view = {DT_NO_DTYPE};
+        if (output->buffer) {
+            view = (TensorView){output->tensor.dtype, output->tensor.rank};
+            memcpy(view.shape, output->tensor.shape, sizeof view.shape);
+        }
+        const Slot *slot = &executable->arguments->slots.items[call->argument_count + i];
+        call->outputs[i] = layout_pack(&slot->layout, &view, call->outputs[i].data);
+    }
+    return DTYPEC_OK;
+}
+
+dtypec_status dtypec_executable_infer_outputs(dtypec_executable *executable,
+                                              const dtypec_call *call, dtypec_error *error) {
+    Request request = {0};
+    TRY(read_request(executable, call, &request, error));
+    return serve(&request, infer_outputs, error);
+}
+
+static Status prepare(void *context, Error *error) {
+    const Request *request = context;
+    const Specialization *specialization;
+    size_t bytes;
+    TRY(prepare_arguments(request->executable, &request->call, &specialization, error));
+    TRY(prepare_outputs(request->executable, &request->call, specialization, &bytes, error));
+    *request->workspace_bytes = bytes;
+    return DTYPEC_OK;
+}
+
+dtypec_status dtypec_executable_prepare(dtypec_executable *executable, const dtypec_call *call,
+                                        size_t *workspace_bytes, dtypec_error *error) {
+    if (!workspace_bytes)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the place for the workspace's size is NULL");
+    *workspace_bytes = 0;
+    Request request = {.workspace_bytes = workspace_bytes};
+    TRY(read_request(executable, call, &request, error));
+    return serve(&request, prepare, error);
 }
 
 /* ---- Runs --------------------------------------------------------------------------------- */
 
-typedef struct {
-    Session *session;
-    const Inputs *inputs;
-} Attempt;
-
-/* All of a run that a failure on another rank can still undo. */
-static Status attempt(void *context, Error *error) {
-    Session *session = ((Attempt *)context)->session;
-    TRY(params_check_files(session, error));
-    TRY(take_inputs(session, ((Attempt *)context)->inputs, error));
-    for (int i = 0; i < session->states.count; i++)
-        TRY(prepare_state(session, &session->states.items[i], error));
-    TRY(world_begin_run(session, error));
-    workspace_prepare(session);
-    outputs_lend(session);
-    TRY(queue_steps(session, error));
-    TRY(params_check_files(session, error));
-    TRY(steps_report_fault(session, error));
-    return outputs_deliver(session, error);
+static Status check_capture(const Executable *executable, Error *error) {
+    Capture capture = executable->backend->capture;
+    if (capture == CAPTURE_UNUSABLE)
+        return FAIL(error, DTYPEC_BAD_INPUT, STREAM_UNUSABLE);
+    if (capture && !executable->plan->is_repeatable)
+        return FAIL(error, DTYPEC_UNSUPPORTED,
+                    "the stream is being captured into a CUDA graph, and this model draws random "
+                    "numbers, which every launch of the graph would repeat");
+    return DTYPEC_OK;
 }
 
-/* Why no run of this session can be part of a CUDA graph, or NULL. */
-static const char *why_not_capturable(const Session *session) {
-    if (!session->shares_memory)
-        return "its tensors are in host memory: set tensors_on_device";
-    if (session->world)
-        return "it runs on several ranks, whose hosts meet in each run";
-    if (!session->plan->is_repeatable)
-        return "the model draws random numbers or branches on a value, which a graph would freeze";
-    if (session->plan->can_fault)
-        return "the model checks an index, a divisor or an assertion, and a graph could not report "
-               "a failure";
-    return NULL;
+static Status check_memory(Executable *executable, const dtypec_call *call, size_t bytes,
+                           Error *error) {
+    size_t given = call->workspace ? call->workspace_bytes : 0;
+    if (given < bytes)
+        return FAIL(error, DTYPEC_BAD_INPUT,
+                    "this run needs a workspace of %zu bytes, but has %zu: see "
+                    "dtypec_executable_prepare",
+                    bytes, given);
+    uintptr_t workspace = (uintptr_t)call->workspace;
+    for (int i = 0; i < executable->arguments->slots.count; i++) {
+        const Slot *slot = &executable->arguments->slots.items[i];
+        if (slot->extent.begin == slot->extent.end)
+            continue;
+        if (!slot->view->data)
+            return FAIL(error, DTYPEC_BAD_INPUT, "%s has no data", slot_label(executable, slot));
+        if (bytes && slot->extent.begin < workspace + bytes && workspace < slot->extent.end)
+            return FAIL(error, DTYPEC_BAD_INPUT, "%s overlaps the workspace",
+                        slot_label(executable, slot));
+    }
+    return check_fault_record(call, error);
 }
 
-/* The caller's graph must get all of the run or none of it. So the run is first rehearsed, into a
- * recording of our own that is thrown away. */
-static Status attempt_in_capture(void *context, Error *error) {
-    Session *session = ((Attempt *)context)->session;
-    Backend *backend = session->backend;
-    if (backend->capture == CAPTURE_UNUSABLE)
-        return FAIL(
-            error, DTYPEC_BAD_INPUT,
-            "the stream cannot be used until a CUDA graph capture has been ended: either its "
-            "own has been invalidated, or it is the default stream");
-    const char *reason = why_not_capturable(session);
-    if (reason)
-        return FAIL(
-            error, DTYPEC_UNSUPPORTED,
-            "the stream is being captured into a CUDA graph, and this session cannot be: %s",
-            reason);
-    if (session->states.count && !session->runs) /* every launch would zero them */
-        return FAIL(error, DTYPEC_BAD_INPUT, NOT_WARMED_UP);
-
-    TRY(backend->begin_graph_capture(backend, error));
-    Status rehearsed = guard(attempt, context, error);
-    Status ended = backend->end_graph_capture(backend, false, rehearsed ? NULL : error);
-    TRY(rehearsed);
-    TRY(ended);
-    memory_pin_all(session);
-    return attempt(context, error);
+/* The dry run has shown that every buffer fits, so nothing here is ever outgrown. */
+static void place(Executable *executable, int buffer, char *address) {
+    executable->memories[buffer] = (Memory){address, address, SIZE_MAX};
 }
 
-static Status run(Session *session, void *inputs, Error *error) {
-    Status status = guard(session->backend->capture ? attempt_in_capture : attempt,
-                          &(Attempt){session, inputs}, error);
-    TRY(world_end_run(session, status, error));
-    TRY(commit_states(session, error));
-    session->runs++;
-    return session->only_queues ? DTYPEC_OK : session->backend->finish(session->backend, error);
+static void place_buffers(Executable *executable, const Specialization *specialization,
+                          char *workspace) {
+    for (int i = 0; i < specialization->placements.count; i++) {
+        const Placement *placement = &specialization->placements.items[i];
+        place(executable, placement->buffer, workspace + placement->offset);
+    }
+    Arguments *arguments = executable->arguments;
+    arguments->scratch = (Scratch){0};
+    for (int kind = 0; workspace && kind < SCRATCH_KINDS; kind++) {
+        arguments->scratch.bytes[kind] = specialization->scratch_bytes[kind];
+        arguments->scratch.addresses[kind] = workspace + specialization->scratch_offsets[kind];
+    }
+    for (int i = 0; i < arguments->slots.count; i++) {
+        const Slot *slot = &arguments->slots.items[i];
+        if (slot->buffer)
+            place(executable, slot->buffer->index,
+                  slot->is_staged ? workspace + slot->offset : slot->view->data);
+    }
 }
 
-dtypec_status dtypec_session_run(dtypec_session *session, const dtypec_tensor *inputs, size_t count,
-                                 dtypec_error *error) {
-    if (!session)
-        return FAIL(error, DTYPEC_BAD_INPUT, "the session is NULL");
-    error = error ? error : &(Error){0}; /* other ranks are told of a failure */
-    Status status = session_call(session, run, &(Inputs){inputs, inputs ? count : 0}, error);
-    session->has_outputs = status == DTYPEC_OK;
+static TensorView view_of_buffer(const Executable *executable, const Slot *slot,
+                                 const Buffer *buffer) {
+    return layout_pack(&slot->layout, slot->view, buffer_address(executable, buffer));
+}
+
+static Status copy_in(Executable *executable, Error *error) {
+    const Arguments *arguments = executable->arguments;
+    for (size_t i = 0; i < arguments->info.argument_count; i++) {
+        const Slot *slot = &arguments->slots.items[i];
+        if (!slot->is_staged)
+            continue;
+        TensorView staged = view_of_buffer(executable, slot, slot->buffer);
+        TRY(view_copy(executable->backend, &staged, slot->view, NULL, error));
+    }
+    return DTYPEC_OK;
+}
+
+/* Outputs go first, since one may be copied from a state's memory. */
+static Status copy_out(Executable *executable, Error *error) {
+    const Arguments *arguments = executable->arguments;
+    for (int i = arguments->slots.count - 1; i >= 0 && arguments->slots.items[i].result; i--) {
+        const Slot *slot = &arguments->slots.items[i];
+        const Buffer *buffer = slot->result->buffer;
+        if (!buffer || (buffer == slot->buffer && !slot->is_staged))
+            continue;
+        bool heeds_faults = slot->node->op == OP_STATE && executable->plan->can_fault;
+        TensorView result = view_of_buffer(executable, slot, buffer);
+        TRY(view_copy(executable->backend, slot->view, &result,
+                      heeds_faults ? executable->fault.address : NULL, error));
+    }
+    return DTYPEC_OK;
+}
+
+static Status run(void *context, Error *error) {
+    Executable *executable = ((Request *)context)->executable;
+    const dtypec_call *call = &((Request *)context)->call;
+    const Specialization *specialization;
+    size_t bytes;
+    TRY(check_capture(executable, error));
+    TRY(params_check_files(executable, error));
+    TRY(prepare_arguments(executable, call, &specialization, error));
+    TRY(prepare_outputs(executable, call, specialization, &bytes, error));
+    TRY(check_memory(executable, call, bytes, error));
+
+    char *workspace = call->workspace;
+    place_buffers(executable, specialization,
+                  bytes ? workspace + -(uintptr_t)workspace % PACKING_ALIGNMENT : NULL);
+    symbols_copy(&executable->symbols, &specialization->symbols);
+    executable->seed = call->seed;
+    TRY(copy_in(executable, error));
+    TRY(steps_queue_run(executable, error));
+    TRY(copy_out(executable, error));
+    return params_check_files(executable, error);
+}
+
+dtypec_status dtypec_executable_run(dtypec_executable *executable, const dtypec_call *call,
+                                    dtypec_error *error) {
+    Request request = {0};
+    TRY(read_request(executable, call, &request, error));
+    return serve(&request, run, error);
+}
+
+/* ---- After runs --------------------------------------------------------------------------- */
+
+static Status collect_fault(void *context, Error *error) {
+    Executable *executable = ((Request *)context)->executable;
+    Status status = fault_report(executable, error);
+    if (status == DTYPEC_BAD_INPUT) {
+        TRY(fault_clear(executable, error));
+        TRY(executable->backend->finish(executable->backend, error));
+    }
     return status;
+}
+
+dtypec_status dtypec_executable_check(dtypec_executable *executable, const dtypec_call *call,
+                                      dtypec_error *error) {
+    Request request = {0};
+    TRY(read_request(executable, call ? call : &(dtypec_call){DTYPEC_CALL}, &request, error));
+    TRY(check_fault_record(&request.call, error));
+    if (!executable->plan->can_fault)
+        return DTYPEC_OK;
+    /* The long wait is outside the lock, where it holds up no other thread's run. */
+    TRY(executable_check_process(executable, error));
+    TRY(executable->backend->wait(executable->backend, request.call.stream, error));
+    return serve(&request, collect_fault, error);
 }

@@ -1,7 +1,7 @@
 /* Loading only a shard of a parameter. Nothing outside the shard is read. */
 #include <string.h>
 
-#include "runtime/session.h"
+#include "runtime/executable.h"
 
 /* A shard, as runs of bytes that lie side by side in the parameter. */
 typedef struct {
@@ -30,31 +30,31 @@ static const char *run_start(const Runs *runs, size_t number) {
     return (const char *)runs->type->data + offset * dtype_bytes(runs->type->dtype);
 }
 
-static Status gather_on_device(Session *session, const Buffer *buffer, const Runs *runs,
+static Status gather_on_device(Executable *executable, const Buffer *buffer, const Runs *runs,
                                Error *error) {
     size_t bytes;
-    TRY(buffer_reserve(session, buffer, &bytes, error));
+    TRY(buffer_reserve(executable, buffer, &bytes, error));
     for (size_t i = 0; i < runs->count; i++)
-        TRY(session->backend->copy(session->backend, WITHIN_DEVICE,
-                                   buffer_address(session, buffer) + i * runs->bytes,
-                                   run_start(runs, i), runs->bytes, error));
+        TRY(executable->backend->copy(executable->backend, WITHIN_DEVICE,
+                                      buffer_address(executable, buffer) + i * runs->bytes,
+                                      run_start(runs, i), runs->bytes, error));
     return DTYPEC_OK;
 }
 
-static Status gather_on_host(Session *session, const Buffer *buffer, const Runs *runs,
+static Status gather_on_host(Executable *executable, const Buffer *buffer, const Runs *runs,
                              Error *error) {
-    Arena *scratch = arena_child(session->words);
+    Arena *scratch = arena_child(executable->temporary);
     char *packed = arena_allocate(scratch, runs->count, runs->bytes);
     for (size_t i = 0; i < runs->count; i++)
         memcpy(packed + i * runs->bytes, run_start(runs, i), runs->bytes);
     Tensor dense = *runs->type;
     dense.data = packed;
-    Status status = buffer_fill(session, buffer, &dense, COPY_FROM_HOST, error);
+    Status status = buffer_fill(executable, buffer, &dense, COPY_FROM_HOST, error);
     arena_free(scratch);
     return status;
 }
 
-static Status load_shard(Session *session, const Buffer *buffer, const Binding *param,
+static Status load_shard(Executable *executable, const Buffer *buffer, const Binding *param,
                          Error *error) {
     const Value *source = buffer->value;
     Tensor type = {param->tensor->name, source->dtype, source->shape.rank};
@@ -63,21 +63,22 @@ static Status load_shard(Session *session, const Buffer *buffer, const Binding *
     type.data = (const char *)param->tensor->data + source->shard->offset * dtype_bytes(type.dtype);
 
     Runs runs = runs_of(&type, source->shard);
-    Filling filling = filling_for(session, !param->is_from_file);
+    Filling filling = filling_for(executable, !param->is_from_file);
     if (runs.count == 1)
-        return buffer_fill(session, buffer, &type, filling, error);
-    return (filling == BORROW ? gather_on_device : gather_on_host)(session, buffer, &runs, error);
+        return buffer_fill(executable, buffer, &type, filling, error);
+    return (filling == BORROW ? gather_on_device : gather_on_host)(executable, buffer, &runs,
+                                                                   error);
 }
 
-Status shards_load(Session *session, Error *error) {
-    Map params = {session->words};
-    for (int i = 0; i < session->params.count; i++)
-        map_put_string(&params, session->params.items[i].node->attributes.name,
-                       &session->params.items[i]);
-    for (int i = 0; i < session->plan->buffers.count; i++) {
-        const Buffer *buffer = session->plan->buffers.items[i];
+Status shards_load(Executable *executable, Error *error) {
+    Map params = {executable->temporary};
+    for (int i = 0; i < executable->params.count; i++)
+        map_put_string(&params, executable->params.items[i].node->attributes.name,
+                       &executable->params.items[i]);
+    for (int i = 0; i < executable->plan->buffers.count; i++) {
+        const Buffer *buffer = executable->plan->buffers.items[i];
         if (buffer->value->shard)
-            TRY(load_shard(session, buffer,
+            TRY(load_shard(executable, buffer,
                            map_get_string(&params, buffer->value->node->attributes.name), error));
     }
     return DTYPEC_OK;

@@ -1,3 +1,9 @@
+/* Reads run-time sizes off tensors' shapes. An axis whose declared size is linear in one unknown
+ * gives that unknown, which may unlock others, so the axes are gone through until nothing is new:
+ *
+ *     x: [n, n + m] is given [3, 10]      n = 3, and then m = 7
+ *
+ * An axis with no unknown left must match. */
 #include "runtime/sizes.h"
 
 #include <inttypes.h>
@@ -40,16 +46,23 @@ Status symbols_set(Symbols *symbols, const char *name, int64_t value, Error *err
     return assign(symbols, symbol, value, error);
 }
 
-Status symbols_require_all(const Symbols *symbols, Error *error) {
+const Symbol *symbols_find_unknown(const Symbols *symbols) {
     for (int i = 0; i < size_symbol_count(symbols->pool); i++) {
         const Symbol *symbol = size_symbol_at(symbols->pool, i);
         if (!symbols->known[i] && symbol->kind != SYMBOL_TRIP)
-            return FAIL(error, DTYPEC_BAD_INPUT,
-                        "no input's shape shows the size \"%s\": give it with --set %s=N, or with "
-                        "dtypec_session_set_size",
-                        symbol->name, symbol->name);
+            return symbol;
     }
-    return DTYPEC_OK;
+    return NULL;
+}
+
+Status symbols_require_all(const Symbols *symbols, Error *error) {
+    const Symbol *unknown = symbols_find_unknown(symbols);
+    if (!unknown)
+        return DTYPEC_OK;
+    return FAIL(error, DTYPEC_BAD_INPUT,
+                "no input's shape shows the size \"%s\": give it with --set %s=N, or with "
+                "dtypec_session_set_size",
+                unknown->name, unknown->name);
 }
 
 Status symbols_evaluate(const Symbols *symbols, const Size *size, int64_t *value, Error *error) {
@@ -84,7 +97,7 @@ static const char *where_clause(const Symbols *symbols, const Size *const *sizes
 }
 
 static const char *role_of(const Node *node) {
-    return node->op == OP_INPUT ? "input" : "parameter";
+    return node->op == OP_INPUT ? "input" : node->op == OP_STATE ? "state" : "parameter";
 }
 
 static Status refuse_type(const Symbols *symbols, const Binding *binding, Arena *arena,

@@ -28,10 +28,13 @@ bool symbols_equal(const Symbols *a, const Symbols *b);
 Status symbols_set(Symbols *symbols, const char *name, int64_t value, Error *error);
 
 /* Learns what it can from the tensors' shapes, and holds their types to the declared ones. The
- * arena is for the words of a failure only. */
+ * arena is for the message of a failure only. */
 Status symbols_learn(Symbols *symbols, const Bindings *bindings, Arena *arena, Error *error);
 
-/* Fails, naming it, if a size is still unknown. */
+/* A size that a run needs and that is still unknown, or NULL. */
+const Symbol *symbols_find_unknown(const Symbols *symbols);
+
+/* Fails if there is one, and says how to give it to a session. */
 Status symbols_require_all(const Symbols *symbols, Error *error);
 
 /* A size that overflows is DTYPEC_BAD_INPUT. */

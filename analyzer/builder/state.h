@@ -9,6 +9,7 @@
 
 #include "analyzer/typing/call.h"
 #include "base/file.h"
+#include "base/sized_struct.h"
 
 /* What a dtypec_site stands for. */
 typedef struct {
@@ -74,11 +75,6 @@ Status builder_check(const dtypec_builder *builder, Stage stage,
 
 /* Makes the graph of a finished builder ready to be saved. Fails if the model has an error. */
 Status builder_complete_graph(dtypec_builder *builder, Error *error);
-
-/* Copies a caller's struct that starts with its size into `copy`, which has `size` bytes and is
- * zero. `macro` is the one that should start its initializer. */
-Status read_sized_struct(const void *given, void *copy, size_t size, const char *macro,
-                         Error *error);
 
 /* A handle holds its kind, its builder's serial number and an index, so a wrong one is noticed. */
 typedef enum { HANDLE_SIZE, HANDLE_SITE, HANDLE_VALUE, HANDLE_MARK } HandleKind;

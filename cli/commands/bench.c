@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "cli/commands/synthetic_inputs.h"
 #include "cli/console.h"
-#include "runtime/session.h"
+#include "runtime/session/session.h"
 
 enum { MIN_RUNS = 3, MAX_RUNS = 1000 };
 
@@ -45,15 +45,15 @@ static int compare_rows(const void *a, const void *b) {
     return compare_seconds(&(*(Row *const *)b)->cost.seconds, &(*(Row *const *)a)->cost.seconds);
 }
 
-static Rows gather_rows(Arena *arena, const Session *session) {
+static Rows gather_rows(Arena *arena, const Executable *executable) {
     Rows rows = {0};
     Map by_label = {arena};
-    for (int i = 0; i < session->plan->steps.count; i++) {
-        StepCost cost = session->costs[i];
+    for (int i = 0; i < executable->plan->steps.count; i++) {
+        StepCost cost = executable->costs[i];
         if (!cost.calls)
             continue;
         const char *label =
-            step_label(arena, &session->plan->steps.items[i], session->symbols.values);
+            step_label(arena, &executable->plan->steps.items[i], executable->symbols.values);
         Row *row = map_get_string(&by_label, label);
         if (!row) {
             map_put_string(&by_label, label, row = NEW(arena, Row));
@@ -95,15 +95,15 @@ Status command_bench(Invocation *invocation, Error *error) {
 
     run_report_notes(&run);
 
-    Session *session = run.session;
+    Executable *executable = &run.session->executable;
     Timing whole, by_step;
     TRY(time_runs(&run, &inputs, &whole, error));
-    session->costs = NEW_ARRAY(run.arena, StepCost, session->plan->steps.count);
+    executable->costs = NEW_ARRAY(run.arena, StepCost, executable->plan->steps.count);
     TRY(time_runs(&run, &inputs, &by_step, error));
     TRY(file_check_mappings(run.arena, error));
 
     Text text = {run.arena};
-    const dtypec_session_info *info = &session->info;
+    const dtypec_session_info *info = &executable->info;
     text_format(&text, "device        %s\n", info->device_name);
     if (*info->why_cpu)
         console_say(run.arena, "note: %s", info->why_cpu);
@@ -111,8 +111,8 @@ Status command_bench(Invocation *invocation, Error *error) {
                 info->kernels_compiled, info->kernels);
     text_format(&text, "each run      %.3f ms, the median of %d\n", whole.median * 1e3,
                 whole.count);
-    text_format(&text, "workspace     %.2f MB\n", (double)session->workspace.capacity / 1e6);
-    Rows rows = gather_rows(run.arena, session);
+    text_format(&text, "workspace     %.2f MB\n", (double)run.session->workspace.capacity / 1e6);
+    Rows rows = gather_rows(run.arena, executable);
     print_rows(&text, &rows, by_step.count);
     return console_print(&text, error);
 }

@@ -39,7 +39,7 @@ static void note_value(KernelKey *key, const FusionGroup *group, const Value *va
          value->view != NULL);
     for (int axis = 0; value->view && axis < MAX_RANK; axis++)
         NOTE(key, value->view->axis[axis], value->view->stride[axis],
-             (intptr_t)value->view->offsets[axis]);
+             (intptr_t)value->view->factors[axis], (intptr_t)value->view->offsets[axis]);
     for (int i = 0; i < value->operand_count; i++)
         note_value(key, group, value->operands[i]);
 }

@@ -16,9 +16,11 @@ static Coordinates through_view(IndexPool *pool, const Value *value, const Coord
                                              : index_of_constant(pool, 0);
     for (int axis = 0; axis < value->shape.rank; axis++) {
         const Index **target = &inner.at[view->axis[axis]];
+        const Size *stride = size_constant(pool->sizes, view->stride[axis]);
+        if (view->factors[axis])
+            stride = size_multiply(pool->sizes, stride, view->factors[axis]);
         if (view->stride[axis])
-            *target = index_add(pool, *target, outer->at[axis],
-                                size_constant(pool->sizes, view->stride[axis]));
+            *target = index_add(pool, *target, outer->at[axis], stride);
     }
     return inner;
 }

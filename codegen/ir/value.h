@@ -71,6 +71,7 @@ typedef enum {
 typedef struct {
     int axis[MAX_RANK];
     int64_t stride[MAX_RANK];      /* 0 to broadcast */
+    const Size *factors[MAX_RANK]; /* of the strides, where known only at run time; else NULL */
     const Size *offsets[MAX_RANK]; /* by the operand's axes; NULL for 0 */
     bool permutes;                 /* the view is only a permutation */
 } View;

@@ -3,19 +3,6 @@
 
 /* ---- Sources ------------------------------------------------------------------------------ */
 
-/* One name is one tensor, however often it is declared. */
-static Value *named_source(Lowering *lowering) {
-    const Node *node = lowering->node;
-    IrProgram *program = lowering->program;
-    const char *key = arena_format(program->arena, "%d %s", node->op, node->attributes.name);
-    Value *source = map_get_string(&lowering->sources, key);
-    if (!source) {
-        source = value_add(program, (Value){VALUE_SOURCE, node->dtype, node->shape}, NULL, 0);
-        map_put_string(&lowering->sources, key, source);
-    }
-    return source;
-}
-
 Value *lower_source(Lowering *lowering) {
     const Node *node = lowering->node;
     IrProgram *program = lowering->program;
@@ -32,7 +19,7 @@ Value *lower_source(Lowering *lowering) {
         return value_literal(program, node->dtype, node->attributes.data);
     case OP_FULL: element = value_literal(program, node->dtype, node->attributes.data); break;
     case OP_SIZE: element = value_size(program, node->attributes.value); break;
-    default: return named_source(lowering);
+    default: return lower_named_source(lowering);
     }
     return value_expand(program, value_cast(program, element, node->dtype), &node->shape);
 }

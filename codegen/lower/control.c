@@ -26,7 +26,8 @@ void lower_waiting_sinks(Lowering *lowering) {
     IrProgram *program = lowering->program;
     for (int i = 0; i < lowering->sinks.count; i++) {
         const Node *sink = program->node = lowering->sinks.items[i];
-        Value *x = value_store(program, value_of(lowering, sink->operands[0]));
+        Value *x = in_sink_layout(lowering, sink, value_of(lowering, sink->operands[0]));
+        x = value_store(program, x);
         bool is_in_place = sink->op == OP_SET_STATE && x->overwrites &&
                            !strcmp(x->overwrites->node->attributes.name, sink->attributes.name);
         if (program->depth || (value_class(value_owner(x)) == CLASS_MEMORY && !is_in_place))

@@ -88,12 +88,13 @@ static Status lower_nodes(void *context, Error *error) {
     return DTYPEC_OK;
 }
 
-Status lower_graph(Arena *arena, const Graph *graph, Target target, IrProgram **program,
-                   Error *error) {
+Status lower_graph(Arena *arena, const Graph *graph, Target target, const Layouts *layouts,
+                   IrProgram **program, Error *error) {
     TRY(unsupported_refuse(arena, graph, error));
     *program = NEW(arena, IrProgram);
     **program = (IrProgram){arena, graph->sizes, .symbols = {arena}, .target = target};
-    Lowering lowering = {graph, target, *program, .sources = {arena}, .shared = {arena}};
+    Lowering lowering = {
+        graph, target, *program, .sources = {arena}, .shared = {arena}, .layouts = layouts};
     lowering.later_values = NEW_ARRAY(arena, Value **, graph->nodes.count);
     lowering.values = NEW_ARRAY(arena, Value *, graph->nodes.count);
 

@@ -2,11 +2,12 @@
 #ifndef CODEGEN_LOWER_LOWER_H
 #define CODEGEN_LOWER_LOWER_H
 
+#include "codegen/ir/tensor_layout.h"
 #include "codegen/ir/value.h"
 #include "codegen/target.h"
 
 /* Ops that cannot run are DTYPEC_UNSUPPORTED, with their names and places in the message. */
-Status lower_graph(Arena *arena, const Graph *graph, Target target, IrProgram **program,
-                   Error *error);
+Status lower_graph(Arena *arena, const Graph *graph, Target target, const Layouts *layouts,
+                   IrProgram **program, Error *error);
 
 #endif

@@ -10,6 +10,7 @@ typedef struct {
     const Graph *graph;
     Target target;
     IrProgram *program;
+    const Layouts *layouts;
     const Node *node;      /* being lowered */
     Value **values;        /* by node id */
     Value ***later_values; /* by node id and index: see give_result */
@@ -80,6 +81,11 @@ Value *follow_layout(Lowering *lowering, Value *result);
 
 /* The slice `x`, from a source of its own if it is a fixed part of a parameter. */
 Value *take_shard(Lowering *lowering, Value *x);
+
+/* See arguments.c. The second gives `x` with its axes in the order in which the sink stores them.
+ */
+Value *lower_named_source(Lowering *lowering);
+Value *in_sink_layout(const Lowering *lowering, const Node *sink, Value *x);
 
 /* Sinks and control flow, which set `values` themselves. */
 void lower_statement(Lowering *lowering);

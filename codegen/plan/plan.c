@@ -320,10 +320,15 @@ static void plan_values(Planner *planner) {
 }
 
 Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, Error *error) {
+    return plan_build_for_layouts(arena, graph, target, &(Layouts){0}, plan, error);
+}
+
+Status plan_build_for_layouts(Arena *arena, const Graph *graph, Target target,
+                              const Layouts *layouts, Plan **plan, Error *error) {
     IrProgram *program;
     size_pool_take_fault(graph->sizes);
     TRY(graph_expand(arena, graph, &graph, error));
-    TRY(lower_graph(arena, graph, target, &program, error));
+    TRY(lower_graph(arena, graph, target, layouts, &program, error));
     fuse(program);
 
     *plan = NEW(arena, Plan);

@@ -5,6 +5,7 @@
 
 #include "codegen/emit/emit.h"
 #include "codegen/ir/call.h"
+#include "codegen/ir/tensor_layout.h"
 
 /* One function of the generated source. Kernels with the same text share it. */
 typedef struct GeneratedFunction {
@@ -87,6 +88,10 @@ typedef struct {
 
 /* Adds sizes to the graph's pool. */
 Status plan_build(Arena *arena, const Graph *graph, Target target, Plan **plan, Error *error);
+
+/* Likewise, where some of the caller's tensors are not dense and row-major. */
+Status plan_build_for_layouts(Arena *arena, const Graph *graph, Target target,
+                              const Layouts *layouts, Plan **plan, Error *error);
 
 /* Finds each buffer's live range and `max_bytes`. A part of plan_build. */
 void plan_find_lifetimes(Arena *arena, Plan *plan);

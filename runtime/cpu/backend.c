@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "runtime/cpu/calls.h"
 #include "runtime/cpu/compiler.h"
+#include "runtime/cpu/strided_copy.h"
 
 enum {
     TILE_ELEMENTS = 1 << 14, /* the least that is worth handing to another thread */
@@ -35,15 +36,17 @@ static void release(Backend *backend, char *address) {
 }
 
 static Status clear(Backend *backend, char *address, size_t bytes, Error *error) {
-    (void)backend, (void)error;
-    memset(address, 0, bytes);
+    (void)error;
+    if (!is_dry_run(backend))
+        memset(address, 0, bytes);
     return DTYPEC_OK;
 }
 
 static Status copy(Backend *backend, Direction direction, char *to, const char *from, size_t bytes,
                    Error *error) {
-    (void)backend, (void)direction, (void)error;
-    memcpy(to, from, bytes);
+    (void)direction, (void)error;
+    if (!is_dry_run(backend))
+        memcpy(to, from, bytes);
     return DTYPEC_OK;
 }
 
@@ -52,6 +55,8 @@ Status cpu_scratch(Cpu *cpu, size_t bytes_per_thread, char **scratch, Error *err
     if (__builtin_mul_overflow(bytes_per_thread, pool_size(cpu->pool), &bytes))
         return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory for %zu bytes on each thread",
                     bytes_per_thread);
+    if (cpu->backend.scratch)
+        return scratch_take(cpu->backend.scratch, SCRATCH_STEP, bytes, scratch, error);
     if (bytes > cpu->scratch_capacity) {
         memory_free(cpu->scratch);
         cpu->scratch_capacity = 0;
@@ -60,6 +65,11 @@ Status cpu_scratch(Cpu *cpu, size_t bytes_per_thread, char **scratch, Error *err
     }
     *scratch = cpu->scratch;
     return DTYPEC_OK;
+}
+
+void cpu_run(const Cpu *cpu, Task *task, const void *job, int count) {
+    if (!is_dry_run(&cpu->backend))
+        pool_run(cpu->pool, task, job, count);
 }
 
 /* ---- Kernels ------------------------------------------------------------------------------ */
@@ -117,7 +127,7 @@ static Status launch_kernel(Backend *backend, const Launch *launch, Error *error
     tiling.streams = launch->largest_result >= STREAMED_BYTES;
     TRY(reserve_scratch(cpu, &tiling, error));
     tiles = divide_up(launch->rows, tiling.tile_rows) * tiles_across(&tiling);
-    pool_run(cpu->pool, run_tile, &tiling, (int)tiles);
+    cpu_run(cpu, run_tile, &tiling, (int)tiles);
     return DTYPEC_OK;
 }
 
@@ -132,6 +142,11 @@ static Status load(Backend *backend, const Plan *plan, Cache *cache, Error *erro
 
 static Status always_ready(Backend *backend, Error *error) {
     (void)backend, (void)error;
+    return DTYPEC_OK;
+}
+
+static Status nothing_queued(const Backend *backend, void *stream, Error *error) {
+    (void)backend, (void)stream, (void)error;
     return DTYPEC_OK;
 }
 
@@ -161,6 +176,7 @@ Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error) {
                                     isa_name(cpu->isa), threads, threads == 1 ? "" : "s");
     cpu->backend = (Backend){.target = cpu_target(cpu->isa),
                              .name = name,
+                             .wait = nothing_queued,
                              .enter = enter,
                              .leave = leave,
                              .load = load,
@@ -168,6 +184,7 @@ Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error) {
                              .release = release,
                              .clear = clear,
                              .copy = copy,
+                             .copy_strided = cpu_copy_strided,
                              .launch = launch_kernel,
                              .call = cpu_call,
                              .finish = always_ready};

@@ -20,4 +20,8 @@ typedef struct {
 /* Memory for one step, aligned to 64 bytes: so many bytes for each thread, one after another. */
 Status cpu_scratch(Cpu *cpu, size_t bytes_per_thread, char **scratch, Error *error);
 
+/* Runs the tasks on the pool. A dry run (see backend.h) skips them, so a call must look for one
+ * itself only if it touches a tensor or its scratch outside its tasks. */
+void cpu_run(const Cpu *cpu, Task *task, const void *job, int count);
+
 #endif

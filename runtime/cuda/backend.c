@@ -1,10 +1,11 @@
-/* The CUDA back end, on the driver API. A session has one stream in the device's primary
- * context, which it shares with whatever else in the process uses CUDA. If that stream is the
- * caller's, a second one is for recording CUDA graphs. */
+/* The CUDA back end, on the driver API. It works in the device's primary context, which it shares
+ * with whatever else in the process uses CUDA. It has one stream of its own, for capturing CUDA
+ * graphs, and for all other work unless the caller gives one. */
 #include <string.h>
 
 #include "base/integer.h"
 #include "runtime/cuda/calls.h"
+#include "runtime/cuda/calls/strided_copy.h"
 #include "runtime/cuda/generated.h"
 #include "runtime/cuda/precompile.h"
 #include "runtime/cuda/template.h"
@@ -33,11 +34,11 @@ Status cuda_check_not_captured(const Cuda *cuda, Error *error) {
 }
 
 /* If the stream or the context is broken, the next call that uses it will say so. */
-static Capture find_capture(const Cuda *cuda) {
-    if (!cuda->stream || cuda->stream == cuda->own_stream)
+static Capture find_capture(const Cuda *cuda, CUstream stream) {
+    if (!stream || stream == cuda->own_stream)
         return NOT_CAPTURED;
     CUstreamCaptureStatus status;
-    CUresult result = cuda->driver.cuStreamIsCapturing(cuda->stream, &status);
+    CUresult result = cuda->driver.cuStreamIsCapturing(stream, &status);
     if (result != CUDA_SUCCESS)
         return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ? CAPTURE_UNUSABLE : NOT_CAPTURED;
     if (status == CU_STREAM_CAPTURE_STATUS_NONE)
@@ -53,7 +54,8 @@ static Status enter(Backend *backend, Error *error) {
     TRY(CALL(cuCtxPushCurrent, cuda->context));
     cuda->callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     (void)cuda->driver.cuThreadExchangeStreamCaptureMode(&cuda->callers_mode);
-    backend->capture = find_capture(cuda);
+    cuda->stream = backend->stream;
+    backend->capture = find_capture(cuda, cuda->stream);
     return DTYPEC_OK;
 }
 
@@ -69,6 +71,21 @@ static Status finish(Backend *backend, Error *error) {
     cuda->follows_kernel = false;
     TRY(cuda_check_not_captured(cuda, error));
     return CALL(cuStreamSynchronize, cuda->stream);
+}
+
+static Status wait_for_stream(const Backend *backend, void *stream, Error *error) {
+    const Cuda *cuda = (const Cuda *)backend;
+    TRY(CALL(cuCtxPushCurrent, cuda->context));
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    (void)cuda->driver.cuThreadExchangeStreamCaptureMode(&mode);
+    Status status =
+        find_capture(cuda, stream)
+            ? FAIL(error, DTYPEC_BAD_INPUT,
+                   "the stream cannot be waited for until a CUDA graph capture has been ended")
+            : CALL(cuStreamSynchronize, stream);
+    (void)cuda->driver.cuThreadExchangeStreamCaptureMode(&mode);
+    (void)cuda->driver.cuCtxPopCurrent(&(CUcontext){NULL});
+    return status;
 }
 
 /* ---- Memory ------------------------------------------------------------------------------- */
@@ -96,6 +113,8 @@ static void release(Backend *backend, char *address) {
 
 static Status clear(Backend *backend, char *address, size_t bytes, Error *error) {
     Cuda *cuda = (Cuda *)backend;
+    if (is_dry_run(backend))
+        return DTYPEC_OK;
     cuda->follows_kernel = false;
     return CALL(cuMemsetD8Async, (CUdeviceptr)address, 0, bytes, cuda->stream);
 }
@@ -103,6 +122,8 @@ static Status clear(Backend *backend, char *address, size_t bytes, Error *error)
 static Status copy(Backend *backend, Direction direction, char *to, const char *from, size_t bytes,
                    Error *error) {
     Cuda *cuda = (Cuda *)backend;
+    if (is_dry_run(backend))
+        return DTYPEC_OK;
     cuda->follows_kernel = false;
     if (direction == WITHIN_DEVICE)
         return CALL(cuMemcpyDtoDAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, cuda->stream);
@@ -115,6 +136,8 @@ static Status copy(Backend *backend, Direction direction, char *to, const char *
 }
 
 Status cuda_workspace(Cuda *cuda, size_t bytes, char **address, Error *error) {
+    if (cuda->backend.scratch)
+        return scratch_take(cuda->backend.scratch, SCRATCH_STEP, bytes, address, error);
     if (bytes > cuda->workspace_capacity) {
         TRY(cuda_check_not_captured(cuda, error));
         if (cuda->is_workspace_captured)
@@ -199,6 +222,8 @@ Status cuda_launch(Cuda *cuda, CUfunction function, CudaLaunch launch, void **pa
         grid[axis] = launch.grid[axis] ? (unsigned)launch.grid[axis] : 1;
         block[axis] = launch.block[axis] ? (unsigned)launch.block[axis] : 1;
     }
+    if (is_dry_run(&cuda->backend))
+        return DTYPEC_OK;
     /* Static shared memory counts too, so the limit is raised well before it is reached. */
     if (launch.shared_bytes > PLAIN_SHARED_BYTES / 2)
         TRY(CALL(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -352,20 +377,22 @@ static Status start_device(Cuda *cuda, int ordinal, Error *error) {
 Status cuda_open(Arena *arena, int ordinal, void *stream, Backend **backend, Error *error) {
     Cuda *cuda = NEW(arena, Cuda);
     cuda->arena = arena;
-    cuda->backend = (Backend){.enter = enter,
+    cuda->backend = (Backend){.stream = stream,
+                              .wait = wait_for_stream,
+                              .enter = enter,
                               .leave = leave,
                               .load = load,
                               .allocate = allocate,
                               .release = release,
                               .clear = clear,
                               .copy = copy,
+                              .copy_strided = cuda_copy_strided,
                               .launch = cuda_launch_generated,
                               .call = cuda_call,
                               .finish = finish,
                               .begin_graph_capture = begin_graph_capture,
                               .end_graph_capture = end_graph_capture,
                               .launch_graph = launch_graph};
-    cuda->stream = stream;
     if (start_device(cuda, ordinal, error) != DTYPEC_OK) {
         error_prefix(error, "no usable CUDA GPU: ");
         if (error)

@@ -48,7 +48,7 @@ typedef struct {
     CUcontext context;
     CUstreamCaptureMode callers_mode; /* of this thread, until `leave` puts it back */
     CUstream own_stream;
-    CUstream stream; /* for work now: the back end's, or our own while it records */
+    CUstream stream; /* for work now: the back end's, or our own while it captures a graph */
     bool is_capturing;
     CUgraphExec graph_exec;
     char *workspace;

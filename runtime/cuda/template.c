@@ -62,10 +62,21 @@ CUfunction *cuda_template_place(Cuda *cuda, const void *key, size_t length) {
     return place;
 }
 
+/* Runs on different streams must not share them, and a workspace holds nothing between runs. */
+static Status counters_in_workspace(Backend *backend, size_t bytes, char **address, Error *error) {
+    TRY(scratch_take(backend->scratch, SCRATCH_COUNTERS, bytes, address, error));
+    if (!backend->scratch->has_cleared_counters)
+        TRY(backend->clear(backend, *address, bytes, error));
+    backend->scratch->has_cleared_counters = true;
+    return DTYPEC_OK;
+}
+
 Status cuda_counters(Cuda *cuda, char **address, Error *error) {
     Backend *backend = &cuda->backend;
+    size_t bytes = CUDA_COUNTERS * sizeof(uint32_t);
+    if (backend->scratch)
+        return counters_in_workspace(backend, bytes, address, error);
     if (!templates_of(cuda)->counters) {
-        size_t bytes = CUDA_COUNTERS * sizeof(uint32_t);
         TRY(backend->allocate(backend, bytes, address, error));
         Status status = backend->clear(backend, *address, bytes, error);
         if (status) {

@@ -8,13 +8,13 @@
 /* ---- Sizes -------------------------------------------------------------------------------- */
 
 /* Those that the collectives depend on: a name, its NUL and a value for each. */
-static Bytes pack_sizes(Session *session) {
-    const Symbols *symbols = &session->symbols;
-    Text text = {session->words};
+static Bytes pack_sizes(Executable *executable) {
+    const Symbols *symbols = &executable->symbols;
+    Text text = {executable->temporary};
     for (int i = 0; i < size_symbol_count(symbols->pool); i++) {
         const Symbol *symbol = size_symbol_at(symbols->pool, i);
         if (symbol->kind == SYMBOL_TRIP ||
-            !collective_schedule_mentions(&session->world->schedule, symbol))
+            !collective_schedule_mentions(&executable->world->schedule, symbol))
             continue;
         text_append(&text, symbol->name, strlen(symbol->name) + 1);
         text_append(&text, &symbols->values[i], sizeof symbols->values[i]);
@@ -38,20 +38,21 @@ static const Symbol *unpack_sizes(Bytes packed, Symbols *symbols) {
     return first;
 }
 
-static Symbols copy_sizes(Session *session) {
-    Symbols copy = symbols_new(session->words, session->symbols.pool);
-    symbols_copy(&copy, &session->symbols);
+static Symbols copy_sizes(Executable *executable) {
+    Symbols copy = symbols_new(executable->temporary, executable->symbols.pool);
+    symbols_copy(&copy, &executable->symbols);
     return copy;
 }
 
 /* The next collective that `rank` is in too. */
-static Purpose rehearse(const Session *session, Arena *arena, Rehearsal *rehearsal, int rank) {
+static Purpose rehearse(const Executable *executable, Arena *arena, Rehearsal *rehearsal,
+                        int rank) {
     const Node *node = rehearsal_next(rehearsal);
     while (node && !collective_includes(node, rank))
         node = rehearsal_next(rehearsal);
     if (!node)
         return (Purpose){"no more collectives"};
-    return (Purpose){collective_string(arena, session->plan->graph, node, rehearsal->symbols),
+    return (Purpose){collective_string(arena, executable->plan->graph, node, rehearsal->symbols),
                      collective_place(arena, node)};
 }
 
@@ -62,18 +63,18 @@ static const char *purpose_string(Arena *arena, Purpose purpose) {
 
 /* With equal sizes the two ranks' graphs would meet. So this rank's graph, under the other's
  * sizes, shows what the other is about to do. */
-static Status compare_sizes(Session *session, int other, Bytes packed, Error *error) {
-    World *world = session->world;
+static Status compare_sizes(Executable *executable, int other, Bytes packed, Error *error) {
+    World *world = executable->world;
     int rank = world->ranks->rank;
-    Symbols sizes[2] = {copy_sizes(session), copy_sizes(session)};
+    Symbols sizes[2] = {copy_sizes(executable), copy_sizes(executable)};
     const Symbol *symbol = unpack_sizes(packed, &sizes[1]);
     if (!symbol)
         return DTYPEC_OK;
     Rehearsal own = {&world->schedule, sizes[0].values},
               theirs = {&world->schedule, sizes[1].values};
-    for (Arena *scratch = arena_child(session->words);; arena_free(scratch)) {
-        Purpose next = rehearse(session, scratch, &own, other);
-        Purpose their_next = rehearse(session, scratch, &theirs, other);
+    for (Arena *scratch = arena_child(executable->temporary);; arena_free(scratch)) {
+        Purpose next = rehearse(executable, scratch, &own, other);
+        Purpose their_next = rehearse(executable, scratch, &theirs, other);
         if (own.gave_up || theirs.gave_up)
             return DTYPEC_OK;
         if (strcmp(next.what, their_next.what) != 0) {
@@ -89,95 +90,95 @@ static Status compare_sizes(Session *session, int other, Bytes packed, Error *er
     }
 }
 
-Status world_begin_run(Session *session, Error *error) {
-    World *world = session->world;
+Status world_begin_run(Executable *executable, Error *error) {
+    World *world = executable->world;
     if (!world)
         return DTYPEC_OK;
     if (world->has_spoilt_state)
         return FAIL(error, DTYPEC_BAD_INPUT,
                     "a run that failed has written over some states: start a new session");
     Ranks *ranks = world->ranks;
-    Bytes own = pack_sizes(session);
+    Bytes own = pack_sizes(executable);
     const Bytes *all;
-    TRY(ranks_share(ranks, session->words, "a run to start", own, &all, error));
+    TRY(ranks_share(ranks, executable->temporary, "a run to start", own, &all, error));
     if (all[ranks->rank].bytes != own.bytes) {
         for (int other = 0; other < ranks->count; other++)
-            TRY(compare_sizes(session, other, all[other], error));
+            TRY(compare_sizes(executable, other, all[other], error));
         TRY(ranks_meet(ranks, ranks_everyone(ranks), (Purpose){"sizes that agree"}, error));
     }
     world->is_under_way = true;
     return DTYPEC_OK;
 }
 
-Status world_end_run(Session *session, Status status, Error *error) {
-    World *world = session->world;
+Status world_end_run(Executable *executable, Status status, bool waits, Error *error) {
+    World *world = executable->world;
     if (!world)
         return status;
-    if (!status && !session->only_queues)
-        status = session->backend->finish(session->backend, error);
-    status = world_conclude(session, status, error);
+    if (!status && waits)
+        status = executable->backend->finish(executable->backend, error);
+    status = world_conclude(executable, status, error);
     /* Before the first run that succeeds, states are zeroed again. */
     world->has_spoilt_state |=
-        status && world->is_under_way && world->overwrites_state && session->runs;
+        status && world->is_under_way && world->overwrites_state && executable->runs;
     world->is_under_way = false;
     return status;
 }
 
 /* ---- Collectives -------------------------------------------------------------------------- */
 
-static Status meet_at(Session *session, const Node *node, Members members, Error *error) {
-    /* Not in `words`, which a long loop would fill. */
-    Arena *scratch = session->world->scratch;
+static Status meet_at(Executable *executable, const Node *node, Members members, Error *error) {
+    /* Not in `temporary`, which a long loop would fill. */
+    Arena *scratch = executable->world->scratch;
     arena_free(scratch);
     Purpose purpose = {
-        collective_string(scratch, session->plan->graph, node, session->symbols.values),
+        collective_string(scratch, executable->plan->graph, node, executable->symbols.values),
         collective_place(scratch, node)};
-    return ranks_meet(session->world->ranks, members, purpose, error);
+    return ranks_meet(executable->world->ranks, members, purpose, error);
 }
 
-static Status prepare_transfer(Session *session, const Value *value, Members members,
+static Status prepare_transfer(Executable *executable, const Value *value, Members members,
                                Transfer *transfer, Error *error) {
     const Node *node = value->node;
     size_t bytes;
-    TRY(buffer_reserve(session, value->buffer, &bytes, error));
+    TRY(buffer_reserve(executable, value->buffer, &bytes, error));
     bool has_a_part_from_each = node->op == OP_ALL_GATHER || node->op == OP_ALL_TO_ALL;
     *transfer = (Transfer){
         node->op,
         value->dtype,
         node->attributes.reduction == DT_MEAN ? DT_SUM : node->attributes.reduction,
-        .is_root = node->attributes.root == session->world->ranks->rank,
+        .is_root = node->attributes.root == executable->world->ranks->rank,
         .count =
             (int64_t)bytes / dtype_bytes(value->dtype) / (has_a_part_from_each ? members.count : 1),
-        .from = buffer_address(session, value->operands[0]->buffer),
-        .to = buffer_address(session, value->buffer),
+        .from = buffer_address(executable, value->operands[0]->buffer),
+        .to = buffer_address(executable, value->buffer),
     };
     for (int i = 0; i < members.count; i++)
         transfer->root += members.ranks[i] < node->attributes.root;
-    int64_t most = session->world->engine->max_elements;
+    int64_t most = executable->world->engine->max_elements;
     if (transfer->count > most)
         return FAIL(error, DTYPEC_UNSUPPORTED,
                     "%s moves %" PRId64 " elements from one rank to another, and the limit is "
                     "%" PRId64,
-                    node_label(session->words, node), transfer->count, most);
+                    node_label(executable->temporary, node), transfer->count, most);
     return DTYPEC_OK;
 }
 
-Status world_run_collective(Session *session, const Value *value, Error *error) {
-    World *world = session->world;
+Status world_run_collective(Executable *executable, const Value *value, Error *error) {
+    World *world = executable->world;
     if (value->kind == VALUE_BARRIER) {
-        TRY(session->backend->finish(session->backend, error));
-        return meet_at(session, value->node, ranks_everyone(world->ranks), error);
+        TRY(executable->backend->finish(executable->backend, error));
+        return meet_at(executable, value->node, ranks_everyone(world->ranks), error);
     }
     const RankGroup *group = world->group_of[value->node->id];
     Transfer transfer;
-    TRY(prepare_transfer(session, value, group->members, &transfer, error));
-    TRY(meet_at(session, value->node, group->members, error));
+    TRY(prepare_transfer(executable, value, group->members, &transfer, error));
+    TRY(meet_at(executable, value->node, group->members, error));
     if (!transfer.count)
         return DTYPEC_OK;
     /* The others may be inside the engine, where no note reaches them. */
     Status status = world->engine->transfer(world->engine, group->handle, &transfer, error);
     if (status)
-        error_prefix(error, "%s on rank %d: ", node_label(session->words, value->node),
+        error_prefix(error, "%s on rank %d: ", node_label(executable->temporary, value->node),
                      world->ranks->rank);
     world->ranks->is_lost |= status != DTYPEC_OK;
     return status;

@@ -5,7 +5,7 @@
 
 #include "runtime/distributed/collective_schedule.h"
 #include "runtime/distributed/engine.h"
-#include "runtime/session.h"
+#include "runtime/executable.h"
 
 typedef struct {
     Members members;
@@ -30,29 +30,29 @@ typedef struct World {
 
 /* Holds the model to the number of ranks, and to the other ranks' models. Settles the GPU and the
  * number of threads in `options`. */
-Status world_join(Session *session, const dtypec_model *model, dtypec_options *options,
+Status world_join(Executable *executable, const dtypec_model *model, dtypec_options *options,
                   Error *error);
 
 /* May exchange the session's GPU for the CPU, if the choice was left open. */
-Status world_agree_on_device(Session *session, const dtypec_options *options, Error *error);
+Status world_agree_on_device(Executable *executable, const dtypec_options *options, Error *error);
 
-int world_rank(const Session *session);
+int world_rank(const Executable *executable);
 
 /* Forms the groups of the plan, once the device has been loaded. */
-Status world_connect(Session *session, Error *error);
+Status world_connect(Executable *executable, Error *error);
 
 /* Ends the start of a session, or a run, alike on every rank. `error` is not NULL. */
-Status world_conclude(Session *session, Status status, Error *error);
+Status world_conclude(Executable *executable, Status status, Error *error);
 
-void world_disconnect(Session *session);
+void world_disconnect(Executable *executable);
 
 /* ---- collectives.c ------------------------------------------------------------------------ */
 
 /* Once the run's sizes are known, and before any of its work. */
-Status world_begin_run(Session *session, Error *error);
-Status world_run_collective(Session *session, const Value *value, Error *error);
+Status world_begin_run(Executable *executable, Error *error);
+Status world_run_collective(Executable *executable, const Value *value, Error *error);
 
-/* As world_conclude, after waiting for the device. */
-Status world_end_run(Session *session, Status status, Error *error);
+/* As world_conclude, but first it waits for the device, if `waits`. */
+Status world_end_run(Executable *executable, Status status, bool waits, Error *error);
 
 #endif

@@ -10,7 +10,7 @@
 #include "base/thread.h"
 #include "formats/dtg.h"
 #include "runtime/cuda/compiler.h"
-#include "runtime/session.h"
+#include "runtime/session/session.h"
 
 enum { RUNS = 3 }; /* on the fast side: the second is recorded, and the third replayed */
 

@@ -13,14 +13,14 @@
 #include "runtime/distributed/world.h"
 #include "runtime/probes/verdicts.h"
 
-static void add_note(Session *session, const char *note) {
-    const char *notes = session->info.notes;
-    session->info.notes = arena_format(&session->arena, "%s%s\n", notes, note);
+static void add_note(Executable *executable, const char *note) {
+    const char *notes = executable->info.notes;
+    executable->info.notes = arena_format(&executable->arena, "%s%s\n", notes, note);
 }
 
 /* Takes the features that are at fault out of the target. False if there were none. */
-static bool distrust(Session *session, const Hearing *hearing) {
-    Target *target = &session->backend->target;
+static bool distrust(Executable *executable, const Hearing *hearing) {
+    Target *target = &executable->backend->target;
     unsigned before = target->features;
     for (int i = 0; i < hearing->probes.count; i++) {
         const Verdict *verdict = &hearing->verdicts[i];
@@ -37,7 +37,7 @@ static bool distrust(Session *session, const Hearing *hearing) {
         text_put(&note, verdict->reason);
         if (verdict->outcome != MISSING)
             text_put(&note, "; see dtypec doctor");
-        add_note(session, note.bytes);
+        add_note(executable, note.bytes);
     }
     return target->features != before;
 }
@@ -48,50 +48,51 @@ static bool is_unprobed(void) {
 }
 
 /* With `plan`, it is loaded meanwhile, unless the target is known to change. */
-static Status hear(Session *session, Probes probes, const Plan *plan, Error *error) {
-    Backend *backend = session->backend;
-    Hearing hearing = {arena_child(session->words), backend, session->gpu, &session->cache, probes};
+static Status hear(Executable *executable, Probes probes, const Plan *plan, Error *error) {
+    Backend *backend = executable->backend;
+    Hearing hearing = {arena_child(executable->temporary), backend, executable->gpu,
+                       &executable->cache, probes};
     TRY(verdicts_recall(&hearing, is_unprobed(), error));
-    if (distrust(session, &hearing))
+    if (distrust(executable, &hearing))
         return DTYPEC_OK;
     if (!is_unprobed())
         verdicts_start(&hearing);
     /* If a probe faults the GPU, loading fails too, and the verdicts must still be kept. */
-    Status loaded = plan ? backend->load(backend, plan, &session->cache, error) : DTYPEC_OK;
+    Status loaded = plan ? backend->load(backend, plan, &executable->cache, error) : DTYPEC_OK;
     TRY(verdicts_finish(&hearing, error));
     TRY(loaded);
-    distrust(session, &hearing);
+    distrust(executable, &hearing);
     arena_free(hearing.arena);
     return DTYPEC_OK;
 }
 
 /* The plan's probes of the decoding kernels, or its others, or both. */
-static Probes choose_probes(Session *session, bool decoding, bool others) {
-    Probes all = probes_for_plan(session->words, session->plan), chosen = {0};
+static Probes choose_probes(Executable *executable, bool decoding, bool others) {
+    Probes all = probes_for_plan(executable->temporary, executable->plan), chosen = {0};
     for (int i = 0; i < all.count; i++)
         if (all.items[i].feature == FEATURE_DECODING ? decoding : others)
-            PUSH(session->words, &chosen, all.items[i]);
+            PUSH(executable->temporary, &chosen, all.items[i]);
     return chosen;
 }
 
 /* A model with state is most likely a decoder, and ranks can agree only at the start. */
-static bool can_decoding_wait(const Session *session) {
-    const Steps *steps = &session->plan->steps;
+static bool can_decoding_wait(const Executable *executable) {
+    const Steps *steps = &executable->plan->steps;
     for (int i = 0; i < steps->count; i++)
         if (steps->items[i].fused && size_is(steps->items[i].fused->when, 1))
             return false;
-    return !session->states.count && !session->world;
+    return !executable->states.count && !executable->world;
 }
 
 /* What every rank works out for itself must come out the same on all, or they might take different
  * branches. So all keep only the features that all have, and go round together. */
-static Status agree_with_ranks(Session *session, bool *is_settled, Error *error) {
-    Ranks *ranks = session->world->ranks;
-    Target *target = &session->backend->target;
-    unsigned own[] = {session->plan->target.features, target->features}, theirs[2];
+static Status agree_with_ranks(Executable *executable, bool *is_settled, Error *error) {
+    Ranks *ranks = executable->world->ranks;
+    Target *target = &executable->backend->target;
+    unsigned own[] = {executable->plan->target.features, target->features}, theirs[2];
     unsigned planned = 0, common = target->features;
     const Bytes *all;
-    TRY(ranks_share(ranks, session->words, "fast paths to compare",
+    TRY(ranks_share(ranks, executable->temporary, "fast paths to compare",
                     (Bytes){(const char *)own, sizeof own}, &all, error));
     for (int rank = 0; rank < ranks->count; rank++) {
         if (all[rank].length != sizeof theirs)
@@ -102,35 +103,37 @@ static Status agree_with_ranks(Session *session, bool *is_settled, Error *error)
     }
     for (Feature feature = 0; feature < FEATURE_COUNT; feature++)
         if ((target->features & ~common) >> feature & 1)
-            add_note(session, arena_format(session->words, "\"%s\" is off, as on another rank",
-                                           feature_name(feature)));
+            add_note(executable,
+                     arena_format(executable->temporary, "\"%s\" is off, as on another rank",
+                                  feature_name(feature)));
     target->features = common;
     *is_settled = planned == common;
     return DTYPEC_OK;
 }
 
-Status probes_load_plan(Session *session, bool *is_loaded, Error *error) {
-    Backend *backend = session->backend;
-    const Plan *plan = session->plan;
+Status probes_load_plan(Executable *executable, bool *is_loaded, Error *error) {
+    Backend *backend = executable->backend;
+    const Plan *plan = executable->plan;
     *is_loaded = true;
-    if (!backend->target.cuda || session->is_probe) {
-        session->has_probed_decoding = true;
-        return backend->load(backend, plan, &session->cache, error);
+    if (!backend->target.cuda || executable->is_probe) {
+        executable->has_probed_decoding = true;
+        return backend->load(backend, plan, &executable->cache, error);
     }
-    session->has_probed_decoding = !can_decoding_wait(session);
-    TRY(hear(session, choose_probes(session, session->has_probed_decoding, true), plan, error));
+    executable->has_probed_decoding = !can_decoding_wait(executable);
+    TRY(hear(executable, choose_probes(executable, executable->has_probed_decoding, true), plan,
+             error));
     *is_loaded = backend->target.features == plan->target.features;
-    return session->world ? agree_with_ranks(session, is_loaded, error) : DTYPEC_OK;
+    return executable->world ? agree_with_ranks(executable, is_loaded, error) : DTYPEC_OK;
 }
 
-Status probes_allow_decoding(Session *session, bool *is_trusted, Error *error) {
-    const Target *target = &session->backend->target;
-    while (!session->has_probed_decoding) {
-        if (session->backend->capture)
+Status probes_allow_decoding(Executable *executable, bool *is_trusted, Error *error) {
+    const Target *target = &executable->backend->target;
+    while (!executable->has_probed_decoding) {
+        if (executable->backend->capture)
             return FAIL(error, DTYPEC_BAD_INPUT, NOT_WARMED_UP);
         unsigned before = target->features;
-        TRY(hear(session, choose_probes(session, true, false), NULL, error));
-        session->has_probed_decoding =
+        TRY(hear(executable, choose_probes(executable, true, false), NULL, error));
+        executable->has_probed_decoding =
             target->features == before || !target_has(*target, FEATURE_DECODING);
     }
     *is_trusted = target_has(*target, FEATURE_DECODING);

@@ -16,7 +16,10 @@ static const char usage[] =
     "       compare_backend cpu|cuda random FIRST_SEED COUNT\n"
     "       compare_backend cpu|cuda networks FIRST_SEED COUNT\n"
     "       compare_backend cpu|cuda model FILE.dtg SIZES    on random weights; in f32\n"
-    "       compare_backend cpu|cuda kernel FILE.dtg SIZES   within one rounding\n";
+    "       compare_backend cpu|cuda kernel FILE.dtg SIZES   within one rounding\n"
+    "Graphs run in sessions. With a first argument of --executables they run as executables on "
+    "random\n"
+    "strides, and with --examples they are also compiled for those strides.\n";
 
 typedef struct {
     dtypec_device device;
@@ -96,6 +99,11 @@ static const char *hold_device(dtypec_device device) {
 }
 
 int main(int count, char **words) {
+    if (count > 1 && (!strcmp(words[1], "--executables") || !strcmp(words[1], "--examples"))) {
+        compare_through(strcmp(words[1], "--examples") ? EXECUTABLES : EXECUTABLES_EXAMPLES);
+        count--;
+        words++;
+    }
     const char *mode = count > 2 ? words[2] : "";
     bool is_file = !strcmp(mode, "model") || !strcmp(mode, "kernel");
     bool is_cases = !strcmp(mode, "cases") || !strcmp(mode, "threads");

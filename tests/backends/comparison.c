@@ -4,16 +4,25 @@
 
 #include "base/text.h"
 #include "tests/backends/sessions.h"
+#include "tests/backends/strided_runs.h"
 #include "tests/reference/reference.h"
 #include "tests/support/compare.h"
 #include "tests/support/random.h"
 
 enum { SEED = 7 };
 
+static Runner chosen_runner;
+
+void compare_through(Runner runner) {
+    chosen_runner = runner;
+}
+
 typedef struct {
     const Comparison *comparison;
     Arena *arena;
     dtypec_session *session;
+    StridedRuns *strided; /* instead, with its last outputs */
+    Tensors outputs;
     Reference *reference;
     Tensors params;
     Text faults;
@@ -33,6 +42,15 @@ static const char *compare_output(Arena *arena, Agreement agreement, const Tenso
     }
 }
 
+static Status find_output(Pair *pair, const char *name, Tensor *output, Error *error) {
+    if (pair->session)
+        return dtypec_session_output(pair->session, name, output, error);
+    if (!tensors_find(&pair->outputs, name))
+        return FAIL(error, DTYPEC_BAD_INPUT, "the executable did not reach it");
+    *output = *tensors_find(&pair->outputs, name);
+    return DTYPEC_OK;
+}
+
 static void compare_outputs(Pair *pair, const Tensors *expected, const char *sizes) {
     const Graph *graph = pair->comparison->graph;
     for (int i = 0; i < graph->nodes.count; i++) {
@@ -42,7 +60,7 @@ static void compare_outputs(Pair *pair, const Tensors *expected, const char *siz
         const Tensor *wanted = tensors_find(expected, name);
         Tensor actual;
         Error error;
-        if (dtypec_session_output(pair->session, name, &actual, &error))
+        if (find_output(pair, name, &actual, &error))
             fault = wanted ? error.message : NULL;
         else if (!wanted)
             fault = "the reference did not reach it";
@@ -77,10 +95,39 @@ static void restore_params(const Pair *pair, const Tensors *tensors) {
     }
 }
 
+static bool has_op(const Graph *graph, Op op) {
+    for (int i = 0; i < graph->nodes.count; i++)
+        if (graph->nodes.items[i]->op == op)
+            return true;
+    return false;
+}
+
+static Status run_backend(Pair *pair, const Tensors *inputs, Error *error) {
+    if (pair->session)
+        return dtypec_session_run(pair->session, inputs->items, (size_t)inputs->count, error);
+    /* An executable draws the numbers of a session's first run. */
+    if (!has_op(pair->comparison->graph, OP_STATE))
+        pair->reference = reference_new(pair->arena, pair->comparison->graph, SEED);
+    pair->outputs.count = 0;
+    return strided_run(pair->strided, inputs, SEED, &pair->outputs, error);
+}
+
+static Status open_backend(Pair *pair, dtypec_device device, Error *error) {
+    const Graph *graph = pair->comparison->graph;
+    if (chosen_runner != SESSIONS)
+        return strided_runs_open(pair->arena, graph, device, &pair->params,
+                                 chosen_runner == EXECUTABLES_EXAMPLES, &pair->strided, error);
+    dtypec_options options = {.device = device,
+                              .seed = SEED,
+                              .params = pair->params.items,
+                              .param_count = (size_t)pair->params.count};
+    return session_open(pair->arena, graph, options, &pair->session, error);
+}
+
 static void compare_run(Pair *pair, const Tensors *inputs, const char *sizes) {
     Tensors expected;
     Error ours = {0}, theirs = {0};
-    Status status = dtypec_session_run(pair->session, inputs->items, (size_t)inputs->count, &ours);
+    Status status = run_backend(pair, inputs, &ours);
     Status wanted =
         reference_run(pair->reference, inputs->items, inputs->count, &expected, &theirs);
     if (status != wanted || (status != DTYPEC_OK) != (pair->comparison->agreement == REFUSED))
@@ -100,15 +147,14 @@ const char *compare_with_reference(Arena *arena, const Comparison *comparison,
         const char *sizes = end ? arena_string(arena, rest, (size_t)(end - rest)) : rest;
         rest = end ? end + strlen(" | ") : NULL;
         Tensors inputs = make_inputs(&pair, sizes, run);
-        if (!pair.session) {
+        if (!run) {
             pair.params = inputs;
-            dtypec_options options = {.device = device,
-                                      .seed = SEED,
-                                      .params = inputs.items,
-                                      .param_count = (size_t)inputs.count};
             Error error;
-            if (session_open(arena, comparison->graph, options, &pair.session, &error))
-                return arena_format(arena, "  %s\n", error.message);
+            if (open_backend(&pair, device, &error)) {
+                bool needs_session = pair.strided && error.status == DTYPEC_UNSUPPORTED &&
+                                     strstr(error.message, "branches on a tensor's value");
+                return needs_session ? NULL : arena_format(arena, "  %s\n", error.message);
+            }
         }
         restore_params(&pair, &inputs);
         compare_run(&pair, &inputs, sizes);

@@ -37,6 +37,15 @@ typedef struct {
     const char *runs; /* the sizes of each run of one session: "n=1, m=2 | n=9, m=0", or NULL */
 } Comparison;
 
+/* What runs the graphs that this process compares from now on. */
+typedef enum {
+    SESSIONS,
+    EXECUTABLES,          /* on random strides, for which they were not compiled */
+    EXECUTABLES_EXAMPLES, /* compiled for such strides, and with parameters as arguments */
+} Runner;
+
+void compare_through(Runner runner);
+
 /* NULL if they agree, and else a line for each way in which they do not. */
 const char *compare_with_reference(Arena *arena, const Comparison *comparison,
                                    dtypec_device device);

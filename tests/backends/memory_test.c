@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "runtime/session.h"
+#include "runtime/session/session.h"
 #include "tests/backends/devices.h"
 #include "tests/backends/sessions.h"
 #include "tests/support/graph_text.h"
@@ -77,7 +77,7 @@ Test(memory, decoding_replays_generated_kernels_and_leaves_the_cache_in_place) {
         cr_expect_eq(counters.cublas_calls, 0);
         cr_expect_lt(counters.global_bytes_written, sizeof(float[16][128]));
     }
-    const State *state = bench.session->states.items;
+    const State *state = bench.session->executable.states.items;
     cr_expect_eq(state->next.buffer, state->buffer);
 }
 
@@ -94,8 +94,8 @@ ON_BOTH(memory, of_a_state_is_not_written_after_a_fault) {
     *index = valid;
     cr_expect_str_eq(run(&bench), "f32[1] = 2");
     for (int i = 0; i < 2; i++)
-        cr_expect_eq(bench.session->states.items[i].next.buffer,
-                     bench.session->states.items[i].buffer);
+        cr_expect_eq(bench.session->executable.states.items[i].next.buffer,
+                     bench.session->executable.states.items[i].buffer);
 }
 
 Test(memory, of_attention_grows_with_the_length_and_not_its_square) {
@@ -152,8 +152,8 @@ int cuStreamCreate(void **stream, unsigned flags);
 
 /* Another session stands in for the caller's own use of the driver. */
 Test(memory, on_the_device_and_a_stream_may_be_the_callers) {
-    Backend *own =
-        set_up("x: f32; output(x)", NULL, use_device(DTYPEC_DEVICE_CUDA)).session->backend;
+    Backend *own = set_up("x: f32; output(x)", NULL, use_device(DTYPEC_DEVICE_CUDA))
+                       .session->executable.backend;
     float values[24] = {1, 2, 3, 4, 5, 10, 20, 30, 40, 50};
     char *memory;
     void *stream;
@@ -179,8 +179,10 @@ Test(memory, on_the_device_and_a_stream_may_be_the_callers) {
     cr_assert(!own->copy(own, TO_HOST, (char *)values, memory + 48, 20, NULL));
     cr_assert(!own->copy(own, TO_HOST, (char *)&values[5], z.data, 20, NULL));
     cr_expect_arr_eq(values, ((float[]){11, 22, 33, 44, 55, -1, -2, -3, -4, -5}), 40);
-    cr_expect_eq(buffer_address(session, session->inputs.items->buffer), memory);
-    cr_expect_eq(buffer_address(session, session->outputs.items->buffer), memory + 48);
+    cr_expect_eq(buffer_address(&session->executable, session->executable.inputs.items->buffer),
+                 memory);
+    cr_expect_eq(buffer_address(&session->executable, session->executable.outputs.items->buffer),
+                 memory + 48);
     own->release(own, memory);
     own->leave(own);
 

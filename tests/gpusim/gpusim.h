@@ -17,6 +17,7 @@ typedef struct gpusim_counters {
     uint64_t graph_launches;     /* whose kernels and library calls count above too */
     uint64_t modules_loaded;
     uint64_t allocations;
+    uint64_t waits; /* for a stream or a context; a copy to or from the host is one too */
 
     /* As requested by kernels and libraries, with no cache. An atomic both reads and writes.
      * Copies and memsets are left out. */

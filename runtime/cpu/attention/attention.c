@@ -157,10 +157,12 @@ Status cpu_attention(Cpu *cpu, const BoundCall *bound, Error *error) {
     int64_t floats = division.scratch_each + divide_up(sets, threads) * division.parts_each;
     char *scratch;
     TRY(cpu_scratch(cpu, (size_t)floats * sizeof(float), &scratch, error));
+    if (is_dry_run(&cpu->backend))
+        return DTYPEC_OK;
     division.scratch = (float *)scratch;
     division.parts = division.scratch + threads * division.scratch_each;
 
-    pool_run(cpu->pool, run_shares, &division, tasks);
+    cpu_run(cpu, run_shares, &division, tasks);
     for (int64_t set = 0; set < sets; set += division.splits) {
         AttentionShare share = find_share(&division, set);
         division.kernels->merge_rows(&division.job, &share,

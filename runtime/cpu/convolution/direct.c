@@ -68,7 +68,9 @@ static int64_t maps_offset(const Job *job) {
 }
 
 static Status pack_filters(Cpu *cpu, const void *context, char *packed, Error *error) {
-    (void)cpu, (void)error;
+    (void)error;
+    if (is_dry_run(&cpu->backend))
+        return DTYPEC_OK;
     const Job *job = context;
     const Convolution *conv = job->conv;
     int64_t lanes = conv->micro->lanes, channels = conv->group_channels;
@@ -216,6 +218,6 @@ Status convolve_directly(Cpu *cpu, const Convolution *conv, Error *error) {
     job.zeros = job.weights + packed_floats(&job);
     job.maps = (const ChannelMap *)(packed + maps_offset(&job));
     TRY(cpu_scratch(cpu, job.scratch_bytes, &job.scratch, error));
-    pool_run(cpu->pool, convolve_blocks, &job, (int)job.tasks);
+    cpu_run(cpu, convolve_blocks, &job, (int)job.tasks);
     return DTYPEC_OK;
 }

@@ -76,7 +76,7 @@ static Status pack_filters(Cpu *cpu, const void *context, char *packed, Error *e
     job.scratch_bytes =
         (size_t)(width * job.depth.runs_per_block * job.depth.piece_words * WORD_BYTES);
     TRY(cpu_scratch(cpu, job.scratch_bytes, &job.scratch, error));
-    pool_run(cpu->pool, pack_panel, &job, (int)(job.conv->groups * job.panels));
+    cpu_run(cpu, pack_panel, &job, (int)(job.conv->groups * job.panels));
     return DTYPEC_OK;
 }
 

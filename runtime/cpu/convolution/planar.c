@@ -169,6 +169,6 @@ Status convolve_in_planes(Cpu *cpu, const Convolution *conv, Error *error) {
     job.scratch_bytes =
         (size_t)divide_up(staged_floats(&job) * WORD_BYTES, CACHE_LINE) * CACHE_LINE;
     TRY(cpu_scratch(cpu, job.scratch_bytes, &job.scratch, error));
-    pool_run(cpu->pool, convolve_tiles, &job, (int)job.tasks);
+    cpu_run(cpu, convolve_tiles, &job, (int)job.tasks);
     return DTYPEC_OK;
 }

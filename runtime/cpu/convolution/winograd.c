@@ -96,7 +96,7 @@ static bool is_bounded(const Convolution *conv, const Array *x) {
     for (int axis = 0; axis < x->rank; axis++)
         check.count *= x->sizes[axis];
     check.tasks = smaller(check.count / CHECKED_PART + 1, MAX_TASKS);
-    pool_run(conv->cpu->pool, check_part, &check, (int)check.tasks);
+    cpu_run(conv->cpu, check_part, &check, (int)check.tasks);
     return answer;
 }
 
@@ -167,11 +167,13 @@ static void transform_strip(const void *context, int strip, int thread) {
 
 static Status transform_filters(Cpu *cpu, const void *context, char *packed, Error *error) {
     (void)error;
+    if (is_dry_run(&cpu->backend))
+        return DTYPEC_OK;
     Job job = *(const Job *)context;
     Header *header = (Header *)packed;
     header->is_bounded = is_bounded(job.conv, &job.conv->bound->operands[1]);
     job.weights = (float *)(header + 1);
-    pool_run(cpu->pool, transform_strip, &job, (int)job.strips);
+    cpu_run(cpu, transform_strip, &job, (int)job.strips);
     return DTYPEC_OK;
 }
 
@@ -378,7 +380,9 @@ Status convolve_by_winograd(Cpu *cpu, const Convolution *conv, Error *error) {
         (int64_t)sizeof(Header) + WINOGRAD_POINTS * conv->channels * filters * WORD_BYTES;
     const char *packed;
     TRY(packed_weight(cpu, conv->bound, transform_filters, &job, bytes, &packed, error));
-    if (!((const Header *)packed)->is_bounded || !is_bounded(conv, &conv->bound->operands[0]))
+    if (is_dry_run(&cpu->backend)) /* the values will decide, so it prepares for both */
+        TRY(convolve_indirectly(cpu, conv, error));
+    else if (!((const Header *)packed)->is_bounded || !is_bounded(conv, &conv->bound->operands[0]))
         return convolve_indirectly(cpu, conv, error);
 
     job.weights = (float *)(packed + sizeof(Header));
@@ -387,7 +391,7 @@ Status convolve_by_winograd(Cpu *cpu, const Convolution *conv, Error *error) {
                      point_stride(job.task_tiles * STRIP_FILTERS);
     job.scratch_bytes = (size_t)(job.padded_channels + WINOGRAD_POINTS * points) * sizeof(float);
     TRY(cpu_scratch(cpu, job.scratch_bytes, &job.scratch, error));
-    pool_run(cpu->pool, convolve_tiles, &job,
-             (int)(divide_up(job.tiles, job.task_tiles) * job.tasks_across));
+    cpu_run(cpu, convolve_tiles, &job,
+            (int)(divide_up(job.tiles, job.task_tiles) * job.tasks_across));
     return DTYPEC_OK;
 }

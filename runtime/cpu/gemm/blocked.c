@@ -353,6 +353,6 @@ Status blocked_gemm_run(Cpu *cpu, const BlockedGemm *gemm, Error *error) {
     job.tasks = smaller(job.tiles, max_tasks);
     lay_out_scratch(&job);
     TRY(cpu_scratch(cpu, job.scratch_bytes, &job.scratch, error));
-    pool_run(cpu->pool, multiply_tiles, &job, (int)job.tasks);
+    cpu_run(cpu, multiply_tiles, &job, (int)job.tasks);
     return DTYPEC_OK;
 }

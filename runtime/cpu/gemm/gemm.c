@@ -85,7 +85,7 @@ static void pack_strip(const void *context, int task, int thread) {
 static Status pack_weight(Cpu *cpu, const void *context, char *packed, Error *error) {
     (void)error;
     Packing packing = {microkernels_for(cpu->isa), context, (float *)packed};
-    pool_run(cpu->pool, pack_strip, &packing, (int)divide_up(packing.gemm->n, PACKED_STRIP));
+    cpu_run(cpu, pack_strip, &packing, (int)divide_up(packing.gemm->n, PACKED_STRIP));
     return DTYPEC_OK;
 }
 
@@ -149,7 +149,7 @@ static void multiply_few_rows(Job *job) {
     job->parts = job->matrices * divide_up(job->n, job->strip_columns);
     int64_t per_task = divide_up(TASK_ELEMENTS, smaller(job->strip_columns, job->n) * job->k);
     job->tasks = smaller(divide_up(job->parts, per_task), MAX_TASKS);
-    pool_run(job->cpu->pool, stream_strips, job, (int)job->tasks);
+    cpu_run(job->cpu, stream_strips, job, (int)job->tasks);
 }
 
 /* ---- OpenBLAS ----------------------------------------------------------------------------- */
@@ -169,6 +169,8 @@ static void finish_rows(const void *context, int task, int thread) {
 }
 
 static void multiply_by_blas(Job *job) {
+    if (is_dry_run(&job->cpu->backend))
+        return;
     for (int64_t i = 0; i < gemm_count(job->bound); i++) {
         Gemm gemm = gemm_at(job->bound, i);
         cpu_blas_multiply(job->cpu->calls->blas, job->cpu->pool, &gemm);
@@ -176,7 +178,7 @@ static void multiply_by_blas(Job *job) {
     job->parts = job->matrices * job->m;
     job->tasks = smaller(divide_up(job->parts, divide_up(TASK_ELEMENTS, job->n)), MAX_TASKS);
     if (job->bound->operands[2].address || job->bound->epilogue)
-        pool_run(job->cpu->pool, finish_rows, job, (int)job->tasks);
+        cpu_run(job->cpu, finish_rows, job, (int)job->tasks);
 }
 
 Status cpu_gemm(Cpu *cpu, const BoundCall *bound, Error *error) {

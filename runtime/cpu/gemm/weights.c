@@ -81,14 +81,20 @@ static Status reserve(Cpu *cpu, PackedWeight *weight, int64_t bytes, Error *erro
 
 Status packed_weight(Cpu *cpu, const BoundCall *bound, Packer *pack, const void *context,
                      int64_t bytes, const char **packed, Error *error) {
+    if (!can_keep(bound) && cpu->backend.scratch) {
+        char *memory;
+        TRY(scratch_take(cpu->backend.scratch, SCRATCH_WEIGHT, (size_t)bytes, &memory, error));
+        *packed = memory;
+        return pack(cpu, context, memory, error);
+    }
     if (!can_keep(bound) && !cpu->calls->passing)
         cpu->calls->passing = new_weight(cpu);
     PackedWeight *weight = can_keep(bound) ? find_or_add(cpu, bound, pack) : cpu->calls->passing;
     TRY(reserve(cpu, weight, bytes, error));
     if (!weight->is_filled) {
         TRY(pack(cpu, context, weight->memory, error));
-        weight->is_filled = can_keep(bound);
-        if (weight->in_file.length)
+        weight->is_filled = can_keep(bound) && !is_dry_run(&cpu->backend);
+        if (weight->is_filled && weight->in_file.length)
             file_drop_pages(weight->in_file);
     }
     *packed = weight->memory;
@@ -115,5 +121,8 @@ Status replaced_weight(Cpu *cpu, const BoundCall *bound, Packer *pack, const voi
     }
     /* Now, so that no later run allocates. It takes no pages until it is filled. */
     cpu->calls->replaced_bytes += bytes;
-    return reserve(cpu, weight, bytes, error);
+    TRY(reserve(cpu, weight, bytes, error));
+    if (is_dry_run(&cpu->backend)) /* which must take the path that the run after it will */
+        *packed = weight->memory;
+    return DTYPEC_OK;
 }

@@ -4,7 +4,8 @@
 
 #include "runtime/cpu/device.h"
 
-/* Fills `packed`, which is aligned to 64 bytes, from the call's weight. */
+/* Fills `packed`, which is aligned to 64 bytes, from the call's weight. In a dry run it only
+ * asks for its scratch. */
 typedef Status Packer(Cpu *cpu, const void *context, char *packed, Error *error);
 
 /* Operand 1 of the call, as `pack` lays it out in so many bytes. A constant is packed once for the

@@ -174,8 +174,8 @@ Status cpu_scan(Cpu *cpu, const BoundCall *bound, Error *error) {
         char *tails;
         TRY(cpu_scratch(cpu, sizeof(Total), &tails, error));
         scan.tails = (Total *)tails;
-        pool_run(cpu->pool, sum_tail, &scan, tasks - 1);
+        cpu_run(cpu, sum_tail, &scan, tasks - 1);
     }
-    pool_run(cpu->pool, scan_span, &scan, tasks);
+    cpu_run(cpu, scan_span, &scan, tasks);
     return DTYPEC_OK;
 }

@@ -169,6 +169,8 @@ Status cpu_scatter(Cpu *cpu, const BoundCall *bound, Error *error) {
     char *scratch;
     int64_t words = divide_up(table.extent + 1 + table.count, threads);
     TRY(cpu_scratch(cpu, (size_t)words * sizeof(int64_t), &scratch, error));
+    if (is_dry_run(&cpu->backend))
+        return DTYPEC_OK;
     table.starts = (int64_t *)scratch;
     table.order = table.starts + table.extent + 1;
     int64_t most = sort_updates(&table, (const int64_t *)bound->operands[SCATTER_TARGETS].address);
@@ -183,6 +185,6 @@ Status cpu_scatter(Cpu *cpu, const BoundCall *bound, Error *error) {
     table.ahead = divide_up(FETCH_BYTES, smaller(table.task_columns, STRIP) * bytes);
     table.streams = table.outer * table.extent * slice_bytes >= STREAMED_BYTES &&
                     ((uintptr_t)table.result | (uintptr_t)slice_bytes) % MEMORY_ALIGNMENT == 0;
-    pool_run(cpu->pool, write_range, &table, (int)(table.ranges * across));
+    cpu_run(cpu, write_range, &table, (int)(table.ranges * across));
     return DTYPEC_OK;
 }

@@ -277,10 +277,10 @@ Status cpu_top_k(Cpu *cpu, const BoundCall *bound, Error *error) {
     top_k.scratch = (Entry *)scratch;
     top_k.by_part = top_k.scratch + threads * top_k.room;
     if (parts > 1) {
-        pool_run(cpu->pool, select_from_part, &top_k, (int)(rows * parts));
-        pool_run(cpu->pool, join_parts, &top_k, (int)rows);
+        cpu_run(cpu, select_from_part, &top_k, (int)(rows * parts));
+        cpu_run(cpu, join_parts, &top_k, (int)rows);
     } else {
-        pool_run(cpu->pool, rank_rows, &top_k, (int)divide_up(rows, top_k.task_rows));
+        cpu_run(cpu, rank_rows, &top_k, (int)divide_up(rows, top_k.task_rows));
     }
     return DTYPEC_OK;
 }

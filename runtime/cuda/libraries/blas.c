@@ -9,8 +9,11 @@
 typedef struct CudaBlas {
     CUBLAS_FUNCTIONS(LIBRARY_MEMBER)
     cublasHandle_t handle;
-    char *workspace; /* without which cuBLAS would allocate inside a CUDA graph */
-    CUstream stream; /* that the handle is ready for, or NULL */
+
+    /* That the handle is ready for, or NULL. Without a workspace, cuBLAS would allocate. */
+    CUstream stream;
+    char *workspace;
+    size_t workspace_bytes;
 } CudaBlas;
 
 BlasSums blas_sums(DType operands) {
@@ -72,24 +75,38 @@ Status cuda_blas_load(Cuda *cuda, LibraryFacts *facts, Error *error) {
     return DTYPEC_OK;
 }
 
+/* cuBLASLt may turn a product down in a run although it offered an algorithm in the dry run. The
+ * caller's workspace may then be smaller than cuBLAS would like, and it makes do. */
+static size_t workspace_bytes(const Backend *backend) {
+    if (!backend->scratch || is_dry_run(backend) ||
+        backend->scratch->bytes[SCRATCH_STEP] > CUDA_BLAS_WORKSPACE)
+        return CUDA_BLAS_WORKSPACE;
+    return backend->scratch->bytes[SCRATCH_STEP];
+}
+
 static Status start(Cuda *cuda, Error *error) {
     TRY(cuda_blas_load(cuda, NULL, error));
     CudaBlas *blas = cuda->blas;
-    if (blas->stream == cuda->stream)
-        return DTYPEC_OK;
     if (!blas->handle)
         TRY(cuda_check_not_captured(cuda, error));
-    if (!blas->workspace)
-        TRY(cuda->backend.allocate(&cuda->backend, CUDA_BLAS_WORKSPACE, &blas->workspace, error));
+    char *workspace;
+    size_t bytes = workspace_bytes(&cuda->backend);
+    TRY(cuda_workspace(cuda, bytes, &workspace, error));
     cublasHandle_t handle = blas->handle;
     if (!handle)
         TRY(CALL_BLAS(cublasCreate, &handle));
     blas->handle = handle;
+    if (is_dry_run(&cuda->backend) ||
+        (blas->stream == cuda->stream && blas->workspace == workspace &&
+         blas->workspace_bytes == bytes))
+        return DTYPEC_OK;
     blas->stream = NULL;
     TRY(CALL_BLAS(cublasSetStream, handle, cuda->stream)); /* which forgets the workspace */
-    TRY(CALL_BLAS(cublasSetWorkspace, handle, blas->workspace, CUDA_BLAS_WORKSPACE));
+    TRY(CALL_BLAS(cublasSetWorkspace, handle, workspace, bytes));
     TRY(CALL_BLAS(cublasSetMathMode, handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
     blas->stream = cuda->stream;
+    blas->workspace = workspace;
+    blas->workspace_bytes = bytes;
     return DTYPEC_OK;
 }
 
@@ -97,14 +114,14 @@ void cuda_blas_close(Cuda *cuda) {
     const CudaBlas *blas = cuda->blas;
     if (blas && blas->handle)
         (void)blas->cublasDestroy(blas->handle);
-    if (blas && blas->workspace)
-        cuda->backend.release(&cuda->backend, blas->workspace);
 }
 
 /* cuBLAS is column-major, and so sees each of our matrices transposed. It is therefore asked for
  * the product in the other order: (a b)' = b' a'. */
 Status cuda_blas_multiply(Cuda *cuda, const Gemm *gemm, Error *error) {
     TRY(start(cuda, error));
+    if (is_dry_run(&cuda->backend))
+        return DTYPEC_OK;
     const CudaBlas *blas = cuda->blas;
     const MatrixOperand *a = &gemm->a, *b = &gemm->b;
     BlasSums sums = blas_sums(a->dtype);

@@ -223,6 +223,8 @@ Status cuda_blas_lt_multiply(Cuda *cuda, const Gemm *gemm, Error *error) {
                 gemm->bias));
     char *workspace;
     TRY(cuda_workspace(cuda, prepared->choice.workspaceSize, &workspace, error));
+    if (is_dry_run(&cuda->backend))
+        return DTYPEC_OK;
     const cublasLtMatrixLayout_t *layouts = prepared->layouts;
     BlasSums sums = blas_sums(gemm->a.dtype);
     Status status = CALL_LT(cublasLtMatmul, lt->handle, prepared->matmul, sums.one, gemm->b.address,

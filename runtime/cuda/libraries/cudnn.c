@@ -332,13 +332,20 @@ Status cuda_cudnn_convolve(Cuda *cuda, const Convolution *convolution, Error *er
     Prepared *prepared;
     TRY(find_prepared(cuda->cudnn, &convolution->shape, &prepared, error));
     Choice *choices[] = {&prepared->fused, &prepared->plain};
+    bool is_prepared = false;
     for (int i = convolution->bias ? 0 : 1; i < COUNT_OF(choices); i++) {
         if (!choices[i]->is_usable)
             continue;
+        if (is_dry_run(&cuda->backend)) { /* a run may have to fall back on any of them */
+            Convolution job = *convolution;
+            TRY(stage(cuda, &job, choices[i]->workspace, &(char *){NULL}, error));
+            is_prepared = true;
+            continue;
+        }
         Status status = run(cuda, prepared, choices[i], *convolution, error);
         if (status != DTYPEC_UNSUPPORTED)
             return status;
         choices[i]->is_usable = false;
     }
-    return FAIL(error, DTYPEC_UNSUPPORTED, "cuDNN offers no algorithm");
+    return is_prepared ? DTYPEC_OK : FAIL(error, DTYPEC_UNSUPPORTED, "cuDNN offers no algorithm");
 }

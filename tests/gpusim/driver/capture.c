@@ -133,6 +133,7 @@ CUresult wait_for_stream(CUstream stream) {
         (status = check_unsafe_call()))
         return status;
     overlap_drain();
+    counter_totals.waits++;
     return CUDA_SUCCESS;
 }
 
@@ -140,6 +141,7 @@ CUresult wait_for_context(void) {
     if (spoil_those(is_in_context))
         return refuse_in_capture();
     overlap_drain();
+    counter_totals.waits++;
     return CUDA_SUCCESS;
 }
 

@@ -1,0 +1,75 @@
+/* What an executable needs to run in its caller's memory. arguments.c creates one and lists its
+ * arguments, prepare.c works out where everything goes in a call, and run.c runs it. */
+#ifndef RUNTIME_ARGUMENTS_H
+#define RUNTIME_ARGUMENTS_H
+
+#include <pthread.h>
+
+#include "runtime/executable.h"
+#include "runtime/packing.h"
+#include "runtime/view.h"
+
+/* One position of a call: an argument or an output. */
+typedef struct {
+    const Node *node;
+    TensorLayout layout;  /* that the kernels read or write */
+    const Result *result; /* of an output or a state; else NULL */
+
+    /* What lies in the caller's tensor, or in its stand-in if it is staged. It is NULL for an
+     * argument that nothing reads, and for an output that is always copied from elsewhere. */
+    const Buffer *buffer;
+
+    /* For the present call. */
+    const TensorView *view; /* NULL for an output that these sizes do not reach */
+    Extent extent;
+    int64_t stride_symbols[MAX_RANK];
+    bool is_staged; /* the kernels use a copy in the workspace, at `offset` */
+    size_t offset;
+} Slot;
+
+/* All that follows from one set of sizes. */
+typedef struct {
+    Bytes key;
+    Symbols symbols;
+    Result *outputs;
+    bool *is_written_in_place; /* by output: its buffer can be the caller's tensor */
+    ARRAY(Placement) placements;
+    size_t scratch_offsets[SCRATCH_KINDS], scratch_bytes[SCRATCH_KINDS];
+    size_t bytes; /* of the workspace, before anything is staged */
+} Specialization;
+
+typedef struct Arguments {
+    pthread_mutex_t lock; /* held by each public function, for all but waiting */
+    dtypec_executable_info info;
+    ARRAY(Slot) slots; /* the arguments, and then the outputs */
+    Slot **by_address;
+    Scratch scratch;
+
+    Map specializations; /* by their keys, in an arena of their own */
+    const Specialization *last;
+    int64_t *key; /* room for one */
+} Arguments;
+
+/* ---- arguments.c -------------------------------------------------------------------------- */
+
+/* Before planning: lists the slots, and gives their layouts. Adds sizes to the graph's pool. */
+Status arguments_declare(Executable *executable, const Graph *graph,
+                         const dtypec_executable_options *options, Layouts *layouts, Error *error);
+
+/* After planning: finds their buffers, and takes the caller's parameters out of `params`. */
+Status arguments_connect(Executable *executable, Error *error);
+
+/* For messages: `the input "x"`. */
+const char *slot_label(Executable *executable, const Slot *slot);
+
+/* ---- prepare.c ---------------------------------------------------------------------------- */
+
+/* Fills in the arguments' slots, and finds or makes the specialization for their sizes. */
+Status prepare_arguments(Executable *executable, const dtypec_call *call,
+                         const Specialization **found, Error *error);
+
+/* Then fills in the outputs' slots, and gives the bytes of the whole workspace. */
+Status prepare_outputs(Executable *executable, const dtypec_call *call,
+                       const Specialization *specialization, size_t *bytes, Error *error);
+
+#endif

@@ -1,0 +1,43 @@
+/* Arithmetic on the strides of a caller's tensor. */
+#ifndef RUNTIME_VIEW_H
+#define RUNTIME_VIEW_H
+
+#include <dtypec/executable.h>
+
+#include "codegen/ir/tensor_layout.h"
+#include "runtime/backend.h"
+
+typedef dtypec_view TensorView;
+
+/* Addresses, from the first byte of a tensor to just past its last. Equal if it is empty. */
+typedef struct {
+    uintptr_t begin, end;
+} Extent;
+
+/* False if the dtype, the rank or a size is invalid, or the bytes overflow. Everything below takes
+ * only views that have passed. */
+bool view_find_extent(const TensorView *view, Extent *extent);
+
+/* Whether two elements may have one address. It errs towards true, for interleaved axes. */
+bool view_overlaps_itself(const TensorView *view);
+
+/* Row-major. */
+TensorLayout layout_dense(void);
+
+/* Without its symbols. A view with a negative stride has no layout, and gets a dense one. */
+TensorLayout layout_of_view(const TensorView *view);
+
+/* Whether the view lies as the layout says. If so, `symbols` gets their values, by axis. */
+bool layout_fits(const TensorLayout *layout, const TensorView *view, int64_t symbols[MAX_RANK]);
+
+/* An axis that the layout broadcasts and the view does not, or -1. */
+int layout_find_lost_broadcast(const TensorLayout *layout, const TensorView *view);
+
+/* A tensor of the view's type that lies at `data` in this layout, with no padding. */
+TensorView layout_pack(const TensorLayout *layout, const TensorView *view, void *data);
+
+/* Queues a copy between views of one type, which does nothing once `fault` has a site. */
+Status view_copy(Backend *backend, const TensorView *to, const TensorView *from, const char *fault,
+                 Error *error);
+
+#endif
