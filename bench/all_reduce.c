@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LARGEST_COUNT = 16 << 20, DEFAULT_ROUNDS = 41, MOST_ROUNDS = 1000 };
+enum { LARGEST_COUNT = 16 << 20, DEFAULT_ROUNDS = 41, MAX_ROUNDS = 1000 };
 
 static const double target = 1.1; /* at the largest size */
 
@@ -68,7 +68,7 @@ static double median(double *times, int count) {
 
 /* Prints a row. False if it has a target, and misses it. */
 static bool measure(const Bench *bench, const char *label, int rounds) {
-    double bare[MOST_ROUNDS], library[MOST_ROUNDS];
+    double bare[MAX_ROUNDS], library[MAX_ROUNDS];
     run_bare(bench);
     check_result(bench);
     for (int i = 0; i < rounds; i++) {
@@ -90,7 +90,7 @@ int main(int argc, char **argv) {
     int threading;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
     long rounds = argc > 2 ? strtol(argv[2], NULL, 10) : DEFAULT_ROUNDS;
-    if (argc < 2 || argc > 3 || rounds < 1 || rounds > MOST_ROUNDS)
+    if (argc < 2 || argc > 3 || rounds < 1 || rounds > MAX_ROUNDS)
         fail("usage: mpirun -n N all_reduce MODEL.dtg [ROUNDS]");
 
     size_t bytes = LARGEST_COUNT * sizeof(float);

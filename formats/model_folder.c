@@ -59,11 +59,11 @@ static const char *find_usual(Strings names) {
 /* ---- Refusals ----------------------------------------------------------------------------- */
 
 static const char *list(Arena *arena, Strings names) {
-    enum { MOST_LISTED = 8 };
+    enum { MAX_LISTED = 8 };
     Text text = {arena};
-    for (int i = 0; i < names.count && i < MOST_LISTED; i++)
+    for (int i = 0; i < names.count && i < MAX_LISTED; i++)
         text_format(&text, "%s%s", i ? ", " : "", names.items[i]);
-    text_put(&text, names.count > MOST_LISTED ? ", ..." : "");
+    text_put(&text, names.count > MAX_LISTED ? ", ..." : "");
     return text_string(&text);
 }
 

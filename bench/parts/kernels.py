@@ -22,7 +22,7 @@ PEERS = ["eager", "torch.compile", "XLA"]
 COLUMNS = ["dtypec", *PEERS, "copy"]
 ROUNDS = 7
 TOLERANCES = {"bf16": 2**-6, "f32": 1e-5}  # peers round in other places, and sum in other orders
-LEAST_SPEEDUP, MEAN_SPEEDUP, MOST_OVER_FIXED, SHARE_OF_A_COPY = 0.95, 1.4, 1.2, 0.9
+MIN_SPEEDUP, MEAN_SPEEDUP, MAX_OVER_FIXED, SHARE_OF_A_COPY = 0.95, 1.4, 1.2, 0.9
 
 
 class Data:
@@ -183,9 +183,9 @@ def measure(setting: Setting, report: Report, heat: Heat, data: Data) -> Result 
 
 def show(setting: Setting, report: Report, result: Result) -> None:
     heat, times, over_fixed = result.heat, result.times, result.over_fixed
-    met = {"fixed": (over_fixed or 0) <= MOST_OVER_FIXED}
+    met = {"fixed": (over_fixed or 0) <= MAX_OVER_FIXED}
     if setting.device == "cpu":
-        met["peers"] = result.speedup >= LEAST_SPEEDUP
+        met["peers"] = result.speedup >= MIN_SPEEDUP
     else:
         met["torch.compile"] = times["dtypec"] <= times.get("torch.compile", times["eager"])
         met["copy"] = (result.share_of_a_copy or 1) >= SHARE_OF_A_COPY
@@ -208,11 +208,11 @@ def summarise(setting: Setting, report: Report, results: list[Result]) -> None:
     bf16 = [x for x in results if x.heat.dtype == "bf16" and not x.heat.rounds_each_op]
     fused = [x for x in bf16 if x.heat.case in cases.FUSED]
     ratios = {name: x.over_fixed for name, x in limited.items() if x.over_fixed}
-    report.summarise_worst(f"{title}: least speed-up", speedups, least=LEAST_SPEEDUP)
+    report.summarise_worst(f"{title}: least speed-up", speedups, least=MIN_SPEEDUP)
     for title_end, group in (("bf16 geometric mean", bf16), ("that of the first ten alone", fused)):
         report.summarise_mean(f"{title}: {title_end}", [x.speedup for x in group], MEAN_SPEEDUP)
     report.summarise_worst(
-        f"{title}: a run-time size over a fixed one", ratios, most=MOST_OVER_FIXED
+        f"{title}: a run-time size over a fixed one", ratios, most=MAX_OVER_FIXED
     )
 
 

@@ -22,10 +22,10 @@ TALL_ROWS = {"round": 512, "awkward": 2047}
 DECODER = {"WIDTH": 256, "INNER_WIDTH": 512, "HEADS": 4, "KV_HEADS": 2, "VOCABULARY": 256}
 DECODER_SIZES = {"length": 1, "window": 512}
 
-MOST_OVER_LEAST, FUSED_SECTOR_USE = 1.05, 0.95  # for the first ten kernels
-MOST_WRITTEN = {"linear": 1.05, "transpose": 1.05, "attention": 1.1, "conv": 3.5}
+MAX_OVER_MINIMUM, FUSED_SECTOR_USE = 1.05, 0.95  # for the first ten kernels
+MAX_WRITTEN = {"linear": 1.05, "transpose": 1.05, "attention": 1.1, "conv": 3.5}
 LEAST_THREADS, LEAST_BLOCKS = 256, 2  # for a vocabulary's row, and for a lone long one
-MOST_LAYER_LAUNCHES = 7
+MAX_LAYER_LAUNCHES = 7
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Traffic:
 
     @property
     def kind(self) -> str:
-        """Its key in MOST_WRITTEN. Decoding has none: it splits its keys, and writes parts."""
+        """Its key in MAX_WRITTEN. Decoding has none: it splits its keys, and writes parts."""
         is_whole = self.case.kernel in ("causal_attention", "masked_attention")
         return "attention" if is_whole else self.case.kernel
 
@@ -63,8 +63,8 @@ class Traffic:
         least_use = FUSED_SECTOR_USE if self.is_fused else self.least_sector_use
         return {
             "launches": not self.is_fused or self.launches <= most_launches,
-            "bytes": not self.is_fused or self.over_least <= MOST_OVER_LEAST,
-            "written": self.written <= MOST_WRITTEN.get(self.kind, math.inf),
+            "bytes": not self.is_fused or self.over_least <= MAX_OVER_MINIMUM,
+            "written": self.written <= MAX_WRITTEN.get(self.kind, math.inf),
             "sectors": self.sector_use is None or self.sector_use >= least_use,
             "threads": self.case.shape != "vocabulary" or self.threads >= LEAST_THREADS,
             "blocks": self.case.shape != "long" or self.blocks >= LEAST_BLOCKS,
@@ -155,7 +155,7 @@ def show(report: Report, found: Traffic) -> None:
 
 
 def summarise(report: Report, results: list[Traffic]) -> None:
-    for kind, most in MOST_WRITTEN.items():
+    for kind, most in MAX_WRITTEN.items():
         written = {x.name: x.written for x in results if x.kind == kind}
         report.summarise_worst(
             f"Simulator: bytes written over the result's, {kind}", written, most=most
@@ -180,9 +180,9 @@ def count_decoder(setting: Setting, report: Report, case: str) -> None:
         for layers in (2, 3)
     )
     report.table("Launches for one token", "Two layers", "Each further one", "Target")
-    report.row(case, shallow, deep - shallow, report.at_most(deep - shallow, MOST_LAYER_LAUNCHES))
+    report.row(case, shallow, deep - shallow, report.at_most(deep - shallow, MAX_LAYER_LAUNCHES))
     measure = "Simulator: launches for a decoder layer, at one token"
-    report.summarise_worst(measure, {case: deep - shallow}, most=MOST_LAYER_LAUNCHES)
+    report.summarise_worst(measure, {case: deep - shallow}, most=MAX_LAYER_LAUNCHES)
 
 
 def run(setting: Setting, report: Report) -> None:

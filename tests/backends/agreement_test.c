@@ -9,18 +9,18 @@
 #include "tests/support/graph_text.h"
 #include "tests/support/harness.h"
 
-enum { MOST_CASES = 128, RANDOM_GRAPHS = 24, RANDOM_NETWORKS = 12 };
+enum { MAX_CASES = 128, RANDOM_GRAPHS = 24, RANDOM_NETWORKS = 12 };
 
 static void expect_agreement(const char *fault) {
     cr_expect_null(fault, "%s", fault);
 }
 
 static struct criterion_test_params every_case(void) {
-    static int numbers[MOST_CASES];
+    static int numbers[MAX_CASES];
     size_t count = 0;
     for (; cases[count].name; count++) {
-        if (count == MOST_CASES)
-            give_up("there are more cases than MOST_CASES");
+        if (count == MAX_CASES)
+            give_up("there are more cases than MAX_CASES");
         numbers[count] = (int)count;
     }
     return cr_make_param_array(int, numbers, count);

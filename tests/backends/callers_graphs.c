@@ -13,7 +13,7 @@
 #define SUCCEEDS(name, ...) \
     cr_assert(!DRIVER(name)(__VA_ARGS__), #name ": %s", SIMULATOR(gpusim_last_fault)())
 
-enum { WIDTH = 16, MOST_ROWS = 256 };
+enum { WIDTH = 16, MAX_BATCH = 256 };
 
 /* Enough launches that the session records a graph of its own. With x full of c, each product
  * multiplies by 16 c, and the state counts the runs: y is 256 c^3 + 1, then + 2, and so on. */
@@ -54,13 +54,13 @@ static CUstream new_stream(void) {
 static void fill_input(const Caller *caller, float value) {
     unsigned bits;
     memcpy(&bits, &value, sizeof bits);
-    SUCCEEDS(cuMemsetD32, caller->x, bits, (size_t)MOST_ROWS * WIDTH);
+    SUCCEEDS(cuMemsetD32, caller->x, bits, (size_t)MAX_BATCH * WIDTH);
 }
 
 static Caller new_caller(CUstream stream) {
     Caller caller = {stream};
-    SUCCEEDS(cuMemAlloc, &caller.x, sizeof(float[MOST_ROWS][WIDTH]));
-    SUCCEEDS(cuMemAlloc, &caller.y, sizeof(float[MOST_ROWS][WIDTH]));
+    SUCCEEDS(cuMemAlloc, &caller.x, sizeof(float[MAX_BATCH][WIDTH]));
+    SUCCEEDS(cuMemAlloc, &caller.y, sizeof(float[MAX_BATCH][WIDTH]));
     fill_input(&caller, 1);
     return caller;
 }
@@ -71,7 +71,7 @@ static Status create(Arena *arena, Caller *caller, const char *model) {
     TRY(session_open(arena, graph_of(arena, "%s", model), options, &caller->session,
                      &caller->error));
     return dtypec_session_bind_output(caller->session, "y", as_pointer(caller->y),
-                                      sizeof(float[MOST_ROWS][WIDTH]), &caller->error);
+                                      sizeof(float[MAX_BATCH][WIDTH]), &caller->error);
 }
 
 static Status run(Caller *caller, int rows) {
@@ -186,9 +186,9 @@ Test(callers_graphs, take_decoding_attention_and_scans) {
         "output(add(attention(q, kv, kv), max(scanned)), \"y\")";
     Caller caller = warmed_up(test_arena(), model, new_stream(), 0);
     for (int i = 0; i < 2; i++)
-        cr_assert(!run(&caller, MOST_ROWS), "%s", caller.error.message);
+        cr_assert(!run(&caller, MAX_BATCH), "%s", caller.error.message);
     begin_capture(caller.stream);
-    cr_assert(!run(&caller, MOST_ROWS), "%s", caller.error.message);
+    cr_assert(!run(&caller, MAX_BATCH), "%s", caller.error.message);
     CUgraphExec graph = end_capture(caller.stream);
     fill_input(&caller, 2);
     SUCCEEDS(cuGraphLaunch, graph, caller.stream);
@@ -203,7 +203,7 @@ Test(callers_graphs, keep_their_memory_when_later_runs_outgrow_it) {
     begin_capture(caller.stream);
     cr_assert(!run(&caller, WIDTH));
     CUgraphExec graph = end_capture(caller.stream);
-    cr_assert(!run(&caller, MOST_ROWS));
+    cr_assert(!run(&caller, MAX_BATCH));
     SUCCEEDS(cuGraphLaunch, graph, caller.stream);
     expect_result(&caller, 256 + 3);
     SUCCEEDS(cuGraphExecDestroy, graph);
@@ -216,7 +216,7 @@ Test(callers_graphs, keep_their_memory_when_later_runs_outgrow_it) {
 Test(callers_graphs, get_nothing_of_a_run_that_is_not_warm) {
     Caller caller = warmed_up(test_arena(), counter, new_stream(), 0);
     for (int runs = 1; runs <= 2; runs++) {
-        int rows = runs == 1 ? WIDTH : MOST_ROWS;
+        int rows = runs == 1 ? WIDTH : MAX_BATCH;
         begin_capture(caller.stream);
         expect_refusal(&caller, run(&caller, rows), DTYPEC_BAD_INPUT, "run the session once");
         expect_empty_capture(caller.stream);

@@ -7,10 +7,10 @@
 
 #include "tests/support/harness.h"
 
-enum { MOST_TASKS = 40 };
+enum { MAX_TASKS = 40 };
 
 typedef struct {
-    atomic_int runs[MOST_TASKS], finished;
+    atomic_int runs[MAX_TASKS], finished;
     int count;
     bool first_waits; /* for all the others */
 } Tally;
@@ -28,10 +28,10 @@ static void expect_each_once(int threads, bool first_waits) {
     Pool *pool;
     Error error;
     cr_assert_eq(pool_start(test_arena(), threads, &pool, &error), DTYPEC_OK);
-    for (int count = 0; count <= MOST_TASKS; count++) {
+    for (int count = 0; count <= MAX_TASKS; count++) {
         Tally tally = {.count = count, .first_waits = first_waits};
         pool_run(pool, count_task, &(Tally *){&tally}, count);
-        for (int task = 0; task < MOST_TASKS; task++)
+        for (int task = 0; task < MAX_TASKS; task++)
             cr_assert_eq(tally.runs[task], task < count, "task %d of %d", task, count);
     }
 }

@@ -5,7 +5,7 @@
 #include "tests/support/graph_text.h"
 #include "tests/support/random.h"
 
-enum { STATEMENTS = 24, MOST_ELEMENTS = 20000 };
+enum { STATEMENTS = 24, MAX_ELEMENTS = 20000 };
 
 #define INPUTS \
     "dim(n, 1, 8); dim(m, 1, 8); v0: f32[n, 6, 16]; v1: bf16[m, 16]; v2: i32[4, n, m]; v3: u8[96]"
@@ -129,7 +129,7 @@ static const char *(*const proposals[])(Maker *, const Subject *) = {
 static bool is_usable(const Graph *graph) {
     for (int i = 0; i < graph->nodes.count; i++) {
         SizeRange count = size_range(shape_count(graph->sizes, &graph->nodes.items[i]->shape));
-        if (graph->nodes.items[i]->requirements || count.low < 1 || count.high > MOST_ELEMENTS)
+        if (graph->nodes.items[i]->requirements || count.low < 1 || count.high > MAX_ELEMENTS)
             return false;
     }
     return true;

@@ -1,5 +1,5 @@
 /* Seeded networks of layers, in f32. They meet what random_graph.c's exact ops cannot: layouts,
- * followers, joined weights, and the prologues and epilogues of decoding. */
+ * epilogues, joined weights, and the fused kernels of decoding. */
 #include <stdarg.h>
 
 #include "tests/backends/cases.h"

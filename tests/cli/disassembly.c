@@ -17,7 +17,7 @@
 
 TestSuite(disassembly, .init = shell_enter);
 
-enum { MOST_INSTRUCTIONS = 1 << 13 };
+enum { MAX_INSTRUCTIONS = 1 << 13 };
 
 /* Of the code outside loops, and inside. */
 typedef struct {
@@ -42,8 +42,8 @@ static int access_bytes(const char *line) {
 /* A line is a label, ".L_x_3:", or an instruction after its address in a comment. The function
  * ends in a branch to itself, or else at the label of its first subroutine. */
 static Listing read_listing(const char *assembly, const char *function) {
-    static int bytes[MOST_INSTRUCTIONS], labels[MOST_INSTRUCTIONS];
-    bool in_loop[MOST_INSTRUCTIONS] = {0};
+    static int bytes[MAX_INSTRUCTIONS], labels[MAX_INSTRUCTIONS];
+    bool in_loop[MAX_INSTRUCTIONS] = {0};
     memset(labels, 0, sizeof labels);
     const char *rest = strstr(assembly, FORMAT("\n.text.%s:\n", function));
     cr_assert_not_null(rest, "the disassembly has no %s", function);
@@ -52,7 +52,7 @@ static Listing read_listing(const char *assembly, const char *function) {
         const char *line = arena_string(test_arena(), rest + 1, strcspn(rest + 1, "\n"));
         const char *label = strstr(line, ".L_x_");
         long number = label ? strtol(label + strlen(".L_x_"), NULL, 10) : 0;
-        cr_assert(number < MOST_INSTRUCTIONS && count < MOST_INSTRUCTIONS);
+        cr_assert(number < MAX_INSTRUCTIONS && count < MAX_INSTRUCTIONS);
         if (label == line)
             labels[number] = count + 1;
         if (!strstr(line, " /*") || !strchr(line, ';'))

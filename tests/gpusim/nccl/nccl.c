@@ -74,11 +74,11 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
     return ncclSuccess;
 }
 
-enum { MOST_RANKS = 16 };
+enum { MAX_RANKS = 16 };
 
 static ncclResult_t connect_ranks(const char *call, ncclComm_t communicator, const ncclUniqueId *id,
                                   int rank, int count) {
-    int devices[MOST_RANKS] = {0};
+    int devices[MAX_RANKS] = {0};
     devices[rank] = communicator->device;
     if (!link_open(&communicator->link, id, rank, count) ||
         !link_share(&communicator->link, devices, sizeof *devices))
@@ -96,7 +96,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId,
         return leave(ncclUnhandledCudaError);
     if (!gpusim_call_check_host(comm))
         return leave(ncclInvalidArgument);
-    if (rank < 0 || rank >= nranks || nranks > MOST_RANKS)
+    if (rank < 0 || rank >= nranks || nranks > MAX_RANKS)
         return leave(REFUSE(ncclInvalidArgument, "there is no rank %d of %d", rank, nranks));
     ncclComm_t made = calloc(1, sizeof *made);
     (void)leave(ncclSuccess);
@@ -186,7 +186,7 @@ static ncclResult_t check_arguments(struct collective *work) {
 
 static ncclResult_t compare_calls(const struct collective *work) {
     struct link *link = &work->communicator->link;
-    char calls[MOST_RANKS][96] = {0}, problem[FAULT_TEXT_SIZE];
+    char calls[MAX_RANKS][96] = {0}, problem[FAULT_TEXT_SIZE];
     int length = snprintf(calls[link->rank], sizeof *calls, "%s of %zu %s", work->call, work->count,
                           find_type(work->type)->name);
     char *rest = calls[link->rank] + length;

@@ -6,14 +6,14 @@
 #include <float.h>
 #include <tgmath.h>
 
-enum { BLOCK = 128, COUNT = 8 * BLOCK, OPERANDS = 3, MOST_RESULTS = 4 };
+enum { BLOCK = 128, COUNT = 8 * BLOCK, OPERANDS = 3, MAX_VALUES = 4 };
 
 /* f32 values are held as doubles, which is exact. */
 struct sample {
     bool is_f32;
     double inputs[COUNT][OPERANDS];
     CUdeviceptr on_device;
-    double results[COUNT * MOST_RESULTS];
+    double results[COUNT * MAX_VALUES];
 };
 
 static const double special_values[] = {
@@ -44,7 +44,7 @@ static void make_sample(struct sample *sample, bool is_f32) {
 }
 
 static void run(struct sample *sample, const char *kernel, size_t results_each) {
-    float narrow[COUNT * MOST_RESULTS] = {0};
+    float narrow[COUNT * MAX_VALUES] = {0};
     size_t count = COUNT * results_each;
     size_t size = count * (sample->is_f32 ? sizeof(float) : sizeof(double));
     CUdeviceptr out = allocate(size);
