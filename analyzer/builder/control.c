@@ -169,6 +169,8 @@ static Status read_condition(dtypec_builder *builder, const Request *request, co
         error_prefix(error, "%s cannot take its condition: ", request->function);
         return status;
     }
+    if (edge_is_literal(operand.edge)) /* any number will do, even under DT_STRICT */
+        operand.edge = builder_literal(core, site, DT_BOOL, operand.edge->literal);
     int findings = builder->findings.all.count;
     const char *name = site->op ? site->op : "this branch or loop";
     *condition = condition_from_tensor(core, site, name, operand.edge);

@@ -121,15 +121,11 @@ static Finding *report_meeting(Comparison *comparison, const Progress *a, const 
         return report(comparison->findings, CODE_COLLECTIVE_MISMATCH, event->site,
                       "ranks %d and %d may call this %s a different number of times", a->rank,
                       b->rank, op_name(event->op));
-    Finding *finding =
-        report(comparison->findings, CODE_COLLECTIVE_MISMATCH, event->site,
-               "ranks %s%s: rank %d's %s meets rank %d's %s",
-               same_call ? "disagree on the " : "are out of step", same_call ? subject : "",
-               a->rank, detail(arena, step, subject ? subject : ""), b->rank,
-               detail(arena, other, subject ? subject : ""));
-    if (!same_call)
-        finding_note(finding, NOTE_RELATED, other->event->site, "rank %d is here", b->rank);
-    return finding;
+    return report(comparison->findings, CODE_COLLECTIVE_MISMATCH, event->site,
+                  "ranks %s%s: rank %d's %s meets rank %d's %s",
+                  same_call ? "disagree on the " : "are out of step", same_call ? subject : "",
+                  a->rank, detail(arena, step, subject ? subject : ""), b->rank,
+                  detail(arena, other, subject ? subject : ""));
 }
 
 static int count_calls(const Progress *progress, const Step *call) {
@@ -192,11 +188,13 @@ static void report_ranks(Comparison *comparison, Progress *a, Progress *b) {
     }
     const Step *step = waiting_at(a), *other = waiting_at(b);
     Finding *finding = report_meeting(comparison, a, b);
+    bool same_call = other && is_same_call(step, other);
+    if (!step->event->cause)
+        explain_unrolled(comparison, finding, a, b);
+    if (other && !same_call)
+        finding_note(finding, NOTE_RELATED, other->event->site, "rank %d is here", b->rank);
     if (step->event->cause)
         finding_note(finding, NOTE_CAUSE, step->event->cause, "ranks part ways because of this");
-    else
-        explain_unrolled(comparison, finding, a, b);
-    bool same_call = other && is_same_call(step, other);
     if (other && step->event->op == other->event->op)
         explain_origins(finding, step->event, other->event);
     if (comparison->rank_query && !same_call)

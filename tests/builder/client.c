@@ -10,10 +10,19 @@ static void free_report(void *report) {
     dtypec_report_free(report);
 }
 
+const dtypec_report *free_after_test(dtypec_report *report) {
+    arena_defer(test_arena(), free_report, report);
+    return report;
+}
+
 dtypec_builder *new_builder(dt_rules rules) {
+    return new_builder_with(
+        (dtypec_builder_options){DTYPEC_BUILDER_OPTIONS, .name = "g", .rules = rules});
+}
+
+dtypec_builder *new_builder_with(dtypec_builder_options options) {
     dtypec_builder *builder;
     dtypec_error error;
-    dtypec_builder_options options = {DTYPEC_BUILDER_OPTIONS, .name = "g", .rules = rules};
     cr_assert(!dtypec_builder_create(&options, &builder, &error), "%s", error.message);
     arena_defer(test_arena(), free_builder, builder);
     return builder;
@@ -25,8 +34,7 @@ const dtypec_report *finish_and_report(dtypec_builder *builder) {
     dtypec_status status = dtypec_builder_finish(builder, &error);
     cr_assert(!status || status == DTYPEC_BAD_MODEL, "%s", error.message);
     cr_assert(!dtypec_builder_report(builder, &report, &error), "%s", error.message);
-    arena_defer(test_arena(), free_report, report);
-    return report;
+    return free_after_test(report);
 }
 
 dtypec_site site_on_line(dtypec_builder *builder, int line) {
@@ -52,7 +60,7 @@ dtypec_value value_of(Answer answer) {
     return answer.results[0].value;
 }
 
-const char *type_text(dtypec_builder *builder, dtypec_result result) {
+const char *result_text(dtypec_builder *builder, dtypec_result result) {
     Text text = {test_arena()};
     text_format(&text, "%s[", dtypec_dtype_name(result.dtype));
     for (int i = 0; i < result.rank; i++) {

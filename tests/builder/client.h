@@ -9,6 +9,8 @@
 
 /* These free what they make when the test ends. */
 dtypec_builder *new_builder(dt_rules rules);
+dtypec_builder *new_builder_with(dtypec_builder_options options);
+const dtypec_report *free_after_test(dtypec_report *report);
 const dtypec_report *finish_and_report(dtypec_builder *builder);
 
 dtypec_site site_on_line(dtypec_builder *builder, int line); /* of "model.c" */
@@ -31,6 +33,6 @@ dtypec_value value_of(Answer answer); /* fails the test unless the op was accept
     APPLY(builder, "input", {DTYPEC_STRING(name)}, {DTYPEC_DTYPE(dtype)}, \
           {DTYPEC_SIZES(__VA_ARGS__)})
 
-const char *type_text(dtypec_builder *builder, dtypec_result result); /* "f32[batch, 3]" */
+const char *result_text(dtypec_builder *builder, dtypec_result result); /* "f32[batch, 3]" */
 
 #endif

@@ -39,8 +39,8 @@ static bool add_valid_call(Generator *generator, Op op, Text *model) {
             continue;
         Answer answer = ask(generator->builder, 1, call.op, call.arguments, call.count);
         cr_assert(!answer.status, "%s: %s", call.text, answer.error.message);
-        cr_assert_str_eq(type_text(generator->builder, answer.results[0]),
-                         type_text(generator->builder, expected));
+        cr_assert_str_eq(result_text(generator->builder, answer.results[0]),
+                         result_text(generator->builder, expected));
         int last = op_result_count(op) > 1;
         if (answer.results[last].value) {
             text_format(model, "dt_tensor v%d = ", generator->values.count);

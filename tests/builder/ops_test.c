@@ -18,7 +18,7 @@ static dtypec_size calculate(dtypec_builder *builder, dtypec_size a, dtypec_size
 }
 
 #define EXPECT_TYPE(builder, answer, text) \
-    cr_expect_str_eq(type_text(builder, (answer).results[0]), text)
+    cr_expect_str_eq(result_text(builder, (answer).results[0]), text)
 
 Test(ops, equal_sizes_have_equal_handles) {
     dtypec_builder *b = new_builder(DT_TORCH);
@@ -79,7 +79,7 @@ Test(ops, an_op_may_have_several_results_or_none) {
     dtypec_value x = INPUT(b, "x", DT_F16, 5, 7);
     Answer top = ASK(b, "topk", {DTYPEC_VALUE(x)}, {DTYPEC_INTEGER(2)}, {DTYPEC_INTEGER(-1)});
     EXPECT_TYPE(b, top, "f16[5, 2]");
-    cr_expect_str_eq(type_text(b, top.results[1]), "i64[5, 2]");
+    cr_expect_str_eq(result_text(b, top.results[1]), "i64[5, 2]");
     cr_expect_eq(APPLY(b, "output", {DTYPEC_STRING("y")}, {DTYPEC_VALUE(x)}), 0);
 
     /* An argument may point into the result that is about to be overwritten. */
@@ -121,7 +121,7 @@ Test(ops, a_preview_shows_autocast_and_leaves_nothing) {
     APPLY(b, "autocast_begin", {DTYPEC_DTYPE(DT_BF16)});
     cr_assert(!dtypec_builder_preview(b, "autocast_end", NULL, 0, NULL, 0, NULL, NULL));
     cr_assert(!dtypec_builder_preview(b, "linear", arguments, 3, &result, 1, conversions, NULL));
-    cr_expect_str_eq(type_text(b, result), "bf16[2, 3]");
+    cr_expect_str_eq(result_text(b, result), "bf16[2, 3]");
     cr_expect(!result.value && conversions[0] == DT_BF16 && !conversions[1] &&
               conversions[2] == DT_BF16);
     cr_expect_eq(dtypec_report_count(finish_and_report(b)), 0);
