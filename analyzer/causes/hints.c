@@ -72,10 +72,24 @@ void hints_declare(Hints *hints, const Origin *origin, const Edge *edge) {
         PUSH(hints->arena, &hints->declared, weight);
 }
 
+static DType only_float(DTypeSet dtypes) {
+    DType found = DT_NO_DTYPE;
+    for (int dtype = DT_BOOL; dtype < DTYPE_COUNT; dtype++) {
+        if (!dtype_is_float(dtype) || !(dtypes & dtype_set_of(dtype)))
+            continue;
+        if (found)
+            return DT_NO_DTYPE;
+        found = dtype;
+    }
+    return found;
+}
+
 DType hints_model_dtype(Hints *hints) {
     if (hints->largest_input.dtype)
         return hints->largest_input.dtype;
-    if (!hints->model_dtype && hints->model.weights.count)
+    if (!hints->model.weights.count)
+        return only_float(hints->inputs);
+    if (!hints->model_dtype)
         hints->model_dtype = weight_tree_prevailing(&hints->model, hints->inputs);
     return hints->model_dtype;
 }

@@ -47,7 +47,8 @@ void hints_add_input(Hints *hints, DType dtype);
 /* Called with the edge of each input and parameter that enters the graph. */
 void hints_declare(Hints *hints, const Origin *origin, const Edge *edge);
 
-/* The float dtype that the weights were meant to have. DT_NO_DTYPE if none is known. */
+/* The float dtype that the weights were meant to have. Without weights, it is that of the float
+ * inputs, if they agree. DT_NO_DTYPE if none is known. */
 DType hints_model_dtype(Hints *hints);
 
 /* The dtype that the model mostly works in. Where two meet, the other is the suspect. */

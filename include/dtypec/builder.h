@@ -297,8 +297,9 @@ DTYPEC_API dtypec_status dtypec_builder_hint_tensor(dtypec_builder *builder, dty
                                                     const char *const *names, size_t count,
                                                     dt_dtype dtype, int rank, dtypec_error *error);
 
-/* The float dtype that the weights so far were meant to have, or DT_NO_DTYPE if there are none.
- * Where it meets another, that one is blamed. So it is a good dtype to recover with. */
+/* The float dtype that the weights so far were meant to have. With no weights, it is the one that
+ * all float inputs have, or else DT_NO_DTYPE. Where it meets another, that one is blamed. So it is
+ * a good dtype to recover with. */
 DTYPEC_API dtypec_status dtypec_builder_model_dtype(dtypec_builder *builder, dt_dtype *dtype,
                                                     dtypec_error *error);
 
