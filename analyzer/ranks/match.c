@@ -149,11 +149,11 @@ static int depth_of(const Site *site) {
 static const Site *parting_site(const Site *site, const Site *other) {
     const Site *parting = site;
     int excess = depth_of(site) - depth_of(other);
-    for (; excess > 0; excess--)
+    for (; site && excess > 0; excess--)
         site = site->caller;
-    for (; excess < 0; excess++)
+    for (; other && excess < 0; excess++)
         other = other->caller;
-    for (; site; site = site->caller, other = other->caller)
+    for (; site && other; site = site->caller, other = other->caller)
         if (!is_same_place(site, other))
             parting = site;
     return parting;
