@@ -1,5 +1,5 @@
-/* The arithmetic that leaves polynomials behind. Each op folds what it can prove, and only then
- * makes an atom. */
+/* Division, remainder, min, max and comparison, whose results need not be polynomials. Each folds
+ * what it can prove, as (4 * n) / 2 is 2 * n, and otherwise makes an atom, as for n / 2. */
 #include "graph/size_internal.h"
 
 static uint64_t magnitude(int64_t value) {

@@ -5,7 +5,7 @@
 #include "runtime/cpu/compiler.h"
 #include "runtime/cpu/gemm/openblas.h"
 #include "runtime/cuda/inventory.h"
-#include "runtime/probes/verdicts.h"
+#include "runtime/probes/batch.h"
 
 #ifdef MPI_LIBRARY_DIR
 #include "runtime/distributed/mpi_library.h"
@@ -72,7 +72,7 @@ static void examine_cache(Doctor *doctor) {
             (Finding){FINDING_MISSING, "cache",
                       arena_format(doctor->arena,
                                    "%s must be a folder that you, and only you, can write to: "
-                                   "mend that, or set DTYPEC_CACHE_DIR",
+                                   "fix that, or set DTYPEC_CACHE_DIR",
                                    folder)};
     report(doctor, finding);
 }
@@ -123,59 +123,59 @@ static Status describe_nccl(Arena *arena, CudaVersions versions, LibraryFacts *f
 
 /* ---- CUDA --------------------------------------------------------------------------------- */
 
-static void report_verdict(Doctor *doctor, const char *gpu, const Hearing *hearing, int index) {
-    const Probe *probe = &hearing->probes.items[index];
-    const Verdict *verdict = &hearing->verdicts[index];
+static void report_probe(Doctor *doctor, const char *gpu, const ProbeBatch *batch, int index) {
+    const Probe *probe = &batch->probes.items[index];
+    const ProbeResult *result = &batch->results[index];
     Text detail = {doctor->arena};
     text_format(&detail, "%s (%s)", feature_name(probe->feature), probe_name(doctor->arena, probe));
-    if (verdict->outcome == MISSING) {
+    if (result->outcome == PROBE_UNAVAILABLE) {
         text_put(&detail, ": its library is missing");
         report(doctor, (Finding){FINDING_MISSING, gpu, detail.bytes});
         return;
     }
-    if (verdict->feature == FEATURE_DEPENDENT_LAUNCH ||
-        (verdict->outcome == PASSED && probe_has_chain(probe, hearing->backend->target)))
+    if (result->feature == FEATURE_DEPENDENT_LAUNCH ||
+        (result->outcome == PROBE_PASSED && probe_has_chain(probe, batch->backend->target)))
         text_format(&detail, " with %s", feature_name(FEATURE_DEPENDENT_LAUNCH));
-    if (verdict->outcome != PASSED)
-        text_format(&detail, ": %s", verdict->reason);
-    report(doctor,
-           (Finding){verdict->outcome == PASSED ? FINDING_OK : FINDING_FAILED, gpu, detail.bytes});
+    if (result->outcome != PROBE_PASSED)
+        text_format(&detail, ": %s", result->reason);
+    report(doctor, (Finding){result->outcome == PROBE_PASSED ? FINDING_OK : FINDING_FAILED, gpu,
+                             detail.bytes});
 }
 
 static Status run_probes(void *context, Error *error) {
-    Hearing *hearing = context;
-    TRY(target_obey_environment(&hearing->backend->target, error));
-    hearing->probes = probes_for_target(hearing->arena, hearing->backend->target);
-    TRY(verdicts_recall(hearing, true, error));
-    verdicts_start(hearing);
-    return verdicts_finish(hearing, error);
+    ProbeBatch *batch = context;
+    TRY(target_obey_environment(&batch->backend->target, error));
+    batch->probes = probes_for_target(batch->arena, batch->backend->target);
+    TRY(probe_batch_look_up(batch, true, error));
+    probe_batch_start(batch);
+    return probe_batch_finish(batch, error);
 }
 
-static void probe_gpu(Doctor *doctor, const char *subject, Hearing *hearing) {
-    Backend *backend = hearing->backend;
+static void probe_gpu(Doctor *doctor, const char *subject, ProbeBatch *batch) {
+    Backend *backend = batch->backend;
     Status status = backend->enter(backend, &doctor->error);
     if (status == DTYPEC_OK) {
-        status = guard(run_probes, hearing, &doctor->error);
+        status = guard(run_probes, batch, &doctor->error);
         backend->leave(backend);
     }
     if (status)
         report(doctor, (Finding){FINDING_FAILED, subject, doctor->error.message});
-    for (int i = 0; !status && i < hearing->probes.count; i++)
-        report_verdict(doctor, subject, hearing, i);
+    for (int i = 0; !status && i < batch->probes.count; i++)
+        report_probe(doctor, subject, batch, i);
     doctor->checkup->can_run |= !status;
 }
 
 static void examine_gpu(Doctor *doctor, int gpu) {
-    Hearing hearing = {arena_child(doctor->arena), NULL, gpu, &doctor->cache};
+    ProbeBatch batch = {arena_child(doctor->arena), NULL, gpu, &doctor->cache};
     const char *subject = arena_format(doctor->arena, "GPU %d", gpu);
-    Status status = cuda_open(hearing.arena, gpu, NULL, &hearing.backend, &doctor->error);
+    Status status = cuda_open(batch.arena, gpu, NULL, &batch.backend, &doctor->error);
     if (status) {
         report_error(doctor, subject, status);
     } else {
-        report(doctor, (Finding){FINDING_OK, subject, hearing.backend->name});
-        probe_gpu(doctor, subject, &hearing);
+        report(doctor, (Finding){FINDING_OK, subject, batch.backend->name});
+        probe_gpu(doctor, subject, &batch);
     }
-    arena_free(hearing.arena);
+    arena_free(batch.arena);
 }
 
 static void examine_cuda(Doctor *doctor) {

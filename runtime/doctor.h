@@ -9,7 +9,7 @@
 typedef struct {
     enum { FINDING_OK, FINDING_MISSING, FINDING_FAILED } state;
     const char *subject;
-    const char *detail; /* a version and a path; or else why not, and how to mend that */
+    const char *detail; /* a version and a path; or else why not, and how to fix that */
 } Finding;
 
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct {
     bool can_run; /* on the CPU, or on some GPU */
 } Checkup;
 
-/* Runs every probe on every GPU afresh, and keeps the verdicts in the cache. */
+/* Runs every probe on every GPU again, and caches the results. */
 void doctor_examine(Arena *arena, Checkup *checkup);
 
 #endif

@@ -100,14 +100,14 @@ Status executable_check_process(const Executable *executable, Error *error);
 Status executable_enter(Executable *executable, Status (*work)(void *context, Error *error),
                         void *context, Error *error);
 
-/* ---- probes/trust.c ----------------------------------------------------------------------- */
+/* ---- probes/fast_paths.c ------------------------------------------------------------------ */
 
 /* Loads the plan, unless a path that it takes is missing or fails its probe. The back end's target
  * has then lost that feature, and the executable needs a new plan. */
 Status probes_load_plan(Executable *executable, bool *is_loaded, Error *error);
 
 /* Whether a STEP_FUSED may be launched. The first call may run probes. */
-Status probes_allow_decoding(Executable *executable, bool *is_trusted, Error *error);
+Status probes_allow_decoding(Executable *executable, bool *is_allowed, Error *error);
 
 /* ---- buffers.c ---------------------------------------------------------------------------- */
 

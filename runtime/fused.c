@@ -7,10 +7,10 @@ Status run_fused(Executable *executable, const Step *step, int *next, Error *err
     const FusedLaunch *fused = step->fused;
     int64_t is_wanted, shared_bytes;
     TRY(symbols_evaluate(&executable->symbols, fused->when, &is_wanted, error));
-    bool is_trusted = false;
+    bool is_allowed = false;
     if (is_wanted)
-        TRY(probes_allow_decoding(executable, &is_trusted, error));
-    if (!is_trusted)
+        TRY(probes_allow_decoding(executable, &is_allowed, error));
+    if (!is_allowed)
         return DTYPEC_OK;
 
     Launch launch = {step->variants.items, executable->kernel_arguments,

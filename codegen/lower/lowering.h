@@ -1,4 +1,4 @@
-/* Shared by the lower_*.c files, each of which spells out a family of ops in primitives. */
+/* Shared by the files in this folder, each of which lowers a family of ops to primitives. */
 #ifndef CODEGEN_LOWER_LOWERING_H
 #define CODEGEN_LOWER_LOWERING_H
 
@@ -11,12 +11,12 @@ typedef struct {
     Target target;
     IrProgram *program;
     const Layouts *layouts;
-    const Node *node;      /* being lowered */
-    Value **values;        /* by node id */
-    Value ***later_values; /* by node id and index: see give_result */
-    Map sources;           /* by op and name */
-    Map shared;            /* work that several nodes need: see shared_work */
-    bool *in_place;        /* by node id: a write that may go over its operand, which is a state */
+    const Node *node;           /* being lowered */
+    Value **values;             /* by node id */
+    Value ***later_values;      /* by node id and index: see give_result */
+    Map sources;                /* by op and name */
+    Map shared;                 /* work that several nodes need: see shared_work */
+    bool *in_place;             /* by node id: a write that may overwrite its operand, a state */
     struct Siblings **siblings; /* by node id: see codegen/lower/weights.c */
     int draws;
     bool has_channels_last;  /* some convolution has given such a result */
@@ -24,7 +24,7 @@ typedef struct {
 
     /* Control flow. */
     ARRAY(const Node *) open_branches; /* the END_IF of each */
-    ARRAY(const Node *) sinks, nexts;  /* waiting for the end of the region */
+    ARRAY(const Node *) sinks, nexts;  /* deferred to the end of the region */
 } Lowering;
 
 /* The current node's operand, or NULL if it is absent. */
@@ -36,10 +36,11 @@ void give_result(Lowering *lowering, int index, Value *elements);
 /* The value of a node that depends on parameters alone, and may come later in the graph. */
 Value *lower_early(Lowering *lowering, const Node *node);
 
-/* `x` in the dtype that composite ops work in. */
+/* `x` in its compute dtype. */
 Value *widen(IrProgram *program, Value *x);
 
-/* The place for a value that depends only on the four things given: NULL until it is filled in. */
+/* A memo slot for a value that depends only on the four arguments. It holds NULL until the caller
+ * fills it in. Slots are not shared across regions. */
 Value **shared_work(Lowering *lowering, Op op, const void *subject, const Size *size,
                     const void *detail);
 
@@ -70,7 +71,8 @@ Value *lower_scatter(Lowering *lowering);
 Value *lower_collective(Lowering *lowering);
 void lower_barrier(Lowering *lowering);
 
-/* See codegen/lower/layout.c. The last has the node's result follow the layout of its operands. */
+/* Channels-last layouts: see layout.c. follow_layout gives the node's result the layout of its
+ * operands. */
 const int *channels_last_order(int rank);
 Value *channels_to_end(IrProgram *program, Value *x);
 Value *channels_from_end(IrProgram *program, Value *x);
@@ -79,7 +81,8 @@ bool feeds_convolution(Lowering *lowering, const Node *node);
 Value *lower_reduction_in_layout(Lowering *lowering);
 Value *follow_layout(Lowering *lowering, Value *result);
 
-/* The slice `x`, from a source of its own if it is a fixed part of a parameter. */
+/* If the slice `x` is a fixed part of a parameter, returns it as a source of its own. Otherwise
+ * returns `x`. */
 Value *take_shard(Lowering *lowering, Value *x);
 
 /* See arguments.c. The second gives `x` with its axes in the order in which the sink stores them.
@@ -92,8 +95,9 @@ void lower_statement(Lowering *lowering);
 void lower_waiting_sinks(Lowering *lowering);
 void lower_assertion(Lowering *lowering);
 
-/* A loop of the code generator's own over 0 to `end`, in blocks of `step`. Returns where a block
- * starts, and gives its length. Only what is written into a variable may be used after the loop. */
+/* Opens a loop that the graph does not have, from 0 to `end` in blocks of `step`. Returns the start
+ * of a block, and its length in `*count`. Only what is written into a variable may be used after
+ * the loop. */
 const Size *open_loop(IrProgram *program, const char *name, const Size *step, const Size *end,
                       const Size **count);
 void close_loop(IrProgram *program);
@@ -111,8 +115,8 @@ void find_writes_in_place(Lowering *lowering);
 /* Gives each state its `successor`, after the last node. */
 void find_successors(IrProgram *program);
 
-/* As value_reduce, but split where the results are few. The second is for the last axis of a view
- * whose other axes lie side by side in memory. */
+/* As value_reduce, but a split reduction if there are few results. split_reduce_columns reduces the
+ * last axis of a view whose other axes are contiguous in memory. */
 Value *split_reduce(IrProgram *program, Op op, Value *x, unsigned axes);
 Value *split_reduce_columns(IrProgram *program, Op op, Value *x);
 
@@ -125,19 +129,20 @@ Value *divide_by_deviation(IrProgram *program, Value *x, Value *variance, double
 
 Value *running_sum(IrProgram *program, Value *x, int axis);
 
-/* a[..., m, k] b[..., k, n], where the leading axes broadcast. The result has the dtype that the
- * sums were made in, which is wide enough for `result`. */
+/* a[..., m, k] times b[..., k, n], where the leading axes broadcast. The result has the
+ * accumulator's dtype, which is wide enough for `result`. */
 Value *matmul_unrounded(Lowering *lowering, Value *a, Value *b, DType result);
 
-/* Likewise, plus `bias`, which is NULL or has n elements. The result is rounded to `result`. */
+/* The same, plus `bias`, which is NULL or has n elements. The result is rounded to `result`. */
 Value *matmul_rounded(Lowering *lowering, Value *a, Value *b, Value *bias, DType result);
 
 typedef enum { LEFT, RIGHT } Side;
 
-/* `x` in the dtype in which matmul_unrounded takes it. Do this before transposing or repeating. */
+/* `x` in the dtype in which a GEMM takes it. Cast before transposing or broadcasting, so that the
+ * cast goes along memory. */
 Value *as_gemm_operand(const Lowering *lowering, Value *x, Side side, DType result);
 
-/* `x`, laid out so that products can take slices of its last two axes without a copy. */
+/* `x`, stored so that GEMMs can take slices of its last two axes without a copy. */
 Value *store_gemm_operand(IrProgram *program, Value *x);
 
 Value *with_unit_axis(IrProgram *program, Value *x, int axis);

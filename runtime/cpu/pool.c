@@ -1,11 +1,13 @@
-/* A run's jobs come microseconds apart, and waking a thread takes longer than that. So tasks are
- * claimed and counted with atomics alone, and a thread polls for a while before it sleeps. The lock
- * is only for sleeping: a sleeper counts itself before it looks for the last time, and a waker
- * changes the counter before it looks for sleepers, so one of them sees the other.
+/* A work-stealing thread pool.
  *
- * Each thread owns an equal share of a job's tasks, in order, and steals from the ends of the
- * others' only when its own is done. So from one job to the next it meets the same part of a
- * tensor, which is still in its cache. */
+ * A run's jobs come microseconds apart, and waking a thread takes longer than that. So tasks are
+ * claimed and counted with atomics alone, and a thread polls for a while before it sleeps. The lock
+ * is only for sleeping. A sleeper counts itself before its last check, and a waker changes the
+ * counter before it checks for sleepers, so one of them sees the other.
+ *
+ * Each thread owns an equal, contiguous share of a job's tasks, and steals from the ends of the
+ * others' only when its own is done. So from one job to the next it gets the same part of a tensor,
+ * which is still in its cache. */
 #include "runtime/cpu/pool.h"
 
 #include <pthread.h>
@@ -29,7 +31,7 @@ typedef struct {
     Pool *pool;
     pthread_t thread;
     _Atomic uint64_t share; /* of the tasks that are left: the first, and above it the end */
-    char apart[64];         /* keeps the next one's out of this line of the cache */
+    char padding[64];       /* padding, against false sharing */
 } Worker;
 
 struct Pool {
@@ -117,7 +119,7 @@ static void take_tasks(Pool *pool, int thread) {
     }
 }
 
-static void *serve(void *argument) {
+static void *worker_main(void *argument) {
     const Worker *worker = argument;
     Pool *pool = worker->pool;
     while (!pool->stopping) {
@@ -132,7 +134,7 @@ static int start_workers(Pool *pool) {
     for (pool->started = 1; pool->started < pool->size; pool->started++) {
         Worker *worker = &pool->workers[pool->started];
         worker->pool = pool;
-        int failure = thread_start(&worker->thread, 0, serve, worker);
+        int failure = thread_start(&worker->thread, 0, worker_main, worker);
         if (failure)
             return failure;
     }
@@ -148,7 +150,8 @@ static void reset(Pool *pool, Worker *workers, int size) {
                    .done = {PTHREAD_COND_INITIALIZER}};
 }
 
-/* The lock and the conditions are made anew too: they count waiters that are not here. */
+/* The lock and the condition variables are recreated too, since they count waiters that the child
+ * does not have. */
 void pool_notice_fork(Pool *pool) {
     if (pool->process != getpid())
         reset(pool, pool->workers, pool->size);

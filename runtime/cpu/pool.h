@@ -1,4 +1,4 @@
-/* Threads that share out the tasks of one job at a time. */
+/* Threads that divide the tasks of one job at a time. */
 #ifndef RUNTIME_CPU_POOL_H
 #define RUNTIME_CPU_POOL_H
 

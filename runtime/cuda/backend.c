@@ -10,7 +10,7 @@
 #include "runtime/cuda/precompile.h"
 #include "runtime/cuda/template.h"
 
-enum { PLAIN_SHARED_BYTES = 48 << 10 }; /* that a kernel may have without asking */
+enum { PLAIN_SHARED_BYTES = 48 << 10 }; /* that a kernel may use without opting in */
 
 /* The first driver whose graphs can hold a dependent launch. */
 enum { DEPENDENT_LAUNCH_DRIVER = 12030 };
@@ -26,7 +26,7 @@ Status cuda_check(const Cuda *cuda, const char *call, CUresult result, Error *er
     return FAIL(error, status, "%s failed: %s (CUDA error %d)", call, reason, (int)result);
 }
 
-/* It is not DTYPEC_UNSUPPORTED, which would send a product or convolution to its fallback. */
+/* It is not DTYPEC_UNSUPPORTED, which would send a GEMM or convolution to its fallback. */
 Status cuda_check_not_captured(const Cuda *cuda, Error *error) {
     return cuda->backend.capture || cuda->is_capturing
                ? FAIL(error, DTYPEC_BAD_INPUT, NOT_WARMED_UP)
@@ -197,7 +197,7 @@ static Status load(Backend *backend, const Plan *plan, Cache *cache, Error *erro
     backend->stream = cuda->stream = cuda->stream ? cuda->stream : cuda->own_stream;
     if (cache->folder)
         cuda->cache.folder = arena_format(cuda->arena, "%s", cache->folder);
-    if (cuda->module) /* of a plan that a probe has overruled */
+    if (cuda->module) /* from a plan that a failed probe has replaced */
         (void)cuda->driver.cuModuleUnload(cuda->module);
     cuda->module = NULL;
     TRY(cuda_calls_load(cuda, plan, error));
@@ -228,7 +228,8 @@ Status cuda_launch(Cuda *cuda, CUfunction function, CudaLaunch launch, void **pa
     if (launch.shared_bytes > PLAIN_SHARED_BYTES / 2)
         TRY(CALL(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                  (int)launch.shared_bytes));
-    /* Only a kernel can be started under, and a graph has no other edge for it. */
+    /* A dependent launch can overlap only with a kernel, and a CUDA graph has no other kind of edge
+     * for it. */
     bool starts_early = launch.is_dependent && cuda->follows_kernel &&
                         target_has(cuda->backend.target, FEATURE_DEPENDENT_LAUNCH);
     cuda->follows_kernel = true;
@@ -243,7 +244,7 @@ Status cuda_launch(Cuda *cuda, CUfunction function, CudaLaunch launch, void **pa
     return CALL(cuLaunchKernelEx, &config, function, parameters, NULL);
 }
 
-/* ---- Recordings, which are CUDA graphs ---------------------------------------------------- */
+/* ---- CUDA graphs -------------------------------------------------------------------------- */
 
 static void destroy_graph(Cuda *cuda) {
     if (cuda->graph_exec)

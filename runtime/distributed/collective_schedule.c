@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-enum { MAX_REHEARSED_STEPS = 1 << 20 };
+enum { MAX_CURSOR_STEPS = 1 << 20 };
 
 bool is_collective(const Node *node) {
     return op_traits(node->op)->family == FAMILY_COLLECTIVE;
@@ -117,48 +117,48 @@ const char *collective_schedule_item_string(Arena *arena, const Graph *graph,
     return text.bytes;
 }
 
-/* ---- Dry runs ----------------------------------------------------------------------------- */
+/* ---- Cursors ------------------------------------------------------------------------------ */
 
-static bool fails(Rehearsal *rehearsal, const Size *condition) {
+static bool fails(ScheduleCursor *cursor, const Size *condition) {
     int64_t holds = true;
-    rehearsal->gave_up |= condition && !size_evaluate(condition, rehearsal->symbols, &holds);
+    cursor->gave_up |= condition && !size_evaluate(condition, cursor->symbols, &holds);
     return !holds;
 }
 
-static void count_trip(Rehearsal *rehearsal, const Node *loop, bool is_first) {
+static void count_trip(ScheduleCursor *cursor, const Node *loop, bool is_first) {
     const Symbol *trip = loop->attributes.value ? size_as_symbol(loop->attributes.value) : NULL;
     if (trip)
-        rehearsal->symbols[trip->index] = is_first ? 0 : rehearsal->symbols[trip->index] + 1;
+        cursor->symbols[trip->index] = is_first ? 0 : cursor->symbols[trip->index] + 1;
 }
 
 /* The index of the item that runs after this control-flow node. */
-static int pass_bracket(Rehearsal *rehearsal, int at) {
-    const ScheduleItem *items = rehearsal->schedule->items, *item = &items[at];
+static int pass_bracket(ScheduleCursor *cursor, int at) {
+    const ScheduleItem *items = cursor->schedule->items, *item = &items[at];
     switch (item->node->op) {
-    case OP_IF: return (fails(rehearsal, item->condition) ? item->middle : at) + 1;
-    case OP_LOOP: count_trip(rehearsal, item->node, true); return at + 1;
+    case OP_IF: return (fails(cursor, item->condition) ? item->middle : at) + 1;
+    case OP_LOOP: count_trip(cursor, item->node, true); return at + 1;
     default: break;
     }
     const ScheduleItem *opening = &items[item->opening];
     switch (item->node->op) {
     case OP_ELSE: return (opening->condition ? opening->closing : at) + 1;
-    case OP_WHILE: return (fails(rehearsal, opening->condition) ? opening->closing : at) + 1;
+    case OP_WHILE: return (fails(cursor, opening->condition) ? opening->closing : at) + 1;
     case OP_END_LOOP:
-        count_trip(rehearsal, opening->node, false);
+        count_trip(cursor, opening->node, false);
         return (opening->condition ? item->opening : at) + 1;
     default: return at + 1;
     }
 }
 
-const Node *rehearsal_next(Rehearsal *rehearsal) {
-    while (rehearsal->next < rehearsal->schedule->count && !rehearsal->gave_up) {
-        const Node *node = rehearsal->schedule->items[rehearsal->next].node;
-        rehearsal->gave_up = ++rehearsal->steps > MAX_REHEARSED_STEPS;
+const Node *schedule_cursor_next(ScheduleCursor *cursor) {
+    while (cursor->next < cursor->schedule->count && !cursor->gave_up) {
+        const Node *node = cursor->schedule->items[cursor->next].node;
+        cursor->gave_up = ++cursor->steps > MAX_CURSOR_STEPS;
         if (is_collective(node)) {
-            rehearsal->next++;
+            cursor->next++;
             return node;
         }
-        rehearsal->next = pass_bracket(rehearsal, rehearsal->next);
+        cursor->next = pass_bracket(cursor, cursor->next);
     }
     return NULL;
 }

@@ -33,17 +33,17 @@ const char *collective_schedule_item_string(Arena *arena, const Graph *graph,
 
 bool collective_schedule_mentions(const CollectiveSchedule *schedule, const Symbol *symbol);
 
-/* A dry run of the schedule, which only lists the collectives. Where a branch depends on data, it
- * takes each path once. */
+/* Steps through a schedule under given sizes, and lists the collectives without running them. Where
+ * a branch depends on data, it takes each path once. */
 typedef struct {
     const CollectiveSchedule *schedule;
     int64_t *symbols; /* in which it counts the trips of loops */
     int next;
     int64_t steps;
     bool gave_up; /* at a size that overflows, or after very many steps */
-} Rehearsal;
+} ScheduleCursor;
 
 /* NULL at the end. */
-const Node *rehearsal_next(Rehearsal *rehearsal);
+const Node *schedule_cursor_next(ScheduleCursor *cursor);
 
 #endif

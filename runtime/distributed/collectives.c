@@ -45,14 +45,14 @@ static Symbols copy_sizes(Executable *executable) {
 }
 
 /* The next collective that `rank` is in too. */
-static Purpose rehearse(const Executable *executable, Arena *arena, Rehearsal *rehearsal,
-                        int rank) {
-    const Node *node = rehearsal_next(rehearsal);
+static Purpose next_shared_collective(const Executable *executable, Arena *arena,
+                                      ScheduleCursor *cursor, int rank) {
+    const Node *node = schedule_cursor_next(cursor);
     while (node && !collective_includes(node, rank))
-        node = rehearsal_next(rehearsal);
+        node = schedule_cursor_next(cursor);
     if (!node)
         return (Purpose){"no more collectives"};
-    return (Purpose){collective_string(arena, executable->plan->graph, node, rehearsal->symbols),
+    return (Purpose){collective_string(arena, executable->plan->graph, node, cursor->symbols),
                      collective_place(arena, node)};
 }
 
@@ -61,7 +61,7 @@ static const char *purpose_string(Arena *arena, Purpose purpose) {
                          : purpose.what;
 }
 
-/* With equal sizes the two ranks' graphs would meet. So this rank's graph, under the other's
+/* With equal sizes, the two ranks' collectives would match. So this rank's graph, under the other's
  * sizes, shows what the other is about to do. */
 static Status compare_sizes(Executable *executable, int other, Bytes packed, Error *error) {
     World *world = executable->world;
@@ -70,11 +70,11 @@ static Status compare_sizes(Executable *executable, int other, Bytes packed, Err
     const Symbol *symbol = unpack_sizes(packed, &sizes[1]);
     if (!symbol)
         return DTYPEC_OK;
-    Rehearsal own = {&world->schedule, sizes[0].values},
-              theirs = {&world->schedule, sizes[1].values};
+    ScheduleCursor own = {&world->schedule, sizes[0].values},
+                   theirs = {&world->schedule, sizes[1].values};
     for (Arena *scratch = arena_child(executable->temporary);; arena_free(scratch)) {
-        Purpose next = rehearse(executable, scratch, &own, other);
-        Purpose their_next = rehearse(executable, scratch, &theirs, other);
+        Purpose next = next_shared_collective(executable, scratch, &own, other);
+        Purpose their_next = next_shared_collective(executable, scratch, &theirs, other);
         if (own.gave_up || theirs.gave_up)
             return DTYPEC_OK;
         if (strcmp(next.what, their_next.what) != 0) {
@@ -94,7 +94,7 @@ Status world_begin_run(Executable *executable, Error *error) {
     World *world = executable->world;
     if (!world)
         return DTYPEC_OK;
-    if (world->has_spoilt_state)
+    if (world->has_corrupt_state)
         return FAIL(error, DTYPEC_BAD_INPUT,
                     "a run that failed has written over some states: start a new session");
     Ranks *ranks = world->ranks;
@@ -118,7 +118,7 @@ Status world_end_run(Executable *executable, Status status, bool waits, Error *e
         status = executable->backend->finish(executable->backend, error);
     status = world_conclude(executable, status, error);
     /* Before the first run that succeeds, states are zeroed again. */
-    world->has_spoilt_state |=
+    world->has_corrupt_state |=
         status && world->is_under_way && world->overwrites_state && executable->runs;
     world->is_under_way = false;
     return status;

@@ -21,7 +21,7 @@ static Status share_string(Executable *executable, const char *what, const char 
                        (Bytes){own, strlen(own) + 1}, all, error);
 }
 
-/* ---- The schedule ---------------------------------------------------------------------------- */
+/* ---- The schedule ------------------------------------------------------------------------- */
 
 /* The collectives of every rank's graph, as this rank's model has them. The analyzer has shown
  * that they meet, so ranks need only have the same list. */
@@ -99,11 +99,12 @@ static Status check_world_size(Executable *executable, const dtypec_model *model
                 count);
 }
 
-/* ---- Devices --------------------------------------------------------------------------------- */
+/* ---- Devices ------------------------------------------------------------------------------ */
 
-/* Among the ranks on this host that see the same `resource`: how many, and this one's place. */
-static Status count_rivals(Executable *executable, const char *what, Bytes resource, int *place,
-                           int *count, Error *error) {
+/* Counts the ranks on this host that see the same `resource`, and finds this one's index among
+ * them. */
+static Status count_sharers(Executable *executable, const char *what, Bytes resource, int *place,
+                            int *count, Error *error) {
     Ranks *ranks = executable->world->ranks;
     char host[256] = "";
     (void)gethostname(host, sizeof host - 1);
@@ -114,9 +115,9 @@ static Status count_rivals(Executable *executable, const char *what, Bytes resou
     TRY(ranks_share(ranks, executable->temporary, what, bytes_of(&own), &all, error));
     *place = *count = 0;
     for (int rank = 0; rank < ranks->count; rank++) {
-        bool is_rival = are_equal(all[rank], bytes_of(&own));
-        *place += is_rival && rank < ranks->rank;
-        *count += is_rival;
+        bool is_sharer = are_equal(all[rank], bytes_of(&own));
+        *place += is_sharer && rank < ranks->rank;
+        *count += is_sharer;
     }
     return DTYPEC_OK;
 }
@@ -125,14 +126,14 @@ static Status divide_host(Executable *executable, dtypec_options *options, Error
     int place, count;
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     Bytes gpus = {visible ? visible : "", visible ? strlen(visible) : 0};
-    TRY(count_rivals(executable, "GPUs to divide", gpus, &place, &count, error));
+    TRY(count_sharers(executable, "GPUs to divide", gpus, &place, &count, error));
     if (options->gpu == DTYPEC_GPU_BY_RANK)
         options->gpu = place;
 
     cpu_set_t cores = {0};
     (void)sched_getaffinity(0, sizeof cores, &cores);
     Bytes mask = {(const char *)&cores, sizeof cores};
-    TRY(count_rivals(executable, "cores to divide", mask, &place, &count, error));
+    TRY(count_sharers(executable, "cores to divide", mask, &place, &count, error));
     if (!options->threads && count > 1)
         options->threads = CPU_COUNT(&cores) > count ? CPU_COUNT(&cores) / count : 1;
     return DTYPEC_OK;
@@ -163,7 +164,7 @@ Status world_agree_on_device(Executable *executable, const dtypec_options *optio
                  : DTYPEC_OK;
 }
 
-/* ---- Joining --------------------------------------------------------------------------------- */
+/* ---- Joining ------------------------------------------------------------------------------ */
 
 Status world_join(Executable *executable, const dtypec_model *model, dtypec_options *options,
                   Error *error) {
@@ -192,7 +193,7 @@ int world_rank(const Executable *executable) {
     return executable->world ? executable->world->ranks->rank : 0;
 }
 
-/* ---- Groups ---------------------------------------------------------------------------------- */
+/* ---- Groups ------------------------------------------------------------------------------- */
 
 static Status find_group(Executable *executable, Map *known, const Node *node, Error *error) {
     World *world = executable->world;
@@ -253,7 +254,7 @@ Status world_connect(Executable *executable, Error *error) {
     return world->groups.count ? join_groups(executable, error) : DTYPEC_OK;
 }
 
-/* ---- Leaving --------------------------------------------------------------------------------- */
+/* ---- Leaving ------------------------------------------------------------------------------ */
 
 Status world_conclude(Executable *executable, Status status, Error *error) {
     World *world = executable->world;

@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct World {
     Ranks *ranks;
-    Arena *scratch; /* for the words of one meeting */
+    Arena *scratch; /* for the messages of one meeting */
     CollectiveSchedule schedule;
     Engine *engine;
     ARRAY(RankGroup *) groups;
@@ -23,13 +23,13 @@ typedef struct World {
     bool is_broken;        /* an engine or a device has failed, here or on another rank */
     bool overwrites_state; /* a run writes over some state before it is known to succeed */
     bool is_under_way;     /* this run's steps have begun */
-    bool has_spoilt_state;
+    bool has_corrupt_state;
 } World;
 
 /* ---- world.c, in the order of their use --------------------------------------------------- */
 
-/* Holds the model to the number of ranks, and to the other ranks' models. Settles the GPU and the
- * number of threads in `options`. */
+/* Checks the model against the number of ranks, and against the other ranks' models. Chooses the
+ * GPU and the number of threads in `options`. */
 Status world_join(Executable *executable, const dtypec_model *model, dtypec_options *options,
                   Error *error);
 

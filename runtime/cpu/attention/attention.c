@@ -1,17 +1,18 @@
-/* Shares out fused attention among the threads. The kernels are in attention/: panels.h for many
- * queries, and rows.h for few.
+/* Divides fused attention among the threads. The kernels are in panels.h for many queries, and in
+ * rows.h for few.
  *
- * A share is some of the queries that meet one head of keys. Where there are too few of those to
- * keep the threads busy, as in decoding with one head of keys, the keys are split as well. */
+ * A "share" is a range of the queries that use one key head. If there are too few shares to keep
+ * the threads busy, as in decoding with a single key head, the keys are split as well, and the
+ * partial softmaxes are merged afterwards. */
 #include "runtime/cpu/attention/attention.h"
 
 #include "runtime/cpu/calls.h"
 
 enum {
-    PANEL_BYTES = 256 << 10, /* of a share's queries and sums, which stay in the second cache */
+    PANEL_BYTES = 256 << 10, /* of a share's queries and sums, which stay in the L2 cache */
     MIN_WORK = 1 << 18,      /* multiplications that are worth handing to another thread */
-    ROW_COST = 4,            /* of one in decoding, which waits for memory */
-    SHARES_PER_THREAD = 4,   /* so that one slow thread holds the others up for little */
+    ROW_COST = 4,            /* the relative cost of one in decoding, which waits for memory */
+    SHARES_PER_THREAD = 4,   /* so that a slow thread delays the others only a little */
     TASKS_PER_THREAD = 32,
     MIN_SPLIT = 4 * TILE_KEYS,
 };
@@ -24,7 +25,7 @@ typedef struct {
     int64_t units, units_each; /* panels or queries: of such a head, and of a share */
     int64_t shares_per_head, splits, keys_each;
     int64_t shares_per_task; /* counting each split as one */
-    float *scratch, *parts;  /* the second if the keys are split */
+    float *scratch, *parts;  /* `parts` is used only if the keys are split */
     int64_t scratch_each, parts_each;
 } Division;
 

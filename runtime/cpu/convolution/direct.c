@@ -20,7 +20,8 @@ enum {
 typedef struct {
     const Convolution *conv;
 
-    /* Where the micro-kernel cannot slide along the window's rows, each tap is a row to it. */
+    /* If the micro-kernel cannot slide along the window's rows, each tap is given to it as a
+     * row. */
     int64_t window_rows, window_columns, stride, span;
 
     int64_t vectors; /* of filters */

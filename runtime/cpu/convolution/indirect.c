@@ -1,9 +1,10 @@
-/* A convolution as a product of [pixels, taps * channels] by [taps * channels, filters], whose left
- * factor is never written out. With channels last, what one tap reads for one pixel is a run in the
- * input, so the micro-kernel is given a pointer for each: to the input, or to zeros in the padding.
+/* Indirect convolution: a GEMM of [pixels, taps * channels] by [taps * channels, filters], whose
+ * left operand, the im2col matrix, is never stored. With channels last, what one tap reads for one
+ * pixel is a contiguous run of the input. So the micro-kernel is given a pointer for each run: to
+ * the input, or to zeros in the padding.
  *
  * With few channels such a run is too short to pay for its pointer. Neighbouring taps read
- * neighbouring pixels, so there a run is a whole row of the window: 21 elements, for a 7 x 7 window
+ * neighbouring pixels, so a run is then a whole row of the window: 21 elements, for a 7 x 7 window
  * on 3 channels. A run that is only partly inside the image is copied. */
 #include <string.h>
 
@@ -207,7 +208,7 @@ Status convolve_indirectly(Cpu *cpu, const Convolution *conv, Error *error) {
     }
     job.depth = depth_of(conv->taps / job.run_taps, job.run_taps * conv->group_channels,
                          conv->bound->operands[0].dtype, BLOCK_WORDS);
-    job.padded_filters = divide_up(conv->group_filters, conv->micro->lanes) * conv->micro->lanes;
+    job.padded_filters = in_whole_vectors(conv->micro, conv->group_filters);
 
     const char *packed;
     int64_t words = conv->groups * job.depth.runs * job.depth.run_words * job.padded_filters;

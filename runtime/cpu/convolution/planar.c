@@ -6,7 +6,7 @@
  *
  *     [a b c d e f g]   is staged as   [a c e g] [b d f]
  *
- * and a window of 3 reads [a c e], [b d f] and [c e g]. The weight is read where it lies. */
+ * and a window of 3 reads [a c e], [b d f] and [c e g]. The weight is read in place. */
 #include <string.h>
 
 #include "runtime/cpu/convolution/convolution.h"

@@ -7,14 +7,13 @@
  *     m2 = (d2 - d1) (g0 - g1 + g2) / 2
  *     m3 = (d1 - d3) g2
  *
- * and the same is done along the other. Summed over the channels, each of the 16 points is a
- * product of [tiles, channels] by [channels, filters]. The filters are transformed once. A task
- * transforms the input of some tiles, multiplies, and transforms the sums back, all within the
- * cache.
+ * and the same is done along the other. Summed over the channels, each of the 16 points is a GEMM
+ * of [tiles, channels] by [channels, filters]. The filters are transformed once. A task transforms
+ * the input of some tiles, multiplies, and transforms the sums back, all within the cache.
  *
  * Cancellation doubles the error of its sums, so they are kept a quarter as long as the plain ones,
  * which makes up for that. Larger tiles would lose far more. It would also turn an infinity into
- * NaN, so values that are not finite, or so large that a sum might not be, go to the plain product.
+ * NaN, so values that are not finite, or so large that a sum might not be, go to the plain GEMM.
  */
 #include <stdatomic.h>
 #include <string.h>
@@ -26,7 +25,7 @@
 
 enum {
     MIN_CHANNELS = 32,       /* and filters, below which the transforms cost what is gained */
-    MIN_TILES = 12,          /* below which reading the larger weight does */
+    MIN_TILES = 12,          /* below which reading the larger weight costs what is gained */
     MAX_TILES = 72,          /* of a task; a multiple of MICRO_ROWS */
     BLOCK_CHANNELS = 64,     /* that one sum goes over */
     STRIP_FILTERS = 64,      /* whose sums are transformed together; a whole number of panels */
@@ -108,8 +107,7 @@ static int64_t strip_filters(const Job *job, int64_t strip) {
 
 /* The filters of a strip, in whole vectors. */
 static int64_t strip_width(const Job *job, int64_t strip) {
-    int64_t lanes = job->conv->micro->lanes;
-    return divide_up(strip_filters(job, strip), lanes) * lanes;
+    return in_whole_vectors(job->conv->micro, strip_filters(job, strip));
 }
 
 static float *find_panels(const Job *job, int64_t strip, int64_t point, const DepthBlock *block) {
@@ -250,7 +248,7 @@ static void look_ahead(const Job *job, const Tiles *tiles, int64_t strip, bool i
             lookahead_of(row + next.column * bytes, 1, 4 * tiles->count * bytes, 0);
 }
 
-/* The panels are read in the order in which they lie, so the next follow these. */
+/* The panels are read in the order in which they are stored, so the next ones follow these. */
 static void multiply_point(const Job *job, const Tiles *tiles, int64_t strip, int64_t point,
                            Prefetches *prefetches) {
     const Microkernels *micro = job->conv->micro;
@@ -300,7 +298,8 @@ static void transform_sums(const Job *job, const Tiles *tiles, int64_t strip) {
 }
 
 /* Tiles that lie side by side are a run of pixels in each of two rows. */
-static void follow(const Job *job, const Tiles *tiles, int64_t first_filter, int64_t end_filter) {
+static void run_epilogue(const Job *job, const Tiles *tiles, int64_t first_filter,
+                         int64_t end_filter) {
     const Convolution *conv = job->conv;
     int64_t height = conv->axes[HEIGHT].output, width = conv->axes[WIDTH].output;
     Corner corner = corner_of(job, tiles->first);
@@ -341,7 +340,8 @@ static void convolve_tiles(const void *context, int task, int thread) {
             multiply_point(job, &tiles, strip, point, &prefetches);
         transform_sums(job, &tiles, strip);
     }
-    follow(job, &tiles, first * STRIP_FILTERS, smaller(end * STRIP_FILTERS, job->conv->filters));
+    run_epilogue(job, &tiles, first * STRIP_FILTERS,
+                 smaller(end * STRIP_FILTERS, job->conv->filters));
 }
 
 /* More tiles to a task read the filters less often, and more filters transform the input less

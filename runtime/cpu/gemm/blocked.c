@@ -1,14 +1,13 @@
-/* The result is cut into tiles, which threads share. A thread takes a tile one block of the depth
- * at a time: it packs that block of the right factor, which then stays in the second level of the
- * cache while the tile's rows of the left factor go past it, six at a time. Meanwhile the
- * micro-kernel prefetches the next block, the next rows and what the epilogue will read, so that
- * they arrive from memory at no cost in time.
+/* The result is cut into tiles, which are divided among the threads. A thread takes a tile one
+ * block of k at a time. It packs that block of the right operand, which then stays in L2 while the
+ * tile's rows of the left operand go past it, six at a time. Meanwhile the micro-kernel prefetches
+ * the next block, the next rows and what the epilogue will read, which hides their latency.
  *
  * For example, [256, 768] by [768, 3072] may be 12 tiles of 256 x 256, each in three blocks.
  *
- * A block's sums start from 0 and are added to the result at the end, which loses less than one
- * long sum does. The blocks depend on the depth alone, so no bit depends on the tiles or threads.
- */
+ * A block's sums start from 0 and are added to the result at the end, which is more accurate than
+ * one long sum. The blocks depend only on k, so the result does not depend on the tiles or the
+ * number of threads. */
 #include "runtime/cpu/gemm/blocked.h"
 
 #include <math.h>
@@ -26,7 +25,7 @@ enum {
     TASK_WORK = 1 << 19,   /* multiplications that are worth a task */
     MAX_TASKS = 1 << 16,
 
-    /* Bringing in a block of either factor costs about as much as so many more rows or columns. */
+    /* Bringing in a block of either operand costs about as much as so many more rows or columns. */
     PACKING_ROWS = 12,
     FETCHING_ROWS = 4,
     FETCHING_COLUMNS = 8,
@@ -39,7 +38,7 @@ Depth depth_of(int64_t runs, int64_t run_length, DType left, int64_t max_words) 
     depth.run_words = divide_up(run_length, 1 + depth.has_pairs);
     depth.pieces_per_run = divide_up(depth.run_words, max_words);
     depth.piece_words = depth.run_words;
-    if (depth.pieces_per_run > 1) /* in whole lines of the cache */
+    if (depth.pieces_per_run > 1) /* in whole cache lines */
         depth.piece_words =
             divide_up(depth.run_words, depth.pieces_per_run * MAX_LANES) * MAX_LANES;
     depth.runs_per_block = divide_up(runs, divide_up(runs, max_words / depth.piece_words));
@@ -129,7 +128,7 @@ static int64_t max_panels(const Job *job) {
     return larger(smaller(columns, MAX_TILE_COLUMNS) / width, 1);
 }
 
-/* Sums that wait for another block should stay in the cache, unless that costs more packing. */
+/* Partial sums that wait for another block should stay in cache, unless that costs more packing. */
 static int64_t max_rows(const Job *job, int64_t columns) {
     if (!job->gemm->packed)
         return MAX_TILE_ROWS;
@@ -193,7 +192,7 @@ static void lay_out_scratch(Job *job) {
     job->panels_at = take_scratch(job, gemm->packed ? 0 : words * row_bytes);
 }
 
-/* ---- The right factor --------------------------------------------------------------------- */
+/* ---- The right operand -------------------------------------------------------------------- */
 
 MatrixOperand matrix_at(const BoundCall *bound, int operand, int64_t matrix, int64_t row,
                         int64_t column) {
@@ -207,14 +206,10 @@ MatrixOperand matrix_at(const BoundCall *bound, int operand, int64_t matrix, int
                            x->strides[2 + transposed], transposed};
 }
 
-static int64_t in_whole_vectors(const Job *job, int64_t columns) {
-    return divide_up(columns, job->micro->lanes) * job->micro->lanes;
-}
-
 static const float *packed_block(const Job *job, const ResultTile *tile, const DepthBlock *block) {
     const BlockedGemm *gemm = job->gemm;
     int64_t words = tile->group * gemm->depth.runs * gemm->depth.run_words;
-    return gemm->packed + (words + block->words_before) * in_whole_vectors(job, gemm->n) +
+    return gemm->packed + (words + block->words_before) * in_whole_vectors(job->micro, gemm->n) +
            tile->column * block->runs * block->words;
 }
 
@@ -270,9 +265,9 @@ static const float *find_bias(const Job *job, const ResultTile *tile, char *scra
     return wide;
 }
 
-/* Says where the tile's first rows get their addend from, and where their sums go. */
-static void aim(const Job *job, const ResultTile *tile, int64_t block_index, char *scratch,
-                MicroTile *micro) {
+/* Sets where the tile's first rows get their addend from, and where their sums go. */
+static void set_destination(const Job *job, const ResultTile *tile, int64_t block_index,
+                            char *scratch, MicroTile *micro) {
     const BlockedGemm *gemm = job->gemm;
     const Array *result = &gemm->bound->result;
     int64_t stride = gemm->groups * gemm->n;
@@ -307,7 +302,7 @@ static void multiply_block(const Job *job, int64_t tile_index, int64_t block_ind
                        .run_words = block.words,
                        .has_pairs = gemm->depth.has_pairs,
                        .prefetches = &prefetches};
-    aim(job, &tile, block_index, scratch, &micro);
+    set_destination(job, &tile, block_index, scratch, &micro);
     bool is_last = block_index + 1 == gemm->depth.blocks;
     if (ahead[FOR_NEXT_BLOCK].span == (const char *)micro.panels)
         ahead[FOR_NEXT_BLOCK].lines = 0;

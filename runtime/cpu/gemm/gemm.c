@@ -1,4 +1,5 @@
-/* CALL_GEMM: by streaming the weight past a few rows, by blocks for more, or else by OpenBLAS. */
+/* CALL_GEMM. With a few rows, the weight is streamed past them, unpacked. With more, it is a
+ * blocked GEMM. OpenBLAS does f64, and everything on a processor without AVX2. */
 #include <string.h>
 
 #include "runtime/cpu/calls.h"
@@ -9,9 +10,9 @@
 
 enum {
     MIN_STREAMED_DEPTH = 128,     /* below which finishing the sums costs more than packing */
-    MAX_STREAMED_DEPTH = 1 << 14, /* above which they would lose too much */
-    STRIP_STEP = 48, /* columns: whole lines of the cache, and whole blocks of dot products */
-    TASK_ELEMENTS = 1 << 16, /* of memory, that are worth a task */
+    MAX_STREAMED_DEPTH = 1 << 14, /* above which the sums would lose too much accuracy */
+    STRIP_STEP = 48,              /* columns: whole cache lines, and whole blocks of dot products */
+    TASK_ELEMENTS = 1 << 16,      /* of memory, that are worth a task */
     MAX_TASKS = 1 << 16,
     PACKED_STRIP = 128, /* columns of a weight that one task packs; a whole number of panels */
 };
@@ -64,10 +65,6 @@ typedef struct {
     float *packed;
 } Packing;
 
-static int64_t in_whole_vectors(const Microkernels *micro, int64_t columns) {
-    return divide_up(columns, micro->lanes) * micro->lanes;
-}
-
 static void pack_strip(const void *context, int task, int thread) {
     (void)thread;
     const Packing *packing = context;
@@ -89,9 +86,9 @@ static Status pack_weight(Cpu *cpu, const void *context, char *packed, Error *er
     return DTYPEC_OK;
 }
 
-/* Packing as it goes costs a product about as much as ten more rows. That is saved where it takes
- * no more memory: the weight is not widened, and its packed form can take the place of its pages in
- * a file. A decoder reads those pages for every token. */
+/* Packing the weight in every run costs about as much as ten more rows. It is packed once instead
+ * if that takes no more memory: it is not widened, and its packed form can replace its pages in a
+ * file. A decoder's cannot, since it reads those pages for every token. */
 static Status find_packed_weight(Cpu *cpu, BlockedGemm *gemm, Error *error) {
     const BoundCall *bound = gemm->bound;
     const Array *b = &bound->operands[1];
@@ -154,7 +151,7 @@ static void multiply_few_rows(Job *job) {
 
 /* ---- OpenBLAS ----------------------------------------------------------------------------- */
 
-/* Only a product in f64 comes here with a bias. */
+/* Only a GEMM in f64 comes here with a bias. */
 static void finish_rows(const void *context, int task, int thread) {
     (void)thread;
     const Job *job = context;

@@ -11,7 +11,7 @@ typedef struct PackedWeight {
     Packer *pack;
     const Call *call; /* that met it first */
     Array source;
-    Bytes in_file; /* empty unless its pages can be let go */
+    Bytes in_file; /* empty unless its pages can be released */
     char *memory;
     int64_t bytes;
     bool is_filled;
@@ -64,7 +64,7 @@ static PackedWeight *find_or_add(Cpu *cpu, const BoundCall *bound, Packer *pack)
     return *list = weight;
 }
 
-/* A call on constants alone is made once, and its operands may be freed afterwards. */
+/* A call whose operands are all constant runs once, and they may be freed afterwards. */
 static bool can_keep(const BoundCall *bound) {
     return bound->operands[1].is_constant && !bound->call->operands[0].value->invariant;
 }
@@ -101,7 +101,7 @@ Status packed_weight(Cpu *cpu, const BoundCall *bound, Packer *pack, const void 
     return DTYPEC_OK;
 }
 
-/* The system can take back the pages of a file when it is short of memory, but not a copy's. */
+/* The system can evict a file's pages when it is short of memory, but not those of a copy. */
 static bool has_room_to_replace(const Cpu *cpu, int64_t bytes) {
     int64_t memory = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     return cpu->calls->replaced_bytes + bytes <= memory / 4;

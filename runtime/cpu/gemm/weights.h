@@ -9,13 +9,14 @@
 typedef Status Packer(Cpu *cpu, const void *context, char *packed, Error *error);
 
 /* Operand 1 of the call, as `pack` lays it out in so many bytes. A constant is packed once for the
- * session, and its pages in a weights file are let go. Any other is packed now, and lasts until the
- * next call. */
+ * session, and its pages in a weights file are released. Any other is packed now, and lasts until
+ * the next call. */
 Status packed_weight(Cpu *cpu, const BoundCall *bound, Packer *pack, const void *context,
                      int64_t bytes, const char **packed, Error *error);
 
-/* For a call that can also do without. It is NULL unless the weight is a dense constant whose pages
- * can be let go, and NULL the first time, so that a session's first result does not wait for it. */
+/* For a call that can also work unpacked. The result is NULL unless the weight is a dense constant
+ * whose pages can be released. It is also NULL the first time, so that a session's first result
+ * does not wait for the packing. */
 Status replaced_weight(Cpu *cpu, const BoundCall *bound, Packer *pack, const void *context,
                        int64_t bytes, const char **packed, Error *error);
 

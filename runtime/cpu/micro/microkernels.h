@@ -176,6 +176,11 @@ typedef struct {
 
 extern const Microkernels microkernels_avx2, microkernels_avx512;
 
+/* `count` floats, rounded up to a multiple of the vector width. */
+static inline int64_t in_whole_vectors(const Microkernels *micro, int64_t count) {
+    return divide_up(count, micro->lanes) * micro->lanes;
+}
+
 /* Starts on the tile's list of prefetches, and spreads them evenly over its words. */
 static inline void pace_prefetches(const Microkernels *micro, const MicroTile *tile) {
     Prefetches *prefetches = tile->prefetches;

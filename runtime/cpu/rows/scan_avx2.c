@@ -1,11 +1,11 @@
-/* Running sums. The flat tensor is cut into spans, one for each task.
+/* Prefix sums. The flat tensor is cut into spans, one for each task.
  *
- * Where rows are many, a span is whole rows. Otherwise the spans are equal, wherever the rows
- * begin, and a first pass adds up the end of each span whose last row goes on into the next. Three
- * rows on two threads are two spans, and only the first half of the second row is read twice.
+ * If there are many rows, a span is whole rows. Otherwise the spans are equal, wherever the rows
+ * begin, and a first pass adds up the end of each span whose last row continues into the next.
+ * Three rows on two threads are two spans, and only the first half of the second row is read twice.
  *
- * Eight elements are scanned at once: in f64 for an f32 result, as PyTorch sums them, and else in
- * f32. The sum of all before them is kept in f64, so a long row does not drift. */
+ * Eight elements are scanned at once: in f64 for an f32 result, as PyTorch does, and otherwise in
+ * f32. The sum of everything before them is kept in f64, so a long row does not drift. */
 #include "base/integer.h"
 #include "codegen/ir/row_calls.h"
 #include "runtime/cpu/calls.h"
@@ -131,7 +131,7 @@ static void sum_tail(const void *job, int task, int thread) {
     scan->tails[task] = sum_run(scan, end - count, count);
 }
 
-/* Of the row that this span starts within, up to there. */
+/* The sum of the elements before this span in the row that it starts in. */
 static Total sum_before(const Scan *scan, int task) {
     Total total = {0};
     int64_t column = task * scan->span % scan->length;

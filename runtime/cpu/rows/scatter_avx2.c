@@ -13,7 +13,7 @@
 enum {
     TASK_ELEMENTS = 1 << 15,
     TASKS_PER_THREAD = 4,
-    STRIP = 1024,       /* columns whose sums stay in the first cache */
+    STRIP = 1024,       /* columns whose sums stay in the L1 cache */
     LINE_COLUMNS = 32,  /* tasks share columns in such steps, so as not to share cache lines */
     BATCH = 64,         /* updates that are summed in f32, before that sum is added in f64 */
     FETCH_BYTES = 4096, /* how far ahead of the sums the updates are fetched */
@@ -53,8 +53,8 @@ static int64_t sort_updates(const Table *table, const int64_t *targets) {
 
 /* ---- One strip ---------------------------------------------------------------------------- */
 
-/* Where a vector starts that would start at `column`. The last one of a ragged strip overlaps the
- * one before it, and so works out some sums a second time, alike. */
+/* The start of the vector for `column`. The last one of a ragged strip overlaps the one before it,
+ * and so computes some sums twice, with the same result. */
 static inline int64_t vector_start(Strip strip, int64_t column) {
     return smaller(column, larger(strip.width - LANES, 0));
 }

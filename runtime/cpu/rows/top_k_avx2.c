@@ -1,9 +1,10 @@
-/* Top-k. An element's key is an integer that grows with its rank: all NaNs share the highest, and
- * the two zeros share one.
+/* Top-k. An element's key is an integer that sorts as the element does: all NaNs share the highest
+ * key, and the two zeros share one.
  *
- * A long row is read once. Vectors of keys are compared with a bar, and the few that pass are set
- * aside. When there is no room for more, a quickselect keeps the best k and raises the bar. Where
- * rows are too few for the threads, each is cut into parts, whose best then meet.
+ * A long row is read once. Vectors of keys are compared with a threshold, and the few that pass are
+ * collected. When there is no room for more, a quickselect keeps the best k and raises the
+ * threshold. If there are too few rows for the threads, each is cut into parts, whose results are
+ * then merged.
  *
  * Short rows with a small k go eight at a time, one in each lane, with no branches. */
 #include "base/integer.h"
@@ -16,13 +17,13 @@ enum {
     TASKS_PER_THREAD = 4,
     SHORT_ROW = 512,
     MAX_IN_REGISTERS = 8,
-    GROUP = 4 * LANES,   /* elements that are compared with the bar for each branch */
+    GROUP = 4 * LANES,   /* elements that are compared with the threshold for each branch */
     FEW_ENTRIES = 16,    /* these are sorted by counting */
     PART_PER_ENTRY = 16, /* elements that a part has, at least, for each that it keeps */
 };
 
-/* A key, and below it the complement of a place. No two of a row are equal, and the first of equal
- * elements is the larger. */
+/* A key, and below it the complement of an index. No two of a row are equal, and ties go to the
+ * lower index. */
 typedef int64_t Entry;
 
 typedef struct {
@@ -179,15 +180,15 @@ static void sort_entries(Entry *entries, int64_t count) {
 
 /* ---- Long rows ---------------------------------------------------------------------------- */
 
-/* Adds the entries of up to GROUP elements, from `first` on, whose keys are above the bar. */
-SPECIALIZED int64_t set_aside(DType dtype, const char *row, int64_t first, int64_t count,
-                              __m256i bar, Entry *entries) {
+/* Adds the entries of up to GROUP elements, from `first` on, whose keys are above the threshold. */
+SPECIALIZED int64_t collect_above(DType dtype, const char *row, int64_t first, int64_t count,
+                                  __m256i threshold, Entry *entries) {
     int32_t keys[GROUP];
     uint64_t passed = 0;
     for (int i = 0; i < count; i += LANES) {
         __m256i vector = load_keys(dtype, row + (first + i) * lane_bytes(dtype), count - i);
         _mm256_storeu_si256((__m256i_u *)(keys + i), vector);
-        __m256 above = _mm256_castsi256_ps(_mm256_cmpgt_epi32(vector, bar));
+        __m256 above = _mm256_castsi256_ps(_mm256_cmpgt_epi32(vector, threshold));
         passed |= (uint64_t)_mm256_movemask_ps(above) << i;
     }
     int64_t added = 0;
@@ -203,16 +204,16 @@ SPECIALIZED void select_from_row(DType dtype, const TopK *top_k, int64_t row, in
                                  int64_t end, Entry *entries) {
     const char *x = top_k->x->address + row * top_k->length * lane_bytes(dtype);
     int64_t count = 0, k = top_k->k, full = top_k->room - GROUP;
-    __m256i bar = _mm256_set1_epi32(INT32_MIN);
+    __m256i threshold = _mm256_set1_epi32(INT32_MIN);
     for (; first + GROUP <= end; first += GROUP) {
-        count += set_aside(dtype, x, first, GROUP, bar, entries + count);
+        count += collect_above(dtype, x, first, GROUP, threshold, entries + count);
         if (count > full) {
             select_best(entries, count, k);
             count = k;
-            bar = _mm256_set1_epi32((int32_t)(entries[k - 1] >> 32));
+            threshold = _mm256_set1_epi32((int32_t)(entries[k - 1] >> 32));
         }
     }
-    count += set_aside(dtype, x, first, end - first, bar, entries + count);
+    count += collect_above(dtype, x, first, end - first, threshold, entries + count);
     if (count > k)
         select_best(entries, count, k);
 }

@@ -75,7 +75,7 @@ Status cuda_blas_load(Cuda *cuda, LibraryFacts *facts, Error *error) {
     return DTYPEC_OK;
 }
 
-/* cuBLASLt may turn a product down in a run although it offered an algorithm in the dry run. The
+/* cuBLASLt may turn a GEMM down in a run although it offered an algorithm in the dry run. The
  * caller's workspace may then be smaller than cuBLAS would like, and it makes do. */
 static size_t workspace_bytes(const Backend *backend) {
     if (!backend->scratch || is_dry_run(backend) ||

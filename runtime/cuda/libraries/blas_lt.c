@@ -1,8 +1,8 @@
-/* cuBLASLt takes a description of a product, offers an algorithm for it, and then runs that on any
+/* cuBLASLt takes a description of a GEMM, offers an algorithm for it, and then runs that on any
  * addresses that are aligned as described.
  *
- * It is column-major, and so sees each of our matrices transposed. It is therefore asked for
- * (a b)' = b' a', whose rows are our columns: just what its bias runs along. */
+ * It is column-major, and so sees each of our matrices transposed. We therefore ask it for (a b)' =
+ * b' a'. The rows of that are our columns, which is also the direction in which its bias runs. */
 #include <cublasLt.h>
 
 #include "runtime/cuda/libraries/blas.h"
@@ -86,7 +86,7 @@ void cuda_blas_lt_close(Cuda *cuda) {
         (void)cuda->blas_lt->cublasLtDestroy(cuda->blas_lt->handle);
 }
 
-/* ---- Describing a product ----------------------------------------------------------------- */
+/* ---- Describing a GEMM -------------------------------------------------------------------- */
 
 static int64_t alignment_of(const char *address) {
     uintptr_t bits = (uintptr_t)address | FULL_ALIGNMENT;
@@ -126,7 +126,7 @@ static Status describe_matmul(const CudaBlasLt *lt, const Problem *problem,
     if (!problem->bias_alignment)
         return DTYPEC_OK;
     TRY(SET(MatmulDesc, *matmul, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_BIAS));
-    /* The heuristic reads the bias's alignment off this address, and never follows it. */
+    /* The heuristic takes the bias's alignment from an address in here, and never reads from it. */
     static const _Alignas(2 * FULL_ALIGNMENT) char ruler[2 * FULL_ALIGNMENT];
     return SET(MatmulDesc, *matmul, CUBLASLT_MATMUL_DESC_BIAS_POINTER, const void *,
                ruler + problem->bias_alignment);
@@ -156,7 +156,8 @@ static Status describe_preference(const CudaBlasLt *lt, const Problem *problem,
     for (int i = 0; i < COUNT_OF(alignments); i++)
         TRY(SET(MatmulPreference, *made, alignments[i].attribute, uint32_t,
                 (uint32_t)problem->layouts[alignments[i].matrix].alignment));
-    /* The other ways to add up a split sum round its parts to the result's dtype, or race. */
+    /* The other split-K schemes round their partial sums to the result's dtype, or are not
+     * deterministic. */
     TRY(SET(MatmulPreference, *made, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t,
             CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
     return SET(MatmulPreference, *made, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t,

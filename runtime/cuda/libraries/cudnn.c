@@ -1,6 +1,6 @@
-/* The bias must join the sums before they are rounded. cuDNN has a fused call for that, which only
- * one of its algorithms serves. For a shape that it refuses, the bias is first spread over the
- * result, and the plain call adds its sums to that. */
+/* The bias must be added to the sums before they are rounded. cuDNN has a fused call for that,
+ * which only one of its algorithms supports. If it refuses a shape, the bias is first broadcast
+ * into the result, and the plain call accumulates onto that. */
 #include "runtime/cuda/libraries/cudnn.h"
 
 #include <cudnn.h>
@@ -219,8 +219,8 @@ static Choice consider(const Prepared *prepared, cudnnConvolutionFwdAlgo_t algor
     return choice;
 }
 
-/* The best that repeats bit for bit and is a plain sum of products: FFT and Winograd lose digits.
- */
+/* The fastest algorithm that is deterministic and is a plain sum of products. FFT and Winograd lose
+ * accuracy. */
 static Status choose(const CudaCudnn *cudnn, Prepared *prepared, Error *error) {
     cudnnConvolutionFwdAlgoPerf_t offers[2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT];
     int count = 0;
@@ -276,8 +276,7 @@ static size_t padded(size_t bytes) {
     return (bytes + WORKSPACE_ALIGNMENT - 1) / WORKSPACE_ALIGNMENT * WORKSPACE_ALIGNMENT;
 }
 
-/* Gives cuDNN's workspace. An operand that is misaligned, as a slice may be, is copied in behind
- * it. */
+/* Returns cuDNN's workspace. A misaligned operand, as a slice may be, is copied in after it. */
 static Status stage(Cuda *cuda, Convolution *job, size_t own_bytes, char **workspace,
                     Error *error) {
     const ConvolutionShape *shape = &job->shape;

@@ -1,17 +1,17 @@
-/* A session takes a fast path on a GPU only once the path's probe has passed there. A path that
- * fails leaves the target, and the session is planned again without it. That may bring in paths
- * that the first plan did not take, so it goes round until nothing changes.
+/* A fast path is used on a GPU only after its probe has passed there. If a probe fails, its feature
+ * is removed from the target, and the model is planned again. The new plan may use paths that the
+ * first did not, so this repeats until nothing changes.
  *
  * Probes nearly always pass, so the plan is compiled while they run.
  *
- * The decoding kernels are the exception. Most encoders never launch them, and where sizes decide
- * that, the steps that they stand for stay in the plan. So their probes can wait until one is
- * wanted, with no new plan. */
+ * The decoding kernels are the exception. Most encoders never launch them, and if run-time sizes
+ * decide that, the steps that they replace stay in the plan. So their probes can wait until one is
+ * needed, and a failure needs no new plan. */
 #include <stdlib.h>
 
 #include "codegen/schedule/cuda_decoding.h"
 #include "runtime/distributed/world.h"
-#include "runtime/probes/verdicts.h"
+#include "runtime/probes/batch.h"
 
 static void add_note(Executable *executable, const char *note) {
     const char *notes = executable->info.notes;
@@ -19,50 +19,51 @@ static void add_note(Executable *executable, const char *note) {
 }
 
 /* Takes the features that are at fault out of the target. False if there were none. */
-static bool distrust(Executable *executable, const Hearing *hearing) {
+static bool remove_failed_features(Executable *executable, const ProbeBatch *batch) {
     Target *target = &executable->backend->target;
     unsigned before = target->features;
-    for (int i = 0; i < hearing->probes.count; i++) {
-        const Verdict *verdict = &hearing->verdicts[i];
-        const Probe *probe = &hearing->probes.items[i];
-        if (verdict->outcome == PASSED || !target_has(*target, verdict->feature))
+    for (int i = 0; i < batch->probes.count; i++) {
+        const ProbeResult *result = &batch->results[i];
+        const Probe *probe = &batch->probes.items[i];
+        if (result->outcome == PROBE_PASSED || !target_has(*target, result->feature))
             continue;
-        target_remove(target, verdict->feature);
-        Text note = {hearing->arena};
+        target_remove(target, result->feature);
+        Text note = {batch->arena};
         text_format(&note,
-                    "\"%s\" is off, and a slower path serves: ", feature_name(verdict->feature));
-        if (verdict->outcome != MISSING)
+                    "\"%s\" is off, and a slower path serves: ", feature_name(result->feature));
+        if (result->outcome != PROBE_UNAVAILABLE)
             text_format(&note, "the probe of %s (%s) failed: ", feature_name(probe->feature),
-                        probe_name(hearing->arena, probe));
-        text_put(&note, verdict->reason);
-        if (verdict->outcome != MISSING)
+                        probe_name(batch->arena, probe));
+        text_put(&note, result->reason);
+        if (result->outcome != PROBE_UNAVAILABLE)
             text_put(&note, "; see dtypec doctor");
         add_note(executable, note.bytes);
     }
     return target->features != before;
 }
 
-static bool is_unprobed(void) {
+static bool are_probes_off(void) {
     const char *setting = secure_getenv("DTYPEC_NO_PROBES");
     return setting && *setting;
 }
 
-/* With `plan`, it is loaded meanwhile, unless the target is known to change. */
-static Status hear(Executable *executable, Probes probes, const Plan *plan, Error *error) {
+/* `plan`, unless it is NULL, is loaded while they run. It is not if the target is known to
+ * change. */
+static Status run_probes(Executable *executable, Probes probes, const Plan *plan, Error *error) {
     Backend *backend = executable->backend;
-    Hearing hearing = {arena_child(executable->temporary), backend, executable->gpu,
-                       &executable->cache, probes};
-    TRY(verdicts_recall(&hearing, is_unprobed(), error));
-    if (distrust(executable, &hearing))
+    ProbeBatch batch = {arena_child(executable->temporary), backend, executable->gpu,
+                        &executable->cache, probes};
+    TRY(probe_batch_look_up(&batch, are_probes_off(), error));
+    if (remove_failed_features(executable, &batch))
         return DTYPEC_OK;
-    if (!is_unprobed())
-        verdicts_start(&hearing);
-    /* If a probe faults the GPU, loading fails too, and the verdicts must still be kept. */
+    if (!are_probes_off())
+        probe_batch_start(&batch);
+    /* If a probe faults the GPU, loading fails too, and the results must still be cached. */
     Status loaded = plan ? backend->load(backend, plan, &executable->cache, error) : DTYPEC_OK;
-    TRY(verdicts_finish(&hearing, error));
+    TRY(probe_batch_finish(&batch, error));
     TRY(loaded);
-    distrust(executable, &hearing);
-    arena_free(hearing.arena);
+    remove_failed_features(executable, &batch);
+    arena_free(batch.arena);
     return DTYPEC_OK;
 }
 
@@ -84,9 +85,9 @@ static bool can_decoding_wait(const Executable *executable) {
     return !executable->states.count && !executable->world;
 }
 
-/* What every rank works out for itself must come out the same on all, or they might take different
- * branches. So all keep only the features that all have, and go round together. */
-static Status agree_with_ranks(Executable *executable, bool *is_settled, Error *error) {
+/* What each rank computes for itself must come out the same on all, or they might take different
+ * branches. So all keep only the features that all have, and plan again together. */
+static Status agree_with_ranks(Executable *executable, bool *is_plan_valid, Error *error) {
     Ranks *ranks = executable->world->ranks;
     Target *target = &executable->backend->target;
     unsigned own[] = {executable->plan->target.features, target->features}, theirs[2];
@@ -107,7 +108,7 @@ static Status agree_with_ranks(Executable *executable, bool *is_settled, Error *
                      arena_format(executable->temporary, "\"%s\" is off, as on another rank",
                                   feature_name(feature)));
     target->features = common;
-    *is_settled = planned == common;
+    *is_plan_valid = planned == common;
     return DTYPEC_OK;
 }
 
@@ -120,22 +121,22 @@ Status probes_load_plan(Executable *executable, bool *is_loaded, Error *error) {
         return backend->load(backend, plan, &executable->cache, error);
     }
     executable->has_probed_decoding = !can_decoding_wait(executable);
-    TRY(hear(executable, choose_probes(executable, executable->has_probed_decoding, true), plan,
-             error));
+    TRY(run_probes(executable, choose_probes(executable, executable->has_probed_decoding, true),
+                   plan, error));
     *is_loaded = backend->target.features == plan->target.features;
     return executable->world ? agree_with_ranks(executable, is_loaded, error) : DTYPEC_OK;
 }
 
-Status probes_allow_decoding(Executable *executable, bool *is_trusted, Error *error) {
+Status probes_allow_decoding(Executable *executable, bool *is_allowed, Error *error) {
     const Target *target = &executable->backend->target;
     while (!executable->has_probed_decoding) {
         if (executable->backend->capture)
             return FAIL(error, DTYPEC_BAD_INPUT, NOT_WARMED_UP);
         unsigned before = target->features;
-        TRY(hear(executable, choose_probes(executable, true, false), NULL, error));
+        TRY(run_probes(executable, choose_probes(executable, true, false), NULL, error));
         executable->has_probed_decoding =
             target->features == before || !target_has(*target, FEATURE_DECODING);
     }
-    *is_trusted = target_has(*target, FEATURE_DECODING);
+    *is_allowed = target_has(*target, FEATURE_DECODING);
     return DTYPEC_OK;
 }
