@@ -9,13 +9,13 @@ from __future__ import annotations
 import ctypes
 import linecache
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from .binding import report as api
 from .binding.builder import Language
-from .binding.library import decode, encode, sized
+from .binding.library import array, decode, encode, sized
 from .source import Location
 
 # By their numbers in report.h.
@@ -133,17 +133,17 @@ def _write(finding: Finding, *, in_library: bool) -> Any:
         language=Language.DTYPEC_LANGUAGE_PYTHON,
         scope=encode(finding.module) or None,
         in_library=in_library,
-        notes=_array(api.dtypec_note, notes),
+        notes=array(api.dtypec_note, notes),
         note_count=len(notes),
-        fixes=_array(api.dtypec_fix, (api.dtypec_fix(encode(fix)) for fix in finding.fixes)),
+        fixes=array(api.dtypec_fix, (api.dtypec_fix(encode(fix)) for fix in finding.fixes)),
         fix_count=len(finding.fixes),
-        remarks=_array(ctypes.c_char_p, map(encode, finding.remarks)),
+        remarks=array(ctypes.c_char_p, map(encode, finding.remarks)),
         remark_count=len(finding.remarks),
-        occurrences=_array(api.dtypec_occurrence, occurrences),
+        occurrences=array(api.dtypec_occurrence, occurrences),
         occurrence_count=len(occurrences),
-        when=_array(api.dtypec_configuration, map(_configuration, finding.when)),
+        when=array(api.dtypec_configuration, map(_configuration, finding.when)),
         when_count=len(finding.when),
-        unless=_array(api.dtypec_configuration, map(_configuration, finding.unless)),
+        unless=array(api.dtypec_configuration, map(_configuration, finding.unless)),
         unless_count=len(finding.unless),
     )
 
@@ -155,8 +155,3 @@ def _span(location: Location) -> api.dtypec_span:
 def _configuration(name: str) -> api.dtypec_configuration:
     setting = api.dtypec_setting(b"configuration", encode(name))
     return api.dtypec_configuration(ctypes.pointer(setting), 1)
-
-
-def _array(kind: Any, items: Iterable[Any]) -> Any:
-    listed = list(items)
-    return (kind * len(listed))(*listed)

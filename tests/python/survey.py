@@ -1,4 +1,4 @@
-"""Holds dtypec against real runs of every architecture in the zoo, and prints the docs' table.
+"""Holds dtypec against real runs of every architecture in the zoo, and prints a table.
 
     python tests/python/survey.py [NAME...]
 
@@ -32,6 +32,8 @@ LEAST_CHECKED = 0.98
 class Result:
     ops: int = 0
     checked: float = 1
+    approximated: int = 0
+    trusted: int = 0
     outputs: int = 0
     raised: int = 0
     passed: int = 0
@@ -78,6 +80,8 @@ def survey(name: str) -> Result:
         report = dtypec.check(model, **inputs, autocast=autocast)
         result.ops = max(result.ops, report.checked + report.trusted)
         result.checked = min(result.checked, report.checked / (report.checked + report.trusted))
+        result.approximated = max(result.approximated, report.approximated)
+        result.trusted = max(result.trusted, report.trusted)
         result.disagreements += [f"{setting}: {error}" for error in report.errors]
         for warning in report.warnings + report.library_warnings:
             place = f"{warning.code} at {Path(warning.file).name}:{warning.line}"
@@ -107,10 +111,10 @@ def main() -> int:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     print(
-        "| Architecture | Ops | Checked | Outputs compared | "
+        "| Architecture | Ops | Typed as a similar op | On trust | Outputs compared | "
         "Faults that raise | That do not | Disagreements | Warnings |"
     )
-    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: | --- |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | --- |")
     failed = False
     for name in sys.argv[1:] or zoo.ZOO:
         result = survey(name)
@@ -118,7 +122,8 @@ def main() -> int:
         cells = [
             name,
             result.ops,
-            f"{result.checked:.1%}",
+            result.approximated,
+            result.trusted,
             result.outputs,
             result.raised,
             result.passed,

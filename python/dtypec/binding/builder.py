@@ -10,7 +10,7 @@ from enum import IntEnum
 from typing import Any
 
 from ..errors import DtypecError
-from .library import Fallible, Function, LibraryError, Status, decode, encode, sized
+from .library import Fallible, Function, LibraryError, Status, array, decode, encode, sized
 from .runtime import DTYPE_CODES, DTYPEC_MAX_RANK, DTYPES, Role
 
 # The most results that an op may have.
@@ -173,22 +173,18 @@ def string(text: str) -> dtypec_argument:
 
 
 def sizes(items: Sequence[int]) -> dtypec_argument:
-    array = _array(c_int64, items)
-    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_SIZES, len(items), sizes=array)
+    data = array(c_int64, items)
+    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_SIZES, len(items), sizes=data)
 
 
 def reals(items: Sequence[float]) -> dtypec_argument:
-    array = _array(c_double, items)
-    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_REALS, len(items), reals=array)
+    data = array(c_double, items)
+    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_REALS, len(items), reals=data)
 
 
 def tensors(items: Sequence[dtypec_argument]) -> dtypec_argument:
-    array = ctypes.cast(_array(dtypec_argument, items), c_void_p)
-    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_LIST, len(items), items=array)
-
-
-def _array(kind: Any, items: Sequence[Any]) -> Any:
-    return (kind * len(items))(*items)
+    data = ctypes.cast(array(dtypec_argument, items), c_void_p)
+    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_LIST, len(items), items=data)
 
 
 # ---- Builders
@@ -228,7 +224,7 @@ class Builder:
         self, site: int, op: str, arguments: Sequence[dtypec_argument]
     ) -> Sequence[dtypec_result]:
         """The results, followed by zeroed ones. An error of the model raises RefusedError."""
-        given, results = _array(dtypec_argument, arguments), (dtypec_result * _CAPACITY)()
+        given, results = array(dtypec_argument, arguments), (dtypec_result * _CAPACITY)()
         status, message = _apply.attempt(
             self.handle, site, encode(op), given, len(arguments), results, _CAPACITY
         )
@@ -242,7 +238,7 @@ class Builder:
         """A value of this type, with which to go on in place of a refused op's result."""
         result = dtypec_result()
         _recover(
-            self.handle, unknown, DTYPE_CODES[dtype], _array(c_int64, shape), len(shape), result
+            self.handle, unknown, DTYPE_CODES[dtype], array(c_int64, shape), len(shape), result
         )
         return result
 
@@ -264,7 +260,7 @@ class Builder:
         return bool(answer.value)
 
     def hint_tensor(self, role: Role, names: Sequence[str], dtype: str, rank: int) -> None:
-        encoded = _array(c_char_p, [encode(name) for name in names])
+        encoded = array(c_char_p, [encode(name) for name in names])
         _hint_tensor(self.handle, role, encoded, len(names), DTYPE_CODES[dtype], rank)
 
     def model_dtype(self) -> str:
@@ -298,7 +294,7 @@ class Builder:
         self._call_checking(_if, site, condition)
 
     def begin_else(self, values: Sequence[dtypec_argument]) -> None:
-        _else(self.handle, _array(dtypec_argument, values), len(values))
+        _else(self.handle, array(dtypec_argument, values), len(values))
 
     def end_if(self, values: Sequence[dtypec_argument]) -> list[dtypec_result]:
         return self._exchange(_end_if, values)
@@ -315,7 +311,7 @@ class Builder:
     def _exchange(
         self, function: Fallible, values: Sequence[dtypec_argument], *before: int
     ) -> list[dtypec_result]:
-        given, results = _array(dtypec_argument, values), (dtypec_result * len(values))()
+        given, results = array(dtypec_argument, values), (dtypec_result * len(values))()
         self._call_checking(function, *before, given, len(values), results)
         return list(results)
 

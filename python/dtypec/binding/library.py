@@ -6,6 +6,7 @@ import ctypes
 import functools
 import os
 import shutil
+from collections.abc import Iterable
 from ctypes import POINTER, c_int
 from enum import IntEnum
 from pathlib import Path
@@ -121,6 +122,11 @@ class Fallible(Function):
         error = dtypec_error()
         status = self._function(*arguments, error)
         return status, error.message.decode(errors="replace") if status else ""
+
+
+def array(kind: Any, items: Iterable[Any]) -> Any:
+    listed = list(items)
+    return (kind * len(listed))(*listed)
 
 
 def sized(kind: Any, **fields: Any) -> Any:

@@ -10,7 +10,7 @@ from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from .library import Fallible, Function, decode, encode, sized
+from .library import Fallible, Function, array, decode, encode, sized
 
 DTYPEC_MAX_RANK = 8
 
@@ -94,7 +94,7 @@ def tensor_array(tensors: Mapping[str, Tensor]) -> Any:
         dtypec_tensor(encode(name), DTYPE_CODES[x.dtype], len(x.shape), tuple(x.shape), x.address)
         for name, x in tensors.items()
     ]
-    return (dtypec_tensor * len(items))(*items)
+    return array(dtypec_tensor, items)
 
 
 class Model:
