@@ -86,6 +86,7 @@ typedef struct Node {
     bool implicit;     /* a cast or literal that the typing rules put in */
 
     const struct Node *composite; /* the node that this one was expanded from, or NULL */
+    bool indices_in_range;        /* its definition has seen to that, so no run checks them */
 
     int id; /* its place in the graph */
     const Requirement *requirements;

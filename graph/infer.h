@@ -55,6 +55,12 @@ Status check_rank(Inference *in, const char *role, const Shape *shape, int least
 Status check_given_shape(Inference *in, bool wildcards);
 Status require_no_negative_size(Inference *in);
 
+enum { MAX_SPATIAL_AXES = 3 };
+
+/* Gives `list` one item for each spatial axis, none of them below `least`, which is also the
+ * default. */
+Status spread_over_axes(Inference *in, const char *role, Ints *list, int axes, int64_t least);
+
 Ints keep_ints(const Inference *in, const int64_t *items, int count);
 
 Status infer_dtype(Inference *in);

@@ -3,7 +3,7 @@
 
 #include "graph/infer.h"
 
-enum { MAX_SPATIAL_AXES = 3, DEFAULT_IGNORED_CLASS = -100 };
+enum { DEFAULT_IGNORED_CLASS = -100 };
 enum { LOSS_REDUCTIONS = 1 << DT_SUM | 1 << DT_MEAN | 1 << DT_NO_REDUCTION };
 
 /* ---- Norms -------------------------------------------------------------------------------- */
@@ -12,7 +12,7 @@ Status infer_norm(Inference *in) {
     static const char *const roles[] = {"mean", "variance", "weight", "bias"};
     Op op = in->node->op;
     const Shape *x = operand_shape(in, 0);
-    bool by_channel = op == OP_GROUP_NORM || op == OP_BATCH_NORM;
+    bool by_channel = op != OP_LAYER_NORM && op != OP_RMS_NORM;
     TRY(check_rank(in, "input", x, by_channel ? 2 : 1, MAX_RANK));
     in->node->shape = *x;
     const Size **width = &in->node->shape.sizes[by_channel ? 1 : x->rank - 1];
@@ -120,9 +120,7 @@ Status infer_attention(Inference *in) {
 
 /* ---- Windows ------------------------------------------------------------------------------ */
 
-/* Gives `list` one item for each spatial axis, none of them below `least`, which is also the
- * default. */
-static Status spread(Inference *in, const char *role, Ints *list, int axes, int64_t least) {
+Status spread_over_axes(Inference *in, const char *role, Ints *list, int axes, int64_t least) {
     if (list->count > 1 && list->count != axes)
         return REFUSE(in, "in %d-d needs 1 or %d values for its %s, not %d", axes, axes, role,
                       list->count);
@@ -140,9 +138,9 @@ static Status spread(Inference *in, const char *role, Ints *list, int axes, int6
 /* Sets the last `axes` sizes of the result to the number of places where the window fits. */
 static Status slide(Inference *in, int axes, const Size *const *window) {
     Attributes *attributes = in->attributes;
-    TRY(spread(in, "stride", &attributes->stride, axes, 1));
-    TRY(spread(in, "padding", &attributes->padding, axes, 0));
-    TRY(spread(in, "dilation", &attributes->dilation, axes, 1));
+    TRY(spread_over_axes(in, "stride", &attributes->stride, axes, 1));
+    TRY(spread_over_axes(in, "padding", &attributes->padding, axes, 0));
+    TRY(spread_over_axes(in, "dilation", &attributes->dilation, axes, 1));
     SizePool *sizes = in->sizes;
     const Shape *x = operand_shape(in, 0);
     const Size *one = size_constant(sizes, 1);
@@ -204,7 +202,7 @@ Status infer_pool(Inference *in) {
     if (axes == 1 && x->rank > 3)
         axes = x->rank - 2 < MAX_SPATIAL_AXES ? x->rank - 2 : MAX_SPATIAL_AXES;
     TRY(check_rank(in, "input", x, axes + 1, axes + 2));
-    TRY(spread(in, "window", &attributes->window, axes, 1));
+    TRY(spread_over_axes(in, "window", &attributes->window, axes, 1));
     if (!attributes->stride.count)
         attributes->stride = attributes->window;
     attributes->dilation = (Ints){0};

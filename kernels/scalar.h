@@ -103,11 +103,23 @@ FUNCTION f64 one_plus_exp(f64 x) {
 }
 
 /* graph/random.h defines the stream. */
-FUNCTION f32 random_normal(u64 key, i64 position) {
+FUNCTION u64 random_bits(u64 key, i64 position) {
     u64 bits = key + ((u64)position + 1) * 0x9e3779b97f4a7c15u;
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
     bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
-    bits ^= bits >> 31;
+    return bits ^ bits >> 31;
+}
+
+FUNCTION f32 random_uniform_f32(u64 key, i64 position) {
+    return (f32)(i32)(random_bits(key, position) >> 40) * 0x1p-24f;
+}
+
+FUNCTION f64 random_uniform_f64(u64 key, i64 position) {
+    return (f64)(i64)(random_bits(key, position) >> 11) * 0x1p-53;
+}
+
+FUNCTION f32 random_normal(u64 key, i64 position) {
+    u64 bits = random_bits(key, position);
     f32 radius = (f32)((i32)(bits >> 40) + 1) * 0x1p-24f;
     f32 turn = (f32)(i32)(bits & 0xffffff) * 0x1p-24f;
     return sqrt(-2 * log(radius)) * cos_of_turn(turn);

@@ -33,10 +33,12 @@ static Status read_constant_name(const char *name, int64_t *value, Error *error)
         int64_t value;
     } constants[] = {
 #define CONSTANT(name) {#name, name}
-        CONSTANT(DT_END),          CONSTANT(DT_DEFAULT_REDUCTION),
-        CONSTANT(DT_SUM),          CONSTANT(DT_MEAN),
-        CONSTANT(DT_MAX),          CONSTANT(DT_MIN),
-        CONSTANT(DT_NO_REDUCTION),
+        CONSTANT(DT_END),           CONSTANT(DT_DEFAULT_REDUCTION),
+        CONSTANT(DT_SUM),           CONSTANT(DT_MEAN),
+        CONSTANT(DT_MAX),           CONSTANT(DT_MIN),
+        CONSTANT(DT_NO_REDUCTION),  CONSTANT(DT_NEAREST),
+        CONSTANT(DT_NEAREST_EXACT), CONSTANT(DT_LINEAR),
+        CONSTANT(DT_CUBIC),
     };
     for (int i = 0; name && i < COUNT_OF(constants); i++) {
         if (strcmp(constants[i].name, name) == 0) {

@@ -101,6 +101,19 @@ bool refuse_unless_alike(Trial *trial, int first, int second);
 /* For `then`: converts every value to `dtype` and computes in it, leaving the result's dtype. */
 void compute_in(Trial *trial, DType dtype);
 
+/* For `then`: the result has this dtype, whatever the values have. Returns true. */
+bool give_dtype(Trial *trial, DType dtype);
+
+/* Whether an interpolation mixes elements, and does not only pick the nearest. */
+bool blends(const Trial *trial);
+
+/* For `then`: an interpolation that blends takes only floats. */
+Step blends_only_floats;
+
+/* For `then`: counts are default integers, and sums of weights have the weights' dtype. */
+Step counts_or_weights;
+Step counts_in_i64;
+
 /* ---- Ways to mix -------------------------------------------------------- */
 
 /* Joins the values two at a time, from the left. `join` gives DT_NO_DTYPE to refuse. */
@@ -143,6 +156,9 @@ Step matmul_then_add;
 
 /* A pool as the reduction of an axis. */
 Step reduce_windows;
+
+/* An interpolation as a mean, unless it only picks the nearest element. */
+Step nearest_or_mean;
 
 /* Attention as matmul, softmax and so on. A mask is added unless it is bool. */
 bool attend(Trial *trial, Part query);

@@ -205,6 +205,16 @@ static bool reduce_ranks(Trial *trial) {
     return true;
 }
 
+/* Dropout divides by a literal. */
+static bool divided_by_literal(Trial *trial) {
+    return conclude(trial, combine(trial, OP_MUL, part(trial, 0), literal_part(DT_F64)));
+}
+
+static bool bincount_result(Trial *trial) {
+    return counts_or_weights(trial) &&
+           refuse_unless_among(trial, 1, ANY & ~BOOL, REFUSAL_UNSUPPORTED);
+}
+
 /* ---- The ops ------------------------------------------------------------ */
 
 // clang-format off
@@ -220,6 +230,8 @@ static const Rule defaults[SIGNATURE_COUNT] = {
 static const Rule rules[OP_COUNT] = {
     [OP_ARANGE]       = {ANY & ~BOOL},
     [OP_RANDN]        = {INEXACT},
+    [OP_RAND]         = {FP8 | FLOATS},
+    [OP_DROPOUT]      = {INEXACT, divided_by_literal},
 
     [OP_CAST]         = {ANY, .strong = true},
     [OP_BITCAST]      = {ANY, .then = weak_if_unchanged},
@@ -253,6 +265,10 @@ static const Rule rules[OP_COUNT] = {
     [OP_CUMSUM]       = {ANY, .lift = bool_to_default_int, .strong = true},
     [OP_TOPK]         = {REAL},
     [OP_TOPK_INDICES] = {REAL, .then = positions_in_i32},
+    [OP_SORT]         = {ANY},
+    [OP_SORT_INDICES] = {ANY, .strong = true},
+    [OP_HISTC]        = {INEXACT, .lift = to_inexact, .strong = true},
+    [OP_BINCOUNT]     = {EXACT, .strong = true, .then = bincount_result},
     [OP_SOFTMAX]      = {INEXACT, .lift = to_inexact, .never = BOOL, .strong = true},
     [OP_LAYER_NORM]   = {INEXACT, .lift = to_inexact, .strong = true},
     [OP_BATCH_NORM]   = {INEXACT, .lift = to_inexact, .strong = true},
@@ -263,6 +279,7 @@ static const Rule rules[OP_COUNT] = {
     [OP_ATTENTION]    = {ANY & ~(FP8 | I64 | U64), one_dtype, .strong = true,
                          .then = attention_mask},
     [OP_POOL]         = {ANY, reduce_windows},
+    [OP_INTERPOLATE]  = {ANY, nearest_or_mean},
     [OP_CROSS_ENTROPY] = {INEXACT, .lift = to_inexact, .indices = INTEGERS, .strong = true},
     [OP_MSE_LOSS]     = {INEXACT, .lift = to_inexact, .strong = true},
     [OP_BINARY_CROSS_ENTROPY] = {INEXACT, .lift = to_inexact, .strong = true},

@@ -94,6 +94,12 @@ static bool attention(Trial *trial) {
     return attend(trial, part(trial, 0));
 }
 
+/* Weights are summed in f64. */
+static bool bincount_result(Trial *trial) {
+    return refuse_unless_among(trial, 1, REAL, REFUSAL_UNSUPPORTED) &&
+           give_dtype(trial, operand(trial, 1).form == FORM_ABSENT ? DT_I64 : DT_F64);
+}
+
 /* ---- The ops ------------------------------------------------------------ */
 
 // clang-format off
@@ -108,6 +114,7 @@ static const Rule defaults[SIGNATURE_COUNT] = {
 
 static const Rule rules[OP_COUNT] = {
     [OP_RANDN]        = {F32 | F64},
+    [OP_DROPOUT]      = {INEXACT, .lift = to_f64},
 
     [OP_NEG]          = {ANY & ~BOOL},
     [OP_FLOOR]        = {REAL},
@@ -131,6 +138,8 @@ static const Rule rules[OP_COUNT] = {
     [OP_MEAN]         = {INEXACT, .lift = to_f64},
     [OP_NORM]         = {INEXACT, .lift = to_f64},
     [OP_CUMSUM]       = {ANY, .lift = to_widest_integer},
+    [OP_HISTC]        = {ANY, .then = counts_in_i64},
+    [OP_BINCOUNT]     = {EXACT, .then = bincount_result},
     [OP_SOFTMAX]      = {INEXACT, .lift = to_safe_float},
     [OP_LAYER_NORM]   = {INEXACT, .lift = to_f64},
     [OP_BATCH_NORM]   = {INEXACT, .lift = to_f64},
@@ -140,6 +149,7 @@ static const Rule rules[OP_COUNT] = {
     [OP_CONV]         = {ANY, matmul_then_add},
     [OP_ATTENTION]    = {INEXACT, attention},
     [OP_POOL]         = {ANY, reduce_windows},
+    [OP_INTERPOLATE]  = {ANY, nearest_or_mean},
     [OP_CROSS_ENTROPY] = {INEXACT, .lift = to_f64, .indices = INTEGERS},
     [OP_MSE_LOSS]     = {INEXACT, .lift = to_f64},
     [OP_BINARY_CROSS_ENTROPY] = {INEXACT, .lift = to_f64},

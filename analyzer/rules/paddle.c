@@ -171,6 +171,20 @@ static bool clip_dtypes(Trial *trial) {
     return true;
 }
 
+/* Bytes are blended as floats, and cast back. */
+static bool interpolate_kernels(Trial *trial) {
+    if (blends(trial) && trial->common.dtype == DT_U8)
+        compute_in(trial, DT_F32);
+    return !blends(trial) || refuse_unless_kernel(trial, U8 | FLOATS);
+}
+
+/* Integer weights are summed in f64. */
+static bool bincount_result(Trial *trial) {
+    return refuse_unless_among(trial, 1, WORDS | FLOATS, REFUSAL_UNSUPPORTED) &&
+           (among(operand(trial, 1).dtype, WORDS) ? give_dtype(trial, DT_F64)
+                                                  : counts_or_weights(trial));
+}
+
 /* ---- The ops ------------------------------------------------------------ */
 
 // clang-format off
@@ -225,6 +239,9 @@ static const Rule rules[OP_COUNT] = {
     [OP_ARGMAX]       = {U8 | I16 | WORDS | FLOATS},
     [OP_CUMSUM]       = {INTS | FLOATS | COMPLEX, .lift = to_i64},
     [OP_TOPK]         = {WORDS | FLOATS},
+    [OP_SORT]         = {U8 | I16 | WORDS | FLOATS},
+    [OP_HISTC]        = {WORDS | FLOATS, .then = counts_in_i64},
+    [OP_BINCOUNT]     = {WORDS, .then = bincount_result},
     [OP_SOFTMAX]      = {FLOATS},
     [OP_LAYER_NORM]   = {FLOATS, f32_parameters_too},
     [OP_GROUP_NORM]   = {FLOATS, one_dtype},
@@ -235,6 +252,7 @@ static const Rule rules[OP_COUNT] = {
     [OP_CONV]         = {FLOATS | COMPLEX, conv_then_add},
     [OP_ATTENTION]    = {FLOATS | COMPLEX, attention},
     [OP_POOL]         = {FLOATS},
+    [OP_INTERPOLATE]  = {U8 | WORDS | FLOATS, .then = interpolate_kernels},
     [OP_CROSS_ENTROPY] = {FLOATS, one_dtype, .indices = BOOL | WORDS | COMPLEX},
     [OP_MSE_LOSS]     = {WORDS | FLOATS | COMPLEX},
     [OP_BINARY_CROSS_ENTROPY] = {FLOATS, one_dtype},

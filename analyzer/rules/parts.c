@@ -60,6 +60,10 @@ bool reduce_windows(Trial *trial) {
     return conclude(trial, apply(trial, op, part(trial, 0)));
 }
 
+bool nearest_or_mean(Trial *trial) {
+    return conclude(trial, blends(trial) ? apply(trial, OP_MEAN, part(trial, 0)) : part(trial, 0));
+}
+
 bool attend(Trial *trial, Part query) {
     Part scores = combine(trial, OP_MATMUL, query, part(trial, 1));
     scores = combine(trial, OP_MUL, scores, literal_part(DT_F64));

@@ -26,6 +26,7 @@ typedef struct {
     const OperandType *operands; /* in the order of ops.def */
     DType requested;             /* the dtype argument of a source, cast, bitcast or matmul */
     dt_reduction reduction;
+    dt_interpolation mode;
 } Question;
 
 typedef enum {

@@ -219,6 +219,13 @@ static bool nccl_reduction(Trial *trial) {
     return reduction != DT_MEAN || refuse_unless_kernel(trial, NCCL & ~BOOL);
 }
 
+/* Weights are summed in f64, unless they are f32. */
+static bool bincount_result(Trial *trial) {
+    counts_or_weights(trial);
+    bool keeps = operand(trial, 1).form == FORM_ABSENT || trial->verdict.result == DT_F32;
+    return keeps || give_dtype(trial, DT_F64);
+}
+
 /* ---- The ops ------------------------------------------------------------ */
 
 // clang-format off
@@ -234,6 +241,7 @@ static const Rule defaults[SIGNATURE_COUNT] = {
 static const Rule rules[OP_COUNT] = {
     [OP_ARANGE]       = {NUMBERS},
     [OP_RANDN]        = {FLOATS | COMPLEX},
+    [OP_DROPOUT]      = {FLOATS},
 
     [OP_NEG]          = {NUMBERS | COMPLEX},
     [OP_FLOOR]        = {INTEGERS | FLOATS},
@@ -277,9 +285,13 @@ static const Rule rules[OP_COUNT] = {
     [OP_ARGMAX]       = {NUMBERS},
     [OP_CUMSUM]       = {USUAL, .lift = to_i64, .autocast = AUTOCAST_TO_F32},
     [OP_TOPK]         = {NUMBERS},
+    [OP_SORT]         = {BOOL | NUMBERS},
+    [OP_HISTC]        = {INTS | F32 | F64},
+    [OP_BINCOUNT]     = {INTS, .then = bincount_result},
     [OP_SOFTMAX]      = {FLOATS, .autocast = AUTOCAST_TO_F32},
     [OP_LAYER_NORM]   = {FLOATS, one_dtype, .autocast = AUTOCAST_TO_F32},
     [OP_RMS_NORM]     = {FLOATS | COMPLEX, rms_norm_dtypes},
+    [OP_INSTANCE_NORM] = {FLOATS, f32_parameters_too},
     [OP_BATCH_NORM]   = {FLOATS, f32_parameters_too, .then = float_variance},
 
     [OP_LINEAR]       = {FLOATS | COMPLEX, one_dtype, .autocast = AUTOCAST_LOWERS},
@@ -288,6 +300,7 @@ static const Rule rules[OP_COUNT] = {
     [OP_CONV]         = {FLOATS | COMPLEX, one_dtype, .autocast = AUTOCAST_LOWERS},
     [OP_ATTENTION]    = {FLOATS, one_dtype, .autocast = AUTOCAST_LOWERS, .then = attention_mask},
     [OP_POOL]         = {FLOATS},
+    [OP_INTERPOLATE]  = {U8 | FLOATS, .autocast = AUTOCAST_TO_F32, .then = blends_only_floats},
     [OP_CROSS_ENTROPY] = {FLOATS, .autocast = AUTOCAST_TO_F32, .indices = I64 | U8,
                           .never = EXACT | FP8},
     [OP_MSE_LOSS]     = {FLOATS, broadcast_and_promote, .autocast = AUTOCAST_TO_F32},
@@ -313,6 +326,7 @@ static const Rule rules[OP_COUNT] = {
 /* What differs in 2.16. The change to rms_norm dates from 2.12. */
 static const Rule rules_of_2_16[OP_COUNT] = {
     [OP_ARANGE]       = {NUMBERS | COMPLEX},
+    [OP_DROPOUT]      = {FLOATS | COMPLEX},
     [OP_ABS]          = {USUAL | F8E5M2},
     [OP_RELU]         = {INTEGERS | FLOATS},
     [OP_ISINF]        = {ANY},
@@ -331,6 +345,8 @@ static const Complaint complaints[] = {
     {OP_LINEAR, REFUSAL_MISMATCH, ANY, "mat1 and mat2 must have the same dtype"},
     {OP_MATMUL, REFUSAL_MISMATCH, ANY, "expected mat1 and mat2 to have the same dtype"},
     {OP_CONV, REFUSAL_MISMATCH, ANY, "Input type and weight or bias type should be the same"},
+    {OP_CONV_TRANSPOSE, REFUSAL_MISMATCH, ANY,
+     "Input type and weight or bias type should be the same"},
     {OP_ATTENTION, REFUSAL_MISMATCH, ANY, "Expected query, key, and value to have the same dtype"},
     {OP_ATTENTION, REFUSAL_INDEX, ANY, "invalid dtype for bias - should match query's dtype"},
     {OP_LERP, REFUSAL_MISMATCH, ANY, "expected one dtype but got another"},

@@ -94,6 +94,29 @@ void compute_in(Trial *trial, DType dtype) {
         trial->verdict.computed = dtype;
 }
 
+bool give_dtype(Trial *trial, DType dtype) {
+    trial->verdict.computed = trial->verdict.result = dtype;
+    return true;
+}
+
+bool blends(const Trial *trial) {
+    return trial->question->mode >= DT_LINEAR;
+}
+
+bool blends_only_floats(Trial *trial) {
+    return !blends(trial) || refuse_unless_kernel(trial, INEXACT);
+}
+
+bool counts_or_weights(Trial *trial) {
+    OperandType weights = operand(trial, 1);
+    bool counts = weights.form == FORM_ABSENT;
+    return give_dtype(trial, counts ? trial->framework->default_int : own_dtype(trial, weights));
+}
+
+bool counts_in_i64(Trial *trial) {
+    return give_dtype(trial, DT_I64);
+}
+
 bool fold(Trial *trial, OperandType (*join)(const Trial *, OperandType, OperandType)) {
     int leader = first_value(trial); /* the operand that the common dtype last came from */
     OperandType common = operand(trial, leader);

@@ -36,6 +36,7 @@ static void judge(Builder *builder, Application *application) {
         .operands = types,
         .requested = application->requested,
         .reduction = draft->attributes.reduction,
+        .mode = draft->attributes.mode,
     };
     application->conversions = NEW_ARRAY(builder->arena, Conversion, draft->operand_count);
     application->verdict = rules_judge(&application->question, application->conversions);

@@ -288,6 +288,7 @@ Range propagate_range(Builder *builder, const Application *application, const Ra
     case OP_OPAQUE:
     case OP_BITCAST: return range_of_dtype(result->dtype, site);
     case OP_SIGMOID:
+    case OP_RAND:
     case OP_SOFTMAX: return (Range){{0, 1}};
     case OP_SIN:
     case OP_COS:
@@ -316,6 +317,7 @@ Range propagate_range(Builder *builder, const Application *application, const Ra
     case OP_GATHER:
     case OP_MAX:
     case OP_MIN:
+    case OP_SORT:
     case OP_TOPK: return operands[0].by_position ? range_without_reach(operands[0]) : operands[0];
     case OP_CAST:
     case OP_RESHAPE:

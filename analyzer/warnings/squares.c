@@ -53,8 +53,8 @@ static void warn(Builder *builder, const Hazard *square, const Site *reduction) 
 
 void inspect_squares(Builder *builder, const Application *application, Edge *result) {
     Op op = application->draft.op;
-    bool is_reduction =
-        op_traits(op)->family == FAMILY_REDUCTION || op == OP_CUMSUM || op == OP_POOL;
+    bool is_reduction = op_traits(op)->family == FAMILY_REDUCTION || op == OP_CUMSUM ||
+                        op == OP_POOL || op == OP_ADAPTIVE_POOL;
     for (int i = 0; i < application->draft.operand_count; i++) {
         const Hazard *square =
             is_value_operand(application, i) ? application->operands[i]->square : NULL;

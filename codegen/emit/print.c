@@ -232,6 +232,12 @@ static const char *check_text(Printer *printer, const Instruction *check, const 
                         fault, site);
 }
 
+static const char *random_function(const Instruction *draw) {
+    if (draw->op == OP_RANDN)
+        return "random_normal";
+    return draw->dtype == DT_F64 ? "random_uniform_f64" : "random_uniform_f32";
+}
+
 static const char *expression_text(Printer *printer, const Instruction *instruction) {
     Arena *arena = printer->text.arena;
     const char *operands[] = {"", "", ""};
@@ -254,7 +260,7 @@ static const char *expression_text(Printer *printer, const Instruction *instruct
     case INSTRUCTION_LOAD:
         return arena_format(arena, "%s[%s]", pointer_text(printer, instruction), index);
     case INSTRUCTION_RANDOM:
-        return arena_format(arena, "random_normal(%s, %s)",
+        return arena_format(arena, "%s(%s, %s)", random_function(instruction),
                             argument_name(printer, (Argument){ARGUMENT_KEY, instruction->value}),
                             index);
     case INSTRUCTION_MAP: return formula_text(arena, instruction->op, from, operands);

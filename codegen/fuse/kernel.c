@@ -238,8 +238,8 @@ static Instruction *compute(Builder *builder, const Value *value, const Access *
     case VALUE_POSITION:
         return add(builder, (Instruction){INSTRUCTION_INDEX, DT_I64, .index = position});
     case VALUE_RANDOM:
-        return add(builder,
-                   (Instruction){INSTRUCTION_RANDOM, DT_F32, .index = position, .value = value});
+        return add(builder, (Instruction){INSTRUCTION_RANDOM, value->dtype, value->op,
+                                          .index = position, .value = value});
     case VALUE_MAP:
         if (value->bits) {
             draft.kind = INSTRUCTION_MAP;

@@ -3,14 +3,31 @@
 
 /* ---- Sources ------------------------------------------------------------------------------ */
 
+/* A narrow float keeps only the bits that it can hold, so that it is never rounded up to 1. */
+static Value *lower_uniform(Lowering *lowering) {
+    IrProgram *program = lowering->program;
+    const Node *node = lowering->node;
+    Value draft = {VALUE_RANDOM, compute_dtype(node->dtype), node->shape, .op = OP_RAND,
+                   .draw = lowering->draws++};
+    Value *x = value_add(program, draft, NULL, 0);
+    if (x->dtype == node->dtype)
+        return x;
+    double steps = 1 << dtype_traits(node->dtype)->precision;
+    x = value_binary(program, OP_MUL, x, value_real(program, x->dtype, steps));
+    return value_binary(program, OP_MUL, value_unary(program, OP_FLOOR, x),
+                        value_real(program, x->dtype, 1 / steps));
+}
+
 Value *lower_source(Lowering *lowering) {
     const Node *node = lowering->node;
     IrProgram *program = lowering->program;
     Value *element;
     switch (node->op) {
     case OP_ARANGE: return value_count_along(program, 1, 0, node->shape.sizes[0]);
+    case OP_RAND: return lower_uniform(lowering);
     case OP_RANDN: {
-        Value draft = {VALUE_RANDOM, DT_F32, node->shape, .draw = lowering->draws++};
+        Value draft = {VALUE_RANDOM, DT_F32, node->shape, .op = OP_RANDN,
+                       .draw = lowering->draws++};
         return value_add(program, draft, NULL, 0);
     }
     case OP_CONSTANT:

@@ -11,8 +11,15 @@ static Value *across_slices(IrProgram *program, const Value *x, int axis, Value 
     return value_expand(program, value_reshape(program, list, &alone), &slices);
 }
 
+/* A check makes every run wait for the device, and keeps weights from being gathered only once. */
+static Value *checked_index(IrProgram *program, Value *index, const Size *extent) {
+    if (program->node->indices_in_range)
+        return value_cast(program, index, DT_I64);
+    return value_check_index(program, index, extent, true);
+}
+
 static Value *select_slices(IrProgram *program, Value *x, int axis, Value *list) {
-    list = value_check_index(program, list, x->shape.sizes[axis], true);
+    list = checked_index(program, list, x->shape.sizes[axis]);
     return value_gather(program, x, axis, across_slices(program, x, axis, list));
 }
 
@@ -22,7 +29,7 @@ Value *lower_gather(Lowering *lowering) {
     Value *x = operand_value(lowering, 0), *index = operand_value(lowering, 1);
     if (lowering->node->op != OP_GATHER)
         return select_slices(program, x, axis, index);
-    index = value_check_index(program, index, x->shape.sizes[axis], true);
+    index = checked_index(program, index, x->shape.sizes[axis]);
     return value_gather(program, x, axis, index);
 }
 
@@ -173,7 +180,7 @@ static Value *scatter(Lowering *lowering, Value *x, bool in_place) {
         source = spread_over_rows(program, x, index, source);
     Value *list =
         op == OP_INDEX_PUT || op == OP_INDEX_ADD ? index : repeated_list(program, x, axis, index);
-    index = value_check_index(program, list ? list : index, x->shape.sizes[axis], true);
+    index = checked_index(program, list ? list : index, x->shape.sizes[axis]);
     if (in_place)
         index = value_pin(program, index); /* so that a fault is known before any write */
 

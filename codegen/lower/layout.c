@@ -59,15 +59,32 @@ static bool keeps_axes(const Node *node) {
     }
 }
 
+/* Whether a composite has just interleaved pixels, as upsampling does: it merged spatial axes that
+ * lie apart in memory, of a tensor whose channels lie together. */
+static bool interleaves_pixels(const Lowering *lowering, Value *result) {
+    Value *x = lowering->node->op == OP_RESHAPE ? operand_value(lowering, 0) : NULL;
+    Strided found;
+    return x && lowering->node->composite && lowering->has_channels_last &&
+           result->shape.rank >= 3 && result->shape.rank <= 2 + MAX_WINDOW_AXES &&
+           x->shape.rank > result->shape.rank && x->shape.sizes[1] == result->shape.sizes[1] &&
+           find_strides(lowering->program, x, &found) && size_is(found.strides[1], 1) &&
+           !find_strides(lowering->program, result, &found);
+}
+
+static Value *make_channels_last(IrProgram *program, Value *x) {
+    return channels_from_end(program, value_copy(program, channels_to_end(program, x)));
+}
+
 Value *follow_layout(Lowering *lowering, Value *result) {
     IrProgram *program = lowering->program;
+    if (interleaves_pixels(lowering, result))
+        return make_channels_last(program, result);
     if (!keeps_axes(lowering->node) || is_channels_last(lowering, result))
         return result;
     for (int i = 0; i < lowering->node->operand_count; i++) {
         Value *x = operand_value(lowering, i);
         if (is_channels_last(lowering, x) && x->shape.rank == result->shape.rank)
-            return channels_from_end(program,
-                                     value_copy(program, channels_to_end(program, result)));
+            return make_channels_last(program, result);
     }
     return result;
 }

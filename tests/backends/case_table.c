@@ -55,6 +55,9 @@ const Case cases[] = {
     {"random numbers", "bf16 f32", ONE_ROUNDING, TYPICAL, "n=999 | n=999",
      "x: $[n]",
      "randn($[n]); transpose(randn($[3, n]), axes=[0, 1])"},
+    {"uniform numbers", "f16 bf16 f32 f64", EXACT, TYPICAL, "n=999 | n=999",
+     "x: $[n]",
+     "rand($[n]); dropout(x, probability=0.5); dropout(x, probability=1); rand($[3, n])"},
 
     /* ---- Layout --------------------------------------------------------------------------- */
 
@@ -117,6 +120,16 @@ const Case cases[] = {
      "x: $[9, n]",
      "topk(x, axis=1, value=5); topk_indices(x, axis=1, value=5); topk_indices(x, axis=1, value=n);"
      "topk_indices(x, axis=0, value=1); topk(x, axis=0, value=4); topk(x, axis=1, value=n - 5)"},
+    {"sorting", "u8 bf16 f32 i64", EXACT, AWKWARD, "n=70 | n=0",
+     "x: $[3, n]",
+     "sort(x, axis=1); sort_indices(x, axis=1, descending); argsort(x, axis=1); argsort(x, axis=0)"},
+    {"histograms", "f32 i32", EXACT, TYPICAL, "n=700, m=7 | n=0, m=5",
+     "x: $[n]; i: i64[n]; bins: u8[m]; bin = mod(i, 5)",
+     "histc(x, value=m, low=-1, high=2); histc(x, value=4, i64); bincount(bin, value=m);"
+     "bincount(bin, round(x), value=5, $)"},
+    {"a value with no bin", "i32", REFUSED, TYPICAL, "n=5",
+     "x: $[n]",
+     "bincount(full($[n], data=-1), value=4)"},
     {"empty reductions", "f32 i32", EXACT, TYPICAL, "b=3, n=0 | b=0, n=0",
      "x: $[b, n]; e: $[2, 0]",
      "sum(x, axes=1); sum(x); any(x, axes=1); all(x, axes=1); cumsum(x, axis=1); sum(e, axes=1)"},
@@ -171,6 +184,15 @@ const Case cases[] = {
      "conv(image, k2, c, stride=[2, 1], padding=[1, 0], groups=2); conv(volume, k3, dilation=[2, 1, 1]);"
      "pool(image, window=[3, 3], stride=[2, 2], padding=[1, 1]); pool(signal, window=2, reduction=min);"
      "pool(image, window=[3, 3], stride=[2, 2], padding=[1, 1], reduction=mean)"},
+    {"transposed convolutions", "bf16 f32", ONE_ROUNDING, TYPICAL, "b=2, n=5 | b=1, n=1",
+     "signal: $[b, 4, n]; image: $[b, 4, n, 3]; k1: $[4, 3, 4]; k2: $[4, 3, 3, 2]; c: $[6]",
+     "conv_transpose(signal, k1, c, stride=4, dilation=2, padding=1, groups=2);"
+     "conv_transpose(image, k2, stride=[2, 3], padding=[1, 0], output_padding=1)"},
+    {"resampling", "bf16 f32", ONE_ROUNDING, TYPICAL, "c=3, n=11, m=4 | c=2, n=2, m=7",
+     "x: $[2, c, n, 6]; g: f32[c]; rows: u8[m]",
+     "interpolate(x, scale_factor=[1.5, 2]); interpolate(x, size=[m, 9], mode=3, align_corners);"
+     "interpolate(x, size=[m], mode=2, antialias); adaptive_pool(x, size=[m, 4], reduction=mean);"
+     "adaptive_pool(x, size=[3]); instance_norm(x, g, g, eps=1e-3)"},
 
     /* ---- Indexing ------------------------------------------------------------------------- */
 

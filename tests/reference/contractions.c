@@ -59,16 +59,17 @@ void run_matmul(const Step *step) {
 
 /* ---- Windows ------------------------------------------------------------------------------ */
 
-/* Moves a position in the result to the input's element under `tap`, whose last axes are a place in
+/* Moves a window's position to the element of `image` under `tap`, whose last axes are a place in
  * the window. False if that is padding. */
-static bool look_through(const Step *step, const Position *tap, Position *position) {
+static bool look_through(const Step *step, const Position *tap, const Tensor *image,
+                         Position *position) {
     const Attributes *window = step->attributes;
     for (int i = 0; i < window->stride.count; i++) {
         int from_end = window->stride.count - i;
         int64_t *at = &position->at[position->rank - from_end];
         *at = *at * window->stride.items[i] - window->padding.items[i] +
               tap->at[tap->rank - from_end] * window->dilation.items[i];
-        if (*at < 0 || *at >= step->operands[0]->shape[position->rank - from_end])
+        if (*at < 0 || *at >= image->shape[position->rank - from_end])
             return false;
     }
     return true;
@@ -91,10 +92,39 @@ void run_conv(const Step *step) {
             Position tap = position_of(weight, index);
             Position input = output;
             input.at[channel_axis] = group * weight->shape[1] + tap.at[1];
-            if (look_through(step, &tap, &input))
+            if (look_through(step, &tap, x, &input))
                 total = wide_add(total, wide_multiply(inputs[index_of(x, &input)], weights[index]));
         }
         wide_store(step->result, i, x->dtype, total);
+    }
+}
+
+/* Each input adds its products with a window of weights to the result. */
+void run_conv_transpose(const Step *step) {
+    const Tensor *x = step->operands[0];
+    const Tensor *weight = step->operands[1];
+    const Tensor *bias = step_operand(step, 2);
+    Wide *totals = NEW_ARRAY(step->scratch, Wide, tensor_count(step->result));
+    int channel_axis = x->rank - step->attributes->stride.count - 1;
+    int64_t taps = lines_along(weight, 0).inner;
+    for (int64_t i = 0; i < tensor_count(x); i++) {
+        Position input = position_of(x, i);
+        int64_t channel = input.at[channel_axis];
+        int64_t group = channel / (weight->shape[0] / step->attributes->groups);
+        for (int64_t index = channel * taps; index < (channel + 1) * taps; index++) {
+            Position tap = position_of(weight, index);
+            Position output = input;
+            output.at[channel_axis] = group * weight->shape[1] + tap.at[1];
+            if (!look_through(step, &tap, step->result, &output))
+                continue;
+            Wide *total = &totals[index_of(step->result, &output)];
+            *total = wide_add(*total, wide_multiply(wide_load(x, i), wide_load(weight, index)));
+        }
+    }
+    for (int64_t i = 0; i < tensor_count(step->result); i++) {
+        int64_t filter = position_of(step->result, i).at[channel_axis];
+        wide_store(step->result, i, x->dtype,
+                   bias ? wide_add(totals[i], wide_load(bias, filter)) : totals[i]);
     }
 }
 
@@ -105,9 +135,23 @@ static Wide average(DType dtype, Wide total, int64_t count) {
     return (Wide){total.real / (double)count, bits};
 }
 
+Wide pool_combine(const Step *step, Wide total, Wide value) {
+    DType dtype = step->result->dtype;
+    switch (step->attributes->reduction) {
+    case DT_MAX: return wide_maximum(dtype, total, value);
+    case DT_MIN: return wide_minimum(dtype, total, value);
+    default: return wide_add(total, value);
+    }
+}
+
+void pool_store(const Step *step, int64_t index, Wide total, int64_t count) {
+    DType dtype = step->result->dtype;
+    bool is_mean = step->attributes->reduction == DT_MEAN;
+    wide_store(step->result, index, dtype, is_mean ? average(dtype, total, count) : total);
+}
+
 void run_pool(const Step *step) {
     const Tensor *x = step->operands[0];
-    dt_reduction reduction = step->attributes->reduction;
     Tensor window = {.rank = step->attributes->window.count};
     for (int i = 0; i < window.rank; i++)
         window.shape[i] = step->attributes->window.items[i];
@@ -117,16 +161,12 @@ void run_pool(const Step *step) {
         for (int64_t index = 0, seen = 0; index < taps; index++) {
             Position tap = position_of(&window, index);
             Position input = position_of(step->result, i);
-            if (!look_through(step, &tap, &input))
+            if (!look_through(step, &tap, x, &input))
                 continue;
             Wide value = wide_load(x, index_of(x, &input));
-            total = !seen++               ? value
-                    : reduction == DT_MAX ? wide_maximum(x->dtype, total, value)
-                    : reduction == DT_MIN ? wide_minimum(x->dtype, total, value)
-                                          : wide_add(total, value);
+            total = seen++ ? pool_combine(step, total, value) : value;
         }
-        wide_store(step->result, i, x->dtype,
-                   reduction == DT_MEAN ? average(x->dtype, total, taps) : total);
+        pool_store(step, i, total, taps);
     }
 }
 

@@ -349,6 +349,62 @@ def contractions() -> Iterator[Case]:
     yield Case("attention(q, k, v, holes)", attend("q", "k", "v", "holes"), ["f32"], "scale")
 
 
+def resampling() -> Iterator[Case]:
+    def resize(name: str, **options: Any) -> Callable[[Any], Tensor]:
+        return on(F.interpolate, name, **options)
+
+    exact = {
+        "interpolate(image, size=[7, 3])": resize("image", size=(7, 3)),
+        "interpolate(volume, scale_factor=1.7, mode=1)": resize(
+            "volume", scale_factor=1.7, mode="nearest-exact"
+        ),
+        "adaptive_pool(image, size=[3, 5])": lambda t: F.adaptive_max_pool2d(t.image, (3, 5)),
+    }
+    for expression, compute in exact.items():
+        yield Case(expression, compute, ["bf16", "f32"])
+    rounded = {
+        "interpolate(x, scale_factor=2.3, mode=2)": resize("x", scale_factor=2.3, mode="linear"),
+        "interpolate(volume, size=[2, 5, 1], mode=2, align_corners)": resize(
+            "volume", size=(2, 5, 1), mode="trilinear", align_corners=True
+        ),
+        "interpolate(image, scale_factor=[0.8, 2], mode=3)": resize(
+            "image", scale_factor=(0.8, 2), mode="bicubic"
+        ),
+        "interpolate(image, size=[10, 2], mode=3, antialias)": resize(
+            "image", size=(10, 2), mode="bicubic", antialias=True
+        ),
+        "interpolate(image, size=[3], mode=2, antialias, align_corners)": resize(
+            "image", size=3, mode="bilinear", antialias=True, align_corners=True
+        ),
+        "adaptive_pool(volume, size=[2], reduction=mean)": lambda t: F.adaptive_avg_pool3d(
+            t.volume, 2
+        ),
+        "instance_norm(x, v3, w3, eps=1e-2)": lambda t: F.instance_norm(
+            t.x, weight=t.v3, bias=t.w3, eps=1e-2
+        ),
+        "conv_transpose(x, k1, v4, stride=3, padding=2, output_padding=1, dilation=2)": on(
+            F.conv_transpose1d, "x", "k1", "v4", stride=3, padding=2, output_padding=1, dilation=2
+        ),
+        "conv_transpose(image, k2, v4, stride=[2, 1], padding=[1, 0], groups=2)": on(
+            F.conv_transpose2d, "image", "k2", "v4", stride=(2, 1), padding=(1, 0), groups=2
+        ),
+    }
+    for expression, compute in rounded.items():
+        yield Case(expression, compute, ["bf16", "f32", "f64"], "scale", rounds_once=True)
+
+
+def sorting_and_counting() -> Iterator[Case]:
+    yield Case("sort(a)", lambda t: t.a.sort(stable=True).values, ["bool", "i8", "f16", "f64"])
+    yield Case("argsort(a)", lambda t: t.a.argsort(stable=True), ["bool", "i8", "f16", "f64"])
+    falling = on(torch.argsort, "holes", dim=1, descending=True, stable=True)
+    yield Case("sort_indices(holes, axis=1, descending)", falling, ["f32"])
+    yield Case("histc(a, value=7, low=-7, high=7)", lambda t: t.a.histc(7, -7, 7), ["f32", "f64"])
+    yield Case("histc(x, value=5)", lambda t: t.x.histc(5), ["f32", "f64"])
+    yield Case("bincount(mod(a, 5), value=6)", lambda t: (t.a % 5).bincount(minlength=6), ["i64"])
+    weighted = "bincount(mod(a, 5), f32(mod(b, 3)), value=5, f32)"
+    yield Case(weighted, lambda t: (t.a % 5).bincount((t.b % 3).float(), 5), ["i64"])
+
+
 def layout_and_indexing() -> Iterator[Case]:
     moves: dict[str, Callable[[Any], Tensor]] = {
         "reshape(x, [4, -1])": lambda t: t.x.reshape(4, -1),
@@ -413,6 +469,7 @@ def main() -> None:
     inputs = {name: make_inputs(name) for name in ALL}
     recorded: dict[str, Tensor] = {}
     groups = (sources, conversions, maps, reductions, norms_and_losses, contractions)
+    groups += (resampling, sorting_and_counting)
     for case in (case for group in (*groups, layout_and_indexing) for case in group()):
         words = case.expression.replace("(", " ").replace(")", " ").replace(",", " ").split()
         for name in case.dtypes:

@@ -66,20 +66,28 @@ typedef struct {
     int64_t place;
 } Candidate;
 
-/* NaN first, then from the largest down, and equals in their own order. */
-static int compare_candidates(const void *left, const void *right) {
-    const Candidate *a = left;
-    const Candidate *b = right;
+/* NaN first, then from the largest down. */
+static int compare_values(const Candidate *a, const Candidate *b) {
     if (!isnan(a->value.real) != !isnan(b->value.real))
         return isnan(a->value.real) ? -1 : 1;
     if (wide_less(a->dtype, b->value, a->value))
         return -1;
-    if (wide_less(a->dtype, a->value, b->value))
-        return 1;
-    return (a->place > b->place) - (a->place < b->place);
+    return wide_less(a->dtype, a->value, b->value);
 }
 
-static void keep_best(const Step *step, int64_t k) {
+/* In either direction, equals keep their own order. */
+static int descending(const void *left, const void *right) {
+    const Candidate *a = left, *b = right;
+    int order = compare_values(a, b);
+    return order ? order : (a->place > b->place) - (a->place < b->place);
+}
+
+static int ascending(const void *left, const void *right) {
+    int order = compare_values(right, left);
+    return order ? order : descending(left, right);
+}
+
+static void keep_first(const Step *step, int64_t k, int (*compare)(const void *, const void *)) {
     const Tensor *x = step->operands[0];
     Lines lines = lines_along(x, step->attributes->axis);
     Lines kept = {lines.outer, k, lines.inner};
@@ -88,10 +96,10 @@ static void keep_best(const Step *step, int64_t k) {
         for (int64_t place = 0; place < lines.length; place++)
             ranking[place] =
                 (Candidate){x->dtype, wide_load(x, line_index(lines, line, place)), place};
-        qsort(ranking, (size_t)lines.length, sizeof *ranking, compare_candidates);
+        qsort(ranking, (size_t)lines.length, sizeof *ranking, compare);
         for (int64_t i = 0; i < k; i++) {
             int64_t index = line_index(kept, line, i);
-            if (step->node->op == OP_TOPK && step->result_index == 0)
+            if (op_traits(step->node->op)->results[step->result_index].rule == RESULT_SAME)
                 copy_element(step->result, index, x, line_index(lines, line, ranking[i].place));
             else
                 store_integer(step->result, index, ranking[i].place);
@@ -100,11 +108,16 @@ static void keep_best(const Step *step, int64_t k) {
 }
 
 void run_argmax(const Step *step) {
-    keep_best(step, 1);
+    keep_first(step, 1, descending);
 }
 
 void run_topk(const Step *step) {
-    keep_best(step, lines_along(step->result, step->attributes->axis).length);
+    keep_first(step, lines_along(step->result, step->attributes->axis).length, descending);
+}
+
+void run_sort(const Step *step) {
+    keep_first(step, lines_along(step->result, step->attributes->axis).length,
+               step->attributes->descending ? descending : ascending);
 }
 
 /* ---- Softmax ------------------------------------------------------------------------------ */
@@ -181,6 +194,10 @@ void run_row_norm(const Step *step) {
 void run_group_norm(const Step *step) {
     Lines channels = lines_along(step->operands[0], 1);
     normalize_runs(step, channels.length / step->attributes->groups * channels.inner, 1);
+}
+
+void run_instance_norm(const Step *step) {
+    normalize_runs(step, lines_along(step->operands[0], 1).inner, 1);
 }
 
 void run_batch_norm(const Step *step) {

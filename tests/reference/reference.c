@@ -60,6 +60,8 @@ static Kernel *const op_kernels[OP_COUNT] = {
     [OP_SIZE] = run_size,
     [OP_ARANGE] = run_arange,
     [OP_RANDN] = run_randn,
+    [OP_RAND] = run_rand,
+    [OP_DROPOUT] = run_dropout,
     [OP_ASSERT] = run_assert,
     [OP_CAST] = run_cast,
     [OP_BITCAST] = run_bitcast,
@@ -69,17 +71,25 @@ static Kernel *const op_kernels[OP_COUNT] = {
     [OP_ARGMAX] = run_argmax,
     [OP_CUMSUM] = run_cumsum,
     [OP_TOPK] = run_topk,
+    [OP_SORT] = run_sort,
+    [OP_ARGSORT] = run_sort,
+    [OP_HISTC] = run_histc,
+    [OP_BINCOUNT] = run_bincount,
     [OP_SOFTMAX] = run_softmax,
     [OP_LOG_SOFTMAX] = run_softmax,
     [OP_LAYER_NORM] = run_row_norm,
     [OP_RMS_NORM] = run_row_norm,
     [OP_GROUP_NORM] = run_group_norm,
+    [OP_INSTANCE_NORM] = run_instance_norm,
     [OP_BATCH_NORM] = run_batch_norm,
     [OP_LINEAR] = run_linear,
     [OP_MATMUL] = run_matmul,
     [OP_CONV] = run_conv,
     [OP_ATTENTION] = run_attention,
     [OP_POOL] = run_pool,
+    [OP_CONV_TRANSPOSE] = run_conv_transpose,
+    [OP_ADAPTIVE_POOL] = run_adaptive_pool,
+    [OP_INTERPOLATE] = run_interpolate,
     [OP_CROSS_ENTROPY] = run_cross_entropy,
     [OP_MSE_LOSS] = run_pointwise_loss,
     [OP_BINARY_CROSS_ENTROPY] = run_pointwise_loss,
@@ -118,7 +128,7 @@ static Link *link_nodes(Arena *arena, const Graph *graph) {
     for (int id = 0; id < graph->nodes.count; id++) {
         Op op = graph->nodes.items[id]->op;
         links[id] = (Link){.loop = loop, .draw = draw};
-        draw += op == OP_RANDN;
+        draw += op == OP_RANDN || op == OP_RAND || op == OP_DROPOUT;
         if (op == OP_ELSE || op == OP_END_IF || op == OP_END_LOOP)
             links[open[--depth]].partner = id;
         if (op == OP_IF || op == OP_ELSE || op == OP_WHILE)

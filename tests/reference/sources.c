@@ -34,3 +34,22 @@ void run_randn(const Step *step) {
         store_real(step->result, i, sqrtf(-2 * logf(u)) * cosf((float)(2 * M_PI) * v));
     }
 }
+
+static double uniform(const Step *step, int64_t index, DType dtype) {
+    int bits = dtype_traits(dtype)->precision;
+    uint64_t word = random_mix(step->random_key + (uint64_t)(index + 1) * RANDOM_STEP);
+    return ldexp((double)(word >> (64 - bits)), -bits);
+}
+
+void run_rand(const Step *step) {
+    for (int64_t i = 0; i < tensor_count(step->result); i++)
+        store_real(step->result, i, uniform(step, i, step->result->dtype));
+}
+
+void run_dropout(const Step *step) {
+    double p = step->attributes->probability;
+    for (int64_t i = 0; i < tensor_count(step->result); i++) {
+        double scale = uniform(step, i, DT_F32) >= (float)p ? 1 / (1 - p) : 0;
+        store_real(step->result, i, tensor_real(step->operands[0], i) * scale);
+    }
+}

@@ -21,12 +21,16 @@ typedef void Kernel(const Step *step);
 /* elementwise.c */
 Kernel run_map, run_cast, run_bitcast, run_clamp, run_masked_fill, run_in_place;
 /* sources.c */
-Kernel run_full, run_constant, run_size, run_arange, run_randn;
+Kernel run_full, run_constant, run_size, run_arange, run_randn, run_rand, run_dropout;
 /* reductions.c */
-Kernel run_reduction, run_argmax, run_cumsum, run_topk, run_softmax, run_row_norm, run_group_norm,
-    run_batch_norm, run_cross_entropy, run_pointwise_loss;
+Kernel run_reduction, run_argmax, run_cumsum, run_topk, run_sort, run_instance_norm, run_softmax,
+    run_row_norm, run_group_norm, run_batch_norm, run_cross_entropy, run_pointwise_loss;
 /* contractions.c */
-Kernel run_linear, run_matmul, run_conv, run_pool, run_attention;
+Kernel run_linear, run_matmul, run_conv, run_conv_transpose, run_pool, run_attention;
+/* resampling.c */
+Kernel run_interpolate, run_adaptive_pool;
+/* counting.c */
+Kernel run_histc, run_bincount;
 /* layout.c */
 Kernel run_reshape, run_expand, run_permute, run_slice, run_concat, run_pad;
 /* indexing.c */
@@ -87,5 +91,9 @@ void wide_store(const Tensor *tensor, int64_t index, DType from, Wide value);
 
 void store_real(const Tensor *tensor, int64_t index, double value);
 void store_integer(const Tensor *tensor, int64_t index, int64_t value);
+
+/* For pools: adds an element to a window's total, and stores the total of `count` elements. */
+Wide pool_combine(const Step *step, Wide total, Wide value);
+void pool_store(const Step *step, int64_t index, Wide total, int64_t count);
 
 #endif

@@ -206,6 +206,7 @@ static Question parse_label(const char *label, bool *takes_dtype) {
     for (dt_reduction reduction = DT_SUM; variant && reduction <= DT_MIN; reduction++)
         if (!strcmp(variant, reductions[reduction]))
             question.reduction = reduction;
+    question.mode = variant && !strcmp(variant, "linear") ? DT_LINEAR : DT_NEAREST;
     return question;
 }
 

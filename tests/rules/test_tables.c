@@ -31,19 +31,19 @@ static void hold_to_table(dt_rules rules, const char *file, int agreed, int unan
 }
 
 Test(tables, jax) {
-    hold_to_table(DT_JAX, "jax.txt", 248987, 0);
+    hold_to_table(DT_JAX, "jax.txt", 256819, 0);
 }
 
 Test(tables, jax_x64) {
-    hold_to_table(DT_JAX_X64, "jax-x64.txt", 468233, 0);
+    hold_to_table(DT_JAX_X64, "jax-x64.txt", 483621, 0);
 }
 
 Test(tables, paddle) {
-    hold_to_table(DT_PADDLE, "paddle.txt", 236394, 12573);
+    hold_to_table(DT_PADDLE, "paddle.txt", 244672, 13704);
 }
 
 Test(tables, numpy) {
-    hold_to_table(DT_NUMPY, "numpy.txt", 178939, 0);
+    hold_to_table(DT_NUMPY, "numpy.txt", 185382, 0);
 }
 
 /* ---- PyTorch: the CPU's table, with CUDA's departures laid over it -------------------------- */
@@ -89,7 +89,7 @@ static void hold_to_torch(dt_rules rules, const Table *newer) {
                    .tally = {rules}};
     table_visit(torch.cpu, tally_on_cuda, &torch);
     table_visit(torch.cuda, tally_if_only_on_cuda, &torch);
-    expect_agreement(&torch.tally, 895329, 0);
+    expect_agreement(&torch.tally, 928887, 0);
 }
 
 Test(tables, torch) {
@@ -103,7 +103,7 @@ Test(tables, torch_2_16) {
 /* ---- Coverage ------------------------------------------------------------------------------- */
 
 static bool records(const Table *table, Op op) {
-    static const char *const variants[] = {"", "/to", "/sum"};
+    static const char *const variants[] = {"", "/to", "/sum", "/mean", "/linear"};
     for (int i = 0; i < COUNT_OF(variants); i++)
         if (table_has(table, arena_format(&arena, "%s%s", op_name(op), variants[i])))
             return true;

@@ -65,6 +65,8 @@ static Question random_question(uint64_t *state, dt_rules rules, Op op, OperandT
         question.requested = DT_BOOL + random_below(state, DTYPES_IN_GROUP);
     question.autocast = random_below(state, 3) ? DT_NO_DTYPE : DT_BF16;
     question.reduction = random_below(state, DT_MIN + 1);
+    if (op == OP_INTERPOLATE)
+        question.mode = random_below(state, DT_CUBIC + 1);
     return question;
 }
 

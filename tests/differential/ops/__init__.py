@@ -1,6 +1,16 @@
 """The steps that random graphs are made of. Importing a family registers its own."""
 
-from . import attention, control, elementwise, indexing, layers, layout, reductions, sources
+from . import (
+    attention,
+    control,
+    elementwise,
+    indexing,
+    layers,
+    layout,
+    reductions,
+    resampling,
+    sources,
+)
 from .registry import STEPS, WEIGHTS
 
 __all__ = [
@@ -13,5 +23,6 @@ __all__ = [
     "layers",
     "layout",
     "reductions",
+    "resampling",
     "sources",
 ]

@@ -12,6 +12,7 @@ from ..dtypes import FLOATS, HALVES
 from ..graph import Graph, Node, Size, Spelled, Symbolic, least, most, spell
 from ..operands import (
     MOST_ELEMENTS,
+    clamp,
     fresh,
     like,
     new_size,
@@ -110,6 +111,22 @@ def group_norm_step(graph: Graph, op: str) -> Node:
     groups = graph.choose(*divisors(x.shape[1]))
     scale, bias = (optional_weight(graph, x, x.shape[1]) for _ in range(2))
     return graph.op(op, group_norm, x, groups, scale, bias, 1e-5, error=group_norm_error)
+
+
+def instance_norm(x: Tensor, weight: Any, bias: Any, eps: float) -> Tensor:
+    return torch.instance_norm(x.contiguous(), weight, bias, None, None, True, 0, eps, False)
+
+
+def instance_norm_error(p: Precision, y: Tensor, x: Tensor, *rest: Any) -> Tensor:
+    return group_norm_error(p, y, x, x.shape[1], *rest)
+
+
+@step("instance_norm")
+def instance_norm_step(graph: Graph, op: str) -> Node:
+    """Its rows are long, so one huge element would leave much undecided."""
+    x = clamp(graph, images(graph), -1e4, 1e4)
+    scale, bias = (optional_weight(graph, x, x.shape[1]) for _ in range(2))
+    return graph.op(op, instance_norm, x, scale, bias, 1e-5, error=instance_norm_error)
 
 
 def batch_norm(

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from ..bounds import Precision, size, sum_error, ulps
 from ..dtypes import FLOATS, NUMBERS, USUAL
-from ..graph import Graph, Literal, Node, Spelled, least
+from ..graph import Graph, Literal, Node, Spelled, least, spell
 from ..operands import any_axis, cast, clamp, indices, like, ordering, pick, without_nans
 from .elementwise import activation_error, quick_formula_error
 from .registry import step
@@ -95,6 +95,44 @@ def top_k(graph: Graph, op: str) -> Node:
         return getattr(x.sort(dim=axis, descending=True, stable=True), field).narrow(axis, 0, k)
 
     return graph.add(op, f"dt_tensor $ = dt_topk({x.name}, {k}, {axis}).{field};", ranked, x)
+
+
+@step("sort sort_indices argsort")
+def sort(graph: Graph, op: str) -> Node:
+    x = pick(graph, USUAL, range(1, 6))
+    axis, descending = any_axis(graph, x), graph.chance(0.5)
+    field = "values" if op == "sort" else "indices"
+    arguments = f"({x.name}, {axis}, {spell(descending)})"
+    call = f"dt_argsort{arguments}" if op == "argsort" else f"dt_sort{arguments}.{field}"
+
+    def ranked(x: Tensor) -> Tensor:
+        return getattr(x.sort(dim=axis, descending=descending, stable=True), field)
+
+    return graph.add(op, f"dt_tensor $ = {call};", ranked, x)
+
+
+def histc(x: Tensor, bins: int, low: float, high: float) -> Tensor:
+    """Only CUDA has a kernel for integers."""
+    return (x if x.is_floating_point() else x.double()).histc(bins, low, high).long().to(x.dtype)
+
+
+@step("histc")
+def histc_step(graph: Graph, op: str) -> Node:
+    """With these ranges, no element is so near an edge that its bin depends on a rounding."""
+    x = pick(graph, (torch.float32, torch.float64, torch.int32, torch.int64))
+    bins = graph.choose(1, 4, 64, graph.dim(2, 16, 16))
+    return graph.op(op, histc, x, bins, *graph.choose((0.0, 1.0), (0.0, 8.0), (-4.0, 4.0)))
+
+
+@step("bincount")
+def bincount(graph: Graph, op: str) -> Node:
+    weights = pick(graph, (torch.float32, torch.float64), range(1, 2), empty=False)
+    bins = graph.choose(1, 5, 300, graph.dim(3, 7, 7))
+    x = indices(graph, weights.shape, bins, negative=False)
+    if graph.chance(0.5):
+        return graph.op(op, torch.bincount, x, None, bins)
+    error = sum_error(torch.bincount, lambda _, x, *rest: len(x))
+    return graph.op(op, torch.bincount, x, weights, bins, error=error)
 
 
 def log_softmax_error(precision: Precision, y: Tensor, x: Tensor, axis: int) -> Tensor:

@@ -6,7 +6,7 @@ import random
 import torch
 from torch import Tensor
 
-from ..bounds import Precision
+from ..bounds import Precision, ulps
 from ..dtypes import ANY, FLOATS, NUMBERS, USUAL, random_tensor
 from ..graph import RUNS, Graph, Node, Shape, Spelled, Symbolic, at, most, spell
 from ..operands import c_array, literal_for, new_shape, new_size, pick, positions, reshape
@@ -62,7 +62,7 @@ def arange(graph: Graph, op: str) -> Node:
     return graph.op("add", torch.add, x, places)
 
 
-# ---- dt_randn, as graph/random.h defines it
+# ---- Random numbers, as graph/random.h defines them
 
 STEP, MASK = 0x9E3779B97F4A7C15, 2**64 - 1
 
@@ -74,9 +74,19 @@ def mix(bits: int) -> int:
     return bits ^ bits >> 31
 
 
-def normal_draw(shape: tuple[int, ...], run: int, draw: int) -> Tensor:
+def random_words(shape: tuple[int, ...], run: int, draw: int) -> list[int]:
     key = mix(mix(mix(mix(STEP) + run + STEP) + draw + STEP) + STEP)
-    words = [mix(key + (i + 1) * STEP) for i in range(math.prod(shape))]
+    return [mix(key + (i + 1) * STEP) for i in range(math.prod(shape))]
+
+
+def uniform_draw(dtype: torch.dtype, shape: tuple[int, ...], run: int, draw: int) -> Tensor:
+    bits = 1 - round(math.log2(torch.finfo(dtype).eps))
+    fractions = [(word >> 64 - bits) / 2**bits for word in random_words(shape, run, draw)]
+    return torch.tensor(fractions, dtype=dtype).reshape(shape)
+
+
+def normal_draw(shape: tuple[int, ...], run: int, draw: int) -> Tensor:
+    words = random_words(shape, run, draw)
     radius = torch.tensor([(word >> 40) + 1 for word in words], dtype=torch.float64) / 2**24
     turn = torch.tensor([word & 0xFFFFFF for word in words], dtype=torch.float64) / 2**24
     return ((-2 * radius.log()).sqrt() * (2 * math.pi * turn).cos()).reshape(shape)
@@ -101,3 +111,31 @@ def randn(graph: Graph, op: str) -> Node:
         result=dtype,
         error=draw_error,
     )
+
+
+@step("rand")
+def rand(graph: Graph, op: str) -> Node:
+    dtype, shape = graph.choose(*FLOATS), (new_size(graph, 8), new_size(graph, 130))
+    own, run = graph.draws, Symbolic("run", tuple(RUNS))
+    graph.draws += 1
+
+    def draw(shape: tuple[int, ...], run: int) -> Tensor:
+        return uniform_draw(dtype, shape, run, graph.earlier_draws + own)
+
+    statement = f"dt_tensor $ = dt_rand({spell(dtype)}, {spell(shape)});"
+    return graph.add(op, statement, draw, shape, run)
+
+
+@step("dropout")
+def dropout(graph: Graph, op: str) -> Node:
+    """PyTorch's own formula, with the mask from dtypec's stream."""
+    x, p = pick(graph, FLOATS), graph.choose(0.0, 0.1, 0.5, 0.9, 1.0)
+    own, run = graph.draws, Symbolic("run", tuple(RUNS))
+    graph.draws += 1
+
+    def drop(x: Tensor, run: int) -> Tensor:
+        is_kept = uniform_draw(torch.float32, x.shape, run, graph.earlier_draws + own) >= p
+        return x * is_kept * (1 / (1 - p) if p < 1 else 0)
+
+    statement = f"dt_tensor $ = dt_dropout({x.name}, {p});"
+    return graph.add(op, statement, drop, x, run, error=ulps(1))

@@ -27,6 +27,12 @@ def _conv(x: Any, weight: Any, bias: Any) -> Any:
     return product if bias is None else product + bias
 
 
+def _conv_transpose(x: Any, weight: Any, bias: Any) -> Any:
+    layout = "NCHW", "IOHW", "NCHW"
+    product = lax.conv_transpose(x, weight, (1, 1), [(0, 0)] * 2, dimension_numbers=layout)
+    return product if bias is None else product + bias
+
+
 def _attention(q: Any, k: Any, v: Any, mask: Any) -> Any:
     if mask is not None and mask.dtype == bool:
         return jax.nn.dot_product_attention(q, k, v, mask=mask)
@@ -95,6 +101,10 @@ def _functions() -> dict[str, Function]:
         "topk_indices": _topk_indices,
         "matmul/to": lambda a, b, dtype: jnp.matmul(a, b, preferred_element_type=dtype),
         "conv": _conv,
+        "conv_transpose": _conv_transpose,
+        "interpolate/nearest": lambda x: jax.image.resize(x, (4, 4, 5, 5), "nearest"),
+        "interpolate/linear": lambda x: jax.image.resize(x, (4, 4, 5, 5), "linear"),
+        "rand/to": lambda dtype: jax.random.uniform(jax.random.key(0), (4, 4), dtype),
         "attention": _attention,
         "scatter": lambda x, index, source: x.at[index, columns].set(source),
         "scatter_add": lambda x, index, source: x.at[index, columns].add(source),

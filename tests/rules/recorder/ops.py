@@ -58,9 +58,9 @@ ROWS = replace(INDICES, shape=(4,))
 LOOKUP = replace(ROWS, scalar=True, literal=True)
 ONE_ROW = replace(VALUE, shape=(1, 4))
 
-# After a slash comes a reduction, or `to` if the last operand is a dtype.
+# After a slash comes a reduction or a mode, or `to` if the last operand is a dtype.
 OPS: dict[str, tuple[Operand, ...]] = {
-    **_each("input/to param/to state/to full/to constant/to arange/to randn/to", DTYPE),
+    **_each("input/to param/to state/to full/to constant/to arange/to randn/to rand/to", DTYPE),
     "cast/to": (VALUE, DTYPE),
     "bitcast/to": (Operand((16,)), DTYPE),
     **_each("neg abs floor round relu exp log reciprocal sqrt rsqrt sin cos tanh erf", VALUE),
@@ -84,6 +84,11 @@ OPS: dict[str, tuple[Operand, ...]] = {
     "conv": (IMAGE, IMAGE, _optional(VECTOR)),
     "attention": (HEADS, HEADS, HEADS, Operand((1, 4, 4, 4), optional=True, usual=("bool",))),
     **_each("pool/max pool/min pool/mean pool/sum", IMAGE),
+    "conv_transpose": (IMAGE, IMAGE, _optional(VECTOR)),
+    **_each("adaptive_pool/max adaptive_pool/mean interpolate/nearest interpolate/linear", IMAGE),
+    "instance_norm": (SIGNAL, _optional(VECTOR), _optional(VECTOR)),
+    **_each("sort sort_indices argsort dropout histc", MATRIX),
+    "bincount": (ROWS, _optional(VECTOR)),
     "cross_entropy": (MATRIX, ROWS),
     "mse_loss": (TENSOR, TENSOR),
     "binary_cross_entropy": (PROBABILITY, PROBABILITY),
