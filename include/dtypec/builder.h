@@ -225,7 +225,7 @@ DTYPEC_API dtypec_status dtypec_builder_describe(dtypec_builder *builder, dtypec
  *     loop(first values)   ...   while(condition)   ...   end_loop(next values)
  *
  * A value that is made in an arm, or in a loop's body, is refused once that has ended. Only the
- * results leave it, and inputs, parameters and states. A scope that begins in it must end in it.
+ * results leave it, and inputs, parameters and states. Scopes that begin in it end with it.
  *
  * A condition is a tensor of one element, a number or a size, and holds if it is not 0. The values
  * are tensors or numbers. A value's `name`, which may be NULL, is what findings call it. There are
@@ -327,8 +327,8 @@ DTYPEC_API dtypec_status dtypec_builder_finish(dtypec_builder *builder, dtypec_e
 DTYPEC_API dtypec_status dtypec_builder_report(dtypec_builder *builder, dtypec_report **report,
                                                dtypec_error *error);
 
-/* The graph of a finished builder that has no errors, as a model for dtypec_model_free, or as the
- * content of a .dtg file, which lives as long as the builder. */
+/* The graph of a finished builder that has no errors and is its world's only rank, as a model for
+ * dtypec_model_free, or as the content of a .dtg file, which lives as long as the builder. */
 DTYPEC_API dtypec_status dtypec_builder_model(dtypec_builder *builder, dtypec_model **model,
                                               dtypec_error *error);
 DTYPEC_API dtypec_status dtypec_builder_serialize(dtypec_builder *builder, const void **bytes,

@@ -8,6 +8,7 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives as funcol
 import torch.distributed.nn.functional as differentiable
 from support import marks
+from torch.distributed.device_mesh import init_device_mesh
 
 import dtypec
 
@@ -263,3 +264,14 @@ def test_an_unknown_collective_fails_the_check_even_if_the_code_goes_on(call, na
 
     with pytest.raises(dtypec.DtypecError, match=rf"test_collectives.py:\d+.*does not know {name}"):
         dtypec.check(step, torch.ones(4), world_size=2)
+
+
+def test_a_device_mesh_has_a_group_along_each_axis():
+    def step(x):
+        mesh = init_device_mesh("cuda", (2, 2), mesh_dim_names=("data", "tensor"))
+        x = x.half() if mesh.get_local_rank("tensor") else x
+        dist.all_reduce(x, group=mesh.get_group("data"))
+        dist.all_reduce(x, group=mesh.get_group("tensor"))  # tensor
+
+    report = dtypec.check(step, torch.ones(4), world_size=4)
+    assert marks(report) == [("collective-mismatch", "tensor")]

@@ -74,6 +74,13 @@ def test_one_trace_finds_every_mismatch():
     assert ".astype(" in report.errors[4].fixes[0]
 
 
+def test_a_body_that_empties_its_carry_as_flax_does():
+    def step(h, xs):
+        return scan(lambda carry, x: ([carry.pop() * x], None), [h], xs)  # scan
+
+    assert marks(dtypec.check(step, HALF, SINGLE)) == [("loop-mismatch", "scan")]
+
+
 def test_a_weak_literal_suits_a_carry_but_not_a_branch():
     def step(x):
         scan(lambda total, row: (total + row[0], None), 0.0, x)

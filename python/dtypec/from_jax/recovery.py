@@ -201,8 +201,9 @@ def _switch(
 
 def _scan(scan: Any, recovery: Recovery, /, f: Any, init: Any, *args: Any, **kwargs: Any) -> Any:
     def body(carry: Any, x: Any) -> Any:
+        types = jax.tree.map(jax.typeof, carry)  # first, as the body may change the containers
         carried, y = f(carry, x)
-        return _conformed(recovery, carried, jax.tree.map(jax.typeof, carry), "carry", f), y
+        return _conformed(recovery, carried, types, "carry", f), y
 
     return _or_recovered(
         recovery, lambda: scan(f, init, *args, **kwargs), lambda: scan(body, init, *args, **kwargs)
@@ -213,9 +214,8 @@ def _while_loop(
     loop: Any, recovery: Recovery, /, cond_fun: Any, body_fun: Any, init_val: Any
 ) -> Any:
     def body(carry: Any) -> Any:
-        return _conformed(
-            recovery, body_fun(carry), jax.tree.map(jax.typeof, carry), "carry", body_fun
-        )
+        types = jax.tree.map(jax.typeof, carry)
+        return _conformed(recovery, body_fun(carry), types, "carry", body_fun)
 
     return _or_recovered(
         recovery, lambda: loop(cond_fun, body_fun, init_val), lambda: loop(cond_fun, body, init_val)

@@ -1,4 +1,4 @@
-"""A torch.distributed that communicates with nobody, and writes down what it is asked to do.
+"""A torch.distributed that communicates with nobody, and records what it is asked to do.
 
 torch.distributed's own Python runs unchanged, however it was imported. It reaches the network in
 two ways, and both are intercepted: the methods of ProcessGroup (process_group.py), and the

@@ -1,8 +1,11 @@
-"""Writes the collectives of one process group as statements, and stores their results in place.
+"""Records the collectives of one process group, and stores their results in place.
 
-The model language has no rooted collective but broadcast. So reduce and gather are written as their
-all-ranks forms, and scatter as a broadcast of everything. Nor has it pieces of unequal size: those
-collectives are issued on one element for each rank, which compares the ranks' dtypes alone.
+The builder's only rooted collective is broadcast. So reduce and gather are recorded as all_reduce
+and all_gather, followed by a broadcast of one element that compares the ranks' roots. Scatter is a
+broadcast of everything, from which each rank takes its shard.
+
+The builder also needs shards of equal size. A collective with unequal ones is recorded on one
+element for each rank, which compares only the ranks' dtypes.
 """
 
 from __future__ import annotations
@@ -71,19 +74,21 @@ class Collectives:
             result = self._reduce("reduce_scatter", _filled_like(x, (self.size,)), (1,), reduction)
             self._store_unknown([output], result, "reduce_scatter")
             return
-        result = self._reduce("reduce_scatter", x, (self._share(x, "reduce_scatter"),), reduction)
+        result = self._reduce(
+            "reduce_scatter", x, (self._shard_size(x, "reduce_scatter"),), reduction
+        )
         known = _combined(self._sent(inputs), reduction)
-        self._store([output], result, "reduce_scatter", self._own_share(known))
+        self._store([output], result, "reduce_scatter", self._own_shard(known))
 
     def all_to_all(self, outputs: list[Any], inputs: list[Any], splits: Sequence[int]) -> None:
-        """`splits` has the sizes of the pieces that this rank sends and receives, if it has any."""
+        """`splits` has the sizes of the shards that this rank sends and receives, if it has any."""
         x = self._joined(inputs)
         if not self._on_all_ranks(len(set(splits)) < 2):
             result = self._issue("all_to_all", _filled_like(x, (self.size,)), (self.size,))
             self._store_unknown(outputs, result, "all_to_all")
             return
         result = self._issue("all_to_all", x, x.shape)
-        self._store(outputs, result, "all_to_all", self._own_share(self._sent(inputs)))
+        self._store(outputs, result, "all_to_all", self._own_shard(self._sent(inputs)))
 
     def all_to_all_single(
         self, output: Any, tensor: Any, received: Sequence[int], sent: Sequence[int]
@@ -107,9 +112,9 @@ class Collectives:
 
     def scatter(self, output: Any, inputs: list[Any], root: int) -> None:
         x = self._joined(inputs if root == self.index else [output] * self.size)
-        count = self._share(x, "scatter")
+        count = self._shard_size(x, "scatter")
         whole = self._issue("broadcast", x, x.shape, root=self.ranks[root])
-        self._store([output], _piece(whole, self.index * count, count), "scatter")
+        self._store([output], _shard(whole, self.index * count, count), "scatter")
 
     def barrier(self) -> None:
         if self._group:  # as NCCL does it; dt_barrier is for all ranks
@@ -167,7 +172,7 @@ class Collectives:
 
     # ---- Sizes and values
 
-    def _share(self, x: Term, name: str) -> int:
+    def _shard_size(self, x: Term, name: str) -> int:
         count, rest = divmod(x.shape[0], self.size)
         if rest:
             raise RuntimeError(f"{name} cannot split {x.shape[0]} elements among {self.size} ranks")
@@ -187,7 +192,7 @@ class Collectives:
             return None
         return self._swap("values", torch.cat([concrete.flatten() for concrete in concretes]))
 
-    def _own_share(self, known: Any) -> Any:
+    def _own_shard(self, known: Any) -> Any:
         return None if known is None else known.tensor_split(self.size, -1)[self.index]
 
     # ---- Results
@@ -200,7 +205,7 @@ class Collectives:
         for tensor in tensors:
             size = tensor.numel()
             values = None if known is None else known.flatten()[start : start + size]
-            self._write(tensor, _piece(result, start, size), name, values)
+            self._write(tensor, _shard(result, start, size), name, values)
             start += size
 
     def _store_unknown(self, tensors: list[Any], result: Term, name: str) -> None:
@@ -244,7 +249,7 @@ def _flat(x: Term) -> Term:
     return _shaped(language.reshape(x, shape), x, shape)
 
 
-def _piece(x: Term, start: int, count: int) -> Term:
+def _shard(x: Term, start: int, count: int) -> Term:
     if count == math.prod(x.shape):
         return x
     return _shaped(language.narrow(_flat(x), 0, start, start + count), x, (count,))

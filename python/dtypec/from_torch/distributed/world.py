@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import torch
 import torch.cuda.nccl
 import torch.distributed as dist
+from torch.distributed import device_mesh
 from torch.distributed import distributed_c10d as c10d
 
 from ...errors import DtypecError
@@ -36,9 +37,12 @@ class World:
         patches.attribute(c10d, "_world", c10d._World())
         patches.attribute(c10d, "has_torch_function", lambda tensors: False)
         patches.attribute(c10d, "_new_process_group_helper", self._new_group)
-        patches.attribute(c10d, "_resolve_process_group", self.group_named)
+        for module in (c10d, device_mesh):
+            patches.attribute(module, "_resolve_process_group", self.group_named)
         # The message of any exception in a collective names NCCL's version.
         patches.attribute(torch.cuda.nccl, "version", lambda: (2, 0, 0))
+        if not torch.cuda.is_available():  # a GPU is often chosen by `rank % device_count()`
+            patches.attribute(torch.cuda, "device_count", lambda: self.rank.world_size)
         for module in (dist, c10d):
             patches.attribute(module, "init_process_group", _init_process_group)
             patches.attribute(module, "destroy_process_group", lambda group=None: None)
