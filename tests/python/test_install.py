@@ -1,13 +1,18 @@
-"""The wheel, in an environment that has neither framework, nor the checkout."""
+"""The wheel, in a new environment that does not have the checkout."""
 
+import json
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+import pytest
 
-USE = """
+ROOT = Path(__file__).parents[2]
+PIP = sys.executable, "-m", "pip", "--disable-pip-version-check"
+
+WITHOUT_A_FRAMEWORK = """
 import dtypec.command, pathlib, sys
 assert dtypec.command.locate().startswith(sys.prefix)
 assert (pathlib.Path(dtypec.__file__).parent / "py.typed").exists()
@@ -17,30 +22,66 @@ except dtypec.DtypecError as error:
     print(error)
 """
 
+WITH_PYTORCH = """
+import pathlib, sys, torch, dtypec
+report = dtypec.check(torch.nn.Linear(4, 4).bfloat16(), torch.ones(4))
+pathlib.Path("report.sarif").write_text(report.render("sarif"))
+loaded = pathlib.Path("/proc/self/maps").read_text()
+assert f"{pathlib.Path(dtypec.__file__).parent}/lib/libdtypec" in loaded
+assert dtypec.__file__.startswith(sys.prefix)
+assert "libclang" not in loaded
+"""
 
-def test_the_wheel_gives_the_module_and_the_command(tmp_path):
-    environment = {
-        key: value
-        for key, value in os.environ.items()
-        if key not in ("DTYPEC_COMMAND", "PYTHONPATH")
-    }
 
-    def run(*command, status=0):
-        done = subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
+def run(folder, *command, status=0):
+    ours = "DTYPEC_COMMAND", "DTYPEC_LIBRARY", "PYTHONPATH"
+    environment = {key: value for key, value in os.environ.items() if key not in ours}
+    done = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def install(tmp_path_factory):
+    """Builds a wheel and installs it. All builds share their object files."""
+    settings = [
+        f"build-dir={tmp_path_factory.mktemp('build')}",
+        "cmake.define.CMAKE_C_FLAGS_RELEASE=-O0",  # a third of the time
+    ]
+
+    def install(folder, cmake_option):
+        options = [f"--config-settings={x}" for x in (*settings, f"cmake.args={cmake_option}")]
+        run(
+            folder, *PIP, "wheel", "--no-build-isolation", "--no-deps", "--no-index", *options, ROOT
         )
-        assert done.returncode == status, done.stdout + done.stderr
-        return done.stdout + done.stderr
+        (wheel,) = folder.glob("dtypec-*-py3-none-linux_*.whl")
+        run(folder, sys.executable, "-m", "venv", "--without-pip", "environment")
+        python, command = (folder / "environment" / "bin" / name for name in ("python", "dtypec"))
+        run(folder, *PIP, "--python", python, "install", "--no-index", wheel)
+        return wheel, python, command
 
-    pip = sys.executable, "-m", "pip", "--disable-pip-version-check"
-    unoptimised = "--config-settings=cmake.define.CMAKE_C_FLAGS_RELEASE=-O0"  # a third of the time
-    run(*pip, "wheel", "--no-build-isolation", "--no-deps", "--no-index", unoptimised, ROOT)
-    (wheel,) = tmp_path.glob("dtypec-*-py3-none-linux_*.whl")
-    run(sys.executable, "-m", "venv", "--without-pip", "environment")
-    python, command = (tmp_path / "environment" / "bin" / name for name in ("python", "dtypec"))
-    run(*pip, "--python", python, "install", "--no-index", wheel)
+    return install
 
-    assert "neither torch nor jax" in run(python, "-c", USE)
-    assert wheel.name.split("-")[1] in run(command, "--version").split()
+
+def test_a_wheel_built_without_libclang_checks_a_model_and_writes_sarif(install, tmp_path):
+    _, python, command = install(tmp_path, "-DLIBCLANG_INCLUDE_DIR=OFF")
+    (packages,) = tmp_path.glob("environment/lib/*/site-packages")
+    (packages / "pytorch.pth").write_text(sysconfig.get_path("purelib"))
+    (tmp_path / "train.py").write_text(WITH_PYTORCH)
+    run(tmp_path, python, "train.py")
+
+    (result,) = json.loads((tmp_path / "report.sarif").read_text())["runs"][0]["results"]
+    place = result["locations"][0]["physicalLocation"]
+    assert result["ruleId"] == "operand-mismatch"
+    assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == ("train.py", 3)
+    assert "built without libclang's headers" in run(tmp_path, command, "--version", status=2)
+
+
+def test_the_wheel_gives_the_module_and_the_command(install, tmp_path):
+    wheel, python, command = install(tmp_path, "-ULIBCLANG_INCLUDE_DIR")
+    assert "neither torch nor jax" in run(tmp_path, python, "-c", WITHOUT_A_FRAMEWORK)
+    assert wheel.name.split("-")[1] in run(tmp_path, command, "--version").split()
     seed = ROOT / "examples" / "seeds" / "linear_after_noise.c"
-    assert "[operand-mismatch]" in run(command, "check", seed, status=1)
+    assert "[operand-mismatch]" in run(tmp_path, command, "check", seed, status=1)
