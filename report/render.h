@@ -10,9 +10,6 @@
 /* Those that are `in_library`, or those that are not. */
 Diagnostics report_select(Arena *arena, const Diagnostics *diagnostics, bool in_library);
 
-/* How many ops its cause spoils; 0 for a model file's, where they are not counted. */
-int64_t report_count_occurrences(const Diagnostic *diagnostic);
-
 /* Here and below, `sources` is as for source_find. */
 void report_text(Text *text, const Diagnostics *diagnostics, const Palette *palette, Map *sources);
 

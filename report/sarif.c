@@ -1,6 +1,5 @@
 /* SARIF 2.1.0. The numbers in the comments are sections of that standard. */
 #include <ctype.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "analyzer/codes.h"
@@ -220,8 +219,6 @@ static void write_result(Writer *writer, const Diagnostic *diagnostic) {
     text_put(text, ",\n  \"locations\": [");
     write_location(writer, &diagnostic->span, NULL, 0);
     text_put(text, "]");
-    if (diagnostic->occurrences.count)
-        text_format(text, ", \"occurrenceCount\": %" PRId64, report_count_occurrences(diagnostic));
     write_fingerprint(writer, diagnostic->span.location);
     write_related(writer, diagnostic);
     write_code_flow(writer, diagnostic);

@@ -132,7 +132,7 @@ static void write_notes(Excerpter *excerpter, const Diagnostic *diagnostic) {
     }
 }
 
-int64_t report_count_occurrences(const Diagnostic *diagnostic) {
+static int64_t count_occurrences(const Diagnostic *diagnostic) {
     int64_t count = 0;
     for (int i = 0; i < diagnostic->occurrences.count; i++)
         count += diagnostic->occurrences.items[i].count;
@@ -158,7 +158,7 @@ static Strings list_other_lines(Arena *arena, const Diagnostic *diagnostic) {
 }
 
 static void write_occurrences(Text *text, const Diagnostic *diagnostic, const Palette *palette) {
-    int64_t more = report_count_occurrences(diagnostic) - 1;
+    int64_t more = count_occurrences(diagnostic) - 1;
     if (more < 1)
         return;
     text_format(text, "%snote:%s the same cause spoils %" PRId64 " more op%s", palette->note,

@@ -58,7 +58,7 @@ void offer_cast(Builder *builder, Finding *finding, const Cast *cast) {
     }
     Arena *arena = finding->arena;
     Cast *kept = NEW(arena, Cast);
-    *kept = (Cast){.dtype = cast->dtype, .like = cast->like};
+    *kept = (Cast){.dtype = cast->dtype, .like = cast->like, .op = cast->op};
     kept->like.text = keep_text(arena, cast->like.text);
     for (int i = 0; i < cast->operands.count; i++) {
         CastOperand operand = cast->operands.items[i];

@@ -16,6 +16,8 @@
 #include "analyzer/typing/lineage.h"
 #include "analyzer/wording.h"
 
+enum { LONGEST_DTYPE_SOURCE = 40 };
+
 typedef struct {
     HelpRequest request;
     Arena *arena;
@@ -46,12 +48,9 @@ static const char *at(const Help *help, const Site *site) {
 
 /* Another tensor's `.dtype` is right in every configuration, so it is preferred to a name. */
 static const char *dtype_at(const Help *help, const Site *site, const Edge *like, DType dtype) {
-    const char *name = like ? hints_value_name(help->hints, site, like) : NULL;
-    if (!name && site == help->site && like == help->cast->like.edge && help->cast->like.text)
-        name = help->cast->like.text->text;
-    Strings kin = like && !name ? hints_kindred_names(help->hints, site, like) : (Strings){0};
-    name = kin.count ? kin.items[0] : name;
-    return name && python_is_plain(name) ? word_dtype_of(help->arena, site, name)
+    const Spelling *given = site == help->site && like == help->cast->like.edge ? help->cast->like.text : NULL;
+    const char *name = given ? given->text : like ? hints_likely_name(help->hints, site, like) : NULL;
+    return name && python_is_plain(name) && strlen(name) <= LONGEST_DTYPE_SOURCE ? word_dtype_of(help->arena, site, name)
                                          : word_dtype(help->arena, site, dtype);
 }
 
@@ -179,7 +178,7 @@ static bool fix_promotion(const Help *help) {
         promotion->by_autocast || lineage->accumulated || winner->lineage.deliberate ||
         edge_root(winner) != help->root || !is_users(help, promotion->site))
         return false;
-    const char *name = hints_value_name(help->hints, promotion->site, winner);
+    const char *name = hints_likely_name(help->hints, promotion->site, winner);
     if (!name || !is_sole_promotion(help, promotion))
         return false;
     ADD_FIX(help, name, promotion->from, "cast the %s operand%s: %s", dtype_name(promotion->to),
@@ -189,16 +188,19 @@ static bool fix_promotion(const Help *help) {
     return true;
 }
 
-/* The other way out of a widening: to say that it is meant. */
+/* The other way out of a widening: to say that it is meant. Nobody does that to a weight. */
 static void fix_by_widening(const Help *help) {
     const Edge *narrow = help->cast->like.edge;
-    const char *name = hints_value_name(help->hints, help->site, narrow);
+    bool meets_weight = edge_parameter(narrow) || op_traits(help->cast->op)->family == FAMILY_CONTRACTION;
+    if (!is_users(help, help->site) || (meets_weight && help->request.finding->diagnostic.fixes.count))
+        return;
+    const char *name = hints_likely_name(help->hints, help->site, narrow);
     DType wide = help->stray->dtype;
-    if (name && is_users(help, help->site))
+    if (name)
         ADD_FIX(
             help, name, wide, "say that %s is meant: %s", dtype_name(wide),
             word_cast(help->arena, help->site, name, word_dtype(help->arena, help->site, wide)));
-    else if (is_users(help, help->site))
+    else
         ADD_FIX(help, NULL, wide, "say that %s is meant, by casting the %s operand to it",
                 dtype_name(wide), dtype_name(narrow->dtype));
 }
@@ -240,7 +242,7 @@ static bool fix_input(const Help *help) {
     DType dtype = help->cast->dtype;
     if (names.count)
         ADD_FIX(help, names.items[0], dtype, "cast the input%s: %s", at(help, site),
-                cast_at(help, site, names));
+                cast_each(help, site, names, word_dtype(help->arena, site, dtype)));
     else
         ADD_FIX(help, NULL, dtype, "pass the input \"%s\" as %s", help->root->name,
                 word_dtype(help->arena, site, dtype));

@@ -171,6 +171,12 @@ const char *hints_value_name(const Hints *hints, const Site *site, const Edge *e
                                                  : NULL;
 }
 
+const char *hints_likely_name(const Hints *hints, const Site *site, const Edge *edge) {
+    const char *own = hints_value_name(hints, site, edge);
+    Strings kin = own || !hints || !edge->wire ? (Strings){0} : hints_kindred_names(hints, site, edge);
+    return kin.count == 1 ? kin.items[0] : own;
+}
+
 /* The steps of `path` after the module's own, or NULL if it lies elsewhere. Nothing is known of how
  * a pytree is indexed, so only a subtree that was named will do. */
 static const char *steps_beneath(const ModuleName *module, const char *path) {

@@ -124,6 +124,12 @@ static bool is_idle_cast(const Application *application, const Edge *result) {
            operand->dtype == result->dtype;
 }
 
+/* A framework gives a number the dtype of the tensor that it meets, as in `relu`. Nobody chose it. */
+static bool settles_literal(const Application *application) {
+    const Edge *operand = application->draft.op == OP_CAST ? application->operands[0] : NULL;
+    return operand && application->site->is_formula && (!operand->wire || operand->weak);
+}
+
 static Lineage follow_operands(Builder *builder, const Application *application,
                                const Edge *result) {
     const Node *draft = &application->draft;
@@ -134,7 +140,7 @@ static Lineage follow_operands(Builder *builder, const Application *application,
                    draft->op,
                    draft->attributes.name,
                    .from_checkpoint = application->from_checkpoint,
-                   .deliberate = application->requested && !is_source,
+                   .deliberate = application->requested && !is_source && !settles_literal(application),
                    .failure = application->failure};
     if (is_idle_cast(application, result)) {
         Lineage same = application->operands[0]->lineage;
@@ -256,7 +262,7 @@ const char *describe_promotion(Builder *builder, const Promotion *promotion) {
                             op_name(promotion->op));
     const char *text = spelling_quote(arena, promotion->winner_text);
     if (!text)
-        text = hints_value_name(builder->findings->hints, promotion->site, promotion->winner);
+        text = hints_likely_name(builder->findings->hints, promotion->site, promotion->winner);
     const char *unnamed =
         promotion->site->dialect == DIALECT_C ? "another operand" : "the other operand";
     const char *kind = promotion->winner->wire                    ? to

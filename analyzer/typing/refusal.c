@@ -14,7 +14,14 @@ typedef struct {
     int culprit, other; /* the culprit is the one to cast */
 } Case;
 
+/* A select promotes nothing, so a tracer uses one to ask that two operands of another op agree. */
+static bool stands_for_another_op(const Application *application) {
+    return application->draft.op == OP_SELECT && application->site->is_formula;
+}
+
 static const char *role(const Case *refused, int index) {
+    if (stands_for_another_op(refused->application) && index)
+        return index == 1 ? "first operand" : "other operand";
     return rules_operand_name(refused->application->draft.op, index);
 }
 
@@ -50,7 +57,10 @@ static bool is_accumulator(const Case *refused, int index) {
         return false;
     if (application->draft.op == OP_LERP)
         return index == 0 && edge->accumulator;
-    return (application->draft.op == OP_ADD || application->draft.op == OP_SUB) &&
+    Op op = application->draft.op;
+    if (stands_for_another_op(application) && application->site->op)
+        (void)op_find(application->site->op, &op);
+    return (op == OP_ADD || op == OP_SUB) &&
            (edge->lineage.accumulated || edge->accumulator >= ACCUMULATOR_DECAYED);
 }
 

@@ -169,7 +169,11 @@ class Evaluator:
     def _run(self, statement: Statement) -> None:
         """A requirement is typed for its errors alone. The first refusal is the statement's."""
         refusals, result = [], None
+        own_site = self._site
         for expression in (*statement.requirements, statement.value):
+            # A requirement is another op than the user's, so its findings must not give its name.
+            is_own = expression is statement.value
+            self._site = own_site if is_own else self.site(statement.stack, statement.op, True)
             try:
                 result = None if expression is None else self.evaluate(expression)
             except RefusedError as refusal:

@@ -204,7 +204,9 @@ class Walker:
             first = operands[0]
             if name == "select_n":  # vmap makes one of a cond, with its branches in any order
                 first = next((x for x in operands[1:] if not x.mismatch), mismatched[0])
-            sides = language.sample(first), language.sample(mismatched[0])
+            sides = [language.sample(first), language.sample(mismatched[0])]
+            if name == "select_n" and first is operands[1]:  # its cases go from false to true
+                sides.reverse()
             context.require(language.op("select", True, *sides))
             texts = [language.opaque(name, [], x.dtype, x.shape) for x in results]
         for index, (result, text) in enumerate(zip(results, texts, strict=True)):

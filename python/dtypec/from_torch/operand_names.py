@@ -75,7 +75,16 @@ def _names_in(tracer: Tracer, frame: FrameType, before: int) -> Iterator[Name]:
             yield from (Name(location, *found) for found in _tensors(tracer, text, value))
         elif line and text and not isinstance(node, ast.Name | ast.Constant):
             variable = tracer.reader.variable_of(location.file, node, before)
-            yield Name(location, text, variable or _UNKNOWN)
+            yield Name(location, text, variable or _passed_on(tracer, node, variables) or _UNKNOWN)
+
+
+def _passed_on(tracer: Tracer, node: ast.expr, variables: Mapping[str, Any]) -> str:
+    """A call that ran no op, such as `x.to(device)` or `self.dropout(x)`, gave back its tensor."""
+    if not isinstance(node, ast.Call):
+        return ""
+    receiver = [node.func.value] if isinstance(node.func, ast.Attribute) else []
+    values = (expressions.value_of(each, variables) for each in [*receiver, *node.args[:1]])
+    return next(filter(None, (_variable(tracer, value) for value in values)), "")
 
 
 def _owner(callee: Operand, variables: Mapping[str, Any], file: str) -> Operand:
@@ -91,7 +100,12 @@ def _tensors(tracer: Tracer, text: str, value: Any) -> Iterator[tuple[str, str]]
     listed = items.items() if len(items) <= _MOST_ITEMS else ()
     parts = [(expressions.subscript(text, key), x) for key, x in listed if type(key) in (int, str)]
     for part_text, part in [(text, value), *parts]:
-        fake = tracer.fakes.get(id(part), (None, part))[1]
-        slot = expressions.attributes(fake).get("_dtypec")
-        if slot and slot.owner is tracer:
-            yield part_text, slot.term.name
+        if variable := _variable(tracer, part):
+            yield part_text, variable
+
+
+def _variable(tracer: Tracer, value: Any) -> str:
+    """Nothing unless it is a tensor that the trace has met."""
+    fake = tracer.fakes.get(id(value), (None, value))[1]
+    slot = expressions.attributes(fake).get("_dtypec")
+    return str(slot.term.name) if slot and slot.owner is tracer else ""
