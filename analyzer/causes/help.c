@@ -264,20 +264,20 @@ static bool fix_weight(const Help *help) {
     return true;
 }
 
+/* An op also makes tensors that are not its value, as `backward` does, so the text must call it. */
 static bool fix_new_tensor(const Help *help) {
     const Site *site = help->root->site;
     const Source *source = source_containing(help->hints->sources, site->span);
-    if (!source || !site->span->location.column || !is_users(help, site))
+    if (!source || !site->op || !is_users(help, site))
         return false;
     const char *text =
         spelling_quote(help->arena, &(Spelling){site->span, source->text + site->span->begin,
                                                 site->span->end - site->span->begin});
-    if (text)
-        ADD_FIX(
-            help, text, help->cast->dtype, "cast it where it is made%s: %s",
-            *at(help, site) ? arena_format(help->arena, ",%s", at(help, site)) : "",
-            word_cast(help->arena, site, text, word_dtype(help->arena, site, help->cast->dtype)));
-    return text;
+    if (!text || !strstr(text, arena_format(help->arena, "%s(", site->op)))
+        return false;
+    const char *dtype = word_dtype(help->arena, site, help->cast->dtype);
+    ADD_FIX(help, text, help->cast->dtype, "cast the new tensor%s: %s", at(help, site), word_cast(help->arena, site, text, dtype));
+    return true;
 }
 
 static bool fix_root(const Help *help) {
