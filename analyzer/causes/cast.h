@@ -14,7 +14,7 @@ typedef struct Cast {
     ARRAY(CastOperand) operands; /* the culprit first */
     DType dtype;
     CastOperand like; /* an operand that has that dtype; or its edge is NULL */
-    Op op; /* of a widening: the op that promoted */
+    Op op;            /* of a widening: the op that promoted */
 } Cast;
 
 /* In C, adds the fix at once, with edits if the operands' text is the user's own. In Python, the

@@ -48,10 +48,14 @@ static const char *at(const Help *help, const Site *site) {
 
 /* Another tensor's `.dtype` is right in every configuration, so it is preferred to a name. */
 static const char *dtype_at(const Help *help, const Site *site, const Edge *like, DType dtype) {
-    const Spelling *given = site == help->site && like == help->cast->like.edge ? help->cast->like.text : NULL;
-    const char *name = given ? given->text : like ? hints_likely_name(help->hints, site, like) : NULL;
-    return name && python_is_plain(name) && strlen(name) <= LONGEST_DTYPE_SOURCE ? word_dtype_of(help->arena, site, name)
-                                         : word_dtype(help->arena, site, dtype);
+    const Spelling *given =
+        site == help->site && like == help->cast->like.edge ? help->cast->like.text : NULL;
+    const char *name = given  ? given->text
+                       : like ? hints_likely_name(help->hints, site, like)
+                              : NULL;
+    return name && python_is_plain(name) && strlen(name) <= LONGEST_DTYPE_SOURCE
+               ? word_dtype_of(help->arena, site, name)
+               : word_dtype(help->arena, site, dtype);
 }
 
 /* "a.to(dtype), and b likewise" */
@@ -191,8 +195,10 @@ static bool fix_promotion(const Help *help) {
 /* The other way out of a widening: to say that it is meant. Nobody does that to a weight. */
 static void fix_by_widening(const Help *help) {
     const Edge *narrow = help->cast->like.edge;
-    bool meets_weight = edge_parameter(narrow) || op_traits(help->cast->op)->family == FAMILY_CONTRACTION;
-    if (!is_users(help, help->site) || (meets_weight && help->request.finding->diagnostic.fixes.count))
+    bool meets_weight =
+        edge_parameter(narrow) || op_traits(help->cast->op)->family == FAMILY_CONTRACTION;
+    if (!is_users(help, help->site) ||
+        (meets_weight && help->request.finding->diagnostic.fixes.count))
         return;
     const char *name = hints_likely_name(help->hints, help->site, narrow);
     DType wide = help->stray->dtype;
@@ -276,7 +282,8 @@ static bool fix_new_tensor(const Help *help) {
     if (!text || !strstr(text, arena_format(help->arena, "%s(", site->op)))
         return false;
     const char *dtype = word_dtype(help->arena, site, help->cast->dtype);
-    ADD_FIX(help, text, help->cast->dtype, "cast the new tensor%s: %s", at(help, site), word_cast(help->arena, site, text, dtype));
+    ADD_FIX(help, text, help->cast->dtype, "cast the new tensor%s: %s", at(help, site),
+            word_cast(help->arena, site, text, dtype));
     return true;
 }
 

@@ -173,7 +173,8 @@ const char *hints_value_name(const Hints *hints, const Site *site, const Edge *e
 
 const char *hints_likely_name(const Hints *hints, const Site *site, const Edge *edge) {
     const char *own = hints_value_name(hints, site, edge);
-    Strings kin = own || !hints || !edge->wire ? (Strings){0} : hints_kindred_names(hints, site, edge);
+    Strings kin =
+        own || !hints || !edge->wire ? (Strings){0} : hints_kindred_names(hints, site, edge);
     return kin.count == 1 ? kin.items[0] : own;
 }
 

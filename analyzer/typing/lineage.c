@@ -124,7 +124,8 @@ static bool is_idle_cast(const Application *application, const Edge *result) {
            operand->dtype == result->dtype;
 }
 
-/* A framework gives a number the dtype of the tensor that it meets, as in `relu`. Nobody chose it. */
+/* A framework gives a number the dtype of the tensor that it meets, as in `relu`. Nobody chose it.
+ */
 static bool settles_literal(const Application *application) {
     const Edge *operand = application->draft.op == OP_CAST ? application->operands[0] : NULL;
     return operand && application->site->is_formula && (!operand->wire || operand->weak);
@@ -140,7 +141,8 @@ static Lineage follow_operands(Builder *builder, const Application *application,
                    draft->op,
                    draft->attributes.name,
                    .from_checkpoint = application->from_checkpoint,
-                   .deliberate = application->requested && !is_source && !settles_literal(application),
+                   .deliberate =
+                       application->requested && !is_source && !settles_literal(application),
                    .failure = application->failure};
     if (is_idle_cast(application, result)) {
         Lineage same = application->operands[0]->lineage;

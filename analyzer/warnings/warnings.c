@@ -14,7 +14,8 @@ static void advise_on_widening(Builder *builder, Finding *finding, const Promoti
     }
     CastOperand wide = {widening->winner, arena_format(finding->arena, "%s operand", to),
                         widening->winner_text};
-    offer_cast(builder, finding, &(Cast){{&wide, 1}, widening->from, {widening->promoted}, widening->op});
+    offer_cast(builder, finding,
+               &(Cast){{&wide, 1}, widening->from, {widening->promoted}, widening->op});
 }
 
 /* For a widened value that reaches an output or a contraction, which `destination` describes. */
@@ -56,7 +57,9 @@ void warnings_inspect(Builder *builder, const Application *application, Edge *re
     if ((op == OP_INPUT || op == OP_PARAM) && result->dtype != application->requested)
         warn_of_narrowed_input(builder, application, result);
     if (op_traits(op)->family == FAMILY_CONTRACTION && result->lineage.widening) {
-        const char *name = application->site->dialect == DIALECT_C ? word_op(builder->arena, application->site, op) : op_name(op);
+        const char *name = application->site->dialect == DIALECT_C
+                               ? word_op(builder->arena, application->site, op)
+                               : op_name(op);
         warn_of_widening(
             builder, result, application->site,
             arena_format(builder->arena, "%s %s", strchr("aeiou", *name) ? "an" : "a", name));

@@ -5,7 +5,9 @@
 #include "tests/builder/client.h"
 
 static dtypec_builder *new_tracer(const char *configuration) {
-    return new_builder_with((dtypec_builder_options){DTYPEC_BUILDER_OPTIONS, .language = DTYPEC_LANGUAGE_PYTHON, .configuration = configuration});
+    return new_builder_with((dtypec_builder_options){DTYPEC_BUILDER_OPTIONS,
+                                                     .language = DTYPEC_LANGUAGE_PYTHON,
+                                                     .configuration = configuration});
 }
 
 static void hint_weight(dtypec_builder *builder, const char *name, dt_dtype dtype) {
@@ -53,7 +55,8 @@ Test(causes, a_dtype_is_followed_past_a_cast_that_hands_it_on) {
         dtypec_builder *builder = new_tracer(NULL);
         dtypec_value x = INPUT(builder, "x", DT_F32, 4), w = weight(builder, "w", DT_BF16);
         dtypec_value y = linear(builder, 1, x, w, DT_BF16);
-        dtypec_argument like_x = {DTYPEC_ARGUMENT_DTYPE_OF, .value = x}, f32 = {DTYPEC_DTYPE(DT_F32)};
+        dtypec_argument like_x = {DTYPEC_ARGUMENT_DTYPE_OF, .value = x},
+                        f32 = {DTYPEC_DTYPE(DT_F32)};
         linear(builder, 2, APPLY(builder, "cast", {DTYPEC_VALUE(y)}, is_named ? f32 : like_x), w,
                DT_BF16);
         const dtypec_report *report = finish_and_report(builder);
@@ -92,8 +95,7 @@ static const dtypec_report *check_layers(const char *odd) {
 
 Test(causes, weights_that_were_cast_together_are_one_cause) {
     const dtypec_finding *layer = only_finding(check_layers("1.a 1.b"));
-    cr_expect_str_eq(layer->notes[0].message,
-                     "f32 comes from the parameter \"layers.1.a.weight\"");
+    cr_expect_str_eq(layer->notes[0].message, "f32 comes from the parameter \"layers.1.a.weight\"");
     cr_expect_str_eq(layer->fixes[0].message,
                      "cast those weights at model.c:9: net.layers[1].to(torch.bfloat16)");
     cr_expect_str_eq(layer->fixes[0].operand, "net.layers[1]");
@@ -163,8 +165,9 @@ Test(causes, configurations_share_a_finding_and_are_named) {
 Test(causes, a_librarys_warning_is_its_own_but_not_its_error) {
     dtypec_builder *builder = new_tracer(NULL);
     APPLY(builder, "arange", {DTYPEC_DTYPE(DT_BF16)}, {DTYPEC_INTEGER(4096)});
-    cr_assert_eq(dtypec_builder_add_error(builder, site_on_line(builder, 900), "refused", "no", NULL),
-                 DTYPEC_OK);
+    cr_assert_eq(
+        dtypec_builder_add_error(builder, site_on_line(builder, 900), "refused", "no", NULL),
+        DTYPEC_OK);
     cr_assert_eq(dtypec_builder_hint_library(builder, "model.c", NULL), DTYPEC_OK);
     const dtypec_report *report = finish_and_report(builder);
     cr_assert_eq(dtypec_report_count(report), 2);
@@ -198,8 +201,10 @@ Test(causes, either_comment_silences_a_cause_and_what_follows_from_it) {
         cr_expect_eq(dtypec_report_silenced(report), 1, "%s", silencing[i]);
     }
     const char *const vain[] = {
-        "fc(x)  # dtypec: ignore[index-dtype]", "fc(x)  # dtypec: ignore[]",
-        "fc(x)  # dtypec: ignored",             "fc(x)  # do not write dtypec: ignore",
+        "fc(x)  # dtypec: ignore[index-dtype]",
+        "fc(x)  # dtypec: ignore[]",
+        "fc(x)  # dtypec: ignored",
+        "fc(x)  # do not write dtypec: ignore",
         "fc(x, \"# dtypec: ignore\")",
     };
     for (int i = 0; i < COUNT_OF(vain); i++)
@@ -207,7 +212,8 @@ Test(causes, either_comment_silences_a_cause_and_what_follows_from_it) {
 }
 
 Test(causes, an_unknown_code_in_a_comment_is_pointed_out) {
-    const dtypec_finding *finding = only_finding(check_commented("# dtypec: allow(operand-mismach)"));
+    const dtypec_finding *finding =
+        only_finding(check_commented("# dtypec: allow(operand-mismach)"));
     cr_expect_str_eq(finding->remarks[finding->remark_count - 1],
                      "A dtypec comment here names operand-mismach, which is no code; did you mean "
                      "operand-mismatch?");

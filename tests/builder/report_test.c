@@ -122,7 +122,8 @@ Test(report, the_other_formats_have_the_same_finding) {
 }
 
 Test(report, a_place_that_the_file_lacks_is_not_quoted) {
-    const dtypec_span places[] = {{"net.py", 4, 1}, {"net.py", -3, -1, 9, 9}, {"absent", 1, 1}, {0}};
+    const dtypec_span places[] = {
+        {"net.py", 4, 1}, {"net.py", -3, -1, 9, 9}, {"absent", 1, 1}, {0}};
     for (int i = 0; i < COUNT_OF(places); i++) {
         dtypec_finding finding = warning("float-overflow", 0);
         finding.location = places[i];

@@ -36,7 +36,10 @@ def mlp(params, x):
 # Each has the code, with «» round what the help should cast, and the help's own code.
 TORCH_CASES = [
     ("report = dtypec.check(net, «wide»)", "wide.to(torch.bfloat16)"),
-    ('batch = {"input": wide}\nreport = dtypec.check(net, **batch)', 'batch["input"].to(torch.bfloat16)'),
+    (
+        'batch = {"input": wide}\nreport = dtypec.check(net, **batch)',
+        'batch["input"].to(torch.bfloat16)',
+    ),
     (
         "def step(x):\n    alias = x\n    return fc(«x * 2»)\nreport = dtypec.check(step, wide)",
         "(x * 2).to(fc.weight.dtype)",

@@ -118,7 +118,9 @@ def test_sarif_is_valid_and_says_when_the_check_was_incomplete():
 
 
 def test_json_has_the_commands_members():
-    report = dtypec.check(torch.nn.Sequential(torch.nn.Linear(4, 4)), X, dtypes=[torch.float32, BF16])
+    report = dtypec.check(
+        torch.nn.Sequential(torch.nn.Linear(4, 4)), X, dtypes=[torch.float32, BF16]
+    )
     (entry,) = json.loads(report.render("json"))["diagnostics"]
     Path("m.c").write_text("int a = b;\n")
     done = subprocess.run([locate(), "check", "--format=json", "m.c"], capture_output=True)
