@@ -5,9 +5,9 @@
 #include "analyzer/rules/rules.h"
 
 typedef struct {
-    const char *module;               /* as it is usually imported */
-    const char *cast;                 /* the method */
-    const char *advice[ADVICE_COUNT]; /* where it differs from Python's in general */
+    const char *module;        /* as it is usually imported */
+    const char *cast;          /* the method */
+    const char *const *advice; /* with gaps where Python's in general will do */
 } Framework;
 
 static const char *const c_advice[ADVICE_COUNT] = {
@@ -31,28 +31,24 @@ static const char *const python_advice[ADVICE_COUNT] = {
     [ADVICE_PREALLOCATE] = "start with a tensor of the full size, and write to a slice of it",
 };
 
+static const char *const torch_advice[ADVICE_COUNT] = {
+    [ADVICE_LEAVE_AUTOCAST] = ("call it in f32 under `torch.autocast(\"cuda\", enabled=False)`, "
+                               "or use the form that takes logits"),
+    [ADVICE_SQUARE_IN_F32] = "cast to f32 before squaring, with .float()",
+};
+
+static const char *const jax_advice[ADVICE_COUNT] = {
+    [ADVICE_SQUARE_IN_F32] = "cast to f32 before squaring, with .astype(jnp.float32)",
+    [ADVICE_MATCH_PATHS] = "give both paths the same dtypes, with .astype or jnp.zeros_like",
+    [ADVICE_PREALLOCATE] =
+        "start with a tensor of the full size, and write to it with lax.dynamic_update_slice",
+};
+
 static const Framework frameworks[] = {
-    [DIALECT_TORCH] = {"torch",
-                       "to",
-                       {
-                           [ADVICE_LEAVE_AUTOCAST] =
-                               "call it in f32 under `torch.autocast(\"cuda\", enabled=False)`, "
-                               "or use the form that takes logits",
-                           [ADVICE_SQUARE_IN_F32] = "cast to f32 before squaring, with .float()",
-                       }},
-    [DIALECT_JAX] = {"jnp",
-                     "astype",
-                     {
-                         [ADVICE_SQUARE_IN_F32] =
-                             "cast to f32 before squaring, with .astype(jnp.float32)",
-                         [ADVICE_MATCH_PATHS] =
-                             "give both paths the same dtypes, with .astype or jnp.zeros_like",
-                         [ADVICE_PREALLOCATE] =
-                             "start with a tensor of the full size, and write to it with "
-                             "lax.dynamic_update_slice",
-                     }},
-    [DIALECT_PADDLE] = {"paddle", "astype"},
-    [DIALECT_NUMPY] = {"np", "astype"},
+    [DIALECT_TORCH] = {"torch", "to", torch_advice},
+    [DIALECT_JAX] = {"jnp", "astype", jax_advice},
+    [DIALECT_PADDLE] = {"paddle", "astype", python_advice},
+    [DIALECT_NUMPY] = {"np", "astype", python_advice},
 };
 
 Dialect dialect_of(dtypec_language language, dt_rules rules) {
@@ -102,15 +98,15 @@ const char *word_dtype(Arena *arena, const Site *site, DType dtype) {
  */
 static bool is_primary(const char *expression) {
     int depth = 0;
-    char quote = 0;
+    int quote = 0;
     for (const char *at = expression; *at; at++) {
         unsigned char byte = (unsigned char)*at;
         if (quote && byte == '\\' && at[1])
             at++;
         else if (quote)
-            quote = *at == quote ? (char)0 : quote;
+            quote = byte == quote ? 0 : quote;
         else if (byte == '"' || byte == '\'')
-            quote = *at;
+            quote = byte;
         else if (strchr("([{", byte))
             depth++;
         else if (strchr(")]}", byte))

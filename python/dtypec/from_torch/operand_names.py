@@ -21,17 +21,23 @@ if TYPE_CHECKING:
     from .tracer import Tracer
 
 _MOST_ITEMS = 16
+# Every layer of a model fails at the same place, and only the first of them is reported.
+_MOST_REPEATS = 4
 _UNKNOWN = "?"  # in place of a variable
 
 
 def find(tracer: Tracer, first: int) -> tuple[Name, ...]:
     """`first` is the index of the op's first statement."""
+    frames = tracer.frames()
+    place = tuple((id(frame.f_code), frame.f_lasti) for frame in frames)
+    tracer.times_named[place] += 1
+    if tracer.times_named[place] > _MOST_REPEATS:
+        return ()
     statements, stack = tracer.trace.statements, tracer.stack()
     # A tensor is declared by the first op that reads it, at that op's place.
     before = first
     while before and _is_declaration(statements[before - 1], stack, tracer.entry):
         before -= 1
-    frames = tracer.frames()
     names = [
         name
         for depth, frame in enumerate(frames)

@@ -18,6 +18,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from types import FrameType
 from typing import Any
@@ -46,6 +47,7 @@ class Tracer:
     ) -> None:
         self.trace = trace
         trace.inventory, trace.modules = inventory.tensors, inventory.paths
+        self.times_named: Counter[tuple[tuple[int, int], ...]] = Counter()  # see operand_names
         self.reader = expressions.Reader(trace.statements)
         self.inventory = inventory
         self.guesser = guesser
