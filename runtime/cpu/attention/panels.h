@@ -171,7 +171,7 @@ static void start_panel(const KeyLoop *loop, int64_t place, Panel *panel) {
     panel->total = panel->sums + PANEL * (loop->v_pitch - 1);
     panel->largest = panel->total - PANEL;
 
-    _Static_assert((int)PANEL <= TILE_KEYS, "the queries pass through the keys' place");
+    _Static_assert(TILE_KEYS - PANEL >= 0, "the queries pass through the keys' place");
     pack_rows(loop->k, loop->k_pitch, panel_rows(job->q, *panel), job->q->dtype, LANES,
               job->in_pairs);
     memset(panel->sums, 0, (size_t)(PANEL * loop->v_pitch) * sizeof(float));

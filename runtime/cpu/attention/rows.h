@@ -62,7 +62,7 @@ SPECIALIZED void mix_columns(const RowBlock *block, int64_t at, int64_t count, i
     Vector sums[BLOCK][4] = {0};
     for (int64_t key = 0; key < v.count; key++) {
         prefetch_bytes(block->next_k + key * block->k.step + at * element_bytes(dtype),
-                       vectors * LANES * element_bytes(dtype));
+                       (int64_t)vectors * LANES * element_bytes(dtype));
         UNROLLED (j, vectors) {
             Vector value = load_at(v.first + key * v.step, at + j * LANES, count, dtype);
             UNROLLED (i, rows)

@@ -9,9 +9,9 @@
 #include "runtime/cpu/micro/microkernels.h"
 
 /* A loop from 0 to a constant, unrolled so that the arrays that it indexes stay in registers. */
-#define UNROLLED(index, count)                                                                   \
-    _Pragma("GCC unroll 32") for (int64_t index = 0, index##_end = (count); index < index##_end; \
-                                  index++)
+#define UNROLLED(index, count)                                                                     \
+    _Pragma("GCC unroll 32") for (int64_t index = 0, index##_end = (count); (index) < index##_end; \
+                                  (index)++)
 
 /* A `count` says how many lanes are in memory: from 0 to LANES, or more for all of them. The rest
  * are read as 0, and not written. */
