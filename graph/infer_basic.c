@@ -110,7 +110,7 @@ Status infer_bitcast(Inference *in) {
 
 static Status choose_reduced_axes(Inference *in, const Shape *x, bool *reduced) {
     Attributes *attributes = in->attributes;
-    if (in->node->op == OP_ARGMAX) {
+    if (op_result(in->node->op).rule == RESULT_POSITIONS) {
         TRY(resolve_axis(in, x, attributes->axis, &attributes->axis));
         reduced[attributes->axis] = true;
         return DTYPEC_OK;
@@ -133,7 +133,7 @@ Status infer_reduction(Inference *in) {
     TRY(choose_reduced_axes(in, x, reduced));
 
     Op op = in->node->op;
-    bool picks_an_element = op == OP_MAX || op == OP_MIN || op == OP_ARGMAX;
+    bool picks_an_element = op == OP_MAX || op == OP_MIN || op == OP_ARGMAX || op == OP_ARGMIN;
     Shape result = {0};
     int64_t axes[MAX_RANK];
     int count = 0;

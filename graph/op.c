@@ -1,5 +1,6 @@
 #include "graph/op.h"
 
+#include <math.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -18,6 +19,8 @@ enum {
 #define ON(set)       .domain = DOMAIN_##set
 #define GIVES(...)    .results = {__VA_ARGS__}
 #define INTERNAL      .internal = true
+#define DIVIDES       .divides = true
+#define WITHIN(low, high) .lowest = (low), .highest = (high)
 #define LIKE(op)        .like[FRAMEWORK_ANY] = {true, OP_##op}
 #define TORCH_LIKE(op)  .like[FRAMEWORK_TORCH] = {true, OP_##op}
 #define JAX_LIKE(op)    .like[FRAMEWORK_JAX] = {true, OP_##op}

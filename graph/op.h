@@ -147,6 +147,7 @@ typedef struct {
         Op op;
     } like[FRAMEWORK_COUNT];
     bool composite;
+    double lowest, highest; /* of its result; both 0 if that depends on the operands */
 
     /* Of a FAMILY_RESULT. */
     Op producer;
@@ -155,6 +156,7 @@ typedef struct {
     /* Of a map. */
     Signature signature;
     const char *real_formula, *integer_formula;
+    bool divides;
 } OpTraits;
 
 const OpTraits *op_traits(Op op);

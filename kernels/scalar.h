@@ -154,6 +154,9 @@ FUNCTION i64 check_index(i64 index, i64 extent, int from_end, Fault *fault, u64 
     FUNCTION T integer_mod(T a, T b) {                                \
         return (T)((U)a - (U)integer_floor_div(a, b) * (U)b);         \
     }                                                                 \
+    FUNCTION T integer_fmod(T a, T b) {                               \
+        return b < 0 && b == (T) - 1 ? 0 : a % b;                     \
+    }                                                                 \
     FUNCTION T integer_pow(T base, T exponent) {                      \
         if (exponent < 0 && base != 1 && base != (T) - 1)             \
             return 0;                                                 \

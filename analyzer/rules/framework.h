@@ -16,6 +16,7 @@ typedef enum {
     AUTOCAST_LOWERS, /* unless the op is told its result's dtype */
     AUTOCAST_TO_F32,
     AUTOCAST_UNDER_LITERAL, /* to f32 if the first operand is a literal: 1 / x is a reciprocal */
+    AUTOCAST_WIDEST,        /* to f32 if one is f32; else each must have the region's dtype */
     AUTOCAST_FORBIDS,
 } Autocast;
 

@@ -205,8 +205,8 @@ static bool reduce_ranks(Trial *trial) {
     return true;
 }
 
-/* Dropout divides by a literal. */
-static bool divided_by_literal(Trial *trial) {
+/* Dropout and many activations scale their input by a float literal. */
+static bool times_literal(Trial *trial) {
     return conclude(trial, combine(trial, OP_MUL, part(trial, 0), literal_part(DT_F64)));
 }
 
@@ -231,24 +231,30 @@ static const Rule rules[OP_COUNT] = {
     [OP_ARANGE]       = {ANY & ~BOOL},
     [OP_RANDN]        = {INEXACT},
     [OP_RAND]         = {FP8 | FLOATS},
-    [OP_DROPOUT]      = {INEXACT, divided_by_literal},
+    [OP_DROPOUT]      = {INEXACT, times_literal},
 
     [OP_CAST]         = {ANY, .strong = true},
     [OP_BITCAST]      = {ANY, .then = weak_if_unchanged},
     [OP_NEG]          = {ANY & ~BOOL},
     [OP_FLOOR]        = {REAL},
     [OP_ROUND]        = {ANY & ~BOOL},
+    [OP_SIGN]         = {ANY & ~BOOL},
     [OP_RELU]         = {ANY, with_zero},
+    [OP_LOG2]         = {INEXACT, .lift = to_inexact, .strong = true},
     [OP_RSQRT]        = {INEXACT},
     [OP_ERF]          = {FP8 | FLOATS, .lift = to_inexact},
+    [OP_ERFC]         = {FLOATS, .lift = to_inexact},
     [OP_SIGMOID]      = {INEXACT},
     [OP_SILU]         = {INEXACT},
     [OP_GELU]         = {FLOATS, .lift = to_inexact, .strong = true},
     [OP_GELU_TANH]    = {INEXACT, .lift = to_inexact, .strong = true},
     [OP_SOFTPLUS]     = {INEXACT, with_zero, .lift = to_inexact},
+    [OP_ELU]          = {INEXACT, times_literal},
+    [OP_LOG_SIGMOID]  = {INEXACT, with_zero, .lift = to_inexact, .never = BOOL},
     [OP_SUB]          = {ANY & ~BOOL},
     [OP_FLOOR_DIV]    = {REAL, .lift = to_numeric},
     [OP_MOD]          = {REAL, .lift = to_numeric},
+    [OP_SHIFT_LEFT]   = {INTEGERS, .lift = to_numeric},
     [OP_POW]          = {ANY, power_dtypes, .lift = to_numeric},
     [OP_SELECT]       = {ANY, one_dtype, .indices = EXACT},
     [OP_LERP]         = {INEXACT, .lift = to_inexact, .strong = true},

@@ -41,6 +41,10 @@ static DType to_scipy_float(DType dtype) {
     return among(dtype, EXACT | F16) ? DT_F64 : dtype;
 }
 
+static DType to_safe_f32_or_f64(DType dtype) {
+    return narrowest_of(safe_casts(dtype) & INEXACT & ~F16);
+}
+
 static DType to_widest_integer(DType dtype) {
     return among(dtype, UNSIGNED) ? DT_U64 : among(dtype, EXACT) ? DT_I64 : dtype;
 }
@@ -70,6 +74,18 @@ static bool same_kind_to_target(Trial *trial) {
     bool fits = value.form == FORM_LITERAL ? dtype_category(value.dtype) <= dtype_category(target)
                                            : same_kind(value.dtype, target);
     return fits ? first_decides(trial) : refuse(trial, REFUSAL_IN_PLACE, 1, 0);
+}
+
+/* A ufunc whose loops are all of floats takes the first that is safe for every tensor. Literals
+ * alone are f64. */
+static bool each_to_safe_float(Trial *trial) {
+    result_type(trial);
+    DTypes loops = INEXACT;
+    for (int i = first_value(trial); i >= 0; i = next_value(trial, i))
+        loops &= safe_casts(operand(trial, i).form == FORM_LITERAL ? trial->common.dtype
+                                                                   : operand(trial, i).dtype);
+    trial->common.dtype = narrowest_of(loops);
+    return true;
 }
 
 /* np.putmask */
@@ -119,13 +135,17 @@ static const Rule rules[OP_COUNT] = {
     [OP_NEG]          = {ANY & ~BOOL},
     [OP_FLOOR]        = {REAL},
     [OP_ROUND]        = {ANY, .lift = bool_to_f16},
+    [OP_SIGN]         = {ANY & ~BOOL},
     [OP_RELU]         = {ANY, .lift = bool_to_i64},
     [OP_RECIPROCAL]   = {INEXACT, .lift = to_f64},
     [OP_ERF]          = {INEXACT, .lift = to_scipy_float},
+    [OP_ERFINV]       = {FLOATS, .lift = to_safe_f32_or_f64},
     [OP_SUB]          = {ANY & ~BOOL},
     [OP_DIV]          = {INEXACT, .lift = to_f64},
     [OP_FLOOR_DIV]    = {REAL, .lift = bool_to_i8},
     [OP_MOD]          = {REAL, .lift = bool_to_i8},
+    [OP_ATAN2]        = {FLOATS, each_to_safe_float},
+    [OP_SHIFT_LEFT]   = {INTEGERS, .lift = bool_to_i8},
     [OP_POW]          = {ANY, .lift = bool_to_i8},
     [OP_GELU]         = {INEXACT, .lift = to_scipy_float},
     [OP_SELECT]       = {ANY, one_dtype, .indices = BOOL},

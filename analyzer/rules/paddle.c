@@ -79,6 +79,10 @@ static DType words_to_f32(DType dtype) {
     return among(dtype, WORDS) ? DT_F32 : dtype;
 }
 
+static DType words_to_f64(DType dtype) {
+    return among(dtype, WORDS) ? DT_F64 : dtype;
+}
+
 static DType to_i64(DType dtype) {
     return among(dtype, INTS) ? DT_I64 : dtype;
 }
@@ -205,6 +209,8 @@ static const Rule rules[OP_COUNT] = {
     [OP_BITCAST]      = {ANY, .then = view_kernels},
     [OP_NEG]          = {USUAL},
     [OP_FLOOR]        = {INTS | FLOATS},
+    [OP_TRUNC]        = {WORDS | FLOATS},
+    [OP_SIGN]         = {INTS | FLOATS | COMPLEX},
     [OP_RELU]         = {FLOATS},
     [OP_EXP]          = {FLOATS | COMPLEX, .lift = words_to_f32},
     [OP_LOG]          = {FLOATS | COMPLEX, .lift = words_to_f32},
@@ -221,6 +227,8 @@ static const Rule rules[OP_COUNT] = {
     [OP_MUL]          = {USUAL, .then = multiply_kernels},
     [OP_DIV]          = {BOOL | FLOATS | COMPLEX, .lift = to_f32},
     [OP_FLOOR_DIV]    = {INTS | FLOATS, as_floor_divide},
+    [OP_ATAN2]        = {FLOATS, as_function, .lift = words_to_f64},
+    [OP_SHIFT_LEFT]   = {INTS, one_dtype},
     [OP_MAXIMUM]      = {WORDS | FLOATS, as_function},
     [OP_MINIMUM]      = {WORDS | FLOATS, as_function},
     [OP_SELECT]       = {ANY, one_dtype, .indices = BOOL},
@@ -231,6 +239,8 @@ static const Rule rules[OP_COUNT] = {
 
     [OP_SUM]          = {USUAL, .lift = to_sum},
     [OP_MEAN]         = {BOOL | WORDS | FLOATS | COMPLEX},
+    [OP_PROD]         = {WORDS | FLOATS | COMPLEX},
+    [OP_STD]          = {FLOATS, .lift = words_to_f32},
     [OP_MAX]          = {WORDS | FLOATS},
     [OP_MIN]          = {WORDS | FLOATS},
     [OP_ANY]          = {BOOL | WORDS | FLOATS | COMPLEX},

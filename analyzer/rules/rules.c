@@ -24,10 +24,23 @@ static DType narrowed(const Framework *framework, DType dtype) {
     return framework->narrow ? framework->narrow(dtype) : dtype;
 }
 
-static bool check_autocast(Trial *trial) {
-    if (trial->question->autocast && trial->rule->autocast == AUTOCAST_FORBIDS)
-        return refuse(trial, REFUSAL_AUTOCAST, -1, -1);
+/* PyTorch looks for the widest from the left, and gives up at a small float of another dtype. */
+static bool check_widest(Trial *trial) {
+    const Question *question = trial->question;
+    for (int i = 0; i < question->operand_count && question->operands[i].dtype != DT_F32; i++) {
+        DType dtype = question->operands[i].dtype;
+        if (among(dtype, FP8 | HALVES) && dtype != question->autocast)
+            return refuse(trial, REFUSAL_UNSUPPORTED, i, -1);
+    }
     return true;
+}
+
+static bool check_autocast(Trial *trial) {
+    if (!trial->question->autocast)
+        return true;
+    if (trial->rule->autocast == AUTOCAST_FORBIDS)
+        return refuse(trial, REFUSAL_AUTOCAST, -1, -1);
+    return trial->rule->autocast != AUTOCAST_WIDEST || check_widest(trial);
 }
 
 /* Checks each operand on its own, and converts those that are not values. */

@@ -33,6 +33,7 @@ static const Rule rules[OP_COUNT] = {
     [OP_SUB]          = {NUMBERS},
     [OP_MUL]          = {NUMBERS},
     [OP_POW]          = {NUMBERS},
+    [OP_SHIFT_LEFT]   = {INTEGERS},
     [OP_EQ]           = {ANY},
     [OP_NE]           = {ANY},
     [OP_CLAMP]        = {ORDERED},

@@ -1,6 +1,13 @@
 /* The helpers that framework.h offers to the rule sets. */
 #include "analyzer/rules/framework.h"
 
+static bool has_f32_tensor(const Question *question) {
+    for (int i = 0; i < question->operand_count; i++)
+        if (question->operands[i].form != FORM_ABSENT && question->operands[i].dtype == DT_F32)
+            return true;
+    return false;
+}
+
 static DType after_autocast(const Trial *trial, OperandType type) {
     DType region = trial->question->autocast;
     if (!region || type.form == FORM_LITERAL || !among(type.dtype, FP8 | HALVES | F32))
@@ -8,6 +15,7 @@ static DType after_autocast(const Trial *trial, OperandType type) {
     switch (trial->rule->autocast) {
     case AUTOCAST_LOWERS: return trial->question->requested ? type.dtype : region;
     case AUTOCAST_TO_F32: return DT_F32;
+    case AUTOCAST_WIDEST: return has_f32_tensor(trial->question) ? DT_F32 : type.dtype;
     case AUTOCAST_UNDER_LITERAL:
         return trial->question->operands[0].form == FORM_LITERAL ? DT_F32 : type.dtype;
     default: return type.dtype;

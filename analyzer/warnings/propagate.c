@@ -49,10 +49,22 @@ static Interval compute(Op op, Interval a, Interval b) {
     case OP_NEG: return (Interval){-a.high, -a.low};
     case OP_ABS: return absolute(a);
     case OP_FLOOR: return (Interval){floor(a.low), floor(a.high)};
+    case OP_CEIL: return (Interval){ceil(a.low), ceil(a.high)};
+    case OP_TRUNC: return (Interval){trunc(a.low), trunc(a.high)};
     case OP_ROUND: return (Interval){rint(a.low), rint(a.high)};
     case OP_RELU: return (Interval){fmax(a.low, 0), fmax(a.high, 0)};
     case OP_EXP: return (Interval){exp(a.low), exp(a.high)};
+    case OP_EXP2: return (Interval){exp2(a.low), exp2(a.high)};
+    case OP_EXPM1: return (Interval){expm1(a.low), expm1(a.high)};
     case OP_LOG: return a.low > 0 ? (Interval){log(a.low), log(a.high)} : everything;
+    case OP_LOG2: return a.low > 0 ? (Interval){log2(a.low), log2(a.high)} : everything;
+    case OP_LOG10: return a.low > 0 ? (Interval){log10(a.low), log10(a.high)} : everything;
+    case OP_LOG1P: return a.low > -1 ? (Interval){log1p(a.low), log1p(a.high)} : everything;
+    case OP_SHIFT_RIGHT: return compute(OP_FLOOR_DIV, a, compute(OP_EXP2, b, b));
+    case OP_FMOD: {
+        double most = interval_magnitude(b);
+        return (Interval){fmax(fmin(a.low, 0), -most), fmin(fmax(a.high, 0), most)};
+    }
     case OP_SQRT: return (Interval){sqrt(fmax(a.low, 0)), sqrt(fmax(a.high, 0))};
     case OP_RSQRT: return a.low > 0 ? (Interval){1 / sqrt(a.high), 1 / sqrt(a.low)} : everything;
     case OP_RECIPROCAL: return compute(OP_DIV, (Interval){1, 1}, a);
@@ -81,6 +93,9 @@ static double step_of(Op op, Range a, Range b) {
     case OP_MINIMUM: return common_step(a.step, b.step);
     case OP_MUL: return times(a.step, b.step);
     case OP_FLOOR:
+    case OP_CEIL:
+    case OP_TRUNC:
+    case OP_SHIFT_RIGHT:
     case OP_ROUND:
     case OP_FLOOR_DIV: return 1;
     default: return 0;
@@ -277,6 +292,8 @@ Range propagate_range(Builder *builder, const Application *application, const Ra
         node = node->operands[0];
     if (result->dtype == DT_BOOL && op != OP_FULL && op_traits(op)->family != FAMILY_VIEW)
         return truth(application, operands);
+    if (op_traits(op)->lowest < op_traits(op)->highest)
+        return (Range){{op_traits(op)->lowest, op_traits(op)->highest}};
     bool is_whole = dtype_is_integer(result->dtype);
     switch (op) {
     case OP_FULL: return range_of_fill(application, is_whole);
@@ -287,13 +304,7 @@ Range propagate_range(Builder *builder, const Application *application, const Ra
     case OP_STATE:
     case OP_OPAQUE:
     case OP_BITCAST: return range_of_dtype(result->dtype, site);
-    case OP_SIGMOID:
-    case OP_RAND:
-    case OP_SOFTMAX: return (Range){{0, 1}};
-    case OP_SIN:
-    case OP_COS:
-    case OP_TANH:
-    case OP_ERF: return (Range){{-1, 1}};
+    case OP_HARDTANH: return (Range){{node->attributes.low, node->attributes.high}};
     case OP_MOD:
         return capped(operands[0], operands[1], operands[1].bounds.high - is_whole, is_whole);
     case OP_AND: return capped(operands[0], operands[1], operands[1].bounds.high, true);

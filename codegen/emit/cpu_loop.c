@@ -44,7 +44,8 @@ typedef struct {
 
 /* A float maximum does not vectorise, but a maximum of integer keys that sort the same way does. */
 static bool uses_keys(const Instruction *reduction) {
-    return dtype_is_float(reduction->dtype) && reduction->op != OP_ADD;
+    return dtype_is_float(reduction->dtype) &&
+           (reduction->op == OP_MAXIMUM || reduction->op == OP_MINIMUM);
 }
 
 static const char *key_sign(const Instruction *reduction) {
@@ -81,11 +82,11 @@ static void feed_reduction(const Loop *loop, const Instruction *reduction) {
     Arena *arena = printer->text.arena;
     const char *name = instruction_text(printer, reduction);
     const char *x = instruction_text(printer, reduction->operands[0]);
-    if (loop->in_tail && reduction->op == OP_ADD)
-        x = arena_format(arena, "(is_new ? %s : 0)", x);
+    if (loop->in_tail && (reduction->op == OP_ADD || reduction->op == OP_MUL))
+        x = arena_format(arena, "(is_new ? %s : %d)", x, reduction->op == OP_MUL);
     if (loop->kernel->steps)
         name = arena_format(arena, "%s_carried[column - left]", name);
-    if (loop->kernel->steps || !dtype_is_float(reduction->dtype))
+    if (loop->kernel->steps || !dtype_is_float(reduction->dtype) || reduction->op == OP_MUL)
         print_line(printer, "%s = %s;", name,
                    formula_text(arena, reduction->op, reduction->dtype, (const char *[]){name, x}));
     else if (uses_keys(reduction))
@@ -194,7 +195,7 @@ static bool is_staged(const Loop *loop, const Instruction *load) {
 /* Whether it is a call to libm, or a division that no instruction set has for vectors. */
 static bool is_library_call(const Instruction *map) {
     DType dtype = map->operands[0]->dtype;
-    if (map->op == OP_MOD || map->op == OP_FLOOR_DIV)
+    if (op_traits(map->op)->divides)
         return true;
     if (map->op == OP_POW)
         return dtype != DT_F32;

@@ -102,7 +102,7 @@ static bool is_costly(const Value *value) {
     if (value->kind != VALUE_MAP)
         return value->kind == VALUE_RANDOM;
     return op_traits(value->op)->signature == SIGNATURE_FLOATING || value->op == OP_POW ||
-           value->op == OP_FLOOR_DIV || value->op == OP_MOD;
+           op_traits(value->op)->divides;
 }
 
 /* Whether the position stays the same over a long enough run of elements for the value to be

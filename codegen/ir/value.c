@@ -382,6 +382,8 @@ uint64_t reduction_identity(Op op, DType dtype) {
     const DTypeTraits *traits = dtype_traits(dtype);
     if (op == OP_AND)
         dtype_store_integer(dtype, &bits, -1);
+    else if (op == OP_MUL)
+        dtype_store_integer(dtype, &bits, 1);
     else if (op == OP_MAXIMUM)
         dtype_store_real(dtype, &bits, dtype_is_float(dtype) ? -INFINITY : traits->lowest);
     else if (op == OP_MINIMUM)

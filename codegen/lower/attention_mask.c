@@ -62,7 +62,7 @@ static bool is_computed_inline(const Formula *formula, const Value *value) {
     case VALUE_GATHER: /* its index is checked, and so stored */
         return is_large(formula, value) && !is_large(formula, under_views(value->operands[1]));
     case VALUE_MAP:
-        if (value->op == OP_FLOOR_DIV || value->op == OP_MOD)
+        if (op_traits(value->op)->divides)
             return is_large(formula, value);
         return value->op == OP_DIV ||
                (op_traits(value->op)->signature != SIGNATURE_FLOATING && value->op != OP_POW);

@@ -78,7 +78,7 @@ Value *lower_map(Lowering *lowering) {
 
     Value *divisor = operands[1];
     bool proved_safe = divisor->kind == VALUE_LITERAL && divisor->bits;
-    if ((op == OP_FLOOR_DIV || op == OP_MOD) && !dtype_is_float(divisor->dtype) && !proved_safe) {
+    if (op_traits(op)->divides && !dtype_is_float(divisor->dtype) && !proved_safe) {
         divisor = widen(program, divisor);
         Value draft = {VALUE_CHECK_NONZERO, divisor->dtype, divisor->shape};
         operands[0] = widen(program, operands[0]);

@@ -52,6 +52,7 @@ Value *lower_reduction(Lowering *lowering) {
 
     switch (node->op) {
     case OP_MEAN: return mean_by(program, split_reduce, x, axes);
+    case OP_PROD: return split_reduce(program, OP_MUL, x, axes);
     case OP_MAX: return split_reduce(program, OP_MAXIMUM, x, axes);
     case OP_MIN: return split_reduce(program, OP_MINIMUM, x, axes);
     case OP_ANY: return split_reduce(program, OP_OR, x, axes);

@@ -15,8 +15,8 @@
 #include "codegen/schedule/cpu_arrange.h"
 #include "graph/composite.h"
 
-extern const char kernels_types[], kernels_scalar[], kernels_cpu[], kernels_cuda[],
-    kernels_decoding[];
+extern const char kernels_types[], kernels_scalar[], kernels_cpu[], kernels_cpu_maths[],
+    kernels_cuda[], kernels_decoding[];
 
 enum { OPS_IN_A_NAME = 3 };
 
@@ -339,8 +339,9 @@ Status plan_build_for_layouts(Arena *arena, const Graph *graph, Target target,
                     .source = {arena},
                     .deferred = {arena},
                     .variants = {arena}};
-    text_format(&(*plan)->source, "%s\n%s\n%s", kernels_types,
-                target.cuda ? kernels_cuda : kernels_cpu, kernels_scalar);
+    text_format(&(*plan)->source, "%s\n%s%s\n%s", kernels_types,
+                target.cuda ? kernels_cuda : kernels_cpu, target.cuda ? "" : kernels_cpu_maths,
+                kernels_scalar);
     Planner planner = {arena,
                        *plan,
                        {arena},

@@ -38,6 +38,29 @@ const Case cases[] = {
     {"maths functions", "f16 bf16 f32 f64", FOUR_ULP, AWKWARD, "n=603",
      "x: $[n]; y: $[n]",
      "exp(x); log(x); rsqrt(x); sin(x); cos(x); tanh(x); erf(x); pow(x, y)"},
+    {"more maths functions", "bf16 f32 f64", FOUR_ULP, AWKWARD, "n=603",
+     "x: $[n]; y: $[n]",
+     "exp2(x); expm1(x); log2(x); log10(x); log1p(x); tan(x); asin(x); acos(x); atan(x); sinh(x);"
+     "cosh(x); asinh(x); acosh(x); atanh(x); erfc(x); erfinv(x); atan2(x, y)"},
+    {"exact maths of floats", "bf16 f32 f64", EXACT, AWKWARD, "n=603",
+     "x: $[n]; y: $[n]",
+     "ceil(x); trunc(x); sign(x); isfinite(x); fmod(x, y); add(relu6(x), 0);"
+     "hardtanh(x, low=-0.5, high=2)"},
+    {"exact maths of integers", "i8 u8 i32 u32 i64 u64", EXACT, AWKWARD, "n=603",
+     "x: $[n]; y: $[n]; few = and(y, 15)",
+     "ceil(x); sign(x); fmod(x, where(eq(y, 0), $(3), y)); shift_left(x, y); shift_right(x, y);"
+     "shift_left(x, few); shift_right(x, few); relu6(x); hardtanh(x, low=2, high=100)"},
+    {"composite activations", "bf16 f32 f64", ONE_ROUNDING, TYPICAL, "n=302 | n=0",
+     "t: $[2, 3, n]; w: $[3]; x = mul(t, 5)",
+     "leaky_relu(x, alpha=0.2); elu(x, alpha=1.5); selu(x); celu(x, alpha=0.5); hardsigmoid(x);"
+     "hardswish(x); mish(x); softsign(x); log_sigmoid(x); prelu(x, w); glu(x, axis=2); glu(x)"},
+    {"statistics", "bf16 f32", ONE_ROUNDING, TYPICAL, "n=301 | n=1 | n=0",
+     "x: $[5, n]; near_one = add(mul(x, 0.01), 1)",
+     "var(x, axes=1, correction=1); std(x, axes=0, keep); var(x); logsumexp(mul(x, 50), axes=1);"
+     "logsumexp(x, axes=0); argmin(x, axis=0); prod(near_one, axes=1); prod(x, axes=0)"},
+    {"products of integers", "bool i32 i64", EXACT, TYPICAL, "n=70001 | n=45",
+     "x: $[3, n]; odd = or(x, 1)",
+     "prod(odd, axes=1); prod(x, axes=0); prod(odd); argmin(x, axis=1)"},
     {"NaN through rounded edges", "bf16", EXACT, AWKWARD, "n=4001",
      "x: $[n]; y: $[n]; w: f32[n]; h: f16[n]; rows = reshape(slice(x, axis=0, start=1, stop=end), [-1, 4])",
      "isnan(exp(x)); isnan(log(x)); isnan(tanh(x)); isnan(erf(x)); isnan(sin(x)); isnan(pow(x, 1.5));"

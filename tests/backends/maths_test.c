@@ -83,6 +83,34 @@ Test(maths, pow) {
     expect_ulp("pow(1.0078125, x)", power_of_nearly_one, 2);
 }
 
+static double angle_to_the_left(double y) {
+    return atan2(y, -3);
+}
+
+Test(maths, logarithms_and_exponentials) {
+    expect_ulp("exp2(x)", exp2, 2);
+    expect_ulp("expm1(x)", expm1, 2);
+    expect_ulp("log2(x)", log2, 2);
+    expect_ulp("log10(x)", log10, 2);
+    expect_ulp("log1p(x)", log1p, 2);
+    expect_ulp("erfc(x)", erfc, 2);
+}
+
+Test(maths, angles) {
+    expect_ulp("tan(x)", tan, 3);
+    expect_ulp("asin(x)", asin, 2);
+    expect_ulp("acos(x)", acos, 2);
+    expect_ulp("atan2(x, -3)", angle_to_the_left, 2);
+}
+
+Test(maths, hyperbolic) {
+    expect_ulp("sinh(x)", sinh, 2);
+    expect_ulp("cosh(x)", cosh, 2);
+    expect_ulp("asinh(x)", asinh, 3);
+    expect_ulp("acosh(x)", acosh, 3);
+    expect_ulp("atanh(x)", atanh, 3);
+}
+
 static double softplus(double x) {
     return x > 20 ? x : log1p(exp(x));
 }

@@ -25,7 +25,7 @@ static const char inputs[] =
     "m: $[n, m]; o: $[n, m]; o2: $[n, 24]; p: $[n, 56, m]; q: $[n, m]; r: $[n, 96, 28, 28];"
     "s: $[n, 24]; s2: $[24]; t: $[n, 1000]; u: $[n, m]; v: $[n, m]; table: $[1000, m]; ids: i64[n];"
     "z: $[n, 96, 784]; maps: $[n, 56, 56, 144]; image: $[n, 24, 56, 56]; filters = param($[24, 24, 1, 1]);"
-    "token: $[n, 1, 96]; patches: $[n, 14, 14, 96];"
+    "token: $[n, 1, 96]; patches: $[n, 14, 14, 96]; y: $[n, m]; y2: $[n, m];"
     "tokens = transpose(reshape(permute(patches, axes=[0, 3, 1, 2]), [n, 96, 196]), axes=[1, 2])";
 
 static const char results[] =
@@ -40,6 +40,7 @@ static const char results[] =
     "add(sin(u), softplus(cos(u))); pow(v, erf(v)); embedding(table, ids);"
     "layer_norm(transpose(z, axes=[1, 2]), eps=1e-5); mean(maps, axes=[1, 2]);"
     "permute(pool(conv(image, filters), window=[3, 3], stride=[2, 2], padding=[1, 1]), axes=[0, 2, 3, 1]);"
+    "erfinv(atanh(acosh(sinh(log2(exp2(asin(atan2(mish(elu(y, alpha=1)), 2)))))))); prod(y2, axes=1);"
     "layer_norm(concat(token, tokens, axis=1), eps=1e-5)";
 // clang-format on
 

@@ -35,6 +35,48 @@ static double interpolate(double start, double end, double weight) {
     return (near_start ? start : end) + (near_start ? weight : weight - 1) * (end - start);
 }
 
+/* By bisection, on whichever of erf and erfc has more digits there. */
+static double inverse_erf(double x) {
+    double a = fabs(x), low = 0, high = 6;
+    if (!(a > 0 && a < 1))
+        return a == 0 ? x : a == 1 ? x * INFINITY : NAN;
+    for (double y = 3; low < y && y < high;) {
+        *((a < 0.5 ? erf(y) < a : erfc(y) > 1 - a) ? &low : &high) = y;
+        y = (low + high) / 2;
+    }
+    return copysign(high, x);
+}
+
+static double clip(double x, double low, double high) {
+    return x < low ? low : x > high ? high : x;
+}
+
+static double activate(const Step *step, double x) {
+    const Attributes *given = step->attributes;
+    switch (step->node->op) {
+    case OP_LEAKY_RELU: return x > 0 ? x : given->alpha * x;
+    case OP_ELU: return x > 0 ? x : given->alpha * expm1(x);
+    case OP_SELU: return 1.0507009873554805 * (x > 0 ? x : 1.6732632423543772 * expm1(x));
+    case OP_CELU: return x > 0 ? x : given->alpha * expm1(x / given->alpha);
+    case OP_HARDTANH: return clip(x, given->low, given->high);
+    case OP_RELU6: return clip(x, 0, 6);
+    case OP_HARDSIGMOID: return clip(x + 3, 0, 6) / 6;
+    case OP_HARDSWISH: return x * (clip(x + 3, 0, 6) / 6);
+    case OP_MISH: return x * tanh(log1p(exp(x)));
+    case OP_SOFTSIGN: return x / (1 + fabs(x));
+    case OP_LOG_SIGMOID: return x < 0 ? x - log1p(exp(x)) : -log1p(exp(-x));
+    default: bail(DTYPEC_UNSUPPORTED, "the reference has no %s of floats", op_name(step->node->op));
+    }
+}
+
+static double (*const functions[OP_COUNT])(double) = {
+    [OP_CEIL] = ceil, [OP_TRUNC] = trunc,        [OP_EXP2] = exp2,   [OP_EXPM1] = expm1,
+    [OP_LOG2] = log2, [OP_LOG10] = log10,        [OP_LOG1P] = log1p, [OP_TAN] = tan,
+    [OP_ASIN] = asin, [OP_ACOS] = acos,          [OP_ATAN] = atan,   [OP_SINH] = sinh,
+    [OP_COSH] = cosh, [OP_ASINH] = asinh,        [OP_ACOSH] = acosh, [OP_ATANH] = atanh,
+    [OP_ERFC] = erfc, [OP_ERFINV] = inverse_erf,
+};
+
 static double map_reals(const Step *step, double a, double b, double c) {
     switch (step->node->op) {
     case OP_NEG: return -a;
@@ -64,7 +106,10 @@ static double map_reals(const Step *step, double a, double b, double c) {
     case OP_MOD: return real_remainder(a, b);
     case OP_POW: return pow(a, b);
     case OP_LERP: return interpolate(a, b, c);
-    default: bail(DTYPEC_UNSUPPORTED, "the reference has no %s of floats", op_name(step->node->op));
+    case OP_SIGN: return a > 0 ? 1 : a < 0 ? -1 : 0;
+    case OP_FMOD: return fmod(a, b);
+    case OP_ATAN2: return atan2(a, b);
+    default: return functions[step->node->op] ? functions[step->node->op](a) : activate(step, a);
     }
 }
 
@@ -99,13 +144,37 @@ static uint64_t integer_power(DType dtype, uint64_t base, uint64_t exponent) {
     return half * half * (exponent % 2 ? base : 1);
 }
 
+/* A bit at a time, so that any count will do. A negative count is a very large one. */
+static uint64_t shift(DType dtype, uint64_t bits, uint64_t count, bool leftwards) {
+    uint64_t sign = is_negative(dtype, bits) ? UINT64_C(1) << 63 : 0;
+    for (uint64_t i = 0; i < count && i < 64; i++)
+        bits = leftwards ? bits << 1 : bits >> 1 | sign;
+    return bits;
+}
+
+static uint64_t clip_integer(DType dtype, uint64_t bits, double low, double high) {
+    double value = is_negative(dtype, bits) ? (double)(int64_t)bits : (double)bits;
+    return value < low || value > high ? (uint64_t)(int64_t)clip(value, low, high) : bits;
+}
+
 static uint64_t map_integers(const Step *step, uint64_t a, uint64_t b) {
     DType dtype = step->result->dtype;
     switch (step->node->op) {
     case OP_NEG: return 0 - a;
     case OP_ABS: return magnitude(dtype, a);
     case OP_FLOOR:
+    case OP_CEIL:
+    case OP_TRUNC:
     case OP_ROUND: return a;
+    case OP_SIGN: return is_negative(dtype, a) ? UINT64_MAX : a != 0;
+    case OP_HARDTANH: return clip_integer(dtype, a, step->attributes->low, step->attributes->high);
+    case OP_RELU6: return clip_integer(dtype, a, 0, 6);
+    case OP_FMOD: {
+        uint64_t rest = a - b * integer_floor_divide(step, a, b);
+        return rest && is_negative(dtype, a) != is_negative(dtype, b) ? rest - b : rest;
+    }
+    case OP_SHIFT_LEFT: return shift(dtype, a, b, true);
+    case OP_SHIFT_RIGHT: return shift(dtype, a, b, false);
     case OP_RELU: return is_negative(dtype, a) ? 0 : a;
     case OP_ADD: return a + b;
     case OP_SUB: return a - b;
@@ -129,6 +198,7 @@ static bool holds(Op op, DType dtype, Wide a, Wide b) {
     switch (op) {
     case OP_ISNAN: return isnan(a.real);
     case OP_ISINF: return isinf(a.real);
+    case OP_ISFINITE: return isfinite(a.real);
     case OP_EQ: return equal;
     case OP_NE: return !equal;
     case OP_LT: return wide_less(dtype, a, b);
@@ -172,6 +242,28 @@ void run_map(const Step *step) {
             store_real(result, i, map_reals(step, a.real, b.real, c.real));
         else
             store_integer(result, i, (int64_t)map_integers(step, a.bits, b.bits));
+    }
+}
+
+void run_prelu(const Step *step) {
+    const Tensor *x = step->operands[0], *weight = step->operands[1];
+    for (int64_t i = 0; i < tensor_count(x); i++) {
+        int64_t channel = tensor_count(weight) == 1 ? 0 : position_of(x, i).at[1];
+        Wide value = wide_load(x, i);
+        if (!wide_less(x->dtype, (Wide){0}, value))
+            value = wide_multiply(value, wide_load(weight, channel));
+        wide_store(step->result, i, x->dtype, value);
+    }
+}
+
+void run_glu(const Step *step) {
+    const Tensor *x = step->operands[0];
+    int axis = step->attributes->axis;
+    for (int64_t i = 0; i < tensor_count(step->result); i++) {
+        Position position = position_of(step->result, i);
+        double value = wide_load(x, index_of(x, &position)).real;
+        position.at[axis] += step->result->shape[axis];
+        store_real(step->result, i, value * sigmoid(wide_load(x, index_of(x, &position)).real));
     }
 }
 

@@ -179,12 +179,20 @@ def conversions() -> Iterator[Case]:
 
 
 def maps() -> Iterator[Case]:
-    for name in "neg abs floor round relu".split():
+    for name in "neg abs floor ceil trunc round sign relu".split():
         yield Case(f"{name}(a)", on(getattr(torch, name), "a"), NUMBERS)
-    for name in ("isnan", "isinf"):
+    for name in ("isnan", "isinf", "isfinite"):
         yield Case(f"{name}(a)", on(getattr(torch, name), "a"), [*FLOATS, "i32"])
     for name in "exp log reciprocal sqrt rsqrt sin cos tanh sigmoid".split():
         yield Case(f"{name}(a)", on(getattr(torch, name), "a"), FLOATS, "steps")
+    more = "exp2 expm1 log2 log10 log1p tan asin acos atan sinh cosh asinh acosh atanh erfc erfinv"
+    for name in more.split():
+        yield Case(f"{name}(a)", on(getattr(torch, name), "a"), USUAL_FLOATS, "steps")
+    yield Case("atan2(a, b)", on(torch.atan2, "a", "b"), USUAL_FLOATS, "steps")
+    yield Case("fmod(a, b)", on(torch.fmod, "a", "b"), NUMBERS)
+    for side in ("left", "right"):
+        shift = on(getattr(torch, f"bitwise_{side}_shift"), "a", "b")
+        yield Case(f"shift_{side}(a, b)", shift, ["u8", "i8", "i16", "i32", "i64"])
     # PyTorch's vectorised erf has an absolute error, which is all there is of a tiny result.
     yield Case("erf(a)", on(torch.erf, "a"), FLOATS, "scale")
     yield Case("silu(a)", on(F.silu, "a"), FLOATS, "steps")
@@ -216,6 +224,27 @@ def maps() -> Iterator[Case]:
     yield Case("in_place(x, column)", lambda t: t.x.clone().copy_(t.column), MOVED)
 
 
+def activations() -> Iterator[Case]:
+    table: dict[str, Callable[[Any], Tensor]] = {
+        "leaky_relu(a, alpha=0.2)": on(F.leaky_relu, "a", negative_slope=0.2),
+        "elu(a, alpha=1.5)": on(F.elu, "a", alpha=1.5),
+        "celu(a, alpha=1.5)": on(F.celu, "a", alpha=1.5),
+        "log_sigmoid(a)": on(F.logsigmoid, "a"),
+        "prelu(x, v3)": on(F.prelu, "x", "v3"),
+        "prelu(v4, scalar)": on(F.prelu, "v4", "scalar"),
+        "glu(x, axis=-1)": on(F.glu, "x", dim=-1),
+        "glu(x, axis=0)": on(F.glu, "x", dim=0),
+        "hardswish(x)": on(F.hardswish, "x"),
+    }
+    for name in "selu hardsigmoid mish softsign".split():
+        table[f"{name}(a)"] = on(getattr(F, name), "a")
+    for expression, compute in table.items():
+        yield Case(expression, compute, USUAL_FLOATS, "steps", rounds_once=True)
+    clipped = ["i8", "i64", "bf16", "f32"]
+    yield Case("relu6(a)", on(F.relu6, "a"), clipped)
+    yield Case("hardtanh(a, low=-2.5, high=3.5)", lambda t: F.hardtanh(t.a, -2.5, 3.5), clipped)
+
+
 def sources() -> Iterator[Case]:
     yield Case("full(f16[2], data=0.1)", lambda _: torch.full((2,), 0.1).half(), ["f16"])
     yield Case("size(u8[2], value=300)", lambda _: torch.full((2,), 300).byte(), ["u8"])
@@ -234,6 +263,7 @@ def reductions() -> Iterator[Case]:
         ("sum", total, [*FLOATS, "bool", "u8", "i16", "i64"], "scale"),
         ("mean", torch.mean, USUAL_FLOATS, "scale"),
         ("norm", torch.linalg.vector_norm, USUAL_FLOATS, "scale"),
+        ("logsumexp", torch.logsumexp, USUAL_FLOATS, "scale"),
         ("max", torch.amax, ordered, "bits"),
         ("min", torch.amin, ordered, "bits"),
     ]
@@ -254,6 +284,17 @@ def reductions() -> Iterator[Case]:
             )
         yield Case(f"{name}(x, axes=0)", on(getattr(torch, name), "x", dim=0), ["bool", "i32"])
 
+    for source in ("x", "empty"):
+        product = on(lambda x: x.prod(1, dtype=x.dtype), source)
+        yield Case(f"prod({source}, axes=1)", product, ["bool", "i8", "i64", "f32"], "scale")
+    for name in ("var", "std"):
+        for correction in (0, 1, 3):
+            spread = on(getattr(torch, name), "x", dim=1, correction=correction)
+            expression = f"{name}(x, axes=1, correction={correction})"
+            yield Case(expression, spread, USUAL_FLOATS, "scale")
+
+    yield Case("argmin(x, axis=1)", on(torch.argmin, "x", dim=1), ordered)
+    yield Case("argmin(holes, axis=1)", on(torch.argmin, "holes", dim=1), ["f32"])
     yield Case("argmax(x, axis=1)", on(torch.argmax, "x", dim=1), ordered)
     keeping = on(torch.argmax, "holes", dim=-1, keepdim=True)
     yield Case("argmax(holes, axis=-1, keep)", keeping, ["f32"])
@@ -468,7 +509,7 @@ def main() -> None:
     torch.set_num_threads(1)
     inputs = {name: make_inputs(name) for name in ALL}
     recorded: dict[str, Tensor] = {}
-    groups = (sources, conversions, maps, reductions, norms_and_losses, contractions)
+    groups = (sources, conversions, maps, activations, reductions, norms_and_losses, contractions)
     groups += (resampling, sorting_and_counting)
     for case in (case for group in (*groups, layout_and_indexing) for case in group()):
         words = case.expression.replace("(", " ").replace(")", " ").replace(",", " ").split()

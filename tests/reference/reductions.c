@@ -12,6 +12,7 @@ static Wide accumulate(Op op, DType dtype, Wide total, Wide value, bool first) {
     switch (op) {
     case OP_MAX: return first ? value : wide_maximum(dtype, total, value);
     case OP_MIN: return first ? value : wide_minimum(dtype, total, value);
+    case OP_PROD: return first ? value : wide_multiply(total, value);
     case OP_ANY: return (Wide){.bits = total.bits + !is_zero};
     case OP_ALL: return (Wide){.bits = total.bits + is_zero};
     case OP_NORM: return wide_add(total, wide_multiply(value, value));
@@ -40,8 +41,50 @@ void run_reduction(const Step *step) {
         case OP_NORM: store_real(result, i, sqrt(totals[i].real)); break;
         case OP_ANY: store_integer(result, i, totals[i].bits != 0); break;
         case OP_ALL: store_integer(result, i, totals[i].bits == 0); break;
+        case OP_PROD: wide_store(result, i, x->dtype, counts[i] ? totals[i] : (Wide){1, 1}); break;
         default: wide_store(result, i, x->dtype, totals[i]); break;
         }
+    }
+}
+
+typedef ARRAY(double) Sample;
+
+static double variance(Sample sample, double correction) {
+    double mean = 0, squares = 0;
+    for (int i = 0; i < sample.count; i++)
+        mean += sample.items[i];
+    mean /= sample.count;
+    for (int i = 0; i < sample.count; i++)
+        squares += (sample.items[i] - mean) * (sample.items[i] - mean);
+    return squares / fmax(sample.count - correction, 0);
+}
+
+static double log_sum_exp(Sample sample) {
+    double top = -INFINITY, total = 0;
+    for (int i = 0; i < sample.count; i++)
+        top = fmax(top, sample.items[i]);
+    top = isinf(top) ? 0 : top;
+    for (int i = 0; i < sample.count; i++)
+        total += exp(sample.items[i] - top);
+    return top + log(total);
+}
+
+void run_statistic(const Step *step) {
+    Op op = step->node->op;
+    const Tensor *x = step->operands[0];
+    Tensor kept = *x;
+    for (int i = 0; i < step->attributes->axes.count; i++)
+        kept.shape[step->attributes->axes.items[i]] = 1;
+    Sample *samples = NEW_ARRAY(step->scratch, Sample, tensor_count(step->result));
+    for (int64_t i = 0; i < tensor_count(x); i++) {
+        Position position = position_of(x, i);
+        Sample *sample = &samples[index_of(&kept, &position)];
+        PUSH(step->scratch, sample, wide_load(x, i).real);
+    }
+    for (int64_t i = 0; i < tensor_count(step->result); i++) {
+        double value = op == OP_LOGSUMEXP ? log_sum_exp(samples[i])
+                                          : variance(samples[i], step->attributes->correction);
+        store_real(step->result, i, op == OP_STD ? sqrt(value) : value);
     }
 }
 
@@ -87,6 +130,11 @@ static int ascending(const void *left, const void *right) {
     return order ? order : descending(left, right);
 }
 
+static int nan_then_ascending(const void *left, const void *right) {
+    const Candidate *a = left, *b = right;
+    return (isnan(a->value.real) || isnan(b->value.real) ? descending : ascending)(left, right);
+}
+
 static void keep_first(const Step *step, int64_t k, int (*compare)(const void *, const void *)) {
     const Tensor *x = step->operands[0];
     Lines lines = lines_along(x, step->attributes->axis);
@@ -108,7 +156,7 @@ static void keep_first(const Step *step, int64_t k, int (*compare)(const void *,
 }
 
 void run_argmax(const Step *step) {
-    keep_first(step, 1, descending);
+    keep_first(step, 1, step->node->op == OP_ARGMIN ? nan_then_ascending : descending);
 }
 
 void run_topk(const Step *step) {

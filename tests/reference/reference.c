@@ -50,6 +50,7 @@ static void run_assert(const Step *step) {
 
 static Kernel *const family_kernels[FAMILY_CONTROL + 1] = {
     [FAMILY_MAP] = run_map,
+    [FAMILY_ELEMENTWISE] = run_map,
     [FAMILY_REDUCTION] = run_reduction,
     [FAMILY_SINK] = run_reshape,
 };
@@ -68,7 +69,13 @@ static Kernel *const op_kernels[OP_COUNT] = {
     [OP_CLAMP] = run_clamp,
     [OP_MASKED_FILL] = run_masked_fill,
     [OP_IN_PLACE] = run_in_place,
+    [OP_PRELU] = run_prelu,
+    [OP_GLU] = run_glu,
     [OP_ARGMAX] = run_argmax,
+    [OP_ARGMIN] = run_argmax,
+    [OP_VAR] = run_statistic,
+    [OP_STD] = run_statistic,
+    [OP_LOGSUMEXP] = run_statistic,
     [OP_CUMSUM] = run_cumsum,
     [OP_TOPK] = run_topk,
     [OP_SORT] = run_sort,

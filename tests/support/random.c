@@ -142,7 +142,7 @@ static void suit(const Bindings *bindings, const Node *user, int operand, const 
     else if (is_index &&
              (family == FAMILY_GATHER || family == FAMILY_SCATTER || op == OP_CROSS_ENTROPY))
         fill_uniform(tensor, random, 0, axis_length(bindings, user, 0) - 1);
-    else if (operand == 1 && is_integral(tensor->dtype) && (op == OP_FLOOR_DIV || op == OP_MOD))
+    else if (operand == 1 && is_integral(tensor->dtype) && op_traits(op)->divides)
         fill_uniform(tensor, random, 1, 20);
     else if (operand == 2 && op == OP_BATCH_NORM)
         fill_uniform(tensor, random, 0.5, 2);

@@ -48,17 +48,6 @@ static Cell apply_math(Call *call) {
     return real_result(call, function->unary ? function->unary(a) : function->binary(a, b));
 }
 
-/* The graph has only a floor. */
-static Cell apply_ceiling(Call *call) {
-    if (!has_run_time_argument(call))
-        return apply_math(call);
-    static const Op steps[] = {OP_NEG, OP_FLOOR, OP_NEG};
-    Cell value = call->arguments[0].value;
-    for (int i = 0; i < COUNT_OF(steps); i++)
-        value = apply_to_reals(call->machine, call->tree, steps[i], &double_type, &value);
-    return value;
-}
-
 /* fmin and fmax give the argument that is a number, where the graph's ops would give NaN. */
 static Cell apply_extreme(Call *call) {
     if (!has_run_time_argument(call))
@@ -116,22 +105,21 @@ static float log_gamma_float(float value) {
 
 // clang-format off
 static const MathFunction math_functions[] = {
-    UNARY(sqrt, SQRT),   UNARY(cbrt, COUNT),  UNARY(exp, EXP),     UNARY(exp2, COUNT),
-    UNARY(expm1, COUNT), UNARY(log, LOG),     UNARY(log2, COUNT),  UNARY(log10, COUNT),
-    UNARY(log1p, COUNT), UNARY(logb, COUNT),  UNARY(sin, SIN),     UNARY(cos, COS),
-    UNARY(tan, COUNT),   UNARY(asin, COUNT),  UNARY(acos, COUNT),  UNARY(atan, COUNT),
-    UNARY(sinh, COUNT),  UNARY(cosh, COUNT),  UNARY(tanh, TANH),   UNARY(asinh, COUNT),
-    UNARY(acosh, COUNT), UNARY(atanh, COUNT), UNARY(erf, ERF),     UNARY(erfc, COUNT),
-    UNARY(fabs, ABS),    UNARY(floor, FLOOR), UNARY(round, COUNT), UNARY(trunc, COUNT),
-    UNARY(rint, ROUND),  UNARY(nearbyint, ROUND), UNARY(tgamma, COUNT),
-    BINARY(pow, POW),    BINARY(fmod, COUNT), BINARY(remainder, COUNT), BINARY(fdim, COUNT),
-    BINARY(atan2, COUNT), BINARY(hypot, COUNT), BINARY(copysign, COUNT), BINARY(nextafter, COUNT),
+    UNARY(sqrt, SQRT),       UNARY(cbrt, COUNT),      UNARY(exp, EXP),         UNARY(exp2, EXP2),
+    UNARY(expm1, EXPM1),     UNARY(log, LOG),         UNARY(log2, LOG2),       UNARY(log10, LOG10),
+    UNARY(log1p, LOG1P),     UNARY(logb, COUNT),      UNARY(sin, SIN),         UNARY(cos, COS),
+    UNARY(tan, TAN),         UNARY(asin, ASIN),       UNARY(acos, ACOS),       UNARY(atan, ATAN),
+    UNARY(sinh, SINH),       UNARY(cosh, COSH),       UNARY(tanh, TANH),       UNARY(asinh, ASINH),
+    UNARY(acosh, ACOSH),     UNARY(atanh, ATANH),     UNARY(erf, ERF),         UNARY(erfc, ERFC),
+    UNARY(fabs, ABS),        UNARY(floor, FLOOR),     UNARY(ceil, CEIL),       UNARY(round, COUNT),
+    UNARY(trunc, TRUNC),     UNARY(rint, ROUND),      UNARY(nearbyint, ROUND), UNARY(tgamma, COUNT),
+    BINARY(pow, POW),        BINARY(fmod, FMOD),      BINARY(remainder, COUNT),BINARY(fdim, COUNT),
+    BINARY(atan2, ATAN2),    BINARY(hypot, COUNT),    BINARY(copysign, COUNT), BINARY(nextafter, COUNT),
     AS_DOUBLE(lround, round),       AS_DOUBLE(llround, round),      AS_DOUBLE(lrint, rint),
     AS_DOUBLE(llrint, rint),        AS_DOUBLE(ilogb, exponent_of),  AS_DOUBLE(isinf, is_infinite),
     AS_DOUBLE(isfinite, is_finite), AS_DOUBLE(signbit, has_sign_bit),
     {{"isnan", 1, apply_math}, OP_ISNAN, is_nan},
     {{"lgamma", 1, apply_math}, OP_COUNT, log_gamma, log_gamma_float},
-    {{"ceil", 1, apply_ceiling}, OP_COUNT, ceil},
     {{"fmin", 2, apply_extreme}, OP_MINIMUM, .binary = fmin},
     {{"fmax", 2, apply_extreme}, OP_MAXIMUM, .binary = fmax},
     {{"ldexp", 2, apply_math}, OP_COUNT, .binary = scale_by_power_of_two},

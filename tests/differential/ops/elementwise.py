@@ -11,6 +11,7 @@ from ..bounds import Precision, size, ulps
 from ..dtypes import ANY, BOOL, FLOATS, FP8, HALVES, INTEGERS, NUMBERS, USUAL
 from ..graph import Graph, Literal, Node
 from ..operands import (
+    any_axis,
     broadcasting,
     cast,
     clamp,
@@ -29,6 +30,10 @@ EXACT_UNARY = {
     "neg": (torch.neg, NUMBERS, False),
     "abs": (torch.abs, NUMBERS, False),
     "floor": (torch.floor, NUMBERS, True),
+    "ceil": (torch.ceil, NUMBERS, True),
+    "trunc": (torch.trunc, NUMBERS, True),
+    "sign": (torch.sign, NUMBERS + BOOL, False),
+    "isfinite": (torch.isfinite, USUAL, False),
     "round": (torch.round, NUMBERS, True),
     "reciprocal": (torch.reciprocal, USUAL, False),
     "isnan": (torch.isnan, USUAL, False),
@@ -49,6 +54,13 @@ def relu(graph: Graph, op: str) -> Node:
     return graph.op(op, torch.relu, x, **ordering(x, 0))
 
 
+@step("relu6 hardtanh")
+def clipped(graph: Graph, op: str) -> Node:
+    x = pick(graph, NUMBERS)
+    bounds = (1.0, 3.0) if op == "hardtanh" else ()
+    return graph.op(op, getattr(functional, op), x, *bounds, **ordering(x, 0))
+
+
 # ---- Maths functions
 
 # The function, its error in units in the last place, and whether it is monotonic.
@@ -61,6 +73,9 @@ MATHS = {
     "cos": (torch.cos, 4, False),
     "tanh": (torch.tanh, 4, True),
     "erf": (torch.erf, 4, True),
+    **{op: (getattr(torch, op), 4, True) for op in "exp2 expm1 atan sinh asinh erfc".split()},
+    **{op: (getattr(torch, op), 4, False) for op in "log2 log10 log1p tan asin acos".split()},
+    **{op: (getattr(torch, op), 4, False) for op in "cosh acosh atanh erfinv".split()},
 }
 
 
@@ -68,7 +83,11 @@ MATHS = {
 def maths(graph: Graph, op: str) -> Node:
     compute, units, is_monotonic = MATHS[op]
     x = pick(graph, USUAL)
-    if op in ("log", "sqrt", "rsqrt") and x.dtype != torch.bool and graph.chance(0.6):
+    if (
+        op in ("log", "log2", "log10", "sqrt", "rsqrt")
+        and x.dtype != torch.bool
+        and graph.chance(0.6)
+    ):
         x = graph.op("abs", torch.abs, x)
     # For other dtypes, PyTorch's result is no wider than ours, and has an error of its own.
     error = ulps(units if x.dtype in (*HALVES, torch.float32) else max(units, 1))
@@ -110,6 +129,58 @@ ACTIVATIONS = {
 def activation(graph: Graph, op: str) -> Node:
     compute, error, turn = ACTIVATIONS[op]
     return graph.op(op, compute, pick(graph, FLOATS), error=error, monotonic=(0,), turn=turn)
+
+
+def ramp_error(precision: Precision, y: Tensor, x: Tensor) -> Tensor:
+    """PyTorch's hardswish multiplies by up to 6 before it divides, and so may overflow."""
+    return precision.unless_overflowing(6 * size(x), ulps(3)(precision, y))
+
+
+def mish_error(precision: Precision, y: Tensor, x: Tensor) -> Tensor:
+    """exp(x) may be subnormal where the result is not."""
+    return ulps(10)(precision, y) + 4 * size(x.clamp(-1000, 0)) * precision.subnormal
+
+
+# The function, its error, and the values that its parameter is given.
+COMPOSITE_ACTIVATIONS = {
+    "leaky_relu": (functional.leaky_relu, ulps(1), (0.01, -0.5)),
+    "elu": (functional.elu, ulps(6), (1.0, 0.3)),
+    "celu": (functional.celu, ulps(8), (1.0, 0.3)),
+    "selu": (functional.selu, ulps(6), ()),
+    "hardsigmoid": (functional.hardsigmoid, ulps(2), ()),
+    "hardswish": (functional.hardswish, ramp_error, ()),
+    "mish": (functional.mish, mish_error, ()),
+    "softsign": (functional.softsign, ulps(2), ()),
+    "log_sigmoid": (functional.logsigmoid, ulps(6), ()),
+}
+
+
+@step(COMPOSITE_ACTIVATIONS)
+def composite_activation(graph: Graph, op: str) -> Node:
+    compute, error, values = COMPOSITE_ACTIVATIONS[op]
+    parameters = [graph.choose(*values)] if values else []
+    return graph.op(op, compute, pick(graph, FLOATS), *parameters, error=error)
+
+
+@step("prelu")
+def prelu(graph: Graph, op: str) -> Node:
+    x = pick(graph, FLOATS, range(1, 6), empty=False)
+    count = x.shape[1] if x.rank > 1 and graph.chance(0.7) else 1
+    return graph.op(op, functional.prelu, x, like(graph, x.dtype, (count,)), error=either_zero)
+
+
+def glu_error(precision: Precision, y: Tensor, x: Tensor, axis: int) -> Tensor:
+    """The gate may underflow where its product would not."""
+    return ulps(8)(precision, y) + size(x.chunk(2, axis)[0]) * torch.finfo(precision.working).tiny
+
+
+@step("glu")
+def glu(graph: Graph, op: str) -> Node:
+    x = pick(graph, FLOATS, range(1, 6), empty=False)
+    axis = any_axis(graph, x)
+    shape = list(x.shape)
+    shape[axis] *= 2
+    return graph.op(op, functional.glu, like(graph, x.dtype, tuple(shape)), axis, error=glu_error)
 
 
 # ---- Two operands
@@ -154,6 +225,21 @@ def binary(graph: Graph, op: str) -> Node:
     return graph.op(op, compute, *operands, monotonic=(0, 1) * is_monotonic)
 
 
+@step("atan2")
+def angle(graph: Graph, op: str) -> Node:
+    x = pick(graph, FLOATS)
+    y = broadcasting(graph, x.dtype, x.shape)
+    return graph.op(op, torch.atan2, x, y, error=ulps(4), signs_zeros=True)
+
+
+@step("shift_left shift_right")
+def shift(graph: Graph, op: str) -> Node:
+    x = pick(graph, INTEGERS)
+    count = Literal(graph.choose(0, 1, 5, 40)) if graph.chance(0.5) else None
+    compute = torch.bitwise_left_shift if op == "shift_left" else torch.bitwise_right_shift
+    return graph.op(op, compute, x, count or broadcasting(graph, x.dtype, x.shape))
+
+
 @step("maximum minimum")
 def extreme(graph: Graph, op: str) -> Node:
     x = pick(graph, USUAL)
@@ -161,17 +247,24 @@ def extreme(graph: Graph, op: str) -> Node:
     return graph.op(op, getattr(torch, op), x, y, **ordering(x, 0, 1))
 
 
-def remainder(x: Tensor, y: Tensor) -> Tensor:
+def remainder(x: Tensor, y: Tensor, function: Any = torch.remainder) -> Any:
     """PyTorch's vectorised fmod gives NaN where x / y overflows. It is not used with strides."""
     x, y = (torch.stack([each, each], -1)[..., 0] for each in torch.broadcast_tensors(x, y))
-    return torch.remainder(x, y)
+    return function(x, y)
 
 
-@step("floor_div mod")
+DIVISIONS = {
+    "floor_div": torch.floor_divide,
+    "mod": remainder,
+    "fmod": lambda x, y: remainder(x, y, torch.fmod),
+}
+
+
+@step(DIVISIONS)
 def rounded_division(graph: Graph, op: str) -> Node:
     x = pick(graph, NUMBERS)
     y = broadcasting(graph, x.dtype, x.shape)
-    compute = torch.floor_divide if op == "floor_div" else remainder
+    compute = DIVISIONS[op]
     if x.dtype.is_floating_point:
         return graph.op(op, compute, x, y, error=either_zero)
     # Dividing by 0 fails the run, and PyTorch traps on the lowest integer over -1.

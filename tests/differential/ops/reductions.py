@@ -64,10 +64,73 @@ def truth(graph: Graph, op: str) -> Node:
     return graph.op(op, getattr(torch, op), x, some_axes(graph, x), graph.chance(0.5))
 
 
-@step("argmax", weight=2)
+@step("argmax argmin", weight=2)
 def argmax(graph: Graph, op: str) -> Node:
     x = pick(graph, NUMBERS, range(1, 6), empty=False)
-    return graph.op(op, torch.argmax, x, any_axis(graph, x), graph.chance(0.5))
+    return graph.op(op, getattr(torch, op), x, any_axis(graph, x), graph.chance(0.5))
+
+
+def product(x: Tensor, axes: tuple[int, ...], keep: bool) -> Tensor:
+    """torch.prod takes one axis."""
+    axes = axes or tuple(range(x.dim()))
+    for axis in axes:
+        x = x.prod(axis, keepdim=True)
+    return x.prod() if not axes else x if keep else x.squeeze(axes)
+
+
+def product_error(precision: Precision, y: Tensor, x: Tensor, *rest: Any) -> Tensor:
+    """In some order, the factors above 1 may overflow, or those below it underflow."""
+    factors = size(x).where(size(x) > 0, 1)
+    extreme = product(torch.maximum(factors, 1 / factors), *rest)
+    return precision.unless_overflowing(4 * extreme, ulps(terms_of_each(y, x))(precision, y))
+
+
+@step("prod")
+def prod(graph: Graph, op: str) -> Node:
+    x = pick(graph, USUAL)
+    traits = {"error": product_error} if x.dtype.is_floating_point else {}
+    return graph.op(op, product, x, some_axes(graph, x), graph.chance(0.5), **traits)
+
+
+def variance(x: Tensor, axes: tuple[int, ...], correction: float, keep: bool) -> Tensor:
+    return torch.var(x, axes or None, correction=correction, keepdim=keep)
+
+
+def variance_error(
+    precision: Precision, y: Tensor, x: Tensor, axes: tuple[int, ...], _: float, keep: bool
+) -> Tensor:
+    """An error in the mean adds its square to each deviation's, on average."""
+    terms, length = terms_of_each(y, x), norm(size(x), axes, keep)
+    of_mean = precision.of_sum(terms) * length
+    error = 2 * precision.of_sum(terms) * size(y) + 2 * of_mean**2 + 4 * precision.subnormal
+    return precision.unless_overflowing(4 * length**2, error)
+
+
+def deviation_error(precision: Precision, y: Tensor, *arguments: Any) -> Tensor:
+    error = variance_error(precision, y**2, *arguments)
+    return size(y) - (size(y) ** 2 - error).clamp(min=0).sqrt() + error / (size(y) + error.sqrt())
+
+
+@step("var std")
+def spread(graph: Graph, op: str) -> Node:
+    x = pick(graph, FLOATS, range(1, 6), empty=False)
+    axes = some_axes(graph, x)
+    has_two_terms = any(least(x.shape[axis]) > 1 for axis in axes)
+    arguments = x, axes, float(has_two_terms and graph.chance(0.5)), graph.chance(0.5)
+    if op == "var":
+        return graph.op(op, variance, *arguments, error=variance_error)
+    return graph.op(op, lambda *a: variance(*a).sqrt(), *arguments, error=deviation_error)
+
+
+def logsumexp_error(precision: Precision, y: Tensor, x: Tensor, *_: Any) -> Tensor:
+    return ulps(2)(precision, y) + precision.of_sum(terms_of_each(y, x)) + 32 * precision.unit
+
+
+@step("logsumexp")
+def logsumexp(graph: Graph, op: str) -> Node:
+    x = pick(graph, FLOATS, range(1, 6))
+    axes = some_axes(graph, x)
+    return graph.op(op, torch.logsumexp, x, axes, graph.chance(0.5), error=logsumexp_error)
 
 
 # ---- Along an axis

@@ -5,6 +5,7 @@ As in Flax, a layer first promotes its values together.
 
 from typing import Any
 
+from . import ops
 from .framework import Function
 
 
@@ -78,16 +79,18 @@ def _over_windows(reduce: Function) -> Function:
 def namesakes(xp: Any) -> dict[str, Function]:
     """What numpy and jax.numpy spell alike."""
     same = "abs floor round exp log sqrt sin cos tanh isnan isinf maximum minimum where"
-    same += " sum mean max min any all argmax matmul"
+    same += " sum mean max min any all argmax matmul exp2 fmod prod var std argmin"
     renamed = {
         **{"neg": "negative", "not": "invert", "add": "add", "sub": "subtract", "mul": "multiply"},
         **{"div": "true_divide", "floor_div": "floor_divide", "mod": "mod", "pow": "power"},
         **{"eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater"},
         **{"ge": "greater_equal", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"},
+        **{"shift_left": "left_shift", "shift_right": "right_shift", "atan2": "arctan2"},
+        **{name: f"arc{name[1:]}" for name in ops.INVERSES},
         "clamp": "clip",
     }
     return {
-        **{name: getattr(xp, name) for name in same.split()},
+        **{name: getattr(xp, name) for name in same.split() + ops.MATHS},
         **{name: getattr(xp, theirs) for name, theirs in renamed.items()},
         **{f"pool/{how}": _over_windows(getattr(xp, how)) for how in ("max", "min", "mean", "sum")},
         **{f"adaptive_pool/{how}": _over_windows(getattr(xp, how)) for how in ("max", "mean")},
@@ -100,6 +103,7 @@ def namesakes(xp: Any) -> dict[str, Function]:
         "cast/to": lambda x, dtype: xp.asarray(x).astype(dtype),
         "bitcast/to": lambda x, dtype: x.view(dtype),
         "reciprocal": lambda x: xp.true_divide(1, x),
+        "prelu": lambda x, weight: xp.where(x > 0, x, weight * x),
         "norm": xp.linalg.norm,
         "cumsum": lambda x: xp.cumsum(x, 1),
         "reshape": lambda x: x.reshape(-1),

@@ -23,6 +23,10 @@ def _sigmoid(x: Any) -> Any:
     return np.exp(x) / (1 + np.exp(x))
 
 
+def _hardsigmoid(x: Any) -> Any:
+    return np.clip(np.add(x, 3), 0, 6) / 6
+
+
 def _attention(q: Any, k: Any, v: Any, mask: Any) -> Any:
     scores = np.matmul(q, np.swapaxes(k, -1, -2)) * 0.5
     if mask is not None:
@@ -79,6 +83,19 @@ FUNCTIONS: dict[str, Function] = {
     "gelu": lambda x: x * special.ndtr(x),
     "gelu_tanh": lambda x: x * (1 + np.tanh(x)) / 2,
     "softplus": lambda x: np.log1p(np.exp(x)),
+    "erfc": special.erfc,
+    "erfinv": special.erfinv,
+    "leaky_relu": lambda x: np.maximum(x, np.multiply(x, 0.01)),
+    **dict.fromkeys(("elu", "selu", "celu"), lambda x: np.where(np.greater(x, 0), x, np.expm1(x))),
+    "hardtanh": lambda x: np.clip(x, 0, 1),
+    "relu6": lambda x: np.clip(x, 0, 6),
+    "hardsigmoid": _hardsigmoid,
+    "hardswish": lambda x: x * _hardsigmoid(x),
+    "mish": lambda x: x * np.tanh(np.log1p(np.exp(x))),
+    "softsign": lambda x: x / (1 + np.abs(x)),
+    "log_sigmoid": lambda x: np.log(_sigmoid(x)),
+    "glu": lambda x: x[:, :2] * _sigmoid(x[:, 2:]),
+    "logsumexp": lambda x: np.log(np.sum(np.exp(x))),
     "masked_fill": _masked_fill,
     "in_place": _in_place,
     "topk": np.sort,

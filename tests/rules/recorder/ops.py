@@ -58,6 +58,11 @@ ROWS = replace(INDICES, shape=(4,))
 LOOKUP = replace(ROWS, scalar=True, literal=True)
 ONE_ROW = replace(VALUE, shape=(1, 4))
 
+# Functions of one operand that every framework has under these names.
+MATHS = "ceil trunc sign log1p expm1 log2 log10 tan sinh cosh isfinite".split()
+INVERSES = "asin acos atan asinh acosh atanh".split()
+ACTIVATIONS = "leaky_relu elu selu celu relu6 hardsigmoid hardswish mish softsign".split()
+
 # After a slash comes a reduction or a mode, or `to` if the last operand is a dtype.
 OPS: dict[str, tuple[Operand, ...]] = {
     **_each("input/to param/to state/to full/to constant/to arange/to randn/to rand/to", DTYPE),
@@ -65,6 +70,12 @@ OPS: dict[str, tuple[Operand, ...]] = {
     "bitcast/to": (Operand((16,)), DTYPE),
     **_each("neg abs floor round relu exp log reciprocal sqrt rsqrt sin cos tanh erf", VALUE),
     **_each("sigmoid silu gelu gelu_tanh softplus isnan isinf not", VALUE),
+    **dict.fromkeys(MATHS + INVERSES + ACTIVATIONS, (VALUE,)),
+    **_each("exp2 erfc erfinv hardtanh log_sigmoid", VALUE),
+    "prelu": (MATRIX, VECTOR),
+    "glu": (MATRIX,),
+    **_each("atan2 shift_left shift_right", VALUE, VALUE),
+    "fmod": (VALUE, DELICATE),
     **_each("add sub mul div maximum minimum eq ne lt le gt ge and or xor", VALUE, VALUE),
     **_each("floor_div mod pow", VALUE, DELICATE),
     **_each("where select", CONDITION, VALUE, VALUE),
@@ -73,6 +84,7 @@ OPS: dict[str, tuple[Operand, ...]] = {
     "lerp": (VALUE, VALUE, VALUE),
     "in_place": (TENSOR, VALUE),
     **_each("sum mean max min any all norm argmax", TENSOR),
+    **_each("prod var std logsumexp argmin", TENSOR),
     **_each("cumsum topk topk_indices softmax log_softmax", MATRIX),
     "layer_norm": (MATRIX, _optional(VECTOR), _optional(VECTOR)),
     "rms_norm": (MATRIX, _optional(VECTOR)),
