@@ -295,7 +295,7 @@ static const char *const standard_flags[] = {
     "-xc", "-nostdinc", "-fno-builtin", "-fspell-checking", ("-I" HEADER_FOLDER), "-D__DTYPEC__",
 };
 
-static Status parse_unit(Lowering *lowering, const ParseJob *job, const char *standard,
+static Status parse_unit(Lowering *lowering, const ParseJob *job, const char *standard, int version,
                          Error *error) {
     Arena *arena = lowering->scratch;
     const CheckOptions *options = job->options;
@@ -303,6 +303,8 @@ static Status parse_unit(Lowering *lowering, const ParseJob *job, const char *st
     for (int i = 0; i < COUNT_OF(standard_flags); i++)
         PUSH(arena, &flags, standard_flags[i]);
     PUSH(arena, &flags, standard);
+    if (version < DT_MODEL_VERSION)
+        PUSH(arena, &flags, arena_format(arena, "-DDT_MODEL_VERSION=%d", version));
     add_warning_flags(arena, &flags);
     for (int i = 0; i < options->compiler_flags.count; i++)
         PUSH(arena, &flags, options->compiler_flags.items[i]);
@@ -333,14 +335,31 @@ static Status parse_unit(Lowering *lowering, const ParseJob *job, const char *st
 
 /* C23 took over names such as `constexpr`, and dropped `()` for unknown parameters. So a file that
  * fails is read again as C17, whose errors also say more about a function that is not declared. */
-static Status parse_in_best_standard(Lowering *lowering, const ParseJob *job, Error *error) {
-    TRY(parse_unit(lowering, job, "-std=gnu23", error));
+static Status parse_in_best_standard(Lowering *lowering, const ParseJob *job, int version,
+                                     Error *error) {
+    TRY(parse_unit(lowering, job, "-std=gnu23", version, error));
     if (!has_error(lowering, ""))
         return DTYPEC_OK;
     CXTranslationUnit as_c23 = lowering->unit;
-    TRY(parse_unit(lowering, job, "-std=gnu17", error));
+    TRY(parse_unit(lowering, job, "-std=gnu17", version, error));
     if (fails_on_c23(lowering, job->source))
         lowering->unit = as_c23;
+    return DTYPEC_OK;
+}
+
+/* A model may have its own dt_elu, from before model.h had one. So a file that clashes with the
+ * header is read again with the names of each earlier version. If none suits it, the errors are
+ * those of the newest. */
+static Status parse_in_best_version(Lowering *lowering, const ParseJob *job, Error *error) {
+    TRY(parse_in_best_standard(lowering, job, DT_MODEL_VERSION, error));
+    CXTranslationUnit as_newest = lowering->unit;
+    for (int version = DT_MODEL_VERSION - 1; version >= 1 && clashes_with_header(lowering);
+         version--) {
+        TRY(parse_in_best_standard(lowering, job, version, error));
+        if (!has_error(lowering, ""))
+            return DTYPEC_OK;
+    }
+    lowering->unit = as_newest;
     return DTYPEC_OK;
 }
 
@@ -351,7 +370,7 @@ Status lower_file(void *context, Error *error) {
     Lowering lowering = {&job->clang, NULL,       job->image, &scratch,
                          {&scratch},  {&scratch}, {&scratch}, {&scratch}};
     lowering.next_message = &job->image->program.errors;
-    TRY(parse_in_best_standard(&lowering, job, error));
+    TRY(parse_in_best_version(&lowering, job, error));
     job->clang.getInclusions(lowering.unit, add_source, &lowering);
     collect_errors(&lowering);
     TranslationUnit *program = &job->image->program;

@@ -100,6 +100,7 @@ const Tree *descend(Lowering *lowering, CXCursor cursor,
 void add_warning_flags(Arena *arena, Strings *flags);
 bool has_error(Lowering *lowering, const char *words); /* one whose message has the words */
 bool fails_on_c23(Lowering *lowering, Bytes source);   /* whether C23 explains the errors of C17 */
+bool clashes_with_header(Lowering *lowering); /* whether an error points into a built-in one */
 void collect_errors(Lowering *lowering);
 void add_message(Lowering *lowering, CompilerMessage message); /* its text is copied */
 

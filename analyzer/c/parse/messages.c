@@ -125,6 +125,29 @@ bool has_error(Lowering *lowering, const char *words) {
     return false;
 }
 
+static bool is_in_header(Lowering *lowering, CXDiagnostic diagnostic) {
+    const Libclang *clang = lowering->clang;
+    CXFile file;
+    clang->getSpellingLocation(clang->getDiagnosticLocation(diagnostic), &file, NULL, NULL, NULL);
+    return file && header_is_built_in(take_string(lowering, clang->getFileName(file)));
+}
+
+bool clashes_with_header(Lowering *lowering) {
+    const Libclang *clang = lowering->clang;
+    for (unsigned i = 0; i < clang->getNumDiagnostics(lowering->unit); i++) {
+        CXDiagnostic diagnostic = clang->getDiagnostic(lowering->unit, i);
+        if (clang->getDiagnosticSeverity(diagnostic) < CXDiagnostic_Error)
+            continue;
+        if (is_in_header(lowering, diagnostic))
+            return true;
+        CXDiagnosticSet notes = clang->getChildDiagnostics(diagnostic);
+        for (unsigned j = 0; j < clang->getNumDiagnosticsInSet(notes); j++)
+            if (is_in_header(lowering, clang->getDiagnosticInSet(notes, j)))
+                return true;
+    }
+    return false;
+}
+
 /* C17 takes the quote in 1'000 for the start of a character, and its errors may say anything. */
 static bool has_digit_separator(Bytes source) {
     const unsigned char *text = (const unsigned char *)source.bytes;
