@@ -155,19 +155,29 @@ static bool fix_submodule(const Help *help) {
 
 /* ---- Promotions --------------------------------------------------------------------------- */
 
+/* A library that is called later reads the dtype off its argument, and hands it on in many ways. */
+static bool follows_in_library(const Help *help, const Site *site, const Promotion *promotion) {
+    return !is_users(help, site) && site->order > promotion->site->order;
+}
+
+/* Whether the root's dtype spreads at this op too, and not because it has spread before. */
+static bool is_rival(const Help *help, const Promotion *other, const Promotion *promotion) {
+    const Edge *winner = other->winner;
+    return winner && winner->wire && edge_root(winner) == help->root &&
+           !winner->lineage.promotion && other->from == promotion->from &&
+           !span_equal(other->site->span, promotion->site->span) &&
+           !follows_in_library(help, other->site, promotion);
+}
+
 /* Whether this op's operand is the only way by which the root's dtype spreads to what it spoils. */
 static bool is_sole_promotion(const Help *help, const Promotion *promotion) {
-    for (int i = 0; i < help->hints->promotions.count; i++) {
-        const Promotion *other = help->hints->promotions.items[i];
-        if (other->winner && other->winner->wire && edge_root(other->winner) == help->root &&
-            other->from == promotion->from &&
-            !span_equal(other->site->span, promotion->site->span) &&
-            !other->winner->lineage.promotion)
+    for (int i = 0; i < help->hints->promotions.count; i++)
+        if (is_rival(help, help->hints->promotions.items[i], promotion))
             return false;
-    }
     for (int i = 0; i < help->request.spoiled_count; i++) {
-        const Cast *cast = help->request.spoiled[i]->cast;
-        if (cast && !cast->operands.items[0].edge->lineage.promotion)
+        const Finding *spoiled = help->request.spoiled[i];
+        if (spoiled->cast && !spoiled->cast->operands.items[0].edge->lineage.promotion &&
+            !follows_in_library(help, spoiled->site, promotion))
             return false;
     }
     return true;
@@ -308,14 +318,16 @@ static bool only_feeds_wider(const Help *help) {
 }
 
 /* Where the user's own arithmetic promoted, as a noise schedule does, the wide values may be meant,
- * and they or the library may be the one to change. The help is then for the line that is quoted.
- */
+ * so their root is left alone. If just one op then fails, it may be the one to change, even in a
+ * library: the help is for its line, and a note has the cast for the user's call. */
 static bool fix_further_back(const Help *help) {
     const Promotion *promotion = help->stray->lineage.promotion;
     if (only_feeds_wider(help))
         return false;
     if (!promotion || !is_users(help, promotion->site))
         return fix_call(help) || fix_root(help);
+    if (count_other_places(help))
+        return fix_call(help);
     Strings names;
     const Site *call = find_users_call(help, &names);
     if (call && !is_users(help, help->site))

@@ -147,6 +147,18 @@ def test_a_fault_inside_a_library_is_fixed_at_the_users_call(name, path):
     assert dtypec.check(model, **inputs).errors == []
 
 
+def test_a_soft_prompt_is_cast_where_it_joins_the_embeddings():
+    def step(model, ids, prompt):
+        embedded = model.get_input_embeddings()(ids)
+        return model(inputs_embeds=torch.cat([prompt, embedded], 1))
+
+    model, _ = zoo.build("Llama", BF16)
+    ids, prompt = torch.ones(1, 4, dtype=torch.int64), torch.ones(1, 2, 32)
+    (error,) = dtypec.check(step, model, ids, prompt).findings
+    assert [code_of(fix) for fix in error.fixes] == ["prompt.to(embedded.dtype)"]
+    assert not dtypec.check(step, model, ids, prompt.to(BF16)).findings
+
+
 def test_a_librarys_line_comes_with_the_users_own_way_out(tmp_path):
     file = tmp_path / "site-packages" / "layers.py"
     file.parent.mkdir()
