@@ -139,3 +139,24 @@ def test_the_gradient_of_a_scan_runs_and_matches_jax(tmp_path):
     function = grad(scan(jnp.tanh))
     outputs = run_exported(function, (x,), tmp_path)
     np.testing.assert_allclose(outputs["output"], function(x), rtol=1e-5, atol=1e-6)
+
+
+def test_a_switch_in_a_scan_whose_carries_change_places_matches_jax(tmp_path):
+    cases = [lambda a, k=k: a * k + 1 for k in range(5)]
+
+    def function(x, choices):
+        def step(carry, choice):
+            a, b = carry
+            return (b, lax.switch(choice, cases, a)), a
+
+        return lax.scan(step, (x, -x), choices, reverse=True)[1]
+
+    arguments = np.array([1, 2], "f4"), np.array([0, 0, 9, 4, -1, 3, 1, 2, 0], "i4")
+    outputs = run_exported(function, arguments, tmp_path)
+    np.testing.assert_array_equal(outputs["output"], function(*arguments))
+
+
+def test_a_switch_names_the_leaf_that_several_cases_get_wrong():
+    cases = [lambda: {"y": X}] * 2 + [lambda: {"y": X.astype(jnp.float32)}] * 2
+    (error,) = dtypec.check(lambda index: lax.switch(index, cases), jnp.int32(0)).errors
+    assert "`result['y']` is f32 if the condition holds, but f16 if not" in error.message

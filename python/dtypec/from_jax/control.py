@@ -25,23 +25,25 @@ def _variables(walker: Walker, name: str, variables: Sequence[Any]) -> list[Valu
 
 
 def _cond(walker: Walker, equation: Any, operands: list[Value], stack: Stack) -> list[Value]:
-    """A switch is a chain of branches, from its last function down. A cond's last is `true_fun`."""
+    """A switch is a binary search among its functions. A cond has two, and `true_fun` is last."""
     index, *arguments = operands
     functions = equation.params["branches"]
 
-    def chain(number: int, kind: Kind) -> list[Value]:
-        if not number:
-            return walker.walk(functions[0], arguments, stack)
+    def choose(low: int, high: int, kind: Kind = Kind.OTHER) -> tuple[list[Value], list[str]]:
+        if high - low == 1:
+            values = walker.walk(functions[low], arguments, stack)
+            return values, _paths(values)
+        middle = (low + high) // 2
         results = _variables(walker, "cond", equation.outvars)
         branch = Branch(walker.trace, stack, "cond", walker.scope)
-        with branch.open(op("ge", index, number), kind):
-            values = walker.walk(functions[number], arguments, stack)
-            branch.otherwise(results, values, _paths(values))
-            values = chain(number - 1, Kind.OTHER)
-            branch.close(values, _paths(values))
-        return results
+        with branch.open(op("ge", index, middle), kind):
+            values, upper_paths = choose(middle, high)
+            branch.otherwise(results, values, upper_paths)
+            values, lower_paths = choose(low, middle)
+            branch.close(values, lower_paths)
+        return results, list(map(max, upper_paths, lower_paths))  # whichever is not empty
 
-    return chain(len(functions) - 1, Kind.CHECKED)
+    return choose(0, len(functions), Kind.CHECKED)[0]
 
 
 def _while(walker: Walker, equation: Any, operands: list[Value], stack: Stack) -> list[Value]:

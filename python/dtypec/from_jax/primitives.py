@@ -11,6 +11,7 @@ from typing import Any
 from .. import language
 from ..language import Expression, Term, UntranslatableError, call, op, sample
 from ..translation import Call, Translation
+from .promotion import result_dtype
 
 TRANSLATIONS: dict[str, Translation] = {}
 
@@ -302,17 +303,9 @@ def _dot_general(equation: Equation, a: Term, b: Term) -> Expression:
     result = [*batch_a, *(label for label in left + right if label not in pairs.values())]
     # jax.numpy always names the promoted dtype, and that is no choice of the user's.
     dtype = equation.results[0].dtype
-    named = (
-        {}
-        if dtype in (a.dtype, b.dtype) and _is_widest(dtype, a, b)
-        else {"result": equation.dtype}
-    )
+    is_promoted = dtype in (a.dtype, b.dtype) and dtype == result_dtype("matmul", a.dtype, b.dtype)
+    named = {} if is_promoted else {"result": equation.dtype}
     return language.contraction(a, b, [left, right, result], **named)
-
-
-def _is_widest(dtype: str, a: Term, b: Term) -> bool:
-    are_floats = {a.dtype, b.dtype} <= {"f16", "bf16", "f32", dtype}
-    return a.dtype == b.dtype or (dtype in ("f32", "f64") and are_floats)
 
 
 @translates("conv_general_dilated")

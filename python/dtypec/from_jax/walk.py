@@ -1,4 +1,14 @@
-"""Writes a jaxpr's equations as statements."""
+"""Records a jaxpr's equations as statements.
+
+Most equations are translated one to one, by primitives.py. Calls are inlined, and control.py does
+branches and loops. The hard part is that a jaxpr has no promotion. `x * y`, on f16 and f32, is
+
+    a:f32 = convert_element_type x        b:f32 = mul a y
+
+Read literally, the user chose to cast, and there is nothing to warn of. So a cast that jax.numpy
+made for itself remembers its operand, and an equation from the same place in the source takes that
+instead. The builder sees mul(x, y), and reports the widening.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +27,12 @@ from ..source import Location, Stack
 from ..trace import Kind, Trace
 from . import control
 from .primitives import PROMOTING, TRANSLATIONS, Equation
+from .promotion import result_dtype
 from .recovery import Mismatch, Recovery
 
 # The functions through which a user asks for a cast. Any other cast is jax.numpy's own doing.
 _CASTS = {"astype", "asarray", "array", "convert_element_type", "_astype", "meth", "__call__"}
-# These only call their jaxpr. shard_map does so on pieces of its operands.
+# These only call their jaxpr. shard_map does so on shards of its operands.
 _CALLS = set(
     "jit closed_call call eval_jaxpr checkpoint remat2 composite compute_on xla_metadata_call "
     "custom_jvp_call custom_vjp_call custom_vmap_call linear_call shard_map "
@@ -32,7 +43,7 @@ _ADDED_BY_VMAP = {"broadcast_in_dim", "transpose"}
 
 @dataclass(eq=False)
 class Value(Term):
-    """A jaxpr has promotions written out as casts, and the analyzer must see them as promotions."""
+    """A variable of the jaxpr. If it is a cast of jax.numpy's own, it remembers its operand."""
 
     before_promotion: Value | None = None
     promoted_at: Stack = ()
@@ -53,18 +64,20 @@ class Walker:
         )
         return Value(term.expression, term.dtype, term.shape)
 
-    def define(self, name: str, aval: Any, text: Expression, stack: Stack, **details: Any) -> Value:
+    def define(
+        self, name: str, aval: Any, expression: Expression, stack: Stack, **details: Any
+    ) -> Value:
         value = self.variable(name, aval)
-        self.trace.define(value, text, stack, scope=self.scope, **details)
+        self.trace.define(value, expression, stack, scope=self.scope, **details)
         return value
 
     def declare(self, kind: str, name: str, aval: Any, dtype: Any) -> Value:
         if dtype_name(dtype) and len(aval.shape) <= language.MAX_RANK:
             enumerator = language.enumerator(dtype_name(dtype))
-            text = language.call(kind, language.string(name), enumerator, aval.shape)
+            expression = language.call(kind, language.string(name), enumerator, aval.shape)
         else:
-            text = language.opaque(name, [], dtype_name(dtype), aval.shape)
-        return self.define(name.rpartition(".")[2], aval, text, (self.entry,))
+            expression = language.opaque(name, [], dtype_name(dtype), aval.shape)
+        return self.define(name.rpartition(".")[2], aval, expression, (self.entry,))
 
     def walk(
         self, jaxpr: Any, inputs: Sequence[Value], outer: Stack, is_library: bool = False
@@ -113,10 +126,10 @@ class Walker:
             self.trace.parameters[name] = np.asarray(constant) if dtype else constant
             return self.declare("param", name, aval, aval.dtype)
         numbers = np.asarray(constant).flatten().tolist()
-        text = language.constant(dtype, aval.shape, numbers)
+        expression = language.constant(dtype, aval.shape, numbers)
         if aval.weak_type and not aval.shape:
-            return Value(text, dtype, (), literal=numbers[0])
-        return self.define("constant", aval, text, stack, op="constant")
+            return Value(expression, dtype, (), literal=numbers[0])
+        return self.define("constant", aval, expression, stack, op="constant")
 
     def _equation(
         self, equation: Any, operands: list[Value], stack: Stack, entered: str
@@ -147,8 +160,8 @@ class Walker:
             shape = getattr(variable.aval, "shape", ())
             if value.shape == shape:
                 return value
-            text = language.typed_as(name, language.sample(value), shape)
-            return self.define(name, variable.aval, text, stack, op=name, operands=(value,))
+            expression = language.typed_as(name, language.sample(value), shape)
+            return self.define(name, variable.aval, expression, stack, op=name, operands=(value,))
 
         inputs = list(map(resized, operands, _open(body).invars))
         is_library = name == "jit" and frameworks.is_internal(_file_of(body))
@@ -157,8 +170,8 @@ class Walker:
     def _rearranged(self, name: str, value: Value, shape: Shape, stack: Stack) -> Value:
         """A mismatched value keeps its dtype and its mark, on its way to where paths meet."""
         term = self.trace.variable(name, value.dtype, shape)
-        text = language.typed_as(name, language.sample(value), shape)
-        self.trace.define(term, text, stack, op=name, operands=(value,), scope=self.scope)
+        expression = language.typed_as(name, language.sample(value), shape)
+        self.trace.define(term, expression, stack, op=name, operands=(value,), scope=self.scope)
         return Value(term.expression, term.dtype, term.shape, mismatch=value.mismatch)
 
     def _inspect(self, name: str, body: Any, stack: Stack) -> None:
@@ -168,8 +181,8 @@ class Walker:
 
     def _unknown(self, name: str, aval: Any, stack: Stack) -> Value:
         value = self.variable(name, aval)
-        text = language.opaque(name, [], value.dtype, value.shape)
-        self.trace.define(value, text, stack, op=name, scope=self.scope)
+        expression = language.opaque(name, [], value.dtype, value.shape)
+        self.trace.define(value, expression, stack, op=name, scope=self.scope)
         return value
 
     def _primitive(
@@ -183,36 +196,16 @@ class Walker:
         given = _unpromoted(operands, stack) if name in PROMOTING else operands
         results = [self.variable(name, variable.aval) for variable in equation.outvars]
         context = Equation(name, results, equation.params)
-        fault = None
-        try:
-            terms: list[Term] = [*given, *results]
-            if name not in TRANSLATIONS or any(
-                not x.dtype or x.rank > language.MAX_RANK for x in terms
-            ):
-                raise UntranslatableError
-            spelled = TRANSLATIONS[name](context, *given)
-            texts, kind = [spelled] if isinstance(spelled, Expression) else spelled, Kind.CHECKED
-        except Exception as error:  # noqa: BLE001 - the verdict raises it, with its place
-            fault = None if isinstance(error, UntranslatableError) else error
-            texts = [language.opaque(name, operands, x.dtype, x.shape) for x in results]
-            kind = Kind.TRUSTED
+        expressions, kind, fault = _translate(context, given, operands)
         if is_own_cast and _defaults_to_f64(equation, operands[0]):
-            texts = [language.op("mul", operands[0], language.constant("f64", (), [1]))]
-        mismatched = [x for x in operands if x.mismatch]
-        if mismatched:
-            # Unlike jax.numpy, lax promotes nothing, and dt_select is the op that does not.
-            first = operands[0]
-            if name == "select_n":  # vmap makes one of a cond, with its branches in any order
-                first = next((x for x in operands[1:] if not x.mismatch), mismatched[0])
-            sides = [language.sample(first), language.sample(mismatched[0])]
-            if name == "select_n" and first is operands[1]:  # its cases go from false to true
-                sides.reverse()
-            context.require(language.op("select", True, *sides))
-            texts = [language.opaque(name, [], x.dtype, x.shape) for x in results]
-        for index, (result, text) in enumerate(zip(results, texts, strict=True)):
+            expressions = [language.op("mul", operands[0], language.constant("f64", (), [1]))]
+        if any(x.mismatch for x in operands):
+            context.require(_demand_one_dtype(name, operands))
+            expressions = [language.opaque(name, [], x.dtype, x.shape) for x in results]
+        for index, (result, expression) in enumerate(zip(results, expressions, strict=True)):
             self.trace.define(
                 result,
-                text,
+                expression,
                 stack,
                 op="astype" if is_cast else name,
                 kind=Kind.OTHER if index else kind,
@@ -225,6 +218,33 @@ class Walker:
         if is_own_cast and not equation.invars[0].aval.weak_type:
             results[0].before_promotion, results[0].promoted_at = operands[0], stack
         return results
+
+
+def _translate(
+    equation: Equation, given: list[Value], operands: list[Value]
+) -> tuple[Sequence[Expression], Kind, Exception | None]:
+    """The results' expressions, whether they are checked, and any bug that the translation hit."""
+    name, terms = equation.name, [*given, *equation.results]
+    fault = None
+    if name in TRANSLATIONS and all(x.dtype and x.rank <= language.MAX_RANK for x in terms):
+        try:
+            spelled = TRANSLATIONS[name](equation, *given)
+            return [spelled] if isinstance(spelled, Expression) else spelled, Kind.CHECKED, None
+        except Exception as error:  # noqa: BLE001 - the evaluator raises it, with its place
+            fault = None if isinstance(error, UntranslatableError) else error
+    trusted = [language.opaque(name, operands, x.dtype, x.shape) for x in equation.results]
+    return trusted, Kind.TRUSTED, fault
+
+
+def _demand_one_dtype(name: str, operands: list[Value]) -> Expression:
+    """Unlike jax.numpy, lax promotes nothing. The builder's `select` is an op that does not."""
+    first, odd = operands[0], next(x for x in operands if x.mismatch)
+    if name == "select_n":  # vmap makes one of a cond, with its branches in any order
+        first = next((x for x in operands[1:] if not x.mismatch), odd)
+    sides = [language.sample(first), language.sample(odd)]
+    if name == "select_n" and first is operands[1]:  # its cases go from false to true
+        sides.reverse()
+    return language.op("select", True, *sides)
 
 
 def _defaults_to_f64(cast: Any, operand: Value) -> bool:
@@ -252,7 +272,7 @@ def _unpromoted(operands: list[Value], stack: Stack) -> list[Value]:
     )
     widens = all(
         x is cast
-        or (language.is_float(x.dtype) and cast.dtype in ("f32", "f64") and x.dtype != "f64")
+        or (language.is_float(x.dtype) and result_dtype("add", x.dtype, cast.dtype) == cast.dtype)
         for x, cast in zip(given, operands, strict=True)
     )
     return given if is_decided and widens else operands
