@@ -1,5 +1,7 @@
 add_executable(embed embed/main.c)
 target_link_libraries(embed PRIVATE dtypec_library)
+add_executable(embed_executable embed/executable.c)
+target_link_libraries(embed_executable PRIVATE dtypec_library)
 add_executable(build_graph build_graph.c)
 target_link_libraries(build_graph PRIVATE dtypec_library)
 add_executable(generate generate.c)

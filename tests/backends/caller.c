@@ -66,14 +66,14 @@ static void copy(Caller *caller, Direction direction, char *to, const char *from
 
 /* ---- Tensors ------------------------------------------------------------------------------ */
 
-Spacing random_spacing(Random *random, bool is_written) {
+Spacing random_spacing(Random *random, bool may_broadcast) {
     static const int paddings[] = {1, 2, 3, 8, 16};
     Spacing spacing = {random_between(random, 0, 1) ? (int)random_between(random, 1, 23) : 0};
     for (int axis = 0; axis < MAX_RANK; axis++) {
         if (!random_between(random, 0, 3))
             spacing.padding[axis] = paddings[random_between(random, 0, COUNT_OF(paddings) - 1)];
         spacing.flipped |= (unsigned)!random_between(random, 0, 19) << axis;
-        spacing.broadcast |= (unsigned)(!is_written && !random_between(random, 0, 11)) << axis;
+        spacing.broadcast |= (unsigned)(may_broadcast && !random_between(random, 0, 11)) << axis;
     }
     if (!random_between(random, 0, 5))
         spacing.misalignment = (int)random_between(random, 1, 15);

@@ -30,7 +30,7 @@ typedef struct {
     int misalignment;            /* in bytes */
 } Spacing;
 
-Spacing random_spacing(Random *random, bool is_written);
+Spacing random_spacing(Random *random, bool may_broadcast);
 
 typedef struct {
     dtypec_view view;

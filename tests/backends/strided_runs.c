@@ -65,6 +65,11 @@ static void hold_params(StridedRuns *runs, const Tensors *first,
     options->param_count = (size_t)nodes.count;
 }
 
+/* The reference sums in f64, and over many equal terms drifts by more than f64 results may. */
+static bool may_broadcast(const Node *node) {
+    return node->op != OP_STATE && node->op != OP_OUTPUT && node->dtype != DT_F64;
+}
+
 Status strided_runs_open(Arena *arena, const Graph *graph, dtypec_device device,
                          const Tensors *first, bool uses_examples, StridedRuns **made,
                          Error *error) {
@@ -80,8 +85,7 @@ Status strided_runs_open(Arena *arena, const Graph *graph, dtypec_device device,
     runs->placed = NEW_ARRAY(arena, Placed, nodes.count);
     runs->spacings = NEW_ARRAY(arena, Spacing, nodes.count);
     for (int i = 0; i < nodes.count; i++)
-        runs->spacings[i] = random_spacing(&runs->random, nodes.items[i]->op == OP_STATE ||
-                                                              nodes.items[i]->op == OP_OUTPUT);
+        runs->spacings[i] = random_spacing(&runs->random, may_broadcast(nodes.items[i]));
     dtypec_executable_options options = {0};
     if (uses_examples)
         add_examples(runs, &nodes, first, &options);
@@ -95,7 +99,7 @@ Status strided_runs_open(Arena *arena, const Graph *graph, dtypec_device device,
 /* What was broadcast for the example must stay so. */
 static Spacing next_spacing(StridedRuns *runs, size_t position) {
     Spacing spacing =
-        runs->count % 2 ? random_spacing(&runs->random, true) : runs->spacings[position];
+        runs->count % 2 ? random_spacing(&runs->random, false) : runs->spacings[position];
     spacing.broadcast = runs->spacings[position].broadcast;
     return spacing;
 }

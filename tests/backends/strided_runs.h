@@ -9,7 +9,7 @@ typedef struct StridedRuns StridedRuns;
 /* `first` has the inputs and parameters of the first run. With `uses_examples`, parameters are
  * arguments too, and the kernels are compiled for that run's strides. */
 Status strided_runs_open(Arena *arena, const Graph *graph, dtypec_device device,
-                         const Tensors *first, bool uses_examples, StridedRuns **runs,
+                         const Tensors *first, bool uses_examples, StridedRuns **made,
                          Error *error);
 
 /* Gives the outputs that were reached, and the failure of a check if there was one. A tensor that

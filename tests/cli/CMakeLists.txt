@@ -15,7 +15,7 @@ add_dependencies(test_cli dtypec_package embed build_graph)
 
 dtypec_add_tests(docs SOURCES manual.c layers.c LIBRARIES test_shell)
 target_compile_definitions(test_docs PRIVATE SANITIZERS="${DTYPEC_SANITIZE}")
-add_dependencies(test_docs dtypec_package embed build_graph)
+add_dependencies(test_docs dtypec_package embed embed_executable build_graph)
 if(NvidiaHeaders_FOUND)
   add_dependencies(test_docs gpusim_cuda)
 endif()

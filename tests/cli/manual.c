@@ -165,6 +165,20 @@ Test(manual, the_steps_of_embedding_compile) {
     shell_ok("cc -std=c11 -Wall -Werror -fsyntax-only -I'%s/include' steps.c", SOURCE_DIR);
 }
 
+/* softmax([2, 0.5, -0.5]) and softmax([-1, 3.5, -0.5]) */
+Test(manual, executables) {
+    cr_expect_str_eq(run_example("docs/executables.md", "embed_executable").out,
+                     "  0.766  0.171  0.063\n  0.011  0.971  0.018\n");
+    Page page = page_read("docs/executables.md");
+    put_text(test_arena(), ".", "steps.c",
+             FORMAT("#include <dtypec/executable.h>\n#include <stdio.h>\n#include <stdlib.h>\n"
+                    "int main(void) {\n%s}\n",
+                    page_block(&page, "dtypec_executable_create")));
+    shell_ok("cc -std=c11 -Wall -Werror %s -I'%s/include' steps.c -Lbuild -ldtypec -Wl,-rpath,'%s'",
+             *SANITIZERS ? "-fsanitize=" SANITIZERS : "", SOURCE_DIR, BINARY_DIR);
+    cr_expect_str_eq(shell_ok("./a.out").out, "0.971\n");
+}
+
 Test(manual, the_fragments_of_the_builder_make_a_program) {
     Page page = page_read("docs/builder.md");
     Text program = {test_arena()};
