@@ -13,7 +13,7 @@ target_compile_definitions(test_cli PRIVATE SANITIZERS="${DTYPEC_SANITIZE}"
   PTXAS="$<$<BOOL:${PTXAS}>:${PTXAS}>" NVDISASM="$<$<BOOL:${NVDISASM}>:${NVDISASM}>")
 add_dependencies(test_cli dtypec_package embed build_graph)
 
-dtypec_add_tests(docs SOURCES manual.c layers.c LIBRARIES test_shell)
+dtypec_add_tests(docs SOURCES manual.c layers.c op_table.c LIBRARIES test_shell)
 target_compile_definitions(test_docs PRIVATE SANITIZERS="${DTYPEC_SANITIZE}")
 add_dependencies(test_docs dtypec_package embed embed_executable build_graph)
 if(NvidiaHeaders_FOUND)

@@ -91,7 +91,9 @@ def maths(graph: Graph, op: str) -> Node:
         x = graph.op("abs", torch.abs, x)
     # For other dtypes, PyTorch's result is no wider than ours, and has an error of its own.
     error = ulps(units if x.dtype in (*HALVES, torch.float32) else max(units, 1))
-    return graph.op(op, compute, x, error=error, signs_zeros=True, monotonic=(0,) * is_monotonic)
+    signs_zeros = op != "log1p"  # PyTorch's gives 0 for a tiny negative f64
+    traits = {"signs_zeros": signs_zeros, "monotonic": (0,) * is_monotonic}
+    return graph.op(op, compute, x, error=error, **traits)
 
 
 def quick_formula_error(precision: Precision, y: Tensor) -> Any:
