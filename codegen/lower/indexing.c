@@ -23,10 +23,23 @@ static Value *select_slices(IrProgram *program, Value *x, int axis, Value *list)
     return value_gather(program, x, axis, across_slices(program, x, axis, list));
 }
 
+/* A composite's indices are a small table for many elements, so they are computed once. Images
+ * that are channels-last are gathered that way, a whole pixel at a time. */
+static Value *resample(Lowering *lowering, Value *x, int axis, Value *table) {
+    IrProgram *program = lowering->program;
+    table = value_pin(program, table);
+    if (axis < 2 || !is_channels_last(lowering, x))
+        return select_slices(program, x, axis, table);
+    x = select_slices(program, channels_to_end(program, x), axis - 1, table);
+    return channels_from_end(program, x);
+}
+
 Value *lower_gather(Lowering *lowering) {
     IrProgram *program = lowering->program;
     int axis = lowering->node->attributes.axis;
     Value *x = operand_value(lowering, 0), *index = operand_value(lowering, 1);
+    if (lowering->node->op == OP_INDEX_SELECT && lowering->node->indices_in_range)
+        return resample(lowering, x, axis, index);
     if (lowering->node->op != OP_GATHER)
         return select_slices(program, x, axis, index);
     index = checked_index(program, index, x->shape.sizes[axis]);

@@ -319,19 +319,29 @@ static const Node *resize_antialiased(Composer *c, const Node *x, Resize resize)
     return sum_windows(c, x, resize.axis, windows);
 }
 
-/* The last axis goes first, as in PyTorch. */
+static const Node *resize_axis(Composer *c, const Node *x, int axis) {
+    Resize resize = {axis, x->shape.sizes[axis], c->node->shape.sizes[axis],
+                     scale_factor(c->attributes, axis - 2)};
+    if (resize.from == resize.to && (resize.factor <= 1 || copies_equal_lengths(c->attributes)))
+        return x;
+    if (is_nearest(c->attributes->mode))
+        return resize_nearest(c, x, resize);
+    return (c->attributes->antialias ? resize_antialiased : resize_by_taps)(c, x, resize);
+}
+
+/* Along the last axis elements are gathered one by one, and along the others in whole rows. So the
+ * last has its turn when x is smallest: after the axes that shrink, and before the rest. */
 const Node *define_interpolate(Composer *c) {
-    bool only_copies = is_nearest(c->attributes->mode);
-    const Node *x = only_copies ? c->node->operands[0] : wide_operand(c, 0);
-    for (int axis = x->shape.rank - 1; axis >= 2; axis--) {
-        Resize resize = {axis, x->shape.sizes[axis], c->node->shape.sizes[axis],
-                         scale_factor(c->attributes, axis - 2)};
-        if (resize.from == resize.to && (resize.factor <= 1 || copies_equal_lengths(c->attributes)))
-            continue;
-        x = only_copies                ? resize_nearest(c, x, resize)
-            : c->attributes->antialias ? resize_antialiased(c, x, resize)
-                                       : resize_by_taps(c, x, resize);
+    const Node *x = is_nearest(c->attributes->mode) ? c->node->operands[0] : wide_operand(c, 0);
+    int last = x->shape.rank - 1;
+    bool shrinks[MAX_RANK] = {0};
+    for (int axis = 2; axis < last; axis++) {
+        shrinks[axis] =
+            size_proves_at_most(c->sizes, c->node->shape.sizes[axis], x->shape.sizes[axis]);
+        x = shrinks[axis] ? resize_axis(c, x, axis) : x;
     }
+    for (int axis = last; axis >= 2; axis--)
+        x = shrinks[axis] ? x : resize_axis(c, x, axis);
     return x;
 }
 
