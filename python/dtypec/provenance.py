@@ -18,7 +18,7 @@ from .trace import Trace
 _WORD = re.compile(r'"[^"]*"|\w+')
 # Two calls of one of these may give different values.
 _UNREPEATABLE = set(
-    "randn opaque all_reduce all_gather all_to_all reduce_scatter broadcast".split()
+    "randn rand dropout opaque all_reduce all_gather all_to_all reduce_scatter broadcast".split()
 )
 # These give the same bits in every implementation.
 _EXACT = set(

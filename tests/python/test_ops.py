@@ -176,6 +176,15 @@ RUNNABLE = {
         F.fold(F.unfold(x, (2, 3), padding=1, stride=(1, 2)), (4, 6), (2, 3), 1, 1, (1, 2)),
         F.grid_sample(x[None], x.view(1, 4, 6, 2), padding_mode="reflection", align_corners=False),
     ),
+    "resampling": lambda x, i: (
+        F.interpolate(x, 5, mode="linear"),
+        F.interpolate(x[None], scale_factor=(1.1, 0.7), mode="bicubic"),
+        F.conv_transpose1d(x, x.transpose(0, 1)),
+        F.adaptive_max_pool2d(x, (3, 4), return_indices=True),
+        F.instance_norm(x),
+        F.batch_norm(x, None, None, x[0, :, 0], training=True),
+    ),
+    "counts": lambda x, i: (x.float().histc(5), i.abs().bincount(minlength=6)),
     "strides": lambda x, i: (
         x.mT.as_strided((3, 4), (5, 2), 7),
         x.diagonal(-1, 2, 1),
@@ -195,7 +204,7 @@ RUNNABLE = {
     ),
 }
 
-# These are typed, but cannot run.
+# Only the dtypes of these are compared. Most cannot run.
 TYPED = {
     "functions": lambda x, i: (
         x.expm1(),
@@ -205,11 +214,6 @@ TYPED = {
         x.cumprod(1),
         i.cumprod(0),
         F.dropout(x),
-    ),
-    "resampling": lambda x, i: (
-        F.interpolate(x, 5, mode="linear"),
-        F.conv_transpose1d(x, x.transpose(0, 1)),
-        F.instance_norm(x),
     ),
     "selection": lambda x, i: (
         x[x > 0],

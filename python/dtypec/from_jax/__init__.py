@@ -14,7 +14,7 @@ from ..options import Job
 from ..patches import Patches
 from ..source import caller
 from ..trace import Trace
-from . import operand_names, saving
+from . import indexing, operand_names, saving, windows  # noqa: F401 - two fill the table
 from .recovery import Recovery, install_recovery
 from .walk import Walker
 

@@ -61,7 +61,7 @@ def _unchanged(equation: Equation, *operands: Term) -> Sequence[Term]:
 
 
 @translates(
-    "round nextafter reduce_precision cummax cummin reduce_window_max reduce_window_min conj tile "
+    "round nextafter reduce_precision cummax cummin conj tile "
     "psum psum_invariant pmax pmin pmax_scatter pmin_scatter pxor pbroadcast "
     "all_gather_invariant all_gather all_to_all ppermute reduce_scatter"
 )
@@ -77,7 +77,7 @@ def _keeps_dtype(equation: Equation, x: Term, *rest: Term) -> Sequence[Expressio
     "expm1 log1p exp2 tan sinh cosh asin acos atan asinh acosh atanh atan2 erfc erf_inv cbrt "
     "lgamma digamma rem shift_left shift_right_logical shift_right_arithmetic "
     "sinpi cospi tanpi asinpi acospi atanpi atan2pi exp2m1 log2p1 polynomial "
-    "cumprod cumlogsumexp reduce_prod reduce_window_sum select_and_scatter_add"
+    "cumprod cumlogsumexp reduce_prod select_and_scatter_add"
 )
 def _changes_values(equation: Equation, x: Term, *rest: Term) -> Expression:
     """The result has the operand's dtype, but not its range."""
@@ -94,25 +94,6 @@ def _dynamic_slice(equation: Equation, x: Term, *starts: Term) -> Expression:
                 "index_select", value, axis, op("add", first, call("arange", "DT_I32", size))
             )
     return value
-
-
-@translates("gather")
-def _gather(equation: Equation, x: Term, indices: Term) -> Expression:
-    if not _takes_rows(equation, x):
-        return equation.typed_as(sample(x))
-    rows = language.reshape(indices, (math.prod(indices.shape),))
-    return language.reshape(call("index_select", x, 0, rows), equation.shape)
-
-
-def _takes_rows(equation: Equation, x: Term) -> bool:
-    numbers = equation.params["dimension_numbers"]
-    rank = len(equation.shape)
-    return (
-        numbers.start_index_map == numbers.collapsed_slice_dims == (0,)
-        and not numbers.operand_batching_dims
-        and tuple(equation.params["slice_sizes"]) == (1, *x.shape[1:])
-        and tuple(numbers.offset_dims) == tuple(range(rank - x.rank + 1, rank))
-    )
 
 
 @translates("sign")
@@ -247,11 +228,6 @@ def _update_slice(equation: Equation, x: Term, update: Term, *starts: Term) -> E
     return call("update_slice", x, axes[0], start, update)
 
 
-@translates("scatter scatter-add scatter-mul scatter-min scatter-max scatter-sub scatter_add")
-def _scatter(equation: Equation, x: Term, indices: Term, updates: Term) -> Expression:
-    return equation.typed_as(op("index_put", sample(x), sample(indices), sample(updates)))
-
-
 @translates("reduce_sum reduce_max reduce_min reduce_and reduce_or")
 def _reduce(equation: Equation, x: Term) -> Expression:
     name = equation.name.removeprefix("reduce_")
@@ -290,11 +266,6 @@ def _top_k(equation: Equation, x: Term) -> list[Expression]:
     return [language.field(ranked, "values", 0), language.field(ranked, "indices", 1)]
 
 
-@translates("sort")
-def _sort(equation: Equation, *operands: Term) -> list[Expression]:
-    return [language.typed_as("sort", sample(x), x.shape) for x in operands]
-
-
 @translates("dot_general")
 def _dot_general(equation: Equation, a: Term, b: Term) -> Expression:
     (summed_a, summed_b), (batch_a, batch_b) = equation.params["dimension_numbers"]
@@ -306,27 +277,3 @@ def _dot_general(equation: Equation, a: Term, b: Term) -> Expression:
     is_promoted = dtype in (a.dtype, b.dtype) and dtype == result_dtype("matmul", a.dtype, b.dtype)
     named = {} if is_promoted else {"result": equation.dtype}
     return language.contraction(a, b, [left, right, result], **named)
-
-
-@translates("conv_general_dilated")
-def _convolution(equation: Equation, x: Term, kernel: Term) -> Expression:
-    params, numbers = equation.params, equation.params["dimension_numbers"]
-    is_plain = set(params["lhs_dilation"]) == {1} and params["batch_group_count"] == 1
-    if not is_plain or min(min(pair) for pair in params["padding"]) < 0 or x.rank > 5:
-        result: Expression = equation.typed_as(op("conv", sample(x, 3), sample(kernel, 3)))
-    else:
-        padded = language.permute(x, numbers.lhs_spec)
-        for axis, (low, high) in enumerate(params["padding"], 2):
-            padded = call("pad", padded, axis, int(low), int(high), 0) if low or high else padded
-        convolved = call(
-            "conv",
-            padded,
-            language.permute(kernel, numbers.rhs_spec),
-            stride=params["window_strides"],
-            dilation=params["rhs_dilation"],
-            groups=params["feature_group_count"],
-        )
-        result = language.permute(
-            convolved, [numbers.out_spec.index(axis) for axis in range(x.rank)]
-        )
-    return result if equation.results[0].dtype == x.dtype else call("cast", result, equation.dtype)

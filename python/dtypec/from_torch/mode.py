@@ -96,7 +96,8 @@ class Mode(torch.overrides.TorchFunctionMode):
                 self, out, handlers.tensors.convert(self, result, target.dtype)
             )
             return out
-        invocation = Invocation(name, function, args, kwargs, RULES.get(name), target)
+        rule = (RULES.get(f"{name}_") if is_in_place else None) or RULES.get(name)
+        invocation = Invocation(name, function, args, kwargs, rule, target)
         result = self.tracer.apply(invocation)
         if requires_grad:
             slot_of(self.tracer.fake(result)).requires_grad = True

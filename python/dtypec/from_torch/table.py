@@ -1,7 +1,8 @@
 """The table of translations: for each PyTorch op, the model language's words for it.
 
 A translation takes a Call and then the op's own arguments, with a Term for each tensor. It returns
-an expression for each tensor of the result. An in-place op is translated as its plain form.
+an expression for each tensor of the result. An in-place op is translated as its plain form,
+unless the table has its own name, as it has `normal_`.
 """
 
 from __future__ import annotations

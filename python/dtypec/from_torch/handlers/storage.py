@@ -38,6 +38,9 @@ def _address(mode: Mode, x: Any) -> int:
 def _as_strided(mode: Mode, input: Any, size: Any, stride: Any, storage_offset: Any = None) -> Any:
     """Its arguments refer to the operand's layout, which a translation is not otherwise told."""
     own = Layout.of(mode.tracer.fake(input))
-    offset = own.offset if storage_offset is None else int(storage_offset)
-    view = Layout(tuple(map(int, size)), tuple(map(int, stride)), offset)
-    return mode.apply("as_strided", lambda x, _, view: x.as_strided(*view), input, own, view)
+    offset = own.offset if storage_offset is None else storage_offset
+
+    def view(x: Any, size: Any, stride: Any, offset: Any, own: Layout) -> Any:
+        return x.as_strided(size, stride, offset)
+
+    return mode.apply("as_strided", view, input, size, stride, offset, own=own)

@@ -1,6 +1,7 @@
 """The translations of PyTorch's ops. Importing this fills the table."""
 
 from . import (
+    distributions,
     elementwise,
     indexing,
     layers,
@@ -15,6 +16,7 @@ from . import (
 )
 
 __all__ = [
+    "distributions",
     "elementwise",
     "indexing",
     "layers",

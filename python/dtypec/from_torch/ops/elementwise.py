@@ -241,11 +241,6 @@ translates("fill", is_write=True, is_formula=True)(lambda call, x, value: _copy(
 translates("zero", is_write=True)(lambda call, x: _copy(call, x, 0))
 
 
-@translates("dropout feature_dropout alpha_dropout feature_alpha_dropout", is_random=True)
-def _dropout(call: Call, input: Term, p: float, train: bool) -> Expression:
-    return call.typed_as(sample(input)) if train and p else input
-
-
 def _real_part(x: Term) -> Expression:
     return op("abs", sample(x))
 

@@ -1,4 +1,4 @@
-"""Normalisation, pooling, resampling and losses."""
+"""Normalisation and losses."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from ... import language
 from ...language import Expression, Term, op, sample
 from ...translation import Call
 from ..table import listed, translates
-from .layout import repeated
 
 _REDUCTIONS = ("DT_NO_REDUCTION", "DT_MEAN", "DT_SUM")
 
@@ -76,56 +75,23 @@ def _batch_norm(
         return language.call("batch_norm", x, mean, variance, weight, bias, eps)
     statistics = [each or weight or x for each in (mean, variance)]
     operands = [sample(each) for each in (*statistics, weight, bias)]
-    return call.typed_as(language.call("batch_norm", sample(x, 2), *operands, eps))
+    typed = language.call("batch_norm", sample(x, 2), *operands, eps)
+    if mean or variance or x.rank < 2:  # a trace does not see running statistics change
+        return call.typed_as(typed)
+    if call.name == "instance_norm":
+        return language.call("instance_norm", x, weight, bias, eps)
+    # The whole batch is one instance.
+    images, channels, *places = x.shape
+    by_channel = language.call("transpose", x, 0, 1)
+    instance = language.reshape(by_channel, (1, channels, math.prod((images, *places))))
+    normal = language.call("instance_norm", instance, weight, bias, eps)
+    return language.call("transpose", language.reshape(normal, (channels, images, *places)), 0, 1)
 
 
 @translates("_weight_norm", is_formula=True)
 def _weight_norm(call: Call, v: Term, g: Term, dim: int = 0) -> Expression:
     axes = tuple(axis for axis in range(v.rank) if axis != dim)
     return op("mul", v, op("div", g, language.call("norm", v, axes, True)))
-
-
-def _pooled(call: Call, x: Term, reduction: str, *windows: tuple[int, ...]) -> Expression:
-    is_batched = x.rank == len(windows[0]) + 2
-    batch = x if is_batched else language.reshape(x, (1, *x.shape))
-    result = language.call("pool", batch, reduction, *windows)
-    return result if is_batched else language.reshape(result, call.shape)
-
-
-def _typed_as_pool(call: Call, x: Term) -> Expression:
-    return call.typed_as(language.call("pool", sample(x, 3), "DT_MAX", (1,)))
-
-
-@translates(" ".join(f"adaptive_{kind}_pool{n}d" for kind in ("avg", "max") for n in (1, 2, 3)))
-def _adaptive_pool(call: Call, input: Term, output_size: Any, return_indices: bool = False) -> Any:
-    count = int(call.name[-2])
-    sizes = list(zip(input.shape[-count:], call.shape[-count:], strict=True))
-    if any(whole % part for whole, part in sizes):
-        return _typed_as_pool(call, input)
-    window = tuple(whole // part for whole, part in sizes)
-    return _pooled(call, input, "DT_MEAN" if "avg" in call.name else "DT_MAX", window, window)
-
-
-@translates("upsample_nearest1d upsample_nearest2d upsample_nearest3d", is_formula=True)
-def _upsample_nearest(call: Call, input: Term, *args: Any, **kwargs: Any) -> Expression:
-    if any(new % old for old, new in zip(input.shape, call.shape, strict=True)):
-        return call.typed_as(sample(input))
-    x: Expression = input
-    for axis, (old, new) in enumerate(zip(input.shape, call.shape, strict=True)):
-        if new != old:
-            shape = call.shape[:axis] + input.shape[axis:]
-            x = repeated(x, shape, axis, new // old, each=True)
-    return x
-
-
-@translates(
-    "upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d "
-    "_upsample_bilinear2d_aa _upsample_bicubic2d_aa _upsample_nearest_exact1d "
-    "_upsample_nearest_exact2d _upsample_nearest_exact3d",
-    is_formula=True,
-)
-def _resample(call: Call, input: Term, *args: Any, **kwargs: Any) -> Expression:
-    return call.typed_as(sample(input))
 
 
 @translates("cross_entropy_loss")

@@ -262,18 +262,22 @@ def _rot90(call: Call, input: Term, k: int = 1, dims: Any = (0, 1)) -> Expressio
 
 
 @translates("as_strided", is_view=True)
-def _as_strided(call: Call, x: Term, own: Any, view: Any, *args: Any) -> Expression:
-    """It can run if all that it reads is within x, and not only within x's storage."""
-    if not isinstance(own, Layout):  # the in-place form, which has no handler
+def _as_strided(
+    call: Call, x: Term, size: Any, stride: Any, offset: Any = 0, own: Layout | None = None
+) -> Expression:
+    """It can run if all that it reads is within x, and not only within x's storage.
+
+    Its handler adds the layout of x. The in-place form has no handler.
+    """
+    if own is None or any(isinstance(each, Term) for each in (*stride, offset)):
         return call.typed_as(sample(x))
-    offset = view.offset - own.offset
-    last = sum((size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True))
-    count = math.prod(x.shape)
-    if not own._replace(offset=0).is_dense or offset < 0 or offset + last >= count:
+    first, count = offset - own.offset, math.prod(x.shape)
+    last = first + sum((length - 1) * step for length, step in zip(call.shape, stride, strict=True))
+    if not own._replace(offset=0).is_dense or first < 0 or last >= count:
         return call.typed_as(sample(x))
     memory = language.reshape(language.permute(x, own.order), (count,))
-    positions = language.strided_positions(view.shape, view.strides, offset)
-    elements = language.reshape(positions, (math.prod(view.shape),))
+    positions = language.strided_positions(call.shape, stride, first)
+    elements = language.reshape(positions, (math.prod(call.shape),))
     return language.reshape(language.call("index_select", memory, 0, elements), call.shape)
 
 

@@ -187,6 +187,16 @@ def _product(
     return Term(product, a.dtype, shape), result
 
 
+def _window_options(groups: int, **given: Any) -> dict[str, Any]:
+    """Those of a convolution's arguments that are not the default."""
+    options: dict[str, Any] = {
+        name: listed(values)
+        for name, values in given.items()
+        if set(listed(values)) != {0 if "padding" in name else 1}
+    }
+    return options | ({"groups": groups} if groups != 1 else {})
+
+
 @translates("conv1d conv2d conv3d")
 def _conv(
     call: Call,
@@ -205,25 +215,37 @@ def _conv(
         for axis, (size, step) in enumerate(zip(weight.shape[2:], dilation, strict=True)):
             total = step * (size - 1)
             x = language.call("pad", x, axis + 2, total // 2, total - total // 2, 0)
-    options: dict[str, Any] = {
-        name: values
-        for name, values, default in (
-            ("stride", listed(stride, count), 1),
-            ("padding", listed(0 if isinstance(padding, str) else padding, count), 0),
-            ("dilation", dilation, 1),
-        )
-        if set(values) != {default}
-    }
-    options |= {"groups": groups} if groups != 1 else {}
+    even = listed(0 if isinstance(padding, str) else padding, count)
+    options = _window_options(groups, stride=listed(stride, count), padding=even, dilation=dilation)
     result = language.call("conv", x, weight, bias, **options)
     return result if input.rank == weight.rank else language.reshape(result, call.shape)
 
 
 @translates("conv_transpose1d conv_transpose2d conv_transpose3d")
 def _conv_transpose(
-    call: Call, input: Term, weight: Term, bias: Any = None, *args: Any, **kwargs: Any
+    call: Call,
+    input: Term,
+    weight: Term,
+    bias: Term | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
 ) -> Expression:
-    return call.typed_as(op("conv", sample(input, 3), sample(weight, 3), sample(bias)))
+    options = _window_options(
+        groups, stride=stride, padding=padding, output_padding=output_padding, dilation=dilation
+    )
+    return language.call("conv_transpose", input, weight, bias, **options)
+
+
+@translates("convolution")
+def _convolution(call: Call, input: Term, weight: Term, bias: Any, *options: Any) -> Expression:
+    stride, padding, dilation, is_transposed, output_padding, groups = options
+    if is_transposed:
+        slide = stride, padding, output_padding, groups, dilation
+        return _conv_transpose(call, input, weight, bias, *slide)
+    return _conv(call, input, weight, bias, stride, padding, dilation, groups)
 
 
 @translates("scaled_dot_product_attention")

@@ -87,8 +87,16 @@ def _topk(
 def _sort(
     call: Call, input: Term, dim: int = -1, descending: bool = False, stable: Any = None
 ) -> Any:
-    both = _topk(call, input, None, dim, descending)
-    return both if call.name == "sort" else both[1]
+    order = language.call("argsort", input, dim, bool(descending))
+    if call.name == "argsort":
+        return order
+    indices = call.let(order, "i64", input.shape)
+    return [language.call("gather", input, dim, indices) if input.rank else input, indices]
+
+
+@translates("msort")
+def _msort(call: Call, input: Term) -> Expression:
+    return language.field(language.call("sort", input, 0, False), "values", 0)
 
 
 @translates("cumsum")
@@ -208,10 +216,9 @@ def _count_nonzero(call: Call, input: Term, dim: Any = None) -> Expression:
     return reduce("sum", _like(input, op("ne", input, 0)), dim)
 
 
-@translates("histc", is_formula=True)
-def _histc(call: Call, input: Term, *args: Any, **kwargs: Any) -> Expression:
-    counts = language.opaque(call.name, [], "bool", (1,))
-    return call.typed_as(language.cast_like(counts, input))
+@translates("histc")
+def _histc(call: Call, input: Term, bins: int = 100, min: float = 0, max: float = 0) -> Expression:
+    return language.call("histc", input, bins, float(min), float(max))
 
 
 @translates("diff", is_formula=True)

@@ -12,6 +12,44 @@ from ...language import Expression, Term, op, sample
 from ...translation import Call
 from ..table import translates, widened
 
+# ---- interpolate
+
+
+def _resized(
+    call: Call, x: Term, mode: str, scales: tuple[Any, ...], **options: bool
+) -> Expression:
+    """F.interpolate passes either a size or a list of factors, and ATen's own ops take both."""
+    lengths = call.shape[2:]
+    factors = scales[0] if scales and isinstance(scales[0], list | tuple) else scales
+    named: dict[str, Any] = {"mode": mode} | {key: True for key in options if options[key]}
+    if not any(factors):
+        return language.call("interpolate", x, lengths, **named)
+    scaled = (int(old * (factor or 0)) for old, factor in zip(x.shape[2:], factors, strict=False))
+    if tuple(scaled) != lengths:
+        return call.typed_as(sample(x))
+    return language.call("interpolate", x, scale_factor=language.reals(factors), **named)
+
+
+@translates(" ".join(f"upsample_nearest{n}d _upsample_nearest_exact{n}d" for n in (1, 2, 3)))
+def _nearest(call: Call, input: Term, output_size: Any, *scales: Any) -> Expression:
+    mode = "DT_NEAREST_EXACT" if "exact" in call.name else "DT_NEAREST"
+    return _resized(call, input, mode, scales)
+
+
+@translates(
+    "upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d "
+    "_upsample_bilinear2d_aa _upsample_bicubic2d_aa"
+)
+def _interpolate(
+    call: Call, input: Term, output_size: Any, align_corners: bool, *scales: Any
+) -> Expression:
+    if input.dtype == "u8":  # only the CPU takes these, and images are often resized there
+        return call.typed_as(sample(input))
+    mode = "DT_CUBIC" if "cubic" in call.name else "DT_LINEAR"
+    antialias = call.name.endswith("_aa")
+    return _resized(call, input, mode, scales, align_corners=align_corners, antialias=antialias)
+
+
 # ---- grid_sample. The numbers are those of PyTorch's enumerations.
 
 _LINEAR, _NEAREST, _CUBIC = range(3)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from ... import language
@@ -11,7 +10,7 @@ from ...translation import Call
 from ..table import translates
 
 
-def _dtype(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Expression | str:
+def result_dtype(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Expression | str:
     if args and isinstance(args[0], Term) and kwargs.get("dtype") is None:
         return op("dtype_of", args[0])
     return call.dtype
@@ -21,7 +20,9 @@ def _filled_with(names: str, value: int, **traits: bool) -> None:
     @translates(names, **traits)
     def translate(call: Call, *args: Any, **kwargs: Any) -> Expression:
         dtype = (
-            call.dtype if call.name in ("zeros", "ones", "empty") else _dtype(call, args, kwargs)
+            call.dtype
+            if call.name in ("zeros", "ones", "empty")
+            else result_dtype(call, args, kwargs)
         )
         return language.call("full", dtype, call.shape, value)
 
@@ -36,7 +37,7 @@ def _full(call: Call, *args: Any, **kwargs: Any) -> Expression:
     value = kwargs["fill_value"] if "fill_value" in kwargs else args[-1]
     if isinstance(value, Term):
         return language.expand(language.call("cast", value, call.dtype), call.shape)
-    return language.call("full", _dtype(call, args, kwargs), call.shape, value)
+    return language.call("full", result_dtype(call, args, kwargs), call.shape, value)
 
 
 def _progression(call: Call, start: Any, step: Any) -> Expression:
@@ -75,36 +76,3 @@ def diagonals(shape: tuple[int, ...]) -> Expression:
     """The column less the row, over the last two axes."""
     rows = language.reshape(language.call("arange", "DT_I64", shape[-2]), (shape[-2], 1))
     return op("sub", language.call("arange", "DT_I64", shape[-1]), rows)
-
-
-@translates("randn randn_like", is_random=True)
-def _randn(call: Call, *args: Any, **kwargs: Any) -> Expression:
-    return language.call("randn", _dtype(call, args, kwargs), call.shape)
-
-
-@translates("rand rand_like uniform", is_random=True, is_write=True)
-def _rand(call: Call, *args: Any, **kwargs: Any) -> Expression:
-    normal = op("div", _randn(call, *args, **kwargs), math.sqrt(2))
-    unit = op("div", op("add", op("erf", normal), 1), 2)
-    if call.name != "uniform":
-        return unit
-    low, high = (*args[1:], *(kwargs.get("from", 0), kwargs.get("to", 1))[len(args) - 1 :])
-    return op("add", op("mul", unit, high - low), low)
-
-
-@translates("normal bernoulli exponential random initialise", is_random=True, is_write=True)
-def _other_distribution(call: Call, *args: Any, **kwargs: Any) -> Expression:
-    if not args or not isinstance(args[0], Term):
-        raise language.UntranslatableError
-    return call.typed_as(language.sample(args[0]))
-
-
-@translates("randint randperm", is_random=True)
-def _randint(call: Call, *args: Any, **kwargs: Any) -> Expression:
-    bounds = [each for each in args if isinstance(each, int)]
-    bounds += [kwargs[key] for key in ("low", "high", "n") if key in kwargs]
-    if not bounds:
-        raise language.UntranslatableError
-    low, high = [0, *bounds][-2:]
-    drawn = language.opaque(call.name, [], call.results[0].dtype, call.shape)
-    return language.call("assume_range", drawn, low, high - 1)

@@ -165,6 +165,24 @@ def _max_pool(
     return _maxima(call, input, tables, [each.window for each in axes])[: len(call.results)]
 
 
+@translates(" ".join(f"adaptive_{kind}_pool{n}d" for kind in ("avg", "max") for n in (1, 2, 3)))
+def _adaptive_pool(
+    call: Call, input: Term, output_size: Any, return_indices: bool = False
+) -> list[Expression]:
+    rank = _dimensions(call)
+    reduction = "DT_MEAN" if "avg" in call.name else "DT_MAX"
+    values = language.call("adaptive_pool", input, reduction, call.shape[-rank:])
+    if len(call.results) == 1:
+        return [values]
+    tables, window = [], []
+    for axis, (old, new) in enumerate(zip(input.shape[-rank:], call.shape[-rank:], strict=True)):
+        start = op("mul", _arange(new), old)
+        first, last = op("floor_div", start, new), op("floor_div", op("add", start, old - 1), new)
+        window.append(-(-old // max(new, 1)) + 1)
+        tables.append(_window_table(rank, axis, first, last, window[-1], 1))
+    return [values, _maxima(call, input, tables, window)[1]]
+
+
 @translates("max_unpool2d max_unpool3d")
 def _max_unpool(call: Call, input: Term, indices: Term, *args: Any) -> Expression:
     count = _dimensions(call)
