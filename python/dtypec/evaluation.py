@@ -31,6 +31,7 @@ from .trace import Bracket, Form, Kind, ModelTensor, Name, Statement, Trace
 _MISTRANSLATIONS = {"shape-mismatch", "bad-argument"}
 # These say nothing of the user's dtypes: the trace as a whole cannot be checked.
 _FAILURES = {"limit-exceeded", "conflicting-name"}
+_MAX_DEPTH = 1000  # of the calls that lead to a site
 
 
 class _MistranslationError(Exception):
@@ -289,6 +290,8 @@ class Evaluator:
 
     def site(self, stack: Stack, op: str = "", is_formula: bool = False) -> int:
         """The builder's handle for a place and its callers."""
+        if len(stack) > _MAX_DEPTH:  # a deep recursion loses its middle
+            stack = stack[: _MAX_DEPTH // 2] + stack[-_MAX_DEPTH // 2 :]
         key = stack, op, is_formula
         site = self._sites.get(key)
         if not site:

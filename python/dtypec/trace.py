@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Kind(Enum):
-    CHECKED = auto()  # an op of the user's, which the analyzer types
+    CHECKED = auto()  # an op of the user's, which the builder types
     TRUSTED = auto()  # an op of the user's, whose result the framework typed
     OTHER = auto()  # a source, an output, a later result of an op, or bookkeeping
 
@@ -141,7 +141,7 @@ class Trace:
     # The tensors that each call of a module returned.
     module_outputs: list[tuple[str, list[Term]]] = field(default_factory=list)
     exception: Exception | None = None
-    # An exception of the framework's that the trace went past, for the analyzer to explain.
+    # An exception of the framework's that the trace went past, for the builder to explain.
     suppressed: Exception | None = None
     # See evaluation.of. A copy that `replace` makes starts without one.
     evaluator: Evaluator | None = field(default=None, init=False)

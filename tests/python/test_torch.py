@@ -1,6 +1,7 @@
 """What a check of PyTorch code finds, and how it says so."""
 
 import runpy
+import sys
 
 import pytest
 import torch
@@ -61,6 +62,25 @@ def test_forty_errors_in_a_row_are_forty_findings(tmp_path):
     x = torch.ones(4, 4, dtype=BF16)
     report = dtypec.check(runpy.run_path(str(path))["forward"], x, x.clone())
     assert [error.line for error in report.errors] == list(range(2, 42))
+
+
+def test_an_error_deep_in_a_recursion_is_found():
+    def descend(x, depth):
+        return descend(x, depth - 1) if depth else x @ x.half()  # bottom
+
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(3000)
+    try:
+        report = dtypec.check(descend, torch.ones(4), 1200)
+    finally:
+        sys.setrecursionlimit(limit)
+    assert marks(report) == [("operand-mismatch", "bottom")]
+
+
+def test_after_an_error_under_autocast_the_trace_goes_on_in_the_regions_dtype():
+    model = nn.Sequential(nn.Linear(4, 4), nn.ReLU())
+    dtypes = dtypec.module_dtypes(model, torch.ones(4, dtype=torch.int64), autocast=BF16)
+    assert dtypes == [("0", ["bf16"]), ("1", ["bf16"]), ("", ["bf16"])]
 
 
 def test_autocast_reaches_the_ops_that_a_formula_is_made_of():

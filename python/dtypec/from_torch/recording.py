@@ -48,7 +48,7 @@ def record(
     for index, (term, value) in enumerate(steps):
         statement = Statement(value, target=term, fault=fault, **details)
         if term.dtype in dtypes:  # unlike the bools of a comparison, say
-            statement.common_dtype = dtype_name(outcome.common_dtype)
+            statement.common_dtype = statement.autocast or dtype_name(outcome.common_dtype)
         if not index:
             statement.kind, statement.refusal = kind, outcome.refusal
             statement.requirements = tuple(call.requirements)
