@@ -103,6 +103,19 @@ static int compare_items(const void *a, const void *b) {
     return order ? order : first->index - second->index;
 }
 
+/* A finding between ranks may stand in the files of any of them. */
+static const Hints *hints_of_world(Arena *arena, const BuilderRun *run) {
+    Hints *world = arena_copy(arena, run->ranks.items[0]->hints, sizeof *world);
+    for (int rank = 1; rank < run->ranks.count; rank++) {
+        for (const Source *own = run->ranks.items[rank]->hints->sources; own; own = own->next) {
+            Source *copy = arena_copy(arena, own, sizeof *own);
+            copy->next = world->sources;
+            world->sources = copy;
+        }
+    }
+    return world;
+}
+
 static void collect_run(Grouping *grouping, const BuilderRun *run) {
     Arena *arena = grouping->arena;
     Hints *first = run->ranks.items[0]->hints;
@@ -113,8 +126,8 @@ static void collect_run(Grouping *grouping, const BuilderRun *run) {
             weight_tree_add(&grouping->model.weights, findings->hints->declared.items[i]);
         collect(grouping, findings, findings->hints, rank);
     }
-    if (run->between_ranks)
-        collect(grouping, run->between_ranks, first, 0);
+    if (run->between_ranks && run->between_ranks->all.count)
+        collect(grouping, run->between_ranks, hints_of_world(arena, run), 0);
     if (grouping->items.count)
         qsort(grouping->items.items, (size_t)grouping->items.count, sizeof(Item), compare_items);
 }

@@ -173,13 +173,13 @@ class Trace:
         A weight is declared where it is first used, which may be in an arm, and Python may cache
         what it computes in one.
         """
-        if statement.dtype_of and statement.dtype_of.name in self._out_of_scope:
-            statement.dtype_of = None
-        statement.names = tuple(x for x in statement.names if x.variable not in self._out_of_scope)
         for expression in statement.expressions:
             for node in language.walk(expression):
                 if isinstance(node, Variable) and node.name in self._out_of_scope:
                     self.add(replace(self._out_of_scope.pop(node.name), kind=Kind.OTHER))
+        if statement.dtype_of and statement.dtype_of.name in self._out_of_scope:
+            statement.dtype_of = None
+        statement.names = tuple(x for x in statement.names if x.variable not in self._out_of_scope)
 
     def variable(self, stem: str, dtype: str, shape: Shape) -> Term:
         stem = re.sub(r"\W+", "_", stem, flags=re.ASCII).strip("_0123456789") or "t"

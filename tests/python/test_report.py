@@ -160,6 +160,15 @@ def test_both_comments_silence_and_a_wrong_code_is_pointed_out():
     assert warning.remarks[-1].endswith("did you mean constant-underflow?")
 
 
+def test_a_comment_silences_a_collective_that_only_a_later_rank_reaches():
+    def step(x):
+        if torch.distributed.get_rank() == 1:
+            torch.distributed.all_reduce(x)  # dtypec: ignore[collective-mismatch]
+
+    report = dtypec.check(step, X, world_size=2)
+    assert (report.findings, report.ignored) == ([], 1)
+
+
 def test_a_code_can_be_turned_off_and_warnings_made_errors():
     def step(x):
         return torch.arange(4096).to(BF16), x.half() + 1e-9
