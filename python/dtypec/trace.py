@@ -102,6 +102,12 @@ class Statement:
         self.kind = Kind.TRUSTED if self.kind is Kind.CHECKED else self.kind
 
     @property
+    def variables(self) -> list[str]:
+        """The names of those that it reads."""
+        nodes = (node for each in self.expressions for node in language.walk(each))
+        return [node.name for node in nodes if isinstance(node, Variable)]
+
+    @property
     def location(self) -> Location:
         return self.stack[0]
 
@@ -149,6 +155,7 @@ class Trace:
     # The definitions in each arm or body that is open, and in those that have ended, by name.
     _open: list[dict[str, Statement]] = field(default_factory=list)
     _out_of_scope: dict[str, Statement] = field(default_factory=dict)
+    _final_carries: set[str] = field(default_factory=set)  # of the loops that have ended
 
     @property
     def is_in_brackets(self) -> bool:
@@ -159,24 +166,34 @@ class Trace:
         if self._out_of_scope:
             self._bring_into_scope(statement)
         self.statements.append(statement)
-        form = statement.bracket and statement.bracket.form
-        if form in (Form.ELSE, Form.END_IF, Form.END_LOOP):
-            self._out_of_scope |= self._open.pop()
-        if form in (Form.IF, Form.ELSE, Form.LOOP):
-            self._open.append({})
-        if self._open and statement.target:
+        if statement.bracket:
+            self._pass_bracket(statement, statement.bracket)
+        elif self._open and statement.target:
             self._open[-1][statement.target.name] = statement
 
+    def _pass_bracket(self, statement: Statement, bracket: Bracket) -> None:
+        if bracket.form in (Form.ELSE, Form.END_IF, Form.END_LOOP):
+            self._out_of_scope |= self._open.pop()
+        if bracket.form in (Form.IF, Form.ELSE, Form.LOOP):
+            self._open.append({})
+            return
+        if self._open:
+            self._open[-1] |= {x.name: _unknown(x, statement) for x in bracket.results}
+        if bracket.form is Form.END_LOOP:
+            self._final_carries.update(x.name for x in bracket.results)
+
     def _bring_into_scope(self, statement: Statement) -> None:
-        """Repeats the definitions that it needs from arms that have ended.
+        """Repeats the definitions that it needs from arms and bodies that have ended.
 
         A weight is declared where it is first used, which may be in an arm, and Python may cache
-        what it computes in one.
+        what it computes in one. What was computed from a carry, or by a whole branch or loop,
+        cannot be repeated. It keeps its type, and an export with it does not run.
         """
-        for expression in statement.expressions:
-            for node in language.walk(expression):
-                if isinstance(node, Variable) and node.name in self._out_of_scope:
-                    self.add(replace(self._out_of_scope.pop(node.name), kind=Kind.OTHER))
+        for name in statement.variables:
+            if (earlier := self._out_of_scope.pop(name, None)) and earlier.target:
+                if not self._final_carries.isdisjoint(earlier.variables):
+                    earlier = _unknown(earlier.target, earlier)
+                self.add(replace(earlier, kind=Kind.OTHER))
         if statement.dtype_of and statement.dtype_of.name in self._out_of_scope:
             statement.dtype_of = None
         statement.names = tuple(x for x in statement.names if x.variable not in self._out_of_scope)
@@ -203,3 +220,8 @@ class Trace:
 
     def guess(self, location: Location, message: str, *, from_example: bool = False) -> None:
         self.guesses.setdefault((location, message), Guess(location, message, from_example))
+
+
+def _unknown(term: Term, source: Statement) -> Statement:
+    value = language.opaque("a value kept from a branch or loop", [], term.dtype, term.shape)
+    return Statement(value, source.stack, op=source.op, target=term, scope=source.scope)

@@ -109,6 +109,22 @@ def test_a_write_to_an_outside_tensor_is_checked_but_cannot_run(tmp_path):
     assert [each.op for each in files.unsupported] == ["a write in cond"]
 
 
+def test_values_that_python_keeps_from_a_loop_are_checked_but_cannot_run(tmp_path):
+    def step(x):
+        kept = []
+
+        def body(x):
+            kept.extend([x * 2, cond(x[0] > 0, torch.sin, torch.cos, (x,))])
+            return (x + 1,)
+
+        while_loop(lambda x: x[0] < 9, body, (x,))
+        return kept
+
+    files = dtypec.export(step, (torch.ones(2),), tmp_path / "model.c")
+    assert files.report.ok
+    assert [each.op for each in files.unsupported] == ["a value kept from a branch or loop"] * 2
+
+
 def test_the_operators_of_an_exported_program():
     def step(x):
         operators = torch.ops.higher_order
