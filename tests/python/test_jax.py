@@ -158,6 +158,25 @@ def test_an_export_runs_and_matches_jax(tmp_path):
         np.testing.assert_allclose(outputs[f"output.{name}"], expected, rtol=1e-4, atol=1e-5)
 
 
+def test_exported_maths_matches_jax(tmp_path):
+    def maths(x, i):
+        names = "ceil exp2 expm1 log1p tan sinh cosh arcsin arccos arctan arcsinh arctanh sign"
+        return {
+            **{name: getattr(jnp, name)(x) for name in names.split()},
+            **{name: getattr(jax.nn, name)(x) for name in "elu selu mish log_sigmoid".split()},
+            "erf": lax.erf_inv(x) + lax.erfc(x) + jnp.arctan2(x, -2) + jnp.isfinite(x),
+            "round": jnp.stack([jnp.round(5 * x), lax.round(5 * x)]),
+            "rem": jnp.stack([lax.rem(i, -3), i % 3, i << 2, i >> 1]),
+            "logical": lax.shift_right_logical(i, 28),
+            "reduced": jnp.prod(x[:3]) + jnp.argmin(i) + jnp.prod(i),
+        }
+
+    x, i = jnp.array([-0.9, -0.5, 0.1, 0.5, 0.0, jnp.nan]), jnp.array([7, -7, -100, 4])
+    outputs = run_exported(maths, (x, i), tmp_path)
+    for name, expected in maths(x, i).items():
+        np.testing.assert_allclose(outputs[f"output.{name}"], expected, rtol=1e-5, err_msg=name)
+
+
 def test_named_axes():
     assert dtypec.check(lambda x: lax.pmean(x, "batch"), HALF, axes={"batch": 8}).ok
 

@@ -1,5 +1,7 @@
 """Translations, against PyTorch: the values of an export, and the dtypes that are inferred."""
 
+import contextlib
+
 import pytest
 import real
 import torch
@@ -77,6 +79,37 @@ RUNNABLE = {
         x.addcmul(x, x, value=2),
         (x / 0).nan_to_num(),
         F.softplus(x, 2),
+    ),
+    "more activations": lambda x, i: (
+        F.celu(x, 0.5),
+        F.elu(x.clone(), 2.0, inplace=True),
+        F.leaky_relu(x, negative_slope=0.2),
+        F.hardtanh(x, -0.5, 0.25),
+        F.hardtanh(i, 0, 2),
+        F.hardsigmoid(x),
+        F.softsign(x),
+        F.prelu(x, x[0, :, 0]),
+        F.glu(x, 1),
+    ),
+    "more maths": lambda x, i: (
+        *(getattr(x, name)() for name in "expm1 sinh cosh arctan asinh erfc sgn".split()),
+        *(getattr(x / 8, name)() for name in "log1p asin acos atanh erfinv".split()),
+        (x.abs() + 1).acosh(),
+        x.abs().log10(),
+        x.atan2(i[:, None]),
+        x.div(0.1, rounding_mode="trunc"),
+        i.fmod(2),
+        x.fmax(x.sqrt()),
+        torch.fmin(x.sqrt(), x),
+    ),
+    "statistics": lambda x, i: (
+        x.prod(1),
+        i.prod(),
+        torch.var_mean(x, (0, 2), correction=0, keepdim=True),
+        x.std(False),
+        x.argmin(2, keepdim=True),
+        (x > 0).min(1),
+        (x - torch.inf).logsumexp(0),
     ),
     "reductions": lambda x, i: (
         x.sum((0, 2), True),
@@ -207,10 +240,8 @@ RUNNABLE = {
 # Only the dtypes of these are compared. Most cannot run.
 TYPED = {
     "functions": lambda x, i: (
-        x.expm1(),
-        x.log1p(),
-        x.atan2(x),
-        x.prod(1),
+        x.lgamma(),
+        x.hypot(x),
         x.cumprod(1),
         i.cumprod(0),
         F.dropout(x),
@@ -287,3 +318,23 @@ def test_inferred_dtypes_are_those_of_a_real_run(dtype, autocast):
     ((_, inferred),) = dtypec.module_dtypes(model, **inputs(dtype), autocast=autocast)
     ((_, expected),) = real.module_dtypes(model, inputs(dtype), autocast)
     assert dict(zip(names, inferred, strict=True)) == dict(zip(names, expected, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "is_accepted"),
+    [
+        (torch.acos, torch.complex64, True),
+        (torch.sgn, torch.complex64, True),
+        (torch.var, torch.complex64, True),
+        (torch.sign, torch.bool, True),
+        (torch.ceil, torch.int32, True),
+        (torch.sign, torch.complex64, False),
+        (F.elu, torch.int32, False),
+        (F.hardswish, torch.int64, False),
+    ],
+)
+def test_unusual_dtypes_are_accepted_as_pytorch_accepts_them(function, dtype, is_accepted):
+    x = torch.ones(4, dtype=dtype)
+    assert dtypec.check(lambda x: function(x), x).ok == is_accepted
+    with contextlib.nullcontext() if is_accepted else pytest.raises(RuntimeError):
+        function(x)

@@ -35,18 +35,22 @@ def _elementwise(name: str, equation: Equation, *operands: Term) -> Expression:
     return op(name, *operands)
 
 
-_NAMESAKES = "neg abs floor exp log sqrt rsqrt sin cos tanh erf add sub mul pow eq ne lt le gt ge"
-_RENAMED = {"logistic": "sigmoid", "max": "maximum", "min": "minimum", "add_any": "add"}
-for _name in [*_NAMESAKES.split(), "not", "and", "or", "xor", *_RENAMED]:
+_NAMESAKES = """
+    neg abs floor ceil exp exp2 expm1 log log2 log1p sqrt rsqrt sin cos tan sinh cosh tanh
+    asin acos atan atan2 asinh acosh atanh erf erfc
+    add sub mul pow eq ne lt le gt ge not and or xor shift_left
+"""
+_RENAMED = {
+    **{"logistic": "sigmoid", "erf_inv": "erfinv", "is_finite": "isfinite"},
+    **{"max": "maximum", "min": "minimum", "add_any": "add", "rem": "fmod"},
+}
+for _name in [*_NAMESAKES.split(), *_RENAMED]:
     TRANSLATIONS[_name] = functools.partial(_elementwise, _RENAMED.get(_name, _name))
 
 translates("square")(lambda equation, x: op("mul", x, x))
 translates("one_minus_square")(lambda equation, x: op("mul", op("add", 1, x), op("sub", 1, x)))
-translates("log2")(lambda equation, x: op("div", op("log", x), math.log(2)))
 translates("fma fmuladd")(lambda equation, a, b, c: op("add", op("mul", a, b), c))
 translates("integer_pow")(lambda equation, x: op("pow", x, equation.params["y"]))
-translates("ceil")(lambda equation, x: op("neg", op("floor", op("neg", x))))
-translates("is_finite")(lambda equation, x: op("not", op("or", op("isnan", x), op("isinf", x))))
 translates("clamp")(lambda equation, low, x, high: op("clamp", x, low, high))
 translates("convert_element_type")(lambda equation, x: call("cast", x, equation.dtype))
 translates("transpose")(lambda equation, x: language.permute(x, equation.params["permutation"]))
@@ -61,7 +65,7 @@ def _unchanged(equation: Equation, *operands: Term) -> Sequence[Term]:
 
 
 @translates(
-    "round nextafter reduce_precision cummax cummin conj tile "
+    "nextafter reduce_precision cummax cummin conj tile "
     "psum psum_invariant pmax pmin pmax_scatter pmin_scatter pxor pbroadcast "
     "all_gather_invariant all_gather all_to_all ppermute reduce_scatter"
 )
@@ -74,10 +78,9 @@ def _keeps_dtype(equation: Equation, x: Term, *rest: Term) -> Sequence[Expressio
 
 
 @translates(
-    "expm1 log1p exp2 tan sinh cosh asin acos atan asinh acosh atanh atan2 erfc erf_inv cbrt "
-    "lgamma digamma rem shift_left shift_right_logical shift_right_arithmetic "
+    "cbrt lgamma digamma "
     "sinpi cospi tanpi asinpi acospi atanpi atan2pi exp2m1 log2p1 polynomial "
-    "cumprod cumlogsumexp reduce_prod select_and_scatter_add"
+    "cumprod cumlogsumexp select_and_scatter_add"
 )
 def _changes_values(equation: Equation, x: Term, *rest: Term) -> Expression:
     """The result has the operand's dtype, but not its range."""
@@ -98,7 +101,28 @@ def _dynamic_slice(equation: Equation, x: Term, *starts: Term) -> Expression:
 
 @translates("sign")
 def _sign(equation: Equation, x: Term) -> Expression:
-    return op("sub", *(language.cast_like(op(name, x, 0), x) for name in ("gt", "lt")))
+    """JAX keeps a NaN and the sign of a zero, where dt_sign gives 0."""
+    if not language.is_float(x.dtype):
+        return op("sign", x)
+    return op("where", op("gt", op("abs", x), 0), op("sign", x), x)
+
+
+@translates("round")
+def _round(equation: Equation, x: Term) -> Expression:
+    if equation.params["rounding_method"].name == "TO_NEAREST_EVEN":
+        return op("round", x)
+    is_tie = op("eq", op("abs", op("sub", x, op("trunc", x))), 0.5)
+    return op("where", is_tie, op("add", op("trunc", x), op("sign", x)), op("round", x))
+
+
+@translates("shift_right_logical shift_right_arithmetic")
+def _shift_right(equation: Equation, x: Term, count: Term) -> Expression:
+    """dt_shift_right copies the sign bit in a signed dtype, and only there."""
+    dtype = ("u" if equation.name.endswith("logical") else "i") + x.dtype[1:]
+    if dtype == x.dtype:
+        return op("shift_right", x, count)
+    sides = (call("bitcast", each, language.enumerator(dtype)) for each in (x, count))
+    return call("bitcast", op("shift_right", *sides), equation.dtype)
 
 
 @translates("div")
@@ -228,7 +252,7 @@ def _update_slice(equation: Equation, x: Term, update: Term, *starts: Term) -> E
     return call("update_slice", x, axes[0], start, update)
 
 
-@translates("reduce_sum reduce_max reduce_min reduce_and reduce_or")
+@translates("reduce_sum reduce_prod reduce_max reduce_min reduce_and reduce_or")
 def _reduce(equation: Equation, x: Term) -> Expression:
     name = equation.name.removeprefix("reduce_")
     if name in ("and", "or") and x.dtype != "bool":
@@ -253,10 +277,7 @@ def _cumsum(equation: Equation, x: Term) -> Expression:
 
 @translates("argmax argmin")
 def _argmax(equation: Equation, x: Term) -> Expression:
-    flipped = op("neg" if language.is_float(x.dtype) else "not", x)
-    found = call(
-        "argmax", x if equation.name == "argmax" else flipped, equation.params["axes"][0], False
-    )
+    found = call(equation.name, x, equation.params["axes"][0], False)
     return call("cast", found, equation.dtype)
 
 

@@ -27,8 +27,12 @@ def _namesake(names: str) -> None:
 
 for _names in (
     *"floor round relu exp log reciprocal sqrt rsqrt sin cos tanh erf silu isnan isinf".split(),
+    *"ceil sign isfinite exp2 expm1 log2 log10 log1p tan sinh cosh erfc erfinv fmod".split(),
+    *"relu6 selu hardsigmoid hardswish mish log_sigmoid".split(),
+    *(f"a{name} arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()),
+    *("trunc fix", "shift_left bitwise_left_shift", "shift_right bitwise_right_shift"),
     *("neg negative", "abs absolute", "sigmoid expit", "mul multiply", "pow"),
-    *("maximum fmax", "minimum fmin", "floor_div floor_divide", "mod remainder"),
+    *("maximum", "minimum", "floor_div floor_divide", "mod remainder"),
     *("eq", "ne not_equal", "lt less", "le less_equal", "gt greater", "ge greater_equal"),
     *("not bitwise_not", "and bitwise_and", "or bitwise_or", "xor bitwise_xor"),
 ):
@@ -45,75 +49,40 @@ def _truth(x: Any) -> Any:
     return x if isinstance(x, Term) and x.dtype == "bool" else cast(x, "bool")
 
 
-def _fmod(x: Term, other: Any) -> Expression:
-    size = op("mod", op("abs", x), op("abs", other) if isinstance(other, Term) else abs(other))
-    return op("where", op("lt", x, 0), op("neg", size), size)
-
-
-def _elu(x: Term, alpha: float = 1.0, scale: float = 1.0) -> Expression:
-    negative = op("mul", op("sub", op("exp", x), 1), alpha)
-    return op("mul", op("where", op("gt", x, 0), x, negative), scale)
-
-
-def _hardsigmoid(x: Term) -> Expression:
-    return op("div", op("clamp", op("add", x, 3), 0, 6), 6)
+def _ignoring_nans(name: str, x: Term, other: Term) -> Expression:
+    """fmax and fmin give the side that is a number."""
+    extreme = op(name, x, other)
+    for side, kept in ((x, other), (other, x)):
+        if language.is_float(side.dtype):
+            extreme = op("where", op("isnan", side), cast_like(kept, op(name, x, other)), extreme)
+    return extreme
 
 
 _formula("square", lambda x: op("pow", x, 2))
-_formula("ceil", lambda x: op("neg", op("floor", op("neg", x))))
-_formula("trunc fix", lambda x: op("sub", x, _fmod(x, 1)))
-_formula("frac", lambda x: _fmod(x, 1))
-_formula("fmod", _fmod)
-_formula(
-    "sign sgn", lambda x: op("sub", cast_like(op("gt", x, 0), x), cast_like(op("lt", x, 0), x))
-)
-_formula("exp2", lambda x: op("exp", op("mul", x, math.log(2))))
-_formula("log2", lambda x: op("div", op("log", x), math.log(2)))
-_formula("log10", lambda x: op("div", op("log", x), math.log(10)))
-_formula("tan", lambda x: op("div", op("sin", x), op("cos", x)))
-_formula("isfinite", lambda x: op("not", op("or", op("isnan", x), op("isinf", x))))
+_formula("frac", lambda x: op("sub", x, op("trunc", x)))
+_formula("fmax", lambda input, other: _ignoring_nans("maximum", input, other))
+_formula("fmin", lambda input, other: _ignoring_nans("minimum", input, other))
 _formula("isposinf", lambda x: op("and", op("isinf", x), op("gt", x, 0)))
 _formula("isneginf", lambda x: op("and", op("isinf", x), op("lt", x, 0)))
 _formula("logical_not", lambda x: op("not", _truth(x)))
 _formula("logical_and", lambda x, other: op("and", _truth(x), _truth(other)))
 _formula("logical_or", lambda x, other: op("or", _truth(x), _truth(other)))
 _formula("logical_xor", lambda x, other: op("xor", _truth(x), _truth(other)))
-_formula("mish", lambda x: op("mul", x, op("tanh", op("softplus", x))))
-_formula("log_sigmoid", lambda x: op("neg", op("softplus", op("neg", x))))
-_formula("relu6", lambda x: op("clamp", x, 0, 6))
-_formula(
-    "hardtanh", lambda x, min_val=-1, max_val=1: cast_like(op("clamp", x, min_val, max_val), x)
-)
-_formula("hardsigmoid", _hardsigmoid)
-_formula("hardswish", lambda x: op("mul", x, _hardsigmoid(x)))
-_formula("elu", _elu)
-_formula("selu", lambda x: _elu(x, 1.6732632423543772, 1.0507009873554805))
-_formula("leaky_relu", lambda x, slope=0.01: op("where", op("gt", x, 0), x, op("mul", x, slope)))
 _formula("threshold", lambda x, limit, value: op("masked_fill", x, op("le", x, limit), value))
 _formula("addcmul", lambda x, a, b, value=1: op("add", x, _scaled(op("mul", a, b), value)))
 _formula("addcdiv", lambda x, a, b, value=1: op("add", x, _scaled(op("div", a, b), value)))
-_formula("bitwise_left_shift", lambda x, other: op("mul", x, _power_of_two(other)))
-_formula("bitwise_right_shift", lambda x, other: op("floor_div", x, _power_of_two(other)))
-
-
-def _power_of_two(exponent: Any) -> Any:
-    return op("pow", 2, exponent) if isinstance(exponent, Term) else 2**exponent
 
 
 def _scaled(x: Any, factor: Any) -> Any:
     return x if factor == 1 else op("mul", x, factor)
 
 
-@translates(
-    "expm1 log1p sinh cosh asin acos atan asinh acosh atanh arcsin arccos arctan arctanh erfc "
-    "erfinv logit sinc lgamma digamma i0 deg2rad rad2deg celu softshrink hardshrink",
-    is_formula=True,
-)
+@translates("logit sinc lgamma digamma i0 deg2rad rad2deg softshrink hardshrink", is_formula=True)
 def _other_float_function(call: Call, x: Term, *args: Any, **kwargs: Any) -> Expression:
     return call.typed_as(op("erf", sample(x)))
 
 
-@translates("atan2 arctan2 hypot logaddexp xlogy copysign", is_formula=True)
+@translates("hypot logaddexp xlogy copysign", is_formula=True)
 def _other_binary_function(call: Call, x: Term, other: Any) -> Expression:
     return call.typed_as(op("div", *(_element(each) for each in (x, other))))
 
@@ -183,8 +152,10 @@ def _rsub(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> Expression:
 
 @translates("div divide true_divide")
 def _div(call: Call, input: Any, other: Any, *, rounding_mode: str | None = None) -> Expression:
+    if rounding_mode == "trunc" and language.is_float(call.results[0].dtype):
+        return op("trunc", op("div", input, other))
     if rounding_mode == "trunc":
-        return op("floor_div", op("sub", input, _fmod(input, other)), other)
+        return op("floor_div", op("sub", input, op("fmod", input, other)), other)
     return op("floor_div" if rounding_mode else "div", input, other)
 
 
@@ -198,18 +169,34 @@ def _softplus(call: Call, input: Term, beta: float = 1, threshold: float = 20) -
     return _scaled(op("softplus", _scaled(input, beta)), 1 / beta)  # type: ignore[no-any-return]
 
 
-@translates("glu")
-def _glu(call: Call, input: Term, dim: int = -1) -> Expression:
-    half = input.shape[dim] // 2
-    gate = op("sigmoid", language.narrow(input, dim, half, 2 * half))
-    return op("mul", language.narrow(input, dim, 0, half), gate)
+@translates("sgn")
+def _sgn(call: Call, input: Term) -> Expression:
+    if input.dtype.startswith("c"):
+        return op("where", op("eq", input, 0), input, op("div", input, op("abs", input)))
+    return op("sign", input)
 
 
-@translates("prelu", is_formula=True)
-def _prelu(call: Call, input: Term, weight: Term) -> Expression:
-    slope = language.reshape(weight, (math.prod(weight.shape),) + (1,) * max(input.rank - 2, 0))
-    call.require(op("select", True, sample(input), sample(weight)))
-    return op("where", op("gt", input, 0), input, op("mul", input, slope))
+@translates("leaky_relu")
+def _leaky_relu(call: Call, input: Term, negative_slope: float = 0.01) -> Expression:
+    return language.call("leaky_relu", input, negative_slope)
+
+
+@translates("elu celu")
+def _elu(
+    call: Call, input: Term, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0
+) -> Expression:
+    if input_scale != 1:
+        raise UntranslatableError
+    return _scaled(language.call(call.name, input, alpha), scale)  # type: ignore[no-any-return]
+
+
+@translates("hardtanh")
+def _hardtanh(call: Call, input: Term, min_val: float = -1.0, max_val: float = 1.0) -> Expression:
+    return language.call("hardtanh", input, min_val, max_val)
+
+
+translates("glu")(lambda call, input, dim=-1: language.call("glu", input, dim))
+translates("prelu")(lambda call, input, weight: op("prelu", input, weight))
 
 
 @translates("clamp clip")

@@ -27,7 +27,7 @@ def _in_dtype(result: Expression, dtype: Any, call: Call) -> Expression:
     return language.call("cast", result, call.dtype) if dtype else result
 
 
-@translates("sum mean any all")
+@translates("sum prod mean any all")
 def _reduction(
     call: Call, input: Term, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Expression:
@@ -52,11 +52,14 @@ def _descending(x: Term, is_descending: bool) -> Term:
 
 @translates("argmax argmin")
 def _argmax(call: Call, input: Term, dim: Any = None, keepdim: bool = False) -> Expression:
-    x = input if call.name == "argmax" else _descending(input, call.name == "max")
+    """It also finds the indices for max and min, which take bool."""
+    is_own = call.name.startswith("arg")
+    name = call.name if is_own else f"arg{call.name}"
+    x = input if is_own or input.dtype != "bool" else _like(input, language.cast(input, "u8"))
     if dim is None or not x.rank:
         flat = language.reshape(x, (math.prod(x.shape),))
-        return language.reshape(language.call("argmax", flat, 0, False), call.shape)
-    return language.call("argmax", x, dim, bool(keepdim))
+        return language.reshape(language.call(name, flat, 0, False), call.shape)
+    return language.call(name, x, dim, bool(keepdim))
 
 
 @translates("max min")
@@ -109,7 +112,7 @@ def _softmax(call: Call, input: Term, dim: int, dtype: Any = None) -> Expression
     return _in_dtype(language.call(call.name, converted(input, dtype), dim), dtype, call)
 
 
-@translates("prod cumprod nansum", is_formula=True)
+@translates("cumprod nansum", is_formula=True)
 def _product(call: Call, input: Term, *args: Any, dtype: Any = None, **kwargs: Any) -> Expression:
     total = language.call("sum", sample(converted(input, dtype)), "DT_ALL_AXES", False)
     return call.typed_as(_in_dtype(total, dtype, call))
@@ -179,7 +182,7 @@ def _frobenius_norm(call: Call, input: Term, dim: Any = None, keepdim: bool = Fa
     return reduce("norm", input, dim, keepdim)
 
 
-@translates("var std var_mean std_mean", is_formula=True)
+@translates("var std var_mean std_mean")
 def _variance(
     call: Call,
     input: Term,
@@ -192,23 +195,14 @@ def _variance(
     if isinstance(dim, bool):
         dim, unbiased = None, dim
     correction = int(unbiased is not False) if correction is None else correction
-    count = math.prod(input.shape) // max(math.prod(call.shape), 1)
-    call.require(reduce("mean", input))
-    wide = widened(input)
-    deviations = _like(input, op("sub", wide, reduce("mean", wide, dim, True)))
-    squares = reduce("sum", _like(input, op("pow", deviations, 2)), dim, keepdim)
-    spread = op("div", squares, max(count - correction, 0))
-    spread = op("sqrt", spread) if call.name.startswith("std") else spread
-    spread = spread if wide is input else language.cast_like(spread, input)
+    axes = listed(dim) if dim is not None and input.rank else ()
+    spread = language.call(call.name[:3], input, axes or "DT_ALL_AXES", correction, bool(keepdim))
     return [spread, reduce("mean", input, dim, keepdim)] if "mean" in call.name else spread
 
 
-@translates("logsumexp", is_formula=True)
+@translates("logsumexp")
 def _logsumexp(call: Call, input: Term, dim: Any, keepdim: bool = False) -> Expression:
-    shifted = _like(input, op("exp", op("sub", input, reduce("max", input, dim, True))))
-    return op(
-        "add", op("log", reduce("sum", shifted, dim, keepdim)), reduce("max", input, dim, keepdim)
-    )
+    return reduce("logsumexp", input, dim, keepdim)
 
 
 @translates("count_nonzero")
