@@ -26,10 +26,12 @@ static Status infer_length(Inference *in, int i, const Size *window, const Size 
     if (!size_is_constant(window) || window->constant < 1 || window->constant > MAX_WINDOW)
         return REFUSE(in, "needs a constant window of 1 to %d, not %s", MAX_WINDOW,
                       size_text(in, window));
-    int most_stride = dilation > 1 ? MAX_DILATED_STRIDE : MAX_STRIDE;
-    if (stride > most_stride || dilation > MAX_WINDOW || padding > INT32_MAX)
-        return REFUSE(in, "takes a stride of at most %d, and no such dilation or padding",
-                      most_stride);
+    int max_stride = dilation > 1 ? MAX_DILATED_STRIDE : MAX_STRIDE;
+    if (stride > max_stride)
+        return REFUSE(in, "takes a stride of at most %d with a dilation of %" PRId64, max_stride,
+                      dilation);
+    if (dilation > MAX_WINDOW || padding > MAX_WINDOW)
+        return REFUSE(in, "takes a dilation and padding of at most %d", MAX_WINDOW);
     if (extra >= stride && extra >= dilation)
         return REFUSE(in, "needs an output padding below its stride or dilation, not %" PRId64,
                       extra);
@@ -223,8 +225,9 @@ static const Node *without_taps(const Transposed *t, int i) {
     Composer *c = t->c;
     int64_t copies = count_phases(t, i + 1);
     Shape shape = t->x->shape;
-    shape.sizes[1] = size_multiply(c->sizes, c->node->operands[1]->shape.sizes[1],
-                                   size_constant(c->sizes, copies * t->groups->constant));
+    shape.sizes[1] =
+        size_multiply(c->sizes, c->node->operands[1]->shape.sizes[1],
+                      size_multiply(c->sizes, size_constant(c->sizes, copies), t->groups));
     for (int axis = 0; axis < t->axis_count; axis++)
         shape.sizes[2 + axis] = axis <= i ? t->axes[axis].steps : t->axes[axis].length;
     const Node *fill = t->bias ? compose_along(c, repeated_bias(t, copies), 1, shape.rank)

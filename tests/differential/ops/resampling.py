@@ -68,6 +68,17 @@ def interpolate(x: Tensor, lengths: Any, mode: str, *options: Any) -> Tensor:
     """PyTorch's kernels for f64 find the nearest element otherwise than those for f32, which the
     language follows. So the nearest are found as positions, in f32."""
     align_corners, antialias, factors = options
+    if antialias and x.shape[3] * (factors or (0, 0))[1] < 2 and (lengths or (1, 1))[1] == 1:
+        # PyTorch 2.10 gives each row of a result that is one pixel wide the first row's value.
+        turned = functional.interpolate(
+            x.mT.contiguous(),
+            lengths[::-1] or None,
+            factors and factors[::-1],
+            mode,
+            align_corners,
+            antialias=True,
+        )
+        return turned.mT
     if "nearest" not in mode:
         arguments = lengths or None, factors, mode, align_corners
         return functional.interpolate(x.contiguous(), *arguments, antialias=antialias)
