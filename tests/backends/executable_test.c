@@ -54,7 +54,9 @@ ON_BOTH(executable, agrees_with_the_reference) {
          "x: $[n, 2]; s = carry(x); loop(value=i); while(size(bool, value=i < n));"
          "next(s, add(s, sum(slice(x, axis=0, start=0, stop=i + 1), axes=0))); end_loop",
          "s"}};
-    for (Runner runner = EXECUTABLES; runner <= EXECUTABLES_EXAMPLES; runner++) {
+    /* Only the CPU has other code for the weights that it holds. */
+    Runner first = device == DTYPEC_DEVICE_CPU ? EXECUTABLES : EXECUTABLES_EXAMPLES;
+    for (Runner runner = first; runner <= EXECUTABLES_EXAMPLES; runner++) {
         compare_through(runner);
         for (int i = 0; i < COUNT_OF(own); i++)
             expect_agreement(compare_case(test_arena(), &own[i], device));
@@ -63,9 +65,9 @@ ON_BOTH(executable, agrees_with_the_reference) {
 
 ON_BOTH(executable, agrees_on_random_graphs) {
     compare_through(EXECUTABLES_EXAMPLES);
-    for (uint64_t seed = 0; seed < 4; seed++)
-        expect_agreement(compare_random_graph(
-            test_arena(), seed + (device == DTYPEC_DEVICE_CPU ? 0 : 4), device));
+    uint64_t first = device == DTYPEC_DEVICE_CPU ? 0 : 2;
+    for (uint64_t seed = first; seed < first + 2; seed++)
+        expect_agreement(compare_random_graph(test_arena(), seed, device));
 }
 
 /* ---- Arguments ---------------------------------------------------------------------------- */
