@@ -29,14 +29,18 @@ typedef struct {
     const char *text;
 } Label;
 
+typedef ARRAY(Label) Labels;
+
 typedef struct {
     Span span;
     const char *replacement;
 } Edit;
 
+typedef ARRAY(Edit) Edits;
+
 typedef struct {
     const char *message;
-    ARRAY(Edit) edits;   /* may be empty: then it is advice */
+    Edits edits;         /* may be empty: then it is advice */
     const char *operand; /* of a cast: the expression, or NULL if it has no name */
     DType dtype;         /* of a cast; else DT_NO_DTYPE */
 } Fix;
@@ -70,7 +74,7 @@ typedef struct {
      * and both are empty if it holds in every configuration. */
     Configurations when, unless;
 
-    ARRAY(Label) labels;
+    Labels labels;
     ARRAY(Note) notes;
     ARRAY(Fix) fixes;
     Strings remarks; /* closing lines: "PyTorch would stop with: ..." */

@@ -11,9 +11,13 @@ const Source *source_containing(const Source *sources, const Span *span) {
     return source && span->begin <= span->end && span->end <= source->length ? source : NULL;
 }
 
+static const char *file_of(const Span *span) {
+    return span->path ? span->path : span->location.file ? span->location.file : "";
+}
+
 bool span_equal(const Span *a, const Span *b) {
-    return a->path == b->path && (a->path || a->location.file == b->location.file) &&
-           a->begin == b->begin && a->end == b->end;
+    return a->begin == b->begin && a->end == b->end && !a->path == !b->path &&
+           strcmp(file_of(a), file_of(b)) == 0;
 }
 
 const Site *site_copy(Arena *arena, const Site *site) {

@@ -16,7 +16,7 @@ typedef struct Source {
 /* The file in which a span lies, or NULL. */
 const Source *source_containing(const Source *sources, const Span *span);
 
-/* Whether they are the same range of the same file. */
+/* Whether they are the same range of the same file. They may come from different builders. */
 bool span_equal(const Span *a, const Span *b);
 
 /* C, or Python with one framework. See wording.h. */

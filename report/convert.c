@@ -1,3 +1,4 @@
+/* Converts between the public dtypec_finding and the Diagnostic that the renderers read. */
 #include "report/report.h"
 #include "report/source.h"
 
@@ -81,7 +82,8 @@ static Configurations import_configurations(Arena *arena, const dtypec_configura
     return imported;
 }
 
-Diagnostic diagnostic_from_finding(Arena *arena, const dtypec_finding *finding, Map *sources) {
+Diagnostic diagnostic_from_entry(Arena *arena, const ReportEntry *entry, Map *sources) {
+    const dtypec_finding *finding = &entry->finding;
     Diagnostic diagnostic = {
         .severity = (Severity)finding->severity,
         .code = finding->code,
@@ -90,6 +92,7 @@ Diagnostic diagnostic_from_finding(Arena *arena, const dtypec_finding *finding, 
         .graph = finding->graph,
         .when = import_configurations(arena, finding->when, finding->when_count),
         .unless = import_configurations(arena, finding->unless, finding->unless_count),
+        .labels = entry->labels,
         .is_python = finding->language == DTYPEC_LANGUAGE_PYTHON,
         .in_library = finding->in_library,
         .scope = finding->scope,
@@ -100,7 +103,8 @@ Diagnostic diagnostic_from_finding(Arena *arena, const dtypec_finding *finding, 
              (Note){(NoteKind)note->kind, source_span(sources, &note->location), note->message});
     }
     for (size_t i = 0; i < finding->fix_count; i++)
-        PUSH(arena, &diagnostic.fixes, (Fix){finding->fixes[i].message});
+        PUSH(arena, &diagnostic.fixes,
+             (Fix){finding->fixes[i].message, entry->edits ? entry->edits[i] : (Edits){0}});
     for (size_t i = 0; i < finding->remark_count; i++)
         PUSH(arena, &diagnostic.remarks, finding->remarks[i]);
     for (size_t i = 0; i < finding->occurrence_count; i++) {

@@ -13,7 +13,8 @@ typedef struct {
 } Request;
 
 static BuilderRun run_of(Arena *arena, const World *world) {
-    BuilderRun run = {.between_ranks = match_world(arena, world)};
+    BuilderRun run = {.graph = world->ranks[0]->options.name,
+                      .between_ranks = match_world(arena, world)};
     PUSH(arena, &run.configuration, (Setting){"configuration", world->configuration});
     for (int rank = 0; rank < world->size; rank++)
         PUSH(arena, &run.ranks, &world->ranks[rank]->findings);
@@ -23,7 +24,7 @@ static BuilderRun run_of(Arena *arena, const World *world) {
 /* So that the report quotes the very text that the sites refer to. */
 static Status copy_sources(const Request *request, dtypec_report *report, Error *error) {
     Map copied = {&report->rendering};
-    for (size_t i = 0; report->findings.count && i < request->count; i++) {
+    for (size_t i = 0; report->entries.count && i < request->count; i++) {
         for (const Source *source = request->builders[i]->sources; source; source = source->next) {
             if (map_get_string(&copied, source->path))
                 continue;
@@ -50,8 +51,6 @@ static Status make_report(void *context, Error *error) {
     for (int i = 0; i < worlds.count; i++)
         PUSH(arena, &runs, run_of(arena, worlds.items[i]));
     Causes causes = group_by_cause(arena, runs.items, runs.count);
-    for (int i = 0; i < causes.diagnostics.count; i++)
-        causes.diagnostics.items[i].graph = request->builders[0]->options.name;
     TRY(report_create(&causes.diagnostics, request->report, error));
     (*request->report)->silenced = (size_t)causes.silenced;
     return copy_sources(request, *request->report, error);

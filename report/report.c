@@ -1,3 +1,4 @@
+/* The functions of <dtypec/report.h>. */
 #include "report/report.h"
 
 #include <limits.h>
@@ -91,11 +92,12 @@ static const char *copy_code(Arena *arena, const char *code) {
 }
 
 /* Fields that a newer caller knows of are dropped, and those that an older one lacks are zero. */
-static void add_copy(dtypec_report *report, const dtypec_finding *given) {
+static ReportEntry *add_copy(dtypec_report *report, const dtypec_finding *given) {
     Arena *arena = &report->arena;
     if (given->struct_size < sizeof given->struct_size)
         bail(DTYPEC_BAD_INPUT, "a finding must start with DTYPEC_FINDING");
-    dtypec_finding *finding = NEW(arena, dtypec_finding);
+    ReportEntry *entry = NEW(arena, ReportEntry);
+    dtypec_finding *finding = &entry->finding;
     memcpy(finding, given, given->struct_size < sizeof *given ? given->struct_size : sizeof *given);
     finding->struct_size = sizeof *finding;
     require_at_most(finding->severity, DTYPEC_SEVERITY_ERROR, "severity");
@@ -106,7 +108,31 @@ static void add_copy(dtypec_report *report, const dtypec_finding *given) {
     finding->scope = copy_optional(arena, finding->scope);
     own_location(arena, &finding->location);
     own_lists(arena, finding);
-    PUSH(arena, &report->findings, finding);
+    PUSH(arena, &report->entries, entry);
+    return entry;
+}
+
+static Span copy_span(Arena *arena, Span span) {
+    span.location.file = copy_optional(arena, span.location.file);
+    span.path = copy_optional(arena, span.path);
+    return span;
+}
+
+static void copy_labels_and_edits(Arena *arena, const Diagnostic *diagnostic, ReportEntry *entry) {
+    for (int i = 0; i < diagnostic->labels.count; i++) {
+        Label label = diagnostic->labels.items[i];
+        PUSH(arena, &entry->labels,
+             (Label){copy_span(arena, label.span), copy_optional(arena, label.text)});
+    }
+    Edits *edits = NEW_ARRAY(arena, Edits, diagnostic->fixes.count);
+    for (int i = 0; i < diagnostic->fixes.count; i++) {
+        for (int j = 0; j < diagnostic->fixes.items[i].edits.count; j++) {
+            Edit edit = diagnostic->fixes.items[i].edits.items[j];
+            PUSH(arena, &edits[i],
+                 (Edit){copy_span(arena, edit.span), copy_optional(arena, edit.replacement)});
+        }
+    }
+    entry->edits = edits;
 }
 
 /* ---- The public functions ----------------------------------------------------------------- */
@@ -140,9 +166,9 @@ static Status add_diagnostics(void *context, Error *error) {
     (void)error;
     const Call *call = context;
     for (int i = 0; i < call->diagnostics->count; i++) {
-        dtypec_finding finding =
-            finding_from_diagnostic(&call->report->rendering, &call->diagnostics->items[i]);
-        add_copy(call->report, &finding);
+        const Diagnostic *diagnostic = &call->diagnostics->items[i];
+        dtypec_finding finding = finding_from_diagnostic(&call->report->rendering, diagnostic);
+        copy_labels_and_edits(&call->report->arena, diagnostic, add_copy(call->report, &finding));
     }
     arena_free(&call->report->rendering);
     return DTYPEC_OK;
@@ -167,11 +193,12 @@ void dtypec_report_free(dtypec_report *report) {
 }
 
 size_t dtypec_report_count(const dtypec_report *report) {
-    return report ? (size_t)report->findings.count : 0;
+    return report ? (size_t)report->entries.count : 0;
 }
 
 const dtypec_finding *dtypec_report_finding(const dtypec_report *report, size_t index) {
-    return report && index < (size_t)report->findings.count ? report->findings.items[index] : NULL;
+    return report && index < (size_t)report->entries.count ? &report->entries.items[index]->finding
+                                                           : NULL;
 }
 
 size_t dtypec_report_silenced(const dtypec_report *report) {
@@ -182,7 +209,7 @@ static Status add_finding(void *context, Error *error) {
     const Call *call = context;
     if (!call->finding)
         return FAIL(error, DTYPEC_BAD_INPUT, "the finding is NULL");
-    add_copy(call->report, call->finding);
+    (void)add_copy(call->report, call->finding);
     return DTYPEC_OK;
 }
 
@@ -198,12 +225,12 @@ static Status silence(void *context, Error *error) {
         return FAIL(error, DTYPEC_BAD_INPUT, "there is no code %s%s", code,
                     code_suggest(&report->arena, code));
     int kept = 0;
-    for (int i = 0; i < report->findings.count; i++) {
-        dtypec_finding *finding = report->findings.items[i];
+    for (int i = 0; i < report->entries.count; i++) {
+        const dtypec_finding *finding = &report->entries.items[i]->finding;
         if (finding->severity == DTYPEC_SEVERITY_ERROR || strcmp(finding->code, code) != 0)
-            report->findings.items[kept++] = finding;
+            report->entries.items[kept++] = report->entries.items[i];
     }
-    report->findings.count = kept;
+    report->entries.count = kept;
     return DTYPEC_OK;
 }
 
@@ -212,9 +239,9 @@ Status dtypec_report_silence(dtypec_report *report, const char *code, Error *err
 }
 
 void dtypec_report_warnings_to_errors(dtypec_report *report) {
-    for (int i = 0; report && i < report->findings.count; i++)
-        if (!report->findings.items[i]->in_library)
-            report->findings.items[i]->severity = DTYPEC_SEVERITY_ERROR;
+    for (int i = 0; report && i < report->entries.count; i++)
+        if (!report->entries.items[i]->finding.in_library)
+            report->entries.items[i]->finding.severity = DTYPEC_SEVERITY_ERROR;
 }
 
 static Status add_failure(void *context, Error *error) {
@@ -255,9 +282,8 @@ static Status render(void *context, Error *error) {
     for (int i = 0; i < report->sources.count; i++)
         source_set(&sources, report->sources.items[i].file, report->sources.items[i].text);
     Diagnostics diagnostics = {0};
-    for (int i = 0; i < report->findings.count; i++)
-        PUSH(arena, &diagnostics,
-             diagnostic_from_finding(arena, report->findings.items[i], &sources));
+    for (int i = 0; i < report->entries.count; i++)
+        PUSH(arena, &diagnostics, diagnostic_from_entry(arena, report->entries.items[i], &sources));
 
     Text text = {arena};
     switch (call->format) {

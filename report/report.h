@@ -16,10 +16,18 @@ typedef struct {
     Bytes text;
 } GivenSource;
 
+/* A dtypec_finding has no fields for labels or edits, so those of a builder's are kept beside it.
+ */
+typedef struct {
+    dtypec_finding finding;
+    Labels labels;
+    const Edits *edits; /* for each fix, or NULL */
+} ReportEntry;
+
 struct dtypec_report {
     Arena arena;
     Arena rendering; /* holds the text that was rendered last */
-    ARRAY(dtypec_finding *) findings;
+    ARRAY(ReportEntry *) entries;
     ARRAY(GivenSource) sources;
     Strings failures;
     size_t silenced;
@@ -30,6 +38,6 @@ Status report_create(const Diagnostics *diagnostics, dtypec_report **report, Err
 
 /* Each result points to the strings of its argument. `sources` is as for source_find. */
 dtypec_finding finding_from_diagnostic(Arena *arena, const Diagnostic *diagnostic);
-Diagnostic diagnostic_from_finding(Arena *arena, const dtypec_finding *finding, Map *sources);
+Diagnostic diagnostic_from_entry(Arena *arena, const ReportEntry *entry, Map *sources);
 
 #endif

@@ -47,60 +47,6 @@ bool source_of_span(Map *sources, const Span *span, Bytes *source) {
            (size_t)span->end <= source->length;
 }
 
-static bool starts_with(Bytes source, const char *prefix) {
-    return source.length >= strlen(prefix) && memcmp(source.bytes, prefix, strlen(prefix)) == 0;
-}
-
-size_t source_mark_length(Bytes source) {
-    static const char mark[] = "\xef\xbb\xbf";
-    return starts_with(source, mark) ? sizeof mark - 1 : 0;
-}
-
-bool source_is_wide(Bytes source) {
-    return starts_with(source, "\xff\xfe") || starts_with(source, "\xfe\xff") ||
-           (source.length >= 2 && memchr(source.bytes, 0, 2));
-}
-
-static bool ends_line(char byte) {
-    return byte == '\n' || byte == '\r';
-}
-
-size_t source_line_begin(Bytes source, size_t offset) {
-    size_t first = source_mark_length(source);
-    while (offset > first && !ends_line(source.bytes[offset - 1]))
-        offset--;
-    return offset;
-}
-
-size_t source_line_end(Bytes source, size_t offset) {
-    while (offset < source.length && !ends_line(source.bytes[offset]))
-        offset++;
-    return offset;
-}
-
-LineStarts line_starts_index(Arena *arena, Bytes text) {
-    LineStarts starts = {0};
-    PUSH(arena, &starts, 0);
-    for (size_t next = 1; next <= text.length; next++) {
-        char byte = text.bytes[next - 1];
-        if (byte == '\n' || (byte == '\r' && (next == text.length || text.bytes[next] != '\n')))
-            PUSH(arena, &starts, next);
-    }
-    return starts;
-}
-
-int line_starts_find(const LineStarts *starts, size_t offset) {
-    int low = 0, high = starts->count;
-    while (high - low > 1) {
-        int middle = low + (high - low) / 2;
-        if (starts->items[middle] <= offset)
-            low = middle;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static const LineStarts *find_line_starts(Map *sources, const char *path) {
     SourceFile *file = find_file(sources, path);
     if (!file->line_starts.count)
@@ -112,15 +58,13 @@ int source_line(Map *sources, const char *path, size_t offset) {
     return 1 + line_starts_find(find_line_starts(sources, path), offset);
 }
 
-/* -1 if the file has no such line. A column that is 0 or past the line stands for its end. */
+/* As source_offset, but -1 if the file has no such line. */
 static int find_offset(Map *sources, const char *path, int line, int column) {
     const LineStarts *starts = find_line_starts(sources, path);
     Bytes text = source_find(sources, path);
     if (line < 1 || line > starts->count || starts->items[line - 1] == text.length)
         return -1;
-    size_t begin = line > 1 ? starts->items[line - 1] : source_mark_length(text);
-    size_t end = source_line_end(text, begin);
-    return (int)(column > 0 && (size_t)column - 1 < end - begin ? begin + (size_t)column - 1 : end);
+    return (int)source_offset(text, starts, line, column);
 }
 
 Span source_span(Map *sources, const dtypec_span *location) {
@@ -131,7 +75,8 @@ Span source_span(Map *sources, const dtypec_span *location) {
     int begin = path ? find_offset(sources, path, line, column > 0 ? column : 1) : -1;
     if (begin < 0)
         return span;
-    int end = column > 0 ? find_offset(sources, path, location->end_line, location->end_column)
+    int end_line = location->end_line || !location->end_column ? location->end_line : line;
+    int end = column > 0 ? find_offset(sources, path, end_line, location->end_column)
                          : find_offset(sources, path, line, 0);
     span.path = path;
     span.begin = begin;

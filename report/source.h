@@ -1,11 +1,11 @@
-/* The text of files that diagnostics point into. Lines end in LF, CRLF or CR, as for clang. */
+/* The text of files that diagnostics point into. */
 #ifndef REPORT_SOURCE_H
 #define REPORT_SOURCE_H
 
 #include <dtypec/report.h>
 
 #include "analyzer/diagnostic.h"
-#include "base/file.h"
+#include "base/lines.h"
 #include "base/map.h"
 
 enum { SOURCE_MAX_BYTES = 1 << 30 };
@@ -25,21 +25,6 @@ Span source_span(Map *sources, const dtypec_span *location);
 
 /* The text of the file in which the span lies. False if there is none, or it does not fit. */
 bool source_of_span(Map *sources, const Span *span, Bytes *source);
-
-/* The length of the UTF-8 byte order mark that it starts with, or 0. */
-size_t source_mark_length(Bytes source);
-
-/* Whether it looks like UTF-16 or UTF-32. */
-bool source_is_wide(Bytes source);
-
-/* Where the line that holds `offset` begins and ends, without a byte order mark or line end. */
-size_t source_line_begin(Bytes source, size_t offset);
-size_t source_line_end(Bytes source, size_t offset);
-
-typedef ARRAY(size_t) LineStarts; /* at least one */
-
-LineStarts line_starts_index(Arena *arena, Bytes text);
-int line_starts_find(const LineStarts *starts, size_t offset); /* counts from 0 */
 
 /* Both count from 1. A column counts characters; so does a byte that is not UTF-8. */
 int source_line(Map *sources, const char *path, size_t offset);

@@ -107,7 +107,7 @@ static bool same_place(const Span *a, const Span *b) {
 }
 
 /* A model file has labels that give the operands' dtypes, and origins would bury them. In Python,
- * where an origin is often in another file and there are no labels, only callers go unquoted. */
+ * where an origin is often in another file and labels are rare, only callers go unquoted. */
 static bool is_quoted(const Diagnostic *diagnostic, const Note *note, Location last_quoted) {
     if (diagnostic->is_python)
         return note->kind != NOTE_CALL && !same_place(&note->span, &diagnostic->span);

@@ -70,13 +70,13 @@ static DType conversion_of(const OpCall *call, int parameter) {
 
 static Status preview(dtypec_builder *builder, void *context, Error *error) {
     Request *request = context;
-    BuilderMark before = builder_mark(&builder->core);
+    MarkEntry before = mark_here(builder);
     TRY(make_call(builder, request, error));
     for (size_t i = 0; i < request->capacity && i < (size_t)request->function.result_count; i++)
         request->results[i] = result_type(builder, request->call.results[i]);
     for (size_t i = 0; request->conversions && i < request->count; i++)
         request->conversions[i] = conversion_of(&request->call, request->reader.parameter_of[i]);
-    builder_rewind(&builder->core, &before);
+    rewind_to(builder, &before);
     return request->failure ? fail_with_finding(builder, request->failure, error) : DTYPEC_OK;
 }
 

@@ -4,7 +4,6 @@
 #include <limits.h>
 
 #include "analyzer/builder/state.h"
-#include "analyzer/silence.h"
 
 /* ---- The model ---------------------------------------------------------------------------- */
 
@@ -59,10 +58,9 @@ dtypec_status dtypec_builder_model_dtype(dtypec_builder *builder, dt_dtype *dtyp
 /* The arguments of whichever function it is for. */
 typedef struct {
     dtypec_site site;
-    const char *subject; /* a path, a file or a code */
+    const char *subject; /* a path or a file */
     const char *text;
     dtypec_value value;
-    int *answer;
 } Request;
 
 static Status hint_value(dtypec_builder *builder, void *context, Error *error) {
@@ -109,41 +107,4 @@ static Status hint_library(dtypec_builder *builder, void *context, Error *error)
 dtypec_status dtypec_builder_hint_library(dtypec_builder *builder, const char *file,
                                           dtypec_error *error) {
     return builder_enter(builder, STAGE_ANY, hint_library, &(Request){.subject = file}, error);
-}
-
-/* ---- A client's own errors ---------------------------------------------------------------- */
-
-static Status add_error(dtypec_builder *builder, void *context, Error *error) {
-    const Request *request = context;
-    TRY(code_check_spelling(request->subject, error));
-    if (!request->text)
-        return FAIL(error, DTYPEC_BAD_INPUT, "the message is NULL");
-    const Site *site;
-    TRY(site_for_op(builder, request->site, &site, error));
-    Finding *finding = report(&builder->findings, CODE_BAD_ARGUMENT, site, "%s", request->text);
-    finding->code = CODE_COUNT;
-    finding->diagnostic.code = arena_format(&builder->arena, "%s", request->subject);
-    return DTYPEC_OK;
-}
-
-dtypec_status dtypec_builder_add_error(dtypec_builder *builder, dtypec_site site, const char *code,
-                                       const char *message, dtypec_error *error) {
-    return builder_enter(builder, STAGE_BUILDING, add_error, &(Request){site, code, message},
-                         error);
-}
-
-static Status ask_if_silenced(dtypec_builder *builder, void *context, Error *error) {
-    const Request *request = context;
-    if (!request->subject || !request->answer)
-        return FAIL(error, DTYPEC_BAD_INPUT, "the code or the place for the answer is NULL");
-    const SiteEntry *site;
-    TRY(site_look_up(builder, request->site, &site, error));
-    *request->answer = site_is_silenced(builder->sources, &site->site, request->subject);
-    return DTYPEC_OK;
-}
-
-dtypec_status dtypec_builder_is_silenced(dtypec_builder *builder, dtypec_site site,
-                                         const char *code, int *answer, dtypec_error *error) {
-    return builder_enter(builder, STAGE_ANY, ask_if_silenced,
-                         &(Request){site, code, .answer = answer}, error);
 }

@@ -9,6 +9,7 @@
 #include "analyzer/causes/hints.h"
 #include "analyzer/wording.h"
 #include "base/integer.h"
+#include "base/lines.h"
 
 enum { DEEPEST_CALL = 1000, LONGEST_SOURCE = 1 << 30 };
 
@@ -17,7 +18,7 @@ static const char unknown_file[] = "<unknown>";
 typedef struct {
     const char *name;     /* one pointer for all the sites in it */
     const Source *source; /* or NULL */
-    ARRAY(int) lines;     /* the offset at which each starts, and then the length plus 1 */
+    LineStarts lines;     /* empty if there is no source */
 } SourceFile;
 
 static const char *keep(dtypec_builder *builder, const char *text) {
@@ -54,11 +55,7 @@ static Status add_source(dtypec_builder *builder, void *context, Error *error) {
     Arena *arena = &builder->arena;
     SourceFile *file = file_named(builder, request->file);
     const char *text = arena_string(arena, request->length ? request->text : "", request->length);
-    const char *end = text + request->length;
-    PUSH(arena, &file->lines, 0);
-    for (const char *at = text; (at = memchr(at, '\n', (size_t)(end - at))); at++)
-        PUSH(arena, &file->lines, (int)(at + 1 - text));
-    PUSH(arena, &file->lines, (int)request->length + 1);
+    file->lines = line_starts_index(arena, (Bytes){text, request->length});
     Source source = {file->name, text, (int)request->length, builder->sources};
     builder->sources = file->source = arena_copy(arena, &source, sizeof source);
     builder->findings.hints->sources = builder->sources;
@@ -74,15 +71,14 @@ dtypec_status dtypec_builder_source(dtypec_builder *builder, const char *file, c
 /* ---- Spans -------------------------------------------------------------------------------- */
 
 static bool has_line(const SourceFile *file, int line) {
-    return line > 0 && line < file->lines.count;
+    return line > 0 && line <= file->lines.count;
 }
 
 /* An unknown column stands for the start of the line's code, and one past the line for its end. */
 static int offset_in(const SourceFile *file, int line, int column) {
-    int start = file->lines.items[line - 1], end = file->lines.items[line] - 1;
-    if (!column)
-        return start + (int)strspn(file->source->text + start, " \t");
-    return start + (int)smaller(column - 1, end - start);
+    Bytes text = {file->source->text, (size_t)file->source->length};
+    size_t offset = source_offset(text, &file->lines, line, column ? column : 1);
+    return (int)(column ? offset : offset + strspn(text.bytes + offset, " \t"));
 }
 
 static int made_up_offset(int line, int column) {

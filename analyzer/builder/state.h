@@ -1,12 +1,14 @@
 /* What is behind a dtypec_builder, for the files that define the functions of builder.h.
  *
- * The public builder is a thin layer over the checker's own Builder. It checks what a caller gives
- * it, and keeps the tables that handles index. All its memory is in one arena. */
+ * The public dtypec_builder is a thin layer over the checker's own Builder (typing/builder.h). It
+ * checks what a caller gives it, and keeps the tables that handles index. All its memory is in one
+ * arena. */
 #ifndef ANALYZER_BUILDER_STATE_H
 #define ANALYZER_BUILDER_STATE_H
 
 #include <dtypec/builder.h>
 
+#include "analyzer/causes/hints.h"
 #include "analyzer/typing/call.h"
 #include "base/file.h"
 #include "base/sized_struct.h"
@@ -26,8 +28,10 @@ typedef struct {
     const Finding *failure; /* if the edge is poisoned, the error that is the reason */
 } ValueEntry;
 
+/* What a dtypec_mark stands for. */
 typedef struct {
     BuilderMark core;
+    HintsMark hints;
     int live_values; /* how many there were */
     const struct Bracket *bracket;
     bool is_gone;
@@ -70,8 +74,8 @@ typedef Status BuilderWork(dtypec_builder *builder, void *context, Error *error)
 Status builder_enter(dtypec_builder *builder, Stage stage, BuilderWork *work, void *context,
                      Error *error);
 
-Status builder_check(const dtypec_builder *builder, Stage stage,
-                     Error *error); /* that part alone */
+/* Refuses the same builders as builder_enter, and does no work. */
+Status builder_check(const dtypec_builder *builder, Stage stage, Error *error);
 
 /* Makes the graph of a finished builder ready to be saved. Fails if the model has an error. */
 Status builder_complete_graph(dtypec_builder *builder, Error *error);
@@ -115,12 +119,22 @@ dtypec_result result_type(dtypec_builder *builder, const Edge *edge);
 /* Gives the entry a handle. */
 dtypec_result result_new(dtypec_builder *builder, ValueEntry entry);
 
+/* ---- marks.c ---- */
+
+MarkEntry mark_here(const dtypec_builder *builder);
+
+/* Takes back the ops, findings and values since then. */
+void rewind_to(dtypec_builder *builder, const MarkEntry *mark);
+
+/* ---- errors.c ---- */
+
 /* The first error among the findings from this index on, or NULL. */
 const Finding *first_error_since(const dtypec_builder *builder, int index);
 
 /* Returns DTYPEC_BAD_MODEL with the finding's message, and remembers its code. */
 Status fail_with_finding(dtypec_builder *builder, const Finding *finding, Error *error);
-Status fail_at_finding(dtypec_builder *builder, const Finding *finding,
-                       Error *error); /* and place */
+
+/* The same, with the finding's file and line before the message. */
+Status fail_at_finding(dtypec_builder *builder, const Finding *finding, Error *error);
 
 #endif

@@ -9,7 +9,7 @@
 /* Each trial parses the whole file again. */
 enum { MAX_SINGLE_TRIALS = 16 };
 
-typedef ARRAY(const Edit *) Edits;
+typedef ARRAY(const Edit *) EditList;
 
 typedef struct {
     Arena *arena; /* freed after each trial */
@@ -32,7 +32,7 @@ static int compare_edits(const void *a, const void *b) {
     return first->span.begin - second->span.begin;
 }
 
-static void add_edited_source(Arena *arena, const Source *source, Edits edits,
+static void add_edited_source(Arena *arena, const Source *source, EditList edits,
                               CheckOptions *options) {
     Text text = {arena};
     int copied = 0;
@@ -50,7 +50,7 @@ static void add_edited_source(Arena *arena, const Source *source, Edits edits,
     PUSH(arena, &options->buffers, (UnsavedText){source->path, text.bytes, text.length});
 }
 
-static CheckOptions options_with_edits(const Trial *trial, Edits edits) {
+static CheckOptions options_with_edits(const Trial *trial, EditList edits) {
     Arena *arena = trial->arena;
     CheckOptions options = *trial->options;
     options.keep_graphs = options.keep_located_types = false;
@@ -76,8 +76,8 @@ static bool is_on_trial(const Trial *trial, const Diagnostic *diagnostic) {
 }
 
 /* Graphs that share a function have a fix each for the same text, of which the first is made. */
-static Edits collect_edits(const Trial *trial) {
-    Edits edits = {0};
+static EditList collect_edits(const Trial *trial) {
+    EditList edits = {0};
     Map places = {trial->arena};
     for (int i = 0; i < trial->before->count; i++) {
         const Diagnostic *diagnostic = &trial->before->items[i];

@@ -49,7 +49,9 @@ typedef struct {
     ARRAY(Item) items;
     Map keys_of_errors;     /* by Finding */
     Map error_keys, blamed; /* sets: of errors' keys, and of their causes' places */
-    Map silenced, by_key;
+    Map silenced;           /* a set of keys */
+    Map *silenced_anywhere; /* the same, for all the configurations */
+    Map by_key;
     Groups groups;
 } Grouping;
 
@@ -65,8 +67,9 @@ static bool is_error(const Finding *finding) {
 
 /* ---- Collecting --------------------------------------------------------------------------- */
 
-/* A formula has casts and squares that the kernel which it spells has not. */
-static bool is_about_spelling(const Finding *finding) {
+/* A tracer may translate one kernel into several ops (see Site.is_formula). The casts and squares
+ * between those ops never happen in the framework, so they deserve no warning. */
+static bool is_artifact_of_formula(const Finding *finding) {
     return (finding->code == CODE_PRECISION_ROUND_TRIP || finding->code == CODE_SQUARE_OVERFLOW) &&
            (finding->site->is_formula || finding->ends_in_formula);
 }
@@ -84,7 +87,7 @@ static void collect(Grouping *grouping, const Findings *findings, const Hints *h
         /* A widening is found again at each output that it reaches. */
         const char *op = arena_format(arena, "%s %d %s", finding->diagnostic.code,
                                       finding->site->order, place_key(arena, finding->site->span));
-        if (is_about_spelling(finding) || map_get_string(&seen, op))
+        if (is_artifact_of_formula(finding) || map_get_string(&seen, op))
             continue;
         map_put_string(&seen, op, &seen);
         Item item = {*finding, finding, hints, rank, grouping->items.count};
@@ -162,10 +165,22 @@ static const char *root_key(const Grouping *grouping, const Blame *blame) {
     return arena_format(arena, "root %s %s", what, place_key(arena, root->site->span));
 }
 
-/* Each of these says something of its own, such as which leaves of a branch differ. */
+/* Mismatches of branches, loops and collectives are not grouped by their root. Each says something
+ * of its own, such as which values of a branch differ. */
 static bool is_of_one_op(const Finding *finding) {
     return finding->code != CODE_BRANCH_MISMATCH && finding->code != CODE_LOOP_MISMATCH &&
            finding->code != CODE_COLLECTIVE_MISMATCH;
+}
+
+static bool has_place(const Finding *finding) {
+    return finding->site->span->location.line > 0;
+}
+
+/* Where the place is unknown, only the message tells one mistake from another. */
+static const char *own_key(Arena *arena, const Finding *finding) {
+    return arena_format(arena, "%s %s\n%s", finding->diagnostic.code,
+                        place_key(arena, finding->site->span),
+                        has_place(finding) ? "" : finding->diagnostic.message);
 }
 
 static void assign_key(Grouping *grouping, Item *item) {
@@ -173,8 +188,7 @@ static void assign_key(Grouping *grouping, Item *item) {
     item->blame = blame_of(&grouping->model, item->hints, finding);
     item->key = is_error(finding) && is_of_one_op(finding) && item->blame.root
                     ? root_key(grouping, &item->blame)
-                    : arena_format(grouping->arena, "%s %s", finding->diagnostic.code,
-                                   place_key(grouping->arena, finding->site->span));
+                    : own_key(grouping->arena, finding);
     if (!is_error(finding))
         return;
     blame_odd_weight_first(&grouping->model, item->hints, finding);
@@ -205,7 +219,8 @@ static bool silence(Grouping *grouping, const Item *item) {
     if (!is_silenced(item->hints->sources, &item->finding) &&
         !(follows_an_error && map_get_string(&grouping->silenced, item->key)))
         return false;
-    map_put_string(&grouping->silenced, item->key, grouping);
+    map_put_string(&grouping->silenced, item->key, (void *)item);
+    map_put_string(grouping->silenced_anywhere, item->key, (void *)item);
     return true;
 }
 
@@ -285,23 +300,25 @@ static void write_up(const Grouping *grouping, const Group *group) {
     add_call_stack(item->hints, finding);
 }
 
-static Groups group_run(Arena *arena, const BuilderRun *run, int *silenced) {
+static Groups group_run(Arena *arena, const BuilderRun *run, Map *silenced) {
     Grouping grouping = {arena,
                          .keys_of_errors = {arena},
                          .error_keys = {arena},
                          .blamed = {arena},
                          .silenced = {arena},
+                         .silenced_anywhere = silenced,
                          .by_key = {arena}};
     collect_run(&grouping, run);
     Item *items = grouping.items.items;
-    for (int i = 0; i < grouping.items.count; i++)
+    for (int i = 0; i < grouping.items.count; i++) {
+        items[i].finding.diagnostic.graph = run->graph;
         assign_key(&grouping, &items[i]);
+    }
     for (int i = 0; i < grouping.items.count; i++)
         if (!is_told_by_an_error(&grouping, &items[i]) && !silence(&grouping, &items[i]))
             add_to_group(&grouping, &items[i]);
     for (int i = 0; i < grouping.groups.count; i++)
         write_up(&grouping, grouping.groups.items[i]);
-    *silenced += (int)grouping.silenced.count;
     return grouping.groups;
 }
 
@@ -316,7 +333,7 @@ static const char *key_across_runs(Arena *arena, const Item *item) {
             cause = place_key(arena, &diagnostic->notes.items[i].span);
     return arena_format(arena, "%s %d %s\n%s\n%s", diagnostic->code, diagnostic->in_library,
                         place_key(arena, &diagnostic->span), cause,
-                        item->blame.weight ? item->key : "");
+                        item->blame.weight || !has_place(&item->finding) ? item->key : "");
 }
 
 static void merge_group(Map *known, Groups *merged, Group *group, int run, int run_count) {
@@ -337,10 +354,10 @@ static void merge_group(Map *known, Groups *merged, Group *group, int run, int r
 
 Causes group_by_cause(Arena *arena, const BuilderRun *runs, int count) {
     Causes causes = {0};
-    Map known = {arena};
+    Map known = {arena}, silenced = {arena};
     Groups merged = {0};
     for (int run = 0; run < count; run++) {
-        Groups groups = group_run(arena, &runs[run], &causes.silenced);
+        Groups groups = group_run(arena, &runs[run], &silenced);
         for (int i = 0; i < groups.count; i++)
             merge_group(&known, &merged, groups.items[i], run, count);
     }
@@ -352,5 +369,6 @@ Causes group_by_cause(Arena *arena, const BuilderRun *runs, int count) {
                  runs[run].configuration);
         PUSH(arena, &causes.diagnostics, diagnostic);
     }
+    causes.silenced = (int)silenced.count;
     return causes;
 }

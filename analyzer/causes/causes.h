@@ -6,7 +6,8 @@
 
 /* What was found in one configuration. */
 typedef struct {
-    Configuration configuration;   /* empty if there is only one */
+    const char *graph;
+    Configuration configuration;
     ARRAY(const Findings *) ranks; /* each has its hints, and its builder is still alive */
     const Findings *between_ranks; /* or NULL */
 } BuilderRun;

@@ -21,22 +21,44 @@ static const char *keep(const Hints *hints, const char *string) {
 
 /* ---- The model ---------------------------------------------------------------------------- */
 
-void hints_add_weight(Hints *hints, const char *const *names, int count, DType dtype, int rank) {
-    if (!dtype_is_float(dtype) || map_get_string(&hints->weights, names[0]))
-        return;
-    Weight *weight = NEW(hints->arena, Weight);
-    *weight = (Weight){.dtype = dtype, .rank = rank};
-    for (int i = 0; i < count; i++)
-        PUSH(hints->arena, &weight->names, keep(hints, names[i]));
-    map_put_string(&hints->weights, names[0], weight);
+static void list_weight(Hints *hints, const Weight *weight) {
+    map_put_string(&hints->weights, weight->names.items[0], (void *)weight);
     weight_tree_add(&hints->model, weight);
     hints->model_dtype = DT_NO_DTYPE;
 }
 
-void hints_add_input(Hints *hints, DType dtype) {
-    if (!(hints->inputs & dtype_set_of(dtype)))
+/* NULL unless it is a float. */
+static Weight *add_weight(Hints *hints, const char *const *names, int count, DType dtype,
+                          int rank) {
+    Weight *weight = map_get_string(&hints->weights, names[0]);
+    if (weight || !dtype_is_float(dtype))
+        return weight;
+    weight = NEW(hints->arena, Weight);
+    *weight = (Weight){.dtype = dtype, .rank = rank};
+    for (int i = 0; i < count; i++)
+        PUSH(hints->arena, &weight->names, keep(hints, names[i]));
+    list_weight(hints, weight);
+    return weight;
+}
+
+void hints_add_weight(Hints *hints, const char *const *names, int count, DType dtype, int rank) {
+    Weight *weight = add_weight(hints, names, count, dtype, rank);
+    if (weight)
+        weight->is_hinted = true;
+}
+
+static DTypeSet input_dtypes(const Hints *hints) {
+    return hints->hinted_inputs | hints->graph.inputs;
+}
+
+static void add_input(Hints *hints, DTypeSet *inputs, DType dtype) {
+    if (!(input_dtypes(hints) & dtype_set_of(dtype)))
         hints->model_dtype = DT_NO_DTYPE;
-    hints->inputs |= dtype_set_of(dtype);
+    *inputs |= dtype_set_of(dtype);
+}
+
+void hints_add_input(Hints *hints, DType dtype) {
+    add_input(hints, &hints->hinted_inputs, dtype);
 }
 
 static void weigh_input(Hints *hints, const Edge *edge) {
@@ -46,14 +68,14 @@ static void weigh_input(Hints *hints, const Edge *edge) {
         if (size_is_constant(shape->sizes[i]) &&
             __builtin_mul_overflow(count, shape->sizes[i]->constant, &count))
             count = INT64_MAX;
-    if (!hints->largest_input.dtype || count > hints->largest_input.count) {
-        hints->largest_input.dtype = edge->dtype;
-        hints->largest_input.count = count;
+    if (!hints->graph.largest_input.dtype || count > hints->graph.largest_input.count) {
+        hints->graph.largest_input.dtype = edge->dtype;
+        hints->graph.largest_input.count = count;
     }
 }
 
-/* In JAX, weights are inputs. A tracer of another framework lists them beforehand, since it also
- * declares as parameters the tensors that it finds lying about. */
+/* In C, every parameter is a weight, and in JAX every input is. A tracer of another framework lists
+ * the weights beforehand, because it also declares captured tensors as parameters. */
 void hints_declare(Hints *hints, const Origin *origin, const Edge *edge) {
     Dialect dialect = origin->site->dialect;
     bool is_input = origin->op == OP_INPUT;
@@ -62,11 +84,11 @@ void hints_declare(Hints *hints, const Origin *origin, const Edge *edge) {
     if (dialect == DIALECT_JAX) {
         weigh_input(hints, edge);
     } else if (is_input) {
-        hints_add_input(hints, edge->dtype);
+        add_input(hints, &hints->graph.inputs, edge->dtype);
         return;
     }
     if (dialect == DIALECT_JAX || dialect == DIALECT_C)
-        hints_add_weight(hints, &origin->name, 1, edge->dtype, edge_shape(edge)->rank);
+        (void)add_weight(hints, &origin->name, 1, edge->dtype, edge_shape(edge)->rank);
     const Weight *weight = hints_weight(hints, origin);
     if (weight)
         PUSH(hints->arena, &hints->declared, weight);
@@ -85,23 +107,55 @@ static DType only_float(DTypeSet dtypes) {
 }
 
 DType hints_model_dtype(Hints *hints) {
-    if (hints->largest_input.dtype)
-        return hints->largest_input.dtype;
+    if (hints->graph.largest_input.dtype)
+        return hints->graph.largest_input.dtype;
     if (!hints->model.weights.count)
-        return only_float(hints->inputs);
+        return only_float(input_dtypes(hints));
     if (!hints->model_dtype)
-        hints->model_dtype = weight_tree_prevailing(&hints->model, hints->inputs);
+        hints->model_dtype = weight_tree_prevailing(&hints->model, input_dtypes(hints));
     return hints->model_dtype;
 }
 
 DType hints_prevailing(Hints *hints) {
-    DType dtype = hints->autocast ? hints->autocast : hints_model_dtype(hints);
+    DType dtype = hints->graph.autocast ? hints->graph.autocast : hints_model_dtype(hints);
     return dtype ? dtype : DT_F32;
 }
 
 const Weight *hints_weight(const Hints *hints, const Origin *origin) {
     Op op = origin->site->dialect == DIALECT_JAX ? OP_INPUT : OP_PARAM;
     return origin->op == op && origin->name ? map_get_string(&hints->weights, origin->name) : NULL;
+}
+
+/* ---- Rewinding ---------------------------------------------------------------------------- */
+
+HintsMark hints_mark(const Hints *hints) {
+    return (HintsMark){hints->graph, hints->model.weights.count, hints->declared.count,
+                       hints->promotions.count};
+}
+
+/* A weight cannot be taken out of the tree's tallies, so the tree is built again. */
+static void forget_declared_weights(Hints *hints, int first) {
+    WeightTree old = hints->model;
+    bool has_any = false;
+    for (int i = first; i < old.weights.count; i++)
+        has_any |= !old.weights.items[i]->is_hinted;
+    if (!has_any)
+        return;
+    hints->model = weight_tree_new(hints->arena);
+    hints->weights = (Map){hints->arena};
+    hints->model_dtype = DT_NO_DTYPE;
+    for (int i = 0; i < old.weights.count; i++)
+        if (i < first || old.weights.items[i]->is_hinted)
+            list_weight(hints, old.weights.items[i]);
+}
+
+void hints_rewind(Hints *hints, const HintsMark *mark) {
+    forget_declared_weights(hints, mark->weights);
+    if (hints->graph.inputs != mark->graph.inputs)
+        hints->model_dtype = DT_NO_DTYPE;
+    hints->graph = mark->graph;
+    hints->declared.count = mark->declared;
+    hints->promotions.count = mark->promotions;
 }
 
 /* ---- The user's code ---------------------------------------------------------------------- */
@@ -116,7 +170,8 @@ static NameKey key_of(const Site *site, const void *subject, DType dtype) {
                      (uintptr_t)subject, dtype};
 }
 
-/* An angle is no kin of its sine, since only the sine may be narrowed. */
+/* Edges are kin if they have one dtype from one root, so that a cast of one may fix the other.
+ * An angle and its sine are not, since only the sine may be narrowed. */
 static NameKey kin_key(const Site *site, const Edge *edge) {
     NameKey key = key_of(site, edge_root(edge), edge->dtype);
     key.needs_precision = edge->lineage.needs_precision;

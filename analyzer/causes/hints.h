@@ -13,29 +13,46 @@ typedef struct {
     const char *text;
 } ModuleName;
 
+/* What the ops so far have shown of the model. */
+typedef struct {
+    DTypeSet inputs;
+    DType autocast; /* of the last region that ran an op */
+    struct {
+        DType dtype;
+        int64_t count;
+    } largest_input; /* in JAX, where it is taken to be a weight */
+} GraphFacts;
+
 typedef struct Hints {
     Arena *arena;
     const Source *sources;
     Map libraries; /* a set of files, by name */
 
     WeightTree model;               /* all its weights, whether or not an op reads them */
-    Map weights;                    /* the Weight for each name */
+    Map weights;                    /* each Weight, by its first name */
     ARRAY(const Weight *) declared; /* those that are in the graph */
-    DTypeSet inputs;
-    DType model_dtype; /* DT_NO_DTYPE until it is asked for */
-    DType autocast;    /* of the last region that ran an op */
-    struct {
-        DType dtype;
-        int64_t count;
-    } largest_input;
+    DTypeSet hinted_inputs;
+    GraphFacts graph;
+    DType model_dtype; /* a cache: DT_NO_DTYPE until it is asked for */
 
-    Map by_edge, by_root; /* the Strings at a place that have this value, or its root and dtype */
+    /* The user's expressions, as Strings. The key is a place with an edge or a module, or a place
+     * with a root and a dtype. */
+    Map by_edge, by_root;
     ARRAY(ModuleName) modules;
     Map known_modules;
     ARRAY(const Promotion *) promotions;
 } Hints;
 
 Hints *hints_new(Arena *arena);
+
+typedef struct {
+    GraphFacts graph;
+    int weights, declared, promotions;
+} HintsMark;
+
+/* Rewinding forgets what was learned from ops since the mark. What the client said stays. */
+HintsMark hints_mark(const Hints *hints);
+void hints_rewind(Hints *hints, const HintsMark *mark);
 
 /* ---- The model ---------------------------------------------------------------------------- */
 

@@ -25,6 +25,7 @@ typedef struct {
     Strings names; /* more than one if it is tied */
     DType dtype;
     int rank;
+    bool is_hinted; /* the client listed it, so it exists even if no op declares it */
 } Weight;
 
 /* Start with weight_tree_new. */

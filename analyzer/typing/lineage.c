@@ -207,7 +207,7 @@ Lineage lineage_of(Builder *builder, const Application *application, const Edge 
     lineage.needs_precision =
         op == OP_SIN || op == OP_COS || (giver && giver->lineage.needs_precision);
     if (builder->autocast && builder->autocast->dtype)
-        hints->autocast = builder->autocast->dtype;
+        hints->graph.autocast = builder->autocast->dtype;
     if (op == OP_INPUT || op == OP_PARAM)
         hints_declare(hints, lineage.nearest, result);
     return lineage;

@@ -68,14 +68,15 @@ DTYPEC_API void dtypec_builder_free(dtypec_builder *builder);
 /* ---- Sites -------------------------------------------------------------------------------- */
 
 /* Gives the text of a file, once, before the first site in it. Findings there can then quote their
- * lines, have labels and edits, and be silenced by comments. */
+ * lines and be silenced by comments. Where operands have sites with columns, a rendered report also
+ * labels them, and gives a cast in C as edits. */
 DTYPEC_API dtypec_status dtypec_builder_source(dtypec_builder *builder, const char *file,
                                                const char *text, size_t length,
                                                dtypec_error *error);
 
 /* An expression. Lines and columns count from 1, columns count bytes, and `end_column` is just past
- * its end. Zero or NULL means unknown. Start the initializer with DTYPEC_LOCATION or DTYPEC_HERE.
- */
+ * its end. Zero or NULL means unknown, but an `end_column` with no `end_line` is on `line`. Start
+ * the initializer with DTYPEC_LOCATION or DTYPEC_HERE. */
 typedef struct {
     size_t struct_size;
     const char *file;
@@ -194,7 +195,8 @@ typedef struct {
  * "scope_end", "autocast_begin" and "autocast_end". Arguments go by position or by name, as its
  * parameters or the fields of its `_args` struct do. One that is left out is absent.
  *
- * The results fill `results`, which has room for `capacity`. Any room that is left is zeroed.
+ * The results fill `results`, which has room for `capacity`. Any room that is left is zeroed,
+ * and after DTYPEC_BAD_INPUT all of it is.
  *
  * If the op is refused, the status is DTYPEC_BAD_MODEL and `error` has the finding's message. The
  * results are then values of unknown type. An op on such a value fails in the same way, but adds no
@@ -268,7 +270,7 @@ DTYPEC_API dtypec_status dtypec_builder_recover(dtypec_builder *builder, dtypec_
                                                 dtypec_result *result, dtypec_error *error);
 
 /* dtypec_builder_rewind takes back the ops and findings since the mark. The values and marks that
- * were made since are then refused. Sites and sizes stay, and so does the mark itself. */
+ * were made since are then refused. Sites, sizes and hints stay, and so does the mark itself. */
 DTYPEC_API dtypec_status dtypec_builder_mark(dtypec_builder *builder, dtypec_mark *mark,
                                              dtypec_error *error);
 DTYPEC_API dtypec_status dtypec_builder_rewind(dtypec_builder *builder, dtypec_mark mark,

@@ -105,14 +105,17 @@ DTYPEC_API size_t dtypec_report_count(const dtypec_report *report);
 /* Lives as long as the report. NULL if there is no such finding. */
 DTYPEC_API const dtypec_finding *dtypec_report_finding(const dtypec_report *report, size_t index);
 
-/* How many findings comments have silenced. They are not among the others. */
+/* How many causes were silenced by comments. Their findings are not in the report. */
 DTYPEC_API size_t dtypec_report_silenced(const dtypec_report *report);
 
+/* Labels and edits are not part of a dtypec_finding, so only a builder's own report renders them.
+ */
 DTYPEC_API dtypec_status dtypec_report_add(dtypec_report *report, const dtypec_finding *finding,
                                            dtypec_error *error);
 
 /* As -Wno-CODE and -Werror, for the findings that it has by now. The first drops the warnings with
- * this code, and fails if there is no such code. The second leaves those `in_library` warnings. */
+ * this code, and fails if there is no such code. The second makes every warning an error, unless it
+ * is `in_library`. */
 DTYPEC_API dtypec_status dtypec_report_silence(dtypec_report *report, const char *code,
                                                dtypec_error *error);
 DTYPEC_API void dtypec_report_warnings_to_errors(dtypec_report *report);
