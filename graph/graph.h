@@ -117,7 +117,7 @@ Status graph_add(Graph *graph, const Node *draft, const Node **node, Error *erro
  * that is set is declared with that type. */
 Status graph_finish(const Graph *graph, Error *error);
 
-/* For trying a stretch of the model and taking it back: graph_rewind forgets every node from
+/* For trying a part of the model and taking it back: graph_rewind forgets every node from
  * `count` on. */
 void graph_rewind(Graph *graph, int count);
 

@@ -1,4 +1,15 @@
-/* Takes a question through the steps of its Rule. */
+/* Types one op under one framework's rules.
+ *
+ * The op's Rule is the framework's row for it, or else that of the op which ops.def says it is
+ * LIKE, or else the default for its signature. The rule's fields then apply in turn, and any step
+ * may refuse. For sum(x) with x in i8, under PyTorch's {USUAL, .lift = to_i64, AUTOCAST_TO_F32}:
+ *
+ *     autocast   changes only floats             i8
+ *     mix        finds the values' common dtype  i8
+ *     lift       changes that dtype              i64
+ *     kernels    must include it                 they do
+ *
+ * The verdict is to cast x to i64, compute in i64, and give i64. */
 #include "analyzer/rules/framework.h"
 
 static const Framework *framework_of(dt_rules rules) {

@@ -1,4 +1,6 @@
 /* Activations, as PyTorch's kernels compute them. Each passes a NaN on. */
+#include <math.h>
+
 #include "graph/composite.h"
 #include "graph/infer.h"
 
@@ -77,8 +79,15 @@ Status infer_hardtanh(Inference *in) {
     return infer_broadcast(in);
 }
 
+/* A bound beyond an integer dtype must not wrap round. */
+static double within_dtype(Composer *c, double bound) {
+    const DTypeTraits *traits = dtype_traits(c->wide);
+    return dtype_is_float(c->wide) ? bound : fmin(fmax(bound, traits->lowest), traits->highest);
+}
+
 const Node *define_hardtanh(Composer *c) {
-    return between(c, wide_operand(c, 0), c->attributes->low, c->attributes->high);
+    return between(c, wide_operand(c, 0), within_dtype(c, c->attributes->low),
+                   within_dtype(c, c->attributes->high));
 }
 
 const Node *define_relu6(Composer *c) {

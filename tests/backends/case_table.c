@@ -49,7 +49,8 @@ const Case cases[] = {
     {"exact maths of integers", "i8 u8 i32 u32 i64 u64", EXACT, AWKWARD, "n=603",
      "x: $[n]; y: $[n]; few = and(y, 15)",
      "ceil(x); sign(x); fmod(x, where(eq(y, 0), $(3), y)); shift_left(x, y); shift_right(x, y);"
-     "shift_left(x, few); shift_right(x, few); relu6(x); hardtanh(x, low=2, high=100)"},
+     "shift_left(x, few); shift_right(x, few); relu6(x); hardtanh(x, low=2, high=100);"
+     "hardtanh(x, low=-1000, high=1e30)"},
     {"composite activations", "bf16 f32 f64", ONE_ROUNDING, TYPICAL, "n=302 | n=0",
      "t: $[2, 3, n]; w: $[3]; x = mul(t, 5)",
      "leaky_relu(x, alpha=0.2); elu(x, alpha=1.5); selu(x); celu(x, alpha=0.5); hardsigmoid(x);"

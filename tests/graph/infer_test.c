@@ -112,6 +112,10 @@ Test(infer, refuses_wrong_dtypes_and_operands) {
         {"randn(i32[2])", "needs a float or complex dtype"},
         {"neg(output(x))", "the result of output, which has none"},
         {"clamp(x)", "needs a low bound"},
+        {"elu(i)", "elu needs a float or complex dtype, not i64"},
+        {"celu(x)", "celu needs an alpha other than 0"},
+        {"hardtanh(x, low=2, high=1)", "low bound, 2, to be at most its high bound, 1"},
+        {"topk_indices(topk(x, value=1), f32)", "needs an integer dtype for its result"},
     };
     expect_refusals(cases, COUNT_OF(cases));
 }
@@ -121,6 +125,9 @@ Test(infer, refuses_shapes_that_provably_disagree) {
         {"add(x, full(f32[4]))", "add cannot broadcast [n, 6] with [4]"},
         {"add(x, pad(x, after=1))", "cannot broadcast [n, 6] with [n + 1, 6]"},
         {"add(y, full(f32[513, 6]))", "cannot broadcast"},
+        {"glu(image, axis=3)", "glu cannot halve axis 3 of [n, 4, m, 9]"},
+        {"prelu(image, v)", "one for each channel of [n, 4, m, 9], but has [6]"},
+        {"argmin(nothing)", "argmin has nothing to choose from"},
         {"in_place(v, x)", "cannot write [n, 6] into [6]"},
         {"bitcast(image, f64)", "a multiple of 2"},
         {"full(f32[-1])", "negative size"},
