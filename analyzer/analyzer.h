@@ -1,4 +1,5 @@
-/* Checks the graphs of one model file. */
+/* Checks the graphs of one model file. This is the entry to the C front end, analyzer/c/.
+ * docs/checker.md is a guide to all of analyzer/. */
 #ifndef ANALYZER_ANALYZER_H
 #define ANALYZER_ANALYZER_H
 
@@ -19,12 +20,12 @@ typedef struct {
     ARRAY(const TensorFile *) weights; /* the model is checked against each */
     const char *weights_prefix;        /* "NEW" or "OLD=NEW", to rename parameters; or NULL */
     int world_size;                    /* 0 for the default, which is 2 */
-    int threads;                       /* at most, for configurations; 0 for one a core */
+    int threads;                       /* for configurations, at most; 0 for one per core */
     bool keep_graphs;                  /* whether to fill in Variant.graph */
     bool keep_located_types;           /* whether to fill in Variant.located_types */
-    bool trust_fixes;                  /* skip their trials: sooner, but some may not work */
+    bool trust_fixes;                  /* do not test them: faster, but some may not work */
     ARRAY(UnsavedText) buffers;        /* for the model file, or for headers */
-    int64_t most_steps;                /* for all the runs of a graph; 0 for the default */
+    int64_t max_steps;                 /* for all the runs of a graph; 0 for the default */
     int parse_seconds;                 /* the C parser's deadline; 0 scales it to the file */
 } CheckOptions;
 
@@ -48,13 +49,13 @@ typedef struct {
 
 typedef ARRAY(LocatedType) LocatedTypes;
 
-/* One graph in one configuration, on one rank. Ranks that behave alike have one between
- * them, that of the lowest. With `keep_graphs` they are alike only if none calls dt_rank. */
+/* One graph in one configuration, on one rank. Ranks that behave alike share the variant of
+ * the lowest. With `keep_graphs`, they are alike only if none calls dt_rank. */
 typedef struct {
     const char *name;
     Configuration configuration; /* every choice and flag that it met, fixed ones too */
     int rank;
-    bool failed;  /* an error stands in it; its graph has only the edges that could be typed */
+    bool failed;  /* it has an error, so its graph has only the ops that could be typed */
     Graph *graph; /* NULL unless asked for */
     LocatedTypes located_types;
 } Variant;

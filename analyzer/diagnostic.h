@@ -4,8 +4,9 @@
 
 #include "graph/graph.h"
 
-/* A range of source text. `location` is where the user is told it is. The rest is where its text
- * really lies, which #line and macros make another place; `path` is NULL if it lies nowhere. */
+/* A range of source text. `location` is the place that messages show. `path`, `begin` and `end` say
+ * where the text really is, which differs after #line or in a macro. `path` is NULL if the text is
+ * unknown. */
 typedef struct {
     Location location;
     const char *path;
@@ -45,7 +46,7 @@ typedef struct {
     DType dtype;         /* of a cast; else DT_NO_DTYPE */
 } Fix;
 
-/* A place where one cause spoils ops, and how many. */
+/* A place where ops fail for one cause, and how many of them do. */
 typedef struct {
     Span span;
     const char *function;
@@ -70,8 +71,9 @@ typedef struct {
     Span span;
     const char *graph; /* NULL for a C error */
 
-    /* Where the finding holds, and where it does not. Both name only the settings that matter,
-     * and both are empty if it holds in every configuration. */
+    /* Where the finding holds, and where it does not. For a model file, both name only the
+     * settings that matter, and both are empty if it holds in every configuration. For several
+     * configurations of the builder, each is listed in one or the other. */
     Configurations when, unless;
 
     Labels labels;

@@ -1,4 +1,7 @@
-/* What one run of a graph finds, before equal findings are merged into diagnostics. */
+/* An error or warning about one op, as it is first reported.
+ *
+ * A user never sees these. c/merge.h or causes/causes.h merges them into Diagnostics, so the public
+ * dtypec_finding stands for a Diagnostic, and for any number of Findings. */
 #ifndef ANALYZER_FINDING_H
 #define ANALYZER_FINDING_H
 
@@ -19,12 +22,12 @@ typedef struct Finding {
     Code code;             /* CODE_COUNT for one of a client's own */
     Diagnostic diagnostic; /* without `when`, `unless` and the call stack */
     const Site *site;
-    const char *subject; /* the tensor that it is about, if one line may fail for many */
+    const char *subject; /* a tensor's name, to list the others for which the line fails */
 
     /* For analyzer/causes/. The edges in these last only as long as the builder does. */
     ARRAY(Suspect) suspects; /* the likeliest first */
     const struct Cast *cast; /* a fix that is yet to be worded, or NULL */
-    bool ends_in_formula;    /* a round trip whose widening is part of a formula */
+    bool ends_in_formula;    /* of a round trip: the site that widens `is_formula` */
 } Finding;
 
 typedef struct {
@@ -43,12 +46,15 @@ Finding *vreport(Findings *findings, Code code, const Site *site, const char *fo
  * repeats another, is dropped. */
 void finding_note(Finding *finding, NoteKind kind, const Site *site, const char *format, ...)
     PRINTF_LIKE(4, 5);
-void finding_label(Finding *finding, const Spelling *operand,
-                   const char *text); /* NULL is ignored */
+
+/* Does nothing if the operand is NULL or has no span. */
+void finding_label(Finding *finding, const Spelling *operand, const char *text);
+
 Fix *finding_fix(Finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
 void finding_remark(Finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Of equal findings only the lowest rank's is shown, so this says nothing of rank 0. */
+/* Remarks that rank 0 lacks the finding, unless `rank` is 0. That holds because, of equal findings,
+ * only the lowest rank's is shown. */
 void finding_remark_rank(Finding *finding, int rank);
 
 #endif

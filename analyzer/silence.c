@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* Generated code may have thousands of findings on one line, so only so much of it is read. */
-enum { LONGEST_LINE = 4096 };
+enum { MAX_LINE_BYTES = 4096 };
 
 static const char marker[] = "dtypec:";
 
@@ -46,7 +46,7 @@ static Cursor lines_of(const Source *sources, const Span *span) {
         return (Cursor){"", ""};
     int room = source->length - span->end;
     const char *end = source->text + span->end;
-    Cursor rest = {end, end + (room < LONGEST_LINE ? room : LONGEST_LINE)};
+    Cursor rest = {end, end + (room < MAX_LINE_BYTES ? room : MAX_LINE_BYTES)};
     return (Cursor){source->text + span->begin, take_until(&rest, "\r\n").end};
 }
 
@@ -82,7 +82,7 @@ typedef struct {
     Cursor unknown; /* the first name that is no code, if `at` is not NULL */
 } Reading;
 
-/* A tracer raises the last two itself. */
+/* The Python tracer adds "refused" and "internal-error", which are not in codes.def. */
 static bool is_code(Cursor name) {
     for (int code = 0; code < CODE_COUNT; code++)
         if (spells(name, code_traits((Code)code)->name))
@@ -100,7 +100,7 @@ static void read_list(Reading *reading, Cursor list) {
     }
 }
 
-/* So that prose which mentions the words does not silence everything. */
+/* Without a list, the marker must start the comment, so that prose cannot silence every code. */
 static bool opens_comment(const char *comment, const char *at) {
     while (at > comment && isblank((unsigned char)at[-1]))
         at--;
@@ -159,7 +159,7 @@ bool is_silenced(const Source *sources, const Finding *finding) {
     return read_finding(sources, finding).silences;
 }
 
-void explain_vain_comment(const Source *sources, Finding *finding) {
+void explain_ineffective_comment(const Source *sources, Finding *finding) {
     Reading reading = read_finding(sources, finding);
     if (reading.names_it) {
         finding_remark(finding, "A comment cannot silence an error in a model file");

@@ -15,8 +15,8 @@ bool site_is_silenced(const Source *sources, const Site *site, const char *code)
 /* Whether one does so at the finding's site or at its cause. */
 bool is_silenced(const Source *sources, const Finding *finding);
 
-/* For a finding that is reported all the same: adds a remark if such a comment names an unknown
+/* For a finding that was not silenced: adds a remark if such a comment names an unknown
  * code, or asks for an error to be silenced where none can be. */
-void explain_vain_comment(const Source *sources, Finding *finding);
+void explain_ineffective_comment(const Source *sources, Finding *finding);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { LONGEST_QUOTE = 48 };
+enum { MAX_QUOTE_BYTES = 48 };
 
 const Source *source_containing(const Source *sources, const Span *span) {
     const Source *source = sources;
@@ -53,7 +53,7 @@ int site_compare(const Site *a, const Site *b) {
 }
 
 const char *spelling_quote(Arena *arena, const Spelling *spelling) {
-    if (!spelling || !spelling->text || spelling->length > LONGEST_QUOTE ||
+    if (!spelling || !spelling->text || spelling->length > MAX_QUOTE_BYTES ||
         memchr(spelling->text, '\n', (size_t)spelling->length))
         return NULL;
     return arena_string(arena, spelling->text, (size_t)spelling->length);

@@ -25,8 +25,8 @@ typedef enum { DIALECT_C, DIALECT_TORCH, DIALECT_JAX, DIALECT_PADDLE, DIALECT_NU
 /* One execution of an expression, with the calls that led to it. A line that runs twice has two
  * sites, which share their span.
  *
- * A span whose file's text is unknown has no `path`. Its `begin` is then a number that tells it
- * from other such spans, so `path` and `begin` always identify a place. */
+ * A span whose file's text is unknown has no `path`. Its `begin` is then made up from its line
+ * and column, so it still tells places in that file apart, and orders them. */
 typedef struct Site {
     const Span *span;
     const char *function; /* in which it stands, or NULL */
@@ -35,7 +35,7 @@ typedef struct Site {
 
     /* Only the public builder sets the rest. */
     Dialect dialect;
-    bool is_formula;   /* the op is one of several that spell a single kernel of the framework */
+    bool is_formula;   /* the op is one of several that stand for one kernel of the framework */
     int order;         /* how many ops were applied before this one */
     const char *op;    /* what the user's framework calls the op, or NULL */
     const char *scope; /* the path of the innermost scope, or NULL */

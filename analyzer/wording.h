@@ -1,5 +1,4 @@
-/* How messages and fixes spell code, in the language and framework of the site that they are for.
- */
+/* Writes the code in messages and fixes, in the language and framework of their site. */
 #ifndef ANALYZER_WORDING_H
 #define ANALYZER_WORDING_H
 

@@ -6,9 +6,9 @@
 #include "report/source.h"
 
 enum {
-    MOST_MARKS = 8,
-    LONGEST_LINE = 160, /* in bytes: of a longer line, only so much is quoted */
-    LEAD_IN = 40,       /* and so much of that comes before the mark */
+    MAX_MARKS = 8,
+    MAX_LINE_BYTES = 160, /* in bytes: of a longer line, only so much is quoted */
+    LEAD_IN = 40,         /* and so much of that comes before the mark */
     TAB_WIDTH = 4,
 };
 
@@ -38,17 +38,18 @@ static size_t character_start(Bytes source, size_t offset, size_t least) {
 
 static Window window_at(Bytes source, size_t offset) {
     /* A line that goes on beyond this is cut anyway, and may be megabytes long. */
-    size_t reach = (size_t)2 * LONGEST_LINE, from = offset > reach ? offset - reach : 0;
+    size_t reach = (size_t)2 * MAX_LINE_BYTES, from = offset > reach ? offset - reach : 0;
     Bytes near = {source.bytes + from,
                   (source.length - offset > reach ? offset + reach : source.length) - from};
     Window window = {from + source_line_begin(near, offset - from),
                      from + source_line_end(near, offset - from)};
-    window.cut_before = window.end - window.begin > LONGEST_LINE && offset - window.begin > LEAD_IN;
+    window.cut_before =
+        window.end - window.begin > MAX_LINE_BYTES && offset - window.begin > LEAD_IN;
     if (window.cut_before)
         window.begin = character_start(source, offset - LEAD_IN, window.begin);
-    window.cut_after = window.end - window.begin > LONGEST_LINE;
+    window.cut_after = window.end - window.begin > MAX_LINE_BYTES;
     if (window.cut_after)
-        window.end = character_start(source, window.begin + LONGEST_LINE, offset);
+        window.end = character_start(source, window.begin + MAX_LINE_BYTES, offset);
     return window;
 }
 
@@ -131,7 +132,7 @@ static int write_line(Excerpter *excerpter, const char *path, const Mark *marks,
     quote(text, source, window, window.end);
     text_put(text, window.cut_after ? "...\n" : "\n");
 
-    Mark visible[MOST_MARKS + 1];
+    Mark visible[MAX_MARKS + 1];
     int taken = 0, visible_count = 0;
     do {
         if (marks[taken].head) {
@@ -155,7 +156,7 @@ static void insert_mark(Mark *marks, int *count, const Span *span, const char *l
 
 /* After #line, the heading names another place than the one whose text is quoted. */
 static void write_real_place(Excerpter *excerpter, const Span *span) {
-    if (source_is_where_told(excerpter->sources, span))
+    if (source_matches_location(excerpter->sources, span))
         return;
     text_format(excerpter->text, "%s    -->%s ", excerpter->palette->gutter,
                 excerpter->palette->reset);
@@ -169,9 +170,9 @@ void excerpt_write(Excerpter *excerpter, const Span *span, const Label *labels, 
     if (!source_of_span(excerpter->sources, span, &source))
         return;
 
-    Mark marks[MOST_MARKS + 1];
+    Mark marks[MAX_MARKS + 1];
     int count = 0;
-    for (int i = 0; i < label_count && count < MOST_MARKS; i++)
+    for (int i = 0; i < label_count && count < MAX_MARKS; i++)
         if (lies_in(&labels[i].span, span->path, source))
             insert_mark(marks, &count, &labels[i].span, labels[i].text, count ? '~' : '^');
     insert_mark(marks, &count, span, NULL, count || !span->location.column ? '\0' : '^');

@@ -37,7 +37,7 @@ static void write_place(Text *text, Map *sources, const Span *span) {
     if (span->location.line > 0)
         text_format(text, "line=%d,", span->location.line);
     Bytes source;
-    if (source_of_span(sources, span, &source) && source_is_where_told(sources, span) &&
+    if (source_of_span(sources, span, &source) && source_matches_location(sources, span) &&
         span->location.column)
         text_format(text, "col=%d,", source_column(sources, span->path, (size_t)span->begin));
 }

@@ -1,3 +1,4 @@
+/* Diagnostics as JSON. docs/command-line.md describes the fields. */
 #include "report/render.h"
 
 #include "base/escape.h"

@@ -27,7 +27,7 @@ typedef struct {
     int users;
     bool is_cause, is_culprit; /* of a finding: where its path starts, and where it ends */
     bool on_path;
-    int twin; /* the node that stands for it in a layer that is drawn, or else itself */
+    int drawn_as; /* the node that stands for it in a layer that is drawn, or else itself */
     const struct Cluster *folded_into; /* the innermost such layer, or NULL */
 } Figure;
 

@@ -14,7 +14,7 @@
 #define NEXT_ROW "</td></tr><tr><td>"
 #define LAST_ROW "</td></tr></table>>"
 
-enum { LONGEST_TEXT = 72, CALLOUT_WIDTH = 44, MOST_LINES = 8 };
+enum { MAX_TEXT_BYTES = 72, CALLOUT_WIDTH = 44, MAX_LINES = 8 };
 
 /* The floats that are most often mixed up are furthest apart. Red is kept for errors. */
 static const char *colour_of(DType dtype) {
@@ -49,7 +49,7 @@ static void write_html(Text *text, const char *string, size_t length) {
 }
 
 static void write_brief(Text *text, const char *string) {
-    size_t length = strnlen(string, LONGEST_TEXT);
+    size_t length = strnlen(string, MAX_TEXT_BYTES);
     while (length && (string[length] & 0xc0) == 0x80)
         length--;
     write_html(text, string, length);
@@ -58,7 +58,7 @@ static void write_brief(Text *text, const char *string) {
 
 static void write_wrapped(Text *text, const char *string) {
     size_t column = 0;
-    for (int lines = 1; *string && lines <= MOST_LINES;) {
+    for (int lines = 1; *string && lines <= MAX_LINES;) {
         size_t length = strcspn(string, " ");
         bool breaks = column && column + length > CALLOUT_WIDTH;
         text_put(text, breaks ? NEXT_ROW : column ? " " : "");
@@ -127,10 +127,10 @@ static void write_ops(Text *text, const Picture *picture, const Node *node, int 
 }
 
 static void write_box(Text *text, const Picture *picture, const Node *node) {
-    enum { MOST_OPS = 3 };
+    enum { MAX_OPS = 3 };
     const Figure *figure = &picture->figures[node->id];
     text_format(text, "  n%d [label=" FIRST_ROW "<b>", node->id);
-    write_ops(text, picture, node, MOST_OPS);
+    write_ops(text, picture, node, MAX_OPS);
     /* In SVG a run of text loses the spaces that it starts with. */
     text_put(text, node->attributes.name ? "  </b>" : "</b>");
     if (node->attributes.name)
@@ -139,7 +139,7 @@ static void write_box(Text *text, const Picture *picture, const Node *node) {
         text_put(text, first_in_box(picture, node) == node ? "  " : NEXT_ROW);
         write_type(text, node);
     }
-    for (int i = 0, lines = 0; i < node->operand_count && lines < MOST_LINES; i++) {
+    for (int i = 0, lines = 0; i < node->operand_count && lines < MAX_LINES; i++) {
         if (look_of(picture, node->operands[i]) == LOOK_LINE) {
             write_line(text, node->operands[i], node);
             lines++;
@@ -187,11 +187,11 @@ static void write_style(Text *text, const Node *source, bool on_path) {
     text_format(text, "color=\"%s\"%s", colour_of(source->dtype), on_path ? ", penwidth=3.5" : "");
 }
 
-/* In a folded layer, only what comes from before the whole series can be news. */
+/* An arrow into a folded layer is drawn only if it starts before the whole series of layers. */
 static void write_arrow(Text *text, const Picture *picture, Map *drawn, const Node *source,
                         const Node *target, const char *style) {
     const Figure *from = &picture->figures[source->id], *to = &picture->figures[target->id];
-    int ends[] = {from->twin, to->twin};
+    int ends[] = {from->drawn_as, to->drawn_as};
     if ((to->folded_into && source->id >= to->folded_into->begin) || from->look != LOOK_BOX ||
         map_get(drawn, ends, sizeof ends))
         return;

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { DEEPEST_CLUSTER = 12 };
+enum { MAX_CLUSTER_DEPTH = 12 };
 
 /* ---- Looks -------------------------------------------------------------------------------- */
 
@@ -83,7 +83,8 @@ static bool is_repeat(const Picture *picture, const Cluster *layer, const Cluste
 
 static void fold_into(Picture *picture, Cluster *layer, const Cluster *repeat) {
     for (int id = repeat->begin; id < repeat->end; id++) {
-        picture->figures[id].twin = picture->figures[layer->begin + id - repeat->begin].twin;
+        picture->figures[id].drawn_as =
+            picture->figures[layer->begin + id - repeat->begin].drawn_as;
         picture->figures[id].folded_into = layer;
     }
     layer->repeats++;
@@ -119,7 +120,7 @@ static bool lies_in(const Node *node, const char *scope) {
 static void divide(const Folder *folder, Cluster *cluster, int depth) {
     Picture *picture = folder->picture;
     Cluster *previous = NULL;
-    for (int id = cluster->begin; id < cluster->end && depth < DEEPEST_CLUSTER;) {
+    for (int id = cluster->begin; id < cluster->end && depth < MAX_CLUSTER_DEPTH;) {
         const char *scope = scope_of(picture->nodes[id]);
         if (strlen(scope) <= strlen(cluster->scope)) {
             id++;
@@ -146,7 +147,7 @@ void picture_fold(Picture *picture, bool unfold) {
         const char *scope = scope_of(picture->nodes[id]);
         map_put(&folder.scopes, scope, strlen(scope), picture);
         choose_look(picture, picture->nodes[id], unfold);
-        picture->figures[id].twin = id;
+        picture->figures[id].drawn_as = id;
     }
     picture->root = (Cluster){"", 0, picture->count};
     divide(&folder, &picture->root, 0);

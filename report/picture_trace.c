@@ -1,12 +1,12 @@
 /* A diagnostic knows places in the source, not nodes. Its cause is the nodes made at that place,
- * and its operands are what the analyzer sighted inside its span. */
+ * and its operands are the located types inside its span. */
 #include "report/picture.h"
 
 #include <string.h>
 
 #include "analyzer/codes.h"
 
-enum { MOST_CALLOUTS = 16, MOST_CULPRITS = 8 };
+enum { MAX_CALLOUTS = 16, MAX_CULPRITS = 8 };
 
 static bool is_part_of(const Configuration *part, const Configuration *whole) {
     for (int i = 0; i < part->count; i++) {
@@ -78,13 +78,13 @@ static bool agrees_with_labels(const Diagnostic *diagnostic, const LocatedType *
 
 typedef ARRAY(const LocatedType *) Suspects;
 
-/* Which a warning is not, even under -Werror. */
+/* Whether the op was refused. A warning's was not, even under -Werror. */
 static bool is_failure(const Diagnostic *diagnostic) {
     Code code;
     return code_find(diagnostic->code, &code) && code_traits(code)->severity == SEVERITY_ERROR;
 }
 
-/* An op that failed has no node, though one from a layer where it passed may have been sighted. */
+/* An op that failed has no node, though one from a layer where it passed may be located there. */
 static Suspects find_suspects(const Picture *picture, const Diagnostic *diagnostic) {
     bool failed = is_failure(diagnostic);
     Suspects suspects = {0};
@@ -106,13 +106,13 @@ static bool is_subexpression(const Suspects *suspects, const Span *span) {
     return false;
 }
 
-/* A failed op leaves its operands so, unless something else uses them too. */
+/* A refused op leaves its operands with no users, unless something else uses them too. */
 static bool is_dead_end(const Picture *picture, int id) {
     const Node *node = picture->nodes[id];
     return !picture->figures[id].users && node->dtype && op_traits(node->op)->family != FAMILY_SINK;
 }
 
-/* A place is sighted once for each type, so a node may be that of another layer. It is believed
+/* A place has one node for each of its types, so the node may be that of another layer. It is taken
  * if it is a dead end, or failing that if the cause leads to it. */
 static void find_operands(const Picture *picture, const bool *tainted, Callout *callout) {
     Suspects suspects = find_suspects(picture, callout->diagnostic);
@@ -140,7 +140,7 @@ static void find_culprits(const Picture *picture, const bool *tainted, Callout *
     for (int id = 0; id < picture->count && !callout->culprits.count; id++)
         if (same_place(picture->nodes[id]->location, callout->diagnostic->span.location))
             PUSH(picture->arena, &callout->culprits, id);
-    for (int id = 0; id < picture->count && callout->culprits.count < MOST_CULPRITS; id++)
+    for (int id = 0; id < picture->count && callout->culprits.count < MAX_CULPRITS; id++)
         if (tainted[id] && is_dead_end(picture, id) && is_failure(callout->diagnostic))
             PUSH(picture->arena, &callout->culprits, id);
 }
@@ -182,7 +182,7 @@ const Variant *picture_choose(const Analysis *analysis, const Diagnostics *diagn
 }
 
 void picture_trace(Picture *picture, const Diagnostics *diagnostics) {
-    for (int i = 0; i < diagnostics->count && picture->callouts.count < MOST_CALLOUTS; i++) {
+    for (int i = 0; i < diagnostics->count && picture->callouts.count < MAX_CALLOUTS; i++) {
         Callout callout = {&diagnostics->items[i]};
         if (!holds_in(callout.diagnostic, picture->variant))
             continue;

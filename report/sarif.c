@@ -79,7 +79,7 @@ static void write_location(Writer *writer, const Span *span, const char *message
         write_artifact(text, span->location.file);
         Bytes source;
         if (source_of_span(writer->sources, span, &source) &&
-            source_is_where_told(writer->sources, span)) {
+            source_matches_location(writer->sources, span)) {
             text_put(text, ", \"region\": ");
             write_region(writer, span);
         } else if (span->location.line > 0) {
@@ -209,7 +209,7 @@ static void write_result(Writer *writer, const Diagnostic *diagnostic) {
         text_format(text, "\"ruleIndex\": %d, ", (int)code);
     text_format(text, "\"level\": \"%s\",\n  ", level_of(diagnostic->severity));
 
-    /* Advice has no place but the message. */
+    /* SARIF has no field for a fix without edits, so help goes into the message. */
     Text message = {text->arena};
     text_format(&message, "%s\n", diagnostic->message);
     report_text_context(&message, diagnostic);

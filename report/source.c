@@ -108,7 +108,7 @@ int source_column(Map *sources, const char *path, size_t offset) {
     return file->columns[offset < file->text.length ? offset : file->text.length];
 }
 
-bool source_is_where_told(Map *sources, const Span *span) {
+bool source_matches_location(Map *sources, const Span *span) {
     const Location *told = &span->location;
     return told->file && strcmp(told->file, span->path) == 0 &&
            told->line == source_line(sources, span->path, (size_t)span->begin);

@@ -30,7 +30,7 @@ bool source_of_span(Map *sources, const Span *span, Bytes *source);
 int source_line(Map *sources, const char *path, size_t offset);
 int source_column(Map *sources, const char *path, size_t offset);
 
-/* Whether the span's text lies where its location says, which after #line it does not. */
-bool source_is_where_told(Map *sources, const Span *span);
+/* Whether the span's text is where its location says. After #line it is not. */
+bool source_matches_location(Map *sources, const Span *span);
 
 #endif

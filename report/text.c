@@ -1,3 +1,4 @@
+/* Diagnostics as text, in the style of clang. */
 #include "report/render.h"
 
 #include <inttypes.h>

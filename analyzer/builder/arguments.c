@@ -101,8 +101,8 @@ static Status read_real(ArgumentReader *reader, const dtypec_argument *argument,
     return number.size ? refuse_run_time_size(reader, number.size, error) : DTYPEC_OK;
 }
 
-/* Converts as C does for a parameter of type bool, int64_t or double. But the value of a `full` or
- * a `pad` stays an integer if a double would round it. */
+/* The number of a dt_bool, dt_int or dt_float is converted as C would convert it. That of a `full`
+ * or a `pad` becomes a double, unless it is an integer that a double would round. */
 static Status read_fill(ArgumentReader *reader, const dtypec_argument *argument, Number *number,
                         Error *error) {
     const int64_t exact = INT64_C(1) << 53;

@@ -1,5 +1,5 @@
-/* The public calls for branches and loops. They keep the stack of open brackets, check what the
- * caller gives, and leave the graph to analyzer/control/.
+/* The public calls for branches and loops. They keep a stack of the open ones (brackets), check
+ * what the caller gives, and leave the graph to analyzer/control/.
  *
  * Every value is given a node as soon as it is read, so nothing is ever inserted into the graph
  * afterwards, and a mark that was taken in any arm stays good. */
@@ -81,9 +81,10 @@ static Status continue_bracket(const dtypec_builder *builder, const Request *req
 
 static Status begin_bracket(dtypec_builder *builder, const Request *request, Bracket *bracket,
                             Error *error) {
-    enum { DEEPEST = 1000 };
-    if (builder->core.open_brackets == DEEPEST)
-        return FAIL(error, DTYPEC_BAD_INPUT, "branches and loops nest more than %d deep", DEEPEST);
+    enum { MAX_BRACKET_DEPTH = 1000 };
+    if (builder->core.open_brackets == MAX_BRACKET_DEPTH)
+        return FAIL(error, DTYPEC_BAD_INPUT, "branches and loops nest more than %d deep",
+                    MAX_BRACKET_DEPTH);
     *bracket = (Bracket){builder->bracket, .autocast = builder->core.autocast,
                          .scope = builder->core.scope};
     return site_for_op(builder, request->site, &bracket->site, error);
@@ -118,8 +119,8 @@ static Status read_operand(dtypec_builder *builder, const Site *site,
 /* Adds nothing to the graph unless all the values are good. */
 static Status read_operands(dtypec_builder *builder, const Request *request, const Site *site,
                             Operands *operands, Error *error) {
-    enum { MOST_VALUES = 1 << 24 };
-    if (request->count > MOST_VALUES || (request->count && !request->arguments))
+    enum { MAX_VALUES = 1 << 24 };
+    if (request->count > MAX_VALUES || (request->count && !request->arguments))
         return FAIL(error, DTYPEC_BAD_INPUT, "the values of %s are NULL, or too many",
                     request->function);
     int count = (int)request->count;

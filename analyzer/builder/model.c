@@ -1,4 +1,4 @@
-/* From a builder to a model that runs. It stands apart because only it needs the runtime. */
+/* From a builder to a model that runs. This is the only file here that needs the runtime. */
 #include "analyzer/builder/state.h"
 
 dtypec_status dtypec_builder_model(dtypec_builder *builder, dtypec_model **model,

@@ -11,7 +11,7 @@
 #include "base/integer.h"
 #include "base/lines.h"
 
-enum { DEEPEST_CALL = 1000, LONGEST_SOURCE = 1 << 30 };
+enum { MAX_CALL_DEPTH = 1000, MAX_SOURCE_BYTES = 1 << 30 };
 
 static const char unknown_file[] = "<unknown>";
 
@@ -46,7 +46,7 @@ static Status add_source(dtypec_builder *builder, void *context, Error *error) {
     const SourceRequest *request = context;
     if (!request->file || (!request->text && request->length))
         return FAIL(error, DTYPEC_BAD_INPUT, "the file's name or text is NULL");
-    if (request->length > LONGEST_SOURCE)
+    if (request->length > MAX_SOURCE_BYTES)
         return FAIL(error, DTYPEC_BAD_INPUT, "the text of %s is longer than 1 GiB", request->file);
     if (map_get_string(&builder->files, request->file))
         return FAIL(error, DTYPEC_BAD_INPUT,
@@ -110,7 +110,7 @@ static Spelling spelling_at(dtypec_builder *builder, const SourceFile *file, con
     Spelling spelling = {span->path && span->begin < span->end ? span : NULL};
     if (text) {
         spelling.text = keep(builder, text);
-        spelling.length = (int)strnlen(text, LONGEST_SOURCE);
+        spelling.length = (int)strnlen(text, MAX_SOURCE_BYTES);
     } else if (spelling.span) {
         spelling.text = file->source->text + span->begin;
         spelling.length = span->end - span->begin;
@@ -159,8 +159,8 @@ static Status add_site(dtypec_builder *builder, void *context, Error *error) {
         return FAIL(error, DTYPEC_BAD_INPUT, "a line or column of the location is negative");
     const SiteEntry *caller;
     TRY(site_look_up(builder, location.caller, &caller, error));
-    if (caller->depth == DEEPEST_CALL)
-        return FAIL(error, DTYPEC_BAD_INPUT, "calls nest more than %d deep", DEEPEST_CALL);
+    if (caller->depth == MAX_CALL_DEPTH)
+        return FAIL(error, DTYPEC_BAD_INPUT, "calls nest more than %d deep", MAX_CALL_DEPTH);
 
     const SourceFile *file = file_named(builder, location.file ? location.file : unknown_file);
     SiteEntry *entry = NEW(&builder->arena, SiteEntry);

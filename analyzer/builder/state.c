@@ -78,15 +78,15 @@ static uint32_t next_serial(void) {
 /* ---- Creating and freeing ----------------------------------------------------------------- */
 
 static Status check_options(const dtypec_builder_options *options, Error *error) {
-    enum { LARGEST_WORLD = 1 << 20 };
+    enum { MAX_WORLD_SIZE = 1 << 20 };
     if ((unsigned)options->rules > DT_TORCH_2_16)
         return FAIL(error, DTYPEC_BAD_INPUT, "there is no rule set number %d", (int)options->rules);
     if ((unsigned)options->language > DTYPEC_LANGUAGE_PYTHON)
         return FAIL(error, DTYPEC_BAD_INPUT, "there is no language number %d",
                     (int)options->language);
-    if (options->world_size < 1 || options->world_size > LARGEST_WORLD)
+    if (options->world_size < 1 || options->world_size > MAX_WORLD_SIZE)
         return FAIL(error, DTYPEC_BAD_INPUT, "the world size must be from 1 to %d, not %d",
-                    LARGEST_WORLD, options->world_size);
+                    MAX_WORLD_SIZE, options->world_size);
     if (options->rank < 0 || options->rank >= options->world_size)
         return FAIL(error, DTYPEC_BAD_INPUT, "a world of %d has no rank %d", options->world_size,
                     options->rank);

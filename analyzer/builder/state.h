@@ -23,7 +23,7 @@ typedef struct {
 
 /* What a dtypec_value stands for. */
 typedef struct {
-    const Edge *edge;       /* NULL once it has been taken back */
+    const Edge *edge;       /* NULL after a rewind past it */
     const Site *site;       /* of the op that gave it */
     const Finding *failure; /* if the edge is poisoned, the error that is the reason */
 } ValueEntry;
@@ -59,7 +59,7 @@ struct dtypec_builder {
 
     const char *error_code;
     bool is_finished;
-    Error breakdown; /* why a call was abandoned half-way, if one was */
+    Error breakdown; /* why a call bailed out, after which the builder is unusable */
     bool is_pruned;
     Bytes serialized; /* once it has been asked for */
 };

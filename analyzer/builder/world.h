@@ -4,6 +4,7 @@
 
 #include "analyzer/builder/state.h"
 
+/* All the ranks of one configuration. */
 typedef struct {
     const char *configuration; /* "" if it has no name */
     int size;

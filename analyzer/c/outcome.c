@@ -9,7 +9,7 @@ typedef struct {
     const Subject *subject;
     Settings *settings;
     int world_size;
-    size_t most_bytes;
+    size_t max_bytes;
     Arena *arena;   /* the outcome's */
     Arena *shared;  /* freed after the last run */
     Arena *scratch; /* freed after each */
@@ -37,7 +37,7 @@ static void run_leader(World *world, int rank) {
         .weights = subject->weights,
         .settings = world->settings,
         .world_size = world->world_size,
-        .most_bytes = world->most_bytes,
+        .max_bytes = world->max_bytes,
         .leader = rank,
         .partition = &world->partition,
         .groups = &world->groups,
@@ -71,7 +71,7 @@ static void run_ranks(World *world) {
     for (int rank = 0; rank < world->world_size; rank++) {
         if (world->traces[rank])
             continue;
-        if (world->outcome.met_limit || world->outcome.steps > world->subject->most_steps)
+        if (world->outcome.met_limit || world->outcome.steps > world->subject->max_steps)
             return;
         run_leader(world, rank);
     }
@@ -87,13 +87,13 @@ static bool has_errors(const Findings *findings) {
 }
 
 Outcome run_configuration(Arena *arena, const Subject *subject, Settings *settings,
-                          size_t most_bytes) {
+                          size_t max_bytes) {
     const CheckOptions *options = subject->options;
     World world = {
         .subject = subject,
         .settings = settings,
         .world_size = options->world_size ? options->world_size : DEFAULT_WORLD_SIZE,
-        .most_bytes = most_bytes,
+        .max_bytes = max_bytes,
         .arena = arena,
         .shared = arena_child(arena),
         .scratch = arena_child(arena),

@@ -5,12 +5,13 @@
 #include "analyzer/c/settings.h"
 #include "analyzer/finding.h"
 
+/* What is checked: one graph, against one checkpoint. */
 typedef struct {
     const CheckOptions *options;
     const TranslationUnit *program;
     const GraphEntry *entry;
     const TensorFile *weights; /* or NULL */
-    int64_t most_steps;        /* after which no further rank is run */
+    int64_t max_steps;         /* after which no further rank is run */
 } Subject;
 
 typedef struct {
@@ -23,8 +24,8 @@ typedef struct {
 } Outcome;
 
 /* Writes to nothing but `arena`, `settings` and their arena, so several configurations may run at
- * once. A run that takes `most_bytes` meets a limit. */
+ * once. A run that takes `max_bytes` meets a limit. */
 Outcome run_configuration(Arena *arena, const Subject *subject, Settings *settings,
-                          size_t most_bytes);
+                          size_t max_bytes);
 
 #endif

@@ -119,13 +119,3 @@ void settings_mark_used(const Settings *settings, bool *was_used) {
     for (int i = 0; i < settings->fixed->count; i++)
         was_used[i] |= map_get_string(&settings->by_name, settings->fixed->items[i].name) != NULL;
 }
-
-void configuration_set(Arena *arena, Configuration *configuration, Setting setting) {
-    for (int i = 0; i < configuration->count; i++) {
-        if (strcmp(configuration->items[i].name, setting.name) == 0) {
-            configuration->items[i] = setting;
-            return;
-        }
-    }
-    PUSH(arena, configuration, setting);
-}

@@ -16,7 +16,7 @@
 
 enum {
     MAX_CONFIGURATIONS = 4096, /* of one graph */
-    MAX_OPEN_SETTINGS = 24,    /* in one configuration; it spares counting up to the above */
+    MAX_OPEN_SETTINGS = 24,    /* in one configuration, to give up sooner than the above */
 };
 
 typedef enum { DECISION_CHOICE, DECISION_FLAG, DECISION_DIM, DECISION_PER_RANK } DecisionKind;

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include "analyzer/c/evaluate/run.h"
-#include "analyzer/merge.h"
+#include "analyzer/c/merge.h"
 #include "base/integer.h"
 #include "base/thread.h"
 
@@ -24,16 +24,19 @@ typedef struct Task {
     Error error;
     Settings settings;
     Outcome outcome;
-    bool outgrew; /* its share, so that the next in the queue takes its place */
+    bool outgrew; /* its share, so the next task in the queue repeats it */
     struct Task *next;
 } Task;
 
-/* Runs that are made at once share the limit on memory, and grow fewer when one outgrows its
- * share. But at first they go alone, with a tiny share: most graphs are not worth a thread, and the
- * start of one that is usually shows other configurations to run beside it. */
+/* How many configurations run at once. They split the limit on memory between them. If one outgrows
+ * its share, it is run again, and `width` is halved.
+ *
+ * A sweep starts by probing: one run at a time, with a tiny share. Most graphs finish within that,
+ * and are not worth a thread. A larger one has usually met its choices by the time that it is
+ * stopped, so there are then other configurations to run beside it. */
 typedef struct {
     int width;
-    bool is_trial;
+    bool is_probing;
 } Pace;
 
 static const size_t MAX_RUN_BYTES = (size_t)MAX_RUN_MEGABYTES << 20;
@@ -67,7 +70,8 @@ static bool has_too_many_settings(const Task *task) {
     return settings_count_open(&task->settings) > MAX_OPEN_SETTINGS;
 }
 
-/* Each goes straight after the task, so the last decision's come first, and its values in order. */
+/* Queues the other values of each new decision. Each is put straight after the task, which makes
+ * the search depth-first, and keeps a decision's values in order. */
 static void queue_turns(Arena *arena, Task *task) {
     if (task->status || (task->outcome.met_limit && !task->outgrew))
         return;
@@ -88,17 +92,17 @@ static Pace first_pace(const CheckOptions *options) {
     if (getrlimit(RLIMIT_AS, &space) || space.rlim_cur != RLIM_INFINITY)
         return (Pace){1};
     int width = (int)smaller(options->threads ? options->threads : count_cores(), MAX_THREADS);
-    return (Pace){width, .is_trial = width > 1};
+    return (Pace){width, .is_probing = width > 1};
 }
 
 /* Runs `first` here, and beside it the next that are waiting, as far as threads can be had. */
 static void run_tasks(Arena *arena, Task *first, Pace *pace) {
     Task *tasks[MAX_THREADS] = {first};
-    int count = 1, width = pace->is_trial ? 1 : pace->width;
+    int count = 1, width = pace->is_probing ? 1 : pace->width;
     for (Task *task = first->next; task && count < width; task = task->next)
         if (!task->share)
             tasks[count++] = task;
-    size_t share = pace->is_trial ? BYTES_WORTH_A_THREAD : MAX_RUN_BYTES / (size_t)count;
+    size_t share = pace->is_probing ? BYTES_WORTH_A_THREAD : MAX_RUN_BYTES / (size_t)count;
 
     pthread_t threads[MAX_THREADS];
     int started = 1;
@@ -121,7 +125,7 @@ static void run_tasks(Arena *arena, Task *first, Pace *pace) {
         any_outgrew |= tasks[i]->outgrew;
     }
     if (any_outgrew)
-        *pace = (Pace){pace->is_trial ? pace->width : count / 2};
+        *pace = (Pace){pace->is_probing ? pace->width : count / 2};
 }
 
 static void report_too_many(Sweep *sweep, const Task *root, int64_t most, const char *things) {
@@ -169,8 +173,8 @@ static bool sweep_subject(Sweep *sweep, const Subject *subject) {
             return false;
         }
         sweep->steps += task->outcome.steps;
-        if (sweep->steps > subject->most_steps) {
-            report_too_many(sweep, root, subject->most_steps,
+        if (sweep->steps > subject->max_steps) {
+            report_too_many(sweep, root, subject->max_steps,
                             "steps in its configurations and ranks");
             return false;
         }
@@ -183,7 +187,7 @@ void sweep_graph(Sweep *sweep) {
     for (int i = 0; !i || i < options->weights.count; i++) {
         Subject subject = {options, sweep->program, sweep->entry,
                            options->weights.count ? options->weights.items[i] : NULL,
-                           options->most_steps ? options->most_steps : MAX_GRAPH_STEPS};
+                           options->max_steps ? options->max_steps : MAX_GRAPH_STEPS};
         if (!sweep_subject(sweep, &subject))
             return;
     }

@@ -13,7 +13,7 @@ typedef struct {
 typedef struct Cast {
     ARRAY(CastOperand) operands; /* the culprit first */
     DType dtype;
-    CastOperand like; /* an operand that has that dtype; or its edge is NULL */
+    CastOperand like; /* an operand that has that dtype; its edge is NULL if none has */
     Op op;            /* of a widening: the op that promoted */
 } Cast;
 

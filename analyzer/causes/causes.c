@@ -296,7 +296,7 @@ static void write_up(const Grouping *grouping, const Group *group) {
         write_help(&(HelpRequest){&grouping->model, item->hints, finding, &item->blame,
                                   group->members.items, group->members.count});
     finding_remark_rank(finding, item->rank);
-    explain_vain_comment(item->hints->sources, finding);
+    explain_ineffective_comment(item->hints->sources, finding);
     add_call_stack(item->hints, finding);
 }
 

@@ -1,4 +1,5 @@
-/* Makes one diagnostic for each cause of the findings that the public builder collects. */
+/* Makes one diagnostic for each cause of the findings that the public builder collects. causes.c
+ * has the method. c/merge.h does this job for a model file. */
 #ifndef ANALYZER_CAUSES_CAUSES_H
 #define ANALYZER_CAUSES_CAUSES_H
 
@@ -14,7 +15,7 @@ typedef struct {
 
 typedef struct {
     Diagnostics diagnostics; /* in the order of the first ops that they spoil */
-    int silenced;            /* causes, by comments */
+    int silenced;            /* how many causes were silenced by comments */
 } Causes;
 
 /* Leaves the findings as they are. The diagnostics point into the builders' memory. */

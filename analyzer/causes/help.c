@@ -16,7 +16,7 @@
 #include "analyzer/typing/lineage.h"
 #include "analyzer/wording.h"
 
-enum { LONGEST_DTYPE_SOURCE = 40 };
+enum { MAX_NAME_BYTES = 40 };
 
 typedef struct {
     HelpRequest request;
@@ -24,7 +24,7 @@ typedef struct {
     const Hints *hints;
     const Site *site;
     const Cast *cast;
-    const Edge *stray; /* the operand to cast */
+    const Edge *culprit; /* the operand to cast */
     const Origin *root;
 } Help;
 
@@ -53,7 +53,7 @@ static const char *dtype_at(const Help *help, const Site *site, const Edge *like
     const char *name = given  ? given->text
                        : like ? hints_likely_name(help->hints, site, like)
                               : NULL;
-    return name && python_is_plain(name) && strlen(name) <= LONGEST_DTYPE_SOURCE
+    return name && python_is_plain(name) && strlen(name) <= MAX_NAME_BYTES
                ? word_dtype_of(help->arena, site, name)
                : word_dtype(help->arena, site, dtype);
 }
@@ -89,7 +89,7 @@ static Strings names_of_operand(const Help *help, const CastOperand *operand) {
     const char *name = operand->text ? operand->text->text
                                      : hints_value_name(help->hints, help->site, operand->edge);
     if (!name)
-        return hints_kindred_names(help->hints, help->site, operand->edge);
+        return hints_names_of_same_root(help->hints, help->site, operand->edge);
     return (Strings){arena_copy(help->arena, &name, sizeof name), 1};
 }
 
@@ -155,12 +155,12 @@ static bool fix_submodule(const Help *help) {
 
 /* ---- Promotions --------------------------------------------------------------------------- */
 
-/* A library that is called later reads the dtype off its argument, and hands it on in many ways. */
+/* Library code after the promotion takes its dtype from its arguments, so is no new cause. */
 static bool follows_in_library(const Help *help, const Site *site, const Promotion *promotion) {
     return !is_users(help, site) && site->order > promotion->site->order;
 }
 
-/* Whether the root's dtype spreads at this op too, and not because it has spread before. */
+/* Whether `other` is a second, independent promotion by the same root. */
 static bool is_rival(const Help *help, const Promotion *other, const Promotion *promotion) {
     const Edge *winner = other->winner;
     return winner && winner->wire && edge_root(winner) == help->root &&
@@ -185,7 +185,7 @@ static bool is_sole_promotion(const Help *help, const Promotion *promotion) {
 
 /* What a cast chose or an accumulator holds is wide on purpose, so it is not narrowed. */
 static bool fix_promotion(const Help *help) {
-    const Lineage *lineage = &help->stray->lineage;
+    const Lineage *lineage = &help->culprit->lineage;
     const Promotion *promotion = lineage->promotion;
     const Edge *winner = promotion ? promotion->winner : NULL;
     if (!winner || !winner->wire || promotion->from != help->cast->dtype ||
@@ -211,7 +211,7 @@ static void fix_by_widening(const Help *help) {
         (meets_weight && help->request.finding->diagnostic.fixes.count))
         return;
     const char *name = hints_likely_name(help->hints, help->site, narrow);
-    DType wide = help->stray->dtype;
+    DType wide = help->culprit->dtype;
     if (name)
         ADD_FIX(
             help, name, wide, "say that %s is meant: %s", dtype_name(wide),
@@ -229,11 +229,11 @@ static bool passes_through(const Site *site, const Site *call) {
     return site;
 }
 
-/* The innermost call of the user's that hands over the stray dtype, and that leads to all it
+/* The innermost call of the user's that hands over the culprit dtype, and that leads to all it
  * spoils. */
 static const Site *find_users_call(const Help *help, Strings *names) {
     for (const Site *call = help->site->caller; call; call = call->caller) {
-        *names = hints_kindred_names(help->hints, call, help->stray);
+        *names = hints_names_of_same_root(help->hints, call, help->culprit);
         bool leads_to_all = names->count && is_users(help, call);
         for (int i = 0; leads_to_all && i < help->request.spoiled_count; i++)
             leads_to_all = passes_through(help->request.spoiled[i]->site, call);
@@ -254,7 +254,7 @@ static bool fix_call(const Help *help) {
 
 static bool fix_input(const Help *help) {
     const Site *site = help->root->site;
-    Strings names = hints_kindred_names(help->hints, site, help->stray);
+    Strings names = hints_names_of_same_root(help->hints, site, help->culprit);
     DType dtype = help->cast->dtype;
     if (names.count)
         ADD_FIX(help, names.items[0], dtype, "cast the input%s: %s", at(help, site),
@@ -280,7 +280,8 @@ static bool fix_weight(const Help *help) {
     return true;
 }
 
-/* An op also makes tensors that are not its value, as `backward` does, so the text must call it. */
+/* The site's text must call the op that made the tensor. Otherwise, as with `backward`, the
+ * tensor is not the expression's value, and a cast of that would not help. */
 static bool fix_new_tensor(const Help *help) {
     const Site *site = help->root->site;
     const Source *source = source_containing(help->hints->sources, site->span);
@@ -299,8 +300,8 @@ static bool fix_new_tensor(const Help *help) {
 
 static bool fix_root(const Help *help) {
     const Origin *root = help->root;
-    if (root->failure || root->is_literal || help->stray->lineage.accumulated ||
-        help->stray->lineage.needs_precision)
+    if (root->failure || root->is_literal || help->culprit->lineage.accumulated ||
+        help->culprit->lineage.needs_precision)
         return false;
     if (root->op == OP_INPUT)
         return fix_input(help);
@@ -310,10 +311,10 @@ static bool fix_root(const Help *help) {
            root->op != OP_ARANGE && root->op != OP_CONSTANT && fix_new_tensor(help);
 }
 
-/* The stray is narrow, and no weight is as wide as the op wants it, so the op is an accumulation.
+/* The culprit is narrow, and no weight is as wide as the op wants it, so the op is an accumulation.
  * To widen it further back would widen much else. */
 static bool only_feeds_wider(const Help *help) {
-    return is_wider_float(help->cast->dtype, help->stray->dtype) && is_users(help, help->site) &&
+    return is_wider_float(help->cast->dtype, help->culprit->dtype) && is_users(help, help->site) &&
            !(help->request.model->weights.dtypes & dtype_set_of(help->cast->dtype));
 }
 
@@ -321,7 +322,7 @@ static bool only_feeds_wider(const Help *help) {
  * so their root is left alone. If just one op then fails, it may be the one to change, even in a
  * library: the help is for its line, and a note has the cast for the user's call. */
 static bool fix_further_back(const Help *help) {
-    const Promotion *promotion = help->stray->lineage.promotion;
+    const Promotion *promotion = help->culprit->lineage.promotion;
     if (only_feeds_wider(help))
         return false;
     if (!promotion || !is_users(help, promotion->site))
@@ -337,7 +338,7 @@ static bool fix_further_back(const Help *help) {
     return false;
 }
 
-static void fix_stray(const Help *help) {
+static void fix_culprit(const Help *help) {
     if (fix_submodule(help))
         return;
     const Diagnostic *diagnostic = &help->request.finding->diagnostic;
@@ -352,14 +353,14 @@ static void fix_stray(const Help *help) {
 
 void write_help(const HelpRequest *request) {
     const Finding *finding = request->finding;
-    const Edge *stray = finding->cast->operands.items[0].edge;
-    Help help = {*request,      finding->arena, request->hints,  finding->site,
-                 finding->cast, stray,          edge_root(stray)};
+    const Edge *culprit = finding->cast->operands.items[0].edge;
+    Help help = {*request,      finding->arena, request->hints,    finding->site,
+                 finding->cast, culprit,        edge_root(culprit)};
     if (finding->code != CODE_IMPLICIT_WIDENING) {
-        fix_stray(&help);
+        fix_culprit(&help);
         return;
     }
-    if (!stray->lineage.accumulated || !is_users(&help, help.site))
-        fix_stray(&help);
+    if (!culprit->lineage.accumulated || !is_users(&help, help.site))
+        fix_culprit(&help);
     fix_by_widening(&help);
 }

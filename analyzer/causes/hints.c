@@ -170,9 +170,9 @@ static NameKey key_of(const Site *site, const void *subject, DType dtype) {
                      (uintptr_t)subject, dtype};
 }
 
-/* Edges are kin if they have one dtype from one root, so that a cast of one may fix the other.
- * An angle and its sine are not, since only the sine may be narrowed. */
-static NameKey kin_key(const Site *site, const Edge *edge) {
+/* Edges share a key if they have one dtype from one root, so that a cast of one may fix the other.
+ * An angle and its sine do not, since only the sine may be narrowed. */
+static NameKey same_root_key(const Site *site, const Edge *edge) {
     NameKey key = key_of(site, edge_root(edge), edge->dtype);
     key.needs_precision = edge->lineage.needs_precision;
     return key;
@@ -197,7 +197,7 @@ void hints_name_value(Hints *hints, const Site *site, const Edge *edge, const ch
     if (!edge->wire)
         return;
     add_name(&hints->by_edge, key_of(site, edge, edge->dtype), text);
-    add_name(&hints->by_root, kin_key(site, edge), text);
+    add_name(&hints->by_root, same_root_key(site, edge), text);
 }
 
 void hints_name_module(Hints *hints, const Site *site, const char *path, const char *text) {
@@ -211,8 +211,8 @@ void hints_name_module(Hints *hints, const Site *site, const char *path, const c
     PUSH(hints->arena, &hints->modules, (ModuleName){site, kept, keep(hints, text)});
 }
 
-Strings hints_kindred_names(const Hints *hints, const Site *site, const Edge *edge) {
-    return find_names(&hints->by_root, kin_key(site, edge));
+Strings hints_names_of_same_root(const Hints *hints, const Site *site, const Edge *edge) {
+    return find_names(&hints->by_root, same_root_key(site, edge));
 }
 
 const char *hints_value_name(const Hints *hints, const Site *site, const Edge *edge) {
@@ -228,9 +228,9 @@ const char *hints_value_name(const Hints *hints, const Site *site, const Edge *e
 
 const char *hints_likely_name(const Hints *hints, const Site *site, const Edge *edge) {
     const char *own = hints_value_name(hints, site, edge);
-    Strings kin =
-        own || !hints || !edge->wire ? (Strings){0} : hints_kindred_names(hints, site, edge);
-    return kin.count == 1 ? kin.items[0] : own;
+    Strings related =
+        own || !hints || !edge->wire ? (Strings){0} : hints_names_of_same_root(hints, site, edge);
+    return related.count == 1 ? related.items[0] : own;
 }
 
 /* The steps of `path` after the module's own, or NULL if it lies elsewhere. Nothing is known of how

@@ -84,14 +84,14 @@ void hints_name_module(Hints *hints, const Site *site, const char *path, const c
 const char *hints_value_name(const Hints *hints, const Site *site, const Edge *edge);
 
 /* The expressions on that line that have the edge's dtype for the same reason as it has. */
-Strings hints_kindred_names(const Hints *hints, const Site *site, const Edge *edge);
+Strings hints_names_of_same_root(const Hints *hints, const Site *site, const Edge *edge);
 
-/* The edge's own name, or else that of its only kin on the line. A translation may have reshaped an
- * operand, or a module on the line may have worked on it. */
+/* The edge's own name, or else the only name on the line that has the same root. The edge may have
+ * none because a tracer reshaped the operand, or a module on the line computed it. */
 const char *hints_likely_name(const Hints *hints, const Site *site, const Edge *edge);
 
 /* An expression for the module or weight with this dotted path. `*site` says on which line; if it
- * is NULL, it is set to the last-named line of the user's that has one. NULL if there is none. */
+ * is NULL, it is set to the latest line of the user's that has one. NULL if there is none. */
 const char *hints_path_name(const Hints *hints, const Site **site, const char *path);
 
 void hints_add_library(Hints *hints, const char *file);

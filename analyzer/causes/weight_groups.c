@@ -130,8 +130,8 @@ static Counts count_groups(const WeightTree *tree, int least_rank) {
     return counts;
 }
 
-/* Nothing becomes 16-bit by accident, so the narrowest is taken, unless that blames far more groups
- * than another would. Vectors are left out, as norms are often kept in f32 on purpose. */
+/* Weights do not become 16-bit by accident, so this is the narrowest dtype, unless another is in
+ * MARGIN more groups. Vectors are left out, as norms are often kept in f32 on purpose. */
 DType weight_tree_prevailing(const WeightTree *tree, DTypeSet inputs) {
     Counts counts = count_groups(tree, 2);
     if (!counts.dtypes.count)

@@ -31,10 +31,6 @@ Condition condition_from_tensor(Builder *builder, const Site *site, const char *
     return (Condition){truth, edge->wire ? NULL : edge->literal.size, truth->varies};
 }
 
-DType dtype_at_join(const Builder *builder, const Edge *edge) {
-    return edge->wire ? edge->dtype : rules_literal_dtype(builder->rules, edge->dtype);
-}
-
 bool is_weak_at_join(const Builder *builder, const Edge *edge) {
     bool has_weak_types = builder->rules == DT_JAX || builder->rules == DT_JAX_X64;
     return has_weak_types && (edge->wire ? edge->weak : edge->dtype != DT_BOOL);
@@ -54,9 +50,9 @@ static const Edge *tensor_of(const Merge *merge, int side) {
 bool merge_plan(const Builder *builder, Merge *merge) {
     const Edge *a = tensor_of(merge, 0), *b = tensor_of(merge, 1);
     merge->is_literal = !a->wire && !b->wire;
-    merge->dtype = merge->is_literal ? a->dtype : dtype_at_join(builder, a);
+    merge->dtype = merge->is_literal ? a->dtype : settled_dtype(builder, a);
     merge->shape = *edge_shape(a);
-    return dtype_at_join(builder, a) == dtype_at_join(builder, b) &&
+    return settled_dtype(builder, a) == settled_dtype(builder, b) &&
            shapes_may_agree(builder->sizes, edge_shape(a), edge_shape(b));
 }
 
@@ -89,7 +85,7 @@ static const Edge **arm_results(Builder *builder, const Site *site, Merge *const
     return nodes;
 }
 
-/* What is known of the result is what is known of both sides. */
+/* The result keeps only the facts that hold for both sides. */
 static const Edge *add_merge(Builder *builder, const OpenBranch *branch, const Merge *merge,
                              const Edge *if_true, const Edge *if_false) {
     Edge *edge = ADD_NODE(builder, branch->site, OP_MERGE, merge->dtype, if_true, if_false);

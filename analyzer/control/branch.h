@@ -1,6 +1,7 @@
 /* A branch that is decided at run time, and the values that its two arms hand on.
  *
- * The graph has no jumps, so a branch is a pair of brackets, and a MERGE is its phi node:
+ * The graph has no jumps, so a branch is its arms' nodes between markers, called brackets. A MERGE
+ * is its phi node:
  *
  *     y = c ? relu(x) : 0        IF(c)  a = RELU(x)  ELSE  b = FULL(0)  END_IF  y = MERGE(a, b)
  *
@@ -19,8 +20,8 @@ typedef struct {
     const Site *disagreement; /* what lets ranks disagree on it, or NULL */
 } Condition;
 
-/* As dt_when does. An error is reported of the function `name`. The condition is then true, as it
- * is for a poisoned tensor, so that what it guards is still checked. */
+/* Makes a condition as dt_when does. `name` is what an error calls the function. After an error,
+ * and for a poisoned tensor, the condition is true, so that what it guards is still checked. */
 Condition condition_from_tensor(Builder *builder, const Site *site, const char *name,
                                 const Edge *edge);
 
@@ -30,8 +31,7 @@ typedef struct {
     Number number;
 } Incoming;
 
-/* The dtype that a tensor has at a join. A literal takes the one that it has on its own. */
-DType dtype_at_join(const Builder *builder, const Edge *edge);
+/* Only under JAX's rules does a weak tensor or a literal stay weak. */
 bool is_weak_at_join(const Builder *builder, const Edge *edge);
 
 /* A node of this dtype with the value. A number fills `shape`, which may be NULL for 0-d. */
@@ -59,7 +59,7 @@ typedef struct {
 OpenBranch branch_open(Builder *builder, const Site *site, Condition condition);
 void branch_else(Builder *builder, OpenBranch *branch);
 
-/* Returns how many nodes had to be moved, as a measure of the work. */
+/* Returns how many nodes had to be moved, which the evaluator counts as steps. */
 int branch_close(Builder *builder, const OpenBranch *branch, Merge *const *merges, int count);
 
 #endif

@@ -7,7 +7,7 @@
 
 Invariant invariant_of(const Builder *builder, const Edge *edge) {
     return (Invariant){{.weak = is_weak_at_join(builder, edge),
-                        .dtype = dtype_at_join(builder, edge),
+                        .dtype = settled_dtype(builder, edge),
                         .lineage = edge->lineage,
                         .range = edge->range,
                         .varies = edge->varies},
@@ -30,7 +30,7 @@ Invariant invariant_on_entry(const Builder *builder, const Edge *first, const Ed
 }
 
 bool invariant_admits(const Builder *builder, const Invariant *invariant, const Edge *edge) {
-    return dtype_at_join(builder, edge) == invariant->known.dtype &&
+    return settled_dtype(builder, edge) == invariant->known.dtype &&
            shapes_may_agree(builder->sizes, &invariant->shape, edge_shape(edge));
 }
 
@@ -71,7 +71,8 @@ const Edge *carry_add(Builder *builder, const Site *site, const Invariant *invar
 Edge *carry_result(Builder *builder, const Edge *carry, const Edge *next) {
     Edge *edge = builder_alias(builder, carry);
     edge->lineage = lineage_join(edge->lineage, next->lineage);
-    /* A trip widens nothing that was as wide on entry. f64 is suspect even so. */
+    /* A carry that was already wide on entry was not widened by the body, so that needs no warning.
+     * f64 is the exception, since it is seldom meant. */
     if (edge->dtype != DT_F64)
         edge->lineage.widening = carry->lineage.widening;
     return edge;

@@ -1,4 +1,5 @@
-/* A loop that is decided at run time, and the tensors that it carries from trip to trip.
+/* A loop that is decided at run time, and the tensors that it carries from one iteration (a trip)
+ * to the next.
  *
  *     while (any(x > 1))     c = CARRY(x)  LOOP  t = ANY(GT(c, 1))  WHILE(t)
  *         x = x / 2              y = DIV(c, 2)  NEXT(c, y)  END_LOOP
@@ -27,7 +28,7 @@ Invariant invariant_on_entry(const Builder *builder, const Edge *first, const Ed
 /* Whether the tensor has the invariant's dtype, and may have its shape. */
 bool invariant_admits(const Builder *builder, const Invariant *invariant, const Edge *edge);
 
-/* These drop what a trip's result contradicts, other than the type, and say whether they did. */
+/* These drop any assumption but the type that a trip contradicts. True if they dropped one. */
 bool invariant_weaken(Invariant *invariant, const Edge *next);
 bool invariant_let_vary(Invariant *invariant, const Site *varies);
 

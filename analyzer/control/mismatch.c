@@ -18,7 +18,7 @@ static const char *describe_side(Builder *builder, const Mismatch *mismatch, int
     const Edge *edge = mismatch->tensors[side];
     if (!edge)
         return mismatch->others[side];
-    DType dtype = dtype_at_join(builder, edge);
+    DType dtype = settled_dtype(builder, edge);
     return shapes_agree(builder, mismatch) ? dtype_name(dtype)
                                            : type_string(builder->arena, dtype, edge_shape(edge));
 }

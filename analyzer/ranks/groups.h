@@ -1,4 +1,4 @@
-/* The groups that collectives name.
+/* The process groups of collectives.
  *
  * A model writes a group as a list of formulas of dt_rank, such as rank / 8 * 8 + i. The list is
  * kept that way, so that ranks in different groups can still share a run, and is worked out for

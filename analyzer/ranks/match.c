@@ -79,7 +79,7 @@ static bool comes_later(Comparison *comparison, Progress *progress, const Step *
 }
 
 /* Whether `a` is the one at a collective inside the region where the two diverged. */
-static bool is_astray(Comparison *comparison, Progress *a, Progress *b) {
+static bool has_extra_call(Comparison *comparison, Progress *a, Progress *b) {
     const Step *first = waiting_at(a), *second = waiting_at(b);
     if (!first || !second)
         return first;
@@ -181,7 +181,7 @@ static void explain_unrolled(const Comparison *comparison, Finding *finding, con
 }
 
 static void report_ranks(Comparison *comparison, Progress *a, Progress *b) {
-    if (!is_astray(comparison, a, b)) {
+    if (!has_extra_call(comparison, a, b)) {
         Progress *swapped = a;
         a = b;
         b = swapped;
@@ -306,10 +306,11 @@ static Steps own_steps(Comparison *comparison, Steps steps, int rank) {
 typedef struct {
     Steps steps;
     bool groups_vary; /* and so each has steps of its own */
-} Class;
+} RankClass;
 
-static Class classify(Comparison *comparison, const Trace *trace, int leader, bool *has_groups) {
-    Class class = {steps_of(comparison, trace, leader)};
+static RankClass classify(Comparison *comparison, const Trace *trace, int leader,
+                          bool *has_groups) {
+    RankClass class = {steps_of(comparison, trace, leader)};
     check_even_shapes(comparison, class.steps);
     for (int i = 0; i < trace->events.count; i++) {
         const GroupFormula *group = trace->events.items[i].group;
@@ -337,7 +338,7 @@ void match_collectives(Findings *findings, Arena *scratch, SizePool *sizes,
     for (int rank = 0; rank < world_size && !comparison.gave_up; rank++) {
         if (map_get(&classes, &traces[rank], sizeof *traces))
             continue;
-        Class class = classify(&comparison, traces[rank], rank, &has_groups);
+        RankClass class = classify(&comparison, traces[rank], rank, &has_groups);
         map_put(&classes, &traces[rank], sizeof *traces, arena_copy(scratch, &class, sizeof class));
         PUSH(scratch, &leaders, (Progress){rank, class.steps});
     }
@@ -351,7 +352,7 @@ void match_collectives(Findings *findings, Arena *scratch, SizePool *sizes,
     }
     Progress *ranks = NEW_ARRAY(scratch, Progress, world_size);
     for (int rank = 0; rank < world_size; rank++) {
-        const Class *class = map_get(&classes, &traces[rank], sizeof *traces);
+        const RankClass *class = map_get(&classes, &traces[rank], sizeof *traces);
         Steps steps = class->groups_vary ? steps_of(&comparison, traces[rank], rank) : class->steps;
         ranks[rank] = (Progress){rank, own_steps(&comparison, steps, rank)};
     }

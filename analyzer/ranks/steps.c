@@ -67,7 +67,7 @@ static void report_divergence(Comparison *comparison, const Event *control, cons
     comparison->gave_up = true;
 }
 
-/* `a < b` is told by b - a, so that ranks may count from different starts. */
+/* `a < b` is written as b - a, so that loops match though ranks count from different starts. */
 static const char *condition_text(const Comparison *comparison, const Size *condition) {
     if (!condition)
         return "?";
@@ -98,14 +98,14 @@ typedef struct {
     int rank;
     int position; /* among the events */
     Steps steps;
-    ARRAY(Region *) regions; /* each after the one round it */
+    ARRAY(ControlRegion *) regions; /* each after the one round it */
 } Flattening;
 
 /* For the regions from `first` on, as if there were none round those. */
 static void find_contexts(const Flattening *flattening, int first) {
     Comparison *comparison = flattening->comparison;
     for (int i = first; i < flattening->regions.count; i++) {
-        Region *region = flattening->regions.items[i];
+        ControlRegion *region = flattening->regions.items[i];
         bool is_nested = region->outer && region->outer->index >= first;
         region->context = is_nested ? region->outer->context : NULL;
         region->outermost = is_nested ? region->outer->outermost : NULL;
@@ -120,23 +120,25 @@ static void find_contexts(const Flattening *flattening, int first) {
     }
 }
 
-static void label(const Comparison *comparison, Region *region, const char *path) {
+static void label(const Comparison *comparison, ControlRegion *region, const char *path) {
     region->label = arena_format(comparison->arena, "%s(%s)", path,
                                  condition_text(comparison, region->control->condition));
 }
 
-static Region *flatten(Flattening *flattening, const Region *outer, const Event *control);
+static ControlRegion *flatten(Flattening *flattening, const ControlRegion *outer,
+                              const Event *control);
 
-static void flatten_branch(Flattening *flattening, const Region *outer, const Event *control) {
+static void flatten_branch(Flattening *flattening, const ControlRegion *outer,
+                           const Event *control) {
     Comparison *comparison = flattening->comparison;
     Steps *steps = &flattening->steps;
     int start = steps->count;
-    Region *taken = flatten(flattening, outer, control);
+    ControlRegion *taken = flatten(flattening, outer, control);
     int middle = steps->count;
-    Region *other = flatten(flattening, outer, control);
+    ControlRegion *other = flatten(flattening, outer, control);
     int taken_count = middle - start, other_count = steps->count - middle, same = 0;
 
-    /* Only if it can matter, or a chain of early exits would be gone through once for each. */
+    /* The arms are compared only if that can matter. A chain of early exits would be quadratic. */
     bool may_diverge = control->cause && !comparison->gave_up;
     if (taken_count && other_count && (taken_count == other_count || may_diverge)) {
         find_contexts(flattening, taken->index);
@@ -160,11 +162,11 @@ static void flatten_branch(Flattening *flattening, const Region *outer, const Ev
     }
 }
 
-static void flatten_loop(Flattening *flattening, const Region *outer, const Event *control) {
+static void flatten_loop(Flattening *flattening, const ControlRegion *outer, const Event *control) {
     Comparison *comparison = flattening->comparison;
     int start = flattening->steps.count;
     PUSH(comparison->arena, &comparison->trips, control->trip);
-    Region *body = flatten(flattening, outer, control);
+    ControlRegion *body = flatten(flattening, outer, control);
     if (flattening->steps.count > start) {
         if (control->cause && !comparison->gave_up)
             report_divergence(comparison, control, flattening->steps.items[start].event,
@@ -174,7 +176,7 @@ static void flatten_loop(Flattening *flattening, const Region *outer, const Even
     comparison->trips.count--;
 }
 
-static void add_step(Flattening *flattening, const Event *event, const Region *region) {
+static void add_step(Flattening *flattening, const Event *event, const ControlRegion *region) {
     Comparison *comparison = flattening->comparison;
     Step step = {event, region, &comparison->groups->everyone};
     if (event->group) {
@@ -185,10 +187,11 @@ static void add_step(Flattening *flattening, const Event *event, const Region *r
 }
 
 /* Reads up to the end of the region, and past the event that ends it. */
-static Region *flatten(Flattening *flattening, const Region *outer, const Event *control) {
+static ControlRegion *flatten(Flattening *flattening, const ControlRegion *outer,
+                              const Event *control) {
     Comparison *comparison = flattening->comparison;
-    Region *region = NEW(comparison->arena, Region);
-    *region = (Region){outer, flattening->regions.count, control};
+    ControlRegion *region = NEW(comparison->arena, ControlRegion);
+    *region = (ControlRegion){outer, flattening->regions.count, control};
     PUSH(comparison->arena, &flattening->regions, region);
     while (flattening->position < flattening->trace->events.count) {
         const Event *event = &flattening->trace->events.items[flattening->position++];

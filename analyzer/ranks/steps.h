@@ -12,8 +12,8 @@
 #include "analyzer/ranks/trace.h"
 
 /* One path of a run-time branch, or the body of a run-time loop. */
-typedef struct Region {
-    const struct Region *outer;
+typedef struct ControlRegion {
+    const struct ControlRegion *outer;
     int index;
     const Event *control;
     const char *label; /* "then(1<n)"; NULL if the region makes no difference to what is issued */
@@ -21,18 +21,19 @@ typedef struct Region {
     /* Set by find_contexts. Regions have one context if the labels round them are the same. */
     const void *context;
     const Event *outermost; /* the control of the first of those labels, or NULL */
-} Region;
+} ControlRegion;
 
 /* A collective as one rank issues it. */
 typedef struct {
     const Event *event;
-    const Region *region;
+    const ControlRegion *region;
     Group *group;
     int root;
 } Step;
 
 typedef ARRAY(Step) Steps;
 
+/* The state of one call of match_collectives. */
 typedef struct {
     Findings *findings;
     Arena *arena;

@@ -8,7 +8,7 @@
 
 typedef enum { EVENT_COLLECTIVE, EVENT_IF, EVENT_ELSE, EVENT_LOOP, EVENT_END } EventKind;
 
-/* All that it points to outlasts the run. */
+/* It is read after its rank's run has been freed, so all that it points to must last longer. */
 typedef struct {
     EventKind kind;
     const Site *site;
@@ -25,7 +25,7 @@ typedef struct {
     const Site *uneven; /* the dt_per_rank that the shape mentions */
     dt_reduction reduction;
     GroupFormula *group; /* with the root; NULL for a barrier */
-    const Site *origin;
+    const Site *origin;  /* of the dtype */
     const char *origin_text;
 } Event;
 

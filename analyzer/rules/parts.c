@@ -1,4 +1,4 @@
-/* Types an op that a framework builds from others by putting each of those on trial in turn. */
+/* Types an op that a framework builds from others by typing each of those in turn. */
 #include "analyzer/rules/framework.h"
 
 Part part(const Trial *trial, int index) {

@@ -13,20 +13,21 @@
 #include "analyzer/rules/rules.h"
 #include "analyzer/typing/builder.h"
 
+/* One op with its arguments. */
 typedef struct {
     const Site *site;
     Node draft;                   /* its op, operand count, attributes and given shape */
     const Edge *const *operands;  /* NULL where absent */
     const Spelling *const *texts; /* of the operands; NULL where unknown */
-    DType requested;
-    const Edge *dtype_source; /* the tensor from which `requested` was read, or NULL */
-    Number fill;              /* of a full or a pad */
-    const double *values;     /* of a constant */
+    DType requested;              /* the op's dtype argument, or DT_NO_DTYPE */
+    const Edge *dtype_source;     /* the tensor from which `requested` was read, or NULL */
+    Number fill;                  /* of a full or a pad */
+    const double *values;         /* of a constant */
     bool from_checkpoint;
     const Finding *failure; /* of the refused op that this one stands in for, or NULL */
     const Site *varies;     /* why ranks may disagree on its sizes, or NULL */
 
-    /* Filled in on the way. */
+    /* Filled in by apply_op. */
     Question question;
     Conversion *conversions;
     Verdict verdict;

@@ -126,10 +126,14 @@ const Edge *builder_convert(Builder *builder, const Site *site, const Edge *edge
     return converted;
 }
 
+DType settled_dtype(const Builder *builder, const Edge *edge) {
+    return edge->wire ? edge->dtype : rules_literal_dtype(builder->rules, edge->dtype);
+}
+
 const Edge *builder_settle(Builder *builder, const Site *site, const Edge *edge) {
     if (!edge_is_literal(edge))
         return edge;
-    DType dtype = rules_literal_dtype(builder->rules, edge->dtype);
+    DType dtype = settled_dtype(builder, edge);
     Edge *settled = builder_alias(builder, builder_convert(builder, site, edge, dtype));
     settled->weak = dtype != DT_BOOL && (builder->rules == DT_JAX || builder->rules == DT_JAX_X64);
     return settled;

@@ -1,10 +1,10 @@
-/* The graph of one run while it is being built. Nothing here applies a framework's rules.
+/* The checker's state while it builds one graph, in one configuration, on one rank. These functions
+ * add nodes as they are told: apply.h applies a framework's rules.
  *
  * Both front ends build through this: the C evaluator, and the public API in analyzer/builder/.
- * They hold Edges, which reach their nodes by way of Wires. A node can therefore be added again at
- * another place, and every edge to it stays valid. That is how a cast is put at the end of a
- * branch's first arm once the second has shown that it is needed, and how dead nodes are removed.
- */
+ * They hold Edges, which point to their nodes through Wires. So a node can be moved, and every edge
+ * to it stays valid. Nodes move when dead ones are removed, and when the second arm of a branch
+ * shows that the first needs a cast at its end. */
 #ifndef ANALYZER_TYPING_BUILDER_H
 #define ANALYZER_TYPING_BUILDER_H
 
@@ -41,14 +41,14 @@ typedef struct {
     Groups *groups;
     const TensorFile *weights;  /* that parameters are checked against, or NULL */
     const char *weights_prefix; /* see weights_stored_name */
-    bool is_configurable; /* a choice or flag has been met, so a dtype may not be what it seems */
+    bool is_configurable; /* a choice or flag has been met, so a fix should not name a dtype */
 
     ARRAY(Wire *) wires; /* by Node.id */
     const Region *autocast, *scope;
-    int open_brackets;
+    int open_brackets;  /* run-time branches and loops */
     int loop_count;     /* so far; it numbers their trip symbols */
     Map per_rank_sites; /* where each per-rank size was declared, by name */
-    Map declarations;   /* Edges by name */
+    Map declarations;   /* of inputs, parameters and states, by name */
     ARRAY(Sink) sinks;
 } Builder;
 
@@ -57,14 +57,14 @@ typedef struct {
 Edge *builder_try(Builder *builder, const Site *site, Node *draft, const Edge *const *operands,
                   Error *error);
 
-/* For a node that the analyzer itself needs, and has made sure of. */
+/* Adds an implicit or control node that is known to be valid. Bails if the graph refuses it. */
 Edge *builder_add(Builder *builder, const Site *site, Op op, DType dtype, int count,
                   const Edge *const *operands);
 #define ADD_NODE(builder, site, op, dtype, ...)                                      \
     builder_add(builder, site, op, dtype, COUNT_OF(((const Edge *[]){__VA_ARGS__})), \
                 (const Edge *[]){__VA_ARGS__})
 
-/* Another edge for the same node, about which more may be learned. */
+/* A copy of the edge, whose facts can be changed without changing the original's. */
 Edge *builder_alias(Builder *builder, const Edge *edge);
 
 /* A tensor that holds the number in every element. `shape` may be NULL for a 0-d one. */
@@ -79,7 +79,10 @@ Edge *builder_literal(Builder *builder, const Site *site, DType dtype, Number nu
 /* The edge in that dtype, with a node even if it was a literal. What was known of it is kept. */
 const Edge *builder_convert(Builder *builder, const Site *site, const Edge *edge, DType dtype);
 
-/* Gives a literal the dtype that it has on its own. Any other edge is returned as it is. */
+/* A tensor's dtype, or the rule set's default dtype for a literal. dt_dtype_of gives this. */
+DType settled_dtype(const Builder *builder, const Edge *edge);
+
+/* Makes a literal a node of that default dtype. Any other edge is returned as it is. */
 const Edge *builder_settle(Builder *builder, const Site *site, const Edge *edge);
 
 bool builder_holds(const Builder *builder, const Edge *edge); /* false once it is taken back */

@@ -97,21 +97,17 @@ void op_call_apply(OpCall *call);
 /* Reports on the call, with the function's name in front, and marks it as failed. */
 Finding *op_call_reject(OpCall *call, Code code, const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* For dt_weight, whose application has no dtype, and for dt_input, dt_param and dt_state. */
+void declare_tensor(OpCall *call);
+
 /* ---- functions.c: those that have no row in ops.def, and dt_assert ---- */
 
 const ModelFunction *find_function_without_row(const char *name);
 
-/* For dt_weight, whose application has no dtype, and for dt_input, dt_param and dt_state. */
-void declare_tensor(OpCall *call);
-
-/* Whether the rules take this tensor as a condition. If not, reports that of the function `name`.
- */
+/* Whether the rules take this tensor as a condition. If not, it reports an error about `name`. */
 bool check_condition(Builder *builder, const Site *site, const char *name, const Edge *condition);
 
 /* Adds a check that the run makes. False, after a finding, if the graph refuses it. */
 bool add_assertion(Builder *builder, const Site *site, const Edge *condition, const char *message);
-
-/* The dtype that dt_dtype_of gives. */
-DType settled_dtype(const Builder *builder, const Edge *edge);
 
 #endif

@@ -1,4 +1,9 @@
-/* A tensor as the analyzer knows it: a node of the graph, and what has been learned about it. */
+/* An Edge is a tensor as the checker knows it: a node's result, and the facts that the analyses
+ * have found about it. There are three kinds:
+ *
+ *     a tensor       has a `wire`, which points to its node
+ *     a literal      has no node yet: it gets one, and its dtype, from the op that uses it
+ *     poison         the result of an error; an op on it gives poison, and reports nothing */
 #ifndef ANALYZER_TYPING_EDGE_H
 #define ANALYZER_TYPING_EDGE_H
 
@@ -7,28 +12,28 @@
 
 typedef struct Edge Edge;
 
-/* Edges reach their nodes by way of this, because a node moves when another is put before it. */
+/* Edges point to their nodes through this, because a node moves when another is put before it. */
 typedef struct {
     const Node *node;
 } Wire;
 
-/* A C number that is to become a tensor: `scalar` or `size` if either is set, else a constant. */
+/* A number that is to become a tensor: `scalar` or `size` if either is set, else a constant. */
 typedef struct {
     bool is_real;
     int64_t integer;
     double real;
     const Size *size;
-    const Edge *scalar;
-    const Site *varies;
+    const Edge *scalar; /* a 0-d tensor */
+    const Site *varies; /* as in Edge */
 } Number;
 
 /* Where a dtype was chosen. */
 typedef struct Origin {
     const Site *site;
-    Op op;
+    Op op;            /* OP_COUNT for an autocast region */
     const char *name; /* of an input, parameter or state */
     bool is_literal, from_checkpoint;
-    bool deliberate;        /* by a cast or by autocast, which `op` then means if it is OP_COUNT */
+    bool deliberate;        /* a cast or autocast chose it */
     const Finding *failure; /* of a refused op, for whose result the client chose this dtype */
 } Origin;
 
@@ -47,14 +52,14 @@ typedef struct {
 /* How an edge came by its dtype. */
 typedef struct {
     const Origin *nearest;
-    int distance;
-    const Origin *trunk;        /* following first operands, as the data usually flows */
+    int distance;               /* from that, in ops */
+    const Origin *trunk;        /* the origin by way of first operands, as data usually flows */
     const Promotion *promotion; /* the earliest since the last cast */
     const Promotion *widening;  /* likewise, from a float to a wider one that nobody chose */
     bool deliberate;            /* a cast or autocast chose it */
-    bool accumulated;           /* it is that of an accumulator that was fed narrower values */
+    bool accumulated;           /* it comes from an accumulator that was fed narrower values */
     const Origin *root;         /* see edge_root; NULL if that is `nearest` */
-    bool needs_precision; /* on the way from the root it was an angle, which must not be narrowed */
+    bool needs_precision;       /* it went through a sin or cos, so its root must not be narrowed */
 } Lineage;
 
 /* The evidence that a float is an accumulator, weakest first. See warnings/accumulators.c. */
@@ -92,7 +97,7 @@ static inline const Edge *edge_base(const Edge *edge) {
     return edge->viewed ? edge->viewed : edge;
 }
 
-/* Where its dtype began. Unlike the nearest origin, that is never a cast that hands a dtype on. */
+/* Where its dtype began. For `y.to(x.dtype)` that is x's root, and not the cast. */
 static inline const Origin *edge_root(const Edge *edge) {
     return edge->lineage.root ? edge->lineage.root : edge->lineage.nearest;
 }

@@ -22,10 +22,6 @@ static void declare_weight(OpCall *call) {
 
 /* ---- Assertions --------------------------------------------------------------------------- */
 
-DType settled_dtype(const Builder *builder, const Edge *edge) {
-    return edge->wire ? edge->dtype : rules_literal_dtype(builder->rules, edge->dtype);
-}
-
 static void expect_dtype(OpCall *call) {
     if (call->failed)
         return;

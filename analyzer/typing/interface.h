@@ -1,4 +1,4 @@
-/* The named tensors by which a graph meets the world: inputs, parameters, states and outputs. */
+/* The named tensors of a graph: inputs, parameters, states and outputs. */
 #ifndef ANALYZER_TYPING_INTERFACE_H
 #define ANALYZER_TYPING_INTERFACE_H
 
@@ -9,7 +9,8 @@ const Edge *interface_declare(Builder *builder, Application *application);
 
 void interface_write(Builder *builder, Sink sink);
 
-/* At the end of the run: holds each write against the state's declaration, or the other writes. */
+/* Call it at the end. It compares each write with the state's declaration, or with the other writes
+ * of that output, and warns of widenings that reach an output. */
 void interface_check(Builder *builder);
 
 #endif

@@ -103,9 +103,9 @@ static const Promotion *find_promotion(Builder *builder, const Application *appl
     return kept;
 }
 
-/* Code that casts either side is mixing precisions on purpose. But nobody casts to f32 so as to get
- * f64, so there only a cast of the wide side counts. What is worked out from an accumulator is
- * meant to be wide too, but not so as to take a matrix product off its fast kernels. */
+/* A widening is taken to be meant if the user cast either operand. For f64, only a cast of the wide
+ * one counts, since nobody casts to f32 in order to get f64. A widening by an accumulator is meant
+ * too, except in a matrix product, which would lose its fast kernels. */
 static bool is_unintended_widening(const Promotion *promotion, const Lineage *result) {
     if (!is_wider_float(promotion->to, promotion->from) || result->deliberate)
         return false;
@@ -124,8 +124,8 @@ static bool is_idle_cast(const Application *application, const Edge *result) {
            operand->dtype == result->dtype;
 }
 
-/* A framework gives a number the dtype of the tensor that it meets, as in `relu`. Nobody chose it.
- */
+/* Inside one kernel, such as `relu`, a tracer casts a number to the dtype of the tensor that it
+ * meets. The user did not choose that dtype. */
 static bool settles_literal(const Application *application) {
     const Edge *operand = application->draft.op == OP_CAST ? application->operands[0] : NULL;
     return operand && application->site->is_formula && (!operand->wire || operand->weak);
@@ -179,33 +179,35 @@ static Lineage follow_operands(Builder *builder, const Application *application,
     return lineage;
 }
 
-/* The tensor that the result has its dtype from, or NULL. One with no axes seldom decides that. */
-static const Edge *find_giver(const Application *application, DType dtype) {
-    const Edge *giver = application->dtype_source;
-    if (giver && giver->wire && giver->dtype == dtype)
-        return giver;
-    giver = NULL;
+/* The tensor that the result has its dtype from, or NULL. A 0-d one is the last choice, since it
+ * seldom decides a promotion. */
+static const Edge *find_dtype_source(const Application *application, DType dtype) {
+    const Edge *source = application->dtype_source;
+    if (source && source->wire && source->dtype == dtype)
+        return source;
+    source = NULL;
     for (int i = 0; i < application->draft.operand_count; i++) {
         const Edge *operand = application->operands[i];
         if (operand && operand->wire && operand->dtype == dtype &&
-            (!giver || (!edge_shape(giver)->rank && edge_shape(operand)->rank)))
-            giver = operand;
+            (!source || (!edge_shape(source)->rank && edge_shape(operand)->rank)))
+            source = operand;
     }
-    return giver;
+    return source;
 }
 
+/* Only the public builder groups findings by root, so a model file is spared that part. */
 Lineage lineage_of(Builder *builder, const Application *application, const Edge *result) {
     Lineage lineage = follow_operands(builder, application, result);
     Hints *hints = builder->findings->hints;
     if (!hints)
         return lineage;
     Op op = application->draft.op;
-    const Edge *giver = find_giver(application, result->dtype);
-    lineage.root = giver ? edge_root(giver) : lineage.nearest;
-    if (!giver && lineage.nearest->op == OP_COUNT)
+    const Edge *source = find_dtype_source(application, result->dtype);
+    lineage.root = source ? edge_root(source) : lineage.nearest;
+    if (!source && lineage.nearest->op == OP_COUNT)
         lineage.root = begin_at(builder, (Origin){application->site, op}).nearest;
     lineage.needs_precision =
-        op == OP_SIN || op == OP_COS || (giver && giver->lineage.needs_precision);
+        op == OP_SIN || op == OP_COS || (source && source->lineage.needs_precision);
     if (builder->autocast && builder->autocast->dtype)
         hints->graph.autocast = builder->autocast->dtype;
     if (op == OP_INPUT || op == OP_PARAM)

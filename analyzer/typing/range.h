@@ -1,8 +1,9 @@
 /* What is known of a tensor's values.
  *
- * Two things are kept apart. The bounds always hold, and can show that all is well. The reach is
- * what the model itself says may occur, and only that can show a hazard: softmax is bounded by 1,
- * but that a long sum of its values could overflow is no reason to warn. */
+ * A range has two intervals. The bounds are an over-approximation: no value lies outside them, so
+ * they can prove that an op is safe. The reach is what the model itself says may occur, as
+ * arange(4096) reaches 4095, and only the reach can cause a warning. For example, softmax has the
+ * bounds [0, 1] and no reach, so a long sum of its values gets no warning of overflow. */
 #ifndef ANALYZER_TYPING_RANGE_H
 #define ANALYZER_TYPING_RANGE_H
 

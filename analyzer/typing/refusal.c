@@ -12,21 +12,22 @@ typedef struct {
     const Application *application;
     const char *op, *framework;
     int culprit, other; /* the culprit is the one to cast */
-} Case;
+} RefusedOp;
 
-/* A select promotes nothing, so a tracer uses one to ask that two operands of another op agree. */
+/* Some ops of a framework need two operands of one dtype, where ours promote. A tracer checks
+ * that with a select, which never promotes. */
 static bool stands_for_another_op(const Application *application) {
     return application->draft.op == OP_SELECT && application->site->is_formula;
 }
 
-static const char *role(const Case *refused, int index) {
+static const char *role(const RefusedOp *refused, int index) {
     if (stands_for_another_op(refused->application) && index)
         return index == 1 ? "first operand" : "other operand";
     return rules_operand_name(refused->application->draft.op, index);
 }
 
 /* As the op met it, after autocast. */
-static const char *dtype_text(const Case *refused, int index) {
+static const char *dtype_text(const RefusedOp *refused, int index) {
     const Edge *operand = refused->application->operands[index];
     if (operand->wire)
         return dtype_name(refused->application->conversions[index].dtype);
@@ -35,8 +36,8 @@ static const char *dtype_text(const Case *refused, int index) {
                                           : "an integer literal";
 }
 
-/* "its weight is bf16". What only the checkpoint knows is named, since the source does not. */
-static const char *clause(const Case *refused, int index) {
+/* "its weight is bf16". A checkpoint's tensor is named, since the source lacks its dtype. */
+static const char *clause(const RefusedOp *refused, int index) {
     const Origin *origin = edge_parameter(refused->application->operands[index]);
     Arena *arena = refused->builder->arena;
     if (origin && origin->from_checkpoint)
@@ -49,7 +50,7 @@ static const char *clause(const Case *refused, int index) {
 
 /* Whether the op's result takes the place of this operand, which is wide so that it can sum or
  * average narrower values: `lerp(average, x, 0.01)`, or `add(total, x)` where nothing promotes. */
-static bool is_accumulator(const Case *refused, int index) {
+static bool is_accumulator(const RefusedOp *refused, int index) {
     const Application *application = refused->application;
     const Edge *edge = application->operands[index];
     const Edge *other = application->operands[refused->culprit + refused->other - index];
@@ -65,13 +66,13 @@ static bool is_accumulator(const Case *refused, int index) {
 }
 
 /* Whether it is in the dtype of a traced model's weights. */
-static bool is_like_the_model(const Case *refused, const Edge *edge) {
+static bool is_like_the_model(const RefusedOp *refused, const Edge *edge) {
     return refused->application->site->dialect != DIALECT_C &&
            edge->dtype == hints_model_dtype(refused->builder->findings->hints);
 }
 
 /* Functional code hands its weights in as inputs. */
-static bool is_passed_as_weight(const Case *refused, int index) {
+static bool is_passed_as_weight(const RefusedOp *refused, int index) {
     const Site *site = refused->application->site;
     const Hints *hints = refused->builder->findings->hints;
     return site->dialect != DIALECT_C && !hints->model.weights.count &&
@@ -79,7 +80,7 @@ static bool is_passed_as_weight(const Case *refused, int index) {
            strcmp(role(refused, index), "weight") == 0;
 }
 
-/* How strongly an operand should keep its dtype. */
+/* How strongly an operand should keep its dtype. Of two, the one that ranks lower is cast. */
 typedef enum {
     STANDING_LITERAL, /* or fp8 */
     STANDING_INTEGER, /* or what is written to another tensor */
@@ -90,7 +91,7 @@ typedef enum {
     STANDING_TARGET, /* of a write, or an accumulator */
 } Standing;
 
-static Standing standing(const Case *refused, int index) {
+static Standing standing(const RefusedOp *refused, int index) {
     const Application *application = refused->application;
     const Edge *edge = application->operands[index];
     if (!edge->wire || (dtype_is_float(edge->dtype) && dtype_bytes(edge->dtype) == 1))
@@ -109,7 +110,7 @@ static Standing standing(const Case *refused, int index) {
     return dtype_is_float(edge->dtype) ? STANDING_FLOAT : STANDING_INTEGER;
 }
 
-static void choose_culprit(Case *refused) {
+static void choose_culprit(RefusedOp *refused) {
     int first = refused->culprit < refused->other ? refused->culprit : refused->other;
     int second = refused->culprit + refused->other - first;
     const Edge *const *operands = refused->application->operands;
@@ -120,7 +121,7 @@ static void choose_culprit(Case *refused) {
     refused->other = lead >= 0 ? first : second;
 }
 
-static bool is_cast_along(const Case *refused, int index) {
+static bool is_cast_along(const RefusedOp *refused, int index) {
     const Application *application = refused->application;
     const Edge *operand = application->operands[index];
     return index == refused->culprit ||
@@ -129,7 +130,7 @@ static bool is_cast_along(const Case *refused, int index) {
 }
 
 /* Whether the op is accepted once the culprit, and any operand like it, has this dtype. */
-static bool cast_would_fix(const Case *refused, DType dtype) {
+static bool cast_would_fix(const RefusedOp *refused, DType dtype) {
     Arena *arena = refused->builder->arena;
     Question question = refused->application->question;
     size_t count = (size_t)question.operand_count;
@@ -142,13 +143,13 @@ static bool cast_would_fix(const Case *refused, DType dtype) {
     return !rules_judge(&question, NEW_ARRAY(arena, Conversion, count)).refusal;
 }
 
-static CastOperand cast_operand(const Case *refused, int index) {
+static CastOperand cast_operand(const RefusedOp *refused, int index) {
     const Application *application = refused->application;
     return (CastOperand){application->operands[index], role(refused, index),
                          application->texts[index]};
 }
 
-static void offer_common_dtype(const Case *refused, Finding *finding) {
+static void offer_common_dtype(const RefusedOp *refused, Finding *finding) {
     Arena *arena = refused->builder->arena;
     Cast cast = {.like = cast_operand(refused, refused->other)};
     cast.dtype = cast.like.edge->dtype;
@@ -161,7 +162,7 @@ static void offer_common_dtype(const Case *refused, Finding *finding) {
     offer_cast(refused->builder, finding, &cast);
 }
 
-static void offer_accepted_dtype(const Case *refused, Finding *finding) {
+static void offer_accepted_dtype(const RefusedOp *refused, Finding *finding) {
     static const DType candidates[] = {DT_I64, DT_I32, DT_BOOL, DT_F32};
     const Application *application = refused->application;
     const Edge *culprit = application->operands[refused->culprit];
@@ -198,7 +199,7 @@ static void offer_accepted_dtype(const Case *refused, Finding *finding) {
 #define REPORT(refused, code, ...) \
     report((refused)->builder->findings, code, (refused)->application->site, __VA_ARGS__)
 
-static Finding *report_two_dtypes(Case *refused) {
+static Finding *report_two_dtypes(RefusedOp *refused) {
     choose_culprit(refused);
     int first = refused->culprit < refused->other ? refused->culprit : refused->other;
     int second = refused->culprit + refused->other - first;
@@ -214,7 +215,7 @@ static Finding *report_two_dtypes(Case *refused) {
     return finding;
 }
 
-static Finding *report_one_dtype(const Case *refused) {
+static Finding *report_one_dtype(const RefusedOp *refused) {
     const Application *application = refused->application;
     const char *wanted = application->verdict.wanted;
     Code code =
@@ -240,7 +241,7 @@ static Finding *report_one_dtype(const Case *refused) {
     return finding;
 }
 
-static Finding *report_in_place(const Case *refused) {
+static Finding *report_in_place(const RefusedOp *refused) {
     Finding *finding =
         REPORT(refused, CODE_IN_PLACE_CAST, "%s cannot be written in place to a target that is %s",
                dtype_text(refused, refused->culprit), dtype_text(refused, refused->other));
@@ -248,7 +249,7 @@ static Finding *report_in_place(const Case *refused) {
     return finding;
 }
 
-static Finding *report_autocast(const Case *refused) {
+static Finding *report_autocast(const RefusedOp *refused) {
     Finding *finding =
         REPORT(refused, CODE_AUTOCAST_UNSAFE,
                "%s may not be used under autocast, whatever its dtypes", refused->op);
@@ -258,7 +259,7 @@ static Finding *report_autocast(const Case *refused) {
     return finding;
 }
 
-static void explain_operands(const Case *refused, Finding *finding) {
+static void explain_operands(const RefusedOp *refused, Finding *finding) {
     const Application *application = refused->application;
     const int indices[] = {refused->culprit, refused->other};
     const Edge *edges[COUNT_OF(indices)] = {0};
@@ -281,7 +282,7 @@ static void explain_operands(const Case *refused, Finding *finding) {
 }
 
 /* Most models come from PyTorch, so it helps to know when only the port is at fault. */
-static void compare_with_torch(const Case *refused, Finding *finding) {
+static void compare_with_torch(const RefusedOp *refused, Finding *finding) {
     Question question = refused->application->question;
     if (rules_are_torch(question.rules))
         return;
@@ -296,12 +297,12 @@ static void compare_with_torch(const Case *refused, Finding *finding) {
 void report_refusal(Builder *builder, const Application *application) {
     const Verdict *verdict = &application->verdict;
     const Site *site = application->site;
-    Case refused = {builder,
-                    application,
-                    site->is_formula && site->op ? site->op : op_name(application->draft.op),
-                    rules_framework(builder->rules),
-                    verdict->culprit,
-                    verdict->other};
+    RefusedOp refused = {builder,
+                         application,
+                         site->is_formula && site->op ? site->op : op_name(application->draft.op),
+                         rules_framework(builder->rules),
+                         verdict->culprit,
+                         verdict->other};
     bool has_two = refused.culprit >= 0 && refused.other >= 0;
     Finding *finding;
     if (verdict->refusal == REFUSAL_AUTOCAST) {

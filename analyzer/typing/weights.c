@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { LONGEST_NAME = 200 };
+enum { MAX_NAME_BYTES = 200 };
 
 const char *weights_stored_name(Arena *arena, const char *rule, const char *name) {
     if (!rule)
@@ -17,9 +17,9 @@ const char *weights_stored_name(Arena *arena, const char *rule, const char *name
 /* Levenshtein's. */
 static size_t edit_distance(const char *a, const char *b) {
     size_t length = strlen(b);
-    if (length > LONGEST_NAME)
+    if (length > MAX_NAME_BYTES)
         return SIZE_MAX;
-    size_t row[LONGEST_NAME + 1];
+    size_t row[MAX_NAME_BYTES + 1];
     for (size_t j = 0; j <= length; j++)
         row[j] = j;
     for (; *a; a++) {

@@ -1,4 +1,4 @@
-/* Holds a model's parameters against a checkpoint. */
+/* Checks a model's parameters against a checkpoint. */
 #ifndef ANALYZER_TYPING_WEIGHTS_H
 #define ANALYZER_TYPING_WEIGHTS_H
 

@@ -1,7 +1,7 @@
 /* Tells a wide accumulator that is fed narrow values from a widening that nobody meant.
  *
  * `total + x` promotes a bf16 x just as `x + bias` does. But an accumulator is kept wide on
- * purpose, and the sum only takes its place, so nothing has grown. A graph does not name its
+ * purpose, and the sum replaces it, so no tensor has become wider. A graph does not name its
  * accumulators. They are known by where they come from and by how they are used:
  *
  *     zeros + x     x + state        0.1 * x + 0.9 * average     total + x        quiet

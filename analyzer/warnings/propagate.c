@@ -173,7 +173,7 @@ static Range choose(const Edge *condition, Range a, Range b) {
     Range either =
         may_guard ? range_either(guarded(condition, a), guarded(condition, b)) : range_either(a, b);
     either.by_position |= condition->range.by_position;
-    /* One of two limits is a magnitude, and has no neighbour to become equal to. */
+    /* A choice between two large constants is no count, so rounding cannot merge its neighbours. */
     if (range_is_constant(a) && range_is_constant(b) &&
         fmin(fabs(a.bounds.low), fabs(b.bounds.low)) > 1)
         either.step = 0;

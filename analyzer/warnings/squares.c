@@ -77,6 +77,6 @@ void inspect_squares(Builder *builder, const Application *application, Edge *res
         warn(builder, &square, application->site);
     else if (!range.source || isinf(interval_magnitude(range.reach)) ||
              interval_magnitude(range.reach) < interval_magnitude(range.bounds))
-        /* Where the reach shows the overflow, that has been said already. */
+        /* If the reach shows the overflow, values.c has already warned of it. */
         result->square = arena_copy(builder->arena, &square, sizeof square);
 }

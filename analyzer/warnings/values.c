@@ -180,7 +180,7 @@ static Range check(const Fit *fit) {
     if (!finding)
         return confine(fit);
     explain(fit, finding);
-    /* What follows from spoiled values has the same cause. */
+    /* Later overflows would have the same cause, so the reach is dropped. */
     return range_without_reach(range_of_dtype(fit->dtype, NULL));
 }
 

@@ -1,5 +1,5 @@
-/* What a framework would get wrong without a word. There is one warning for each cause, and each
- * rests on something that the model says: an unknown value proves nothing. */
+/* Warnings of what a framework accepts, but silently gets wrong. Each cause has one warning. Each
+ * needs evidence in the model, so values about which nothing is known cause none. */
 #ifndef ANALYZER_WARNINGS_WARNINGS_H
 #define ANALYZER_WARNINGS_WARNINGS_H
 

@@ -51,7 +51,7 @@ Test(limits, steps_are_counted_across_configurations_and_ranks) {
             test_arena(), "DT_GRAPH(g, DT_TORCH) { %s for (int i = 0; i < 1000; i++) {} }",
             starts[i]);
         Analysis analysis =
-            check_text(model, (CheckOptions){.world_size = 1024, .most_steps = 100000});
+            check_text(model, (CheckOptions){.world_size = 1024, .max_steps = 100000});
         cr_expect(strstr(only_diagnostic(&analysis, "limit-exceeded")->message, "100000 steps"));
         cr_expect(analysis.variants.count > 1 && analysis.variants.count < 100);
     }
@@ -113,7 +113,7 @@ Test(limits, ranks_that_all_differ_take_steps_in_proportion) {
     enum { RANKS = 4096 };
     Analysis analysis =
         check_text("DT_GRAPH(g, DT_TORCH) { dt_name(\"%d\", (int)dt_rank()); dt_barrier(); }",
-                   (CheckOptions){.world_size = RANKS, .most_steps = INT64_C(50) * RANKS});
+                   (CheckOptions){.world_size = RANKS, .max_steps = INT64_C(50) * RANKS});
     cr_expect_eq(analysis.diagnostics.count, 0);
     cr_expect_eq(analysis.variants.count, RANKS);
 }

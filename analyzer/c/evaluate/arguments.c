@@ -21,7 +21,7 @@ Finding *reject(Call *call, Code code, const char *format, ...) {
     return op_call_reject(&op, code, "%s", message);
 }
 
-/* Holds an argument to what the checker asks of any parameter like this one. */
+/* Makes the checker's own checks of an argument, as for an op's parameter of this kind. */
 static void check(Call *call, Parameter parameter, OpArgument argument) {
     OpCall op = as_op_call(call);
     op_call_check(&op, &parameter, &argument);
@@ -47,7 +47,8 @@ const Tree *entry_at(const Tree *literal, int offset) {
     return NULL;
 }
 
-/* What a macro's body makes is given the whole invocation, which is then the call's span too. */
+/* Whether the argument's span is its own text. What a macro expands to has the span of the whole
+ * invocation, which is then the call's span too. */
 static bool is_verbatim(const Tree *argument, const Span *call) {
     return argument && argument->span.path && argument->span.path == call->path &&
            call->begin < argument->span.begin && argument->span.begin < argument->span.end &&

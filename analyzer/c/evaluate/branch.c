@@ -52,9 +52,9 @@ Flow follow_branch(Machine *machine, const Branch *branch) {
     if (branch->condition.kind == CELL_INTEGER)
         return branch->follow(machine, branch, branch->condition.integer);
     /* Poison hides which path is the real one, so what is found on either may be false. */
-    bool is_blind = branch->condition.kind == CELL_POISON;
-    machine->run->findings->muted += is_blind;
-    machine->lost_track |= is_blind;
+    bool is_poisoned = branch->condition.kind == CELL_POISON;
+    machine->run->findings->muted += is_poisoned;
+    machine->lost_track |= is_poisoned;
 
     Checkpoint start = checkpoint_take(machine);
     Flow target = FLOW_ONWARD, flow;
@@ -63,8 +63,8 @@ Flow follow_branch(Machine *machine, const Branch *branch) {
         checkpoint_rewind(machine, &start);
     }
     checkpoint_release(machine, &start);
-    machine->run->findings->muted -= is_blind;
-    if (is_blind) {
+    machine->run->findings->muted -= is_poisoned;
+    if (is_poisoned) {
         machine->used_conflicts.count = start.used_conflicts;
         machine->builder.sinks.count = start.builder.sinks;
     }

@@ -7,7 +7,7 @@
 #include "analyzer/c/evaluate/numbers.h"
 #include "base/integer.h"
 
-enum { WIDEST_SCALAR = 8 }; /* in bytes */
+enum { MAX_SCALAR_BYTES = 8 }; /* in bytes */
 
 /* One of the bytes of a value, counted from the least significant, which lies first. */
 struct Byte {
@@ -43,7 +43,7 @@ static const Type *flexible_element(const Type *type) {
     return last->kind == TYPE_ARRAY && !last->length && last->element->cells ? last->element : NULL;
 }
 
-/* Like a static variable, it has been so since it was born, whatever checkpoint is open. */
+/* Gives memory from malloc its type and cells. No checkpoint takes that back. */
 static void give_cells(Machine *machine, const Tree *tree, Object *object, const Type *element) {
     int64_t bytes = object->heap_bytes;
     const Type *flexible = bytes >= element->bytes ? flexible_element(element) : NULL;
@@ -255,7 +255,7 @@ static void read_bytes(Machine *machine, const Tree *tree, Cell pointer, int cou
             bytes[i++] = padding_at(pointer.object, at);
             continue;
         }
-        Byte whole[WIDEST_SCALAR];
+        Byte whole[MAX_SCALAR_BYTES];
         take_apart(cell_at(pointer.object, scalar.cell), scalar.type, whole);
         for (int64_t j = at - scalar.first_byte; j < scalar.type->bytes && i < count; j++)
             bytes[i++] = whole[j];
@@ -273,7 +273,7 @@ static void write_bytes(Machine *machine, const Tree *tree, Cell pointer, int co
             pointer.offset++;
             continue;
         }
-        Byte whole[WIDEST_SCALAR] = {0};
+        Byte whole[MAX_SCALAR_BYTES] = {0};
         take_apart(cell_at(object, scalar.cell), scalar.type, whole);
         for (; pointer.offset < scalar.first_byte + scalar.type->bytes && bytes < end;
              pointer.offset++)
@@ -305,7 +305,7 @@ static Cell gather(Machine *machine, const Tree *tree, Cell pointer, const Type 
                    (int)type->bytes);
         return load(machine, tree, copy, type);
     }
-    Byte bytes[WIDEST_SCALAR] = {0};
+    Byte bytes[MAX_SCALAR_BYTES] = {0};
     read_bytes(machine, tree, pointer, (int)type->bytes, bytes);
     return put_together(machine, tree, bytes, type);
 }
@@ -325,7 +325,7 @@ void store_bytes(Machine *machine, const Tree *tree, Cell pointer, const Type *t
         return;
     }
     check_aliasing(machine, tree, pointer, type);
-    Byte bytes[WIDEST_SCALAR] = {0};
+    Byte bytes[MAX_SCALAR_BYTES] = {0};
     take_apart(value, type, bytes);
     write_bytes(machine, tree, pointer, (int)type->bytes, bytes);
 }
@@ -355,7 +355,7 @@ void move_bytes(Machine *machine, const Tree *tree, Cell target, Cell source, in
         Cell to = target, from = source;
         to.offset = backward ? at + 1 - length : at;
         from.offset += to.offset - target.offset;
-        Byte bytes[WIDEST_SCALAR] = {0};
+        Byte bytes[MAX_SCALAR_BYTES] = {0};
         read_bytes(machine, tree, from, length, bytes);
         write_bytes(machine, tree, to, length, bytes);
         spend(machine, tree, 1);
@@ -370,8 +370,8 @@ void fill_bytes(Machine *machine, const Tree *tree, Cell target, Cell byte, int 
         object->is_zeroed = true;
         return;
     }
-    Byte bytes[WIDEST_SCALAR];
-    for (int i = 0; i < WIDEST_SCALAR; i++)
+    Byte bytes[MAX_SCALAR_BYTES];
+    for (int i = 0; i < MAX_SCALAR_BYTES; i++)
         bytes[i] = (Byte){byte, &byte_type};
     for (int end = target.offset + count, length; target.offset < end; target.offset += length) {
         length = (int)smaller(rest_of_scalar(machine, tree, object, target.offset, false),

@@ -109,13 +109,13 @@ static Cell final_value(Carries *carries, const Carry *carry) {
     return tensor_cell(carry_result(&carries->machine->builder, carry->node, carry->next.edge));
 }
 
-void carries_leave(Carries *carries, bool is_blind) {
+void carries_leave(Carries *carries, bool is_poisoned) {
     for (int i = 0; i < carries->all.count; i++) {
         const Carry *carry = carries->all.items[i];
         /* What the condition wrote is newer than what the last trip left. */
-        if (is_blind || same_value(cell_at(carry->object, carry->offset), carry->head))
+        if (is_poisoned || same_value(cell_at(carry->object, carry->offset), carry->head))
             set_cell(carries->machine, carry->object, carry->offset,
-                     is_blind ? POISON : final_value(carries, carry));
+                     is_poisoned ? POISON : final_value(carries, carry));
     }
 }
 
@@ -182,7 +182,8 @@ static bool depends_on_trip(const Shape *shape) {
     return false;
 }
 
-/* A loop that is sure to run can carry out what only its trips have set. */
+/* If a loop runs at least once, a cell that its body sets has a value afterwards, though it had no
+ * suitable one before. */
 static bool revise_exit(Carries *carries, Carry *carry) {
     Cell next = carry->next;
     if (!carries->runs_at_least_once || (next.kind != CELL_TENSOR && !is_number(next)))
@@ -207,20 +208,20 @@ static bool revise_exit(Carries *carries, Carry *carry) {
 
 static bool can_carry(const Carry *carry) {
     Cell first = carry->first, next = carry->next;
-    if (first.kind == CELL_UNSET && carry->object->may_wait)
+    if (first.kind == CELL_UNSET && carry->object->may_be_set_later)
         return is_number(next) || next.kind == CELL_TENSOR;
     return (is_number(first) && is_number(next)) ||
            (first.kind == CELL_TENSOR && next.kind == CELL_TENSOR);
 }
 
-static bool has_news(const Carry *carry) {
+static bool was_changed(const Carry *carry) {
     return carry->next.kind != CELL_POISON && carry->first.kind != CELL_POISON &&
            !interchangeable(carry->head, carry->next);
 }
 
 static bool revise(Carries *carries, Carry *carry) {
-    /* A counter that a trip leaves as it is has only seemed to count. */
-    if (!has_news(carry) && (carry->kind != CARRY_COUNTER || !is_number(carry->next)))
+    /* A supposed counter that this trip left unchanged is not one, so it is revised too. */
+    if (!was_changed(carry) && (carry->kind != CARRY_COUNTER || !is_number(carry->next)))
         return false;
     if (carry->kind == CARRY_CONFLICT)
         return revise_exit(carries, carry);
@@ -230,7 +231,7 @@ static bool revise(Carries *carries, Carry *carry) {
 }
 
 static bool find_conflict(Carries *carries, Carry *carry) {
-    if (carry->kind == CARRY_CONFLICT || !has_news(carry) ||
+    if (carry->kind == CARRY_CONFLICT || !was_changed(carry) ||
         (can_carry(carry) &&
          (is_number(carry->next) || suits(carries->machine, carry, carry->next.edge))))
         return false;

@@ -1,5 +1,5 @@
 /* The cells that a run-time loop changes, found by iterating to a fixed point. What each holds at
- * the head of a trip is a guess at first, and is revised until a trip bears it out:
+ * the head of a trip is a guess at first, and is revised until a trip confirms it:
  *
  *     for (int i = 0; i < n; i++) sum = dt_add(sum, x);
  *
@@ -26,14 +26,14 @@ typedef struct {
 /* Adds the CARRY nodes, and gives each cell the value that it has at the head of a trip. */
 void carries_enter(Carries *carries);
 
-/* Holds the guesses against what a trip changed, with memory as it was before the loop. Returns
+/* Compares the guesses with what a trip changed, with memory as it was before the loop. Returns
  * whether any had to be revised. */
 bool carries_revise(Carries *carries, Changes trip);
 
 /* Adds the NEXT nodes, and ends the loop. */
 void carries_close(Carries *carries, const OpenLoop *loop);
 
-/* Gives each cell the value that it has after the loop, or poison if `is_blind`. */
-void carries_leave(Carries *carries, bool is_blind);
+/* Gives each cell the value that it has after the loop, or poison if `is_poisoned`. */
+void carries_leave(Carries *carries, bool is_poisoned);
 
 #endif

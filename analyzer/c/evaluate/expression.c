@@ -235,9 +235,9 @@ Cell call_function(Machine *machine, const FunctionDecl *function, const Tree *c
         .born = machine->clock,
         .depth = caller ? caller->depth + 1 : 0,
     };
-    if (frame->depth > DEEPEST_CALL)
+    if (frame->depth > MAX_CALL_DEPTH)
         halt(machine, CODE_LIMIT_EXCEEDED, call,
-             "calls nest more than %d deep: does the recursion of `%s` ever end?", DEEPEST_CALL,
+             "calls nest more than %d deep: does the recursion of `%s` ever end?", MAX_CALL_DEPTH,
              function->name);
     machine->frame = frame;
     for (int i = 0; call && i < function->parameter_count; i++) {

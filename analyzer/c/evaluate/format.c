@@ -1,5 +1,5 @@
 /* printf's formats, for dt_name and snprintf. The host does the formatting, one conversion at a
- * time, once the conversion has been held against its argument. */
+ * time, once the conversion has been checked against its argument. */
 #include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "analyzer/c/evaluate/builtins.h"
 #include "analyzer/c/evaluate/numbers.h"
 
-enum { WIDEST_FIELD = 4096, LONGEST_RESULT = 1 << 20 };
+enum { MAX_FIELD_WIDTH = 4096, MAX_RESULT_BYTES = 1 << 20 };
 
 typedef struct {
     Call *call;
@@ -32,10 +32,11 @@ static int read_width(Formatter *formatter) {
         formatter->at++;
         width = read_integer(formatter->call, next_argument(formatter));
     }
-    for (; isdigit((unsigned char)*formatter->at) && llabs(width) <= WIDEST_FIELD; formatter->at++)
+    for (; isdigit((unsigned char)*formatter->at) && llabs(width) <= MAX_FIELD_WIDTH;
+         formatter->at++)
         width = width * 10 + *formatter->at - '0';
-    if (width > WIDEST_FIELD || width < -WIDEST_FIELD)
-        reject(formatter->call, CODE_BAD_ARGUMENT, "has a field wider than %d", WIDEST_FIELD);
+    if (width > MAX_FIELD_WIDTH || width < -MAX_FIELD_WIDTH)
+        reject(formatter->call, CODE_BAD_ARGUMENT, "has a field wider than %d", MAX_FIELD_WIDTH);
     return formatter->call->failed ? 0 : (int)width;
 }
 
@@ -125,8 +126,8 @@ Bytes format_bytes(Call *call, int first) {
             formatter.at++;
             format_one(&formatter);
         }
-        if (formatter.result.length > LONGEST_RESULT)
-            reject(call, CODE_BAD_ARGUMENT, "makes more than %d bytes", LONGEST_RESULT);
+        if (formatter.result.length > MAX_RESULT_BYTES)
+            reject(call, CODE_BAD_ARGUMENT, "makes more than %d bytes", MAX_RESULT_BYTES);
     }
     return call->failed ? (Bytes){""}
                         : (Bytes){text_string(&formatter.result), formatter.result.length};

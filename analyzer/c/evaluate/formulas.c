@@ -120,7 +120,7 @@ bool try_wrap_formula(Machine *machine, const Tree *tree, const Size *size, cons
  */
 static const Size *calculate_bits(Machine *machine, Operator operation, const Size *a,
                                   const Size *b) {
-    enum { LONGEST_SHIFT = 62 };
+    enum { MAX_SHIFT = 62 };
     SizePool *sizes = machine->sizes;
     int64_t count = b->constant;
     if (!size_is_constant(b) || count == INT64_MAX || count == INT64_MIN ||
@@ -132,7 +132,7 @@ static const Size *calculate_bits(Machine *machine, Operator operation, const Si
         const Size *unit = size_constant(sizes, -count);
         return size_multiply(sizes, size_divide(sizes, a, unit), unit);
     }
-    if (operation > OPERATOR_SHIFT_RIGHT || count > LONGEST_SHIFT)
+    if (operation > OPERATOR_SHIFT_RIGHT || count > MAX_SHIFT)
         return NULL;
     const Size *power = size_constant(sizes, INT64_C(1) << count);
     return (operation == OPERATOR_SHIFT_LEFT ? size_multiply : size_divide)(sizes, a, power);

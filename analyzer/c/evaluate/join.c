@@ -70,7 +70,7 @@ static bool join_without_nodes(Machine *machine, Cell condition, Leaf *leaf) {
         leaf->joined = POISON;
         return true;
     }
-    if (leaf->object->may_wait && (a.kind == CELL_UNSET || b.kind == CELL_UNSET)) {
+    if (leaf->object->may_be_set_later && (a.kind == CELL_UNSET || b.kind == CELL_UNSET)) {
         leaf->joined = a.kind == CELL_UNSET ? b : a;
         return leaf->joined.kind != CELL_TENSOR && leaf->joined.kind != CELL_SCALAR;
     }
@@ -89,9 +89,9 @@ static bool join_without_nodes(Machine *machine, Cell condition, Leaf *leaf) {
 
 /* False if no type suits both sides. */
 static bool plan_merge(const Machine *machine, Leaf *leaf) {
-    bool may_wait = leaf->object->may_wait;
-    Cell a = leaf->sides[may_wait && leaf->sides[0].kind == CELL_UNSET];
-    Cell b = leaf->sides[!may_wait || leaf->sides[1].kind != CELL_UNSET];
+    bool may_be_set_later = leaf->object->may_be_set_later;
+    Cell a = leaf->sides[may_be_set_later && leaf->sides[0].kind == CELL_UNSET];
+    Cell b = leaf->sides[!may_be_set_later || leaf->sides[1].kind != CELL_UNSET];
     Merge *merge = &leaf->merge;
     for (int side = 0; side < 2; side++)
         merge->sides[side] = incoming_of(machine, leaf->sides[side]);

@@ -49,7 +49,8 @@ void located_types_add(Machine *machine, LocatedTypeKind kind, const Span *span,
     PUSH(machine->pending_arena, &machine->pending_types, pending);
 }
 
-/* All that a macro expands to has the macro's span. The whole is first met after its parts. */
+/* All that a macro expands to has the macro's span. Of the expressions with one span, the whole one
+ * is the last to be seen for the first time, since its parts are evaluated before it. */
 static void find_wholes(Map *wholes, const PendingType *pending_types, int count) {
     Map met = {wholes->arena};
     for (int i = 0; i < count; i++) {

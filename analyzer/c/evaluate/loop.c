@@ -17,7 +17,7 @@ typedef struct {
     OpenLoop open;
     Cell verdict;          /* a pointer to the value of the condition */
     const Size *condition; /* the same, if it is a formula */
-    bool is_blind;         /* poison hides the condition */
+    bool is_poisoned;      /* poison hides the condition */
 } Loop;
 
 static Object *new_flag(Machine *machine, bool value) {
@@ -107,17 +107,17 @@ static void follow_head(Machine *machine, Loop *loop) {
         (void)branch_on(machine, loop, loop->exits.running, test_at_head, NULL);
         condition = cell_at(loop->verdict.object, 0);
     }
-    loop->is_blind = condition.kind == CELL_POISON;
+    loop->is_poisoned = condition.kind == CELL_POISON;
     Condition test =
-        condition_of(machine, loop->tree, loop->is_blind ? integer_cell(1) : condition);
+        condition_of(machine, loop->tree, loop->is_poisoned ? integer_cell(1) : condition);
     loop_test(builder, &loop->open, test);
     loop->condition = test.formula;
 }
 
 static void follow_body(Machine *machine, Loop *loop) {
     const Region *autocast = machine->builder.autocast;
-    machine->run->findings->muted += loop->is_blind;
-    machine->lost_track |= loop->is_blind;
+    machine->run->findings->muted += loop->is_poisoned;
+    machine->lost_track |= loop->is_poisoned;
     /* A trip begins only if no earlier one stopped the loop. */
     set_cell(machine, loop->exits.running, 0, integer_cell(1));
     set_cell(machine, loop->exits.returned, 0, integer_cell(0));
@@ -132,7 +132,7 @@ static void follow_body(Machine *machine, Loop *loop) {
     check_autocast_at_join(&machine->builder, loop->open.site, true, machine->builder.autocast,
                            autocast);
     machine->builder.autocast = autocast;
-    machine->run->findings->muted -= loop->is_blind;
+    machine->run->findings->muted -= loop->is_poisoned;
 }
 
 static void apply_changes(Machine *machine, Changes changes) {
@@ -167,7 +167,7 @@ static bool try_trip(Machine *machine, Loop *loop, const Checkpoint *start) {
     carries_close(&loop->carries, &loop->open);
     apply_changes(machine, entry);
     apply_changes(machine, test);
-    carries_leave(&loop->carries, loop->is_blind);
+    carries_leave(&loop->carries, loop->is_poisoned);
     return true;
 }
 
@@ -180,7 +180,7 @@ Flow run_time_loop(Machine *machine, const Tree *tree, const Rest *rest, bool ru
                     runs_at_least_once, .by_cell = {machine->arena}},
     };
     if (tree->jumps == FLOW_RETURN && machine->frame->function->result->cells)
-        address_of_result(machine).object->may_wait = true;
+        address_of_result(machine).object->may_be_set_later = true;
 
     Checkpoint start = checkpoint_take(machine);
     for (int revisions = 0; !try_trip(machine, &loop, &start); revisions++) {

@@ -61,11 +61,11 @@ struct Object {
     Cell *cells;
     const char *text; /* in place of the cells, for a string that cannot be changed */
     int cell_count;
-    int born; /* on Machine.clock */
+    int born; /* when it was made, by Machine.clock */
 
     const struct Frame *frame; /* of a local variable */
     int index;                 /* likewise */
-    bool may_wait;             /* a result that some paths set only later */
+    bool may_be_set_later;     /* a function's result, which other paths return later */
 
     bool is_allocated;  /* by malloc: it has no type or cells until its pointer is given a type */
     int64_t heap_bytes; /* as many as were asked for */
@@ -113,7 +113,7 @@ typedef struct {
     int64_t steps;
     int nesting;
 
-    Changes journal;
+    Changes journal; /* the undo log: see memory.h */
     int clock;
     int watched; /* stores to objects born before this go into the journal */
 
@@ -128,9 +128,9 @@ typedef struct {
 
     Map asserted; /* the conditions on sizes that the graph asserts on every path, by Size */
 
-    const Symbol *rank;     /* stands for any of the peers, or NULL */
+    const Symbol *rank;     /* stands for any rank of this run (a peer), or NULL */
     const Site *rank_cause; /* the dt_rank that last decided something */
-    Map pinned;             /* Sizes with the rank put in, by Size */
+    Map pinned;             /* pin_size's results, by Size */
     Map valid_groups;       /* those that group_of_peers has passed */
 
     ARRAY(struct PendingType) pending_types; /* located_types.c's own */
@@ -187,9 +187,9 @@ void spend(Machine *machine, const Tree *tree, int64_t steps);
 /* Brackets each level of recursion, and halts before the stack would run out. */
 static inline void descend_into(Machine *machine, const Tree *tree) {
     machine->steps++;
-    if (++machine->nesting > DEEPEST_NESTING)
+    if (++machine->nesting > MAX_NESTING)
         halt(machine, CODE_LIMIT_EXCEEDED, tree,
-             "calls, statements and run-time branches nest more than %d deep", DEEPEST_NESTING);
+             "calls, statements and run-time branches nest more than %d deep", MAX_NESTING);
 }
 
 static inline void ascend(Machine *machine) {

@@ -26,7 +26,7 @@ static inline bool may_overflow(Operator operation) {
     return operation <= OPERATOR_MULTIPLY || operation == OPERATOR_SHIFT_LEFT;
 }
 
-/* ---- formulas.c: integers as formulas of sizes. Each gives false if no formula says it ---- */
+/* ---- formulas.c: integers as formulas of sizes. Each gives false if there is no formula ---- */
 
 bool try_formula(Machine *machine, const Tree *tree, Operator operation, const Type *type,
                  Cell left, Cell right, Cell *result);

@@ -76,7 +76,7 @@ GroupFormula *group_of_peers(Machine *machine, const Tree *tree, const Size *con
     return formula;
 }
 
-/* A formula in which the rank was put is compared with the other ranks' later, and may agree. */
+/* A pinned formula does not count. It is compared with the other ranks' later, and may agree. */
 const Site *disagreement_on(const Machine *machine, Cell condition) {
     if (condition.kind == CELL_SIZE)
         return per_rank_site(&machine->builder, condition.size);

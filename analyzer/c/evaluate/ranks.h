@@ -1,5 +1,6 @@
-/* One run stands for many ranks. dt_rank is a symbol for as long as it decides nothing; once it
- * does, the ranks for which it decides otherwise leave the run, and get one of their own. */
+/* One run stands for many ranks, its peers, of which the lowest is the leader. dt_rank stays a
+ * symbol until a value is needed, as in `if (dt_rank() % 2)`. The formula is then pinned: the run
+ * takes the leader's value, and the peers with another value leave it for a run of their own. */
 #ifndef ANALYZER_C_EVALUATE_RANKS_H
 #define ANALYZER_C_EVALUATE_RANKS_H
 

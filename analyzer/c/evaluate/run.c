@@ -43,7 +43,7 @@ void spend(Machine *machine, const Tree *tree, int64_t steps) {
     if (machine->steps > MAX_STEPS)
         halt(machine, CODE_LIMIT_EXCEEDED, tree,
              "evaluation stopped after %d steps: does this ever end?", MAX_STEPS);
-    if (run_bytes(machine->run) >= machine->run->most_bytes)
+    if (run_bytes(machine->run) >= machine->run->max_bytes)
         halt(machine, CODE_LIMIT_EXCEEDED, tree,
              "evaluation stopped after taking %d MB: does this ever end?", MAX_RUN_MEGABYTES);
 }

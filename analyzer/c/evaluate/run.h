@@ -10,8 +10,8 @@
 enum {
     MAX_STEPS = 20000000,
     MAX_RUN_MEGABYTES = 1024,
-    DEEPEST_CALL = 1000,
-    DEEPEST_NESTING = 20000,
+    MAX_CALL_DEPTH = 1000,
+    MAX_NESTING = 20000,
 };
 
 /* The stack that a run needs at those limits, under a sanitizer too. */
@@ -25,9 +25,9 @@ typedef struct {
     const TensorFile *weights; /* or NULL */
     Settings *settings;
     int world_size;
-    size_t most_bytes; /* MAX_RUN_MEGABYTES, or a share of them */
+    size_t max_bytes; /* MAX_RUN_MEGABYTES, or a share of them */
 
-    /* It runs as the class of this rank, its peers. Those that behave otherwise are taken out. */
+    /* The run stands for all the ranks in the leader's class: see ranks.h. */
     int leader;
     Partition *partition;
     Groups *groups;
@@ -44,7 +44,7 @@ typedef struct {
 /* Errors in the model are findings. Anything else bails. */
 void run_graph(Run *run);
 
-/* What counts toward `most_bytes`. */
+/* What counts toward `max_bytes`. */
 size_t run_bytes(const Run *run);
 
 #endif

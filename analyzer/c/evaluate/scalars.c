@@ -1,4 +1,4 @@
-/* C numbers that no formula of sizes can say are computed by the graph. */
+/* Run-time numbers that are not formulas of sizes. The graph computes them, as 0-d tensors. */
 #include <limits.h>
 
 #include "analyzer/c/evaluate/numbers.h"
@@ -81,11 +81,11 @@ static const Edge *divide(Machine *machine, const Tree *tree, Operator operation
 /* The graph has no shifts. 2^63 is no i64, so that one is made of two. */
 static const Edge *shift(Machine *machine, const Tree *tree, Operator operation, const Edge *a,
                          const Edge *count) {
-    enum { LONGEST_SIGNED_SHIFT = 62 };
+    enum { MAX_SIGNED_SHIFT = 62 };
     DType dtype = a->dtype;
     const Edge *two = constant(machine, tree, 2, dtype);
     if (operation == OPERATOR_SHIFT_RIGHT && dtype == DT_I64) {
-        const Edge *most = constant(machine, tree, LONGEST_SIGNED_SHIFT, dtype);
+        const Edge *most = constant(machine, tree, MAX_SIGNED_SHIFT, dtype);
         const Edge *first = SCALAR(OP_MINIMUM, dtype, count, most);
         const Edge *power = SCALAR(OP_POW, dtype, two, first);
         a = SCALAR(OP_FLOOR_DIV, dtype, a, power);

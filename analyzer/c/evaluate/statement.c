@@ -170,8 +170,8 @@ static Flow repeat(Machine *machine, const Rest *rest, Flow flow) {
     return flow == FLOW_BREAK ? FLOW_ONWARD : flow;
 }
 
-/* A loop is unrolled for as long as its condition is constant. That a run-time loop is sure to go
- * round once does not make its first trip special, so such a start is taken back. */
+/* A loop is unrolled for as long as its condition is constant. In `for (i = 0; i < n; i++)` with
+ * n >= 1, only the first test is constant. That first trip is then taken back, not peeled. */
 static Flow execute_loop(Machine *machine, const Tree *loop, const Rest *outer) {
     (void)execute(machine, loop->children[LOOP_START], NULL);
     Checkpoint start = checkpoint_take(machine);

@@ -5,7 +5,7 @@
 #include "analyzer/c/parse/headers.h"
 #include "analyzer/c/parse/lowering.h"
 
-enum { DEEPEST_TREE = 1000 };
+enum { MAX_TREE_DEPTH = 1000 };
 
 /* ---- The image ---------------------------------------------------------------------------- */
 
@@ -147,7 +147,7 @@ Tree *unsupported(Lowering *lowering, Span span, const char *what) {
 
 const Tree *descend(Lowering *lowering, CXCursor cursor,
                     const Tree *(*lower)(Lowering *, CXCursor)) {
-    if (lowering->depth >= DEEPEST_TREE)
+    if (lowering->depth >= MAX_TREE_DEPTH)
         return unsupported(lowering, span_of(lowering, cursor), "code that nests so deeply");
     lowering->depth++;
     const Tree *tree = lower(lowering, cursor);

@@ -169,7 +169,7 @@ static Status read_source(Arena *arena, const CheckOptions *options, Bytes *sour
             return DTYPEC_OK;
         }
     }
-    return file_read(arena, options->path, LARGEST_SOURCE, source, error);
+    return file_read(arena, options->path, MAX_MODEL_FILE_BYTES, source, error);
 }
 
 Status parse(Arena *arena, const CheckOptions *options, const TranslationUnit **program,

@@ -36,7 +36,7 @@ struct Type {
     int cells;
     int bits; /* of a number */
     bool is_signed;
-    bool is_handle; /* dt_tensor or dt_ints, whose one field nobody thinks of */
+    bool is_handle; /* dt_tensor or dt_ints, whose one field messages leave out */
     bool is_union;
     int length;          /* an array's elements (0 if its type does not say), a record's fields */
     const Type *element; /* of an array or pointer */

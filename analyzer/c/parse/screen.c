@@ -76,14 +76,14 @@ static Status follow_line(Screening *screening, const char *from, int number, By
     if (!S_ISREG(facts.st_mode))
         return FAIL(error, DTYPEC_BAD_INPUT, "%s:%d includes %s, which is a device or a pipe", from,
                     number, file.path);
-    if (facts.st_size > LARGEST_SOURCE)
+    if (facts.st_size > MAX_MODEL_FILE_BYTES)
         return FAIL(error, DTYPEC_BAD_INPUT, "%s:%d includes %s, which is larger than %d MiB", from,
-                    number, file.path, LARGEST_SOURCE >> 20);
+                    number, file.path, MAX_MODEL_FILE_BYTES >> 20);
     uint64_t identity[] = {facts.st_dev, facts.st_ino};
     if (!is_text || map_get(&screening->seen, identity, sizeof identity))
         return DTYPEC_OK;
     map_put(&screening->seen, identity, sizeof identity, screening);
-    if (!file_read(screening->arena, file.path, LARGEST_SOURCE, &file.text, NULL))
+    if (!file_read(screening->arena, file.path, MAX_MODEL_FILE_BYTES, &file.text, NULL))
         PUSH(screening->arena, &screening->files, file);
     return DTYPEC_OK;
 }

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 
-enum { LARGEST_SOURCE = 64 << 20 };
+enum { MAX_MODEL_FILE_BYTES = 64 << 20 };
 
 /* Looks at what a model file plainly includes, from beside it, by an absolute path or through an -I
  * among the flags, and so on. It does not preprocess, so what it misses is left to the parser's

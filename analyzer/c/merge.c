@@ -1,4 +1,4 @@
-#include "analyzer/merge.h"
+#include "analyzer/c/merge.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -56,7 +56,7 @@ static const char **project(const Table *table, int row, const bool *matters) {
     return values;
 }
 
-/* Whether the columns that matter, of the first `count`, tell each row's answer. */
+/* Whether rows that agree in the columns that matter, of the first `count`, have one answer. */
 static bool determine(const Table *table, const bool *matters, int count, const bool *answers) {
     Map known = {table->arena};
     size_t length = (size_t)count * sizeof(char *);
@@ -70,7 +70,8 @@ static bool determine(const Table *table, const bool *matters, int count, const 
     return true;
 }
 
-/* The settings that are named must also tell which of them a configuration has at all. */
+/* Whether the settings that matter predict the finding. A setting that only some configurations
+ * have also needs the earlier ones that decide whether it exists. */
 static bool suffice(const Table *table, const bool *holds, const bool *matters) {
     int rows = table->graph->outcomes.count, columns = table->names.count;
     bool *is_met = NEW_ARRAY(table->arena, bool, rows);
@@ -220,7 +221,7 @@ Diagnostics merge_findings(const GraphFindings *graph) {
     for (int i = 0; i < grouping.groups.count; i++) {
         const Group *group = grouping.groups.items[i];
         Finding finding = *group->first;
-        explain_vain_comment(graph->sources, &finding);
+        explain_ineffective_comment(graph->sources, &finding);
         add_call_stack(&finding);
         list_other_subjects(group, &finding);
         finding.diagnostic.graph = graph->name;
