@@ -217,7 +217,11 @@ RUNNABLE = {
         F.instance_norm(x),
         F.batch_norm(x, None, None, x[0, :, 0], training=True),
     ),
-    "counts": lambda x, i: (x.float().histc(5), i.abs().bincount(minlength=6)),
+    "counts": lambda x, i: (
+        x.float().histc(5),
+        i.abs().bincount(minlength=6),
+        torch.bucketize(x, x[0, 0].sort()[0]),
+    ),
     "strides": lambda x, i: (
         x.mT.as_strided((3, 4), (5, 2), 7),
         x.diagonal(-1, 2, 1),
@@ -230,6 +234,14 @@ RUNNABLE = {
         torch.linalg.vector_norm(x, 3, 1),
         F.cosine_similarity(x, x[0], 2),
         torch.cdist(x.float(), x[0].float()),
+    ),
+    "other losses": lambda x, i: (
+        F.l1_loss(x, x * 2),
+        F.smooth_l1_loss(x, x * 2),
+        F.kl_div(x, x.abs(), reduction="sum"),
+        F.nll_loss(x[0], i.abs()),
+        F.binary_cross_entropy_with_logits(x, x),
+        F.cross_entropy(x[0], i.abs(), label_smoothing=0.1),
     ),
     "losses": lambda x, i: (
         F.cross_entropy(x[0], i, ignore_index=-1),
@@ -252,14 +264,6 @@ TYPED = {
         x.masked_select(x > 0),
         x.masked_scatter(x > 0, x),
         torch.isin(i, i),
-    ),
-    "other losses": lambda x, i: (
-        F.l1_loss(x, x),
-        F.smooth_l1_loss(x, x),
-        F.kl_div(x, x, reduction="sum"),
-        F.nll_loss(x[0], i.abs()),
-        F.binary_cross_entropy_with_logits(x, x),
-        F.cross_entropy(x[0], i.abs(), label_smoothing=0.1),
     ),
 }
 

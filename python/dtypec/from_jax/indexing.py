@@ -134,3 +134,13 @@ def _sort(equation: Equation, *operands: Term) -> list[Expression]:
         moves = call("argsort", call("gather", key, axis, order), axis, False)
         order = call("gather", order, axis, moves)
     return [call("gather", x, axis, order) for x in operands]
+
+
+@translates("lt_to le_to")
+def _comes_before(equation: Equation, a: Term, b: Term) -> Expression:
+    """Comparisons in a sort's order. JAX gives all zeros and all NaNs one sign beforehand."""
+    if not language.is_float(a.dtype):
+        return op(equation.name.removesuffix("_to"), a, b)
+    if equation.name == "le_to":
+        return op("or", op("le", a, b), op("isnan", b))
+    return op("not", op("or", op("le", b, a), op("isnan", a)))

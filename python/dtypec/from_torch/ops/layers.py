@@ -1,4 +1,4 @@
-"""Normalisation and losses."""
+"""Normalisation."""
 
 from __future__ import annotations
 
@@ -9,8 +9,6 @@ from ... import language
 from ...language import Expression, Term, op, sample
 from ...translation import Call
 from ..table import listed, translates
-
-_REDUCTIONS = ("DT_NO_REDUCTION", "DT_MEAN", "DT_SUM")
 
 
 def _over_last_axis(
@@ -92,55 +90,3 @@ def _batch_norm(
 def _weight_norm(call: Call, v: Term, g: Term, dim: int = 0) -> Expression:
     axes = tuple(axis for axis in range(v.rank) if axis != dim)
     return op("mul", v, op("div", g, language.call("norm", v, axes, True)))
-
-
-@translates("cross_entropy_loss")
-def _cross_entropy(
-    call: Call,
-    x: Term,
-    target: Term,
-    weight: Any,
-    reduction: int,
-    ignored: int,
-    smoothing: float = 0,
-) -> Expression:
-    if weight is None and not smoothing and x.rank > 1:
-        ignore = [] if ignored == -100 else [language.tensor(ignored)]
-        return language.call("cross_entropy", x, target, _REDUCTIONS[reduction], *ignore)
-    model = op("cross_entropy", sample(x, 2), sample(target, 2 if target.rank == x.rank else 1))
-    if weight and target.rank < x.rank:
-        call.require(op("matmul", sample(x), sample(weight)))
-    return call.typed_as(model)
-
-
-@translates("nll_loss_nd")
-def _nll_loss(call: Call, x: Term, target: Term, weight: Any, *args: Any) -> Expression:
-    if weight:
-        call.require(op("matmul", sample(x), sample(weight)))
-    return call.typed_as(op("cross_entropy", sample(x, 2), sample(target)))
-
-
-@translates("mse_loss")
-def _mse_loss(call: Call, x: Term, target: Term, reduction: int) -> Expression:
-    return language.call("mse_loss", x, target, _REDUCTIONS[reduction])
-
-
-@translates("l1_loss smooth_l1_loss huber_loss kl_div")
-def _other_distance(call: Call, x: Term, target: Term, *args: Any, **kwargs: Any) -> Expression:
-    return call.typed_as(op("mse_loss", sample(x), sample(target)))
-
-
-@translates("binary_cross_entropy")
-def _binary_cross_entropy(
-    call: Call, x: Term, target: Term, weight: Any, reduction: int
-) -> Expression:
-    if weight:
-        return call.typed_as(op("binary_cross_entropy", sample(x), sample(target)))
-    return language.call("binary_cross_entropy", x, target, _REDUCTIONS[reduction])
-
-
-@translates("binary_cross_entropy_with_logits", is_formula=True)
-def _binary_cross_entropy_with_logits(call: Call, x: Term, target: Term, *args: Any) -> Expression:
-    """The kernel works in place on `1 - target`."""
-    rest = op("sub", 1, sample(target))
-    return call.typed_as(op("in_place", rest, op("mul", rest, op("softplus", sample(x)))))

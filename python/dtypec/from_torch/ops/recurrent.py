@@ -40,16 +40,16 @@ def _step(call: Call, from_input: Term, state: list[Term], weights: _Weights) ->
     def like(term: Term, value: Expression) -> Term:
         return call.let(value, term.dtype, term.shape)
 
-    hidden = state[0]
+    kind, hidden = call.name.removesuffix("_cell"), state[0]
     from_hidden = op("linear", hidden, weights.hidden, weights.hidden_bias)
-    if call.name == "gru":
+    if kind == "gru":
         x, h = _gates(from_input, 3), _gates(like(from_input, from_hidden), 3)
         reset, update = (op("sigmoid", op("add", x[i], h[i])) for i in (0, 1))
         new = like(hidden, op("tanh", op("add", x[2], op("mul", reset, h[2]))))
         return [like(hidden, op("add", op("mul", op("sub", hidden, new), update), new))]
     total = op("add", from_input, from_hidden)
-    if call.name != "lstm":
-        return [like(hidden, op(call.name.removeprefix("rnn_"), total))]
+    if kind != "lstm":
+        return [like(hidden, op(kind.removeprefix("rnn_"), total))]
     admit, forget, new_cell, emit = _gates(like(from_input, total), 4)
     kept = op("mul", op("sigmoid", forget), state[1])
     cell = like(state[1], op("add", kept, op("mul", op("sigmoid", admit), op("tanh", new_cell))))
@@ -122,3 +122,14 @@ def _recurrent(call: Call, input: Term, *args: Any) -> list[Expression]:
     layers = [_Weights.of(tensors[i : i + each], has_biases) for i in range(0, len(tensors), each)]
     output, *last_states = _unrolled(call, x, nested[0], layers, directions)
     return [language.permute(output, order), *last_states]
+
+
+@translates("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", is_formula=True)
+def _cell(call: Call, input: Term, state: Any, *tensors: Any) -> list[Expression]:
+    states = list(state) if isinstance(state, list | tuple) else [state]
+    if any(x and x.dtype != input.dtype for x in (*states, *tensors)):
+        raise language.UntranslatableError
+    weights = _Weights(*(*tensors, None, None, None)[:5])
+    projected = op("linear", input, weights.input, weights.input_bias)
+    from_input = call.let(projected, input.dtype, (input.shape[0], weights.input.shape[0]))
+    return list(_step(call, from_input, states, weights))

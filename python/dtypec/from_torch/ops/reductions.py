@@ -97,6 +97,42 @@ def _sort(
     return [language.call("gather", input, dim, indices) if input.rank else input, indices]
 
 
+@translates("kthvalue")
+def _kth_value(call: Call, input: Term, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+    require_axes(input)
+    order = language.call("argsort", input, dim, False)
+    shape = [1 if axis == dim % input.rank else size for axis, size in enumerate(input.shape)]
+    index = call.let(language.narrow(order, dim, k - 1, k), "i64", shape)
+    value = language.call("gather", input, dim, index)
+    return [language.reshape(each, call.shape) for each in (value, index)]
+
+
+@translates("searchsorted")
+def _search_sorted(
+    call: Call,
+    sorted_sequence: Term,
+    input: Any,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+) -> Expression:
+    """Each value is compared with every boundary, since there are usually few."""
+    rows = language.reshape(input, (*input.shape, 1)) if isinstance(input, Term) else input
+    *batch, count = sorted_sequence.shape
+    edges = language.reshape(sorted_sequence, (*batch, 1, count) if batch else (count,))
+    is_before = op("lt" if right or side == "right" else "le", rows, edges)
+    passed = language.call("sum", op("not", is_before), (-1,), False)
+    return language.call("cast", passed, call.dtype)
+
+
+@translates("bucketize")
+def _bucketize(
+    call: Call, input: Any, boundaries: Term, *, out_int32: bool = False, right: bool = False
+) -> Expression:
+    return _search_sorted(call, boundaries, input, right=right)
+
+
 @translates("msort")
 def _msort(call: Call, input: Term) -> Expression:
     return language.field(language.call("sort", input, 0, False), "values", 0)
