@@ -56,7 +56,7 @@ Dialect dialect_of(dtypec_language language, dt_rules rules) {
         return DIALECT_C;
     if (rules_are_torch(rules))
         return DIALECT_TORCH;
-    if (rules == DT_JAX || rules == DT_JAX_X64)
+    if (rules_are_jax(rules))
         return DIALECT_JAX;
     return rules == DT_PADDLE ? DIALECT_PADDLE : DIALECT_NUMPY;
 }

@@ -35,7 +35,8 @@ static Weight *add_weight(Hints *hints, const char *const *names, int count, DTy
         return weight;
     weight = NEW(hints->arena, Weight);
     *weight = (Weight){.dtype = dtype, .rank = rank};
-    for (int i = 0; i < count; i++)
+    PUSH(hints->arena, &weight->names, keep(hints, names[0]));
+    for (int i = 1; i < count; i++)
         PUSH(hints->arena, &weight->names, keep(hints, names[i]));
     list_weight(hints, weight);
     return weight;

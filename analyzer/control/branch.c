@@ -32,8 +32,7 @@ Condition condition_from_tensor(Builder *builder, const Site *site, const char *
 }
 
 bool is_weak_at_join(const Builder *builder, const Edge *edge) {
-    bool has_weak_types = builder->rules == DT_JAX || builder->rules == DT_JAX_X64;
-    return has_weak_types && (edge->wire ? edge->weak : edge->dtype != DT_BOOL);
+    return rules_are_jax(builder->rules) && (edge->wire ? edge->weak : edge->dtype != DT_BOOL);
 }
 
 const Edge *incoming_node(Builder *builder, const Site *site, Incoming value, DType dtype,

@@ -1,4 +1,13 @@
-/* The vocabulary in which a framework's rules are written. */
+/* The vocabulary in which a framework's rules are written.
+ *
+ * A Framework is a table with a Rule for each op. rules_judge takes a Question through the steps of
+ * its Rule, and keeps what it has worked out so far in a Trial. The op's values are the operands
+ * that it computes on, unlike indices and conditions. For example:
+ *
+ *     [OP_DIV] = {FLOATS | COMPLEX, .lift = to_float}       (to_float makes any integer f32)
+ *
+ * For an i32 and an i64, promotion finds the common dtype i64, and `lift` makes that f32. f32 is
+ * among the kernels, so the verdict is to convert both operands to f32, and to give f32. */
 #ifndef ANALYZER_RULES_FRAMEWORK_H
 #define ANALYZER_RULES_FRAMEWORK_H
 
@@ -7,7 +16,7 @@
 
 typedef struct Trial Trial;
 
-/* One step of a trial. It returns false only by way of refuse(). */
+/* One step of a rule. To refuse the op, it returns the result of refuse(), which is false. */
 typedef bool Step(Trial *trial);
 
 /* What autocast does to the operands that are floats, f64 apart. */

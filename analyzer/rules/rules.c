@@ -222,6 +222,10 @@ bool rules_are_torch(dt_rules rules) {
     return rules == DT_TORCH || rules == DT_TORCH_2_16;
 }
 
+bool rules_are_jax(dt_rules rules) {
+    return rules == DT_JAX || rules == DT_JAX_X64;
+}
+
 const char *rules_framework(dt_rules rules) {
     return framework_of(rules)->name;
 }

@@ -68,6 +68,7 @@ Verdict rules_judge(const Question *question, Conversion *conversions);
 DType rules_literal_dtype(dt_rules rules, DType literal);
 
 bool rules_are_torch(dt_rules rules);             /* of any release */
+bool rules_are_jax(dt_rules rules);               /* with or without 64-bit types */
 const char *rules_framework(dt_rules rules);      /* "PyTorch" */
 const char *rules_enumerator(dt_rules rules);     /* "DT_TORCH" */
 const char *rules_operand_name(Op op, int index); /* "input", "weight", "left side" */

@@ -135,7 +135,7 @@ const Edge *builder_settle(Builder *builder, const Site *site, const Edge *edge)
         return edge;
     DType dtype = settled_dtype(builder, edge);
     Edge *settled = builder_alias(builder, builder_convert(builder, site, edge, dtype));
-    settled->weak = dtype != DT_BOOL && (builder->rules == DT_JAX || builder->rules == DT_JAX_X64);
+    settled->weak = dtype != DT_BOOL && rules_are_jax(builder->rules);
     return settled;
 }
 

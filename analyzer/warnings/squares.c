@@ -67,8 +67,7 @@ void inspect_squares(Builder *builder, const Application *application, Edge *res
         return;
     /* PyTorch and Paddle work a norm out in f32. The others square in its own dtype. */
     dt_rules rules = builder->rules;
-    bool norm_squares =
-        op == OP_NORM && (rules == DT_JAX || rules == DT_JAX_X64 || rules == DT_NUMPY);
+    bool norm_squares = op == OP_NORM && (rules_are_jax(rules) || rules == DT_NUMPY);
     if (!(norm_squares || is_square(application)) || !may_overflow(application->operands[0]))
         return;
     Hazard square = {application->site, application->operands[0], DT_F16};
