@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyzer/typing/interface.h"
 #include "graph/brackets.h"
 
 /* ---- Numbers ------------------------------------------------------------------------------ */
@@ -139,14 +140,18 @@ static Status read_value(ArgumentReader *reader, dtypec_value value, const Edge 
     return DTYPEC_OK;
 }
 
-static Status check_visible(const ArgumentReader *reader, const Edge *edge, Error *error) {
-    if (edge->wire && !brackets_is_visible(reader->builder->core.graph, edge->wire->node)) {
-        Location place = edge->wire->node->location;
-        return FAIL(error, DTYPEC_BAD_INPUT,
-                    "it was made at %s:%d, in an arm or a loop body that has ended", place.file,
-                    place.line);
-    }
-    return DTYPEC_OK;
+static Status require_visible(const ArgumentReader *reader, const Edge **edge, Error *error) {
+    Builder *core = &reader->builder->core;
+    const Wire *wire = (*edge)->wire;
+    if (!wire || brackets_is_visible(core->graph, wire->node))
+        return DTYPEC_OK;
+    *edge = interface_redeclare(core, reader->site, *edge);
+    if (*edge)
+        return DTYPEC_OK;
+    Location place = wire->node->location;
+    return FAIL(error, DTYPEC_BAD_INPUT,
+                "it was made at %s:%d, in an arm or a loop body that has ended", place.file,
+                place.line);
 }
 
 Status read_tensor_argument(ArgumentReader *reader, const dtypec_argument *argument,
@@ -159,7 +164,7 @@ Status read_tensor_argument(ArgumentReader *reader, const dtypec_argument *argum
     case DTYPEC_ARGUMENT_ABSENT: return DTYPEC_OK;
     case DTYPEC_ARGUMENT_VALUE:
         TRY(read_value(reader, argument->value, &tensor->edge, error));
-        return check_visible(reader, tensor->edge, error);
+        return require_visible(reader, &tensor->edge, error);
     case DTYPEC_ARGUMENT_BOOL: dtype = DT_BOOL; break;
     case DTYPEC_ARGUMENT_INTEGER:
     case DTYPEC_ARGUMENT_SIZE: dtype = DT_I64; break;

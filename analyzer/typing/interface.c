@@ -15,17 +15,35 @@ static const Declaration *find_declaration(Builder *builder, const char *name) {
     return is_gone ? NULL : found;
 }
 
+/* The edge, made afresh from the declared node, which is in sight everywhere. */
+static const Edge *from_source(Builder *builder, const Site *site, const Edge *edge, Wire *wire) {
+    Edge *source = builder_alias(builder, edge);
+    source->wire = wire;
+    source->dtype = wire->node->dtype;
+    return builder_convert(builder, site, source, edge->dtype);
+}
+
+static bool is_declared_value(const Declaration *declaration, const Edge *edge) {
+    const Node *node = edge->wire->node;
+    return node->op == OP_CAST && node->operands[0] == declaration->source->node &&
+           node->dtype == declaration->edge->dtype;
+}
+
+const Edge *interface_redeclare(Builder *builder, const Site *site, const Edge *edge) {
+    const Origin *origin = edge->lineage.nearest;
+    const Declaration *found =
+        origin && origin->name ? find_declaration(builder, origin->name) : NULL;
+    return found && is_declared_value(found, edge) ? from_source(builder, site, edge, found->source)
+                                                   : NULL;
+}
+
 static const Edge *declare_again(Builder *builder, const Application *application,
                                  const Declaration *first) {
     const Node *node = first->source->node;
     const Node *draft = &application->draft;
     if (node->op == draft->op && node->dtype == application->requested &&
-        shape_identical(&node->shape, &draft->shape)) {
-        Edge *source = builder_alias(builder, first->edge);
-        source->wire = first->source;
-        source->dtype = node->dtype;
-        return builder_convert(builder, application->site, source, first->edge->dtype);
-    }
+        shape_identical(&node->shape, &draft->shape))
+        return from_source(builder, application->site, first->edge, first->source);
     Arena *arena = builder->arena;
     Finding *finding = report(builder->findings, CODE_CONFLICTING_NAME, application->site,
                               "\"%s\" is declared here by dt_%s as %s, but earlier by dt_%s as %s",

@@ -7,6 +7,10 @@
 /* For an OP_INPUT, OP_PARAM or OP_STATE. One name is one tensor, however often it is declared. */
 const Edge *interface_declare(Builder *builder, Application *application);
 
+/* A 64-bit tensor that JAX narrows is a cast, which ends with the arm or body that declared it.
+ * Given such a cast, this makes it again. For any other tensor it gives NULL. */
+const Edge *interface_redeclare(Builder *builder, const Site *site, const Edge *edge);
+
 void interface_write(Builder *builder, Sink sink);
 
 /* Call it at the end. It compares each write with the state's declaration, or with the other writes

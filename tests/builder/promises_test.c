@@ -164,6 +164,24 @@ Test(promises, an_autocast_region_that_is_taken_back_moves_no_blame) {
     }
 }
 
+/* ---- Branches ----------------------------------------------------------------------------- */
+
+Test(promises, an_input_that_jax_narrows_outlives_its_arm) {
+    dtypec_builder *b = new_builder(DT_JAX);
+    OK(dtypec_builder_if(b, 0, &(dtypec_argument)V(INPUT(b, "c", DT_BOOL, 1)), &error));
+    dtypec_value ids = INPUT(b, "ids", DT_I64, 4);
+    dtypec_value cast = APPLY(b, "cast", V(ids), {DTYPEC_DTYPE(DT_F32)});
+    OK(dtypec_builder_else(b, NULL, 0, &error));
+    OK(dtypec_builder_end_if(b, NULL, 0, NULL, &error));
+
+    cr_expect_eq(ASK(b, "neg", V(cast)).status, DTYPEC_BAD_INPUT);
+    Answer negated = ASK(b, "neg", V(ids));
+    (void)APPLY(b, "output", {DTYPEC_STRING("y")}, V(value_of(negated)));
+    cr_expect_eq(negated.results[0].dtype, DT_I32);
+    OK(dtypec_builder_finish(b, &error));
+    OK(dtypec_builder_serialize(b, &(const void *){0}, &(size_t){0}, &error));
+}
+
 /* ---- Several builders --------------------------------------------------------------------- */
 
 static dtypec_builder *new_rank(int rank, int world_size) {
