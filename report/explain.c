@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-extern const char dtypec_explanations[];
+extern const char embedded_explanations[];
 
 static const char fence[] = "\n\n```diff\n";
 
 Explanation explain_code(Arena *arena, Code code) {
     const char *heading = arena_format(arena, "\n### %s\n\n", code_traits(code)->name);
-    const char *start = strstr(dtypec_explanations, heading);
+    const char *start = strstr(embedded_explanations, heading);
     const char *example = start ? strstr(start, fence) : NULL;
     const char *end = example ? strstr(example, "\n```\n") : NULL;
     if (!end)

@@ -52,15 +52,17 @@ lint_sanitize() {
         CRITERION_TEST_PATTERN=$pattern run_tests "$build-sanitized"
 }
 
-# Sessions and configurations on separate threads. TSan cannot start under some kernels' address
+# Sessions, builders and configurations on separate threads. TSan cannot start under some kernels' address
 # randomisation.
 lint_threads() {
     local folder=$build-threads device part fixed=(setarch --addr-no-randomize)
     "${fixed[@]}" true 2>/dev/null || fixed=()
     configure "$folder" -DDTYPEC_SANITIZE=thread -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1' &&
-        compile "$folder" --target dtypec compare_backend gpusim_cublas || return
+        compile "$folder" --target dtypec compare_backend gpusim_cublas test_builder || return
     TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 "${fixed[@]}" "$folder/dtypec" check --jobs 4 \
         "$root/examples/llama.c" || return
+    TSAN_OPTIONS=halt_on_error=1 "${fixed[@]}" "$folder/tests/builder/test_builder" \
+        --filter 'threads/*' || return
     for device in cpu cuda; do
         for part in 'state in place' 'products that widen' 'long sums'; do
             [[ $device == cuda && $part == 'long sums' ]] && continue

@@ -16,7 +16,7 @@ Test(compatibility, the_library_exports_the_listed_symbols_and_no_others) {
     cr_expect_str_empty(lost, "programs that use these would no longer start:\n%s", lost);
     const char *new = shell_ok("LC_ALL=C sort " SYMBOLS " | LC_ALL=C comm -13 - now").out;
     cr_expect_str_empty(new, "if these are meant to be public, add them to " SYMBOLS ":\n%s", new);
-    shell_ok("grep -Eo 'dtypec_[a-z_]+\\(' '" SOURCE_DIR "/include/dtypec/runtime.h' | tr -d '(' | "
+    shell_ok("grep -hEo 'dtypec_[a-z_]+\\(' '" SOURCE_DIR "'/include/dtypec/*.h | tr -d '(' | "
              "LC_ALL=C sort -u | diff - now");
 }
 

@@ -48,7 +48,7 @@ def install(tmp_path_factory):
     """Builds a wheel and installs it. All builds share their object files."""
     settings = [
         f"build-dir={tmp_path_factory.mktemp('build')}",
-        "cmake.define.CMAKE_C_FLAGS_RELEASE=-O0",  # a third of the time
+        "cmake.build-type=RelWithDebInfo",  # as the main build, whose objects ccache has
     ]
 
     def install(folder, cmake_option):
