@@ -24,7 +24,7 @@ typedef struct {
     Extent extent;
     int64_t stride_symbols[MAX_RANK];
     bool is_staged; /* the kernels use a copy in the workspace, at `offset` */
-    size_t offset;
+    size_t offset, staged_bytes;
 } Slot;
 
 /* All that follows from one set of sizes. */

@@ -44,12 +44,22 @@ static Status take_view(Executable *executable, Slot *slot, const TensorView *vi
     return DTYPEC_OK;
 }
 
-/* Stages the tensor unless the kernels can use it where it lies. */
+/* Stages the tensor unless the kernels can use it where it lies.
+ *
+ * An empty tensor needs no memory, unless it is empty only along a broadcast axis. No index depends
+ * on that axis, so a kernel may load before the loop over it. The caller need not give any data, so
+ * the tensor is staged as zeros. */
 static void choose_place(const Executable *executable, Slot *slot) {
     const TensorView *view = slot->view;
     bool fits = layout_fits(&slot->layout, view, slot->stride_symbols);
-    slot->is_staged = slot->buffer && slot->extent.begin != slot->extent.end &&
-                      !(fits && buffer_can_use(executable, slot->buffer, view->data));
+    if (!slot->buffer) {
+        slot->is_staged = false;
+    } else if (view_is_empty(view)) {
+        TensorView stored = layout_stored_part(&slot->layout, view);
+        slot->is_staged = !view_is_empty(&stored);
+    } else {
+        slot->is_staged = !fits || !buffer_can_use(executable, slot->buffer, view->data);
+    }
     if (slot->is_staged || !fits) {
         TensorView packed = layout_pack(&slot->layout, view, NULL);
         (void)layout_fits(&slot->layout, &packed, slot->stride_symbols);
@@ -319,12 +329,14 @@ static Status place_staged(Arguments *arguments, size_t *bytes, Error *error) {
         Slot *slot = &arguments->slots.items[i];
         if (!slot->is_staged)
             continue;
-        TensorView packed = layout_pack(&slot->layout, slot->view, NULL);
+        TensorView stored = layout_stored_part(&slot->layout, slot->view);
+        TensorView packed = layout_pack(&slot->layout, &stored, NULL);
         Extent extent;
         if (!view_find_extent(&packed, &extent) || *bytes > max_workspace)
             return refuse_workspace(error);
         slot->offset = *bytes;
-        *bytes += padded_for_packing(extent.end - extent.begin);
+        slot->staged_bytes = extent.end - extent.begin;
+        *bytes += padded_for_packing(slot->staged_bytes);
     }
     return DTYPEC_OK;
 }

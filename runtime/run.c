@@ -161,13 +161,17 @@ static TensorView view_of_buffer(const Executable *executable, const Slot *slot,
 }
 
 static Status copy_in(Executable *executable, Error *error) {
+    Backend *backend = executable->backend;
     const Arguments *arguments = executable->arguments;
     for (size_t i = 0; i < arguments->info.argument_count; i++) {
         const Slot *slot = &arguments->slots.items[i];
         if (!slot->is_staged)
             continue;
         TensorView staged = view_of_buffer(executable, slot, slot->buffer);
-        TRY(view_copy(executable->backend, &staged, slot->view, NULL, error));
+        if (view_is_empty(slot->view)) /* see choose_place in prepare.c */
+            TRY(backend->clear(backend, staged.data, slot->staged_bytes, error));
+        else
+            TRY(view_copy(backend, &staged, slot->view, NULL, error));
     }
     return DTYPEC_OK;
 }

@@ -4,7 +4,7 @@
 
 enum { WIDEST_UNIT = 16 };
 
-static bool is_empty(const TensorView *view) {
+bool view_is_empty(const TensorView *view) {
     for (int axis = 0; axis < view->rank; axis++)
         if (!view->shape[axis])
             return true;
@@ -48,7 +48,7 @@ static int sort_axes(const TensorView *view, bool with_broadcast, int axes[MAX_R
 bool view_overlaps_itself(const TensorView *view) {
     int axes[MAX_RANK];
     int64_t reach = 0;
-    for (int i = is_empty(view) ? 0 : sort_axes(view, true, axes); i--;) {
+    for (int i = view_is_empty(view) ? 0 : sort_axes(view, true, axes); i--;) {
         int64_t stride = llabs(view->strides[axes[i]]);
         if (stride <= reach)
             return true;
@@ -70,7 +70,7 @@ TensorLayout layout_dense(void) {
  * keep their places, and the others are sorted into the places that are left. */
 TensorLayout layout_of_view(const TensorView *view) {
     TensorLayout layout = layout_dense();
-    if (is_empty(view))
+    if (view_is_empty(view))
         return layout;
     int sorted[MAX_RANK], left = sort_axes(view, false, sorted);
     int64_t dense = 1;
@@ -95,7 +95,7 @@ TensorLayout layout_of_view(const TensorView *view) {
 
 bool layout_fits(const TensorLayout *layout, const TensorView *view, int64_t symbols[MAX_RANK]) {
     int64_t dense = 1;
-    bool has_elements = !is_empty(view);
+    bool has_elements = !view_is_empty(view);
     for (int place = view->rank - 1; place >= 0; place--) {
         int axis = layout->order[place];
         StrideKind kind = layout->kinds[axis];
@@ -117,7 +117,7 @@ bool layout_fits(const TensorLayout *layout, const TensorView *view, int64_t sym
 int layout_find_lost_broadcast(const TensorLayout *layout, const TensorView *view) {
     for (int axis = 0; axis < view->rank; axis++)
         if (layout->kinds[axis] == STRIDE_ZERO && view->shape[axis] > 1 && view->strides[axis] &&
-            !is_empty(view))
+            !view_is_empty(view))
             return axis;
     return -1;
 }
@@ -134,6 +134,14 @@ TensorView layout_pack(const TensorLayout *layout, const TensorView *view, void 
             dense *= (uint64_t)view->shape[axis];
     }
     return packed;
+}
+
+TensorView layout_stored_part(const TensorLayout *layout, const TensorView *view) {
+    TensorView stored = *view;
+    for (int axis = 0; axis < view->rank; axis++)
+        if (layout->kinds[axis] == STRIDE_ZERO)
+            stored.shape[axis] = 1;
+    return stored;
 }
 
 /* ---- Copies ------------------------------------------------------------------------------- */
@@ -167,7 +175,7 @@ static void widen_unit(StridedCopy *copy) {
  * axis along which `to` is broadcast is written once. */
 Status view_copy(Backend *backend, const TensorView *to, const TensorView *from, const char *fault,
                  Error *error) {
-    if (is_empty(to))
+    if (view_is_empty(to))
         return DTYPEC_OK;
     StridedCopy copy = {to->data, from->data, fault};
     int64_t width = dtype_bytes(to->dtype);

@@ -18,6 +18,8 @@ typedef struct {
  * only views that have passed. */
 bool view_find_extent(const TensorView *view, Extent *extent);
 
+bool view_is_empty(const TensorView *view);
+
 /* Whether two elements may have one address. It errs towards true, for interleaved axes. */
 bool view_overlaps_itself(const TensorView *view);
 
@@ -35,6 +37,9 @@ int layout_find_lost_broadcast(const TensorLayout *layout, const TensorView *vie
 
 /* A tensor of the view's type that lies at `data` in this layout, with no padding. */
 TensorView layout_pack(const TensorLayout *layout, const TensorView *view, void *data);
+
+/* The view with size 1 along each axis that the layout broadcasts: the elements that are stored. */
+TensorView layout_stored_part(const TensorLayout *layout, const TensorView *view);
 
 /* Queues a copy between views of one type, which does nothing once `fault` has a site. */
 Status view_copy(Backend *backend, const TensorView *to, const TensorView *from, const char *fault,

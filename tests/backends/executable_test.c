@@ -275,6 +275,19 @@ ON_BOTH(executable, needs_no_data_for_empty_tensors) {
     cr_expect_str_eq(output_string(fixture, 0), "i32[2] = 0, 0");
 }
 
+/* The kernel loads and exponentiates each row's one stored element before its loop over none. */
+ON_BOTH(executable, needs_no_data_for_a_tensor_that_is_empty_along_a_broadcast_axis) {
+    Fixture *fixture = fixture_new(device);
+    fixture->arguments[0] = (dtypec_view){DT_F32, 2, {2, 5}, {1, 0}};
+    fixture->call.argument_count = 1;
+    dtypec_executable_options options = {.example_arguments = fixture->arguments,
+                                         .example_argument_count = 1};
+    SUCCEEDS_IN(fixture,
+                fixture_compile(fixture, "x: f32[2, n]; output(sum(exp(x), axes=1))", options));
+    fixture->arguments->shape[1] = 0;
+    cr_expect_str_eq(first_output(fixture), "f32[2] = 0, 0");
+}
+
 /* Written in place, the transpose would overwrite elements that it has yet to read. */
 ON_BOTH(executable, writes_an_output_over_an_argument_after_reading_it) {
     Fixture *fixture = fixture_of(device, "x: i32[2, 2]; output(transpose(x, axes=[0, 1]))");
