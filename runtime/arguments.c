@@ -1,6 +1,8 @@
 /* Creating an executable: which tensors are its arguments, and in which layouts it takes them. */
 #include "runtime/arguments.h"
 
+#include <unistd.h>
+
 #include "base/memory.h"
 #include "base/sized_struct.h"
 #include "runtime/model.h"
@@ -249,8 +251,22 @@ dtypec_status dtypec_executable_create(const dtypec_model *model,
     return status;
 }
 
+/* A call sets `calling_process` before it counts itself, and this reads them in the other order. So
+ * a child's own calls are never taken for its parent's. */
+Status arguments_check_fork(const Executable *executable, pid_t process, Error *error) {
+    if (process == executable->process)
+        return DTYPEC_OK;
+    TRY(executable_check_process(executable, error));
+    const Arguments *arguments = executable->arguments;
+    if (arguments && arguments->active_calls && arguments->calling_process != process)
+        return FAIL(error, DTYPEC_UNAVAILABLE,
+                    "this process was forked while another thread was using the executable: "
+                    "create a new one");
+    return DTYPEC_OK;
+}
+
 void dtypec_executable_free(dtypec_executable *executable) {
-    if (!executable || executable_check_process(executable, NULL))
+    if (!executable || arguments_check_fork(executable, getpid(), NULL))
         return;
     executable_close(executable);
     memory_free(executable);

@@ -39,7 +39,9 @@ typedef struct {
 } Specialization;
 
 typedef struct Arguments {
-    pthread_mutex_t lock; /* held by each public function, for all but waiting */
+    pthread_mutex_t lock;          /* held by each public function, for all but waiting */
+    _Atomic int active_calls;      /* that hold the lock or wait for it */
+    _Atomic pid_t calling_process; /* of the latest call */
     dtypec_executable_info info;
     ARRAY(Slot) slots; /* the arguments, and then the outputs */
     Slot **by_address;
@@ -58,6 +60,11 @@ Status arguments_declare(Executable *executable, const Graph *graph,
 
 /* After planning: finds their buffers, and takes the caller's parameters out of `params`. */
 Status arguments_connect(Executable *executable, Error *error);
+
+/* Fails in a forked child that must not use or free the executable: one on CUDA, or one that was in
+ * a call on another thread when the process forked. That thread does not exist in the child, so the
+ * lock is never released, and what it guards may be half updated. */
+Status arguments_check_fork(const Executable *executable, pid_t process, Error *error);
 
 /* For messages: `the input "x"`. */
 const char *slot_label(Executable *executable, const Slot *slot);

@@ -3,6 +3,8 @@
  *     copies into the workspace    of the arguments that are staged: see prepare.c
  *     the plan's steps
  *     copies out of it             of outputs and states that were not written in place */
+#include <unistd.h>
+
 #include "base/sized_struct.h"
 #include "runtime/arguments.h"
 
@@ -29,16 +31,22 @@ static Status read_request(Executable *executable, const dtypec_call *call, Requ
 static Status serve(Request *request, Status (*work)(void *request, Error *error), Error *error) {
     Executable *executable = request->executable;
     Backend *backend = executable->backend;
-    pthread_mutex_lock(&executable->arguments->lock);
+    Arguments *arguments = executable->arguments;
+    pid_t process = getpid();
+    TRY(arguments_check_fork(executable, process, error));
+    arguments->calling_process = process;
+    arguments->active_calls++;
+    pthread_mutex_lock(&arguments->lock);
     void *own_stream = backend->stream;
     backend->stream = request->call.stream;
-    backend->scratch = &executable->arguments->scratch;
+    backend->scratch = &arguments->scratch;
     *backend->scratch = (Scratch){0};
     executable->fault.address = request->call.fault ? request->call.fault : executable->fault.room;
     Status status = executable_enter(executable, work, request, error);
     backend->scratch = NULL;
     backend->stream = own_stream;
-    pthread_mutex_unlock(&executable->arguments->lock);
+    pthread_mutex_unlock(&arguments->lock);
+    arguments->active_calls--;
     return status;
 }
 

@@ -14,7 +14,8 @@
  * workspaces. Calls take turns on the host: on CUDA that is only the time to queue the work, and on
  * the CPU it is the whole run, which uses all the executable's threads.
  *
- * Errors and forks are as in runtime.h.
+ * Errors and forks are as in runtime.h. But a child that was forked while another thread was in a
+ * call cannot use the executable: its calls are DTYPEC_UNAVAILABLE.
  */
 #ifndef DTYPEC_EXECUTABLE_H
 #define DTYPEC_EXECUTABLE_H
@@ -189,7 +190,8 @@ DTYPEC_API dtypec_status dtypec_executable_run(dtypec_executable *executable,
  *
  * A failed check never causes a stray access. But the outputs of that run mean nothing. States
  * may keep the updates that came before it in the run, and after it no run that shares its record
- * writes a state until it has been reported. */
+ * writes a state until it has been reported. An output of such a run that reads a state's new
+ * value may see the old one instead. */
 DTYPEC_API dtypec_status dtypec_executable_check(dtypec_executable *executable,
                                                  const dtypec_call *call, dtypec_error *error);
 
