@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c probes/*.c session/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c dispatch/*.c probes/*.c session/*.c)
 add_library(dtypec_runtime_static STATIC ${sources} cuda/nvidia.c cuda/site_packages.c
             distributed/collective_schedule.c distributed/collectives.c distributed/world.c)
 include(cpu/sources.cmake)
@@ -31,7 +31,7 @@ else()
 endif()
 
 # libdtypec is the files that define the public functions, and whatever they reach.
-add_library(dtypec_library SHARED model.c arguments.c run.c
+add_library(dtypec_library SHARED model.c dispatch/create.c dispatch/run.c
             session/session.c session/run.c session/outputs.c)
 target_link_libraries(dtypec_library PRIVATE dtypec_runtime_static)
 target_link_options(dtypec_library PRIVATE

@@ -7,7 +7,7 @@
 #include "codegen/ir/attention.h"
 #include "runtime/backend.h"
 
-/* kernels/mask.h has the other side of these two. */
+/* These two must match the structs in kernels/mask.h. */
 typedef struct {
     const void *tensors[MAX_MASK_TENSORS];
     int64_t sizes[MAX_MASK_SIZES];

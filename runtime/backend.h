@@ -13,11 +13,11 @@ typedef struct {
 
     /* On CUDA. */
     Geometry grid;
-    size_t shared_bytes; /* dynamic ones */
-    bool is_dependent;   /* it waits for the kernel before it itself, and so may start early */
+    size_t shared_bytes; /* of dynamic shared memory */
+    bool is_dependent;   /* a programmatic dependent launch: it may start early, and waits itself */
 } Launch;
 
-/* A Strided with its sizes known. */
+/* An operand of a call (a Strided), at the sizes and addresses of one run. */
 typedef struct {
     DType dtype; /* DT_NO_DTYPE for an operand that is absent */
     char *address;
@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     const Call *call;
     Array operands[MAX_CALL_OPERANDS], result, second;
-    const char *fault; /* if set, a Fault: once it has a site, the call must write nothing */
+    const char *fault; /* a Fault, or NULL. If it records a failure, the call writes nothing */
     int64_t sizes[MAX_CALL_SIZES];
     const Launch *epilogue; /* on the CPU, or NULL: see cpu/epilogue.h */
 } BoundCall;
@@ -57,7 +57,7 @@ typedef enum {
 /* ---- Copies between strided tensors ------------------------------------------------------- */
 
 /* In units of `unit_bytes`, which is 1, 2, 4, 8 or 16, and to which both addresses are aligned. No
- * size is 0. kernels/strided_copy.cu has the other side. */
+ * size is 0. It must match the struct in kernels/strided_copy.cu. */
 typedef struct {
     char *to;
     const char *from;
@@ -105,7 +105,7 @@ struct Backend {
     void *stream;                /* CUDA's, for the next `enter`; set once the plan is loaded */
     Scratch *scratch;            /* the caller's; or NULL, and the back end has its own */
     Capture capture;             /* as `enter` found it */
-    ARRAY(Bytes) mapped_weights; /* used where they lie in a file, whose pages may be let go */
+    ARRAY(Bytes) mapped_weights; /* those in mapped files, whose pages may be dropped once packed */
 
     /* Waits for a stream. Unlike the rest, any thread may call it at any time. */
     Status (*wait)(const Backend *backend, void *stream, Error *error);

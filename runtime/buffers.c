@@ -2,32 +2,32 @@
 #include "runtime/executable.h"
 
 void memory_release(Executable *executable, Memory *memory) {
-    if (memory->is_own)
-        executable->backend->release(executable->backend, memory->room);
+    if (memory->is_allocated)
+        executable->backend->release(executable->backend, memory->reserved);
     *memory = (Memory){0};
 }
 
-static void move(Executable *executable, Memory *memory, char *address) {
-    executable->moves += memory->address != address;
+static void set_address(Executable *executable, Memory *memory, char *address) {
+    executable->address_changes += memory->address != address;
     memory->address = address;
 }
 
 Status memory_reserve(Executable *executable, Memory *memory, size_t bytes, Error *error) {
-    if (memory->lent && bytes <= memory->lent_capacity) {
-        move(executable, memory, memory->lent);
+    if (memory->bound && bytes <= memory->bound_capacity) {
+        set_address(executable, memory, memory->bound);
         return DTYPEC_OK;
     }
     if (bytes > memory->capacity && is_dry_run(executable->backend)) {
-        *memory = (Memory){.room = DRY_RUN_ADDRESS, .capacity = bytes};
+        *memory = (Memory){.reserved = DRY_RUN_ADDRESS, .capacity = bytes};
     } else if (bytes > memory->capacity) {
         if (executable->backend->capture)
             return FAIL(error, DTYPEC_BAD_INPUT, NOT_WARMED_UP);
         memory_release(executable, memory);
-        char *room;
-        TRY(executable->backend->allocate(executable->backend, bytes, &room, error));
-        *memory = (Memory){.room = room, .capacity = bytes, .is_own = true};
+        char *reserved;
+        TRY(executable->backend->allocate(executable->backend, bytes, &reserved, error));
+        *memory = (Memory){.reserved = reserved, .capacity = bytes, .is_allocated = true};
     }
-    move(executable, memory, memory->room);
+    set_address(executable, memory, memory->reserved);
     return DTYPEC_OK;
 }
 
@@ -60,7 +60,7 @@ Status buffer_fill(Executable *executable, const Buffer *buffer, const Tensor *t
     Backend *backend = executable->backend;
     Memory *memory = &executable->memories[buffer->index];
     if (filling == BORROW && buffer_can_use(executable, buffer, tensor->data)) {
-        move(executable, memory, (char *)tensor->data);
+        set_address(executable, memory, (char *)tensor->data);
         return DTYPEC_OK;
     }
     size_t bytes;

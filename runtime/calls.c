@@ -1,4 +1,6 @@
-/* Hands a call to the back end, at the sizes of this run. */
+/* Runs a STEP_CALL: evaluates the call's sizes, strides and addresses, and hands it to the back
+ * end. This is the plan's kind of call, to a library or a hand-written kernel, and not a
+ * dtypec_call. */
 #include "runtime/gemm.h"
 #include "runtime/steps.h"
 
@@ -49,7 +51,7 @@ Status run_call(Executable *executable, const Step *step, int *next, Error *erro
     if (!bytes)
         return DTYPEC_OK;
 
-    BoundCall bound = {call, .fault = value->heeds_faults ? executable->fault.address : NULL};
+    BoundCall bound = {call, .fault = value->skips_after_fault ? executable->fault.address : NULL};
     if (call_second_result(call)) {
         TRY(buffer_reserve(executable, call->second.value->buffer, &bytes, error));
         TRY(find_array(executable, &call->second, &bound.second, error));

@@ -31,10 +31,10 @@ Status emit_graph(Arena *arena, const Graph *graph, EmitTarget target, int arch,
     TRY(target_obey_environment(&device, error));
     TRY(plan_build(arena, graph, device, &plan, error));
     Text result = {arena};
-    if (plan->deferred.length)
-        text_put(&plan->source, plan->deferred.bytes);
-    if (plan->variants.length)
-        text_put(&plan->source, plan->variants.bytes);
+    if (plan->decoding_source.length)
+        text_put(&plan->source, plan->decoding_source.bytes);
+    if (plan->lazy_source.length)
+        text_put(&plan->source, plan->lazy_source.bytes);
     if (target == EMIT_PLAN)
         plan_print(&result, plan);
     else if (target == EMIT_PTX)

@@ -3,20 +3,21 @@
 
 #include <unistd.h>
 
-#include "runtime/arguments.h"
 #include "runtime/cuda/inventory.h"
+#include "runtime/dispatch/dispatcher.h"
 #include "runtime/distributed/world.h"
 #include "runtime/model.h"
 
 /* Neither CUDA nor MPI survives a fork, and a call to either may hang or disturb the parent. */
 Status executable_check_process(const Executable *executable, Error *error) {
-    bool is_tied = executable->world || (executable->backend && executable->backend->target.cuda);
-    if (!is_tied || executable->process == getpid())
+    bool is_bound_to_process =
+        executable->world || (executable->backend && executable->backend->target.cuda);
+    if (!is_bound_to_process || executable->process == getpid())
         return DTYPEC_OK;
     return FAIL(error, DTYPEC_UNAVAILABLE,
                 "this process was forked from the one that made the %s, and %s cannot be used "
                 "after a fork",
-                executable->arguments ? "executable" : "session",
+                executable->dispatcher ? "executable" : "session",
                 executable->world ? "MPI" : "CUDA");
 }
 
@@ -98,10 +99,10 @@ static Status make_plan(Executable *executable, const Compilation *compilation, 
     Graph *graph;
     Plan *plan;
     Layouts layouts = {{arena}, {arena}, {arena}};
-    TRY(dtg_decode(arena, model_shard(compilation->model, world_rank(executable))->encoded, &graph,
-                   error));
-    if (compilation->examples)
-        TRY(arguments_declare(executable, graph, compilation->examples, &layouts, error));
+    TRY(dtg_decode(arena, model_rank_graph(compilation->model, world_rank(executable))->encoded,
+                   &graph, error));
+    if (compilation->dispatch_options)
+        TRY(dispatcher_declare(executable, graph, compilation->dispatch_options, &layouts, error));
     TRY(plan_build_for_layouts(arena, graph, executable->backend->target, &layouts, &plan, error));
     executable->memories = NEW_ARRAY(arena, Memory, plan->buffers.count);
     executable->plan = plan;
@@ -113,8 +114,8 @@ static Status make_plan(Executable *executable, const Compilation *compilation, 
     executable->params = declare(executable, OP_PARAM);
     declare_results(executable);
     find_sinks(executable);
-    if (compilation->examples)
-        TRY(arguments_connect(executable, error));
+    if (compilation->dispatch_options)
+        TRY(dispatcher_connect(executable, error));
     return params_find(executable, &compilation->options, error);
 }
 
@@ -172,7 +173,7 @@ static Status choose_target(Executable *executable, const Compilation *compilati
     }
     /* Joining weights that the caller keeps on the device would make a second copy of them. */
     if (options->tensors_on_device &&
-        (options->param_count || (compilation->examples && !options->weights)))
+        (options->param_count || (compilation->dispatch_options && !options->weights)))
         target_remove(target, FEATURE_JOINED_WEIGHTS);
     return target_obey_environment(target, error);
 }

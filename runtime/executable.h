@@ -1,12 +1,13 @@
 /* A model compiled for one device, with the state of the run that is being queued.
  *
- *     executable.c                  opens the device, plans, compiles, and loads parameters
- *     steps.c                       walks the plan's steps, for every kind of run
- *     arguments.c prepare.c run.c   dtypec/executable.h: runs in the caller's memory
- *     session/                      dtypec/runtime.h: runs in memory that the session owns
+ *     executable.c   opens the device, plans, compiles, and loads parameters
+ *     steps.c        walks the plan's steps, for every kind of run
+ *     dispatch/      implements dtypec/executable.h, which runs in the caller's memory
+ *     session/       implements dtypec/runtime.h, which runs in memory that the session owns
  *
- * The last two differ only in where each buffer lies. Both say so in `memories`, set `symbols`, and
- * call steps_queue_run. */
+ * So a session contains an Executable too. The two kinds of run differ only in where each buffer
+ * lies. Both put the addresses in `memories` and the run-time sizes in `symbols`, and then call
+ * steps_queue_run. */
 #ifndef RUNTIME_EXECUTABLE_H
 #define RUNTIME_EXECUTABLE_H
 
@@ -17,16 +18,16 @@
 #include "runtime/backend.h"
 #include "runtime/sizes.h"
 
-/* Where a buffer lies. It only ever grows, so that a steady run allocates nothing. */
+/* Where a buffer lies. Its capacity only grows, so runs at the same sizes allocate nothing. */
 typedef struct {
-    char *address; /* `room`, or a caller's tensor */
-    char *room;
+    char *address;  /* that kernels use: `reserved`, `bound`, or a caller's input */
+    char *reserved; /* `capacity` bytes that are set aside for this buffer */
     size_t capacity;
-    bool is_own; /* or else `room` is part of a workspace, or is pinned */
+    bool is_allocated; /* and is freed with it. If not, it is part of a workspace, or is pinned */
 
-    /* The memory that is bound to a session's output. It is used instead if it is large enough. */
-    char *lent;
-    size_t lent_capacity;
+    /* From dtypec_session_bind_output. It is used instead of `reserved` if it is large enough. */
+    char *bound;
+    size_t bound_capacity;
 } Memory;
 
 /* An output, or the next value of a state. */
@@ -61,18 +62,18 @@ typedef struct dtypec_executable {
     bool is_probe, has_probed_decoding;
     bool shares_memory; /* the caller's tensors lie in the device's memory */
 
-    Bindings inputs, params; /* the second only of those that it holds */
+    Bindings inputs, params; /* `params` omits those that each call gives */
     ARRAY(Result) outputs;
     ARRAY(State) states;
-    Result **sinks;              /* by step: what each STEP_SINK fills in */
-    Symbols fixed;               /* by parameters, and by dtypec_session_set_size */
-    struct Arguments *arguments; /* NULL in a session */
+    Result **sinks;                /* by step: what each STEP_SINK fills in */
+    Symbols fixed;                 /* by parameters, and by dtypec_session_set_size */
+    struct Dispatcher *dispatcher; /* NULL in a session */
 
     /* For the present run. */
     Symbols symbols;
-    Memory *memories; /* by buffer */
-    Memory fault;     /* a Fault, if the plan can fault */
-    uint64_t moves;   /* how often a buffer has changed its address */
+    Memory *memories;         /* by buffer */
+    Memory fault;             /* a Fault, if the plan can fault */
+    uint64_t address_changes; /* counted, since any one invalidates a session's CUDA graph */
     uint64_t seed, runs;
     uint64_t *kernel_arguments;
     uint64_t *loop_visits; /* by the step that enters the loop */
@@ -84,8 +85,8 @@ typedef struct dtypec_executable {
 typedef struct {
     const dtypec_model *model;
     dtypec_options options;
-    const Target *target; /* for a probe, which takes its features on trust; or else NULL */
-    const dtypec_executable_options *examples; /* NULL for a session */
+    const Target *target; /* set for a probe, whose features are not probed in turn */
+    const dtypec_executable_options *dispatch_options; /* NULL for a session */
 } Compilation;
 
 /* `executable` is all zeros, and needs executable_close even if this fails. It may bail.
@@ -106,7 +107,7 @@ Status executable_enter(Executable *executable, Status (*work)(void *context, Er
  * has then lost that feature, and the executable needs a new plan. */
 Status probes_load_plan(Executable *executable, bool *is_loaded, Error *error);
 
-/* Whether a STEP_FUSED may be launched. The first call may run probes. */
+/* Whether a STEP_DECODING may be launched. The first call may run probes. */
 Status probes_allow_decoding(Executable *executable, bool *is_allowed, Error *error);
 
 /* ---- buffers.c ---------------------------------------------------------------------------- */
@@ -127,7 +128,8 @@ typedef enum {
     COPY_FROM_HOST,
 } Filling;
 
-/* The best way for a tensor of the caller's, or one in host memory. */
+/* The cheapest way to fill a buffer from the caller's tensor, or else from one in host memory, such
+ * as a constant or a weight in a file. */
 Filling filling_for(const Executable *executable, bool is_callers);
 
 /* Whether `data` is aligned as the buffer's kernels need. */
@@ -140,7 +142,7 @@ Status buffer_copy(Executable *executable, const Buffer *to, const Buffer *from,
 
 /* ---- params.c and shards.c ---------------------------------------------------------------- */
 
-/* Finds the tensor of each, and holds it to its declared type. */
+/* Finds each held parameter in the options or the weights, and checks its dtype and shape. */
 Status params_find(Executable *executable, const dtypec_options *options, Error *error);
 
 /* Fills the buffers of parameters and constants, and runs the plan's setup. */
@@ -162,8 +164,8 @@ Status steps_queue_run(Executable *executable, Error *error);
 
 /* ---- faults.c ----------------------------------------------------------------------------- */
 
-/* Neither does anything unless the plan can fault. The second waits for the device, and fails if a
- * check in a kernel has. */
+/* Both do nothing unless the plan can fault. fault_report waits for the device, and returns the
+ * error of the first check that has failed in a kernel. */
 Status fault_clear(Executable *executable, Error *error);
 Status fault_report(Executable *executable, Error *error);
 

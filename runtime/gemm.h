@@ -24,8 +24,8 @@ typedef struct {
     int64_t result_batch_stride;
 } Gemm;
 
-/* BLAS has one batch axis and the call has two, so it takes a Gemm for each step along the
- * shorter. */
+/* BLAS has one batch axis and the call has two. So the call is a Gemm for each index of its shorter
+ * batch axis: batches of [2, 12] are two Gemms with a batch of 12. */
 int64_t gemm_count(const BoundCall *bound);
 Gemm gemm_at(const BoundCall *bound, int64_t index);
 

@@ -2,7 +2,8 @@
 #include "graph/random.h"
 #include "runtime/steps.h"
 
-/* How often the innermost of the graph's own loops round this step has been reached. */
+/* The trips so far in this run of the innermost enclosing loop, so that each trip draws new random
+ * numbers. Loops that lowering added do not count. */
 static uint64_t visits(const Executable *executable, const Step *step) {
     const Step *steps = executable->plan->steps.items;
     int loop = step->loop;
@@ -67,6 +68,6 @@ Status run_kernel(Executable *executable, const Step *step, Error *error) {
         TRY(evaluate_argument(executable, step, &arguments->items[i], &launch.arguments[i], error));
     if (executable->plan->target.cuda)
         launch.grid = schedule_geometry(&launch.variant->schedule, executable->symbols.values);
-    executable->info.launches += launch.grid.split_rows ? launch.variant->schedule.passes : 1;
+    executable->info.launches += launch.grid.split_rows ? launch.variant->schedule.launches : 1;
     return executable->backend->launch(executable->backend, &launch, error);
 }

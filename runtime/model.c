@@ -44,16 +44,16 @@ typedef struct {
     Bytes bytes;
 } Loading;
 
-static void add_shard(dtypec_model *model, Arena *scratch, const Graph *graph) {
+static void add_rank_graph(dtypec_model *model, Arena *scratch, const Graph *graph) {
     static const Op ops[] = {
         [DTYPEC_INPUTS] = OP_INPUT, [DTYPEC_PARAMS] = OP_PARAM, [DTYPEC_OUTPUTS] = OP_OUTPUT};
-    ModelShard shard = {dtg_encode(&model->arena, graph)};
+    RankGraph added = {dtg_encode(&model->arena, graph)};
     for (int role = 0; role < COUNT_OF(ops); role++) {
         Nodes nodes = declared_nodes(scratch, graph, ops[role]);
         for (int i = 0; i < nodes.count; i++)
-            PUSH(&model->arena, &shard.tensors[role], declared_type(&model->arena, nodes.items[i]));
+            PUSH(&model->arena, &added.tensors[role], declared_type(&model->arena, nodes.items[i]));
     }
-    PUSH(&model->arena, &model->shards, shard);
+    PUSH(&model->arena, &model->ranks, added);
     model->world_size = graph->world_size;
     model->has_collectives |= collective_schedule_of(scratch, graph).count > 0;
 }
@@ -65,7 +65,7 @@ static Status load(void *context, Error *error) {
     TRY(loading->path ? dtg_read_model(scratch, loading->path, &graphs, error)
                       : dtg_decode_model(scratch, loading->bytes, &graphs, error));
     for (int i = 0; i < graphs.count; i++)
-        add_shard(loading->model, scratch, graphs.items[i]);
+        add_rank_graph(loading->model, scratch, graphs.items[i]);
     arena_free(scratch);
     return DTYPEC_OK;
 }
@@ -102,8 +102,8 @@ void dtypec_model_free(dtypec_model *model) {
     memory_free(model);
 }
 
-const ModelShard *model_shard(const dtypec_model *model, int rank) {
-    return &model->shards.items[model->shards.count > 1 ? rank : 0];
+const RankGraph *model_rank_graph(const dtypec_model *model, int rank) {
+    return &model->ranks.items[model->ranks.count > 1 ? rank : 0];
 }
 
 int dtypec_model_world_size(const dtypec_model *model) {
@@ -115,8 +115,8 @@ const dtypec_tensor *dtypec_model_rank_tensors(const dtypec_model *model, int ra
     bool known = model && (unsigned)role <= DTYPEC_OUTPUTS && rank >= 0 &&
                  (rank < model->world_size || model->world_size == 1);
     if (count)
-        *count = known ? (size_t)model_shard(model, rank)->tensors[role].count : 0;
-    return known ? model_shard(model, rank)->tensors[role].items : NULL;
+        *count = known ? (size_t)model_rank_graph(model, rank)->tensors[role].count : 0;
+    return known ? model_rank_graph(model, rank)->tensors[role].items : NULL;
 }
 
 const dtypec_tensor *dtypec_model_tensors(const dtypec_model *model, dtypec_role role,

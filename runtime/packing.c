@@ -2,8 +2,8 @@
  * alive at the same time.
  *
  * Looking at every placed buffer would take quadratic time, so they are kept in a segment tree over
- * the steps. A life is cut into O(log steps) nodes, and a node lists the memory in use as ranges,
- * merged where they touch: ten thousand outputs that lie side by side are one range. */
+ * the steps. A live range is cut into O(log steps) nodes, and a node lists the memory in use as
+ * ranges, merged where they touch: ten thousand outputs that lie side by side are one range. */
 #include "runtime/packing.h"
 
 #include <stdbool.h>
@@ -19,8 +19,8 @@ typedef struct {
 typedef ARRAY(Range) Ranges; /* ascending, and apart */
 
 typedef struct {
-    Ranges throughout; /* of the lives that this node is a piece of */
-    Ranges at_times;   /* of those, and of all that lie beneath it */
+    Ranges throughout; /* of the buffers whose live ranges have this node as a piece */
+    Ranges at_times;   /* of those, and of the buffers in the nodes below */
 } TreeNode;
 
 typedef struct {
@@ -57,7 +57,8 @@ static void add_range(Arena *arena, Ranges *ranges, Range added) {
     ranges->count = first + 1 + later;
 }
 
-/* The node has the steps from `first` to `last`. */
+/* Collects the lists that `next` must avoid, and those that it must be added to. The node covers
+ * the steps from `first` to `last`. */
 static void find_ranges(Packer *packer, size_t number, int first, int last) {
     const Placement *next = packer->next;
     if (last < next->first_step || next->last_step < first)

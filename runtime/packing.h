@@ -12,7 +12,7 @@ static inline size_t padded_for_packing(size_t bytes) {
 
 typedef struct {
     int buffer;
-    int first_step, last_step; /* of its life, inclusive and from 0 */
+    int first_step, last_step; /* its live range, inclusive */
     size_t bytes, offset;
 } Placement;
 

@@ -47,7 +47,7 @@ Status params_find(Executable *executable, const dtypec_options *options, Error 
 
 /* ---- Placing ------------------------------------------------------------------------------ */
 
-/* A weight is brought in when it is first needed, and let go as soon as it has been copied or
+/* A weight is loaded when a step first needs it, and is released as soon as it has been copied or
  * converted. So a model is never in memory twice. */
 typedef struct {
     Executable *executable;

@@ -1,9 +1,12 @@
-/* Loading only a shard of a parameter. Nothing outside the shard is read. */
+/* Loads the shards of parameters that a rank uses (see codegen/lower/shard.c). Nothing outside a
+ * shard is read.
+ *
+ * A shard is copied as runs of contiguous bytes. Of w[8, 6], the shard w[4:8] is one run of 24
+ * elements, which can be used where it lies. w[:, 3:6] is 8 runs of 3, which are gathered. */
 #include <string.h>
 
 #include "runtime/executable.h"
 
-/* A shard, as runs of bytes that lie side by side in the parameter. */
 typedef struct {
     const Tensor *type;
     const Shard *shard;

@@ -27,14 +27,14 @@ void symbols_copy(Symbols *to, const Symbols *from);
 bool symbols_equal(const Symbols *a, const Symbols *b);
 Status symbols_set(Symbols *symbols, const char *name, int64_t value, Error *error);
 
-/* Learns what it can from the tensors' shapes, and holds their types to the declared ones. The
- * arena is for the message of a failure only. */
+/* Infers the unknown symbols that the tensors' shapes determine, and checks the tensors against
+ * their declared types. The arena is only for an error's message. */
 Status symbols_learn(Symbols *symbols, const Bindings *bindings, Arena *arena, Error *error);
 
 /* A size that a run needs and that is still unknown, or NULL. */
 const Symbol *symbols_find_unknown(const Symbols *symbols);
 
-/* Fails if there is one, and says how to give it to a session. */
+/* Fails if a size is still unknown, with a message that says how to give it to a session. */
 Status symbols_require_all(const Symbols *symbols, Error *error);
 
 /* A size that overflows is DTYPEC_BAD_INPUT. */
@@ -43,6 +43,7 @@ Status symbols_evaluate(const Symbols *symbols, const Size *size, int64_t *value
 /* The node's name, dtype and shape. */
 Status symbols_describe(const Symbols *symbols, const Node *node, Tensor *tensor, Error *error);
 
+/* Checks the relations between sizes that the op needs, and that the checker could not prove. */
 Status symbols_check_requirements(const Symbols *symbols, const Node *node, Arena *arena,
                                   Error *error);
 

@@ -47,7 +47,8 @@ static Status check_sizes(Executable *executable, const Value *value, Error *err
     return holds ? DTYPEC_OK : fail_assertion(executable, value->node, error);
 }
 
-/* A kernel's fault came earlier, and may be the assertion that guards these sizes. */
+/* If the sizes are wrong, a kernel's fault is reported in preference. It came earlier, and may be
+ * the model's own assertion about them. */
 static Status require(Executable *executable, const Value *value, Error *error) {
     Status status = check_sizes(executable, value, error);
     if (status)
@@ -80,7 +81,7 @@ static Status run_step(Executable *executable, const Step *step, int *next, Erro
                                 &executable->symbols.values[value->symbol->index], error);
     case STEP_KERNEL: return run_kernel(executable, step, error);
     case STEP_CALL: return run_call(executable, step, next, error);
-    case STEP_FUSED: return run_fused(executable, step, next, error);
+    case STEP_DECODING: return run_decoding(executable, step, next, error);
     case STEP_COLLECTIVE: return world_run_collective(executable, value, error);
     case STEP_ASSIGN:
         return buffer_copy(executable, value->operands[0]->buffer, value->operands[1]->buffer,

@@ -1,4 +1,4 @@
-/* The steps that put work on the device. steps.c runs them, and all the others. */
+/* The steps that put work on the device, for the interpreter in steps.c. */
 #ifndef RUNTIME_STEPS_H
 #define RUNTIME_STEPS_H
 
@@ -6,11 +6,12 @@
 
 Status run_kernel(Executable *executable, const Step *step, Error *error);
 
-/* Adds one to `*next` if it has done the next step too. */
+/* `*next` is the step to run next. It is skipped if the call has done it as its epilogue. */
 Status run_call(Executable *executable, const Step *step, int *next, Error *error);
 
-/* Moves `*next` past the steps that it has done, if it suits this run. */
-Status run_fused(Executable *executable, const Step *step, int *next, Error *error);
+/* If the decoding kernel suits this run, launches it and moves `*next` past the steps that it
+ * replaces. Otherwise it does nothing, and those steps run. */
+Status run_decoding(Executable *executable, const Step *step, int *next, Error *error);
 
 /* Makes room for what the launch's variant writes, and fills in its arguments. */
 Status bind_arguments(Executable *executable, const Step *step, const Launch *launch, Error *error);

@@ -50,7 +50,7 @@ static Status learn_sizes(const Run *run, const Nodes *nodes, Symbols *symbols, 
 Status add_synthetic_inputs(Run *run, Error *error) {
     Arena *arena = run->arena;
     Graph *graph;
-    TRY(dtg_decode(arena, run->model->shards.items->encoded, &graph, error));
+    TRY(dtg_decode(arena, run->model->ranks.items->encoded, &graph, error));
     Nodes nodes = declared_nodes(arena, graph, OP_INPUT),
           params = declared_nodes(arena, graph, OP_PARAM);
     for (int i = 0; i < params.count; i++)

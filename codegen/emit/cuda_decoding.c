@@ -1,4 +1,4 @@
-/* Each kernel of a fused launch becomes a device function. The entry point either passes them as
+/* Each kernel of a decoding launch becomes a device function. The entry point either passes them as
  * lambdas to multiply_few_rows in kernels/decoding.cuh, or, if there is no GEMM, divides its
  * threads among them. */
 #include "codegen/emit/cuda_decoding.h"
@@ -10,7 +10,7 @@
 
 typedef struct {
     Arena *arena;
-    const FusedLaunch *launch;
+    const DecodingLaunch *launch;
     Text functions; /* that go before the entry point */
     Printer entry;
 } Emitter;
@@ -69,7 +69,7 @@ static const char *add_function(Emitter *emitter, Printer *printer, const char *
 
 /* ---- Elementwise kernels ------------------------------------------------------------------ */
 
-static bool is_part(const FusedLaunch *launch, const Instruction *instruction) {
+static bool is_part(const DecodingLaunch *launch, const Instruction *instruction) {
     return instruction == launch->parts[0].load || instruction == launch->parts[1].load;
 }
 
@@ -232,7 +232,7 @@ static void print_prologue(Printer *printer, const Value *staged) {
 
 /* ---- GEMMs -------------------------------------------------------------------------------- */
 
-/* The lambda that runs the prologue, if any, and returns where the left operand is. */
+/* Prints a lambda that runs the prologue, if any, and returns where the left operand is. */
 static void print_prepare(Emitter *emitter, const char *rows) {
     Printer *entry = &emitter->entry;
     const Strided *x = &emitter->launch->gemms[0]->call->operands[0];
@@ -268,7 +268,7 @@ static const char *columns_text(Emitter *emitter, const Value *gemm, const char 
 
 /* The lambda that says which columns a half of a tile is. */
 static void print_locate(Emitter *emitter) {
-    const FusedLaunch *launch = emitter->launch;
+    const DecodingLaunch *launch = emitter->launch;
     Printer *entry = &emitter->entry;
     print_line(entry, "auto locate = [&](int tile, int half) -> Columns<%s, %s> {",
                type_text(launch->gemms[0]->call->operands[1].value->dtype),
@@ -298,7 +298,7 @@ static void print_locate(Emitter *emitter) {
 
 /* The lambda that is given each result, or each pair of them. */
 static void print_finish(Emitter *emitter) {
-    const FusedLaunch *launch = emitter->launch;
+    const DecodingLaunch *launch = emitter->launch;
     const char *type = type_text(launch->gemms[0]->dtype);
     const char *leading =
         arena_format(emitter->arena, "Index row, Index column, %s first, %s second", type, type);
@@ -319,7 +319,7 @@ static const char *format_text(DType dtype) {
 }
 
 static void print_gemms(Emitter *emitter) {
-    const FusedLaunch *launch = emitter->launch;
+    const DecodingLaunch *launch = emitter->launch;
     const Value *gemm = launch->gemms[0];
     const Strided *weight = &gemm->call->operands[1];
     const char *rows = extent_text(&emitter->entry, gemm->shape.sizes[ROWS]);
@@ -334,7 +334,7 @@ static void print_gemms(Emitter *emitter) {
                weight->value->invariant, rows, decoding_tiles(launch));
 }
 
-KernelVariant emit_fused(Arena *arena, const FusedLaunch *launch) {
+KernelVariant emit_decoding(Arena *arena, const DecodingLaunch *launch) {
     Emitter emitter = {arena, launch, {arena}, {.text = {arena}, .depth = 1}};
     if (launch->gemm_count)
         print_gemms(&emitter);

@@ -1,10 +1,10 @@
-/* Prints a fused launch (see schedule/cuda_decoding.h) as one CUDA kernel. */
+/* Prints a decoding launch (see schedule/cuda_decoding.h) as one CUDA kernel. */
 #ifndef CODEGEN_EMIT_CUDA_DECODING_H
 #define CODEGEN_EMIT_CUDA_DECODING_H
 
 #include "codegen/emit/emit.h"
 #include "codegen/schedule/cuda_decoding.h"
 
-KernelVariant emit_fused(Arena *arena, const FusedLaunch *launch);
+KernelVariant emit_decoding(Arena *arena, const DecodingLaunch *launch);
 
 #endif

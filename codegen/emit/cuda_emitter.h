@@ -51,7 +51,7 @@ void emit_peeling(Emitter *emitter);
 /* A pass's body for all the slots of one `member` of a `team`, and for the peeled ends. Unless the
  * schedule is persistent, the team's vectors start at `start`, and only the first team does the
  * ends. */
-void emit_share(Emitter *emitter, const Pass *pass);
+void emit_member_work(Emitter *emitter, const Pass *pass);
 
 /* All the work of a thread that has no team: on the vector at `row` and `first`, through any steps;
  * or in a peeled row, on the vectors for its `place`. */

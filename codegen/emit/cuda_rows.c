@@ -1,6 +1,6 @@
-/* The layout in which a team of threads reduces each row. Member i takes vectors i, i + team, i + 2
- * * team and so on. It takes a few slots at a time, and issues all their loads before it uses the
- * first.
+/* The layout in which a team of threads reduces each row. In a team of 32, member i takes
+ * vectors i, i + 32, i + 64 and so on. It takes a few slots at a time, and issues all their loads
+ * before it uses the first.
  *
  * If a row is split, each of its blocks is a team, and the kernel is launched once for each pass.
  * For a softmax:
@@ -99,7 +99,7 @@ static void emit_slots(Emitter *emitter, const Pass *pass) {
     print_line(&emitter->printer, "}");
 }
 
-void emit_share(Emitter *emitter, const Pass *pass) {
+void emit_member_work(Emitter *emitter, const Pass *pass) {
     emit_fetches(emitter, pass);
     /* The ends are done while those loads are in flight. */
     emit_ends(emitter, pass, emitter->schedule->is_persistent ? "" : " && !start");
@@ -126,7 +126,7 @@ static void emit_rounds(Emitter *emitter, const Pass *pass) {
                    instruction_text(printer, sums.items[i]));
     const char *round = arena_format(emitter->arena, "team * %d", schedule->slots);
     print_line(printer, "#pragma unroll 1");
-    if (schedule->passes)
+    if (schedule->launches)
         print_line(printer,
                    "for (Index start = blockIdx.x * %s; start < %s; start += gridDim.x * %s) {",
                    round, vectors_text(emitter), round);
@@ -150,9 +150,9 @@ static void emit_row_loop(Emitter *emitter, const Pass *pass) {
     if (!pass->body.count && !pass->reductions.count)
         return;
     if (emitter->schedule->is_persistent) {
-        emit_share(emitter, pass);
+        emit_member_work(emitter, pass);
     } else {
-        emit_ends(emitter, pass, emitter->schedule->passes ? " && !blockIdx.x" : "");
+        emit_ends(emitter, pass, emitter->schedule->launches ? " && !blockIdx.x" : "");
         emit_rounds(emitter, pass);
     }
 }
@@ -189,7 +189,7 @@ static void emit_preheader(Emitter *emitter, const Pass *pass, int number, const
             emitter->substitutes[instruction->id] = arena_format(
                 emitter->arena, "member ? 0 : %s[%s]", pointer_text(printer, instruction),
                 index_text(printer, instruction->index));
-        if (by_one && emitter->schedule->passes)
+        if (by_one && emitter->schedule->launches)
             print_line(printer, "if (%s == %d && !blockIdx.x && !member) {", pass_text(emitter),
                        number);
         else if (by_one)
@@ -209,7 +209,7 @@ static void emit_combinations(Emitter *emitter, const Pass *pass, const char *fu
         const Instruction *total = pass->reductions.items[i];
         const char *name = instruction_text(printer, total), *type = type_text(total->dtype);
         const char *place = "";
-        if (emitter->schedule->passes)
+        if (emitter->schedule->launches)
             place = arena_format(emitter->arena, ", %s, %d",
                                  argument_name(printer, (Argument){ARGUMENT_PARTIALS}),
                                  first_number + i);
@@ -227,7 +227,7 @@ static void emit_pass(Emitter *emitter, const Pass *pass, int number, int earlie
                    instruction_text(printer, total),
                    literal_text(emitter->arena, total->dtype, identity));
     }
-    if (!emitter->schedule->passes) {
+    if (!emitter->schedule->launches) {
         emit_row_loop(emitter, pass);
         emit_combinations(emitter, pass, "reduce_team", 0);
         return;
@@ -245,12 +245,12 @@ void emit_rows_layout(Emitter *emitter) {
     const Schedule *schedule = emitter->schedule;
     const Kernel *kernel = emitter->kernel;
     Passes all = kernel_passes(kernel, schedule->is_persistent);
-    if (size_is_constant(kernel->columns) || schedule->passes)
+    if (size_is_constant(kernel->columns) || schedule->launches)
         print_line(printer, "const int team = %d, member = threadIdx.x %% team;",
                    schedule_team(schedule, kernel->columns->constant));
     else
         print_line(printer, "const int team = blockDim.x, member = threadIdx.x;");
-    if (schedule->passes) {
+    if (schedule->launches) {
         print_line(printer, "const Index row = blockIdx.y;");
     } else {
         print_line(printer,

@@ -95,7 +95,7 @@ static void emit_long_outer_pass(Emitter *emitter, const Pass *pass) {
 static void emit_outer_pass(Emitter *emitter, const Pass *pass) {
     Printer *printer = &emitter->printer;
     const Size *steps = emitter->kernel->steps;
-    bool is_long = false, is_brief = size_is_constant(steps) && steps->constant <= MAX_UNROLLED;
+    bool is_long = false, is_short = size_is_constant(steps) && steps->constant <= MAX_UNROLLED;
     for (int i = 0; i < pass->reductions.count; i++)
         is_long |= is_compensated(emitter, pass->reductions.items[i]);
     if (!pass->has_steps) {
@@ -103,10 +103,10 @@ static void emit_outer_pass(Emitter *emitter, const Pass *pass) {
         emit_step(emitter, pass);
     } else if (is_long) {
         emit_long_outer_pass(emitter, pass);
-    } else if (!is_brief && steps->constant <= MAX_PLAIN_SUM && window_line(emitter->kernel)) {
+    } else if (!is_short && steps->constant <= MAX_PLAIN_SUM && window_line(emitter->kernel)) {
         emit_window(emitter, pass, window_line(emitter->kernel));
     } else {
-        print_line(printer, "#pragma unroll %d", is_brief ? MAX_UNROLLED : STEP_UNROLLING);
+        print_line(printer, "#pragma unroll %d", is_short ? MAX_UNROLLED : STEP_UNROLLING);
         print_line(printer, "for (Index step = 0; step < %s; step++) {",
                    extent_text(printer, steps));
         emit_step(emitter, pass);
@@ -134,7 +134,7 @@ static void emit_peeled_row(Emitter *emitter, const Pass *pass) {
     print_line(printer, "const int team = %d, member = threadIdx.x %% team;", WARP);
     print_line(printer, "const Index start = (place - member) * %d;", emitter->schedule->slots);
     emit_peeling(emitter);
-    emit_share(emitter, pass);
+    emit_member_work(emitter, pass);
 }
 
 void emit_own_vector(Emitter *emitter) {

@@ -40,7 +40,7 @@ static inline bool argument_is_tensor(const Argument *argument) {
 
 /* Filled in by the first run-time check that fails. It must match Fault in kernels/. */
 typedef struct {
-    int64_t site; /* 0 if none has */
+    int64_t site; /* the id of the check's Value, or 0 if none has failed */
     int64_t index, extent;
 } Fault;
 

@@ -388,7 +388,7 @@ static void decide_overwrite(const Fusion *fusion, Value *state) {
         return;
     }
     next->overwrites = state;
-    next->heeds_faults = fusion->program->can_fault;
+    next->skips_after_fault = fusion->program->can_fault;
 }
 
 /* ---- Epilogues of calls ------------------------------------------------------------------- */
@@ -449,7 +449,7 @@ static bool takes_epilogue(const IrProgram *program, const Value *value) {
 
 /* ---- The order of decisions --------------------------------------------------------------- */
 
-static void assign(Fusion *fusion, Value *value) {
+static void decide_value(Fusion *fusion, Value *value) {
     Uses *uses = uses_of(fusion, value);
     ValueClass class = value_class(value);
     if (!uses->first_memory_use && !uses->reads.count && class != CLASS_EFFECT)
@@ -480,7 +480,7 @@ void fuse(IrProgram *program) {
     fusion.use_indices = (Map){arena_child(program->arena)};
     fusion.uses = NEW_ARRAY(program->arena, Uses, program->values.count);
     for (int id = program->values.count - 1; id >= 0; id--)
-        assign(&fusion, program->values.items[id]);
+        decide_value(&fusion, program->values.items[id]);
     for (int id = 0; id < program->values.count; id++)
         if (program->values.items[id]->overwritten_by)
             decide_overwrite(&fusion, program->values.items[id]);

@@ -19,11 +19,13 @@
 
 typedef struct {
     Kernel *kernel;
-    const Index *line, *place; /* the group's row, and the position in it */
+    /* The fusion group's row, and the position in it. They are the kernel's row and column, unless
+     * the arrangement is unrolled, transposes, or is an outer reduction. */
+    const Index *line, *place;
 
     Map instructions; /* by their fields, for value numbering */
     Map elements;     /* by value and access */
-    Map choices;      /* from a gather's index to its variable */
+    Map gathered;     /* from a gather's index to its variable */
 } Builder;
 
 bool instructions_contain(const Instructions *instructions, const Instruction *instruction) {
@@ -158,13 +160,13 @@ static Instruction *test(Builder *builder, const Condition *condition) {
 }
 
 /* Turns an index that was loaded and checked into a variable that coordinates can use. */
-static const Index *choice(Builder *builder, Instruction *index, const Size *extent) {
+static const Index *gathered_coordinate(Builder *builder, Instruction *index, const Size *extent) {
     const void *key[] = {index, extent};
-    const Index *variable = map_get(&builder->choices, key, sizeof key);
+    const Index *variable = map_get(&builder->gathered, key, sizeof key);
     if (!variable) {
         IndexAtom draft = {.variance = index->variance, .extent = extent, .instruction = index};
         variable = index_variable(builder->kernel->indices, draft);
-        map_put(&builder->choices, key, sizeof key, (void *)variable);
+        map_put(&builder->gathered, key, sizeof key, (void *)variable);
     }
     return variable;
 }
@@ -196,8 +198,8 @@ static Instruction *concat_element(Builder *builder, const Value *value, const A
     Instruction *result = NULL, *last = NULL;
     for (int part = value->operand_count - 1; part >= 0; part--) {
         Access inner = access_operand(indices, value, access, part, NULL);
-        bool is_last_chance = !part && !result;
-        if (condition_never_holds(indices, inner.condition) && !is_last_chance)
+        bool is_only_part_left = !part && !result;
+        if (condition_never_holds(indices, inner.condition) && !is_only_part_left)
             continue;
         Instruction *own = element(builder, value->operands[part], &inner);
         if (own == last)
@@ -214,7 +216,7 @@ static Instruction *concat_element(Builder *builder, const Value *value, const A
 static Instruction *gather_element(Builder *builder, const Value *value, const Access *access) {
     Instruction *index = operand_element(builder, value, access, 1, NULL);
     const Size *extent = value->operands[0]->shape.sizes[value->axis];
-    return operand_element(builder, value, access, 0, choice(builder, index, extent));
+    return operand_element(builder, value, access, 0, gathered_coordinate(builder, index, extent));
 }
 
 static Instruction *compute(Builder *builder, const Value *value, const Access *access,
@@ -288,7 +290,8 @@ static Instruction store_scatter(Builder *builder, const Value *scatter, const I
     IndexPool *indices = builder->kernel->indices;
     Access from = access_at(indices, scatter->operands[2], position);
     const Size *extent = scatter->shape.sizes[scatter->axis];
-    const Index *chosen = choice(builder, element(builder, scatter->operands[1], &from), extent);
+    const Index *chosen =
+        gathered_coordinate(builder, element(builder, scatter->operands[1], &from), extent);
 
     Coordinates to = {0};
     for (int axis = 0; axis < scatter->shape.rank; axis++)
@@ -313,8 +316,8 @@ static Instruction store_update(Builder *builder, const Value *write, const Inde
         if (write->view && write->view->offsets[axis])
             offset = index_of_size(indices, write->view->offsets[axis]);
         else if (!write->view && axis == write->axis)
-            offset =
-                choice(builder, element(builder, start, &(Access){0}), write->shape.sizes[axis]);
+            offset = gathered_coordinate(builder, element(builder, start, &(Access){0}),
+                                         write->shape.sizes[axis]);
         if (offset)
             *moved = index_add(indices, *moved, offset, size_constant(indices->sizes, 1));
     }
@@ -369,7 +372,7 @@ static void build_stores(Builder *builder) {
     ARRAY(Instruction) last = {0};
     for (int i = group->stores.count - 1; i >= 0; i--) {
         Instruction store = prepare_store(builder, group->stores.items[i]);
-        if (store.value->heeds_faults)
+        if (store.value->skips_after_fault)
             store.guard =
                 add(builder, (Instruction){INSTRUCTION_NO_FAULT, DT_BOOL, .guard = store.guard});
         if (store.value->overwrites)

@@ -3,7 +3,8 @@
  *
  * Columns are the direction in which memory is contiguous. A kernel usually reduces or scans along
  * them. One that reduces across them, as a column sum does, is an "outer reduction". It has a third
- * loop variable, the step, and each (row, column) has its own accumulator:
+ * loop variable, the step, which is unrelated to a plan's steps. Each (row, column) then has its
+ * own accumulator:
  *
  *     sum(x[100, 64], axis 1)    rows = 100, columns = 64
  *     sum(x[100, 64], axis 0)    rows = 1, columns = 64, steps = 100

@@ -35,8 +35,8 @@ static void note_value(KernelKey *key, const FusionGroup *group, const Value *va
         return;
 
     VALUE_ATTRIBUTES(NOTE_ATTRIBUTE)
-    NOTE(key, value->kind, value->heeds_faults, value->overwrites != NULL, value->operand_count,
-         value->view != NULL);
+    NOTE(key, value->kind, value->skips_after_fault, value->overwrites != NULL,
+         value->operand_count, value->view != NULL);
     for (int axis = 0; value->view && axis < MAX_RANK; axis++)
         NOTE(key, value->view->axis[axis], value->view->stride[axis],
              (intptr_t)value->view->factors[axis], (intptr_t)value->view->offsets[axis]);

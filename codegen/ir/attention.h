@@ -32,7 +32,7 @@ typedef struct {
 } Attention;
 
 /* Gives the call the code, operands and sizes for `mask`, which has the shape of the scores.
- * kernels/mask.h says what the code defines. */
+ * kernels/mask.h says what the code defines, and lower/attention_mask.c generates it. */
 void attention_set_mask(IrProgram *program, Value *mask, Call *call, Attention *attention);
 
 #endif

@@ -87,7 +87,7 @@ Value *value_call(IrProgram *program, const Call *draft, DType dtype, const Shap
         stored.shape.sizes[place] = shape->sizes[order[place]];
         places[order[place]] = place;
     }
-    Value *result = value_add(program, stored, operands, count);
+    Value *result = value_create(program, stored, operands, count);
     if (call->alternative)
         result->when = size_subtract(program->sizes, size_constant(program->sizes, 1),
                                      call->alternative->when);
@@ -96,7 +96,7 @@ Value *value_call(IrProgram *program, const Call *draft, DType dtype, const Shap
 }
 
 Value *value_second_result(IrProgram *program, Value *result, DType dtype) {
-    Value *second = value_add(program, (Value){VALUE_SECOND, dtype, result->shape}, &result, 1);
+    Value *second = value_create(program, (Value){VALUE_SECOND, dtype, result->shape}, &result, 1);
     result->call->second = dense(program->sizes, second, &second->shape, own_order);
     return second;
 }

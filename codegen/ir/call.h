@@ -4,6 +4,8 @@
  * of x and w, and a view is copied first only if strides cannot express it. The target's features
  * say which calls exist. Lowering decomposes the others into primitives.
  *
+ * This is unrelated to a dtypec_call, which is a whole run.
+ *
  * "Dense" means contiguous, and an image's "places" are its spatial positions. */
 #ifndef CODEGEN_IR_CALL_H
 #define CODEGEN_IR_CALL_H

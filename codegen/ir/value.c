@@ -117,7 +117,7 @@ static bool is_invariant(const Value *value) {
     return invariant && (!value->call || is_fixed_call(value->call));
 }
 
-Value *value_add(IrProgram *program, Value draft, Value *const *operands, int count) {
+Value *value_create(IrProgram *program, Value draft, Value *const *operands, int count) {
     Value *value = arena_copy(program->arena, &draft, sizeof draft);
     value->operands = arena_copy(program->arena, operands, (size_t)count * sizeof *operands);
     value->operand_count = count;
@@ -137,7 +137,7 @@ Value *value_add(IrProgram *program, Value draft, Value *const *operands, int co
 Value *value_literal(IrProgram *program, DType dtype, const void *element) {
     Value draft = {VALUE_LITERAL, dtype};
     memcpy(&draft.bits, element, (size_t)dtype_bytes(dtype));
-    return value_add(program, draft, NULL, 0);
+    return value_create(program, draft, NULL, 0);
 }
 
 Value *value_real(IrProgram *program, DType dtype, double number) {
@@ -155,11 +155,11 @@ Value *value_integer(IrProgram *program, DType dtype, int64_t number) {
 Value *value_size(IrProgram *program, const Size *size) {
     if (size_is_constant(size))
         return value_integer(program, DT_I64, size->constant);
-    return value_add(program, (Value){VALUE_SIZE, DT_I64, .size = size}, NULL, 0);
+    return value_create(program, (Value){VALUE_SIZE, DT_I64, .size = size}, NULL, 0);
 }
 
 Value *value_copy(IrProgram *program, Value *x) {
-    return value_add(program, (Value){VALUE_COPY, x->dtype, x->shape}, &x, 1);
+    return value_create(program, (Value){VALUE_COPY, x->dtype, x->shape}, &x, 1);
 }
 
 /* Whether every value of `narrow` is also one of `wide`. */
@@ -179,7 +179,7 @@ Value *value_cast(IrProgram *program, Value *x, DType dtype) {
         dtype_convert(dtype, &bits, x->dtype, &x->bits);
         return value_literal(program, dtype, &bits);
     }
-    return value_add(program, (Value){VALUE_CAST, dtype, x->shape}, &x, 1);
+    return value_create(program, (Value){VALUE_CAST, dtype, x->shape}, &x, 1);
 }
 
 Value *value_map(IrProgram *program, Op op, Value *const *operands, int count) {
@@ -188,7 +188,7 @@ Value *value_map(IrProgram *program, Op op, Value *const *operands, int count) {
     Value draft = {VALUE_MAP, dtype, .op = op};
     for (int i = 0; i < count; i++)
         draft.shape = shape_broadcast(&draft.shape, &operands[i]->shape);
-    return value_add(program, draft, operands, count);
+    return value_create(program, draft, operands, count);
 }
 
 Value *value_unary(IrProgram *program, Op op, Value *x) {
@@ -212,14 +212,14 @@ Value *value_check_index(IrProgram *program, Value *index, const Size *extent, b
         index = value_binary(program, OP_MINIMUM, index, value_integer(program, DT_U64, INT64_MAX));
     index = value_cast(program, index, DT_I64);
     Value draft = {VALUE_CHECK_INDEX, DT_I64, index->shape, .size = extent, .from_end = from_end};
-    return value_add(program, draft, &index, 1);
+    return value_create(program, draft, &index, 1);
 }
 
-Value *value_count_along(IrProgram *program, int rank, int axis, const Size *extent) {
+Value *value_iota(IrProgram *program, int rank, int axis, const Size *extent) {
     Value draft = {VALUE_POSITION, DT_I64, {rank}};
     for (int i = 0; i < rank; i++)
         draft.shape.sizes[i] = i == axis ? extent : size_constant(program->sizes, 1);
-    return value_add(program, draft, NULL, 0);
+    return value_create(program, draft, NULL, 0);
 }
 
 /* ---- Layout ------------------------------------------------------------------------------- */
@@ -262,13 +262,13 @@ Value *value_reshape(IrProgram *program, Value *x, const Shape *shape) {
         x = x->operands[0];
     if (shape_identical(&x->shape, shape))
         return x;
-    return value_add(program, (Value){VALUE_RESHAPE, x->dtype, *shape}, &x, 1);
+    return value_create(program, (Value){VALUE_RESHAPE, x->dtype, *shape}, &x, 1);
 }
 
 Value *value_view(IrProgram *program, Value *x, const Shape *shape, const View *view) {
     Value draft = {VALUE_VIEW, x->dtype, *shape};
     draft.view = arena_copy(program->arena, view, sizeof *view);
-    return value_add(program, draft, &x, 1);
+    return value_create(program, draft, &x, 1);
 }
 
 Value *value_expand(IrProgram *program, Value *x, const Shape *shape) {
@@ -362,7 +362,7 @@ Value *value_concat(IrProgram *program, Value *const *parts, int count, int axis
         return kept_count ? kept[0] : parts[0];
     Value draft = {VALUE_CONCAT, kept[0]->dtype, kept[0]->shape, .axis = axis};
     draft.shape.sizes[axis] = total;
-    return value_add(program, draft, kept, kept_count);
+    return value_create(program, draft, kept, kept_count);
 }
 
 Value *value_pad(IrProgram *program, Value *x, int axis, const Size *before, const Size *after,
@@ -410,13 +410,13 @@ Value *value_reduce(IrProgram *program, Op op, Value *x, unsigned axes) {
     Shape rows = shape_merge(program->sizes, &x->shape, kept, result.rank);
     x = value_reshape(program, x, &rows);
     rows.rank--;
-    Value *reduced = value_add(program, (Value){VALUE_REDUCE, x->dtype, rows, .op = op}, &x, 1);
+    Value *reduced = value_create(program, (Value){VALUE_REDUCE, x->dtype, rows, .op = op}, &x, 1);
     return value_reshape(program, reduced, &result);
 }
 
 Value *value_gather(IrProgram *program, Value *x, int axis, Value *index) {
     Value draft = {VALUE_GATHER, x->dtype, index->shape, .axis = axis};
-    return value_add(program, draft, (Value *[]){x, index}, 2);
+    return value_create(program, draft, (Value *[]){x, index}, 2);
 }
 
 /* `axis` is moved last in the index and the source. Writes from one row may then collide, and are
@@ -428,12 +428,12 @@ Value *value_scatter(IrProgram *program, Value *x, int axis, Value *index, Value
     operands[1] = value_move_axis(program, index, axis, last);
     operands[2] = value_move_axis(program, source, axis, last);
     Value draft = {VALUE_SCATTER, x->dtype, x->shape, .axis = axis, .accumulate = accumulate};
-    return value_add(program, draft, operands, 3);
+    return value_create(program, draft, operands, 3);
 }
 
 Value *value_write(IrProgram *program, Value *x, int axis, Value *start, Value *update) {
     Value draft = {VALUE_WRITE, x->dtype, x->shape, .axis = axis};
-    return value_add(program, draft, (Value *[]){x, start, update}, 3);
+    return value_create(program, draft, (Value *[]){x, start, update}, 3);
 }
 
 Value *value_write_block(IrProgram *program, Value *x, const Size *const offsets[MAX_RANK],
@@ -441,7 +441,8 @@ Value *value_write_block(IrProgram *program, Value *x, const Size *const offsets
     View *view = NEW(program->arena, View);
     memcpy(view->offsets, offsets, sizeof view->offsets);
     Value *operands[] = {x, value_integer(program, DT_I64, 0), block};
-    return value_add(program, (Value){VALUE_WRITE, x->dtype, x->shape, .view = view}, operands, 3);
+    return value_create(program, (Value){VALUE_WRITE, x->dtype, x->shape, .view = view}, operands,
+                        3);
 }
 
 Value *value_store(IrProgram *program, Value *x) {
@@ -452,12 +453,12 @@ Value *value_store(IrProgram *program, Value *x) {
 
 Value *value_pin(IrProgram *program, Value *x) {
     Value *stored = value_store(program, x);
-    return value_add(program, (Value){VALUE_REINTERPRET, x->dtype, x->shape}, &stored, 1);
+    return value_create(program, (Value){VALUE_REINTERPRET, x->dtype, x->shape}, &stored, 1);
 }
 
 void value_materialize(IrProgram *program, Value *x) {
     while (x->kind == VALUE_RESHAPE || x->kind == VALUE_VIEW)
         x = x->operands[0];
     if (!value_is_free(x))
-        value_add(program, (Value){VALUE_KEEP}, &x, 1);
+        value_create(program, (Value){VALUE_KEEP}, &x, 1);
 }

@@ -26,7 +26,7 @@ typedef enum {
     VALUE_MAP, /* `op` */
     VALUE_CAST,
     VALUE_BITCAST,       /* between dtypes of one width */
-    VALUE_RANDOM,        /* f32 */
+    VALUE_RANDOM,        /* f32 or f64, normal or uniform as `op` says */
     VALUE_CHECK_INDEX,   /* an i64 in [0, size). One that is out of range records a fault */
     VALUE_CHECK_NONZERO, /* records a fault if it is 0: a divisor, or an assertion's condition */
     VALUE_CONCAT,        /* along `axis` */
@@ -112,12 +112,12 @@ typedef struct Value {
     int id;           /* its index in the program */
     int region;       /* values fuse only within a region, which no control flow crosses */
     const Size *when; /* if set, its step is skipped when this is 0 */
-    bool invariant;   /* the same in every run */
+    bool invariant;   /* the same in every run, so it is computed at start-up */
     bool conditional; /* it is inside a run-time branch or loop */
 
     struct Value *overwritten_by; /* for a state or a call: the value that reuses its memory */
     struct Value *overwrites;     /* the state or call whose memory this reuses, or NULL */
-    bool heeds_faults;            /* it overwrites a state, but not after a check has failed */
+    bool skips_after_fault;       /* it overwrites a state, unless a check has failed */
 
     bool stored;               /* set by fusion: it is in memory, or is a step that runs */
     struct FusionGroup *group; /* the kernel that stores it, if one does */
@@ -166,7 +166,7 @@ Value *value_owner(Value *value);
 const char *node_label(Arena *arena, const Node *node);
 
 /* Appends a copy of `draft`, with these operands. */
-Value *value_add(IrProgram *program, Value draft, Value *const *operands, int count);
+Value *value_create(IrProgram *program, Value draft, Value *const *operands, int count);
 
 /* ---- Elementwise. Literals are 0-d. ------------------------------------------------------- */
 
@@ -182,8 +182,8 @@ Value *value_binary(IrProgram *program, Op op, Value *a, Value *b);
 Value *value_where(IrProgram *program, Value *condition, Value *a, Value *b);
 Value *value_check_index(IrProgram *program, Value *index, const Size *extent, bool from_end);
 
-/* An iota: 0, 1, 2, ... along `axis`, with size 1 on the other axes. */
-Value *value_count_along(IrProgram *program, int rank, int axis, const Size *extent);
+/* 0, 1, 2, ... along `axis`, with size 1 on the other axes. */
+Value *value_iota(IrProgram *program, int rank, int axis, const Size *extent);
 
 /* ---- Layout ------------------------------------------------------------------------------- */
 
@@ -215,7 +215,8 @@ Shape shape_insert(const Shape *shape, int axis, const Size *size);
 /* Reduces the axes in the bit mask by an op that has an identity, and keeps them with size 1. */
 Value *value_reduce(IrProgram *program, Op op, Value *x, unsigned axes);
 
-/* The bits of the identity of `op`, which is add, maximum, minimum, and or or. */
+/* The bits of the identity of `op`, which is OP_ADD, OP_MUL, OP_MAXIMUM, OP_MINIMUM, OP_AND or
+ * OP_OR. */
 uint64_t reduction_identity(Op op, DType dtype);
 
 /* As torch.gather. The index has been checked, and has the result's shape. */
@@ -233,14 +234,18 @@ Value *value_write(IrProgram *program, Value *x, int axis, Value *start, Value *
 Value *value_write_block(IrProgram *program, Value *x, const Size *const offsets[MAX_RANK],
                          Value *block);
 
-/* A value that can be stored, with the elements of `x` in row-major order. Steps take their
- * operands in this form. */
+/* ---- Putting a value in memory ------------------------------------------------------------ */
+
+/* A value that can be stored, with the elements of `x` in row-major order: a view is copied, and a
+ * reshape is dropped. This does not itself force a store. Steps take their operands in this form.
+ */
 Value *value_store(IrProgram *program, Value *x);
 
-/* `x`, but stored once instead of being recomputed by each reader. */
+/* A dense `x` behind a fusion barrier. It is stored once, and readers of the result load it. */
 Value *value_pin(IrProgram *program, Value *x);
 
-/* Forces the value that `x` is a view of to be stored by this point. */
+/* Forces the value that `x` is a view of to be stored by this point. Unlike value_pin it makes no
+ * copy, so `x` keeps its strides. */
 void value_materialize(IrProgram *program, Value *x);
 
 #endif

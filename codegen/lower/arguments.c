@@ -14,7 +14,7 @@ static const TensorLayout *layout_of(const Lowering *lowering, const Node *node)
 }
 
 static Value *changing_source(IrProgram *program, DType dtype, const Shape *shape) {
-    Value *source = value_add(program, (Value){VALUE_SOURCE, dtype, *shape}, NULL, 0);
+    Value *source = value_create(program, (Value){VALUE_SOURCE, dtype, *shape}, NULL, 0);
     source->invariant = false;
     return source;
 }
@@ -62,7 +62,7 @@ static Value *new_source(const Lowering *lowering, const Node *node) {
     IrProgram *program = lowering->program;
     const TensorLayout *layout = layout_of(lowering, node);
     if (!layout)
-        return value_add(program, (Value){VALUE_SOURCE, node->dtype, node->shape}, NULL, 0);
+        return value_create(program, (Value){VALUE_SOURCE, node->dtype, node->shape}, NULL, 0);
     for (int axis = 0; axis < node->shape.rank; axis++)
         if (layout->symbols[axis])
             return flat_source(program, node, layout);

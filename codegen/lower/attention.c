@@ -32,28 +32,32 @@ static Value *scale_and_mask(Lowering *lowering, const Block *block, Value *scor
             value_unary(program, OP_RSQRT, value_cast(program, value_size(program, depth), DT_F64));
     scores = value_binary(program, OP_MUL, scores, value_cast(program, scale, scores->dtype));
 
-    Value *never = value_real(program, scores->dtype, -INFINITY);
+    Value *minus_infinity = value_real(program, scores->dtype, -INFINITY);
     if (block->mask && block->mask->dtype == DT_BOOL)
-        scores = value_where(program, block->mask, scores, never);
+        scores = value_where(program, block->mask, scores, minus_infinity);
     else
         scores = add_bias(program, scores, block->mask);
     if (!attention->causal)
         return scores;
-    Value *queries = value_count_along(program, 2, 0, scores->shape.sizes[LENGTH]);
+    Value *queries = value_iota(program, 2, 0, scores->shape.sizes[LENGTH]);
     queries = value_binary(program, OP_ADD, queries, value_size(program, block->first));
-    Value *keys = value_count_along(program, 2, 1, scores->shape.sizes[DEPTH]);
-    return value_where(program, value_binary(program, OP_LE, keys, queries), scores, never);
+    Value *keys = value_iota(program, 2, 1, scores->shape.sizes[DEPTH]);
+    return value_where(program, value_binary(program, OP_LE, keys, queries), scores,
+                       minus_infinity);
 }
 
 /* A softmax in which a row that sees no key gives zeros, as PyTorch's attention has it. */
 static Value *attention_weights(IrProgram *program, Value *scores) {
     Value *zero = value_real(program, scores->dtype, 0);
     Value *top = value_reduce(program, OP_MAXIMUM, scores, axis_bit(DEPTH));
-    Value *blind = value_binary(program, OP_EQ, top, value_real(program, top->dtype, -INFINITY));
-    Value *shifted = value_binary(program, OP_SUB, scores, value_where(program, blind, zero, top));
+    Value *is_all_masked =
+        value_binary(program, OP_EQ, top, value_real(program, top->dtype, -INFINITY));
+    Value *shifted =
+        value_binary(program, OP_SUB, scores, value_where(program, is_all_masked, zero, top));
     Value *weights = value_unary(program, OP_EXP, shifted);
     Value *total = value_reduce(program, OP_ADD, weights, axis_bit(DEPTH));
-    Value *share = value_where(program, blind, zero, value_unary(program, OP_RECIPROCAL, total));
+    Value *share =
+        value_where(program, is_all_masked, zero, value_unary(program, OP_RECIPROCAL, total));
     return value_binary(program, OP_MUL, weights, share);
 }
 
@@ -81,7 +85,8 @@ static Value *attend(Lowering *lowering, const Block *block) {
     return value_cast(program, value_reshape(program, mixed, &by_head), result);
 }
 
-static void cut(IrProgram *program, Value **x, int axis, const Size *first, const Size *count) {
+static void slice_if_present(IrProgram *program, Value **x, int axis, const Size *first,
+                             const Size *count) {
     if (*x)
         *x = value_slice(program, *x, axis, first, count, 1);
 }
@@ -92,7 +97,7 @@ static const Size *loop_over_batch(IrProgram *program, Block *block, const Size 
     Value **parts[] = {&block->q, &block->k, &block->v, &block->mask};
     for (int i = 0; i < COUNT_OF(parts); i++)
         if (*parts[i] && !size_is((*parts[i])->shape.sizes[BATCH], 1))
-            cut(program, parts[i], BATCH, first, count);
+            slice_if_present(program, parts[i], BATCH, first, count);
     return first;
 }
 
@@ -101,13 +106,13 @@ static void loop_over_queries(IrProgram *program, Block *block, const Size *step
     const Size *count, *zero = size_constant(sizes, 0), *keys = block->k->shape.sizes[LENGTH];
     block->first = open_loop(program, "queries", step, block->q->shape.sizes[LENGTH], &count);
     if (causal)
-        keys =
-            let(program, size_minimum(sizes, keys, size_add(sizes, block->first, count)), 0, keys);
-    cut(program, &block->q, LENGTH, block->first, count);
-    cut(program, &block->k, LENGTH, zero, keys);
-    cut(program, &block->v, LENGTH, zero, keys);
-    cut(program, &block->mask, LENGTH, block->first, count);
-    cut(program, &block->mask, DEPTH, zero, keys);
+        keys = bind_loop_size(
+            program, size_minimum(sizes, keys, size_add(sizes, block->first, count)), 0, keys);
+    slice_if_present(program, &block->q, LENGTH, block->first, count);
+    slice_if_present(program, &block->k, LENGTH, zero, keys);
+    slice_if_present(program, &block->v, LENGTH, zero, keys);
+    slice_if_present(program, &block->mask, LENGTH, block->first, count);
+    slice_if_present(program, &block->mask, DEPTH, zero, keys);
 }
 
 /* How many batch entries fit in `most` scores, with blocks of `queries` queries. At least one. */
@@ -142,7 +147,8 @@ static Value *attend_in_blocks(Lowering *lowering) {
     block.k = store_gemm_operand(program, block.k);
     block.v = store_gemm_operand(program, block.v);
     block.mask = block.mask ? value_expand(program, block.mask, &scores) : NULL;
-    Value *result = value_add(program, (Value){VALUE_VARIABLE, node->dtype, node->shape}, NULL, 0);
+    Value *result =
+        value_create(program, (Value){VALUE_VARIABLE, node->dtype, node->shape}, NULL, 0);
     const Size *offsets[MAX_RANK] = {by_batch ? loop_over_batch(program, &block, step) : NULL};
     if (by_queries)
         loop_over_queries(program, &block, queries, node->attributes.causal);
@@ -155,7 +161,7 @@ static Value *attend_in_blocks(Lowering *lowering) {
 
 /* ---- The fused call ----------------------------------------------------------------------- */
 
-static bool is_fusible(const Lowering *lowering) {
+static bool has_attention_call(const Lowering *lowering) {
     const Value *q = operand_value(lowering, 0), *v = operand_value(lowering, 2);
     bool is_shallow = size_range(q->shape.sizes[DEPTH]).high <= MAX_CUDA_DEPTH &&
                       size_range(v->shape.sizes[DEPTH]).high <= MAX_CUDA_DEPTH;
@@ -221,5 +227,5 @@ static Value *attend_fused(Lowering *lowering) {
 }
 
 Value *lower_attention(Lowering *lowering) {
-    return is_fusible(lowering) ? attend_fused(lowering) : attend_in_blocks(lowering);
+    return has_attention_call(lowering) ? attend_fused(lowering) : attend_in_blocks(lowering);
 }

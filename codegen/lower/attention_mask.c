@@ -36,14 +36,14 @@ typedef struct {
     bool computes;     /* if not, only views are copied */
     Map copies;        /* by original */
     bool crosses_control_flow, reads_variable;
-} Formula;
+} MaskExpression;
 
 /* ---- Which values are computed for each score --------------------------------------------- */
 
 /* Whether it may have an element for each query and key, which is too many to store. */
-static bool is_large(const Formula *formula, const Value *value) {
-    SizePool *sizes = formula->program->sizes;
-    return size_exact_quotient(sizes, shape_count(sizes, &value->shape), formula->pairs) != NULL;
+static bool is_large(const MaskExpression *expression, const Value *value) {
+    SizePool *sizes = expression->program->sizes;
+    return size_exact_quotient(sizes, shape_count(sizes, &value->shape), expression->pairs) != NULL;
 }
 
 static const Value *under_views(const Value *value) {
@@ -52,45 +52,49 @@ static const Value *under_views(const Value *value) {
     return value;
 }
 
-static bool is_computed_inline(const Formula *formula, const Value *value) {
-    if (value_is_free(value) || !formula->computes)
+static bool is_computed_inline(const MaskExpression *expression, const Value *value) {
+    if (value_is_free(value) || !expression->computes)
         return value_is_free(value);
     switch (value->kind) {
     case VALUE_CAST:
     case VALUE_BITCAST: return true;
-    case VALUE_CONCAT: return is_large(formula, value);
+    case VALUE_CONCAT: return is_large(expression, value);
     case VALUE_GATHER: /* its index is checked, and so stored */
-        return is_large(formula, value) && !is_large(formula, under_views(value->operands[1]));
+        return is_large(expression, value) &&
+               !is_large(expression, under_views(value->operands[1]));
     case VALUE_MAP:
         if (op_traits(value->op)->divides)
-            return is_large(formula, value);
+            return is_large(expression, value);
         return value->op == OP_DIV ||
                (op_traits(value->op)->signature != SIGNATURE_FLOATING && value->op != OP_POW);
     default: return false;
     }
 }
 
-static Value *copy_expression(Formula *formula, Value *value) {
-    Copy *copy = map_get(&formula->copies, &value, sizeof value);
+static Value *copy_expression(MaskExpression *expression, Value *value) {
+    Copy *copy = map_get(&expression->copies, &value, sizeof value);
     if (copy)
         return &copy->value;
-    copy = arena_copy(formula->arena, &(Copy){*value, value}, sizeof *copy);
-    map_put(&formula->copies, &value, sizeof value, copy);
-    copy->value.stored = !is_computed_inline(formula, value) ||
-                         (formula->copies.count > MAX_COPIES && !value_is_free(value));
+    copy = arena_copy(expression->arena, &(Copy){*value, value}, sizeof *copy);
+    map_put(&expression->copies, &value, sizeof value, copy);
+    copy->value.stored = !is_computed_inline(expression, value) ||
+                         (expression->copies.count > MAX_COPIES && !value_is_free(value));
     if (copy->value.stored) {
-        formula->reads_variable |= value_owner(value)->kind == VALUE_VARIABLE;
+        expression->reads_variable |= value_owner(value)->kind == VALUE_VARIABLE;
         return &copy->value;
     }
-    formula->crosses_control_flow |=
-        !value_is_free(value) && value->region != formula->program->region;
-    copy->value.operands = NEW_ARRAY(formula->arena, Value *, value->operand_count);
+    expression->crosses_control_flow |=
+        !value_is_free(value) && value->region != expression->program->region;
+    copy->value.operands = NEW_ARRAY(expression->arena, Value *, value->operand_count);
     for (int i = 0; i < value->operand_count; i++)
-        copy->value.operands[i] = copy_expression(formula, value->operands[i]);
+        copy->value.operands[i] = copy_expression(expression, value->operands[i]);
     return &copy->value;
 }
 
 /* ---- The mask over a tile ----------------------------------------------------------------- */
+
+/* An integer or a bool has the range of its values. A float bias is tracked as a bool instead: its
+ * range is [1, 1] if it is always 0, [0, 0] if it is always -inf, and otherwise [0, 1]. */
 
 static bool has_range(DType dtype) {
     return dtype == DT_BOOL || dtype == DT_I32 || dtype == DT_I64;
@@ -254,20 +258,21 @@ static bool loads_for_each_score(const Kernel *kernel) {
 }
 
 /* NULL if the mask cannot be compiled with these settings. */
-static const char *print_mask(Formula formula, Value *mask, Call *call, Attention *attention) {
+static const char *print_mask(MaskExpression expression, Value *mask, Call *call,
+                              Attention *attention) {
     static const IndexAtom coordinates[] = {{.name = "batch"},
                                             {.name = "head", .variance = VARIES_BY_STEP},
                                             {.name = "query", .variance = VARIES_BY_ROW},
                                             {.name = "key", .variance = VARIES_BY_COLUMN}};
-    IrProgram *program = formula.program;
-    formula.copies = (Map){formula.arena};
-    Value *copy = copy_expression(&formula, mask);
-    if (formula.crosses_control_flow && formula.reads_variable)
+    IrProgram *program = expression.program;
+    expression.copies = (Map){expression.arena};
+    Value *copy = copy_expression(&expression, mask);
+    if (expression.crosses_control_flow && expression.reads_variable)
         return NULL; /* the variable may have changed since the mask was computed */
     Value bias = {VALUE_CAST, mask->dtype == DT_BOOL ? DT_BOOL : DT_F32, mask->shape, 1, &copy};
 
     Instruction *result;
-    Printer printer = printer_new(kernel_build_element(formula.arena, program->sizes,
+    Printer printer = printer_new(kernel_build_element(expression.arena, program->sizes,
                                                        bias.dtype == mask->dtype ? copy : &bias,
                                                        coordinates, &result));
     attention->loads_biases = loads_for_each_score(printer.kernel);
@@ -278,7 +283,7 @@ static const char *print_mask(Formula formula, Value *mask, Call *call, Attentio
     if (!names)
         return NULL;
     const char *name = program->target.cuda ? "mask" : NAME_MARK;
-    return arena_format(formula.arena,
+    return arena_format(expression.arena,
                         "FUNCTION f32 %s_at(const MaskArguments *arguments,\n"
                         "        Index batch, Index head, Index query, Index key) {\n%s%s}\n\n"
                         "FUNCTION Range %s_over(const MaskArguments *arguments,\n"
@@ -288,13 +293,15 @@ static const char *print_mask(Formula formula, Value *mask, Call *call, Attentio
 
 void attention_set_mask(IrProgram *program, Value *mask, Call *call, Attention *attention) {
     const Size *const *sizes = mask->shape.sizes;
-    Formula formula = {program, arena_child(program->arena),
-                       size_multiply(program->sizes, sizes[AXIS_LENGTH], sizes[AXIS_DEPTH]),
-                       .computes = true};
-    const char *code = print_mask(formula, mask, call, attention);
-    formula.computes = false;
-    code = code ? code : print_mask(formula, mask, call, attention);
-    code = code ? code : print_mask(formula, value_copy(program, mask), call, attention);
+    MaskExpression expression = {
+        program, arena_child(program->arena),
+        size_multiply(program->sizes, sizes[AXIS_LENGTH], sizes[AXIS_DEPTH]), .computes = true};
+    /* If the expression cannot be compiled, its values are stored and only views are inlined. The
+     * last resort is one load from a dense copy. */
+    const char *code = print_mask(expression, mask, call, attention);
+    expression.computes = false;
+    code = code ? code : print_mask(expression, mask, call, attention);
+    code = code ? code : print_mask(expression, value_copy(program, mask), call, attention);
 
     attention->is_additive = mask->dtype != DT_BOOL;
     if (program->target.cuda)
@@ -302,5 +309,5 @@ void attention_set_mask(IrProgram *program, Value *mask, Call *call, Attention *
     else
         call->text = arena_format(program->arena, "%s\n%s\nMASK_FILLER(" NAME_MARK ")\n",
                                   kernels_mask, code);
-    arena_free(formula.arena);
+    arena_free(expression.arena);
 }

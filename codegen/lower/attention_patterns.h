@@ -7,7 +7,8 @@
 /* If the heads of both were repeated by `expand` and `reshape`, gives them as they were before. */
 void share_repeated_heads(const Lowering *lowering, Value **k, Value **v);
 
-/* Whether the mask is `key <= query` and something else. If so, it becomes that, or NULL. */
+/* Whether the mask is `key <= query`, or a conjunction with that term. If so, `*mask` becomes the
+ * other terms, or NULL if there are none. */
 bool take_causality(const Lowering *lowering, Value **mask);
 
 #endif

@@ -1,4 +1,4 @@
-/* Sources, elementwise ops, views and assembly. */
+/* Sources, elementwise ops, views, concatenation and padding. */
 #include "codegen/lower/lowering.h"
 
 /* ---- Sources ------------------------------------------------------------------------------ */
@@ -9,7 +9,7 @@ static Value *lower_uniform(Lowering *lowering) {
     const Node *node = lowering->node;
     Value draft = {VALUE_RANDOM, compute_dtype(node->dtype), node->shape, .op = OP_RAND,
                    .draw = lowering->draws++};
-    Value *x = value_add(program, draft, NULL, 0);
+    Value *x = value_create(program, draft, NULL, 0);
     if (x->dtype == node->dtype)
         return x;
     double steps = 1 << dtype_traits(node->dtype)->precision;
@@ -23,16 +23,16 @@ Value *lower_source(Lowering *lowering) {
     IrProgram *program = lowering->program;
     Value *element;
     switch (node->op) {
-    case OP_ARANGE: return value_count_along(program, 1, 0, node->shape.sizes[0]);
+    case OP_ARANGE: return value_iota(program, 1, 0, node->shape.sizes[0]);
     case OP_RAND: return lower_uniform(lowering);
     case OP_RANDN: {
         Value draft = {VALUE_RANDOM, DT_F32, node->shape, .op = OP_RANDN,
                        .draw = lowering->draws++};
-        return value_add(program, draft, NULL, 0);
+        return value_create(program, draft, NULL, 0);
     }
     case OP_CONSTANT:
         if (!size_is(shape_count(program->sizes, &node->shape), 1))
-            return value_add(program, (Value){VALUE_SOURCE, node->dtype, node->shape}, NULL, 0);
+            return value_create(program, (Value){VALUE_SOURCE, node->dtype, node->shape}, NULL, 0);
         return value_literal(program, node->dtype, node->attributes.data);
     case OP_FULL: element = value_literal(program, node->dtype, node->attributes.data); break;
     case OP_SIZE: element = value_size(program, node->attributes.value); break;
@@ -82,16 +82,16 @@ Value *lower_map(Lowering *lowering) {
         divisor = widen(program, divisor);
         Value draft = {VALUE_CHECK_NONZERO, divisor->dtype, divisor->shape};
         operands[0] = widen(program, operands[0]);
-        operands[1] = value_add(program, draft, &divisor, 1);
+        operands[1] = value_create(program, draft, &divisor, 1);
     }
     return value_map(program, op, operands, operands[2] ? 3 : 2);
 }
 
 static Value *lower_bitcast(IrProgram *program, const Node *node, Value *x) {
     if (dtype_bytes(x->dtype) == dtype_bytes(node->dtype))
-        return value_add(program, (Value){VALUE_BITCAST, node->dtype, x->shape}, &x, 1);
+        return value_create(program, (Value){VALUE_BITCAST, node->dtype, x->shape}, &x, 1);
     x = value_store(program, x);
-    return value_add(program, (Value){VALUE_REINTERPRET, node->dtype, node->shape}, &x, 1);
+    return value_create(program, (Value){VALUE_REINTERPRET, node->dtype, node->shape}, &x, 1);
 }
 
 Value *lower_elementwise(Lowering *lowering) {

@@ -2,20 +2,21 @@
  * on CUDA also sum f16 and bf16. Generated kernels before and after do the conversions. */
 #include "codegen/lower/lowering.h"
 
-/* The other ranks wait for it, so it runs even if nothing here reads its result. */
+/* The collective itself. The other ranks wait for it, so it runs even if nothing on this rank reads
+ * its result. */
 static Value *exchange(Lowering *lowering, Value *x) {
     IrProgram *program = lowering->program;
     Value draft = {VALUE_COLLECTIVE, x->dtype, lowering->node->shape};
     Value *stored = value_store(program, x);
-    Value *result = value_add(program, draft, &stored, 1);
-    value_add(program, (Value){VALUE_KEEP}, &result, 1);
+    Value *result = value_create(program, draft, &stored, 1);
+    value_create(program, (Value){VALUE_KEEP}, &result, 1);
     return result;
 }
 
 static Value *bitcast(IrProgram *program, Value *x, DType dtype) {
     if (x->dtype == dtype)
         return x;
-    return value_add(program, (Value){VALUE_BITCAST, dtype, x->shape}, &x, 1);
+    return value_create(program, (Value){VALUE_BITCAST, dtype, x->shape}, &x, 1);
 }
 
 static Value *as_signed(IrProgram *program, Value *x) {
@@ -84,7 +85,7 @@ static Value *extreme(Lowering *lowering, Value *x, dt_reduction which) {
 
 void lower_barrier(Lowering *lowering) {
     if (lowering->graph->world_size > 1)
-        value_add(lowering->program, (Value){VALUE_BARRIER}, NULL, 0);
+        value_create(lowering->program, (Value){VALUE_BARRIER}, NULL, 0);
 }
 
 Value *lower_collective(Lowering *lowering) {

@@ -1,5 +1,12 @@
-/* Control flow, and sinks: outputs and new states. Loop-carried values and the results of branches
- * become variables, which steps assign. */
+/* The graph's branches and loops, and its sinks: outputs and next states.
+ *
+ * The graph is in SSA form, and this takes it out. A loop-carried value or a branch's result
+ * becomes a variable, which is a buffer that steps copy into:
+ *
+ *     if c; a = neg(x); else; b = exp(x); end_if; y = merge(a, b)
+ *     variable y; if c; assign y, neg(x); else; assign y, exp(x); end_if
+ *
+ * Each control statement ends a fusion region. */
 #include <string.h>
 
 #include "codegen/lower/lowering.h"
@@ -10,19 +17,19 @@ static Value *value_of(const Lowering *lowering, const Node *node) {
 
 static void declare_variable(Lowering *lowering, const Node *node) {
     Value draft = {VALUE_VARIABLE, node->dtype, node->shape};
-    lowering->values[node->id] = value_add(lowering->program, draft, NULL, 0);
+    lowering->values[node->id] = value_create(lowering->program, draft, NULL, 0);
 }
 
 static void assign(Lowering *lowering, const Node *variable, Value *value) {
     IrProgram *program = lowering->program;
     Value *operands[] = {value_of(lowering, variable), value_store(program, value)};
-    value_add(program, (Value){VALUE_ASSIGN}, operands, 2);
+    value_create(program, (Value){VALUE_ASSIGN}, operands, 2);
 }
 
 /* A sink only records which buffer holds its value. So it is deferred to the end of the region,
  * which leaves fusion free to store the value late. That buffer must stay intact until the run
  * ends, so a value that might be overwritten is copied. */
-void lower_waiting_sinks(Lowering *lowering) {
+void lower_deferred_sinks(Lowering *lowering) {
     IrProgram *program = lowering->program;
     for (int i = 0; i < lowering->sinks.count; i++) {
         const Node *sink = program->node = lowering->sinks.items[i];
@@ -32,7 +39,7 @@ void lower_waiting_sinks(Lowering *lowering) {
                            !strcmp(x->overwrites->node->attributes.name, sink->attributes.name);
         if (program->depth || (value_class(value_owner(x)) == CLASS_MEMORY && !is_in_place))
             x = value_copy(program, x);
-        value_add(program, (Value){VALUE_STATEMENT, .op = sink->op}, &x, 1);
+        value_create(program, (Value){VALUE_STATEMENT, .op = sink->op}, &x, 1);
     }
     lowering->sinks.count = 0;
     program->node = lowering->node;
@@ -60,7 +67,7 @@ static void assign_merges(Lowering *lowering, int side) {
     for (int i = 0; (merge = merge_at(lowering->graph, end, i)); i++) {
         program->node = merge;
         if (merge->requirements)
-            value_add(program, (Value){VALUE_REQUIRE}, NULL, 0);
+            value_create(program, (Value){VALUE_REQUIRE}, NULL, 0);
         assign(lowering, merge, value_of(lowering, merge->operands[side]));
     }
     program->node = lowering->node;
@@ -79,52 +86,6 @@ static void assign_carries(Lowering *lowering) {
     lowering->nexts.count = 0;
 }
 
-/* Equal loops get the same symbols, so that the kernels of repeated layers have equal keys. */
-static const Symbol *own_symbol(IrProgram *program, const char *stem, const Size *const meaning[2],
-                                SizeRange range) {
-    const void *key[] = {stem, meaning[0], meaning[1]};
-    const Symbol *symbol = map_get(&program->symbols, key, sizeof key);
-    for (int i = size_symbol_count(program->sizes); !symbol; i++) {
-        const char *name = arena_format(program->arena, "%s#%d", stem, i);
-        if (!size_find_symbol(program->sizes, name))
-            symbol = size_declare(program->sizes, name, SYMBOL_TRIP, range);
-    }
-    map_put(&program->symbols, key, sizeof key, (void *)symbol);
-    return symbol;
-}
-
-/* This starts no new region. Each trip reads a different part of its inputs, so fusing them into
- * the loop repeats no work. */
-const Size *open_loop(IrProgram *program, const char *name, const Size *step, const Size *end,
-                      const Size **count) {
-    SizePool *sizes = program->sizes;
-    int64_t most = size_range(end).high;
-    SizeRange trips = {0, most == INT64_MAX ? most : most / size_range(step).low + 1};
-    const Symbol *trip = own_symbol(program, name, (const Size *[]){step, end}, trips);
-    const Size *first = size_multiply(sizes, size_of_symbol(sizes, trip), step);
-    value_add(program, (Value){VALUE_STATEMENT, .op = OP_LOOP, .symbol = trip}, NULL, 0);
-    Value test = {VALUE_STATEMENT, .op = OP_WHILE, .size = size_less(sizes, first, end)};
-    value_add(program, test, NULL, 0);
-    *count = let(program, size_minimum(sizes, step, size_subtract(sizes, end, first)), 1,
-                 size_minimum(sizes, step, end));
-    return first;
-}
-
-void close_loop(IrProgram *program) {
-    value_add(program, (Value){VALUE_STATEMENT, .op = OP_END_LOOP}, NULL, 0);
-}
-
-const Size *let(IrProgram *program, const Size *size, int64_t least, const Size *most) {
-    int known = size_symbol_count(program->sizes);
-    SizeRange range = {least, size_range(most).high};
-    const Symbol *symbol =
-        own_symbol(program, least ? "count" : "length", (const Size *[]){size, most}, range);
-    if (symbol->index >= known)
-        PUSH(program->arena, &program->bounds, (Bound){symbol, most});
-    value_add(program, (Value){VALUE_LET, .size = size, .symbol = symbol}, NULL, 0);
-    return size_of_symbol(program->sizes, symbol);
-}
-
 /* ---- Statements --------------------------------------------------------------------------- */
 
 static void end_region(Lowering *lowering) {
@@ -137,7 +98,7 @@ static void end_region(Lowering *lowering) {
         draft.size = condition->attributes.value;
     else if (condition)
         stored = value_store(program, value_of(lowering, condition));
-    value_add(program, draft, &stored, stored != NULL);
+    value_create(program, draft, &stored, stored != NULL);
     program->region = ++program->regions;
 }
 
@@ -160,7 +121,7 @@ void lower_statement(Lowering *lowering) {
     default: break;
     }
 
-    lower_waiting_sinks(lowering);
+    lower_deferred_sinks(lowering);
     if (node->op == OP_IF)
         open_branch(lowering);
     else if (node->op == OP_ELSE || node->op == OP_END_IF)

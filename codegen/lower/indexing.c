@@ -1,4 +1,14 @@
-/* Reads and writes through an index. */
+/* Ops that read or write through an index tensor. An index is checked first, unless it is known to
+ * be in range.
+ *
+ * Every read becomes a VALUE_GATHER. A write becomes one of these:
+ *
+ *     update_slice of a state, in place   VALUE_WRITE, which touches only the update
+ *     any other update_slice              where(inside the slice, gather(update), x), which fuses
+ *     index_put with a boolean mask       where(mask, values, x), likewise
+ *     the other scatters                  CALL_SCATTER if that is faster, or else VALUE_SCATTER
+ *
+ * state.c finds the writes that can be in place. Any other scatter writes into a copy of x. */
 #include "codegen/lower/lowering.h"
 #include "codegen/lower/scatter_call.h"
 
@@ -11,7 +21,8 @@ static Value *across_slices(IrProgram *program, const Value *x, int axis, Value 
     return value_expand(program, value_reshape(program, list, &alone), &slices);
 }
 
-/* A check makes every run wait for the device, and keeps weights from being gathered only once. */
+/* An index that is known to be in range is not checked. A check makes a session's run wait for the
+ * device, and stops a gather of weights from being done once at start-up. */
 static Value *checked_index(IrProgram *program, Value *index, const Size *extent) {
     if (program->node->indices_in_range)
         return value_cast(program, index, DT_I64);
@@ -80,7 +91,7 @@ static Value *update_state(Lowering *lowering, Value *x, int axis, Value *update
     bool is_size = given->op == OP_SIZE && given->dtype == DT_I64;
     const void *subject =
         is_size ? (const void *)given->attributes.value : operand_value(lowering, 1);
-    Value **start = shared_work(lowering, OP_UPDATE_SLICE, subject, length, taken);
+    Value **start = memo_slot(lowering, OP_UPDATE_SLICE, subject, length, taken);
     if (!*start)
         *start =
             value_pin(program, check_start(program, operand_value(lowering, 1), length, taken));
@@ -95,7 +106,7 @@ static Value *update_slice(IrProgram *program, Value *x, int axis, Value *start,
     const Size *length = x->shape.sizes[axis], *taken = update->shape.sizes[axis];
     Value *zero = value_integer(program, DT_I64, 0);
     start = check_start(program, start, length, taken);
-    Value *place = value_count_along(program, x->shape.rank, axis, length);
+    Value *place = value_iota(program, x->shape.rank, axis, length);
     place = value_binary(program, OP_SUB, place, start);
     Value *inside = value_binary(program, OP_LT, place, value_size(program, taken));
     inside = value_binary(program, OP_AND, inside, value_binary(program, OP_GE, place, zero));
@@ -105,7 +116,7 @@ static Value *update_slice(IrProgram *program, Value *x, int axis, Value *start,
 
 /* The nth true element of the mask takes the nth row of `values`; the others read a spare row.
  * If the counts differ, every element asks for a row that is not there. */
-static Value *deal_rows(IrProgram *program, Value *mask, Value *values) {
+static Value *rows_for_true_elements(IrProgram *program, Value *mask, Value *values) {
     SizePool *sizes = program->sizes;
     const Size *rows = values->shape.sizes[0], *one = size_constant(sizes, 1);
     Value *ones = value_cast(program, mask, DT_I64);
@@ -124,7 +135,7 @@ static Value *put_by_mask(IrProgram *program, Value *x, Value *mask, Value *valu
     Shape rows = shape_merge(program->sizes, &x->shape, 0, mask->shape.rank);
     mask = value_reshape(program, mask, &(Shape){1, {rows.sizes[0]}});
     if (values->shape.rank == rows.rank && !size_is(values->shape.sizes[0], 1))
-        values = deal_rows(program, mask, values);
+        values = rows_for_true_elements(program, mask, values);
 
     Shape column = mask->shape;
     while (column.rank < rows.rank)

@@ -1,3 +1,10 @@
+/* Lowers the nodes in graph order, each by the function that its row of ops.def names. For bf16
+ * y = sum(x, axis 1), where x is [n, 64]:
+ *
+ *     lower_reduction   casts x to f32, and reduces it      f32[n, 1]
+ *     lower_node        casts and reshapes that to y's type  bf16[n]
+ *
+ * So a lowering may work in a wider dtype, and its op still rounds once. */
 #include "codegen/lower/lowering.h"
 #include "graph/unsupported.h"
 
@@ -10,8 +17,8 @@ Value *widen(IrProgram *program, Value *x) {
     return value_cast(program, x, compute_dtype(x->dtype));
 }
 
-Value **shared_work(Lowering *lowering, Op op, const void *subject, const Size *size,
-                    const void *detail) {
+Value **memo_slot(Lowering *lowering, Op op, const void *subject, const Size *size,
+                  const void *detail) {
     uintptr_t key[] = {op, (uintptr_t)subject, (uintptr_t)size, (uintptr_t)detail,
                        (uintptr_t)lowering->program->region};
     Value **place = map_get(&lowering->shared, key, sizeof key);
@@ -22,11 +29,11 @@ Value **shared_work(Lowering *lowering, Op op, const void *subject, const Size *
 
 static Value *lower_result(Lowering *lowering) {
     const Node *node = lowering->node;
-    return lowering->later_values[node->operands[0]->id][op_traits(node->op)->result_index];
+    return lowering->extra_results[node->operands[0]->id][op_traits(node->op)->result_index];
 }
 
-void give_result(Lowering *lowering, int index, Value *elements) {
-    Value ***values = &lowering->later_values[lowering->node->id];
+void set_extra_result(Lowering *lowering, int index, Value *elements) {
+    Value ***values = &lowering->extra_results[lowering->node->id];
     if (!*values)
         *values = NEW_ARRAY(lowering->program->arena, Value *, MAX_RESULTS);
     (*values)[index] = elements;
@@ -45,7 +52,7 @@ static void lower_node(Lowering *lowering, const Node *node) {
     IrProgram *program = lowering->program;
     lowering->node = program->node = node;
     if (node->requirements)
-        value_add(program, (Value){VALUE_REQUIRE}, NULL, 0);
+        value_create(program, (Value){VALUE_REQUIRE}, NULL, 0);
     if (op_traits(node->op)->composite)
         return; /* graph_expand kept it only for its requirements */
 
@@ -83,8 +90,8 @@ static Status lower_nodes(void *context, Error *error) {
     find_siblings(lowering);
     for (int i = 0; i < lowering->graph->nodes.count; i++)
         lower_node(lowering, lowering->graph->nodes.items[i]);
-    lower_waiting_sinks(lowering);
-    find_successors(lowering->program);
+    lower_deferred_sinks(lowering);
+    find_next_states(lowering->program);
     return DTYPEC_OK;
 }
 
@@ -95,7 +102,7 @@ Status lower_graph(Arena *arena, const Graph *graph, Target target, const Layout
     **program = (IrProgram){arena, graph->sizes, .symbols = {arena}, .target = target};
     Lowering lowering = {
         graph, target, *program, .sources = {arena}, .shared = {arena}, .layouts = layouts};
-    lowering.later_values = NEW_ARRAY(arena, Value **, graph->nodes.count);
+    lowering.extra_results = NEW_ARRAY(arena, Value **, graph->nodes.count);
     lowering.values = NEW_ARRAY(arena, Value *, graph->nodes.count);
 
     Status status = guard(lower_nodes, &lowering, error);

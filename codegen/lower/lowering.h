@@ -13,9 +13,9 @@ typedef struct {
     const Layouts *layouts;
     const Node *node;           /* being lowered */
     Value **values;             /* by node id */
-    Value ***later_values;      /* by node id and index: see give_result */
+    Value ***extra_results;     /* by node id and index: see set_extra_result */
     Map sources;                /* by op and name */
-    Map shared;                 /* work that several nodes need: see shared_work */
+    Map shared;                 /* work that several nodes need: see memo_slot */
     bool *in_place;             /* by node id: a write that may overwrite its operand, a state */
     struct Siblings **siblings; /* by node id: see codegen/lower/weights.c */
     int draws;
@@ -31,7 +31,7 @@ typedef struct {
 Value *operand_value(const Lowering *lowering, int index);
 
 /* Sets the elements of a result after the first, of a node that has several. */
-void give_result(Lowering *lowering, int index, Value *elements);
+void set_extra_result(Lowering *lowering, int index, Value *elements);
 
 /* The value of a node that depends on parameters alone, and may come later in the graph. */
 Value *lower_early(Lowering *lowering, const Node *node);
@@ -41,15 +41,15 @@ Value *widen(IrProgram *program, Value *x);
 
 /* A memo slot for a value that depends only on the four arguments. It holds NULL until the caller
  * fills it in. Slots are not shared across regions. */
-Value **shared_work(Lowering *lowering, Op op, const void *subject, const Size *size,
-                    const void *detail);
+Value **memo_slot(Lowering *lowering, Op op, const void *subject, const Size *size,
+                  const void *detail);
 
 static inline unsigned axis_bit(int axis) {
     return 1U << (axis & 31);
 }
 
-/* Each returns the node's elements in order. The caller rounds them to its dtype, and gives
- * them its shape. */
+/* The lowerings that ops.def names. Each returns the node's elements in row-major order, in any
+ * dtype and shape: lower_node casts and reshapes them. */
 Value *lower_source(Lowering *lowering);
 Value *lower_map(Lowering *lowering);
 Value *lower_elementwise(Lowering *lowering);
@@ -71,8 +71,8 @@ Value *lower_scatter(Lowering *lowering);
 Value *lower_collective(Lowering *lowering);
 void lower_barrier(Lowering *lowering);
 
-/* Channels-last layouts: see layout.c. follow_layout gives the node's result the layout of its
- * operands. */
+/* Channels-last layouts: see channels_last.c. follow_layout gives the node's result the layout of
+ * its operands. */
 const int *channels_last_order(int rank);
 Value *channels_to_end(IrProgram *program, Value *x);
 Value *channels_from_end(IrProgram *program, Value *x);
@@ -85,25 +85,24 @@ Value *follow_layout(Lowering *lowering, Value *result);
  * returns `x`. */
 Value *take_shard(Lowering *lowering, Value *x);
 
-/* See arguments.c. The second gives `x` with its axes in the order in which the sink stores them.
- */
+/* See arguments.c. in_sink_layout permutes `x` into the order in which the output is stored. */
 Value *lower_named_source(Lowering *lowering);
 Value *in_sink_layout(const Lowering *lowering, const Node *sink, Value *x);
 
 /* Sinks and control flow, which set `values` themselves. */
 void lower_statement(Lowering *lowering);
-void lower_waiting_sinks(Lowering *lowering);
+void lower_deferred_sinks(Lowering *lowering);
 void lower_assertion(Lowering *lowering);
 
 /* Opens a loop that the graph does not have, from 0 to `end` in blocks of `step`. Returns the start
  * of a block, and its length in `*count`. Only what is written into a variable may be used after
- * the loop. */
+ * the loop. See block_loop.c. */
 const Size *open_loop(IrProgram *program, const char *name, const Size *step, const Size *end,
                       const Size **count);
 void close_loop(IrProgram *program);
 
-/* A symbol that stands for `size` in such a loop, where that is from `least` to `most`. */
-const Size *let(IrProgram *program, const Size *size, int64_t least, const Size *most);
+/* A symbol that each trip of such a loop sets to `size`, which is from `least` to `most`. */
+const Size *bind_loop_size(IrProgram *program, const Size *size, int64_t least, const Size *most);
 
 /* Fills in `siblings` before any node is lowered, and lowers a layer that has an entry there. */
 void find_siblings(Lowering *lowering);
@@ -112,21 +111,20 @@ Value *lower_with_siblings(Lowering *lowering);
 /* Fills in `in_place`, before any node is lowered. */
 void find_writes_in_place(Lowering *lowering);
 
-/* Gives each state its `successor`, after the last node. */
-void find_successors(IrProgram *program);
+/* After the last node: sets each state's `overwritten_by` to its next value, as a candidate for
+ * fusion to confirm. */
+void find_next_states(IrProgram *program);
 
 /* As value_reduce, but a split reduction if there are few results. split_reduce_columns reduces the
  * last axis of a view whose other axes are contiguous in memory. */
 Value *split_reduce(IrProgram *program, Op op, Value *x, unsigned axes);
 Value *split_reduce_columns(IrProgram *program, Op op, Value *x);
 
+/* A mean whose sum is made by `reduce`, which is value_reduce or split_reduce. */
 typedef Value *Reducer(IrProgram *program, Op op, Value *x, unsigned axes);
 Value *mean_by(IrProgram *program, Reducer *reduce, Value *x, unsigned axes);
 
-/* Along the last axis. Without `centre` it is an RMS norm. */
-Value *normalize(IrProgram *program, Value *x, bool centre, double eps);
-Value *divide_by_deviation(IrProgram *program, Value *x, Value *variance, double eps);
-
+/* Inclusive prefix sums. */
 Value *running_sum(IrProgram *program, Value *x, int axis);
 
 /* a[..., m, k] times b[..., k, n], where the leading axes broadcast. The result has the

@@ -1,6 +1,21 @@
 /* Layer, RMS, batch and group norms. */
 #include "codegen/lower/lowering.h"
 
+static Value *inverse_deviation(IrProgram *program, Value *variance, double eps) {
+    variance = value_binary(program, OP_ADD, variance, value_real(program, variance->dtype, eps));
+    return value_unary(program, OP_RSQRT, variance);
+}
+
+/* Along the last axis. Without `centre` it is an RMS norm. The variance is taken from the centred
+ * values, because mean(x * x) - mean(x) * mean(x) would lose digits by cancellation. */
+static Value *normalize(IrProgram *program, Value *x, bool centre, double eps) {
+    unsigned last = axis_bit(x->shape.rank - 1);
+    if (centre)
+        x = value_binary(program, OP_SUB, x, mean_by(program, value_reduce, x, last));
+    Value *variance = mean_by(program, value_reduce, value_binary(program, OP_MUL, x, x), last);
+    return value_binary(program, OP_MUL, x, inverse_deviation(program, variance, eps));
+}
+
 static Value *normalize_groups(IrProgram *program, Value *x, int groups, double eps) {
     SizePool *sizes = program->sizes;
     Shape rows = x->shape;
@@ -23,11 +38,6 @@ static Value *group_means(IrProgram *program, Value *x, int groups) {
     Value *terms = value_size(program, size_multiply(sizes, x->shape.sizes[1], by_group.sizes[2]));
     Value *means = value_binary(program, OP_DIV, sums, value_cast(program, terms, x->dtype));
     return value_reshape(program, value_expand(program, means, &by_group), &by_channel);
-}
-
-static Value *inverse_deviation(IrProgram *program, Value *variance, double eps) {
-    variance = value_binary(program, OP_ADD, variance, value_real(program, variance->dtype, eps));
-    return value_unary(program, OP_RSQRT, variance);
 }
 
 /* It takes three passes over x. The centred values are computed in two of them, not stored. */

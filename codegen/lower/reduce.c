@@ -1,4 +1,4 @@
-/* Reductions, and the ops built from them: softmax, norms and losses. */
+/* Reductions, and the ops built from them: softmax and cross-entropy. Norms are in norm.c. */
 #include "codegen/lower/lowering.h"
 
 static unsigned all_axes(const Value *x) {
@@ -31,7 +31,7 @@ static Value *argmax(IrProgram *program, Value *x, int axis) {
     Value *top = value_reduce(program, OP_MAXIMUM, x, axis_bit(axis));
     Value *is_top = value_binary(program, OP_EQ, x, top);
     is_top = value_binary(program, OP_OR, is_top, value_unary(program, OP_ISNAN, x));
-    Value *places = value_count_along(program, x->shape.rank, axis, x->shape.sizes[axis]);
+    Value *places = value_iota(program, x->shape.rank, axis, x->shape.sizes[axis]);
     bool is_short = size_range(x->shape.sizes[axis]).high <= INT32_MAX; /* and so half the work */
     DType dtype = is_short ? DT_I32 : DT_I64;
     Value *nowhere = value_integer(program, dtype, is_short ? INT32_MAX : INT64_MAX);
@@ -104,22 +104,6 @@ Value *lower_softmax(Lowering *lowering) {
     return softmax(program, x, one_axis(x, node->attributes.axis), node->op == OP_LOG_SOFTMAX);
 }
 
-/* ---- Norms -------------------------------------------------------------------------------- */
-
-Value *divide_by_deviation(IrProgram *program, Value *x, Value *variance, double eps) {
-    variance = value_binary(program, OP_ADD, variance, value_real(program, x->dtype, eps));
-    return value_binary(program, OP_MUL, x, value_unary(program, OP_RSQRT, variance));
-}
-
-/* The variance is of the centred values, which loses no digits. */
-Value *normalize(IrProgram *program, Value *x, bool centre, double eps) {
-    unsigned last = axis_bit(x->shape.rank - 1);
-    if (centre)
-        x = value_binary(program, OP_SUB, x, mean_by(program, value_reduce, x, last));
-    return divide_by_deviation(program, x, mean_by(program, value_reduce, square(program, x), last),
-                               eps);
-}
-
 /* ---- Losses ------------------------------------------------------------------------------- */
 
 static Value *reduce_losses(IrProgram *program, Reducer *reduce, Value *losses,
@@ -143,8 +127,7 @@ static Value *pick_class(IrProgram *program, const Exponentials *parts, Value *c
         return value_binary(program, OP_SUB, value_gather(program, x, axis, classes), parts->top);
     const Size *count = x->shape.sizes[axis];
     DType dtype = size_range(count).high <= INT32_MAX ? DT_I32 : DT_I64;
-    Value *places =
-        value_cast(program, value_count_along(program, x->shape.rank, axis, count), dtype);
+    Value *places = value_cast(program, value_iota(program, x->shape.rank, axis, count), dtype);
     Value *is_class = value_binary(program, OP_EQ, places, value_cast(program, classes, dtype));
     Value *picked =
         value_where(program, is_class, parts->shifted, value_real(program, x->dtype, 0));
@@ -155,20 +138,20 @@ static Value *class_loss(IrProgram *program, const Attributes *loss, Value *x, V
     const Size *class_count = x->shape.sizes[loss->axis];
     Shape shape = shape_insert(&classes->shape, loss->axis, size_constant(program->sizes, 1));
     classes = value_reshape(program, value_cast(program, classes, DT_I64), &shape);
-    Value *counts = value_binary(program, OP_NE, classes, value_size(program, loss->value));
-    classes = value_where(program, counts, classes, value_integer(program, DT_I64, 0));
+    Value *is_counted = value_binary(program, OP_NE, classes, value_size(program, loss->value));
+    classes = value_where(program, is_counted, classes, value_integer(program, DT_I64, 0));
     classes = value_check_index(program, classes, class_count, false);
 
     Exponentials parts = exponentials(program, x, axis_bit(loss->axis));
     Value *losses = value_unary(program, OP_LOG, parts.total);
     losses =
         value_binary(program, OP_SUB, losses, pick_class(program, &parts, classes, loss->axis));
-    losses = value_where(program, counts, losses, value_real(program, x->dtype, 0));
+    losses = value_where(program, is_counted, losses, value_real(program, x->dtype, 0));
     if (loss->reduction != DT_MEAN)
         return reduce_losses(program, value_reduce, losses, loss->reduction);
 
     Value *counted =
-        reduce_losses(program, value_reduce, value_cast(program, counts, DT_I64), DT_SUM);
+        reduce_losses(program, value_reduce, value_cast(program, is_counted, DT_I64), DT_SUM);
     Value *total = reduce_losses(program, value_reduce, losses, DT_SUM);
     return value_binary(program, OP_DIV, total, value_cast(program, counted, total->dtype));
 }

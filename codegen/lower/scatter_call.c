@@ -11,8 +11,8 @@ enum {
     TINY_SOURCE = 256, /* in elements */
 };
 
-/* x as [outer, extent, inner], round the axis. */
-static Shape round_axis(SizePool *sizes, const Shape *shape, int axis) {
+/* The shape as [outer, extent, inner]: the axes before `axis`, that axis, and those after it. */
+static Shape split_at_axis(SizePool *sizes, const Shape *shape, int axis) {
     Shape merged = shape_merge(sizes, shape, axis + 1, shape->rank);
     return shape_merge(sizes, &merged, 0, axis);
 }
@@ -30,8 +30,8 @@ static Strided flat_targets(IrProgram *program, Value *targets) {
 }
 
 static void take_slices(IrProgram *program, const Scatter *scatter, Call *call) {
-    Shape x = round_axis(program->sizes, &scatter->x->shape, scatter->axis);
-    Shape source = round_axis(program->sizes, &scatter->source->shape, scatter->axis);
+    Shape x = split_at_axis(program->sizes, &scatter->x->shape, scatter->axis);
+    Shape source = split_at_axis(program->sizes, &scatter->source->shape, scatter->axis);
     call->operands[SCATTER_TARGETS] = flat_targets(program, scatter->list);
     call->operands[SCATTER_SOURCE] =
         strided_operand(program, value_reshape(program, scatter->source, &source), 2);
@@ -48,7 +48,7 @@ static Value *positions(IrProgram *program, const Scatter *scatter) {
     for (int axis = 0; axis < shape->rank; axis++) {
         Value *coordinate = axis == scatter->axis
                                 ? scatter->index
-                                : value_count_along(program, shape->rank, axis, shape->sizes[axis]);
+                                : value_iota(program, shape->rank, axis, shape->sizes[axis]);
         if (position) {
             Value *extent = value_size(program, scatter->x->shape.sizes[axis]);
             position = value_binary(program, OP_MUL, position, extent);
@@ -75,7 +75,7 @@ static void take_elements(IrProgram *program, const Scatter *scatter, Call *call
 }
 
 static bool has_wide_slices(IrProgram *program, const Scatter *scatter) {
-    const Size *inner = round_axis(program->sizes, &scatter->x->shape, scatter->axis).sizes[2];
+    const Size *inner = split_at_axis(program->sizes, &scatter->x->shape, scatter->axis).sizes[2];
     return scatter->list && size_range(inner).high >= SLICE_BYTES / dtype_bytes(scatter->x->dtype);
 }
 

@@ -83,7 +83,7 @@ Value *running_sum(IrProgram *program, Value *x, int axis) {
         return from_rows(program, rows, x, axis);
     }
     x = value_move_axis(program, x, axis, last);
-    x = value_add(program, (Value){VALUE_SCAN, x->dtype, x->shape}, &x, 1);
+    x = value_create(program, (Value){VALUE_SCAN, x->dtype, x->shape}, &x, 1);
     return value_move_axis(program, x, last, axis);
 }
 
@@ -104,11 +104,11 @@ static Value *call_top_k(IrProgram *program, Value *x, int axis, const Size *k) 
     return places;
 }
 
-/* Likewise. */
+/* The same indices, from a generated kernel. */
 static Value *top_k_serially(IrProgram *program, Value *x, int axis, const Size *k) {
     Value *rows = value_pin(program, as_rows(program, widen(program, x), axis));
     Value draft = {VALUE_TOP_K, DT_I64, {2, {rows->shape.sizes[0], k}}};
-    return value_add(program, draft, &rows, 1);
+    return value_create(program, draft, &rows, 1);
 }
 
 Value *lower_top_k(Lowering *lowering) {
@@ -117,16 +117,16 @@ Value *lower_top_k(Lowering *lowering) {
     IrProgram *program = lowering->program;
     int axis = node->attributes.axis;
     if (!x->shape.rank) {
-        give_result(lowering, 1, value_integer(program, DT_I64, 0));
+        set_extra_result(lowering, 1, value_integer(program, DT_I64, 0));
         return x;
     }
     const Size *k = node->shape.sizes[axis];
     bool is_call = can_call_top_k(program->target, x, axis);
-    Value **top_k = shared_work(lowering, OP_TOPK, x, k, size_constant(program->sizes, axis));
+    Value **top_k = memo_slot(lowering, OP_TOPK, x, k, size_constant(program->sizes, axis));
     if (!*top_k)
         *top_k = (is_call ? call_top_k : top_k_serially)(program, x, axis, k);
     Value *indices = from_rows(program, *top_k, x, axis);
-    give_result(lowering, 1, indices);
+    set_extra_result(lowering, 1, indices);
     return is_call ? from_rows(program, (*top_k)->call->second.value, x, axis)
                    : value_gather(program, x, axis, indices);
 }

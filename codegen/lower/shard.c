@@ -54,7 +54,7 @@ static bool look_through(const Value *x, Shard *shard) {
     return true;
 }
 
-/* The source that `x` is a shard of, but for casts; or NULL. */
+/* The parameter that `x` is a shard of, looking through casts; or NULL. */
 static const Value *find_param(const Value *x, Shard *shard) {
     if (!x->invariant || !is_fixed(&x->shape))
         return NULL;
@@ -88,7 +88,7 @@ static Value *source_for(Lowering *lowering, const Value *param, const Shape *sh
     Value draft = {VALUE_SOURCE, param->dtype, *shape};
     draft.shard = arena_copy(program->arena, shard, sizeof *shard);
     program->node = param->node;
-    source = value_add(program, draft, NULL, 0);
+    source = value_create(program, draft, NULL, 0);
     program->node = lowering->node;
     map_put(&lowering->sources, key.bytes, key.length, source);
     return source;

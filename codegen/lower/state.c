@@ -1,5 +1,9 @@
-/* Finds the states whose next value can be written in place. Any other next value is copied over
- * its state when the run has ended. */
+/* Finds the states whose next value can be written in place. There are two cases:
+ *
+ *     set_state(update_slice(cache, start, k))   a sparse write: find_writes_in_place
+ *     set_state(add(total, x))                   a dense one: find_next_states, and then fusion
+ *
+ * Any other next value is copied over its state when the run has ended. */
 #include <string.h>
 
 #include "codegen/lower/lowering.h"
@@ -66,12 +70,12 @@ void find_writes_in_place(Lowering *lowering) {
 }
 
 /* Whether a dense next value can take the state's memory depends on the order of the kernels that
- * read the state, so fusion has the last word. */
-void find_successors(IrProgram *program) {
+ * read the state, so fusion decides: see can_overwrite in fuse/fuse.c. */
+void find_next_states(IrProgram *program) {
     Map states = {program->arena}, uses = {program->arena};
     for (int id = 0; id < program->values.count; id++) {
         Value *value = program->values.items[id];
-        value->heeds_faults = value->overwrites && program->can_fault;
+        value->skips_after_fault = value->overwrites && program->can_fault;
         if (value->kind == VALUE_SOURCE && value->node->op == OP_STATE)
             map_put_string(&states, value->node->attributes.name, value);
         if (value->kind != VALUE_STATEMENT || value->op != OP_SET_STATE)

@@ -102,7 +102,7 @@ Value *lower_pool(Lowering *lowering) {
 /* ---- Convolution -------------------------------------------------------------------------- */
 
 typedef struct {
-    Value *x, *weight, *bias; /* as the graph has them, but that x always has a batch axis */
+    Value *x, *weight, *bias; /* as in the graph, except that x always has a batch axis */
     Shape result;             /* likewise */
 } Convolution;
 
@@ -158,7 +158,7 @@ static Value *convolve_by_patches(Lowering *lowering, Convolution conv) {
         return multiply_patches(lowering, &conv);
 
     Value draft = {VALUE_VARIABLE, lowering->node->dtype, conv.result};
-    Value *result = value_add(program, draft, NULL, 0);
+    Value *result = value_create(program, draft, NULL, 0);
     const Size *first =
         open_loop(program, "images", size_constant(program->sizes, most), images, count);
     conv.x = value_slice(program, conv.x, 0, first, *count, 1);
@@ -216,8 +216,9 @@ static Value *convolve_depthwise(Lowering *lowering, const Convolution *conv) {
     return channels_last ? channels_from_end(program, x) : x;
 }
 
-/* Otherwise x is its own patches, and the result comes out in planes. But cuBLASLt cannot add a
- * bias to that. */
+/* Whether a pointwise convolution should be a linear layer, with a channels-last result. The other
+ * way is weight times x, which needs no im2col copy and keeps the result channels-first. But
+ * cuBLASLt cannot add a bias to that. */
 static bool suits_linear_layer(const Lowering *lowering, const Convolution *conv) {
     Shape flat = shape_merge(lowering->program->sizes, &conv->result, 2, conv->result.rank);
     return is_channels_last(lowering, conv->x) || size_is(flat.sizes[2], 1) ||
@@ -309,7 +310,8 @@ static Value *convolve_by_call(Lowering *lowering, const Convolution *conv, DTyp
     return cast_images(program, result, lowering->node->dtype, in_planes);
 }
 
-/* The CPU's depthwise call adds a window's terms in order. A generated kernel takes blocks. */
+/* The CPU's depthwise call adds a window's terms in order, which is inaccurate for a long window. A
+ * generated kernel sums them in blocks. */
 static bool has_long_window(const Lowering *lowering, const Convolution *conv) {
     enum { MAX_PLAIN_TAPS = 1024 };
     const Shape *filters = &conv->weight->shape;

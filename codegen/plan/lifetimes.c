@@ -1,4 +1,12 @@
-/* Finds each buffer's live range. Sizes are not known yet, so the runtime assigns the offsets. */
+/* Finds each buffer's live range, from the first step that uses it to the last:
+ *
+ *     0  a = f(x)      a is live in steps 0 to 3, since the loop's next trip reads it again
+ *     1  loop
+ *     2  b = g(a)      b is live in step 2 alone, unless a later step reads it
+ *     3  repeat
+ *
+ * An output is live to the end of the run. Sizes are not known yet, so the runtime assigns the
+ * offsets: see runtime/packing.c. */
 #include "codegen/plan/plan.h"
 
 typedef struct {

@@ -77,12 +77,12 @@ static void add_variant(Planner *planner, Step *step, const Kernel *kernel, Kern
     Plan *plan = planner->plan;
     if (kernel)
         variant.function =
-            find_function(planner, variant.schedule.is_lazy ? &plan->variants : &plan->source,
+            find_function(planner, variant.schedule.is_lazy ? &plan->lazy_source : &plan->source,
                           kernel_ops(kernel, "_", OPS_IN_A_NAME),
                           kernel_ops(kernel, ", ", OP_COUNT), variant.text);
     else
-        variant.function =
-            find_function(planner, &plan->deferred, "decode", step->fused->ops, variant.text);
+        variant.function = find_function(planner, &plan->decoding_source, "decode",
+                                         step->decoding->ops, variant.text);
     variant.text = NULL;
     KEEP_ITEMS(planner->arena, &variant.arguments);
     schedule_keep(planner->arena, &variant.schedule);
@@ -282,25 +282,25 @@ static void plan_value(Planner *planner, Value *value) {
         add_statement(planner, value);
 }
 
-/* Size checks go first, then the fused launch, and then the steps that it replaces, as a fallback.
- * If it accepts every size, the fallback is left out. */
-static void plan_fused(Planner *planner, const FusedLaunch *fused) {
+/* Size checks go first, then the decoding launch, and then the steps that it replaces, as a
+ * fallback. If it accepts every size, the fallback is left out. */
+static void plan_decoding(Planner *planner, const DecodingLaunch *decoding) {
     Plan *plan = planner->plan;
-    Value *const *first = &plan->program->values.items[fused->first->id];
-    Value *const *last = &plan->program->values.items[fused->last->id];
+    Value *const *first = &plan->program->values.items[decoding->first->id];
+    Value *const *last = &plan->program->values.items[decoding->last->id];
     for (Value *const *value = first; value <= last; value++)
         if ((*value)->stored && (!value_is_step(*value) || (*value)->kind == VALUE_REQUIRE))
             plan_value(planner, *value);
         else if ((*value)->stored && !(*value)->buffer)
             give_buffer(planner, *value);
 
-    if (!plan->deferred.length)
-        text_put(&plan->deferred, kernels_decoding);
-    Step step = {STEP_FUSED, fused->first, .fused = fused};
-    add_variant(planner, &step, NULL, emit_fused(planner->scratch, fused));
+    if (!plan->decoding_source.length)
+        text_put(&plan->decoding_source, kernels_decoding);
+    Step step = {STEP_DECODING, decoding->first, .decoding = decoding};
+    add_variant(planner, &step, NULL, emit_decoding(planner->scratch, decoding));
     arena_free(planner->scratch);
     open_jump(planner, step);
-    for (Value *const *value = first; !size_is(fused->when, 1) && value <= last; value++)
+    for (Value *const *value = first; !size_is(decoding->when, 1) && value <= last; value++)
         if (value_is_step(*value) && (*value)->kind != VALUE_REQUIRE)
             plan_value(planner, *value);
     close_jump(planner, 0);
@@ -308,11 +308,11 @@ static void plan_fused(Planner *planner, const FusedLaunch *fused) {
 
 static void plan_values(Planner *planner) {
     const IrProgram *program = planner->plan->program;
-    FusedLaunches fused = find_fused_launches(program, planner->cached_steps.arena);
+    DecodingLaunches decoding = find_decoding_launches(program, planner->cached_steps.arena);
     for (int id = 0, next = 0; id < program->values.count; id++) {
-        if (next < fused.count && fused.items[next]->first->id == id) {
-            plan_fused(planner, fused.items[next]);
-            id = fused.items[next++]->last->id;
+        if (next < decoding.count && decoding.items[next]->first->id == id) {
+            plan_decoding(planner, decoding.items[next]);
+            id = decoding.items[next++]->last->id;
         } else if (program->values.items[id]->stored) {
             plan_value(planner, program->values.items[id]);
         }
@@ -337,8 +337,8 @@ Status plan_build_for_layouts(Arena *arena, const Graph *graph, Target target,
                     target,
                     .is_repeatable = true,
                     .source = {arena},
-                    .deferred = {arena},
-                    .variants = {arena}};
+                    .decoding_source = {arena},
+                    .lazy_source = {arena}};
     text_format(&(*plan)->source, "%s\n%s%s\n%s", kernels_types,
                 target.cuda ? kernels_cuda : kernels_cpu, target.cuda ? "" : kernels_cpu_maths,
                 kernels_scalar);

@@ -37,7 +37,7 @@ typedef struct Buffer {
 typedef enum {
     STEP_KERNEL,
     STEP_CALL,       /* `value` is the call */
-    STEP_FUSED,      /* if the sizes allow, does the steps up to `target` in one launch */
+    STEP_DECODING,   /* if the sizes allow, does the steps up to `target` in one launch */
     STEP_COLLECTIVE, /* `value` is the collective, or the barrier */
     STEP_ASSIGN,     /* from operand 1 of `value` to operand 0 */
     STEP_REQUIRE,    /* the node's requirements, or an assertion of `value->size` */
@@ -59,9 +59,9 @@ typedef struct {
 
     ARRAY(Buffer *) buffers; /* that it reads or writes */
 
-    const struct FusedLaunch *fused; /* without its kernels */
-    const Kernel *kernel;            /* its outline only: no indices or instructions */
-    ARRAY(KernelVariant) variants;   /* the first that suits the run's sizes is used */
+    const struct DecodingLaunch *decoding; /* without its kernels */
+    const Kernel *kernel;                  /* its outline only: no indices or instructions */
+    ARRAY(KernelVariant) variants;         /* the first that suits the run's sizes is used */
 } Step;
 
 typedef ARRAY(Step) Steps;
@@ -81,9 +81,9 @@ typedef struct {
 
     ARRAY(GeneratedFunction *) functions;
     int max_arguments;
-    Text source;   /* the prelude and the functions that are compiled with the model */
-    Text deferred; /* the decoding kernels, which are compiled together when one is first needed */
-    Text variants; /* the lazy variants, each of which is compiled alone */
+    Text source;          /* the prelude, and the functions that are compiled at once */
+    Text decoding_source; /* compiled as a whole, when a decoding kernel is first needed */
+    Text lazy_source;     /* the lazy variants, each of which is compiled alone */
 } Plan;
 
 /* Adds sizes to the graph's pool. */
@@ -99,9 +99,10 @@ void plan_find_lifetimes(Arena *arena, Plan *plan);
 /* The minimum memory traffic of a kernel or call at these sizes, in bytes. */
 double step_traffic(const Step *step, const int64_t *symbols);
 
-/* For people. Steps that do the same work have the same label. */
+/* For people. Steps that do the same work have the same label. If call_label's `symbols` is NULL,
+ * run-time sizes are shown by name. */
 const char *step_label(Arena *arena, const Step *step, const int64_t *symbols);
-const char *call_label(Arena *arena, const Call *call, const int64_t *symbols); /* or NULL */
+const char *call_label(Arena *arena, const Call *call, const int64_t *symbols);
 void plan_print(Text *text, const Plan *plan);
 
 #endif

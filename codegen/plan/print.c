@@ -51,9 +51,9 @@ static void print_kernel(Text *text, const Step *step) {
     print_arguments(text, step);
 }
 
-static void print_fused(Text *text, const Step *step) {
-    text_format(text, "kernel %s: %s", step->variants.items->function->name, step->fused->ops);
-    if (!size_is(step->fused->when, 1))
+static void print_decoding(Text *text, const Step *step) {
+    text_format(text, "kernel %s: %s", step->variants.items->function->name, step->decoding->ops);
+    if (!size_is(step->decoding->when, 1))
         text_format(text, " (for a few rows, in place of the steps before %d)", step->target);
     text_put(text, "\n");
     print_arguments(text, step);
@@ -114,7 +114,7 @@ static void print_step(Text *text, const Step *step) {
         text_format(text, "%s one row: ", step->kind == STEP_CALL ? "unless there is" : "for");
     switch (step->kind) {
     case STEP_KERNEL: print_kernel(text, step); return;
-    case STEP_FUSED: print_fused(text, step); return;
+    case STEP_DECODING: print_decoding(text, step); return;
     case STEP_REQUIRE: print_requirements(text, value); return;
     case STEP_CALL:
         text_put(text, call_label(arena, value->call, NULL));

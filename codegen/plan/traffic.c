@@ -43,8 +43,8 @@ static double call_traffic(const Call *call, const int64_t *symbols) {
 double step_traffic(const Step *step, const int64_t *symbols) {
     if (step->kind == STEP_CALL)
         return call_traffic(step->value->call, symbols);
-    if (step->kind == STEP_FUSED)
-        return evaluate(step->fused->traffic, symbols);
+    if (step->kind == STEP_DECODING)
+        return evaluate(step->decoding->traffic, symbols);
     if (!step->kernel)
         return 0;
     double bytes = 0;
@@ -64,9 +64,9 @@ const char *step_label(Arena *arena, const Step *step, const int64_t *symbols) {
                             kernel_ops(step[1].kernel, ", ", OP_COUNT));
     if (step->kind == STEP_CALL)
         return call_label(arena, step->value->call, symbols);
-    if (step->kind == STEP_FUSED)
+    if (step->kind == STEP_DECODING)
         return arena_format(arena, "k%d: %s", step->variants.items->function->index,
-                            step->fused->ops);
+                            step->decoding->ops);
     if (!step->kernel)
         return op_name(step->value->node->op);
     return arena_format(arena, "k%d: %s", step->variants.items->function->index,

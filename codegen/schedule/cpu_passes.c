@@ -1,3 +1,6 @@
+/* Starts from passes that carry every value which a later pass needs, and then recomputes the cheap
+ * ones instead. In a layer norm, x is one load and x - mean is one more op, so neither is carried.
+ * In a softmax, exp(x - max) is costly, and is carried in a scratch row. */
 #include "codegen/schedule/cpu_passes.h"
 
 static Instruction *only_varying_operand(const Instruction *instruction) {

@@ -1,3 +1,13 @@
+/* A forward pass gives each instruction a slope: how much it grows from one column to the next,
+ * within a segment.
+ *
+ *     column * 2      2
+ *     column % 64     1, with a boundary where it wraps
+ *     column / 64     0, with the same boundary
+ *     column < 100    0, with a boundary at 100
+ *     x[column]       none
+ *
+ * A backward pass then puts whatever has slope 0 in the head, and the rest in the body. */
 #include "codegen/schedule/cpu_segments.h"
 
 #include <stdlib.h>

@@ -62,7 +62,7 @@ static bool is_large(const Kernel *kernel, const Instruction *access) {
     return access->variance & VARIES_BY_ROW || size_is(kernel->rows, 1);
 }
 
-static bool moves_in_order(const Lanes *lanes, const Instruction *access) {
+static bool is_large_and_contiguous(const Lanes *lanes, const Instruction *access) {
     LanePattern pattern = lanes->patterns[access->id];
     return (pattern == LANES_ALIGNED || pattern == LANES_UNALIGNED) &&
            access->kind != INSTRUCTION_DIGIT && is_large(lanes->kernel, access);
@@ -74,7 +74,7 @@ static int natural_width(const Kernel *kernel, bool may_assume) {
     int widest = 0;
     for (int id = 0; id < kernel->instructions.count; id++) {
         const Instruction *access = kernel->instructions.items[id];
-        if (moves_in_order(pairs, access) && dtype_bytes(access->dtype) > widest)
+        if (is_large_and_contiguous(pairs, access) && dtype_bytes(access->dtype) > widest)
             widest = dtype_bytes(access->dtype);
     }
     return widest ? VECTOR_BYTES / widest : 1;
@@ -82,12 +82,12 @@ static int natural_width(const Kernel *kernel, bool may_assume) {
 
 /* Whether a contiguous access that narrower vectors could take whole is taken lane by lane, which
  * wastes sectors. */
-static bool breaks_a_stream(const Lanes *lanes) {
+static bool scalarizes_contiguous_access(const Lanes *lanes) {
     const Kernel *kernel = lanes->kernel;
     const Lanes *pairs = lanes_find((Lanes){kernel, 2, kernel->column, NULL, lanes->may_assume});
     for (int id = 0; id < kernel->instructions.count; id++) {
         const Instruction *access = kernel->instructions.items[id];
-        if (moves_in_order(pairs, access) && lanes->patterns[id] == LANES_VARYING)
+        if (is_large_and_contiguous(pairs, access) && lanes->patterns[id] == LANES_VARYING)
             return true;
     }
     return false;
@@ -124,13 +124,14 @@ static Schedule schedule_of(const Lanes *lanes, bool is_peeled) {
 static Schedule aligned_schedule(const Kernel *kernel, int width, bool may_assume) {
     for (;; width /= 2) {
         Lanes *lanes = lanes_find((Lanes){kernel, width, kernel->column, NULL, may_assume});
-        if (width == 1 || (lanes_divide(lanes, kernel->columns) &&
-                           !lanes_have_unaligned_access(lanes) && !breaks_a_stream(lanes)))
+        if (width == 1 ||
+            (lanes_divide(lanes, kernel->columns) && !lanes_have_unaligned_access(lanes) &&
+             !scalarizes_contiguous_access(lanes)))
             return schedule_of(lanes, false);
     }
 }
 
-static bool is_known_at_once(const Kernel *kernel, const Index *index) {
+static bool is_known_before_reductions(const Kernel *kernel, const Index *index) {
     for (int i = 0; i < index->count; i++) {
         const Instruction *instruction = kernel_atom(kernel, index->terms[i].atom);
         if (instruction && instruction->level)
@@ -147,7 +148,7 @@ static const Instruction *find_anchor(const Kernel *kernel) {
         const Instruction *access = kernel->instructions.items[id];
         bool is_store = access->kind == INSTRUCTION_STORE;
         if (kernel_is_sequential(kernel, access) && is_large(kernel, access) &&
-            is_known_at_once(kernel, access->index) &&
+            is_known_before_reductions(kernel, access->index) &&
             (!anchor || (is_store && anchor->kind != INSTRUCTION_STORE)))
             anchor = access;
     }
@@ -206,7 +207,7 @@ static Schedule general_schedule(const Kernel *kernel, int64_t longest) {
     const Instruction *anchor = find_anchor(kernel);
     if (anchor && longest >= shortest_peeled_row(kernel)) {
         Schedule peeled = peeled_schedule(kernel, natural, anchor);
-        return breaks_a_stream(peeled.lanes) ? aligned : peeled;
+        return scalarizes_contiguous_access(peeled.lanes) ? aligned : peeled;
     }
     const Kernel *flat = flatten(kernel);
     return flat ? general_schedule(flat, INT64_MAX) : aligned;
@@ -253,13 +254,13 @@ Schedules schedules_for(const Kernel *kernel) {
 
     int64_t longest = shortest_peeled_row(kernel) - 1;
     if (general.is_peeled && longest > 0 && size_range(kernel->columns).low <= longest) {
-        Schedule brief = general_schedule(kernel, longest);
+        Schedule short_rows = general_schedule(kernel, longest);
         /* A launch of few rows takes no longer for having idle threads. */
         if (general.lanes->kernel == kernel &&
-            schedule_guard(&brief, kernel->columns, 0, longest) &&
-            schedule_guard(&brief, kernel->rows, LARGE_LAUNCH / 2, INT64_MAX)) {
-            brief.is_lazy = true;
-            add_variants(brief, &schedules);
+            schedule_guard(&short_rows, kernel->columns, 0, longest) &&
+            schedule_guard(&short_rows, kernel->rows, LARGE_LAUNCH / 2, INT64_MAX)) {
+            short_rows.is_lazy = true;
+            add_variants(short_rows, &schedules);
         }
     }
     add_variants(general, &schedules);

@@ -18,13 +18,14 @@
 
 enum { BLOCK_THREADS = 256 };
 
+/* How threads are laid over the elements. It is unrelated to a tensor's layout in memory. */
 typedef enum {
     LAYOUT_VECTORS, /* a thread for each vector */
     LAYOUT_ROWS,    /* a team for each row */
     LAYOUT_SERIAL,  /* a thread for each row */
     LAYOUT_TILES,   /* a block for each tile, which it transposes in shared memory */
     LAYOUT_SLABS,   /* a block for each slab of short rows */
-} Layout;
+} ThreadLayout;
 
 /* How a block traverses its tile along one of the two axes. A "line" is a run along that axis. */
 typedef enum {
@@ -70,7 +71,7 @@ typedef struct {
 } IndexSpan;
 
 typedef struct {
-    Layout layout;
+    ThreadLayout layout;
     int width;                  /* elements in a vector */
     const Size *rows, *columns; /* those of `lanes->kernel`, which may be rearranged */
     const Lanes *lanes;         /* NULL after schedule_keep */
@@ -85,8 +86,8 @@ typedef struct {
 
     /* For LAYOUT_ROWS. */
     bool is_persistent; /* the whole row stays in the team's registers between passes */
-    int passes;         /* if not 0, several blocks share a row, and each pass is a launch */
-    int reductions;     /* for each of these, a block then stores a partial result */
+    int launches;       /* if not 0, several blocks share a row, with a launch for each pass */
+    int reductions;     /* how many partial results each such block stores */
 
     TileShape tiling; /* for LAYOUT_TILES */
 
@@ -96,8 +97,9 @@ typedef struct {
 
     bool is_lazy; /* rarely needed, so it is compiled at its first launch */
     ARRAY(SizeGuard) guards;
-    ARRAY(IndexSpan)
-    index_spans; /* of indices that may overflow 32 bits. Set by the emitter */
+
+    /* Bounds of the indices that may overflow 32 bits. Set by the emitter. */
+    ARRAY(IndexSpan) index_spans;
 } Schedule;
 
 typedef ARRAY(Schedule) Schedules;

@@ -17,7 +17,7 @@ typedef struct {
     const IrProgram *program;
     SizePool *sizes;
     Arena *scratch;
-    ARRAY(const Value *) steps; /* what a run does, in order, but for checks of its sizes */
+    ARRAY(const Value *) steps; /* what a run does, in order, without its checks of sizes */
 } Finder;
 
 static const Size *constant(const Finder *finder, int64_t value) {
@@ -51,7 +51,7 @@ static bool is_decoding_gemm(const Finder *finder, int step) {
            matrix_has_whole_vectors(left_of(value), COLUMNS);
 }
 
-/* If so, no other step of the launch can be what computes them. */
+/* Constant weights cannot be the result of an earlier step of the same launch. */
 static bool has_constant_weights(const Value *gemm) {
     const Value *bias = gemm->call->operands[2].value;
     return gemm->call->operands[1].value->invariant && (!bias || bias->invariant);
@@ -64,7 +64,7 @@ static bool share_left_operand(const Value *a, const Value *b) {
            a->dtype == b->dtype;
 }
 
-int64_t decoding_tiles(const FusedLaunch *launch) {
+int64_t decoding_tiles(const DecodingLaunch *launch) {
     if (launch->part_count == 2)
         return divide_up(launch->epilogue->columns->constant, HALF_TILE);
     int64_t tiles = 0;
@@ -135,7 +135,7 @@ static const Kernel *find_prologue(const Finder *finder, const FusionGroup *grou
 
 /* Records the load in `parts` if it reads a GEMM's result. False if it reads anything but a run of
  * columns in the kernel's own row. */
-static bool note_part(FusedLaunch *launch, const Kernel *kernel, const Instruction *load) {
+static bool note_part(DecodingLaunch *launch, const Kernel *kernel, const Instruction *load) {
     for (int i = 0; load->kind == INSTRUCTION_LOAD && i < launch->gemm_count; i++) {
         if (memory_of(load->value) != launch->gemms[i])
             continue;
@@ -152,7 +152,7 @@ static bool note_part(FusedLaunch *launch, const Kernel *kernel, const Instructi
 }
 
 /* Whether the parts, of `columns` columns each, cover the GEMMs' results exactly once. */
-static bool parts_cover(const FusedLaunch *launch, int64_t columns) {
+static bool parts_cover(const DecodingLaunch *launch, int64_t columns) {
     int64_t total = 0;
     for (int i = 0; i < launch->gemm_count; i++)
         total += columns_of(launch->gemms[i]);
@@ -163,7 +163,7 @@ static bool parts_cover(const FusedLaunch *launch, int64_t columns) {
     return total == launch->part_count * columns;
 }
 
-static void find_epilogue(const Finder *finder, const FusionGroup *group, FusedLaunch *launch) {
+static void find_epilogue(const Finder *finder, const FusionGroup *group, DecodingLaunch *launch) {
     const Size *rows = launch->gemms[0]->shape.sizes[ROWS];
     const Size *columns = group ? size_exact_quotient(finder->sizes, group->count, rows) : NULL;
     if (!columns || !size_is_constant(columns) || columns->constant < 2 || group->columns ||
@@ -181,17 +181,18 @@ static void find_epilogue(const Finder *finder, const FusionGroup *group, FusedL
 
 /* ---- Launches ----------------------------------------------------------------------------- */
 
-static void count_bytes(const Finder *finder, FusedLaunch *launch, const Size *count, DType dtype) {
+static void count_bytes(const Finder *finder, DecodingLaunch *launch, const Size *count,
+                        DType dtype) {
     const Size *bytes = size_multiply(finder->sizes, count, constant(finder, dtype_bytes(dtype)));
     launch->traffic = size_add(finder->sizes, launch->traffic, bytes);
 }
 
-static void add_ops(const Finder *finder, FusedLaunch *launch, const char *ops) {
+static void add_ops(const Finder *finder, DecodingLaunch *launch, const char *ops) {
     launch->ops =
         arena_format(finder->program->arena, "%s%s%s", launch->ops, *launch->ops ? "; " : "", ops);
 }
 
-static void account_for(const Finder *finder, FusedLaunch *launch, const Kernel *kernel) {
+static void account_for(const Finder *finder, DecodingLaunch *launch, const Kernel *kernel) {
     if (!kernel)
         return;
     add_ops(finder, launch, kernel_ops(kernel, ", ", OP_COUNT));
@@ -204,8 +205,8 @@ static void account_for(const Finder *finder, FusedLaunch *launch, const Kernel 
     }
 }
 
-static FusedLaunch *new_launch(const Finder *finder) {
-    FusedLaunch *launch = NEW(finder->program->arena, FusedLaunch);
+static DecodingLaunch *new_launch(const Finder *finder) {
+    DecodingLaunch *launch = NEW(finder->program->arena, DecodingLaunch);
     launch->shared_bytes = launch->traffic = constant(finder, 0);
     launch->ops = "";
     return launch;
@@ -213,7 +214,7 @@ static FusedLaunch *new_launch(const Finder *finder) {
 
 /* Each block repeats the prologue, so the more rows that has, the fewer blocks there are. They all
  * take the same number of tiles, or one less. */
-static void size_launch(const Finder *finder, FusedLaunch *launch) {
+static void size_launch(const Finder *finder, DecodingLaunch *launch) {
     SizePool *sizes = finder->sizes;
     const Strided *x = left_of(launch->gemms[0]);
     const Size *rows = x->shape.sizes[ROWS];
@@ -236,9 +237,9 @@ static void size_launch(const Finder *finder, FusedLaunch *launch) {
 
 /* Fuses from the GEMM at `*step` on. The step before may be the prologue, unless it is below
  * `taken`. */
-static FusedLaunch *fuse_gemms(const Finder *finder, int *step, int taken) {
+static DecodingLaunch *fuse_gemms(const Finder *finder, int *step, int taken) {
     const Value *const *steps = finder->steps.items;
-    FusedLaunch *launch = new_launch(finder);
+    DecodingLaunch *launch = new_launch(finder);
     if (*step > taken && has_constant_weights(steps[*step]))
         launch->prologue = find_prologue(finder, group_at(finder, *step - 1), steps[*step]);
     launch->first = steps[*step - (launch->prologue != NULL)];
@@ -267,17 +268,17 @@ static bool depends_on(const Kernel *later, const Kernel *earlier) {
 }
 
 /* The elementwise kernels from `*step` to `end` that can run side by side, or NULL for just one. */
-static FusedLaunch *fuse_kernels(const Finder *finder, int *step, int end, const Size *when) {
-    FusedLaunch *launch = new_launch(finder);
+static DecodingLaunch *fuse_kernels(const Finder *finder, int *step, int end, const Size *when) {
+    DecodingLaunch *launch = new_launch(finder);
     const Size *count = constant(finder, 0);
     launch->blocks = count;
     for (const FusionGroup *group; *step < end && launch->kernel_count < MAX_FUSED_KERNELS &&
                                    (group = group_at(finder, *step)) && !group->columns;) {
         const Kernel *kernel = kernel_build(finder->scratch, finder->sizes, group);
-        bool is_free = true;
+        bool is_independent = true;
         for (int i = 0; i < launch->kernel_count; i++)
-            is_free &= !depends_on(kernel, launch->kernels[i]);
-        if (!is_free)
+            is_independent &= !depends_on(kernel, launch->kernels[i]);
+        if (!is_independent)
             break;
         launch->kernels[launch->kernel_count++] = kernel;
         launch->last = finder->steps.items[(*step)++];
@@ -294,9 +295,9 @@ static FusedLaunch *fuse_kernels(const Finder *finder, int *step, int end, const
     return size_is(launch->when, 0) ? NULL : launch;
 }
 
-FusedLaunches find_fused_launches(const IrProgram *program, Arena *scratch) {
+DecodingLaunches find_decoding_launches(const IrProgram *program, Arena *scratch) {
     Finder finder = {program, program->sizes, scratch};
-    FusedLaunches launches = {0};
+    DecodingLaunches launches = {0};
     for (int id = 0; target_has(program->target, FEATURE_DECODING) && id < program->values.count;
          id++)
         if (value_is_step(program->values.items[id]) &&
@@ -308,7 +309,7 @@ FusedLaunches find_fused_launches(const IrProgram *program, Arena *scratch) {
             step++;
             continue;
         }
-        FusedLaunch *gemms = fuse_gemms(&finder, &step, taken);
+        DecodingLaunch *gemms = fuse_gemms(&finder, &step, taken);
         taken = step;
         PUSH(scratch, &launches, gemms);
 
@@ -318,7 +319,7 @@ FusedLaunches find_fused_launches(const IrProgram *program, Arena *scratch) {
             end++;
         for (end -= is_decoding_gemm(&finder, end);
              step < end && !group_at(&finder, step)->columns;) {
-            FusedLaunch *kernels = fuse_kernels(&finder, &step, end, gemms->when);
+            DecodingLaunch *kernels = fuse_kernels(&finder, &step, end, gemms->when);
             if (kernels)
                 PUSH(scratch, &launches, kernels);
             taken = step;

@@ -1,6 +1,6 @@
-/* Decoding on a GPU. A GEMM of one to eight rows takes as long as reading its weight, and
- * everything else in a layer takes as long as a launch. So neighbouring steps are fused into one
- * launch:
+/* Decoding on a GPU, which is a language model making one token at a time. A GEMM of one to eight
+ * rows takes as long as reading its weight, and everything else in a layer takes as long as a
+ * launch. So neighbouring steps are fused into one launch:
  *
  *     add, rms_norm | gate, up | silu, mul      three steps, or four
  *     prologue        GEMMs      epilogue       one launch
@@ -30,7 +30,7 @@ typedef struct {
 } ResultSlice;
 
 /* One launch that does the steps from `first` to `last`. It has GEMMs or kernels, not both. */
-typedef struct FusedLaunch {
+typedef struct DecodingLaunch {
     const Value *first, *last;
     const Size *when; /* 0 where the steps must run instead */
     const Size *blocks, *shared_bytes, *traffic;
@@ -44,15 +44,15 @@ typedef struct FusedLaunch {
 
     int kernel_count;
     const Kernel *kernels[MAX_FUSED_KERNELS];
-} FusedLaunch;
+} DecodingLaunch;
 
-typedef ARRAY(FusedLaunch *) FusedLaunches;
+typedef ARRAY(DecodingLaunch *) DecodingLaunches;
 
-/* The fused launches of a program that has been fused, in order. Their kernels are built in
- * `scratch`. */
-FusedLaunches find_fused_launches(const IrProgram *program, Arena *scratch);
+/* The program's decoding launches, in order. It must have been through fusion. Their kernels are
+ * built in `scratch`. */
+DecodingLaunches find_decoding_launches(const IrProgram *program, Arena *scratch);
 
 /* The number of result tiles. A block takes one at a time. */
-int64_t decoding_tiles(const FusedLaunch *launch);
+int64_t decoding_tiles(const DecodingLaunch *launch);
 
 #endif

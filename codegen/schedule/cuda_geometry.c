@@ -32,7 +32,7 @@ bool schedule_suits(const Schedule *schedule, const int64_t *symbols) {
 }
 
 int schedule_team(const Schedule *schedule, int64_t columns) {
-    if (schedule->passes)
+    if (schedule->launches)
         return LARGEST_TEAM;
     int64_t vectors = columns / schedule->width;
     int team = schedule->is_peeled ? WARP : 1;
@@ -58,7 +58,7 @@ static bool needs_wide_indices(const Schedule *schedule, const int64_t *symbols)
 
 static Geometry rows_geometry(const Schedule *schedule, int64_t rows, int64_t columns) {
     int team = schedule_team(schedule, columns);
-    if (schedule->passes) {
+    if (schedule->launches) {
         /* Each thread of a team loads the partial result of at most one block. */
         int64_t blocks = smaller(divide_up(columns, MIN_SHARE), divide_up(SPLIT_BLOCKS, rows));
         return (Geometry){smaller(blocks, team), team, 1, (int)rows};

@@ -76,7 +76,7 @@ static LanePattern digit_pattern(Lanes *lanes, const IndexAtom *digit) {
 
 /* Whether the guard holds for one run of consecutive lanes, which can be found from the first
  * lane's index. */
-static bool passes_a_run(Lanes *lanes, const Instruction *guard) {
+static bool holds_for_one_run(Lanes *lanes, const Instruction *guard) {
     if (guard->kind != INSTRUCTION_INSIDE ||
         (guard->guard && lanes->patterns[guard->guard->id] != LANES_UNIFORM))
         return false;
@@ -93,7 +93,7 @@ static LanePattern instruction_pattern(Lanes *lanes, const Instruction *instruct
         return LANES_VARYING;
     if (instruction->guard && lanes->patterns[instruction->guard->id] != LANES_UNIFORM) {
         bool is_vector = instruction->kind == INSTRUCTION_LOAD &&
-                         passes_a_run(lanes, instruction->guard) &&
+                         holds_for_one_run(lanes, instruction->guard) &&
                          index_pattern(lanes, instruction->index) == LANES_ALIGNED;
         return is_vector ? LANES_ALIGNED : LANES_VARYING;
     }

@@ -61,7 +61,7 @@ static bool add_split(Schedule schedule, const Passes *all, Schedules *schedules
         !schedule_guard(&schedule, schedule.columns, LONGEST_UNSPLIT_ROW + 1, INT64_MAX) ||
         !schedule_guard(&schedule, schedule.rows, 0, MAX_SPLIT_ROWS))
         return false;
-    schedule.passes = all->passes.count;
+    schedule.launches = all->passes.count;
     for (int i = 0; i < all->passes.count; i++)
         schedule.reductions += all->passes.items[i].reductions.count;
     schedule.is_lazy |= schedule.guards.count > guards;

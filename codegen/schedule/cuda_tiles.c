@@ -60,7 +60,7 @@ static Kernel *build_across(const Kernel *flat, const IndexAtom *digit) {
     return transposes ? kernel : NULL;
 }
 
-static bool strides_a_load(const Kernel *kernel) {
+static bool has_strided_load(const Kernel *kernel) {
     for (int id = 0; id < kernel->instructions.count; id++) {
         const Instruction *load = kernel->instructions.items[id];
         if (load->kind == INSTRUCTION_LOAD && load->index->variance & VARIES_BY_COLUMN &&
@@ -70,7 +70,8 @@ static bool strides_a_load(const Kernel *kernel) {
     return false;
 }
 
-/* Whether the index also has the lowest digit, and with a stride that is not 1. */
+/* Whether the index may be a transposition: it has the position's lowest digit with a stride that
+ * is not 1, or lacks that digit and has several others. */
 static bool crosses(const Kernel *flat, const Index *index) {
     for (const IndexTerm *term = index->terms; term < index->terms + index->count; term++)
         if (term->atom->base == flat->column && size_is(term->atom->divisor, 1))
@@ -80,7 +81,7 @@ static bool crosses(const Kernel *flat, const Index *index) {
 
 static Kernel *find_transposition(const Kernel *kernel) {
     SizePool *sizes = kernel->indices->sizes;
-    if (kernel->group->columns || !strides_a_load(kernel))
+    if (kernel->group->columns || !has_strided_load(kernel))
         return NULL;
     Arrangement row = {size_constant(sizes, 1), kernel->group->count, NULL, 1};
     const Kernel *flat = kernel_build_as(kernel->arena, sizes, kernel->group, row);

@@ -26,7 +26,7 @@ static Status launch_passes(Cuda *cuda, CUfunction function, const Launch *launc
     size_t blocks = (size_t)launch->grid.blocks * (size_t)launch->grid.split_rows;
     TRY(cuda_workspace(cuda, blocks * (size_t)variant->schedule.reductions * sizeof(uint64_t),
                        &partials, error));
-    for (int pass = 0; pass < variant->schedule.passes; pass++) {
+    for (int pass = 0; pass < variant->schedule.launches; pass++) {
         for (int i = 0; i < variant->arguments.count; i++) {
             if (variant->arguments.items[i].kind == ARGUMENT_PARTIALS)
                 launch->arguments[i] = (uintptr_t)partials;

@@ -53,9 +53,9 @@ static Status list_model(Arena *arena, const dtypec_model *model, int rank_count
     *listing = (Listing){{arena}};
     Graph *graph = NULL;
     for (int rank = 0; rank < rank_count; rank++) {
-        if (!graph || model->shards.count > 1) {
+        if (!graph || model->ranks.count > 1) {
             arena_free(scratch);
-            TRY(dtg_decode(scratch, model->shards.items[rank].encoded, &graph, error));
+            TRY(dtg_decode(scratch, model->ranks.items[rank].encoded, &graph, error));
         }
         list_graph(listing, scratch, graph);
     }

@@ -80,7 +80,7 @@ static Probes choose_probes(Executable *executable, bool decoding, bool others) 
 static bool can_decoding_wait(const Executable *executable) {
     const Steps *steps = &executable->plan->steps;
     for (int i = 0; i < steps->count; i++)
-        if (steps->items[i].fused && size_is(steps->items[i].fused->when, 1))
+        if (steps->items[i].decoding && size_is(steps->items[i].decoding->when, 1))
             return false;
     return !executable->states.count && !executable->world;
 }

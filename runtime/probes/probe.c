@@ -95,10 +95,10 @@ Probes probes_for_plan(Arena *arena, const Plan *plan) {
     for (int i = 0; i < plan->calls.count; i++)
         add_for_call(arena, &probes, plan, plan->calls.items[i]);
     for (int i = 0; i < plan->steps.count; i++) {
-        const FusedLaunch *fused = plan->steps.items[i].fused;
-        if (fused && fused->gemm_count)
+        const DecodingLaunch *decoding = plan->steps.items[i].decoding;
+        if (decoding && decoding->gemm_count)
             add_once(arena, &probes,
-                     (Probe){FEATURE_DECODING, fused->gemms[0]->call->operands[1].value->dtype});
+                     (Probe){FEATURE_DECODING, decoding->gemms[0]->call->operands[1].value->dtype});
     }
     return probes;
 }

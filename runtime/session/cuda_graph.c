@@ -37,7 +37,7 @@ Status queue_or_replay(Session *session, Error *error) {
     if (!backend->launch_graph || !executable->plan->is_repeatable || backend->capture ||
         replay->stage == REPLAY_IMPOSSIBLE)
         return queue_steps(executable, error);
-    if (executable->costs || replay->moves != executable->moves ||
+    if (executable->costs || replay->address_changes != executable->address_changes ||
         !symbols_equal(&replay->sizes, &executable->symbols))
         replay->stage = REPLAY_NOTHING;
     symbols_copy(&replay->sizes, &executable->symbols);
@@ -50,7 +50,7 @@ Status queue_or_replay(Session *session, Error *error) {
     Status status = queue_steps(executable, error);
     if (replay->stage != REPLAY_IMPOSSIBLE)
         replay->stage = status ? REPLAY_NOTHING : REPLAY_SEEN;
-    replay->moves = executable->moves;
+    replay->address_changes = executable->address_changes;
     return status;
 }
 
@@ -70,7 +70,8 @@ static const char *why_not_capturable(const Executable *executable) {
     return NULL;
 }
 
-/* The run is first tried out in a capture of our own, which is thrown away. */
+/* A run that failed half-way would leave part of its work in the caller's graph. So it is first
+ * tried in a capture of our own, which is thrown away. */
 Status queue_into_capture(Session *session, Status (*run)(void *context, Error *error),
                           void *context, Error *error) {
     const Executable *executable = &session->executable;

@@ -37,20 +37,21 @@ void outputs_declare(Session *session) {
     find_sole_buffers(session);
 }
 
-/* A bound output is made right in the caller's memory, where that can be. */
-void outputs_lend(Session *session) {
+/* Has kernels write a bound output straight to the caller's memory, where they can. Any other is
+ * copied there by outputs_deliver. */
+void outputs_use_bound_memory(Session *session) {
     Executable *executable = &session->executable;
     for (int i = 0; executable->shares_memory && i < session->outputs.count; i++) {
         const Output *output = &session->outputs.items[i];
         if (!output->sole_buffer)
             continue;
         Memory *memory = &executable->memories[output->sole_buffer->index];
-        char *lent =
+        char *bound =
             buffer_can_use(executable, output->sole_buffer, output->bound) ? output->bound : NULL;
-        executable->moves +=
-            lent != memory->lent || output->bound_capacity != memory->lent_capacity;
-        memory->lent = lent;
-        memory->lent_capacity = output->bound_capacity;
+        executable->address_changes +=
+            bound != memory->bound || output->bound_capacity != memory->bound_capacity;
+        memory->bound = bound;
+        memory->bound_capacity = output->bound_capacity;
     }
 }
 

@@ -32,18 +32,19 @@ static Status bind_inputs(const Run *run, Error *error) {
     return DTYPEC_OK;
 }
 
-/* 0 if `data` lies in the memory's room, and otherwise the side that it lies on. */
+/* A comparison for bsearch: 0 if `data` lies in the reserved memory, -1 if below and 1 if above. */
 static int locate(const void *data, const void *memory) {
-    uintptr_t room = (uintptr_t)((const Memory *)memory)->room;
-    return (uintptr_t)data < room ? -1
-                                  : (uintptr_t)data - room >= ((const Memory *)memory)->capacity;
+    uintptr_t start = (uintptr_t)((const Memory *)memory)->reserved;
+    return (uintptr_t)data < start ? -1
+                                   : (uintptr_t)data - start >= ((const Memory *)memory)->capacity;
 }
 
 static int by_address(const void *a, const void *b) {
-    return locate(((const Memory *)a)->room, b);
+    return locate(((const Memory *)a)->reserved, b);
 }
 
-/* Lists where the last run left its outputs, in order. Two such rooms are one, or lie apart. */
+/* Lists the memories of the last run's outputs by address. Any two are the same or disjoint, so the
+ * list can be searched. */
 static size_t sort_output_memories(Session *session) {
     const Executable *executable = &session->executable;
     size_t count = 0;
@@ -109,7 +110,7 @@ static Status commit_states(Executable *executable, Error *error) {
 
 /* ---- Runs --------------------------------------------------------------------------------- */
 
-/* All of a run that a failure on another rank can still undo. */
+/* A run, except for copying next states into place. That waits until every rank has succeeded. */
 static Status attempt(void *context, Error *error) {
     Session *session = ((Run *)context)->session;
     Executable *executable = &session->executable;
@@ -120,7 +121,7 @@ static Status attempt(void *context, Error *error) {
                           error));
     TRY(world_begin_run(executable, error));
     workspace_prepare(session);
-    outputs_lend(session);
+    outputs_use_bound_memory(session);
     TRY(queue_or_replay(session, error));
     TRY(params_check_files(executable, error));
     TRY(fault_report(executable, error));

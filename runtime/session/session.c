@@ -22,7 +22,7 @@ static Status create(void *context, Error *error) {
     const dtypec_options *options = &creation->compilation.options;
     session->only_queues = options->tensors_on_device && options->stream;
     const char *separate = secure_getenv("DTYPEC_SEPARATE_BUFFERS");
-    session->has_no_workspace = separate && *separate;
+    session->has_separate_buffers = separate && *separate;
     session->replay.sizes = symbols_new(arena, executable->symbols.pool);
     session->state_types = NEW_ARRAY(arena, Tensor, executable->states.count);
     session->output_memories = NEW_ARRAY(arena, Memory, executable->outputs.count);
@@ -68,7 +68,8 @@ Status session_create_for_probe(const dtypec_model *model, const dtypec_options 
     return start_session((Compilation){model, *options, &target}, session, error);
 }
 
-/* Releasing memory waits for the device, which a collective with a lost rank would never let go. */
+/* Disconnects first. Releasing memory waits for the device, and a collective that is waiting for a
+ * lost rank would keep it busy for ever. */
 static Status disconnect_and_release(void *context, Error *error) {
     (void)error;
     Session *session = context;

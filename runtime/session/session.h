@@ -13,7 +13,7 @@
 
 typedef struct {
     Result *result;
-    const Buffer *sole_buffer; /* where every run leaves it, if that memory is for it alone */
+    const Buffer *sole_buffer; /* set if every run leaves it in one buffer, shared with no result */
     char *bound;               /* the caller's memory for it, or NULL */
     size_t bound_capacity;
     char *on_host; /* its copy, if the caller cannot read the device's memory */
@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     enum { REPLAY_NOTHING, REPLAY_SEEN, REPLAY_CAPTURED, REPLAY_IMPOSSIBLE } stage;
     Symbols sizes;
-    uint64_t moves;
+    uint64_t address_changes;
 } Replay;
 
 typedef struct dtypec_session {
@@ -39,19 +39,20 @@ typedef struct dtypec_session {
     Tensor *state_types; /* that the first run gave them */
 
     Memory workspace;
-    ARRAY(char *) pinned;    /* allocations that last as long as the session */
-    bool has_no_workspace;   /* so that a memory checker sees the end of each buffer */
-    Memory *output_memories; /* room for run.c to sort them in */
+    ARRAY(char *) pinned;      /* allocations that last as long as the session */
+    bool has_separate_buffers; /* so that a memory checker sees the end of each buffer */
+    Memory *output_memories;   /* room for run.c to sort them in */
 } Session;
 
-/* A session on CUDA for exactly this target, which takes its features on trust. */
+/* A session on CUDA for exactly this target, whose features are used without being probed. */
 Status session_create_for_probe(const dtypec_model *model, const dtypec_options *options,
                                 Target target, Session **session, Error *error);
 
 /* ---- workspace.c -------------------------------------------------------------------------- */
 
-/* Lays the buffers that can share memory out in one allocation, unless they fit as they lie. One
- * that gets no place, for want of memory or of a valid size, finds its own when it is needed. */
+/* Packs the buffers that can share memory into one allocation, unless each still fits where it is.
+ * If that allocation fails, or a buffer's size is invalid, the buffer is allocated on its own by
+ * the step that needs it. */
 void workspace_prepare(Session *session);
 
 /* A CUDA graph of the caller's is about to hold the present addresses. They stay valid until the
@@ -72,7 +73,7 @@ Status queue_into_capture(Session *session, Status (*run)(void *context, Error *
 void outputs_declare(Session *session);
 
 /* Before and after a run's steps. */
-void outputs_lend(Session *session);
+void outputs_use_bound_memory(Session *session);
 Status outputs_deliver(Session *session, Error *error);
 
 #endif

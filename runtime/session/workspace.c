@@ -3,7 +3,7 @@
 #include "runtime/packing.h"
 #include "runtime/session/session.h"
 
-enum { SLACK = 32 }; /* a buffer that has grown gets one part in this to spare */
+enum { SLACK = 32 }; /* a buffer that has grown gets 1/32 extra, since it may grow again */
 
 /* 0 if the size is not valid. The step that needs the buffer will say so, if it is reached. */
 static size_t max_bytes(const Executable *executable, const Buffer *buffer) {
@@ -24,7 +24,7 @@ static bool fits(const Executable *executable) {
 
 void workspace_prepare(Session *session) {
     Executable *executable = &session->executable;
-    if (session->has_no_workspace || executable->backend->capture || fits(executable))
+    if (session->has_separate_buffers || executable->backend->capture || fits(executable))
         return;
     const Plan *plan = executable->plan;
     Placement *placements = NEW_ARRAY(executable->temporary, Placement, plan->buffers.count);
@@ -42,20 +42,20 @@ void workspace_prepare(Session *session) {
     size_t total = pack_buffers(executable->temporary, placements, count);
     for (int i = 0; i < count; i++)
         memory_release(executable, &executable->memories[placements[i].buffer]);
-    executable->moves++;
+    executable->address_changes++;
     if (memory_reserve(executable, &session->workspace, total, NULL))
         return;
     for (int i = 0; i < count; i++) {
         Placement place = placements[i];
-        char *room = session->workspace.address + place.offset;
-        executable->memories[place.buffer] = (Memory){room, room, place.bytes};
+        char *start = session->workspace.address + place.offset;
+        executable->memories[place.buffer] = (Memory){start, start, place.bytes};
     }
 }
 
 static void pin(Session *session, Memory *memory) {
-    if (memory->is_own)
-        PUSH(&session->executable.arena, &session->pinned, memory->room);
-    memory->is_own = false;
+    if (memory->is_allocated)
+        PUSH(&session->executable.arena, &session->pinned, memory->reserved);
+    memory->is_allocated = false;
 }
 
 void workspace_pin(Session *session) {

@@ -1,6 +1,6 @@
 /* Arithmetic on the strides of a caller's tensor. */
-#ifndef RUNTIME_VIEW_H
-#define RUNTIME_VIEW_H
+#ifndef RUNTIME_DISPATCH_VIEW_H
+#define RUNTIME_DISPATCH_VIEW_H
 
 #include <dtypec/executable.h>
 
@@ -26,7 +26,8 @@ bool view_overlaps_itself(const TensorView *view);
 /* Row-major. */
 TensorLayout layout_dense(void);
 
-/* Without its symbols. A view with a negative stride has no layout, and gets a dense one. */
+/* The layout that the view has. The caller adds the symbols. A view with a negative stride has no
+ * layout, and gets a dense one. */
 TensorLayout layout_of_view(const TensorView *view);
 
 /* Whether the view lies as the layout says. If so, `symbols` gets their values, by axis. */
@@ -41,7 +42,7 @@ TensorView layout_pack(const TensorLayout *layout, const TensorView *view, void 
 /* The view with size 1 along each axis that the layout broadcasts: the elements that are stored. */
 TensorView layout_stored_part(const TensorLayout *layout, const TensorView *view);
 
-/* Queues a copy between views of one type, which does nothing once `fault` has a site. */
+/* Queues a copy between views of one type, which does nothing if `fault` records a failure. */
 Status view_copy(Backend *backend, const TensorView *to, const TensorView *from, const char *fault,
                  Error *error);
 

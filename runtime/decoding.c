@@ -1,12 +1,12 @@
-/* Launches one of codegen/schedule/cuda_decoding.h's kernels in place of the steps that it stands
- * for. */
+/* Launches a decoding kernel (see codegen/schedule/cuda_decoding.h) in place of the steps that it
+ * replaces, if this run has few enough rows. */
 #include "codegen/schedule/cuda_decoding.h"
 #include "runtime/steps.h"
 
-Status run_fused(Executable *executable, const Step *step, int *next, Error *error) {
-    const FusedLaunch *fused = step->fused;
+Status run_decoding(Executable *executable, const Step *step, int *next, Error *error) {
+    const DecodingLaunch *decoding = step->decoding;
     int64_t is_wanted, shared_bytes;
-    TRY(symbols_evaluate(&executable->symbols, fused->when, &is_wanted, error));
+    TRY(symbols_evaluate(&executable->symbols, decoding->when, &is_wanted, error));
     bool is_allowed = false;
     if (is_wanted)
         TRY(probes_allow_decoding(executable, &is_allowed, error));
@@ -16,8 +16,8 @@ Status run_fused(Executable *executable, const Step *step, int *next, Error *err
     Launch launch = {step->variants.items, executable->kernel_arguments,
                      .grid = {.block_x = DECODING_THREADS, .block_y = 1}, .is_dependent = true};
     TRY(bind_arguments(executable, step, &launch, error));
-    TRY(symbols_evaluate(&executable->symbols, fused->blocks, &launch.grid.blocks, error));
-    TRY(symbols_evaluate(&executable->symbols, fused->shared_bytes, &shared_bytes, error));
+    TRY(symbols_evaluate(&executable->symbols, decoding->blocks, &launch.grid.blocks, error));
+    TRY(symbols_evaluate(&executable->symbols, decoding->shared_bytes, &shared_bytes, error));
     launch.shared_bytes = (size_t)shared_bytes;
     *next = step->target;
     executable->info.launches++;

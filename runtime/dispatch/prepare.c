@@ -14,7 +14,7 @@
  * address, and so is settled anew for each call. */
 #include <inttypes.h>
 
-#include "runtime/arguments.h"
+#include "runtime/dispatch/dispatcher.h"
 
 /* Past either, all specializations are dropped. */
 enum { MAX_SPECIALIZATIONS = 4096, MAX_SPECIALIZATION_BYTES = 64 << 20 };
@@ -69,7 +69,7 @@ static void choose_place(const Executable *executable, Slot *slot) {
 /* ---- Specializing ------------------------------------------------------------------------- */
 
 static Status learn_sizes(Executable *executable, const dtypec_call *call, Error *error) {
-    const Arguments *arguments = executable->arguments;
+    const Dispatcher *dispatcher = executable->dispatcher;
     Symbols *symbols = &executable->symbols;
     Arena *arena = executable->temporary;
     symbols_copy(symbols, &executable->fixed);
@@ -77,8 +77,8 @@ static Status learn_sizes(Executable *executable, const dtypec_call *call, Error
         TRY(symbols_set(symbols, call->sizes[i].name, call->sizes[i].value, error));
 
     Bindings bindings = {0};
-    for (size_t i = 0; i < arguments->info.argument_count; i++) {
-        const Slot *slot = &arguments->slots.items[i];
+    for (size_t i = 0; i < dispatcher->info.argument_count; i++) {
+        const Slot *slot = &dispatcher->slots.items[i];
         Tensor type = type_of(slot);
         PUSH(arena, &bindings, (Binding){slot->node, arena_copy(arena, &type, sizeof type)});
         for (int axis = 0; axis < MAX_RANK; axis++)
@@ -101,18 +101,18 @@ static bool is_made_by_the_run(const Buffer *buffer) {
 
 /* Leaves each buffer's size in the capacity of its Memory. */
 static Status dry_run(Executable *executable, Error *error) {
-    Arguments *arguments = executable->arguments;
+    Dispatcher *dispatcher = executable->dispatcher;
     for (int i = 0; i < executable->plan->buffers.count; i++)
         if (is_made_by_the_run(executable->plan->buffers.items[i]))
             executable->memories[i] = (Memory){0};
-    for (size_t i = 0; i < arguments->info.argument_count; i++) {
-        const Buffer *buffer = arguments->slots.items[i].buffer;
+    for (size_t i = 0; i < dispatcher->info.argument_count; i++) {
+        const Buffer *buffer = dispatcher->slots.items[i].buffer;
         if (buffer)
             executable->memories[buffer->index] = (Memory){DRY_RUN_ADDRESS, DRY_RUN_ADDRESS};
     }
-    arguments->scratch = (Scratch){.is_dry_run = true};
+    dispatcher->scratch = (Scratch){.is_dry_run = true};
     Status status = steps_queue_run(executable, error);
-    arguments->info.notes = executable->info.notes;
+    dispatcher->info.notes = executable->info.notes;
     return status;
 }
 
@@ -160,7 +160,7 @@ static Status lay_out_workspace(Executable *executable, Arena *arena, Specializa
             pack_buffers(executable->temporary, made->placements.items, made->placements.count);
     for (int kind = 0; kind < SCRATCH_KINDS; kind++) {
         made->scratch_offsets[kind] = made->bytes;
-        made->scratch_bytes[kind] = executable->arguments->scratch.bytes[kind];
+        made->scratch_bytes[kind] = executable->dispatcher->scratch.bytes[kind];
         if (made->scratch_bytes[kind] > max_workspace)
             return refuse_workspace(error);
         made->bytes += padded_for_packing(made->scratch_bytes[kind]);
@@ -170,11 +170,11 @@ static Status lay_out_workspace(Executable *executable, Arena *arena, Specializa
 
 static Status specialize(Executable *executable, const dtypec_call *call, Bytes key,
                          const Specialization **found, Error *error) {
-    Map *known = &executable->arguments->specializations;
+    Map *known = &executable->dispatcher->specializations;
     Arena *arena = known->arena;
     TRY(learn_sizes(executable, call, error));
     if (known->count >= MAX_SPECIALIZATIONS || arena->total_bytes > MAX_SPECIALIZATION_BYTES) {
-        executable->arguments->last = NULL;
+        executable->dispatcher->last = NULL;
         arena_free(arena);
         *known = (Map){arena};
     }
@@ -245,25 +245,25 @@ static Status take_sizes(const Executable *executable, const dtypec_call *call, 
 
 Status prepare_arguments(Executable *executable, const dtypec_call *call,
                          const Specialization **found, Error *error) {
-    Arguments *arguments = executable->arguments;
+    Dispatcher *dispatcher = executable->dispatcher;
     TRY(check_count("argument", call->arguments, call->argument_count,
-                    arguments->info.argument_count, error));
-    TRY(check_count("output", call->outputs, call->output_count, arguments->info.output_count,
+                    dispatcher->info.argument_count, error));
+    TRY(check_count("output", call->outputs, call->output_count, dispatcher->info.output_count,
                     error));
-    int64_t *end = arguments->key;
+    int64_t *end = dispatcher->key;
     for (size_t i = 0; i < call->argument_count; i++)
-        TRY(take_argument(executable, &arguments->slots.items[i], &call->arguments[i], &end,
+        TRY(take_argument(executable, &dispatcher->slots.items[i], &call->arguments[i], &end,
                           error));
     TRY(take_sizes(executable, call, &end, error));
 
-    Bytes key = {(const char *)arguments->key, (size_t)(end - arguments->key) * sizeof *end};
-    *found = arguments->last;
+    Bytes key = {(const char *)dispatcher->key, (size_t)(end - dispatcher->key) * sizeof *end};
+    *found = dispatcher->last;
     if (!*found || (*found)->key.length != key.length ||
         memcmp((*found)->key.bytes, key.bytes, key.length) != 0)
-        *found = map_get(&arguments->specializations, key.bytes, key.length);
+        *found = map_get(&dispatcher->specializations, key.bytes, key.length);
     if (!*found)
         TRY(specialize(executable, call, key, found, error));
-    arguments->last = *found;
+    dispatcher->last = *found;
     return DTYPEC_OK;
 }
 
@@ -306,13 +306,13 @@ static void stage_if_written(Slot *slot) {
     slot->is_staged |= slot->result && slot->buffer;
 }
 
-/* In order of address, a tensor overlaps an earlier one only if it overlaps the one of them that
- * reaches furthest. */
-static void stage_overlapping(Arguments *arguments) {
-    sort_by_address(arguments->by_address, arguments->slots.count);
+/* Stages each written tensor that overlaps another. In order of address, a tensor overlaps an
+ * earlier one only if it overlaps the one of them that reaches furthest. */
+static void stage_overlapping(Dispatcher *dispatcher) {
+    sort_by_address(dispatcher->by_address, dispatcher->slots.count);
     Slot *furthest = NULL;
-    for (int i = 0; i < arguments->slots.count; i++) {
-        Slot *slot = arguments->by_address[i];
+    for (int i = 0; i < dispatcher->slots.count; i++) {
+        Slot *slot = dispatcher->by_address[i];
         if (slot->extent.begin == slot->extent.end || !slot->view->data)
             continue;
         if (furthest && slot->extent.begin < furthest->extent.end) {
@@ -324,9 +324,9 @@ static void stage_overlapping(Arguments *arguments) {
     }
 }
 
-static Status place_staged(Arguments *arguments, size_t *bytes, Error *error) {
-    for (int i = 0; i < arguments->slots.count; i++) {
-        Slot *slot = &arguments->slots.items[i];
+static Status place_staged(Dispatcher *dispatcher, size_t *bytes, Error *error) {
+    for (int i = 0; i < dispatcher->slots.count; i++) {
+        Slot *slot = &dispatcher->slots.items[i];
         if (!slot->is_staged)
             continue;
         TensorView stored = layout_stored_part(&slot->layout, slot->view);
@@ -343,9 +343,9 @@ static Status place_staged(Arguments *arguments, size_t *bytes, Error *error) {
 
 Status prepare_outputs(Executable *executable, const dtypec_call *call,
                        const Specialization *specialization, size_t *bytes, Error *error) {
-    Arguments *arguments = executable->arguments;
+    Dispatcher *dispatcher = executable->dispatcher;
     for (size_t i = 0; i < call->output_count; i++) {
-        Slot *slot = &arguments->slots.items[call->argument_count + i];
+        Slot *slot = &dispatcher->slots.items[call->argument_count + i];
         const Result *output = &specialization->outputs[i];
         slot->buffer = specialization->is_written_in_place[i] ? output->buffer : NULL;
         slot->view = NULL;
@@ -354,9 +354,9 @@ Status prepare_outputs(Executable *executable, const dtypec_call *call,
         if (output->buffer)
             TRY(take_output(executable, slot, &call->outputs[i], &output->tensor, error));
     }
-    stage_overlapping(arguments);
+    stage_overlapping(dispatcher);
     *bytes = specialization->bytes;
-    TRY(place_staged(arguments, bytes, error));
+    TRY(place_staged(dispatcher, bytes, error));
     if (*bytes) /* so that the caller's memory can be aligned */
         *bytes += PACKING_ALIGNMENT;
     return DTYPEC_OK;

@@ -1,13 +1,19 @@
-/* What an executable needs to run in its caller's memory. arguments.c creates one and lists its
- * arguments, prepare.c works out where everything goes in a call, and run.c runs it. */
-#ifndef RUNTIME_ARGUMENTS_H
-#define RUNTIME_ARGUMENTS_H
+/* The dispatcher runs an executable on its caller's tensors, as dtypec/executable.h describes. A
+ * "call" in this folder is a dtypec_call.
+ *
+ *     create.c    lists the arguments and outputs, and chooses their layouts
+ *     prepare.c   checks a call, and works out where each buffer lies in it
+ *     run.c       has the public functions that take a call
+ *     view.c      does the arithmetic on strides
+ */
+#ifndef RUNTIME_DISPATCH_DISPATCHER_H
+#define RUNTIME_DISPATCH_DISPATCHER_H
 
 #include <pthread.h>
 
+#include "runtime/dispatch/view.h"
 #include "runtime/executable.h"
 #include "runtime/packing.h"
-#include "runtime/view.h"
 
 /* One position of a call: an argument or an output. */
 typedef struct {
@@ -15,19 +21,19 @@ typedef struct {
     TensorLayout layout;  /* that the kernels read or write */
     const Result *result; /* of an output or a state; else NULL */
 
-    /* What lies in the caller's tensor, or in its stand-in if it is staged. It is NULL for an
-     * argument that nothing reads, and for an output that is always copied from elsewhere. */
+    /* The plan's buffer that is placed in the caller's tensor, or in its staged copy. It is NULL
+     * for an argument that nothing reads, and for an output that is copied from another buffer. */
     const Buffer *buffer;
 
     /* For the present call. */
     const TensorView *view; /* NULL for an output that these sizes do not reach */
     Extent extent;
-    int64_t stride_symbols[MAX_RANK];
-    bool is_staged; /* the kernels use a copy in the workspace, at `offset` */
+    int64_t stride_symbols[MAX_RANK]; /* the values of `layout.symbols` */
+    bool is_staged;                   /* the kernels use a copy in the workspace, at `offset` */
     size_t offset, staged_bytes;
 } Slot;
 
-/* All that follows from one set of sizes. */
+/* What is cached for one set of argument shapes: see prepare.c. */
 typedef struct {
     Bytes key;
     Symbols symbols;
@@ -38,33 +44,34 @@ typedef struct {
     size_t bytes; /* of the workspace, before anything is staged */
 } Specialization;
 
-typedef struct Arguments {
-    pthread_mutex_t lock;          /* held by each public function, for all but waiting */
+typedef struct Dispatcher {
+    pthread_mutex_t lock;          /* held by each call, except while it waits for its stream */
     _Atomic int active_calls;      /* that hold the lock or wait for it */
     _Atomic pid_t calling_process; /* of the latest call */
     dtypec_executable_info info;
     ARRAY(Slot) slots; /* the arguments, and then the outputs */
-    Slot **by_address;
+    Slot **by_address; /* the same, sorted to find overlaps */
     Scratch scratch;
 
     Map specializations; /* by their keys, in an arena of their own */
     const Specialization *last;
-    int64_t *key; /* room for one */
-} Arguments;
+    int64_t *key; /* where the present call's key is built */
+} Dispatcher;
 
-/* ---- arguments.c -------------------------------------------------------------------------- */
+/* ---- create.c ----------------------------------------------------------------------------- */
 
 /* Before planning: lists the slots, and gives their layouts. Adds sizes to the graph's pool. */
-Status arguments_declare(Executable *executable, const Graph *graph,
-                         const dtypec_executable_options *options, Layouts *layouts, Error *error);
+Status dispatcher_declare(Executable *executable, const Graph *graph,
+                          const dtypec_executable_options *options, Layouts *layouts, Error *error);
 
-/* After planning: finds their buffers, and takes the caller's parameters out of `params`. */
-Status arguments_connect(Executable *executable, Error *error);
+/* After planning: finds the slots' buffers, and removes the parameters that are arguments from
+ * `executable->params`. */
+Status dispatcher_connect(Executable *executable, Error *error);
 
 /* Fails in a forked child that must not use or free the executable: one on CUDA, or one that was in
  * a call on another thread when the process forked. That thread does not exist in the child, so the
  * lock is never released, and what it guards may be half updated. */
-Status arguments_check_fork(const Executable *executable, pid_t process, Error *error);
+Status dispatcher_check_fork(const Executable *executable, pid_t process, Error *error);
 
 /* For messages: `the input "x"`. */
 const char *slot_label(Executable *executable, const Slot *slot);

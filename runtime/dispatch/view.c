@@ -1,4 +1,11 @@
-#include "runtime/view.h"
+/* A view is one tensor's strides, and a layout (codegen/ir/tensor_layout.h) is a pattern that many
+ * views fit. Kernels are compiled for the layout of an example:
+ *
+ *     example   shape [4, 8], strides [10, 1]    axis 1 is dense, and axis 0 is padded
+ *     a run     shape [2, 3], strides [7, 1]     fits, with the padding's symbol at 7 - 3 = 4
+ *     a run     shape [2, 3], strides [1, 2]     does not fit, so it is copied to strides [3, 1]
+ */
+#include "runtime/dispatch/view.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* Creating an executable: which tensors are its arguments, and in which layouts it takes them. */
-#include "runtime/arguments.h"
+#include "runtime/dispatch/dispatcher.h"
 
 #include <unistd.h>
 
@@ -21,36 +21,36 @@ const char *slot_label(Executable *executable, const Slot *slot) {
 
 /* ---- Before planning ---------------------------------------------------------------------- */
 
-/* Adds a slot for each name with this op, but for those in `held`. Returns how many. */
+/* Adds a slot for each name with this op, except those in `held`. Returns how many. */
 static size_t add_slots(Executable *executable, const Graph *graph, Op op, const Map *held) {
-    Arguments *arguments = executable->arguments;
+    Dispatcher *dispatcher = executable->dispatcher;
     Nodes nodes = declared_nodes(executable->temporary, graph, op);
-    int before = arguments->slots.count;
+    int before = dispatcher->slots.count;
     for (int i = 0; i < nodes.count; i++)
         if (!held || !map_get_string(held, nodes.items[i]->attributes.name))
-            PUSH(&executable->arena, &arguments->slots, (Slot){nodes.items[i], layout_dense()});
-    return (size_t)(arguments->slots.count - before);
+            PUSH(&executable->arena, &dispatcher->slots, (Slot){nodes.items[i], layout_dense()});
+    return (size_t)(dispatcher->slots.count - before);
 }
 
 static void list_slots(Executable *executable, const Graph *graph,
                        const dtypec_executable_options *options) {
-    Arguments *arguments = executable->arguments;
-    dtypec_executable_info *info = &arguments->info;
+    Dispatcher *dispatcher = executable->dispatcher;
+    dtypec_executable_info *info = &dispatcher->info;
     Map held = {executable->temporary};
     for (size_t i = 0; options->params && i < options->param_count; i++)
         if (options->params[i].name)
             map_put_string(&held, options->params[i].name, &held);
 
-    arguments->slots.count = 0;
+    dispatcher->slots.count = 0;
     info->input_count = add_slots(executable, graph, OP_INPUT, NULL);
     info->param_count = options->weights ? 0 : add_slots(executable, graph, OP_PARAM, &held);
     info->state_count = add_slots(executable, graph, OP_STATE, NULL);
-    info->argument_count = (size_t)arguments->slots.count;
+    info->argument_count = (size_t)dispatcher->slots.count;
     info->output_count = add_slots(executable, graph, OP_OUTPUT, NULL);
 
-    Tensor *types = NEW_ARRAY(&executable->arena, Tensor, arguments->slots.count);
-    for (int i = 0; i < arguments->slots.count; i++)
-        types[i] = declared_type(&executable->arena, arguments->slots.items[i].node);
+    Tensor *types = NEW_ARRAY(&executable->arena, Tensor, dispatcher->slots.count);
+    for (int i = 0; i < dispatcher->slots.count; i++)
+        types[i] = declared_type(&executable->arena, dispatcher->slots.items[i].node);
     info->arguments = types;
     info->outputs = types + info->argument_count;
 }
@@ -93,11 +93,12 @@ static Status check_examples(const char *kind, const TensorView *examples, size_
     return DTYPEC_OK;
 }
 
-Status arguments_declare(Executable *executable, const Graph *graph,
-                         const dtypec_executable_options *options, Layouts *layouts, Error *error) {
+Status dispatcher_declare(Executable *executable, const Graph *graph,
+                          const dtypec_executable_options *options, Layouts *layouts,
+                          Error *error) {
     list_slots(executable, graph, options);
-    const dtypec_executable_info *info = &executable->arguments->info;
-    Slot *slots = executable->arguments->slots.items;
+    const dtypec_executable_info *info = &executable->dispatcher->info;
+    Slot *slots = executable->dispatcher->slots.items;
     TRY(check_examples("argument", options->example_arguments, options->example_argument_count,
                        info->argument_count, error));
     TRY(check_examples("output", options->example_outputs, options->example_output_count,
@@ -109,7 +110,7 @@ Status arguments_declare(Executable *executable, const Graph *graph,
         TRY(follow_example(executable, graph->sizes, &slots[info->argument_count + i],
                            &options->example_outputs[i], error));
 
-    for (int i = 0; i < executable->arguments->slots.count; i++) {
+    for (int i = 0; i < executable->dispatcher->slots.count; i++) {
         Op op = slots[i].node->op;
         Map *by_name = op == OP_INPUT   ? &layouts->inputs
                        : op == OP_PARAM ? &layouts->params
@@ -139,15 +140,15 @@ static Status refuse_what_needs_the_host(Executable *executable, Error *error) {
 }
 
 /* The slots are in the order of the bindings, from which only the held parameters are missing. */
-Status arguments_connect(Executable *executable, Error *error) {
+Status dispatcher_connect(Executable *executable, Error *error) {
     TRY(refuse_what_needs_the_host(executable, error));
-    Arguments *arguments = executable->arguments;
-    Slot *slot = arguments->slots.items;
+    Dispatcher *dispatcher = executable->dispatcher;
+    Slot *slot = dispatcher->slots.items;
     for (int i = 0; i < executable->inputs.count; i++)
         slot++->buffer = executable->inputs.items[i].buffer;
     Bindings *params = &executable->params;
     int held = 0;
-    for (int i = 0, left = (int)arguments->info.param_count; i < params->count; i++) {
+    for (int i = 0, left = (int)dispatcher->info.param_count; i < params->count; i++) {
         if (left && !strcmp(slot->node->attributes.name, params->items[i].node->attributes.name)) {
             slot++->buffer = params->items[i].buffer;
             left--;
@@ -186,18 +187,18 @@ static Status create(void *context, Error *error) {
     Creation *creation = context;
     Executable *executable = creation->executable;
     Arena *arena = &executable->arena;
-    Arguments *arguments = executable->arguments = NEW(arena, Arguments);
-    arguments->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    Dispatcher *dispatcher = executable->dispatcher = NEW(arena, Dispatcher);
+    dispatcher->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     TRY(executable_open(executable, &creation->compilation, error));
 
-    arguments->specializations = (Map){arena_child(arena)};
-    int slots = arguments->slots.count, symbols = size_symbol_count(executable->symbols.pool);
-    arguments->key = NEW_ARRAY(arena, int64_t, slots * (2 + 2 * MAX_RANK) + 2 * symbols);
-    arguments->by_address = NEW_ARRAY(arena, Slot *, slots);
+    dispatcher->specializations = (Map){arena_child(arena)};
+    int slots = dispatcher->slots.count, symbols = size_symbol_count(executable->symbols.pool);
+    dispatcher->key = NEW_ARRAY(arena, int64_t, slots * (2 + 2 * MAX_RANK) + 2 * symbols);
+    dispatcher->by_address = NEW_ARRAY(arena, Slot *, slots);
     for (int i = 0; i < slots; i++)
-        arguments->by_address[i] = &arguments->slots.items[i];
+        dispatcher->by_address[i] = &dispatcher->slots.items[i];
 
-    dtypec_executable_info *info = &arguments->info;
+    dtypec_executable_info *info = &dispatcher->info;
     info->has_checks = executable->plan->can_fault;
     info->device_name = executable->info.device_name;
     info->kernels = executable->info.kernels;
@@ -239,7 +240,8 @@ dtypec_status dtypec_executable_create(const dtypec_model *model,
                              .param_count = own.param_count,
                              .cache_dir = own.cache_dir,
                              .tensors_on_device = own.device == DTYPEC_DEVICE_CUDA};
-    Creation creation = {memory_allocate(sizeof(Executable)), {model, common, .examples = &own}};
+    Creation creation = {memory_allocate(sizeof(Executable)),
+                         {model, common, .dispatch_options = &own}};
     if (!creation.executable)
         return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
     *creation.executable = (Executable){0};
@@ -253,12 +255,12 @@ dtypec_status dtypec_executable_create(const dtypec_model *model,
 
 /* A call sets `calling_process` before it counts itself, and this reads them in the other order. So
  * a child's own calls are never taken for its parent's. */
-Status arguments_check_fork(const Executable *executable, pid_t process, Error *error) {
+Status dispatcher_check_fork(const Executable *executable, pid_t process, Error *error) {
     if (process == executable->process)
         return DTYPEC_OK;
     TRY(executable_check_process(executable, error));
-    const Arguments *arguments = executable->arguments;
-    if (arguments && arguments->active_calls && arguments->calling_process != process)
+    const Dispatcher *dispatcher = executable->dispatcher;
+    if (dispatcher && dispatcher->active_calls && dispatcher->calling_process != process)
         return FAIL(error, DTYPEC_UNAVAILABLE,
                     "this process was forked while another thread was using the executable: "
                     "create a new one");
@@ -266,12 +268,12 @@ Status arguments_check_fork(const Executable *executable, pid_t process, Error *
 }
 
 void dtypec_executable_free(dtypec_executable *executable) {
-    if (!executable || arguments_check_fork(executable, getpid(), NULL))
+    if (!executable || dispatcher_check_fork(executable, getpid(), NULL))
         return;
     executable_close(executable);
     memory_free(executable);
 }
 
 const dtypec_executable_info *dtypec_executable_describe(const dtypec_executable *executable) {
-    return executable ? &executable->arguments->info : NULL;
+    return executable ? &executable->dispatcher->info : NULL;
 }

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/sized_struct.h"
-#include "runtime/arguments.h"
+#include "runtime/dispatch/dispatcher.h"
 
 typedef struct {
     Executable *executable;
@@ -27,26 +27,28 @@ static Status read_request(Executable *executable, const dtypec_call *call, Requ
     return DTYPEC_OK;
 }
 
-/* Does the work with the executable to itself, on the call's stream and fault record. */
-static Status serve(Request *request, Status (*work)(void *request, Error *error), Error *error) {
+/* Does the work under the executable's lock, on the call's stream and fault record. */
+static Status with_lock(Request *request, Status (*work)(void *request, Error *error),
+                        Error *error) {
     Executable *executable = request->executable;
     Backend *backend = executable->backend;
-    Arguments *arguments = executable->arguments;
+    Dispatcher *dispatcher = executable->dispatcher;
     pid_t process = getpid();
-    TRY(arguments_check_fork(executable, process, error));
-    arguments->calling_process = process;
-    arguments->active_calls++;
-    pthread_mutex_lock(&arguments->lock);
+    TRY(dispatcher_check_fork(executable, process, error));
+    dispatcher->calling_process = process;
+    dispatcher->active_calls++;
+    pthread_mutex_lock(&dispatcher->lock);
     void *own_stream = backend->stream;
     backend->stream = request->call.stream;
-    backend->scratch = &arguments->scratch;
+    backend->scratch = &dispatcher->scratch;
     *backend->scratch = (Scratch){0};
-    executable->fault.address = request->call.fault ? request->call.fault : executable->fault.room;
+    executable->fault.address =
+        request->call.fault ? request->call.fault : executable->fault.reserved;
     Status status = executable_enter(executable, work, request, error);
     backend->scratch = NULL;
     backend->stream = own_stream;
-    pthread_mutex_unlock(&arguments->lock);
-    arguments->active_calls--;
+    pthread_mutex_unlock(&dispatcher->lock);
+    dispatcher->active_calls--;
     return status;
 }
 
@@ -70,7 +72,7 @@ static Status infer_outputs(void *context, Error *error) {
             view = (TensorView){output->tensor.dtype, output->tensor.rank};
             memcpy(view.shape, output->tensor.shape, sizeof view.shape);
         }
-        const Slot *slot = &executable->arguments->slots.items[call->argument_count + i];
+        const Slot *slot = &executable->dispatcher->slots.items[call->argument_count + i];
         call->outputs[i] = layout_pack(&slot->layout, &view, call->outputs[i].data);
     }
     return DTYPEC_OK;
@@ -80,7 +82,7 @@ dtypec_status dtypec_executable_infer_outputs(dtypec_executable *executable,
                                               const dtypec_call *call, dtypec_error *error) {
     Request request = {0};
     TRY(read_request(executable, call, &request, error));
-    return serve(&request, infer_outputs, error);
+    return with_lock(&request, infer_outputs, error);
 }
 
 static Status prepare(void *context, Error *error) {
@@ -100,7 +102,7 @@ dtypec_status dtypec_executable_prepare(dtypec_executable *executable, const dty
     *workspace_bytes = 0;
     Request request = {.workspace_bytes = workspace_bytes};
     TRY(read_request(executable, call, &request, error));
-    return serve(&request, prepare, error);
+    return with_lock(&request, prepare, error);
 }
 
 /* ---- Runs --------------------------------------------------------------------------------- */
@@ -125,8 +127,8 @@ static Status check_memory(Executable *executable, const dtypec_call *call, size
                     "dtypec_executable_prepare",
                     bytes, given);
     uintptr_t workspace = (uintptr_t)call->workspace;
-    for (int i = 0; i < executable->arguments->slots.count; i++) {
-        const Slot *slot = &executable->arguments->slots.items[i];
+    for (int i = 0; i < executable->dispatcher->slots.count; i++) {
+        const Slot *slot = &executable->dispatcher->slots.items[i];
         if (slot->extent.begin == slot->extent.end)
             continue;
         if (!slot->view->data)
@@ -149,14 +151,14 @@ static void place_buffers(Executable *executable, const Specialization *speciali
         const Placement *placement = &specialization->placements.items[i];
         place(executable, placement->buffer, workspace + placement->offset);
     }
-    Arguments *arguments = executable->arguments;
-    arguments->scratch = (Scratch){0};
+    Dispatcher *dispatcher = executable->dispatcher;
+    dispatcher->scratch = (Scratch){0};
     for (int kind = 0; workspace && kind < SCRATCH_KINDS; kind++) {
-        arguments->scratch.bytes[kind] = specialization->scratch_bytes[kind];
-        arguments->scratch.addresses[kind] = workspace + specialization->scratch_offsets[kind];
+        dispatcher->scratch.bytes[kind] = specialization->scratch_bytes[kind];
+        dispatcher->scratch.addresses[kind] = workspace + specialization->scratch_offsets[kind];
     }
-    for (int i = 0; i < arguments->slots.count; i++) {
-        const Slot *slot = &arguments->slots.items[i];
+    for (int i = 0; i < dispatcher->slots.count; i++) {
+        const Slot *slot = &dispatcher->slots.items[i];
         if (slot->buffer)
             place(executable, slot->buffer->index,
                   slot->is_staged ? workspace + slot->offset : slot->view->data);
@@ -170,9 +172,9 @@ static TensorView view_of_buffer(const Executable *executable, const Slot *slot,
 
 static Status copy_in(Executable *executable, Error *error) {
     Backend *backend = executable->backend;
-    const Arguments *arguments = executable->arguments;
-    for (size_t i = 0; i < arguments->info.argument_count; i++) {
-        const Slot *slot = &arguments->slots.items[i];
+    const Dispatcher *dispatcher = executable->dispatcher;
+    for (size_t i = 0; i < dispatcher->info.argument_count; i++) {
+        const Slot *slot = &dispatcher->slots.items[i];
         if (!slot->is_staged)
             continue;
         TensorView staged = view_of_buffer(executable, slot, slot->buffer);
@@ -186,16 +188,16 @@ static Status copy_in(Executable *executable, Error *error) {
 
 /* Outputs go first, since one may be copied from a state's memory. */
 static Status copy_out(Executable *executable, Error *error) {
-    const Arguments *arguments = executable->arguments;
-    for (int i = arguments->slots.count - 1; i >= 0 && arguments->slots.items[i].result; i--) {
-        const Slot *slot = &arguments->slots.items[i];
+    const Dispatcher *dispatcher = executable->dispatcher;
+    for (int i = dispatcher->slots.count - 1; i >= 0 && dispatcher->slots.items[i].result; i--) {
+        const Slot *slot = &dispatcher->slots.items[i];
         const Buffer *buffer = slot->result->buffer;
         if (!buffer || (buffer == slot->buffer && !slot->is_staged))
             continue;
-        bool heeds_faults = slot->node->op == OP_STATE && executable->plan->can_fault;
+        bool skips_after_fault = slot->node->op == OP_STATE && executable->plan->can_fault;
         TensorView result = view_of_buffer(executable, slot, buffer);
         TRY(view_copy(executable->backend, slot->view, &result,
-                      heeds_faults ? executable->fault.address : NULL, error));
+                      skips_after_fault ? executable->fault.address : NULL, error));
     }
     return DTYPEC_OK;
 }
@@ -226,7 +228,7 @@ dtypec_status dtypec_executable_run(dtypec_executable *executable, const dtypec_
                                     dtypec_error *error) {
     Request request = {0};
     TRY(read_request(executable, call, &request, error));
-    return serve(&request, run, error);
+    return with_lock(&request, run, error);
 }
 
 /* ---- After runs --------------------------------------------------------------------------- */
@@ -251,5 +253,5 @@ dtypec_status dtypec_executable_check(dtypec_executable *executable, const dtype
     /* The long wait is outside the lock, where it holds up no other thread's run. */
     TRY(executable_check_process(executable, error));
     TRY(executable->backend->wait(executable->backend, request.call.stream, error));
-    return serve(&request, collect_fault, error);
+    return with_lock(&request, collect_fault, error);
 }
