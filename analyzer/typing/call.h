@@ -107,7 +107,7 @@ const ModelFunction *find_function_without_row(const char *name);
 /* Whether the rules take this tensor as a condition. If not, it reports an error about `name`. */
 bool check_condition(Builder *builder, const Site *site, const char *name, const Edge *condition);
 
-/* Adds a check that the run makes. False, after a finding, if the graph refuses it. */
+/* Adds a run-time check. False, after a finding, if the graph refuses it. */
 bool add_assertion(Builder *builder, const Site *site, const Edge *condition, const char *message);
 
 #endif

@@ -73,7 +73,7 @@ bool add_assertion(Builder *builder, const Site *site, const Edge *condition, co
     return false;
 }
 
-/* A constant is decided now, unless only the run knows whether the assertion is reached. */
+/* A constant is decided now, unless the assertion is inside a run-time branch or loop. */
 static void assert_condition(OpCall *call) {
     Builder *builder = call->builder;
     const Edge *condition = call->arguments[0].tensor.edge;

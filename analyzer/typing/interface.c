@@ -125,7 +125,7 @@ static void check_state(Builder *builder, const Sink *sink, bool after_errors) {
     offer_cast(builder, finding, &(Cast){{&value, 1}, state->edge->dtype, {state->edge, "state"}});
 }
 
-/* The last write wins, so a type may change unless the run decides which write is the last. */
+/* The last write wins, so a type may change unless the later write is conditional. */
 static void check_output(Builder *builder, const Sink *sink, Map *outputs) {
     const Sink *earlier = map_get_string(outputs, sink->name);
     map_put_string(outputs, sink->name, (void *)sink);

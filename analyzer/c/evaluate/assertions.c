@@ -1,5 +1,5 @@
 /* dt_assert, and C's own assert, exit and abort. One that the evaluator can see to fail is an
- * error. One that only the run can decide becomes an OP_ASSERT. */
+ * error. One that depends on run-time values becomes an OP_ASSERT. */
 #include <string.h>
 
 #include "analyzer/c/evaluate/builtins.h"

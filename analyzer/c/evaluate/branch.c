@@ -1,4 +1,4 @@
-/* Follows both paths of a branch that the run decides. */
+/* Follows both paths of a run-time branch. */
 #include "analyzer/c/evaluate/control.h"
 #include "analyzer/c/evaluate/ranks.h"
 #include "analyzer/control/mismatch.h"

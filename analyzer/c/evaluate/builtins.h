@@ -18,7 +18,7 @@ Cell call_builtin(Machine *machine, const FunctionDecl *function, const Tree *tr
 /* Halts on the address of a function that has no definition, which may be null if it is weak. */
 void require_defined(Machine *machine, const Tree *tree, Cell value);
 
-/* Adds an OP_ASSERT for a number that only the run knows. */
+/* Adds an OP_ASSERT for a number that is known only at run time. */
 Cell assert_number(Machine *machine, const Tree *tree, Cell truth, const char *message);
 
 /* Each gives NULL if it has no function of that name. */

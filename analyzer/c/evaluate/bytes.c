@@ -7,7 +7,7 @@
 #include "analyzer/c/evaluate/numbers.h"
 #include "base/integer.h"
 
-enum { MAX_SCALAR_BYTES = 8 }; /* in bytes */
+enum { MAX_SCALAR_BYTES = 8 };
 
 /* One of the bytes of a value, counted from the least significant, which lies first. */
 struct Byte {

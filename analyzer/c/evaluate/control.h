@@ -8,8 +8,7 @@
  *     x = f(x);                                  else { x = f(x); result = x; }
  *     return x;
  *
- * So each statement is executed with its continuation, a Rest: the blocks and loops that are still
- * open. */
+ * So each statement is executed with its Continuation: the blocks and loops that are still open. */
 #ifndef ANALYZER_C_EVALUATE_CONTROL_H
 #define ANALYZER_C_EVALUATE_CONTROL_H
 
@@ -23,30 +22,31 @@ typedef struct {
 } Exits;
 
 /* A block, switch or loop that is under way in the running function. */
-typedef struct Rest {
+typedef struct Continuation {
     const Tree *tree;
-    const struct Rest *outer;
+    const struct Continuation *outer;
     int next;           /* of a block: the statement to go on with */
     bool may_restart;   /* of a loop: it can still be taken back, and made a run-time one */
     const Exits *exits; /* of a run-time loop */
-} Rest;
+} Continuation;
 
 /* ---- statement.c ---- */
 
-Flow execute(Machine *machine, const Tree *tree, const Rest *rest);
+Flow execute(Machine *machine, const Tree *tree, const Continuation *rest);
 
-/* As truth_of, but as the leading rank has it, and decided if an enclosing branch decides it. */
+/* The truth of an expression, with the rank pinned. It is a constant if an enclosing branch has the
+ * same condition. */
 Cell evaluate_condition(Machine *machine, const Tree *tree);
 
 /* Goes on with `rest` after a statement that ended with `flow`, until a jump of kind `target`
  * would have got as far. Gives `target`, or a jump that goes farther. */
-Flow advance(Machine *machine, const Rest *rest, Flow flow, Flow target);
+Flow advance(Machine *machine, const Continuation *rest, Flow flow, Flow target);
 
 /* The first of the function's variables that are out of scope where such a jump lands.
  * `statement` is the one that ends if there is no jump, or NULL. */
-int first_dead_variable(const Tree *statement, const Rest *rest, Flow flow);
+int first_dead_variable(const Tree *statement, const Continuation *rest, Flow flow);
 
-Flow leave_function(Machine *machine, const Rest *rest);
+Flow leave_function(Machine *machine, const Continuation *rest);
 
 /* ---- branch.c ---- */
 
@@ -55,7 +55,7 @@ typedef struct Branch {
     Cell condition;
     Flow (*follow)(Machine *machine, const struct Branch *branch, bool holds);
     const void *context;
-    const Rest *rest;
+    const Continuation *rest;
     bool is_part_of_loop; /* `tree` is the loop, whose variables outlive the branch */
 } Branch;
 
@@ -74,7 +74,8 @@ Incoming incoming_of(const Machine *machine, Cell cell);
 
 /* ---- loop.c ---- */
 
-/* Goes round a loop as often as the run decides. Its start has been executed. */
-Flow run_time_loop(Machine *machine, const Tree *tree, const Rest *rest, bool runs_at_least_once);
+/* Builds a loop whose trip count is decided at run time. Its start has been executed. */
+Flow run_time_loop(Machine *machine, const Tree *tree, const Continuation *rest,
+                   bool runs_at_least_once);
 
 #endif

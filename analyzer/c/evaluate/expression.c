@@ -1,3 +1,5 @@
+/* Evaluates expressions. `locate` gives the address of an lvalue, and `evaluate` gives a value. A
+ * call of a function with a body is inlined, and any other goes to builtins.h. */
 #include <limits.h>
 
 #include "analyzer/c/evaluate/builtins.h"

@@ -12,7 +12,7 @@ enum { MAX_REVISIONS = 200 };
 typedef struct {
     const Tree *tree;
     Exits exits;
-    Rest rest;
+    Continuation rest;
     Carries carries;
     OpenLoop open;
     Cell verdict;          /* a pointer to the value of the condition */
@@ -27,7 +27,7 @@ static Object *new_flag(Machine *machine, bool value) {
 }
 
 static Flow branch_on(Machine *machine, const Loop *loop, const Object *flag,
-                      Flow (*follow)(Machine *, const Branch *, bool), const Rest *rest) {
+                      Flow (*follow)(Machine *, const Branch *, bool), const Continuation *rest) {
     Cell condition = truth_of(machine, loop->tree, cell_at(flag, 0));
     return follow_branch(
         machine, &(Branch){loop->tree, condition, follow, loop, rest, .is_part_of_loop = true});
@@ -171,7 +171,8 @@ static bool try_trip(Machine *machine, Loop *loop, const Checkpoint *start) {
     return true;
 }
 
-Flow run_time_loop(Machine *machine, const Tree *tree, const Rest *rest, bool runs_at_least_once) {
+Flow run_time_loop(Machine *machine, const Tree *tree, const Continuation *rest,
+                   bool runs_at_least_once) {
     Loop loop = {
         .tree = tree,
         .exits = {new_flag(machine, true), new_flag(machine, false)},

@@ -122,9 +122,9 @@ typedef struct {
     const Tree *loop_test;             /* the condition of a run-time loop, while it is evaluated */
     const Size *loop_trip;             /* of that loop */
     ARRAY(Conflict *) used_conflicts;
-    const struct Rest *restarting; /* the loop that a FLOW_RESTART is bound for */
-    bool compared_sizes;           /* a run-time size has been compared since this was cleared */
-    bool lost_track;               /* poison hid a store, so an unset cell proves nothing */
+    const struct Continuation *restarting; /* the loop that a FLOW_RESTART is bound for */
+    bool compared_sizes; /* a run-time size has been compared since this was cleared */
+    bool lost_track;     /* poison hid a store, so an unset cell proves nothing */
 
     Map asserted; /* the conditions on sizes that the graph asserts on every path, by Size */
 

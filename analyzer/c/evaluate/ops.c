@@ -201,6 +201,7 @@ static Cell call_op(Call *call) {
     return results_of(call, &op);
 }
 
+/* An op with optional arguments is a macro in model.h, which calls dt_NAME_of on a struct. */
 const Builtin *find_op(Arena *arena, const char *name) {
     if (strncmp(name, "dt_", strlen("dt_")) != 0)
         return NULL;

@@ -164,7 +164,7 @@ static Cell ask_when(Call *call) {
         return truth;
     }
     edge = call->failed ? &poisoned_edge : edge;
-    /* Whatever goes wrong, it is still the run that decides, and both paths can be checked. */
+    /* After an error it is still a run-time condition, so that both paths are checked. */
     call->failed = false;
     Builder *builder = &call->machine->builder;
     return scalar_cell(condition_from_tensor(builder, call->site, call->name, edge).predicate);

@@ -1,3 +1,5 @@
+/* Executes statements. Each returns a Flow, which says how far it jumps. control.h explains how
+ * jumps out of run-time branches become nesting. */
 #include <inttypes.h>
 #include <limits.h>
 
@@ -6,7 +8,7 @@
 #include "analyzer/c/evaluate/numbers.h"
 #include "analyzer/c/evaluate/ranks.h"
 
-static bool is_loop(const Rest *rest) {
+static bool is_loop(const Continuation *rest) {
     return rest->tree->kind == TREE_WHILE || rest->tree->kind == TREE_DO;
 }
 
@@ -25,8 +27,9 @@ Cell evaluate_condition(Machine *machine, const Tree *tree) {
 
 /* ---- Blocks and declarations -------------------------------------------------------------- */
 
-static Flow execute_block(Machine *machine, const Tree *block, int first, const Rest *outer) {
-    Rest rest = {block, outer, first};
+static Flow execute_block(Machine *machine, const Tree *block, int first,
+                          const Continuation *outer) {
+    Continuation rest = {block, outer, first};
     Flow flow = FLOW_ONWARD;
     while (!flow && rest.next < block->count)
         flow = execute(machine, block->children[rest.next++], &rest);
@@ -77,10 +80,10 @@ typedef struct {
     int label; /* its place in the block */
 } Dispatch;
 
-static Flow dispatch(Machine *machine, Dispatch search, const Rest *rest);
+static Flow dispatch(Machine *machine, Dispatch search, const Continuation *rest);
 
-static Flow enter_switch(Machine *machine, const Tree *tree, int label, const Rest *outer) {
-    Rest rest = {tree, outer};
+static Flow enter_switch(Machine *machine, const Tree *tree, int label, const Continuation *outer) {
+    Continuation rest = {tree, outer};
     Flow flow = execute_block(machine, tree->children[1], label, &rest);
     return flow == FLOW_LEAVE_SWITCH ? FLOW_ONWARD : flow;
 }
@@ -109,7 +112,7 @@ static Cell matches(Machine *machine, Dispatch search, const Tree *label) {
     return calculate(machine, label, OPERATOR_MULTIPLY, lowest->type, above, below);
 }
 
-static Flow dispatch(Machine *machine, Dispatch search, const Rest *rest) {
+static Flow dispatch(Machine *machine, Dispatch search, const Continuation *rest) {
     const Tree *block = search.tree->children[1];
     for (; search.label < block->count; search.label++) {
         const Tree *label = block->children[search.label];
@@ -133,7 +136,7 @@ static bool is_endless(const Tree *loop) {
     return !condition || (condition->kind == TREE_INTEGER && condition->integer);
 }
 
-/* False, with nothing done, if the run decides whether the loop goes on. */
+/* False, with nothing done, if the loop's condition is known only at run time. */
 static bool test_loop(Machine *machine, const Tree *loop, bool *goes_on) {
     spend(machine, loop, 1);
     *goes_on = true;
@@ -149,13 +152,13 @@ static bool test_loop(Machine *machine, const Tree *loop, bool *goes_on) {
     return condition.kind == CELL_INTEGER;
 }
 
-static Flow restart(Machine *machine, const Rest *loop) {
+static Flow restart(Machine *machine, const Continuation *loop) {
     machine->restarting = loop;
     return FLOW_RESTART;
 }
 
 /* Goes on with a loop whose body has just ended with `flow`. */
-static Flow repeat(Machine *machine, const Rest *rest, Flow flow) {
+static Flow repeat(Machine *machine, const Continuation *rest, Flow flow) {
     const Tree *loop = rest->tree;
     while (flow < FLOW_BREAK) {
         (void)execute(machine, loop->children[LOOP_STEP], NULL);
@@ -172,7 +175,7 @@ static Flow repeat(Machine *machine, const Rest *rest, Flow flow) {
 
 /* A loop is unrolled for as long as its condition is constant. In `for (i = 0; i < n; i++)` with
  * n >= 1, only the first test is constant. That first trip is then taken back, not peeled. */
-static Flow execute_loop(Machine *machine, const Tree *loop, const Rest *outer) {
+static Flow execute_loop(Machine *machine, const Tree *loop, const Continuation *outer) {
     (void)execute(machine, loop->children[LOOP_START], NULL);
     Checkpoint start = checkpoint_take(machine);
     machine->compared_sizes = false;
@@ -186,7 +189,7 @@ static Flow execute_loop(Machine *machine, const Tree *loop, const Rest *outer) 
     if (!goes_on)
         return FLOW_ONWARD;
 
-    Rest rest = {loop, outer, .may_restart = may_restart};
+    Continuation rest = {loop, outer, .may_restart = may_restart};
     Flow flow = repeat(machine, &rest, execute(machine, loop->children[LOOP_BODY], &rest));
     bool restarts = flow == FLOW_RESTART && machine->restarting == &rest;
     if (restarts)
@@ -198,26 +201,26 @@ static Flow execute_loop(Machine *machine, const Tree *loop, const Rest *outer) 
 
 /* ---- Jumps -------------------------------------------------------------------------------- */
 
-static const Rest *enclosing_run_time_loop(const Rest *rest) {
+static const Continuation *enclosing_run_time_loop(const Continuation *rest) {
     while (rest && !rest->exits)
         rest = rest->outer;
     return rest;
 }
 
-static Flow stop_trips(Machine *machine, const Rest *loop) {
+static Flow stop_trips(Machine *machine, const Continuation *loop) {
     set_cell(machine, loop->exits->running, 0, integer_cell(0));
     return FLOW_END_TRIP;
 }
 
-Flow leave_function(Machine *machine, const Rest *rest) {
-    const Rest *loop = enclosing_run_time_loop(rest);
+Flow leave_function(Machine *machine, const Continuation *rest) {
+    const Continuation *loop = enclosing_run_time_loop(rest);
     if (!loop)
         return FLOW_RETURN;
     set_cell(machine, loop->exits->returned, 0, integer_cell(1));
     return stop_trips(machine, loop);
 }
 
-static Flow execute_jump(Machine *machine, const Tree *tree, const Rest *rest) {
+static Flow execute_jump(Machine *machine, const Tree *tree, const Continuation *rest) {
     if (tree->jumps == FLOW_RETURN) {
         const Type *type = machine->frame->function->result;
         Cell value = tree->children[0] ? evaluate(machine, tree->children[0]) : POISON;
@@ -232,7 +235,7 @@ static Flow execute_jump(Machine *machine, const Tree *tree, const Rest *rest) {
 }
 
 /* Whether a jump of this kind lands in or just after the statement. */
-static bool catches(const Rest *rest, Flow flow) {
+static bool catches(const Continuation *rest, Flow flow) {
     switch (flow) {
     case FLOW_LEAVE_SWITCH: return rest->tree->kind == TREE_SWITCH;
     case FLOW_CONTINUE:
@@ -242,7 +245,7 @@ static bool catches(const Rest *rest, Flow flow) {
     }
 }
 
-Flow advance(Machine *machine, const Rest *rest, Flow flow, Flow target) {
+Flow advance(Machine *machine, const Continuation *rest, Flow flow, Flow target) {
     if (flow >= target)
         return flow;
     for (; rest && flow != FLOW_RESTART; rest = rest->outer) {
@@ -250,7 +253,7 @@ Flow advance(Machine *machine, const Rest *rest, Flow flow, Flow target) {
         if (rest->exits || (is_last && target != FLOW_BREAK))
             break;
         if (is_loop(rest)) {
-            /* It could be unrolled for ever, since only the run decides when it ends. */
+            /* It could be unrolled for ever, since its exit is decided at run time. */
             bool is_run_time = is_endless(rest->tree) && flow < FLOW_BREAK;
             flow = is_run_time ? restart(machine, rest) : repeat(machine, rest, flow);
         } else if (rest->tree->kind == TREE_SWITCH) {
@@ -264,7 +267,7 @@ Flow advance(Machine *machine, const Rest *rest, Flow flow, Flow target) {
     return flow > target ? flow : target;
 }
 
-int first_dead_variable(const Tree *statement, const Rest *rest, Flow flow) {
+int first_dead_variable(const Tree *statement, const Continuation *rest, Flow flow) {
     if (flow == FLOW_RETURN)
         return 0;
     if (flow) {
@@ -288,7 +291,7 @@ static void evaluate_for_effect(Machine *machine, const Tree *tree) {
     frame->statement = outer;
 }
 
-static Flow execute_any(Machine *machine, const Tree *tree, const Rest *rest) {
+static Flow execute_any(Machine *machine, const Tree *tree, const Continuation *rest) {
     switch (tree->kind) {
     case TREE_BLOCK: return execute_block(machine, tree, 0, rest);
     case TREE_DECLARE: declare(machine, tree); return FLOW_ONWARD;
@@ -306,7 +309,7 @@ static Flow execute_any(Machine *machine, const Tree *tree, const Rest *rest) {
     }
 }
 
-Flow execute(Machine *machine, const Tree *tree, const Rest *rest) {
+Flow execute(Machine *machine, const Tree *tree, const Continuation *rest) {
     if (!tree)
         return FLOW_ONWARD;
     descend_into(machine, tree);

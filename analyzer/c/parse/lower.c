@@ -70,7 +70,8 @@ Span span_between(Lowering *lowering, CXSourceLocation start, CXSourceLocation s
         return (Span){0};
     clang->getFileLocation(stop, &last_file, NULL, NULL, &end);
 
-    /* #line is known only for where the outermost macro stands, but its arguments may lie lower. */
+    /* libclang applies #line only to the outermost macro's place, but an argument may be on a later
+     * line. */
     CXString presumed_file;
     clang->getPresumedLocation(start, &presumed_file, &presumed_line, NULL);
     clang->getExpansionLocation(start, NULL, &expansion_line, NULL, NULL);

@@ -1,3 +1,5 @@
+/* Lowers libclang's expressions to the few kinds of Tree in program.h: `a[i]` becomes `*(a + i)`,
+ * `-x` becomes `x * -1`, and `a && b` becomes `a ? b != 0 : 0`. */
 #include <string.h>
 
 #include "analyzer/c/parse/lowering.h"

@@ -1,3 +1,4 @@
+/* Lowers libclang's statements to the Trees of program.h. */
 #include <ctype.h>
 #include <string.h>
 
@@ -62,8 +63,8 @@ static const char *skip_token(const char *at, const char *end, bool *is_code) {
     return next < end ? next + 1 : end;
 }
 
-/* libclang leaves out the missing parts of a `for` without saying which they are. Its text says,
- * wherever that lies: in a macro's definition, it may be. */
+/* libclang leaves out the missing parts of a `for` without saying which they are. So this scans
+ * its text, which may be in a macro's definition. */
 static void find_parts(Lowering *lowering, CXCursor cursor, bool *present) {
     Bytes text = text_from(lowering, cursor);
     int part = LOOP_START, depth = 0;
@@ -97,7 +98,7 @@ static const Tree *lower_loop(Lowering *lowering, CXCursor cursor, Span span, Cu
             parts[part] = lower_c_statement(lowering, children.items[is_do ? 1 - next++ : next++]);
     lowering->break_means = outer_meaning;
 
-    /* What is said of a `do` is about its `while`. */
+    /* Findings about a `do` loop point to its condition. */
     span = is_do ? parts[LOOP_CONDITION]->span : span;
     Tree *loop =
         new_tree(lowering, is_do ? TREE_DO : TREE_WHILE, span, NULL, COUNT_OF(parts), parts);

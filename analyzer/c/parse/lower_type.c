@@ -1,3 +1,4 @@
+/* Lowers libclang's types to the Types of program.h, with their layouts in cells and in bytes. */
 #include <limits.h>
 #include <string.h>
 

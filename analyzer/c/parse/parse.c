@@ -1,3 +1,5 @@
+/* Forks the child that runs libclang. The child writes its trees into shared memory, the Image of
+ * lowering.h, so nothing has to be serialized. A pipe only tells the parent when it has ended. */
 #include "analyzer/c/parse/parse.h"
 
 #include <errno.h>
