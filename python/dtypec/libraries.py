@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
@@ -34,7 +35,9 @@ def is_library(file: str, caller: str) -> bool:
 def _owner(folder: Path, file: Path) -> Distribution | None:
     """The distribution in this folder that lists the file. `pip --target` may choose any folder."""
     row = f"\n{file.as_posix()},"
-    installed = distributions(path=[str(folder)])
+    # A package is mostly named after its distribution, which saves reading all the others' lists.
+    likely = distributions(name=file.parts[0], path=[str(folder)])
+    installed = itertools.chain(likely, distributions(path=[str(folder)]))
     return next((each for each in installed if row in f"\n{each.read_text('RECORD')}"), None)
 
 

@@ -26,21 +26,19 @@ _MOST_REPEATS = 4
 _UNKNOWN = "?"  # in place of a variable
 
 
-def find(tracer: Tracer, first: int) -> tuple[Name, ...]:
+def find(tracer: Tracer, stack: Stack, first: int) -> tuple[Name, ...]:
     """`first` is the index of the op's first statement."""
-    frames = tracer.frames()
-    place = tuple((id(frame.f_code), frame.f_lasti) for frame in frames)
-    tracer.times_named[place] += 1
-    if tracer.times_named[place] > _MOST_REPEATS:
+    tracer.times_named[stack] += 1
+    if tracer.times_named[stack] > _MOST_REPEATS:
         return ()
-    statements, stack = tracer.trace.statements, tracer.stack()
+    statements = tracer.trace.statements
     # A tensor is declared by the first op that reads it, at that op's place.
     before = first
     while before and _is_declaration(statements[before - 1], stack, tracer.entry):
         before -= 1
     names = [
         name
-        for depth, frame in enumerate(frames)
+        for depth, frame in enumerate(tracer.frames())
         if not depth or not libraries.is_library(frame.f_code.co_filename, tracer.entry.file)
         for name in _names_in(tracer, frame, before)
     ]

@@ -44,7 +44,7 @@ def record(
     first = len(trace.statements)
     # A promotion may turn out to be a cause only later, when these frames are gone.
     may_promote = len(dtypes) > 1 and any(map(language.is_float, dtypes))
-    names = operand_names.find(tracer, first) if may_promote else ()
+    names = operand_names.find(tracer, details["stack"], first) if may_promote else ()
     for index, (term, value) in enumerate(steps):
         statement = Statement(value, target=term, fault=fault, **details)
         if term.dtype in dtypes:  # unlike the bools of a comparison, say
@@ -56,7 +56,7 @@ def record(
         trace.add(statement)
     evaluator = evaluation.of(trace)
     if not names and not evaluator.refused.isdisjoint(trace.statements[first:]):
-        evaluator.hint(operand_names.find(tracer, first))
+        evaluator.hint(operand_names.find(tracer, details["stack"], first))
     _take_dtypes(evaluator, invocation, outcome, made)
     return made
 

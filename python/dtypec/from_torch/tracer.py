@@ -47,7 +47,7 @@ class Tracer:
     ) -> None:
         self.trace = trace
         trace.inventory, trace.modules = inventory.tensors, inventory.paths
-        self.times_named: Counter[tuple[tuple[int, int], ...]] = Counter()  # see operand_names
+        self.times_named: Counter[Stack] = Counter()  # see operand_names
         self.reader = expressions.Reader(trace.statements)
         self.inventory = inventory
         self.guesser = guesser
@@ -76,8 +76,8 @@ class Tracer:
         """Those of the traced code, innermost first, without PyTorch's own."""
         frames = []
         frame: FrameType | None = sys._getframe()
-        while frame and frame.f_code is not Tracer.enter.__code__:
-            file = frame.f_code.co_filename
+        while frame and (code := frame.f_code) is not Tracer.enter.__code__:
+            file = code.co_filename
             if file not in self._internal:
                 self._internal[file] = frameworks.is_internal(file)
             if not self._internal[file]:
