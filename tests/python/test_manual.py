@@ -45,8 +45,8 @@ def test_the_check_prints_what_is_shown(capsys):
 
 
 def test_the_export_runs_to_the_models_result():
-    names = run_python(example("docs/python.md", "dtypec.export("))
-    run_shell(example("docs/python.md", "dtypec run model.c"))
+    names = run_python(example("docs/export.md", "dtypec.export("))
+    run_shell(example("docs/export.md", "dtypec run model.c"))
     expected = names["model"](names["x"])
     torch.testing.assert_close(load_file("outputs.safetensors")["output"], expected)
 
