@@ -13,12 +13,15 @@ from typing import Any, BinaryIO, Protocol
 
 from . import evaluation, exporting, foreign, frameworks, tensor_file, unsupported, writer
 from .errors import DtypecError, TraceError
+from .isolation.turns import one_at_a_time
 from .language import dtype_name
 from .options import Configuration, Job
 from .report import Report
 from .reporting import WarningOptions, make_report
 from .trace import Trace
 from .unsupported import Unsupported
+
+_NOT_GIVEN: Any = object()
 
 
 class Importer(Protocol):
@@ -51,8 +54,8 @@ def check(
     configurations: Mapping[str, Configuration] | None = None,
     world_size: int | None = None,
     axes: Mapping[str, int] | None = None,
-    silence: Sequence[str] = (),
-    warnings_as_errors: bool = False,
+    silence: Sequence[str] = _NOT_GIVEN,
+    warnings_as_errors: bool = _NOT_GIVEN,
     **kwargs: Any,
 ) -> Report:
     """Traces `function(*args, **kwargs)`, which is PyTorch or JAX code, and checks its dtypes.
@@ -61,25 +64,30 @@ def check(
     call under CUDA autocast to that dtype. `configurations` names any other ways to run it.
     `world_size` traces once for each rank of torch.distributed, and `axes` gives the sizes of
     JAX's named axes. `silence` drops the warnings with these codes, and `warnings_as_errors` makes
-    errors of the rest. Raises TraceError if the code itself raises.
+    errors of the rest; a function that has a parameter of either name is given that instead.
+    Raises TraceError if the code itself raises.
     """
     if world_size is not None and world_size < 1:
         raise ValueError(f"world_size must be at least 1, not {world_size}")
-    options = WarningOptions(silence, warnings_as_errors)
+    own: dict[str, Any] = {"silence": silence, "warnings_as_errors": warnings_as_errors}
+    own = {name: value for name, value in own.items() if value is not _NOT_GIVEN}
+    kwargs |= {name: own.pop(name) for name in own.keys() & frameworks.keyword_names(function)}
+    options = WarningOptions(**own)
     named = {dtype_name(dtype) or str(dtype): Configuration(dtype) for dtype in dtypes}
     named |= configurations or {}
     job = Job(function, args, kwargs, world_size=world_size, axes=axes or {})
-    importer = _importer_for(job)
-    traces = {}
-    for name, chosen in (named or {"": Configuration()}).items():
-        configured = replace(
-            job,
-            name=name,
-            args=args if chosen.args is None else chosen.args,
-            kwargs={**kwargs, **chosen.kwargs},
-            configuration=replace(chosen, autocast=chosen.autocast or autocast),
-        )
-        traces[name] = importer.trace(configured)
+    with one_at_a_time():
+        importer = _importer_for(job)
+        traces = {}
+        for name, chosen in (named or {"": Configuration()}).items():
+            configured = replace(
+                job,
+                name=name,
+                args=args if chosen.args is None else chosen.args,
+                kwargs={**kwargs, **chosen.kwargs},
+                configuration=replace(chosen, autocast=chosen.autocast or autocast),
+            )
+            traces[name] = importer.trace(configured)
     return _report(job, traces, options)
 
 
@@ -101,7 +109,8 @@ def module_dtypes(
 ) -> list[tuple[str, list[str]]]:
     """Each PyTorch module's path, as its call returns, with the inferred dtypes of its result."""
     job = Job(function, args, kwargs, Configuration(autocast=autocast))
-    traces = _importer_for(job).trace(job)
+    with one_at_a_time():
+        traces = _importer_for(job).trace(job)
     if traces[0].exception:
         _report(job, {"": traces})
     evaluator = evaluation.of(traces[0])
@@ -130,8 +139,9 @@ def export(
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple of arguments, not {type(args).__name__}")
     job = Job(function, args, kwargs or {}, Configuration(autocast=autocast), world_size)
-    importer = _importer_for(job)
-    followed, traces = exporting.trace(importer.trace, job)
+    with one_at_a_time():
+        importer = _importer_for(job)
+        followed, traces = exporting.trace(importer.trace, job)
     report = _report(job, {"": followed})
     model = Path(path)
 

@@ -120,13 +120,13 @@ def to_library(findings: Sequence[Finding], library_warnings: Sequence[Finding] 
 
 def _write(finding: Finding, *, in_library: bool) -> Any:
     notes = [
-        api.dtypec_note(_NOTE_KINDS.index(note.kind), encode(note.message), _span(note.location))
+        api.dtypec_note(_kind_of(note), encode(note.message), _span(note.location))
         for note in finding.notes
     ]
     occurrences = [api.dtypec_occurrence(_span(x), count) for x, count in (+finding.sites).items()]
     return sized(
         api.dtypec_finding,
-        severity=_SEVERITIES.index(finding.severity),
+        severity=int(finding.severity == "error"),
         code=encode(finding.code),
         message=encode(finding.message),
         location=_span(finding.location),
@@ -146,6 +146,11 @@ def _write(finding: Finding, *, in_library: bool) -> Any:
         unless=array(api.dtypec_configuration, map(_configuration, finding.unless)),
         unless_count=len(finding.unless),
     )
+
+
+def _kind_of(note: Note) -> int:
+    """A user's own note may be of any kind."""
+    return _NOTE_KINDS.index(note.kind if note.kind in _NOTE_KINDS else "related")
 
 
 def _span(location: Location) -> api.dtypec_span:

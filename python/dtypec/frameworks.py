@@ -77,13 +77,22 @@ def global_names(code: CodeType) -> Iterator[str]:
             yield from global_names(constant)
 
 
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return []
+
+
+def keyword_names(function: Any) -> set[str]:
+    """The keywords that a function, or a module's `forward`, takes by name."""
+    parameters = _parameters(function.forward if hasattr(type(function), "forward") else function)
+    return {x.name for x in parameters if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)}
+
+
 def argument_names(function: Any, count: int) -> list[str]:
     """What the function calls its first positional arguments."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    names = [each.name for each in _parameters(function) if each.kind <= each.POSITIONAL_OR_KEYWORD]
     return names[:count] + [f"arg{index}" for index in range(len(names), count)]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from .binding.report import Format
 from .findings import Finding, Note, to_library
@@ -46,6 +47,10 @@ class Report:
     failure: str = ""
     # Those of the checked ops that were typed as a similar op, and so cannot run in an export.
     approximated_ops: Counter[str] = field(default_factory=Counter)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A report that an earlier release pickled lacks the newer fields."""
+        vars(self).update(vars(Report()) | state)
 
     @property
     def errors(self) -> list[Finding]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import itertools
 import linecache
@@ -42,7 +43,9 @@ class Location(NamedTuple):
     def shown_file(self) -> str:
         """Relative to the working folder, if it lies beneath that."""
         path = Path(self.file)
-        return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+        with contextlib.suppress(ValueError, OSError):  # the folder may have been deleted
+            path = path.relative_to(Path.cwd())
+        return str(path)
 
     def __str__(self) -> str:
         return f"{self.shown_file}:{self.line}" + (f":{self.column}" if self.column else "")

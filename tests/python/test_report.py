@@ -182,3 +182,33 @@ def test_a_code_can_be_turned_off_and_warnings_made_errors():
         dtypec.check(sys.exit, silence=["inexact-integers"])
     with pytest.raises(TypeError, match="list of codes"):
         dtypec.check(step, X, silence="inexact-integer")
+
+
+def test_a_report_from_an_earlier_release_and_a_trace_error_can_be_unpickled():
+    report = dtypec.check(torch.matmul, W, X)
+    earlier = copy.copy(report)
+    for name in ("library_warnings", "untested", "failure", "approximated_ops"):
+        delattr(earlier, name)
+    assert str(pickle.loads(pickle.dumps(earlier))) == str(report)
+
+    with pytest.raises(dtypec.TraceError) as raised:
+        dtypec.check(lambda w, x: (w @ x, {}["key"]), W, X)
+    returned = pickle.loads(pickle.dumps(raised.value))
+    assert (str(returned), returned.report) == (str(raised.value), raised.value.report)
+
+
+def test_a_finding_of_the_users_own_making_prints_wherever_the_process_is(tmp_path):
+    place = dtypec.Location("/src/net.py", 3)
+    finding = dtypec.Finding("info", "ours", "look", place, notes=[dtypec.Note("tip", "so", place)])
+    (tmp_path / "deleted").mkdir()
+    os.chdir("deleted")
+    (tmp_path / "deleted").rmdir()
+    assert str(finding) == "/src/net.py:3: warning: look [ours]\n/src/net.py:3: note: so"
+
+
+def test_a_function_keeps_its_own_parameter_named_silence():
+    def mix(w, x, silence=False):
+        return w if silence else w @ x
+
+    assert dtypec.check(mix, W, X, silence=True).ok
+    assert not dtypec.check(mix, W, X).ok

@@ -20,7 +20,7 @@ from typing import Any
 from ..patches import Patches
 from ..source import Location
 from ..trace import Trace
-from . import callers, files, libraries, open_files, outside, process, threads
+from . import callers, files, interrupts, libraries, open_files, outside, process, threads
 from .hooks import INSTALLED, Table
 from .overlay import Overlay
 from .sandbox import Sandbox, within
@@ -34,7 +34,7 @@ def preserved(
     roots: Sequence[Any], is_traced: Callable[[Any], bool], records: dict[int, int]
 ) -> Iterator[Snapshot]:
     """What the roots lead to, and the process's own state, end as they began."""
-    with Patches() as patches:
+    with interrupts.held(), Patches() as patches:
         process.preserve(patches)
         snapshot = Snapshot(is_traced, records)
         patches.callback(snapshot.restore)
@@ -65,7 +65,7 @@ def sandboxed(snapshot: Snapshot, hooks: Table, trace: Trace, entry: Location) -
         for file in snapshot.files:
             open_files.divert(sandbox, file)
         patches.callback(threads.finish, sandbox)
-        with within(sandbox):
+        with within(sandbox), interrupts.allowed():
             yield sandbox
 
 
