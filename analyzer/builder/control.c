@@ -192,8 +192,26 @@ static const Finding *inherited_failure(const Join *join, int index) {
     return first ? first : join->last.items[index].failure;
 }
 
-static void add_mismatch(Arena *arena, Join *join, int index) {
+/* The error for which the client had to guess this value's dtype, or NULL. */
+static const Finding *guessed_after(const Edge *edge) {
+    const Origin *root = edge_root(edge);
+    const Finding *failure = root ? root->failure : NULL;
+    return failure && (failure->code == CODE_OPERAND_MISMATCH || failure->code == CODE_NO_PROMOTION)
+               ? failure
+               : NULL;
+}
+
+/* A dtype that was only guessed is no second error. The join passes the first one on. */
+static void add_mismatch(dtypec_builder *builder, Join *join, int index) {
+    Arena *arena = &builder->arena;
     Operand first = join->bracket->first.items[index], last = join->last.items[index];
+    const Finding *guessed = guessed_after(first.edge);
+    guessed = guessed ? guessed : guessed_after(last.edge);
+    if (guessed &&
+        shapes_may_agree(builder->core.sizes, edge_shape(first.edge), edge_shape(last.edge))) {
+        join->last.items[index].failure = guessed;
+        return;
+    }
     const char *name = first.name ? first.name : last.name;
     const char *subject = name                    ? arena_format(arena, "`%s`", name)
                           : join->last.count == 1 ? "the value"
@@ -275,7 +293,7 @@ static Status end_branch(dtypec_builder *builder, void *context, Error *error) {
         if (merge_plan(&builder->core, &merges[i]))
             PUSH(arena, &planned, &merges[i]);
         else
-            add_mismatch(arena, &join, i);
+            add_mismatch(builder, &join, i);
     }
     (void)branch_close(&builder->core, &bracket.branch, planned.items, planned.count);
     join.results = NEW_ARRAY(arena, const Edge *, count);
@@ -368,7 +386,7 @@ static Status end_loop(dtypec_builder *builder, void *context, Error *error) {
             next[i] = join.last.items[i].edge;
             join.results[i] = carry_result(core, bracket.carries[i], next[i]);
         } else {
-            add_mismatch(&builder->arena, &join, i);
+            add_mismatch(builder, &join, i);
         }
     }
     loop_close(core, &bracket.loop, bracket.carries, next, count);

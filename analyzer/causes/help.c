@@ -266,16 +266,16 @@ static bool fix_input(const Help *help) {
 }
 
 /* Assigning to `.data` keeps a parameter one, and keeps it tied. */
-static bool fix_weight(const Help *help) {
+static bool fix_weight(const Help *help, DType dtype) {
     const Site *site = NULL;
-    DType dtype = help->cast->dtype;
+    const char *path = help->request.blame->root->name;
     const char *code = word_dtype(help->arena, help->site, dtype);
-    const char *name = hints_path_name(help->hints, &site, help->root->name);
+    const char *name = hints_path_name(help->hints, &site, path);
     if (name && site->dialect == DIALECT_TORCH)
         ADD_FIX(help, name, dtype, "cast that weight%s: %s.data = %s.data.to(%s)%s", at(help, site),
                 name, name, code, and_siblings(help));
     else
-        ADD_FIX(help, NULL, dtype, "store the weight \"%s\" as %s%s", help->root->name, code,
+        ADD_FIX(help, NULL, dtype, "store the weight \"%s\" as %s%s", path, code,
                 and_siblings(help));
     return true;
 }
@@ -306,7 +306,8 @@ static bool fix_root(const Help *help) {
     if (root->op == OP_INPUT)
         return fix_input(help);
     if (root->op == OP_PARAM)
-        return root == help->request.blame->root && help->request.blame->weight && fix_weight(help);
+        return root == help->request.blame->root && help->request.blame->weight &&
+               fix_weight(help, help->cast->dtype);
     return root->op != OP_COUNT && op_traits(root->op)->family == FAMILY_SOURCE &&
            root->op != OP_ARANGE && root->op != OP_CONSTANT && fix_new_tensor(help);
 }
@@ -319,15 +320,16 @@ static bool only_feeds_wider(const Help *help) {
 }
 
 /* Where the user's own arithmetic promoted, as a noise schedule does, the wide values may be meant,
- * so their root is left alone. If just one op then fails, it may be the one to change, even in a
- * library: the help is for its line, and a note has the cast for the user's call. */
+ * so their root is left alone. If it did so in several places and just one op fails, that may be
+ * the one to change, even in a library: the help is for its line, and a note has the cast for the
+ * user's call. */
 static bool fix_further_back(const Help *help) {
     const Promotion *promotion = help->culprit->lineage.promotion;
     if (only_feeds_wider(help))
         return false;
     if (!promotion || !is_users(help, promotion->site))
         return fix_call(help) || fix_root(help);
-    if (count_other_places(help))
+    if (count_other_places(help) || is_sole_promotion(help, promotion))
         return fix_call(help);
     Strings names;
     const Site *call = find_users_call(help, &names);
@@ -338,8 +340,22 @@ static bool fix_further_back(const Help *help) {
     return false;
 }
 
+/* The op would have its other operands cast to suit one odd weight. That will do for an input on
+ * the user's line, as of a router that is kept in f32, but not for weights or in a library. */
+static bool fix_odd_weight(const Help *help) {
+    const Blame *blame = help->request.blame;
+    if (!blame->weight || blame->suspect->edge != help->cast->like.edge ||
+        !edge_parameter(blame->suspect->edge))
+        return false;
+    bool casts_weight = false;
+    for (int i = 0; i < help->cast->operands.count; i++)
+        casts_weight |= edge_parameter(help->cast->operands.items[i].edge) != NULL;
+    return (casts_weight || !is_users(help, help->site)) &&
+           fix_weight(help, help->request.model->prevailing);
+}
+
 static void fix_culprit(const Help *help) {
-    if (fix_submodule(help))
+    if (fix_submodule(help) || fix_odd_weight(help))
         return;
     const Diagnostic *diagnostic = &help->request.finding->diagnostic;
     bool is_named =

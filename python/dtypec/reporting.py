@@ -18,7 +18,7 @@ class WarningOptions:
     """As the command's -Wno-CODE and -Werror."""
 
     silence: Sequence[str] = ()
-    are_errors: bool = False
+    warnings_as_errors: bool = False
 
     def __post_init__(self) -> None:
         """A wrong code is refused before any time is spent on tracing."""
@@ -32,7 +32,7 @@ class WarningOptions:
     def apply(self, report: api.Report) -> None:
         for code in self.silence:
             report.silence(code)
-        if self.are_errors:
+        if self.warnings_as_errors:
             report.warnings_to_errors()
 
 
@@ -60,8 +60,16 @@ def make_report(job: Job, traces: Sequence[Trace], options: WarningOptions | Non
         library_warnings=findings.from_library(found, in_library=True),
         untested=versions.untested(traces[0].rules),
     )
+    _add_advice(report, traces)
     _add_coverage(report, traces)
     return report
+
+
+def _add_advice(report: Report, traces: Iterable[Trace]) -> None:
+    advice = {place: text for trace in traces for place, text in trace.advice.items()}
+    for finding in report.findings:
+        if finding.code == "operand-mismatch" and finding.location in advice:
+            finding.fixes = [advice[finding.location]]
 
 
 def _add_coverage(report: Report, traces: Iterable[Trace]) -> None:

@@ -136,6 +136,8 @@ class Trace:
     world_size: int = 1
     statements: list[Statement] = field(default_factory=list)
     guesses: dict[tuple[Location, str], Guess] = field(default_factory=dict)
+    # The help for a mismatch inside the framework's own code, by the user's call of that code.
+    advice: dict[Location, str] = field(default_factory=dict)
     forks: list[Fork] = field(default_factory=list)
     # The framework's tensors behind dt_input and dt_param, by name.
     inputs: dict[str, Any] = field(default_factory=dict)

@@ -189,3 +189,57 @@ def test_finding_a_name_runs_none_of_the_users_code():
     report = dtypec.check(lambda fc: fc(Holder().x), torch.nn.Linear(4, 4).to(BF16))
     assert seen == [1]
     assert report.findings[0].fixes == ["cast the input: Holder().x.to(fc.weight.dtype)"]
+
+
+def test_one_odd_bias_is_cast_and_not_the_rest_of_its_layer():
+    def step(net, x):
+        return net(x)
+
+    net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)).to(BF16)
+    net[1].bias.data = net[1].bias.data.float()
+    (error,) = dtypec.check(step, net, torch.ones(4, dtype=BF16)).findings
+    assert code_of(error.fixes[0]) == "net[1].bias.data = net[1].bias.data.to(torch.bfloat16)"
+
+
+def test_what_the_user_widened_on_purpose_is_cast_at_the_call_of_a_library(tmp_path):
+    file = tmp_path / "site-packages" / "layers.py"
+    file.parent.mkdir()
+    file.write_text("def project(h, w):\n    return h @ w\n")
+    project = runpy.run_path(str(file))["project"]
+
+    def step(layer, x):
+        noisy = x + x.float()
+        return project(noisy, layer.weight)
+
+    layer, x = torch.nn.Linear(4, 4).to(BF16), torch.ones(4, dtype=BF16)
+    (error,) = dtypec.check(step, layer, x).findings
+    assert [code_of(fix) for fix in error.fixes] == ["noisy.to(layer.weight.dtype)"]
+
+
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.NAdam])
+def test_an_optimizer_that_a_cast_left_behind_is_told_to_reload_its_state(kind):
+    def step(model, optimizer, x):
+        model(x).sum().backward()
+        optimizer.step()
+
+    model, x = torch.nn.Linear(4, 4), torch.ones(4, dtype=BF16)
+    optimizer = kind(model.parameters())
+    step(model, optimizer, x.float())
+    model.to(BF16)
+    (error,) = dtypec.check(step, model, optimizer, x).findings
+    assert '"exp_avg" is f32, but its parameter is bf16' in error.fixes[0]
+    eval(code_of(error.fixes[0]))
+    assert dtypec.check(step, model, optimizer, x).findings == []
+    step(model, optimizer, x)
+
+
+@pytest.mark.parametrize("kind", [torch.nn.GRU, torch.nn.GRUCell, torch.nn.RNNCell])
+def test_a_recurrent_layers_initial_state_is_cast(kind):
+    def step(layer, x, hidden):
+        return layer(x, hidden)
+
+    arguments = kind(4, 4).to(BF16), torch.ones(1, 4, dtype=BF16), torch.zeros(1, 4)
+    with pytest.raises(RuntimeError, match="dtype"):
+        step(*arguments)
+    (error,) = dtypec.check(step, *arguments).findings
+    assert code_of(error.fixes[0]).startswith("hidden.to(")

@@ -194,3 +194,20 @@ def test_every_patch_is_undone_after_an_exception():
     with pytest.raises(dtypec.TraceError, match="ValueError: stop"):
         dtypec.check(step, HALF)
     assert state() == before
+
+
+def test_a_refused_op_in_an_arm_or_a_body_is_the_only_error():
+    def branch(x, y):
+        return lax.cond(x.sum() > 0, lambda: lax.add(y, x), lambda: x)
+
+    def loop(x, y):
+        return lax.scan(lambda h, _: (lax.mul(y, h), None), x, None, 3)
+
+    def also_another_leaf(x, y):
+        return lax.cond(x.sum() > 0, lambda: (lax.add(y, x), y), lambda: (x, x))
+
+    x, y = jnp.ones(4, jnp.bfloat16), jnp.ones(4)
+    for function in (branch, loop):
+        assert [each.code for each in dtypec.check(function, x, y).findings] == ["operand-mismatch"]
+    found = {each.code: each.message for each in dtypec.check(also_another_leaf, x, y).findings}
+    assert "disagree: `result[1]` is f32" in found["branch-mismatch"]

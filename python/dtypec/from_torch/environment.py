@@ -9,9 +9,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ..patches import Patches
+from . import optimizers
 from .handlers import control
 from .nesting import join, named_tensors
 from .tracer import Tracer
@@ -56,7 +56,7 @@ def install(patches: Patches, tracer: Tracer) -> None:
     if "torch._dynamo" in sys.modules:
         patches.enter_context(torch.compiler.set_stance("force_eager"))
     _follow_modules(patches, tracer)
-    _follow_optimizers(patches, tracer)
+    optimizers.install(patches, tracer)
     _see_through_scripts(patches)
 
 
@@ -112,16 +112,6 @@ def _wrap(self: Any, module: Any, *args: Any, **kwargs: Any) -> None:
     torch.nn.Module.__init__(self)
     self.module = module
     self.require_backward_grad_sync = True
-
-
-def _follow_optimizers(patches: Patches, tracer: Tracer) -> None:
-    def before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
-        tracer.inventory.snapshot.take_attributes(optimizer)
-        # The batched kernels sort their tensors by real device. The dtypes are the same without.
-        for group in optimizer.param_groups:
-            group.update({key: False for key in ("foreach", "fused", "capturable") if key in group})
-
-    patches.callback(register_optimizer_step_pre_hook(before_step).remove)
 
 
 def _see_through_scripts(patches: Patches) -> None:

@@ -98,6 +98,13 @@ def _unrolled(
     return [x, *map(_stacked, zip(*last_states, strict=True))]
 
 
+def _require_one_dtype(call: Call, inputs: Sequence[Term], weights: Sequence[Term]) -> None:
+    """CUDA's kernels need it of the input, the states and the weights."""
+    pairs = [(x, weights[0]) for x in inputs] + [(inputs[0], x) for x in weights[1:]]
+    for x, weight in pairs:
+        call.require(op("linear", sample(x), sample(weight, 2), None))
+
+
 @translates("lstm gru rnn_tanh rnn_relu", is_formula=True)
 def _recurrent(call: Call, input: Term, *args: Any) -> list[Expression]:
     """Under autocast, the dtypes depend on whether cuDNN is used."""
@@ -105,10 +112,10 @@ def _recurrent(call: Call, input: Term, *args: Any) -> list[Expression]:
         raise language.UntranslatableError
     nested = [each if isinstance(each, list | tuple) else [each] for each in args]
     others = [x for each in nested for x in each if isinstance(x, Term) and x.dtype != "i64"]
-    for other in others:
-        call.require(op("matmul", sample(input), sample(other)))
-    typed = [call.typed_as(sample(input), index) for index in range(len(call.results))]
     is_packed = input.rank == 2
+    states = nested[1 if is_packed else 0]
+    _require_one_dtype(call, [input, *states], others[len(states) :])
+    typed = [call.typed_as(sample(input), index) for index in range(len(call.results))]
     if not call.is_exported or is_packed or any(x.dtype != input.dtype for x in others):
         return typed
 
@@ -128,7 +135,10 @@ def _recurrent(call: Call, input: Term, *args: Any) -> list[Expression]:
 def _cell(call: Call, input: Term, state: Any, *tensors: Any) -> list[Expression]:
     states = list(state) if isinstance(state, list | tuple) else [state]
     if any(x and x.dtype != input.dtype for x in (*states, *tensors)):
-        raise language.UntranslatableError
+        if autocast.current():
+            raise language.UntranslatableError
+        _require_one_dtype(call, [input, *states], [x for x in tensors if x])
+        return [call.typed_as(sample(input), index) for index in range(len(call.results))]
     weights = _Weights(*(*tensors, None, None, None)[:5])
     projected = op("linear", input, weights.input, weights.input_bias)
     from_input = call.let(projected, input.dtype, (input.shape[0], weights.input.shape[0]))
