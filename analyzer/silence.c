@@ -39,15 +39,21 @@ static bool spells(Cursor text, const char *word) {
 
 /* ---- Finding the comments ----------------------------------------------------------------- */
 
-/* From the start of the expression to the end of its last line. */
-static Cursor lines_of(const Source *sources, const Span *span) {
+/* From the start of the expression to the end of its last line. In C a comment may also come
+ * before it, so that is read from the start of the line. */
+static Cursor lines_of(const Source *sources, const Span *span, Dialect dialect) {
     const Source *source = source_containing(sources, span);
     if (!source)
         return (Cursor){"", ""};
     int room = source->length - span->end;
     const char *end = source->text + span->end;
     Cursor rest = {end, end + (room < MAX_LINE_BYTES ? room : MAX_LINE_BYTES)};
-    return (Cursor){source->text + span->begin, take_until(&rest, "\r\n").end};
+    const char *begin = source->text + span->begin;
+    for (int back = 0; dialect == DIALECT_C && back < MAX_LINE_BYTES && begin > source->text &&
+                       begin[-1] != '\n' && begin[-1] != '\r';
+         back++)
+        begin--;
+    return (Cursor){begin, take_until(&rest, "\r\n").end};
 }
 
 /* A quote that its line does not close belongs to a longer string, and only it is skipped. */
@@ -125,7 +131,7 @@ static void read_comment(Reading *reading, Cursor comment) {
 }
 
 static void read_span(Reading *reading, const Source *sources, const Span *span, Dialect dialect) {
-    Cursor lines = lines_of(sources, span);
+    Cursor lines = lines_of(sources, span, dialect);
     if (!memmem(lines.at, (size_t)(lines.end - lines.at), marker, strlen(marker)))
         return;
     for (; lines.at < lines.end; lines.at += lines.at < lines.end) {

@@ -97,9 +97,28 @@ static int count_other_places(const Help *help) {
     return help->request.finding->diagnostic.occurrences.count - 1;
 }
 
+/* One call may be refused for several of its arguments, as an LSTM is for both its states. */
+static Strings names_to_cast(const Help *help) {
+    Map seen = {help->arena};
+    Strings all = {0};
+    for (int i = 0; i < help->request.spoiled_count && (!i || all.count); i++) {
+        const Finding *fellow = help->request.spoiled[i];
+        if (!fellow->cast || fellow->cast->dtype != help->cast->dtype ||
+            !span_equal(fellow->site->span, help->site->span))
+            continue;
+        Strings names = names_of_operand(help, &fellow->cast->operands.items[0]);
+        for (int j = 0; j < names.count; j++) {
+            if (!map_get_string(&seen, names.items[j]))
+                PUSH(help->arena, &all, names.items[j]);
+            map_put_string(&seen, names.items[j], &seen);
+        }
+    }
+    return all;
+}
+
 static void fix_op(const Help *help) {
     const Cast *cast = help->cast;
-    Strings names = names_of_operand(help, &cast->operands.items[0]);
+    Strings names = names_to_cast(help);
     Text text = {help->arena};
     text_format(&text, "cast the %s", cast->operands.items[0].role);
     if (names.count)
@@ -340,18 +359,20 @@ static bool fix_further_back(const Help *help) {
     return false;
 }
 
-/* The op would have its other operands cast to suit one odd weight. That will do for an input on
- * the user's line, as of a router that is kept in f32, but not for weights or in a library. */
+/* One odd weight is cast where it is stored. If the op would rather cast its input, that will do on
+ * the user's line, as for a router that is kept in f32, but not in a library or with other weights.
+ */
 static bool fix_odd_weight(const Help *help) {
     const Blame *blame = help->request.blame;
-    if (!blame->weight || blame->suspect->edge != help->cast->like.edge ||
-        !edge_parameter(blame->suspect->edge))
+    if (!blame->weight || !edge_parameter(blame->suspect->edge))
         return false;
+    DType dtype = help->request.model->prevailing;
+    if (blame->suspect->edge != help->cast->like.edge)
+        return help->request.finding->code == CODE_OPERAND_MISMATCH && fix_weight(help, dtype);
     bool casts_weight = false;
     for (int i = 0; i < help->cast->operands.count; i++)
         casts_weight |= edge_parameter(help->cast->operands.items[i].edge) != NULL;
-    return (casts_weight || !is_users(help, help->site)) &&
-           fix_weight(help, help->request.model->prevailing);
+    return (casts_weight || !is_users(help, help->site)) && fix_weight(help, dtype);
 }
 
 static void fix_culprit(const Help *help) {

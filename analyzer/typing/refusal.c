@@ -80,10 +80,19 @@ static bool is_passed_as_weight(const RefusedOp *refused, int index) {
            strcmp(role(refused, index), "weight") == 0;
 }
 
+/* Whether it is a bias that alone differs from what it is added to. */
+static bool is_odd_bias(const RefusedOp *refused, int index) {
+    const Edge *const *operands = refused->application->operands;
+    return op_traits(refused->application->draft.op)->family == FAMILY_CONTRACTION &&
+           strcmp(role(refused, index), "bias") == 0 && operands[0]->dtype == operands[1]->dtype &&
+           !is_like_the_model(refused, operands[index]);
+}
+
 /* How strongly an operand should keep its dtype. Of two, the one that ranks lower is cast. */
 typedef enum {
     STANDING_LITERAL, /* or fp8 */
     STANDING_INTEGER, /* or what is written to another tensor */
+    STANDING_ODD_BIAS,
     STANDING_PROMOTED,
     STANDING_FLOAT,
     STANDING_LIKE_THE_MODEL,
@@ -100,6 +109,8 @@ static Standing standing(const RefusedOp *refused, int index) {
         return index ? STANDING_INTEGER : STANDING_TARGET;
     if (is_accumulator(refused, index))
         return STANDING_TARGET;
+    if (is_odd_bias(refused, index))
+        return STANDING_ODD_BIAS;
     if (dtype_is_float(edge->dtype) &&
         (edge_parameter(edge) || is_passed_as_weight(refused, index)))
         return STANDING_PARAMETER;

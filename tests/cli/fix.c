@@ -31,6 +31,12 @@ Test(fix, mends_a_seed_and_changes_nothing_else) {
     cr_expect_str_eq(shell_ok("ls -i m.c").out, before);
 }
 
+Test(fix, casts_a_bias_that_alone_differs) {
+    write_model("m.c", GRAPH("g", "DT_BF16", "DT_BF16",
+                             "dt_linear(x, w, dt_param(\"b\", DT_F32, dt_shape(4)))"));
+    shell_ok("dtypec check --fix m.c && grep -F 'dt_linear(x, w, dt_cast(dt_param(' m.c");
+}
+
 Test(fix, keeps_the_mark_the_line_ends_the_tabs_and_latin_1) {
     static const char *const conversions[] = {
         "sed '1s/^/\xef\xbb\xbf/'",

@@ -243,3 +243,12 @@ def test_a_recurrent_layers_initial_state_is_cast(kind):
         step(*arguments)
     (error,) = dtypec.check(step, *arguments).findings
     assert code_of(error.fixes[0]).startswith("hidden.to(")
+
+
+def test_both_states_of_an_lstm_are_named():
+    def step(lstm, x, state):
+        return lstm(x, state)
+
+    lstm, state = torch.nn.LSTM(4, 4).to(BF16), (torch.zeros(1, 4), torch.zeros(1, 4))
+    (error,) = dtypec.check(step, lstm, torch.ones(1, 4, dtype=BF16), state).findings
+    assert re.fullmatch(r"state\[0\]\.to\(.*\), and state\[1\] likewise", code_of(error.fixes[0]))
