@@ -129,7 +129,7 @@ static const Size *take_atom(Decoder *decoder) {
 
 static const Size *unless_faulted(Decoder *decoder, const Size *size) {
     if (size_pool_take_fault(decoder->pool))
-        refuse(decoder, "a size overflows, divides by zero or is too intricate to follow");
+        refuse(decoder, "a size overflows, divides by zero or is too complex");
     return size;
 }
 

@@ -72,7 +72,7 @@ static Status check_operand(Inference *in, int index) {
 static Status keep_operands(Inference *in) {
     Node *node = in->node;
     int count = node->operand_count;
-    if (count < op_required_operands(node->op) || count > op_most_operands(node->op))
+    if (count < op_required_operands(node->op) || count > op_max_operands(node->op))
         return REFUSE(in, "cannot take %d operand%s", count, count == 1 ? "" : "s");
     for (int i = 0; i < count; i++)
         TRY(check_operand(in, i));

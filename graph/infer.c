@@ -29,7 +29,7 @@ Status infer_shape(Inference *in) {
     bool earlier = size_pool_take_fault(in->sizes);
     Status status = shape_rules[in->node->op](in);
     if (size_pool_restore_fault(in->sizes, earlier))
-        return REFUSE(in, "has sizes that overflow 64 bits or are too intricate to follow");
+        return REFUSE(in, "has sizes that overflow 64 bits or are too complex");
     TRY(status);
     Shape *shape = &in->node->shape;
     for (int i = 0; i < shape->rank; i++)

@@ -133,7 +133,7 @@ static int count_parameters(Op op, ParameterKind kind) {
     return count;
 }
 
-int op_most_operands(Op op) {
+int op_max_operands(Op op) {
     return count_parameters(op, PARAMETER_TENSORS) ? ANY_COUNT
                                                    : count_parameters(op, PARAMETER_TENSOR);
 }

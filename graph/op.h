@@ -166,7 +166,7 @@ bool op_find(const char *name, Op *op);
 /* The parameter that takes this operand, or NULL if there is none. */
 const Parameter *op_operand(Op op, int index);
 int op_required_operands(Op op);
-int op_most_operands(Op op); /* ANY_COUNT if it takes a list */
+int op_max_operands(Op op); /* ANY_COUNT if it takes a list */
 
 /* 0 for a sink, control flow and a barrier, which give a model nothing. */
 int op_result_count(Op op);

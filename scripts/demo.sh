@@ -25,27 +25,27 @@ rm -rf "$build/demo"
 mkdir "$build/demo"
 cd "$build/demo"
 
-# The example also holds a mended variant, and the markers that its test reads.
+# The example also holds a fixed variant, and the markers that its test reads.
 example=$scripts/../examples/seeds/linear_after_noise.c
 sed -E -e 's| +// [a-z]+$||' -e '/^#ifdef FIXED/,/^#endif/d' "$example" >train.c
 
 step "1. Find the bug in a diffusion training step, without running it"
 show_failing 1 dtypec check train.c
 
-step "2. Let dtypec mend it"
-cp train.c mended.c
-show dtypec check --fix --verbose mended.c
-show_failing 1 diff -U1 --label train.c --label mended.c train.c mended.c
+step "2. Let dtypec fix it"
+cp train.c fixed.c
+show dtypec check --fix --verbose fixed.c
+show_failing 1 diff -U1 --label train.c --label fixed.c train.c fixed.c
 
 step "3. Compile it. The noise, the mix and the cast become one kernel"
-show dtypec build mended.c -o mended.dtg
-show dtypec emit mended.dtg --target plan
-show dtypec emit mended.dtg --target ptx --arch sm_90 -o mended.ptx
-show grep -F .entry mended.ptx
+show dtypec build fixed.c -o fixed.dtg
+show dtypec emit fixed.dtg --target plan
+show dtypec emit fixed.dtg --target ptx --arch sm_90 -o fixed.ptx
+show grep -F .entry fixed.ptx
 
 step "4. Run it"
 python3 "$scripts/demo_tensors.py" write weights.safetensors inputs.safetensors
-show dtypec run mended.dtg --weights weights.safetensors --inputs inputs.safetensors \
+show dtypec run fixed.dtg --weights weights.safetensors --inputs inputs.safetensors \
     --outputs outputs.safetensors --verbose
 echo
 python3 "$scripts/demo_tensors.py" verify weights.safetensors inputs.safetensors outputs.safetensors

@@ -59,10 +59,10 @@ class Traffic:
         return 0.8 if self.case.kernel in ("cumsum", "top_k") else 0.9
 
     def checks(self) -> dict[str, bool]:
-        most_launches = 2 if self.case.kernel == "column_sum" else 1
+        max_launches = 2 if self.case.kernel == "column_sum" else 1
         least_use = FUSED_SECTOR_USE if self.is_fused else self.least_sector_use
         return {
-            "launches": not self.is_fused or self.launches <= most_launches,
+            "launches": not self.is_fused or self.launches <= max_launches,
             "bytes": not self.is_fused or self.over_least <= MAX_OVER_MINIMUM,
             "written": self.written <= MAX_WRITTEN.get(self.kind, math.inf),
             "sectors": self.sector_use is None or self.sector_use >= least_use,

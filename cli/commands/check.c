@@ -86,7 +86,7 @@ static void summarize(Text *text, const Check *check) {
     write_count(text, ": ", invocation->model_errors, "error");
     write_count(text, ", ", diagnostics->count - invocation->model_errors, "warning");
     if (fixable && !invocation->arguments.fix)
-        text_format(text, "; --fix would try to mend %d", fixable);
+        text_format(text, "; --fix would try to fix %d", fixable);
     if (unchecked) {
         write_count(text, "; ", unchecked, "file");
         text_put(text, " could not be checked");

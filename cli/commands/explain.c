@@ -26,7 +26,7 @@ static void write_explanation(Text *text, Code which) {
         return;
     text_format(text, "\n%s\n", section.words);
     write_example(text, "Broken", section.diff, '+');
-    write_example(text, "Mended", section.diff, '-');
+    write_example(text, "Fixed", section.diff, '-');
     if (code->severity == SEVERITY_WARNING)
         text_format(text,
                     "\nWhere it is meant, end the line with // dtypec: allow(%s)\n"

@@ -18,8 +18,8 @@ from .source import Location
 from .trace import Name, Trace
 
 _DEEPEST = 8
-_MOST_PARTS = 4096  # of one object
-_MOST_OBJECTS = 20_000  # in all: an argument may lead to a whole data set
+_MAX_PARTS = 4096  # of one object
+_MAX_OBJECTS = 20_000  # in all: an argument may lead to a whole data set
 
 
 class _Part(NamedTuple):
@@ -114,9 +114,9 @@ class _Finder:
         if id(value) in self.trace.modules:
             self.names.append(Name(self.entry, text, module=self.trace.modules[id(value)]))
             return False
-        if len(self._seen) > _MOST_OBJECTS:
+        if len(self._seen) > _MAX_OBJECTS:
             return False
-        floats = [self._visit(each) for each in itertools.islice(_parts(part), _MOST_PARTS)]
+        floats = [self._visit(each) for each in itertools.islice(_parts(part), _MAX_PARTS)]
         is_float_tree = bool(floats) and all(floats) and self.trace.rules.startswith("DT_JAX")
         if is_float_tree:
             self.names.append(Name(self.entry, text, module=path))

@@ -17,8 +17,8 @@ from .options import Job, Route
 from .trace import Bracket, Fork, Form, Statement, Trace
 
 # Each path is a copy of the rest of the model.
-MOST_PATHS = 4
-MOST_ATTEMPTS = 8
+MAX_PATHS = 4
+MAX_ATTEMPTS = 8
 
 TraceJob = Callable[[Job], list[Trace]]
 
@@ -55,7 +55,7 @@ class _Explorer:
     def _paths_from(self, path: Trace, start: int, answers: dict[str, bool]) -> list[Statement]:
         """The statements from `start` on, with a branch for each fork that can have one."""
         for fork in path.forks:
-            if fork.index < start or self.paths == MOST_PATHS or self.attempts == MOST_ATTEMPTS:
+            if fork.index < start or self.paths == MAX_PATHS or self.attempts == MAX_ATTEMPTS:
                 continue
             self.attempts += 1
             reversed_answers = answers | {fork.value_number: not fork.answer}

@@ -17,7 +17,7 @@ from numbers import Integral, Real
 from typing import Any
 
 MAX_RANK = 8
-MOST_CONSTANT_ELEMENTS = 256
+MAX_CONSTANT_ELEMENTS = 256
 
 Shape = tuple[int, ...]
 

@@ -15,7 +15,7 @@ __all__ = ["Finding", "Guess", "Note", "Report"]
 
 _FORMATS = {each.name.removeprefix("DTYPEC_FORMAT_").lower(): each for each in Format}
 _NO_OPS = "No op was traced: the code must compute with PyTorch tensors or JAX arrays."
-_MOST_LISTED = 4
+_MAX_LISTED = 4
 
 
 @dataclass(frozen=True)
@@ -122,5 +122,5 @@ def _count(number: int, noun: str) -> str:
 
 def _list(words: Iterable[str]) -> str:
     listed = list(dict.fromkeys(words))
-    rest = len(listed) - _MOST_LISTED
-    return ", ".join(listed[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+    rest = len(listed) - _MAX_LISTED
+    return ", ".join(listed[:_MAX_LISTED]) + (f" and {rest} more" if rest > 0 else "")

@@ -30,7 +30,7 @@ static bool remove_failed_features(Executable *executable, const ProbeBatch *bat
         target_remove(target, result->feature);
         Text note = {batch->arena};
         text_format(&note,
-                    "\"%s\" is off, and a slower path serves: ", feature_name(result->feature));
+                    "\"%s\" is off, so a slower path is used: ", feature_name(result->feature));
         if (result->outcome != PROBE_UNAVAILABLE)
             text_format(&note, "the probe of %s (%s) failed: ", feature_name(probe->feature),
                         probe_name(batch->arena, probe));

@@ -168,7 +168,7 @@ Test(checkpoints, a_near_name_is_suggested) {
     cr_expect_str_empty(advice_for(with_checkpoint((CheckOptions){0}, "bias", "f32[3, 2]")));
 }
 
-Test(checkpoints, the_suggested_prefix_mends_it) {
+Test(checkpoints, the_suggested_prefix_fixes_it) {
     const char *const names[] = {"module.model.proj.weight", "proj.weight",
                                  "transformer.proj.weight"};
     for (int i = 0; i < COUNT_OF(names); i++) {
@@ -191,7 +191,7 @@ static const char *with_last_line(const char *line) {
                         line);
 }
 
-Test(fixes, the_edits_mend_the_model) {
+Test(fixes, the_edits_fix_the_model) {
     const char *model = with_last_line("dt_output(\"y\", dt_matmul(dt_neg(x), w));");
     Analysis analysis = check_text(model, (CheckOptions){0});
     const Diagnostic *diagnostic = only_diagnostic(&analysis, "operand-mismatch");
@@ -220,7 +220,7 @@ Test(fixes, an_unrelated_error_withholds_none) {
     cr_expect_eq(analysis.diagnostics.items[0].fixes.count, 1);
 }
 
-Test(fixes, many_graphs_are_mended_together) {
+Test(fixes, many_graphs_are_fixed_together) {
     enum { GRAPHS = 100 };
     Text model = {test_arena()};
     text_put(&model, "static void shared(dt_tensor x, dt_tensor w) { dt_matmul(x, w); }\n");

@@ -54,7 +54,7 @@ static Tensor run(const Runner *runner) {
 
 typedef struct {
     const char *text, *sizes;
-    double least_bytes, most_over; /* what it must move, and how many times that it may */
+    double least_bytes, max_over; /* what it must move, and how many times that it may */
     double sector_use;
     int blocks; /* at least, in the launch that reads the most */
 } Budget;
@@ -83,11 +83,11 @@ static long field_of(const char *line, const char *name) {
 static long blocks_of_largest_launch(const char *report) {
     FILE *file = fopen(report, "r");
     cr_assert_not_null(file);
-    long most_bytes = 0, blocks = 0;
+    long max_bytes = 0, blocks = 0;
     for (char line[4096]; fgets(line, sizeof line, file);) {
         long bytes = field_of(line, "\"global_bytes_read\": ");
-        if (bytes > most_bytes && !strstr(line, "\"kernel\": \"k")) { /* not an index's check */
-            most_bytes = bytes;
+        if (bytes > max_bytes && !strstr(line, "\"kernel\": \"k")) { /* not an index's check */
+            max_bytes = bytes;
             blocks = field_of(line, "\"grid\": [");
         }
     }
@@ -106,7 +106,7 @@ static void expect_within(const Budget *budget, const char *report) {
     double bytes = (double)(counted.global_bytes_read + counted.global_bytes_written);
     double use = bytes / 32 / (double)(counted.sectors_read + counted.sectors_written);
     long blocks = blocks_of_largest_launch(report);
-    cr_expect(bytes <= budget->least_bytes * budget->most_over && use >= budget->sector_use &&
+    cr_expect(bytes <= budget->least_bytes * budget->max_over && use >= budget->sector_use &&
                   blocks >= budget->blocks && !counted.local_bytes,
               "%s (%s): %.3f times the least bytes, %.2f of sectors, %ld blocks, %ld local bytes",
               budget->text, budget->sizes, bytes / budget->least_bytes, use, blocks,

@@ -11,17 +11,17 @@ static const char *const codes[] = {
 #include "analyzer/codes.def"
 };
 
-Test(explain, every_broken_example_has_its_code_alone_and_every_mended_one_is_clean) {
+Test(explain, every_broken_example_has_its_code_alone_and_every_fixed_one_is_clean) {
     Tensor weight = tensor_of(test_arena(), "encoder.weight", "f16[4, 8]");
     write_tensors("weights", &weight, 1);
-    shell_ok("mkdir broken mended");
+    shell_ok("mkdir broken fixed");
     Text overrides = {test_arena()};
     for (int i = 0; i < COUNT_OF(codes); i++) {
         const char *text = shell_ok("dtypec explain %s | tee text", codes[i]).out;
         expect_no_match(strchr(text, '\n'), "^.{81}");
         shell_ok(
-            "sed -n '/^Broken:/,/^Mended:/s/^    //p' text >broken/%02d.c && "
-            "sed -n '/^Mended:/,$s/^    //p' text >mended/%02d.c && grep -q DT_GRAPH mended/%02d.c",
+            "sed -n '/^Broken:/,/^Fixed:/s/^    //p' text >broken/%02d.c && "
+            "sed -n '/^Fixed:/,$s/^    //p' text >fixed/%02d.c && grep -q DT_GRAPH fixed/%02d.c",
             i, i, i);
         if (strstr(text, "checked with --weights"))
             text_format(&overrides, "%s\"*/%02d.c\"", overrides.length ? ", " : "", i);
@@ -37,7 +37,7 @@ Test(explain, every_broken_example_has_its_code_alone_and_every_mended_one_is_cl
         expect_member(diagnostics, FORMAT("%d/file", i), FORMAT("\"broken/%02d.c\"", i));
         expect_member(diagnostics, FORMAT("%d/code", i), FORMAT("\"%s\"", codes[i]));
     }
-    cr_expect_str_eq(shell_ok("dtypec check mended").err,
+    cr_expect_str_eq(shell_ok("dtypec check fixed").err,
                      FORMAT("dtypec: checked %d files: 0 errors, 0 warnings\n", COUNT_OF(codes)));
 }
 

@@ -19,7 +19,7 @@ TestSuite(fix, .init = shell_enter);
 #define LAYER \
     "static dt_tensor layer(dt_tensor x, dt_tensor w) { return dt_linear(x, w, DT_NONE); }\n"
 
-Test(fix, mends_a_seed_and_changes_nothing_else) {
+Test(fix, fixes_a_seed_and_changes_nothing_else) {
     shell_ok("cp " LINEAR " m.c && chmod 640 m.c");
     cr_expect_str_eq(shell_ok("dtypec check --fix m.c").err, "dtypec: made 1 fix in m.c\n");
     shell_ok("sed 's/dt_linear(x,/dt_linear(dt_cast(x, dt_dtype_of(weight)),/' " LINEAR
@@ -45,9 +45,9 @@ Test(fix, keeps_the_mark_the_line_ends_the_tabs_and_latin_1) {
         "sed 's/    /\t/'",
         "LC_ALL=C sed 's|return|/* d\xe9j\xe0 */ &|'",
     };
-    shell_ok("mkdir saved wanted && cp " LINEAR " mended.c && dtypec check --fix mended.c");
+    shell_ok("mkdir saved wanted && cp " LINEAR " fixed.c && dtypec check --fix fixed.c");
     for (int i = 0; i < COUNT_OF(conversions); i++)
-        shell_ok("%s <" LINEAR " >saved/%d.c && %s <mended.c >wanted/%d.c", conversions[i], i,
+        shell_ok("%s <" LINEAR " >saved/%d.c && %s <fixed.c >wanted/%d.c", conversions[i], i,
                  conversions[i], i);
     shell_ok("dtypec check --fix saved && diff -r saved wanted");
 }

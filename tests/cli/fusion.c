@@ -8,7 +8,7 @@
 #include "tests/support/compare.h"
 #include "tests/support/random.h"
 
-static const double most_traffic = 1.05; /* times the least possible */
+static const double max_traffic = 1.05; /* times the least possible */
 
 enum { LARGE = 16384, SECTOR = 32 }; /* bytes; what is smaller is broadcast, and stays in cache */
 
@@ -41,8 +41,8 @@ static void expect_least_traffic(const char *graph, double least) {
     }
     cr_log_info("%s: %.3f times the least bytes, %.3f by sectors", graph, bytes / least,
                 sectors * SECTOR / least);
-    cr_expect(bytes >= least && bytes <= most_traffic * least, "%g bytes for %g", bytes, least);
-    cr_expect_leq(sectors * SECTOR, most_traffic * least, "the accesses are not coalesced");
+    cr_expect(bytes >= least && bytes <= max_traffic * least, "%g bytes for %g", bytes, least);
+    cr_expect_leq(sectors * SECTOR, max_traffic * least, "the accesses are not coalesced");
 
     double wide = field(json_object_get(launch, "loads_by_width"), "16") +
                   field(json_object_get(launch, "stores_by_width"), "16");

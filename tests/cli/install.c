@@ -46,11 +46,11 @@ static void build_the_sample(const char *generator) {
     cr_expect_str_empty(rebuilt_after("true"));
 }
 
-Test(install, the_sample_fails_on_its_bug_and_runs_once_mended_under_ninja) {
+Test(install, the_sample_fails_on_its_bug_and_runs_once_fixed_under_ninja) {
     build_the_sample("Ninja");
 }
 
-Test(install, the_sample_fails_on_its_bug_and_runs_once_mended_under_make) {
+Test(install, the_sample_fails_on_its_bug_and_runs_once_fixed_under_make) {
     build_the_sample("Unix Makefiles");
 }
 

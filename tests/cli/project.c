@@ -51,7 +51,7 @@ Test(folder, only_models_are_checked_and_each_once) {
                  "repo/b/good.c: g: passed\n"
                  "repo/c.c: compute_loss: failed\n"
                  "repo/indirect.c: g: passed\n"
-                 "dtypec: checked 4 files: 1 error, 1 warning; --fix would try to mend 1$");
+                 "dtypec: checked 4 files: 1 error, 1 warning; --fix would try to fix 1$");
     expect_no_match(outcome.err, "helpers|main|out/|hidden/|old/|circle");
     expect_status(shell("dtypec check repo/old/*.c"), 1);
     expect_refusal(shell("dtypec check repo/old"), "found no model in repo/old");
@@ -203,7 +203,7 @@ Test(weights, each_of_several_is_checked) {
     expect_match(outcome.err, "fails with .*half; fine with .*full$");
 }
 
-Test(weights, the_advised_prefix_mends_the_check_and_the_run) {
+Test(weights, the_advised_prefix_fixes_the_check_and_the_run) {
     static const char *const stored_names[] = {"transformer.fc.weight", "weight"};
     write_model("m.c", one_parameter);
     for (int i = 0; i < COUNT_OF(stored_names); i++) {

@@ -11,7 +11,7 @@ from torch import Tensor
 from .dtypes import BOOL, FLOATS, FP8, INTEGERS, STORAGE, USUAL, DTypes, random_tensor
 from .graph import RUNS, Graph, Literal, Node, Shape, Size, Symbolic, at, least, most, spell
 
-MOST_ELEMENTS = 12_000
+MAX_ELEMENTS = 12_000
 
 # On either side of the lengths at which a back end changes its vectors, tiles or method.
 SMALL_SIZES = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8)
@@ -29,7 +29,7 @@ def new_size(graph: Graph, room: int, symbolic: float = 0.25) -> Size:
     return graph.dim(*graph.choose((size, other, other), (other, size, size)))
 
 
-def new_shape(graph: Graph, rank: int, room: int = MOST_ELEMENTS) -> Shape:
+def new_shape(graph: Graph, rank: int, room: int = MAX_ELEMENTS) -> Shape:
     sizes: list[Size] = []
     for _ in range(rank):
         sizes.append(new_size(graph, room // math.prod(map(most, sizes))))
@@ -39,7 +39,7 @@ def new_shape(graph: Graph, rank: int, room: int = MOST_ELEMENTS) -> Shape:
 
 def room_beside(count: Size) -> int:
     """By how much a tensor of so many elements may be multiplied."""
-    return max(MOST_ELEMENTS // max(most(count), 1), 1)
+    return max(MAX_ELEMENTS // max(most(count), 1), 1)
 
 
 def replaced(shape: Shape, axis: int, size: Size) -> Shape:
@@ -129,7 +129,7 @@ def fresh(graph: Graph, dtype: torch.dtype, shape: Shape, weight: bool = False) 
         order = graph.rng.sample(range(len(shape)), len(shape))
         x = fresh(graph, dtype, tuple(shape[i] for i in order), weight)
         return permute(graph, x, tuple(order.index(i) for i in range(len(shape))))
-    if way < 0.2 and most(math.prod(shape)) < MOST_ELEMENTS:
+    if way < 0.2 and most(math.prod(shape)) < MAX_ELEMENTS:
         start, step = graph.choose(0, 1, 3), graph.choose(1, 1, 2)
         x = fresh(graph, dtype, replaced(shape, axis, shape[axis] * step + start), weight)
         x = view(graph, "slice", take_slice, x, axis, start, 2**63 - 1, step)
@@ -208,7 +208,7 @@ def with_rank(graph: Graph, x: Node, rank: int) -> Node:
 def pick(graph: Graph, dtypes: DTypes, ranks: range = range(6), empty: bool = True) -> Node:
     """A step's main operand. It is most often the last step's result, so that steps fuse."""
     found = [x for x in graph.results if empty or least(x.count)]
-    found = [x for x in found if most(x.count) <= MOST_ELEMENTS]
+    found = [x for x in found if most(x.count) <= MAX_ELEMENTS]
     if found and graph.chance(0.9):
         x = found[-1] if graph.chance(0.7) else graph.choose(*found)
         if most(x.count) > 3 or graph.chance(0.3):

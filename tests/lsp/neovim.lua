@@ -62,7 +62,7 @@ local function work()
   await("the error to go", function()
     return not first_diagnostic()
   end)
-  seen.mended = vim.trim(vim.fn.getline(diagnostic.lnum + 1))
+  seen.fixed = vim.trim(vim.fn.getline(diagnostic.lnum + 1))
 
   press("u")
   seen.undone = await("the error to come back", first_diagnostic).code

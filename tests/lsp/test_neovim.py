@@ -48,7 +48,7 @@ class Neovim(ServerTest):
         self.assertIn("x: f32[batch, 1024, 64]", seen["hover"])
         self.assertIn(": bf16[4096, 64]", seen["hints"])
         self.assertEqual(
-            seen["mended"],
+            seen["fixed"],
             "return /* é😀 */ dt_linear(dt_cast(x, dt_dtype_of(weight)), weight, bias); // error",
         )
         self.assertEqual(seen["undone"], "operand-mismatch")

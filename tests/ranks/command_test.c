@@ -58,7 +58,7 @@ Test(jobs, gpt2_on_2_simulated_gpus_matches_one_rank) {
 
 /* ---- The seed ----------------------------------------------------------------------------- */
 
-Test(jobs, the_mended_seed_runs_with_inputs_for_each_rank) {
+Test(jobs, the_fixed_seed_runs_with_inputs_for_each_rank) {
     for (int rank = 0; rank < 2; rank++) {
         Tensor inputs[] = {tensor_of(test_arena(), "queries", "f32[32, 768] = %d", rank + 1),
                            tensor_of(test_arena(), "pickled_log", "u8[256] = %d", 7 + rank)};

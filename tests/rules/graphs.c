@@ -10,7 +10,7 @@ static RecordedStep parse_step(char *text, const RecordedStep *earlier, int earl
     Cell *cell = &step.cell;
     for (char *word; (word = strtok_r(NULL, " ", &text)) && strcmp(word, "=") != 0;) {
         long source = word[0] == '%' ? strtol(word + 1, NULL, 10) : NEW_OPERAND;
-        if (cell->count == MOST_OPERANDS || source >= earlier_count)
+        if (cell->count == MAX_OPERANDS || source >= earlier_count)
             cr_assert_fail("%s has a bad operand, %s", cell->label, word);
         step.sources[cell->count] = (int)source;
         cell->operands[cell->count++] =

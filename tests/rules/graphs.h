@@ -7,9 +7,9 @@
 enum { GRAPHS = 600, STEPS = 6, NEW_OPERAND = -1 };
 
 typedef struct {
-    Cell cell;                  /* with the kinds that the framework gave the operands */
-    int sources[MOST_OPERANDS]; /* the earlier step that made each, or NEW_OPERAND */
-    OperandType result;         /* absent if the framework refused */
+    Cell cell;                 /* with the kinds that the framework gave the operands */
+    int sources[MAX_OPERANDS]; /* the earlier step that made each, or NEW_OPERAND */
+    OperandType result;        /* absent if the framework refused */
 } RecordedStep;
 
 typedef struct {

@@ -23,7 +23,7 @@ REMARKS = {
     NEWER_TORCH: "Only the cells that differ from those of torch-cpu.txt and torch-cuda.txt "
     "are here.",
 }
-MOST_SHOWN = 5  # differences, for each op
+MAX_SHOWN = 5  # differences, for each op
 
 
 def load(name: str) -> Framework:
@@ -137,11 +137,11 @@ def compare_with_gpu(framework: Framework, only: list[str], output: Path | None)
             expected |= apart.get(label, {}) | newer.get(label, {})
         differing = list(table.differing(cells, expected))
         total += len(differing)
-        for operands in differing[:MOST_SHOWN]:
+        for operands in differing[:MAX_SHOWN]:
             got, wanted = table.name_of(cells[operands]), table.name_of(expected[operands])
             print(f"{label} {' '.join(operands)}: {got} here, {wanted} in the tables")
-        if len(differing) > MOST_SHOWN:
-            print(f"{label}: and {len(differing) - MOST_SHOWN:,} more")
+        if len(differing) > MAX_SHOWN:
+            print(f"{label}: and {len(differing) - MAX_SHOWN:,} more")
     print(f"{total:,} cells differ from the tables")
     return total
 

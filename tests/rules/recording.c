@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "tests/rules/soundness.h"
 
-enum { LARGEST_RECORDING = 4 << 20, MOST_LOGGED = 30 };
+enum { LARGEST_RECORDING = 4 << 20, MAX_LOGGED = 30 };
 
 static const char *const other_kinds[] = {"dt_bool", "dt_int", "dt_float", "DT_NONE"};
 
@@ -66,8 +66,8 @@ typedef struct {
 
 typedef struct {
     int count;
-    KindSet leading[MOST_OPERANDS]; /* every operand but the last */
-    char results[OPERAND_KINDS];    /* by the last operand */
+    KindSet leading[MAX_OPERANDS]; /* every operand but the last */
+    char results[OPERAND_KINDS];   /* by the last operand */
 } Row;
 
 typedef struct {
@@ -108,7 +108,7 @@ static Row parse_row(char *line, const KindSet *columns) {
     }
     cr_assert(!letters[strspn(letters, " ")], "a row is too long");
     for (char *set; (set = strtok_r(NULL, " ", &line));) {
-        cr_assert_lt(row.count, MOST_OPERANDS - 1);
+        cr_assert_lt(row.count, MAX_OPERANDS - 1);
         row.leading[row.count++] = parse_set(set);
     }
     return row;
@@ -213,7 +213,7 @@ static Question parse_label(const char *label, bool *takes_dtype) {
 Verdict judge_cell(dt_rules rules, const Cell *cell, Conversion *conversions) {
     bool takes_dtype;
     Question question = parse_label(cell->label, &takes_dtype);
-    OperandType operands[MOST_OPERANDS] = {0};
+    OperandType operands[MAX_OPERANDS] = {0};
     for (int i = 0; i < cell->count; i++)
         operands[i] = kind_type(cell->operands[i]);
     question.rules = rules;
@@ -227,14 +227,14 @@ Verdict judge_cell(dt_rules rules, const Cell *cell, Conversion *conversions) {
 }
 
 Verdict tally_cell(Tally *tally, const Cell *cell) {
-    Conversion conversions[MOST_OPERANDS];
+    Conversion conversions[MAX_OPERANDS];
     Verdict verdict = judge_cell(tally->rules, cell, conversions);
     char ours = letter_of(verdict.result, verdict.weak);
     if (cell->result == NO_KERNEL) {
         tally->unanswered++;
     } else if (ours == cell->result || (ours == REFUSED && cell->result == FOREIGN)) {
         tally->agreed++;
-    } else if (tally->disagreed++ < MOST_LOGGED) {
+    } else if (tally->disagreed++ < MAX_LOGGED) {
         Arena arena = {0};
         Text operands = {&arena};
         for (int i = 0; i < cell->count; i++)

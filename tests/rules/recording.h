@@ -5,7 +5,7 @@
 
 #include "analyzer/rules/rules.h"
 
-enum { MOST_OPERANDS = 5 };
+enum { MAX_OPERANDS = 5 };
 
 /* What an operand is, as an index into: every dtype as a tensor, as a 0-d tensor, and as both
  * again but weak; the three literals; absence. */
@@ -26,7 +26,7 @@ char letter_of(DType dtype, bool weak);
 typedef struct {
     const char *label; /* "add", "cast/to", "pool/max@f16" */
     int count;
-    OperandKind operands[MOST_OPERANDS];
+    OperandKind operands[MAX_OPERANDS];
     char result;
 } Cell;
 

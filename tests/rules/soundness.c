@@ -26,8 +26,8 @@ static const char *fault_of_refusal(const Question *question, const Verdict *ver
 
 static const char *fault_of_acceptance(const Question *question, const Verdict *verdict,
                                        const Conversion *conversions, Error *error) {
-    Node converted[MOST_OPERANDS];
-    const Node *operands[MOST_OPERANDS] = {0};
+    Node converted[MAX_OPERANDS];
+    const Node *operands[MAX_OPERANDS] = {0};
     for (int i = 0; i < question->operand_count; i++) {
         converted[i].dtype = conversions[i].dtype;
         operands[i] = is_present(question, i) ? &converted[i] : NULL;
@@ -46,7 +46,7 @@ Verdict judge_soundly(const Question *question, Conversion *conversions) {
                             ? fault_of_refusal(question, &verdict)
                             : fault_of_acceptance(question, &verdict, conversions, &error);
     if (fault) { /* a passing assertion would cost more than the verdict */
-        const char *names[MOST_OPERANDS] = {"", "", "", "", ""};
+        const char *names[MAX_OPERANDS] = {"", "", "", "", ""};
         for (int i = 0; i < question->operand_count; i++)
             names[i] = is_present(question, i) ? dtype_name(question->operands[i].dtype) : "-";
         cr_assert_fail("%s %s %s %s %s %s %s: %s", rules_enumerator(question->rules),

@@ -6,7 +6,7 @@
 #include "analyzer/analyzer.h"
 #include "tests/rules/model_text.h"
 
-enum { MOST_LOGGED = 20 };
+enum { MAX_LOGGED = 20 };
 
 static bool is_refusal(const Diagnostic *diagnostic) {
     static const char *const codes[] = {"operand-mismatch", "no-promotion",  "unsupported-dtype",
@@ -28,7 +28,7 @@ static void expect_outputs(const Graph *typed, const RecordedGraph *graphs) {
     int disagreed = 0;
     for (int i = 0; i < GRAPHS * STEPS; i++) {
         const RecordedStep *step = &graphs[i / STEPS].steps[i % STEPS];
-        if (dtypes[i] != step->result.dtype && disagreed++ < MOST_LOGGED)
+        if (dtypes[i] != step->result.dtype && disagreed++ < MAX_LOGGED)
             cr_log_error("graph %d, step %d, %s: recorded %c, but the analyzer says %c", i / STEPS,
                          i % STEPS, step->cell.label, step->cell.result,
                          letter_of(dtypes[i], false));
@@ -47,7 +47,7 @@ static void expect_one_error_for_each_refusal(const Analysis *analysis,
         const Diagnostic *diagnostic = &analysis->diagnostics.items[i];
         if (is_refusal(diagnostic))
             reported++;
-        else if (diagnostic->severity == SEVERITY_ERROR && others++ < MOST_LOGGED)
+        else if (diagnostic->severity == SEVERITY_ERROR && others++ < MAX_LOGGED)
             cr_log_error("line %d: %s", diagnostic->span.location.line, diagnostic->message);
     }
     cr_expect_eq(reported, refused, "%d errors for %d refusals", reported, refused);

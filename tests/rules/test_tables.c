@@ -22,8 +22,8 @@ static void expect_agreement(const Tally *tally, int least) {
     cr_expect_eq(tally->disagreed, 0, "%d cells disagree", tally->disagreed);
     cr_expect_geq(tally->agreed, least, "%d cells agree", tally->agreed);
     /* Only Paddle's CPU build lacks kernels, for f16 and bf16. */
-    int most_unanswered = tally->rules == DT_PADDLE ? tally->agreed / 15 : 0;
-    cr_expect_leq(tally->unanswered, most_unanswered, "%d cells have no answer", tally->unanswered);
+    int max_unanswered = tally->rules == DT_PADDLE ? tally->agreed / 15 : 0;
+    cr_expect_leq(tally->unanswered, max_unanswered, "%d cells have no answer", tally->unanswered);
 }
 
 static void hold_to_table(dt_rules rules, const char *file, int least) {

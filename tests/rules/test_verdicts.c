@@ -8,7 +8,7 @@
 
 typedef struct {
     Verdict verdict;
-    Conversion conversions[MOST_OPERANDS];
+    Conversion conversions[MAX_OPERANDS];
 } Answer;
 
 /* "linear@f16 f32 f32 DT_NONE" */
@@ -16,7 +16,7 @@ static Answer ask(dt_rules rules, const char *words) {
     char copy[128] = {0};
     char *rest = strncpy(copy, words, sizeof copy - 1);
     Cell cell = {.label = strsep(&rest, " ")};
-    while (rest && cell.count < MOST_OPERANDS)
+    while (rest && cell.count < MAX_OPERANDS)
         cell.operands[cell.count++] = kind_parse(strsep(&rest, " "));
     Answer answer = {0};
     answer.verdict = judge_cell(rules, &cell, answer.conversions);
@@ -48,7 +48,7 @@ static int random_below(uint64_t *state, int limit) {
 static Question random_question(uint64_t *state, dt_rules rules, Op op, OperandType *operands) {
     const OpTraits *traits = op_traits(op);
     Question question = {rules, .op = op, .operands = operands};
-    question.operand_count = op_most_operands(op) == ANY_COUNT ? 3 : op_most_operands(op);
+    question.operand_count = op_max_operands(op) == ANY_COUNT ? 3 : op_max_operands(op);
     DType shared = DT_BOOL + random_below(state, DTYPES_IN_GROUP);
     for (int i = 0; i < question.operand_count; i++) {
         operands[i] = kind_type(random_below(state, ABSENT));
@@ -56,7 +56,7 @@ static Question random_question(uint64_t *state, dt_rules rules, Op op, OperandT
             operands[i] = kind_type(FIRST_LITERAL + random_below(state, 3));
         else if (operands[i].form != FORM_LITERAL && random_below(state, 2))
             operands[i].dtype = shared;
-        bool optional = i >= op_required_operands(op) && op_most_operands(op) != ANY_COUNT;
+        bool optional = i >= op_required_operands(op) && op_max_operands(op) != ANY_COUNT;
         if (optional && random_below(state, 3) == 0)
             operands[i] = (OperandType){FORM_ABSENT};
     }
@@ -77,7 +77,7 @@ static void for_random_questions(dt_rules rules, void (*check)(const Question *,
             continue;
         int accepted = 0;
         for (int i = 0; i < 2000; i++) {
-            OperandType operands[MOST_OPERANDS];
+            OperandType operands[MAX_OPERANDS];
             Question question = random_question(&state, rules, op, operands);
             Answer answer = {0};
             answer.verdict = judge_soundly(&question, answer.conversions);
@@ -194,7 +194,7 @@ Test(conversions, a_comparison_promotes_as_a_sum_does) {
     for (dt_rules rules = DT_TORCH; rules <= DT_TORCH_2_16; rules++) {
         for (OperandKind pair = 0; pair < ABSENT * ABSENT; pair++) {
             Cell cell = {"add", 2, {pair / ABSENT, pair % ABSENT}};
-            Conversion conversions[MOST_OPERANDS];
+            Conversion conversions[MAX_OPERANDS];
             DType sum = judge_cell(rules, &cell, conversions).result;
             cell.label = "lt";
             if (sum && judge_cell(rules, &cell, conversions).result && conversions[0].dtype != sum)

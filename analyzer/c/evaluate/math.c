@@ -161,7 +161,7 @@ static Cell absolute_value(Call *call) {
         calculate(machine, tree, OPERATOR_SUBTRACT, tree->type, integer_cell(0), size_cell(size));
     const Size *other = size_of_cell(machine, negated);
     if (!other)
-        halt(machine, CODE_LIMIT_EXCEEDED, tree, "this formula of sizes is too intricate");
+        halt(machine, CODE_LIMIT_EXCEEDED, tree, "this formula of sizes is too complex");
     return size_cell(size_maximum(machine->sizes, size, other));
 }
 

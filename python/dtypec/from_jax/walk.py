@@ -120,7 +120,7 @@ class Walker:
 
     def _constant(self, constant: Any, aval: Any, stack: Stack) -> Value:
         dtype = dtype_name(aval.dtype)
-        is_small = math.prod(aval.shape) <= language.MOST_CONSTANT_ELEMENTS
+        is_small = math.prod(aval.shape) <= language.MAX_CONSTANT_ELEMENTS
         if not dtype or dtype.startswith("c") or not is_small:
             name = f"captured.{len(self.trace.parameters)}"
             self.trace.parameters[name] = np.asarray(constant) if dtype else constant

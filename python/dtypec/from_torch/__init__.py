@@ -35,8 +35,8 @@ from .tracer import Tracer
 from .values import is_traced
 
 DEFAULT_WORLD_SIZE = 2
-MOST_ATTEMPTS = 8
-MOST_ROUNDS = 4
+MAX_ATTEMPTS = 8
+MAX_ROUNDS = 4
 _HOOKS = {
     **data_loading.HOOKS,
     **deployment.HOOKS,
@@ -56,7 +56,7 @@ def trace(job: Job) -> list[Trace]:
             return [alone]
         world_size = DEFAULT_WORLD_SIZE
     exchange = None
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         exchange = Exchange(exchange)
         traces = [_trace_rank(job, Rank(rank, world_size, exchange)) for rank in range(world_size)]
         if not exchange.has_misled:
@@ -100,7 +100,7 @@ def _trace_rank(job: Job, rank: Rank | None) -> Trace:
     guesser = Guesser(frozenset())
     best = _attempt(job, rank, guesser)
     tried: set[Location] = set()
-    while best.exception and len(tried) < MOST_ATTEMPTS:
+    while best.exception and len(tried) < MAX_ATTEMPTS:
         latest = next((site for site in reversed(guesser.sites) if site not in tried), None)
         if not latest:
             break

@@ -21,7 +21,7 @@ from .table import Rule
 _NEEDS_VALUES = re.compile(
     r"meta|data.dependent|output_size|fake impl|not allocated", re.IGNORECASE
 )
-_MOST_INVENTED_ELEMENTS = 1 << 26
+_MAX_INVENTED_ELEMENTS = 1 << 26
 _REFUSALS = (RuntimeError, TypeError, IndexError, ValueError, AssertionError)
 
 
@@ -146,7 +146,7 @@ def _casts(operands: list[Any], common: Any) -> Iterator[dict[int, Any]]:
 
 def _run_on_values(invocation: Invocation, error: Exception) -> Outcome:
     """For an op whose shape depends on values, or that has no meta kernel."""
-    if any(x.numel() > _MOST_INVENTED_ELEMENTS for x in invocation.operands):
+    if any(x.numel() > _MAX_INVENTED_ELEMENTS for x in invocation.operands):
         raise error
 
     real = invocation.with_operands(

@@ -12,7 +12,7 @@ from ..source import Location, Stack
 from .values import concrete_of
 
 TRIPS = 2
-MOST_REPEATS = 2000
+MAX_REPEATS = 2000
 
 
 class EndlessLoopError(Exception):
@@ -31,8 +31,8 @@ class Guesser:
         site = stack[0]
         self._asked[stack, scope] += 1
         repeats = self._asked[stack, scope]
-        if repeats > MOST_REPEATS:
-            raise EndlessLoopError(f"a guess at {site} was asked for {MOST_REPEATS} times")
+        if repeats > MAX_REPEATS:
+            raise EndlessLoopError(f"a guess at {site} was asked for {MAX_REPEATS} times")
         if repeats == 1:
             self.sites.append(site)
         answer = suggested

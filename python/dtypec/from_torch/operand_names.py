@@ -20,16 +20,16 @@ from ..trace import Kind, Name, Statement
 if TYPE_CHECKING:
     from .tracer import Tracer
 
-_MOST_ITEMS = 16
+_MAX_ITEMS = 16
 # Every layer of a model fails at the same place, and only the first of them is reported.
-_MOST_REPEATS = 4
+_MAX_REPEATS = 4
 _UNKNOWN = "?"  # in place of a variable
 
 
 def find(tracer: Tracer, stack: Stack, first: int) -> tuple[Name, ...]:
     """`first` is the index of the op's first statement."""
     tracer.times_named[stack] += 1
-    if tracer.times_named[stack] > _MOST_REPEATS:
+    if tracer.times_named[stack] > _MAX_REPEATS:
         return ()
     statements = tracer.trace.statements
     # A tensor is declared by the first op that reads it, at that op's place.
@@ -101,7 +101,7 @@ def _owner(callee: Operand, variables: Mapping[str, Any], file: str) -> Operand:
 def _tensors(tracer: Tracer, text: str, value: Any) -> Iterator[tuple[str, str]]:
     """The text and the variable of a tensor, or of each in a small container."""
     items = expressions.items(value)
-    listed = items.items() if len(items) <= _MOST_ITEMS else ()
+    listed = items.items() if len(items) <= _MAX_ITEMS else ()
     parts = [(expressions.subscript(text, key), x) for key, x in listed if type(key) in (int, str)]
     for part_text, part in [(text, value), *parts]:
         if variable := _variable(tracer, part):

@@ -250,7 +250,7 @@ class Tracer:
 
 def _can_be_spelled(constant: Any) -> bool:
     """A model file gives a constant's elements as doubles."""
-    if constant.is_complex() or constant.numel() > language.MOST_CONSTANT_ELEMENTS:
+    if constant.is_complex() or constant.numel() > language.MAX_CONSTANT_ELEMENTS:
         return False
     return constant.is_floating_point() or all(x == float(x) for x in constant.flatten().tolist())
 

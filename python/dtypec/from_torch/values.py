@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from .. import language
 from ..language import Expression, Shape, Term, call, op
 
-_MOST_CONCRETE_FLOATS = 1 << 20
-_MOST_CONCRETE_INTEGERS = 1 << 22
+_MAX_CONCRETE_FLOATS = 1 << 20
+_MAX_CONCRETE_INTEGERS = 1 << 22
 
 
 class Layout(NamedTuple):
@@ -90,7 +90,7 @@ def is_known(meta: Any) -> bool:
 
 
 def is_small(tensor: Any) -> bool:
-    most = _MOST_CONCRETE_FLOATS if tensor.is_floating_point() else _MOST_CONCRETE_INTEGERS
+    most = _MAX_CONCRETE_FLOATS if tensor.is_floating_point() else _MAX_CONCRETE_INTEGERS
     return bool(tensor.numel() <= most)
 
 

@@ -18,7 +18,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
@@ -43,7 +43,7 @@ class Overlay:
             located = self.locate(path)
             if (pending or follow) and os.path.islink(located):
                 links += 1
-                if links > _MOST_LINKS:
+                if links > _MAX_LINKS:
                     raise _error(errno.ELOOP, name)
                 target = self.unmirrored(os.readlink(located))
                 pending += target.split("/")[::-1]

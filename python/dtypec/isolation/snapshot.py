@@ -27,8 +27,8 @@ from .hooks import scope_of
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, slice})
 _CONTAINERS = frozenset({dict, list, set, tuple, OrderedDict})
-_MOST_ITEMS = 1 << 14  # a container with more is data: it is put back, but its items are not
-_MOST_ARRAY_BYTES = 1 << 28  # in all
+_MAX_ITEMS = 1 << 14  # a container with more is data: it is put back, but its items are not
+_MAX_ARRAY_BYTES = 1 << 28  # in all
 _MISSING = object()
 
 # Their objects stand for something that cannot be wound back, or are there to observe the call.
@@ -150,7 +150,7 @@ class Snapshot:
         items = items_of(value)
         if not issubclass(kind, (tuple, frozenset)):
             self._later(self._refill, value, items)
-        return items if len(items) <= _MOST_ITEMS else ()
+        return items if len(items) <= _MAX_ITEMS else ()
 
     def _refill(self, container: Any, before: list[Any]) -> None:
         now = items_of(container)
@@ -229,7 +229,7 @@ class Snapshot:
                 undo(setattr, value.bit_generator, "state", value.bit_generator.state)
 
     def _array(self, array: Any) -> None:
-        fits = self._array_bytes + array.nbytes <= _MOST_ARRAY_BYTES
+        fits = self._array_bytes + array.nbytes <= _MAX_ARRAY_BYTES
         if fits and array.flags.writeable and not array.dtype.hasobject:
             self._array_bytes += array.nbytes
             self._later(_reset_array, array, array.tobytes())

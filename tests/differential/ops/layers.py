@@ -11,7 +11,7 @@ from ..bounds import Precision, size, sum_error, ulps
 from ..dtypes import FLOATS, HALVES
 from ..graph import Graph, Node, Size, Spelled, Symbolic, least, most, spell
 from ..operands import (
-    MOST_ELEMENTS,
+    MAX_ELEMENTS,
     clamp,
     fresh,
     like,
@@ -190,7 +190,7 @@ def matmul(graph: Graph, op: str) -> Node:
     a = left_factor(graph)
     batch = tuple(graph.choose(size, size, 1) for size in a.shape[:-2]) * graph.chance(0.7)
     columns = columns_beside(graph, a)
-    if most(math.prod((*batch, a.shape[-1], columns))) > 4 * MOST_ELEMENTS:
+    if most(math.prod((*batch, a.shape[-1], columns))) > 4 * MAX_ELEMENTS:
         batch = ()
     b = weight(graph, a, *graph.choose(*[(*batch, a.shape[-1], columns)] * 5, a.shape[-1:]))
     result = torch.float32 if a.dtype in HALVES and graph.chance(0.3) else a.dtype

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from ..bounds import Precision, size, sum_error
 from ..graph import Graph, Node, Size, Spelled, least, most
-from ..operands import MOST_ELEMENTS, c_array, ordering, room_beside, settled
+from ..operands import MAX_ELEMENTS, c_array, ordering, room_beside, settled
 from .layers import by_channel, divisors, images, optional_weight, weight
 from .registry import step
 
@@ -101,7 +101,7 @@ def interpolate_error(p: Precision, y: Tensor, x: Tensor, *options: Any) -> Tens
 
 
 def new_lengths(graph: Graph, x: Node) -> tuple[Size, ...]:
-    room, lengths = 2 * MOST_ELEMENTS // most(x.shape[0] * x.shape[1]), []
+    room, lengths = 2 * MAX_ELEMENTS // most(x.shape[0] * x.shape[1]), []
     for length in x.shape[2:]:
         options = 1, 2, 3, 7, 20, length, length * 2, length + 3, graph.dim(5, 2, 2)
         lengths.append(graph.choose(1, *(each for each in options if most(each) <= room)))
@@ -116,7 +116,7 @@ def interpolate_step(graph: Graph, op: str) -> Node:
     mode, blends = Spelled(name, MODES[name][x.rank - 3]), "NEAREST" not in name
     options = blends and graph.chance(0.4), blends and x.rank == 4 and graph.chance(0.4)
     lengths, factors = new_lengths(graph, x), Spelled("0", None)
-    if graph.chance(0.4) and most(x.count) < MOST_ELEMENTS / 2:
+    if graph.chance(0.4) and most(x.count) < MAX_ELEMENTS / 2:
         chosen = [
             graph.choose(*(f for f in (0.5, 0.75, 1.5, 2.0, 2.5) if least(length) * f >= 1))
             for length in x.shape[2:]

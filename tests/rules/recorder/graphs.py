@@ -66,7 +66,7 @@ class Generator:
             return True  # the call that stands for it does not broadcast
         # The table of a larger op is only a sample, so one avoided cell rules the op out.
         cells = self.avoided.get(op, {})
-        sampled = len(combination) > ops.MOST_EXHAUSTED
+        sampled = len(combination) > ops.MAX_EXHAUSTED
         return ops.is_void(op, combination) or (bool(cells) if sampled else combination in cells)
 
     def step(self, name: str, autocast: str, earlier: list[Value]) -> tuple[str, Value]:

@@ -12,7 +12,7 @@
 
 // NOLINTBEGIN(misc-unused-parameters, bugprone-macro-parentheses, *-reserved-identifier)
 
-enum { MAJOR = 9, MULTIPROCESSORS = 132, SHARED_BYTES = 48 << 10, MOST_SHARED_BYTES = 227 << 10 };
+enum { MAJOR = 9, MULTIPROCESSORS = 132, SHARED_BYTES = 48 << 10, MAX_SHARED_BYTES = 227 << 10 };
 enum { DEVICE_TO_HOST = 2 };
 
 /* The fields of CUDA 12's cudaDeviceProp that PyTorch reads, at their offsets. */
@@ -32,7 +32,7 @@ typedef struct {
     size_t shared_in_multiprocessor;
     int registers_in_multiprocessor;
     char unread_5[44];
-    size_t most_shared_in_block;
+    size_t max_shared_in_block;
 } Properties;
 
 int cudaGetDeviceProperties_v2(Properties *properties, int device) {
@@ -48,9 +48,9 @@ int cudaGetDeviceProperties_v2(Properties *properties, int device) {
         .major = MAJOR,
         .multiprocessors = MULTIPROCESSORS,
         .threads_in_multiprocessor = 2048,
-        .shared_in_multiprocessor = MOST_SHARED_BYTES,
+        .shared_in_multiprocessor = MAX_SHARED_BYTES,
         .registers_in_multiprocessor = 65536,
-        .most_shared_in_block = MOST_SHARED_BYTES,
+        .max_shared_in_block = MAX_SHARED_BYTES,
     };
     return 0;
 }
@@ -65,7 +65,7 @@ int cudaGetDeviceProperties(char *properties, int device) {
     MOVE(threads_in_multiprocessor, 604);
     MOVE(shared_in_multiprocessor, 624);
     MOVE(registers_in_multiprocessor, 632);
-    MOVE(most_shared_in_block, 672);
+    MOVE(max_shared_in_block, 672);
     return 0;
 }
 
@@ -97,11 +97,11 @@ int cudaFuncGetAttributes(int *attributes, const void *kernel) {
 
 int cudaDeviceGetAttribute(int *value, int attribute, int device) {
     enum { GRID_X = 5, SHARED = 8, WARP = 10, PROCESSORS = 16, CC_MAJOR = 75 };
-    enum { CC_MINOR = 76, MOST_SHARED = 97 };
+    enum { CC_MINOR = 76, MAX_SHARED = 97 };
     switch (attribute) {
     case GRID_X: *value = INT32_MAX; break;
     case SHARED:
-    case MOST_SHARED: *value = SHARED_BYTES; break;
+    case MAX_SHARED: *value = SHARED_BYTES; break;
     case WARP: *value = 32; break;
     case PROCESSORS: *value = MULTIPROCESSORS; break;
     case CC_MAJOR: *value = MAJOR; break;

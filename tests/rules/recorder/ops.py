@@ -8,7 +8,7 @@ from . import kinds
 
 Shape = tuple[int, ...]
 
-MOST_EXHAUSTED = 3  # operands of an op that is tried on every combination
+MAX_EXHAUSTED = 3  # operands of an op that is tried on every combination
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def combinations(op: str, choices: list[list[str]]) -> Iterator[tuple[str, ...]]
     It then gets all those of the four floats, those of one dtype, and those in which one
     operand is anything while the others are f16, f32 or absent.
     """
-    if len(OPS[op]) <= MOST_EXHAUSTED:
+    if len(OPS[op]) <= MAX_EXHAUSTED:
         yield from itertools.product(*choices)
         return
 
