@@ -54,7 +54,7 @@ def run(setting: Setting, report: Report) -> None:
                 exported[name] = ratio
     report.note(f"With {race.describe(setting, PEERS)}.")
     where = setting.isa if on_cpu else "a GPU"
-    report.summarise_worst(f"Exported models on {where}: least speed-up", exported, least=least)
+    report.summarise_worst(f"Exported models on {where}: lowest speed-up", exported, least=least)
     if on_cpu:
         report.summarise_mean(
             f"Exported models on {where}: geometric mean", [*exported.values()], 1.1

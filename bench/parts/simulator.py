@@ -158,9 +158,9 @@ def summarise(report: Report, results: list[Traffic]) -> None:
     for kind, most in MAX_WRITTEN.items():
         written = {x.name: x.written for x in results if x.kind == kind}
         report.summarise_worst(
-            f"Simulator: bytes written over the result's, {kind}", written, most=most
+            f"Simulator: bytes written / result size, {kind}", written, most=most
         )
-    for kernels, least in (("scans and top-k", 0.8), ("the others", 0.9)):
+    for kernels, least in (("scans and top-k", 0.8), ("other kernels", 0.9)):
         use = {
             x.name: x.sector_use for x in results if x.sector_use and x.least_sector_use == least
         }
@@ -169,7 +169,7 @@ def summarise(report: Report, results: list[Traffic]) -> None:
     report.summarise_worst("Simulator: threads for a row of 50,257", threads, least=LEAST_THREADS)
     blocks = {x.name: x.blocks for x in results if x.case.shape == "long"}
     report.summarise_worst(
-        "Simulator: blocks for a lone row of 200,000", blocks, least=LEAST_BLOCKS
+        "Simulator: blocks for a single row of 200,000", blocks, least=LEAST_BLOCKS
     )
 
 

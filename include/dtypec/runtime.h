@@ -6,13 +6,13 @@
  *     dtypec_session_run(session, inputs, input_count, &error);
  *     dtypec_session_output(session, "logits", &logits, &error);
  *
- * Creating a session compiles its kernels, or finds them in the disk cache. On CUDA, those that
- * only some sizes need wait for the first run that has such sizes.
+ * Creating a session compiles its kernels, or finds them in the disk cache. On CUDA, a kernel
+ * that only some sizes need is compiled in the first run with such sizes.
  *
  * A function that can fail returns a status and describes the failure in `error`, which may be
- * NULL. A model is immutable and may serve sessions on many threads; a session belongs to one
- * thread at a time. The library installs no signal handlers. A forked child may run or free its
- * parent's session on the CPU; one on CUDA or on several ranks refuses to run there.
+ * NULL. A model is immutable, so sessions on many threads may share it. Only one thread at a time
+ * may use a session. The library installs no signal handlers. A forked child may run or free its
+ * parent's session on the CPU, but cannot run one that uses CUDA or several ranks.
  */
 #ifndef DTYPEC_RUNTIME_H
 #define DTYPEC_RUNTIME_H
@@ -49,7 +49,7 @@ DTYPEC_API size_t dtypec_dtype_size(dt_dtype dtype);      /* in bytes; 0 if unkn
 
 typedef struct dtypec_model dtypec_model;
 
-/* Both verify the whole graph. Neither keeps its argument. */
+/* Both verify the whole graph. Neither keeps a pointer to the path or the bytes. */
 DTYPEC_API dtypec_status dtypec_model_load(const char *path, dtypec_model **model,
                                            dtypec_error *error);
 DTYPEC_API dtypec_status dtypec_model_parse(const void *bytes, size_t length, dtypec_model **model,
@@ -65,8 +65,8 @@ typedef enum { DTYPEC_INPUTS, DTYPEC_PARAMS, DTYPEC_OUTPUTS } dtypec_role;
 DTYPEC_API const dtypec_tensor *dtypec_model_tensors(const dtypec_model *model, dtypec_role role,
                                                      size_t *count);
 
-/* The number of ranks that the model was built for. Each may declare other tensors: those above
- * are rank 0's. */
+/* The number of ranks that the model was built for. Ranks may declare different tensors.
+ * dtypec_model_tensors gives those of rank 0. */
 DTYPEC_API int dtypec_model_world_size(const dtypec_model *model);
 DTYPEC_API const dtypec_tensor *dtypec_model_rank_tensors(const dtypec_model *model, int rank,
                                                           dtypec_role role, size_t *count);
@@ -84,12 +84,11 @@ typedef struct {
     dtypec_device device; /* automatic: CUDA if a GPU is usable, else the CPU */
     int gpu;              /* the CUDA device's ordinal */
     int threads;          /* on the CPU; one for each core that the process may use */
-    uint64_t seed;        /* of dt_randn */
+    uint64_t seed;        /* of the random ops */
 
     /* Parameters come from `params`, and then from `weights`: a safetensors file, a shard index
      * or a model folder. The data of `params` must stay unchanged while the session lives.
-     * On the CPU, so must the files of `weights`: a run that finds one changed is DTYPEC_IO_ERROR.
-     */
+     * On the CPU, so must the files of `weights`, or later runs return DTYPEC_IO_ERROR. */
     const char *weights;
     const dtypec_tensor *params;
     size_t param_count;
@@ -100,22 +99,22 @@ typedef struct {
     /* The next two need DTYPEC_DEVICE_CUDA, and belong to the GPU's primary context, as what the
      * CUDA runtime and PyTorch make does. */
 
-    /* A CUstream or cudaStream_t for all the session's work; else it makes its own. For the
-     * default stream, give CU_STREAM_LEGACY. A run while it is being captured joins the caller's
-     * CUDA graph, if it would only queue its work and the session has run at those sizes before.
-     * Any other is refused, and leaves the capture as it was. */
+    /* A CUstream or cudaStream_t for all the session's work. By default the session creates one.
+     * For the default stream, give CU_STREAM_LEGACY. A run can be captured into the caller's CUDA
+     * graph if it would only queue its work and the session has run at those sizes before. Any
+     * other run during a capture is refused, and leaves the capture valid. */
     void *stream;
 
     /* If not 0, the data of `params`, inputs and outputs is in device memory. With a `stream` too,
-     * a run only queues its work, unless it must learn whether an index was in range or which way
-     * a branch goes. Its inputs must then stay unchanged until the stream has done that work.
-     * Without one, the caller must first wait for whatever writes them. */
+     * a run only queues its work, unless it must check an index or a dt_assert, or branch on a
+     * value. Its inputs must then stay unchanged until the stream has done that work. Without a
+     * `stream`, the caller must wait until the inputs have been written before it starts a run. */
     int tensors_on_device;
 
-    /* For a run on several ranks, on either device: the address of an Open MPI MPI_Comm, of which
-     * the session makes its own copy. Every rank of it then creates, runs and frees its session at
-     * the same points, and a failure on one is returned by all. After DTYPEC_BACKEND_ERROR some
-     * rank may be out of reach: end the job, with MPI_Abort. */
+    /* For a run on several ranks, on either device: the address of an Open MPI MPI_Comm, which
+     * the session duplicates. All its ranks must create, run and free their sessions in the same
+     * order, and a failure on one rank is returned by all. After DTYPEC_BACKEND_ERROR a rank may be
+     * unreachable, so end the job with MPI_Abort. */
     const void *communicator;
     int timeout_seconds; /* the longest that a rank waits for another; 300 by default */
 } dtypec_options;
@@ -133,7 +132,7 @@ DTYPEC_API dtypec_status dtypec_session_create(const dtypec_model *model,
 /* NULL is ignored. */
 DTYPEC_API void dtypec_session_free(dtypec_session *session);
 
-/* Fixes a dt_dim for all later runs. Needed only for a size that no input's shape shows. */
+/* Fixes a dt_dim for all later runs. Needed only for a size that is in no input's shape. */
 DTYPEC_API dtypec_status dtypec_session_set_size(dtypec_session *session, const char *name,
                                                  int64_t value, dtypec_error *error);
 
@@ -145,8 +144,8 @@ DTYPEC_API dtypec_status dtypec_session_set_size(dtypec_session *session, const 
 DTYPEC_API dtypec_status dtypec_session_run(dtypec_session *session, const dtypec_tensor *inputs,
                                             size_t count, dtypec_error *error);
 
-/* Has later runs leave an output in the caller's memory, which must not overlap an input or
- * another output. A run whose output needs more than `bytes` fails. NULL undoes it. */
+/* Makes later runs write an output to the caller's memory, which must not overlap an input or
+ * another output. A run whose output needs more than `bytes` fails. NULL `data` unbinds it. */
 DTYPEC_API dtypec_status dtypec_session_bind_output(dtypec_session *session, const char *name,
                                                     void *data, size_t bytes, dtypec_error *error);
 
@@ -159,14 +158,14 @@ DTYPEC_API dtypec_status dtypec_session_output(dtypec_session *session, const ch
 /* Fields are only ever added at the end. */
 typedef struct {
     dtypec_device device;    /* never DTYPEC_DEVICE_AUTO */
-    const char *device_name; /* for people */
+    const char *device_name; /* human-readable */
     int kernels;             /* distinct generated kernels */
     int kernels_compiled;    /* of those, how many the cache did not have */
     int64_t launches;        /* kernels and library calls in the last run */
 
-    /* For people, and never NULL. The first is "" unless DTYPEC_DEVICE_AUTO took the CPU. The
-     * second has a line for each fast path that the session does without, because its library is
-     * missing or it failed its probe on this GPU. A run may add to it. */
+    /* Human-readable, and never NULL. `why_cpu` is "" unless DTYPEC_DEVICE_AUTO chose the CPU.
+     * `notes` has a line for each fast path that is off, because its library is missing or it
+     * failed its probe on this GPU. A run may add lines. */
     const char *why_cpu;
     const char *notes;
 } dtypec_session_info;
