@@ -8,7 +8,7 @@ static ShapeRule *const shape_rules[OP_COUNT] = {
 #define MAP(...) infer_broadcast,
 #define OP(enumerator, name, family, shape, ...) shape,
 #define COMPOSITE(enumerator, name, family, shape, ...) shape,
-#define RESULT(enumerator, name, op, index, shape) shape,
+#define RESULT(enumerator, name, op, index, shape, ...) shape,
 #include "graph/ops.def"
 };
 

@@ -71,7 +71,7 @@ typedef Status ShapeRule(Inference *in);
 // NOLINTBEGIN(readability-redundant-declaration): ops share them
 #define OP(enumerator, name, family, shape, ...) ShapeRule shape;
 #define COMPOSITE(enumerator, name, family, shape, ...) ShapeRule shape;
-#define RESULT(enumerator, name, op, index, shape) ShapeRule shape;
+#define RESULT(enumerator, name, op, index, shape, ...) ShapeRule shape;
 #include "graph/ops.def"
 // NOLINTEND(readability-redundant-declaration)
 

@@ -80,8 +80,9 @@ static const OpTraits traits[OP_COUNT] = {
 #define OP(enumerator, name, family, shape, lowering, ...) {name, FAMILY_##family, __VA_ARGS__},
 #define COMPOSITE(enumerator, name, family, shape, definition, ...) \
     {name, FAMILY_##family, .composite = true, __VA_ARGS__},
-#define RESULT(enumerator, name, op, index, shape) \
-    {name, FAMILY_RESULT, INTERNAL, TAKES(X), LIKE(op), .producer = OP_##op, .result_index = (index)},
+#define RESULT(enumerator, name, op, index, shape, ...) \
+    {name, FAMILY_RESULT, INTERNAL, TAKES(X), .producer = OP_##op, \
+     .result_index = (index), __VA_ARGS__},
 #include "graph/ops.def"
 };
 // clang-format on

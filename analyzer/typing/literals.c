@@ -15,8 +15,10 @@ static const char *torch_objection(const Application *application, double value,
     bool is_checked = op == OP_MASKED_FILL || op == OP_PAD || op == OP_SCATTER ||
                       (op == OP_FULL && (application->draft.shape.rank || !is_half(dtype))) ||
                       (op == OP_WHERE && !is_half(dtype)) ||
-                      (op == OP_CLAMP && dtype_is_integer(dtype));
+                      ((op == OP_CLAMP || op == OP_HARDTANH) && dtype_is_integer(dtype));
     const DTypeTraits *traits = dtype_traits(dtype);
+    if (op == OP_HARDTANH && traits->kind == KIND_UNSIGNED && value < 0)
+        return "cannot do hardtanh on an unsigned type with negative limits";
     bool wraps =
         traits->kind == KIND_UNSIGNED && op != OP_PAD && value >= -traits->highest && value < 0;
     return is_checked && !wraps && (traits->kind != KIND_FLOAT || traits->bytes > 1)
@@ -68,8 +70,17 @@ static bool report_if_unfit(Builder *builder, const Application *application, Nu
     return true;
 }
 
+/* For integers, PyTorch first drops a bound's fraction. */
+static bool report_if_unfit_bound(Builder *builder, const Application *application, double bound) {
+    Number number = {.is_real = true, .real = trunc(bound)};
+    return report_if_unfit(builder, application, number, application->verdict.computed, NULL);
+}
+
 bool report_unfit_literal(Builder *builder, const Application *application) {
     Op op = application->draft.op;
+    if (op == OP_HARDTANH && rules_are_torch(builder->rules))
+        return report_if_unfit_bound(builder, application, application->draft.attributes.low) ||
+               report_if_unfit_bound(builder, application, application->draft.attributes.high);
     if (op == OP_FULL || op == OP_PAD)
         return report_if_unfit(builder, application, application->fill,
                                application->verdict.computed, NULL);

@@ -1,4 +1,4 @@
-/* Sorting, and counting into bins. */
+/* Sorting, medians, and counting into bins. */
 #include <math.h>
 
 #include "graph/composites/layout.h"
@@ -36,6 +36,50 @@ const Node *define_sort(Composer *c) {
 const Node *define_argsort(Composer *c) {
     define_sort(c);
     return c->results[1];
+}
+
+Status infer_median(Inference *in) {
+    TRY(infer_along_axis(in));
+    Shape *result = &in->node->shape;
+    int axis = in->attributes->axis;
+    if (!result->rank)
+        return DTYPEC_OK;
+    if (!require_at_least(in, result->sizes[axis], 1))
+        return REFUSE(in, "has nothing to choose from: axis %d of %s is empty", axis,
+                      shape_text(in, result));
+    result->sizes[axis] = size_constant(in->sizes, 1);
+    if (!in->attributes->keep) {
+        result->rank--;
+        for (int i = axis; i < result->rank; i++)
+            result->sizes[i] = result->sizes[i + 1];
+    }
+    return DTYPEC_OK;
+}
+
+/* The element at (n - 1) / 2 in a stable sort, or else the first NaN. */
+const Node *define_median(Composer *c) {
+    const Node *x = c->node->operands[0];
+    x = x->shape.rank ? x : compose_flatten(c, x);
+    int axis = c->attributes->axis;
+    const Size *one = size_constant(c->sizes, 1), *two = size_constant(c->sizes, 2);
+    const Size *middle =
+        size_divide(c->sizes, size_subtract(c->sizes, x->shape.sizes[axis], one), two);
+    const Node *position =
+        compose_reshape(c, compose_size(c, middle, DT_I64), &(Shape){1, {one}});
+    const Node *index =
+        compose_take(c, COMPOSE_WITH(c, OP_ARGSORT, (.axis = axis), x), axis, position);
+    if (dtype_is_float(x->dtype)) {
+        const Node *nans = COMPOSE(c, OP_ISNAN, x);
+        const Node *has_nan =
+            COMPOSE_WITH(c, OP_ANY, (.axes = {1, (int64_t[]){axis}}, .keep = true), nans);
+        const Node *first_nan =
+            COMPOSE_WITH(c, OP_ARGMAX, (.axis = axis, .keep = true), compose_cast(c, nans, DT_U8));
+        index = COMPOSE(c, OP_WHERE, has_nan, first_nan, index);
+    }
+    c->results[1] = compose_reshape(c, index, &c->node->shape);
+    const Node *operands[] = {x, index};
+    return compose(c, (Node){OP_GATHER, .operand_count = 2, .operands = operands,
+                             .attributes.axis = axis, .indices_in_range = true});
 }
 
 /* ---- Histograms --------------------------------------------------------------------------- */

@@ -147,6 +147,8 @@ const Case cases[] = {
     {"sorting", "u8 bf16 f32 i64", EXACT, AWKWARD, "n=70 | n=0",
      "x: $[3, n]",
      "sort(x, axis=1); sort_indices(x, axis=1, descending); argsort(x, axis=1); argsort(x, axis=0)"},
+    {"medians", "u8 bf16 f32", EXACT, AWKWARD, "n=70 | n=1",
+     "x: $[3, n]", "median(x, axis=1); median_indices(x, axis=1); median_indices(x, axis=0, keep)"},
     {"histograms", "f32 i32", EXACT, TYPICAL, "n=700, m=7 | n=0, m=5",
      "x: $[n]; i: i64[n]; bins: u8[m]; bin = mod(i, 5)",
      "histc(x, value=m, low=-1, high=2); histc(x, value=4, i64); bincount(bin, value=m);"

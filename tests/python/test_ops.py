@@ -30,6 +30,15 @@ def assigned(x, i):
     return y.index_copy(1, i[:2], x[:, :2]).index_add_(1, i[:2], x[:, 2:4])
 
 
+def into_given_tensors(x):
+    values, indices = torch.zeros_like(x), torch.zeros(x.shape, dtype=torch.int64)
+    row = values[0]
+    largest = x.new_empty(0), indices.new_empty(0)
+    assert torch.sort(x, out=(values, indices)).values is values
+    torch.max(x, 1, out=largest)
+    return values, indices, row, largest
+
+
 # x is [2, 4, 6], and i is [3, 0, -1, 1].
 RUNNABLE = {
     "arithmetic": lambda x, i: (
@@ -101,6 +110,31 @@ RUNNABLE = {
         i.fmod(2),
         x.fmax(x.sqrt()),
         torch.fmin(x.sqrt(), x),
+    ),
+    "formulas": lambda x, i: (
+        *(f(x) for f in (F.softshrink, F.hardshrink, torch.deg2rad, torch.rad2deg)),
+        torch.sinc(x.relu()),
+        x.logit(0.1),
+        x.round(decimals=1),
+        F.softplus(x, 2, 1),
+        (x * 1e30).hypot(x[0] * 1e30),
+        x.masked_fill(x < 0, -torch.inf).logaddexp(x[0].relu().log()),
+        torch.xlogy(x.relu(), i.abs()[:, None] + 1),
+        x.copysign(-x[0].relu()),
+        (i > 0).div(i - 2, rounding_mode="trunc"),
+    ),
+    "products along an axis": lambda x, i: (x.cumprod(2), i[2:].cumprod(0), x[0, 0, 0].cumprod(0)),
+    "medians": lambda x, i: (x.median(), x.median(1, keepdim=True), x[0, 0, 0].kthvalue(1)),
+    "scattered sums": lambda x, i: [
+        x.scatter_reduce(1, i.abs().view(1, 4, 1).expand(2, 4, 6), x, how, include_self=own)
+        for how in ("sum", "mean")
+        for own in (True, False)
+    ],
+    "out": lambda x, i: into_given_tensors(x),
+    "empty": lambda x, i: (
+        F.interpolate(x[:0, None], scale_factor=2),
+        F.adaptive_avg_pool2d(x, (0, 2)),
+        x.sqrt().nansum(1),
     ),
     "statistics": lambda x, i: (
         x.prod(1),
@@ -253,9 +287,6 @@ RUNNABLE = {
 TYPED = {
     "functions": lambda x, i: (
         x.lgamma(),
-        x.hypot(x),
-        x.cumprod(1),
-        i.cumprod(0),
         F.dropout(x),
     ),
     "selection": lambda x, i: (
@@ -290,6 +321,24 @@ def test_exported_ops_compute_what_pytorch_does(tmp_path):
     model = Everything(RUNNABLE)
     outputs = run_exported(model, (), tmp_path, inputs())
     torch.testing.assert_close(outputs, model(**inputs()), rtol=1e-5, atol=1e-5)
+
+
+def test_an_input_keeps_its_layout(tmp_path):
+    def pixels(image):
+        enlarged = F.interpolate(image, scale_factor=2).permute(0, 2, 3, 1).view(-1, 4)
+        return {"enlarged": enlarged, "stored": image.as_strided((7,), (3,))}
+
+    image = torch.randn(2, 4, 3, 5).contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(run_exported(pixels, (image,), tmp_path), pixels(image))
+
+
+def test_nearest_resizing_uses_the_factor_though_the_length_doubles(tmp_path):
+    """PyTorch's CUDA kernel does, as do its CPU kernels but for one that takes a shortcut."""
+    row = torch.arange(3.0).view(1, 1, 3)
+    outputs = run_exported(
+        lambda x: F.interpolate(x[None], scale_factor=(1, 2.25)), (row,), tmp_path
+    )
+    torch.testing.assert_close(outputs["output"][0], F.interpolate(row, scale_factor=2.25))
 
 
 def test_exported_recurrent_layers_compute_what_pytorch_does(tmp_path):
@@ -335,6 +384,20 @@ def test_inferred_dtypes_are_those_of_a_real_run(dtype, autocast):
         (torch.sign, torch.complex64, False),
         (F.elu, torch.int32, False),
         (F.hardswish, torch.int64, False),
+        (torch.frac, torch.int32, False),
+        (F.hardtanh, torch.int8, True),
+        (F.hardtanh, torch.uint8, False),
+        (F.softshrink, torch.int32, False),
+        (torch.sinc, torch.complex64, True),
+        (torch.median, torch.bool, False),
+        (lambda x: x.kthvalue(1), torch.bool, False),
+        (lambda x: F.threshold(x, 0, 1), torch.bool, False),
+        (lambda x: x.hypot(x), torch.int32, False),
+        (lambda x: x.copysign(x), torch.int32, True),
+        (lambda x: x.addcdiv(x, x), torch.int32, False),
+        (lambda x: x.addcmul(x, x), torch.bool, False),
+        (lambda x: x.div(2, rounding_mode="trunc"), torch.bool, True),
+        (lambda x: x.div(x, rounding_mode="trunc"), torch.bool, False),
     ],
 )
 def test_unusual_dtypes_are_accepted_as_pytorch_accepts_them(function, dtype, is_accepted):

@@ -135,7 +135,11 @@ static int nan_then_ascending(const void *left, const void *right) {
     return (isnan(a->value.real) || isnan(b->value.real) ? descending : ascending)(left, right);
 }
 
-static void keep_first(const Step *step, int64_t k, int (*compare)(const void *, const void *)) {
+typedef int Order(const void *, const void *);
+
+/* Keeps `k` elements of each sorted line, after passing over `skipped`. A NaN that sorts first is
+ * never passed over. */
+static void keep_ranked(const Step *step, int64_t skipped, int64_t k, Order *compare) {
     const Tensor *x = step->operands[0];
     Lines lines = lines_along(x, step->attributes->axis);
     Lines kept = {lines.outer, k, lines.inner};
@@ -145,27 +149,35 @@ static void keep_first(const Step *step, int64_t k, int (*compare)(const void *,
             ranking[place] =
                 (Candidate){x->dtype, wide_load(x, line_index(lines, line, place)), place};
         qsort(ranking, (size_t)lines.length, sizeof *ranking, compare);
+        bool skips = skipped && !(dtype_is_float(x->dtype) && isnan(ranking[0].value.real));
+        const Candidate *chosen = ranking + (skips ? skipped : 0);
         for (int64_t i = 0; i < k; i++) {
             int64_t index = line_index(kept, line, i);
             if (op_traits(step->node->op)->results[step->result_index].rule == RESULT_SAME)
-                copy_element(step->result, index, x, line_index(lines, line, ranking[i].place));
+                copy_element(step->result, index, x, line_index(lines, line, chosen[i].place));
             else
-                store_integer(step->result, index, ranking[i].place);
+                store_integer(step->result, index, chosen[i].place);
         }
     }
 }
 
 void run_argmax(const Step *step) {
-    keep_first(step, 1, step->node->op == OP_ARGMIN ? nan_then_ascending : descending);
+    keep_ranked(step, 0, 1, step->node->op == OP_ARGMIN ? nan_then_ascending : descending);
 }
 
 void run_topk(const Step *step) {
-    keep_first(step, lines_along(step->result, step->attributes->axis).length, descending);
+    keep_ranked(step, 0, lines_along(step->result, step->attributes->axis).length, descending);
 }
 
 void run_sort(const Step *step) {
-    keep_first(step, lines_along(step->result, step->attributes->axis).length,
+    keep_ranked(step, 0, lines_along(step->result, step->attributes->axis).length,
                step->attributes->descending ? descending : ascending);
+}
+
+void run_median(const Step *step) {
+    const Tensor *x = step->operands[0];
+    keep_ranked(step, (lines_along(x, step->attributes->axis).length - 1) / 2, 1,
+                dtype_is_float(x->dtype) ? nan_then_ascending : ascending);
 }
 
 /* ---- Softmax ------------------------------------------------------------------------------ */

@@ -80,6 +80,7 @@ static Kernel *const op_kernels[OP_COUNT] = {
     [OP_TOPK] = run_topk,
     [OP_SORT] = run_sort,
     [OP_ARGSORT] = run_sort,
+    [OP_MEDIAN] = run_median,
     [OP_HISTC] = run_histc,
     [OP_BINCOUNT] = run_bincount,
     [OP_SOFTMAX] = run_softmax,

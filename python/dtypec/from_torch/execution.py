@@ -18,8 +18,9 @@ from . import guesses
 from .nesting import mapped, tensors_in
 from .table import Rule
 
+# The last is a slip in the meta kernels of nearest resizing, which an empty batch meets.
 _NEEDS_VALUES = re.compile(
-    r"meta|data.dependent|output_size|fake impl|not allocated", re.IGNORECASE
+    r"meta|data.dependent|output_size|fake impl|not allocated|cond must be a bool", re.IGNORECASE
 )
 _MAX_INVENTED_ELEMENTS = 1 << 26
 _REFUSALS = (RuntimeError, TypeError, IndexError, ValueError, AssertionError)

@@ -89,19 +89,28 @@ class Mode(torch.overrides.TorchFunctionMode):
         if is_in_place:
             name, target = name[:-1], next(iter(tensors_in((args, kwargs))), None)
         elif target is not None and not target.numel():
-            del kwargs["out"]  # an empty one takes the result's shape
-            result = self.apply(name, function, *args, **kwargs)
-            out = self.tracer.outward(target)
-            handlers.tensors.set_data(
-                self, out, handlers.tensors.convert(self, result, target.dtype)
-            )
-            return out
+            del kwargs["out"]
+            return self._store(target, self.apply(name, function, *args, **kwargs))
+        elif isinstance(out, tuple | list):
+            del kwargs["out"]
+            results = self.apply(name, function, *args, **kwargs)
+            return type(results)([self._store(*pair) for pair in zip(out, results, strict=True)])
         rule = (RULES.get(f"{name}_") if is_in_place else None) or RULES.get(name)
         invocation = Invocation(name, function, args, kwargs, rule, target)
         result = self.tracer.apply(invocation)
         if requires_grad:
             slot_of(self.tracer.fake(result)).requires_grad = True
         return result
+
+    def _store(self, target: Any, result: Any) -> Any:
+        """Puts a result in a tensor of `out=`, which takes its shape if it has another."""
+        out = self.tracer.outward(target)
+        if target.shape == self.tracer.fake(result).shape:
+            self.apply("copy_", torch.Tensor.copy_, target, result)
+        else:
+            converted = handlers.tensors.convert(self, result, target.dtype)
+            handlers.tensors.set_data(self, out, converted)
+        return out
 
 
 @functools.cache

@@ -125,9 +125,11 @@ class Tracer:
                 meta._dtypec = Slot(self, memory.term, memory, -1)
                 return meta
         entry = self.inventory.entries.get(id(tensor))
-        meta = torch.empty(
-            tensor.shape, dtype=entry.dtype if entry else tensor.dtype, device="meta"
-        )
+        dtype = entry.dtype if entry else tensor.dtype
+        if is_plain and torch._C._has_storage(tensor):  # the order of its axes decides what `view` takes
+            meta = torch.empty_like(tensor, dtype=dtype, device="meta")
+        else:
+            meta = torch.empty(tensor.shape, dtype=dtype, device="meta")
         known = None
         is_weight = isinstance(tensor, torch.nn.Parameter)
         is_readable = is_plain and not tensor.is_meta and torch._C._has_storage(tensor)

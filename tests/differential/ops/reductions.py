@@ -174,6 +174,15 @@ def sort(graph: Graph, op: str) -> Node:
     return graph.add(op, f"dt_tensor $ = {call};", ranked, x)
 
 
+@step("median median_indices")
+def median(graph: Graph, op: str) -> Node:
+    x = pick(graph, NUMBERS, range(1, 6), empty=False)
+    axis, keep = any_axis(graph, x), graph.chance(0.5)
+    field = "values" if op == "median" else "indices"
+    statement = f"dt_tensor $ = dt_median({x.name}, {axis}, {spell(keep)}).{field};"
+    return graph.add(op, statement, lambda x: getattr(x.median(axis, keep), field), x)
+
+
 def histc(x: Tensor, bins: int, low: float, high: float) -> Tensor:
     """Only CUDA has a kernel for integers."""
     return (x if x.is_floating_point() else x.double()).histc(bins, low, high).long().to(x.dtype)

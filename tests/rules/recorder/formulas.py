@@ -96,6 +96,8 @@ def namesakes(xp: Any) -> dict[str, Function]:
         **{f"adaptive_pool/{how}": _over_windows(getattr(xp, how)) for how in ("max", "mean")},
         "sort": xp.sort,
         **dict.fromkeys(("sort_indices", "argsort"), xp.argsort),
+        "median": lambda x: xp.sort(x)[:, 1],
+        "median_indices": lambda x: xp.argsort(x)[:, 1],
         "histc": lambda x: xp.histogram(x, 4, (0, 4))[0],
         "bincount": lambda x, weights: xp.bincount(x, weights, minlength=4),
         "full/to": lambda dtype: xp.full((4, 4), 1, dtype),

@@ -99,7 +99,7 @@ OPS: dict[str, tuple[Operand, ...]] = {
     "conv_transpose": (IMAGE, IMAGE, _optional(VECTOR)),
     **_each("adaptive_pool/max adaptive_pool/mean interpolate/nearest interpolate/linear", IMAGE),
     "instance_norm": (SIGNAL, _optional(VECTOR), _optional(VECTOR)),
-    **_each("sort sort_indices argsort dropout histc", MATRIX),
+    **_each("sort sort_indices argsort median median_indices dropout histc", MATRIX),
     "bincount": (ROWS, _optional(VECTOR)),
     "cross_entropy": (MATRIX, ROWS),
     "mse_loss": (TENSOR, TENSOR),

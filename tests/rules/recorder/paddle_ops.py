@@ -142,6 +142,8 @@ FUNCTIONS: dict[str, Function] = {
     "instance_norm": lambda x, weight, bias: functional.instance_norm(x, weight=weight, bias=bias),
     "sort": paddle.sort,
     **dict.fromkeys(("sort_indices", "argsort"), paddle.argsort),
+    "median": lambda x: paddle.sort(x)[:, 1],
+    "median_indices": lambda x: paddle.argsort(x)[:, 1],
     "dropout": functional.dropout,
     "histc": lambda x: paddle.histogram(x, 4, 0, 4),
     "bincount": lambda x, weights: paddle.bincount(x, weights, 4),

@@ -152,6 +152,8 @@ FUNCTIONS: dict[str, Function] = {
     "sort": lambda x: torch.sort(x, stable=True).values,
     "sort_indices": lambda x: torch.sort(x, stable=True).indices,
     "argsort": lambda x: torch.argsort(x, stable=True),
+    "median": lambda x: torch.median(x, -1).values,
+    "median_indices": lambda x: torch.median(x, -1).indices,
     "dropout": functional.dropout,
     "histc": lambda x: torch.histc(x, 4, 0, 4),
     "bincount": lambda x, weights: torch.bincount(x, weights, 4),

@@ -26,7 +26,7 @@ def _namesake(names: str) -> None:
 
 
 for _names in (
-    *"floor round relu exp log reciprocal sqrt rsqrt sin cos tanh erf silu isnan isinf".split(),
+    *"floor relu exp log reciprocal sqrt rsqrt sin cos tanh erf silu isnan isinf".split(),
     *"ceil sign isfinite exp2 expm1 log2 log10 log1p tan sinh cosh erfc erfinv fmod".split(),
     *"relu6 selu hardsigmoid hardswish mish log_sigmoid".split(),
     *(f"a{name} arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()),
@@ -59,7 +59,6 @@ def _ignoring_nans(name: str, x: Term, other: Term) -> Expression:
 
 
 _formula("square", lambda x: op("pow", x, 2))
-_formula("frac", lambda x: op("sub", x, op("trunc", x)))
 _formula("fmax", lambda input, other: _ignoring_nans("maximum", input, other))
 _formula("fmin", lambda input, other: _ignoring_nans("minimum", input, other))
 _formula("isposinf", lambda x: op("and", op("isinf", x), op("gt", x, 0)))
@@ -68,23 +67,137 @@ _formula("logical_not", lambda x: op("not", _truth(x)))
 _formula("logical_and", lambda x, other: op("and", _truth(x), _truth(other)))
 _formula("logical_or", lambda x, other: op("or", _truth(x), _truth(other)))
 _formula("logical_xor", lambda x, other: op("xor", _truth(x), _truth(other)))
-_formula("threshold", lambda x, limit, value: op("masked_fill", x, op("le", x, limit), value))
-_formula("addcmul", lambda x, a, b, value=1: op("add", x, _scaled(op("mul", a, b), value)))
-_formula("addcdiv", lambda x, a, b, value=1: op("add", x, _scaled(op("div", a, b), value)))
 
 
 def _scaled(x: Any, factor: Any) -> Any:
     return x if factor == 1 else op("mul", x, factor)
 
 
-@translates("logit sinc lgamma digamma i0 deg2rad rad2deg softshrink hardshrink", is_formula=True)
+def _require_floats(call: Call, element: Expression) -> None:
+    """PyTorch has kernels only for floats, though the formula would take more."""
+    call.require(op("gelu", element))
+
+
+@translates("frac", is_formula=True)
+def _frac(call: Call, input: Term) -> Expression:
+    _require_floats(call, sample(input))
+    return op("sub", input, op("trunc", input))
+
+
+@translates("threshold", is_formula=True)
+def _threshold(call: Call, input: Term, threshold: Any, value: Any) -> Expression:
+    call.require(op("relu", sample(input)))
+    return op("masked_fill", input, op("le", input, threshold), value)
+
+
+@translates("addcmul addcdiv", is_formula=True)
+def _add_scaled(call: Call, input: Term, tensor1: Term, tensor2: Term, value: Any = 1) -> Any:
+    product = op("mul", _element(tensor1), _element(tensor2))
+    if call.name == "addcdiv":
+        call.require(op("silu", product))  # it will not divide integers
+    else:
+        call.require(op("neg", op("add", _element(input), product)))  # it has no kernel for bool
+    return op("add", input, _scaled(op(call.name[-3:], tensor1, tensor2), value))
+
+
+@translates("lgamma digamma i0", is_formula=True)
 def _other_float_function(call: Call, x: Term, *args: Any, **kwargs: Any) -> Expression:
     return call.typed_as(op("erf", sample(x)))
 
 
-@translates("hypot logaddexp xlogy copysign", is_formula=True)
-def _other_binary_function(call: Call, x: Term, other: Any) -> Expression:
-    return call.typed_as(op("div", *(_element(each) for each in (x, other))))
+def _rounded_once(
+    call: Call, typed: Expression, spell: Callable[..., Expression], *operands: Any
+) -> Expression:
+    """A formula that is worked out in f32 or f64, and then given the dtype of `typed`."""
+    dtypes = [x.dtype for x in operands if isinstance(x, Term)]
+    if any(dtype.startswith("c") for dtype in dtypes):
+        return call.typed_as(typed)
+    wide = "f64" if "f64" in dtypes else "f32"
+    return cast_like(spell(*(cast(x, wide) for x in operands)), typed)
+
+
+@translates("deg2rad rad2deg", is_formula=True)
+def _convert_angle(call: Call, input: Term) -> Expression:
+    factor = math.pi / 180 if call.name == "deg2rad" else 180 / math.pi
+    return _rounded_once(call, op("erf", sample(input)), lambda x: op("mul", x, factor), input)
+
+
+@translates("logit", is_formula=True)
+def _logit(call: Call, input: Term, eps: float | None = None) -> Expression:
+    def spell(x: Expression) -> Expression:
+        p = x if eps is None or eps < 0 else op("clamp", x, float(eps), 1.0 - eps)
+        return op("log", op("div", p, op("sub", 1, p)))
+
+    return _rounded_once(call, op("erf", sample(input)), spell, input)
+
+
+@translates("sinc", is_formula=True)
+def _sinc(call: Call, input: Term) -> Expression:
+    def spell(x: Expression) -> Expression:
+        angle = op("mul", x, math.pi)
+        return op("where", op("eq", x, 0), 1, op("div", op("sin", angle), angle))
+
+    return _rounded_once(call, op("sin", sample(input)), spell, input)
+
+
+@translates("softshrink hardshrink", is_formula=True)
+def _shrink(call: Call, input: Term, lambd: float = 0.5) -> Expression:
+    _require_floats(call, sample(input))
+    if call.name == "softshrink":
+        return op("sub", input, op("clamp", input, -lambd, lambd))
+    return op("masked_fill", input, op("le", op("abs", input), lambd), 0)
+
+
+@translates("round")
+def _round(call: Call, input: Term, *, decimals: int = 0) -> Expression:
+    if not decimals:
+        return op("round", input)
+    there, back = ("mul", "div") if decimals > 0 else ("div", "mul")
+    unit = 10.0 ** abs(decimals)
+    typed = op("gelu", sample(input))
+    return _rounded_once(call, typed, lambda x: op(back, op("round", op(there, x, unit)), unit), input)
+
+
+def _hypot(a: Expression, b: Expression) -> Expression:
+    """Dividing by the longer side keeps the square from overflowing."""
+    sides = op("abs", a), op("abs", b)
+    longer = op("maximum", *sides)
+    ratio = op("where", op("eq", longer, 0), 0, op("div", op("minimum", *sides), longer))
+    length = op("mul", longer, op("sqrt", op("add", op("mul", ratio, ratio), 1)))
+    return op("where", op("or", op("isinf", a), op("isinf", b)), math.inf, length)
+
+
+def _logaddexp(a: Expression, b: Expression) -> Expression:
+    """Equal infinities are no distance apart, though their difference is NaN."""
+    distance = op("where", op("eq", a, b), 0, op("abs", op("sub", a, b)))
+    return op("add", op("maximum", a, b), op("log1p", op("exp", op("neg", distance))))
+
+
+def _xlogy(x: Expression, y: Expression) -> Expression:
+    is_zero = op("and", op("eq", x, 0), op("not", op("isnan", y)))
+    return op("where", is_zero, 0, op("mul", x, op("log", y)))
+
+
+def _copysign(x: Expression, sign: Expression) -> Expression:
+    """The reciprocal shows the sign of a zero."""
+    is_negative = op("or", op("lt", sign, 0), op("lt", op("reciprocal", sign), 0))
+    return op("where", is_negative, op("neg", op("abs", x)), op("abs", x))
+
+
+# Each one's formula, and a unary op that takes the same dtypes.
+_BINARY_FUNCTIONS = {
+    "hypot": (_hypot, "gelu"),
+    "logaddexp": (_logaddexp, "silu"),
+    "xlogy": (_xlogy, "erf"),
+    "copysign": (_copysign, "erf"),
+}
+
+
+@translates(" ".join(_BINARY_FUNCTIONS), is_formula=True)
+def _binary_function(call: Call, input: Any, other: Any) -> Expression:
+    spell, similar = _BINARY_FUNCTIONS[call.name]
+    typed = op(similar, op("mul", _element(input), _element(other)))
+    return _rounded_once(call, typed, spell, input, other)
 
 
 def _element(x: Any) -> Any:
@@ -155,7 +268,8 @@ def _div(call: Call, input: Any, other: Any, *, rounding_mode: str | None = None
     if rounding_mode == "trunc" and language.is_float(call.results[0].dtype):
         return op("trunc", op("div", input, other))
     if rounding_mode == "trunc":
-        return op("floor_div", op("sub", input, op("fmod", input, other)), other)
+        remainder = op("fmod", input, other)
+        return op("floor_div", op("sub", cast_like(input, remainder), remainder), other)
     return op("floor_div" if rounding_mode else "div", input, other)
 
 
@@ -166,7 +280,12 @@ def _gelu(call: Call, input: Term, approximate: str = "none") -> Expression:
 
 @translates("softplus")
 def _softplus(call: Call, input: Term, beta: float = 1, threshold: float = 20) -> Expression:
-    return _scaled(op("softplus", _scaled(input, beta)), 1 / beta)  # type: ignore[no-any-return]
+    """Above its threshold it is x. From 20 on, the formula is too, to within 3e-9."""
+    scaled = _scaled(input, beta)
+    smooth: Expression = _scaled(op("softplus", scaled), 1 / beta)
+    if threshold >= 20:
+        return smooth
+    return op("where", op("gt", scaled, threshold), cast_like(input, smooth), smooth)
 
 
 @translates("sgn")

@@ -150,9 +150,30 @@ def _scatter(
 
 @translates("scatter_reduce index_reduce", is_write=True)
 def _scatter_reduce(
-    call: Call, input: Term, dim: int, index: Term, src: Term, *args: Any, **kwargs: Any
+    call: Call,
+    input: Term,
+    dim: int,
+    index: Term,
+    src: Term,
+    reduce: str,
+    *,
+    include_self: bool = True,
 ) -> Expression:
-    return call.typed_as(language.call("scatter_add", sample(input), 0, sample(index), sample(src)))
+    """Only a sum or a mean can run, since the model language scatters with no other reduction."""
+    is_sum = call.name == "scatter_reduce" and reduce in ("sum", "mean")
+    if not (is_sum and input.rank and index.rank) or input.dtype in ("bool", "c32", "c64", "c128"):
+        element = language.call("scatter_add", sample(input), 0, sample(index), sample(src))
+        return call.typed_as(element)
+    zero = language.tensor(0)
+    start = input if include_self else language.call("scatter", input, dim, index, zero)
+    totals = language.call("scatter_add", start, dim, index, src)
+    if reduce == "sum":
+        return totals
+    own = language.call("full", "DT_I64", input.shape, int(include_self))
+    ones = language.call("full", "DT_I64", index.shape, 1)
+    counts = op("maximum", language.call("scatter_add", own, dim, index, ones), 1)
+    quotient = op("div" if language.is_float(input.dtype) else "floor_div", totals, counts)
+    return language.cast_like(quotient, input)
 
 
 @translates("index_add", is_write=True)

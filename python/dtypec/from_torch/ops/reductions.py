@@ -99,12 +99,24 @@ def _sort(
 
 @translates("kthvalue")
 def _kth_value(call: Call, input: Term, k: int, dim: int = -1, keepdim: bool = False) -> Any:
-    require_axes(input)
-    order = language.call("argsort", input, dim, False)
-    shape = [1 if axis == dim % input.rank else size for axis, size in enumerate(input.shape)]
+    call.require(language.call("topk", sample(input), 1, 0))
+    x = input if input.rank else Term(language.reshape(input, (1,)), input.dtype, (1,))
+    order = language.call("argsort", x, dim, False)
+    shape = [1 if axis == dim % x.rank else size for axis, size in enumerate(x.shape)]
     index = call.let(language.narrow(order, dim, k - 1, k), "i64", shape)
-    value = language.call("gather", input, dim, index)
+    value = language.call("gather", x, dim, index)
     return [language.reshape(each, call.shape) for each in (value, index)]
+
+
+@translates("median")
+def _median(call: Call, input: Term, dim: Any = None, keepdim: bool = False) -> Any:
+    if dim is not None:
+        middle = language.call("median", input, dim, bool(keepdim))
+        return [language.field(middle, "values", 0), language.field(middle, "indices", 1)]
+    if 0 in input.shape:
+        raise UntranslatableError
+    flat = language.reshape(input, (math.prod(input.shape),))
+    return language.field(language.call("median", flat, 0, False), "values", 0)
 
 
 @translates("searchsorted")
@@ -148,10 +160,27 @@ def _softmax(call: Call, input: Term, dim: int, dtype: Any = None) -> Expression
     return _in_dtype(language.call(call.name, converted(input, dtype), dim), dtype, call)
 
 
-@translates("cumprod nansum", is_formula=True)
-def _product(call: Call, input: Term, *args: Any, dtype: Any = None, **kwargs: Any) -> Expression:
-    total = language.call("sum", sample(converted(input, dtype)), "DT_ALL_AXES", False)
-    return call.typed_as(_in_dtype(total, dtype, call))
+@translates("nansum", is_formula=True)
+def _nansum(
+    call: Call, input: Term, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Expression:
+    numbers = _like(input, op("masked_fill", input, op("isnan", input), False))
+    return _in_dtype(reduce("sum", converted(numbers, dtype), dim, keepdim), dtype, call)
+
+
+@translates("cumprod", is_formula=True)
+def _cumprod(call: Call, input: Term, dim: int, *, dtype: Any = None) -> Expression:
+    """Each step multiplies in the products from twice as far back as the last one did."""
+    x = converted(input, dtype)
+    typed = _in_dtype(language.call("sum", sample(x), "DT_ALL_AXES", False), dtype, call)
+    if x.dtype.startswith("c"):
+        return call.typed_as(typed)
+    x = widened(x) if language.is_float(x.dtype) else converted(x, torch.int64)
+    length, reach = x.shape[dim] if x.rank else 1, 1
+    while reach < length:
+        earlier = language.call("pad", language.narrow(x, dim, 0, length - reach), dim, reach, 0, 1)
+        x, reach = call.let(op("mul", x, earlier), x.dtype, x.shape), 2 * reach
+    return language.cast_like(x, typed)
 
 
 @translates("linalg_vector_norm linalg_norm")
