@@ -38,9 +38,9 @@ def run_shell(text):
 
 
 def test_the_check_prints_what_is_shown(capsys):
-    names = run_python(example("docs/python.md", "dtypec.check("))
-    assert capsys.readouterr().out == example("docs/python.md", "[operand-mismatch]")
-    run_python(example("README.md", "dtypec.check("), **names)
+    names = run_python(example("README.md", "dtypec.check("))
+    assert capsys.readouterr().out == example("README.md", "[operand-mismatch]")
+    run_python(example("docs/python.md", "dtypec.check("), **names)
     assert "[operand-mismatch]" in capsys.readouterr().out
 
 
