@@ -70,17 +70,24 @@ static bool report_if_unfit(Builder *builder, const Application *application, Nu
     return true;
 }
 
-/* For integers, PyTorch first drops a bound's fraction. */
-static bool report_if_unfit_bound(Builder *builder, const Application *application, double bound) {
-    Number number = {.is_real = true, .real = trunc(bound)};
-    return report_if_unfit(builder, application, number, application->verdict.computed, NULL);
+/* For integers, PyTorch first drops a bound's fraction. 2.16 ignores a bound that clamps nothing.
+ */
+static bool report_unfit_bounds(Builder *builder, const Application *application) {
+    DType dtype = application->verdict.computed;
+    Number low = {.is_real = true, .real = trunc(application->draft.attributes.low)};
+    Number high = {.is_real = true, .real = trunc(application->draft.attributes.high)};
+    if (builder->rules == DT_TORCH_2_16) {
+        low.real = fmax(low.real, dtype_traits(dtype)->lowest);
+        high.real = fmin(high.real, dtype_traits(dtype)->highest);
+    }
+    return report_if_unfit(builder, application, low, dtype, NULL) ||
+           report_if_unfit(builder, application, high, dtype, NULL);
 }
 
 bool report_unfit_literal(Builder *builder, const Application *application) {
     Op op = application->draft.op;
     if (op == OP_HARDTANH && rules_are_torch(builder->rules))
-        return report_if_unfit_bound(builder, application, application->draft.attributes.low) ||
-               report_if_unfit_bound(builder, application, application->draft.attributes.high);
+        return report_unfit_bounds(builder, application);
     if (op == OP_FULL || op == OP_PAD)
         return report_if_unfit(builder, application, application->fill,
                                application->verdict.computed, NULL);

@@ -209,7 +209,10 @@ def summarise(setting: Setting, report: Report, results: list[Result]) -> None:
     fused = [x for x in bf16 if x.heat.case in cases.FUSED]
     ratios = {name: x.over_fixed for name, x in limited.items() if x.over_fixed}
     report.summarise_worst(f"{title}: lowest speed-up", speedups, least=MIN_SPEEDUP)
-    for title_end, group in (("bf16 geometric mean", bf16), ("bf16 mean of the ten memory-bound", fused)):
+    for title_end, group in (
+        ("bf16 geometric mean", bf16),
+        ("bf16 mean of the ten memory-bound", fused),
+    ):
         report.summarise_mean(f"{title}: {title_end}", [x.speedup for x in group], MEAN_SPEEDUP)
     report.summarise_worst(
         f"{title}: time with dynamic / static sizes", ratios, most=MAX_OVER_FIXED
@@ -220,7 +223,9 @@ def run(setting: Setting, report: Report) -> None:
     race.begin(setting)
     results = []
     for dtype in graphs.DTYPES:
-        report.table(f"{dtype}, ms", *COLUMNS, "Differs from eager", "Dynamic / static", "Speed-up", "Target")
+        report.table(
+            f"{dtype}, ms", *COLUMNS, "Differs from eager", "Dynamic / static", "Speed-up", "Target"
+        )
         data = Data(setting, dtype)
         for heat in (each for each in heats(setting, dtype) if setting.wants(each.name)):
             try:

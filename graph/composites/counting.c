@@ -64,8 +64,7 @@ const Node *define_median(Composer *c) {
     const Size *one = size_constant(c->sizes, 1), *two = size_constant(c->sizes, 2);
     const Size *middle =
         size_divide(c->sizes, size_subtract(c->sizes, x->shape.sizes[axis], one), two);
-    const Node *position =
-        compose_reshape(c, compose_size(c, middle, DT_I64), &(Shape){1, {one}});
+    const Node *position = compose_reshape(c, compose_size(c, middle, DT_I64), &(Shape){1, {one}});
     const Node *index =
         compose_take(c, COMPOSE_WITH(c, OP_ARGSORT, (.axis = axis), x), axis, position);
     if (dtype_is_float(x->dtype)) {

@@ -59,7 +59,7 @@ const Case cases[] = {
      "x: $[5, n]; near_one = add(mul(x, 0.01), 1)",
      "var(x, axes=1, correction=1); std(x, axes=0, keep); var(x); logsumexp(mul(x, 50), axes=1);"
      "logsumexp(x, axes=0); argmin(x, axis=0); prod(near_one, axes=1); prod(x, axes=0)"},
-    {"products of integers", "bool i32 i64", EXACT, TYPICAL, "n=70001 | n=45",
+    {"prod of integers", "bool i32 i64", EXACT, TYPICAL, "n=70001 | n=45",
      "x: $[3, n]; odd = or(x, 1)",
      "prod(odd, axes=1); prod(x, axes=0); prod(odd); argmin(x, axis=1)"},
     {"NaN through rounded edges", "bf16", EXACT, AWKWARD, "n=4001",

@@ -17,7 +17,9 @@ NEVER_RUN = {"opaque"}
 
 
 def test_the_graphs_have_every_op():
-    table = re.findall(r'^(?:MAP|OP|COMPOSITE|RESULT)\(\w+,\s*"(\w+)"', (ROOT / "graph/ops.def").read_text(), re.M)
+    table = re.findall(
+        r'^(?:MAP|OP|COMPOSITE|RESULT)\(\w+,\s*"(\w+)"', (ROOT / "graph/ops.def").read_text(), re.M
+    )
     made = set().union(*(random_graph(seed).ops for seed in range(COVERING_SEEDS)))
     assert made == set(table) - NEVER_RUN, "an op needs a step in tests/differential/ops/"
 

@@ -386,7 +386,7 @@ def test_inferred_dtypes_are_those_of_a_real_run(dtype, autocast):
         (F.hardswish, torch.int64, False),
         (torch.frac, torch.int32, False),
         (F.hardtanh, torch.int8, True),
-        (F.hardtanh, torch.uint8, False),
+        (F.hardtanh, torch.uint8, torch.__version__ >= (2, 12)),
         (F.softshrink, torch.int32, False),
         (torch.sinc, torch.complex64, True),
         (torch.median, torch.bool, False),

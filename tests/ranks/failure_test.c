@@ -175,7 +175,9 @@ static void kill_second_rank(const char *first, const char *second, const char *
               "start=$(date +%%s%%N); kill -KILL $(cat pid); wait $job; status=$?; "
               "echo $((($(date +%%s%%N) - start) / 1000000)); exit $status",
               first, second, condition);
-    expect_status(outcome, 128 + SIGKILL);
+    /* Either mpirun or the other rank may notice first. */
+    if (outcome.status != 2 || !strstr(outcome.err, "rank 1 has gone"))
+        expect_status(outcome, 128 + SIGKILL);
     cr_expect_lt(strtol(outcome.out, NULL, 10), 5000, "it took %s ms", outcome.out);
     expect_no_outputs();
 }

@@ -439,7 +439,7 @@ def sorting_and_counting() -> Iterator[Case]:
     yield Case("argsort(a)", lambda t: t.a.argsort(stable=True), ["bool", "i8", "f16", "f64"])
     falling = on(torch.argsort, "holes", dim=1, descending=True, stable=True)
     yield Case("sort_indices(holes, axis=1, descending)", falling, ["f32"])
-    yield Case("median(a, axis=1)", lambda t: t.a.median(1).values, ["i8", "f16", "f64"])
+    yield Case("median(a)", lambda t: t.a.median(0).values, ["i8", "f16", "f64"])
     yield Case("median_indices(a, keep)", lambda t: t.a.median(0, True).indices, ["i8", "f32"])
     yield Case("median_indices(holes, axis=1)", lambda t: t.holes.median(1).indices, ["f32"])
     yield Case("histc(a, value=7, low=-7, high=7)", lambda t: t.a.histc(7, -7, 7), ["f32", "f64"])

@@ -171,7 +171,7 @@ void run_topk(const Step *step) {
 
 void run_sort(const Step *step) {
     keep_ranked(step, 0, lines_along(step->result, step->attributes->axis).length,
-               step->attributes->descending ? descending : ascending);
+                step->attributes->descending ? descending : ascending);
 }
 
 void run_median(const Step *step) {

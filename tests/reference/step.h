@@ -23,8 +23,8 @@ Kernel run_map, run_prelu, run_glu, run_cast, run_bitcast, run_clamp, run_masked
 /* sources.c */
 Kernel run_full, run_constant, run_size, run_arange, run_randn, run_rand, run_dropout;
 /* reductions.c */
-Kernel run_reduction, run_statistic, run_argmax, run_cumsum, run_topk, run_sort, run_median, run_instance_norm,
-    run_softmax, run_row_norm, run_group_norm, run_batch_norm, run_cross_entropy,
+Kernel run_reduction, run_statistic, run_argmax, run_cumsum, run_topk, run_sort, run_median,
+    run_instance_norm, run_softmax, run_row_norm, run_group_norm, run_batch_norm, run_cross_entropy,
     run_pointwise_loss;
 /* contractions.c */
 Kernel run_linear, run_matmul, run_conv, run_conv_transpose, run_pool, run_attention;

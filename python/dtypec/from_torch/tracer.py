@@ -126,7 +126,9 @@ class Tracer:
                 return meta
         entry = self.inventory.entries.get(id(tensor))
         dtype = entry.dtype if entry else tensor.dtype
-        if is_plain and torch._C._has_storage(tensor):  # the order of its axes decides what `view` takes
+        if is_plain and torch._C._has_storage(
+            tensor
+        ):  # the order of its axes decides what `view` takes
             meta = torch.empty_like(tensor, dtype=dtype, device="meta")
         else:
             meta = torch.empty(tensor.shape, dtype=dtype, device="meta")

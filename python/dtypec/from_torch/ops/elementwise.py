@@ -155,7 +155,9 @@ def _round(call: Call, input: Term, *, decimals: int = 0) -> Expression:
     there, back = ("mul", "div") if decimals > 0 else ("div", "mul")
     unit = 10.0 ** abs(decimals)
     typed = op("gelu", sample(input))
-    return _rounded_once(call, typed, lambda x: op(back, op("round", op(there, x, unit)), unit), input)
+    return _rounded_once(
+        call, typed, lambda x: op(back, op("round", op(there, x, unit)), unit), input
+    )
 
 
 def _hypot(a: Expression, b: Expression) -> Expression:

@@ -172,7 +172,9 @@ def _adaptive_pool(
     rank = _dimensions(call)
     if 0 in call.shape[-rank:]:
         dtypes = op("dtype_of", input), "DT_I64"
-        return [language.call("full", dtype, call.shape, 0) for dtype in dtypes[: len(call.results)]]
+        return [
+            language.call("full", dtype, call.shape, 0) for dtype in dtypes[: len(call.results)]
+        ]
     reduction = "DT_MEAN" if "avg" in call.name else "DT_MAX"
     values = language.call("adaptive_pool", input, reduction, call.shape[-rank:])
     if len(call.results) == 1:
