@@ -2,7 +2,7 @@
 # ./dev lint. ./dev sources this file, and sets $build and $jobs.
 #
 # The sanitized build has warnings as errors under the default compiler, and clang-tidy reports
-# clang's warnings from the same commands, so one build serves for both.
+# clang's warnings, so neither needs a build of its own.
 
 # sources PATTERN...: the project's files with such names, each followed by a NUL.
 sources() {
@@ -12,11 +12,6 @@ sources() {
     done
     find . -mindepth 1 -type d \( -name '.*' -o -exec test -e '{}/CMakeCache.txt' \; \) -prune \
         -o -type f \( "${names[@]:1}" \) -print0 | sort -z
-}
-
-configure_sanitized() {
-    configure "$build-sanitized" -DDTYPEC_WERROR=ON -DDTYPEC_SANITIZE=address,undefined \
-        -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1' -DDTYPEC_TEST_CACHE="$build/kernel-cache"
 }
 
 lint_format() {
@@ -30,9 +25,9 @@ lint_python() {
 }
 
 lint_tidy() {
-    configure_sanitized || return
+    configure "$build" || return
     sources '*.c' |
-        xargs -0 -n 4 -P "$jobs" clang-tidy-19 -p "$build-sanitized" --quiet \
+        xargs -0 -n 4 -P "$jobs" clang-tidy-19 -p "$build" --quiet --extra-arg=-UNDEBUG \
             --checks='clang-diagnostic-*' 2>&1 |
         sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
@@ -48,21 +43,21 @@ lint_sanitize() {
     local pattern
     pattern=$(IFS='|' && echo "!(${not_sanitized[*]})")
     say "left out under the sanitizers: ${not_sanitized[*]}"
-    configure_sanitized && compile "$build-sanitized" &&
+    configure "$build-sanitized" -DDTYPEC_WERROR=ON -DDTYPEC_SANITIZE=address,undefined \
+        -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1' -DDTYPEC_TEST_CACHE="$build/kernel-cache" &&
+        compile "$build-sanitized" &&
         CRITERION_TEST_PATTERN=$pattern run_tests "$build-sanitized"
 }
 
-# Sessions, builders and configurations on separate threads. TSan cannot start under some kernels' address
-# randomisation.
+# Sessions and configurations on separate threads. TSan cannot start under some kernels' address
+# randomisation, and Criterion's tests often cannot start under TSan.
 lint_threads() {
     local folder=$build-threads device part fixed=(setarch --addr-no-randomize)
     "${fixed[@]}" true 2>/dev/null || fixed=()
     configure "$folder" -DDTYPEC_SANITIZE=thread -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1' &&
-        compile "$folder" --target dtypec compare_backend gpusim_cublas test_builder || return
+        compile "$folder" --target dtypec compare_backend gpusim_cublas || return
     TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 "${fixed[@]}" "$folder/dtypec" check --jobs 4 \
         "$root/examples/llama.c" || return
-    TSAN_OPTIONS=halt_on_error=1 "${fixed[@]}" "$folder/tests/builder/test_builder" \
-        --filter 'threads/*' || return
     for device in cpu cuda; do
         for part in 'state in place' 'products that widen' 'long sums'; do
             [[ $device == cuda && $part == 'long sums' ]] && continue
