@@ -202,8 +202,9 @@ add_wheels() {
     cmp -s "$list" "$stamp" && return
     need_wheels uv || return
     say "installing ${list#"$root"/} into ${2#"$root"/}"
-    "$deps/uv/bin/uv" pip install --quiet --no-cache --only-binary :all: --python "$2/bin/python" \
-        --requirement "$list" || return
+    # DeepSpeed has no wheel. Its source installs as plain Python.
+    "$deps/uv/bin/uv" pip install --quiet --no-cache --only-binary :all: --no-binary deepspeed \
+        --python "$2/bin/python" --requirement "$list" || return
     cp "$list" "$stamp"
 }
 
