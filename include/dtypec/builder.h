@@ -282,6 +282,43 @@ DTYPEC_API dtypec_status dtypec_builder_add_error(dtypec_builder *builder, dtype
                                                   const char *code, const char *message,
                                                   dtypec_error *error);
 
+typedef struct {
+    dtypec_note_kind kind;
+    dtypec_site site;
+    const char *message;
+} dtypec_complaint_note;
+
+/* An error or a warning that you found yourself, about the dtypes of some values. Zero or NULL
+ * means none. Start the initializer with DTYPEC_COMPLAINT. */
+typedef struct {
+    size_t struct_size;
+    dtypec_site site;
+    const char *code; /* one of dtypec's, or your own as for dtypec_builder_add_error */
+
+    /* At most 64 tensors, the culprit first. An argument's `name` is its role, such as "query". For
+     * an "operand-mismatch" with no `wanted`, the builder chooses the culprit. */
+    const dtypec_argument *values;
+    size_t value_count;
+
+    int is_warning;      /* for a code of your own; dtypec's have their severity */
+    uint32_t accepted;   /* the dtypes that the culprit may have, each as the bit 1 << dtype */
+    dt_dtype wanted;     /* to cast it to; by default, the best of those */
+    const char *message; /* by default, it is worded from the site's `op` and the fields above */
+    const char *help;    /* in place of the cast */
+    const char *framework_message; /* with which the framework would stop */
+
+    const dtypec_complaint_note *notes; /* they come before the notes on the values */
+    size_t note_count;
+} dtypec_complaint;
+
+#define DTYPEC_COMPLAINT .struct_size = sizeof(dtypec_complaint)
+
+/* Adds a finding that is explained, grouped by its cause and silenced as a refused op's is. If a
+ * value is of unknown type, it adds nothing. */
+DTYPEC_API dtypec_status dtypec_builder_complain(dtypec_builder *builder,
+                                                 const dtypec_complaint *complaint,
+                                                 dtypec_error *error);
+
 /* Whether a comment silences this code at the site, or at a call that led to it. */
 DTYPEC_API dtypec_status dtypec_builder_is_silenced(dtypec_builder *builder, dtypec_site site,
                                                     const char *code, int *answer,

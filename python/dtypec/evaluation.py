@@ -22,11 +22,12 @@ from . import language
 from .binding import builder as api
 from .binding.builder import Builder, RefusedError, dtypec_argument, dtypec_result
 from .binding.library import LibraryError, Status, encode
-from .binding.runtime import DTYPES, Role
+from .binding.runtime import DTYPE_CODES, DTYPES, Role
 from .errors import DtypecError
+from .findings import NOTE_KINDS
 from .language import Apply, Argument, Expression, Field, Literal, Term, Variable
 from .source import Location, Stack
-from .trace import Bracket, Form, Kind, ModelTensor, Name, Statement, Trace
+from .trace import Bracket, Complaint, Form, Kind, ModelTensor, Name, Statement, Trace
 
 _MISTRANSLATIONS = {"shape-mismatch", "bad-argument"}
 # These say nothing of the user's dtypes: the trace as a whole cannot be checked.
@@ -79,6 +80,9 @@ class Evaluator:
             self._begin(statement)
             if statement.bracket:
                 self._run_bracket(statement.bracket, statement.value)
+            elif statement.complaint:
+                self._complain(statement.complaint)
+                self.refused.add(statement)
             else:
                 self._run_or_trust(statement)
         except DtypecError as error:
@@ -192,6 +196,27 @@ class Evaluator:
             self.recover(target, refusals[0].unknown, statement.common_dtype if is_mixed else "")
         elif target and result:
             self.bind(target, result)
+
+    def _complain(self, complaint: Complaint) -> None:
+        values = [api.value(self._values[term.name].value) for term in complaint.values.values()]
+        for value, role in zip(values, complaint.values, strict=True):
+            value.name = encode(role)
+        notes = [
+            api.dtypec_complaint_note(NOTE_KINDS.index(kind), self.site(stack), encode(message))
+            for kind, stack, message in complaint.notes
+        ]
+        self.builder.complain(
+            values,
+            notes,
+            site=self._site,
+            code=complaint.code,
+            is_warning=complaint.is_warning,
+            accepted=sum(1 << DTYPE_CODES[dtype] for dtype in set(complaint.accepted)),
+            wanted=DTYPE_CODES[complaint.wanted],
+            message=complaint.message,
+            help=complaint.help,
+            framework_message=complaint.framework_message,
+        )
 
     def _run_bracket(self, bracket: Bracket, condition: Expression | None) -> None:
         values = [self._operand(value) for value in bracket.values]

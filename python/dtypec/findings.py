@@ -20,7 +20,7 @@ from .source import Location
 
 # By their numbers in report.h.
 _SEVERITIES = ("warning", "error")
-_NOTE_KINDS = ("cause", "origin", "call", "related")
+NOTE_KINDS = ("cause", "origin", "call", "related")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _read(finding: api.dtypec_finding) -> Finding:
         decode(finding.message),
         _location(finding.location),
         decode(finding.scope),
-        [Note(_NOTE_KINDS[x.kind], decode(x.message), _location(x.location)) for x in notes],
+        [Note(NOTE_KINDS[x.kind], decode(x.message), _location(x.location)) for x in notes],
         [decode(fix.message) for fix in finding.fixes[: finding.fix_count]],
         [decode(remark) for remark in finding.remarks[: finding.remark_count]],
         Counter({_location(each.location): each.count for each in occurrences}),
@@ -150,7 +150,7 @@ def _write(finding: Finding, *, in_library: bool) -> Any:
 
 def _kind_of(note: Note) -> int:
     """A user's own note may be of any kind."""
-    return _NOTE_KINDS.index(note.kind if note.kind in _NOTE_KINDS else "related")
+    return NOTE_KINDS.index(note.kind if note.kind in NOTE_KINDS else "related")
 
 
 def _span(location: Location) -> api.dtypec_span:

@@ -58,6 +58,29 @@ class ModelTensor(NamedTuple):
     is_input: bool
 
 
+class Remark(NamedTuple):
+    """A note of a complaint's own."""
+
+    kind: str  # "cause", "origin" or "related"
+    stack: Stack
+    message: str
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """A finding about tensors' dtypes that no refused op stands behind. See dtypec_complaint."""
+
+    code: str
+    values: dict[str, Term]  # variables by their roles, the culprit first
+    accepted: tuple[str, ...] = ()
+    wanted: str = ""
+    message: str = ""
+    help: str = ""
+    framework_message: str = ""
+    notes: tuple[Remark, ...] = ()
+    is_warning: bool = False
+
+
 @dataclass(eq=False)
 class Statement:
     """One step of a trace, which is one line of an exported model file."""
@@ -85,6 +108,8 @@ class Statement:
     fault: Exception | None = None
     # What the lines of its stack call the tensors and modules that they use.
     names: tuple[Name, ...] = ()
+    # A statement that has one has no value.
+    complaint: Complaint | None = None
 
     @property
     def expressions(self) -> list[Expression]:
@@ -212,6 +237,9 @@ class Trace:
     def say(self, value: Expression, stack: Stack, **details: Any) -> None:
         """Adds a statement that defines no tensor."""
         self.add(Statement(value, stack, **details))
+
+    def complain(self, complaint: Complaint, stack: Stack, **details: Any) -> None:
+        self.add(Statement(None, stack, complaint=complaint, **details))
 
     def output(self, name: str, value: Expression, stack: Stack) -> None:
         self.say(language.call("output", language.string(name), value), stack)

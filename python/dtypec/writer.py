@@ -31,7 +31,8 @@ def write(traces: Sequence[Trace], name: str, heading: Sequence[str]) -> str:
         if len(traces) > 1:
             body.add(f"if (dt_rank() == {trace.rank}) {{")
         for statement in trace.statements:
-            body.add_statement(statement)
+            if not statement.complaint:
+                body.add_statement(statement)
         body.enter((), "")
         if len(traces) > 1:
             body.add("}")

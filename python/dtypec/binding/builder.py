@@ -108,6 +108,28 @@ class dtypec_result(ctypes.Structure):
     )
 
 
+class dtypec_complaint_note(ctypes.Structure):
+    _fields_ = (("kind", c_int), ("site", c_uint64), ("message", c_char_p))
+
+
+class dtypec_complaint(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("site", c_uint64),
+        ("code", c_char_p),
+        ("values", POINTER(dtypec_argument)),
+        ("value_count", c_size_t),
+        ("is_warning", c_int),
+        ("accepted", ctypes.c_uint32),
+        ("wanted", c_int),
+        ("message", c_char_p),
+        ("help", c_char_p),
+        ("framework_message", c_char_p),
+        ("notes", POINTER(dtypec_complaint_note)),
+        ("note_count", c_size_t),
+    )
+
+
 _HANDLE = POINTER(c_uint64)
 _RESULTS = POINTER(dtypec_result)
 _create = Fallible("dtypec_builder_create", POINTER(dtypec_builder_options), POINTER(c_void_p))
@@ -125,6 +147,7 @@ _recover = Fallible(
 _mark = Fallible("dtypec_builder_mark", c_void_p, _HANDLE)
 _rewind = Fallible("dtypec_builder_rewind", c_void_p, c_uint64)
 _add_error = Fallible("dtypec_builder_add_error", c_void_p, c_uint64, c_char_p, c_char_p)
+_complain = Fallible("dtypec_builder_complain", c_void_p, POINTER(dtypec_complaint))
 _is_silenced = Fallible("dtypec_builder_is_silenced", c_void_p, c_uint64, c_char_p, POINTER(c_int))
 _hint_tensor = Fallible(
     "dtypec_builder_hint_tensor", c_void_p, c_int, POINTER(c_char_p), c_size_t, c_int, c_int
@@ -253,6 +276,20 @@ class Builder:
 
     def add_error(self, site: int, code: str, message: str) -> None:
         _add_error(self.handle, site, encode(code), encode(message))
+
+    def complain(
+        self,
+        values: Sequence[dtypec_argument],
+        notes: Sequence[dtypec_complaint_note],
+        **fields: int | str,
+    ) -> None:
+        """Takes the other fields of dtypec_complaint. An empty string is none."""
+        given: dict[str, Any] = {
+            key: encode(x) if isinstance(x, str) else x for key, x in fields.items() if x
+        }
+        given |= {"values": array(dtypec_argument, values), "value_count": len(values)}
+        given |= {"notes": array(dtypec_complaint_note, notes), "note_count": len(notes)}
+        _complain(self.handle, sized(dtypec_complaint, **given))
 
     def is_silenced(self, site: int, code: str) -> bool:
         answer = c_int()
