@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import cards
+
 
 @dataclass(frozen=True)
 class Configuration:
@@ -56,3 +58,4 @@ class Job:
     route: Route | None = None  # set for an export, which asserts each answer
     name: str = ""  # of the configuration
     records: dict[int, int] = field(default_factory=dict)  # shared by its traces: see Snapshot
+    gpu: str = cards.DEFAULT  # the name of the card that PyTorch sees

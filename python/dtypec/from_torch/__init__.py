@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .. import isolation, versions
+from .. import cards, isolation, versions
 from ..isolation.process import purge_caches
 from ..options import Job, PerRank
 from ..patches import Patches
@@ -21,6 +21,7 @@ from . import (
     distributed,
     environment,
     fsdp,
+    gpu,
     saving,
     settings,
     sharded_checkpoints,
@@ -40,6 +41,7 @@ MAX_ROUNDS = 4
 _HOOKS = {
     **data_loading.HOOKS,
     **deployment.HOOKS,
+    **gpu.HOOKS,
     **saving.HOOKS,
     **settings.HOOKS,
     **sharded_checkpoints.HOOKS,
@@ -128,6 +130,7 @@ def _attempt(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
             recorded.rank, recorded.world_size = rank.number, rank.world_size
         tracer = Tracer(recorded, inventory, guesser, job.route)
         patches.callback(purge_caches, tracer.trace, snapshot)
+        gpu.install(patches, cards.find(job.gpu), rank.world_size if rank else 1)
         environment.install(patches, tracer)
         fsdp.install(patches)
         autocast.install(patches, tracer, job.configuration.autocast)

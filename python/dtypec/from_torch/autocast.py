@@ -15,6 +15,7 @@ import torch
 
 from ..patches import Patches
 from .execution import Invocation
+from .gpu import driver
 from .nesting import mapped, tensors_in
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def install(patches: Patches, tracer: Tracer, dtype: Any) -> None:
 def _was_meant_on(region: Any, tracer: Tracer) -> bool:
     """With no GPU, a region that was made before the trace has switched itself off."""
     is_sure = region.device != "cuda" or hasattr(region, "_made_in_trace")
-    if region._enabled or is_sure or torch.cuda.is_available():
+    if region._enabled or is_sure or driver.current().hides_a_real_gpu:
         return bool(region._enabled)
     # A region that is meant to be off seldom names a dtype, and f16 is the default.
     is_on = bool(region.fast_dtype != torch.float16)

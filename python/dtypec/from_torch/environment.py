@@ -1,11 +1,9 @@
-"""Makes the rest of PyTorch fit a trace: modules are scopes, and the GPU is only pretended."""
+"""Makes the rest of PyTorch fit a trace: modules are scopes, and compilers stand aside."""
 
 from __future__ import annotations
 
-import contextlib
 import sys
 import warnings
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -16,34 +14,8 @@ from .handlers import control
 from .nesting import join, named_tensors
 from .tracer import Tracer
 
-_CUDA_ANSWERS = {
-    "current_device": 0,
-    "get_device_capability": (9, 0),
-    "is_bf16_supported": True,
-    "is_current_stream_capturing": False,
-    "set_device": None,
-    "synchronize": None,
-    "device": contextlib.nullcontext(),
-}
-# Those of an H100, whose capability is the one above.
-_DEVICE_PROPERTIES = SimpleNamespace(
-    name="NVIDIA H100",
-    major=9,
-    minor=0,
-    total_memory=80 << 30,
-    multi_processor_count=132,
-    memory_clock_rate=2_619_000,
-    memory_bus_width=5120,
-    is_integrated=0,
-    warp_size=32,
-)
-
 
 def install(patches: Patches, tracer: Tracer) -> None:
-    for name, answer in _CUDA_ANSWERS.items():
-        patches.attribute(torch.cuda, name, lambda *args, answer=answer, **kwargs: answer)
-    if not torch.cuda.is_available():  # libraries cache what they conclude from these
-        patches.attribute(torch.cuda, "get_device_properties", lambda *_, **__: _DEVICE_PROPERTIES)
     patches.attribute(torch, "Generator", _CpuGenerator)
     control.install(patches, tracer)
     patches.callback(torch.set_grad_enabled, torch.is_grad_enabled())

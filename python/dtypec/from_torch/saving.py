@@ -212,7 +212,6 @@ def _from_pretrained(sandbox: Sandbox, function: Any, /, *args: Any, **kwargs: A
 HOOKS: Table = {
     "transformers.modeling_utils:PreTrainedModel.from_pretrained": _from_pretrained,
     "diffusers.models.modeling_utils:ModelMixin.from_pretrained": _from_pretrained,
-    "transformers.utils.import_utils:is_torch_bf16_gpu_available": lambda *args: True,
     "torch._tensor:Tensor.__reduce_ex__": _reduce,
     "torch.serialization:save": open_files.writing_to(1),
     "torch.serialization:load": _load,

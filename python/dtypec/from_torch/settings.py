@@ -40,9 +40,6 @@ def preserve(patches: Patches) -> None:
     for owner, names in _FLAGS.items():
         for name in names.split():
             keep(functools.partial(getattr, owner, name), functools.partial(setattr, owner, name))
-    # A real GPU's generators are never used by a trace, so they need only not be seeded.
-    for name in ("manual_seed", "manual_seed_all", "seed", "seed_all", "set_rng_state"):
-        patches.attribute(torch.cuda, name, lambda *args, **kwargs: None)
     for module in ("torch.nn.modules.module", "torch.optim.optimizer"):
         for name, hooks in vars(sys.modules[module]).items():
             if name.startswith("_global_") and isinstance(hooks, dict):

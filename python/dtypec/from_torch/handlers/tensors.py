@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 HANDLERS["is_cuda.__get__"] = answer(True)
-HANDLERS["get_device"] = answer(0)
+HANDLERS["get_device"] = lambda mode, x: torch.cuda.current_device()
 handles("is_meta.__get__ is_cpu.__get__ is_pinned")(answer(False))
 for _name in "dim size numel stride is_floating_point is_contiguous __len__".split():
     HANDLERS[_name] = ask_fake(_name)
@@ -24,7 +24,9 @@ for _name in "dim size numel stride is_floating_point is_contiguous __len__".spl
 
 @handles("device.__get__")
 def _device(mode: Mode, x: Any) -> Any:
-    return torch.device("cpu" if slot_of(mode.tracer.fake(x)).must_be_on_cpu else "cuda:0")
+    if slot_of(mode.tracer.fake(x)).must_be_on_cpu:
+        return torch.device("cpu")
+    return torch.device("cuda", torch.cuda.current_device())
 
 
 @handles("_pack_padded_sequence")
@@ -44,6 +46,9 @@ def _dtype(mode: Mode, x: Any) -> Any:
     meta = mode.tracer.fake(x)
     mode.tracer.dtype_reads[meta.dtype] = slot_of(meta).term
     return meta.dtype
+
+
+HANDLERS["record_stream"] = answer(None)
 
 
 @handles("cuda cpu pin_memory share_memory_")

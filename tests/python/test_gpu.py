@@ -1,0 +1,218 @@
+"""The pretended GPU: what code that asks about it is told, during a check and after it."""
+
+import functools
+import json
+
+import pytest
+import torch
+from torch import nn
+from torch.cuda import Event, Stream, is_available
+
+import dtypec
+
+BF16, F16, F32 = torch.bfloat16, torch.float16, torch.float32
+
+
+def answer(question, **options):
+    answers = []
+    assert dtypec.check(lambda x: answers.append(question()), torch.ones(1), **options).ok
+    return answers[-1]
+
+
+def test_the_branch_for_a_gpu_is_the_one_checked():
+    def main(model, x):
+        return model.to(BF16 if is_available() else F32)(x)
+
+    (error,) = dtypec.check(main, nn.Linear(8, 8), torch.ones(4, 8)).errors
+    assert error.code == "operand-mismatch"
+
+
+@pytest.mark.parametrize(
+    ("gpu", "name", "capability", "has_bf16"),
+    [
+        (None, "NVIDIA H100 80GB HBM3", (9, 0), True),
+        ("a100", "NVIDIA A100-SXM4-80GB", (8, 0), True),
+        ("RTX 4090", "NVIDIA GeForce RTX 4090", (8, 9), True),
+        ("Tesla T4", "Tesla T4", (7, 5), False),
+        ("V100", "Tesla V100-SXM2-32GB", (7, 0), False),
+    ],
+)
+def test_a_card_answers_as_itself(gpu, name, capability, has_bf16):
+    def ask():
+        cuda = torch.cuda
+        native, emulated = cuda.is_bf16_supported(False), cuda.is_bf16_supported()
+        return cuda.get_device_name(), cuda.get_device_capability(), native, emulated
+
+    assert answer(ask, gpu=gpu) == (name, capability, has_bf16, True)
+
+
+def test_an_unknown_card_is_refused():
+    with pytest.raises(ValueError, match=r"unknown GPU 'H1000'.*H100"):
+        dtypec.check(torch.sin, torch.ones(1), gpu="H1000")
+
+
+def test_a_function_keeps_its_own_gpu_parameter():
+    seen = []
+    dtypec.check(lambda x, gpu: seen.append(gpu), torch.ones(1), gpu=3)
+    assert seen == [3]
+
+
+def test_the_build_has_cuda():
+    def ask():
+        return [
+            torch.version.cuda,
+            torch.backends.cuda.is_built(),
+            torch.backends.cudnn.is_available(),
+            torch.backends.cudnn.version() > 9000,
+            torch.distributed.is_nccl_available(),
+            torch.cuda.nccl.version() > (2, 10),
+            torch.accelerator.is_available(),
+            torch.accelerator.current_accelerator().type == "cuda",
+            torch.get_device_module() is torch.cuda,
+            "sm_90" in torch.cuda.get_arch_list(),
+        ]
+
+    assert all(answer(ask))
+
+
+def test_each_rank_has_its_own_device():
+    seen = []
+
+    def main(x):
+        torch.cuda.set_device(torch.distributed.get_rank())
+        with torch.cuda.device(0):
+            inner = torch.accelerator.current_device_index()
+        seen.append((torch.cuda.device_count(), inner, str(x.cuda().device)))
+
+    dtypec.check(main, torch.ones(1), world_size=2)
+    assert seen == [(2, 0, "cuda:0"), (2, 0, "cuda:1")]
+
+
+def test_streams_and_events():
+    def main(x):
+        side, start, end = Stream(priority=-1), Event(enable_timing=True), torch.Event("cuda")
+        assert isinstance(side, torch.cuda.Stream) and isinstance(side, torch.Stream)
+        side.wait_stream(torch.cuda.current_stream())
+        start.record()
+        with torch.cuda.stream(side):
+            assert torch.cuda.current_stream() == side == torch.accelerator.current_stream()
+            y = x.pin_memory().to("cuda", non_blocking=True).half()
+        assert torch.cuda.current_stream() == torch.cuda.default_stream() != side
+        y.record_stream(side)
+        with torch.Stream(device="cuda") as other:
+            other.record_event(end).synchronize()
+        torch.accelerator.synchronize()
+        assert start.elapsed_time(end) > 0
+        return y @ x
+
+    assert len(dtypec.check(main, torch.ones(2, 2)).errors) == 1
+
+
+def test_memory_queries():
+    def ask():
+        cuda = torch.cuda
+        cuda.empty_cache()
+        cuda.reset_peak_memory_stats()
+        cuda.set_per_process_memory_fraction(0.5)
+        cuda.memory._record_memory_history(max_entries=10)
+        assert "Allocated memory" in cuda.memory_summary()
+        assert cuda.memory_stats()["active_bytes.all.peak"] == cuda.max_memory_allocated() == 0
+        assert torch.accelerator.max_memory_reserved() == cuda.utilization() == 0
+        return cuda.mem_get_info()[1], cuda.get_device_properties("cuda:0").total_memory
+
+    assert answer(ask, gpu="T4") == (15 << 30, 15 << 30)
+
+
+def test_random_state_is_saved_and_resumed(tmp_path):
+    def ask():
+        torch.manual_seed(7)
+        torch.save(torch.cuda.get_rng_state_all(), tmp_path / "state.pt")
+        with torch.random.fork_rng():
+            torch.cuda.manual_seed_all(8)
+            inner = torch.cuda.initial_seed()
+        torch.cuda.set_rng_state_all(torch.load(tmp_path / "state.pt"))
+        return inner, torch.cuda.initial_seed()
+
+    assert answer(ask) == (8, 7)
+
+
+def test_what_a_graph_captures_is_checked():
+    def main(model, x):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=torch.cuda.graph_pool_handle()):
+            assert torch.cuda.is_current_stream_capturing()
+            model(x.half())
+        assert not torch.cuda.is_current_stream_capturing()
+        graph.replay()
+        torch.cuda.make_graphed_callables(model, (x,))(x.bfloat16())
+
+    assert len(dtypec.check(main, nn.Linear(8, 8), torch.ones(4, 8)).errors) == 2
+
+
+def test_profilers_run_their_handlers(tmp_path):
+    path, seen = tmp_path / "trace.json", []
+
+    def ready(profile):
+        profile.key_averages().table(sort_by="cuda_time_total")
+        profile.export_chrome_trace(str(path))
+        seen.append(json.loads(path.read_text()))
+
+    def main(x):
+        schedule = torch.profiler.schedule(wait=0, warmup=1, active=1, repeat=1)
+        with torch.profiler.profile(schedule=schedule, on_trace_ready=ready) as profile:
+            for _ in range(3):
+                with torch.profiler.record_function("step"), torch.cuda.nvtx.range("step"):
+                    x = x + 1
+                profile.step()
+        with torch.cuda.profiler.profile(), torch.autograd.profiler.emit_nvtx():
+            return x + 1
+
+    assert dtypec.check(main, torch.ones(1)).checked == 4
+    assert seen == [{"traceEvents": []}] and not path.exists()
+
+
+def test_legacy_tensor_types():
+    def ask():
+        x = torch.cuda.HalfTensor(2, 3)
+        assert isinstance(x, torch.cuda.HalfTensor) and not isinstance(x, torch.cuda.FloatTensor)
+        torch.set_default_tensor_type(torch.cuda.DoubleTensor)
+        made = [x, x.type(torch.cuda.FloatTensor), torch.cuda.LongTensor([1, 2]), torch.ones(1)]
+        return [(each.dtype, tuple(each.shape)) for each in made]
+
+    assert answer(ask) == [(F16, (2, 3)), (F32, (2, 3)), (torch.int64, (2,)), (torch.float64, (1,))]
+    assert torch.ones(1).type() == "torch.FloatTensor"
+
+
+@functools.lru_cache
+def card_name():
+    return torch.cuda.get_device_name() if torch.cuda.is_available() else "none"
+
+
+@functools.cache
+def has_cuda():
+    return torch.cuda.is_available()
+
+
+@functools.cache
+def cached_model():
+    return nn.Identity().to("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def test_cached_conclusions_follow_the_check():
+    def ask():
+        return card_name(), has_cuda(), cached_model()
+
+    before = ask()
+    assert answer(ask, gpu="T4") == ("Tesla T4", True, before[2])
+    assert answer(ask, gpu="L4")[0] == "NVIDIA L4"
+    assert ask() == before
+
+
+def test_nothing_is_left_pretended():
+    def state():
+        cuda = torch.cuda
+        return cuda.is_available(), cuda.device_count(), cuda.is_initialized(), torch.version.cuda
+
+    before = state(), dict(vars(torch._C)), dict(vars(Stream))
+    assert answer(state)[:3] == (True, 1, True)
+    assert (state(), vars(torch._C), vars(Stream)) == before
