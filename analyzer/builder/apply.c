@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analyzer/builder/arguments.h"
+#include "analyzer/ranks/messages.h"
 
 typedef struct {
     dtypec_site site;
@@ -23,7 +24,8 @@ typedef struct {
 static Status make_call(dtypec_builder *builder, Request *request, Error *error) {
     if (request->capacity && !request->results)
         return FAIL(error, DTYPEC_BAD_INPUT, "the place for the results is NULL");
-    if (!request->op || !model_function_find(request->op, &request->function))
+    if (!request->op || !(model_function_find(request->op, &request->function) ||
+                          message_function_find(request->op, &request->function)))
         return FAIL(error, DTYPEC_BAD_INPUT, "there is no op named \"%s\"",
                     request->op ? request->op : "");
     const Site *site;

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "analyzer/ranks/match.h"
+#include "analyzer/ranks/messages.h"
 #include "formats/dtg.h"
 
 /* ---- Gathering ---------------------------------------------------------------------------- */
@@ -93,6 +94,8 @@ const Findings *match_world(Arena *arena, const World *world) {
     for (int rank = 0; rank < world->size; rank++)
         traces[rank] = shared_trace(arena, sizes, &groups, world->ranks[rank]);
     match_collectives(findings, arena, sizes, traces, &groups);
+    if (!findings->all.count)
+        match_messages(findings, arena, sizes, traces, &groups);
     return findings;
 }
 
@@ -145,6 +148,9 @@ static Status serialize_world(void *context, Error *error) {
             error_prefix(error, "on rank %d: ", rank);
             return status;
         }
+        if (trace_has_messages(&world->ranks[rank]->trace))
+            return FAIL(error, DTYPEC_BAD_INPUT, "rank %d has a send or recv, which cannot run",
+                        rank);
         PUSH(arena, &graphs, world->ranks[rank]->core.graph);
     }
     dtypec_builder *owner = request->builders[0];

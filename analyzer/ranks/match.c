@@ -2,15 +2,8 @@
 
 #include <string.h>
 
+#include "analyzer/ranks/record.h"
 #include "analyzer/ranks/steps.h"
-
-static void explain_origins(Finding *finding, const Event *a, const Event *b) {
-    const Event *events[] = {a, b};
-    for (int i = 0; b && a->dtype != b->dtype && i < COUNT_OF(events); i++)
-        if (events[i]->origin)
-            finding_note(finding, NOTE_ORIGIN, events[i]->origin, "%s comes from %s",
-                         dtype_name(events[i]->dtype), events[i]->origin_text);
-}
 
 static void check_even_shapes(Comparison *comparison, Steps steps) {
     for (int i = 0; i < steps.count; i++) {

@@ -16,9 +16,7 @@ const Site *per_rank_site(const Builder *builder, const Size *size) {
     return symbol ? map_get_string(&builder->per_rank_sites, symbol->name) : NULL;
 }
 
-static void describe_operand(Builder *builder, const Application *application, Event *event) {
-    const Edge *operand = application->operands[0];
-    event->dtype = application->conversions[0].dtype;
+void describe_operand(Builder *builder, const Edge *operand, Event *event) {
     event->shape = *edge_shape(operand);
     for (int i = 0; i < event->shape.rank && !event->uneven; i++)
         event->uneven = per_rank_site(builder, event->shape.sizes[i]);
@@ -29,6 +27,14 @@ static void describe_operand(Builder *builder, const Application *application, E
         event->origin_text =
             promotion ? "this promotion" : describe_origin(builder->findings->arena, origin);
     }
+}
+
+void explain_origins(Finding *finding, const Event *a, const Event *b) {
+    const Event *events[] = {a, b};
+    for (int i = 0; b && a->dtype != b->dtype && i < COUNT_OF(events); i++)
+        if (events[i]->origin)
+            finding_note(finding, NOTE_ORIGIN, events[i]->origin, "%s comes from %s",
+                         dtype_name(events[i]->dtype), events[i]->origin_text);
 }
 
 const Edge *apply_collective(Builder *builder, Application *application, GroupFormula *group,
@@ -44,8 +50,10 @@ const Edge *apply_collective(Builder *builder, Application *application, GroupFo
     Event event = {EVENT_COLLECTIVE, application->site, cause, .op = draft->op, .group = group};
     if (draft->op == OP_ALL_REDUCE || draft->op == OP_REDUCE_SCATTER)
         event.reduction = attributes->reduction ? attributes->reduction : DT_SUM;
-    if (draft->operand_count)
-        describe_operand(builder, application, &event);
+    if (draft->operand_count) {
+        event.dtype = application->conversions[0].dtype;
+        describe_operand(builder, application->operands[0], &event);
+    }
     if (draft->operand_count && !group)
         event.group = group_of_ranks(builder->groups, builder->sizes, attributes->group,
                                      draft->op == OP_BROADCAST ? attributes->root : NO_ROOT);

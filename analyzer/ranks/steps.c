@@ -201,7 +201,7 @@ static ControlRegion *flatten(Flattening *flattening, const ControlRegion *outer
             flatten_branch(flattening, region, event);
         } else if (event->kind == EVENT_LOOP) {
             flatten_loop(flattening, region, event);
-        } else {
+        } else if (!event_is_message(event)) {
             add_step(flattening, event, region);
         }
     }

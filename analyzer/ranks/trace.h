@@ -6,7 +6,15 @@
 #include "analyzer/finding.h"
 #include "analyzer/ranks/groups.h"
 
-typedef enum { EVENT_COLLECTIVE, EVENT_IF, EVENT_ELSE, EVENT_LOOP, EVENT_END } EventKind;
+typedef enum {
+    EVENT_COLLECTIVE,
+    EVENT_IF,
+    EVENT_ELSE,
+    EVENT_LOOP,
+    EVENT_END,
+    EVENT_SEND,
+    EVENT_RECV,
+} EventKind;
 
 /* It is read after its rank's run has been freed, so all that it points to must last longer. */
 typedef struct {
@@ -27,7 +35,15 @@ typedef struct {
     GroupFormula *group; /* with the root; NULL for a barrier */
     const Site *origin;  /* of the dtype */
     const char *origin_text;
+
+    /* Of a send or recv, which has no `op`. See messages.h. */
+    int peer, tag;
+    bool is_async, is_size_guessed;
 } Event;
+
+static inline bool event_is_message(const Event *event) {
+    return event->kind == EVENT_SEND || event->kind == EVENT_RECV;
+}
 
 typedef struct {
     ARRAY(Event) events;

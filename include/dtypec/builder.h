@@ -195,6 +195,8 @@ typedef struct {
  * "scope_end", "autocast_begin" and "autocast_end". Arguments go by position or by name, as its
  * parameters or the fields of its `_args` struct do. One that is left out is absent.
  *
+ * `op` may also be "send" or "recv", which model.h lacks: see docs/builder.md.
+ *
  * The results fill `results`, which has room for `capacity`. Any room that is left is zeroed,
  * and after DTYPEC_BAD_INPUT all of it is.
  *

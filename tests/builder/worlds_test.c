@@ -260,3 +260,81 @@ Test(worlds, a_report_that_runs_out_of_memory_can_be_asked_for_again) {
     }
     cr_expect_gt(number, 2);
 }
+
+/* ---- Messages ----------------------------------------------------------------------------- */
+
+#define MESSAGE(b, line, op, x, ...) (void)ask(b, line, op, ARGUMENTS(V(x), __VA_ARGS__))
+#define PEER(rank) {DTYPEC_INTEGER(rank)}
+
+static void pass_round_a_ring(dtypec_builder *b, int rank) {
+    dtypec_value x = INPUT(b, "x", DT_F32, 2, 4), flat = INPUT(b, "flat", DT_F32, 8);
+    MESSAGE(b, 1, "recv", flat, PEER((rank + 2) % 3), {DTYPEC_BOOL(1), .name = "is_async"});
+    (void)APPLY(b, "all_reduce", V(x));
+    MESSAGE(b, 2, "send", x, PEER((rank + 1) % 3));
+    MESSAGE(b, 3, rank ? "send" : "recv", x, PEER(rank ? 0 : -1));
+    if (!rank)
+        MESSAGE(b, 4, "recv", x, PEER(-1));
+}
+
+Test(worlds, messages_that_meet_are_clean_but_cannot_run) {
+    Builders world = world_of(3, pass_round_a_ring);
+    cr_expect_eq(dtypec_report_count(report_on(world)), 0);
+    dtypec_model *model;
+    cr_expect_eq(dtypec_builders_model(world.items, world.count, &model, &error), DTYPEC_BAD_INPUT);
+}
+
+static void send_halves(dtypec_builder *b, int rank) {
+    dtypec_value x = INPUT(b, "x", DT_F32, 8);
+    x = rank ? x : value_of(ask(b, 1, "cast", ARGUMENTS(V(x), {DTYPEC_DTYPE(DT_F16)})));
+    MESSAGE(b, 2 + rank, rank ? "recv" : "send", x, PEER(!rank));
+}
+
+Test(worlds, a_message_in_another_dtype) {
+    const dtypec_finding *finding = only_finding(
+        world_of(2, send_halves), "rank 0 sends f16[8], but rank 1 receives it into f32[8]");
+    cr_expect_eq(finding->location.line, 3);
+    cr_expect_eq(line_of_note(finding, "f16 comes from this cast"), 1);
+    cr_expect_eq(line_of_note(finding, "rank 0 sends it here"), 2);
+}
+
+static void send_own_size(dtypec_builder *b, int rank) {
+    MESSAGE(b, 1, rank ? "recv" : "send", INPUT(b, "x", DT_F32, 8 + rank), PEER(!rank));
+}
+
+static void both_receive_first(dtypec_builder *b, int rank) {
+    dtypec_value x = INPUT(b, "x", DT_F32, 8);
+    MESSAGE(b, 1, "recv", x, PEER(!rank));
+    MESSAGE(b, 2, "send", x, PEER(!rank));
+}
+
+static void send_after_a_barrier(dtypec_builder *b, int rank) {
+    dtypec_value x = INPUT(b, "x", DT_F32, 8);
+    if (rank)
+        MESSAGE(b, 1, "recv", x, PEER(0));
+    (void)APPLY(b, "all_reduce", V(x));
+    if (!rank)
+        MESSAGE(b, 2, "send", x, PEER(1));
+}
+
+static void use_own_tag(dtypec_builder *b, int rank) {
+    MESSAGE(b, 1, rank ? "recv" : "send", INPUT(b, "x", DT_F32, 8), PEER(!rank),
+            {DTYPEC_INTEGER(rank), .name = "tag"});
+}
+
+static void both_send(dtypec_builder *b, int rank) {
+    MESSAGE(b, 1, "send", INPUT(b, "x", DT_F32, 8), PEER(!rank));
+}
+
+static void send_to_nobody(dtypec_builder *b, int rank) {
+    (void)rank;
+    MESSAGE(b, 1, "send", INPUT(b, "x", DT_F32, 8), PEER(2));
+}
+
+Test(worlds, messages_that_do_not_meet) {
+    (void)only_finding(world_of(2, send_own_size), "disagree on the size");
+    (void)only_finding(world_of(2, both_receive_first), "because rank 1 is waiting too");
+    (void)only_finding(world_of(2, send_after_a_barrier), "because rank 0 is waiting too");
+    (void)only_finding(world_of(2, use_own_tag), "because rank 0 never sends it");
+    (void)only_finding(world_of(2, both_send), "to rank 0, which never receives it");
+    (void)only_finding(world_of(2, send_to_nobody), "needs a peer in its group, not 2");
+}
