@@ -3,10 +3,13 @@
 #include "analyzer/typing/lineage.h"
 #include "analyzer/typing/literals.h"
 #include "analyzer/typing/refusal.h"
+#include "analyzer/typing/signature.h"
 #include "analyzer/warnings/warnings.h"
 
 bool is_value_operand(const Application *application, int index) {
     const Edge *operand = application->operands[index];
+    if (application->signature)
+        return operand && signature_computes_on(application->signature, index);
     return operand && op_operand_role(application->draft.op, index, operand->dtype) == ROLE_VALUE;
 }
 
@@ -14,7 +17,7 @@ bool is_write(Op op) {
     return op == OP_IN_PLACE || op == OP_MASKED_FILL || op_traits(op)->family == FAMILY_SCATTER;
 }
 
-static OperandType type_of(const Edge *edge) {
+OperandType operand_type(const Edge *edge) {
     if (!edge)
         return (OperandType){FORM_ABSENT};
     Form form = edge_is_literal(edge)    ? FORM_LITERAL
@@ -27,7 +30,7 @@ static void judge(Builder *builder, Application *application) {
     const Node *draft = &application->draft;
     OperandType *types = NEW_ARRAY(builder->arena, OperandType, draft->operand_count);
     for (int i = 0; i < draft->operand_count; i++)
-        types[i] = type_of(application->operands[i]);
+        types[i] = operand_type(application->operands[i]);
     application->question = (Question){
         .rules = builder->rules,
         .autocast = builder->autocast ? builder->autocast->dtype : DT_NO_DTYPE,

@@ -27,6 +27,8 @@ typedef struct {
     const Finding *failure; /* of the refused op that this one stands in for, or NULL */
     const Site *varies;     /* why ranks may disagree on its sizes, or NULL */
 
+    const struct SignatureUse *signature; /* of an op that has no row in ops.def, or NULL */
+
     /* Filled in by apply_op. */
     Question question;
     Conversion *conversions;
@@ -36,6 +38,9 @@ typedef struct {
 
 /* Gives the first result. It reports any error, and then gives a poisoned edge. */
 const Edge *apply_op(Builder *builder, Application *application);
+
+/* As the rules see it. The edge may be NULL. */
+OperandType operand_type(const Edge *edge);
 
 /* Whether an operand is present and is computed on, unlike an index or a condition. */
 bool is_value_operand(const Application *application, int index);

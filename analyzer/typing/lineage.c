@@ -136,7 +136,8 @@ static Lineage follow_operands(Builder *builder, const Application *application,
     const Node *draft = &application->draft;
     const OpTraits *traits = op_traits(draft->op);
     /* A bitcast makes new values, as a source does: that is how JAX draws random floats. */
-    bool is_source = traits->family == FAMILY_SOURCE || draft->op == OP_BITCAST;
+    bool is_source =
+        (traits->family == FAMILY_SOURCE && !application->signature) || draft->op == OP_BITCAST;
     Origin here = {application->site,
                    draft->op,
                    draft->attributes.name,
@@ -253,17 +254,22 @@ void explain_origin(Finding *finding, const Edge *edge) {
     add_suspect(finding, edge, edge->lineage.nearest, true);
 }
 
+static const char *promoting_op(const Promotion *promotion) {
+    return promotion->op == OP_OPAQUE && promotion->site->op ? promotion->site->op
+                                                             : op_name(promotion->op);
+}
+
 const char *describe_promotion(Builder *builder, const Promotion *promotion) {
     Arena *arena = builder->arena;
     const char *from = dtype_name(promotion->from), *to = dtype_name(promotion->to);
     if (promotion->by_autocast)
         return arena_format(arena, "%s became %s here, because autocast runs %s in %s", from, to,
-                            op_name(promotion->op), to);
+                            promoting_op(promotion), to);
     const char *verb =
         category(promotion->from) == category(promotion->to) ? "widened" : "promoted";
     if (!promotion->winner)
         return arena_format(arena, "%s was %s to %s here, by the rules of %s", from, verb, to,
-                            op_name(promotion->op));
+                            promoting_op(promotion));
     const char *text = spelling_quote(arena, promotion->winner_text);
     if (!text)
         text = hints_likely_name(builder->findings->hints, promotion->site, promotion->winner);

@@ -70,18 +70,23 @@ static bool report_if_unfit(Builder *builder, const Application *application, Nu
     return true;
 }
 
-/* For integers, PyTorch first drops a bound's fraction. 2.16 ignores a bound that clamps nothing.
- */
+/* PyTorch 2.16 ignores a bound that clamps nothing, whether or not the dtype holds it. */
+static bool is_idle_bound(const Builder *builder, Number bound, bool is_upper, DType dtype) {
+    double value = bound.is_real ? bound.real : (double)bound.integer;
+    const DTypeTraits *traits = dtype_traits(dtype);
+    return builder->rules == DT_TORCH_2_16 &&
+           (is_upper ? value > traits->highest : value < traits->lowest);
+}
+
+/* For integers, PyTorch first drops a bound's fraction. */
 static bool report_unfit_bounds(Builder *builder, const Application *application) {
     DType dtype = application->verdict.computed;
     Number low = {.is_real = true, .real = trunc(application->draft.attributes.low)};
     Number high = {.is_real = true, .real = trunc(application->draft.attributes.high)};
-    if (builder->rules == DT_TORCH_2_16) {
-        low.real = fmax(low.real, dtype_traits(dtype)->lowest);
-        high.real = fmin(high.real, dtype_traits(dtype)->highest);
-    }
-    return report_if_unfit(builder, application, low, dtype, NULL) ||
-           report_if_unfit(builder, application, high, dtype, NULL);
+    return (!is_idle_bound(builder, low, false, dtype) &&
+            report_if_unfit(builder, application, low, dtype, NULL)) ||
+           (!is_idle_bound(builder, high, true, dtype) &&
+            report_if_unfit(builder, application, high, dtype, NULL));
 }
 
 bool report_unfit_literal(Builder *builder, const Application *application) {

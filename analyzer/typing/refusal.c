@@ -5,6 +5,7 @@
 #include "analyzer/causes/cast.h"
 #include "analyzer/causes/hints.h"
 #include "analyzer/typing/lineage.h"
+#include "analyzer/typing/signature.h"
 #include "analyzer/wording.h"
 
 typedef struct {
@@ -21,6 +22,8 @@ static bool stands_for_another_op(const Application *application) {
 }
 
 static const char *role(const RefusedOp *refused, int index) {
+    if (refused->application->signature)
+        return signature_operand_name(refused->application->signature, index);
     if (stands_for_another_op(refused->application) && index)
         return index == 1 ? "first operand" : "other operand";
     return rules_operand_name(refused->application->draft.op, index);
@@ -136,7 +139,8 @@ static bool is_cast_along(const RefusedOp *refused, int index) {
     const Application *application = refused->application;
     const Edge *operand = application->operands[index];
     return index == refused->culprit ||
-           (refused->other >= 0 && is_value_operand(application, index) && operand->wire &&
+           ((refused->other >= 0 || application->signature) &&
+            is_value_operand(application, index) && operand->wire &&
             operand->dtype == application->operands[refused->culprit]->dtype);
 }
 
@@ -150,6 +154,8 @@ static bool cast_would_fix(const RefusedOp *refused, DType dtype) {
         if (is_cast_along(refused, i))
             types[i] =
                 (OperandType){types[i].form == FORM_TENSOR ? FORM_TENSOR : FORM_SCALAR, dtype};
+    if (refused->application->signature)
+        return signature_accepts(arena, refused->application->signature, types);
     question.operands = types;
     return !rules_judge(&question, NEW_ARRAY(arena, Conversion, count)).refusal;
 }
@@ -160,12 +166,8 @@ static CastOperand cast_operand(const RefusedOp *refused, int index) {
                          application->texts[index]};
 }
 
-static void offer_common_dtype(const RefusedOp *refused, Finding *finding) {
+static void offer_cast_of_culprits(const RefusedOp *refused, Finding *finding, Cast cast) {
     Arena *arena = refused->builder->arena;
-    Cast cast = {.like = cast_operand(refused, refused->other)};
-    cast.dtype = cast.like.edge->dtype;
-    if (!cast_would_fix(refused, cast.dtype))
-        return;
     PUSH(arena, &cast.operands, cast_operand(refused, refused->culprit));
     for (int i = 0; i < refused->application->draft.operand_count; i++)
         if (i != refused->culprit && is_cast_along(refused, i))
@@ -173,8 +175,14 @@ static void offer_common_dtype(const RefusedOp *refused, Finding *finding) {
     offer_cast(refused->builder, finding, &cast);
 }
 
+static void offer_common_dtype(const RefusedOp *refused, Finding *finding) {
+    CastOperand like = cast_operand(refused, refused->other);
+    if (cast_would_fix(refused, like.edge->dtype))
+        offer_cast_of_culprits(refused, finding, (Cast){.dtype = like.edge->dtype, .like = like});
+}
+
 static void offer_accepted_dtype(const RefusedOp *refused, Finding *finding) {
-    static const DType candidates[] = {DT_I64, DT_I32, DT_BOOL, DT_F32};
+    static const DType candidates[] = {DT_I64, DT_I32, DT_BOOL, DT_F32, DT_BF16, DT_F16};
     const Application *application = refused->application;
     const Edge *culprit = application->operands[refused->culprit];
     bool is_index = application->verdict.refusal == REFUSAL_INDEX;
@@ -195,11 +203,10 @@ static void offer_accepted_dtype(const RefusedOp *refused, Finding *finding) {
     }
     for (int i = 0; i < COUNT_OF(candidates); i++) {
         bool loses_fractions =
-            !is_index && dtype_is_float(culprit->dtype) && candidates[i] != DT_F32;
+            !is_index && dtype_is_float(culprit->dtype) && !dtype_is_float(candidates[i]);
         if (!loses_fractions && !dtype_is_complex(culprit->dtype) &&
             cast_would_fix(refused, candidates[i])) {
-            CastOperand operand = cast_operand(refused, refused->culprit);
-            offer_cast(refused->builder, finding, &(Cast){{&operand, 1}, candidates[i]});
+            offer_cast_of_culprits(refused, finding, (Cast){.dtype = candidates[i]});
             return;
         }
     }
@@ -295,7 +302,7 @@ static void explain_operands(const RefusedOp *refused, Finding *finding) {
 /* Most models come from PyTorch, so it helps to know when only the port is at fault. */
 static void compare_with_torch(const RefusedOp *refused, Finding *finding) {
     Question question = refused->application->question;
-    if (rules_are_torch(question.rules))
+    if (rules_are_torch(question.rules) || refused->application->signature)
         return;
     question.rules = DT_TORCH;
     Verdict verdict = rules_judge(
@@ -305,15 +312,18 @@ static void compare_with_torch(const RefusedOp *refused, Finding *finding) {
                        dtype_name(verdict.result));
 }
 
+static const char *name_of_op(const Application *application) {
+    const Site *site = application->site;
+    if (application->signature)
+        return application->signature->op;
+    return site->is_formula && site->op ? site->op : op_name(application->draft.op);
+}
+
 void report_refusal(Builder *builder, const Application *application) {
     const Verdict *verdict = &application->verdict;
-    const Site *site = application->site;
-    RefusedOp refused = {builder,
-                         application,
-                         site->is_formula && site->op ? site->op : op_name(application->draft.op),
-                         rules_framework(builder->rules),
-                         verdict->culprit,
-                         verdict->other};
+    RefusedOp refused = {
+        builder,          application,   name_of_op(application), rules_framework(builder->rules),
+        verdict->culprit, verdict->other};
     bool has_two = refused.culprit >= 0 && refused.other >= 0;
     Finding *finding;
     if (verdict->refusal == REFUSAL_AUTOCAST) {

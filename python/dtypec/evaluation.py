@@ -20,12 +20,23 @@ from typing import Any
 
 from . import language
 from .binding import builder as api
+from .binding import signature
 from .binding.builder import Builder, RefusedError, dtypec_argument, dtypec_result
 from .binding.library import LibraryError, Status, encode
 from .binding.runtime import DTYPE_CODES, DTYPES, Role
 from .errors import DtypecError
 from .findings import NOTE_KINDS
-from .language import Apply, Argument, Expression, Field, Literal, Term, Variable
+from .language import (
+    Apply,
+    Argument,
+    Expression,
+    Field,
+    Literal,
+    SignedCall,
+    SignedResult,
+    Term,
+    Variable,
+)
 from .source import Location, Stack
 from .trace import Bracket, Complaint, Form, Kind, ModelTensor, Name, Statement, Trace
 
@@ -66,6 +77,7 @@ class Evaluator:
         self._values: dict[str, dtypec_result] = {}
         self._sites: dict[tuple[Stack, str, bool], int] = {}
         self._inventory_count = 0
+        self._signed: tuple[SignedCall, signature.Answer] | None = None  # the latest
         self._module = self._autocast = ""
         # Of the statement that is being evaluated:
         self._site = 0
@@ -101,6 +113,13 @@ class Evaluator:
         """The dtype that the builder gave a variable."""
         result = self._values.get(term.name)
         return DTYPES[result.dtype] if result else term.dtype
+
+    def preview(self, statement: Statement, call: SignedCall) -> signature.Answer | None:
+        """What a signature would say of a call in this statement, or None if no row fits."""
+        if self._failure:
+            return None
+        self._begin(statement)
+        return self._ask_signature(call, is_preview=True)
 
     # ---- Hints for the report
 
@@ -270,6 +289,8 @@ class Evaluator:
 
     def _apply(self, node: Apply) -> Sequence[dtypec_result]:
         """A tree may hold one node twice, as `op("mul", y, y)` does."""
+        if isinstance(node, SignedResult):
+            return self._apply_signature(node)
         if node not in self._applied:
             arguments = [self.argument(each) for each in node.arguments]
             for name, each in node.named:
@@ -277,6 +298,35 @@ class Evaluator:
                 arguments[-1].name = encode(name)
             self._applied[node] = self.builder.apply(self._site, node.name, arguments)
         return self._applied[node]
+
+    def _apply_signature(self, node: SignedResult) -> Sequence[dtypec_result]:
+        """The statement of a call's first result applies it, and those of the others follow."""
+        if not node.index or not self._signed or self._signed[0] is not node.call:
+            answer = self._ask_signature(node.call)
+            if not answer:
+                raise _MistranslationError("no signature fits the call")
+            self._signed = node.call, answer
+        results, refusal = self._signed[1]
+        own = results[node.index :]
+        if refusal:
+            raise RefusedError(refusal, self.builder.error_code(), own[0].value if own else 0)
+        return own or [dtypec_result()]
+
+    def _ask_signature(self, call: SignedCall, is_preview: bool = False) -> signature.Answer | None:
+        arguments = []
+        for name, given in call.arguments:
+            arguments.append(api.dtype(given) if isinstance(given, str) else self.argument(given))
+            arguments[-1].name = encode(name) or None
+        return signature.apply(
+            self.builder,
+            self._site,
+            arguments,
+            call.types,
+            op=encode(call.op),
+            rows=encode(call.rows) or None,
+            is_backward=call.is_backward,
+            is_preview=is_preview,
+        )
 
     def argument(self, given: Argument) -> dtypec_argument:
         match given:

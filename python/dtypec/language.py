@@ -58,6 +58,32 @@ class Apply:
 
 
 @dataclass(eq=False, slots=True)
+class SignedCall:
+    """A call of an op that has a signature. An argument that is a str is a dtype, such as "f32"."""
+
+    op: str
+    arguments: tuple[tuple[str, Argument], ...]  # each with its keyword, or ""
+    types: tuple[tuple[str, Shape], ...]  # of the results, as the framework gave them
+    rows: str = ""  # a user's, in place of the rule set's own
+    is_backward: bool = False
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class SignedResult(Apply):
+    """One result of such a call. To a model file it is opaque, but the builder types it."""
+
+    call: SignedCall
+    index: int
+
+    @classmethod
+    def of(
+        cls, call: SignedCall, index: int, operands: Iterable[Any], dtype: str, shape: Shape
+    ) -> SignedResult:
+        spelled = opaque(call.op, operands, dtype, shape)
+        return cls(spelled.name, spelled.arguments, call=call, index=index)
+
+
+@dataclass(eq=False, slots=True)
 class Field:
     """One result of an op that has several."""
 
@@ -135,6 +161,11 @@ def _children(argument: Argument) -> Iterable[Argument]:
 def calls(expression: Expression | None, name: str) -> list[Apply]:
     """The calls of this op, anywhere in a tree."""
     return [each for each in walk(expression) if isinstance(each, Apply) and each.name == name]
+
+
+def is_approximated(expression: Expression | None) -> bool:
+    """Whether it is typed as a similar op is, for lack of a definition or a signature."""
+    return any(not isinstance(each, SignedResult) for each in calls(expression, "opaque"))
 
 
 def label(expression: Expression | None, *names: str) -> str:

@@ -182,6 +182,10 @@ def dtype_of(handle: int) -> dtypec_argument:
     return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_DTYPE_OF, value=handle)
 
 
+def dtype(name: str) -> dtypec_argument:
+    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_DTYPE, integer=DTYPE_CODES[name])
+
+
 def number(x: float) -> dtypec_argument:
     if isinstance(x, bool):
         return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_BOOL, integer=x)
@@ -252,10 +256,14 @@ class Builder:
             self.handle, site, encode(op), given, len(arguments), results, _CAPACITY
         )
         if status == Status.DTYPEC_BAD_MODEL:
-            raise RefusedError(message, decode(_error_code(self.handle)), results[0].value)
+            raise RefusedError(message, self.error_code(), results[0].value)
         if status:
             raise LibraryError(message, status)
         return results  # type: ignore[return-value]
+
+    def error_code(self) -> str:
+        """That of the latest refusal."""
+        return decode(_error_code(self.handle))
 
     def recover(self, unknown: int, dtype: str, shape: Sequence[int]) -> dtypec_result:
         """A value of this type, with which to go on in place of a refused op's result."""

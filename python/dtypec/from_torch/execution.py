@@ -34,6 +34,7 @@ class Invocation:
     kwargs: dict[str, Any]
     rule: Rule | None
     target: Any  # the operand that is written to, or None
+    rows: str = ""  # a user's signature for it
 
     @property
     def is_view(self) -> bool:

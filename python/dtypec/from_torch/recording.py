@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .. import evaluation, language
-from ..language import Expression, Term, UntranslatableError, dtype_name
-from ..trace import Kind, Statement
+from ..language import Expression, SignedResult, Term, UntranslatableError, dtype_name
+from ..trace import Kind, Statement, Trace
 from ..translation import Call
-from . import autocast, hidden_reads, operand_names
+from . import autocast, hidden_reads, operand_names, signatures
 from .execution import Invocation, Outcome
 from .nesting import mapped
 from .table import call_overload, torch_dtype
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _IRRELEVANT = {"device", "layout", "memory_format", "non_blocking", "out"}
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+# Each variable with its value, how the op is counted, and any bug of its translation.
+_Spelling = tuple[list[tuple[Term, Expression]], Kind, Exception | None]
 
 
 def record(
@@ -32,14 +34,14 @@ def record(
     call = Call(name, made, is_exported=bool(tracer.guards))
     if outcome.mixes_floats and autocast.may_unify(invocation):
         outcome.refusal = ""
-    steps, kind, fault = _translate_or_trust(invocation, outcome, call, terms)
+    details = _shared_details(tracer, invocation, terms)
+    steps, kind, fault = _spell(trace, invocation, outcome, call, terms, details)
     if tracer.guards and kind is Kind.CHECKED:
         for condition, claim in call.assumptions:
             tracer.guards.assume(condition, claim, *invocation.operands)
         if outcome.reads_values:
             hidden_reads.pin_unused(tracer.guards, invocation, terms, [value for _, value in steps])
 
-    details = _shared_details(tracer, invocation, terms)
     dtypes = {term.dtype for term in terms.values()}
     first = len(trace.statements)
     # A promotion may turn out to be a cause only later, when these frames are gone.
@@ -95,10 +97,48 @@ def _take_dtypes(
     outcome.result = mapped(typed, outcome.result)
 
 
+def _spell(
+    trace: Trace,
+    invocation: Invocation,
+    outcome: Outcome,
+    call: Call,
+    terms: dict[int, Term],
+    details: dict[str, Any],
+) -> _Spelling:
+    """By the op's translation if that is whole and no signature objects, or else by the signature.
+
+    In the second case `details` is changed, since the builder then applies autocast itself.
+    """
+    has_rows = invocation.rows or signatures.exists(trace, call.name)
+    if not has_rows or not all(term.dtype for term in terms.values()):
+        return _translate_or_trust(invocation, outcome, call, terms)
+    args, kwargs = mapped(lambda meta: terms[id(meta)], (invocation.args, invocation.kwargs))
+    signed = signatures.call_of(call.name, args, kwargs, call.results, invocation.rows)
+    region = dtype_name(autocast.current()) if invocation.target is None else ""
+    own_details = details | {"autocast": region, "is_formula": False}
+    is_accepted = signatures.preview(trace, signed, call.results, **own_details)
+    if is_accepted is None:
+        return _translate_or_trust(invocation, outcome, call, terms)
+    types = [(term.dtype, term.shape) for term in call.results]
+    if is_accepted and invocation.rule:
+        steps, kind, fault = _translate_or_trust(invocation, outcome, call, terms)
+        if fault or not any(language.is_approximated(value) for _, value in steps):
+            return steps, kind, fault
+    details |= own_details
+    call.requirements.clear()
+    call.assumptions.clear()
+    values: list[Expression] = [
+        SignedResult.of(signed, index, terms.values(), *each) for index, each in enumerate(types)
+    ]
+    target = invocation.target
+    if target is not None and terms[id(target)].shape == call.shape and not invocation.is_view:
+        values = [language.op("in_place", terms[id(target)], values[0])]
+    return list(zip(call.results, values, strict=True)), Kind.CHECKED, None
+
+
 def _translate_or_trust(
     invocation: Invocation, outcome: Outcome, call: Call, terms: dict[int, Term]
-) -> tuple[list[tuple[Term, Expression]], Kind, Exception | None]:
-    """Each variable with its value, how the op is counted, and any bug of its translation."""
+) -> _Spelling:
     try:
         values = _translate(invocation, outcome, call, terms)
     except Exception as error:  # noqa: BLE001 - raised later, as the traced code might catch it
