@@ -313,6 +313,11 @@ def opaque(name: str, operands: Iterable[Any], dtype: str, shape: Shape) -> Appl
     return call("opaque", string(name), tensors(operands), enumerator(dtype), shape)
 
 
+def opaque_like(name: str, model: Term, shape: Shape) -> Apply:
+    """Unknown values whose dtype is taken from another tensor, so that causes lead on to that."""
+    return call("opaque", string(name), tensors([]), op("dtype_of", model), held_type("", shape)[1])
+
+
 def sample(x: Any, rank: int = 1) -> Any:
     """One element of a tensor, on which an op can be typed whatever the real shapes are."""
     if not isinstance(x, Term):

@@ -103,10 +103,7 @@ class Report:
         checked = f"{_count(self.checked, 'op')} checked" + (
             f" ({similar})" if self.approximated else ""
         )
-        yield (
-            f"{', '.join(counts)}. {checked}, "
-            f"{self.trusted} taken on trust{trusted}. Backward passes are not checked."
-        )
+        yield f"{', '.join(counts)}. {checked}, {self.trusted} taken on trust{trusted}."
         if not self.checked and not self.trusted:
             yield _NO_OPS
         if self.untested:

@@ -33,10 +33,7 @@ def test_the_report_has_the_line_the_module_and_a_fix_in_python():
         "in module 0",
     ]
     assert "help: cast the input: x.to(model[0].weight.dtype)" in lines
-    assert (
-        lines[-1]
-        == "1 error, 0 warnings. 3 ops checked, 0 taken on trust. Backward passes are not checked."
-    )
+    assert lines[-1] == "1 error, 0 warnings. 3 ops checked, 0 taken on trust."
 
 
 def test_one_run_finds_errors_that_lie_downstream_of_each_other():

@@ -26,6 +26,7 @@ from . import (
     settings,
     sharded_checkpoints,
 )
+from .autograd import checkpoints, engine, functions, hooks, transforms
 from .distributed import Rank
 from .exchange import Exchange
 from .guesses import Guesser
@@ -134,6 +135,8 @@ def _attempt(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
         environment.install(patches, tracer)
         fsdp.install(patches)
         autocast.install(patches, tracer, job.configuration.autocast)
+        for part in (checkpoints, engine, functions, hooks, transforms):
+            part.install(patches, tracer)
         if rank:
             distributed.install(patches, tracer, rank)
         try:

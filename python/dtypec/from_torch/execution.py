@@ -6,10 +6,12 @@ not reach them. So where the operands' dtypes do not suit the op, they are cast 
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -44,6 +46,10 @@ class Invocation:
     def operands(self) -> list[Any]:
         return tensors_in((self.args, self.kwargs))
 
+    @property
+    def needs_gradient(self) -> bool:
+        return torch.is_grad_enabled() and any(meta.requires_grad for meta in self.operands)
+
     def with_operands(self, change: Callable[[Any], Any], **more: Any) -> Any:
         return self.function(*mapped(change, self.args), **mapped(change, self.kwargs) | more)
 
@@ -56,6 +62,8 @@ class Outcome:
     common_dtype: Any = None
     reads_values: bool = False  # it failed on meta tensors
     concretes: Any = None  # the result on the CPU, if it took values to get its shape
+    differentiable: tuple[int, ...] = ()  # the results that need a node, by their indices
+    saved: tuple[int, ...] = ()  # the operands that autograd saves, likewise; -1 is anything else
 
     def tensors(self, invocation: Invocation) -> list[Any]:
         return tensors_in(self.result) if invocation.target is None else [invocation.target]
@@ -70,8 +78,8 @@ class Executor:
     def run(self, invocation: Invocation, prevailing: Any) -> Outcome:
         if not invocation.rule or invocation.is_view or invocation.target is not None:
             return _run(invocation, prevailing)
-        arguments = _describe((invocation.args, tuple(invocation.kwargs.items())))
-        key = invocation.function, arguments, prevailing
+        arguments = describe((invocation.args, tuple(invocation.kwargs.items())))
+        key = invocation.function, arguments, prevailing, invocation.needs_gradient
         known = self._known.get(key)
         if known:
             return replace(known, result=_fresh_like(known.result))
@@ -85,11 +93,11 @@ class Executor:
         return outcome
 
 
-def _describe(value: Any) -> Hashable:
+def describe(value: Any) -> Hashable:
     if isinstance(value, torch.Tensor):
-        return value.dtype, value.shape, value.stride()
+        return value.dtype, value.shape, value.stride(), value.requires_grad
     if isinstance(value, tuple | list):
-        return tuple(map(_describe, value))
+        return tuple(map(describe, value))
     return type(value), repr(value)
 
 
@@ -98,6 +106,60 @@ def _fresh_like(meta: Any) -> Any:
 
 
 def _run(invocation: Invocation, prevailing: Any) -> Outcome:
+    """Autograd watches, so that views get their nodes. Other results are left without any."""
+    if not invocation.needs_gradient:
+        return _run_for_shapes(invocation, prevailing)
+    if invocation.target is not None and not invocation.is_view:
+        with torch.no_grad():
+            outcome = _run_for_shapes(invocation, prevailing)
+        outcome.differentiable = (0,) * is_differentiable(invocation.target)
+        return outcome
+    with _saved_tensors() as saved:
+        outcome = _run_for_shapes(invocation, prevailing)
+    outcome.saved = tuple(_index_of_alias(x, invocation.operands) for x in saved)
+    # A function of this package's may only make up results of the right shapes.
+    is_native = not (outcome.reads_values or outcome.refusal or _is_python(invocation.function))
+    results = outcome.tensors(invocation)
+    fresh = {id(x): x.detach() for x in results if _index_of_alias(x, invocation.operands) < 0}
+    outcome.differentiable = tuple(
+        index
+        for index, x in enumerate(results)
+        if id(x) in fresh and (x.requires_grad if is_native else is_differentiable(x))
+    )
+    outcome.result = mapped(lambda x: fresh.get(id(x), x), outcome.result)
+    return outcome
+
+
+def is_differentiable(meta: Any) -> bool:
+    dtype = meta.dtype
+    return bool(dtype.is_floating_point or dtype.is_complex)
+
+
+def _is_python(function: Any) -> bool:
+    return isinstance(function, FunctionType | functools.partial)
+
+
+def _index_of_alias(meta: Any, operands: list[Any]) -> int:
+    return next((i for i, each in enumerate(operands) if torch._C._is_alias_of(meta, each)), -1)
+
+
+@contextlib.contextmanager
+def _saved_tensors() -> Iterator[list[Any]]:
+    """Collects what autograd saves, and keeps that from the hooks of a checkpoint."""
+    saved: list[Any] = []
+
+    def pack(meta: Any) -> Any:
+        saved.append(meta.detach())
+        return saved[-1]
+
+    if torch._C._autograd._saved_tensors_hooks_is_enabled():
+        with torch.autograd.graph.saved_tensors_hooks(pack, lambda meta: meta):
+            yield saved
+    else:
+        yield saved
+
+
+def _run_for_shapes(invocation: Invocation, prevailing: Any) -> Outcome:
     common = _common_dtype(invocation, prevailing)
     try:
         outcome = Outcome(invocation.with_operands(lambda x: x))

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
 import torch
+from torch.overrides import _get_current_function_mode_stack as _function_modes
 from torch.utils._device import _device_constructors
 
 from . import handlers, ops  # noqa: F401 - importing ops fills the table
@@ -14,7 +17,6 @@ from .execution import Invocation
 from .nesting import mapped, tensors_in
 from .table import RULES
 from .tracer import Tracer
-from .values import slot_of
 
 _OPERATORS = {
     "truediv": "div",
@@ -43,8 +45,21 @@ _DROPPED = ("requires_grad", "pin_memory", "generator")
 class Mode(torch.overrides.TorchFunctionMode):
     def __init__(self, tracer: Tracer) -> None:
         super().__init__()
-        self.tracer = tracer
+        self.tracer, tracer.mode = tracer, self
         self._entered: list[Any] = []
+
+    def is_on(self) -> bool:
+        """Whether a call into PyTorch would be traced. It is not while one is being handled."""
+        return torch._C._is_torch_function_mode_enabled() and self in _function_modes()
+
+    @contextlib.contextmanager
+    def from_the_top(self) -> Iterator[None]:
+        """For code that PyTorch calls back, which may enter the functions that led to it."""
+        entered, self._entered = self._entered, []
+        try:
+            yield
+        finally:
+            self._entered = entered
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -56,7 +71,8 @@ class Mode(torch.overrides.TorchFunctionMode):
             with torch._C.DisableTorchFunctionSubclass():
                 return handler(self, *args, **kwargs)
         if getattr(function, "__module__", "") == "torch.nn.init":
-            return self.apply("initialise_", lambda x: x, *tensors_in((args, kwargs))[:1])
+            with torch.no_grad():
+                return self.apply("initialise_", lambda x: x, *tensors_in((args, kwargs))[:1])
         if name.endswith(".__get__"):
             with torch._C.DisableTorchFunctionSubclass():
                 return function(self.tracer.fake(args[0]))
@@ -99,7 +115,7 @@ class Mode(torch.overrides.TorchFunctionMode):
         invocation = Invocation(name, function, args, kwargs, rule, target)
         result = self.tracer.apply(invocation)
         if requires_grad:
-            slot_of(self.tracer.fake(result)).requires_grad = True
+            self.tracer.fake(result).requires_grad_()
         return result
 
     def _store(self, target: Any, result: Any) -> Any:

@@ -19,11 +19,12 @@ from __future__ import annotations
 import re
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .. import evaluation, expressions, frameworks, language, source
 from ..language import Expression, Term, dtype_name
@@ -31,12 +32,16 @@ from ..options import Route
 from ..source import Stack
 from ..trace import Trace
 from . import autocast, concrete, guesses, hidden_reads, recording, values
-from .execution import Executor, Invocation, Outcome
+from .autograd import hooks, nodes
+from .execution import Executor, Invocation, Outcome, is_differentiable
 from .guards import Guards
 from .inventory import Inventory
 from .nesting import mapped, named_tensors
 from .table import torch_dtype
-from .values import Layout, Memory, Slot, slot_of
+from .values import Gradient, Layout, Memory, Slot, slot_of
+
+if TYPE_CHECKING:
+    from .mode import Mode
 
 _NAMES_A_DTYPE = re.compile(r"torch\.(b?float|double|half)\w*[^()]*\)$|\.\w+\(\)$")
 
@@ -57,7 +62,8 @@ class Tracer:
         self.scope: tuple[str, ...] = ()
         self.fakes: dict[int, tuple[Any, Any]] = {}
         self.dtype_reads: dict[Any, Term] = {}  # whose `.dtype` was last found to be this one
-        self._memories: dict[int, Memory] = {}
+        self.mode: Mode  # it sets this
+        self.on_write: Callable[[Memory], None] | None = None
         self._executor = Executor()
         self._internal: dict[str, bool] = {}
 
@@ -110,20 +116,53 @@ class Tracer:
         slot = vars(tensor).get("_dtypec")
         if slot and slot.owner is self:
             return tensor
-        meta = self._adopt(tensor)
+        held = self._held_by_storage(tensor)
+        if held and type(tensor) is torch.Tensor:  # autograd made it, and its graph must be kept
+            return self._recognize(tensor, held)
+        meta = self._recognize(tensor.detach(), held) if held else self._adopt(tensor)
         slot_of(meta).original = tensor
-        slot_of(meta).requires_grad = tensor.requires_grad
         self.fakes[id(tensor)] = tensor, meta
+        if tensor.requires_grad and is_differentiable(meta):
+            self._inherit_autograd_state(meta.requires_grad_(), tensor)
         return meta
+
+    def _held_by_storage(self, tensor: Any) -> Memory | Gradient | None:
+        """For a tensor that was made of a fake out of the mode's sight, as by nn.Parameter(x)."""
+        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        if not (is_plain and tensor.is_meta and torch._C._has_storage(tensor)):
+            return None
+        held: Memory | Gradient | None = vars(tensor.untyped_storage()).get("_dtypec")
+        return held if held and held.owner is self else None
+
+    def _recognize(self, meta: Any, held: Memory | Gradient) -> Any:
+        vars(meta).pop("_dtypec", None)
+        if isinstance(held, Gradient):
+            self.bind(meta, self.define_gradient(meta, held))
+        else:
+            meta._dtypec = Slot(self, held.term, held, -1)
+        return meta
+
+    def define_gradient(self, meta: Any, gradient: Gradient) -> Term:
+        term = self.trace.variable("gradient", dtype_name(meta.dtype), meta.shape)
+        if gradient.of and gradient.of.dtype == term.dtype:
+            value = language.opaque_like("gradient", gradient.of, term.shape)
+        else:
+            value = language.opaque("gradient", [], term.dtype, term.shape)
+        stack = gradient.stack or self.stack()
+        return self.trace.define(term, value, stack, op="gradient", scope=self.scope)
+
+    def _inherit_autograd_state(self, meta: Any, tensor: Any) -> None:
+        if not tensor.is_leaf:
+            return
+        hooks.inherit(self, meta, tensor)
+        if tensor.grad_dtype != tensor.dtype:
+            meta.grad_dtype = tensor.grad_dtype
+        if tensor.grad is not None:
+            gradient = Gradient(self, slot_of(meta).term)
+            meta.grad = nodes.new_gradient(gradient, meta.grad_dtype or meta.dtype, meta.shape)
 
     def _adopt(self, tensor: Any) -> Any:
         is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
-        if is_plain and tensor.is_meta and torch._C._has_storage(tensor):
-            memory = self._memories.get(tensor.untyped_storage()._cdata)
-            if memory:  # made out of the mode's sight, as by nn.Parameter(x)
-                meta = tensor.detach()
-                meta._dtypec = Slot(self, memory.term, memory, -1)
-                return meta
         entry = self.inventory.entries.get(id(tensor))
         dtype = entry.dtype if entry else tensor.dtype
         if is_plain and torch._C._has_storage(
@@ -136,7 +175,7 @@ class Tracer:
         is_weight = isinstance(tensor, torch.nn.Parameter)
         is_readable = is_plain and not tensor.is_meta and torch._C._has_storage(tensor)
         if is_readable and (self.computes_values or (not is_weight and values.is_small(tensor))):
-            known = torch.empty_like(meta, device="cpu").copy_(tensor)
+            known = torch.empty_like(meta, device="cpu").copy_(tensor.detach())
         self.bind(meta, self._declare(tensor, meta, known), known)
         return meta
 
@@ -167,10 +206,9 @@ class Tracer:
     def bind(self, meta: Any, term: Term, known: Any = None, is_invented: bool = False) -> None:
         """Gives a fresh tensor, or a view, its value."""
         storage = meta.untyped_storage()
-        memory = self._memories.get(storage._cdata)
-        if not memory:
-            memory = Memory(storage, Layout.of(meta), term, is_invented=is_invented)
-            self._memories[storage._cdata] = memory
+        memory = vars(storage).get("_dtypec")
+        if type(memory) is not Memory or memory.owner is not self:
+            memory = storage._dtypec = Memory(self, Layout.of(meta), term, is_invented=is_invented)
         if values.is_traced(meta):
             slot_of(meta).term, slot_of(meta).writes = term, memory.writes
         else:
@@ -191,6 +229,8 @@ class Tracer:
         """Gives a tensor a new value in place, which all its aliases then see."""
         memory = slot_of(meta).memory
         base = memory.term
+        if self.on_write:
+            self.on_write(memory)
         if Layout.of(meta) == memory.layout and term.dtype == base.dtype:
             memory.term = term
         else:
@@ -215,6 +255,12 @@ class Tracer:
     # ---- Ops
 
     def apply(self, invocation: Invocation) -> Any:
+        if not torch._C._len_torch_dispatch_stack():
+            return self._apply(invocation)
+        with _disable_current_modes():  # they are meant for the op, and not for tracing it
+            return self._apply(invocation)
+
+    def _apply(self, invocation: Invocation) -> Any:
         terms = {id(meta): self.term(meta) for meta in invocation.operands}
         region = autocast.current()
         prevailing = region or torch_dtype(evaluation.of(self.trace).model_dtype or "f32")
@@ -234,13 +280,14 @@ class Tracer:
 
         terms_made = recording.record(self, invocation, outcome, terms)
         self._give_values(invocation, outcome, terms_made)
+        if outcome.differentiable:
+            nodes.connect_op(self, invocation, outcome)
         return self.outward(outcome.result)
 
     def _give_values(self, invocation: Invocation, outcome: Outcome, terms: list[Term]) -> None:
         """Ties each result of an op to its variable, and to its concrete value if it has one."""
         results = outcome.tensors(invocation)
         known, is_invented = concrete.results(self, invocation, outcome)
-        needs_grad = any(slot_of(meta).requires_grad for meta in invocation.operands)
         for meta, term, value in zip(results, terms, known, strict=True):
             if meta is invocation.target and not invocation.is_view:
                 self.write(meta, term)
@@ -248,8 +295,6 @@ class Tracer:
                 slot_of(meta).memory.is_invented |= is_invented
             else:
                 self.bind(meta, term, value, is_invented)
-            if needs_grad and meta.is_floating_point() and invocation.name != "detach":
-                slot_of(meta).requires_grad |= torch.is_grad_enabled()
 
 
 def _can_be_spelled(constant: Any) -> bool:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from .. import language
 from ..language import Expression, Shape, Term, call, op
+from ..source import Stack
 
 _MAX_CONCRETE_FLOATS = 1 << 20
 _MAX_CONCRETE_INTEGERS = 1 << 22
@@ -45,9 +46,9 @@ class Layout(NamedTuple):
 
 @dataclass(eq=False)
 class Memory:
-    """A storage, as the value of the tensor that first had it."""
+    """Hangs on a storage. It has the value of the tensor that first had that storage."""
 
-    storage: Any  # held, so that its address stays its own
+    owner: object
     layout: Layout
     term: Term
     writes: int = 0
@@ -64,10 +65,17 @@ class Slot:
     memory: Memory
     writes: int  # of the memory, when `term` was its value
     concrete: Any = None
-    requires_grad: bool = False
     must_be_on_cpu: bool = False
-    grad: Any = None
     original: Any = None  # the caller's tensor, for which this one stands
+    same_as: Any = None  # the fake that a real run would have here, after a cast that does nothing
+
+
+class Gradient(NamedTuple):
+    """Hangs on the storage of a gradient that the traced code has not read yet."""
+
+    owner: object
+    of: Term | None = None  # the tensor whose dtype it has, if there is one
+    stack: Stack = ()  # where that tensor was used, if that is known
 
 
 def is_traced(tensor: Any) -> bool:
@@ -77,6 +85,12 @@ def is_traced(tensor: Any) -> bool:
 def slot_of(meta: Any) -> Slot:
     slot: Slot = meta._dtypec
     return slot
+
+
+def autograd_tensor(meta: Any) -> Any:
+    """The fake that has this one's `.grad`, hooks and place in the graph."""
+    same = slot_of(meta).same_as
+    return meta if same is None else same
 
 
 def concrete_of(meta: Any) -> Any:

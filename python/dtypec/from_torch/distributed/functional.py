@@ -10,8 +10,9 @@ import torch
 
 from ... import language
 from ...patches import Patches
+from ..autograd import nodes
 from ..handlers import HANDLERS
-from ..values import concrete_of, is_small, is_traced, slot_of
+from ..values import concrete_of, is_small, is_traced
 from .collectives import Collectives
 from .process_group import reduction_name
 from .world import World
@@ -86,7 +87,7 @@ def _empty(group: Collectives, like: Any, rows: int) -> Any:
     dtype = language.op("dtype_of", tracer.term(source))
     zeros = tracer.define("result", meta, language.call("full", dtype, tuple(meta.shape), 0))
     tracer.bind(meta, zeros, torch.zeros_like(meta, device="cpu") if is_small(meta) else None)
-    slot_of(meta).requires_grad = slot_of(source).requires_grad
+    nodes.connect(tracer, [source], [meta])
     return meta
 
 
@@ -95,7 +96,7 @@ def _clone(group: Collectives, tensor: Any) -> Any:
     source = tracer.fake(tensor)
     meta, concrete = source.new_empty(source.shape), concrete_of(source)
     tracer.bind(meta, tracer.term(source), None if concrete is None else concrete.clone())
-    slot_of(meta).requires_grad = slot_of(source).requires_grad
+    nodes.connect(tracer, [source], [meta])
     return meta
 
 

@@ -17,8 +17,9 @@ from ... import language
 from ...control import Branch, Loop
 from ...language import Expression, Term
 from ...patches import Patches
+from ..autograd import nodes
 from ..guards import truth
-from ..values import concrete_of, slot_of
+from ..values import Memory, concrete_of, slot_of
 from .registry import handles
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ def _merged(tracer: Tracer, term: Term, *tensors: Any) -> Any:
         meta = torch.empty_like(first)
         is_invented = any(slot_of(x).memory.is_invented for x in (pred, taken))
         tracer.bind(meta, term, None if concrete is None else concrete.clone(), is_invented)
-        slot_of(meta).requires_grad = slot_of(first).requires_grad or slot_of(second).requires_grad
+        nodes.connect(tracer, [first, second], [meta])
     return meta
 
 
@@ -162,7 +163,7 @@ def _carried(tracer: Tracer, term: Term, *sources: Any) -> Any:
         fakes = [tracer.fake(x) for x in sources]
         meta = torch.empty_like(fakes[0])
         tracer.bind(meta, term)
-        slot_of(meta).requires_grad = any(slot_of(x).requires_grad for x in fakes)
+        nodes.connect(tracer, fakes, [meta])
     return meta
 
 
@@ -184,12 +185,24 @@ def _flatten(value: Any, root: str) -> tuple[list[str], list[Any], Any]:
 @contextmanager
 def _writes_distrusted(tracer: Tracer, name: str) -> Iterator[None]:
     """A write to a tensor from outside is checked, but an export that has one cannot run."""
-    writes = {memory: memory.writes for memory in tracer._memories.values()}
-    yield
+    outer, first = tracer.on_write, len(tracer.trace.statements)
+    written: dict[Memory, Term] = {}  # with the value that each had before
+
+    def note(memory: Memory) -> None:
+        written.setdefault(memory, memory.term)
+        if outer:
+            outer(memory)
+
+    tracer.on_write = note
+    try:
+        yield
+    finally:
+        tracer.on_write = outer
+    inside = {statement.target for statement in tracer.trace.statements[first:]}
     # The caller's own tensors are from outside too, even if they were first used inside.
-    adopted = {slot_of(meta).memory: 0 for _, meta in tracer.fakes.values()}
-    for memory, count in (adopted | writes).items():
-        if memory.writes != count:
+    adopted = {slot_of(meta).memory for _, meta in tracer.fakes.values()}
+    for memory, before in written.items():
+        if before not in inside or memory in adopted:
             old = memory.term
             value = language.opaque(f"a write in {name}", [], old.dtype, old.shape)
             memory.term = tracer.trace.variable("written", old.dtype, old.shape)

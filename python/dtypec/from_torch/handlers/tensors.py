@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from ..nesting import mapped, tensors_in
-from ..values import slot_of
+from ..values import autograd_tensor, slot_of
 from .reading import read_values
 from .registry import HANDLERS, Handler, answer, ask_fake, handles
 
@@ -71,7 +72,18 @@ def convert(mode: Mode, x: Any, *args: Any, copy: bool = False, **kwargs: Any) -
     dtype = next((each for each in dtypes if isinstance(each, torch.dtype)), None)
     if dtype is None:
         return mode.apply("clone", torch.clone, x) if copy else x
-    return mode.apply("to", _copy_as if copy else _cast, x, dtype)
+    source = mode.tracer.fake(x)
+    if copy or source.dtype != dtype or not source.requires_grad:
+        return mode.apply("to", _copy_as if copy else _cast, x, dtype)
+    with torch.enable_grad():
+        alias = mode.apply("to", _alias, x, dtype)
+    slot_of(alias).same_as = autograd_tensor(source)
+    return alias
+
+
+def _alias(x: Any, dtype: Any) -> Any:
+    """A cast that does nothing returns its operand, but here needs a variable of its own."""
+    return torch.ops.aten.alias.default(x)
 
 
 def _cast(x: Any, dtype: Any) -> Any:
@@ -101,7 +113,17 @@ def _type(mode: Mode, x: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> A
     return convert(mode, x, getattr(dtype, "dtype", dtype))
 
 
-@handles("tensor as_tensor asarray")
+@handles("tensor")
+def _copy_data(mode: Mode, data: Any, *args: Any, **kwargs: Any) -> Any:
+    """Unlike `as_tensor`, it leaves the graph."""
+    if not isinstance(data, torch.Tensor):
+        return make_tensor(mode, data, *args, **kwargs)
+    with torch.no_grad():
+        copy = convert(mode, data, *args, kwargs.get("dtype"), copy=True)
+    return copy.requires_grad_(bool(kwargs.get("requires_grad")))
+
+
+@handles("as_tensor asarray")
 def make_tensor(mode: Mode, data: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
     if isinstance(data, torch.Tensor):
         return convert(mode, data, dtype) if dtype else data
@@ -119,7 +141,7 @@ def make_tensor(mode: Mode, data: Any, dtype: Any = None, *args: Any, **kwargs: 
     meta = mode.tracer.fake(made)
     mode.tracer.trace.statements[-1].dtype_of = mode.tracer.dtype_source(dtype)
     slot_of(meta).original = None
-    slot_of(meta).requires_grad = bool(kwargs.get("requires_grad"))
+    meta.requires_grad_(bool(kwargs.get("requires_grad")))
     slot_of(meta).memory.is_invented = bool(parts)
     return meta
 
@@ -133,7 +155,7 @@ def _stacked(mode: Mode, data: Any, dtype: Any) -> Any:
 
 @handles("new_tensor")
 def _new_tensor(mode: Mode, x: Any, data: Any, dtype: Any = None, **kwargs: Any) -> Any:
-    return make_tensor(mode, data, dtype or _dtype(mode, x), **kwargs)
+    return _copy_data(mode, data, dtype or _dtype(mode, x), **kwargs)
 
 
 @handles("new")
@@ -146,7 +168,7 @@ def _new(mode: Mode, x: Any, *args: Any, **kwargs: Any) -> Any:
 
 @handles("__deepcopy__")
 def _deepcopy(mode: Mode, x: Any, memo: Any) -> Any:
-    return mode.apply("clone", torch.clone, x)
+    return _copy_data(mode, x, requires_grad=mode.tracer.fake(x).requires_grad)
 
 
 def _attribute(name: str) -> Handler:
@@ -159,13 +181,17 @@ for _name in "T mT H mH real imag".split():
 
 @handles("data.__get__")
 def _data(mode: Mode, x: Any) -> Any:
-    return mode.apply("detach", torch.detach, x)
+    return mode.apply("detach", _without_history, x)
+
+
+def _without_history(x: Any) -> Any:
+    """Unlike `detach`, it has a version counter of its own."""
+    return x.data
 
 
 @handles("data.__set__")
 def set_data(mode: Mode, x: Any, value: Any) -> None:
-    tracer = mode.tracer
-    old, new = tracer.fake(x), _data(mode, value)
-    slot_of(new).original = x
-    slot_of(new).requires_grad, slot_of(new).grad = slot_of(old).requires_grad, slot_of(old).grad
-    tracer.fakes[id(x)] = x, new
+    """The fake stays the same tensor to autograd, with its hooks and its `.grad`."""
+    old, new = mode.tracer.fake(x), _data(mode, value)
+    old.data = new
+    old._dtypec = replace(slot_of(new), original=slot_of(old).original)

@@ -1,0 +1,135 @@
+"""The nodes that join a traced op's results to autograd's graph.
+
+PyTorch's own node would not do: autocast does not reach meta tensors, so its formula would work in
+other dtypes than a GPU's, and meta kernels are slow and refuse nothing. A light node has no
+formula. Each gradient has the dtype and shape of its operand, which the engine ensures in any case.
+The few ops whose backward kernels are stricter than their forward ones have a statement that checks
+that, which the node adds to the trace if the engine reaches it.
+
+A gradient gets no variable until the traced code reads it. Till then its storage holds a Gradient.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ...source import Stack
+from ...trace import Statement
+from .. import autocast
+from ..execution import Invocation, Outcome, is_differentiable
+from ..values import Gradient, slot_of
+
+if TYPE_CHECKING:
+    from ..tracer import Tracer
+
+# What `Function.apply` calls once it has dealt with functorch. functions.py patches the former.
+NATIVE_APPLY = vars(torch._C._FunctionBase)["apply"]
+
+
+@dataclass(slots=True)
+class Step:
+    """One op of the forward pass."""
+
+    tracer: Tracer
+    stack: Stack
+    results: Sequence[Any]  # only until the node has them, since they lead to it
+    is_in_place: bool = False
+    saved: Sequence[Any] = ()  # what saved-tensor hooks are shown
+    check: Statement | None = None
+
+
+def connect(tracer: Tracer, operands: Sequence[Any], results: Sequence[Any]) -> None:
+    """Makes fresh fakes depend on others, for a handler that has made them by hand."""
+    results = [meta for meta in results if is_differentiable(meta)]
+    if results and torch.is_grad_enabled():
+        _attach(Step(tracer, tracer.stack(), results), operands)
+
+
+def connect_op(tracer: Tracer, invocation: Invocation, outcome: Outcome) -> None:
+    every, operands = outcome.tensors(invocation), invocation.operands
+    results = [every[index] for index in outcome.differentiable if is_differentiable(every[index])]
+    if not results:
+        return
+    step = Step(tracer, tracer.stack(), results, invocation.target is not None)
+    if outcome.saved and _has_saved_tensor_hooks():
+        # Autocast saves its own copies of the operands, whose dtype is usually the result's.
+        is_cast = bool(autocast.current())
+        step.saved = [results[0] if is_cast or i < 0 else operands[i] for i in outcome.saved]
+    _attach(step, operands)
+
+
+def _attach(step: Step, operands: Sequence[Any]) -> None:
+    inputs = [meta for meta in operands if meta.requires_grad]
+    if not inputs:
+        return
+    if step.is_in_place:
+        target = step.results[0]
+        # Autograd's own rules on writes are no concern of a dtype check, and they would be applied
+        # too widely: `leaf.cuda()` is a copy on a GPU, but the leaf itself here.
+        base = target._base if target._is_view() else target
+        with contextlib.suppress(RuntimeError):
+            if not (base.requires_grad and base.is_leaf):
+                _apply(step, target, *(meta for meta in inputs if meta is not target))
+    elif step.saved:
+        with step.tracer.mode:  # the hooks are traced code
+            _apply(step, *inputs)
+    else:
+        _apply(step, *inputs)
+
+
+def _has_saved_tensor_hooks() -> bool:
+    return torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
+
+
+def new_gradient(gradient: Gradient, dtype: Any, shape: Sequence[int]) -> Any:
+    meta = torch.empty(shape, dtype=dtype, device="meta")
+    meta.untyped_storage()._dtypec = gradient
+    return meta
+
+
+class Traced(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, step: Step, *inputs: Any) -> Any:
+        results, step.results = tuple(step.results), ()
+        ctx.step = step
+        with torch._C.DisableTorchFunction():
+            ctx.types = [(_term(meta), meta.dtype, meta.shape) for meta in inputs]
+        ctx.inputs = inputs[step.is_in_place :]
+        ctx.materialize_grads = False
+        if step.is_in_place:
+            ctx.dirty_tensors = results
+        ctx.has_saved, ctx.to_save, step.saved = bool(step.saved), tuple(step.saved), ()
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, *incoming: Any) -> Any:
+        step: Step = ctx.step
+        given = [each for each in incoming if each is not None]
+        if not given:
+            return (None,) * (1 + len(ctx.types))
+        if ctx.has_saved:
+            _ = ctx.saved_tensors  # a checkpoint recomputes now
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            if step.check:
+                step.tracer.trace.add(replace(step.check))
+            gradients = [
+                new_gradient(Gradient(step.tracer, term, step.stack), dtype, shape)
+                for term, dtype, shape in ctx.types
+            ]
+            if torch.is_grad_enabled():  # create_graph
+                _attach(Step(step.tracer, step.stack, gradients), [*given, *ctx.inputs])
+        return None, *gradients
+
+
+def _term(meta: Any) -> Any:
+    """None for a gradient that nothing has read."""
+    return slot_of(meta).term if "_dtypec" in vars(meta) else None
+
+
+_apply = NATIVE_APPLY.__get__(None, Traced)
+Traced._backward_cls.apply = Traced.backward  # type: ignore[attr-defined]
