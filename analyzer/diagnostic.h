@@ -85,6 +85,12 @@ typedef struct {
     bool is_python, in_library;
     const char *function, *scope;
     ARRAY(Occurrence) occurrences;
+
+    /* For an op inside a library. The checker sets `own_call`, the innermost call that is the
+     * user's. To be rendered, that becomes `span`, and the op's place becomes `library_location`.
+     */
+    const Note *own_call;
+    Location library_location;
 } Diagnostic;
 
 typedef ARRAY(Diagnostic) Diagnostics;

@@ -42,6 +42,14 @@ const char *path_absolute(Arena *arena, const char *path) {
     return whole;
 }
 
+const char *path_resolve_folder(Arena *arena, const char *path) {
+    const char *absolute = path_absolute(arena, path);
+    char folder[PATH_MAX];
+    if (!realpath(path_parent(arena, absolute), folder))
+        return absolute;
+    return path_join(arena, folder, strrchr(absolute, '/') + 1);
+}
+
 const char *path_beneath(const char *folder, const char *absolute) {
     size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
     bool beneath = strncmp(absolute, folder, length) == 0 && absolute[length] == '/';

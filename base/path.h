@@ -13,6 +13,9 @@ const char *path_join(Arena *arena, const char *folder, const char *path);
  * followed only where ".." comes after it. */
 const char *path_absolute(Arena *arena, const char *path);
 
+/* Absolute, with the links in its folder followed, if that folder exists. */
+const char *path_resolve_folder(Arena *arena, const char *path);
+
 /* The folder that holds an absolute path. That of "/" is "/". */
 const char *path_parent(Arena *arena, const char *absolute);
 

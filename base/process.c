@@ -5,6 +5,7 @@
 #include "base/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -33,7 +34,7 @@ enum { SOCKET_DESCRIPTOR = 3, INPUT_DESCRIPTOR, FIRST_SPARE_DESCRIPTOR };
 /* A shell's statuses for a program that it could not start. */
 enum { NOT_EXECUTABLE = 126, NOT_FOUND = 127 };
 
-enum { LONGEST_OUTPUT = 1 << 16 };
+enum { LONGEST_OUTPUT = 1 << 16, LONGEST_TAIL = 1 << 12 };
 
 enum { OUR_END, THEIR_END, INPUT, OUTPUT, DESCRIPTORS };
 
@@ -43,6 +44,7 @@ struct Process {
     pid_t supervisor;
     int descriptors[DESCRIPTORS];
     Cleanup cleanup;
+    bool shows_output;
 };
 
 /* Async-signal-safe. Closing the socket would not do, since a fork in the host may have copied it.
@@ -80,7 +82,7 @@ Status process_new(Arena *arena, Process **made, Error *error) {
         cleanup_add(&process->cleanup);
     cleanup_unlock();
     if (failure)
-        return FAIL(error, DTYPEC_IO_ERROR, "cannot make a folder in %s to compile in: %s", parent,
+        return FAIL(error, DTYPEC_IO_ERROR, "cannot make a folder in %s to work in: %s", parent,
                     strerror(failure));
     arena_defer(arena, release, process);
     return DTYPEC_OK;
@@ -90,14 +92,19 @@ const char *process_folder(const Process *process) {
     return process->folder;
 }
 
+void process_show_output(Process *process) {
+    process->shows_output = true;
+}
+
 /* ---- Starting. Each of these returns an errno value --------------------------------------- */
 
 /* They are kept clear of the numbers that they will have in the supervisor, which may be free here.
  */
-static int open_descriptors(int *descriptors, Bytes input) {
+static int open_descriptors(int *descriptors, Bytes input, bool shows_output) {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, &descriptors[OUR_END]) ||
         (descriptors[INPUT] = memfd_create("dtypec-input", MFD_CLOEXEC)) < 0 ||
-        (descriptors[OUTPUT] = memfd_create("dtypec-output", MFD_CLOEXEC)) < 0)
+        (descriptors[OUTPUT] = shows_output ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)
+                                            : memfd_create("dtypec-output", MFD_CLOEXEC)) < 0)
         return errno;
     int failure = 0;
     for (int i = 0; !failure && i < DESCRIPTORS; i++)
@@ -146,7 +153,7 @@ static int spawn(Process *process, const posix_spawn_file_actions_t *actions,
 
 static int start(Process *process, const Strings *words, Bytes input) {
     posix_spawn_file_actions_t actions;
-    int failure = open_descriptors(process->descriptors, input);
+    int failure = open_descriptors(process->descriptors, input, process->shows_output);
     if (failure || (failure = posix_spawn_file_actions_init(&actions)))
         return failure;
     if (!(failure = give_descriptors(&actions, process->descriptors)))
@@ -180,16 +187,24 @@ static int await_status(const Process *process) {
     return length > 0 ? (int)strtol(report, NULL, 10) : PROCESS_SIGNALLED + SIGKILL;
 }
 
+static bool read_output(int descriptor, char *output, char *tail) {
+    off_t length = lseek(descriptor, 0, SEEK_END);
+    off_t tail_begin = length > LONGEST_TAIL ? length - LONGEST_TAIL : 0;
+    return length >= 0 && pread(descriptor, output, LONGEST_OUTPUT, 0) >= 0 &&
+           pread(descriptor, tail, LONGEST_TAIL, tail_begin) >= 0;
+}
+
 Status process_run(Process *process, const char *const *words, Bytes input, ProcessResult *result,
                    Error *error) {
     Strings all = supervised(process, words);
     char *output = arena_allocate(process->arena, LONGEST_OUTPUT + 1, 1);
+    char *tail = arena_allocate(process->arena, LONGEST_TAIL + 1, 1);
     int failure = start(process, &all, input);
     if (failure)
         return FAIL(error, DTYPEC_UNAVAILABLE, "cannot start " SHELL " to run %s: %s", words[0],
                     strerror(failure));
-    *result = (ProcessResult){await_status(process), output};
-    if (pread(process->descriptors[OUTPUT], output, LONGEST_OUTPUT, 0) < 0)
+    *result = (ProcessResult){await_status(process), output, tail};
+    if (!process->shows_output && !read_output(process->descriptors[OUTPUT], output, tail))
         return FAIL(error, DTYPEC_IO_ERROR, "cannot read what %s wrote: %s", words[0],
                     strerror(errno));
     if (result->status == NOT_EXECUTABLE || result->status == NOT_FOUND)

@@ -9,6 +9,7 @@
 #include "base/suggest.h"
 #include "cli/options.h"
 #include "cli/progress.h"
+#include "driver/script.h"
 #include "formats/foreign_file.h"
 
 #define MISUSE(error, ...) FAIL(error, DTYPEC_BAD_INPUT, __VA_ARGS__)
@@ -19,6 +20,7 @@ typedef struct {
     int count, next;
     Arguments *arguments;
     bool *given; /* for each row of the table */
+    int scripts; /* how many of the files so far are Python's */
 } Parser;
 
 bool parse_number(const char *text, uint64_t *number) {
@@ -108,6 +110,10 @@ static bool names(const char *word, const Option *option, const char **value) {
            (option->alias && matches_spelling(word, option, option->alias, value));
 }
 
+static int count_scripts(const Parser *parser) {
+    return parser->scripts + parser->arguments->modules.count;
+}
+
 static Status unknown_option(const Parser *parser, const char *word, Error *error) {
     const Command *command = parser->arguments->command;
     Suggestion suggestion = {arena_string(parser->arena, word, strcspn(word, "="))};
@@ -115,8 +121,11 @@ static Status unknown_option(const Parser *parser, const char *word, Error *erro
         if (options[i].commands & command->bit)
             suggestion_consider(&suggestion, options[i].name);
     const char *see_help = arena_format(parser->arena, "; see dtypec %s --help", command->name);
-    return MISUSE(error, "%s has no option %s%s", command->name, suggestion.typed,
-                  suggestion_phrase(parser->arena, &suggestion, see_help));
+    const char *advice = suggestion_phrase(parser->arena, &suggestion, see_help);
+    if (command->bit == FOR_CHECK && count_scripts(parser))
+        return MISUSE(error, "check has no option %s%s (a script's own arguments go after --)",
+                      suggestion.typed, advice);
+    return MISUSE(error, "%s has no option %s%s", command->name, suggestion.typed, advice);
 }
 
 static Status parse_option(Parser *parser, const char *word, Error *error) {
@@ -159,7 +168,7 @@ static Status parse_command(Parser *parser, Error *error) {
         }
         suggestion_consider(&suggestion, commands[i].name);
     }
-    const char *advice = path_has_extension(word, ".c")
+    const char *advice = path_has_extension(word, ".c") || path_has_extension(word, ".py")
                              ? arena_format(parser->arena, "; try dtypec check %s", word)
                              : "; see dtypec --help";
     return MISUSE(error, "there is no command %s%s", word,
@@ -180,6 +189,31 @@ static Status check_files(const Arguments *arguments, Error *error) {
             !(command->bit & (FOR_EMIT | FOR_RUN | FOR_BENCH)))
             return MISUSE(error, "%s takes C source, but %s is a built graph", command->name,
                           arguments->files.items[i]);
+    return DTYPEC_OK;
+}
+
+/* An option for the one kind of file is refused if only the other kind is named. */
+static Status check_scripts(const Parser *parser, Error *error) {
+    const Arguments *arguments = parser->arguments;
+    int scripts = count_scripts(parser), folders = 0;
+    if (scripts && arguments->command->bit != FOR_CHECK)
+        return MISUSE(error,
+                      "%s is Python source, not C source; dtypec check takes a script, and "
+                      "dtypec.export(function, arguments, \"model.c\") writes a model file for %s",
+                      arguments->files.items[0], arguments->command->name);
+    if (scripts > 1 && arguments->script_arguments.count)
+        return MISUSE(error, "the arguments after -- are for one script, but %d were named",
+                      scripts);
+    for (int i = 0; i < arguments->files.count; i++)
+        folders += file_is_folder(arguments->files.items[i]);
+    for (int i = 0; !folders && i < option_count; i++) {
+        if (parser->given[i] && options[i].only_for == ONLY_SCRIPTS && !scripts)
+            return MISUSE(error, "%s is for Python scripts, and none was named", options[i].name);
+        if (parser->given[i] && options[i].only_for == ONLY_MODELS &&
+            parser->scripts == arguments->files.count)
+            return MISUSE(error, "%s is for model files; a script's own arguments go after --",
+                          options[i].name);
+    }
     return DTYPEC_OK;
 }
 
@@ -205,6 +239,10 @@ static Status check_combinations(Arena *arena, const Arguments *arguments, Error
     }
     if (arguments->project && arguments->no_project)
         return MISUSE(error, "--project and --no-project exclude each other");
+    if (!!arguments->baseline + !!arguments->write_baseline + arguments->no_baseline > 1)
+        return MISUSE(error, "--baseline, --write-baseline and --no-baseline exclude each other");
+    if (arguments->write_baseline && arguments->graph)
+        return MISUSE(error, "--write-baseline needs every graph, and so excludes --graph");
     if (arguments->depfile && !arguments->output)
         return MISUSE(error, "--depfile needs --stamp FILE, the target of its rule");
     if (arguments->unfold && arguments->format != FORMAT_DOT)
@@ -234,11 +272,12 @@ static Status check_arguments(const Parser *parser, Error *error) {
                           arguments->files.items[max], command->name);
         return DTYPEC_OK;
     }
-    if (!arguments->files.items)
+    if (!arguments->files.items && !arguments->modules.count)
         return MISUSE(error, "no model file was given; usage: dtypec %s %s", command->name,
                       command->operands);
-    const char *file = arguments->files.items[0];
+    const char *file = arguments->files.items ? arguments->files.items[0] : "";
     TRY(check_files(arguments, error));
+    TRY(check_scripts(parser, error));
     TRY(check_options(parser, file, error));
     TRY(check_combinations(parser->arena, arguments, error));
     DriverOptions driver = arguments_for_driver(arguments);
@@ -257,12 +296,18 @@ Status arguments_parse(Arena *arena, const char *const *words, int count, Argume
         if (parser.next == count)
             return check_arguments(&parser, error);
         const char *word = words[parser.next++];
-        if (options_ended || word[0] != '-')
+        if (arguments->has_script_arguments) {
+            PUSH(arena, &arguments->script_arguments, word);
+        } else if (strcmp(word, "--") == 0 && count_scripts(&parser)) {
+            arguments->has_script_arguments = true;
+        } else if (options_ended || word[0] != '-') {
             PUSH(arena, &arguments->files, word);
-        else if (strcmp(word, "--") == 0)
+            parser.scripts += is_script_path(arena, word);
+        } else if (strcmp(word, "--") == 0) {
             options_ended = true;
-        else
+        } else {
             TRY(parse_option(&parser, word, error));
+        }
     }
     return DTYPEC_OK;
 }
@@ -285,6 +330,13 @@ DriverOptions arguments_for_driver(const Arguments *arguments) {
                       .warnings_are_errors = arguments->warnings_are_errors,
                       .silenced_codes = arguments->silenced_codes},
         .graph = arguments->graph,
+        .baseline = arguments->write_baseline ? arguments->write_baseline : arguments->baseline,
+        .no_baseline = arguments->no_baseline,
+        .write_baseline = arguments->write_baseline != NULL,
+        .python = arguments->python,
+        .gpu = arguments->gpu,
+        .steps = (int)arguments->steps,
+        .show_output = arguments->verbose,
         .keep_graphs = arguments->command->takes == TAKES_MODEL,
         .keep_located_types = arguments->format == FORMAT_DOT,
         .jobs = (int)arguments->jobs,

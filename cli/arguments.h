@@ -28,6 +28,14 @@ typedef struct {
 
     bool warnings_are_errors;
     Strings silenced_codes;
+    const char *baseline, *write_baseline;
+    bool no_baseline;
+
+    Strings modules;
+    const char *python, *gpu;
+    uint64_t steps;
+    bool has_script_arguments; /* "--" came after a script's name */
+    Strings script_arguments;
 
     int format, target, device, arch;
     bool fix, unfold;

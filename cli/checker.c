@@ -16,6 +16,7 @@ Status checker_begin(Checker *checker, Invocation *invocation, Error *error) {
     *checker = (Checker){
         .invocation = invocation,
         .driver = arguments_for_driver(arguments),
+        .sources = {arena},
         .seen = {arena},
         .settings_used = NEW_ARRAY(arena, bool, arguments->settings.count),
     };
@@ -32,14 +33,21 @@ static bool is_new(Checker *checker, const char *key) {
     return true;
 }
 
-/* Only diagnostics outside any graph can repeat. Two graphs' diagnostics at one place are both
- * kept, because their notes differ. */
+/* Only diagnostics outside any graph can repeat: C errors in a shared header, and Python's in code
+ * that two scripts share. Two graphs' diagnostics at one place are both kept, because their notes
+ * differ. */
 static bool is_repeat(Checker *checker, const Diagnostic *diagnostic) {
     Arena *arena = checker->invocation->arena;
     const Span *span = &diagnostic->span;
-    return !diagnostic->graph && span->path &&
-           !is_new(checker, arena_format(arena, "%d %s %s", span->begin,
-                                         path_absolute(arena, span->path), diagnostic->message));
+    if (diagnostic->graph || !span->path)
+        return false;
+    Text key = {arena};
+    text_format(&key, "%d %s %s", span->begin, path_absolute(arena, span->path),
+                diagnostic->message);
+    for (int i = 0; diagnostic->is_python && i < diagnostic->notes.count; i++)
+        if (diagnostic->notes.items[i].kind != NOTE_CALL)
+            report_text_location(&key, diagnostic->notes.items[i].span.location);
+    return !is_new(checker, key.bytes);
 }
 
 static void note_used_settings(Checker *checker, const Analysis *analysis) {
@@ -53,6 +61,12 @@ static void note_used_settings(Checker *checker, const Analysis *analysis) {
     }
 }
 
+void checker_add_file(Checker *checker, const char *path) {
+    path = path_absolute(checker->invocation->arena, path);
+    if (is_new(checker, path))
+        PUSH(checker->invocation->arena, &checker->files, path);
+}
+
 void checker_add(Checker *checker, const Analysis *analysis) {
     Invocation *invocation = checker->invocation;
     for (int i = 0; i < analysis->diagnostics.count; i++) {
@@ -62,11 +76,8 @@ void checker_add(Checker *checker, const Analysis *analysis) {
         PUSH(invocation->arena, &checker->diagnostics, *diagnostic);
         invocation->model_errors += diagnostic->severity == SEVERITY_ERROR;
     }
-    for (int i = 0; i < analysis->files.count; i++) {
-        const char *path = path_absolute(invocation->arena, analysis->files.items[i]);
-        if (is_new(checker, path))
-            PUSH(invocation->arena, &checker->files, path);
-    }
+    for (int i = 0; i < analysis->files.count; i++)
+        checker_add_file(checker, analysis->files.items[i]);
     if (analysis->variants.count)
         note_used_settings(checker, analysis);
 }
@@ -95,7 +106,7 @@ Status checker_finish(Checker *checker, Error *error) {
     const Arguments *arguments = &invocation->arguments;
     if (arguments->format == FORMAT_TEXT || arguments->format == FORMAT_DOT) {
         Text text = {invocation->arena};
-        report_text(&text, &checker->diagnostics, console_palette(), &(Map){invocation->arena});
+        report_text(&text, &checker->diagnostics, console_palette(), &checker->sources);
         job_report(invocation->job, &text);
     }
     for (int i = 0; i < checker->files.count; i++)

@@ -13,6 +13,7 @@ typedef struct {
     Setup setup;             /* of the model file, for a command that takes one */
     Diagnostics diagnostics; /* without duplicates from shared headers */
     Strings files;           /* all that were read */
+    Map sources;             /* as for source_find */
     Map seen;
     bool *settings_used; /* for each --set */
     bool met_a_graph;
@@ -23,6 +24,9 @@ Status checker_begin(Checker *checker, Invocation *invocation, Error *error);
 
 /* Errors in the model are not a failure yet: they are counted, and kept with the warnings. */
 void checker_add(Checker *checker, const Analysis *analysis);
+
+/* Notes a file that was read, and is therefore not to be overwritten. */
+void checker_add_file(Checker *checker, const char *path);
 
 /* Checks the one model file, and adds the result. */
 Status checker_analyze(Checker *checker, Analysis *analysis, Error *error);

@@ -7,11 +7,15 @@ const Command commands[] = {
         .run = command_check,
         .takes = TAKES_MODELS,
         .operands = "FILE|DIR...",
-        .summary = "Find the dtype and shape errors in model files",
+        .summary = "Find the dtype errors in model files and Python scripts",
         .details = "Every graph is checked in every configuration, against each checkpoint.\n"
-                   "A folder is searched for model files. Text goes to standard error, and the\n"
-                   "other formats to standard output.",
-        .example = "dtypec check model.c --weights model.safetensors",
+                   "A Python script is run, on a pretended GPU and without changing any file.\n"
+                   "The words after -- are its own arguments. A folder stands for its model\n"
+                   "files, and for the scripts that dtypec.json lists. Text goes to standard\n"
+                   "error, and the other formats to standard output.",
+        .example = "dtypec check model.c --weights model.safetensors\n"
+                   "  dtypec check train.py -- --config big.yaml --bf16\n"
+                   "  dtypec check --world-size 8 -m package.train",
     },
     {
         .name = "types",
@@ -87,7 +91,7 @@ const Command commands[] = {
         .details = "An editor starts it, and speaks the Language Server Protocol on its standard\n"
                    "input and output. Flags and weights come from dtypec.json. docs/editors.md\n"
                    "has the settings for Neovim, VS Code, Helix and Emacs.",
-        .example = "dtypec lsp    # the command to give the editor, for C files",
+        .example = "dtypec lsp    # the command to give the editor, for C and Python",
     },
     {
         .name = "explain",

@@ -27,6 +27,7 @@ typedef struct {
     const char *alias;
     unsigned required_by;
     unsigned needs_source; /* the commands in which it means nothing for a .dtg file */
+    enum { ANY_OPERAND, ONLY_MODELS, ONLY_SCRIPTS } only_for; /* in check */
     uint64_t min, max;
     const int *meanings; /* the values of the words, if not their indices */
 } Option;

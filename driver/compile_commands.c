@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "driver/json_file.h"
+#include "report/json_file.h"
 
 enum { LARGEST_DATABASE = 1 << 30 };
 

@@ -14,6 +14,15 @@ typedef struct {
     Project overrides; /* these take precedence over the project file */
     const char *graph; /* the only DT_GRAPH to check, or NULL */
 
+    const char *baseline; /* to use instead of the project's, or NULL */
+    bool no_baseline, write_baseline;
+
+    /* For Python scripts. The first three may be NULL or 0. */
+    const char *python; /* an interpreter, or a virtual environment */
+    const char *gpu;
+    int steps;
+    bool show_output; /* on standard error, as it comes */
+
     bool keep_graphs; /* to print or run them. Only the first checkpoint is then used */
     bool keep_located_types;
     int jobs; /* cores to use, or 0 for all */

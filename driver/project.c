@@ -34,13 +34,21 @@ Status project_check_options(Arena *arena, const Project *project, const char *m
     return add_compiler_flags(arena, project, check, error);
 }
 
-bool project_admit(const Project *project, Diagnostic *diagnostic) {
+static bool admit(const Project *project, Diagnostic *diagnostic) {
     if (diagnostic->severity == SEVERITY_ERROR)
         return true;
-    if (project->warnings_are_errors)
+    if (project->warnings_are_errors && !diagnostic->in_library)
         diagnostic->severity = SEVERITY_ERROR;
     for (int i = 0; i < project->silenced_codes.count; i++)
         if (strcmp(project->silenced_codes.items[i], diagnostic->code) == 0)
             return false;
     return true;
+}
+
+void project_admit(const Project *project, Diagnostics *diagnostics) {
+    int kept = 0;
+    for (int i = 0; i < diagnostics->count; i++)
+        if (admit(project, &diagnostics->items[i]))
+            diagnostics->items[kept++] = diagnostics->items[i];
+    diagnostics->count = kept;
 }

@@ -7,10 +7,19 @@
 
 #define PROJECT_FILE_NAME "dtypec.json"
 
-enum { LARGEST_WORLD_SIZE = 1 << 20 };
+enum { LARGEST_WORLD_SIZE = 1 << 20, MOST_STEPS = 1 << 30 };
 
-/* The project file's settings for one model file. All zeros is the default. Paths are relative to
- * the working directory. */
+/* A Python script, and how to run it. What is NULL or 0 has its default. */
+typedef struct {
+    const char *file, *module; /* one of them is set */
+    Strings arguments;
+    const char *folder; /* to run it in, or NULL for the working directory */
+    const char *gpu;
+    int world_size, steps;
+} Script;
+
+/* The project file's settings for one model file or script. All zeros is the default. Paths are
+ * relative to the working directory. */
 typedef struct {
     const char *path; /* of the project file */
     bool excluded;    /* a search of a folder skips the model */
@@ -24,6 +33,9 @@ typedef struct {
 
     bool warnings_are_errors;
     Strings silenced_codes;
+    const char *baseline;
+
+    ARRAY(Script) scripts; /* all that it lists, whichever file it is read for */
 } Project;
 
 /* Reads the nearest project file in the model's folder or above it. Having none is no failure,
@@ -38,7 +50,8 @@ Status project_read(Arena *arena, const char *path, const char *model, Project *
 Status project_check_options(Arena *arena, const Project *project, const char *model,
                              CheckOptions *check, Error *error);
 
-/* Makes a warning an error if the project says so. False if it is silenced, which no error is. */
-bool project_admit(const Project *project, Diagnostic *diagnostic);
+/* Drops the warnings that the project silences, and makes errors of the rest if it says so. A
+ * library's warning stays one. */
+void project_admit(const Project *project, Diagnostics *diagnostics);
 
 #endif

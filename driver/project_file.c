@@ -8,8 +8,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/suggest.h"
-#include "driver/json_file.h"
 #include "driver/project.h"
+#include "report/json_file.h"
 
 enum { FORMAT_VERSION = 1, LARGEST_PROJECT_FILE = 1 << 20 };
 
@@ -19,6 +19,7 @@ typedef struct {
     const char *model;  /* relative to that, or NULL if it lies elsewhere */
     const char *key;    /* whose value is being read */
     Project *project;
+    Script *script; /* whose entry is being read, or NULL */
 } Reader;
 
 #define REFUSE(reader, error, format, ...) \
@@ -59,6 +60,22 @@ static Status read_strings(const Reader *reader, const json_t *value, Strings *l
     return DTYPEC_OK;
 }
 
+static Status read_path(const Reader *reader, const json_t *value, const char **path,
+                        Error *error) {
+    TRY(read_string(reader, value, path, error));
+    *path = path_join(reader->arena, reader->folder, *path);
+    return DTYPEC_OK;
+}
+
+static Status read_count(const Reader *reader, const json_t *value, int most, int *count,
+                         Error *error) {
+    json_int_t number;
+    if (!read_whole_number(value, &number) || number < 1 || number > most)
+        return REFUSE(reader, error, "must be a whole number from 1 to %d", most);
+    *count = (int)number;
+    return DTYPEC_OK;
+}
+
 static Status read_paths(const Reader *reader, const json_t *value, Strings *paths, Error *error) {
     int first = paths->count;
     TRY(read_strings(reader, value, paths, error));
@@ -94,10 +111,7 @@ static Status read_define(Reader *reader, json_t *value, Error *error) {
 }
 
 static Status read_build_folder(Reader *reader, json_t *value, Error *error) {
-    const char *folder;
-    TRY(read_string(reader, value, &folder, error));
-    reader->project->build_folder = path_join(reader->arena, reader->folder, folder);
-    return DTYPEC_OK;
+    return read_path(reader, value, &reader->project->build_folder, error);
 }
 
 static Status read_set(Reader *reader, json_t *settings, Error *error) {
@@ -131,11 +145,8 @@ static Status read_weights_prefix(Reader *reader, json_t *value, Error *error) {
 }
 
 static Status read_world_size(Reader *reader, json_t *value, Error *error) {
-    json_int_t size;
-    if (!read_whole_number(value, &size) || size < 1 || size > LARGEST_WORLD_SIZE)
-        return REFUSE(reader, error, "must be a whole number from 1 to %d", LARGEST_WORLD_SIZE);
-    reader->project->world_size = (int)size;
-    return DTYPEC_OK;
+    int *size = reader->script ? &reader->script->world_size : &reader->project->world_size;
+    return read_count(reader, value, LARGEST_WORLD_SIZE, size, error);
 }
 
 static Status read_warnings_are_errors(Reader *reader, json_t *value, Error *error) {
@@ -157,7 +168,45 @@ static Status read_exclude(Reader *reader, json_t *value, Error *error) {
     return read_patterns(reader, value, &reader->project->excluded, error);
 }
 
-enum { AT_TOP = 1, IN_OVERRIDE = 2, ANYWHERE = AT_TOP | IN_OVERRIDE };
+static Status read_baseline(Reader *reader, json_t *value, Error *error) {
+    return read_path(reader, value, &reader->project->baseline, error);
+}
+
+static Status read_file(Reader *reader, json_t *value, Error *error) {
+    return read_path(reader, value, &reader->script->file, error);
+}
+
+static Status read_module(Reader *reader, json_t *value, Error *error) {
+    return read_string(reader, value, &reader->script->module, error);
+}
+
+/* One string is refused, since it would not be split into words as its writer expects. */
+static Status read_arguments(Reader *reader, json_t *list, Error *error) {
+    static const char form[] = "a list of strings, such as [\"--batch\", \"8\"]";
+    if (!json_is_array(list))
+        return expected(reader, form, error);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *word = json_string_value(json_array_get(list, i));
+        if (!word)
+            return expected(reader, form, error);
+        PUSH(reader->arena, &reader->script->arguments, word);
+    }
+    return DTYPEC_OK;
+}
+
+static Status read_folder(Reader *reader, json_t *value, Error *error) {
+    return read_path(reader, value, &reader->script->folder, error);
+}
+
+static Status read_gpu(Reader *reader, json_t *value, Error *error) {
+    return read_string(reader, value, &reader->script->gpu, error);
+}
+
+static Status read_steps(Reader *reader, json_t *value, Error *error) {
+    return read_count(reader, value, MOST_STEPS, &reader->script->steps, error);
+}
+
+enum { AT_TOP = 1, IN_OVERRIDE = 2, IN_SCRIPT = 4, ANYWHERE = AT_TOP | IN_OVERRIDE };
 
 static const struct {
     const char *name;
@@ -166,7 +215,9 @@ static const struct {
 } keys[] = {
     {"version", AT_TOP},
     {"overrides", AT_TOP},
+    {"scripts", AT_TOP},
     {"files", IN_OVERRIDE},
+    {"baseline", AT_TOP, read_baseline},
     {"exclude", AT_TOP, read_exclude},
     {"include", ANYWHERE, read_include},
     {"define", ANYWHERE, read_define},
@@ -174,9 +225,15 @@ static const struct {
     {"set", ANYWHERE, read_set},
     {"weights", ANYWHERE, read_weights},
     {"weights-prefix", ANYWHERE, read_weights_prefix},
-    {"world-size", ANYWHERE, read_world_size},
+    {"world-size", ANYWHERE | IN_SCRIPT, read_world_size},
     {"warnings-as-errors", ANYWHERE, read_warnings_are_errors},
     {"silence", ANYWHERE, read_silence},
+    {"file", IN_SCRIPT, read_file},
+    {"module", IN_SCRIPT, read_module},
+    {"args", IN_SCRIPT, read_arguments},
+    {"folder", IN_SCRIPT, read_folder},
+    {"gpu", IN_SCRIPT, read_gpu},
+    {"steps", IN_SCRIPT, read_steps},
 };
 
 static Status read_member(Reader *reader, unsigned place, json_t *value, Error *error) {
@@ -188,7 +245,8 @@ static Status read_member(Reader *reader, unsigned place, json_t *value, Error *
             return keys[i].read ? keys[i].read(reader, value, error) : DTYPEC_OK;
         suggestion_consider(&suggestion, keys[i].name);
     }
-    return REFUSE(reader, error, "is not a key%s%s", place == AT_TOP ? "" : " of an override",
+    const char *of_what = place == IN_SCRIPT ? " of a script" : " of an override";
+    return REFUSE(reader, error, "is not a key%s%s", place == AT_TOP ? "" : of_what,
                   suggestion_phrase(reader->arena, &suggestion, ""));
 }
 
@@ -216,6 +274,31 @@ static Status read_override(Reader reader, json_t *override, Error *error) {
     return read_members(&reader, IN_OVERRIDE, override, error);
 }
 
+#define SCRIPTS_FORM "a list of paths, or of objects that each have either \"file\" or \"module\""
+
+static Status read_script(const Reader *outer, json_t *entry, Error *error) {
+    Script script = {.folder = *outer->folder ? outer->folder : NULL};
+    Reader reader = *outer;
+    reader.script = &script;
+    if (json_is_object(entry))
+        TRY(read_members(&reader, IN_SCRIPT, entry, error));
+    else if (json_string_length(entry))
+        TRY(read_file(&reader, entry, error));
+    if (!script.file == !script.module)
+        return expected(outer, SCRIPTS_FORM, error);
+    PUSH(outer->arena, &outer->project->scripts, script);
+    return DTYPEC_OK;
+}
+
+static Status read_scripts(Reader *reader, const json_t *scripts, Error *error) {
+    reader->key = "scripts";
+    if (scripts && !json_is_array(scripts))
+        return expected(reader, SCRIPTS_FORM, error);
+    for (size_t i = 0; i < json_array_size(scripts); i++)
+        TRY(read_script(reader, json_array_get(scripts, i), error));
+    return DTYPEC_OK;
+}
+
 static Status read_root(Reader *reader, json_t *root, Error *error) {
     const json_t *stated = json_object_get(root, "version");
     json_int_t version;
@@ -229,6 +312,7 @@ static Status read_root(Reader *reader, json_t *root, Error *error) {
         return FAIL(error, DTYPEC_BAD_INPUT, "it must be an object with \"version\": %d",
                     FORMAT_VERSION);
     TRY(read_members(reader, AT_TOP, root, error));
+    TRY(read_scripts(reader, json_object_get(root, "scripts"), error));
 
     json_t *overrides = json_object_get(root, "overrides");
     reader->key = "overrides";

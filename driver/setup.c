@@ -25,8 +25,7 @@ static Strings joined(Arena *arena, Strings first, Strings second) {
     return both;
 }
 
-/* The overrides take precedence: the first -I wins, and the last -D. */
-static void apply_overrides(Arena *arena, const Project *overrides, Project *project) {
+void setup_apply_overrides(Arena *arena, const Project *overrides, Project *project) {
     project->include_folders = joined(arena, overrides->include_folders, project->include_folders);
     project->macros = joined(arena, project->macros, overrides->macros);
     project->silenced_codes = joined(arena, project->silenced_codes, overrides->silenced_codes);
@@ -47,7 +46,7 @@ Status setup_make(Arena *arena, const DriverOptions *options, const char *path, 
                   Setup *setup, Error *error) {
     TRY(setup_find_project(arena, options, path, &setup->project, error));
     TRY(driver_protect(options, setup->project.path, error));
-    apply_overrides(arena, &options->overrides, &setup->project);
+    setup_apply_overrides(arena, &options->overrides, &setup->project);
     if (options->keep_graphs && setup->project.weights.count > 1)
         setup->project.weights.count = 1;
     const char *database = options->overrides.build_folder;
@@ -111,12 +110,7 @@ Status setup_analyze(Arena *arena, const Setup *setup, Analysis *analysis, Error
     TRY(refuse_binary_model(arena, setup->options.path, error));
     TRY(analyze(arena, &setup->options, analysis, error));
     TRY(refuse_what_is_no_source(arena, setup->options.path, analysis, error));
-    Diagnostics *diagnostics = &analysis->diagnostics;
-    int kept = 0;
-    for (int i = 0; i < diagnostics->count; i++)
-        if (project_admit(&setup->project, &diagnostics->items[i]))
-            diagnostics->items[kept++] = diagnostics->items[i];
-    diagnostics->count = kept;
+    project_admit(&setup->project, &analysis->diagnostics);
     add_files(arena, setup, analysis);
     return DTYPEC_OK;
 }

@@ -13,6 +13,9 @@ typedef struct {
 Status setup_find_project(Arena *arena, const DriverOptions *options, const char *path,
                           Project *project, Error *error);
 
+/* The overrides take precedence: the first -I wins, and the last -D. */
+void setup_apply_overrides(Arena *arena, const Project *overrides, Project *project);
+
 /* Opens the checkpoints. If the overrides name a compilation database, a file that the user `named`
  * must be in it. */
 Status setup_make(Arena *arena, const DriverOptions *options, const char *path, bool named,

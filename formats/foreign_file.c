@@ -58,8 +58,10 @@ static const FileKind *const kinds[] = {
         .extensions = {".json"}, .is_text = true},
     ROW{"CSV", .extensions = {".csv", ".tsv"}, .is_text = true},
     ROW{"Markdown", .extensions = {".md"}, .is_text = true},
-    ROW{"Python source", .as_model = use_python, .extensions = {".py"}, .is_text = true},
-    ROW{"a notebook", .as_model = use_python, .extensions = {".ipynb"}, .is_text = true},
+    ROW{"Python source", .as_model = "; only dtypec check takes a script", .extensions = {".py"}, .is_text = true},
+    ROW{"a notebook", .as_model = "; call dtypec.check(function, *arguments) in a cell, or check the "
+                                  "script that `jupyter nbconvert --to script` makes",
+        .extensions = {".ipynb"}, .is_text = true},
 };
 // clang-format on
 

@@ -51,12 +51,7 @@ typedef struct {
 
 static Status analyze_for_project(Check *check, Error *error) {
     TRY(analyze(check->job->arena, &check->options, &check->analysis, error));
-    Diagnostics *diagnostics = &check->analysis.diagnostics;
-    int kept = 0;
-    for (int i = 0; i < diagnostics->count; i++)
-        if (project_admit(&check->project, &diagnostics->items[i]))
-            diagnostics->items[kept++] = diagnostics->items[i];
-    diagnostics->count = kept;
+    project_admit(&check->project, &check->analysis.diagnostics);
     return DTYPEC_OK;
 }
 

@@ -42,6 +42,7 @@ dtypec_finding finding_from_diagnostic(Arena *arena, const Diagnostic *diagnosti
         occurrences[i] =
             (dtypec_occurrence){location_of(&place->span, place->function), place->count};
     }
+    const Note *own = diagnostic->own_call;
     return (dtypec_finding){
         DTYPEC_FINDING,
         .severity = (dtypec_severity)diagnostic->severity,
@@ -64,6 +65,7 @@ dtypec_finding finding_from_diagnostic(Arena *arena, const Diagnostic *diagnosti
         .when_count = (size_t)diagnostic->when.count,
         .unless = export_configurations(arena, &diagnostic->unless),
         .unless_count = (size_t)diagnostic->unless.count,
+        .own_location = own ? location_of(&own->span, own->function) : (dtypec_span){0},
     };
 }
 
@@ -82,6 +84,25 @@ static Configurations import_configurations(Arena *arena, const dtypec_configura
     return imported;
 }
 
+static bool is_the_call(const dtypec_note *note, const dtypec_span *call) {
+    const dtypec_span *at = &note->location;
+    return note->kind == DTYPEC_NOTE_CALL && call->file && at->file && at->line == call->line &&
+           at->column == call->column && strcmp(at->file, call->file) == 0;
+}
+
+/* The op's own place becomes the first note. The labels go, since they are for that line. */
+static void lead_with_own_line(Arena *arena, const dtypec_finding *finding, Map *sources,
+                               Diagnostic *diagnostic) {
+    const char *function = finding->location.function;
+    const char *message = function && *function
+                              ? arena_format(arena, "it happens in a library, in %s", function)
+                              : "it happens in a library";
+    PUSH(arena, &diagnostic->notes, (Note){NOTE_RELATED, diagnostic->span, message});
+    diagnostic->library_location = diagnostic->span.location;
+    diagnostic->span = source_span(sources, &finding->own_location);
+    diagnostic->labels = (Labels){0};
+}
+
 Diagnostic diagnostic_from_entry(Arena *arena, const ReportEntry *entry, Map *sources) {
     const dtypec_finding *finding = &entry->finding;
     Diagnostic diagnostic = {
@@ -97,8 +118,12 @@ Diagnostic diagnostic_from_entry(Arena *arena, const ReportEntry *entry, Map *so
         .in_library = finding->in_library,
         .scope = finding->scope,
     };
+    if (finding->own_location.file)
+        lead_with_own_line(arena, finding, sources, &diagnostic);
     for (size_t i = 0; i < finding->note_count; i++) {
         const dtypec_note *note = &finding->notes[i];
+        if (is_the_call(note, &finding->own_location))
+            continue;
         PUSH(arena, &diagnostic.notes,
              (Note){(NoteKind)note->kind, source_span(sources, &note->location), note->message});
     }

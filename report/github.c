@@ -58,3 +58,13 @@ void report_github(Text *text, const Diagnostics *diagnostics, Map *sources) {
         text_put(text, "\n");
     }
 }
+
+void report_github_failure(Text *text, const char *file, const char *reason) {
+    text_put(text, "::error ");
+    write_place(text, &(Map){text->arena}, &(Span){{file}});
+    text_put(text, "title=dtypec (not-checked)::");
+    Text harmless = {text->arena};
+    escape_string(&harmless, reason);
+    write_encoded(text, text_string(&harmless), "%");
+    text_put(text, "\n");
+}

@@ -86,6 +86,11 @@ static void write_diagnostic(Text *text, const Diagnostic *diagnostic) {
     text_put(text, ", \"graph\": ");
     escape_json(text, diagnostic->graph);
 
+    if (diagnostic->library_location.file) {
+        text_put(text, ",\n  \"library\": {");
+        report_json_location(text, diagnostic->library_location);
+        text_put(text, "}");
+    }
     write_configurations(text, "when", &diagnostic->when);
     write_configurations(text, "unless", &diagnostic->unless);
     write_occurrences(text, diagnostic);
@@ -126,8 +131,8 @@ void report_json(Text *text, const Diagnostics *diagnostics) {
     write_list(text, "library_warnings", &apart);
 }
 
-void report_json_document(Text *text, const Diagnostics *diagnostics) {
+void report_json_document(Text *text, const Diagnostics *diagnostics, const char *more) {
     text_put(text, "{\"version\": 1, ");
     report_json(text, diagnostics);
-    text_put(text, "}\n");
+    text_format(text, "%s}\n", more);
 }

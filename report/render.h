@@ -33,8 +33,9 @@ void report_text_where_it_holds(Text *text, const Diagnostic *diagnostic);
 /* Appends "forward (dtype=bf16), rank 1". */
 void report_text_variant(Text *text, const Variant *variant);
 
-/* A whole document, and its member `"diagnostics": [...]`. */
-void report_json_document(Text *text, const Diagnostics *diagnostics);
+/* A whole document, and its member `"diagnostics": [...]`. `more` is further members, each after a
+ * comma. */
+void report_json_document(Text *text, const Diagnostics *diagnostics, const char *more);
 void report_json(Text *text, const Diagnostics *diagnostics);
 
 void report_json_location(Text *text, Location location); /* the members file, line and column */
@@ -45,5 +46,8 @@ void report_sarif(Text *text, const Diagnostics *diagnostics, const Strings *fai
                   Map *sources);
 
 void report_github(Text *text, const Diagnostics *diagnostics, Map *sources);
+
+/* An annotation that says why a file, which may be NULL, was not checked. */
+void report_github_failure(Text *text, const char *file, const char *reason);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "analyzer/codes.h"
 #include "base/memory.h"
+#include "report/baseline.h"
 #include "report/render.h"
 #include "report/source.h"
 
@@ -35,7 +36,7 @@ static void require_at_most(unsigned value, unsigned last, const char *what) {
         bail(DTYPEC_BAD_INPUT, "%d is no %s", (int)value, what);
 }
 
-static void own_location(Arena *arena, dtypec_span *location) {
+static void copy_strings(Arena *arena, dtypec_span *location) {
     location->file = copy_optional(arena, location->file);
     location->function = copy_optional(arena, location->function);
 }
@@ -59,7 +60,7 @@ static void own_lists(Arena *arena, dtypec_finding *finding) {
     for (size_t i = 0; i < finding->note_count; i++) {
         require_at_most(notes[i].kind, DTYPEC_NOTE_RELATED, "kind of note");
         notes[i].message = copy_required(arena, notes[i].message, "a note's message");
-        own_location(arena, &notes[i].location);
+        copy_strings(arena, &notes[i].location);
     }
     dtypec_fix *fixes = COPY_ARRAY(arena, finding->fixes, finding->fix_count, "fixes");
     for (size_t i = 0; i < finding->fix_count; i++) {
@@ -74,7 +75,7 @@ static void own_lists(Arena *arena, dtypec_finding *finding) {
     for (size_t i = 0; i < finding->occurrence_count; i++) {
         if (occurrences[i].count < 1)
             bail(DTYPEC_BAD_INPUT, "an occurrence has the count %d", occurrences[i].count);
-        own_location(arena, &occurrences[i].location);
+        copy_strings(arena, &occurrences[i].location);
     }
     finding->notes = notes;
     finding->fixes = fixes;
@@ -106,7 +107,8 @@ static ReportEntry *add_copy(dtypec_report *report, const dtypec_finding *given)
     finding->message = copy_required(arena, finding->message, "a finding's message");
     finding->graph = copy_optional(arena, finding->graph);
     finding->scope = copy_optional(arena, finding->scope);
-    own_location(arena, &finding->location);
+    copy_strings(arena, &finding->location);
+    copy_strings(arena, &finding->own_location);
     own_lists(arena, finding);
     PUSH(arena, &report->entries, entry);
     return entry;
@@ -145,6 +147,9 @@ typedef struct {
     const char *string;
     Bytes text;
     dtypec_format format;
+    const char *check;
+    size_t *stale;
+    bool writes;
 } Call;
 
 static Status run(Status (*work)(void *, Error *), Call *call, Error *error) {
@@ -273,23 +278,83 @@ Status dtypec_report_set_source(dtypec_report *report, const char *file, const c
     return run(set_source, &(Call){report, .string = file, .text = {text, length}}, error);
 }
 
+/* In the arena of `sources`, which starts empty. */
+static Diagnostics diagnostics_of(const dtypec_report *report, Map *sources) {
+    Arena *arena = sources->arena;
+    for (int i = 0; i < report->sources.count; i++)
+        source_set(sources, report->sources.items[i].file, report->sources.items[i].text);
+    Diagnostics diagnostics = {0};
+    for (int i = 0; i < report->entries.count; i++)
+        PUSH(arena, &diagnostics, diagnostic_from_entry(arena, report->entries.items[i], sources));
+    return diagnostics;
+}
+
+static size_t count_stale(const Baseline *baseline, const char *name) {
+    BaselineEntries stale = baseline_stale(baseline);
+    size_t count = 0;
+    for (int i = 0; i < stale.count; i++)
+        for (int j = 0; j < stale.items[i]->checked.count; j++)
+            count += strcmp(stale.items[i]->checked.items[j], name) == 0;
+    return count;
+}
+
+static Status use_baseline(void *context, Error *error) {
+    const Call *call = context;
+    dtypec_report *report = call->report;
+    Arena *arena = arena_child(&report->rendering);
+    const char *path = copy_required(arena, call->string, "the baseline's path");
+    const char *check = copy_required(arena, call->check, "the check's name");
+    Baseline *baseline;
+    TRY(baseline_read(arena, path, call->writes, &baseline, error));
+    const char *test = strstr(check, "::") ? strstr(check, "::") : strchr(check, '\0');
+    const char *file = arena_string(arena, check, (size_t)(test - check));
+    const char *name = arena_format(arena, "%s%s", baseline_name_of_file(baseline, file), test);
+
+    Map sources = {arena};
+    Diagnostics diagnostics = diagnostics_of(report, &sources);
+    const bool *accepted = call->writes ? baseline_record(baseline, name, &diagnostics, &sources)
+                                        : baseline_match(baseline, &diagnostics, &sources);
+    if (call->writes)
+        TRY(baseline_write(baseline, error));
+    baseline_finish(baseline, name);
+    if (call->stale)
+        *call->stale = count_stale(baseline, name);
+    int kept = 0;
+    for (int i = 0; i < report->entries.count; i++)
+        if (!accepted[i])
+            report->entries.items[kept++] = report->entries.items[i];
+    report->entries.count = kept;
+    arena_free(arena);
+    return DTYPEC_OK;
+}
+
+Status dtypec_report_apply_baseline(dtypec_report *report, const char *path, const char *check,
+                                    size_t *stale, Error *error) {
+    if (stale)
+        *stale = 0;
+    return run(use_baseline, &(Call){report, .string = path, .check = check, .stale = stale},
+               error);
+}
+
+Status dtypec_report_write_baseline(dtypec_report *report, const char *path, const char *check,
+                                    Error *error) {
+    return run(use_baseline, &(Call){report, .string = path, .check = check, .writes = true},
+               error);
+}
+
 static Status render(void *context, Error *error) {
     Call *call = context;
     dtypec_report *report = call->report;
     Arena *arena = &report->rendering;
     arena_free(arena);
     Map sources = {arena};
-    for (int i = 0; i < report->sources.count; i++)
-        source_set(&sources, report->sources.items[i].file, report->sources.items[i].text);
-    Diagnostics diagnostics = {0};
-    for (int i = 0; i < report->entries.count; i++)
-        PUSH(arena, &diagnostics, diagnostic_from_entry(arena, report->entries.items[i], &sources));
+    Diagnostics diagnostics = diagnostics_of(report, &sources);
 
     Text text = {arena};
     switch (call->format) {
     case DTYPEC_FORMAT_TEXT: report_text(&text, &diagnostics, &palette_plain, &sources); break;
     case DTYPEC_FORMAT_COLOR: report_text(&text, &diagnostics, &palette_colour, &sources); break;
-    case DTYPEC_FORMAT_JSON: report_json_document(&text, &diagnostics); break;
+    case DTYPEC_FORMAT_JSON: report_json_document(&text, &diagnostics, ""); break;
     case DTYPEC_FORMAT_SARIF: report_sarif(&text, &diagnostics, &report->failures, &sources); break;
     case DTYPEC_FORMAT_GITHUB: report_github(&text, &diagnostics, &sources); break;
     default: return FAIL(error, DTYPEC_BAD_INPUT, "%d is no format", (int)call->format);

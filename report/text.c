@@ -110,6 +110,9 @@ static bool same_place(const Span *a, const Span *b) {
 /* A model file has labels that give the operands' dtypes, and origins would bury them. In Python,
  * where an origin is often in another file and labels are rare, only callers go unquoted. */
 static bool is_quoted(const Diagnostic *diagnostic, const Note *note, Location last_quoted) {
+    if (diagnostic->library_location.file && note != diagnostic->notes.items &&
+        same_place(&note->span, &diagnostic->notes.items[0].span))
+        return false; /* the first note has quoted the library's line */
     if (diagnostic->is_python)
         return note->kind != NOTE_CALL && !same_place(&note->span, &diagnostic->span);
     return (note->kind == NOTE_CAUSE || note->kind == NOTE_RELATED) &&
@@ -140,13 +143,18 @@ static int64_t count_occurrences(const Diagnostic *diagnostic) {
     return count;
 }
 
-/* "model.py:12" for each line but the diagnostic's own, once. */
+static Location place_of_op(const Diagnostic *diagnostic) {
+    return diagnostic->library_location.file ? diagnostic->library_location
+                                             : diagnostic->span.location;
+}
+
+/* "model.py:12" for each line but the first op's, once. */
 static Strings list_other_lines(Arena *arena, const Diagnostic *diagnostic) {
     Strings lines = {0};
     Map seen = {arena};
     for (int i = 0; i < diagnostic->occurrences.count; i++) {
         Location location = diagnostic->occurrences.items[i].span.location;
-        if (!location.file || same_line(location, diagnostic->span.location))
+        if (!location.file || same_line(location, place_of_op(diagnostic)))
             continue;
         const char *slash = strrchr(location.file, '/');
         const char *line =
@@ -171,7 +179,10 @@ static void write_occurrences(Text *text, const Diagnostic *diagnostic, const Pa
     }
     if (lines.count > MAX_PLACES)
         text_format(text, " and %d more", lines.count - MAX_PLACES);
-    text_put(text, lines.count ? "\n" : " on this line\n");
+    if (!lines.count)
+        text_put(text,
+                 diagnostic->library_location.file ? " on the library's line" : " on this line");
+    text_put(text, "\n");
 }
 
 void report_text_closing_lines(Text *text, const Diagnostic *diagnostic, const Palette *palette) {

@@ -272,6 +272,11 @@ static void add_to_group(Grouping *grouping, Item *item) {
     count_occurrence(arena, group, (Occurrence){*finding->site->span, finding->site->function, 1});
 }
 
+static bool wants_own_call(const Hints *hints, const Finding *finding) {
+    return !finding->diagnostic.own_call && !finding->diagnostic.in_library &&
+           hints_in_library(hints, finding->site->span);
+}
+
 /* The innermost calls, and the user's own if it lies further out than those. */
 static void add_call_stack(const Hints *hints, Finding *finding) {
     bool has_own = !hints_in_library(hints, finding->site->span);
@@ -281,6 +286,10 @@ static void add_call_stack(const Hints *hints, Finding *finding) {
         if (count < MAX_CALL_NOTES || (is_own && !has_own))
             finding_note(finding, NOTE_CALL, call, "called from %s",
                          call->function ? call->function : "here");
+        /* A line of generated code, which has no text, is no place to send the user to. */
+        if (is_own && call->span->path && wants_own_call(hints, finding))
+            finding->diagnostic.own_call = arena_copy(
+                finding->arena, &(Note){NOTE_CALL, *call->span, "", call->function}, sizeof(Note));
         has_own |= is_own;
     }
 }

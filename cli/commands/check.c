@@ -1,17 +1,10 @@
 /* dtypec check */
-#include "base/memory.h"
-#include "cli/checker.h"
-#include "cli/console.h"
-#include "driver/fix.h"
-#include "driver/search.h"
-#include "report/render.h"
+#include "cli/commands/check.h"
 
-typedef struct {
-    Checker checker;
-    ModelFiles models;
-    Strings failures; /* no message twice */
-    Map seen_failures;
-} Check;
+#include "base/memory.h"
+#include "cli/console.h"
+#include "cli/progress.h"
+#include "driver/fix.h"
 
 static void add_failure(Check *check, const char *message) {
     if (map_get_string(&check->seen_failures, message))
@@ -20,6 +13,8 @@ static void add_failure(Check *check, const char *message) {
     map_put_string(&check->seen_failures, message, check);
     PUSH(check->seen_failures.arena, &check->failures, message);
 }
+
+/* ---- Model files -------------------------------------------------------------------------- */
 
 static Status apply_fixes(Arena *arena, const DriverOptions *driver, ModelFiles *models,
                           Error *error) {
@@ -33,94 +28,103 @@ static Status apply_fixes(Arena *arena, const DriverOptions *driver, ModelFiles 
     return status;
 }
 
-static Status check_models(Check *check, Invocation *invocation, Error *error) {
-    Arena *arena = invocation->arena;
-    const Arguments *arguments = &invocation->arguments;
-    const DriverOptions *driver = &check->checker.driver;
-    ModelFiles models;
-    TRY(search_models(arena, driver, arguments->files, &models, error));
-    TRY(batch_check(arena, driver, &(UnsavedTexts){0}, &models, error));
-    Status status = arguments->fix ? apply_fixes(arena, driver, &models, error) : DTYPEC_OK;
+static void add_model(Check *check, ModelFile *model) {
+    const Analysis *analysis = &model->analysis;
+    if (model->failure)
+        add_failure(check, model->failure);
+    else if (model->named && !analysis->variants.count && !analysis->diagnostics.count)
+        console_say(check->checker.invocation->arena, "warning: %s has no DT_GRAPH", model->path);
+    Error error;
+    if (baselines_apply_to_model(&check->baselines, model, &error))
+        add_failure(check, error.message);
+    checker_add(&check->checker, analysis);
+}
 
-    check->models = models;
-    for (const ModelFile *model = models.items; model < models.items + models.count; model++) {
-        const Analysis *analysis = &model->analysis;
-        checker_add(&check->checker, analysis);
-        if (model->failure)
-            add_failure(check, model->failure);
-        else if (model->named && !analysis->variants.count && !analysis->diagnostics.count)
-            console_say(arena, "warning: %s has no DT_GRAPH", model->path);
-    }
+static Status check_models(Check *check, Error *error) {
+    const Invocation *invocation = check->checker.invocation;
+    const DriverOptions *driver = &check->checker.driver;
+    ModelFiles *models = &check->targets.models;
+    if (!models->count)
+        return DTYPEC_OK;
+    TRY(batch_check(invocation->arena, driver, &(UnsavedTexts){0}, models, error));
+    Status status = invocation->arguments.fix
+                        ? apply_fixes(invocation->arena, driver, models, error)
+                        : DTYPEC_OK;
+    for (int i = 0; i < models->count; i++)
+        add_model(check, &models->items[i]);
     return status;
 }
 
-/* ---- The summary -------------------------------------------------------------------------- */
+/* ---- Scripts ------------------------------------------------------------------------------ */
 
-static void list_variants(Text *text, const ModelFile *model) {
-    for (int i = 0; i < model->analysis.variants.count; i++) {
-        const Variant *variant = &model->analysis.variants.items[i];
-        report_text_location(text, (Location){model->path});
-        text_put(text, ": ");
-        report_text_variant(text, variant);
-        text_put(text, variant->failed ? ": failed\n" : ": passed\n");
-    }
+/* One at a time, since each takes much memory, and may start a process for each rank. */
+static void run_scripts(Check *check) {
+    static atomic_int done; /* the line of progress may outlast a bail */
+    const ScriptChecks *scripts = &check->targets.scripts;
+    if (!check->checker.driver.show_output)
+        progress_begin_counting("checking Python", &done, scripts->count);
+    for (done = 0; done < scripts->count; done++)
+        script_check(&check->checker.driver, &scripts->items[done], &check->checker.sources);
+    progress_end();
 }
 
-static void write_count(Text *text, const char *before, int count, const char *noun) {
-    text_format(text, "%s%d %s%s", before, count, noun, count == 1 ? "" : "s");
-}
-
-static void summarize(Text *text, const Check *check) {
-    const Invocation *invocation = check->checker.invocation;
-    const Diagnostics *diagnostics = &check->checker.diagnostics;
-    int checked = 0, unchecked = 0, fixable = 0;
-    for (int i = 0; i < check->models.count; i++) {
-        const ModelFile *model = &check->models.items[i];
-        checked += model->analysis.variants.count || model->analysis.diagnostics.count;
-        unchecked += model->failure != NULL;
-    }
+static bool has_error(const Diagnostics *diagnostics) {
     for (int i = 0; i < diagnostics->count; i++)
-        fixable += fix_of(&diagnostics->items[i]) != NULL;
-
-    write_count(text, "dtypec: checked ", checked, "file");
-    write_count(text, ": ", invocation->model_errors, "error");
-    write_count(text, ", ", diagnostics->count - invocation->model_errors, "warning");
-    if (fixable && !invocation->arguments.fix)
-        text_format(text, "; --fix would try to fix %d", fixable);
-    if (unchecked) {
-        write_count(text, "; ", unchecked, "file");
-        text_put(text, " could not be checked");
-    }
-    text_put(text, "\n");
+        if (diagnostics->items[i].severity == SEVERITY_ERROR)
+            return true;
+    return false;
 }
 
-static void report_summary(const Check *check) {
-    const Invocation *invocation = check->checker.invocation;
-    Text text = {invocation->arena};
-    bool searched = false;
-    for (int i = 0; i < check->models.count; i++) {
-        searched |= !check->models.items[i].named;
-        if (invocation->arguments.verbose)
-            list_variants(&text, &check->models.items[i]);
-    }
-    if (searched)
-        summarize(&text, check);
-    console_report(&text);
+/* An error may well be why a script stopped. It is then the verdict, and the summary tells of the
+ * stop. */
+static void add_script(Check *check, ScriptCheck *script) {
+    Error error;
+    if (baselines_apply_to_script(&check->baselines, script, &error))
+        add_failure(check, error.message);
+    if (script->failure && !has_error(&script->diagnostics))
+        add_failure(check, script->failure);
+    checker_add(&check->checker, &(Analysis){script->diagnostics});
 }
 
-/* Printed even after a failure, so that a program always gets one whole document. */
-static Status print_document(const Check *check, Error *error) {
+/* ---- The command -------------------------------------------------------------------------- */
+
+static Status write_baseline(const Check *check, Error *error) {
+    const Baseline *baseline = check->baselines.all.items[0];
+    bool is_whole = !check->failures.count;
+    for (int i = 0; i < check->targets.scripts.count; i++)
+        is_whole &= !check->targets.scripts.items[i].failure;
+    if (!is_whole)
+        return FAIL(error, DTYPEC_BAD_INPUT, "%s was not written, since the check was incomplete",
+                    baseline->path);
+    baseline_prune(check->baselines.all.items[0]);
+    TRY(baseline_write(baseline, error));
+    console_say(baseline->arena, "recorded %d finding%s in %s", baseline->accepted,
+                baseline->accepted == 1 ? "" : "s", baseline->path);
+    return DTYPEC_OK;
+}
+
+static Status check_all(Check *check, Error *error) {
     const Invocation *invocation = check->checker.invocation;
-    const Diagnostics *diagnostics = &check->checker.diagnostics;
-    Text text = {invocation->arena};
-    Map sources = {invocation->arena};
-    if (invocation->arguments.format == FORMAT_JSON)
-        report_json_document(&text, diagnostics);
-    else if (invocation->arguments.format == FORMAT_SARIF)
-        report_sarif(&text, diagnostics, &check->failures, &sources);
-    else if (invocation->arguments.format == FORMAT_GITHUB)
-        report_github(&text, diagnostics, &sources);
-    return console_print(&text, error);
+    const Arguments *arguments = &invocation->arguments;
+    Operands operands = {arguments->files, arguments->modules,
+                         arguments->has_script_arguments ? &arguments->script_arguments : NULL};
+    Targets targets;
+    TRY(search_targets(invocation->arena, &check->checker.driver, &operands, &targets, error));
+    if (targets.scripts.count && arguments->depfile)
+        return FAIL(error, DTYPEC_BAD_INPUT, "--depfile cannot list the files that %s reads",
+                    script_name(&targets.scripts.items[0].script));
+    TRY(baselines_begin(&check->baselines, error));
+    check->targets = targets;
+    for (int i = 0; i < targets.failures.count; i++)
+        add_failure(check, targets.failures.items[i]);
+    if (check_models(check, error))
+        add_failure(check, error->message);
+    run_scripts(check);
+    for (int i = 0; i < targets.scripts.count; i++)
+        add_script(check, &targets.scripts.items[i]);
+    for (int i = 0; !arguments->write_baseline && i < check->baselines.all.count; i++)
+        checker_add_file(&check->checker, check->baselines.all.items[i]->path);
+    return arguments->write_baseline ? write_baseline(check, error) : DTYPEC_OK;
 }
 
 /* The last failure is returned, and any before it are reported here. */
@@ -137,14 +141,15 @@ Status command_check(Invocation *invocation, Error *error) {
     memory_keep_freed();
     Check check = {.seen_failures = {invocation->arena}};
     TRY(checker_begin(&check.checker, invocation, error));
-    if (check_models(&check, invocation, error))
+    check.baselines = (Baselines){&check.checker.driver, &check.checker.sources};
+    if (check_all(&check, error))
         add_failure(&check, error->message);
     Status status = checker_finish(&check.checker, error);
     if (status && status != DTYPEC_BAD_MODEL && !check.failures.count)
         add_failure(&check, error->message);
 
-    TRY(print_document(&check, error));
-    report_summary(&check);
+    TRY(check_print_document(&check, error));
+    check_report_summary(&check);
     if (check.failures.count)
         return fail(&check.failures, error);
     TRY(status);

@@ -49,19 +49,25 @@ static void write_surroundings(Text *text) {
     write_entry(text, "0", "success, with or without warnings");
     write_entry(text, "1",
                 "errors in the model, C errors included; or a failure that doctor found");
-    write_entry(text, "2", "anything else: usage, a file that is unreadable or refused, no device");
+    write_entry(text, "2",
+                "anything else: usage, a file that is unreadable or refused, no device, a script "
+                "that stopped early");
     text_put(text, ".SH ENVIRONMENT\n");
     write_entry(text, "NO_COLOR", "if set and not empty, text has no colour");
     write_entry(text, "DTYPEC_LIBCLANG", "the path of libclang, version 19 or newer");
+    write_entry(text, "DTYPEC_PYTHON",
+                "what runs Python scripts; else the wheel's own interpreter, else that of "
+                "$VIRTUAL_ENV, else python3");
     write_entry(text, "DTYPEC_NO_PROBES",
                 "if set and not empty, a GPU's fast paths are taken on trust");
     write_entry(text, "DTYPEC_CACHE_DIR",
                 "where compiled kernels are kept; else $XDG_CACHE_HOME/dtypec, else "
                 "~/.cache/dtypec");
     text_put(text, ".SH FILES\n");
-    write_entry(text, "dtypec.json",
-                "the project's flags, checkpoints and silenced codes; the nearest in a model's "
-                "folder or above it is read");
+    write_entry(
+        text, "dtypec.json",
+        "the project's flags, checkpoints, scripts, baseline and silenced codes; the nearest "
+        "in a file's folder or above it is read");
 }
 
 void generate_man_page(Text *text) {
@@ -73,6 +79,7 @@ void generate_man_page(Text *text) {
                    "dtypec gives each of its edges the dtype and shape that PyTorch, JAX, Paddle\n"
                    "or NumPy would, and reports what the framework would refuse or get wrong.\n"
                    "It compiles a model that passes to kernels for a GPU or the CPU.\n"
+                   "It also checks whole training scripts that use PyTorch or JAX.\n"
                    ".SH COMMANDS\n");
     for (int i = 0; i < command_count; i++)
         write_command(text, &commands[i]);

@@ -89,6 +89,10 @@ typedef struct {
     /* The configurations in which it holds, and those in which it does not. */
     const dtypec_configuration *when, *unless;
     size_t when_count, unless_count;
+
+    /* If `location` is in an installed library, the innermost call that is the user's own; else all
+     * zeros. Every format then leads with this line, and has `location` as a note. */
+    dtypec_span own_location;
 } dtypec_finding;
 
 #define DTYPEC_FINDING .struct_size = sizeof(dtypec_finding)
@@ -119,6 +123,19 @@ DTYPEC_API dtypec_status dtypec_report_add(dtypec_report *report, const dtypec_f
 DTYPEC_API dtypec_status dtypec_report_silence(dtypec_report *report, const char *code,
                                                dtypec_error *error);
 DTYPEC_API void dtypec_report_warnings_to_errors(dtypec_report *report);
+
+/* A baseline is a file of accepted findings: see docs/baseline.md. `check` names what was checked:
+ * the path of a file, optionally followed by "::" and any text, such as a test's name.
+ *
+ * The first drops the findings that the baseline accepts. `*stale`, unless it is NULL, is set to
+ * the number of this check's entries that were not found. The second makes the findings this
+ * check's entries, in place of those that it had, and drops them too. It creates the file if need
+ * be. */
+DTYPEC_API dtypec_status dtypec_report_apply_baseline(dtypec_report *report, const char *path,
+                                                      const char *check, size_t *stale,
+                                                      dtypec_error *error);
+DTYPEC_API dtypec_status dtypec_report_write_baseline(dtypec_report *report, const char *path,
+                                                      const char *check, dtypec_error *error);
 
 /* Says why some of the code could not be checked. SARIF then marks the run as unsuccessful. */
 DTYPEC_API dtypec_status dtypec_report_add_failure(dtypec_report *report, const char *message,

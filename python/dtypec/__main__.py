@@ -8,6 +8,8 @@ from .errors import DtypecError
 
 
 def main() -> None:
+    if sys.executable and not os.environ.get("DTYPEC_PYTHON"):
+        os.environ["DTYPEC_PYTHON"] = sys.executable  # what the command runs scripts with
     try:
         os.execvp(locate(), ["dtypec", *sys.argv[1:]])
     except (DtypecError, OSError) as error:

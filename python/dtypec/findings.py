@@ -49,6 +49,9 @@ class Finding:
     # The names of the configurations in which it holds, and of those in which it does not.
     when: list[str] = field(default_factory=list)
     unless: list[str] = field(default_factory=list)
+    # If the op is in an installed library, the user's own line that led there. Every rendered
+    # format leads with it. `location`, `file` and `line` are always the op's.
+    own_location: Location | None = None
 
     @property
     def file(self) -> str:
@@ -92,6 +95,7 @@ def _read(finding: api.dtypec_finding) -> Finding:
         Counter({_location(each.location): each.count for each in occurrences}),
         [decode(each.settings[0].value) for each in finding.when[: finding.when_count]],
         [decode(each.settings[0].value) for each in finding.unless[: finding.unless_count]],
+        _location(finding.own_location) if finding.own_location.file else None,
     )
 
 
@@ -110,17 +114,21 @@ def to_library(findings: Sequence[Finding], library_warnings: Sequence[Finding] 
         report.add(_write(finding, in_library=False))
     for finding in library_warnings:
         report.add(_write(finding, in_library=True))
-    quoted = [finding.location for finding in findings]
-    quoted += [note.location for finding in findings for note in finding.notes]
-    for location in {location.file: location for location in quoted}.values():
+    for location in {location.file: location for location in quoted_locations(findings)}.values():
         if lines := linecache.getlines(location.file):
             report.set_source(location.shown_file, "".join(lines))
     return report
 
 
+def quoted_locations(findings: Sequence[Finding]) -> list[Location]:
+    quoted = [finding.location for finding in findings]
+    quoted += [finding.own_location for finding in findings if finding.own_location]
+    return quoted + [note.location for finding in findings for note in finding.notes]
+
+
 def _write(finding: Finding, *, in_library: bool) -> Any:
     notes = [
-        api.dtypec_note(_kind_of(note), encode(note.message), _span(note.location))
+        api.dtypec_note(kind_of(note), encode(note.message), _span(note.location))
         for note in finding.notes
     ]
     occurrences = [api.dtypec_occurrence(_span(x), count) for x, count in (+finding.sites).items()]
@@ -145,10 +153,11 @@ def _write(finding: Finding, *, in_library: bool) -> Any:
         when_count=len(finding.when),
         unless=array(api.dtypec_configuration, map(_configuration, finding.unless)),
         unless_count=len(finding.unless),
+        own_location=_span(finding.own_location) if finding.own_location else api.dtypec_span(),
     )
 
 
-def _kind_of(note: Note) -> int:
+def kind_of(note: Note) -> int:
     """A user's own note may be of any kind."""
     return NOTE_KINDS.index(note.kind if note.kind in NOTE_KINDS else "related")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import json
+import sysconfig
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 
 @functools.lru_cache(maxsize=1024)
 def is_library(file: str, caller: str) -> bool:
-    """Whether an installer put this file there, and it is no part of the caller's own project.
+    """Whether Python or an installer put this file there, and it is not the caller's own project.
 
     `caller` is the file that asked for the check. An editable install leaves its files where they
     were, so they are not found here.
@@ -29,7 +30,7 @@ def is_library(file: str, caller: str) -> bool:
         if owner or folder.name in _INSTALL_FOLDERS:
             projects = [folder / inside.parts[0], owner and _installed_from(owner)]
             return not any(project and own.is_relative_to(project) for project in projects)
-    return False
+    return path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
 
 
 def _owner(folder: Path, file: Path) -> Distribution | None:

@@ -73,6 +73,11 @@ class Report:
     def approximated(self) -> int:
         return self.approximated_ops.total()
 
+    @property
+    def why_incomplete(self) -> str:
+        """Why the code cannot be called clean even if it has no finding, or nothing."""
+        return self.failure or ("" if self.checked or self.trusted or self.findings else _NO_OPS)
+
     def render(self, format: str = "text") -> str:
         """As `dtypec check --format` prints it: "text", "json", "sarif" or "github".
 
@@ -81,8 +86,8 @@ class Report:
         if format not in _FORMATS:
             raise ValueError(f"the format must be one of {', '.join(_FORMATS)}, not {format!r}")
         report = to_library(self.findings, self.library_warnings)
-        if self.failure or not (self.checked or self.trusted or self.findings):
-            report.add_failure(self.failure or _NO_OPS)
+        if self.why_incomplete:
+            report.add_failure(self.why_incomplete)
         text = report.render(_FORMATS[format])
         if format not in ("text", "color"):
             return text
@@ -92,18 +97,22 @@ class Report:
         return self.render().removesuffix("\n")
 
     def _summary(self) -> Iterable[str]:
-        for guess in self.guesses:
-            if not guess.from_example:
-                yield f"{guess.location}: guess: {guess.message}"
         counts = [_count(len(self.errors), "error"), _count(len(self.warnings), "warning")]
         counts += [f"{len(self.library_warnings)} in libraries"] if self.library_warnings else []
         counts += [f"{self.ignored} ignored"] if self.ignored else []
+        return self._coverage(f"{', '.join(counts)}. ")
+
+    def _coverage(self, counts: str = "") -> Iterable[str]:
+        """The command prints these lines without `counts`, since its options change those."""
+        for guess in self.guesses:
+            if not guess.from_example:
+                yield f"{guess.location}: guess: {guess.message}"
         trusted = f" ({_list(self.trusted_ops)})" if self.trusted else ""
         similar = f"{self.approximated} as a similar op: {_list(self.approximated_ops)}"
         checked = f"{_count(self.checked, 'op')} checked" + (
             f" ({similar})" if self.approximated else ""
         )
-        yield f"{', '.join(counts)}. {checked}, {self.trusted} taken on trust{trusted}."
+        yield f"{counts}{checked}, {self.trusted} taken on trust{trusted}."
         if not self.checked and not self.trusted:
             yield _NO_OPS
         if self.untested:

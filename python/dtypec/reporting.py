@@ -60,9 +60,19 @@ def make_report(job: Job, traces: Sequence[Trace], options: WarningOptions | Non
         library_warnings=findings.from_library(found, in_library=True),
         untested=versions.untested(traces[0].rules),
     )
+    _add_own_lines(report)
     _add_advice(report, traces)
     _add_coverage(report, traces)
     return report
+
+
+def _add_own_lines(report: Report) -> None:
+    """If a library's model is checked by itself, the only line of the user's is the check's."""
+    entry = source.caller()
+    for finding in report.findings:
+        is_all_library = not finding.own_location and libraries.is_library(finding.file, entry.file)
+        if is_all_library and entry.excerpt and not libraries.is_library(entry.file, finding.file):
+            finding.own_location = entry
 
 
 def _add_advice(report: Report, traces: Iterable[Trace]) -> None:

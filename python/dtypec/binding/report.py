@@ -86,6 +86,7 @@ class dtypec_finding(ctypes.Structure):
         ("unless", POINTER(dtypec_configuration)),
         ("when_count", c_size_t),
         ("unless_count", c_size_t),
+        ("own_location", dtypec_span),
     )
 
 
@@ -100,6 +101,10 @@ _add_failure = Fallible("dtypec_report_add_failure", c_void_p, c_char_p)
 _silence = Fallible("dtypec_report_silence", c_void_p, c_char_p)
 _warnings_to_errors = Function("dtypec_report_warnings_to_errors", None, c_void_p)
 _set_source = Fallible("dtypec_report_set_source", c_void_p, c_char_p, c_char_p, c_size_t)
+_apply_baseline = Fallible(
+    "dtypec_report_apply_baseline", c_void_p, c_char_p, c_char_p, POINTER(c_size_t)
+)
+_write_baseline = Fallible("dtypec_report_write_baseline", c_void_p, c_char_p, c_char_p)
 _render = Fallible("dtypec_report_render", c_void_p, c_int, POINTER(c_char_p))
 
 
@@ -136,6 +141,15 @@ class Report:
     def set_source(self, file: str, text: str) -> None:
         encoded = encode(text)
         _set_source(self.handle, encode(file), encoded, len(encoded))
+
+    def apply_baseline(self, path: str, check: str) -> int:
+        """Returns how many of that check's entries are stale."""
+        stale = c_size_t()
+        _apply_baseline(self.handle, encode(path), encode(check), stale)
+        return stale.value
+
+    def write_baseline(self, path: str, check: str) -> None:
+        _write_baseline(self.handle, encode(path), encode(check))
 
     def render(self, form: Format) -> str:
         text = c_char_p()

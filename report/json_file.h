@@ -1,6 +1,6 @@
 /* JSON that people or their tools have saved. */
-#ifndef DRIVER_JSON_FILE_H
-#define DRIVER_JSON_FILE_H
+#ifndef REPORT_JSON_FILE_H
+#define REPORT_JSON_FILE_H
 
 #include <jansson.h>
 

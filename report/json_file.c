@@ -1,4 +1,4 @@
-#include "driver/json_file.h"
+#include "report/json_file.h"
 
 #include <string.h>
 
