@@ -8,7 +8,7 @@ values as a GPU would, this module asks PyTorch's own dispatcher what it casts.
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -21,12 +21,13 @@ from .nesting import mapped, tensors_in
 if TYPE_CHECKING:
     from .tracer import Tracer
 
+_is_enabled, _get_dtype = torch.is_autocast_enabled, torch.get_autocast_dtype
 _answers: dict[Hashable, list[Any]] = {}
 
 
 def current() -> Any:
     """The dtype that ops are autocast to, or None."""
-    return torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else None
+    return _get_dtype("cuda") if _is_enabled("cuda") else None
 
 
 def _set(enabled: bool, dtype: Any) -> None:
@@ -77,6 +78,30 @@ def install(patches: Patches, tracer: Tracer, dtype: Any) -> None:
     patches.attribute(torch.autocast, "__init__", create)
     patches.attribute(torch.autocast, "__enter__", enter)
     patches.attribute(torch.autocast, "__exit__", leave)
+    _answer_for_the_cpu(patches, lambda: bool(regions) and regions[-1][0] == "cpu")
+
+
+def _answer_for_the_cpu(patches: Patches, is_in_cpu_region: Callable[[], bool]) -> None:
+    """Code that opens a region for "cpu" also asks about that one, as `custom_fwd` does."""
+
+    def holder(device_type: str) -> str:
+        return "cuda" if device_type == "cpu" and is_in_cpu_region() else device_type
+
+    def is_enabled(device_type: str = "cuda") -> bool:
+        return bool(_is_enabled(holder(device_type)))
+
+    def get_dtype(device_type: str) -> Any:
+        return _get_dtype(holder(device_type))
+
+    def cast_inputs(value: Any, device_type: str, dtype: Any) -> Any:
+        return cast(value, "cuda", dtype)
+
+    cast = torch.amp.autocast_mode._cast
+    patches.attribute(torch, "is_autocast_enabled", is_enabled)
+    patches.attribute(
+        torch, "get_autocast_dtype", lambda device_type: _get_dtype(holder(device_type))
+    )
+    patches.attribute(torch.amp.autocast_mode, "_cast", cast_inputs)
 
 
 def _was_meant_on(region: Any, tracer: Tracer) -> bool:

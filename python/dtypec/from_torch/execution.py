@@ -50,6 +50,10 @@ class Invocation:
     def needs_gradient(self) -> bool:
         return torch.is_grad_enabled() and any(meta.requires_grad for meta in self.operands)
 
+    def with_operand(self, old: Any, new: Any) -> Invocation:
+        args, kwargs = mapped(lambda x: new if x is old else x, (self.args, self.kwargs))
+        return replace(self, args=args, kwargs=kwargs)
+
     def with_operands(self, change: Callable[[Any], Any], **more: Any) -> Any:
         return self.function(*mapped(change, self.args), **mapped(change, self.kwargs) | more)
 

@@ -16,10 +16,11 @@ storage, and each other view of that storage is read from it again when it is ne
 
 from __future__ import annotations
 
+import contextlib
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +66,7 @@ class Tracer:
         self.mode: Mode  # it sets this
         self.on_write: Callable[[Memory], None] | None = None
         self._executor = Executor()
+        self._behalf: dict[Stack, Stack] = {}
         self._internal: dict[str, bool] = {}
 
     def enter(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -92,7 +94,19 @@ class Tracer:
         return frames if frame else []
 
     def stack(self) -> Stack:
-        return tuple(map(source.locate_frame, self.frames())) or (self.entry,)
+        stack = tuple(map(source.locate_frame, self.frames())) or (self.entry,)
+        return self._behalf.get(stack, stack) if self._behalf else stack
+
+    @contextlib.contextmanager
+    def on_behalf_of(self, scope: tuple[str, ...], stack: Stack) -> Iterator[None]:
+        """For a node's backward. An op that has no line of its own stands on the forward line."""
+        outer = self.scope, self._behalf
+        self._behalf = {}
+        self.scope, self._behalf = scope, {self.stack(): stack}
+        try:
+            yield
+        finally:
+            self.scope, self._behalf = outer
 
     def guess(self, message: str, *, from_example: bool = False) -> None:
         self.trace.guess(self.stack()[0], message, from_example=from_example)
@@ -281,7 +295,7 @@ class Tracer:
         terms_made = recording.record(self, invocation, outcome, terms)
         self._give_values(invocation, outcome, terms_made)
         if outcome.differentiable:
-            nodes.connect_op(self, invocation, outcome)
+            nodes.connect_op(self, invocation, outcome, terms)
         return self.outward(outcome.result)
 
     def _give_values(self, invocation: Invocation, outcome: Outcome, terms: list[Term]) -> None:

@@ -14,6 +14,7 @@ import torch.utils.checkpoint
 
 from ...patches import Patches
 from ..complaints import complain
+from .nodes import has_saved_tensor_hooks
 
 if TYPE_CHECKING:
     from ..tracer import Tracer
@@ -22,6 +23,15 @@ if TYPE_CHECKING:
 def install(patches: Patches, tracer: Tracer) -> None:
     checks = torch.utils.checkpoint._allowed_determinism_checks_to_fns
     patches.item(checks, "default", functools.partial(_Saved, tracer))
+    if save := getattr(torch.utils.checkpoint, "_make_saved_tensor", None):
+
+        def save_input(tensor: Any, **options: Any) -> Any:
+            """What an outer checkpoint gives back needs a gradient only if this tensor does."""
+            with torch._C.DisableTorchFunction():
+                saved = tracer.fake(tensor) if has_saved_tensor_hooks() else tensor
+            return save(saved, **options)
+
+        patches.attribute(torch.utils.checkpoint, "_make_saved_tensor", save_input)
 
 
 class _Saved:

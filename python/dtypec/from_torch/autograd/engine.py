@@ -23,6 +23,8 @@ _ADD_IN_PLACE = torch.ops.aten.add_.Tensor
 def install(patches: Patches, tracer: Tracer) -> None:
     engine = torch.autograd.Variable._execution_engine
     patches.attribute(torch.autograd.Variable, "_execution_engine", _Engine(engine, tracer))
+    # A fake's node leads back to the tracer, in a cycle that the garbage collector cannot see.
+    patches.callback(tracer.fakes.clear)
 
 
 class _Engine:

@@ -27,7 +27,7 @@ from ...patches import Patches
 from ...source import Stack
 from .. import autocast
 from ..values import autograd_tensor, slot_of
-from .nodes import NATIVE_APPLY
+from .nodes import NATIVE_APPLY, has_saved_tensor_hooks
 
 if TYPE_CHECKING:
     from ..tracer import Tracer
@@ -64,13 +64,18 @@ def apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = bound.args[not has_setup :], bound.kwargs
 
     def forward(ctx: Any, *fakes: Any) -> Any:
-        ctx._dtypec_scope = tracer.scope
+        ctx._dtypec_place = tracer.scope, tracer.stack()
         if has_setup:
             result = cls.forward(*args, **kwargs)
             cls.setup_context(ctx, args, result)
         else:
             result = cls.forward(ctx, *args, **kwargs)
-        for name in ("dirty_tensors", "non_differentiable"):
+        # Without hooks the saved objects themselves come back, so they may be the caller's own.
+        for name in (
+            "dirty_tensors",
+            "non_differentiable",
+            *["to_save"] * has_saved_tensor_hooks(),
+        ):
             if getattr(ctx, name):
                 setattr(ctx, name, _fakes(tracer, getattr(ctx, name)))
         return _fakes(tracer, result)
@@ -129,13 +134,13 @@ def _run_backward(ctx: Any, tracer: Tracer, run: Any, /, *incoming: Any) -> Any:
     if not tracer.mode.is_on():
         return run(ctx, *incoming)
     stack, slots = getattr(ctx, "_dtypec_uncast", ((), ()))
-    outer, tracer.scope = tracer.scope, getattr(ctx, "_dtypec_scope", tracer.scope)
-    try:
-        with _blaming_the_save(tracer, stack, () if _keeps_autocast(ctx) else slots):
-            gradients = _fakes(tracer, run(ctx, *incoming))
-    finally:
-        tracer.scope = outer
-    return gradients if hasattr(ctx, "_dtypec_scope") else _reroute(tracer, ctx, gradients)
+    place = getattr(ctx, "_dtypec_place", None)
+    with (
+        tracer.on_behalf_of(*place or (tracer.scope, tracer.stack())),
+        _blaming_the_save(tracer, stack, () if _keeps_autocast(ctx) else slots),
+    ):
+        gradients = _fakes(tracer, run(ctx, *incoming))
+    return gradients if place else _reroute(tracer, ctx, gradients)
 
 
 def _keeps_autocast(ctx: Any) -> bool:

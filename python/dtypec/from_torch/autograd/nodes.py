@@ -3,8 +3,8 @@
 PyTorch's own node would not do: autocast does not reach meta tensors, so its formula would work in
 other dtypes than a GPU's, and meta kernels are slow and refuse nothing. A light node has no
 formula. Each gradient has the dtype and shape of its operand, which the engine ensures in any case.
-The few ops whose backward kernels are stricter than their forward ones have a statement that checks
-that, which the node adds to the trace if the engine reaches it.
+A few ops have backward kernels that are stricter than their forward ones. Their signatures say so,
+and the node asks the builder about that if the engine reaches it.
 
 A gradient gets no variable until the traced code reads it. Till then its storage holds a Gradient.
 """
@@ -12,16 +12,18 @@ A gradient gets no variable until the traced code reads it. Till then its storag
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from ...language import Term, dtype_name
 from ...source import Stack
-from ...trace import Statement
-from .. import autocast
+from .. import autocast, signatures
 from ..execution import Invocation, Outcome, is_differentiable
+from ..nesting import mapped
 from ..values import Gradient, slot_of
 
 if TYPE_CHECKING:
@@ -40,7 +42,8 @@ class Step:
     results: Sequence[Any]  # only until the node has them, since they lead to it
     is_in_place: bool = False
     saved: Sequence[Any] = ()  # what saved-tensor hooks are shown
-    check: Statement | None = None
+    on_unpack: Callable[[Sequence[Any]], None] | None = None
+    check: Callable[[], None] | None = None  # of the dtypes that its backward kernel takes
 
 
 def connect(tracer: Tracer, operands: Sequence[Any], results: Sequence[Any]) -> None:
@@ -50,17 +53,66 @@ def connect(tracer: Tracer, operands: Sequence[Any], results: Sequence[Any]) -> 
         _attach(Step(tracer, tracer.stack(), results), operands)
 
 
-def connect_op(tracer: Tracer, invocation: Invocation, outcome: Outcome) -> None:
+def connect_op(
+    tracer: Tracer, invocation: Invocation, outcome: Outcome, terms: dict[int, Term]
+) -> None:
+    """`terms` has the variable that each operand had before the op, by its id."""
     every, operands = outcome.tensors(invocation), invocation.operands
     results = [every[index] for index in outcome.differentiable if is_differentiable(every[index])]
     if not results:
         return
     step = Step(tracer, tracer.stack(), results, invocation.target is not None)
-    if outcome.saved and _has_saved_tensor_hooks():
+    if outcome.saved and has_saved_tensor_hooks():
         # Autocast saves its own copies of the operands, whose dtype is usually the result's.
         is_cast = bool(autocast.current())
         step.saved = [results[0] if is_cast or i < 0 else operands[i] for i in outcome.saved]
+        if not is_cast and not _is_checkpointed():
+            step.on_unpack = functools.partial(
+                _check_unpacked, tracer, tracer.scope, step.stack, invocation, outcome.saved
+            )
+    if invocation.rows or signatures.limits_backward(tracer.trace, invocation.name):
+        step.check = _backward_check(step, invocation, terms)
     _attach(step, operands)
+
+
+def _is_checkpointed() -> bool:
+    pack, _ = torch._C._autograd._top_saved_tensors_default_hooks(True)
+    return getattr(pack, "__module__", "") == "torch.utils.checkpoint"
+
+
+def _check_unpacked(
+    tracer: Tracer,
+    scope: tuple[str, ...],
+    stack: Stack,
+    invocation: Invocation,
+    indices: Sequence[int],
+    unpacked: Sequence[Any],
+) -> None:
+    """A hook may give back another dtype, which the formula then meets as the op itself would."""
+    with torch._C.DisableTorchFunction(), torch.no_grad(), tracer.on_behalf_of(scope, stack):
+        for index, tensor in zip(indices, unpacked, strict=True):
+            old, new = invocation.operands[index], tracer.fake(tensor)
+            if index >= 0 and new.dtype != old.dtype and new.shape == old.shape:
+                tracer.apply(invocation.with_operand(old, new))
+
+
+def _backward_check(
+    step: Step, invocation: Invocation, terms: dict[int, Term]
+) -> Callable[[], None] | None:
+    if not all(term.dtype for term in terms.values()):
+        return None
+    args, kwargs = mapped(lambda meta: terms[id(meta)], (invocation.args, invocation.kwargs))
+    results = [slot_of(meta).term for meta in step.results]
+    return functools.partial(
+        signatures.check_backward,
+        step.tracer.trace,
+        signatures.call_of(invocation.name, args, kwargs, results, invocation.rows),
+        list(terms.values()),
+        stack=step.stack,
+        scope=step.tracer.scope,
+        op=invocation.name,
+        autocast="" if step.is_in_place else dtype_name(autocast.current()),
+    )
 
 
 def _attach(step: Step, operands: Sequence[Any]) -> None:
@@ -82,7 +134,7 @@ def _attach(step: Step, operands: Sequence[Any]) -> None:
         _apply(step, *inputs)
 
 
-def _has_saved_tensor_hooks() -> bool:
+def has_saved_tensor_hooks() -> bool:
     return torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
 
 
@@ -113,10 +165,12 @@ class Traced(torch.autograd.Function):
         if not given:
             return (None,) * (1 + len(ctx.types))
         if ctx.has_saved:
-            _ = ctx.saved_tensors  # a checkpoint recomputes now
+            unpacked = ctx.saved_tensors  # a checkpoint recomputes now
+            if step.on_unpack:
+                step.on_unpack(unpacked)
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
             if step.check:
-                step.tracer.trace.add(replace(step.check))
+                step.check()
             gradients = [
                 new_gradient(Gradient(step.tracer, term, step.stack), dtype, shape)
                 for term, dtype, shape in ctx.types

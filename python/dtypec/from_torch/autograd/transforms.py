@@ -39,7 +39,7 @@ def install(patches: Patches, tracer: Tracer) -> None:
         (eager_transforms, "grad_increment_nesting", transforms.differentiating),
         (eager_transforms, "_wrap_for_grad", transforms.wrap),
         (eager_transforms, "_unwrap_for_grad", transforms.unwrap),
-        (eager_transforms, "_autograd_grad", _autograd_grad),
+        (eager_transforms, "_autograd_grad", transforms.gradients),
         (eager_transforms, "jvp_increment_nesting", transforms.differentiating),
         (eager_transforms, "_set_tensor_requires_grad", _require_grad),
         (forward_ad, "make_dual", lambda tensor, tangent, level=None: tensor),
@@ -58,6 +58,7 @@ class _Transforms:
         self._tracer = tracer
         # For each transform that is running: whether its results are to be differentiable.
         self._levels: list[bool] = []
+        self._inner: set[Any] = set()  # nodes that lead to no leaf but the transforms' arguments
 
     @contextlib.contextmanager
     def differentiating(self) -> Iterator[int]:
@@ -73,8 +74,40 @@ class _Transforms:
 
     def unwrap(self, tensor: Any, level: int) -> Any:
         """Only an outer transform, or a leaf from outside, can still need its gradient."""
-        is_needed = self._levels[level - 1] and (level > 1 or _has_outer_leaf(tensor))
+        is_needed = self._levels[level - 1] and (level > 1 or self._has_outer_leaf(tensor))
         return tensor if is_needed or not tensor.requires_grad else tensor.detach()
+
+    def gradients(
+        self,
+        outputs: Sequence[Any],
+        inputs: Sequence[Any],
+        grad_outputs: Sequence[Any] | None = None,
+        retain_graph: bool = False,
+        create_graph: bool = True,
+    ) -> tuple[Any, ...]:
+        """The graph is always kept, since outer transforms share it."""
+        pairs = zip(outputs, grad_outputs or [None] * len(outputs), strict=True)
+        needed = [pair for pair in pairs if pair[0].requires_grad]
+        if not needed:
+            return tuple(map(torch.zeros_like, inputs))
+        ends, seeds = zip(*needed, strict=True)
+        found = torch.autograd.grad(ends, inputs, seeds, True, create_graph, materialize_grads=True)
+        return tuple(x if self._levels or self._has_outer_leaf(x) else x.detach() for x in found)
+
+    def _has_outer_leaf(self, tensor: Any) -> bool:
+        """Whether it depends on a leaf that is not the argument of a transform."""
+        if tensor.grad_fn is None:
+            return bool(tensor.requires_grad) and not hasattr(tensor, "_dtypec_is_argument")
+        pending, seen = [tensor.grad_fn], {tensor.grad_fn}
+        while pending:
+            node = pending.pop()
+            if hasattr(node, "variable") and not hasattr(node.variable, "_dtypec_is_argument"):
+                return True
+            later = {each for each, _ in node.next_functions if each} - seen - self._inner
+            seen |= later
+            pending += later
+        self._inner |= seen
+        return False
 
     def example(self, tensor: Any, axis: int, level: int) -> Any:
         return self._unknown("vmap", tensor, tensor.shape[:axis] + tensor.shape[axis + 1 :])
@@ -111,34 +144,6 @@ def _require_grad(tensor: Any) -> Any:
     if not tensor.requires_grad:
         tensor._dtypec_is_argument = True
     return tensor.requires_grad_()
-
-
-def _has_outer_leaf(tensor: Any) -> bool:
-    """Whether it depends on a leaf that is not the argument of a transform."""
-    if tensor.grad_fn is None:
-        return bool(tensor.requires_grad) and not hasattr(tensor, "_dtypec_is_argument")
-    pending, seen = [tensor.grad_fn], {tensor.grad_fn}
-    while pending:
-        node = pending.pop()
-        if hasattr(node, "variable") and not hasattr(node.variable, "_dtypec_is_argument"):
-            return True
-        later = {each for each, _ in node.next_functions if each is not None} - seen
-        seen |= later
-        pending += later
-    return False
-
-
-def _autograd_grad(
-    outputs: Any, inputs: Any, grad_outputs: Any = None, retain_graph: bool = False, **options: Any
-) -> tuple[Any, ...]:
-    """As PyTorch's, which imports Dynamo. The graph is kept, since outer transforms share it."""
-    pairs = zip(outputs, grad_outputs or [None] * len(outputs), strict=True)
-    needed = [pair for pair in pairs if pair[0].requires_grad]
-    if not needed:
-        return tuple(map(torch.zeros_like, inputs))
-    ends, seeds = zip(*needed, strict=True)
-    create_graph = options.get("create_graph", True)
-    return torch.autograd.grad(ends, inputs, seeds, True, create_graph, materialize_grads=True)
 
 
 def _legacy_vmap(function: Any, in_dims: Any = 0, out_dims: Any = 0, **options: Any) -> Any:
