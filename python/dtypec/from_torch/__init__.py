@@ -22,6 +22,8 @@ from . import (
     environment,
     fsdp,
     gpu,
+    kernels,
+    pretrained,
     saving,
     settings,
     sharded_checkpoints,
@@ -43,6 +45,7 @@ _HOOKS = {
     **data_loading.HOOKS,
     **deployment.HOOKS,
     **gpu.HOOKS,
+    **pretrained.HOOKS,
     **saving.HOOKS,
     **settings.HOOKS,
     **sharded_checkpoints.HOOKS,
@@ -133,14 +136,16 @@ def _attempt(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
         patches.callback(purge_caches, tracer.trace, snapshot)
         gpu.install(patches, cards.find(job.gpu), rank.world_size if rank else 1)
         environment.install(patches, tracer)
+        saving.install(patches)
         fsdp.install(patches)
         autocast.install(patches, tracer, job.configuration.autocast)
         for part in (checkpoints, engine, functions, hooks, transforms):
             part.install(patches, tracer)
         if rank:
             distributed.install(patches, tracer, rank)
+        table = {**_HOOKS, **kernels.hooks()}
         try:
-            with isolation.sandboxed(snapshot, _HOOKS, tracer.trace, tracer.entry), Mode(tracer):
+            with isolation.sandboxed(snapshot, table, tracer.trace, tracer.entry), Mode(tracer):
                 result = tracer.enter(job.function, args, kwargs)
         except Exception as error:  # noqa: BLE001 - it is the user's, and is raised again later
             tracer.trace.exception = error

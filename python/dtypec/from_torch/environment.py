@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from ..patches import Patches
-from . import optimizers
+from . import optimizers, weights
 from .handlers import control
-from .nesting import join, named_tensors
+from .nesting import named_tensors
 from .tracer import Tracer
 
 
@@ -54,14 +54,13 @@ def _leave_inference_mode(self: Any, *exception: Any) -> None:
 def _follow_modules(patches: Patches, tracer: Tracer) -> None:
     call = torch.nn.Module._call_impl
     inventory = tracer.inventory
+    inventory.fakes = tracer.fakes
 
     def call_in_scope(module: Any, /, *args: Any, **kwargs: Any) -> Any:
         outer = tracer.scope
         if id(module) not in inventory.paths:
             with torch._C.DisableTorchFunction():
-                inventory.add_module(
-                    module, join(outer[-1] if outer else "", type(module).__name__)
-                )
+                weights.add_module(tracer, module)
         path = inventory.paths[id(module)]
         tracer.scope += (path,) if path else ()
         try:

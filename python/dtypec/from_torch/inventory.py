@@ -40,6 +40,8 @@ class Inventory:
         self._loose: list[tuple[str, Any, bool]] = []
         self.tensors: list[ModelTensor] = []
         self._names: dict[int, list[str]] = {}  # of each weight
+        # Each tensor that the trace has met, with its fake, by id. `Module.to` casts only the fake.
+        self.fakes: dict[int, tuple[Any, Any]] = {}
 
     def take(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         is_module = isinstance(function, torch.nn.Module)
@@ -91,6 +93,8 @@ class Inventory:
 
     def _add(self, tensor: Any, name: str, is_input: bool, cast: Any) -> Entry:
         dtype = cast if cast and tensor.is_floating_point() else tensor.dtype
+        if id(tensor) in self.fakes:
+            dtype = self.fakes[id(tensor)][1].dtype
         return self.entries.setdefault(id(tensor), Entry(tensor, name, is_input, dtype))
 
     def _visit(self, value: Any, name: str, is_input: bool, depth: int) -> None:

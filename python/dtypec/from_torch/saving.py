@@ -8,8 +8,11 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import struct
-from contextlib import AbstractContextManager, nullcontext
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -18,9 +21,11 @@ import torch
 
 from .. import tensor_file
 from ..isolation import files, open_files
-from ..isolation.hooks import Table, each
+from ..isolation.hooks import Hook, Table, each
 from ..isolation.sandbox import Sandbox, current
-from .mode import Mode
+from ..patches import Patches
+from .unloaded import mapped_storage
+from .untraced import current_tracer, untraced
 from .values import is_traced
 
 _KEY = "dtypec.saved"  # in a safetensors file's metadata
@@ -30,23 +35,23 @@ _KEY = "dtypec.saved"  # in a safetensors file's metadata
 _missed: ContextVar[list[int] | None] = ContextVar("dtypec_missed", default=None)
 
 
-def _is_tracing() -> bool:
-    """The trace's other threads have no mode. They see real tensors as real, and traced as meta."""
-    mode = torch.overrides._get_current_function_mode()
-    return isinstance(mode, Mode) and torch._C._is_torch_function_mode_enabled()
-
-
-def untraced() -> AbstractContextManager[Any]:
-    """Unlike DisableTorchFunction, it leaves `with torch.device("meta")` working."""
-    return torch.overrides._pop_mode_temporarily() if _is_tracing() else nullcontext()
+@contextmanager
+def standing_in() -> Iterator[list[int]]:
+    """Traced tensors are loaded as real zeros, and listed."""
+    missed: list[int] = []
+    token = _missed.set(missed)
+    try:
+        yield missed
+    finally:
+        _missed.reset(token)
 
 
 def _has_no_values(tensor: Any) -> bool:
-    return _is_tracing() or is_traced(tensor)
+    return bool(current_tracer()) or is_traced(tensor)
 
 
 def _remember(sandbox: Sandbox, tensor: Any) -> int:
-    return sandbox.remember(tensor.detach().clone() if _is_tracing() else tensor)
+    return sandbox.remember(tensor.detach().clone() if current_tracer() else tensor)
 
 
 def _recall(index: int) -> Any:
@@ -58,7 +63,7 @@ def _recall(index: int) -> Any:
         missed.append(index)
         return torch.zeros(saved.shape, dtype=saved.dtype, device="cpu")
     with torch._C._EnableTorchFunction():
-        return saved.clone() if _is_tracing() else saved
+        return saved.clone() if current_tracer() else saved
 
 
 # ---- Pickle, and so torch.save
@@ -73,8 +78,36 @@ def _reduce(sandbox: Sandbox, function: Any, tensor: Any, protocol: int) -> Any:
 def _load(sandbox: Sandbox, function: Any, /, f: Any, *args: Any, **kwargs: Any) -> Any:
     """A real checkpoint gives real tensors, which the trace then takes as it takes any others."""
     kwargs.pop("map_location", None)
+    f = files.redirected(sandbox, f, files.READ)
+    if path := _mappable(f):
+        f, kwargs["mmap"] = path, True
     with torch.serialization.safe_globals([_recall]), torch._C.DisableTorchFunction():
-        return function(files.redirected(sandbox, f, files.READ), "cpu", *args[1:], **kwargs)
+        return function(f, "cpu", *args[1:], **kwargs)
+
+
+def _mappable(f: Any) -> str | None:
+    """A path of the file, if it is large and has the format whose tensors can be left on disk."""
+    with suppress(OSError, AttributeError, TypeError, zipfile.BadZipFile):
+        is_path = isinstance(f, str | os.PathLike)
+        if is_path or not f.tell():
+            path = os.fspath(f) if is_path else f"/proc/self/fd/{f.fileno()}"
+            with zipfile.ZipFile(path) as archive:
+                parts = archive.infolist()
+            is_stored = all(part.compress_type == zipfile.ZIP_STORED for part in parts)
+            is_large = sum(part.file_size for part in parts if "/data/" in part.filename) > 1 << 20
+            return path if is_stored and is_large else None
+    return None
+
+
+def _map_storage(
+    sandbox: Sandbox, function: Any, /, filename: Any, shared: bool = False, nbytes: int = 0
+) -> Any:
+    """torch.load and safetensors map a whole file with this."""
+    path = files.redirected(sandbox, filename, files.CHANGE if shared else files.READ)
+    if shared or not nbytes:
+        return function(path, shared, nbytes)
+    with Path(path).open("rb") as file:
+        return mapped_storage(file.fileno(), nbytes)
 
 
 def _map_file(
@@ -190,28 +223,13 @@ class _Slice:
             return self._real[key]
 
 
-# ---- Hugging Face
-
-
-def _from_pretrained(sandbox: Sandbox, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """The model is loaded for real, on the CPU, and is then traced as any other is."""
-    for placement in ("device_map", "max_memory", "offload_folder"):
-        kwargs.pop(placement, None)
-    missed: list[int] = []
-    token = _missed.set(missed)
-    try:
-        with untraced():
-            model = function(*args, **kwargs)
-            if missed:  # the trace saved these weights, so an export must not give them values
-                (model[0] if isinstance(model, tuple) else model).to("meta")
-    finally:
-        _missed.reset(token)
-    return model
+def install(patches: Patches) -> None:
+    """The class only inherits this function, so a table of hooks cannot name it."""
+    hook = Hook(torch.UntypedStorage.from_file, _map_storage)
+    patches.attribute(torch.UntypedStorage, "from_file", staticmethod(hook))
 
 
 HOOKS: Table = {
-    "transformers.modeling_utils:PreTrainedModel.from_pretrained": _from_pretrained,
-    "diffusers.models.modeling_utils:ModelMixin.from_pretrained": _from_pretrained,
     "torch._tensor:Tensor.__reduce_ex__": _reduce,
     "torch.serialization:save": open_files.writing_to(1),
     "torch.serialization:load": _load,

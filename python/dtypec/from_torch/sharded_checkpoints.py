@@ -15,7 +15,7 @@ import torch
 from ..isolation.hooks import Table
 from ..isolation.sandbox import Sandbox
 from .nesting import mapped
-from .saving import untraced
+from .untraced import untraced
 
 _PACKAGE = "torch.distributed.checkpoint"
 

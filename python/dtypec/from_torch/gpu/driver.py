@@ -26,7 +26,8 @@ _DO_NOTHING = """
     _cuda_init _cuda_synchronize _cuda_ipc_collect _cuda_sleep _cuda_set_sync_debug_mode
     _cuda_emptyCache _cuda_resetPeakMemoryStats _cuda_resetAccumulatedMemoryStats
     _cuda_resetPeakHostMemoryStats _cuda_resetAccumulatedHostMemoryStats _cuda_setMemoryFraction
-    _cuda_record_memory_history _cuda_record_memory_history_legacy _cuda_attach_out_of_memory_observer
+    _cuda_record_memory_history _cuda_record_memory_history_legacy
+    _cuda_attach_out_of_memory_observer
     _cuda_cudaCachingAllocator_set_allocator_settings _cuda_cudaCachingAllocator_enable
     _cuda_clearCublasWorkspaces _cuda_set_cudnn_benchmark_limit _host_emptyCache
     _accelerator_synchronizeDevice _accelerator_emptyCache _accelerator_emptyHostCache

@@ -34,9 +34,12 @@ def _activities() -> set[Any]:
 
 def install(patches: Patches) -> None:
     profiler = torch.autograd.profiler
-    for (
-        name
-    ) in "_prepare_profiler _enable_profiler _kineto_step _toggle_collection_dynamic".split():
+    for name in (
+        "_prepare_profiler",
+        "_enable_profiler",
+        "_kineto_step",
+        "_toggle_collection_dynamic",
+    ):
         patches.attribute(profiler, name, _do_nothing)
     patches.attribute(profiler, "_disable_profiler", _Results)
     patches.attribute(profiler, "_is_profiler_enabled", profiler._is_profiler_enabled)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+import weakref
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -14,6 +15,14 @@ from .registry import handles
 if TYPE_CHECKING:
     from ..mode import Mode
 
+_addresses: weakref.WeakKeyDictionary[mmap.mmap, int] = weakref.WeakKeyDictionary()
+
+
+def is_pretended_address(value: Any) -> bool:
+    return type(value) is int and any(
+        0 <= value - start < len(pages) for pages, start in _addresses.items()
+    )
+
 
 @handles("untyped_storage")
 def _storage(mode: Mode, x: Any) -> Any:
@@ -22,6 +31,7 @@ def _storage(mode: Mode, x: Any) -> Any:
     if "data_ptr" not in vars(storage):
         pages = mmap.mmap(-1, max(storage.nbytes(), 1), flags=mmap.MAP_PRIVATE)
         storage.data_ptr = torch.frombuffer(pages, dtype=torch.uint8).untyped_storage().data_ptr
+        _addresses[pages] = storage.data_ptr()
     return storage
 
 

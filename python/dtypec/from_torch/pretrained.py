@@ -1,0 +1,67 @@
+"""`from_pretrained` of transformers and diffusers, which runs out of the mode's sight."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+
+import torch
+
+from ..isolation.hooks import Table
+from ..isolation.sandbox import Sandbox
+from . import saving, unloaded
+from .tracer import Tracer
+from .untraced import current_tracer, untraced
+from .values import slot_of
+
+
+def _from_pretrained(sandbox: Sandbox, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The whole model goes on one device. Only an export, which writes the weights, reads them."""
+    tracer = current_tracer()
+    device_map = kwargs.pop("device_map", None)
+    for placement in ("max_memory", "offload_folder"):
+        kwargs.pop(placement, None)
+    if not tracer:  # one model is loading another
+        return function(*args, **kwargs)
+    with saving.standing_in() as missed, untraced(), _on_the_host(reads=bool(tracer.guards)):
+        loaded = function(*args, **kwargs)
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        if missed and tracer.guards:  # the trace saved these weights, so they have no values
+            model.to("meta")
+    if device_map is not None:
+        model.hf_device_map = {"": torch.cuda.current_device()}
+    if not tracer.guards:
+        _declare(tracer, model, has_values=not missed)
+    return loaded
+
+
+@contextmanager
+def _on_the_host(*, reads: bool) -> Iterator[None]:
+    with ExitStack() as stack:
+        if torch.get_default_device().type == "cuda":
+            stack.enter_context(torch.device("cpu"))
+        stack.enter_context(unloaded.OnTheHost())
+        if not reads:
+            # A mode is on for one thread.
+            serial = {"HF_DEACTIVATE_ASYNC_LOAD": "1", "HF_ENABLE_PARALLEL_LOADING": "0"}
+            stack.enter_context(mock.patch.dict(os.environ, serial))
+            stack.enter_context(unloaded.SkipLargeOps())
+        yield
+
+
+def _declare(tracer: Tracer, model: Any, *, has_values: bool) -> None:
+    """Done now, so that a finding gives this call as the origin of the weights' dtypes."""
+    with torch._C.DisableTorchFunction():
+        for tensor in (*model.parameters(), *model.buffers()):
+            slot = slot_of(tracer.fake(tensor))
+            if unloaded.is_large(tensor) or not has_values:
+                slot.concrete = None
+
+
+HOOKS: Table = {
+    "transformers.modeling_utils:PreTrainedModel.from_pretrained": _from_pretrained,
+    "diffusers.models.modeling_utils:ModelMixin.from_pretrained": _from_pretrained,
+}
