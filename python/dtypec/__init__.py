@@ -7,7 +7,9 @@ print(report)
 from .api import Export, assert_clean, check, export, module_dtypes
 from .errors import DtypecError, TraceError
 from .options import Configuration, PerRank
+from .progress import Progress
 from .report import Finding, Guess, Note, Report
+from .script import check_script
 from .source import Location
 from .unsupported import Unsupported
 
@@ -20,11 +22,13 @@ __all__ = [
     "Location",
     "Note",
     "PerRank",
+    "Progress",
     "Report",
     "TraceError",
     "Unsupported",
     "assert_clean",
     "check",
+    "check_script",
     "export",
     "module_dtypes",
 ]

@@ -70,6 +70,7 @@ class Evaluator:
         self.refused: set[Statement] = set()
         self.count = 0  # of the statements that it has been given
         self.files: set[str] = set()  # of its sites
+        self.hinted: list[Name] = []
         self.model_dtype = ""  # that the weights were meant to have
         # Raised by `finish`, since the traced code might catch it before then.
         self._failure: DtypecError | None = None
@@ -132,6 +133,7 @@ class Evaluator:
 
     def hint(self, names: Iterable[Name]) -> None:
         for name in names:
+            self.hinted.append(name)
             site = self.site((name.location,))
             if not name.variable:
                 self.builder.hint_module(site, name.module, name.text)

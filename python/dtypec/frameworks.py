@@ -104,4 +104,6 @@ def _folder(package: str) -> str:
 def is_internal(file: str) -> bool:
     """Whether a file belongs to a framework, or to this package."""
     folders = [_folder(name) for name in ("torch", "jax") if name in sys.modules]
-    return file.startswith((PACKAGE, *folders)) or file.endswith("/contextlib.py")
+    return file.startswith((PACKAGE, "<frozen importlib", *folders)) or file.endswith(
+        "/contextlib.py"
+    )

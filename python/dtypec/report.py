@@ -9,6 +9,7 @@ from typing import Any
 
 from .binding.report import Format
 from .findings import Finding, Note, to_library
+from .progress import Progress
 from .source import Location
 
 __all__ = ["Finding", "Guess", "Note", "Report"]
@@ -47,6 +48,8 @@ class Report:
     failure: str = ""
     # Those of the checked ops that were typed as a similar op, and so cannot run in an export.
     approximated_ops: Counter[str] = field(default_factory=Counter)
+    # How far a script got, in the report of `check_script`.
+    progress: Progress | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A report that an earlier release pickled lacks the newer fields."""
@@ -113,7 +116,9 @@ class Report:
             f" ({similar})" if self.approximated else ""
         )
         yield f"{counts}{checked}, {self.trusted} taken on trust{trusted}."
-        if not self.checked and not self.trusted:
+        if self.progress:
+            yield str(self.progress)
+        elif not self.checked and not self.trusted:
             yield _NO_OPS
         if self.untested:
             yield self.untested

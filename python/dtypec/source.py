@@ -8,6 +8,8 @@ import functools
 import itertools
 import linecache
 import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -75,8 +77,23 @@ def locate_frame(frame: FrameType) -> Location:
     return locate(frame.f_code, frame.f_lasti, frame.f_lineno)
 
 
+_caller: ContextVar[Location | None] = ContextVar("dtypec_caller", default=None)
+
+
+@contextlib.contextmanager
+def called_from(location: Location) -> Iterator[None]:
+    """No line of the user's calls for a script's check, so the script's first stands in."""
+    token = _caller.set(location)
+    try:
+        yield
+    finally:
+        _caller.reset(token)
+
+
 def caller() -> Location:
     """Where this package was called."""
+    if chosen := _caller.get():
+        return chosen
     frame = sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back

@@ -34,6 +34,18 @@ class Exchange:
             self._assumed[collective, other, rank] = everyone[-1]
         return everyone
 
+    def joined(self, others: Sequence[Exchange]) -> Exchange:
+        """What ranks in several processes sent and assumed. This one's word counts most."""
+        whole = Exchange()
+        for each in (*others, self):
+            whole._sent |= each._sent
+            whole._assumed |= each._assumed
+        return whole
+
+    @property
+    def has_assumed(self) -> bool:
+        return bool(self._assumed)
+
     @property
     def has_misled(self) -> bool:
         pairs = [(self._sent.get(key[:2], values), values) for key, values in self._assumed.items()]

@@ -23,7 +23,7 @@ from ..trace import Trace
 from . import callers, files, interrupts, libraries, open_files, outside, process, threads
 from .hooks import INSTALLED, Table
 from .overlay import Overlay
-from .sandbox import Sandbox, within
+from .sandbox import Sandbox, current, within
 from .snapshot import Snapshot
 
 _HOOKS = {**files.HOOKS, **open_files.HOOKS, **libraries.HOOKS, **threads.HOOKS, **outside.HOOKS}
@@ -37,8 +37,9 @@ def preserved(
     with interrupts.held(), Patches() as patches:
         process.preserve(patches)
         snapshot = Snapshot(is_traced, records)
-        patches.callback(snapshot.restore)
-        snapshot.take(*roots)
+        if not current():  # a script's process ends with its trace
+            patches.callback(snapshot.restore)
+            snapshot.take(*roots)
         yield snapshot
 
 
@@ -49,16 +50,14 @@ def sandboxed(snapshot: Snapshot, hooks: Table, trace: Trace, entry: Location) -
     def guess(message: str) -> None:
         trace.guess(callers.users_place() or entry, message)
 
-    _audit()
     with Patches() as patches:
-        with within(None):
+        if outer := current():  # that of a script's process
+            sandbox = Sandbox(outer.overlay, patches, guess, trace, outer.caches)
+        else:
             scratch = tempfile.mkdtemp(prefix="dtypec-")
-        patches.callback(shutil.rmtree, scratch, ignore_errors=True)
-        sandbox = Sandbox(Overlay(scratch), patches, guess)
-        INSTALLED.hold()
-        patches.callback(INSTALLED.release)
-        INSTALLED.install({**_HOOKS, **hooks})
-        files.hook_kept_references(sandbox)
+            patches.callback(shutil.rmtree, scratch, ignore_errors=True)
+            sandbox = Sandbox(Overlay(scratch), patches, guess, trace)
+        _install(sandbox, hooks)
         threads.follow_queues(sandbox, queue.Queue)
         open_files.protect_memory_maps(sandbox)
         open_files.protect_logging(sandbox)
@@ -67,6 +66,24 @@ def sandboxed(snapshot: Snapshot, hooks: Table, trace: Trace, entry: Location) -
         patches.callback(threads.finish, sandbox)
         with within(sandbox), interrupts.allowed():
             yield sandbox
+
+
+@contextmanager
+def redirected(overlay: Overlay, hooks: Table, caches: tuple[str, ...]) -> Iterator[None]:
+    """For a script's own process, which needs nothing put back. Traces share its overlay."""
+    with Patches() as patches:
+        sandbox = Sandbox(overlay, patches, lambda message: None, caches=caches)
+        _install(sandbox, hooks)
+        with within(sandbox):
+            yield
+
+
+def _install(sandbox: Sandbox, hooks: Table) -> None:
+    _audit()
+    INSTALLED.hold()
+    sandbox.patches.callback(INSTALLED.release)
+    INSTALLED.install({**_HOOKS, **hooks})
+    files.hook_kept_references(sandbox)
 
 
 @functools.cache

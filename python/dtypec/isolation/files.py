@@ -40,7 +40,7 @@ def _overlays(sandbox: Sandbox, name: Any, *, writes: bool) -> bool:
         return False
     if not writes:
         return not sandbox.overlay.is_empty and not sandbox.is_closed
-    if callers.keeps_a_cache():
+    if sandbox.may_cache(os.fsdecode(name)) and callers.keeps_a_cache():
         return False
     if sandbox.is_closed:
         message = "a check started this thread and has ended, so the thread may change no file"
@@ -155,7 +155,7 @@ def _on_path(access: Access, *, follows: bool = True) -> Handler:
 
 def _make_folder(sandbox: Sandbox, function: Any, /, path: Any, *args: Any, **kwargs: Any) -> Any:
     parent = os.path.dirname(os.path.abspath(path))
-    if callers.keeps_a_cache() and os.path.isdir(parent):
+    if sandbox.may_cache(os.fsdecode(path)) and callers.keeps_a_cache() and os.path.isdir(parent):
         with within(None):  # a cache may be in a folder that the traced code made
             os.makedirs(parent, exist_ok=True)
     return _on_path(CREATE, follows=False)(sandbox, function, path, *args, **kwargs)

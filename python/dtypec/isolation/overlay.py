@@ -12,6 +12,7 @@ Except for `resolve`, the methods take the paths that `resolve` gives.
 
 from __future__ import annotations
 
+import copy
 import errno
 import os
 import shutil
@@ -29,6 +30,14 @@ class Overlay:
         self._origins: dict[str, str | None] = {}
         self._temporaries: set[str] = set()
         self._opened: dict[int, tuple[str, str]] = {}
+
+    def branch(self, scratch: str) -> Overlay:
+        """A copy with another upper layer. It is for a forked process, and shares the tables."""
+        other = copy.copy(self)
+        other.scratch = scratch
+        if os.path.isdir(self.scratch):
+            shutil.copytree(self.scratch, scratch, symlinks=True)
+        return other
 
     # ---- Looking up
 
@@ -104,6 +113,10 @@ class Overlay:
         """A new temporary file or folder is its own upper layer, so that any program can use it."""
         if not self._exists(path):
             self._temporaries.add(path)
+
+    def keep_temporary(self, folder: str) -> None:
+        """As `add_temporary`, for a folder that was made for the purpose."""
+        self._temporaries.add(folder)
 
     def open(self, path: str, flags: int, mode: int) -> int:
         located = self.locate(path)

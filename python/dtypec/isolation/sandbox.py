@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..patches import Patches
+from ..trace import Trace
 from .overlay import Overlay
 
 
@@ -27,6 +29,9 @@ class Sandbox:
     overlay: Overlay
     patches: Patches  # undone when the trace ends
     guess: Callable[[str], None]  # tells the report of an answer that was made up
+    trace: Trace | None = None
+    # The only folders in which caches are really written, or None for any.
+    caches: tuple[str, ...] | None = None
     has_written: bool = False  # a file, outside the temporary folder
     has_saved: bool = False  # traced tensors
     is_closed: bool = False
@@ -39,6 +44,10 @@ class Sandbox:
     queued: list[Queued] = field(default_factory=list)
     # For each descriptor that was open before the trace, with its path, one of its copy.
     diverted: dict[tuple[int, str], int] = field(default_factory=dict)
+
+    def may_cache(self, path: str) -> bool:
+        inside = f"{os.path.abspath(path)}/".startswith
+        return self.caches is None or any(inside(f"{folder}/") for folder in self.caches)
 
     def remember(self, value: Any) -> int:
         """Keeps a traced value that is being saved, and gives its index in `saved`."""

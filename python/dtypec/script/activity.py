@@ -1,0 +1,89 @@
+"""What a script has done so far, from which loops.py tells a loop that trains from any other."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from ..patches import Patches
+from ..trace import Trace
+
+
+class Counts(NamedTuple):
+    updates: int  # backward passes and optimizer steps
+    calls: int  # of a model
+    novelty: int  # the different things that were traced
+
+
+class Activity:
+    """Before a framework's own is installed, nothing happens."""
+
+    steps = 0  # of training
+    is_in_model = False
+
+    def counts(self) -> Counts:
+        return Counts(0, 0, 0)
+
+
+class TorchActivity(Activity):
+    def __init__(self, patches: Patches, trace: Trace) -> None:
+        import torch
+        from torch.optim.optimizer import register_optimizer_step_post_hook
+
+        self._statements = trace.statements
+        self._read = 0
+        self._seen: set[Hashable] = set()
+        self._weighted: dict[int, Any] = {}  # the modules with parameters that have been called
+        self._backward_passes = self._optimizer_steps = self._calls = 0
+        self._follow_modules(patches, torch.nn.Module)
+        for owner in (torch.Tensor, torch.autograd):
+            self._follow_backward(patches, owner)
+        patches.callback(register_optimizer_step_post_hook(self._count_step).remove)
+
+    @property
+    def steps(self) -> int:  # type: ignore[override]
+        return self._optimizer_steps or self._backward_passes
+
+    def counts(self) -> Counts:
+        if self._read != len(self._statements):
+            self._seen.update(
+                (each.stack[0], each.op, each.autocast, *(x.dtype for x in each.operands))
+                for each in self._statements[self._read :]
+                if each.operands
+            )
+            self._read = len(self._statements)
+        novelty = len(self._seen) + len(self._weighted)
+        return Counts(self._backward_passes + self._optimizer_steps, self._calls, novelty)
+
+    def _count_step(self, *details: Any) -> None:
+        self._optimizer_steps += 1
+
+    def _follow_modules(self, patches: Patches, kind: Any) -> None:
+        call = kind._call_impl
+
+        def call_and_count(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if module._parameters:
+                self._weighted[id(module)] = module
+                self._calls += 1
+            was_in_model, self.is_in_model = self.is_in_model, True
+            try:
+                return call(module, *args, **kwargs)
+            finally:
+                self.is_in_model = was_in_model
+
+        patches.attribute(kind, "_call_impl", call_and_count)
+
+    def _follow_backward(self, patches: Patches, owner: Any) -> None:
+        run = owner.backward
+
+        @functools.wraps(run)
+        def backward(*args: Any, **kwargs: Any) -> Any:
+            was_in_model, self.is_in_model = self.is_in_model, True
+            self._backward_passes += not was_in_model
+            try:
+                return run(*args, **kwargs)
+            finally:
+                self.is_in_model = was_in_model
+
+        patches.attribute(owner, "backward", backward)

@@ -1,0 +1,202 @@
+"""Rewrites the user's code as it is compiled, so that loops.py can cut its loops short.
+
+    for i, x in enumerate(loader):      for i, x in H.each(0, enumerate(H.sized(loader))):
+        if i % 50 == 0:                   if H.choose((2,), H.test(1, H.note(i) % H.note(50) == 0)):
+            save(model)                         H.reach(2); save(model)
+    while tokens < budget:              for _ in H.forever(3):
+        ...                                 if not tokens < budget: break
+
+H is a builtin, and each number is an index into `Instrumenter.sites`. The user's own expressions
+are evaluated once, in their own frame, and keep their lines and columns.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from types import CodeType
+from typing import TypeVar
+
+from ..source import Location
+
+BUILTIN = "__dtypec__"
+
+_COUNTER = re.compile(r"step|iter|epoch|update", re.IGNORECASE)
+_SIZE = re.compile(r"shape|size|len\b|numel|dim\b")
+_TENSOR_CODE = re.compile(
+    r"^(torch\.(?!cuda|backends|device|set_|manual_seed)|F\.|jnp\.|jax\.|dist\.(all|red|broad))"
+    r"|\.(backward|step|half|bfloat16|generate)$|model$|^(train|eval|valid|test|save)\w*$"
+)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_Node = TypeVar("_Node", bound=ast.AST)
+
+
+class Form(Enum):
+    LOOP = auto()
+    PERIODIC = auto()  # step % 1000 == 0
+    THRESHOLD = auto()  # step >= 1000
+    BRANCH = auto()  # that holds tensor code
+
+
+@dataclass(frozen=True)
+class Site:
+    form: Form
+    location: Location
+    lists: tuple[ast.expr, ...] = ()  # what a loop appends to
+    when_due: bool = True  # a test's value once its counter has got there
+    is_named_a_counter: bool = False
+
+
+class Instrumenter:
+    def __init__(self) -> None:
+        self.sites: list[Site] = []
+
+    def compile(self, source: bytes, file: str) -> CodeType:
+        tree = _Rewriter(self.sites, file).visit(ast.parse(source, file))
+        return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, sites: list[Site], file: str) -> None:
+        self._sites = sites
+        self._file = file
+
+    def _site(self, form: Form, node: ast.stmt | ast.expr, **details: object) -> ast.expr:
+        place = Location(self._file, node.lineno, node.col_offset + 1)
+        self._sites.append(Site(form, place, **details))  # type: ignore[arg-type]
+        return _at(node, ast.Constant(len(self._sites) - 1))
+
+    # ---- Loops. One that yields is left alone: the loop that reads from it is cut instead.
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        if _yields(node):
+            return self.generic_visit(node)
+        site = self._site(Form.LOOP, node, lists=_appended(node))
+        self.generic_visit(node)
+        items = node.iter
+        match items:
+            case ast.Call(ast.Name("enumerate"), [first, *_]) if type(first) is not ast.Starred:
+                items.args[0] = _call("sized", first)
+        node.iter = _call("each", site, items)
+        return node
+
+    def visit_While(self, node: ast.While) -> ast.AST:
+        if node.orelse or _yields(node):
+            return self.generic_visit(node)
+        site = self._site(Form.LOOP, node, lists=_appended(node))
+        test, node.test = node.test, ast.Constant(True)
+        self.generic_visit(node)
+        leave = _at(test, ast.If(test, [ast.Pass()], [ast.Break()]))
+        turn = ast.Name("__turn__", ast.Store())
+        return _at(node, ast.For(turn, _at(test, _call("forever", site)), [leave, *node.body], []))
+
+    # ---- Tests
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        return node
+
+    def visit_If(self, node: ast.If) -> ast.AST:
+        arms = [arm for arm in (node.body, node.orelse) if _has_tensor_code(arm)]
+        marks = [self._site(Form.BRANCH, arm[0]) for arm in arms]
+        if any(isinstance(each, ast.Raise) for each in node.body):
+            test, node.test = node.test, ast.Constant(True)
+            self.generic_visit(node)
+            node.test = test
+        else:
+            node.test = self._condition(node.test)
+            self.generic_visit(node)
+        for arm, mark in zip(arms, marks, strict=True):
+            arm.insert(0, _at(mark, ast.Expr(_call("reach", mark))))
+        if marks:
+            node.test = _call("choose", ast.Tuple(marks, ast.Load()), node.test)
+        return node
+
+    def _condition(self, test: ast.expr) -> ast.expr:
+        """Thresholds, and a bare `step % 10`, count only where they decide an `if`."""
+        match test:
+            case ast.BoolOp():
+                test.values = list(map(self._condition, test.values))
+            case ast.UnaryOp(op=ast.Not()):
+                test.operand = self._condition(test.operand)
+            case ast.BinOp(op=ast.Mod()):
+                return self._periodic(test, test, when_due=False)
+            case ast.Compare(left=left, ops=[op], comparators=[limit]) if _is_counter(left):
+                if isinstance(op, ast.Gt | ast.GtE | ast.Eq | ast.Lt | ast.LtE):
+                    is_rising = not isinstance(op, ast.Lt | ast.LtE)
+                    site = self._site(Form.THRESHOLD, test, when_due=is_rising)
+                    test.left, test.comparators = _call("note", left), [_call("note", limit)]
+                    return _call("test", site, test)
+        return test
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.Compare(left=ast.BinOp(op=ast.Mod()) as rest, ops=[ast.Eq() | ast.NotEq()]):
+                return self._periodic(node, rest, when_due=isinstance(node.ops[0], ast.Eq))
+        return node
+
+    def _periodic(self, test: ast.expr, rest: ast.BinOp, *, when_due: bool) -> ast.expr:
+        counter = ast.unparse(rest.left)
+        if _SIZE.search(counter) or isinstance(rest.left, ast.Constant):
+            return test
+        is_named = bool(_COUNTER.search(counter))
+        site = self._site(Form.PERIODIC, test, when_due=when_due, is_named_a_counter=is_named)
+        rest.left, rest.right = _call("note", rest.left), _call("note", rest.right)
+        return _call("test", site, test)
+
+
+def _call(method: str, *arguments: ast.expr) -> ast.expr:
+    """It stands where its last argument does."""
+    function = ast.Attribute(ast.Name(BUILTIN, ast.Load()), method, ast.Load())
+    return ast.copy_location(ast.Call(function, list(arguments), []), arguments[-1])
+
+
+def _at(model: ast.AST, node: _Node) -> _Node:
+    return ast.copy_location(node, model)
+
+
+def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """Without those of the functions that it defines."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, _FUNCTIONS):
+            yield child
+            yield from _own_nodes(child)
+
+
+def _yields(loop: ast.AST) -> bool:
+    return any(isinstance(x, ast.Yield | ast.YieldFrom | ast.Await) for x in _own_nodes(loop))
+
+
+def _is_plain(node: ast.AST) -> bool:
+    """Whether it is like `self.history["loss"]`, and so can be evaluated again."""
+    plain = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.expr_context)
+    return all(isinstance(each, plain) for each in ast.walk(node))
+
+
+def _is_counter(node: ast.expr) -> bool:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        node = node.left
+    return _is_plain(node) and bool(_COUNTER.search(ast.unparse(node)))
+
+
+def _appended(loop: ast.AST) -> tuple[ast.expr, ...]:
+    """What may be lists. `+=` counts before a list, or a call such as `x.tolist()`."""
+    found = []
+    for node in _own_nodes(loop):
+        match node:
+            case ast.Attribute(value=owner, attr="append" | "extend"):
+                found.append(owner)
+            case ast.AugAssign(target=owner, value=ast.List() | ast.Call(func=ast.Attribute())):
+                found.append(owner)
+    return tuple(filter(_is_plain, found))
+
+
+def _has_tensor_code(arm: list[ast.stmt]) -> bool:
+    """An `elif` is no arm of its own."""
+    if len(arm) == 1 and isinstance(arm[0], ast.If):
+        return False
+    calls = [x for x in _own_nodes(ast.Module(arm, [])) if isinstance(x, ast.Call)]
+    return any(_TENSOR_CODE.search(ast.unparse(call.func)) for call in calls)

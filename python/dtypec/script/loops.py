@@ -1,0 +1,268 @@
+"""Cuts a script's loops short once their iterations repeat.
+
+A loop is cut if it trains, calls a model or reads a data loader, and never inside a model's forward
+pass. It runs until an iteration traces nothing new. Its iterator is then advanced without running
+the body, and the last iteration runs with its true index and its true, often shorter, batch:
+
+    for step in range(600000)      runs 0, 1, 599999
+
+Ranks must be cut alike, or their collectives would not match. So rank 0 decides, and the others
+follow its `Plan`. A rank whose loop is truly longer or shorter runs that many more or fewer
+iterations at the end. If rank 0 has 400 batches and rank 1 has 401, they run 3 and 4.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import sys
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, NamedTuple
+
+from ..progress import Shortened
+from ..source import PACKAGE, Location
+from .activity import Activity, Counts
+from .instrument import Site
+from .padding import Lists
+
+MAX_EXTRA = 8  # iterations that show a rank's loop to be longer than rank 0's
+_SHORT = 8  # a list this short is of phases or settings, and each item matters
+_MAX_TRAINING_HEAD = 8
+_MAX_HEAD = 256
+_MAX_UNCUT = 2000  # in a careful run
+_SKIP_SECONDS = 4.0
+_MAX_UNSIZED = 20_000  # items to skip in search of an end
+_CALLERS = 6
+
+
+class Cut(NamedTuple):
+    """What one rank did with one run of a loop."""
+
+    head: int  # iterations before the gap
+    length: int | None  # the true one, or None if no end was found
+    is_cut: bool = True
+    tail: int = 1  # iterations after it
+
+
+@dataclass
+class Plan:
+    """Rank 0's cuts. A key is a loop, its callers, and how often they have run it before."""
+
+    cuts: dict[Hashable, Cut] = field(default_factory=dict)
+    # From an earlier attempt: by how much the shortest rank's loop falls short of rank 0's.
+    shortfalls: dict[Hashable, int] = field(default_factory=dict)
+
+
+class Loops:
+    """All those of one rank. With `is_careful`, one that does not train is run whole."""
+
+    def __init__(
+        self, activity: Activity, plan: Plan | None, *, leads: bool, steps: int, is_careful: bool
+    ) -> None:
+        self.activity = activity
+        self.plan = plan
+        self.leads = leads
+        self.steps = steps
+        self.is_careful = is_careful
+        self.active: list[Loop] = []
+        self.fetching: Loop | None = None  # the loop that is waiting for its next item
+        self.cuts: dict[Hashable, Cut] = {}
+        self.shortened: dict[Hashable, Shortened] = {}
+        self.has_gambled = False  # on something that a careful run would not do
+        self.endless: set[Location] = set()
+        self._entries: Counter[Hashable] = Counter()
+
+    @property
+    def can_cut(self) -> bool:
+        is_main = threading.current_thread() is threading.main_thread()
+        return is_main and not self.fetching and not self.activity.is_in_model
+
+    @property
+    def iteration(self) -> Hashable:
+        """Tells this iteration of the innermost loop from every other."""
+        return (self.active[-1], self.active[-1].count) if self.active else None
+
+    def key(self, place: Location) -> Hashable:
+        if not self.plan:
+            return None
+        lines = tuple(frame.f_lineno for frame in itertools.islice(_outer_frames(), _CALLERS))
+        self._entries[place, lines] += 1
+        return place, lines, self._entries[place, lines]
+
+    def leaders_cut(self, key: Hashable) -> Cut | None:
+        return self.plan.cuts.get(key) if self.plan and not self.leads else None
+
+    def tail(self, key: Hashable, length: int) -> int:
+        """How many iterations follow the gap in a loop of this true length."""
+        leader = self.leaders_cut(key)
+        if leader and leader.is_cut and leader.length is not None:
+            return max(leader.tail + min(length - leader.length, MAX_EXTRA), 0)
+        return 1 + (self.plan.shortfalls.get(key, 0) if self.plan else 0)
+
+    def record(self, key: Hashable, place: Location, cut: Cut) -> None:
+        if self.plan and key:
+            self.cuts[key] = cut
+        if cut.is_cut and cut.head + cut.tail != cut.length:
+            found = Shortened(place, cut.head + cut.tail, cut.length)
+            self.shortened.setdefault((place, cut.length), found)
+
+
+class Loop:
+    """One run of one loop. `sized` is what it takes its items from, if that is known."""
+
+    def __init__(self, loops: Loops, site: Site, sized: Any, frame: FrameType) -> None:
+        self.count = 0  # of the iterations that have ended
+        self.is_step = False  # it trains, calls a model or reads a loader
+        self.is_skipping = False
+        self.is_final = False  # this iteration is the last, after a gap
+        self.reads_a_loader = False
+        self._loops = loops
+        self._place = site.location
+        self._sized = sized
+        self._trains = False
+        self._key = loops.key(site.location)
+        self._leader = loops.leaders_cut(self._key)
+        self._lists = Lists(site.lists, frame)
+
+    @property
+    def is_ending(self) -> bool:
+        return self.is_final or self.count + 1 == self._length()
+
+    def items(self, iterator: Iterator[Any]) -> Iterator[Any]:
+        loops = self._loops
+        loops.active.append(self)
+        try:
+            yield from self._head_and_tail(iterator)
+        finally:
+            loops.active.remove(self)
+            if self._key and self._key not in loops.cuts and (self.is_step or self.count > _SHORT):
+                loops.record(self._key, self._place, Cut(self.count, self.count, is_cut=False))
+
+    def _head_and_tail(self, iterator: Iterator[Any]) -> Iterator[Any]:
+        activity = self._loops.activity
+        while taken := self._take(iterator):
+            before = activity.counts()
+            yield taken.pop()
+            self.count += 1
+            if self._ends_head(before):
+                break
+        else:
+            return
+        tail = self._skip(iterator)
+        while tail:
+            self.is_final = len(tail) == 1
+            yield tail.pop(0)
+            self.count += 1
+        if self._place not in self._loops.endless:
+            self._take(iterator)  # so that a generator finishes
+
+    def _take(self, iterator: Iterator[Any]) -> list[Any]:
+        """The next item, if there is one."""
+        self._loops.fetching = self
+        try:
+            return [next(iterator)]
+        except StopIteration:
+            return []
+        finally:
+            self._loops.fetching = None
+
+    def _length(self) -> int | None:
+        with contextlib.suppress(Exception):  # a loader has `__len__` even if its data has not
+            return len(self._sized)
+        return None
+
+    # ---- Where to cut
+
+    def _ends_head(self, before: Counts) -> bool:
+        loops, leader = self._loops, self._leader
+        updates, calls, novelty = loops.activity.counts()
+        is_busy = updates > before.updates or calls > before.calls or self.reads_a_loader
+        self._trains |= updates > before.updates
+        self.is_step |= is_busy
+        if is_busy:
+            self._lists.measure()
+        if leader and leader.is_cut:
+            self.is_step = True
+            return self.count >= leader.head
+        if not is_busy or self.count < loops.steps:
+            return False
+        if not loops.leads and self.count <= (leader.head if leader else _SHORT):
+            return False
+        most = _MAX_TRAINING_HEAD if self._trains else _MAX_HEAD
+        return (novelty == before.novelty or self.count >= most) and self._may_be_cut()
+
+    def _may_be_cut(self) -> bool:
+        length = self._length()
+        if length is None:
+            is_long = self._trains or self.reads_a_loader or self.count >= _SHORT
+            return is_long and (self._trains or self._gambles(self.count))
+        counts_steps = self.reads_a_loader or (self._trains and _is_range(self._sized))
+        if length <= (self.count + 1 if counts_steps else _SHORT):
+            return False
+        return self._trains or self._gambles(length)
+
+    def _gambles(self, length: int) -> bool:
+        """What follows a loop that does not train may need all its results."""
+        self._loops.has_gambled = True
+        return not self._loops.is_careful or length > _MAX_UNCUT
+
+    # ---- The gap
+
+    def _skip(self, iterator: Iterator[Any]) -> list[Any]:
+        """Gives the items that are still to be run."""
+        loops, first = self._loops, self._take(iterator)
+        if not first:
+            return []
+        leader = self._leader
+        if type(iterator) is itertools.repeat or (leader and leader.length is None):
+            loops.endless.add(self._place)
+        found = None if self._place in loops.endless else self._end(iterator, first)
+        if not found:
+            loops.endless.add(self._place)
+            loops.record(self._key, self._place, Cut(self.count, None))
+            return first
+        length, last = found
+        wanted = min(loops.tail(self._key, length), len(last))
+        loops.record(self._key, self._place, Cut(self.count, length, tail=wanted))
+        self._lists.pad(length - self.count - wanted)
+        return last[len(last) - wanted :]
+
+    def _end(self, iterator: Iterator[Any], first: list[Any]) -> tuple[int, list[Any]] | None:
+        """The loop's true length and its last few items, or None if its end is out of reach."""
+        length, last = self._length(), deque(first, maxlen=2 * MAX_EXTRA + 1)
+        if type(iterator) in _RANGE_ITERATORS and type(self._sized) is range and length:
+            return length, list(self._sized[max(self.count, length - (last.maxlen or 0)) :])
+        patience = _SKIP_SECONDS * (4 if self._leader else 1 if self._loops.plan or length else 0.1)
+        position, deadline = self.count + 1, time.process_time() + patience
+        most = _MAX_UNSIZED + (MAX_EXTRA if self._leader else 0)
+        self.is_skipping = True
+        try:
+            while position != length and (taken := self._take(iterator)):
+                last += taken
+                position += 1
+                if time.process_time() > deadline or (position > most and not length):
+                    return None
+        finally:
+            self.is_skipping = False
+        return position, list(last)
+
+
+_RANGE_ITERATORS = (type(iter(range(1))), type(iter(range(1 << 64))))
+
+
+def _is_range(items: Iterable[Any]) -> bool:
+    """Also inside a progress bar."""
+    return isinstance(items, range) or isinstance(getattr(items, "iterable", None), range)
+
+
+def _outer_frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if not frame.f_code.co_filename.startswith(PACKAGE):
+            yield frame
+        frame = frame.f_back

@@ -1,0 +1,109 @@
+"""What instrumented code calls. Besides starting loops, it brings rare branches forward.
+
+A loop that is cut to three steps would never get to `if step % 1000 == 0: validate()`. So such a
+test is made to hold, until it has held twice. A threshold such as `if step >= max_steps` is made to
+hold in the very last iteration. Both need a counter: an integer that is tested once in an
+iteration, and has grown by one since. So `rank % 2` and `layer_index % 4` are left alone.
+"""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import threading
+from collections import Counter, deque
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+from ..source import Location
+from .instrument import Form, Site
+from .loops import Loop, Loops
+
+_TIMES_DUE = 2  # the second save deletes the first, and the second update meets the first's state
+
+
+class Runtime:
+    def __init__(self, sites: list[Site], loops: Loops) -> None:
+        self._sites = sites
+        self._loops = loops
+        self._sized: Any = None
+        self._noted: deque[int | None] = deque([None, None], maxlen=2)  # a counter and its limit
+        self._previous: dict[int, tuple[int, Hashable]] = {}  # each test's counter and iteration
+        self._times_due: Counter[int] = Counter()
+        self._offered: set[int] = set()
+        self._reached: set[int] = set()
+
+    @property
+    def unreached(self) -> set[Location]:
+        """The branches with tensor code whose condition was evaluated, and never chose them."""
+        return self._places(self._offered - self._reached)
+
+    @property
+    def reached(self) -> set[Location]:
+        return self._places(self._reached)
+
+    def _places(self, sites: set[int]) -> set[Location]:
+        return {self._sites[site].location for site in sites}
+
+    # ---- Loops
+
+    def sized(self, items: Any) -> Any:
+        self._sized = items
+        return items
+
+    def each(self, site: int, items: Iterable[Any]) -> Iterable[Any]:
+        sized, self._sized = self._sized if type(items) is enumerate else items, None
+        if not self._loops.can_cut or type(items) in (str, bytes, dict, set):
+            return items
+        loop = Loop(self._loops, self._sites[site], sized, sys._getframe(1))
+        return loop.items(iter(items))
+
+    def forever(self, site: int) -> Iterator[None]:
+        turns = itertools.repeat(None)
+        if not self._loops.can_cut:
+            return turns
+        return Loop(self._loops, self._sites[site], None, sys._getframe(1)).items(turns)
+
+    # ---- Tests
+
+    def note(self, value: Any) -> Any:
+        self._noted.append(value if type(value) is int else None)
+        return value
+
+    def test(self, number: int, outcome: Any) -> Any:
+        counter, limit = self._noted
+        is_main = threading.current_thread() is threading.main_thread()
+        if counter is None or limit is None or not is_main or not isinstance(outcome, int):
+            return outcome
+        site, iteration = self._sites[number], self._loops.iteration
+        previous = self._previous.get(number)
+        self._previous[number] = counter, iteration
+        is_counter = site.is_named_a_counter
+        if previous:
+            is_counter = counter == previous[0] + 1 and iteration != previous[1]
+        is_due = bool(outcome) == site.when_due
+        if not is_due and is_counter and self._brings_forward(number, counter, limit):
+            is_due, outcome = True, site.when_due
+        self._times_due[number] += is_due
+        return outcome
+
+    def _brings_forward(self, number: int, counter: int, limit: int) -> bool:
+        loops = self._loops
+        if not loops.active or not loops.active[-1].is_step or loops.fetching:
+            return False
+        if self._sites[number].form is Form.PERIODIC:
+            return self._times_due[number] < _TIMES_DUE
+        is_last = loops.active[-1].is_final and all(loop.is_ending for loop in loops.active)
+        if loops.is_careful or not is_last or counter > limit:
+            return False
+        loops.has_gambled = True
+        return True
+
+    # ---- Branches
+
+    def choose(self, sites: tuple[int, ...], condition: Any) -> Any:
+        self._offered.update(sites)
+        return condition
+
+    def reach(self, site: int) -> None:
+        self._reached.add(site)

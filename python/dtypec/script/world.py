@@ -1,0 +1,199 @@
+"""Runs a script on all its ranks, and again if that may get further."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import math
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .. import cards, isolation, source
+from ..errors import DtypecError
+from ..isolation.overlay import Overlay
+from ..patches import Patches
+from ..progress import Progress
+from ..report import Report
+from . import joining, launch, program, rank, trackers
+from .confinement import Confinement
+from .loops import MAX_EXTRA, Plan
+from .preload import Imports
+from .processes import Child, DiedError
+from .rank import Attempt, Outcome, Setting
+from .request import Request
+
+_MAX_RETRIES = 4
+_MAX_AT_ONCE = 4
+
+Outcomes = dict[int, Outcome]  # by rank
+
+
+def check(request: Request, confinement: Confinement, deadline: float) -> Report:
+    trackers.turn_off()
+    launch.set_environment(0, request.world_size)
+    found = program.find(request)
+    overlay = Overlay(os.path.join(confinement.scratch, "imports"))
+    overlay.keep_temporary(confinement.temporary)
+    setting = Setting(request, found, Imports(found), confinement, overlay, deadline)
+    sys.argv = list(found.argv)
+    if not setting.imports.is_jax:
+        _import_for_torch(setting)
+    elif (request.world_size or 1) > 1:
+        raise DtypecError("a world size is for PyTorch, and this script uses JAX")
+    with source.called_from(setting.entry):
+        return _best_run(setting).finish()
+
+
+def _import_for_torch(setting: Setting) -> None:
+    """JAX is imported after the fork instead, as its threads would not survive one."""
+    request, caches = setting.request, setting.confinement.caches
+    with isolation.redirected(setting.overlay, trackers.HOOKS, caches), Patches() as patches:
+        setting.imports.prepare()
+        try:
+            import torch
+        except ImportError as error:
+            raise DtypecError(f"{sys.executable} cannot import PyTorch: {error}") from None
+        from ..from_torch import gpu
+
+        torch.set_num_threads(1)  # OpenMP's would not either
+        gpu.install(patches, cards.find(request.gpu), request.world_size or 1)
+        if any(b"optim" in text or b"compile" in text for text in setting.imports.sources.values()):
+            import torch._dynamo
+        setting.imports.load()
+    gc.freeze()  # so that a fork shares their memory
+
+
+def _best_run(setting: Setting) -> _Run:
+    """A failure may be the check's own doing: a loop cut too short, or a value guessed wrong."""
+    best = latest = _Run(setting, Attempt(setting.request.world_size))
+    for _ in range(_MAX_RETRIES):
+        attempt = latest.next_attempt()
+        if not attempt:
+            break
+        is_a_correction = latest.is_inconclusive
+        latest = _Run(setting, attempt)
+        if is_a_correction or latest.score > best.score:
+            best = latest
+    return best
+
+
+class _Run:
+    """One attempt, on all the ranks."""
+
+    def __init__(self, setting: Setting, attempt: Attempt) -> None:
+        self._setting = setting
+        self._attempt = attempt
+        self._size = attempt.world_size or 1
+        self._outcomes: Outcomes = {}
+        self._run_ranks([0], attempt)
+        self._leader = self._outcomes[0]
+        if self._size > 1 and self._leader.part:
+            self._run_followers()
+        failed = [pair for pair in sorted(self._outcomes.items()) if pair[1].failure]
+        self._failed_rank, self._failed = failed[0] if failed else (0, None)
+        self._report = self._leader.report or self._join()
+
+    def _run_followers(self) -> None:
+        leader, attempt = self._leader, self._attempt
+        # Rank 0 may have failed on what it assumed the others to send.
+        is_last_resort = attempt.is_careful or not leader.has_gambled
+        if leader.failure and not (
+            leader.may_retry and is_last_resort and leader.exchange.has_assumed
+        ):
+            return
+        plan = replace(attempt.plan, cuts=leader.cuts)
+        heard = leader.exchange.joined([attempt.exchange] if attempt.exchange else [])
+        attempt = replace(attempt, plan=plan, exchange=heard)
+        self._run_ranks(range(1, self._size), attempt)
+
+    def _run_ranks(self, numbers: Sequence[int], attempt: Attempt) -> None:
+        at_once = min(len(os.sched_getaffinity(0)), _MAX_AT_ONCE)
+        for start in range(0, len(numbers), at_once):
+            children = {
+                number: Child(functools.partial(rank.run, self._setting, attempt, number))
+                for number in numbers[start : start + at_once]
+            }
+            for number, child in children.items():
+                child.wait(math.inf)
+                try:
+                    self._outcomes[number] = child.result()
+                except DiedError as error:
+                    self._outcomes[number] = Outcome(failure=str(error))
+
+    def _join(self) -> Report:
+        parts = {number: each.part for number, each in self._outcomes.items() if each.part}
+        if not parts:
+            return Report()
+        setting = self._setting
+        return joining.report(setting.job(), parts, setting.request.warnings, not self._failed)
+
+    # ---- Trying again
+
+    @property
+    def score(self) -> tuple[bool, int]:
+        return not self._failed, self._report.checked
+
+    @property
+    def is_inconclusive(self) -> bool:
+        return bool(self._leader.wants_ranks or self._better_informed())
+
+    def next_attempt(self) -> Attempt | None:
+        attempt, leader, failed = self._attempt, self._leader, self._failed
+        if leader.wants_ranks:
+            if attempt.world_size and not attempt.has_launcher:
+                raise DtypecError("the script starts different numbers of ranks at different times")
+            return Attempt(leader.wants_ranks, has_launcher=not leader.spawns)
+        if informed := self._better_informed():
+            return informed
+        if not failed or not failed.may_retry:
+            return None
+        untried = [x for x in failed.suspects if x not in attempt.reversed_guesses]
+        if untried:
+            return replace(attempt, reversed_guesses=attempt.reversed_guesses | {untried[-1]})
+        if failed.has_gambled and not attempt.is_careful and not self._report.errors:
+            waivers = frozenset(
+                x for x in attempt.reversed_guesses if not isinstance(x, source.Location)
+            )
+            return replace(attempt, is_careful=True, reversed_guesses=waivers)
+        return None
+
+    def _better_informed(self) -> Attempt | None:
+        """Ranks run one after another, so what they assumed of each other may explain an error."""
+        if len(self._outcomes) < 2 or not (self._failed or self._report.errors):
+            return None
+        attempt, outcomes = self._attempt, self._outcomes.values()
+        exchanges = [each.exchange for each in outcomes if each.exchange]
+        exchange = exchanges[0].joined(exchanges[1:])
+        shortfalls = {}
+        for key, cut in self._leader.cuts.items():
+            lengths = [each.cuts[key].length or 0 for each in outcomes if key in each.cuts]
+            if cut.is_cut and cut.length and cut.length - min(lengths) > 1:
+                shortfalls[key] = min(cut.length - min(lengths), MAX_EXTRA)
+        if not exchange.has_misled and shortfalls.keys() <= attempt.plan.shortfalls.keys():
+            return None
+        return replace(attempt, exchange=exchange, plan=Plan(shortfalls=shortfalls))
+
+    # ---- The report
+
+    def finish(self) -> Report:
+        report, outcomes = self._report, self._outcomes.values()
+        reached = {place for each in outcomes for place in each.reached}
+        unreached = {place for each in outcomes for place in each.unreached} - reached
+        report.progress = Progress(
+            finished=not self._failed,
+            steps=self._leader.steps,
+            loops=self._leader.shortened,
+            unreached=tuple(sorted(unreached)),
+            world_size=self._size,
+            ranks=tuple(sorted(self._outcomes)),
+            landlock=self._setting.confinement.is_enforced,
+        )
+        if self._failed:
+            print(self._failed.traceback, end="", file=sys.stderr)
+            which = f"on rank {self._failed_rank}, " if self._size > 1 else ""
+            report.failure = f"{which}the script {self._failed.failure}"
+        elif not report.checked and not report.trusted:
+            report.failure = "the script ran no PyTorch or JAX op, so nothing was checked"
+        return report
