@@ -9,16 +9,24 @@ from .source import Location
 
 
 @dataclass(frozen=True)
-class Shortened:
+class Line:
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return str(Location(self.file, self.line))
+
+
+@dataclass(frozen=True)
+class Shortened(Line):
     """A loop, or a trainer's data loader, that was cut short."""
 
-    location: Location
     ran: int
     length: int | None  # the true one, if it is known
 
     def __str__(self) -> str:
         whole = "" if self.length is None else f" of {self.length:,}"
-        return f"{self.ran}{whole} at {self.location._replace(column=0)}"
+        return f"{self.ran}{whole} at {super().__str__()}"
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,7 @@ class Progress:
     steps: int = 0  # of optimizers, or else backward passes
     loops: tuple[Shortened, ...] = ()
     # The branches with tensor code that no rank took.
-    unreached: tuple[Location, ...] = ()
+    unreached: tuple[Line, ...] = ()
     world_size: int = 1
     # Those that were run. Any other was shown to behave as they do.
     ranks: tuple[int, ...] = (0,)
@@ -46,7 +54,7 @@ class Progress:
         if self.loops:
             parts.append(f"Iterations run: {_listed(self.loops)}.")
         if self.unreached:
-            parts.append(f"Not reached: {_listed([x._replace(column=0) for x in self.unreached])}.")
+            parts.append(f"Not reached: {_listed(self.unreached)}.")
         return " ".join(parts)
 
 

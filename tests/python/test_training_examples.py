@@ -62,8 +62,8 @@ def test_an_example_is_clean(example, folder, warm_python):
     status, report = check(example, folder, warm_python)
     assert (status, report["diagnostics"]) == (0, []), report
     (script,) = report["scripts"]
-    assert script["finished"]
-    assert script["steps"] >= 2
+    assert script["complete"]
+    assert script["coverage"]["steps"] >= 2
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.file)

@@ -66,9 +66,8 @@ def import_libraries(options: object) -> None:
     from dtypec.script.program import Program
 
     if options.file:
-        imports = Imports(
-            Program(os.path.abspath(os.path.join(options.folder or "", options.file)), ())
-        )
+        file = os.path.abspath(os.path.join(options.folder or "", options.file))
+        imports = Imports(Program(file, ()))
         with Patches() as patches:
             gpu.install(patches, cards.find(cards.DEFAULT), 1)
             if not imports.is_jax:

@@ -108,7 +108,7 @@ class Loops:
         if self.plan and key:
             self.cuts[key] = cut
         if cut.is_cut and cut.head + cut.tail != cut.length:
-            found = Shortened(place, cut.head + cut.tail, cut.length)
+            found = Shortened(place.file, place.line, cut.head + cut.tail, cut.length)
             self.shortened.setdefault((place, cut.length), found)
 
 

@@ -14,7 +14,7 @@ from .. import cards, isolation, source
 from ..errors import DtypecError
 from ..isolation.overlay import Overlay
 from ..patches import Patches
-from ..progress import Progress
+from ..progress import Line, Progress
 from ..report import Report
 from . import joining, launch, program, rank, trackers
 from .confinement import Confinement
@@ -185,7 +185,7 @@ class _Run:
             finished=not self._failed,
             steps=self._leader.steps,
             loops=self._leader.shortened,
-            unreached=tuple(sorted(unreached)),
+            unreached=tuple(Line(x.file, x.line) for x in sorted(unreached)),
             world_size=self._size,
             ranks=tuple(sorted(self._outcomes)),
             landlock=self._setting.confinement.is_enforced,
