@@ -1,6 +1,7 @@
 """Models that the checked code builds or loads: their names, their dtypes and their memory."""
 
 import resource
+from pathlib import Path
 
 import pytest
 import torch
@@ -38,7 +39,7 @@ def test_a_new_parameter_has_its_name_and_the_line_of_its_dtype():
     (error,) = dtypec.check(main, torch.ones(2, 8, dtype=BF16)).findings
     assert (error.module, mark(error.cause.location)) == ("head", "new head")
     assert error.cause.message == 'f32 comes from the parameter "head.weight"'
-    assert "self.head.to(torch.bfloat16)" in error.fixes[0]
+    assert "model.head.to(torch.bfloat16)" in error.fixes[0]
 
 
 def test_several_models_go_by_their_variables():
@@ -139,8 +140,7 @@ def test_torch_load_reads_only_small_tensors(runs, is_opened):
     def main(x):
         with path.open("rb") as file:
             state = torch.load(file if is_opened else path, map_location="cuda")
-        with open("/proc/self/maps") as maps:
-            seen.append((int(state["step"]), str(path) in maps.read()))
+        seen.append((int(state["step"]), str(path) in Path("/proc/self/maps").read_text()))
         return state["weight"] @ x
 
     assert len(dtypec.check(main, torch.ones(1024)).errors) == 1
