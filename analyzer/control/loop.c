@@ -2,6 +2,7 @@
 
 #include "analyzer/ranks/record.h"
 #include "analyzer/typing/lineage.h"
+#include "analyzer/warnings/updates.h"
 
 /* ---- Invariants --------------------------------------------------------------------------- */
 
@@ -64,6 +65,7 @@ const Edge *carry_add(Builder *builder, const Site *site, const Invariant *invar
     Wire *wire = edge->wire;
     *edge = invariant->known;
     edge->wire = wire;
+    edge->stored = first->stored;
     edge->accumulator = edge->lineage.widening ? ACCUMULATOR_NONE : ACCUMULATOR_DECLARED;
     return edge;
 }
@@ -96,7 +98,14 @@ OpenLoop loop_open(Builder *builder, const Site *site, const Size *trip) {
     return (OpenLoop){site, record_event(builder, (Event){EVENT_LOOP, site, .trip = trip})};
 }
 
-void loop_test(Builder *builder, const OpenLoop *loop, Condition condition) {
+static double count_trips(const Edge *predicate) {
+    const Node *test = predicate->wire ? node_values(predicate->wire->node) : NULL;
+    bool counts = test && test->op == OP_LT && dtype_is_integer(test->operands[0]->dtype);
+    return counts ? predicate->threshold : 0;
+}
+
+void loop_test(Builder *builder, OpenLoop *loop, Condition condition) {
+    loop->trips = count_trips(condition.predicate);
     (void)ADD_NODE(builder, loop->site, OP_WHILE, DT_NO_DTYPE, condition.predicate);
     Event *event = &builder->trace->events.items[loop->event];
     event->cause = site_copy(builder->findings->arena, condition.disagreement);
@@ -105,9 +114,12 @@ void loop_test(Builder *builder, const OpenLoop *loop, Condition condition) {
 
 void loop_close(Builder *builder, const OpenLoop *loop, const Edge *const *carries,
                 const Edge *const *next, int count) {
-    for (int i = 0; i < count; i++)
-        if (next[i])
-            (void)ADD_NODE(builder, loop->site, OP_NEXT, DT_NO_DTYPE, carries[i], next[i]);
+    for (int i = 0; i < count; i++) {
+        if (!next[i])
+            continue;
+        (void)ADD_NODE(builder, loop->site, OP_NEXT, DT_NO_DTYPE, carries[i], next[i]);
+        updates_carry(builder, carries[i], next[i], loop->trips);
+    }
     (void)builder_add(builder, loop->site, OP_END_LOOP, DT_NO_DTYPE, 0, NULL);
     (void)record_event(builder, (Event){EVENT_END});
     builder->open_brackets--;

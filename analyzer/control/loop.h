@@ -42,7 +42,8 @@ Edge *carry_result(Builder *builder, const Edge *carry, const Edge *next);
 
 typedef struct {
     const Site *site;
-    int event; /* its place in the rank's trace */
+    int event;    /* its place in the rank's trace */
+    double trips; /* if its condition compares an integer with a constant; else 0 */
 } OpenLoop;
 
 /* A new symbol, for how often a loop has gone round. */
@@ -50,7 +51,7 @@ const Size *loop_new_trip(Builder *builder);
 
 /* The condition is built after loop_open, and the body after loop_test. */
 OpenLoop loop_open(Builder *builder, const Site *site, const Size *trip);
-void loop_test(Builder *builder, const OpenLoop *loop, Condition condition);
+void loop_test(Builder *builder, OpenLoop *loop, Condition condition);
 
 /* Each next value has a node of its carry's dtype, or is NULL if the carry stays as it is. */
 void loop_close(Builder *builder, const OpenLoop *loop, const Edge *const *carries,

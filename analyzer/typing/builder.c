@@ -147,10 +147,16 @@ bool builder_holds(const Builder *builder, const Edge *edge) {
 /* ---- Going back --------------------------------------------------------------------------- */
 
 BuilderMark builder_mark(const Builder *builder) {
-    return (BuilderMark){
-        builder->wires.count, builder->findings->all.count, builder->trace->events.count,
-        builder->sinks.count, builder->open_brackets,       builder->autocast,
-        builder->scope,       builder->loop_count,          builder->trace->incomplete};
+    return (BuilderMark){builder->wires.count,
+                         builder->findings->all.count,
+                         builder->trace->events.count,
+                         builder->sinks.count,
+                         builder->updates.count,
+                         builder->open_brackets,
+                         builder->autocast,
+                         builder->scope,
+                         builder->loop_count,
+                         builder->trace->incomplete};
 }
 
 void builder_rewind(Builder *builder, const BuilderMark *mark) {
@@ -159,6 +165,7 @@ void builder_rewind(Builder *builder, const BuilderMark *mark) {
     builder->findings->all.count = mark->findings;
     builder->trace->events.count = mark->events;
     builder->sinks.count = mark->sinks;
+    builder->updates.count = mark->updates;
     builder->open_brackets = mark->open_brackets;
     builder->autocast = mark->autocast;
     builder->scope = mark->scope;

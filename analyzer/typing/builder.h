@@ -50,6 +50,7 @@ typedef struct {
     Map per_rank_sites; /* where each per-rank size was declared, by name */
     Map declarations;   /* of inputs, parameters and states, by name */
     ARRAY(Sink) sinks;
+    ARRAY(struct Update *) updates; /* to be judged at the end */
 } Builder;
 
 /* Sets the draft's operands, location and scope, and adds it. Operands may be NULL, but not
@@ -90,7 +91,7 @@ bool builder_holds(const Builder *builder, const Edge *edge); /* false once it i
 /* ---- Going back --------------------------------------------------------------------------- */
 
 typedef struct {
-    int nodes, findings, events, sinks, open_brackets;
+    int nodes, findings, events, sinks, updates, open_brackets;
     const Region *autocast, *scope;
     int loop_count;
     bool incomplete;

@@ -82,7 +82,12 @@ struct Edge {
     const Site *varies; /* the dt_rank or dt_per_rank on which its values depend, or NULL */
 
     /* For the warnings. */
-    const struct Hazard *square, *narrowing;
+    const struct Hazard *square, *narrowing, *truncation;
+    struct Stored *stored;
+    const struct Scaled *scaled;
+    struct Update *update;
+    const struct Table *table;
+    const struct Draw *draw;
     Accumulator accumulator;
     double threshold; /* of an ordering comparison: the constant in it, or 0 */
 };

@@ -3,7 +3,8 @@
 #include "analyzer/typing/lineage.h"
 #include "analyzer/warnings/warnings.h"
 
-static void warn(Builder *builder, const Hazard *narrowing, const Site *widening, DType wide) {
+void warn_of_round_trip(Builder *builder, const Hazard *narrowing, const Site *widening,
+                        DType wide) {
     const char *from = dtype_name(narrowing->operand->dtype),
                *narrow = dtype_name(narrowing->dtype);
     Finding *finding = report(builder->findings, CODE_PRECISION_ROUND_TRIP, narrowing->site,
@@ -17,14 +18,13 @@ static void warn(Builder *builder, const Hazard *narrowing, const Site *widening
 }
 
 void inspect_round_trips(Builder *builder, const Application *application, Edge *result) {
-    Op op = application->draft.op;
-    if (op != OP_CAST && op_traits(op)->family != FAMILY_VIEW)
+    if (!only_moves_values(application->draft.op))
         return;
     const Edge *operand = application->operands[0];
     if (result->dtype == operand->dtype) {
         result->narrowing = operand->narrowing;
     } else if (operand->narrowing && is_wider_float(result->dtype, operand->dtype)) {
-        warn(builder, operand->narrowing, application->site, result->dtype);
+        warn_of_round_trip(builder, operand->narrowing, application->site, result->dtype);
     } else if (operand->wire && !operand->weak && is_wider_float(operand->dtype, result->dtype)) {
         Hazard narrowing = {application->site, operand, result->dtype};
         result->narrowing = arena_copy(builder->arena, &narrowing, sizeof narrowing);

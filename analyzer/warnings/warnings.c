@@ -2,7 +2,18 @@
 
 #include "analyzer/causes/cast.h"
 #include "analyzer/typing/lineage.h"
+#include "analyzer/warnings/updates.h"
 #include "analyzer/wording.h"
+
+bool only_moves_values(Op op) {
+    return op == OP_CAST || op_traits(op)->family == FAMILY_VIEW;
+}
+
+const Node *node_values(const Node *node) {
+    while (only_moves_values(node->op))
+        node = node->operands[0];
+    return node;
+}
 
 /* Either side may be the right one to cast, so a model file gets no edit. */
 static void advise_on_widening(Builder *builder, Finding *finding, const Promotion *widening) {
@@ -54,6 +65,11 @@ void warnings_inspect(Builder *builder, const Application *application, Edge *re
     inspect_squares(builder, application, result);
     inspect_round_trips(builder, application, result);
     inspect_accumulators(builder, application, result);
+    inspect_stored(builder, application, result);
+    inspect_updates(builder, application, result);
+    inspect_tables(builder, application, result);
+    inspect_packed_weights(builder, application, result);
+    inspect_sampling(builder, application, result);
     if ((op == OP_INPUT || op == OP_PARAM) && result->dtype != application->requested)
         warn_of_narrowed_input(builder, application, result);
     if (op_traits(op)->family == FAMILY_CONTRACTION && result->lineage.widening) {
@@ -71,6 +87,7 @@ void warnings_inspect_outputs(Builder *builder) {
     Map updates = {builder->arena}; /* the widenings that only feed an accumulator */
     for (int i = 0; i < builder->sinks.count; i++) {
         Sink *sink = &builder->sinks.items[i];
+        updates_write_back(builder, sink->value);
         if (sink->op == OP_OUTPUT && returns_accumulator(sink))
             map_put(&updates, &sink->value->lineage.widening, sizeof(const Promotion *), sink);
     }
@@ -82,4 +99,5 @@ void warnings_inspect_outputs(Builder *builder) {
             warn_of_widening(builder, sink->value, sink->site,
                              arena_format(builder->arena, "the output \"%s\"", sink->name));
     }
+    updates_judge(builder);
 }

@@ -15,7 +15,7 @@ typedef struct Hazard {
 /* Warns of what the op does, and gives its result a range and the hazards that it carries. */
 void warnings_inspect(Builder *builder, const Application *application, Edge *result);
 
-/* Warns of the widenings that reach the outputs, once all of those are known. */
+/* Warns of lost updates, and of widenings that reach the outputs, once all of those are known. */
 void warnings_inspect_outputs(Builder *builder);
 
 /* Of a value that is either of two. */
@@ -27,6 +27,20 @@ void inspect_values(Builder *builder, const Application *application, Edge *resu
 void inspect_squares(Builder *builder, const Application *application, Edge *result);
 void inspect_round_trips(Builder *builder, const Application *application, Edge *result);
 void inspect_accumulators(const Builder *builder, const Application *application, Edge *result);
+void inspect_stored(Builder *builder, const Application *application, Edge *result);
+void inspect_updates(Builder *builder, const Application *application, Edge *result);
+void inspect_tables(Builder *builder, const Application *application, Edge *result);
+void inspect_packed_weights(Builder *builder, const Application *application, Edge *result);
+void inspect_sampling(Builder *builder, const Application *application, Edge *result);
+
+void warn_of_round_trip(Builder *builder, const Hazard *narrowing, const Site *widening,
+                        DType wide);
+
+/* Whether the op is a view or a cast. */
+bool only_moves_values(Op op);
+
+/* The node that computed the values, past any such ops. */
+const Node *node_values(const Node *node);
 
 /* Whether the output is a sum that is named as its wide operand is, and so takes its place. */
 bool returns_accumulator(const Sink *output);

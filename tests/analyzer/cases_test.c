@@ -85,6 +85,10 @@ Test(cases, ranks) {
     check_cases(CASES "ranks.model", 4);
 }
 
+Test(cases, training) {
+    check_cases(CASES "training.model", 0);
+}
+
 Test(cases, warnings) {
     check_cases(CASES "warnings.model", 0);
 }
