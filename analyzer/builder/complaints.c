@@ -1,9 +1,9 @@
 /* A finding of the client's own about the dtypes of some values. It is explained as a refused op is
  * (typing/refusal.c), so analyzer/causes/ cannot tell the two apart. For `loss.numpy()` of bf16:
  *
- *     error: numpy needs its input to be f16, f32 or f64, but it is bf16      from `accepted`
- *     cause: bf16 comes from the parameter "head.weight"                      from the lineage
- *     help: cast the input: loss.to(torch.float32)                            from `accepted` */
+ *     error: numpy does not take this dtype: its input is bf16
+ *     cause: bf16 comes from the parameter "head.weight"
+ *     help: cast the input: loss.to(torch.float32) */
 #include "analyzer/builder/arguments.h"
 #include "analyzer/causes/cast.h"
 #include "analyzer/rules/dtypes.h"
@@ -144,12 +144,14 @@ static void offer_wanted_dtype(const Complaint *complaint, Finding *finding) {
 
 /* ---- Wording it --------------------------------------------------------------------------- */
 
-/* "f16 or bf16". dtypes_describe may name only a part of a set, so it is kept for large ones. */
+/* "f16 or bf16", or NULL if there are none or too many to list. */
 static const char *list_dtypes(Arena *arena, DTypes set) {
-    enum { MAX_LISTED = 4 };
+    enum { MAX_LISTED = 5 };
     int left = __builtin_popcount(set);
-    if (left > MAX_LISTED && dtypes_describe(set))
-        return dtypes_describe(set);
+    if (set == (FP8 | FLOATS) || set == (BOOL | FP8 | FLOATS))
+        return set & BOOL ? "bool or a float" : "a float";
+    if (!left || left > MAX_LISTED)
+        return NULL;
     Text text = {arena};
     for (DType dtype = DT_BOOL; dtype <= DT_C128; dtype++) {
         if (!among(dtype, set))
@@ -168,9 +170,10 @@ static const char *word_message(const Complaint *complaint) {
     if (is_mismatch(complaint))
         return arena_format(arena, "%s needs one dtype, but its %s is %s and its %s is %s", op,
                             role, dtype, other->role, dtype_name(other->edge->dtype));
-    if (complaint->given.accepted)
-        return arena_format(arena, "%s needs its %s to be %s, but it is %s", op, role,
-                            list_dtypes(arena, complaint->given.accepted), dtype);
+    const char *accepted = list_dtypes(arena, complaint->given.accepted);
+    if (accepted)
+        return arena_format(arena, "%s needs its %s to be %s, but it is %s", op, role, accepted,
+                            dtype);
     return arena_format(arena, "%s does not take this dtype: its %s is %s", op, role, dtype);
 }
 

@@ -204,6 +204,8 @@ def _report(
             where += f" on rank {rank}" if len(traces) > 1 else ""
             message = f"tracing stopped{where}: {type(trace.exception).__name__}: {trace.exception}"
             report.failure = message
+            if trace.is_exception_explained and report.errors:
+                continue
             if report.findings or report.guesses or report.untested:
                 message += f"\n\nUp to there:\n{report}"
             raise TraceError(message, report) from trace.exception

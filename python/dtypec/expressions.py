@@ -69,10 +69,19 @@ class Reader:
 # ---- From the source
 
 
+def enclosing(location: Location) -> list[ast.AST]:
+    """The nodes that hold the location, outermost first. Without columns, it is its line's code."""
+    tree = _parse("".join(linecache.getlines(location.file)))
+    if not location.column:
+        indent = len(location.excerpt) - len(location.excerpt.lstrip())
+        location = location._replace(
+            column=indent + 1, end_line=location.line, end_column=indent + 2
+        )
+    return list(_enclosing(tree, location)) if tree else []
+
+
 def read(location: Location) -> Line | None:
-    lines = linecache.getlines(location.file)
-    tree = _parse("".join(lines)) if location.column else None
-    path = list(_enclosing(tree, location)) if tree else []
+    path = enclosing(location) if location.column else []
     if not path or not isinstance(path[-1], _OPERATIONS):
         return None
     node = path[-1]
@@ -101,7 +110,6 @@ def _parse(text: str) -> ast.AST | None:
 
 
 def _enclosing(node: ast.AST, location: Location) -> Iterator[ast.AST]:
-    """The nodes that hold the location, outermost first."""
     yield node
     start = location.line, location.column - 1
     end = location.end_line, location.end_column - 1

@@ -174,6 +174,7 @@ class Trace:
     # The tensors that each call of a module returned.
     module_outputs: list[tuple[str, list[Term]]] = field(default_factory=list)
     exception: Exception | None = None
+    is_exception_explained: bool = False  # by a complaint
     # An exception of the framework's that the trace went past, for the builder to explain.
     suppressed: Exception | None = None
     # See evaluation.of. A copy that `replace` makes starts without one.

@@ -12,7 +12,6 @@ from .. import cards, isolation, versions
 from ..isolation.process import purge_caches
 from ..options import Job, PerRank
 from ..patches import Patches
-from ..source import Location
 from ..trace import Trace
 from . import (
     autocast,
@@ -24,6 +23,7 @@ from . import (
     gpu,
     kernels,
     pretrained,
+    raised,
     saving,
     settings,
     sharded_checkpoints,
@@ -31,7 +31,7 @@ from . import (
 from .autograd import checkpoints, engine, functions, hooks, transforms
 from .distributed import Rank
 from .exchange import Exchange
-from .guesses import Guesser
+from .guesses import Choice, Guesser
 from .inventory import Inventory
 from .mode import Mode
 from .nesting import mapped, tensors_in
@@ -105,7 +105,7 @@ def _trace_rank(job: Job, rank: Rank | None) -> Trace:
     """A guess that leads to an exception was probably wrong, so the other answer is tried."""
     guesser = Guesser(frozenset())
     best = _attempt(job, rank, guesser)
-    tried: set[Location] = set()
+    tried: set[Choice] = set()
     while best.exception and len(tried) < MAX_ATTEMPTS:
         latest = next((site for site in reversed(guesser.sites) if site not in tried), None)
         if not latest:
@@ -144,11 +144,13 @@ def _attempt(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
         if rank:
             distributed.install(patches, tracer, rank)
         table = {**_HOOKS, **kernels.hooks()}
+        raised.install(patches, tracer)
         try:
             with isolation.sandboxed(snapshot, table, tracer.trace, tracer.entry), Mode(tracer):
                 result = tracer.enter(job.function, args, kwargs)
         except Exception as error:  # noqa: BLE001 - it is the user's, and is raised again later
             tracer.trace.exception = error
+            raised.explain(tracer, error)
         else:
             tracer.finish(result)
     return tracer.trace

@@ -24,6 +24,9 @@ from .table import Rule
 _NEEDS_VALUES = re.compile(
     r"meta|data.dependent|output_size|fake impl|not allocated|cond must be a bool", re.IGNORECASE
 )
+# A GPU's kernels mostly have these dtypes, whether or not the CPU's do.
+ONLY_ON_THE_CPU = re.compile(r"not implemented for '(Half|BFloat16|Float8\w+)'")
+_OF_DTYPES = re.compile(r"type|not implemented for", re.IGNORECASE)
 _MAX_INVENTED_ELEMENTS = 1 << 26
 _REFUSALS = (RuntimeError, TypeError, IndexError, ValueError, AssertionError)
 
@@ -217,10 +220,22 @@ def _run_on_values(invocation: Invocation, error: Exception) -> Outcome:
     if any(x.numel() > _MAX_INVENTED_ELEMENTS for x in invocation.operands):
         raise error
 
-    real = invocation.with_operands(
-        guesses.values_or_invented, **({"device": "cpu"} if "device" in invocation.kwargs else {})
-    )
+    on_cpu = {"device": "cpu"} if "device" in invocation.kwargs else {}
+    args, kwargs = mapped(guesses.values_or_invented, (invocation.args, invocation.kwargs))
+    real = replace(invocation, args=args, kwargs=kwargs | on_cpu, target=None)
+    try:
+        outcome = Outcome(real.with_operands(lambda x: x))
+    except _REFUSALS as refusal:
+        if not _OF_DTYPES.search(str(refusal)):  # a cast would also change the values
+            raise
+        outcome = _run_with_casts(real, torch.float32, refusal)
+        if ONLY_ON_THE_CPU.search(outcome.refusal):
+            own = _common_dtype(invocation, None)
+            outcome = Outcome(
+                mapped(lambda x: x.to(own) if x.is_floating_point() else x, outcome.result)
+            )
+    outcome.reads_values = True
     if invocation.target is not None:
-        return Outcome(invocation.target, reads_values=True)
-    result = mapped(lambda x: torch.empty_like(x, device="meta"), real)
-    return Outcome(result, reads_values=True, concretes=real)
+        return replace(outcome, result=invocation.target)
+    result = mapped(lambda x: torch.empty_like(x, device="meta"), outcome.result)
+    return replace(outcome, result=result, concretes=outcome.result)

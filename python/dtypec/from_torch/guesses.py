@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -19,12 +19,24 @@ class EndlessLoopError(Exception):
     pass
 
 
+class Waiver(NamedTuple):
+    """Asks that a dtype error be reported and passed, where it would be raised. See raised/."""
+
+    kind: str
+    location: Location
+    message: str = ""
+
+
+Choice = Location | Waiver
+"""What another attempt could do otherwise: the answer at a place, or raising an error."""
+
+
 class Guesser:
     """Guesses False or zero, except to enter a `while` loop or to leave one."""
 
-    def __init__(self, reversed_sites: frozenset[Location]) -> None:
+    def __init__(self, reversed_sites: frozenset[Choice]) -> None:
         self.reversed = reversed_sites
-        self.sites: list[Location] = []  # where it has guessed, in order
+        self.sites: list[Choice] = []  # where it has guessed, in order, and last any waiver
         self._asked: Counter[tuple[Stack, tuple[str, ...]]] = Counter()
 
     def truth(self, stack: Stack, scope: tuple[str, ...], suggested: bool | None = None) -> bool:
