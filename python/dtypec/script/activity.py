@@ -37,8 +37,7 @@ class TorchActivity(Activity):
         self._weighted: dict[int, Any] = {}  # the modules with parameters that have been called
         self._backward_passes = self._optimizer_steps = self._calls = 0
         self._follow_modules(patches, torch.nn.Module)
-        for owner in (torch.Tensor, torch.autograd):
-            self._follow_backward(patches, owner)
+        self._follow_backward(patches, torch.autograd)
         patches.callback(register_optimizer_step_post_hook(self._count_step).remove)
 
     @property
@@ -75,7 +74,8 @@ class TorchActivity(Activity):
         patches.attribute(kind, "_call_impl", call_and_count)
 
     def _follow_backward(self, patches: Patches, owner: Any) -> None:
-        run = owner.backward
+        """Wrapping `backward` itself would keep the mode from tracing through it."""
+        run = owner._engine_run_backward
 
         @functools.wraps(run)
         def backward(*args: Any, **kwargs: Any) -> Any:
@@ -86,4 +86,4 @@ class TorchActivity(Activity):
             finally:
                 self.is_in_model = was_in_model
 
-        patches.attribute(owner, "backward", backward)
+        patches.attribute(owner, "_engine_run_backward", backward)
