@@ -31,7 +31,7 @@ typedef struct {
     const char *baseline, *write_baseline;
     bool no_baseline;
 
-    Strings modules;
+    Strings modules, signatures;
     const char *python, *gpu;
     uint64_t steps;
     bool has_script_arguments; /* "--" came after a script's name */
@@ -43,7 +43,7 @@ typedef struct {
     const char *output, *depfile;
     uint64_t seed, threads, jobs;
 
-    bool stdio;
+    bool stdio, check_scripts;
     uint64_t client_process;
 } Arguments;
 

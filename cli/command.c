@@ -90,7 +90,8 @@ const Command commands[] = {
         .summary = "Serve diagnostics, types and fixes to an editor",
         .details = "An editor starts it, and speaks the Language Server Protocol on its standard\n"
                    "input and output. Flags and weights come from dtypec.json. docs/editors.md\n"
-                   "has the settings for Neovim, VS Code, Helix and Emacs.",
+                   "has the settings for Neovim, VS Code, Helix and Emacs. Checking Python runs\n"
+                   "it, so that is off unless --check-scripts is given.",
         .example = "dtypec lsp    # the command to give the editor, for C and Python",
     },
     {

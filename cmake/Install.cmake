@@ -34,15 +34,13 @@ function(install_generated kind file folder)
   install(FILES "${staging}/${file}" DESTINATION "${folder}")
 endfunction()
 
-if(TARGET dtypec)
-  install(TARGETS dtypec EXPORT dtypec)
-  add_custom_target(dtypec_package ALL)
-  add_dependencies(dtypec_package dtypec_library)
-  install_generated(man dtypec.1 "${CMAKE_INSTALL_MANDIR}/man1")
-  install_generated(bash dtypec "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
-  install_generated(zsh _dtypec "${CMAKE_INSTALL_DATADIR}/zsh/site-functions")
-  install_generated(fish dtypec.fish "${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d")
-endif()
+install(TARGETS dtypec EXPORT dtypec)
+add_custom_target(dtypec_package ALL)
+add_dependencies(dtypec_package dtypec_library)
+install_generated(man dtypec.1 "${CMAKE_INSTALL_MANDIR}/man1")
+install_generated(bash dtypec "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
+install_generated(zsh _dtypec "${CMAKE_INSTALL_DATADIR}/zsh/site-functions")
+install_generated(fish dtypec.fish "${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d")
 
 # ---- The CMake package, which add_subdirectory also gives --------------------------------------
 
@@ -55,7 +53,5 @@ install(FILES cmake/dtypec-config.cmake "${staging}/dtypec-config-version.cmake"
 
 add_library(dtypec::model ALIAS dtypec_model)
 add_library(dtypec::runtime ALIAS dtypec_library)
-if(TARGET dtypec)
-  add_executable(dtypec::dtypec ALIAS dtypec)
-endif()
+add_executable(dtypec::dtypec ALIAS dtypec)
 include(DtypecModels)

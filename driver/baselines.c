@@ -32,11 +32,7 @@ static void apply(const Baselines *baselines, Baseline *baseline, const char *na
                                : baseline_match(baseline, diagnostics, baselines->sources);
     if (is_whole)
         baseline_finish(baseline, name);
-    int kept = 0;
-    for (int i = 0; i < diagnostics->count; i++)
-        if (!accepted[i])
-            diagnostics->items[kept++] = diagnostics->items[i];
-    diagnostics->count = kept;
+    baseline_drop(diagnostics, accepted);
 }
 
 Status baselines_apply_to_model(Baselines *baselines, ModelFile *model, Error *error) {

@@ -34,6 +34,7 @@ typedef struct {
     bool warnings_are_errors;
     Strings silenced_codes;
     const char *baseline;
+    Strings signatures; /* files that describe a script's own kernels */
 
     ARRAY(Script) scripts; /* all that it lists, whichever file it is read for */
 } Project;

@@ -172,6 +172,10 @@ static Status read_baseline(Reader *reader, json_t *value, Error *error) {
     return read_path(reader, value, &reader->project->baseline, error);
 }
 
+static Status read_signatures(Reader *reader, json_t *value, Error *error) {
+    return read_paths(reader, value, &reader->project->signatures, error);
+}
+
 static Status read_file(Reader *reader, json_t *value, Error *error) {
     return read_path(reader, value, &reader->script->file, error);
 }
@@ -228,6 +232,7 @@ static const struct {
     {"world-size", ANYWHERE | IN_SCRIPT, read_world_size},
     {"warnings-as-errors", ANYWHERE, read_warnings_are_errors},
     {"silence", ANYWHERE, read_silence},
+    {"signatures", ANYWHERE, read_signatures},
     {"file", IN_SCRIPT, read_file},
     {"module", IN_SCRIPT, read_module},
     {"args", IN_SCRIPT, read_arguments},

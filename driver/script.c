@@ -81,8 +81,10 @@ static const char *file_from_its_folder(Arena *arena, const Script *script) {
     return inside ? inside : file;
 }
 
-static Strings command_line(Arena *arena, const char *python, const Script *script,
+static Strings command_line(Arena *arena, const char *python, const ScriptCheck *check,
                             const char *results) {
+    const Script *script = &check->script;
+    const Strings *signatures = &check->project.signatures;
     Strings words = {0};
     PUSH(arena, &words, python);
     PUSH(arena, &words, "-m");
@@ -92,6 +94,8 @@ static Strings command_line(Arena *arena, const char *python, const Script *scri
     add_option(arena, &words, "--world-size", number_if_set(arena, script->world_size));
     add_option(arena, &words, "--gpu", script->gpu);
     add_option(arena, &words, "--steps", number_if_set(arena, script->steps));
+    for (int i = 0; i < signatures->count; i++)
+        add_option(arena, &words, "--signatures", path_absolute(arena, signatures->items[i]));
     add_option(arena, &words, "--module", script->module);
     add_option(arena, &words, "--file", file_from_its_folder(arena, script));
     PUSH(arena, &words, "--");
@@ -150,7 +154,7 @@ static Status run(Arena *scratch, const DriverOptions *options, ScriptCheck *che
     const char *python = choose_python(scratch, options);
     const char *results =
         path_absolute(scratch, path_join(scratch, process_folder(process), "results.json"));
-    Strings words = command_line(scratch, python, &check->script, results);
+    Strings words = command_line(scratch, python, check, results);
     ProcessResult result;
     Status status = process_run(process, words.items, (Bytes){""}, &result, error);
     if (status == DTYPEC_UNAVAILABLE)

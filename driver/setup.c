@@ -29,6 +29,7 @@ void setup_apply_overrides(Arena *arena, const Project *overrides, Project *proj
     project->include_folders = joined(arena, overrides->include_folders, project->include_folders);
     project->macros = joined(arena, project->macros, overrides->macros);
     project->silenced_codes = joined(arena, project->silenced_codes, overrides->silenced_codes);
+    project->signatures = joined(arena, project->signatures, overrides->signatures);
     project->warnings_are_errors |= overrides->warnings_are_errors;
     for (int i = 0; i < overrides->settings.count; i++)
         configuration_set(arena, &project->settings, overrides->settings.items[i]);

@@ -8,9 +8,24 @@
 #include "lsp/channel.h"
 #include "lsp/diagnostics.h"
 #include "lsp/uri.h"
+#include "report/baseline.h"
 #include "report/source.h"
 
 /* ---- Files -------------------------------------------------------------------------------- */
+
+static File read_python_file(CheckJob *job, const char *name) {
+    Arena *arena = job->arena;
+    const char *path = path_absolute(arena, name);
+    const Document *open = documents_find_path(job->documents, path);
+    Bytes text = source_find(job->sources, name);
+    size_t skipped = source_mark_length(text);
+    text = (Bytes){text.bytes + skipped, text.length - skipped};
+    Document *document = NEW(arena, Document);
+    *document = (Document){.uri = open ? open->uri : uri_from_path(arena, path),
+                           .path = path,
+                           .lines = lines_index(arena, text, job->client->encoding)};
+    return (File){document->uri, path, document, document->lines, skipped};
+}
 
 static File read_file(CheckJob *job, const char *name) {
     Arena *arena = job->arena;
@@ -26,15 +41,20 @@ static File read_file(CheckJob *job, const char *name) {
                   lines_index(arena, text, job->client->encoding), skipped};
 }
 
+const File *check_job_file(CheckJob *job, const char *path) {
+    File *file = map_get_string(&job->files, path);
+    if (!file) {
+        file = NEW(job->arena, File);
+        *file = job->sources ? read_python_file(job, path) : read_file(job, path);
+        map_put_string(&job->files, path, file);
+    }
+    return file;
+}
+
 const File *check_job_locate(CheckJob *job, const Span *span, Extent *extent) {
     if (!span || !span->path)
         return NULL;
-    File *file = map_get_string(&job->files, span->path);
-    if (!file) {
-        file = NEW(job->arena, File);
-        *file = read_file(job, span->path);
-        map_put_string(&job->files, span->path, file);
-    }
+    const File *file = check_job_file(job, span->path);
     *extent = (Extent){(size_t)span->begin - file->skipped, (size_t)span->end - file->skipped};
     bool fits = extent->begin <= extent->end && extent->end <= file->lines.text.length;
     return fits && file->lines.text.length ? file : NULL;
@@ -49,10 +69,26 @@ typedef struct {
     Analysis analysis;
 } Check;
 
+/* The lines are those that the check saw, saved or not. */
+static Status apply_baseline(Check *check, Error *error) {
+    CheckJob *job = check->job;
+    Baseline *baseline;
+    TRY(baseline_read(job->arena, check->project.baseline, false, &baseline, error));
+    Map sources = {job->arena};
+    for (int i = 0; i < check->analysis.files.count; i++) {
+        const File *file = check_job_file(job, check->analysis.files.items[i]);
+        if (file->document)
+            source_set(&sources, check->analysis.files.items[i], file->lines.text);
+    }
+    Diagnostics *diagnostics = &check->analysis.diagnostics;
+    baseline_drop(diagnostics, baseline_match(baseline, diagnostics, &sources));
+    return DTYPEC_OK;
+}
+
 static Status analyze_for_project(Check *check, Error *error) {
     TRY(analyze(check->job->arena, &check->options, &check->analysis, error));
     project_admit(&check->project, &check->analysis.diagnostics);
-    return DTYPEC_OK;
+    return check->project.baseline ? apply_baseline(check, error) : DTYPEC_OK;
 }
 
 static Status check_model(Check *check, Error *error) {
@@ -101,6 +137,8 @@ static void note_project(Dependencies *dependencies, const Check *check) {
         folder = path_parent(arena, folder);
         note_path(dependencies, path_join(arena, folder, PROJECT_FILE_NAME));
     }
+    if (project->baseline)
+        note_path(dependencies, project->baseline);
     if (project->build_folder && file_is_folder(project->build_folder))
         note_path(dependencies, path_join(arena, project->build_folder, "compile_commands.json"));
     else if (project->build_folder)

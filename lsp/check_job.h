@@ -30,11 +30,17 @@ typedef struct {
 
     Arena *arena;
     Map files; /* by the analyzer's path */
+
+    /* NULL for a model. For a script, the files as Python read them, as for source_find. Each then
+     * has a Document of its own, which holds that text. */
+    Map *sources;
 } CheckJob;
 
 /* `context` is a CheckJob with its first three fields set. Nothing is freed, since the worker is
  * about to exit. */
 void check_job_run(void *context, int descriptor);
+
+const File *check_job_file(CheckJob *job, const char *path);
 
 /* The file that holds a span, and the span's extent in it. NULL if it is in no file that can be
  * shown. */

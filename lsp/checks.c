@@ -8,7 +8,7 @@
 /* ---- What needs a check ------------------------------------------------------------------- */
 
 static bool is_model(const Document *document) {
-    return document->has_graph || document_mentions_graph(document);
+    return !document->is_python && (document->has_graph || document_mentions_graph(document));
 }
 
 static bool depends_on(const Document *model, const Document *other) {
@@ -27,6 +27,8 @@ static void ask_for_check(Document *model) {
 }
 
 void checks_text_changed(Server *server, Document *document) {
+    if (document->is_python)
+        return;
     if (is_model(document) || document->is_blocked)
         ask_for_check(document);
     for (Document *model = server->documents; model; model = model->next) {

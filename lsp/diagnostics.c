@@ -173,6 +173,25 @@ json_t *diagnostics_of_model(CheckJob *job, const Diagnostics *diagnostics) {
     return by_uri;
 }
 
+static json_t *not_checked(Arena *arena, const Document *model, const char *message) {
+    return value_pack("{s[o]}", model->uri,
+                      diagnostic_value(model, include_line(&model->lines, NULL), LEVEL_WARNING,
+                                       "not-checked", escaped(arena, message)));
+}
+
+json_t *diagnostics_of_script(CheckJob *job, const Diagnostics *diagnostics, const char *failure) {
+    json_t *by_uri = failure ? not_checked(job->arena, job->model, failure)
+                             : value_pack("{s[]}", job->model->uri);
+    for (int i = 0; i < diagnostics->count; i++) {
+        const Diagnostic *diagnostic = &diagnostics->items[i];
+        const File *file = place_of(job, &diagnostic->span).file;
+        const Document *document = file ? file->document : job->model;
+        if (!diagnostic->in_library)
+            value_append(value_list(by_uri, document->uri), render(job, diagnostic, document));
+    }
+    return by_uri;
+}
+
 json_t *diagnostics_of_c_error(CheckJob *job, const Diagnostic *first) {
     Diagnostic notice = {.code = first->code,
                          .message = arena_format(job->arena, NOT_CHECKED "%s", first->message),
@@ -183,10 +202,7 @@ json_t *diagnostics_of_c_error(CheckJob *job, const Diagnostic *first) {
 }
 
 json_t *diagnostics_of_failure(Arena *arena, const Document *model, const char *reason) {
-    const char *message = escaped(arena, arena_format(arena, NOT_CHECKED "%s", reason));
-    return value_pack("{s[o]}", model->uri,
-                      diagnostic_value(model, include_line(&model->lines, NULL), LEVEL_WARNING,
-                                       "not-checked", message));
+    return not_checked(arena, model, arena_format(arena, NOT_CHECKED "%s", reason));
 }
 
 /* ---- Quick fixes -------------------------------------------------------------------------- */

@@ -9,6 +9,10 @@
 
 json_t *diagnostics_of_model(CheckJob *job, const Diagnostics *diagnostics);
 
+/* Each is shown in the file in which it stands, open or not. `job->model` is the script: it shows
+ * the failure, unless that is NULL, and what has no place. It always has a list. */
+json_t *diagnostics_of_script(CheckJob *job, const Diagnostics *diagnostics, const char *failure);
+
 /* C errors are clangd's to report. This is one quiet line that says why nothing was checked. */
 json_t *diagnostics_of_c_error(CheckJob *job, const Diagnostic *first);
 

@@ -17,6 +17,7 @@ typedef struct Document {
     int version;
     Lines lines;
     bool shows_diagnostics;
+    bool is_python; /* it is then neither a model nor a header */
 
     /* The rest applies if it is a model. */
     bool needs_check;

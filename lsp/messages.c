@@ -98,6 +98,7 @@ static Status shut_down(Server *server, const json_t *params, json_t **result, E
     (void)params, (void)result, (void)error;
     server_answer_waiting(server, true);
     checks_interrupt(server);
+    scripts_stop(server);
     server->phase = PHASE_SHUT_DOWN;
     return DTYPEC_OK;
 }

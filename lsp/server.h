@@ -18,6 +18,16 @@ typedef struct {
     bool has_reported;
 } Running;
 
+/* The checks of Python scripts. A project is known by the URI of its project file. */
+typedef struct {
+    bool are_allowed;
+    const char *python; /* or NULL */
+    Worker worker;
+    json_t *running;  /* {"project": URI, "saved": URI}, or NULL */
+    json_t *asked;    /* more of the same, by project */
+    json_t *findings; /* lists of Diagnostics: by project, by script, and by URI */
+} Scripts;
+
 typedef struct {
     Arena *arena; /* freed after each round of messages */
     Phase phase;
@@ -32,6 +42,7 @@ typedef struct {
     Worker worker;
     Running running;
     bool hints_are_stale; /* for a reason other than an edit, which the editor would know of */
+    Scripts scripts;
 } Server;
 
 /* A request's handler sets `result`, or leaves it NULL for null. DTYPEC_BAD_INPUT means that the
@@ -74,6 +85,13 @@ void checks_interrupt(Server *server);    /* the running check will start again 
 
 /* Forgets a model's findings, and takes its diagnostics out of the other documents. */
 void checks_withdraw(Server *server, Document *model);
+
+/* ---- scripts.c ---------------------------------------------------------------------------- */
+
+void scripts_file_saved(Server *server, const Document *document);
+void scripts_start_next(Server *server);
+void scripts_read_reports(Server *server); /* when its worker's pipe is readable */
+void scripts_stop(Server *server);
 
 /* ---- queries.c ---------------------------------------------------------------------------- */
 

@@ -1,4 +1,6 @@
 /* Keeps the server's copy of each open document the same as the editor's. */
+#include <string.h>
+
 #include "base/path.h"
 #include "lsp/annotations.h"
 #include "lsp/server.h"
@@ -46,7 +48,7 @@ static void before_change(Server *server) {
 /* A macro or an included file may hide the graph. That is found out on opening and on saving,
  * and not at every key in every C file. */
 static void look_for_graph(Document *document) {
-    document->needs_check |= !path_has_extension(document->path, ".h");
+    document->needs_check |= !document->is_python && !path_has_extension(document->path, ".h");
 }
 
 static void close_document(Server *server, Document *document) {
@@ -80,6 +82,9 @@ Status sync_open(Server *server, const json_t *params, json_t **result, Error *e
     checks_interrupt(server);
     document = document_new(uri_of(params), path_absolute(server->arena, path));
     link_first(server, document);
+    const char *language = json_string_value(value_at(params, "textDocument.languageId"));
+    document->is_python =
+        path_has_extension(path, ".py") || (language && strcmp(language, "python") == 0);
     document->version = version_of(params);
     document_splice(document, (Splice){.bytes = bytes_of(text)}, server->client.encoding);
     checks_text_changed(server, document);
@@ -125,6 +130,8 @@ Status sync_save(Server *server, const json_t *params, json_t **result, Error *e
     (void)result;
     Document *document;
     TRY(server_document(server, params, &document, error));
+    if (document && document->is_python)
+        scripts_file_saved(server, document);
     if (document && !document->has_graph)
         look_for_graph(document);
     checks_poll_files(server);

@@ -69,13 +69,13 @@ void worker_stop(Worker *worker) {
     *worker = (Worker){0};
 }
 
-void worker_reap(const Worker *worker) {
+void worker_reap(const Worker *one, const Worker *other) {
     for (;;) {
         siginfo_t ended = {0};
         if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) || !ended.si_pid)
             return;
         /* Until it is stopped, its number must not pass to another process. */
-        if (ended.si_pid == worker->process)
+        if (ended.si_pid == one->process || ended.si_pid == other->process)
             return;
         (void)waitpid(ended.si_pid, NULL, 0);
     }

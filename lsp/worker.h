@@ -21,7 +21,7 @@ Status worker_start(Worker *worker, void (*job)(void *context, int descriptor), 
 /* Ends it and the parser that it started. It does nothing if none is running. */
 void worker_stop(Worker *worker);
 
-/* Collects those that were stopped earlier, without waiting. */
-void worker_reap(const Worker *worker);
+/* Collects those that were stopped earlier, without waiting. These two may be running. */
+void worker_reap(const Worker *one, const Worker *other);
 
 #endif

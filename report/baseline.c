@@ -175,6 +175,14 @@ const bool *baseline_match(Baseline *baseline, const Diagnostics *diagnostics, M
     return accepted;
 }
 
+void baseline_drop(Diagnostics *diagnostics, const bool *accepted) {
+    int kept = 0;
+    for (int i = 0; i < diagnostics->count; i++)
+        if (!accepted[i])
+            diagnostics->items[kept++] = diagnostics->items[i];
+    diagnostics->count = kept;
+}
+
 void baseline_finish(Baseline *baseline, const char *name) {
     map_put_string(&baseline->finished, string_as_utf8(baseline->arena, name), baseline);
 }

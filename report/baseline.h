@@ -54,6 +54,9 @@ const char *baseline_name_of_file(const Baseline *baseline, const char *path);
  * source_find. */
 const bool *baseline_match(Baseline *baseline, const Diagnostics *diagnostics, Map *sources);
 
+/* Removes those for which `accepted` is true. */
+void baseline_drop(Diagnostics *diagnostics, const bool *accepted);
+
 /* Notes that the check has seen all of its code, so what it has not found is gone. */
 void baseline_finish(Baseline *baseline, const char *name);
 

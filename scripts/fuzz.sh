@@ -5,7 +5,7 @@ set -euo pipefail
 
 build=$1
 shift
-(($#)) || set -- safetensors npy dtg project frames model evaluator
+(($#)) || set -- safetensors npy dtg project baseline handover frames model evaluator
 for name; do
     mkdir -p "$build/corpus/$name"
     # The C parser's process has no standard error, so a sanitizer's report goes to a file.

@@ -21,8 +21,19 @@ const CAPABILITIES = {
   workspace: { inlayHint: { refreshSupport: true } },
 };
 
-const isOurs = (document) => vscode.languages.match(SELECTOR, document) > 0;
+const PYTHON = { scheme: "file", language: "python" };
+
+const setting = (name) => vscode.workspace.getConfiguration("dtypec").get(name);
+const isOurs = (document) =>
+  vscode.languages.match(setting("checkScripts") ? [...SELECTOR, PYTHON] : SELECTOR, document) > 0;
 const identify = (document) => ({ uri: document.uri.toString() });
+
+/** checkScripts has the scope "machine", so VS Code never reads it from a workspace's files. */
+function serverArguments() {
+  if (!setting("checkScripts")) return ["lsp"];
+  const python = setting("python");
+  return ["lsp", "--check-scripts", ...(python ? [`--python=${python}`] : [])];
+}
 
 /** One run of the server, with all that is registered for it. */
 class Session {
@@ -31,9 +42,9 @@ class Session {
     this.hintsChanged = new vscode.EventEmitter();
     this.disposables = [this.diagnostics, this.hintsChanged];
 
-    const command = vscode.workspace.getConfiguration("dtypec").get("path") || "dtypec";
+    const command = setting("path") || "dtypec";
     const folder = vscode.workspace.workspaceFolders?.[0].uri.fsPath;
-    this.server = new Connection(command, ["lsp"], folder, {
+    this.server = new Connection(command, serverArguments(), folder, {
       handlers: {
         "textDocument/publishDiagnostics": (params) => this.#show(params),
         "workspace/inlayHint/refresh": () => this.hintsChanged.fire(),
@@ -144,18 +155,25 @@ let session;
 function activate(context) {
   const log = vscode.window.createOutputChannel("dtypec");
   let restarts = Promise.resolve(); // one at a time, or a server could be left running
+  // A Python file activates the extension, but is no reason to start a server unless one opts in.
+  const startIfNeeded = () => {
+    if (session || !vscode.workspace.textDocuments.some(isOurs)) return;
+    session = new Session(log);
+    session.start();
+  };
   const restart = () => {
     restarts = restarts.then(async () => {
       await session?.stop();
-      session = new Session(log);
-      session.start();
+      session = undefined;
+      startIfNeeded();
     });
   };
   context.subscriptions.push(
     log,
     vscode.commands.registerCommand("dtypec.restart", restart),
+    vscode.workspace.onDidOpenTextDocument(startIfNeeded),
     vscode.workspace.onDidChangeConfiguration((event) => {
-      if (event.affectsConfiguration("dtypec.path")) restart();
+      if (event.affectsConfiguration("dtypec")) restart();
     }),
   );
   restart();

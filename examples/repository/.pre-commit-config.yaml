@@ -6,5 +6,5 @@ repos:
         name: dtypec
         entry: dtypec check .
         language: system
-        files: '\.[ch]$|(^|/)dtypec\.json$'
+        files: '\.([ch]|py|json|ya?ml|toml)$'
         pass_filenames: false

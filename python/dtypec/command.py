@@ -1,4 +1,4 @@
-"""Finds the `dtypec` command. Only `python -m dtypec` needs it."""
+"""Finds the `dtypec` command. Only `python -m dtypec` and the pytest plugin need it."""
 
 from __future__ import annotations
 
@@ -18,14 +18,7 @@ def locate() -> str:
     if (bundled := _PACKAGE / "bin" / "dtypec").is_file():
         return str(bundled)
     # In a wheel, the `dtypec` on the path may be the script that has called this.
-    if (_PACKAGE / "lib").is_dir():
-        raise DtypecError(
-            "this package was built without libclang's headers, so it has no dtypec command. "
-            "dtypec.check works without it. To read model files, run `sudo apt install "
-            "libclang-19-dev` and install the package again with `pip install --no-cache-dir "
-            "--force-reinstall`, or set DTYPEC_COMMAND to the command's path"
-        )
-    if found := shutil.which("dtypec"):
+    if not (_PACKAGE / "lib").is_dir() and (found := shutil.which("dtypec")):
         return found
     raise DtypecError(
         "the dtypec command was not found: install the package with pip, "

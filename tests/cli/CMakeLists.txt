@@ -7,7 +7,7 @@ add_dependencies(test_shell dtypec)
 file(GLOB disassembly CONFIGURE_DEPENDS disassembly.c)
 dtypec_add_tests(cli SOURCES ${disassembly} usage.c check.c run.c embed.c fusion.c
                  compatibility.c doctor.c documents.c explain.c fix.c formats.c install.c project.c
-                 growth.c limits.c saved_files.c surroundings.c assertions.c
+                 growth.c limits.c saved_files.c surroundings.c assertions.c scripts.c baseline.c
                  LIBRARIES test_shell test_reference PkgConfig::JANSSON)
 target_compile_definitions(test_cli PRIVATE SANITIZERS="${DTYPEC_SANITIZE}"
   PTXAS="$<$<BOOL:${PTXAS}>:${PTXAS}>" NVDISASM="$<$<BOOL:${NVDISASM}>:${NVDISASM}>")

@@ -1,5 +1,5 @@
 add_library(fuzz_targets STATIC fuzz.c mutate.c dtg.c evaluator.c frames.c model.c project.c
-            tensor_files.c)
+            results.c tensor_files.c)
 target_link_libraries(fuzz_targets PUBLIC dtypec_lsp test_comparison)
 target_compile_definitions(fuzz_targets PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

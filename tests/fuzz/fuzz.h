@@ -20,7 +20,7 @@ typedef struct {
 } FuzzTarget;
 
 extern const FuzzTarget fuzz_safetensors, fuzz_npy, fuzz_dtg, fuzz_project, fuzz_frames, fuzz_model,
-    fuzz_evaluator;
+    fuzz_evaluator, fuzz_baseline, fuzz_handover;
 
 /* Feeds a copy of exactly its length, so that a sanitizer sees a read past the end. */
 bool fuzz_once(const FuzzTarget *target, Bytes input);

@@ -19,13 +19,15 @@ static const char *option(char **arguments, const char *prefix) {
 
 int LLVMFuzzerInitialize(const int *count, char ***arguments) {
     (void)count;
-    const FuzzTarget *targets[] = {&fuzz_safetensors, &fuzz_npy,   &fuzz_dtg,      &fuzz_project,
-                                   &fuzz_frames,      &fuzz_model, &fuzz_evaluator};
+    const FuzzTarget *targets[] = {&fuzz_safetensors, &fuzz_npy,      &fuzz_dtg,
+                                   &fuzz_project,     &fuzz_baseline, &fuzz_handover,
+                                   &fuzz_frames,      &fuzz_model,    &fuzz_evaluator};
     for (int i = 0; i < COUNT_OF(targets); i++)
         if (!strcmp(targets[i]->name, option(*arguments, "--target=")))
             target = targets[i];
     if (!target)
-        give_up("--target= must name safetensors, npy, dtg, project, frames, model or evaluator");
+        give_up("--target= must name safetensors, npy, dtg, project, baseline, handover, "
+                "frames, model or evaluator");
 
     const char *folder = option(*arguments, "--samples=");
     Arena arena = {0};

@@ -15,6 +15,9 @@ static Samples make_samples(Arena *arena) {
         " \"set\": {\"dtype\": \"bf16\", \"causal\": true, \"batch\": 8},\n"
         " \"weights\": [\"a\", \"b\"], \"weights-prefix\": \"old=new\",\n"
         " \"silence\": [\"operand-mismatch\"],\n"
+        " \"baseline\": \"old.json\", \"signatures\": \"kernels\",\n"
+        " \"scripts\": [\"a.py\", {\"module\": \"b.c\", \"args\": [\"-x\"], \"gpu\": \"t4\"},\n"
+        "             {\"file\": \"d.py\", \"folder\": \"e\", \"world-size\": 2, \"steps\": 3}],\n"
         " \"overrides\": [{\"files\": \"models/*\", \"set\": {\"batch\": 2}, \"world-size\": 4},\n"
         "               {\"files\": [\".\"], \"warnings-as-errors\": false}]}\n";
     Samples samples = {0};
@@ -30,6 +33,8 @@ static bool feed(Arena *arena, Bytes input) {
     Status status =
         project_read(arena, path, file_beside(arena, path, "models/training.c"), &project, &error);
     PROMISE(project.path && project.world_size >= 0 && project.world_size <= LARGEST_WORLD_SIZE);
+    for (int i = 0; i < project.scripts.count; i++)
+        PROMISE(!project.scripts.items[i].file != !project.scripts.items[i].module);
     return was_taken(status, &error);
 }
 

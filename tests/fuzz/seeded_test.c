@@ -35,6 +35,14 @@ Test(seeded, project) {
     fuzz(&fuzz_project, 3000);
 }
 
+Test(seeded, baseline) {
+    fuzz(&fuzz_baseline, 1500);
+}
+
+Test(seeded, handover) {
+    fuzz(&fuzz_handover, 3000);
+}
+
 Test(seeded, frames) {
     fuzz(&fuzz_frames, 20000);
 }
