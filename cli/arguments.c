@@ -337,6 +337,7 @@ DriverOptions arguments_for_driver(const Arguments *arguments) {
         .python = arguments->python,
         .gpu = arguments->gpu,
         .steps = (int)arguments->steps,
+        .timeout = (int)arguments->timeout,
         .show_output = arguments->verbose,
         .keep_graphs = arguments->command->takes == TAKES_MODEL,
         .keep_located_types = arguments->format == FORMAT_DOT,

@@ -17,10 +17,10 @@ typedef struct {
     const char *baseline; /* to use instead of the project's, or NULL */
     bool no_baseline, write_baseline;
 
-    /* For Python scripts. The first three may be NULL or 0. */
+    /* For Python scripts. The first four may be NULL or 0. */
     const char *python; /* an interpreter, or a virtual environment */
     const char *gpu;
-    int steps;
+    int steps, timeout;
     bool show_output; /* on standard error, as it comes */
 
     bool keep_graphs; /* to print or run them. Only the first checkpoint is then used */

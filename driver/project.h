@@ -16,6 +16,7 @@ typedef struct {
     const char *folder; /* to run it in, or NULL for the working directory */
     const char *gpu;
     int world_size, steps;
+    int timeout; /* in seconds */
 } Script;
 
 /* The project file's settings for one model file or script. All zeros is the default. Paths are

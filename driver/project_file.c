@@ -1,5 +1,6 @@
 /* Finds and parses dtypec.json. */
 #include <fnmatch.h>
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -210,6 +211,10 @@ static Status read_steps(Reader *reader, json_t *value, Error *error) {
     return read_count(reader, value, MOST_STEPS, &reader->script->steps, error);
 }
 
+static Status read_timeout(Reader *reader, json_t *value, Error *error) {
+    return read_count(reader, value, INT_MAX, &reader->script->timeout, error);
+}
+
 enum { AT_TOP = 1, IN_OVERRIDE = 2, IN_SCRIPT = 4, ANYWHERE = AT_TOP | IN_OVERRIDE };
 
 static const struct {
@@ -239,6 +244,7 @@ static const struct {
     {"folder", IN_SCRIPT, read_folder},
     {"gpu", IN_SCRIPT, read_gpu},
     {"steps", IN_SCRIPT, read_steps},
+    {"timeout", IN_SCRIPT, read_timeout},
 };
 
 static Status read_member(Reader *reader, unsigned place, json_t *value, Error *error) {

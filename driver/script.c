@@ -94,6 +94,7 @@ static Strings command_line(Arena *arena, const char *python, const ScriptCheck 
     add_option(arena, &words, "--world-size", number_if_set(arena, script->world_size));
     add_option(arena, &words, "--gpu", script->gpu);
     add_option(arena, &words, "--steps", number_if_set(arena, script->steps));
+    add_option(arena, &words, "--timeout", number_if_set(arena, script->timeout));
     for (int i = 0; i < signatures->count; i++)
         add_option(arena, &words, "--signatures", path_absolute(arena, signatures->items[i]));
     add_option(arena, &words, "--module", script->module);
@@ -173,9 +174,9 @@ void script_check(const DriverOptions *options, ScriptCheck *check, Map *sources
         check->failure = arena_format(arena, "%s", error.message);
     arena_free(scratch);
     if (check->failure)
-        check->failure = arena_format(arena, "%s was %s: %s", script_name(&check->script),
-                                      check->coverage ? "not checked to its end" : "not checked",
-                                      check->failure);
+        check->failure =
+            arena_format(arena, "%s was %s: %s", script_name(&check->script),
+                         check->coverage ? "not fully checked" : "not checked", check->failure);
     else
         check->last_output = NULL;
     project_admit(&check->project, &check->diagnostics);

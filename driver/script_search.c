@@ -42,6 +42,7 @@ static void add_check(Arena *arena, const DriverOptions *options, Script script,
         script.world_size = project.world_size;
     script.gpu = options->gpu ? options->gpu : script.gpu;
     script.steps = options->steps ? options->steps : script.steps;
+    script.timeout = options->timeout ? options->timeout : script.timeout;
     for (int i = 0; i < checks->count; i++)
         if (is_same_run(arena, &checks->items[i].script, &script))
             return;

@@ -89,14 +89,26 @@ static bool can_be_accepted(const Diagnostic *diagnostic) {
     return !diagnostic->in_library && code != CODE_C_ERROR && code != CODE_LIMIT_EXCEEDED;
 }
 
+/* All of a trainer's findings stand on one line, trainer.train(), and a library's lines have no
+ * text here. So if the cause is in a library too, the first origin that is not stands for it. */
+static Span cause_of(const Diagnostic *diagnostic) {
+    Span cause = {0};
+    for (int i = 0; i < diagnostic->notes.count; i++) {
+        const Note *note = &diagnostic->notes.items[i];
+        if (note->kind > NOTE_ORIGIN)
+            continue;
+        if (!installed_part(note->span.location.file))
+            return note->span;
+        cause = note->kind == NOTE_CAUSE ? note->span : cause;
+    }
+    return cause;
+}
+
 static BaselineEntry describe(const Baseline *baseline, const Diagnostic *diagnostic,
                               Map *sources) {
     Arena *arena = baseline->arena;
     const char *file = diagnostic->span.location.file;
-    Span cause = {0};
-    for (int i = diagnostic->notes.count; i--;)
-        if (diagnostic->notes.items[i].kind == NOTE_CAUSE)
-            cause = diagnostic->notes.items[i].span;
+    Span cause = cause_of(diagnostic);
     return (BaselineEntry){
         .code = diagnostic->code,
         .graph = string_as_utf8(arena, diagnostic->graph),

@@ -15,6 +15,7 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 PACKAGE = str(Path(__file__).parent) + "/"
+_PYTEST_PLUGIN = str(Path(__file__).parents[1] / "pytest_dtypec") + "/"
 
 
 class Location(NamedTuple):
@@ -95,7 +96,7 @@ def caller() -> Location:
     if chosen := _caller.get():
         return chosen
     frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith((PACKAGE, _PYTEST_PLUGIN)):
         frame = frame.f_back
     return locate_frame(frame)
 

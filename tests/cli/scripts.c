@@ -36,8 +36,9 @@ Test(scripts, the_words_after_a_script_and_two_dashes_are_its_own) {
     cr_expect_str_eq(runs(), "--file=train.py --\n");
 
     put("package/train.py", "");
-    shell_ok("dtypec check --world-size 8 -m package.train -- ''");
-    cr_expect_str_eq(runs(), "--world-size=8 --module=package.train -- \n");
+    shell_ok("dtypec check --world-size 8 --timeout 7 --signatures /k -m package.train -- ''");
+    cr_expect_str_eq(runs(),
+                     "--world-size=8 --timeout=7 --signatures=/k --module=package.train -- \n");
     put("launch", "#!/usr/bin/env python3\n");
     shell_ok("dtypec check launch");
     cr_expect_str_eq(runs(), "--file=launch --\n");
@@ -99,7 +100,7 @@ Test(scripts, a_script_that_stopped_early_is_never_clean) {
     put("train.py", DOUBTFUL "1 / 0  # stops\n");
     Outcome outcome = shell("dtypec check --format json --stamp passed train.py");
     expect_status(outcome, 2);
-    expect_match(outcome.err, "error: train.py was not checked to its end: it raised on line 2");
+    expect_match(outcome.err, "error: train.py was not fully checked: it raised on line 2");
     expect_match(outcome.err, "^  \\| the script's \\\\x1b own output$");
     expect_member(document_of(outcome), "scripts/0/complete", "false");
     cr_expect_not(exists("passed"));
@@ -109,7 +110,7 @@ Test(scripts, a_script_that_stopped_early_is_never_clean) {
     put("train.py", BUGGY "1 / 0  # stops\n");
     outcome = shell("dtypec check --format sarif train.py");
     expect_status(outcome, 1);
-    expect_match(outcome.err, "not checked to its end");
+    expect_match(outcome.err, "not fully checked");
     expect_member(document_of(outcome), "runs/0/invocations/0/executionSuccessful", "false");
 
     put("train.py", "crash()  # dies\n");

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from client import Json
 from session import DTYPEC, ROOT, ServerTest
 
 
@@ -21,28 +22,42 @@ def find_neovim() -> str | None:
 
 
 class Neovim(ServerTest):
-    def test_see_the_error_hover_and_fix_it(self) -> None:
+    def run_neovim(self, script: str) -> Json:
         neovim = find_neovim()
         if not neovim:
             print("[SKIP] lsp: there is no Neovim 0.11 or later", file=sys.stderr)
             self.skipTest("no Neovim")
-        seed = (ROOT / "examples/seeds/linear_after_noise.c").read_text()
-        seed = seed.replace("return dt_linear", "return /* é😀 */ dt_linear").replace("\n", "\r\n")
-        self.write("a é/model.c", seed)
         shutil.copytree(ROOT / "editors/neovim", self.folder / "nvim")
         homes = {f"XDG_{name}_HOME": str(self.folder) for name in ("CONFIG", "STATE", "CACHE")}
         path = f"{Path(DTYPEC).parent}:{os.environ['PATH']}"
         run = subprocess.run(
-            [neovim, "--headless", "-n", "-l", Path(__file__).with_name("neovim.lua")],
+            [neovim, "--headless", "-n", "-l", Path(__file__).with_name(script)],
             cwd=self.folder / "a é",
-            env={**os.environ, **homes, "PATH": path},
+            env={
+                **os.environ,
+                **homes,
+                "PATH": path,
+                "DTYPEC_PYTHON": str(ROOT / "tests/cli/mock_python"),
+            },
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             timeout=120,
         )
         self.assertEqual(run.returncode, 0, run.stderr)
-        seen = json.loads(run.stdout)
+        return json.loads(run.stdout)
+
+    def test_opt_in_and_save_a_script(self) -> None:
+        self.write("a é/dtypec.json", '{"version": 1, "scripts": ["train.py"]}')
+        self.write("a é/train.py", "import model  # also model.py\n")
+        self.write("a é/model.py", "\nlayer(x)  # error operand-mismatch\n")
+        self.assertEqual(self.run_neovim("neovim_scripts.lua"), ["model.py", 1, "operand-mismatch"])
+
+    def test_see_the_error_hover_and_fix_it(self) -> None:
+        seed = (ROOT / "examples/seeds/linear_after_noise.c").read_text()
+        seed = seed.replace("return dt_linear", "return /* é😀 */ dt_linear").replace("\n", "\r\n")
+        self.write("a é/model.c", seed)
+        seen = self.run_neovim("neovim.lua")
         self.assertEqual(seen["error"], ["operand-mismatch", "dt_linear(x, weight, bias)"])
         self.assertIn("bf16 was widened to f32", seen["cause"])
         self.assertIn("x: f32[batch, 1024, 64]", seen["hover"])

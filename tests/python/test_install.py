@@ -34,7 +34,7 @@ assert "libclang" not in loaded
 
 
 def run(folder, *command, status=0):
-    ours = "DTYPEC_COMMAND", "DTYPEC_LIBRARY", "PYTHONPATH"
+    ours = "DTYPEC_COMMAND", "DTYPEC_LIBRARY", "DTYPEC_PYTHON", "PYTHONPATH"
     environment = {key: value for key, value in os.environ.items() if key not in ours}
     done = subprocess.run(
         command, cwd=folder, env=environment, capture_output=True, text=True, check=False
@@ -76,7 +76,12 @@ def test_a_wheel_built_without_libclang_checks_a_model_and_writes_sarif(install,
     place = result["locations"][0]["physicalLocation"]
     assert result["ruleId"] == "operand-mismatch"
     assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == ("train.py", 3)
-    assert "built without libclang's headers" in run(tmp_path, command, "--version", status=2)
+
+    (tmp_path / "plain.py").write_text("import torch\ntorch.ones(2, 2) @ torch.ones(2, 2).half()\n")
+    seed = ROOT / "examples" / "seeds" / "linear_after_noise.c"
+    assert "plain.py:2:1: error: " in run(tmp_path, command, "check", "plain.py", status=1)
+    assert "built without libclang's headers" in run(tmp_path, command, "check", seed, status=2)
+    assert "--dtypec-baseline" in run(tmp_path, python, "-m", "pytest", "--help")
 
 
 def test_the_wheel_gives_the_module_and_the_command(install, tmp_path):
