@@ -72,23 +72,31 @@ static const char *word_of_sizes(const dtypec_argument *argument) {
     return "powers_of_two";
 }
 
-static const char *word_of_real(Arena *arena, double real) {
-    if (isinf(real))
-        return real > 0 ? "inf" : "-inf";
-    return real == trunc(real) ? arena_format(arena, "%.0f", real) : NULL;
+static void describe_number(Arena *arena, double number, const char **words) {
+    if (isinf(number))
+        words[0] = number > 0 ? "inf" : "-inf";
+    else if (number == trunc(number))
+        words[0] = arena_format(arena, "%.0f", number);
+    words[1] = number < 0 ? "negative" : number > 0 && number < 1 ? "fraction" : NULL;
 }
 
-static const char *word_of(Arena *arena, const dtypec_argument *argument, OperandType type) {
-    switch (argument->kind) {
-    case DTYPEC_ARGUMENT_ABSENT: return "none";
-    case DTYPEC_ARGUMENT_VALUE: return type.form == FORM_TENSOR ? "tensor" : "scalar";
-    case DTYPEC_ARGUMENT_BOOL: return argument->integer ? "true" : "false";
-    case DTYPEC_ARGUMENT_INTEGER: return arena_format(arena, "%" PRId64, argument->integer);
-    case DTYPEC_ARGUMENT_REAL: return word_of_real(arena, argument->real);
-    case DTYPEC_ARGUMENT_DTYPE: return dtype_name(type.dtype);
-    case DTYPEC_ARGUMENT_STRING: return copy_of(arena, argument->string);
-    case DTYPEC_ARGUMENT_SIZES: return word_of_sizes(argument);
-    default: return NULL;
+static void describe(Arena *arena, const dtypec_argument *given, const Edge *edge,
+                     const char **words) {
+    static const char *const ranks[] = {"scalar", "vector", "matrix"};
+    switch (given->kind) {
+    case DTYPEC_ARGUMENT_ABSENT: words[0] = "none"; break;
+    case DTYPEC_ARGUMENT_BOOL: words[0] = given->integer ? "true" : "false"; break;
+    case DTYPEC_ARGUMENT_INTEGER: describe_number(arena, (double)given->integer, words); break;
+    case DTYPEC_ARGUMENT_REAL: describe_number(arena, given->real, words); break;
+    case DTYPEC_ARGUMENT_DTYPE: words[0] = dtype_name((DType)given->integer); break;
+    case DTYPEC_ARGUMENT_STRING: words[0] = copy_of(arena, given->string); break;
+    case DTYPEC_ARGUMENT_SIZES: words[0] = word_of_sizes(given); break;
+    default:
+        if (edge && edge->wire) {
+            int rank = edge_shape(edge)->rank;
+            words[0] = dtype_name(edge->dtype);
+            words[1] = rank < COUNT_OF(ranks) ? ranks[rank] : NULL;
+        }
     }
 }
 
@@ -106,7 +114,7 @@ static Status read_item(Request *request, const dtypec_argument *item, RowArgume
         if (tensor.edge && !tensor.edge->poisoned)
             argument.type = operand_type(tensor.edge);
     }
-    argument.word = word_of(arena, item, argument.type);
+    describe(arena, item, tensor.edge, argument.words);
     PUSH(arena, &request->arguments, argument);
     PUSH(arena, &request->operands, tensor.edge);
     PUSH(arena, &request->texts, tensor.spelling);
@@ -116,6 +124,7 @@ static Status read_item(Request *request, const dtypec_argument *item, RowArgume
 static Status read_argument(Request *request, int position, Error *error) {
     const dtypec_argument *given = &request->call.arguments[position];
     RowArgument argument = {copy_of(&request->reader.builder->arena, given->name), position};
+    argument.has_gradient = !request->call.gradients || request->call.gradients[position];
     bool is_list = given->kind == DTYPEC_ARGUMENT_LIST;
     if ((is_list || given->kind == DTYPEC_ARGUMENT_SIZES) &&
         (given->count < 0 || (given->count && !given->items)))

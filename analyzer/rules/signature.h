@@ -16,6 +16,7 @@
 typedef struct {
     const char *name;
     DType (*apply)(DType dtype);
+    bool needs_autocast; /* it does nothing outside a region. With no `apply`, it lowers */
 } DTypeFunction;
 
 /* `T`, `real(T)` or `D or T`. It has no value while its variables are unbound. */
@@ -39,6 +40,7 @@ typedef struct {
     DTypePattern pattern, backward; /* one that is all zeros takes anything */
     bool is_variadic;
     bool is_autocast;
+    bool leads_backward; /* the backward clauses hold only if one such parameter has a gradient */
 } RowParameter;
 
 /* `T: f32|f64` */
@@ -97,9 +99,10 @@ const DTypeFunction *dtype_function_named(const char *name);
 typedef struct {
     const char *name; /* NULL if it is passed by position */
     int position;
-    OperandType type; /* FORM_ABSENT unless it is a tensor, a number or a dtype */
-    bool is_dtype;    /* as `dtype=torch.half` is. Its form is FORM_TENSOR */
-    const char *word; /* what a `when` compares, or NULL */
+    OperandType type;     /* FORM_ABSENT unless it is a tensor, a number or a dtype */
+    bool is_dtype;        /* as `dtype=torch.half` is. Its form is FORM_TENSOR */
+    bool has_gradient;    /* the backward pass is asked for it */
+    const char *words[2]; /* that describe it to a `when`, as "matrix" and "f32" do; may be NULL */
 } RowArgument;
 
 typedef struct {
@@ -114,6 +117,7 @@ enum { ROW_VARIABLE_COUNT = 'Z' - 'A' + 1 };
 
 typedef struct {
     Verdict verdict; /* only its refusal, and what goes with that */
+    DType autocast;
     DType variables[ROW_VARIABLE_COUNT];
 } RowVerdict;
 

@@ -32,8 +32,13 @@ static DType wide_of(DType dtype) {
 
 const DTypeFunction *dtype_function_named(const char *name) {
     static const DTypeFunction functions[] = {
-        {"real", dtype_real_part}, {"complex", complex_of}, {"float", float_of},
-        {"long", long_of},         {"wide", wide_of},
+        {"real", dtype_real_part},
+        {"complex", complex_of},
+        {"float", float_of},
+        {"long", long_of},
+        {"wide", wide_of},
+        {"autocast_f32", wide_of, true},
+        {"autocast_lower", NULL, true},
     };
     for (int i = 0; i < COUNT_OF(functions); i++)
         if (strcmp(functions[i].name, name) == 0)
@@ -41,18 +46,26 @@ const DTypeFunction *dtype_function_named(const char *name) {
     return NULL;
 }
 
-static DType evaluate(const DTypeFormula *formula, const DType *variables) {
-    DType dtype = formula->variable ? variables[formula->variable - 'A'] : formula->constant;
+static DType apply_function(const DTypeFunction *function, DType dtype, DType autocast) {
+    if (function->needs_autocast && (!autocast || !among(dtype, FP8 | HALVES | F32)))
+        return dtype;
+    return function->apply ? function->apply(dtype) : autocast;
+}
+
+static DType evaluate(const DTypeFormula *formula, const RowVerdict *verdict) {
+    DType dtype =
+        formula->variable ? verdict->variables[formula->variable - 'A'] : formula->constant;
     if (formula->function)
-        dtype = formula->function->apply(evaluate(formula->argument, variables));
-    return !dtype && formula->otherwise ? evaluate(formula->otherwise, variables) : dtype;
+        dtype = apply_function(formula->function, evaluate(formula->argument, verdict),
+                               verdict->autocast);
+    return !dtype && formula->otherwise ? evaluate(formula->otherwise, verdict) : dtype;
 }
 
 DType signature_result(const Row *row, const RowVerdict *verdict, int index) {
     int count = row->results.count;
     if (!count)
         return DT_NO_DTYPE;
-    return evaluate(row->results.items[index < count ? index : count - 1], verdict->variables);
+    return evaluate(row->results.items[index < count ? index : count - 1], verdict);
 }
 
 /* ---- Choosing a row ----------------------------------------------------------------------- */
@@ -80,17 +93,19 @@ static bool is_tensor(const RowArgument *argument) {
 }
 
 static bool holds(const Row *row, const RowCondition *condition, const RowCall *call) {
-    const char *word = "none";
+    bool is_region = call->autocast && strcmp(condition->parameter, "autocast") == 0;
+    const char *const *words = (const char *[2]){is_region ? dtype_name(call->autocast) : "none"};
     for (int i = 0; i < call->count; i++) {
         const RowArgument *argument = &call->arguments[i];
         const RowParameter *parameter = signature_parameter(row, argument);
         const char *name = argument->name ? argument->name : parameter ? parameter->name : "";
         if (strcmp(name, condition->parameter) == 0)
-            word = argument->word;
+            words = argument->words;
     }
-    for (int i = 0; word && i < condition->words.count; i++)
-        if (strcmp(condition->words.items[i], word) == 0)
-            return true;
+    for (int i = 0; i < condition->words.count; i++)
+        for (int j = 0; j < 2; j++)
+            if (words[j] && strcmp(condition->words.items[i], words[j]) == 0)
+                return true;
     return false;
 }
 
@@ -229,7 +244,7 @@ static bool promote(Judge *judge, int first) {
 static int source_of(const Judge *judge, const DTypeFormula *formula) {
     DTypeFormula alone = *formula;
     alone.otherwise = NULL;
-    if (!evaluate(&alone, judge->answer.variables))
+    if (!evaluate(&alone, &judge->answer))
         return source_of(judge, formula->otherwise);
     if (formula->function)
         return source_of(judge, formula->argument);
@@ -245,7 +260,7 @@ static bool match(Judge *judge, int index) {
     if (!pattern.formula)
         return !pattern.set || refuse_outside(judge, index, pattern.set);
     char variable = pattern.formula->variable;
-    DType wanted = evaluate(pattern.formula, judge->answer.variables);
+    DType wanted = evaluate(pattern.formula, &judge->answer);
     if (!wanted && variable) {
         judge->answer.variables[variable - 'A'] = dtype;
         judge->sources[variable - 'A'] = index;
@@ -271,7 +286,7 @@ static bool judge_pass(Judge *judge) {
             return false;
     for (int i = 0; i < judge->row->constraints.count; i++) {
         const RowConstraint *constraint = &judge->row->constraints.items[i];
-        DType dtype = evaluate(constraint->formula, judge->answer.variables);
+        DType dtype = evaluate(constraint->formula, &judge->answer);
         if (constraint->is_backward != judge->is_backward || !dtype ||
             among(dtype, constraint->set))
             continue;
@@ -279,6 +294,18 @@ static bool judge_pass(Judge *judge) {
         return source < 0 ? refuse(judge, REFUSAL_UNSUPPORTED, -1, -1)
                           : refuse_outside(judge, source, constraint->set);
     }
+    return true;
+}
+
+static bool reaches_backward_clauses(const Row *row, const RowCall *call) {
+    for (int i = 0; i < call->count; i++) {
+        const RowParameter *parameter = signature_parameter(row, &call->arguments[i]);
+        if (parameter && parameter->leads_backward && call->arguments[i].has_gradient)
+            return true;
+    }
+    for (int i = 0; i < row->parameters.count; i++)
+        if (row->parameters.items[i].leads_backward)
+            return false;
     return true;
 }
 
@@ -294,7 +321,8 @@ static const char *find_message(const Judge *judge) {
 
 RowVerdict signature_judge(Arena *arena, const Row *row, const RowCall *call,
                            Conversion *conversions) {
-    Judge judge = {arena, row, call, conversions, .answer.verdict = {.culprit = -1, .other = -1}};
+    Judge judge = {arena, row, call, conversions,
+                   .answer = {{.culprit = -1, .other = -1}, call->autocast}};
     for (int i = 0; i < call->count; i++)
         conversions[i] = (Conversion){call->arguments[i].type.dtype};
     bool is_accepted = apply_autocast(&judge) && judge_pass(&judge);
@@ -302,7 +330,7 @@ RowVerdict signature_judge(Arena *arena, const Row *row, const RowCall *call,
         /* A forward pass that is refused has had its own finding. */
         judge.is_backward = true;
         judge.answer.verdict.refusal = REFUSAL_NONE;
-        is_accepted = !is_accepted || judge_pass(&judge);
+        is_accepted = !is_accepted || !reaches_backward_clauses(row, call) || judge_pass(&judge);
     }
     if (!is_accepted) {
         judge.answer.verdict.framework_says = find_message(&judge);

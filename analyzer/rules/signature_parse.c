@@ -190,6 +190,12 @@ static void parse_backward(Parser *parser) {
         parse_constraint(parser, true);
         return;
     }
+    if (accept_word(parser, "for")) {
+        do
+            take_parameter(parser)->leads_backward = true;
+        while (accept(parser, ","));
+        return;
+    }
     ARRAY(RowParameter *) named = {0};
     do
         PUSH(parser->arena, &named, take_parameter(parser));

@@ -98,9 +98,10 @@ bool report_unfit_literal(Builder *builder, const Application *application) {
                                application->verdict.computed, NULL);
     for (int i = 0; i < application->draft.operand_count; i++) {
         const Edge *operand = application->operands[i];
+        DType dtype = application->conversions[i].dtype;
         if (is_value_operand(application, i) && edge_is_literal(operand) &&
-            report_if_unfit(builder, application, operand->literal,
-                            application->conversions[i].dtype, application->texts[i]))
+            !(op == OP_CLAMP && i && is_idle_bound(builder, operand->literal, i == 2, dtype)) &&
+            report_if_unfit(builder, application, operand->literal, dtype, application->texts[i]))
             return true;
     }
     return false;

@@ -27,13 +27,16 @@ typedef struct {
     const char *op;
     const char *rows; /* whatever their names; NULL for the rule set's own rows for `op` */
 
-    /* By position or by name. A list of tensors is checked item by item. A `when` can test a bool,
-     * a number or a string, and whether a list of sizes has only powers of two. */
+    /* By position or by name. A list of tensors is checked item by item. Bools, numbers, strings
+     * and lists of sizes are there for a row's `when`. */
     const dtypec_argument *arguments;
     size_t count;
 
     int is_backward; /* judge the backward pass of this call, which has no results */
     int is_preview;  /* add no op and no finding, and give the results no values */
+
+    /* For each argument, whether the backward pass is asked for its gradient. NULL means all. */
+    const int *gradients;
 } dtypec_signature_call;
 
 #define DTYPEC_SIGNATURE_CALL .struct_size = sizeof(dtypec_signature_call)

@@ -66,6 +66,7 @@ class SignedCall:
     types: tuple[tuple[str, Shape], ...]  # of the results, as the framework gave them
     rows: str = ""  # a user's, in place of the rule set's own
     is_backward: bool = False
+    gradients: tuple[bool, ...] = ()  # whether that pass is asked for each argument's
 
 
 @dataclass(eq=False, slots=True, kw_only=True)

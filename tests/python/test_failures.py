@@ -59,8 +59,8 @@ def test_a_faulty_translation_fails_the_check_unless_it_is_waived(framework, fau
 
 def test_an_overload_without_a_translation_is_taken_on_trust():
     def step(x, start):
-        x.sum().topk(1), x.clone().resize_(9), F.linear(x, x)
+        x.sum().topk(1), F.linear(x, x)
         return torch.square(input=x), x.narrow(0, start, 1)
 
     report = dtypec.check(step, torch.ones(4), torch.tensor(1))
-    assert report.trusted_ops == {"topk": 1, "resize": 1, "square": 1, "narrow": 1}
+    assert report.trusted_ops == {"topk": 1, "square": 1, "narrow": 1}

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 import torch
 import torch.distributed as dist
@@ -20,14 +21,14 @@ BF16 = torch.bfloat16
 
 def test_an_unknown_op_is_taken_on_trust_and_counted(tmp_path):
     def step(x, weight):
-        return torch.fft.rfft(x).abs() @ weight  # after
+        return torch._fft_r2c(x, [0], 0, True).abs() @ weight  # after
 
     arguments = torch.ones(6), torch.ones(4, dtype=BF16)
     report = dtypec.check(step, *arguments)
     assert marks(report) == [("operand-mismatch", "after")]
-    assert "2 ops checked, 1 taken on trust (fft_rfft)" in str(report)
+    assert "2 ops checked, 1 taken on trust (_fft_r2c)" in str(report)
     assert (
-        'dt_opaque("fft_rfft"' in dtypec.export(step, arguments, tmp_path / "m.c").model.read_text()
+        'dt_opaque("_fft_r2c"' in dtypec.export(step, arguments, tmp_path / "m.c").model.read_text()
     )
 
 
@@ -49,10 +50,10 @@ def test_an_export_lists_every_op_that_cannot_run(tmp_path):
 
 def test_what_pytorch_refuses_of_an_unknown_op_is_an_error():
     def step(x):
-        return torch.linalg.inv(x)  # inverse
+        return torch._linalg_det(x)  # determinant
 
     assert marks(dtypec.check(step, torch.ones(2, 2, dtype=torch.int64))) == [
-        ("refused", "inverse")
+        ("refused", "determinant")
     ]
 
 
@@ -211,9 +212,9 @@ def test_a_check_starts_no_process(monkeypatch):
 
 
 def test_an_op_that_is_typed_as_a_similar_one_is_counted_apart():
-    report = dtypec.check(lambda x: torch.linalg.inv(x.relu().lgamma()), torch.ones(2, 2))
+    report = dtypec.check(lambda x: jax.lax.lgamma(jax.lax.abs(x)), jax.numpy.ones(2))
     assert (report.checked, report.approximated_ops) == (2, {"lgamma": 1})
-    assert (report.approximated, report.trusted_ops) == (1, {"linalg_inv": 1})
+    assert report.approximated == 1
 
 
 def test_the_package_imports_no_framework():

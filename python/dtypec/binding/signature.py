@@ -22,6 +22,7 @@ class dtypec_signature_call(ctypes.Structure):
         ("count", c_size_t),
         ("is_backward", c_int),
         ("is_preview", c_int),
+        ("gradients", POINTER(c_int)),
     )
 
 
@@ -62,6 +63,7 @@ def apply(
     site: int,
     arguments: Sequence[dtypec_argument],
     types: Sequence[tuple[str, Sequence[int]]],
+    gradients: Sequence[bool] = (),
     **fields: Any,
 ) -> Answer | None:
     """None if no row fits. `types` has each result's dtype and shape, and `fields` the call's."""
@@ -70,6 +72,7 @@ def apply(
         result.dtype, result.rank = DTYPE_CODES[dtype], len(shape)
         result.shape[: len(shape)] = shape
     given = array(dtypec_argument, arguments)
+    fields["gradients"] = array(c_int, gradients) if gradients else None
     call = sized(dtypec_signature_call, arguments=given, count=len(arguments), **fields)
     status, message = _apply.attempt(builder.handle, site, call, results, len(types))
     if status == Status.DTYPEC_UNSUPPORTED:

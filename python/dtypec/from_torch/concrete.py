@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from . import autocast, guesses, values
+from . import autocast, guesses, signatures, values
 from .execution import Invocation, Outcome
 from .nesting import tensors_in
 from .values import concrete_of, slot_of
@@ -29,7 +30,7 @@ _TOP_K_OPS = {
 
 def results(tracer: Tracer, invocation: Invocation, outcome: Outcome) -> tuple[list[Any], bool]:
     """A tensor on the CPU for each result, or None; and whether any value was made up."""
-    operands, rule, fakes = invocation.operands, invocation.rule, outcome.tensors(invocation)
+    operands, fakes = invocation.operands, outcome.tensors(invocation)
     is_known = all(concrete_of(meta) is not None for meta in operands)
     is_invented = any(slot_of(meta).memory.is_invented for meta in operands)
     if outcome.concretes is not None:
@@ -44,11 +45,28 @@ def results(tracer: Tracer, invocation: Invocation, outcome: Outcome) -> tuple[l
         return kept, is_invented
     if not tracer.computes_values and not all(map(values.is_small, fakes)):
         return [None] * len(fakes), False
-    if is_known and rule and not rule.is_random and not outcome.refusal:
+    if is_known and _is_repeatable(tracer, invocation) and not outcome.refusal:
         return _run(invocation, fakes), is_invented
     if invocation.name in _TOP_K_OPS and fakes[-1].dtype == torch.int64:
         return [None] * (len(fakes) - 1) + [_invent_top_k(invocation, fakes[-1])], True
     return [None] * len(fakes), False
+
+
+def _is_repeatable(tracer: Tracer, invocation: Invocation) -> bool:
+    """Whether it is one of PyTorch's own ops, and gives the same values on every run."""
+    if invocation.rule:
+        return not invocation.rule.is_random
+    name = invocation.name
+    return signatures.exists(tracer.trace, name) and not _is_random(name) and "empty" not in name
+
+
+@functools.cache
+def _is_random(name: str) -> bool:
+    """What ATen does not know, such as an initialiser of torch.nn.init, may be."""
+    spellings = name, f"{name}_", f"special_{name}"
+    packets: list[Any] = [x for each in spellings if (x := getattr(torch.ops.aten, each, None))]
+    overloads = [getattr(packet, each) for packet in packets for each in packet.overloads()]
+    return not overloads or any(torch.Tag.nondeterministic_seeded in x.tags for x in overloads)
 
 
 def _run(invocation: Invocation, fakes: list[Any]) -> list[Any]:

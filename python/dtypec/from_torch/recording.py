@@ -53,7 +53,7 @@ def record(
             statement.common_dtype = statement.autocast or dtype_name(outcome.common_dtype)
         if not index:
             statement.kind, statement.refusal = kind, outcome.refusal
-            statement.requirements = tuple(call.requirements)
+            statement.requirements = tuple(call.requirements) if kind is Kind.CHECKED else ()
             statement.names = names
         trace.add(statement)
     evaluator = evaluation.of(trace)
@@ -105,7 +105,7 @@ def _spell(
     terms: dict[int, Term],
     details: dict[str, Any],
 ) -> _Spelling:
-    """By the op's translation if that is whole and no signature objects, or else by the signature.
+    """By the op's translation if it has one and no signature objects, or else by the signature.
 
     In the second case `details` is changed, since the builder then applies autocast itself.
     """
@@ -122,10 +122,11 @@ def _spell(
     types = [(term.dtype, term.shape) for term in call.results]
     if is_accepted and invocation.rule:
         steps, kind, fault = _translate_or_trust(invocation, outcome, call, terms)
-        if fault or not any(language.is_approximated(value) for _, value in steps):
+        if fault or kind is Kind.CHECKED:
             return steps, kind, fault
+        for term, (dtype, _) in zip(call.results, types, strict=True):
+            term.dtype = dtype
     details |= own_details
-    call.requirements.clear()
     call.assumptions.clear()
     values: list[Expression] = [
         SignedResult.of(signed, index, terms.values(), *each) for index, each in enumerate(types)
@@ -145,7 +146,6 @@ def _translate_or_trust(
         fault = None if isinstance(error, UntranslatableError) else error
     else:
         return [*call.intermediates, *zip(call.results, values, strict=True)], Kind.CHECKED, None
-    call.requirements.clear()
     dtypes = autocast.result_dtypes(invocation)
     if len(dtypes) == len(call.results) and not outcome.refusal:
         for result, dtype in zip(call.results, dtypes, strict=True):

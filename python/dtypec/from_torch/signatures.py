@@ -6,7 +6,7 @@ accepted, and the translation spells it, so that an export can run.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -15,9 +15,9 @@ import torch
 from .. import evaluation, language
 from ..binding import signature
 from ..binding.runtime import DTYPES
-from ..language import Argument, SignedCall, SignedResult, Term
+from ..language import Argument, SignedCall, SignedResult, Term, Variable
 from ..trace import Statement, Trace
-from . import fourier
+from . import implied
 
 _IRRELEVANT = {"device", "layout", "memory_format", "non_blocking", "out"}
 _LARGEST_SIZE = 1 << 62
@@ -36,7 +36,7 @@ def call_of(
     op: str, args: Sequence[Any], kwargs: Mapping[str, Any], results: Sequence[Term], rows: str = ""
 ) -> SignedCall:
     """The arguments have a Term for each tensor."""
-    named = {**kwargs, **fourier.implied_arguments(op, args, kwargs, results)}
+    named = {**kwargs, **implied.arguments(op, args, kwargs, results)}
     arguments = [("", _argument(value)) for value in args]
     arguments += [(key, _argument(value)) for key, value in named.items() if key not in _IRRELEVANT]
     types = tuple(language.held_type(x.dtype, x.shape) for x in results)
@@ -53,10 +53,17 @@ def preview(trace: Trace, call: SignedCall, results: Sequence[Term], **details: 
 
 
 def check_backward(
-    trace: Trace, call: SignedCall, operands: Sequence[Term], **details: Any
+    trace: Trace, call: SignedCall, operands: Sequence[Term], wanted: Set[str], **details: Any
 ) -> None:
-    """Records a finding if the call's backward pass is refused. `details` are a Statement's."""
-    call = replace(call, types=(), is_backward=True)
+    """Records a finding if the call's backward pass is refused.
+
+    `wanted` names the operands whose gradients it gives, and `details` are a Statement's fields.
+    """
+    gradients = tuple(
+        any(isinstance(node, Variable) and node.name in wanted for node in language.walk(argument))
+        for _, argument in call.arguments
+    )
+    call = replace(call, types=(), is_backward=True, gradients=gradients)
     if preview(trace, call, (), **details) is False:
         value = SignedResult.of(call, 0, operands, "bool", ())
         trace.add(Statement(None, requirements=(value,), operands=tuple(operands), **details))

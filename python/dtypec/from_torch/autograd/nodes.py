@@ -108,6 +108,7 @@ def _backward_check(
         step.tracer.trace,
         signatures.call_of(invocation.name, args, kwargs, results, invocation.rows),
         list(terms.values()),
+        {terms[id(meta)].name for meta in invocation.operands if meta.requires_grad},
         stack=step.stack,
         scope=step.tracer.scope,
         op=invocation.name,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ... import language
-from ...language import Expression, Shape, Term, UntranslatableError, op, sample
+from ...language import Expression, Shape, Term, UntranslatableError, op
 from ...translation import Call
 from ..table import translates, widened
 from .sources import result_dtype
@@ -19,8 +19,10 @@ def _draw(name: str, x: Term) -> Expression:
     return language.call(name, "DT_F64" if x.dtype == "f64" else "DT_F32", x.shape)
 
 
-def _written(call: Call, x: Term, value: Expression) -> Expression:
-    return language.cast_like(value, x) if language.is_float(x.dtype) else call.typed_as(sample(x))
+def _written(x: Term, value: Expression) -> Expression:
+    if not language.is_float(x.dtype):
+        raise UntranslatableError
+    return language.cast_like(value, x)
 
 
 @translates("randn randn_like rand rand_like", is_random=True)
@@ -40,19 +42,19 @@ def _uniform(call: Call, x: Term, low: float = 0, high: float = 1, **named: floa
 def _normal(call: Call, mean: Any = 0, std: Any = 1, *args: Any, **kwargs: Any) -> Expression:
     value = op("add", op("mul", _draw("randn", call.results[0]), std), mean)
     like = next((x for x in (mean, std) if isinstance(x, Term)), None)
-    return _written(call, like, value) if like else language.call("cast", value, call.dtype)
+    return _written(like, value) if like else language.call("cast", value, call.dtype)
 
 
 @translates("normal_", is_random=True, is_write=True, is_formula=True)
 def _fill_with_normal(call: Call, x: Term, mean: float = 0, std: float = 1) -> Expression:
-    return _written(call, x, op("add", op("mul", _draw("randn", x), std), mean))
+    return _written(x, op("add", op("mul", _draw("randn", x), std), mean))
 
 
 @translates("exponential", is_random=True, is_write=True, is_formula=True)
 def _exponential(call: Call, x: Term, lambd: float = 1) -> Expression:
     """Its logarithm is taken for Gumbel noise, so it is never 0."""
     unit = op("clamp", _draw("rand", x), 2.0**-25, None)
-    return _written(call, x, op("div", op("log", unit), -lambd))
+    return _written(x, op("div", op("log", unit), -lambd))
 
 
 @translates("bernoulli", is_random=True, is_write=True, is_formula=True)
@@ -65,13 +67,6 @@ def _bernoulli(call: Call, input: Term, p: Any = None) -> Expression:
 @translates("bernoulli_", is_random=True, is_write=True, is_formula=True)
 def _fill_with_bernoulli(call: Call, x: Term, p: Any = 0.5) -> Expression:
     return _bernoulli(call, x, p)
-
-
-@translates("random initialise", is_random=True, is_write=True)
-def _other_distribution(call: Call, *args: Any, **kwargs: Any) -> Expression:
-    if not args or not isinstance(args[0], Term):
-        raise UntranslatableError
-    return call.typed_as(sample(args[0]))
 
 
 def _integers(shape: Shape, low: int, high: int) -> Expression:
@@ -100,7 +95,7 @@ def _dropout(call: Call, input: Term, p: float, train: bool) -> Expression:
     if not train or not p:
         return input
     if "alpha" in call.name:
-        return call.typed_as(sample(input))
+        raise UntranslatableError
     if call.name == "dropout":
         return language.call("dropout", input, float(p))
     channels = (*input.shape[:2], *(1 for _ in input.shape[2:]))

@@ -100,18 +100,13 @@ def _add_scaled(call: Call, input: Term, tensor1: Term, tensor2: Term, value: An
     return op("add", input, _scaled(op(call.name[-3:], tensor1, tensor2), value))
 
 
-@translates("lgamma digamma i0", is_formula=True)
-def _other_float_function(call: Call, x: Term, *args: Any, **kwargs: Any) -> Expression:
-    return call.typed_as(op("erf", sample(x)))
-
-
 def _rounded_once(
     call: Call, typed: Expression, spell: Callable[..., Expression], *operands: Any
 ) -> Expression:
     """A formula that is worked out in f32 or f64, and then given the dtype of `typed`."""
     dtypes = [x.dtype for x in operands if isinstance(x, Term)]
     if any(dtype.startswith("c") for dtype in dtypes):
-        return call.typed_as(typed)
+        raise UntranslatableError
     wide = "f64" if "f64" in dtypes else "f32"
     return cast_like(spell(*(cast(x, wide) for x in operands)), typed)
 
@@ -347,20 +342,3 @@ def _copy(call: Call, target: Term, source: Any, non_blocking: bool = False) -> 
 
 translates("fill", is_write=True, is_formula=True)(lambda call, x, value: _copy(call, x, value))
 translates("zero", is_write=True)(lambda call, x: _copy(call, x, 0))
-
-
-def _real_part(x: Term) -> Expression:
-    return op("abs", sample(x))
-
-
-@translates("real imag view_as_real angle")
-def _from_complex(call: Call, x: Term) -> Expression:
-    return call.typed_as(_real_part(x))
-
-
-@translates("view_as_complex complex polar", is_formula=True)
-def _to_complex(call: Call, *parts: Term) -> Expression:
-    if parts[0].dtype not in ("f32", "f64"):
-        raise UntranslatableError
-    element = op("select", True, sample(parts[0]), sample(parts[-1]))
-    return call.typed_as(op("add", element, language.call("full", "DT_C64", (1,), 0)))

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ... import language
-from ...language import Expression, Term, UntranslatableError, op, sample
+from ...language import Expression, Term, UntranslatableError, op
 from ...translation import Call
 from ..table import require_axes, translates
 
@@ -103,7 +103,7 @@ def _index_put(
     call: Call, input: Term, indices: Any, values: Term, accumulate: bool = False
 ) -> Expression:
     if accumulate or (len(indices) > 1 and any(index.dtype == "bool" for index in indices)):
-        return call.typed_as(op("index_put", sample(input), sample(indices[0]), sample(values)))
+        raise UntranslatableError
     return _setitem(call, input, tuple(indices), values)
 
 
@@ -162,8 +162,7 @@ def _scatter_reduce(
     """Only a sum or a mean can run, since the model language scatters with no other reduction."""
     is_sum = call.name == "scatter_reduce" and reduce in ("sum", "mean")
     if not (is_sum and input.rank and index.rank) or input.dtype in ("bool", "c32", "c64", "c128"):
-        element = language.call("scatter_add", sample(input), 0, sample(index), sample(src))
-        return call.typed_as(element)
+        raise UntranslatableError
     zero = language.tensor(0)
     start = input if include_self else language.call("scatter", input, dim, index, zero)
     totals = language.call("scatter_add", start, dim, index, src)

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from ... import language
-from ...language import Expression, Term, op, sample
+from ...language import Expression, Term, UntranslatableError, op, sample
 from ...translation import Call
 from ..table import listed, translates
 
@@ -75,7 +75,8 @@ def _batch_norm(
     operands = [sample(each) for each in (*statistics, weight, bias)]
     typed = language.call("batch_norm", sample(x, 2), *operands, eps)
     if mean or variance or x.rank < 2:  # a trace does not see running statistics change
-        return call.typed_as(typed)
+        call.require(typed)
+        raise UntranslatableError
     if call.name == "instance_norm":
         return language.call("instance_norm", x, weight, bias, eps)
     # The whole batch is one instance.

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from ... import language
-from ...language import Expression, Term, op, sample
+from ...language import Expression, Term, UntranslatableError, op, sample
 from ...translation import Call
 from ..table import listed, spread, translates
 from ..values import Layout
@@ -270,11 +270,11 @@ def _as_strided(
     Its handler adds the layout of x. The in-place form has no handler.
     """
     if own is None or any(isinstance(each, Term) for each in (*stride, offset)):
-        return call.typed_as(sample(x))
+        raise UntranslatableError
     first, count = offset - own.offset, math.prod(x.shape)
     last = first + sum((length - 1) * step for length, step in zip(call.shape, stride, strict=True))
     if not own._replace(offset=0).is_dense or first < 0 or last >= count:
-        return call.typed_as(sample(x))
+        raise UntranslatableError
     memory = language.reshape(language.permute(x, own.order), (count,))
     positions = language.strided_positions(call.shape, stride, first)
     elements = language.reshape(positions, (math.prod(call.shape),))
@@ -306,8 +306,3 @@ def _diag_embed(
 @translates("diag")
 def _diag(call: Call, input: Term, diagonal: int = 0) -> Expression:
     return (_diag_embed if input.rank == 1 else _diagonal)(call, input, diagonal)
-
-
-@translates("conj resize")
-def _rearranged(call: Call, input: Term, *args: Any, **kwargs: Any) -> Expression:
-    return call.typed_as(sample(input))

@@ -1,11 +1,11 @@
-"""Losses. One that the model language lacks is typed as a similar one, and exported in full."""
+"""Losses. One that the model language lacks is checked by its signature, and exported in full."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from ... import language
-from ...language import Expression, Term, op, sample
+from ...language import Expression, Term, UntranslatableError, op
 from ...translation import Call
 from ..table import translates, widened
 
@@ -14,10 +14,10 @@ _REDUCTIONS = ("DT_NO_REDUCTION", "DT_MEAN", "DT_SUM")
 _NONE, _MEAN, _SUM = range(3)
 
 
-def _spelled_out(call: Call, similar: Expression, loss: Expression) -> Expression:
+def _spelled_out(call: Call, loss: Expression) -> Expression:
     if not call.is_exported or not language.is_float(call.results[0].dtype):
-        return call.typed_as(similar)
-    return language.cast_like(loss, similar)
+        raise UntranslatableError
+    return language.call("cast", loss, call.dtype)
 
 
 def _reduced(losses: Expression, reduction: int) -> Expression:
@@ -77,24 +77,18 @@ def _cross_entropy(
     if weight is None and not smoothing and x.rank > 1:
         ignore = [] if ignored == -100 else [language.tensor(ignored)]
         return language.call("cross_entropy", x, target, _REDUCTIONS[reduction], *ignore)
-    similar = op("cross_entropy", sample(x, 2), sample(target, 2 if target.rank == x.rank else 1))
-    if weight and target.rank < x.rank:
-        call.require(op("matmul", sample(x), sample(weight)))
     wide = widened(x)
     logs = Term(language.call("log_softmax", wide, min(x.rank - 1, 1)), wide.dtype, x.shape)
     options = weight, reduction, ignored, smoothing
-    return _spelled_out(call, similar, _class_loss(logs, target, *options))
+    return _spelled_out(call, _class_loss(logs, target, *options))
 
 
 @translates("nll_loss_nd")
 def _nll_loss(
     call: Call, x: Term, target: Term, weight: Any, reduction: int, ignored: int
 ) -> Expression:
-    if weight:
-        call.require(op("matmul", sample(x), sample(weight)))
-    similar = op("cross_entropy", sample(x, 2), sample(target))
     options = weight, reduction, ignored, 0
-    return _spelled_out(call, similar, _class_loss(widened(x), target, *options))
+    return _spelled_out(call, _class_loss(widened(x), target, *options))
 
 
 # ---- Distances
@@ -113,8 +107,7 @@ def _distance(call: Call, x: Term, target: Term, reduction: int, knee: float = 0
         curve = op("div", op("mul", gap, gap), 2 * knee)
         losses = op("where", op("lt", gap, knee), curve, op("sub", gap, knee / 2))
     losses = op("mul", losses, knee) if call.name == "huber_loss" else losses
-    similar = op("mse_loss", sample(x), sample(target))
-    return _spelled_out(call, similar, _reduced(losses, reduction))
+    return _spelled_out(call, _reduced(losses, reduction))
 
 
 @translates("kl_div")
@@ -127,8 +120,7 @@ def _divergence(
     else:
         own = op("where", op("eq", given, 0), 0, op("mul", given, op("log", given)))
         losses = op("sub", own, op("mul", given, logs))
-    similar = op("mse_loss", sample(x), sample(target))
-    return _spelled_out(call, similar, _reduced(losses, reduction))
+    return _spelled_out(call, _reduced(losses, reduction))
 
 
 # ---- Binary targets
@@ -141,18 +133,14 @@ def _binary_cross_entropy(
     if not weight:
         return language.call("binary_cross_entropy", x, target, _REDUCTIONS[reduction])
     losses = language.call("binary_cross_entropy", widened(x), widened(target), "DT_NO_REDUCTION")
-    similar = op("binary_cross_entropy", sample(x), sample(target))
-    return _spelled_out(call, similar, _reduced(_weighted(losses, weight), reduction))
+    return _spelled_out(call, _reduced(_weighted(losses, weight), reduction))
 
 
 @translates("binary_cross_entropy_with_logits", is_formula=True)
 def _binary_cross_entropy_with_logits(
     call: Call, x: Term, target: Term, weight: Any, pos_weight: Any, reduction: int
 ) -> Expression:
-    """The kernel works in place on `1 - target`, which decides its dtype."""
-    rest = op("sub", 1, sample(target))
-    similar = op("in_place", rest, op("mul", rest, op("softplus", sample(x))))
     logits, wanted = widened(x), widened(target)
     positive = _weighted(op("mul", wanted, op("softplus", op("neg", logits))), pos_weight)
     losses = op("add", positive, op("mul", op("sub", 1, wanted), op("softplus", logits)))
-    return _spelled_out(call, similar, _reduced(_weighted(losses, weight), reduction))
+    return _spelled_out(call, _reduced(_weighted(losses, weight), reduction))

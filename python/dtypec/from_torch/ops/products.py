@@ -59,15 +59,11 @@ def _blend(bias: Term, product: Expression, beta: Any, alpha: Any) -> Expression
 
 @translates("grouped_mm", is_formula=True, is_random=True)
 def _grouped_mm(call: Call, a: Term, b: Term, offs: Any, bias: Any, out_dtype: Any) -> Expression:
-    if offs:
-        call.require(language.call("expect", offs, "DT_I32"))
     result = {"result": call.dtype} if out_dtype else {}
-    typed = language.call("matmul", sample(a), sample(b), **result)
-    if bias or b.rank != 3 or a.dtype != b.dtype or 0 in (*a.shape, *b.shape):
-        return call.typed_as(typed)
+    if bias or b.rank != 3 or 0 in (*a.shape, *b.shape):
+        raise UntranslatableError
     if a.rank == 3:
         return language.call("matmul", a, b, **result)
-    call.require(typed)
     return _multiply_groups(call, a, b, offs, result)
 
 
@@ -262,9 +258,8 @@ def _attention(
     enable_gqa: bool = False,
 ) -> Expression:
     if dropout_p:
-        return call.typed_as(
-            op("attention", *(sample(x, 4) for x in (query, key, value, attn_mask)))
-        )
+        call.require(op("attention", *(sample(x, 4) for x in (query, key, value, attn_mask))))
+        raise UntranslatableError
     batch, heads = call.shape[:-3], math.prod(call.shape[-3:-2])
     operands = [_with_batch(query, batch, heads)]
     shared = max(math.prod(x.shape[-3:-2]) for x in (key, value))

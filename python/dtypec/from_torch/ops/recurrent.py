@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ... import language
-from ...language import Expression, Term, op, sample
+from ...language import Expression, Term, op
 from ...translation import Call
 from .. import autocast
 from ..table import translates
@@ -98,36 +98,20 @@ def _unrolled(
     return [x, *map(_stacked, zip(*last_states, strict=True))]
 
 
-def _require_one_dtype(call: Call, inputs: Sequence[Term], weights: Sequence[Term]) -> None:
-    """CUDA's kernels need it of the input, the states and the weights."""
-    pairs = [(x, weights[0]) for x in inputs] + [(inputs[0], x) for x in weights[1:]]
-    for x, weight in pairs:
-        call.require(op("linear", sample(x), sample(weight, 2), None))
-
-
 @translates("lstm gru rnn_tanh rnn_relu", is_formula=True)
 def _recurrent(call: Call, input: Term, *args: Any) -> list[Expression]:
-    """Under autocast, the dtypes depend on whether cuDNN is used."""
-    if autocast.current():
+    if autocast.current() or not call.is_exported or input.rank == 2:  # the last is packed
         raise language.UntranslatableError
-    nested = [each if isinstance(each, list | tuple) else [each] for each in args]
-    others = [x for each in nested for x in each if isinstance(x, Term) and x.dtype != "i64"]
-    is_packed = input.rank == 2
-    states = nested[1 if is_packed else 0]
-    _require_one_dtype(call, [input, *states], others[len(states) :])
-    typed = [call.typed_as(sample(input), index) for index in range(len(call.results))]
-    if not call.is_exported or is_packed or any(x.dtype != input.dtype for x in others):
-        return typed
-
-    _, tensors, has_biases, depth, dropout, is_training, is_bidirectional, is_batch_first = args
+    hx, tensors, has_biases, depth, dropout, is_training, is_bidirectional, is_batch_first = args
     directions = 2 if is_bidirectional else 1
     order = (1, 0, 2) if is_batch_first else (0, 1, 2)
     x = Term(language.permute(input, order), input.dtype, tuple(input.shape[i] for i in order))
     if (dropout and is_training) or x.shape[0] * depth * directions > _MAX_UNROLLED_STEPS:
-        return typed
+        raise language.UntranslatableError
     each = len(tensors) // (depth * directions)
     layers = [_Weights.of(tensors[i : i + each], has_biases) for i in range(0, len(tensors), each)]
-    output, *last_states = _unrolled(call, x, nested[0], layers, directions)
+    states = hx if isinstance(hx, list | tuple) else [hx]
+    output, *last_states = _unrolled(call, x, states, layers, directions)
     return [language.permute(output, order), *last_states]
 
 
@@ -135,10 +119,7 @@ def _recurrent(call: Call, input: Term, *args: Any) -> list[Expression]:
 def _cell(call: Call, input: Term, state: Any, *tensors: Any) -> list[Expression]:
     states = list(state) if isinstance(state, list | tuple) else [state]
     if any(x and x.dtype != input.dtype for x in (*states, *tensors)):
-        if autocast.current():
-            raise language.UntranslatableError
-        _require_one_dtype(call, [input, *states], [x for x in tensors if x])
-        return [call.typed_as(sample(input), index) for index in range(len(call.results))]
+        raise language.UntranslatableError
     weights = _Weights(*(*tensors, None, None, None)[:5])
     projected = op("linear", input, weights.input, weights.input_bias)
     from_input = call.let(projected, input.dtype, (input.shape[0], weights.input.shape[0]))

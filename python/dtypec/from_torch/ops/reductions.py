@@ -174,7 +174,7 @@ def _cumprod(call: Call, input: Term, dim: int, *, dtype: Any = None) -> Express
     x = converted(input, dtype)
     typed = _in_dtype(language.call("sum", sample(x), "DT_ALL_AXES", False), dtype, call)
     if x.dtype.startswith("c"):
-        return call.typed_as(typed)
+        raise UntranslatableError
     x = widened(x) if language.is_float(x.dtype) else converted(x, torch.int64)
     length, reach = x.shape[dim] if x.rank else 1, 1
     while reach < length:
@@ -201,7 +201,7 @@ def _norm(
         return _in_dtype(reduce("norm", x, dim, keepdim), dtype, call)
     element = language.call("norm", sample(x), "DT_ALL_AXES", False)
     if is_matrix_norm or not language.is_float(x.dtype):
-        return call.typed_as(_in_dtype(element, dtype, call))
+        raise UntranslatableError
     norm = _vector_norm(widened(x), ord, dim, keepdim)
     return _in_dtype(language.cast_like(norm, element), dtype, call)
 
@@ -221,7 +221,6 @@ def _vector_norm(x: Term, order: float, dim: Any, keepdim: bool = False) -> Expr
 @translates("cdist", is_formula=True)
 def _distances(call: Call, x1: Term, x2: Term, p: float = 2, compute_mode: Any = None) -> Any:
     """The differences are summed as they are made, and never stored."""
-    call.require(language.call("matmul", sample(x1), sample(x2)))
     rows = language.reshape(widened(x1), (*x1.shape[:-1], 1, x1.shape[-1]))
     columns = language.reshape(widened(x2), (*x2.shape[:-2], 1, *x2.shape[-2:]))
     differences = Term(op("sub", rows, columns), widened(x1).dtype, (*call.shape, x1.shape[-1]))

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from ... import language
-from ...language import Expression, Term, op, sample
+from ...language import Expression, Term, UntranslatableError, op
 from ...translation import Call
 from ..table import translates, widened
 
@@ -26,7 +26,7 @@ def _resized(
         return language.call("interpolate", x, lengths, **named)
     scaled = (int(old * (factor or 0)) for old, factor in zip(x.shape[2:], factors, strict=False))
     if tuple(scaled) != lengths:
-        return call.typed_as(sample(x))
+        raise UntranslatableError
     return language.call("interpolate", x, scale_factor=language.reals(factors), **named)
 
 
@@ -44,7 +44,7 @@ def _interpolate(
     call: Call, input: Term, output_size: Any, align_corners: bool, *scales: Any
 ) -> Expression:
     if input.dtype == "u8":  # only the CPU takes these, and images are often resized there
-        return call.typed_as(sample(input))
+        raise UntranslatableError
     mode = "DT_CUBIC" if "cubic" in call.name else "DT_LINEAR"
     antialias = call.name.endswith("_aa")
     return _resized(call, input, mode, scales, align_corners=align_corners, antialias=antialias)
@@ -101,10 +101,8 @@ def _pixels(planes: Term, lengths: tuple[int, ...], pixel: tuple[Term, ...]) -> 
 def _grid_sample(
     call: Call, input: Term, grid: Term, mode: int, padding: int, align_corners: bool
 ) -> Expression:
-    typed = language.call("matmul", sample(input), sample(grid))
-    if mode == _CUBIC or input.dtype != grid.dtype or not language.is_float(input.dtype):
-        return call.typed_as(typed)
-    call.require(typed)
+    if mode == _CUBIC:
+        raise UntranslatableError
     lengths, wide = input.shape[2:], widened(input)
     shape = (*input.shape[:2], math.prod(lengths))
     planes = call.let(language.reshape(wide, shape), wide.dtype, shape)
