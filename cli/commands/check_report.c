@@ -202,7 +202,7 @@ static void write_totals(Text *text, const Check *check) {
     }
     if (stopped) {
         write_count(text, "; ", stopped, "script");
-        text_put(text, " stopped early");
+        text_put(text, " not fully checked");
     }
     text_put(text, "\n");
 }

@@ -12,6 +12,7 @@ from client import Client, Json
 
 ROOT = Path(__file__).resolve().parents[2]
 DTYPEC = os.environ.get("DTYPEC", str(ROOT / "build" / "dtypec"))
+MOCK_PYTHON = str(ROOT / "tests/cli/mock_python")
 
 HEADER = "#include <dtypec/model.h>\n"
 

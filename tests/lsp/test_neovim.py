@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from client import Json
-from session import DTYPEC, ROOT, ServerTest
+from session import DTYPEC, MOCK_PYTHON, ROOT, ServerTest
 
 
 def find_neovim() -> str | None:
@@ -33,12 +33,7 @@ class Neovim(ServerTest):
         run = subprocess.run(
             [neovim, "--headless", "-n", "-l", Path(__file__).with_name(script)],
             cwd=self.folder / "a é",
-            env={
-                **os.environ,
-                **homes,
-                "PATH": path,
-                "DTYPEC_PYTHON": str(ROOT / "tests/cli/mock_python"),
-            },
+            env={**os.environ, **homes, "PATH": path, "DTYPEC_PYTHON": MOCK_PYTHON},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from client import PATIENCE, Json
-from session import BUGGY, CAPABLE, DTYPEC, ROOT, Buffer, ServerTest, codes
+from session import BUGGY, CAPABLE, DTYPEC, MOCK_PYTHON, Buffer, ServerTest, codes
 
-MOCK = str(ROOT / "tests/cli/mock_python")
 TRAIN = "import model  # also model.py\n"
 MODEL = "x = load()  # cause\nif x:\n    y = layer('😀')  # error operand-mismatch\n"
 
@@ -32,7 +31,9 @@ class Scripts(ServerTest):
         self.write("dtypec.json", json.dumps({"version": 1, **keys}))
 
     def serve(self, *options: str) -> None:
-        client = self.launch(0, *options, f"--python={MOCK}", MOCK_LOG=str(self.folder / "log"))
+        client = self.launch(
+            0, *options, f"--python={MOCK_PYTHON}", MOCK_LOG=str(self.folder / "log")
+        )
         self.offer = client.initialize(CAPABLE)["capabilities"]
 
     def save(self, buffer: Buffer, name: str, text: str) -> None:
@@ -88,13 +89,13 @@ class Scripts(ServerTest):
         self.assertTrue(Path("/proc", process).exists())
 
         self.save(script, "train.py", "1 / 0  # stops\n")
-        self.assertIn("not checked to its end", script.await_codes("not-checked")[0]["message"])
+        self.assertIn("not fully checked", script.await_codes("not-checked")[0]["message"])
         await_that(lambda: not Path("/proc", process).exists() and not Path(scratch).exists())
 
     def test_the_baseline_holds_for_scripts_and_for_unsaved_models(self) -> None:
         self.project(scripts=["train.py"], baseline="old.json")
         self.write("model.c", BUGGY)
-        command = [DTYPEC, "check", ".", "--write-baseline=old.json", f"--python={MOCK}"]
+        command = [DTYPEC, "check", ".", "--write-baseline=old.json", f"--python={MOCK_PYTHON}"]
         subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
         self.serve("--check-scripts")
         model = self.open("\n\n" + BUGGY)
