@@ -13,7 +13,7 @@
 
 enum { MAX_NESTING = 8, MAX_RELEASE_DIGITS = 3 };
 
-extern const char embedded_torch_signatures[];
+extern const char embedded_torch_signatures[], embedded_library_signatures[];
 
 typedef struct {
     Arena *arena;
@@ -361,8 +361,7 @@ static bool lists_op(const char *names, const char *op) {
 
 /* Only the op's own rows are parsed. In the rule set's file, just a row's first line is not
  * indented. */
-Status signature_find(Arena *arena, dt_rules rules, const char *op, Rows *rows, Error *error) {
-    const char *text = rules_are_torch(rules) ? embedded_torch_signatures : "";
+static Status find_in(Arena *arena, const char *text, const char *op, Rows *rows, Error *error) {
     Parser parser = {arena, text, text, error};
     for (const char *line = text; line && !parser.has_failed; line = strchr(line, '\n')) {
         line += *line == '\n';
@@ -372,4 +371,11 @@ Status signature_find(Arena *arena, dt_rules rules, const char *op, Rows *rows, 
         }
     }
     return parser.has_failed ? DTYPEC_BAD_INPUT : DTYPEC_OK;
+}
+
+Status signature_find(Arena *arena, dt_rules rules, const char *op, Rows *rows, Error *error) {
+    if (!rules_are_torch(rules))
+        return DTYPEC_OK;
+    TRY(find_in(arena, embedded_torch_signatures, op, rows, error));
+    return find_in(arena, embedded_library_signatures, op, rows, error);
 }

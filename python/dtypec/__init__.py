@@ -12,6 +12,7 @@ from .report import Finding, Guess, Note, Report
 from .script import check_script
 from .source import Location
 from .unsupported import Unsupported
+from .user_signatures import signature
 
 __all__ = [
     "Configuration",
@@ -31,4 +32,5 @@ __all__ = [
     "check_script",
     "export",
     "module_dtypes",
+    "signature",
 ]

@@ -11,7 +11,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
-from . import cards, evaluation, exporting, foreign, frameworks, tensor_file, unsupported, writer
+from . import (
+    cards,
+    evaluation,
+    exporting,
+    foreign,
+    frameworks,
+    tensor_file,
+    unsupported,
+    user_signatures,
+    writer,
+)
 from .errors import DtypecError, TraceError
 from .isolation.turns import one_at_a_time
 from .language import dtype_name
@@ -20,6 +30,7 @@ from .report import Report
 from .reporting import WarningOptions, make_report
 from .trace import Trace
 from .unsupported import Unsupported
+from .user_signatures import Source
 
 _NOT_GIVEN: Any = object()
 
@@ -55,6 +66,7 @@ def check(
     world_size: int | None = None,
     axes: Mapping[str, int] | None = None,
     gpu: str | None = _NOT_GIVEN,
+    signatures: Source | Sequence[Source] = _NOT_GIVEN,
     silence: Sequence[str] = _NOT_GIVEN,
     warnings_as_errors: bool = _NOT_GIVEN,
     **kwargs: Any,
@@ -64,22 +76,27 @@ def check(
     `dtypes` checks the model in each of these, with the arguments as they are. `autocast` puts the
     call under CUDA autocast to that dtype. `configurations` names any other ways to run it.
     `world_size` traces once for each rank of torch.distributed, and `axes` gives the sizes of
-    JAX's named axes. `gpu` names the card that PyTorch sees, such as "T4". `silence` drops the
-    warnings with these codes, and `warnings_as_errors` makes errors of the rest. A function that
-    has a parameter with one of those last three names is given that argument instead.
+    JAX's named axes. `gpu` names the card that PyTorch sees, such as "T4". `signatures` has those
+    of your own kernels, as text or as paths. `silence` drops the warnings with these codes, and
+    `warnings_as_errors` makes errors of the rest. A function that has a parameter with one of those
+    last four names is given that argument instead.
     Raises TraceError if the code itself raises.
     """
     if world_size is not None and world_size < 1:
         raise ValueError(f"world_size must be at least 1, not {world_size}")
-    own: dict[str, Any] = {"gpu": gpu, "silence": silence, "warnings_as_errors": warnings_as_errors}
+    own: dict[str, Any] = {"gpu": gpu, "signatures": signatures}
+    own |= {"silence": silence, "warnings_as_errors": warnings_as_errors}
     own = {name: value for name, value in own.items() if value is not _NOT_GIVEN}
     kwargs |= {name: own.pop(name) for name in own.keys() & frameworks.keyword_names(function)}
     gpu = own.pop("gpu", None) or cards.DEFAULT
     cards.find(gpu)
+    rows = user_signatures.read(own.pop("signatures", ()))
     options = WarningOptions(**own)
     named = {dtype_name(dtype) or str(dtype): Configuration(dtype) for dtype in dtypes}
     named |= configurations or {}
-    job = Job(function, args, kwargs, world_size=world_size, axes=axes or {}, gpu=gpu)
+    job = Job(
+        function, args, kwargs, world_size=world_size, axes=axes or {}, gpu=gpu, signatures=rows
+    )
     with one_at_a_time():
         importer = _importer_for(job)
         traces = {}

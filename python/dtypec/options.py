@@ -59,4 +59,5 @@ class Job:
     name: str = ""  # of the configuration
     records: dict[int, int] = field(default_factory=dict)  # shared by its traces: see Snapshot
     gpu: str = cards.DEFAULT  # the name of the card that PyTorch sees
+    signatures: Mapping[str, str] = field(default_factory=dict)  # see user_signatures.py
     is_script: bool = False  # the function runs a whole script, in a process of its own

@@ -143,10 +143,12 @@ def _attempt(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
             part.install(patches, tracer)
         if rank:
             distributed.install(patches, tracer, rank)
-        table = {**_HOOKS, **kernels.hooks()}
+        mode = Mode(tracer, kernels.Kernels(tracer, job.signatures))
+        mode.kernels.install(patches)
+        table = {**mode.kernels.hooks(), **_HOOKS, **kernels.hooks()}
         raised.install(patches, tracer)
         try:
-            with isolation.sandboxed(snapshot, table, tracer.trace, tracer.entry), Mode(tracer):
+            with isolation.sandboxed(snapshot, table, tracer.trace, tracer.entry), mode:
                 result = tracer.enter(job.function, args, kwargs)
         except Exception as error:  # noqa: BLE001 - it is the user's, and is raised again later
             tracer.trace.exception = error

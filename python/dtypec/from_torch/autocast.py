@@ -118,7 +118,7 @@ def _was_meant_on(region: Any, tracer: Tracer) -> bool:
     return is_on
 
 
-class _OnCuda(torch.Tensor):
+class OnCuda(torch.Tensor):
     """A meta tensor that the dispatcher takes for one on a GPU."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl
@@ -187,12 +187,12 @@ def result_dtypes(invocation: Invocation) -> list[Any]:
     function, args, kwargs = invocation.function, invocation.args, invocation.kwargs
     key = (function, current(), _signature(args), _signature(tuple(kwargs.items())))
     if key not in _answers:
-        _OnCuda.casts.clear()
+        OnCuda.casts.clear()
         try:
-            result = function(*mapped(_OnCuda, args), **mapped(_OnCuda, kwargs))
+            result = function(*mapped(OnCuda, args), **mapped(OnCuda, kwargs))
             _answers[key] = [tensor.dtype for tensor in tensors_in(result)]
         except Exception:  # noqa: BLE001 - past the casts, anything may ask for the missing GPU
-            return _OnCuda.casts[:1] if _casts_operands(invocation.name) else []
+            return OnCuda.casts[:1] if _casts_operands(invocation.name) else []
     return _answers[key]
 
 

@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections.abc import Iterator
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.overrides import _get_current_function_mode_stack as _function_modes
@@ -17,6 +17,9 @@ from .execution import Invocation
 from .nesting import mapped, tensors_in
 from .table import RULES
 from .tracer import Tracer
+
+if TYPE_CHECKING:
+    from .kernels import Kernels
 
 _OPERATORS = {
     "truediv": "div",
@@ -43,8 +46,9 @@ _DROPPED = ("requires_grad", "pin_memory", "generator")
 
 
 class Mode(torch.overrides.TorchFunctionMode):
-    def __init__(self, tracer: Tracer) -> None:
+    def __init__(self, tracer: Tracer, kernels: Kernels) -> None:
         super().__init__()
+        self.kernels = kernels
         self.tracer, tracer.mode = tracer, self
         self._entered: list[Any] = []
 
@@ -79,6 +83,8 @@ class Mode(torch.overrides.TorchFunctionMode):
         if isinstance(function, FunctionType) and function not in self._entered:
             return self._descend(function, args, kwargs)
         with torch._C.DisableTorchFunctionSubclass():
+            if "::" in name and self.kernels.is_custom_op(name):
+                return self.kernels.call_custom_op(self, name, function, args, kwargs)
             return self.apply(name, function, *args, **kwargs)
 
     def _descend(self, function: FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -16,7 +16,8 @@ from .sandbox import current
 
 Handler = Callable[..., Any]
 Table = Mapping[str, Handler]
-"""By "module:name" or "module:Class.name". A handler takes the sandbox and the function first."""
+"""By "module:name" or "module:Class.name". A handler takes the sandbox and the function first.
+If it has a method `wants`, it hooks only the objects for which that is true."""
 
 # Imports use these, and must see the real files.
 _BENEATH = {"posix", "_io"}
@@ -121,6 +122,8 @@ class Hooks:
                 owner = getattr(owner, step, None)
             function = getattr(owner, "__dict__", {}).get(name)
             if function is None or isinstance(function, Hook):
+                continue
+            if hasattr(handler, "wants") and not handler.wants(function):
                 continue
             if isinstance(function, staticmethod | classmethod):
                 if not isinstance(function.__func__, Hook):

@@ -56,6 +56,7 @@ def apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not _tracers or not _tracers[-1].mode.is_on():
         return _OWN_APPLY.__get__(None, cls)(*args, **kwargs)
     tracer = _tracers[-1]
+    tracer.mode.kernels.check_if_signed(cls, args, kwargs)
     has_setup = _is_setup_context_defined(cls.setup_context)
     if has_setup or kwargs:
         bound = inspect.signature(cls.forward).bind(*[None] * (not has_setup), *args, **kwargs)

@@ -11,11 +11,14 @@ import dis
 import functools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.machinery import EXTENSION_SUFFIXES
 from types import ModuleType
 from typing import Any
 
+import torch
+
+from ... import user_signatures
 from ...isolation.hooks import Handler, Hook, Table, each, scope_of
 from ...isolation.sandbox import Sandbox
 from ..handlers.storage import is_pretended_address
@@ -24,6 +27,7 @@ from ..tracer import Tracer
 from ..untraced import current_tracer
 from ..values import is_traced
 from . import trust
+from .signed import short_name
 
 _SIGNATURE = re.compile(r"^(?:\d+\. )?\w+\(.*\) -> (.*)$", re.MULTILINE)
 _TENSOR = re.compile(r"\b(torch\.|at::)Tensor\b")
@@ -81,21 +85,36 @@ def _call(sandbox: Sandbox, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{function.__name__} is compiled, and meta tensors have no data")
     # A function with overloads has `(*args, **kwargs)` on its first line, and no result there.
     returned = _SIGNATURE.findall(function.__doc__)[0]
-    return _trust(tracer, function.__name__, returned, tensors)
+    return _stand_in(tracer, user_signatures.name_of(function), returned, args, kwargs)
 
 
-def _trust(tracer: Tracer, name: str, returned: str, tensors: list[Any]) -> Any:
+def _stand_in(tracer: Tracer, path: str, returned: str, args: Any, kwargs: Any) -> Any:
     """One that returns tensors is taken to leave its operands alone."""
-    gives_tensors = bool(_TENSOR.search(returned))
-    trust.record(tracer, name, tensors, [] if gives_tensors else tensors)
+    kernels, name, tensors = tracer.mode.kernels, short_name(path), tensors_in((args, kwargs))
+    rows, gives_tensors = kernels.rows_for(path), bool(_TENSOR.search(returned))
+    trust.record(tracer, name, tensors, [] if gives_tensors else tensors, is_counted=not rows)
+    if not rows:
+        like = functools.partial(trust.result_like, tracer, name)
+        return _results(tracer, name, returned, tensors, like)
+    with torch._C.DisableTorchFunction():
+        fakes = list(map(tracer.fake, tensors))
+        results = _results(tracer, name, returned, fakes, torch.empty_like)
+    if tensors_in(results):
+        return kernels.apply(name, rows, args, kwargs, lambda: results)
+    kernels.check(name, rows, args, kwargs)
+    return results
 
+
+def _results(
+    tracer: Tracer, name: str, returned: str, tensors: list[Any], like: Callable[[Any], Any]
+) -> Any:
     def result(kind: str) -> Any:
         if kind.strip() in _PLAIN_RESULTS:
             tracer.guess(f"{name} is not run; its result is taken to be 0")
         if not tensors or not (_TENSOR.search(kind) or kind == _UNBUILT):
             return _PLAIN_RESULTS.get(kind.strip())
         tracer.guess(f"{name} is not run; its result is taken to be like its first tensor")
-        return trust.result_like(tracer, name, tensors[0])
+        return like(tensors[0])
 
     container, _, items = returned.partition("[")
     count = _count_unpacked(tracer)
@@ -130,7 +149,7 @@ class _Unbuilt(ModuleType):
         tracer = current_tracer()
         if not tracer:
             raise NotImplementedError(f"{self.__name__} was not compiled, as dtypec was checking")
-        return _trust(tracer, name, _UNBUILT, tensors_in((args, kwargs)))
+        return _stand_in(tracer, f"{self.__name__}.{name}", _UNBUILT, args, kwargs)
 
 
 def _build(sandbox: Sandbox, function: Any, /, name: str, *args: Any, **kwargs: Any) -> Any:

@@ -50,7 +50,8 @@ def _launch(sandbox: Sandbox, function: Any, kernel: Any, /, *args: Any, **kwarg
         stored = _stored_to(kernel.src) if hasattr(kernel, "src") else tensors.keys()
         operands = [tensor for listed in tensors.values() for tensor in listed]
         written = [tensor for name in tensors if name in stored for tensor in tensors[name]]
-        trust.record(tracer, kernel.fn.__name__, operands, written)
+        is_signed = tracer.mode.kernels.check_if_signed(kernel, args, kwargs)
+        trust.record(tracer, kernel.fn.__name__, operands, written, is_counted=not is_signed)
     return _Compiled(kernel)
 
 

@@ -14,7 +14,14 @@ from ..tracer import Tracer
 from ..values import slot_of
 
 
-def record(tracer: Tracer, name: str, operands: Sequence[Any], written: Sequence[Any]) -> None:
+def record(
+    tracer: Tracer,
+    name: str,
+    operands: Sequence[Any],
+    written: Sequence[Any],
+    *,
+    is_counted: bool = True,
+) -> None:
     """What is written to keeps the origin of its dtype, which the kernel did not choose."""
     with torch._C.DisableTorchFunction():
         terms = [tracer.term(tracer.fake(tensor)) for tensor in operands]
@@ -24,7 +31,7 @@ def record(tracer: Tracer, name: str, operands: Sequence[Any], written: Sequence
             language.opaque(name, _usable(terms), call.dtype, call.shape),
             tracer.stack(),
             op=name,
-            kind=Kind.TRUSTED,
+            kind=Kind.TRUSTED if is_counted else Kind.OTHER,
             operands=tuple(terms),
             scope=tracer.scope,
         )
