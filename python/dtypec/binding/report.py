@@ -92,6 +92,7 @@ class dtypec_finding(ctypes.Structure):
 
 _create = Fallible("dtypec_report_create", POINTER(c_void_p))
 _of_builders = Fallible("dtypec_builders_report", POINTER(c_void_p), c_size_t, POINTER(c_void_p))
+_of_builder = Fallible("dtypec_builder_report", c_void_p, POINTER(c_void_p))
 _free = Function("dtypec_report_free", None, c_void_p)
 _count = Function("dtypec_report_count", c_size_t, c_void_p)
 _finding = Function("dtypec_report_finding", POINTER(dtypec_finding), c_void_p, c_size_t)
@@ -109,10 +110,12 @@ _render = Fallible("dtypec_report_render", c_void_p, c_int, POINTER(c_char_p))
 
 
 class Report:
-    def __init__(self, builders: Sequence[Builder] = ()) -> None:
-        """The report on some finished builders, or an empty one."""
+    def __init__(self, builders: Builder | Sequence[Builder] = ()) -> None:
+        """The report on finished builders, on one without regard to other ranks, or on none."""
         self.handle = c_void_p()
-        if builders:
+        if isinstance(builders, Builder):
+            _of_builder(builders.handle, self.handle)
+        elif builders:
             handles = (c_void_p * len(builders))(*(builder.handle for builder in builders))
             _of_builders(handles, len(builders), self.handle)
         else:

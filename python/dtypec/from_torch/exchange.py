@@ -23,6 +23,8 @@ class Exchange:
         self._heard = earlier._sent if earlier else {}
         self._sent: dict[tuple[Hashable, int], Any] = {}
         self._assumed: dict[tuple[Hashable, int, int], Any] = {}
+        # What each broadcast of Python objects carried, pickled.
+        self.objects: dict[Hashable, bytes] = dict(earlier.objects) if earlier else {}
 
     def swap(self, collective: Hashable, rank: int, ranks: Sequence[int], values: Any) -> list[Any]:
         """What each of the ranks sends in a collective, given what this one does."""
@@ -40,6 +42,7 @@ class Exchange:
         for each in (*others, self):
             whole._sent |= each._sent
             whole._assumed |= each._assumed
+            whole.objects |= each.objects
         return whole
 
     @property

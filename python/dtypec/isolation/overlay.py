@@ -27,6 +27,8 @@ class Overlay:
     def __init__(self, scratch: str) -> None:
         self.scratch = os.path.realpath(scratch)
         self.is_empty = True
+        # The upper layer of a script's rank 0. A folder of its is made here too, once it is needed.
+        self.leaders_upper = ""
         self._origins: dict[str, str | None] = {}
         self._temporaries: set[str] = set()
         self._opened: dict[int, tuple[str, str]] = {}
@@ -189,7 +191,10 @@ class Overlay:
         self._origins = kept | {path: None}
 
     def _make_room(self, path: str) -> str:
-        if not stat.S_ISDIR(os.stat(self.locate(os.path.dirname(path))).st_mode):
+        parent = os.path.dirname(path)
+        if self.leaders_upper and _is_folder(self.leaders_upper + parent):
+            os.makedirs(self._upper(parent), exist_ok=True)
+        if not stat.S_ISDIR(os.stat(self.locate(parent)).st_mode):
             raise _error(errno.ENOTDIR, path)
         self.is_empty = False
         upper = self._upper(path)

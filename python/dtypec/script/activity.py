@@ -6,8 +6,14 @@ import functools
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from .. import language
+from ..language import Term
 from ..patches import Patches
-from ..trace import Trace
+from ..source import Stack
+from ..trace import Statement, Trace
+
+# More terms than either can count.
+_HALVES = {"bf16": 1 << 9, "f16": 1 << 12}
 
 
 class Counts(NamedTuple):
@@ -21,9 +27,16 @@ class Activity:
 
     steps = 0  # of training
     is_in_model = False
+    position = 0  # in the trace
 
     def counts(self) -> Counts:
         return Counts(0, 0, 0)
+
+    def continue_sums(self, start: int, times: int) -> None:
+        """Adds the skipped terms to each running sum in a 16-bit float since this position.
+
+        Such a sum stops growing, which the checker can tell only from the number of its terms.
+        """
 
 
 class TorchActivity(Activity):
@@ -31,7 +44,9 @@ class TorchActivity(Activity):
         import torch
         from torch.optim.optimizer import register_optimizer_step_post_hook
 
+        self._trace = trace
         self._statements = trace.statements
+        self._continued: set[Stack] = set()  # the sums that have all the terms that matter
         self._read = 0
         self._seen: set[Hashable] = set()
         self._weighted: dict[int, Any] = {}  # the modules with parameters that have been called
@@ -54,6 +69,29 @@ class TorchActivity(Activity):
             self._read = len(self._statements)
         novelty = len(self._seen) + len(self._weighted)
         return Counts(self._backward_passes + self._optimizer_steps, self._calls, novelty)
+
+    @property
+    def position(self) -> int:  # type: ignore[override]
+        return len(self._statements)
+
+    def continue_sums(self, start: int, times: int) -> None:
+        totals: set[str] = set()
+        latest: dict[Stack, tuple[Statement, Term]] = {}
+        for each in self._statements[start:]:
+            if each.op == "add" and not each.scope and each.target and each.target.dtype in _HALVES:
+                terms = [x for x in each.operands if x.name not in totals]
+                if len(terms) == 1 < len(each.operands) and each.stack not in self._continued:
+                    latest[each.stack] = each, terms[0]
+                totals.add(each.target.name)
+        for stack, (statement, term) in latest.items():
+            total = statement.target
+            assert total
+            count = min(times, _HALVES[total.dtype])
+            self._continued.update([stack] * (count < times))
+            for _ in range(count):
+                value = language.op("add", total, term)
+                total = self._trace.variable("add", total.dtype, total.shape)
+                self._trace.define(total, value, stack, op="add")
 
     def _count_step(self, *details: Any) -> None:
         self._optimizer_steps += 1
@@ -80,7 +118,8 @@ class TorchActivity(Activity):
         @functools.wraps(run)
         def backward(*args: Any, **kwargs: Any) -> Any:
             was_in_model, self.is_in_model = self.is_in_model, True
-            self._backward_passes += not was_in_model
+            # `autograd.grad` may be for a Jacobian, whose rows are all needed.
+            self._backward_passes += not was_in_model and bool(kwargs.get("accumulate_grad"))
             try:
                 return run(*args, **kwargs)
             finally:

@@ -53,8 +53,10 @@ class Site:
 class Instrumenter:
     def __init__(self) -> None:
         self.sites: list[Site] = []
+        self.sources: list[bytes] = []
 
     def compile(self, source: bytes, file: str) -> CodeType:
+        self.sources.append(source)
         tree = _Rewriter(self.sites, file).visit(ast.parse(source, file))
         return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
 

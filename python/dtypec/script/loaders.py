@@ -74,7 +74,7 @@ class Loaders:
         key = "loader", len(self._lengths)
         head = self.batches - 1
         count = max(min(head + loops.tail(key, length), length), min(length, 1))
-        loops.record(key, place, Cut(head, length, tail=count - head))
+        loops.record(key, Cut(place, head, length, tail=count - head))
         self._lengths[id(dataset)] = dataset, length, count
         return count
 
@@ -177,7 +177,7 @@ class _StreamReader(_Reader):
         loaders, fetcher = self._loaders, self._fetcher
         is_enough = self._for_trainer and self._count > loaders.batches
         if is_enough or (self._count > loaders.batches and self._is_due_a_cut()):
-            loaders.loops.record(None, loaders.place(), Cut(self._count - 2, None))
+            loaders.loops.record(None, Cut(loaders.place(), self._count - 2, None))
             raise StopIteration
         index = next(self._indices)
         if not is_skipped or not fetcher.auto_collation:

@@ -43,6 +43,7 @@ _CALLERS = 6
 class Cut(NamedTuple):
     """What one rank did with one run of a loop."""
 
+    place: Location
     head: int  # iterations before the gap
     length: int | None  # the true one, or None if no end was found
     is_cut: bool = True
@@ -104,12 +105,12 @@ class Loops:
             return max(leader.tail + min(length - leader.length, MAX_EXTRA), 0)
         return 1 + (self.plan.shortfalls.get(key, 0) if self.plan else 0)
 
-    def record(self, key: Hashable, place: Location, cut: Cut) -> None:
+    def record(self, key: Hashable, cut: Cut) -> None:
         if self.plan and key:
             self.cuts[key] = cut
         if cut.is_cut and cut.head + cut.tail != cut.length:
-            found = Shortened(place.file, place.line, cut.head + cut.tail, cut.length)
-            self.shortened.setdefault((place, cut.length), found)
+            found = Shortened(cut.place.file, cut.place.line, cut.head + cut.tail, cut.length)
+            self.shortened.setdefault((cut.place, cut.length), found)
 
 
 class Loop:
@@ -125,6 +126,7 @@ class Loop:
         self._place = site.location
         self._sized = sized
         self._trains = False
+        self._start = loops.activity.position
         self._key = loops.key(site.location)
         self._leader = loops.leaders_cut(self._key)
         self._lists = Lists(site.lists, frame)
@@ -141,7 +143,7 @@ class Loop:
         finally:
             loops.active.remove(self)
             if self._key and self._key not in loops.cuts and (self.is_step or self.count > _SHORT):
-                loops.record(self._key, self._place, Cut(self.count, self.count, is_cut=False))
+                loops.record(self._key, Cut(self._place, self.count, self.count, is_cut=False))
 
     def _head_and_tail(self, iterator: Iterator[Any]) -> Iterator[Any]:
         activity = self._loops.activity
@@ -224,12 +226,13 @@ class Loop:
         found = None if self._place in loops.endless else self._end(iterator, first)
         if not found:
             loops.endless.add(self._place)
-            loops.record(self._key, self._place, Cut(self.count, None))
+            loops.record(self._key, Cut(self._place, self.count, None))
             return first
         length, last = found
         wanted = min(loops.tail(self._key, length), len(last))
-        loops.record(self._key, self._place, Cut(self.count, length, tail=wanted))
+        loops.record(self._key, Cut(self._place, self.count, length, tail=wanted))
         self._lists.pad(length - self.count - wanted)
+        loops.activity.continue_sums(self._start, length - self.count - wanted)
         return last[len(last) - wanted :]
 
     def _end(self, iterator: Iterator[Any], first: list[Any]) -> tuple[int, list[Any]] | None:

@@ -25,7 +25,7 @@ from ..report import Report
 from ..reporting import make_report
 from ..source import Location
 from ..trace import Trace
-from . import instrument, joining, launch, program, trackers, trainers
+from . import instrument, joining, launch, program, sharing, trackers, trainers
 from .activity import Activity, TorchActivity
 from .confinement import Confinement
 from .loaders import Loaders
@@ -65,6 +65,8 @@ class Attempt:
     is_careful: bool = False  # see Loops
     reversed_guesses: frozenset[Any] = frozenset()  # see Guesser
     exchange: Any = None  # what the ranks are known to send
+    in_full: bool = False  # see joining.py
+    shared: sharing.Shared | None = None  # by rank 0, once it has run
     plan: Plan = field(default_factory=Plan)
 
 
@@ -78,6 +80,8 @@ class Outcome:
     report: Report | None = None  # if it is the only rank
     part: joining.Part | None = None  # if it is not
     exchange: Any = None
+    shared: sharing.Shared = field(default_factory=sharing.Shared)
+    sources: list[bytes] = field(default_factory=list)  # of the user's modules that it ran
     suspects: list[Any] = field(default_factory=list)  # guesses that may have caused the failure
     has_gambled: bool = False
     cuts: dict[Hashable, Cut] = field(default_factory=dict)
@@ -173,6 +177,10 @@ class _Script:
         makes_a_group = any(b"init_process_group" in x for x in setting.imports.sources.values())
         ranks = launch.hooks(self._number, attempt.world_size, is_distributed=makes_a_group)
         INSTALLED.install({**trainers.hooks(loaders), **ranks})
+        if attempt.shared:
+            INSTALLED.install(sharing.follow(inside, attempt.shared))
+        elif (attempt.world_size or 1) > 1:
+            INSTALLED.install(sharing.lead(inside, self._outcome.shared))
         setattr(builtins, instrument.BUILTIN, self._runtime)
 
         # The alarm repeats, since a bare `except:` swallows it.
@@ -199,7 +207,8 @@ class _Script:
         outcome.shortened, outcome.steps = tuple(loops.shortened.values()), loops.activity.steps
         outcome.reached, outcome.unreached = self._runtime.reached, self._runtime.unreached
         if trace.world_size > 1:
-            outcome.part = joining.part_of(trace)
+            outcome.part = joining.part_of(trace, in_full=self._attempt.in_full)
+            outcome.sources = self._instrumenter.sources
         else:
             report = outcome.report = make_report(
                 self._job, [trace], self._setting.request.warnings

@@ -25,7 +25,7 @@ def hooks(loaders: Loaders) -> Table:
             loaders.trainers -= 1
 
     def note(ran: int, length: int | None) -> None:
-        loaders.loops.record(None, loaders.place(), Cut(ran - 1, length))
+        loaders.loops.record(None, Cut(loaders.place(), ran - 1, length))
 
     first_steps: dict[int, int] = {}  # of each run, which may have been resumed
 

@@ -7,7 +7,7 @@ import gc
 import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from .. import cards, isolation, source
@@ -15,10 +15,10 @@ from ..errors import DtypecError
 from ..isolation.overlay import Overlay
 from ..patches import Patches
 from ..progress import Line, Progress
-from ..report import Report
-from . import joining, launch, program, rank, trackers
+from ..report import Finding, Note, Report
+from . import joining, launch, program, rank, symmetry, trackers
 from .confinement import Confinement
-from .loops import MAX_EXTRA, Plan
+from .loops import MAX_EXTRA, Cut, Plan
 from .preload import Imports
 from .processes import Child, DiedError
 from .rank import Attempt, Outcome, Setting
@@ -105,8 +105,13 @@ class _Run:
             return
         plan = replace(attempt.plan, cuts=leader.cuts)
         heard = leader.exchange.joined([attempt.exchange] if attempt.exchange else [])
-        attempt = replace(attempt, plan=plan, exchange=heard)
-        self._run_ranks(range(1, self._size), attempt)
+        attempt = replace(attempt, plan=plan, exchange=heard, shared=leader.shared)
+        last = self._size - 1
+        if last > 2 and attempt.has_launcher and symmetry.treats_ranks_alike(leader.sources):
+            self._run_ranks([last], attempt)
+            if _behave_alike(leader, self._outcomes[last]):
+                return
+        self._run_ranks([x for x in range(self._size) if x not in self._outcomes], attempt)
 
     def _run_ranks(self, numbers: Sequence[int], attempt: Attempt) -> None:
         at_once = min(len(os.sched_getaffinity(0)), _MAX_AT_ONCE)
@@ -161,7 +166,7 @@ class _Run:
 
     def _better_informed(self) -> Attempt | None:
         """Ranks run one after another, so what they assumed of each other may explain an error."""
-        if len(self._outcomes) < 2 or not (self._failed or self._report.errors):
+        if len(self._outcomes) < 2 or not (self._failed or self._mismatches):
             return None
         attempt, outcomes = self._attempt, self._outcomes.values()
         exchanges = [each.exchange for each in outcomes if each.exchange]
@@ -171,9 +176,17 @@ class _Run:
             lengths = [each.cuts[key].length or 0 for each in outcomes if key in each.cuts]
             if cut.is_cut and cut.length and cut.length - min(lengths) > 1:
                 shortfalls[key] = min(cut.length - min(lengths), MAX_EXTRA)
-        if not exchange.has_misled and shortfalls.keys() <= attempt.plan.shortfalls.keys():
+        is_reduced = any(each.part and each.part.is_reduced for each in outcomes)
+        lacks_causes = is_reduced and not attempt.in_full and bool(self._mismatches)
+        is_news = exchange.has_misled or shortfalls.keys() - attempt.plan.shortfalls.keys()
+        if not is_news and not lacks_causes:
             return None
-        return replace(attempt, exchange=exchange, plan=Plan(shortfalls=shortfalls))
+        plan = Plan(shortfalls=shortfalls)
+        return replace(attempt, exchange=exchange, plan=plan, in_full=bool(self._mismatches))
+
+    @property
+    def _mismatches(self) -> list[Finding]:
+        return [finding for finding in self._report.errors if finding.code == joining.MISMATCH]
 
     # ---- The report
 
@@ -190,6 +203,8 @@ class _Run:
             ranks=tuple(sorted(self._outcomes)),
             landlock=self._setting.confinement.is_enforced,
         )
+        for finding in self._mismatches:
+            _note_uneven_loops(finding, self._outcomes)
         if self._failed:
             print(self._failed.traceback, end="", file=sys.stderr)
             which = f"on rank {self._failed_rank}, " if self._size > 1 else ""
@@ -197,3 +212,35 @@ class _Run:
         elif not report.checked and not report.trusted:
             report.failure = "the script ran no PyTorch or JAX op, so nothing was checked"
         return report
+
+
+def _behave_alike(first: Outcome, last: Outcome) -> bool:
+    """Data and weights are dealt out in order, so any rank's share lies between these two's."""
+    if first.failure or last.failure or not first.part or not last.part:
+        return False
+    is_same_code = set(last.sources) <= set(first.sources)
+    are_even = not _uneven(first, last)
+    schedule = first.part.schedule
+    return is_same_code and are_even and schedule is not None and schedule == last.part.schedule
+
+
+def _note_uneven_loops(finding: Finding, outcomes: Outcomes) -> None:
+    """The library counted collectives in loops that were cut, so this gives the true lengths."""
+    lines = [(x.file, x.line) for x in (finding.location, *(n.location for n in finding.notes))]
+    uneven = [
+        (number, outcomes[0].cuts[key], cut)
+        for number, outcome in sorted(outcomes.items())
+        for key, cut in _uneven(outcomes[0], outcome)
+        if any(file == cut.place.file and line >= cut.place.line for file, line in lines)
+    ]
+    if uneven:
+        number, first, other = max(uneven, key=lambda each: each[2].place.line)
+        message = f"this loop's true length is {first.length} on rank 0"
+        finding.notes.append(
+            Note("related", f"{message}, and {other.length} on rank {number}", first.place)
+        )
+
+
+def _uneven(first: Outcome, other: Outcome) -> list[tuple[Hashable, Cut]]:
+    """The other rank's loops whose true lengths differ from rank 0's."""
+    return [x for x in other.cuts.items() if first.cuts.get(x[0], x[1]).length != x[1].length]

@@ -32,6 +32,25 @@ _TYPES = {
 }
 
 
+class _HostTensorType(type):
+    """A traced tensor claims the GPU also where it is really on the host, as in a data set."""
+
+    real: Any
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return cls.real(*args, **kwargs)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls.real, name)
+
+    def __instancecheck__(cls, x: Any) -> bool:
+        return isinstance(x, torch.Tensor) and x.dtype == cls.real.dtype
+
+
+# torchvision's ToTensor scales an image only if it is a torch.ByteTensor.
+_BYTE_TENSOR = _HostTensorType("ByteTensor", (), {"real": torch.ByteTensor, "__module__": "torch"})
+
+
 def install(patches: Patches) -> None:
     set_default = torch._C._set_default_tensor_type
 
@@ -45,4 +64,5 @@ def install(patches: Patches) -> None:
 
     for name, kind in _TYPES.items():
         patches.attribute(torch.cuda, name, kind)
+    patches.attribute(torch, "ByteTensor", _BYTE_TENSOR)
     patches.attribute(torch._C, "_set_default_tensor_type", set_any_default)
