@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as funcol
 import torch.distributed.nn.functional as differentiable
-from support import marks
+from support import mark, marks
 from torch.distributed.device_mesh import init_device_mesh
 
 import dtypec
@@ -212,7 +212,7 @@ def test_an_output_of_the_wrong_size_stops_the_trace():
         dtypec.check(into("all_gather_into_tensor", 6), torch.ones(4))
 
 
-def test_messages_between_two_ranks_are_taken_on_trust():
+def test_messages_that_meet_are_clean():
     def step(x):
         other = 1 - dist.get_rank()
         batch = [dist.P2POp(dist.isend, x, other), dist.P2POp(dist.irecv, x.clone(), other)]
@@ -226,8 +226,53 @@ def test_messages_between_two_ranks_are_taken_on_trust():
             dist.recv_object_list([None], other)
 
     report = dtypec.check(step, torch.ones(4))
-    assert report.ok
-    assert report.trusted_ops == {"send": 5, "recv": 5}
+    assert not report.findings
+    assert not report.trusted
+
+
+def blocking(x, into, other):
+    dist.recv(into, other) if other == 0 else dist.send(x, other)  # message
+
+
+def at_once(x, into, other):
+    works = [dist.irecv(into, other), dist.isend(x, other)]  # message
+    return [work.wait() for work in works]
+
+
+def batched(x, into, other):
+    both = [dist.P2POp(dist.irecv, into, other), dist.P2POp(dist.isend, x, other)]
+    dist.batch_isend_irecv(both)  # message
+
+
+@pytest.mark.parametrize("pass_on", [blocking, at_once, batched])
+def test_a_message_must_fit_its_buffer(pass_on):
+    def step(x, size, dtype):
+        into = torch.empty(size, dtype=dtype)  # buffer
+        pass_on(x, into, 1 - dist.get_rank())
+
+    x = torch.ones(4).half()
+    assert not dtypec.check(step, x, (2, 2), x.dtype).findings
+    assert marks(dtypec.check(step, x, 5, x.dtype)) == [("collective-mismatch", "message")]
+    report = dtypec.check(step, x, 4, None)
+    assert marks(report) == [("collective-mismatch", "message")]
+    assert mark(report.errors[0].cause.location) == "buffer"
+
+
+def test_two_ranks_that_both_receive_first_hang():
+    def step(x):
+        dist.recv(x, 1 - dist.get_rank())  # first
+        dist.send(x, 1 - dist.get_rank())
+
+    assert marks(dtypec.check(step, torch.ones(4))) == [("collective-mismatch", "first")]
+
+
+def test_a_size_that_was_received_is_not_compared():
+    def step(x):
+        size = torch.tensor([0 if dist.get_rank() else len(x)])
+        blocking(size, size, 1 - dist.get_rank())
+        blocking(x, x.new_empty(int(size)), 1 - dist.get_rank())
+
+    assert dtypec.check(step, torch.ones(4)).ok
 
 
 def test_a_real_group_is_traced_and_left_as_it_was():

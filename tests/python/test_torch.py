@@ -247,7 +247,7 @@ def test_every_collective_is_clean_when_ranks_agree():
 
     report = dtypec.check(step, torch.ones(4), world_size=4)
     assert not report.findings
-    assert set(report.trusted_ops) == {"send", "recv"}
+    assert not report.trusted
 
 
 def test_a_gather_into_another_dtype():

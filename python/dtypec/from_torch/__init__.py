@@ -19,7 +19,6 @@ from . import (
     deployment,
     distributed,
     environment,
-    fsdp,
     gpu,
     kernels,
     pretrained,
@@ -27,6 +26,7 @@ from . import (
     saving,
     settings,
     sharded_checkpoints,
+    sharding,
 )
 from .autograd import checkpoints, engine, functions, hooks, transforms
 from .distributed import Rank
@@ -60,7 +60,7 @@ def trace(job: Job) -> list[Trace]:
         alone = _trace_rank(job, None)
         if not distributed.lacked_a_group(alone.exception):
             return [alone]
-        world_size = DEFAULT_WORLD_SIZE
+        world_size = distributed.world_size_asked(alone.exception) or DEFAULT_WORLD_SIZE
     exchange = None
     for _ in range(MAX_ROUNDS):
         exchange = Exchange(exchange)
@@ -137,12 +137,13 @@ def _attempt(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
         gpu.install(patches, cards.find(job.gpu), rank.world_size if rank else 1)
         environment.install(patches, tracer)
         saving.install(patches)
-        fsdp.install(patches)
         autocast.install(patches, tracer, job.configuration.autocast)
         for part in (checkpoints, engine, functions, hooks, transforms):
             part.install(patches, tracer)
         if rank:
-            distributed.install(patches, tracer, rank)
+            sharding.install(patches, distributed.install(patches, tracer, rank))
+        else:
+            distributed.install_alone(patches)
         mode = Mode(tracer, kernels.Kernels(tracer, job.signatures))
         mode.kernels.install(patches)
         table = {**mode.kernels.hooks(), **_HOOKS, **kernels.hooks()}

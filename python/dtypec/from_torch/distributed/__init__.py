@@ -7,6 +7,9 @@ operators of the functional collectives (functional.py).
 
 from __future__ import annotations
 
+import inspect
+from typing import Any
+
 import torch.distributed as dist
 
 from ...options import Job, PerRank
@@ -16,7 +19,14 @@ from ..tracer import Tracer
 from . import functional, objects, process_group
 from .world import World
 
-__all__ = ["Rank", "install", "lacked_a_group", "world_size_of"]
+__all__ = [
+    "Rank",
+    "install",
+    "install_alone",
+    "lacked_a_group",
+    "world_size_asked",
+    "world_size_of",
+]
 
 _NO_GROUP = (
     "process group has not been initialized",
@@ -40,9 +50,38 @@ def lacked_a_group(error: Exception | None) -> bool:
     return any(words in str(error) for words in _NO_GROUP)
 
 
-def install(patches: Patches, tracer: Tracer, rank: Rank) -> None:
+class _GroupNeededError(RuntimeError):
+    world_size = 0
+
+
+def world_size_asked(error: Exception | None) -> int:
+    """What the code passed to the `init_process_group` that raised this, or 0."""
+    return error.world_size if isinstance(error, _GroupNeededError) else 0
+
+
+def install_alone(patches: Patches) -> None:
+    """A trace without ranks must make no real group. It ends there, and is repeated with ranks."""
+
+    def refuse(
+        backend: Any = None,
+        init_method: Any = None,
+        timeout: Any = None,
+        world_size: int = -1,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        error = _GroupNeededError(f"the {_NO_GROUP[0]}")
+        error.world_size = max(world_size, 0)
+        raise error
+
+    if dist.is_available():
+        patches.function(inspect.unwrap(dist.init_process_group), refuse)
+
+
+def install(patches: Patches, tracer: Tracer, rank: Rank) -> World:
     world = World(tracer, rank)
     world.install(patches)
     process_group.install(patches, world)
     functional.install(patches, world)
     objects.install(patches, tracer)
+    return world

@@ -42,6 +42,7 @@ class Collectives:
         self.index = ranks.index(rank.number)
         self._group = {"group": sorted(ranks)} if self.size < rank.world_size else {}
         self._issued = 0
+        self._has_integers = False  # that it has received
 
     def all_reduce(self, tensor: Any, reduction: str) -> None:
         x = self._term(tensor)
@@ -123,11 +124,35 @@ class Collectives:
             stack = self.tracer.stack()
             self.tracer.trace.say(call("barrier"), stack, op="barrier", kind=Kind.CHECKED)
 
-    def send(self, tensor: Any) -> None:
-        self._trust("send", tensor)
+    def announce(
+        self, name: str, like: Any, count: int, dtype: Any = None, *, root: int = 0
+    ) -> None:
+        """Records a library's collective of `count` elements, and changes no tensor.
 
-    def recv(self, tensor: Any) -> None:
-        self._store([tensor], self._trust("recv", tensor), "recv")
+        The elements have the dtype of the tensor `like`, unless another is given.
+        """
+        with torch._C.DisableTorchFunction():
+            term = self._term(like)
+        own = dtype_name(dtype) if dtype else term.dtype
+        other = Term(call("full", language.enumerator(own), (count,), 0), own, (count,))
+        x = _filled_like(term, (count,)) if own == term.dtype else other
+        size = {"all_gather": count * self.size, "reduce_scatter": count // self.size}
+        rooted = {"root": self.ranks[root]} if name == "broadcast" else {}
+        if not self.tracer.guards:  # an export has whole tensors, and needs no other rank
+            self._issue(name, x, (size.get(name, count),), **rooted)
+
+    def send(self, tensor: Any, peer: int, tag: int) -> None:
+        self._post("send", tensor, self.ranks[peer], tag=tag)
+
+    def recv(self, tensor: Any, peer: int | None, tag: int, *, is_async: bool) -> None:
+        """A peer of None is any. Once integers have arrived, a buffer's size may be a guess."""
+        source = -1 if peer is None else self.ranks[peer]
+        self._post(
+            "recv", tensor, source, tag=tag, is_async=is_async, is_size_guessed=self._has_integers
+        )
+        x = self._term(tensor)
+        self._has_integers |= not language.is_float(x.dtype)
+        self._store([tensor], _unknown_like(x, x.shape, "recv"), "recv")
 
     # ---- Statements
 
@@ -165,10 +190,15 @@ class Collectives:
         self._issue("broadcast", _token(), (1,), root=self.ranks[root])
         self.tracer.trace.statements[-1].kind = Kind.OTHER
 
-    def _trust(self, name: str, tensor: Any) -> Term:
-        term = self._term(tensor)
-        value = language.opaque(name, [term], term.dtype, term.shape)
-        return self.tracer.define(name, self.tracer.fake(tensor), value, op=name, kind=Kind.TRUSTED)
+    def _post(self, name: str, tensor: Any, peer: int, **named: Any) -> None:
+        """A model file has no messages, so an export takes them on trust."""
+        tracer, x = self.tracer, self._term(tensor)
+        if tracer.guards:
+            value = language.opaque(name, [x], x.dtype, x.shape)
+            tracer.define(name, tracer.fake(tensor), value, op=name, kind=Kind.TRUSTED)
+            return
+        value = call(name, x, peer, **named, **self._group)
+        tracer.trace.say(value, tracer.stack(), op=name, kind=Kind.CHECKED, scope=tracer.scope)
 
     # ---- Sizes and values
 

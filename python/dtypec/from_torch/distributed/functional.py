@@ -174,13 +174,13 @@ def _all_to_all(
 
 @_implements("isend")
 def _send(group: Collectives, tensor: Any, peer: int, tag: int) -> Any:
-    group.send(tensor)
+    group.send(tensor, peer, tag)
     return _empty(group, tensor, 0)
 
 
 @_implements("irecv")
 def _recv(group: Collectives, tensor: Any, peer: int, tag: int) -> Any:
-    group.recv(tensor)
+    group.recv(tensor, peer, tag, is_async=True)
     return tensor
 
 

@@ -8,6 +8,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
+import sys
+import traceback
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -27,6 +30,7 @@ _WITHOUT_EFFECT = (
     "abort shutdown set_timeout _add_ephemeral_timeout _wait_for_pending_works _start_coalescing "
     "_set_group_name _set_group_desc _set_sequence_number_for_group _enable_collectives_timing"
 ).split()
+_FRAMES_BELOW_RECV = 8
 _BACKEND = SimpleNamespace(supports_coalescing=False, supports_splitting=False)
 
 # Each takes the group's Collectives, and then the method's own arguments.
@@ -209,5 +213,27 @@ def _all_to_all_single(
 _COLLECTIVES.update(dict.fromkeys(("alltoall_base", "all_to_all_single"), _all_to_all_single))
 _implements("barrier monitored_barrier", 0)(lambda group, _: group.barrier())
 _implements("_end_coalescing", 0)(lambda group, _: None)
-_implements("send", 1)(lambda group, tensors, _: group.send(*tensors))
-_implements("recv recv_anysource", 1)(lambda group, tensors, _: group.recv(*tensors))
+
+
+def _tag(tag: int) -> int:
+    """NCCL ignores tags."""
+    return 0 if "nccl" in dist.get_backend() else tag
+
+
+def _send(group: Collectives, tensors: list[Any], peer: int, tag: int = 0, **options: Any) -> None:
+    group.send(tensors[0], peer, _tag(tag))
+
+
+def _recv(
+    group: Collectives, tensors: list[Any], peer: int | None, tag: int = 0, **options: Any
+) -> None:
+    """`dist.recv` is `irecv` and a wait, and only its frame tells the two apart."""
+    frames = itertools.islice(traceback.walk_stack(sys._getframe()), _FRAMES_BELOW_RECV)
+    blocking = inspect.unwrap(dist.recv).__code__
+    group.recv(
+        tensors[0], peer, _tag(tag), is_async=all(x.f_code is not blocking for x, _ in frames)
+    )
+
+
+_COLLECTIVES["send"], _COLLECTIVES["recv"] = _send, _recv
+_COLLECTIVES["recv_anysource"] = lambda group, tensors, tag=0: _recv(group, tensors, None, tag)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -43,10 +44,9 @@ class World:
         patches.attribute(torch.cuda.nccl, "version", lambda: (2, 0, 0))
         if not torch.cuda.is_available():  # a GPU is often chosen by `rank % device_count()`
             patches.attribute(torch.cuda, "device_count", lambda: self.rank.world_size)
-        for module in (dist, c10d):
-            patches.attribute(module, "init_process_group", _init_process_group)
-            patches.attribute(module, "destroy_process_group", lambda group=None: None)
-            patches.attribute(module, "split_group", self._split_group)
+        patches.function(inspect.unwrap(c10d.init_process_group), _init_process_group)
+        patches.function(inspect.unwrap(c10d.destroy_process_group), lambda group=None: None)
+        patches.function(inspect.unwrap(c10d.split_group), self._split_group)
 
         everyone = range(self.rank.world_size)
         default = real or _register(everyone, self.rank.number, "nccl", "0")
@@ -63,7 +63,7 @@ class World:
             raise self._failure
 
     def collectives(self, group: Any) -> Collectives:
-        ranks = tuple(c10d._world.pg_group_ranks.get(group, ()))
+        ranks = self.ranks_of(group)
         if not ranks:
             self.fail("this process group is not one that torch.distributed has registered")
         if self.rank.number not in ranks or max(ranks) >= self.rank.world_size:
@@ -71,6 +71,19 @@ class World:
                 f"this process group, of ranks {list(ranks)}, cannot be used by rank "
                 f"{self.rank.number} of {self.rank.world_size}: create it in the checked function"
             )
+        return self.among(ranks)
+
+    def ranks_of(self, group: Any) -> tuple[int, ...]:
+        return tuple(c10d._world.pg_group_ranks.get(group, ()))
+
+    def group(self, ranks: tuple[int, ...]) -> Any:
+        """One of these ranks, which include the traced one."""
+        name = f"ranks{list(ranks)}"
+        if name not in c10d._world.pg_names.values():
+            _register(ranks, ranks.index(self.rank.number), "nccl", name)
+        return self.group_named(name)
+
+    def among(self, ranks: tuple[int, ...]) -> Collectives:
         if ranks not in self._collectives:
             self._collectives[ranks] = Collectives(self.tracer, self.rank, ranks)
         return self._collectives[ranks]

@@ -30,6 +30,13 @@ def _device(mode: Mode, x: Any) -> Any:
     return torch.device("cuda", torch.cuda.current_device())
 
 
+@handles("device")
+def _make_device(mode: Mode, *args: Any, **kwargs: Any) -> Any:
+    """A number alone is a GPU's, which PyTorch's native code would look for."""
+    is_number = len(args) == 1 and isinstance(args[0], int)
+    return torch.device("cuda", *args) if is_number else torch.device(*args, **kwargs)
+
+
 @handles("_pack_padded_sequence")
 def _pack(mode: Mode, x: Any, lengths: Any, batch_first: bool) -> Any:
     def pack(x: Any, lengths: Any) -> Any:
