@@ -3,8 +3,10 @@
 import functools
 import json
 
+import numpy as np
 import pytest
 import torch
+from support import mark
 from torch import nn
 from torch.cuda import Event, Stream, is_available
 
@@ -216,3 +218,69 @@ def test_nothing_is_left_pretended():
     before = state(), dict(vars(torch._C)), dict(vars(Stream))
     assert answer(state)[:3] == (True, 1, True)
     assert (state(), vars(torch._C), vars(Stream)) == before
+
+
+@pytest.mark.parametrize(("gpu", "count"), [("A100", 1), ("L4", 0)])
+def test_fp8_products_need_a_recent_card(gpu, count):
+    def multiply(a, b, scale):
+        fp8 = torch.float8_e4m3fn
+        return torch._scaled_mm(a.to(fp8), b.to(fp8).T, scale, scale, out_dtype=BF16)
+
+    report = dtypec.check(multiply, torch.ones(16, 16), torch.ones(16, 16), torch.ones(()), gpu=gpu)
+    assert ["capability 8.9" in error.message for error in report.errors] == [True] * count
+
+
+def test_a_tensor_knows_its_device():
+    def ask():
+        made, model = torch.ones(2), nn.Linear(2, 2).to(0)
+        moved = made.to(0)
+        on_cpu = [made, made[0] + 1, torch.tensor([1]), torch.from_numpy(np.ones(2)), moved.cpu()]
+        on_cpu += [moved.to(made), moved.type(torch.FloatTensor), made.new_tensor(1), made.half()]
+        on_gpu = [moved, moved * made[0], model(moved), made.cuda().half(), made.type_as(moved)]
+        on_gpu += [torch.tensor([1], device=0), torch.zeros_like(made, device="cuda")]
+        with torch.device("cuda"):
+            on_gpu.append(torch.ones(2))
+        on_cpu.append(model.cpu().weight)
+        return [{(str(x.device), x.is_cuda) for x in each} for each in (on_cpu, on_gpu)]
+
+    assert answer(ask) == [{("cpu", False)}, {("cuda:0", True)}]
+
+
+def test_a_gradient_crosses_devices():
+    def ask():
+        x = torch.ones(2, requires_grad=True)
+        x.cuda().half().cpu().sum().backward()
+        return x.grad.dtype
+
+    assert answer(ask) == F32
+
+
+def test_torchvisions_transforms_give_their_real_types():
+    from PIL import Image
+    from torchvision import transforms
+
+    pipeline = transforms.Compose(
+        [
+            transforms.RandomAffine(10, scale=(0.9, 1.1)),
+            transforms.RandomResizedCrop(8),
+            transforms.ToTensor(),
+            transforms.GaussianBlur(3),
+            transforms.Normalize([0.5], [0.5]),
+        ]
+    )
+
+    def ask():
+        image = pipeline(Image.new("RGB", (16, 16)))
+        return image.dtype, image.shape, isinstance(image, torch.FloatTensor)
+
+    assert answer(ask) == ask()
+
+
+def test_from_numpy_is_the_cause_of_its_dtype():
+    def main(linear):
+        features = torch.from_numpy(np.ones((1000, 8)))  # loaded
+        return linear(features.cuda())
+
+    (error,) = dtypec.check(main, nn.Linear(8, 8)).errors
+    assert mark(error.cause.location) == "loaded"
+    assert error.cause.message == "f64 comes from this from_numpy"

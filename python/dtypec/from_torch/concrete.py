@@ -47,9 +47,33 @@ def results(tracer: Tracer, invocation: Invocation, outcome: Outcome) -> tuple[l
         return [None] * len(fakes), False
     if is_known and _is_repeatable(tracer, invocation) and not outcome.refusal:
         return _run(invocation, fakes), is_invented
+    if fakes[0].numel() == 1 and (median := _median_draw(invocation)) is not None:
+        return [_filled(invocation, fakes[0], median)], True
     if invocation.name in _TOP_K_OPS and fakes[-1].dtype == torch.int64:
         return [None] * (len(fakes) - 1) + [_invent_top_k(invocation, fakes[-1])], True
     return [None] * len(fakes), False
+
+
+def _median_draw(invocation: Invocation) -> float | None:
+    """Of a random number, such as an augmentation's scale, for which 0 would be out of range."""
+    numbers = [each for each in invocation.args if type(each) in (int, float)]
+    named = invocation.kwargs
+    if invocation.name == "rand":
+        return 0.5
+    if invocation.name == "uniform":
+        low, high = *numbers, *[named.get("from", 0), named.get("to", 1)][len(numbers) :]
+        return float(low + high) / 2
+    if invocation.name == "randint" and (numbers or "high" in named):
+        *bounds, high = *numbers, *([named["high"]] if "high" in named else [])
+        return int(named.get("low", sum(bounds)) + high - 1) // 2
+    return None
+
+
+def _filled(invocation: Invocation, meta: Any, value: float) -> Any:
+    if invocation.target is None:
+        return torch.full(meta.shape, value, dtype=meta.dtype, device="cpu")
+    concrete = concrete_of(meta)
+    return None if concrete is None else concrete.fill_(value)
 
 
 def _is_repeatable(tracer: Tracer, invocation: Invocation) -> bool:

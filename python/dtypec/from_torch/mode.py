@@ -12,7 +12,7 @@ import torch
 from torch.overrides import _get_current_function_mode_stack as _function_modes
 from torch.utils._device import _device_constructors
 
-from . import handlers, ops  # noqa: F401 - importing ops fills the table
+from . import handlers, ops, placement  # noqa: F401 - importing ops fills the table
 from .execution import Invocation
 from .nesting import mapped, tensors_in
 from .table import RULES
@@ -42,6 +42,8 @@ _AUGMENTED = {
     for name in "add sub mul div truediv floordiv mod pow and or xor lshift rshift".split()
 }
 _MORE_CONSTRUCTORS = {"normal", "randint_like"}
+# While it builds a model, transformers puts its own functions in place of PyTorch's.
+_INITIALISERS = ("torch.nn.init", "transformers.initialization")
 _DROPPED = ("requires_grad", "pin_memory", "generator")
 
 
@@ -74,7 +76,7 @@ class Mode(torch.overrides.TorchFunctionMode):
         if handler:
             with torch._C.DisableTorchFunctionSubclass():
                 return handler(self, *args, **kwargs)
-        if getattr(function, "__module__", "") == "torch.nn.init":
+        if getattr(function, "__module__", "") in _INITIALISERS:
             with torch.no_grad():
                 return self.apply("initialise_", lambda x: x, *tensors_in((args, kwargs))[:1])
         if name.endswith(".__get__"):
@@ -99,7 +101,7 @@ class Mode(torch.overrides.TorchFunctionMode):
     def apply(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if name.startswith("_foreach_"):
             return handlers.batched.for_each(self, name.removeprefix("_foreach_"), args, kwargs)
-        requires_grad = kwargs.get("requires_grad")
+        requires_grad, device = kwargs.get("requires_grad"), kwargs.get("device")
         kwargs = {key: value for key, value in kwargs.items() if key not in _DROPPED}
         args, kwargs = mapped(self.tracer.fake, (args, kwargs))
         is_constructor = function in _constructors() or name in _MORE_CONSTRUCTORS
@@ -120,6 +122,7 @@ class Mode(torch.overrides.TorchFunctionMode):
         rule = (RULES.get(f"{name}_") if is_in_place else None) or RULES.get(name)
         invocation = Invocation(name, function, args, kwargs, rule, target)
         result = self.tracer.apply(invocation)
+        placement.follow(invocation, device, result)
         if requires_grad:
             self.tracer.fake(result).requires_grad_()
         return result

@@ -65,7 +65,7 @@ class Slot:
     memory: Memory
     writes: int  # of the memory, when `term` was its value
     concrete: Any = None
-    must_be_on_cpu: bool = False
+    is_on_cpu: bool = False  # see placement.py
     original: Any = None  # the caller's tensor, for which this one stands
     same_as: Any = None  # the fake that a real run would have here, after a cast that does nothing
 

@@ -24,7 +24,7 @@ _CACHE_KEEPERS = tuple(
     huggingface_hub.file_download huggingface_hub._snapshot_download
     transformers.dynamic_module_utils.get_cached_module_file
     diffusers.utils.dynamic_modules_utils.get_cached_module_file
-    datasets.load datasets.builder
+    datasets.load datasets.builder evaluate.loading
     logging.emit logging.handlers.emit
     torch.hub torchvision.datasets.utils tiktoken.load
     torch.utils.cpp_extension torch._inductor triton numba.core.caching jax._src.compilation_cache

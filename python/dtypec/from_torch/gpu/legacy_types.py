@@ -1,4 +1,7 @@
-"""`torch.cuda.FloatTensor` and its kin, which older scripts call, cast to and make the default."""
+"""`torch.FloatTensor`, `torch.cuda.FloatTensor` and their kin, which know only real tensors.
+
+Older code calls them, casts to them, tests for them, and makes one the default.
+"""
 
 from __future__ import annotations
 
@@ -8,61 +11,47 @@ import torch
 
 from ...patches import Patches
 
-_NAMES = "Half BFloat16 Float Double Byte Char Short Int Long Bool".split()
+_STEMS = "Half BFloat16 Float Double Byte Char Short Int Long Bool".split()
 
 
 class _TensorType(type):
-    dtype: Any
-    is_cuda = True
-    is_sparse = False
-    layout = torch.strided
-
-    def __call__(cls, *args: Any, device: Any = None) -> Any:
-        if args and not isinstance(args[0], int | torch.Size):
-            return torch.as_tensor(args[0], dtype=cls.dtype, device="cuda")
-        return torch.empty(*(args or (0,)), dtype=cls.dtype, device="cuda")
-
-    def __instancecheck__(cls, x: Any) -> bool:
-        return isinstance(x, torch.Tensor) and x.is_cuda and x.dtype == cls.dtype
-
-
-_TYPES = {
-    name: _TensorType(name, (), {"dtype": getattr(torch, name).dtype, "__module__": "torch.cuda"})
-    for name in (f"{stem}Tensor" for stem in _NAMES)
-}
-
-
-class _HostTensorType(type):
-    """A traced tensor claims the GPU also where it is really on the host, as in a data set."""
-
-    real: Any
-
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return cls.real(*args, **kwargs)
+    real: Any  # the class that it stands for
 
     def __getattr__(cls, name: str) -> Any:
         return getattr(cls.real, name)
 
+    def __call__(cls, *args: Any, device: Any = None) -> Any:
+        device = "cuda" if cls.is_cuda else "cpu"
+        if args and not isinstance(args[0], int | torch.Size):
+            return torch.as_tensor(args[0], dtype=cls.dtype, device=device)
+        return torch.empty(*(args or (0,)), dtype=cls.dtype, device=device)
+
     def __instancecheck__(cls, x: Any) -> bool:
-        return isinstance(x, torch.Tensor) and x.dtype == cls.real.dtype
+        return isinstance(x, torch.Tensor) and (x.is_cuda, x.dtype) == (cls.is_cuda, cls.dtype)
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        return other in (cls, cls.real)
 
 
-# torchvision's ToTensor scales an image only if it is a torch.ByteTensor.
-_BYTE_TENSOR = _HostTensorType("ByteTensor", (), {"real": torch.ByteTensor, "__module__": "torch"})
+def _stand_in(module: Any, name: str) -> _TensorType:
+    """The native `Tensor.type` goes by a class's name, in full."""
+    members = {"real": getattr(module, name), "__module__": module.__name__, "__qualname__": name}
+    return _TensorType(f"{module.__name__}.{name}", (), members)
+
+
+_TYPES = {
+    (module, f"{stem}Tensor"): _stand_in(module, f"{stem}Tensor")
+    for module in (torch, torch.cuda)
+    for stem in _STEMS
+}
+
+
+def _set_default(kind: Any) -> None:
+    torch.set_default_dtype(kind.dtype)
+    torch.set_default_device("cuda" if kind.is_cuda else None)
 
 
 def install(patches: Patches) -> None:
-    set_default = torch._C._set_default_tensor_type
-
-    def set_any_default(kind: Any) -> None:
-        if kind.is_cuda:
-            torch.set_default_dtype(kind.dtype)
-            torch.set_default_device("cuda")
-        else:
-            set_default(kind)
-            torch.set_default_device(None)
-
-    for name, kind in _TYPES.items():
-        patches.attribute(torch.cuda, name, kind)
-    patches.attribute(torch, "ByteTensor", _BYTE_TENSOR)
-    patches.attribute(torch._C, "_set_default_tensor_type", set_any_default)
+    for (module, name), kind in _TYPES.items():
+        patches.attribute(module, name, kind)
+    patches.attribute(torch._C, "_set_default_tensor_type", _set_default)

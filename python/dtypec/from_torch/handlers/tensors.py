@@ -7,34 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from .. import placement
 from ..nesting import mapped, tensors_in
 from ..values import autograd_tensor, slot_of
+from .devices import device_of, is_on_cpu, to_device
 from .reading import read_values
-from .registry import HANDLERS, Handler, answer, ask_fake, handles
+from .registry import HANDLERS, Handler, ask_fake, handles
 
 if TYPE_CHECKING:
     from ..mode import Mode
 
 
-HANDLERS["is_cuda.__get__"] = answer(True)
-HANDLERS["get_device"] = lambda mode, x: torch.cuda.current_device()
-handles("is_meta.__get__ is_cpu.__get__ is_pinned")(answer(False))
 for _name in "dim size numel stride is_floating_point is_contiguous __len__".split():
     HANDLERS[_name] = ask_fake(_name)
-
-
-@handles("device.__get__")
-def _device(mode: Mode, x: Any) -> Any:
-    if slot_of(mode.tracer.fake(x)).must_be_on_cpu:
-        return torch.device("cpu")
-    return torch.device("cuda", torch.cuda.current_device())
-
-
-@handles("device")
-def _make_device(mode: Mode, *args: Any, **kwargs: Any) -> Any:
-    """A number alone is a GPU's, which PyTorch's native code would look for."""
-    is_number = len(args) == 1 and isinstance(args[0], int)
-    return torch.device("cuda", *args) if is_number else torch.device(*args, **kwargs)
 
 
 @handles("_pack_padded_sequence")
@@ -45,7 +30,7 @@ def _pack(mode: Mode, x: Any, lengths: Any, batch_first: bool) -> Any:
         return torch._pack_padded_sequence(x, lengths.clamp(min=1), batch_first)
 
     data, batch_sizes = mode.apply("pack_padded_sequence", pack, x, lengths)
-    slot_of(batch_sizes).must_be_on_cpu = True
+    slot_of(batch_sizes).is_on_cpu = True
     return data, batch_sizes
 
 
@@ -56,20 +41,11 @@ def _dtype(mode: Mode, x: Any) -> Any:
     return meta.dtype
 
 
-HANDLERS["record_stream"] = answer(None)
-
-
-@handles("cuda cpu pin_memory share_memory_")
-def _moved(mode: Mode, x: Any, *args: Any, **kwargs: Any) -> Any:
-    return x
-
-
-@handles("_parse_to")
-def _parse_to(mode: Mode, *args: Any, **kwargs: Any) -> Any:
-    return torch._C._nn._parse_to(*mapped(mode.tracer.fake, args), **kwargs)
-
-
 @handles("to type_as")
+def _convert_and_move(mode: Mode, x: Any, *args: Any, **kwargs: Any) -> Any:
+    return to_device(mode, convert(mode, x, *args, **kwargs), [*args, *kwargs.values()])
+
+
 def convert(mode: Mode, x: Any, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
     given = mapped(mode.tracer.fake, [*args, *kwargs.values()])
     dtypes = [_dtype(mode, each) if isinstance(each, torch.Tensor) else each for each in given]
@@ -114,10 +90,12 @@ HANDLERS["char"] = _cast_to(torch.int8)
 @handles("type")
 def _type(mode: Mode, x: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
     if dtype is None:
-        return mode.tracer.fake(x).type().replace(".meta.", ".cuda.")
+        return mode.tracer.fake(x).type().replace(".meta.", "." if is_on_cpu(mode, x) else ".cuda.")
     if isinstance(dtype, str):
-        dtype = getattr(torch, dtype.rpartition(".")[2])
-    return convert(mode, x, getattr(dtype, "dtype", dtype))
+        dtype = getattr(torch.cuda if ".cuda." in dtype else torch, dtype.rpartition(".")[2])
+    if isinstance(dtype, torch.dtype):
+        return convert(mode, x, dtype)
+    return placement.moved(mode.tracer, convert(mode, x, dtype.dtype), not dtype.is_cuda)
 
 
 @handles("tensor")
@@ -127,13 +105,15 @@ def _copy_data(mode: Mode, data: Any, *args: Any, **kwargs: Any) -> Any:
         return make_tensor(mode, data, *args, **kwargs)
     with torch.no_grad():
         copy = convert(mode, data, *args, kwargs.get("dtype"), copy=True)
+        copy = to_device(mode, copy, [kwargs.get("device")])
     return copy.requires_grad_(bool(kwargs.get("requires_grad")))
 
 
 @handles("as_tensor asarray")
 def make_tensor(mode: Mode, data: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
     if isinstance(data, torch.Tensor):
-        return convert(mode, data, dtype) if dtype else data
+        converted = convert(mode, data, dtype) if dtype else data
+        return to_device(mode, converted, [*args, kwargs.get("device")])
     parts = tensors_in(data)
     if parts and mode.tracer.guards:
         blanks = mapped(
@@ -148,6 +128,7 @@ def make_tensor(mode: Mode, data: Any, dtype: Any = None, *args: Any, **kwargs: 
     meta = mode.tracer.fake(made)
     mode.tracer.trace.statements[-1].dtype_of = mode.tracer.dtype_source(dtype)
     slot_of(meta).original = None
+    slot_of(meta).is_on_cpu = placement.is_made_on_cpu(args[0] if args else kwargs.get("device"))
     meta.requires_grad_(bool(kwargs.get("requires_grad")))
     slot_of(meta).memory.is_invented = bool(parts)
     return meta
@@ -162,6 +143,7 @@ def _stacked(mode: Mode, data: Any, dtype: Any) -> Any:
 
 @handles("new_tensor")
 def _new_tensor(mode: Mode, x: Any, data: Any, dtype: Any = None, **kwargs: Any) -> Any:
+    kwargs["device"] = kwargs.get("device") or device_of(mode, x)
     return _copy_data(mode, data, dtype or _dtype(mode, x), **kwargs)
 
 
