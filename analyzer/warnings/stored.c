@@ -37,6 +37,8 @@ void stored_declare(Builder *builder, Edge *edge, StoredKind kind, const char *n
     const Stored *earlier = edge->stored;
     Stored *stored = NEW(builder->arena, Stored);
     *stored = (Stored){kind, name, edge, edge->narrowing};
+    if (!edge->narrowing && earlier && earlier->edge->dtype == edge->dtype)
+        stored->narrowing = earlier->narrowing; /* it is described a second time */
     if (count)
         read_sample(builder->arena, stored, sample, count);
     else if (range_is_constant(edge->range) && edge->range.bounds.low != 0) /* 0 may be unset */

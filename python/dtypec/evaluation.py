@@ -93,6 +93,8 @@ class Evaluator:
             self._begin(statement)
             if statement.bracket:
                 self._run_bracket(statement.bracket, statement.value)
+            elif statement.event:
+                statement.event.submit(self, self._site)
             elif statement.complaint:
                 self._complain(statement.complaint)
                 self.refused.add(statement)

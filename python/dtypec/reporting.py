@@ -39,13 +39,14 @@ class WarningOptions:
 def make_report(job: Job, traces: Sequence[Trace], options: WarningOptions | None = None) -> Report:
     """`traces` has one for each rank in each configuration."""
     evaluators = [evaluation.of(trace) for trace in traces]
+    entry = source.caller()
     for evaluator in evaluators:
+        evaluator.site((entry,))  # for the hints below, as a finished builder takes no new site
         evaluator.finish()
     builders = [evaluator.builder for evaluator in evaluators]
     found = api.Report(builders)
     # These hints take time to work out, which a clean model need not spend.
     if found.findings():
-        entry = source.caller()
         for trace, evaluator in zip(traces, evaluators, strict=True):
             evaluator.hint(argument_names.find(trace, job, entry))
             for file in evaluator.files:
@@ -61,7 +62,6 @@ def make_report(job: Job, traces: Sequence[Trace], options: WarningOptions | Non
         untested=versions.untested(traces[0].rules),
     )
     _add_own_lines(report)
-    _add_advice(report, traces)
     _add_coverage(report, traces)
     return report
 
@@ -73,13 +73,6 @@ def _add_own_lines(report: Report) -> None:
         is_all_library = not finding.own_location and libraries.is_library(finding.file, entry.file)
         if is_all_library and entry.excerpt and not libraries.is_library(entry.file, finding.file):
             finding.own_location = entry
-
-
-def _add_advice(report: Report, traces: Iterable[Trace]) -> None:
-    advice = {place: text for trace in traces for place, text in trace.advice.items()}
-    for finding in report.findings:
-        if finding.code == "operand-mismatch" and finding.location in advice:
-            finding.fixes = [advice[finding.location]]
 
 
 def _add_coverage(report: Report, traces: Iterable[Trace]) -> None:

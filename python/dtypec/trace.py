@@ -15,6 +15,7 @@ from .source import Location, Stack
 
 if TYPE_CHECKING:
     from .evaluation import Evaluator
+    from .training import Event
 
 
 class Kind(Enum):
@@ -110,11 +111,12 @@ class Statement:
     names: tuple[Name, ...] = ()
     # A statement that has one has no value.
     complaint: Complaint | None = None
+    event: Event | None = None  # likewise
 
     @property
     def expressions(self) -> list[Expression]:
         """All that it evaluates."""
-        own = [] if self.value is None else [self.value]
+        own = list(self.event.terms) if self.event else [] if self.value is None else [self.value]
         return [*self.requirements, *(self.bracket.values if self.bracket else ()), *own]
 
     def take_on_trust(self) -> None:
@@ -161,8 +163,6 @@ class Trace:
     world_size: int = 1
     statements: list[Statement] = field(default_factory=list)
     guesses: dict[tuple[Location, str], Guess] = field(default_factory=dict)
-    # The help for a mismatch inside the framework's own code, by the user's call of that code.
-    advice: dict[Location, str] = field(default_factory=dict)
     forks: list[Fork] = field(default_factory=list)
     # The framework's tensors behind dt_input and dt_param, by name.
     inputs: dict[str, Any] = field(default_factory=dict)
@@ -241,6 +241,9 @@ class Trace:
 
     def complain(self, complaint: Complaint, stack: Stack, **details: Any) -> None:
         self.add(Statement(None, stack, complaint=complaint, **details))
+
+    def tell(self, event: Event, stack: Stack, **details: Any) -> None:
+        self.add(Statement(None, stack, event=event, **details))
 
     def output(self, name: str, value: Expression, stack: Stack) -> None:
         self.say(language.call("output", language.string(name), value), stack)

@@ -31,7 +31,7 @@ def write(traces: Sequence[Trace], name: str, heading: Sequence[str]) -> str:
         if len(traces) > 1:
             body.add(f"if (dt_rank() == {trace.rank}) {{")
         for statement in trace.statements:
-            if not statement.complaint:
+            if not statement.complaint and not statement.event:
                 body.add_statement(statement)
         body.enter((), "")
         if len(traces) > 1:

@@ -144,7 +144,8 @@ def test_a_training_step_changes_nothing_of_the_callers():
     settings = copy.deepcopy((optimizer.state_dict(), schedule.state_dict()))
 
     report = dtypec.check(step, model, optimizer, schedule, x, log, dtypes=[torch.float32, BF16])
-    assert [error.when for error in report.findings] == [["bf16"]]
+    assert [error.when for error in report.errors] == [["bf16"]]
+    assert [(each.code, each.when) for each in report.warnings] == [("lost-update", ["bf16"])]
     assert not report.trusted
     torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
     assert (optimizer.state_dict(), schedule.state_dict()) == settings

@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 from jax.experimental import pallas
 from jax.sharding import AbstractMesh, AxisType, PartitionSpec
-from support import marks, run_exported
+from support import mark, marks, run_exported
 
 import dtypec
 
@@ -109,9 +109,44 @@ def test_a_mismatch_is_found_inside(name):
     with pytest.raises(TypeError, match="same dtypes"):
         jax.eval_shape(transform(faulty), X)
     assert not dtypec.assert_clean(transform(sound), X).findings
-    # Before 0.12, JAX gives a backward rule's equations the place of the forward call.
-    line = "" if "backward" in name and jax.__version_info__ < (0, 12) else "mismatch"
-    assert set(marks(dtypec.check(transform(faulty), X))) == {("operand-mismatch", line)}
+    assert set(marks(dtypec.check(transform(faulty), X))) == {("operand-mismatch", "mismatch")}
+
+
+@jax.custom_vjp
+def wide_gradient(x):
+    return x / 2
+
+
+@jax.custom_jvp
+def wide_tangent(x):
+    return x / 2
+
+
+wide_gradient.defvjp(lambda x: (x / 2, None), lambda _, g: (g.astype(jnp.float32) / 2,))  # widen
+wide_tangent.defjvps(lambda t, _, x: t * jnp.float32(0.5))  # widen
+
+
+@pytest.mark.parametrize(
+    ("function", "code"),
+    [
+        (wide_gradient, None),
+        (lambda x: wide_gradient(x * x), "operand-mismatch"),
+        (lambda x: wide_gradient(x) + x, "operand-mismatch"),
+        (lambda x: lax.cond(x[0, 0] > 0, wide_gradient, lambda x: x, x), "branch-mismatch"),
+        (lambda x: lax.fori_loop(0, 3, lambda i, x: wide_gradient(x), x), "loop-mismatch"),
+        (wide_tangent, "unsupported-dtype"),
+    ],
+)
+def test_a_custom_derivative_of_another_dtype(function, code):
+    gradient = jax.grad(lambda x: function(x).astype(jnp.float32).sum())
+    findings = dtypec.check(gradient, X).findings
+    assert [each.code for each in findings] == [code] * bool(code)
+    if code:
+        assert "widen" in [mark(note.location) for note in findings[0].notes]
+        with pytest.raises((TypeError, ValueError, AssertionError)):
+            jax.jit(gradient).lower(X)
+    else:
+        jax.jit(gradient).lower(X)
 
 
 def test_a_mismatch_that_leaves_no_equation_stops_the_check_as_it_stops_jax():

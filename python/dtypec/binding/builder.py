@@ -331,12 +331,12 @@ class Builder:
 
     def finish(self) -> bool:
         """Makes the checks that need the whole graph. Returns whether it has no error."""
-        return self._call_checking(_finish)
+        return self.call_checking(_finish)
 
     # An error of the model does not stop a branch or loop. It leaves results that have no dtype.
 
     def begin_if(self, site: int, condition: dtypec_argument) -> None:
-        self._call_checking(_if, site, condition)
+        self.call_checking(_if, site, condition)
 
     def begin_else(self, values: Sequence[dtypec_argument]) -> None:
         _else(self.handle, array(dtypec_argument, values), len(values))
@@ -348,7 +348,7 @@ class Builder:
         return self._exchange(_loop, values, site)
 
     def begin_while(self, condition: dtypec_argument) -> None:
-        self._call_checking(_while, condition)
+        self.call_checking(_while, condition)
 
     def end_loop(self, values: Sequence[dtypec_argument]) -> list[dtypec_result]:
         return self._exchange(_end_loop, values)
@@ -357,10 +357,10 @@ class Builder:
         self, function: Fallible, values: Sequence[dtypec_argument], *before: int
     ) -> list[dtypec_result]:
         given, results = array(dtypec_argument, values), (dtypec_result * len(values))()
-        self._call_checking(function, *before, given, len(values), results)
+        self.call_checking(function, *before, given, len(values), results)
         return list(results)
 
-    def _call_checking(self, function: Fallible, *arguments: Any) -> bool:
+    def call_checking(self, function: Fallible, *arguments: Any) -> bool:
         """False if the model has an error. Any other failure raises."""
         status, message = function.attempt(self.handle, *arguments)
         if status not in (Status.DTYPEC_OK, Status.DTYPEC_BAD_MODEL):

@@ -129,6 +129,6 @@ def array(kind: Any, items: Iterable[Any]) -> Any:
     return (kind * len(listed))(*listed)
 
 
-def sized(kind: Any, **fields: Any) -> Any:
+def sized(kind: Any, /, **fields: Any) -> Any:
     """A struct that records its own size, so that later versions can add fields."""
     return kind(ctypes.sizeof(kind), **fields)

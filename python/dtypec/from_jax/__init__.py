@@ -14,7 +14,14 @@ from ..options import Job
 from ..patches import Patches
 from ..source import caller
 from ..trace import Trace
-from . import indexing, operand_names, saving, windows  # noqa: F401 - two fill the table
+from . import (  # noqa: F401 - two fill the table
+    derivatives,
+    indexing,
+    operand_names,
+    saving,
+    windows,
+)
+from .reading import Reader
 from .recovery import Recovery, install_recovery
 from .walk import Walker
 
@@ -33,6 +40,9 @@ def trace(job: Job) -> list[Trace]:
         """Anything but an array, in the arguments or in the result, is static."""
         values = dict(enumerate(leaves)) | dict(zip(arrays, traced, strict=True))
         args, kwargs = tree.unflatten(list(values.values()))
+        if job.is_script:
+            _run_script(job, recorded)
+            return []
         returned = jax.tree_util.tree_leaves_with_path(job.function(*args, **kwargs))
         kept = [(path, leaf) for path, leaf in returned if _is_array(leaf)]
         results[:] = [_dotted("output", path) for path, _ in kept]
@@ -54,14 +64,15 @@ def trace(job: Job) -> list[Trace]:
             Patches() as patches,
         ):
             install_recovery(patches, recovery)
+            derivatives.install(patches, recovery)
             conversions.install(patches)
             with isolation.sandboxed(snapshot, saving.HOOKS, recorded, entry) as sandbox:
                 # A new function each time, since JAX remembers the jaxpr of one that it has seen.
                 staged = jax.make_jaxpr(functools.partial(call), axis_env=list(job.axes.items()))
                 closed = staged(*types)
-        if conversions.refusal and not sandbox.has_written:
+        if conversions.refusal and not sandbox.has_written and not job.is_script:
             raise conversions.refusal
-        return closed, bool(conversions.refusal)
+        return closed, bool(conversions.refusal) and not job.is_script
 
     try:
         closed, is_made_up = stage(0, recovery)
@@ -70,13 +81,14 @@ def trace(job: Job) -> list[Trace]:
         recorded.exception = error
         return [recorded]
 
-    walker = Walker(recorded, recovery, entry)
+    walker = Walker(recorded, recovery, entry, is_script=job.is_script)
     inputs = []
     for index, declared, variable in zip(arrays, types, closed.jaxpr.invars, strict=True):
         place, head, *rest = paths[index][0]
         name = _dotted(head.key if place.idx else names[head.idx], rest)
         recorded.inputs[name] = leaves[index]
         inputs.append(walker.declare("input", name, variable.aval, declared.dtype))
+        walker.describe(inputs[-1], name, leaves[index])
     for name, value in zip(results, walker.walk(closed, inputs, (entry,)), strict=True):
         recorded.output(
             name, saving.distrusted(recorded, value, entry) if is_tainted else value, (entry,)
@@ -84,6 +96,16 @@ def trace(job: Job) -> list[Trace]:
     operand_names.add(recorded)
     recorded.suppressed = next(iter(recovery.refusals), None)
     return [recorded]
+
+
+def _run_script(job: Job, recorded: Trace) -> None:
+    """If it raises, the equations so far are still checked."""
+    with Patches() as patches:
+        Reader(recorded).install(patches)
+        try:
+            job.function()
+        except Exception as error:  # noqa: BLE001 - it is the user's, and is raised again later
+            recorded.exception = error
 
 
 def has_values(tensor: Any) -> bool:

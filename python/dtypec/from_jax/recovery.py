@@ -40,6 +40,7 @@ class Mismatch:
     path: str = ""  # of the leaf
     function: Location | None = None  # that returned it
     is_found: bool = False
+    is_tangent: bool = False  # of a custom JVP rule
 
 
 class Recovery:
@@ -47,7 +48,7 @@ class Recovery:
 
     def __init__(self) -> None:
         self._all: list[Mismatch] = []
-        self.refusals: list[TypeError] = []
+        self.refusals: list[Exception] = []
 
     def mark(self, value: Any, dtype: Any, shape: tuple[int, ...], mismatch: Mismatch) -> Any:
         def marked(x: Any) -> Any:
@@ -103,12 +104,19 @@ def _cache_key() -> Any:
     return jax.make_user_context()
 
 
+def _is_of_dtypes(refusal: Exception, primitive: Any, operands: Sequence[Any]) -> bool:
+    """A sum of two gradients only asserts. They differ after a custom rule has widened one."""
+    if primitive.name == "add_any":
+        return len({jax.typeof(x).dtype for x in operands}) > 1
+    return "same dtype" in str(refusal) and not primitive.multiple_results
+
+
 def _lenient_bind(bind: Callable[..., Any], recovery: Recovery) -> Callable[..., Any]:
     def lenient(primitive: Any, /, *operands: Any, **params: Any) -> Any:
         try:
             return bind(primitive, *operands, **params)
-        except TypeError as refusal:
-            if "same dtype" not in str(refusal) or primitive.multiple_results:
+        except (TypeError, AssertionError) as refusal:
+            if not _is_of_dtypes(refusal, primitive, operands):
                 raise
             recovery.refusals.append(refusal)
             # The condition of a select, and the indices of an update, are no values.

@@ -13,6 +13,7 @@ instead. The builder sees mul(x, y), and reports the widening.
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,9 +23,11 @@ import numpy as np
 from jax.extend.core import Literal
 
 from .. import frameworks, language, source
+from ..binding.training import StoredKind
 from ..language import Expression, Shape, Term, UntranslatableError, dtype_name
 from ..source import Location, Stack
-from ..trace import Kind, Trace
+from ..trace import Complaint, Kind, Trace
+from ..training import Stored, sample_positions
 from . import control
 from .primitives import PROMOTING, TRANSLATIONS, Equation
 from .promotion import result_dtype
@@ -39,6 +42,7 @@ _CALLS = set(
     "call_hi_primitive".split()
 )
 _ADDED_BY_VMAP = {"broadcast_in_dim", "transpose"}
+_MAX_SAMPLED = 1 << 24  # elements; a larger array is not copied from its device
 
 
 @dataclass(eq=False)
@@ -52,11 +56,16 @@ class Value(Term):
 
 
 class Walker:
-    def __init__(self, trace: Trace, recovery: Recovery, entry: Location) -> None:
+    def __init__(
+        self, trace: Trace, recovery: Recovery, entry: Location, *, is_script: bool
+    ) -> None:
         self.trace = trace
         self.recovery = recovery
         self.entry = entry
         self.scope: tuple[str, ...] = ()
+        self._is_script = is_script
+        self._depth = 0  # of calls
+        self._calls: dict[tuple[Any, Stack], list[list[Value]]] = {}  # a script's, with results
 
     def variable(self, name: str, aval: Any) -> Value:
         term = self.trace.variable(
@@ -78,6 +87,21 @@ class Walker:
         else:
             expression = language.opaque(name, [], dtype_name(dtype), aval.shape)
         return self.define(name.rpartition(".")[2], aval, expression, (self.entry,))
+
+    def describe(self, value: Value, name: str, array: Any = None) -> None:
+        """Tells the builder of a 16-bit array that lasts from step to step: see training.h."""
+        if value.dtype not in ("f16", "bf16") or not value.name or not value.rank:
+            return
+        sample: tuple[float, ...] = ()
+        if isinstance(array, jax.Array | np.ndarray) and array.size <= _MAX_SAMPLED:
+            elements = np.asarray(array).ravel()[sample_positions(array.size)]
+            sample = tuple(elements.astype(float).tolist())
+        # A script has no outputs, which would show that a result replaces its parameter.
+        is_parameter = self._is_script and "params" in name.split(".")
+        kind = (
+            StoredKind.DTYPEC_STORED_PARAMETER if is_parameter else StoredKind.DTYPEC_STORED_UNKNOWN
+        )
+        self.trace.tell(Stored(value, name, kind, sample), (self.entry,), scope=self.scope)
 
     def walk(
         self, jaxpr: Any, inputs: Sequence[Value], outer: Stack, is_library: bool = False
@@ -104,7 +128,9 @@ class Walker:
             ):
                 stack = (mismatch.function, *stack)
             operands = [read(atom, stack) for atom in equation.invars]
-            if mismatch:
+            if mismatch and mismatch.is_tangent:
+                results = [self._refuse_tangent(operands[0], equation.outvars[0].aval, stack)]
+            elif mismatch:
                 results = [
                     Value(
                         operands[0].expression,
@@ -117,6 +143,17 @@ class Walker:
                 results = self._equation(equation, operands, stack, entered)
             values.update(zip(equation.outvars, results, strict=True))
         return [read(atom, outer) for atom in jaxpr.outvars]
+
+    def _refuse_tangent(self, tangent: Value, primal: Any, stack: Stack) -> Value:
+        complaint = Complaint(
+            "unsupported-dtype",
+            {"tangent": tangent},
+            accepted=(dtype_name(primal.dtype),),
+            framework_message="Custom JVP rule must produce primal and tangent outputs with "
+            "corresponding shapes and dtypes.",
+        )
+        self.trace.complain(complaint, stack, op="custom_jvp", scope=self.scope)
+        return self._unknown("tangent", primal, stack)
 
     def _constant(self, constant: Any, aval: Any, stack: Stack) -> Value:
         dtype = dtype_name(aval.dtype)
@@ -165,7 +202,24 @@ class Walker:
 
         inputs = list(map(resized, operands, _open(body).invars))
         is_library = name == "jit" and frameworks.is_internal(_file_of(body))
+        is_step = self._is_script and name == "jit" and not is_library and not self._depth
+        if is_step and not self.trace.is_in_brackets:
+            return self._step(body, inputs, stack)
         return list(map(resized, self.walk(body, inputs, stack, is_library), equation.outvars))
+
+    def _step(self, body: Any, inputs: list[Value], stack: Stack) -> list[Value]:
+        """A script's call of a jitted function. The second shows what a step does to the results of
+        the first, and later ones add nothing."""
+        earlier = self._calls.setdefault((body, stack), [])
+        if not earlier:
+            names = _open(body).debug_info.arg_names or ()
+            for value, path in zip(inputs, names, strict=False):
+                self.describe(value, ".".join(re.findall(r"\w+", path or "")))
+        if len(earlier) < 2:
+            self._depth += 1
+            earlier.append(self.walk(body, inputs, stack))
+            self._depth -= 1
+        return earlier[-1]
 
     def _rearranged(self, name: str, value: Value, shape: Shape, stack: Stack) -> Value:
         """A mismatched value keeps its dtype and its mark, on its way to where paths meet."""
@@ -191,6 +245,8 @@ class Walker:
         name = equation.primitive.name
         is_cast = name == "convert_element_type"
         is_own_cast = is_cast and entered not in _CASTS
+        # The gradient of a widening is a narrowing, which nobody wrote.
+        is_transposed_cast = is_cast and "transpose(" in str(equation.source_info.name_stack)
         if is_own_cast and operands[0].literal is not None and not equation.params["weak_type"]:
             operands = [Value(language.Literal(operands[0].literal), operands[0].dtype, ())]
         given = _unpromoted(operands, stack) if name in PROMOTING else operands
@@ -212,7 +268,7 @@ class Walker:
                 operands=tuple(given),
                 scope=self.scope,
                 requirements=() if index else tuple(context.requirements),
-                is_formula=is_own_cast,
+                is_formula=is_own_cast or is_transposed_cast,
                 fault=fault,
             )
         if is_own_cast and not equation.invars[0].aval.weak_type:

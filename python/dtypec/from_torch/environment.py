@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ..patches import Patches
-from . import optimizers, weights
+from . import training, weights
 from .handlers import control
 from .nesting import named_tensors
 from .tracer import Tracer
@@ -28,7 +28,7 @@ def install(patches: Patches, tracer: Tracer) -> None:
     if "torch._dynamo" in sys.modules:
         patches.enter_context(torch.compiler.set_stance("force_eager"))
     _follow_modules(patches, tracer)
-    optimizers.install(patches, tracer)
+    training.install(patches, tracer)
     _see_through_scripts(patches)
 
 

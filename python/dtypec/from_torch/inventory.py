@@ -27,6 +27,7 @@ class Entry:
     name: str
     is_input: bool
     dtype: Any  # in this configuration
+    owner: Any = None  # the module whose parameter or buffer it is
 
 
 class Inventory:
@@ -75,13 +76,14 @@ class Inventory:
                 if torch.nn.parameter.is_lazy(tensor):
                     raise DtypecError(f"{join(path, name)} is lazy: call the model once first")
                 if tensor is not None:
-                    self._add_weight(tensor, join(path, name))
+                    self._add_weight(module, tensor, join(path, name))
             for name, value in vars(module).items():
                 if isinstance(value, torch.Tensor):
                     self._add(value, join(path, name), False, None)
 
-    def _add_weight(self, tensor: Any, name: str) -> None:
+    def _add_weight(self, module: Any, tensor: Any, name: str) -> None:
         entry = self._add(tensor, name, False, self.configuration.dtype)
+        entry.owner = module
         if id(tensor) not in self._names:
             self._list(entry, self._names.setdefault(id(tensor), [entry.name]))
         if name != entry.name:

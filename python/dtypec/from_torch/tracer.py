@@ -39,12 +39,13 @@ from .guards import Guards
 from .inventory import Inventory
 from .nesting import mapped, named_tensors
 from .table import torch_dtype
+from .training import stored
 from .values import Gradient, Layout, Memory, Slot, slot_of
 
 if TYPE_CHECKING:
     from .mode import Mode
 
-_NAMES_A_DTYPE = re.compile(r"torch\.(b?float|double|half)\w*[^()]*\)$|\.\w+\(\)$")
+_NAMES_A_DTYPE = re.compile(r"torch\.(b?float|double|half|u?int)\w*[^()]*\)$|\.\w+\(\)$")
 
 
 class Tracer:
@@ -130,17 +131,19 @@ class Tracer:
         slot = vars(tensor).get("_dtypec")
         if slot and slot.owner is self:
             return tensor
-        held = self._held_by_storage(tensor)
+        held = self.held_by_storage(tensor)
         if held and type(tensor) is torch.Tensor:  # autograd made it, and its graph must be kept
             return self._recognize(tensor, held)
         meta = self._recognize(tensor.detach(), held) if held else self._adopt(tensor)
         slot_of(meta).original = tensor
         self.fakes[id(tensor)] = tensor, meta
+        if not held:
+            stored.describe_given(self, tensor)
         if tensor.requires_grad and is_differentiable(meta):
             self._inherit_autograd_state(meta.requires_grad_(), tensor)
         return meta
 
-    def _held_by_storage(self, tensor: Any) -> Memory | Gradient | None:
+    def held_by_storage(self, tensor: Any) -> Memory | Gradient | None:
         """For a tensor that was made of a fake out of the mode's sight, as by nn.Parameter(x)."""
         is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
         if not (is_plain and tensor.is_meta and torch._C._has_storage(tensor)):

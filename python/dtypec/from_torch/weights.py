@@ -23,6 +23,7 @@ from ..source import Stack
 from ..trace import Statement
 from .nesting import join
 from .tracer import Tracer
+from .training import stored
 from .values import Layout, slot_of
 
 
@@ -43,6 +44,7 @@ def add_module(tracer: Tracer, module: Any) -> None:
     inventory.add_module(root, prefix)
     if new and not tracer.guards:  # an export must compute what the code computed
         _declare(tracer, new)
+    stored.describe_module(tracer, root)
 
 
 def _has_weights(module: Any) -> bool:

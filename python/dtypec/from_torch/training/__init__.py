@@ -1,0 +1,16 @@
+"""What a training loop does besides the model's passes: casts, optimizers, scalers and clipping."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ...patches import Patches
+from . import clipping, optimizers, scalers, stored
+
+if TYPE_CHECKING:
+    from ..tracer import Tracer
+
+
+def install(patches: Patches, tracer: Tracer) -> None:
+    for part in (stored, optimizers, scalers, clipping):
+        part.install(patches, tracer)
