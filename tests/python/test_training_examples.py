@@ -34,6 +34,33 @@ EXAMPLES = [
         at="self.features(images)",
         cause="images.to(device, torch.float16)",
     ),
+    Example(
+        "fsdp2.py",
+        old="reduce_dtype=torch.float32",
+        new="output_dtype=torch.float32",
+        code="operand-mismatch",
+        at="self.head(x)",
+        cause="MixedPrecisionPolicy(",
+        options=("--world-size=2",),
+    ),
+    Example(
+        "tensor_parallel.py",
+        old=".softmax(-1).to(v.dtype)",
+        new=".softmax(-1)",
+        code="operand-mismatch",
+        at="weights @ v",
+        cause="+ future",
+        options=("--world-size=2",),
+    ),
+    Example(
+        "deepspeed_diffusion.py",
+        old="noisy.to(torch.bfloat16)",
+        new="noisy",
+        code="operand-mismatch",
+        at="self.patches(latents)",
+        cause="timesteps / TIMESTEPS",
+        options=("--world-size=2",),
+    ),
 ]
 
 

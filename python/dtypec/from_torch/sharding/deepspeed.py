@@ -6,6 +6,7 @@ the parameters' own shapes, and its collectives are recorded where a rank could 
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 from collections.abc import Callable
@@ -54,13 +55,15 @@ def install(patches: Patches, world: World, deepspeed: Any) -> None:
 
 
 def _start_afresh(patches: Patches, world: World) -> None:
-    """As under its launcher, with no group made yet, and with no kernel to compile."""
+    """As under its launcher on a GPU, with no group made yet, and with no kernel to compile."""
     for name in ("comm.comm", "utils.groups", "utils.debug", "accelerator.real_accelerator"):
         scope = vars(sys.modules[f"deepspeed.{name}"])
         patches.contents(scope)
         for value in list(scope.values()):
             if type(value) is dict and value is not scope.get("__builtins__"):
                 patches.contents(value)
+    accelerator = importlib.import_module("deepspeed.accelerator.cuda_accelerator").CUDA_Accelerator
+    sys.modules["deepspeed.accelerator.real_accelerator"].ds_accelerator = accelerator()
     os.environ.setdefault("LOCAL_RANK", str(world.rank.number))
     patches.attribute(sys.modules["deepspeed.comm.torch"], "build_shm_op", lambda: None)
     for name, module in list(sys.modules.items()):
