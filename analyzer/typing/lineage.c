@@ -303,11 +303,21 @@ static void explain_new_origin(Finding *finding, const Edge *edge, const Origin 
     add_suspect(finding, edge, origin, origin && !(promotion && promotion->site == origin->site));
 }
 
+/* The earliest. But autocast is meant to narrow, so any other promotion is a likelier cause. */
+static const Promotion *likeliest_promotion(const Edge *const *edges, int count) {
+    const Promotion *narrowing = NULL, *other = NULL;
+    for (int i = 0; i < count; i++) {
+        const Promotion *promotion = edges[i] ? edges[i]->lineage.promotion : NULL;
+        if (promotion && promotion->by_autocast && is_wider_float(promotion->from, promotion->to))
+            narrowing = earlier(narrowing, promotion);
+        else
+            other = earlier(other, promotion);
+    }
+    return other ? other : narrowing;
+}
+
 void explain_dtypes(Builder *builder, Finding *finding, const Edge *const *edges, int count) {
-    const Promotion *first = NULL;
-    for (int i = 0; i < count; i++)
-        first = earlier(first, edges[i] ? edges[i]->lineage.promotion : NULL);
-    explain_promotion(builder, finding, first);
+    explain_promotion(builder, finding, likeliest_promotion(edges, count));
     for (int i = 0; i < count; i++)
         if (edges[i] && edges[i]->wire)
             explain_new_origin(finding, edges[i], edges[i]->lineage.nearest);

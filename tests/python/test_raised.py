@@ -106,6 +106,11 @@ def iinfo_of_floats(x):
     torch.iinfo(audio.dtype)  # error
 
 
+def float_as_an_index(x):
+    count = (x > 0).sum() / 8  # cause
+    range(count)  # error
+
+
 def plain_assert(x):
     y = x.half()  # cause
     assert y.dim() == 2 and y.dtype == torch.float32  # error
@@ -159,7 +164,7 @@ RAISING = [
     *(parameter_of_integers, integers_assigned_by_a_state_dict, integer_data),
     *(gradient_of_another_dtype, finfo_of_integers, iinfo_of_floats, plain_assert, chained_assert),
     *(raise_unless_half, last_arm_raises, assert_of_all, table_by_dtype),
-    wrapped_in_another_exception,
+    *(wrapped_in_another_exception, float_as_an_index),
 ]
 
 
@@ -241,6 +246,15 @@ def test_where_tracing_cannot_go_on_there_is_still_a_cause():
     (error,) = report.errors
     assert (mark(error.location), mark(error.cause.location)) == ("error", "cause")
     assert "no such kernel" in report.failure
+
+
+def test_a_call_that_is_no_op_stops_the_trace_with_a_cause():
+    def run(x):
+        y = x.abs().double()  # cause
+        return y.imag  # error
+
+    (error,) = dtypec.check(run, ones(4)).errors
+    assert (mark(error.location), mark(error.cause.location)) == ("error", "cause")
 
 
 def test_a_comment_silences_it():

@@ -49,7 +49,6 @@ def explain(tracer: Tracer, error: BaseException) -> bool:
                 waiver = Waiver(kind, place, _first_line(error))
                 _report(tracer, waiver, verdict, frame, tracebacks.stack_of(tracer, error))
                 tracer.guesser.sites.append(waiver)
-                tracer.trace.is_exception_explained = True
                 return True
     return False
 
@@ -105,8 +104,6 @@ def _judge_arguments(
 def _report(
     tracer: Tracer, waiver: Waiver, verdict: Verdict, frame: FrameType, stack: Stack
 ) -> None:
-    owner = frame.f_locals.get("self")
-    op = type(owner).__name__ if isinstance(owner, torch.nn.Module) else frame.f_code.co_name
     subjects = [*verdict.culprits, *([verdict.like] if verdict.like else [])]
     values = {_role(subject): subject.tensor for subject in subjects}
     details: dict[str, Any] = {"accepted": tuple(map(dtype_name, verdict.accepted))}
@@ -116,7 +113,16 @@ def _report(
         details["notes"] = (Remark("related", (waiver.location,), f"raises {waiver.message}"),)
     code = "operand-mismatch" if verdict.like else "unsupported-dtype"
     with torch._C.DisableTorchFunction():
-        complain(tracer, op, code, values, stack=stack, **details)
+        complain(tracer, _name_of(frame), code, values, stack=stack, **details)
+    tracer.trace.is_exception_explained = True
+
+
+def _name_of(frame: FrameType) -> str:
+    """The module or the public function that a private helper tests for."""
+    while frame.f_code.co_name[0] == "_" and frame.f_code.co_name[-1] != "_" and frame.f_back:
+        frame = frame.f_back
+    owner = frame.f_locals.get("self")
+    return type(owner).__name__ if isinstance(owner, torch.nn.Module) else frame.f_code.co_name
 
 
 def _role(subject: Subject) -> str:

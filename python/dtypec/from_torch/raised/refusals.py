@@ -19,6 +19,7 @@ from ...patches import Patches
 from ..complaints import complain
 from ..guesses import Waiver
 from ..mode import Mode
+from ..nesting import tensors_in
 from . import tracebacks
 
 if TYPE_CHECKING:
@@ -29,8 +30,11 @@ _MESSAGES = {
     "requires_grad": r"[Oo]nly Tensors of floating point (and complex )?dtype can require gradients"
     r"|data set to a tensor that requires gradients must be floating point",
     "grad": r"attempting to assign a gradient with dtype|assigned grad has data of a different",
+    "index": r"only integer tensors of a single element can be converted to an index",
     "limits": r"torch\.[fi]info\(\) requires an? (floating point|integer) input type",
 }
+# Of any other call that is no op, such as `x.imag`. Tracing stops there.
+_OF_DTYPES = re.compile(r"non-complex dtypes|only for real scalar outputs")
 _NO_GRADIENT = {"requires_grad": False}
 _FLOATS = ("f16", "bf16", "f32", "f64")
 _INTEGERS = ("u8", "i8", "i16", "i32", "i64")
@@ -44,7 +48,20 @@ def explain(tracer: Tracer, error: BaseException) -> bool:
     kind = _kind_of(error)
     if kind:
         tracer.guesser.sites.append(Waiver(kind, tracebacks.stack_of(tracer, error)[0]))
-    return bool(kind)
+    return bool(kind) or _explain_last_call(tracer, error)
+
+
+def _explain_last_call(tracer: Tracer, error: BaseException) -> bool:
+    frames = (frame for frame, _ in tracebacks.places(error))
+    call = next((x.f_locals for x in frames if x.f_code.co_name == "__torch_function__"), {})
+    operands = tensors_in(call.get("args"))
+    if not operands or not _OF_DTYPES.search(str(error)):
+        return False
+    op, stack = _name(call["function"]), tracebacks.stack_of(tracer, error)
+    values, message = {"input": operands[0]}, str(error).partition("\n")[0]
+    complain(tracer, op, "unsupported-dtype", values, stack=stack, framework_message=message)
+    tracer.trace.is_exception_explained = True
+    return True
 
 
 def install(patches: Patches, tracer: Tracer, waivers: Sequence[Waiver]) -> None:
@@ -93,6 +110,7 @@ class _Refusals:
         code = "operand-mismatch" if len(values) > 1 else "unsupported-dtype"
         with torch._C.DisableTorchFunction():
             complain(self.tracer, op, code, values, framework_message=str(error), **details)
+        self.tracer.trace.is_exception_explained = True
 
     def call(
         self,
@@ -116,6 +134,9 @@ class _Refusals:
             self._complain(error, "assigning to grad", terms, wanted=wanted)
             cast = dispatch(mode, torch.Tensor.type_as, types, (gradient, x))
             return dispatch(mode, function, types, (x, cast))
+        if kind == "index" and self.tracer.fake(args[0]).is_floating_point():
+            self._complain(error, "an index", {"value": args[0]}, accepted=("i32", "i64"), wanted="i64")
+            return dispatch(mode, function, types, (dispatch(mode, torch.Tensor.long, types, args),))
         if kind != "requires_grad":
             raise error
         if args and isinstance(args[0], torch.Tensor) and "requires_grad" in _name(function):
@@ -148,6 +169,6 @@ class _Refusals:
 
 
 def _name(function: Any) -> str:
-    """Of a method, or of the attribute that a setter sets."""
-    is_setter = function.__name__ == "__set__"
-    return str(getattr(function.__self__ if is_setter else function, "__name__", ""))
+    """Of a method, or of the attribute that is read or set."""
+    is_attribute = function.__name__ in ("__get__", "__set__")
+    return str(getattr(function.__self__ if is_attribute else function, "__name__", ""))
