@@ -122,29 +122,49 @@ class _Refusals:
         args: Any = (),
         kwargs: Any = None,
     ) -> Any:
-        kind, kwargs = _kind_of(error), kwargs or {}
-        if kind == "numpy":
-            self._complain(error, "numpy", {"input": args[0]}, wanted="f32")
-            widened = dispatch(mode, torch.Tensor.float, types, args[:1])
-            return dispatch(mode, function, types, (widened, *args[1:]), kwargs)
-        if kind == "grad":
-            x, gradient = args
-            terms = {"gradient": gradient, "tensor": x}
-            wanted = self.tracer.term(self.tracer.fake(x)).dtype
-            self._complain(error, "assigning to grad", terms, wanted=wanted)
-            cast = dispatch(mode, torch.Tensor.type_as, types, (gradient, x))
-            return dispatch(mode, function, types, (x, cast))
-        if kind == "index" and self.tracer.fake(args[0]).is_floating_point():
-            self._complain(error, "an index", {"value": args[0]}, accepted=("i32", "i64"), wanted="i64")
-            return dispatch(mode, function, types, (dispatch(mode, torch.Tensor.long, types, args),))
-        if kind != "requires_grad":
+        def again(function: Any, *args: Any, **kwargs: Any) -> Any:
+            return dispatch(mode, function, types, args, kwargs)
+
+        remedy = {
+            "numpy": self._numpy,
+            "grad": self._grad,
+            "index": self._index,
+            "requires_grad": self._requires_grad,
+        }.get(_kind_of(error))
+        if not remedy:
             raise error
-        if args and isinstance(args[0], torch.Tensor) and "requires_grad" in _name(function):
+        return remedy(error, again, function, args, kwargs or {})
+
+    # For the calls that the mode sees. `again` makes another call through it.
+
+    def _numpy(self, error: Exception, again: Any, function: Any, args: Any, kwargs: Any) -> Any:
+        self._complain(error, "numpy", {"input": args[0]}, wanted="f32")
+        return again(function, again(torch.Tensor.float, args[0]), *args[1:], **kwargs)
+
+    def _grad(self, error: Exception, again: Any, function: Any, args: Any, kwargs: Any) -> Any:
+        x, gradient = args
+        wanted = self.tracer.term(self.tracer.fake(x)).dtype
+        self._complain(
+            error, "assigning to grad", {"gradient": gradient, "tensor": x}, wanted=wanted
+        )
+        return again(function, x, again(torch.Tensor.type_as, gradient, x))
+
+    def _index(self, error: Exception, again: Any, function: Any, args: Any, kwargs: Any) -> Any:
+        meta = self.tracer.fake(args[0])
+        if meta.numel() != 1 or not meta.is_floating_point():
+            raise error
+        self._complain(error, "an index", {"value": meta}, accepted=_INTEGERS, wanted="i64")
+        return again(function, again(torch.Tensor.long, meta))
+
+    def _requires_grad(
+        self, error: Exception, again: Any, function: Any, args: Any, kwargs: Any
+    ) -> Any:
+        if "requires_grad" in _name(function):
             culprit = result = args[0]
         elif _name(function) == "data":
             culprit, result = args[1], None
         elif kwargs.get("requires_grad"):
-            culprit = result = dispatch(mode, function, types, args, kwargs | _NO_GRADIENT)
+            culprit = result = again(function, *args, **kwargs | _NO_GRADIENT)
         else:
             raise error
         self._complain(error, "requires_grad", {"tensor": culprit}, accepted=_FLOATS)
