@@ -43,6 +43,7 @@ from .trace import Bracket, Complaint, Form, Kind, ModelTensor, Name, Statement,
 _MISTRANSLATIONS = {"shape-mismatch", "bad-argument"}
 # These say nothing of the user's dtypes: the trace as a whole cannot be checked.
 _FAILURES = {"limit-exceeded", "conflicting-name"}
+_MAX_EXPLAINED = 4  # of the operands of an op that the framework refuses
 _MAX_DEPTH = 1000  # of the calls that lead to a site
 
 
@@ -182,7 +183,9 @@ class Evaluator:
             self._run(statement)
         if statement.refusal and statement.kind is Kind.TRUSTED:
             message = f"{statement.op} is refused: {statement.refusal}"
-            self.builder.add_error(self._site, "refused", message)
+            odd_first = sorted(statement.operands, key=lambda x: x.dtype == self.model_dtype)
+            values = {f"operand {n}": x for n, x in enumerate(odd_first[:_MAX_EXPLAINED], 1)}
+            self._complain(Complaint("refused", values, message=message))
 
     def _require_waiver(self, statement: Statement, reason: str) -> None:
         """A bug in a translation ends the check, unless the user has chosen to trust the op."""

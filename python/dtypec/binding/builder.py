@@ -146,7 +146,6 @@ _recover = Fallible(
 )
 _mark = Fallible("dtypec_builder_mark", c_void_p, _HANDLE)
 _rewind = Fallible("dtypec_builder_rewind", c_void_p, c_uint64)
-_add_error = Fallible("dtypec_builder_add_error", c_void_p, c_uint64, c_char_p, c_char_p)
 _complain = Fallible("dtypec_builder_complain", c_void_p, POINTER(dtypec_complaint))
 _is_silenced = Fallible("dtypec_builder_is_silenced", c_void_p, c_uint64, c_char_p, POINTER(c_int))
 _hint_tensor = Fallible(
@@ -281,9 +280,6 @@ class Builder:
     def rewind(self, mark: int) -> None:
         """Takes back the ops and findings since the mark."""
         _rewind(self.handle, mark)
-
-    def add_error(self, site: int, code: str, message: str) -> None:
-        _add_error(self.handle, site, encode(code), encode(message))
 
     def complain(
         self,
