@@ -219,7 +219,13 @@ def test_a_failure_that_is_not_of_dtypes_is_raised():
         if x.dtype not in (torch.float32, torch.float64) or len(x) > 1:
             raise ValueError("one row of floats")
 
-    for function in (wrong_rank, either):
+    def in_one_dtypes_arm(x):
+        if x.dtype == torch.float32:
+            x = x.contiguous()
+            if len(x) % 8:
+                raise ValueError("the length must be a multiple of 8")
+
+    for function in (wrong_rank, either, in_one_dtypes_arm):
         with pytest.raises(dtypec.TraceError) as caught:
             dtypec.check(function, ones(4, 4))
         assert not caught.value.report.findings

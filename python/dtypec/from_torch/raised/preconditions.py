@@ -93,17 +93,23 @@ def _raised(path: list[ast.AST]) -> ast.expr | None:
         return ast.Compare(path[-1].slice, [ast.In()], [path[-1].value])
     if not any(isinstance(node, ast.Raise) for node in path):
         return None
-    ways_round = [
-        branch.test if inner in branch.orelse else ast.UnaryOp(ast.Not(), branch.test)
-        for branch, inner in itertools.pairwise(path)
-        if isinstance(branch, ast.If)
-    ]
+    # An outer `if` only says when the test is made. The arms before an `else` are ways round it.
+    ways_round: list[ast.expr] = []
+    for branch, inner in reversed(list(itertools.pairwise(path))):
+        if not isinstance(branch, ast.If):
+            continue
+        if not ways_round and inner in branch.body:
+            return ast.UnaryOp(ast.Not(), branch.test)
+        if ways_round and branch.orelse != [inner]:
+            break
+        ways_round.append(branch.test)
     return ast.BoolOp(ast.Or(), ways_round) if ways_round else None
 
 
 def _passed(path: list[ast.AST]) -> ast.expr | None:
     """As in `torch._check(x.dtype == y.dtype, ...)`."""
-    call = path[-1].value if path and isinstance(path[-1], ast.Expr) else path[-1:] and path[-1]
+    last = path[-1] if path else None
+    call = last.value if isinstance(last, ast.Expr) else last
     if not isinstance(call, ast.Call) or not call.args:
         return None
     is_test = isinstance(call.args[0], ast.Compare | ast.BoolOp | ast.UnaryOp | ast.Call)
