@@ -54,7 +54,7 @@ def _empty(shape: Any, dtype: Any) -> Any:
 
 def _flash(arguments: Arguments) -> tuple[Any, Any]:
     """The output, and the log of each softmax's denominator."""
-    q = arguments.get("q", arguments.get("qkv"))
+    q = arguments["q" if "q" in arguments else "qkv"]
     *lengths, heads, width = q.shape
     if arguments.get("num_heads_q") and q.dim() == 4:  # the heads of q, k and v are concatenated
         heads = arguments["num_heads_q"]
