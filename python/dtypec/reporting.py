@@ -81,9 +81,9 @@ def _add_coverage(report: Report, traces: Iterable[Trace]) -> None:
         guesses.update(trace.guesses)
         for statement in trace.statements:
             if statement.kind is Kind.TRUSTED:
-                report.trusted_ops[statement.op] += 1
+                report.trusted_ops[statement.op] += 1 + statement.repeats
             elif statement.kind is Kind.CHECKED:
-                report.checked += 1
+                report.checked += 1 + statement.repeats
                 if language.calls(statement.value, "opaque"):
-                    report.approximated_ops[statement.op] += 1
+                    report.approximated_ops[statement.op] += 1 + statement.repeats
     report.guesses = list(guesses.values())

@@ -109,6 +109,8 @@ class Statement:
     fault: Exception | None = None
     # What the lines of its stack call the tensors and modules that they use.
     names: tuple[Name, ...] = ()
+    # How many later ops were like this one, and so were not recorded.
+    repeats: int = 0
     # A statement that has one has no value.
     complaint: Complaint | None = None
     event: Event | None = None  # likewise

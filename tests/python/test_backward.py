@@ -131,6 +131,24 @@ def a_gradient_penalty(model, x):
     return [slope, curvature, model[0].weight.grad, model[2].weight.grad]
 
 
+class Image(torch.Tensor):
+    pass
+
+
+@correct
+def a_subclass_and_anomaly_detection(model, x):
+    with torch.autograd.detect_anomaly():
+        model[2](model[0](x).as_subclass(Image)).sum().backward()
+    return gradients(model)
+
+
+@correct
+def a_legacy_variable(model, x):
+    y = torch.autograd.Variable(model(x).data, requires_grad=True)
+    y.half().sum().backward()
+    return [y.grad, *gradients(model)]
+
+
 @correct
 def unused_inputs(model, x):
     return torch.autograd.grad(model[0](x).sum(), list(model.parameters()), allow_unused=True)

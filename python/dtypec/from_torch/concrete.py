@@ -10,7 +10,7 @@ import torch
 from . import autocast, guesses, signatures, values
 from .execution import Invocation, Outcome
 from .nesting import tensors_in
-from .values import concrete_of, slot_of
+from .values import slot_of
 
 if TYPE_CHECKING:
     from .tracer import Tracer
@@ -31,7 +31,9 @@ _TOP_K_OPS = {
 def results(tracer: Tracer, invocation: Invocation, outcome: Outcome) -> tuple[list[Any], bool]:
     """A tensor on the CPU for each result, or None; and whether any value was made up."""
     operands, fakes = invocation.operands, outcome.tensors(invocation)
-    is_known = all(concrete_of(meta) is not None for meta in operands)
+    is_known = all(map(values.has_concrete, operands))
+    if not is_known and outcome.concretes is None and invocation.name not in _TOP_K_OPS:
+        return [None] * len(fakes), False
     is_invented = any(slot_of(meta).memory.is_invented for meta in operands)
     if outcome.concretes is not None:
         is_invented |= not is_known
@@ -72,7 +74,7 @@ def _median_draw(invocation: Invocation) -> float | None:
 def _filled(invocation: Invocation, meta: Any, value: float) -> Any:
     if invocation.target is None:
         return torch.full(meta.shape, value, dtype=meta.dtype, device="cpu")
-    concrete = concrete_of(meta)
+    concrete = values.concrete_of(meta)
     return None if concrete is None else concrete.fill_(value)
 
 
@@ -98,7 +100,7 @@ def _run(invocation: Invocation, fakes: list[Any]) -> list[Any]:
 
     def operand(meta: Any) -> Any:
         is_cast = dtype and autocast.is_eligible(meta)
-        return concrete_of(meta).to(dtype) if is_cast else concrete_of(meta)
+        return slot_of(meta).concrete.to(dtype) if is_cast else slot_of(meta).concrete
 
     on_cpu = {"device": "cpu"} if "device" in invocation.kwargs else {}
     try:
@@ -106,7 +108,7 @@ def _run(invocation: Invocation, fakes: list[Any]) -> list[Any]:
     except (RuntimeError, TypeError, IndexError, ValueError):
         return [None] * len(fakes)
     if invocation.target is not None:
-        return [concrete_of(invocation.target)]
+        return [slot_of(invocation.target).concrete]
     return [x.to(meta.dtype) for x, meta in zip(tensors_in(real), fakes, strict=True)]
 
 

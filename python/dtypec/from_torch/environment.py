@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import warnings
 from typing import Any
@@ -13,6 +14,8 @@ from . import training, weights
 from .handlers import control
 from .nesting import named_tensors
 from .tracer import Tracer
+
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 def install(patches: Patches, tracer: Tracer) -> None:
@@ -27,9 +30,17 @@ def install(patches: Patches, tracer: Tracer) -> None:
     patches.attribute(torch.inference_mode, "__exit__", _leave_inference_mode)
     if "torch._dynamo" in sys.modules:
         patches.enter_context(torch.compiler.set_stance("force_eager"))
+    _collect_less_often(patches)
     _follow_modules(patches, tracer)
     training.install(patches, tracer)
     _see_through_scripts(patches)
+
+
+def _collect_less_often(patches: Patches) -> None:
+    """A trace makes many objects that live on, and a full collection scans all that is imported."""
+    youngest, *older = gc.get_threshold()
+    patches.callback(gc.set_threshold, youngest, *older)
+    gc.set_threshold(youngest and max(youngest, _OBJECTS_PER_COLLECTION), *older)
 
 
 class _AnyGenerator(type(torch._C.Generator)):  # type: ignore[misc]
@@ -64,7 +75,7 @@ def _follow_modules(patches: Patches, tracer: Tracer) -> None:
         path = inventory.paths[id(module)]
         tracer.scope += (path,) if path else ()
         try:
-            result = call(module, *args, **kwargs)
+            result = tracer.calls.run(call, module, args, kwargs)
         finally:
             tracer.scope = outer
         with torch._C.DisableTorchFunction():

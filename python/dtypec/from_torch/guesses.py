@@ -39,6 +39,10 @@ class Guesser:
         self.sites: list[Choice] = []  # where it has guessed, in order, and last any waiver
         self._asked: Counter[tuple[Stack, tuple[str, ...]]] = Counter()
 
+    @property
+    def questions(self) -> int:
+        return self._asked.total()
+
     def truth(self, stack: Stack, scope: tuple[str, ...], suggested: bool | None = None) -> bool:
         site = stack[0]
         self._asked[stack, scope] += 1

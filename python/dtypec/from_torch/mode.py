@@ -78,7 +78,7 @@ class Mode(torch.overrides.TorchFunctionMode):
                 return handler(self, *args, **kwargs)
         if getattr(function, "__module__", "") in _INITIALISERS:
             with torch.no_grad():
-                return self.apply("initialise_", lambda x: x, *tensors_in((args, kwargs))[:1])
+                return self.apply("initialise_", _unchanged, *tensors_in((args, kwargs))[:1])
         if name.endswith(".__get__"):
             with torch._C.DisableTorchFunctionSubclass():
                 return function(self.tracer.fake(args[0]))
@@ -102,8 +102,10 @@ class Mode(torch.overrides.TorchFunctionMode):
         if name.startswith("_foreach_"):
             return handlers.batched.for_each(self, name.removeprefix("_foreach_"), args, kwargs)
         requires_grad, device = kwargs.get("requires_grad"), kwargs.get("device")
-        kwargs = {key: value for key, value in kwargs.items() if key not in _DROPPED}
-        args, kwargs = mapped(self.tracer.fake, (args, kwargs))
+        fake = self.tracer.fake
+        args = mapped(fake, args)
+        if kwargs:
+            kwargs = {key: mapped(fake, x) for key, x in kwargs.items() if key not in _DROPPED}
         is_constructor = function in _constructors() or name in _MORE_CONSTRUCTORS
         if "device" in kwargs or (is_constructor and not tensors_in(args)):
             kwargs["device"] = "meta"
@@ -138,11 +140,16 @@ class Mode(torch.overrides.TorchFunctionMode):
         return out
 
 
+def _unchanged(x: Any) -> Any:
+    return x
+
+
 @functools.cache
 def _constructors() -> frozenset[Any]:
     return frozenset(_device_constructors())
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def _name_of(function: Any) -> str:
     """ "add" for `+`, "add_" for `+=`, and "shape.__get__" for an attribute."""
     name: str = getattr(function, "__name__", type(function).__name__)

@@ -10,10 +10,16 @@ import torch
 from .. import frameworks
 
 _DEEPEST = 5
+_CONTAINERS = (dict, list, tuple)
+# Most arguments are of these types, which are quicker to tell than `isinstance` of a tensor.
+ATOMS = frozenset({int, float, bool, str, type(None), type(...), torch.dtype, torch.Size})
 
 
 def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     """An op's arguments, with each tensor changed."""
+    kind = type(value)
+    if kind is tuple:
+        return tuple([item if type(item) in ATOMS else mapped(change, item) for item in value])
     if isinstance(value, torch.Tensor):
         return change(value)
     if isinstance(value, dict):
@@ -30,10 +36,14 @@ def tensors_in(value: Any) -> list[Any]:
     """Those of an op's arguments or result."""
     if isinstance(value, torch.Tensor):
         return [value]
-    if isinstance(value, dict | list | tuple):
-        items = value.values() if isinstance(value, dict) else value
-        return [tensor for item in items for tensor in tensors_in(item)]
-    return []
+    found = []
+    if isinstance(value, _CONTAINERS):
+        for item in value.values() if isinstance(value, dict) else value:
+            if type(item) is torch.Tensor:
+                found.append(item)
+            elif type(item) not in ATOMS:
+                found += tensors_in(item)
+    return found
 
 
 def named_tensors(

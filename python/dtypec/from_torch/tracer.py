@@ -10,6 +10,9 @@ mode.py hands over each op that the code calls, with a fake tensor for each oper
 4. If the operands' values are known and the result is small, it also runs the op on the CPU, in
    case Python asks for the result's values (concrete.py).
 
+An op that repeats an earlier one skips the first three steps (repeats.py). If gradients are needed,
+the results are then joined to autograd's graph (autograd/).
+
 Statements never change a variable. An op that works in place defines a new one for the tensor's
 storage, and each other view of that storage is read from it again when it is next used.
 """
@@ -18,26 +21,28 @@ from __future__ import annotations
 
 import contextlib
 import re
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._python_dispatch import _pop_mode, _push_mode
 
-from .. import evaluation, expressions, frameworks, language, source
+from .. import evaluation, expressions, language, source
 from ..language import Expression, Term, dtype_name
 from ..options import Route
 from ..source import Stack
 from ..trace import Trace
 from . import autocast, concrete, guesses, hidden_reads, recording, values
 from .autograd import hooks, nodes
+from .calls import Calls
 from .execution import Executor, Invocation, Outcome, is_differentiable
 from .guards import Guards
 from .inventory import Inventory
 from .nesting import mapped, named_tensors
+from .repeats import Repeats
+from .stacks import Stacks
 from .table import torch_dtype
 from .training import stored
 from .values import Gradient, Layout, Memory, Slot, slot_of
@@ -59,6 +64,7 @@ class Tracer:
         self.inventory = inventory
         self.guesser = guesser
         self.entry = source.caller()
+        self._outside = (self.entry,)
         self.guards = Guards(self, route) if route else None
         self.computes_values = bool(route and route.computes_values)
         self.scope: tuple[str, ...] = ()
@@ -67,12 +73,17 @@ class Tracer:
         self.mode: Mode  # it sets this
         self.on_write: Callable[[Memory], None] | None = None
         self._executor = Executor()
-        self._behalf: dict[Stack, Stack] = {}
-        self._internal: dict[str, bool] = {}
+        self._behalf: dict[int, Stack] = {}  # by a stack's id
+        self.stacks = Stacks(Tracer.enter.__code__)
+        self.repeats = Repeats(self)
+        self.calls = Calls(self)
 
     def enter(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Stacks end at this frame."""
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self.stacks.forget_frames()
 
     def finish(self, result: Any) -> None:
         for path, tensor in named_tensors(result):
@@ -83,27 +94,18 @@ class Tracer:
 
     def frames(self) -> list[FrameType]:
         """Those of the traced code, innermost first, without PyTorch's own."""
-        frames = []
-        frame: FrameType | None = sys._getframe()
-        while frame and (code := frame.f_code) is not Tracer.enter.__code__:
-            file = code.co_filename
-            if file not in self._internal:
-                self._internal[file] = frameworks.is_internal(file)
-            if not self._internal[file]:
-                frames.append(frame)
-            frame = frame.f_back
-        return frames if frame else []
+        return self.stacks.frames()
 
     def stack(self) -> Stack:
-        stack = tuple(map(source.locate_frame, self.frames())) or (self.entry,)
-        return self._behalf.get(stack, stack) if self._behalf else stack
+        stack = self.stacks.current() or self._outside
+        return self._behalf.get(id(stack), stack) if self._behalf else stack
 
     @contextlib.contextmanager
     def on_behalf_of(self, scope: tuple[str, ...], stack: Stack) -> Iterator[None]:
         """For a node's backward. An op that has no line of its own stands on the forward line."""
         outer = self.scope, self._behalf
         self._behalf = {}
-        self.scope, self._behalf = scope, {self.stack(): stack}
+        self.scope, self._behalf = scope, {id(self.stack()): stack}
         try:
             yield
         finally:
@@ -134,7 +136,13 @@ class Tracer:
         held = self.held_by_storage(tensor)
         if held and type(tensor) is torch.Tensor:  # autograd made it, and its graph must be kept
             return self._recognize(tensor, held)
-        meta = self._recognize(tensor.detach(), held) if held else self._adopt(tensor)
+        if not held:
+            meta = self._adopt(tensor)
+        elif tensor.is_leaf:
+            meta = self._recognize(tensor.detach(), held)
+        else:
+            with torch.enable_grad():
+                return self._recognize(tensor.as_subclass(torch.Tensor), held)
         slot_of(meta).original = tensor
         self.fakes[id(tensor)] = tensor, meta
         if not held:
@@ -145,7 +153,9 @@ class Tracer:
 
     def held_by_storage(self, tensor: Any) -> Memory | Gradient | None:
         """For a tensor that was made of a fake out of the mode's sight, as by nn.Parameter(x)."""
-        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) or (
+            tensor.grad_fn and not torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
+        )
         if not (is_plain and tensor.is_meta and torch._C._has_storage(tensor)):
             return None
         held: Memory | Gradient | None = vars(tensor.untyped_storage()).get("_dtypec")
@@ -160,12 +170,18 @@ class Tracer:
         return meta
 
     def define_gradient(self, meta: Any, gradient: Gradient) -> Term:
+        stack, repeats = gradient.stack or self.stack(), self.repeats
+        root = gradient.of and repeats.kind(gradient.of).root
+        precedent = repeats.precedent(stack, "gradient", root, meta.dtype, meta.shape)
+        if repeats.is_possible() and repeats.is_due(precedent):
+            return precedent.terms[0]
         term = self.trace.variable("gradient", dtype_name(meta.dtype), meta.shape)
+        if repeats.is_possible():
+            precedent.times, precedent.terms = precedent.times + 1, [term]
         if gradient.of and gradient.of.dtype == term.dtype:
             value = language.opaque_like("gradient", gradient.of, term.shape)
         else:
             value = language.opaque("gradient", [], term.dtype, term.shape)
-        stack = gradient.stack or self.stack()
         return self.trace.define(term, value, stack, op="gradient", scope=self.scope)
 
     def _inherit_autograd_state(self, meta: Any, tensor: Any) -> None:
@@ -233,8 +249,9 @@ class Tracer:
 
     def term(self, meta: Any) -> Term:
         slot = slot_of(meta)
-        memory, dtype = slot.memory, dtype_name(meta.dtype)
+        memory = slot.memory
         if slot.writes != memory.writes:
+            dtype = dtype_name(meta.dtype)
             value = values.or_else(
                 lambda: values.read_view(memory, Layout.of(meta), dtype),
                 lambda: language.opaque("alias", [memory.term], dtype, tuple(meta.shape)),
@@ -267,18 +284,28 @@ class Tracer:
             own = slot_of(meta).original
             return meta if own is None else own
 
-        return mapped(original, result)
+        return original(result) if type(result) is torch.Tensor else mapped(original, result)
 
     # ---- Ops
 
     def apply(self, invocation: Invocation) -> Any:
         if not torch._C._len_torch_dispatch_stack():
             return self._apply(invocation)
-        with _disable_current_modes():  # they are meant for the op, and not for tracing it
+        # Dispatch modes are meant for the op, and not for the work of tracing it.
+        modes = [_pop_mode() for _ in range(torch._C._len_torch_dispatch_stack())]
+        try:
             return self._apply(invocation)
+        finally:
+            for mode in reversed(modes):
+                _push_mode(mode)
 
     def _apply(self, invocation: Invocation) -> Any:
         terms = {id(meta): self.term(meta) for meta in invocation.operands}
+        precedent = self.repeats.find(invocation, terms)
+        if precedent and (outcome := self.repeats.repeat(precedent, invocation, terms)):
+            self.calls.count(precedent.statements)
+            kept = self._kept(invocation)
+            return self._finish_op(invocation, outcome, terms, kept or precedent.terms)
         region = autocast.current()
         prevailing = region or torch_dtype(evaluation.of(self.trace).model_dtype or "f32")
         outcome = self._executor.run(invocation, prevailing)
@@ -295,13 +322,31 @@ class Tracer:
         if invocation.target is None and all(id(meta) in terms for meta in results):
             return self.outward(outcome.result)
 
-        terms_made = recording.record(self, invocation, outcome, terms)
-        self._give_values(invocation, outcome, terms_made)
+        self.repeats.tell_apart(invocation, terms)
+        first = len(self.trace.statements)
+        made = recording.record(self, invocation, outcome, terms)
+        self.calls.count(self.trace.statements[first:])
+        result = self._finish_op(invocation, outcome, terms, made)
+        if precedent:
+            self.repeats.remember(precedent, invocation, outcome, made, first)
+        return result
+
+    def _kept(self, invocation: Invocation) -> list[Term]:
+        """A weight keeps its own variable through a repeated write, so that findings name it."""
+        if invocation.target is None or slot_of(invocation.target).original is None:
+            return []
+        term = slot_of(invocation.target).term
+        return [term] if self.repeats.kind(term).is_declared else []
+
+    def _finish_op(
+        self, invocation: Invocation, outcome: Outcome, terms: dict[int, Term], made: Sequence[Term]
+    ) -> Any:
+        self._give_values(invocation, outcome, made)
         if outcome.differentiable:
             nodes.connect_op(self, invocation, outcome, terms)
         return self.outward(outcome.result)
 
-    def _give_values(self, invocation: Invocation, outcome: Outcome, terms: list[Term]) -> None:
+    def _give_values(self, invocation: Invocation, outcome: Outcome, terms: Sequence[Term]) -> None:
         """Ties each result of an op to its variable, and to its concrete value if it has one."""
         results = outcome.tensors(invocation)
         known, is_invented = concrete.results(self, invocation, outcome)
@@ -312,6 +357,8 @@ class Tracer:
                 slot_of(meta).memory.is_invented |= is_invented
             else:
                 self.bind(meta, term, value, is_invented)
+        if self.calls.observation and any(value is not None for value in known):
+            self.calls.observation.derive(results, invocation.operands)
 
 
 def _can_be_spelled(constant: Any) -> bool:

@@ -27,7 +27,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, meta: Any) -> Layout:
-        return cls(tuple(meta.shape), meta.stride(), meta.storage_offset())
+        return tuple.__new__(cls, (tuple(meta.shape), meta.stride(), meta.storage_offset()))
 
     @property
     def order(self) -> list[int]:
@@ -44,7 +44,7 @@ class Layout(NamedTuple):
         return self.offset == 0
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Memory:
     """Hangs on a storage. It has the value of the tensor that first had that storage."""
 
@@ -54,9 +54,10 @@ class Memory:
     writes: int = 0
     is_concrete_valid: bool = True
     is_invented: bool = False  # the concrete values were made up
+    was_read: bool = False  # they were asked for, and not only computed with
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Slot:
     """Hangs on a meta tensor."""
 
@@ -94,8 +95,15 @@ def autograd_tensor(meta: Any) -> Any:
 
 
 def concrete_of(meta: Any) -> Any:
+    """For whatever the traced code may come to depend on."""
     slot = slot_of(meta)
+    slot.memory.was_read = True
     return slot.concrete if slot.memory.is_concrete_valid else None
+
+
+def has_concrete(meta: Any) -> bool:
+    slot: Slot = meta._dtypec
+    return slot.concrete is not None and slot.memory.is_concrete_valid
 
 
 def is_known(meta: Any) -> bool:

@@ -23,6 +23,12 @@ _ADD_IN_PLACE = torch.ops.aten.add_.Tensor
 def install(patches: Patches, tracer: Tracer) -> None:
     engine = torch.autograd.Variable._execution_engine
     patches.attribute(torch.autograd.Variable, "_execution_engine", _Engine(engine, tracer))
+    # It would look for NaNs in gradients that have no values.
+    patches.callback(
+        torch.set_anomaly_enabled, torch.is_anomaly_enabled(), torch.is_anomaly_check_nan_enabled()
+    )
+    torch.set_anomaly_enabled(False)
+    patches.attribute(torch, "set_anomaly_enabled", lambda *args, **kwargs: None)
     # A fake's node leads back to the tracer, in a cycle that the garbage collector cannot see.
     patches.callback(tracer.fakes.clear)
 

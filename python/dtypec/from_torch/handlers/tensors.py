@@ -161,7 +161,8 @@ def _deepcopy(mode: Mode, x: Any, memo: Any) -> Any:
 
 
 def _attribute(name: str) -> Handler:
-    return lambda mode, x: mode.apply(name, lambda meta: getattr(meta, name), x)
+    get = getattr(torch.Tensor, name).__get__
+    return lambda mode, x: mode.apply(name, get, x)
 
 
 for _name in "T mT H mH real imag".split():

@@ -1,0 +1,230 @@
+"""Makes an op cheap if it repeats one that was checked before.
+
+A model's layers are alike, and so are a loop's batches and steps. Once an op has been recorded
+twice, a third like it adds no statement. It gets results of the same types, and they stand for the
+variables of the last one that was recorded. So in
+
+    for layer in layers:
+        h = layer.fc(h)
+
+the `h` of the 20th layer may be the variable of the 3rd. If the 21st has an f32 weight, its op is
+like none before it, and is recorded and refused as usual.
+
+Two ops are alike if they have the same call stack, module path (apart from its numbers), autocast
+region and arguments. Two tensors are alike if they have the same dtype, shape, strides and kind. A
+kind says where the dtype began and which op made the tensor, so that a variable only stands for one
+that would get the same notes in a finding.
+
+An op is always recorded if it is refused, promotes a float, reads values or adds to its own last
+result. So is all of a short trace, of a run-time branch or loop, and of an export.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+
+from .. import evaluation, language
+from ..language import Term
+from ..source import Stack
+from ..trace import Statement
+from . import autocast
+from .execution import Invocation, Outcome, describe
+from .nesting import mapped
+from .values import Layout, slot_of
+
+if TYPE_CHECKING:
+    from .tracer import Tracer
+
+TIMES_RECORDED = 2
+SHORT_TRACE = 256  # statements
+_MOVES_STORAGE = {"set", "resize", "resize_as"}
+_Operator = torch._ops.OpOverload | torch._ops.OpOverloadPacket
+_NUMBER = re.compile(r"(?<![^.])\d+(?![^.])")
+
+
+class _Kind(NamedTuple):
+    number: int  # the same for equal kinds
+    root: int  # where the dtype began
+    is_declared: bool  # that is a weight or an input
+
+
+@dataclass(slots=True)
+class Precedent:
+    """The last op of its kind that was recorded."""
+
+    stack: Stack  # held, so that its id stays its own
+    times: int = 0
+    terms: Sequence[Term] = ()
+    statements: Sequence[Statement] = ()
+    outcome: Outcome | None = None  # its tensors are only models for new ones
+    layouts: Sequence[tuple[Layout, Any]] = ()  # with dtypes; empty unless the results are fresh
+
+
+class Repeats:
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._precedents: dict[Hashable, Precedent] = {}
+        self._numbers: dict[Hashable, int] = {}
+        self._kinds: dict[Term, _Kind] = {}
+        self._by_name: dict[str, Term] = {}
+        self._classified = 0  # how many of the statements
+        self._paths: dict[str, str] = {}
+
+    def is_possible(self) -> bool:
+        return not self._tracer.guards and not self._tracer.trace.is_in_brackets
+
+    def is_due(self, precedent: Precedent) -> bool:
+        is_long = len(self._tracer.trace.statements) > SHORT_TRACE
+        return precedent.times >= TIMES_RECORDED and is_long
+
+    def precedent(self, stack: Stack, *details: Hashable) -> Precedent:
+        key = id(stack), *details
+        return self._precedents.get(key) or self._precedents.setdefault(key, Precedent(stack))
+
+    # ---- Ops
+
+    def find(self, invocation: Invocation, terms: dict[int, Term]) -> Precedent | None:
+        """None for an op that is never repeated."""
+        tracer, function = self._tracer, invocation.function
+        is_local = "<locals>" in getattr(function, "__qualname__", "<locals>")
+        if (is_local and not isinstance(function, _Operator)) or not self.is_possible():
+            return None
+        path = tracer.scope[-1] if tracer.scope else ""
+        if path not in self._paths:
+            self._paths[path] = _NUMBER.sub("", path)
+        dtype = invocation.args[1] if invocation.name == "to" else invocation.kwargs.get("dtype")
+        source = dtype and tracer.dtype_reads.get(dtype)
+        return self.precedent(
+            tracer.stack(),
+            self._paths[path],
+            invocation.name,
+            function,
+            invocation.rows,
+            describe((invocation.args, tuple(invocation.kwargs.items()))),
+            *[self.kind(term).number for term in terms.values()],
+            source and self.kind(source).root,
+            autocast.current(),
+            torch.is_grad_enabled(),
+            torch.get_default_dtype(),
+        )
+
+    def remember(
+        self,
+        precedent: Precedent,
+        invocation: Invocation,
+        outcome: Outcome,
+        terms: Sequence[Term],
+        first: int,
+    ) -> None:
+        """`terms` are the results' variables, and `first` is the index of the first statement."""
+        trace = self._tracer.trace
+        statements, results = trace.statements[first:], outcome.tensors(invocation)
+        constants = describe(mapped(lambda meta: None, (invocation.args, invocation.kwargs)))
+        for term in terms:
+            kind = self.kind(term)
+            maker = id(precedent.stack), invocation.name, constants
+            root = kind.root if invocation.operands else self._number(maker)
+            self._kinds[term] = _Kind(self._number((root, maker)), root, kind.is_declared)
+        is_refused = outcome.refusal or not evaluation.of(trace).refused.isdisjoint(statements)
+        if is_refused or outcome.reads_values or _promotes(invocation):
+            return
+        storages = [{slot_of(x).memory for x in each} for each in (invocation.operands, results)]
+        is_fresh = storages[0].isdisjoint(storages[1]) and len(storages[1]) == len(results)
+        if invocation.target is not None:
+            if (
+                invocation.is_view
+                or invocation.name in _MOVES_STORAGE
+                or "out" in invocation.kwargs
+            ):
+                return
+        elif is_fresh and not any(meta.storage_offset() for meta in results):
+            precedent.layouts = [(Layout.of(meta), meta.dtype) for meta in results]
+        elif not (invocation.is_view and storages[1] <= storages[0]) and invocation.name != "to":
+            return
+        precedent.times += 1
+        precedent.terms, precedent.statements = terms, statements
+        precedent.outcome = replace(outcome, result=mapped(lambda meta: _MODEL, outcome.result))
+
+    def repeat(
+        self, precedent: Precedent, invocation: Invocation, terms: dict[int, Term]
+    ) -> Outcome | None:
+        """None if the op must be recorded after all."""
+        model = precedent.outcome
+        if not model or not self.is_due(precedent) or precedent.terms[0] in terms.values():
+            return None
+        if invocation.target is not None:
+            result = invocation.target
+        elif not precedent.layouts:
+            result = invocation.function(*invocation.args, **invocation.kwargs)
+        elif model.result is _MODEL:
+            result = new_fake(*precedent.layouts[0])
+        else:
+            layouts = iter(precedent.layouts)
+            result = mapped(lambda meta: new_fake(*next(layouts)), model.result)
+        for statement in precedent.statements:
+            statement.repeats += 1
+        return Outcome(result, differentiable=model.differentiable, saved=model.saved)
+
+    def tell_apart(self, invocation: Invocation, terms: dict[int, Term]) -> None:
+        """Two operands may stand for one variable. The builder must not take them to be equal."""
+        tracer = self._tracer
+        if len(terms) < 2 or len(tracer.trace.statements) <= SHORT_TRACE or tracer.guards:
+            return
+        memories: dict[Term, Any] = {}
+        for meta in invocation.operands:
+            term, memory = terms[id(meta)], slot_of(meta).memory
+            if memories.setdefault(term, memory) is not memory and term.dtype:
+                value = language.call("reshape", term, term.shape)
+                terms[id(meta)] = tracer.define("repeated", meta, value, op="reshape")
+
+    # ---- Kinds
+
+    def kind(self, term: Term) -> _Kind:
+        found = self._kinds.get(term)
+        if not found:
+            self._classify()
+            own = self._number(term)  # of the result of a branch, say
+            found = self._kinds.setdefault(term, _Kind(own, own, False))
+        return found
+
+    def _classify(self) -> None:
+        statements = self._tracer.trace.statements
+        for statement in statements[self._classified :]:
+            if statement.target:
+                self._by_name[statement.target.name] = statement.target
+                self._kinds.setdefault(statement.target, self._kind_of(statement, statement.target))
+        self._classified = len(statements)
+
+    def _kind_of(self, statement: Statement, target: Term) -> _Kind:
+        if name := language.label(statement.value, "param", "input"):
+            is_named = not name.startswith("captured.")
+            root = self._number((_NUMBER.sub("", name), () if is_named else statement.stack))
+            return _Kind(root, root, True)
+        place = self._number((statement.stack, statement.op))
+        if statement.op == "constant" and not target.rank:
+            place = self._number((place, repr(statement.value)))
+        read = statement.operands or map(self._by_name.get, statement.variables)
+        sources = (self._kinds.get(x) for x in read if x and x.dtype == target.dtype)
+        source = next(filter(None, sources), _Kind(place, place, False))
+        return _Kind(self._number((source.root, place)), source.root, source.is_declared)
+
+    def _number(self, key: Hashable) -> int:
+        return self._numbers.setdefault(key, len(self._numbers))
+
+
+_MODEL = torch.empty(0, device="meta")
+
+
+def new_fake(layout: Layout, dtype: Any) -> Any:
+    return torch.empty_strided(layout.shape, layout.strides, dtype=dtype, device="meta")
+
+
+def _promotes(invocation: Invocation) -> bool:
+    """Each such op may get a warning. Under autocast, floats of two dtypes are the rule."""
+    floats = {meta.dtype for meta in invocation.operands if meta.is_floating_point()}
+    return len(floats) > 1 and invocation.target is None and not autocast.current()
