@@ -21,7 +21,7 @@ from . import isa, kit, timing
 from .report import Report, processor
 from .setting import ROOT, BenchError, Setting, use_library
 
-PARTS = ["check", "kernels", "models", "decode", "start", "nvrtc", "memory", "simulator"]
+PARTS = ["check", "script", "kernels", "models", "decode", "start", "nvrtc", "memory", "simulator"]
 KIT_PARTS = ["kernels", "decode", "models", "start", "nvrtc"]
 RACES = ["decode", "models", "kernels"]  # whose peers take longest to compile, first
 PAGE = ROOT / "docs" / "performance.md"

@@ -39,7 +39,7 @@ class Progress:
     # The branches with tensor code that no rank took.
     unreached: tuple[Line, ...] = ()
     world_size: int = 1
-    # Those that were run. Any other was shown to behave as they do.
+    # Those that were run. If the script finished, any other was shown to behave as they do.
     ranks: tuple[int, ...] = (0,)
     # Whether the kernel, too, kept the script from changing files.
     landlock: bool = False
@@ -49,7 +49,7 @@ class Progress:
         where = f" on {self.world_size} ranks" if self.world_size > 1 else ""
         steps = f"{self.steps or 'no'} training step{'s' * (self.steps > 1)}"
         parts = [f"The script {ending}{where}, after {steps}."]
-        if len(self.ranks) < self.world_size:
+        if self.finished and len(self.ranks) < self.world_size:
             parts.append(f"Ranks {_listed(self.ranks)} were run, and the others behave alike.")
         if self.loops:
             parts.append(f"Iterations run: {_listed(self.loops)}.")

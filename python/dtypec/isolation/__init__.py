@@ -57,7 +57,7 @@ def sandboxed(snapshot: Snapshot, hooks: Table, trace: Trace, entry: Location) -
             scratch = tempfile.mkdtemp(prefix="dtypec-")
             patches.callback(shutil.rmtree, scratch, ignore_errors=True)
             sandbox = Sandbox(Overlay(scratch), patches, guess, trace)
-        _install(sandbox, hooks)
+        _install(sandbox, hooks, finds_aliases=True)
         threads.follow_queues(sandbox, queue.Queue)
         open_files.protect_memory_maps(sandbox)
         open_files.protect_logging(sandbox)
@@ -73,16 +73,16 @@ def redirected(overlay: Overlay, hooks: Table, caches: tuple[str, ...]) -> Itera
     """For a script's own process, which needs nothing put back. Traces share its overlay."""
     with Patches() as patches:
         sandbox = Sandbox(overlay, patches, lambda message: None, caches=caches)
-        _install(sandbox, hooks)
+        _install(sandbox, hooks, finds_aliases=False)  # little has been imported yet
         with within(sandbox):
             yield
 
 
-def _install(sandbox: Sandbox, hooks: Table) -> None:
+def _install(sandbox: Sandbox, hooks: Table, *, finds_aliases: bool) -> None:
     _audit()
     INSTALLED.hold()
     sandbox.patches.callback(INSTALLED.release)
-    INSTALLED.install({**_HOOKS, **hooks})
+    INSTALLED.install({**_HOOKS, **hooks}, finds_aliases=finds_aliases)
     files.hook_kept_references(sandbox)
 
 

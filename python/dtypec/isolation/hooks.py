@@ -105,14 +105,16 @@ class Hooks:
             self._handlers.clear()
             self._hooks.clear()
 
-    def install(self, table: Table) -> None:
+    def install(self, table: Table, *, finds_aliases: bool = True) -> None:
+        """The search for aliases reads every module, which in a forked process copies its pages."""
         with self._lock:
             for target, handler in table.items():
                 module, _, name = target.partition(":")
                 self._handlers.setdefault(module, {})[name] = handler
             for module in self._handlers.keys() & sys.modules.keys():
                 self.hook_module(module)
-            self._hook_aliases()
+            if finds_aliases:
+                self._hook_aliases()
 
     def hook_module(self, module: str) -> None:
         for path, handler in self._handlers.get(module, {}).items():

@@ -30,6 +30,7 @@ _TENSOR_CODE = re.compile(
     r"^(torch\.(?!cuda|backends|device|set_|manual_seed)|F\.|jnp\.|jax\.|dist\.(all|red|broad))"
     r"|\.(backward|step|half|bfloat16|generate)$|model$|^(train|eval|valid|test|save)\w*$"
 )
+_COMPILER = re.compile(r"jit|vectorize|stencil|kernel")  # Numba, for one, reads the bytecode
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _Node = TypeVar("_Node", bound=ast.AST)
 
@@ -38,6 +39,7 @@ class Form(Enum):
     LOOP = auto()
     PERIODIC = auto()  # step % 1000 == 0
     THRESHOLD = auto()  # step >= 1000
+    MOMENT = auto()  # step == 1000
     BRANCH = auto()  # that holds tensor code
 
 
@@ -46,6 +48,7 @@ class Site:
     form: Form
     location: Location
     lists: tuple[ast.expr, ...] = ()  # what a loop appends to
+    is_of_epochs: bool = False
     when_due: bool = True  # a test's value once its counter has got there
     is_named_a_counter: bool = False
 
@@ -57,7 +60,8 @@ class Instrumenter:
 
     def compile(self, source: bytes, file: str) -> CodeType:
         self.sources.append(source)
-        tree = _Rewriter(self.sites, file).visit(ast.parse(source, file))
+        parsed = compile(source, file, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+        tree = _Rewriter(self.sites, file).visit(parsed)
         return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
 
 
@@ -71,12 +75,17 @@ class _Rewriter(ast.NodeTransformer):
         self._sites.append(Site(form, place, **details))  # type: ignore[arg-type]
         return _at(node, ast.Constant(len(self._sites) - 1))
 
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        is_compiled = any(_COMPILER.search(ast.unparse(each)) for each in node.decorator_list)
+        return node if is_compiled else self.generic_visit(node)
+
     # ---- Loops. One that yields is left alone: the loop that reads from it is cut instead.
 
     def visit_For(self, node: ast.For) -> ast.AST:
         if _yields(node):
             return self.generic_visit(node)
-        site = self._site(Form.LOOP, node, lists=_appended(node))
+        is_of_epochs = "epoch" in ast.unparse(node.target).lower()
+        site = self._site(Form.LOOP, node, lists=_appended(node), is_of_epochs=is_of_epochs)
         self.generic_visit(node)
         items = node.iter
         match items:
@@ -127,8 +136,9 @@ class _Rewriter(ast.NodeTransformer):
                 return self._periodic(test, test, when_due=False)
             case ast.Compare(left=left, ops=[op], comparators=[limit]) if _is_counter(left):
                 if isinstance(op, ast.Gt | ast.GtE | ast.Eq | ast.Lt | ast.LtE):
+                    form = Form.MOMENT if isinstance(op, ast.Eq) else Form.THRESHOLD
                     is_rising = not isinstance(op, ast.Lt | ast.LtE)
-                    site = self._site(Form.THRESHOLD, test, when_due=is_rising)
+                    site = self._site(form, test, when_due=is_rising)
                     test.left, test.comparators = _call("note", left), [_call("note", limit)]
                     return _call("test", site, test)
         return test

@@ -88,6 +88,7 @@ def hooks(rank: int, world_size: int | None, *, is_distributed: bool) -> Table:
             run_own(calls)
 
     return {
+        "torch.multiprocessing:start_processes": spawn,
         "torch.multiprocessing.spawn:start_processes": spawn,
         "multiprocessing.process:BaseProcess.start": start,
         "multiprocessing.process:BaseProcess.join": join,

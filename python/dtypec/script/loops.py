@@ -37,6 +37,7 @@ _MAX_HEAD = 256
 _MAX_UNCUT = 2000  # in a careful run
 _SKIP_SECONDS = 4.0
 _MAX_UNSIZED = 20_000  # items to skip in search of an end
+_STRIDE = 32  # a loop that has done nothing for this long is looked at only this often
 _CALLERS = 6
 
 
@@ -76,10 +77,13 @@ class Loops:
         self.shortened: dict[Hashable, Shortened] = {}
         self.has_gambled = False  # on something that a careful run would not do
         self.endless: set[Location] = set()
+        self.idle_runs: Counter[Location] = Counter()  # much reduced by one that is not idle
         self._entries: Counter[Hashable] = Counter()
 
-    @property
-    def can_cut(self) -> bool:
+    def follows(self, site: Site) -> bool:
+        """One that has often run without a model, as over the words of a text, is left alone."""
+        if self.idle_runs[site.location] > _STRIDE:
+            return False
         is_main = threading.current_thread() is threading.main_thread()
         return is_main and not self.fetching and not self.activity.is_in_model
 
@@ -121,11 +125,14 @@ class Loop:
         self.is_step = False  # it trains, calls a model or reads a loader
         self.is_skipping = False
         self.is_final = False  # this iteration is the last, after a gap
+        self.jump = 1  # by which the index has grown since the previous iteration
         self.reads_a_loader = False
         self._loops = loops
         self._place = site.location
+        self._is_of_epochs = site.is_of_epochs
         self._sized = sized
         self._trains = False
+        self._cuts_before = len(loops.shortened)
         self._start = loops.activity.position
         self._key = loops.key(site.location)
         self._leader = loops.leaders_cut(self._key)
@@ -142,6 +149,7 @@ class Loop:
             yield from self._head_and_tail(iterator)
         finally:
             loops.active.remove(self)
+            loops.idle_runs[self._place] += -_STRIDE * _STRIDE if self.is_step else 1
             if self._key and self._key not in loops.cuts and (self.is_step or self.count > _SHORT):
                 loops.record(self._key, Cut(self._place, self.count, self.count, is_cut=False))
 
@@ -153,13 +161,17 @@ class Loop:
             self.count += 1
             if self._ends_head(before):
                 break
+            if not self.is_step and self.count >= _STRIDE and not self._leader:
+                for item in itertools.islice(iterator, _STRIDE):
+                    yield item
+                    self.count += 1
         else:
             return
         tail = self._skip(iterator)
         while tail:
             self.is_final = len(tail) == 1
             yield tail.pop(0)
-            self.count += 1
+            self.count, self.jump = self.count + 1, 1
         if self._place not in self._loops.endless:
             self._take(iterator)  # so that a generator finishes
 
@@ -196,6 +208,8 @@ class Loop:
         if not loops.leads and self.count <= (leader.head if leader else _SHORT):
             return False
         most = _MAX_TRAINING_HEAD if self._trains else _MAX_HEAD
+        if self._is_of_epochs and len(loops.shortened) > self._cuts_before and self._trains:
+            most = 1  # the steps have been seen to repeat within this epoch
         return (novelty == before.novelty or self.count >= most) and self._may_be_cut()
 
     def _may_be_cut(self) -> bool:
@@ -231,8 +245,10 @@ class Loop:
         length, last = found
         wanted = min(loops.tail(self._key, length), len(last))
         loops.record(self._key, Cut(self._place, self.count, length, tail=wanted))
-        self._lists.pad(length - self.count - wanted)
-        loops.activity.continue_sums(self._start, length - self.count - wanted)
+        skipped = length - self.count - wanted
+        self.jump = skipped + 1
+        self._lists.pad(skipped)
+        loops.activity.continue_sums(self._start, skipped)
         return last[len(last) - wanted :]
 
     def _end(self, iterator: Iterator[Any], first: list[Any]) -> tuple[int, list[Any]] | None:

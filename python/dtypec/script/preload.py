@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import importlib.util
 import os
 import re
@@ -24,6 +25,7 @@ from . import trackers
 from .program import Program, find_module
 
 _JAX = {"jax", "flax", "optax", "equinox", "haiku"}
+_FOREIGN = {"tensorflow", "paddle", "mxnet", "mindspore", "mlx"}
 # A JAX script may use PyTorch's data loaders, but none of this.
 _TRAINS_IN_TORCH = re.compile(rb"\.backward\(|torch\.optim|torch\.nn\.Module")
 _PREPARES = re.compile(r"\bsys\.(path|modules)\b|\b(environ\[.*\] =|environ\.(setdefault|update))")
@@ -42,10 +44,18 @@ class Imports:
                 self._follow(package)
             self._read(program.file, package)
 
-    @property
+    @functools.cached_property
     def is_jax(self) -> bool:
         trains_in_torch = any(map(_TRAINS_IN_TORCH.search, self.sources.values()))
-        return not self._packages.isdisjoint(_JAX) and not trains_in_torch
+        if self._packages.isdisjoint(_JAX):
+            return not find_module("torch") and bool(find_module("jax"))
+        return not trains_in_torch
+
+    @property
+    def foreign(self) -> set[str]:
+        """The frameworks that it uses in place of those that can be traced."""
+        is_traceable = self._packages & {*_JAX, "torch", "transformers"}
+        return set() if is_traceable else self._packages & _FOREIGN
 
     def prepare(self) -> None:
         """Repeats what the script does before its first import of a library."""

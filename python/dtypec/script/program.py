@@ -28,10 +28,10 @@ class Program:
 
     def owns(self, file: str) -> bool:
         """Whether a source file is the user's, as a script's own installed package is."""
-        if not callers.is_library(file) or file == self.file:
-            return True
         are_installed = "-packages/" in self.file and "-packages/" in file
-        return are_installed and not libraries.is_library(file, self.file)
+        if callers.is_library(file) and not are_installed:
+            return False
+        return not libraries.is_library(file, self.file)
 
 
 def find(request: Request) -> Program:

@@ -175,12 +175,15 @@ class _Script:
         if "torch" in sys.modules:
             loaders.install(patches)
         makes_a_group = any(b"init_process_group" in x for x in setting.imports.sources.values())
-        ranks = launch.hooks(self._number, attempt.world_size, is_distributed=makes_a_group)
-        INSTALLED.install({**trainers.hooks(loaders), **ranks})
+        hooks = {
+            **trainers.hooks(loaders),
+            **launch.hooks(self._number, attempt.world_size, is_distributed=makes_a_group),
+        }
         if attempt.shared:
-            INSTALLED.install(sharing.follow(inside, attempt.shared))
+            hooks |= sharing.follow(inside, attempt.shared)
         elif (attempt.world_size or 1) > 1:
-            INSTALLED.install(sharing.lead(inside, self._outcome.shared))
+            hooks |= sharing.lead(inside, self._outcome.shared)
+        INSTALLED.install(hooks, finds_aliases=False)
         setattr(builtins, instrument.BUILTIN, self._runtime)
 
         # The alarm repeats, since a bare `except:` swallows it.
@@ -251,6 +254,8 @@ def _users_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 
 def _where(error: BaseException) -> str:
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        return f" at {Location(error.filename, error.lineno)}"
     frames = _users_frames(error)
     return f" at {Location(frames[-1].filename, frames[-1].lineno or 0)}" if frames else ""
 

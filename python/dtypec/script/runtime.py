@@ -2,8 +2,9 @@
 
 A loop that is cut to three steps would never get to `if step % 1000 == 0: validate()`. So such a
 test is made to hold, until it has held twice. A threshold such as `if step >= max_steps` is made to
-hold in the very last iteration. Both need a counter: an integer that is tested once in an
-iteration, and has grown by one since. So `rank % 2` and `layer_index % 4` are left alone.
+hold in the very last iteration, and `if epoch == 10` just after the gap that skipped it.
+Each needs a counter: an integer that is tested once in an iteration, and has grown since.
+So `rank % 2` and `layer_index % 4` are left alone.
 """
 
 from __future__ import annotations
@@ -53,14 +54,14 @@ class Runtime:
 
     def each(self, site: int, items: Iterable[Any]) -> Iterable[Any]:
         sized, self._sized = self._sized if type(items) is enumerate else items, None
-        if not self._loops.can_cut or type(items) in (str, bytes, dict, set):
+        if not self._loops.follows(self._sites[site]) or type(items) in (str, bytes, dict, set):
             return items
         loop = Loop(self._loops, self._sites[site], sized, sys._getframe(1))
         return loop.items(iter(items))
 
     def forever(self, site: int) -> Iterator[None]:
         turns = itertools.repeat(None)
-        if not self._loops.can_cut:
+        if not self._loops.follows(self._sites[site]):
             return turns
         return Loop(self._loops, self._sites[site], None, sys._getframe(1)).items(turns)
 
@@ -76,28 +77,35 @@ class Runtime:
         if counter is None or limit is None or not is_main or not isinstance(outcome, int):
             return outcome
         site, iteration = self._sites[number], self._loops.iteration
-        previous = self._previous.get(number)
+        before, then = self._previous.get(number, (None, None))
         self._previous[number] = counter, iteration
-        is_counter = site.is_named_a_counter
-        if previous:
-            is_counter = counter == previous[0] + 1 and iteration != previous[1]
         is_due = bool(outcome) == site.when_due
-        if not is_due and is_counter and self._brings_forward(number, counter, limit):
+        may_hold = not is_due and iteration != then
+        if may_hold and self._brings_forward(number, before, counter, limit):
             is_due, outcome = True, site.when_due
         self._times_due[number] += is_due
         return outcome
 
-    def _brings_forward(self, number: int, counter: int, limit: int) -> bool:
-        loops = self._loops
-        if not loops.active or not loops.active[-1].is_step or loops.fetching:
+    def _brings_forward(self, number: int, before: int | None, counter: int, limit: int) -> bool:
+        loops, site = self._loops, self._sites[number]
+        if not loops.active or not (loop := loops.active[-1]).is_step or loops.fetching:
             return False
-        if self._sites[number].form is Form.PERIODIC:
-            return self._times_due[number] < _TIMES_DUE
-        is_last = loops.active[-1].is_final and all(loop.is_ending for loop in loops.active)
-        if loops.is_careful or not is_last or counter > limit:
+        # The loop's own index has its true value after the gap. Any other counter lags behind.
+        has_jumped = before is not None and loop.jump > 1 and counter == before + loop.jump
+        if site.form is Form.PERIODIC:
+            is_counter = site.is_named_a_counter
+            if before is not None:
+                is_counter = counter == before + 1 or has_jumped
+            return is_counter and self._times_due[number] < _TIMES_DUE
+        if before is None or loops.is_careful or not loop.is_final:
             return False
-        loops.has_gambled = True
-        return True
+        if site.form is Form.MOMENT and has_jumped and before < limit < counter:
+            is_due = not self._times_due[number]  # it was skipped
+        else:
+            is_last = all(each.is_ending for each in loops.active)
+            is_due = is_last and before < counter <= limit and not has_jumped
+        loops.has_gambled |= is_due
+        return is_due
 
     # ---- Branches
 

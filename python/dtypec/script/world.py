@@ -7,6 +7,7 @@ import gc
 import math
 import os
 import sys
+import time
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
@@ -26,6 +27,7 @@ from .request import Request
 
 _MAX_RETRIES = 4
 _MAX_AT_ONCE = 4
+_CAREFUL_SECONDS = 60  # or ten times the first run's, for a run with whole loops
 
 Outcomes = dict[int, Outcome]  # by rank
 
@@ -38,6 +40,8 @@ def check(request: Request, confinement: Confinement, deadline: float) -> Report
     overlay.keep_temporary(confinement.temporary)
     setting = Setting(request, found, Imports(found), confinement, overlay, deadline)
     sys.argv = list(found.argv)
+    if foreign := setting.imports.foreign:
+        raise DtypecError(f"the script uses {min(foreign)}; only PyTorch and JAX can be traced")
     if not setting.imports.is_jax:
         _import_for_torch(setting)
     elif (request.world_size or 1) > 1:
@@ -67,14 +71,19 @@ def _import_for_torch(setting: Setting) -> None:
 
 def _best_run(setting: Setting) -> _Run:
     """A failure may be the check's own doing: a loop cut too short, or a value guessed wrong."""
+    start = time.monotonic()
     best = latest = _Run(setting, Attempt(setting.request.world_size))
+    patience = max(_CAREFUL_SECONDS, 10 * (time.monotonic() - start))
     for _ in range(_MAX_RETRIES):
         attempt = latest.next_attempt()
         if not attempt:
             break
-        is_a_correction = latest.is_inconclusive
-        latest = _Run(setting, attempt)
-        if is_a_correction or latest.score > best.score:
+        previous, is_a_correction = latest, latest.is_inconclusive
+        deadline = min(setting.deadline, time.monotonic() + patience)
+        latest = _Run(
+            replace(setting, deadline=deadline) if attempt.is_careful else setting, attempt
+        )
+        if (is_a_correction and best is previous) or latest.score > best.score:
             best = latest
     return best
 
@@ -137,8 +146,10 @@ class _Run:
     # ---- Trying again
 
     @property
-    def score(self) -> tuple[bool, int]:
-        return not self._failed, self._report.checked
+    def score(self) -> tuple[bool, bool, int]:
+        """An exception says more than a crash or a timeout does."""
+        failed = self._failed
+        return not failed, not failed or failed.may_retry, self._report.checked
 
     @property
     def is_inconclusive(self) -> bool:

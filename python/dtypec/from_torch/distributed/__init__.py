@@ -83,5 +83,5 @@ def install(patches: Patches, tracer: Tracer, rank: Rank) -> World:
     world.install(patches)
     process_group.install(patches, world)
     functional.install(patches, world)
-    objects.install(patches, tracer)
+    objects.install(patches, tracer, rank.exchange)
     return world

@@ -1,19 +1,29 @@
-"""The collectives that pass Python objects. Nothing is pickled: one byte stands for each."""
+"""The collectives that pass Python objects. One byte stands for each.
+
+A rank that is traced after the root of a broadcast gets its objects, if they hold no tensor.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import pickle
+from collections import Counter
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from ...patches import Patches
+from ..exchange import Exchange
+from ..nesting import tensors_in
 from ..tracer import Tracer
 
 
-def install(patches: Patches, tracer: Tracer) -> None:
+def install(patches: Patches, tracer: Tracer, exchange: Exchange) -> None:
     c10d = dist.distributed_c10d
     latest = [None]
+    world = dist.group.WORLD
+    counts: Counter[tuple[int, ...]] = Counter()  # of each group's broadcasts
 
     def pack(value: Any, *args: Any) -> Any:
         latest[0] = value
@@ -35,7 +45,17 @@ def install(patches: Patches, tracer: Tracer) -> None:
         root = {"src": src or 0} if group_src is None else {"group_src": group_src}
         for dtype in (torch.int64, torch.uint8):
             c10d.broadcast(torch.zeros(len(object_list), dtype=dtype), group=group, **root)
-        tracer.guess("the objects that are broadcast are taken to be this rank's own")
+        source = src or 0 if group_src is None else dist.get_global_rank(group or world, group_src)
+        ranks = tuple(dist.get_process_group_ranks(group or world))
+        counts[ranks] += 1
+        heard = exchange.objects
+        if source == tracer.trace.rank and not tensors_in(object_list):
+            with contextlib.suppress(Exception):  # a real run could not send them either
+                heard[ranks, counts[ranks]] = pickle.dumps(object_list)
+        elif source != tracer.trace.rank and (ranks, counts[ranks]) in heard:
+            object_list[:] = pickle.loads(heard[ranks, counts[ranks]])
+        elif source != tracer.trace.rank:
+            tracer.guess("the objects that are broadcast are taken to be this rank's own")
 
     patches.attribute(c10d, "_object_to_tensor", pack)
     patches.attribute(c10d, "_tensor_to_object", unpack)
