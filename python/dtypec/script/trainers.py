@@ -1,11 +1,15 @@
 """Cuts short the loops of transformers' Trainer and of Lightning, which are not instrumented.
 
 Their data loaders are shortened by loaders.py. What is left is to log, validate and save early, and
-to stop after a few steps.
+to stop after a few steps. Likewise for the denoising loop of a diffusers pipeline.
 """
 
 from __future__ import annotations
 
+import functools
+import inspect
+import math
+from collections.abc import Callable
 from typing import Any
 
 from ..isolation.hooks import Table, each
@@ -14,6 +18,7 @@ from .loaders import Loaders
 from .loops import Cut
 
 _EPOCHS = 2
+_DENOISING_STEPS = 4  # the least that every scheduler takes
 
 
 def hooks(loaders: Loaders) -> Table:
@@ -65,7 +70,17 @@ def hooks(loaders: Loaders) -> Table:
         """A fraction of a shortened loader may come to no batch, which Lightning refuses."""
         return function(stage, length, 1.0 if isinstance(share, float) and share else share)
 
+    def assemble(sandbox: Sandbox, function: Any, pipeline: Any, /, **modules: Any) -> Any:
+        """Each class of pipeline has a loop of its own."""
+        kind = type(pipeline)
+        if callable(pipeline) and kind not in shortened:
+            shortened.add(kind)
+            sandbox.patches.attribute(kind, "__call__", _with_fewer_steps(kind.__call__, note))
+        return function(pipeline, **modules)
+
+    shortened: set[type] = set()
     table = {
+        "diffusers.pipelines.pipeline_utils:DiffusionPipeline.register_modules": assemble,
         **each("transformers.trainer", "Trainer.train Trainer.evaluate", drive),
         "transformers.trainer_callback:DefaultFlowCallback.on_step_end": end_step,
     }
@@ -74,3 +89,23 @@ def hooks(loaders: Loaders) -> Table:
         table[f"{package}.loops.fit_loop:_FitLoop.run"] = fit
         table[f"{package}.trainer.connectors.data_connector:_parse_num_batches"] = limit
     return table
+
+
+def _with_fewer_steps(call: Any, note: Callable[[int, int], None]) -> Any:
+    signature = inspect.signature(call)
+
+    @functools.wraps(call)
+    def denoise(*args: Any, **kwargs: Any) -> Any:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        named = bound.arguments
+        steps, share = named.get("num_inference_steps"), named.get("strength") or 1
+        is_scheduled = any(named.get(name) is not None for name in ("timesteps", "sigmas"))
+        if isinstance(steps, int) and isinstance(share, int | float) and not is_scheduled:
+            fewer = math.ceil(_DENOISING_STEPS / share)
+            if 0 < fewer < steps:
+                named["num_inference_steps"] = fewer
+                note(fewer, steps)
+        return call(*bound.args, **bound.kwargs)
+
+    return denoise
