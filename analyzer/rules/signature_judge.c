@@ -164,7 +164,7 @@ static const char *spell_set(Arena *arena, DTypes set) {
 
 static bool refuse_outside(Judge *judge, int culprit, DTypes set) {
     enum { MOST_LISTED = 5 };
-    bool is_index = !(set & (INEXACT | I16));
+    bool is_index = set != U8 && !(set & ~(BOOL | U8 | I32 | I64));
     refuse(judge, is_index ? REFUSAL_INDEX : REFUSAL_UNSUPPORTED, culprit, -1);
     judge->answer.verdict.wanted =
         __builtin_popcount(set) > MOST_LISTED ? dtypes_describe(set) : spell_set(judge->arena, set);

@@ -329,6 +329,7 @@ class Evaluator:
             self._site,
             arguments,
             call.types,
+            call.gradients,
             op=encode(call.op),
             rows=encode(call.rows) or None,
             is_backward=call.is_backward,

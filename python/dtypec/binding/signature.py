@@ -63,7 +63,7 @@ def apply(
     site: int,
     arguments: Sequence[dtypec_argument],
     types: Sequence[tuple[str, Sequence[int]]],
-    gradients: Sequence[bool] = (),
+    gradients: Sequence[bool],
     **fields: Any,
 ) -> Answer | None:
     """None if no row fits. `types` has each result's dtype and shape, and `fields` the call's."""

@@ -26,9 +26,10 @@ _NEEDS_VALUES = re.compile(
 )
 # A GPU's kernels mostly have these dtypes, whether or not the CPU's do.
 ONLY_ON_THE_CPU = re.compile(r"not implemented for '(Half|BFloat16|Float8\w+)'")
-_OF_DTYPES = re.compile(r"type|not implemented for", re.IGNORECASE)
+_OF_DTYPES = re.compile(r"type|not implemented for|BoolTensor|integral", re.IGNORECASE)
 _MAX_INVENTED_ELEMENTS = 1 << 26
-_REFUSALS = (RuntimeError, TypeError, IndexError, ValueError, AssertionError)
+_RARER_DTYPES = (torch.float32, torch.int32, torch.int8, torch.complex64, torch.float8_e4m3fn)
+_REFUSALS = (RuntimeError, TypeError, LookupError, ValueError, AssertionError)
 
 
 @dataclass
@@ -122,7 +123,7 @@ def _run(invocation: Invocation, prevailing: Any) -> Outcome:
         outcome.differentiable = (0,) * is_differentiable(invocation.target)
         return outcome
     with _saved_tensors() as saved:
-        outcome = _run_for_shapes(invocation, prevailing)
+        outcome = _run_without_underivables(invocation, prevailing)
     outcome.saved = tuple(_index_of_alias(x, invocation.operands) for x in saved)
     # A function of this package's may only make up results of the right shapes.
     is_native = not (outcome.reads_values or outcome.refusal or _is_python(invocation.function))
@@ -135,6 +136,21 @@ def _run(invocation: Invocation, prevailing: Any) -> Outcome:
     )
     outcome.result = mapped(lambda x: fresh.get(id(x), x), outcome.result)
     return outcome
+
+
+def _run_without_underivables(invocation: Invocation, prevailing: Any) -> Outcome:
+    """Autograd refuses an operand that has no derivative, such as a running mean, if it asks for
+    one. That says nothing of dtypes, so only the first operand then keeps its wish."""
+    try:
+        return _run_for_shapes(invocation, prevailing)
+    except RuntimeError as error:
+        if "is not differentiable with respect to" not in str(error):
+            raise
+    first = invocation.operands[0]
+    args, kwargs = mapped(
+        lambda x: x if x is first else x.detach(), (invocation.args, invocation.kwargs)
+    )
+    return _run_for_shapes(replace(invocation, args=args, kwargs=kwargs), prevailing)
 
 
 def is_differentiable(meta: Any) -> bool:
@@ -213,6 +229,10 @@ def _casts(operands: list[Any], common: Any) -> Iterator[dict[int, Any]]:
             yield {id(operand): dtype}
             yield floats | {id(operand): dtype}
         yield {id(x): dtype for x in operands}
+    for dtype in _RARER_DTYPES:
+        for own in dict.fromkeys(x.dtype for x in operands):
+            yield {id(x): dtype for x in operands if x.dtype == own}
+        yield from ({id(x): dtype} for x in operands)
 
 
 def _run_on_values(invocation: Invocation, error: Exception) -> Outcome:

@@ -1,6 +1,6 @@
 """The calls that are no plain ops. Importing this fills their table."""
 
-from . import autograd, batched, control, devices, indexing, reading, storage, tensors
+from . import autograd, batched, control, devices, indexing, reading, shapes, storage, tensors
 from .registry import HANDLERS
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "devices",
     "indexing",
     "reading",
+    "shapes",
     "storage",
     "tensors",
 ]

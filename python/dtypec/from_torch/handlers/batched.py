@@ -11,16 +11,38 @@ from .registry import handles
 if TYPE_CHECKING:
     from ..mode import Mode
 
+_PLAIN_KEYWORDS = {"scalars": "value"}
+# Those that are not a tensor's method of the same name.
+_PLAIN_OPS = {
+    "norm": ("linalg_vector_norm", torch.linalg.vector_norm),
+    "powsum": ("linalg_vector_norm", torch.linalg.vector_norm),  # the same, but for a root
+    "pow": ("pow", torch.pow),
+    "maximum": ("clamp_min", torch.clamp_min),
+    "minimum": ("clamp_max", torch.clamp_max),
+    "maximum_": ("clamp_min_", torch.clamp_min_),
+    "minimum_": ("clamp_max_", torch.clamp_max_),
+}
+
 
 def for_each(mode: Mode, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    def nth(value: Any, index: int) -> Any:
+    """A `torch._foreach_` op, as the plain op on each tensor in turn."""
+    count = len(next(each for each in args if isinstance(each, list | tuple)))
+    if name.startswith("addc") and len(args) == 4:  # the plain op takes its factor by name
+        args, kwargs = args[:3], kwargs | {"value": args[3]}
+    kwargs = {_PLAIN_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
+    name, function = _PLAIN_OPS.get(name) or (name, getattr(torch.Tensor, name))
+
+    def nth(value: Any, index: int, is_factor: bool = False) -> Any:
+        if is_factor and isinstance(value, torch.Tensor):  # a vector of them, on the CPU
+            return 1
         return value[index] if isinstance(value, list | tuple) else value
 
-    method = getattr(torch.Tensor, name)
-    return [
-        mode.apply(name, method, *(nth(each, index) for each in args), **kwargs)
-        for index in range(len(args[0]))
-    ]
+    def apply(index: int) -> Any:
+        named = {key: nth(value, index, key == "value") for key, value in kwargs.items()}
+        return mode.apply(name, function, *(nth(each, index) for each in args), **named)
+
+    with torch.autocast("cuda", enabled=False):  # it has no rules for these
+        return [apply(index) for index in range(count)]
 
 
 @handles("_grouped_mm")

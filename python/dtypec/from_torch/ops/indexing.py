@@ -180,9 +180,8 @@ def _index_add(
     call: Call, input: Term, dim: int, index: Term, source: Term, *, alpha: Any = 1
 ) -> Expression:
     require_axes(input)
-    return language.call(
-        "index_add", input, dim, index, source if alpha == 1 else op("mul", source, alpha)
-    )
+    scaled = source if alpha == 1 else language.cast_like(op("mul", source, alpha), source)
+    return language.call("index_add", input, dim, index, scaled)
 
 
 @translates("index_copy index_fill", is_write=True)

@@ -113,7 +113,7 @@ def _median(call: Call, input: Term, dim: Any = None, keepdim: bool = False) -> 
     if dim is not None:
         middle = language.call("median", input, dim, bool(keepdim))
         return [language.field(middle, "values", 0), language.field(middle, "indices", 1)]
-    if 0 in input.shape:
+    if 0 in input.shape or input.dtype == "bool":
         raise UntranslatableError
     flat = language.reshape(input, (math.prod(input.shape),))
     return language.field(language.call("median", flat, 0, False), "values", 0)
