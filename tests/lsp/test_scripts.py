@@ -31,9 +31,8 @@ class Scripts(ServerTest):
         self.write("dtypec.json", json.dumps({"version": 1, **keys}))
 
     def serve(self, *options: str) -> None:
-        client = self.launch(
-            0, *options, f"--python={MOCK_PYTHON}", MOCK_LOG=str(self.folder / "log")
-        )
+        log = str(self.folder / "log")
+        client = self.launch(0, *options, f"--python={MOCK_PYTHON}", MOCK_LOG=log)
         self.offer = client.initialize(CAPABLE)["capabilities"]
 
     def save(self, buffer: Buffer, name: str, text: str) -> None:
