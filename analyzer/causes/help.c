@@ -388,6 +388,16 @@ static void fix_culprit(const Help *help) {
         fix_op(help);
 }
 
+static void fix_custom_backward(Finding *finding) {
+    for (int i = 0; i < finding->suspects.count; i++) {
+        if (origin_is_save_for_backward(finding->suspects.items[i].origin)) {
+            finding_fix(finding, "or keep autocast on: decorate forward with torch.amp.custom_fwd, "
+                                 "and backward with torch.amp.custom_bwd");
+            return;
+        }
+    }
+}
+
 void write_help(const HelpRequest *request) {
     const Finding *finding = request->finding;
     const Edge *culprit = finding->cast->operands.items[0].edge;
@@ -395,6 +405,7 @@ void write_help(const HelpRequest *request) {
                  finding->cast, culprit,        edge_root(culprit)};
     if (finding->code != CODE_IMPLICIT_WIDENING) {
         fix_culprit(&help);
+        fix_custom_backward(request->finding);
         return;
     }
     if (!culprit->lineage.accumulated || !is_users(&help, help.site))

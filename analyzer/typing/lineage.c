@@ -1,5 +1,7 @@
 #include "analyzer/typing/lineage.h"
 
+#include <string.h>
+
 #include "analyzer/causes/hints.h"
 #include "analyzer/wording.h"
 
@@ -218,11 +220,23 @@ Lineage lineage_of(Builder *builder, const Application *application, const Edge 
 
 /* ---- Notes -------------------------------------------------------------------------------- */
 
+static bool is_opaque_named(const Origin *origin, const char *name) {
+    return origin->op == OP_OPAQUE && origin->site->op && strcmp(origin->site->op, name) == 0;
+}
+
+bool origin_is_save_for_backward(const Origin *origin) {
+    return origin && is_opaque_named(origin, "save_for_backward");
+}
+
 const char *describe_origin(Arena *arena, const Origin *origin) {
     if (origin->is_literal)
         return "this literal";
     if (origin->failure && origin->site->op)
         return arena_format(arena, "this %s", origin->site->op);
+    if (origin_is_save_for_backward(origin))
+        return "this saved tensor, which autocast casts in forward but not in backward";
+    if (is_opaque_named(origin, "gradient"))
+        return "the gradient that flows back from here";
     switch (origin->op) {
     case OP_COUNT: return "this autocast region";
     case OP_INPUT: return arena_format(arena, "the input \"%s\"", origin->name);

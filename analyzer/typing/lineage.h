@@ -30,4 +30,7 @@ const char *describe_promotion(Builder *builder, const Promotion *promotion);
 
 bool is_wider_float(DType wide, DType narrow);
 
+/* Whether a custom autograd function saved it under autocast, and its backward runs without. */
+bool origin_is_save_for_backward(const Origin *origin);
+
 #endif

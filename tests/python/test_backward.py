@@ -493,6 +493,7 @@ def test_a_fault_is_found_at_its_line(case):
 def test_the_save_is_the_cause_where_autocast_hid_the_dtype():
     (error,) = dtypec.check(outside_autocast, *arguments()).errors
     assert "saved" in [mark(note.location) for note in error.notes]
+    assert "custom_bwd" in error.fixes[-1]
 
 
 @pytest.mark.parametrize("runs_backward", [False, True])

@@ -10,17 +10,37 @@ import statistics
 import subprocess
 import sys
 import time
+from typing import Any
 
 RUNS = 5
 CASES = {
     "clean": "`dtypec.check`",
     "f32": "`dtypec.check`, with an f32 input",
+    "train": "`dtypec.check`, three steps of AdamW",
+    "evaluate": "`dtypec.check`, 400 batches without gradients",
     "export": "`torch.export`, non-strict",
 }
 
 
 def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def train(model: Any, ids: Any) -> None:
+    import torch
+
+    optimizer = torch.optim.AdamW(model.parameters())
+    for _ in range(3):
+        model(ids, labels=ids).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def evaluate(model: Any, batches: list[Any]) -> Any:
+    import torch
+
+    with torch.no_grad():
+        return sum(model(ids, labels=ids).loss for ids in batches)
 
 
 def measure(case: str) -> None:
@@ -42,6 +62,10 @@ def measure(case: str) -> None:
         dtypec.assert_clean(model, ids)
     elif case == "f32":
         assert len(dtypec.check(model, inputs_embeds=embeddings).errors) == 1
+    elif case == "train":
+        assert dtypec.check(train, model, ids).ok
+    elif case == "evaluate":
+        assert dtypec.check(evaluate, model, [ids.clone() for _ in range(400)]).ok
     else:
         torch.export.export(model, (ids,), strict=False)
     print(time.process_time() - start, peak_megabytes() - memory)
