@@ -23,7 +23,8 @@ static bool stands_for_another_op(const Application *application) {
 
 static const char *role(const RefusedOp *refused, int index) {
     if (refused->application->signature)
-        return signature_operand_name(refused->application->signature, index);
+        return signature_operand_name(refused->builder->arena, refused->application->signature,
+                                      index);
     if (stands_for_another_op(refused->application) && index)
         return index == 1 ? "first operand" : "other operand";
     return rules_operand_name(refused->application->draft.op, index);

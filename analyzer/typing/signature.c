@@ -3,12 +3,22 @@
 #include "analyzer/typing/lineage.h"
 #include "analyzer/typing/refusal.h"
 
-const char *signature_operand_name(const SignatureUse *use, int index) {
-    const RowArgument *argument = &use->call.arguments[index];
-    const RowParameter *parameter = signature_parameter(use->row, argument);
-    if (argument->name)
-        return argument->name;
-    return parameter && *parameter->name ? parameter->name : "operand";
+const char *signature_operand_name(Arena *arena, const SignatureUse *use, int index) {
+    const RowArgument *arguments = use->call.arguments;
+    const RowParameter *parameter = signature_parameter(use->row, &arguments[index]);
+    const char *name = arguments[index].name           ? arguments[index].name
+                       : parameter && *parameter->name ? parameter->name
+                                                       : "operands";
+    int before = 0, others = 0;
+    for (int i = 0; i < use->call.count; i++) {
+        bool is_sibling =
+            arguments[index].name
+                ? arguments[i].position == arguments[index].position
+                : !arguments[i].name && signature_parameter(use->row, &arguments[i]) == parameter;
+        before += is_sibling && i < index;
+        others += is_sibling && i != index;
+    }
+    return others ? arena_format(arena, "%s[%d]", name, before) : name;
 }
 
 bool signature_computes_on(const SignatureUse *use, int index) {

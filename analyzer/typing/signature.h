@@ -22,8 +22,8 @@ bool judge_signature(Builder *builder, Application *application, SignatureUse *u
 const Edge *add_signature_result(Builder *builder, const Application *application, DType dtype,
                                  const Shape *shape, Error *error);
 
-/* "weight" */
-const char *signature_operand_name(const SignatureUse *use, int index);
+/* "weight", or "tensors[1]" for one of several. */
+const char *signature_operand_name(Arena *arena, const SignatureUse *use, int index);
 
 /* Whether the argument is tied to a variable, and so may decide a result's dtype. */
 bool signature_computes_on(const SignatureUse *use, int index);

@@ -84,6 +84,6 @@ def _add_coverage(report: Report, traces: Iterable[Trace]) -> None:
                 report.trusted_ops[statement.op] += 1 + statement.repeats
             elif statement.kind is Kind.CHECKED:
                 report.checked += 1 + statement.repeats
-                if language.calls(statement.value, "opaque"):
+                if language.is_approximated(statement.value):
                     report.approximated_ops[statement.op] += 1 + statement.repeats
     report.guesses = list(guesses.values())

@@ -1,6 +1,6 @@
-"""Facts of a call that follow from its shapes, and that decide which kernel PyTorch picks.
+"""Facts of a call that are not among its arguments, but decide which dtypes PyTorch takes.
 
-A signature knows no shapes, so its `when` is given these as further arguments.
+A signature knows no shapes, so a row's `when` is given these as further arguments.
 """
 
 from __future__ import annotations
@@ -10,10 +10,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..language import Shape, Term
+from .execution import Invocation
 from .table import listed
 
 _TRANSFORM = re.compile(r"fft_(?P<kind>i?[rh]?)fft(?P<axes>[2n]?)")
 _MOST_ROWS_WITHOUT_MATMUL = 25  # of cdist
+
+
+def circumstances(invocation: Invocation) -> dict[str, Any]:
+    is_in_place = invocation.target is not None and "out" not in invocation.kwargs
+    facts = {"in_place": is_in_place, "needs_gradient": invocation.needs_gradient}
+    return {name: True for name, holds in facts.items() if holds}
 
 
 def arguments(

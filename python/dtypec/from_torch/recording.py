@@ -8,7 +8,7 @@ from .. import evaluation, language
 from ..language import Expression, SignedResult, Term, UntranslatableError, dtype_name
 from ..trace import Kind, Statement, Trace
 from ..translation import Call
-from . import autocast, hidden_reads, operand_names, signatures
+from . import autocast, hidden_reads, implied, operand_names, signatures
 from .execution import Invocation, Outcome
 from .nesting import mapped
 from .table import call_overload, torch_dtype
@@ -113,6 +113,7 @@ def _spell(
     if not has_rows or not all(term.dtype for term in terms.values()):
         return _translate_or_trust(invocation, outcome, call, terms)
     args, kwargs = mapped(lambda meta: terms[id(meta)], (invocation.args, invocation.kwargs))
+    kwargs |= implied.circumstances(invocation)
     signed = signatures.call_of(call.name, args, kwargs, call.results, invocation.rows)
     region = dtype_name(autocast.current()) if invocation.target is None else ""
     own_details = details | {"autocast": region, "is_formula": False}
