@@ -266,11 +266,17 @@ def test_two_ranks_that_both_receive_first_hang():
     assert marks(dtypec.check(step, torch.ones(4))) == [("collective-mismatch", "first")]
 
 
-def test_a_size_that_was_received_is_not_compared():
+def test_sizes_and_objects_reach_their_receiver():
     def step(x):
         size = torch.tensor([0 if dist.get_rank() else len(x)])
         blocking(size, size, 1 - dist.get_rank())
-        blocking(x, x.new_empty(int(size)), 1 - dist.get_rank())
+        blocking(x, x.new_empty(int(size)).view(2, 2), 1 - dist.get_rank())
+        if dist.get_rank():
+            dist.send_object_list([{"like": x.half()}], 0)
+        else:
+            objects = [None]
+            dist.recv_object_list(objects, 1)
+            assert (objects[0]["like"].dtype, len(objects[0]["like"])) == (torch.float16, 4)
 
     assert dtypec.check(step, torch.ones(4)).ok
 

@@ -148,6 +148,7 @@ def fsdp1(*, use_orig_params=False, **policy):
         moments = FSDP.optim_state_dict(model, optimizer)
         model.load_state_dict(weights)
         optimizer.load_state_dict(FSDP.optim_state_dict_to_load(model, optimizer, moments))
+    seen.append(list(optimizer.state_dict()["state"])[:1])
     return [*seen, {name: describe(x) for name, x in weights.items()}, sorted(moments["state"])]
 
 

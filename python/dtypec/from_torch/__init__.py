@@ -143,7 +143,8 @@ def _attempt(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
         for part in (checkpoints, engine, functions, hooks, transforms):
             part.install(patches, tracer)
         if rank:
-            sharding.install(patches, distributed.install(patches, tracer, rank))
+            world = distributed.install(patches, tracer, rank, is_script=job.is_script)
+            sharding.install(patches, world)
         else:
             distributed.install_alone(patches)
         mode = Mode(tracer, kernels.Kernels(tracer, job.signatures))

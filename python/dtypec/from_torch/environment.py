@@ -84,16 +84,14 @@ def _follow_modules(patches: Patches, tracer: Tracer) -> None:
         return result
 
     patches.attribute(torch.nn.Module, "_call_impl", call_in_scope)
-    # The wrappers' own work is on real devices, and concerns only gradients.
-    for wrapper in (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel):
-        patches.attribute(wrapper, "__init__", _wrap)
-        patches.attribute(wrapper, "forward", lambda self, *a, **k: self.module(*a, **k))
+    # Its own work only moves tensors between devices.
+    patches.attribute(torch.nn.DataParallel, "__init__", _wrap)
+    patches.attribute(torch.nn.DataParallel, "forward", lambda self, *a, **k: self.module(*a, **k))
 
 
 def _wrap(self: Any, module: Any, *args: Any, **kwargs: Any) -> None:
     torch.nn.Module.__init__(self)
     self.module = module
-    self.require_backward_grad_sync = True
 
 
 def _see_through_scripts(patches: Patches) -> None:

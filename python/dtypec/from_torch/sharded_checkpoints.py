@@ -25,6 +25,13 @@ def _metadata_file(storage: Any) -> Path | None:
     return None if "://" in folder else Path(folder, ".metadata")
 
 
+def _meet_other_ranks(options: dict[str, Any]) -> None:
+    """Planning is a collective, so a rank that saves or loads alone waits for ever."""
+    is_alone = options.get("no_dist") or not options.get("use_collectives", True)
+    if torch.distributed.is_initialized() and not is_alone:
+        torch.distributed.barrier(options.get("process_group"))
+
+
 def _save(
     sandbox: Sandbox,
     function: Any,
@@ -37,6 +44,7 @@ def _save(
     from torch.distributed.checkpoint import Metadata
     from torch.distributed.checkpoint._nested_dict import flatten_state_dict
 
+    _meet_other_ranks(kwargs)
     file = _metadata_file(storage_writer)
     if file:
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -48,7 +56,8 @@ def _save(
 def _save_in_background(sandbox: Sandbox, function: Any, /, state_dict: Any, **kwargs: Any) -> Any:
     from torch.distributed import checkpoint
 
-    places = {key: kwargs[key] for key in kwargs.keys() & {"checkpoint_id", "storage_writer"}}
+    kept = {"checkpoint_id", "storage_writer", "process_group", "no_dist", "use_collectives"}
+    places = {key: kwargs[key] for key in kwargs.keys() & kept}
     done: Any = Future()
     done.set_result(checkpoint.save(state_dict, **places))
     # It serves for an AsyncSaveResponse too.
@@ -68,6 +77,7 @@ def _load(
     from torch.distributed.checkpoint._nested_dict import flatten_state_dict
     from torch.distributed.checkpoint._traverse import set_element
 
+    _meet_other_ranks(kwargs)
     targets, paths = flatten_state_dict(state_dict)
     file = _metadata_file(storage_reader)
     if file and zipfile.is_zipfile(file):

@@ -141,7 +141,8 @@ class _Script:
         if error := trace.exception or self._exit:
             outcome.suspects = _suspects(guesser.sites, error)
         if not rank and _lacked_a_launcher(trace.exception):
-            outcome.wants_ranks = from_torch.DEFAULT_WORLD_SIZE
+            asked = from_torch.distributed.world_size_asked(trace.exception)
+            outcome.wants_ranks = asked or from_torch.DEFAULT_WORLD_SIZE
         return trace
 
     def _run(self) -> None:

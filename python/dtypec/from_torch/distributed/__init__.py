@@ -16,7 +16,7 @@ from ...options import Job, PerRank
 from ...patches import Patches
 from ..exchange import Rank
 from ..tracer import Tracer
-from . import functional, objects, process_group
+from . import functional, letters, objects, process_group
 from .world import World
 
 __all__ = [
@@ -78,10 +78,14 @@ def install_alone(patches: Patches) -> None:
         patches.function(inspect.unwrap(dist.init_process_group), refuse)
 
 
-def install(patches: Patches, tracer: Tracer, rank: Rank) -> World:
+def install(patches: Patches, tracer: Tracer, rank: Rank, *, is_script: bool) -> World:
+    """A function may count on a process group. A script makes its own."""
     world = World(tracer, rank)
     world.install(patches)
     process_group.install(patches, world)
     functional.install(patches, world)
     objects.install(patches, tracer, rank.exchange)
+    letters.install(patches, world)
+    if is_script:
+        world.await_initialisation()
     return world

@@ -11,6 +11,7 @@ element for each rank, which compares only the ranks' dtypes.
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,6 +43,7 @@ class Collectives:
         self.index = ranks.index(rank.number)
         self._group = {"group": sorted(ranks)} if self.size < rank.world_size else {}
         self._issued = 0
+        self._messages: Counter[tuple[int, int]] = Counter()  # by sender and receiver
         self._has_integers = False  # that it has received
 
     def all_reduce(self, tensor: Any, reduction: str) -> None:
@@ -141,18 +143,40 @@ class Collectives:
         if not self.tracer.guards:  # an export has whole tensors, and needs no other rank
             self._issue(name, x, (size.get(name, count),), **rooted)
 
+    # ---- Messages
+
     def send(self, tensor: Any, peer: int, tag: int) -> None:
-        self._post("send", tensor, self.ranks[peer], tag=tag)
+        self.post("send", tensor, self.ranks[peer], tag=tag)
+        self._pass_integers(tensor, self.index, peer)
 
     def recv(self, tensor: Any, peer: int | None, tag: int, *, is_async: bool) -> None:
         """A peer of None is any. Once integers have arrived, a buffer's size may be a guess."""
         source = -1 if peer is None else self.ranks[peer]
-        self._post(
-            "recv", tensor, source, tag=tag, is_async=is_async, is_size_guessed=self._has_integers
-        )
+        options = {"tag": tag, "is_async": is_async, "is_size_guessed": self._has_integers}
+        self.post("recv", tensor, source, **options)
         x = self._term(tensor)
         self._has_integers |= not language.is_float(x.dtype)
-        self._store([tensor], _unknown_like(x, x.shape, "recv"), "recv")
+        known = None if peer is None else self._pass_integers(tensor, peer, self.index)
+        self._store([tensor], _unknown_like(x, x.shape, "recv"), "recv", known)
+
+    def _pass_integers(self, tensor: Any, sender: int, receiver: int) -> Any:
+        """What a message of integers holds, if that is known. They are often the next one's shape."""
+        self._messages[sender, receiver] += 1
+        own = concrete_of(self.tracer.fake(tensor))
+        if own is None or own.is_floating_point() or own.numel() > language.MAX_RANK**2:
+            return None
+        key = self.ranks, sender, receiver, self._messages[sender, receiver]
+        return self.rank.exchange.swap(key, self.rank.number, [self.ranks[sender]], own)[0]
+
+    def post(self, name: str, tensor: Any, peer: int, **named: Any) -> None:
+        """Records a send or recv. A model file has neither, so an export takes it on trust."""
+        tracer, x = self.tracer, self._term(tensor)
+        if tracer.guards:
+            value = language.opaque(name, [x], x.dtype, x.shape)
+            tracer.define(name, tracer.fake(tensor), value, op=name, kind=Kind.TRUSTED)
+            return
+        value = call(name, x, peer, **named, **self._group)
+        tracer.trace.say(value, tracer.stack(), op=name, kind=Kind.CHECKED, scope=tracer.scope)
 
     # ---- Statements
 
@@ -189,16 +213,6 @@ class Collectives:
     def _compare_roots(self, root: int) -> None:
         self._issue("broadcast", _token(), (1,), root=self.ranks[root])
         self.tracer.trace.statements[-1].kind = Kind.OTHER
-
-    def _post(self, name: str, tensor: Any, peer: int, **named: Any) -> None:
-        """A model file has no messages, so an export takes them on trust."""
-        tracer, x = self.tracer, self._term(tensor)
-        if tracer.guards:
-            value = language.opaque(name, [x], x.dtype, x.shape)
-            tracer.define(name, tracer.fake(tensor), value, op=name, kind=Kind.TRUSTED)
-            return
-        value = call(name, x, peer, **named, **self._group)
-        tracer.trace.say(value, tracer.stack(), op=name, kind=Kind.CHECKED, scope=tracer.scope)
 
     # ---- Sizes and values
 

@@ -1,12 +1,11 @@
 """The collectives that pass Python objects. One byte stands for each.
 
-A rank that is traced after the root of a broadcast gets its objects, if they hold no tensor.
+A rank that is traced after the root of a broadcast gets its objects, with tensors of unknown values.
 """
 
 from __future__ import annotations
 
 import contextlib
-import pickle
 from collections import Counter
 from typing import Any
 
@@ -15,8 +14,8 @@ import torch.distributed as dist
 
 from ...patches import Patches
 from ..exchange import Exchange
-from ..nesting import tensors_in
 from ..tracer import Tracer
+from .letters import dumps, loads
 
 
 def install(patches: Patches, tracer: Tracer, exchange: Exchange) -> None:
@@ -49,12 +48,12 @@ def install(patches: Patches, tracer: Tracer, exchange: Exchange) -> None:
         ranks = tuple(dist.get_process_group_ranks(group or world))
         counts[ranks] += 1
         heard = exchange.objects
-        if source == tracer.trace.rank and not tensors_in(object_list):
+        if source == tracer.trace.rank:
             with contextlib.suppress(Exception):  # a real run could not send them either
-                heard[ranks, counts[ranks]] = pickle.dumps(object_list)
-        elif source != tracer.trace.rank and (ranks, counts[ranks]) in heard:
-            object_list[:] = pickle.loads(heard[ranks, counts[ranks]])
-        elif source != tracer.trace.rank:
+                heard[ranks, counts[ranks]] = dumps(object_list)
+        elif (ranks, counts[ranks]) in heard:
+            object_list[:] = loads(heard[ranks, counts[ranks]])
+        else:
             tracer.guess("the objects that are broadcast are taken to be this rank's own")
 
     patches.attribute(c10d, "_object_to_tensor", pack)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
@@ -26,6 +28,7 @@ class World:
         self.tracer = tracer
         self.rank = rank
         self._collectives: dict[tuple[int, ...], Collectives] = {}
+        self._default: Any = None  # the group of all ranks
         self._failure: DtypecError | None = None
 
     def install(self, patches: Patches) -> None:
@@ -44,14 +47,29 @@ class World:
         patches.attribute(torch.cuda.nccl, "version", lambda: (2, 0, 0))
         if not torch.cuda.is_available():  # a GPU is often chosen by `rank % device_count()`
             patches.attribute(torch.cuda, "device_count", lambda: self.rank.world_size)
-        patches.function(inspect.unwrap(c10d.init_process_group), _init_process_group)
+        patches.function(inspect.unwrap(c10d.init_process_group), self._initialise)
         patches.function(inspect.unwrap(c10d.destroy_process_group), lambda group=None: None)
         patches.function(inspect.unwrap(c10d.split_group), self._split_group)
 
+        if not hasattr(dist, "ProcessGroupNCCL"):
+            options = dict.fromkeys(("Options", "NCCLConfig"), _NcclOptions)
+            patches.attribute(dist, "ProcessGroupNCCL", type("ProcessGroupNCCL", (), options))
+
         everyone = range(self.rank.world_size)
-        default = real or _register(everyone, self.rank.number, "nccl", "0")
+        self._default = default = real or _register(
+            everyone, self.rank.number, "nccl", "0", _everyone()
+        )
         c10d._world.default_pg = default
         c10d._world.pg_group_ranks[default] = {rank: rank for rank in everyone}
+
+    def await_initialisation(self) -> None:
+        """There is no default group until the code calls `init_process_group`."""
+        c10d._world.default_pg = None
+
+    def _initialise(self, backend: str | None = None, *args: Any, **kwargs: Any) -> None:
+        c10d._world.default_pg = self._default
+        if backend:
+            c10d._world.pg_map[self._default] = (dist.Backend(backend), dist.HashStore())
 
     def fail(self, reason: str) -> NoReturn:
         """Ends the check, even if the traced code catches the exception."""
@@ -125,15 +143,24 @@ class World:
         return c10d.GroupMember.NON_GROUP_MEMBER
 
 
-def _init_process_group(backend: str | None = None, *args: Any, **kwargs: Any) -> None:
-    world = c10d._world
-    if backend:
-        world.pg_map[world.default_pg] = (dist.Backend(backend), dist.HashStore())
+class _NcclOptions:
+    """For a build of PyTorch that has no NCCL."""
+
+    _timeout = None
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        self.config = SimpleNamespace()
 
 
-def _register(ranks: Sequence[int], own: int, backend: str, name: str) -> Any:
+@functools.cache
+def _everyone() -> Any:
+    """All traces share it, since a module that one imports may keep it as a default argument."""
+    return dist.ProcessGroup(0, 1)
+
+
+def _register(ranks: Sequence[int], own: int, backend: str, name: str, group: Any = None) -> Any:
     """A new group, which has no back end."""
-    group, world = dist.ProcessGroup(own, len(ranks)), c10d._world
+    group, world = group or dist.ProcessGroup(own, len(ranks)), c10d._world
     world.pg_map[group] = (backend, dist.HashStore())
     world.pg_names[group] = name
     world.pg_backend_config[group] = "cuda:nccl"

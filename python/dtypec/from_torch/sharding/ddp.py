@@ -19,13 +19,10 @@ from ...patches import Patches
 from ..distributed.world import World
 from .units import after_backward, before_backward
 
-_INITIALISE = torch.nn.parallel.DistributedDataParallel.__init__
-
 
 def install(patches: Patches, world: World, module: Any) -> None:
     model = _DataParallel(world)
     wrapper_class = module.DistributedDataParallel
-    patches.attribute(wrapper_class, "__init__", _INITIALISE)
     patches.attribute(wrapper_class, "_ddp_init_helper", lambda *a, **k: model.build(*a, **k))
     patches.attribute(wrapper_class, "forward", lambda *a, **k: model.forward(*a, **k))
     patches.attribute(wrapper_class, "register_comm_hook", _register_comm_hook)

@@ -48,6 +48,7 @@ def install(patches: Patches, world: World, module: Any) -> None:
     patches.attribute(module, "_flatten_optim_state_dict", functools.partial(_flattened, flatten))
     loading = staticmethod(functools.partial(_state_to_load, to_load))
     patches.attribute(wrapper_class, "_optim_state_dict_to_load_impl", loading)
+    patches.attribute(_init_utils, "_get_compute_device", _compute_device)
     # These are for wrappers that were made before the check.
     patches.attribute(_runtime_utils, "_check_flat_params_on_expected_device", lambda *args: None)
     patches.attribute(_flat_param.FlatParamHandle, "init_flat_param_attributes", lambda _: None)
@@ -179,7 +180,12 @@ class _FullySharded:
             is_local = wrapper._state_dict_type.name == "LOCAL_STATE_DICT"
             if unit and unit.shards and not wrapper._handle and not is_local:
                 unit.shards.announce("all_gather", unit.weights[0].parameter, unit.share)
-            return state_dict(wrapper, *args, **kwargs)
+            saved = state_dict(wrapper, *args, **kwargs)
+            if wrapper._is_root and wrapper.mixed_precision.buffer_dtype and not wrapper._handle:
+                for name, dtype in wrapper._buffer_name_to_orig_dtype.items():
+                    if (key := kwargs.get("prefix", "") + name) in saved:
+                        saved[key] = torch.empty_like(saved[key], dtype=dtype)
+            return saved
 
         return save
 
@@ -194,9 +200,19 @@ class _FullySharded:
         return clip_all
 
 
+def _compute_device(module: Any, ignored: Any, chosen: Any, rank: int, handle: Any) -> Any:
+    """A trace does not tell one GPU from another, so there is nothing to compare."""
+    return chosen or torch.device("cuda", torch.cuda.current_device())
+
+
 def _flattened(flatten: Callable[..., Any], state: Any, model: Any, **options: Any) -> Any:
-    is_flat = any(vars(module).get("_handle") for module in model.modules())
-    return flatten(state, model, **options) if is_flat else state
+    """Without flat parameters, an optimizer's state needs only other keys."""
+    from torch.distributed.fsdp._optim_utils import _get_param_to_fqns, _OptimStateKey
+
+    if any(vars(module).get("_handle") for module in model.modules()):
+        return flatten(state, model, **options)
+    keys = {x[0]: _OptimStateKey(tuple(x), False) for x in _get_param_to_fqns(model).values()}
+    return state | {"state": {keys.get(name, name): x for name, x in state["state"].items()}}
 
 
 def _state_to_load(convert: Callable[..., Any], optim_state_dict: Any, **options: Any) -> Any:
