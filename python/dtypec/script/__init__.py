@@ -13,10 +13,11 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from .. import cards
+from .. import cards, user_signatures
 from ..errors import TraceError
 from ..report import Report
 from ..reporting import WarningOptions
+from ..user_signatures import Source
 from .request import DEFAULT_TIMEOUT, Request
 
 
@@ -29,6 +30,7 @@ def check_script(
     gpu: str | None = None,
     steps: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    signatures: Source | Sequence[Source] = (),
     silence: Sequence[str] = (),
     warnings_as_errors: bool = False,
 ) -> Report:
@@ -44,9 +46,10 @@ def check_script(
         raise TypeError(f"args must be a list of words, such as {args.split()}")
     words = tuple(map(os.fspath, args))
     warnings = WarningOptions(silence, warnings_as_errors)
+    rows = user_signatures.read(signatures)
     card = gpu or cards.DEFAULT
     report = supervisor.spawn(
-        Request(os.fspath(path), words, module, world_size, card, steps, timeout, warnings)
+        Request(os.fspath(path), words, module, world_size, card, steps, timeout, warnings, rows)
     )
     if report.failure:
         details = f"\n\nUp to there:\n{report}" if report.findings else ""

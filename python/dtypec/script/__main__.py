@@ -6,8 +6,9 @@ import argparse
 import os
 import signal
 import sys
+from pathlib import Path
 
-from .. import cards, handover
+from .. import cards, handover, user_signatures
 from ..errors import DtypecError
 from . import supervisor
 from .request import DEFAULT_TIMEOUT, Request
@@ -22,6 +23,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--folder", help="the script's working folder")
     parser.add_argument("--world-size", type=int)
     parser.add_argument("--gpu", default=cards.DEFAULT)
+    parser.add_argument("--signatures", type=Path, action="append", default=[])
     parser.add_argument("--steps", type=int)
     parser.add_argument("--timeout", type=float, default=DEFAULT_TIMEOUT)
     own = words.index("--") if "--" in words else len(words)
@@ -32,6 +34,7 @@ def main(words: list[str]) -> int:
     options = parse(words)
     results = options.results and os.path.abspath(options.results)
     try:
+        signatures = user_signatures.read(options.signatures)
         os.chdir(options.folder or ".")
         request = Request(
             options.module or options.file,
@@ -41,6 +44,7 @@ def main(words: list[str]) -> int:
             gpu=options.gpu,
             steps=options.steps,
             timeout=options.timeout,
+            signatures=signatures,
         )
         report = supervisor.fork(request)
     except (DtypecError, ValueError, OSError) as error:

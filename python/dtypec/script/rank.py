@@ -53,7 +53,8 @@ class Setting:
         return Location(self.program.file, 1)
 
     def job(self, function: Any = None) -> Job:
-        return Job(function, (), {}, gpu=self.request.gpu, is_script=True)
+        gpu, signatures = self.request.gpu, self.request.signatures
+        return Job(function, (), {}, gpu=gpu, signatures=signatures, is_script=True)
 
 
 @dataclass(frozen=True)

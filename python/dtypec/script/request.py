@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from .. import cards
 from ..reporting import WarningOptions
+from ..user_signatures import Signatures
 
 DEFAULT_TIMEOUT = 600.0
 
@@ -20,6 +21,7 @@ class Request:
     steps: int | None = None  # that a loop runs at least, before it is cut
     timeout: float = DEFAULT_TIMEOUT  # in seconds
     warnings: WarningOptions = field(default_factory=WarningOptions)
+    signatures: Signatures = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("world_size", "steps"):
