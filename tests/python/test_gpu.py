@@ -1,7 +1,9 @@
 """The pretended GPU: what code that asks about it is told, during a check and after it."""
 
+import copy
 import functools
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -284,3 +286,40 @@ def test_from_numpy_is_the_cause_of_its_dtype():
     (error,) = dtypec.check(main, nn.Linear(8, 8)).errors
     assert mark(error.cause.location) == "loaded"
     assert error.cause.message == "f64 comes from this from_numpy"
+
+
+def test_generators_know_their_device_and_resume(tmp_path):
+    def ask():
+        host, gpu = torch.Generator(), torch.Generator("cuda").manual_seed(3)
+        torch.save([host.get_state(), gpu.get_state()], tmp_path / "state.pt")
+        for generator, state in zip((host, gpu), torch.load(tmp_path / "state.pt"), strict=True):
+            generator.set_state(state)
+        torch.randn(2, generator=gpu, device="cuda")
+        return host.device.type, gpu.device.type, copy.deepcopy(gpu).initial_seed()
+
+    assert answer(ask) == ("cpu", "cuda", 3)
+
+
+def test_another_thread_can_move_tensors():
+    def main(model, x):
+        with ThreadPoolExecutor(1) as pool:
+            halved = x.half()
+            first = pool.submit(lambda: halved.to("cuda", non_blocking=True)).result()
+            second = pool.submit(lambda: torch.ones(4, 8).pin_memory().cuda()).result()
+        return model(first), model(second)
+
+    assert len(dtypec.check(main, nn.Linear(8, 8), torch.ones(4, 8)).errors) == 1
+
+
+def test_rows_of_a_batch_are_filled_without_overflow():
+    def collate(images, rows):
+        batch = torch.zeros(images.shape, dtype=torch.uint8)
+        for row, image in zip(rows, images, strict=True):
+            batch[row] += image.clamp(max=255)
+        return batch
+
+    images = torch.ones(3, 2000, dtype=torch.uint8)
+    assert not dtypec.check(collate, images, [0, 1, 2]).findings
+    assert [x.code for x in dtypec.check(collate, images, [0, 1, 1]).findings] == [
+        "integer-overflow"
+    ]

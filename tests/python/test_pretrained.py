@@ -145,3 +145,13 @@ def test_torch_load_reads_only_small_tensors(runs, is_opened):
 
     assert len(dtypec.check(main, torch.ones(1024)).errors) == 1
     assert seen == [(7, True)]
+
+
+def test_a_lazy_module_that_the_trace_makes_is_materialized():
+    def main(x):
+        model = nn.Sequential(nn.LazyLinear(3), nn.LazyBatchNorm1d()).cuda()
+        model(x).sum().backward()
+        assert model[0].weight.grad.shape == (3, 8)
+        return model(x.half())
+
+    assert len(dtypec.check(main, torch.ones(2, 8)).errors) == 1

@@ -94,7 +94,14 @@ def _save(
     )
 
 
+def _compile(sandbox: Sandbox, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The compiler may not have been imported when the trace began, and so not been turned off."""
+    sandbox.patches.enter_context(torch.compiler.set_stance("force_eager"))
+    return function(*args, **kwargs)
+
+
 HOOKS: Table = {
+    "torch:compile": _compile,
     "torch.jit._script:script": _script,
     "torch.jit._trace:trace": _trace,
     "torch.jit:trace": _trace,  # torch.compile replaces it with a wrapper

@@ -19,7 +19,6 @@ _OBJECTS_PER_COLLECTION = 100_000
 
 
 def install(patches: Patches, tracer: Tracer) -> None:
-    patches.attribute(torch, "Generator", _CpuGenerator)
     control.install(patches, tracer)
     patches.callback(torch.set_grad_enabled, torch.is_grad_enabled())
     patches.callback(torch.set_rng_state, torch.get_rng_state())
@@ -41,16 +40,6 @@ def _collect_less_often(patches: Patches) -> None:
     youngest, *older = gc.get_threshold()
     patches.callback(gc.set_threshold, youngest, *older)
     gc.set_threshold(youngest and max(youngest, _OBJECTS_PER_COLLECTION), *older)
-
-
-class _AnyGenerator(type(torch._C.Generator)):  # type: ignore[misc]
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, torch._C.Generator)
-
-
-class _CpuGenerator(torch._C.Generator, metaclass=_AnyGenerator):
-    def __new__(cls, device: Any = None) -> Any:
-        return torch._C.Generator()
 
 
 def _enter_inference_mode(self: Any) -> None:
@@ -91,7 +80,9 @@ def _follow_modules(patches: Patches, tracer: Tracer) -> None:
 
 def _wrap(self: Any, module: Any, *args: Any, **kwargs: Any) -> None:
     torch.nn.Module.__init__(self)
-    self.module = module
+    self.module, self.dim = module, 0
+    self.device_ids = list(range(torch.cuda.device_count()))
+    self.output_device = self.device_ids[0]
 
 
 def _see_through_scripts(patches: Patches) -> None:

@@ -74,6 +74,8 @@ class Inventory:
             self.snapshot.take_attributes(module)
             for name, tensor in (module._parameters | module._buffers).items():
                 if torch.nn.parameter.is_lazy(tensor):
+                    if _was_made_in_a_trace(tensor):
+                        continue
                     raise DtypecError(f"{join(path, name)} is lazy: call the model once first")
                 if tensor is not None:
                     self._add_weight(module, tensor, join(path, name))
@@ -119,3 +121,8 @@ class Inventory:
             for part_name, part in parts:
                 path = part_name if is_function else join(name, part_name)
                 self._visit(part, path, is_input and not is_function, depth + 1)
+
+
+def _was_made_in_a_trace(tensor: Any) -> bool:
+    with torch._C.DisableTorchFunction():
+        return "_dtypec" in vars(tensor.untyped_storage())

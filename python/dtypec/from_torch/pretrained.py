@@ -13,6 +13,7 @@ import torch
 from ..isolation.hooks import Table
 from ..isolation.sandbox import Sandbox
 from . import saving, unloaded
+from .gpu.host import OnTheHost
 from .tracer import Tracer
 from .untraced import current_tracer, untraced
 from .values import slot_of
@@ -43,7 +44,7 @@ def _on_the_host(*, reads: bool) -> Iterator[None]:
     with ExitStack() as stack:
         if torch.get_default_device().type == "cuda":
             stack.enter_context(torch.device("cpu"))
-        stack.enter_context(unloaded.OnTheHost())
+        stack.enter_context(OnTheHost())
         if not reads:
             # A mode is on for one thread.
             serial = {"HF_DEACTIVATE_ASYNC_LOAD": "1", "HF_ENABLE_PARALLEL_LOADING": "0"}

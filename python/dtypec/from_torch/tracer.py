@@ -50,6 +50,12 @@ from .values import Gradient, Layout, Memory, Slot, slot_of
 if TYPE_CHECKING:
     from .mode import Mode
 
+_PLAIN_OR_LAZY = (
+    torch.Tensor,
+    torch.nn.Parameter,
+    torch.nn.UninitializedParameter,
+    torch.nn.UninitializedBuffer,
+)
 _NAMES_A_DTYPE = re.compile(r"torch\.(b?float|double|half|u?int)\w*[^()]*\)$|\.\w+\(\)$")
 
 
@@ -153,7 +159,7 @@ class Tracer:
 
     def held_by_storage(self, tensor: Any) -> Memory | Gradient | None:
         """For a tensor that was made of a fake out of the mode's sight, as by nn.Parameter(x)."""
-        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) or (
+        is_plain = type(tensor) in _PLAIN_OR_LAZY or (
             tensor.grad_fn and not torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
         )
         if not (is_plain and tensor.is_meta and torch._C._has_storage(tensor)):
@@ -265,6 +271,8 @@ class Tracer:
         base = memory.term
         if self.on_write:
             self.on_write(memory)
+        if not meta.is_floating_point():
+            values.note_write(memory, Layout.of(meta))
         if Layout.of(meta) == memory.layout and term.dtype == base.dtype:
             memory.term = term
         else:
@@ -357,8 +365,17 @@ class Tracer:
                 slot_of(meta).memory.is_invented |= is_invented
             else:
                 self.bind(meta, term, value, is_invented)
+                if slot_of(meta).memory.first and not self.guards:
+                    self._read_past_writes(meta)
         if self.calls.observation and any(value is not None for value in known):
             self.calls.observation.derive(results, invocation.operands)
+
+    def _read_past_writes(self, view: Any) -> None:
+        """`batch[i] += image` fills rows of zeros, and so cannot overflow in u8."""
+        with contextlib.suppress(language.UntranslatableError):
+            memory, dtype = slot_of(view).memory, dtype_name(view.dtype)
+            value = values.read_unwritten(memory, Layout.of(view), dtype)
+            self.bind(view, self.define("alias", view, value))
 
 
 def _can_be_spelled(constant: Any) -> bool:

@@ -34,27 +34,6 @@ def is_large(tensor: Any) -> bool:
     return bool(tensor.numel() > _MAX_LOADED_ELEMENTS)
 
 
-class OnTheHost(torch.overrides.TorchFunctionMode):
-    """Keeps on the CPU what the library would move to the pretended GPU."""
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        if function is torch.Tensor.cuda:
-            return args[0]
-        if function is torch.Tensor.to:
-            args = (*map(_on_host, args[:2]), *args[2:])
-        if "device" in kwargs:
-            kwargs = kwargs | {"device": _on_host(kwargs["device"])}
-        return function(*args, **kwargs)
-
-
-def _on_host(value: Any) -> Any:
-    is_gpu = isinstance(value, str | torch.device) and str(value).startswith("cuda")
-    return "cpu" if is_gpu or type(value) is int else value
-
-
 class SkipLargeOps(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

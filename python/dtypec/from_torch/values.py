@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from .. import language
@@ -35,6 +35,12 @@ class Layout(NamedTuple):
         return sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])
 
     @property
+    def extent(self) -> range:
+        """From its first element in memory to its last."""
+        steps = zip(self.shape, self.strides, strict=True)
+        return range(self.offset, self.offset + 1 + sum((size - 1) * step for size, step in steps))
+
+    @property
     def is_dense(self) -> bool:
         step = 1
         for axis in reversed(self.order):
@@ -55,6 +61,8 @@ class Memory:
     is_concrete_valid: bool = True
     is_invented: bool = False  # the concrete values were made up
     was_read: bool = False  # they were asked for, and not only computed with
+    first: Term | None = None  # its value before any write
+    written: range = range(0)  # holds every element that has been written to
 
 
 @dataclass(eq=False, slots=True)
@@ -123,6 +131,20 @@ def read_view(memory: Memory, layout: Layout, dtype: str) -> Expression:
     _require_addressable(memory, layout, dtype)
     elements = language.reshape(language.strided_positions(*layout), (math.prod(layout.shape),))
     return language.reshape(call("index_select", _flat(memory), 0, elements), layout.shape)
+
+
+def note_write(memory: Memory, layout: Layout) -> None:
+    extent, written = layout.extent, memory.written or layout.extent
+    memory.first = memory.first or memory.term
+    memory.written = range(min(written.start, extent.start), max(written.stop, extent.stop))
+
+
+def read_unwritten(memory: Memory, layout: Layout, dtype: str) -> Expression:
+    """The value of a view that no write has reached, without the ranges of what was written."""
+    extent, written = layout.extent, memory.written
+    if not memory.first or (extent.start < written.stop and written.start < extent.stop):
+        raise language.UntranslatableError
+    return read_view(replace(memory, term=memory.first), layout, dtype)
 
 
 def write_view(memory: Memory, layout: Layout, value: Term) -> Expression:

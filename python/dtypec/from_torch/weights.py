@@ -42,6 +42,7 @@ def add_module(tracer: Tracer, module: Any) -> None:
     root, prefix = _root_and_prefix(tracer, module)
     new = [weight for weight in root.parameters() if id(weight) not in inventory.entries]
     inventory.add_module(root, prefix)
+    new = [weight for weight in new if id(weight) in inventory.entries]  # a lazy one is not
     if new and not tracer.guards:  # an export must compute what the code computed
         _declare(tracer, new)
     stored.describe_module(tracer, root)

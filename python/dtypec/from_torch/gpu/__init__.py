@@ -11,7 +11,17 @@ from __future__ import annotations
 from ...cards import Card
 from ...isolation.hooks import Table
 from ...patches import Patches
-from . import conclusions, driver, graphs, legacy_types, profiler, streams, triton_driver
+from . import (
+    conclusions,
+    driver,
+    generators,
+    graphs,
+    host,
+    legacy_types,
+    profiler,
+    streams,
+    triton_driver,
+)
 
 HOOKS: Table = streams.HOOKS
 
@@ -20,5 +30,5 @@ def install(patches: Patches, card: Card, count: int) -> None:
     conclusions.forget()
     patches.callback(conclusions.forget)
     driver.install(patches, card, count)
-    for part in (streams, graphs, profiler, legacy_types, triton_driver):
+    for part in (streams, generators, graphs, host, profiler, legacy_types, triton_driver):
         part.install(patches)

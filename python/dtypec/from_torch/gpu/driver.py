@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 import sys
 import uuid
 from collections.abc import Callable
@@ -15,6 +14,7 @@ import torch.cuda.nccl
 from ...cards import CARDS, Card
 from ...patches import Patches
 from . import memory
+from .generators import CudaGenerator
 from .streams import Stream
 
 # For a build that has none. They are those of PyTorch 2.10's wheels for CUDA.
@@ -30,54 +30,20 @@ _DO_NOTHING = """
     _cuda_attach_out_of_memory_observer
     _cuda_cudaCachingAllocator_set_allocator_settings _cuda_cudaCachingAllocator_enable
     _cuda_clearCublasWorkspaces _cuda_set_cudnn_benchmark_limit _host_emptyCache
+    _set_blas_preferred_backend _set_linalg_preferred_backend
     _accelerator_synchronizeDevice _accelerator_emptyCache _accelerator_emptyHostCache
     _accelerator_resetPeakStats _accelerator_resetAccumulatedStats _accelerator_setAllocatorSettings
+""".split()
+_IMPORTED_BY_COMPILERS = """
+    _cuda_getCurrentRawStream _cuda_CUDAAllocator_AllocatorState _set_cached_tensors_enabled
+""".split()
+_PLAN_CACHE = """
+    _cufft_clear_plan_cache _cufft_get_plan_cache_size
+    _cufft_get_plan_cache_max_size _cufft_set_plan_cache_max_size
 """.split()
 _NVTX = "rangePushA rangePop rangeStartA rangeEnd markA deviceRangeStart deviceRangeEnd".split()
 _RUNTIME = "cudaProfilerStart cudaProfilerStop cudaHostRegister cudaHostUnregister".split()
 _SENSORS = "utilization memory_usage device_memory_used temperature power_draw clock_rate".split()
-_GENERATOR_STATE = struct.Struct("<QQ")  # the seed and the offset
-
-
-class Generator(torch._C.Generator):
-    """Has the state of a CUDA generator, and can still draw numbers on the CPU."""
-
-    def __new__(cls, index: int) -> Generator:
-        return super().__new__(cls)
-
-    def __init__(self, index: int) -> None:
-        self._index = index
-        self._offset = 0
-
-    @property
-    def device(self) -> Any:
-        return torch.device("cuda", self._index)
-
-    def get_offset(self) -> int:
-        return self._offset
-
-    def set_offset(self, offset: int) -> Generator:
-        self._offset = offset
-        return self
-
-    def get_state(self) -> Any:
-        state = bytearray(_GENERATOR_STATE.pack(self.initial_seed(), self._offset))
-        with torch._C.DisableTorchFunction():
-            return torch.frombuffer(state, dtype=torch.uint8)
-
-    def set_state(self, new_state: Any) -> Generator:
-        """A state that the trace has computed has no values, and changes nothing."""
-        with torch._C.DisableTorchFunction():
-            if not new_state.is_meta and new_state.numel() == _GENERATOR_STATE.size:
-                seed, self._offset = _GENERATOR_STATE.unpack(bytes(new_state.tolist()))
-                self.manual_seed(seed)
-        return self
-
-    def graphsafe_get_state(self) -> Generator:
-        return self
-
-    def graphsafe_set_state(self, new_state: Any) -> Generator:
-        return self
 
 
 class Driver:
@@ -88,7 +54,7 @@ class Driver:
         self.count = count
         self.device = 0
         self.hides_a_real_gpu = torch.cuda.is_available()
-        self.generators = tuple(map(Generator, range(count)))
+        self.generators = tuple(map(CudaGenerator, range(count)))
         self._streams: dict[int, int] = {}  # the id of each device's current one
 
     def set_device(self, index: int) -> int:
@@ -152,6 +118,10 @@ class Driver:
 _active: list[Driver] = []
 
 
+def is_pretending() -> bool:
+    return bool(_active)
+
+
 def current() -> Driver:
     return _active[-1]
 
@@ -162,8 +132,9 @@ def install(patches: Patches, card: Card, count: int) -> None:
     patches.callback(_active.pop)
     for name, function in _natives().items():
         _replace(patches, torch._C, name, function)
-    if not hasattr(torch._C, "_cuda_getCurrentRawStream"):  # compilers import it by name
-        patches.attribute(torch._C, "_cuda_getCurrentRawStream", _answer(0))
+    for name in _IMPORTED_BY_COMPILERS:
+        if not hasattr(torch._C, name):
+            patches.attribute(torch._C, name, _answer(0))
     _install_cuda(patches, driver)
     _install_libraries(patches)
 
@@ -261,6 +232,8 @@ def _install_libraries(patches: Patches) -> None:
     patches.attribute(torch.version, "hip", None)
     patches.attribute(torch._C, "_has_cuda", True)
     patches.attribute(torch._C, "_has_cudnn", True)
+    for name in _PLAN_CACHE:
+        _replace(patches, torch, name, _answer(0))
     cudnn = sys.modules["torch.backends.cudnn"].m
     patches.attribute(cudnn, "_init", _answer(True))
     patches.attribute(cudnn, "__cudnn_version", _CUDNN_VERSION)
