@@ -49,7 +49,9 @@ def results(tracer: Tracer, invocation: Invocation, outcome: Outcome) -> tuple[l
         return [None] * len(fakes), False
     if is_known and _is_repeatable(tracer, invocation) and not outcome.refusal:
         return _run(invocation, fakes), is_invented
-    if fakes[0].numel() == 1 and (median := _median_draw(invocation)) is not None:
+    # Random offsets are added to before they are read, as in `data[i : i + length]`.
+    is_drawn = fakes[0].numel() == 1 or (invocation.name == "randint" and fakes[0].dim() == 1)
+    if is_drawn and (median := _median_draw(invocation)) is not None:
         return [_filled(invocation, fakes[0], median)], True
     if invocation.name in _TOP_K_OPS and fakes[-1].dtype == torch.int64:
         return [None] * (len(fakes) - 1) + [_invent_top_k(invocation, fakes[-1])], True

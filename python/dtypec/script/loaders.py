@@ -45,7 +45,13 @@ class Loaders:
                 start(iterator, loader)
             is_mapped = iterator._dataset_kind == dataloader._DatasetKind.Map
             reader = _MapReader if is_mapped else _StreamReader
-            iterator._next_data = reader(self, iterator).next
+            iterator._reader = reader(self, iterator)
+
+        def read(iterator: Any) -> Any:
+            """Without the profiler's marks, which cost more than a skipped batch does."""
+            batch = iterator._reader.next()
+            iterator._num_yielded += 1
+            return batch
 
         def length(loader: Any) -> int:
             true: int = true_length(loader)
@@ -53,6 +59,7 @@ class Loaders:
             return self.shortened(loader.dataset, true) if is_for_trainer else true
 
         patches.attribute(single, "__init__", start_reading)
+        patches.attribute(single, "__next__", read)
         patches.attribute(loader, "__len__", length)
 
     @contextlib.contextmanager
@@ -83,7 +90,7 @@ class Loaders:
 
 
 class _Reader:
-    """Stands for the `_next_data` of one iterator."""
+    """Gives the batches of one iterator."""
 
     def __init__(self, loaders: Loaders, iterator: Any) -> None:
         self._loaders = loaders

@@ -66,6 +66,7 @@ class Attempt:
     is_careful: bool = False  # see Loops
     reversed_guesses: frozenset[Any] = frozenset()  # see Guesser
     exchange: Any = None  # what the ranks are known to send
+    all_lead: bool = False  # each rank cuts its own loops
     in_full: bool = False  # see joining.py
     shared: sharing.Shared | None = None  # by rank 0, once it has run
     plan: Plan = field(default_factory=Plan)
@@ -119,7 +120,7 @@ class _Script:
         self._loops = Loops(
             Activity(),
             attempt.plan if (attempt.world_size or 1) > 1 else None,
-            leads=not number,
+            leads=not number or attempt.all_lead,
             steps=setting.request.steps or 1,
             is_careful=attempt.is_careful,
         )

@@ -24,7 +24,10 @@ _HARMLESS = re.compile(
 
 
 def treats_ranks_alike(sources: Iterable[bytes]) -> bool:
-    nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
+    try:
+        nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
+    except (SyntaxError, ValueError):
+        return False
     scan = _Scan(nodes)
     return all(scan.is_harmless(node) for node in nodes if _mentions_the_rank(node))
 

@@ -8,7 +8,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from .. import cards, isolation, source
@@ -95,46 +95,51 @@ class _Run:
         self._setting = setting
         self._attempt = attempt
         self._size = attempt.world_size or 1
-        self._outcomes: Outcomes = {}
-        self._run_ranks([0], attempt)
-        self._leader = self._outcomes[0]
-        if self._size > 1 and self._leader.part:
-            self._run_followers()
+        self._at_once = min(len(os.sched_getaffinity(0)), _MAX_AT_ONCE)
+        # The last rank will probably cut its loops as rank 0 does, and so need not wait for it.
+        is_hopeful = self._at_once > 1 and self._may_leave_out(setting.imports.sources.values())
+        early = self._start(self._size - 1, replace(attempt, all_lead=True)) if is_hopeful else None
+        self._leader = _outcome(self._start(0, attempt))
+        self._outcomes: Outcomes = {0: self._leader}
+        if self._size > 1 and self._leader.part and not self._has_failed_alone():
+            self._run_followers(early)
+        if early:
+            early.kill()
         failed = [pair for pair in sorted(self._outcomes.items()) if pair[1].failure]
         self._failed_rank, self._failed = failed[0] if failed else (0, None)
         self._report = self._leader.report or self._join()
 
-    def _run_followers(self) -> None:
-        leader, attempt = self._leader, self._attempt
-        # Rank 0 may have failed on what it assumed the others to send.
-        is_last_resort = attempt.is_careful or not leader.has_gambled
-        if leader.failure and not (
-            leader.may_retry and is_last_resort and leader.exchange.has_assumed
-        ):
-            return
+    def _may_leave_out(self, sources: Iterable[bytes]) -> bool:
+        is_large = self._size > 3 and self._attempt.has_launcher
+        return is_large and symmetry.treats_ranks_alike(sources)
+
+    def _has_failed_alone(self) -> bool:
+        """Or else rank 0 may have failed on what it assumed the others to send."""
+        leader = self._leader
+        is_last_resort = self._attempt.is_careful or not leader.has_gambled
+        may_be_misled = leader.may_retry and is_last_resort and leader.exchange.has_assumed
+        return bool(leader.failure) and not may_be_misled
+
+    def _run_followers(self, early: Child[Outcome] | None) -> None:
+        leader, attempt, last = self._leader, self._attempt, self._size - 1
         plan = replace(attempt.plan, cuts=leader.cuts)
         heard = leader.exchange.joined([attempt.exchange] if attempt.exchange else [])
         attempt = replace(attempt, plan=plan, exchange=heard, shared=leader.shared)
-        last = self._size - 1
-        if last > 2 and attempt.has_launcher and symmetry.treats_ranks_alike(leader.sources):
-            self._run_ranks([last], attempt)
-            if _behave_alike(leader, self._outcomes[last]):
+        if self._may_leave_out(leader.sources):
+            is_independent = not leader.shared.copies and not leader.exchange.objects
+            outcome = _outcome(early) if early and is_independent else None
+            if not outcome or not _behave_alike(leader, outcome):
+                outcome = _outcome(self._start(last, attempt))
+            self._outcomes[last] = outcome
+            if _behave_alike(leader, outcome):
                 return
-        self._run_ranks([x for x in range(self._size) if x not in self._outcomes], attempt)
+        numbers = [number for number in range(self._size) if number not in self._outcomes]
+        for start in range(0, len(numbers), self._at_once):
+            children = {x: self._start(x, attempt) for x in numbers[start : start + self._at_once]}
+            self._outcomes |= {number: _outcome(child) for number, child in children.items()}
 
-    def _run_ranks(self, numbers: Sequence[int], attempt: Attempt) -> None:
-        at_once = min(len(os.sched_getaffinity(0)), _MAX_AT_ONCE)
-        for start in range(0, len(numbers), at_once):
-            children = {
-                number: Child(functools.partial(rank.run, self._setting, attempt, number))
-                for number in numbers[start : start + at_once]
-            }
-            for number, child in children.items():
-                child.wait(math.inf)
-                try:
-                    self._outcomes[number] = child.result()
-                except DiedError as error:
-                    self._outcomes[number] = Outcome(failure=str(error))
+    def _start(self, number: int, attempt: Attempt) -> Child[Outcome]:
+        return Child(functools.partial(rank.run, self._setting, attempt, number))
 
     def _join(self) -> Report:
         parts = {number: each.part for number, each in self._outcomes.items() if each.part}
@@ -146,10 +151,10 @@ class _Run:
     # ---- Trying again
 
     @property
-    def score(self) -> tuple[bool, bool, int]:
-        """An exception says more than a crash or a timeout does."""
-        failed = self._failed
-        return not failed, not failed or failed.may_retry, self._report.checked
+    def score(self) -> tuple[bool, bool, int, int]:
+        """An exception says more than a crash or a timeout. A careful run's ops prove nothing."""
+        failed, ops = self._failed, 0 if self._attempt.is_careful else self._report.checked
+        return not failed, not failed or failed.may_retry, self._leader.steps, ops
 
     @property
     def is_inconclusive(self) -> bool:
@@ -223,6 +228,14 @@ class _Run:
         elif not report.checked and not report.trusted:
             report.failure = "the script ran no PyTorch or JAX op, so nothing was checked"
         return report
+
+
+def _outcome(child: Child[Outcome]) -> Outcome:
+    child.wait(math.inf)
+    try:
+        return child.result()
+    except DiedError as error:
+        return Outcome(failure=str(error))
 
 
 def _behave_alike(first: Outcome, last: Outcome) -> bool:
