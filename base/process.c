@@ -188,7 +188,7 @@ static int await_status(const Process *process) {
 }
 
 static bool read_output(int descriptor, char *output, char *tail) {
-    off_t length = lseek(descriptor, 0, SEEK_END);
+    off_t length = descriptor < 0 ? -1 : lseek(descriptor, 0, SEEK_END);
     off_t tail_begin = length > LONGEST_TAIL ? length - LONGEST_TAIL : 0;
     return length >= 0 && pread(descriptor, output, LONGEST_OUTPUT, 0) >= 0 &&
            pread(descriptor, tail, LONGEST_TAIL, tail_begin) >= 0;

@@ -43,11 +43,13 @@ Status baselines_apply_to_model(Baselines *baselines, ModelFile *model, Error *e
         return DTYPEC_OK;
     TRY(setup_find_project(baselines->sources->arena, options, model->path, &project, error));
     TRY(find_baseline(baselines, project.baseline, &baseline, error));
-    Analysis *analysis = &model->analysis;
-    bool has_c_errors = analysis->diagnostics.count && !analysis->variants.count;
+    Diagnostics *diagnostics = &model->analysis.diagnostics;
+    bool is_whole = !options->graph;
+    for (int i = 0; i < diagnostics->count; i++)
+        is_whole &= !baseline_refuses(&diagnostics->items[i]);
     if (baseline)
-        apply(baselines, baseline, baseline_name_of_file(baseline, model->path),
-              !has_c_errors && !options->graph, &analysis->diagnostics);
+        apply(baselines, baseline, baseline_name_of_file(baseline, model->path), is_whole,
+              diagnostics);
     return DTYPEC_OK;
 }
 

@@ -25,10 +25,10 @@ static const char *summary_of(Arena *arena, const ScriptCheck *check) {
     escape_string(&text, script_command(arena, &check->script));
     text_put(&text, ":");
     for (int i = 0; i < check->summary.count; i++) {
-        text_put(&text, " ");
+        text_put(&text, "\n  ");
         escape_string(&text, check->summary.items[i]);
     }
-    text_put(&text, check->failure ? " " : "");
+    text_put(&text, check->failure ? "\n  " : "");
     escape_string(&text, check->failure ? check->failure : "");
     return text.bytes;
 }

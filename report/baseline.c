@@ -82,11 +82,17 @@ static const char *line_of(Arena *arena, Map *sources, const Span *span) {
 
 /* ---- Identity ----------------------------------------------------------------------------- */
 
-/* After these, the rest of the file was not checked, which a baseline must not hide. */
-static bool can_be_accepted(const Diagnostic *diagnostic) {
+bool baseline_refuses(const Diagnostic *diagnostic) {
     Code code = CODE_COUNT;
     (void)code_find(diagnostic->code, &code);
-    return !diagnostic->in_library && code != CODE_C_ERROR && code != CODE_LIMIT_EXCEEDED;
+    return !diagnostic->is_python &&
+           (code == CODE_C_ERROR || code == CODE_UNSUPPORTED_C || code == CODE_UNDEFINED_BEHAVIOR ||
+            code == CODE_LIMIT_EXCEEDED || code == CODE_ASSERTION_FAILED ||
+            code == CODE_RUN_TIME_VALUE);
+}
+
+static bool can_be_accepted(const Diagnostic *diagnostic) {
+    return !diagnostic->in_library && !baseline_refuses(diagnostic);
 }
 
 /* All of a trainer's findings stand on one line, trainer.train(), and a library's lines have no

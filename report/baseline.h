@@ -50,6 +50,10 @@ void baseline_add(Baseline *baseline, BaselineEntry *entry);
  * that of a test is its file's, followed by "::" and anything. */
 const char *baseline_name_of_file(const Baseline *baseline, const char *path);
 
+/* Whether it is an error that may end the evaluation of a model file. The rest of the file is then
+ * unchecked, which a baseline must not hide. */
+bool baseline_refuses(const Diagnostic *diagnostic);
+
 /* For each of one check's diagnostics, whether the baseline accepts it. `sources` is as for
  * source_find. */
 const bool *baseline_match(Baseline *baseline, const Diagnostics *diagnostics, Map *sources);

@@ -201,3 +201,23 @@ Test(report, rendering_survives_any_failed_allocation) {
     cr_assert_eq(status, DTYPEC_OK);
     cr_expect_str_eq(text, expected);
 }
+
+Test(report, a_baseline_drops_what_it_has_recorded) {
+    const char *path = arena_format(test_arena(), "%s/old.json", temporary_folder(test_arena()));
+    const dtypec_finding both[] = {mismatch, warning("float-overflow", 0)};
+    size_t stale;
+    cr_expect_eq(dtypec_report_apply_baseline(report_of(both, 2), path, "t.py", &stale, NULL),
+                 DTYPEC_IO_ERROR);
+    cr_expect_eq(dtypec_report_write_baseline(report_of(both, 1), NULL, "t.py", NULL),
+                 DTYPEC_BAD_INPUT);
+    cr_assert_eq(dtypec_report_write_baseline(report_of(both, 1), path, "t.py::a", NULL),
+                 DTYPEC_OK);
+
+    dtypec_report *report = report_of(both, 2);
+    cr_assert_eq(dtypec_report_apply_baseline(report, path, "t.py::a", &stale, NULL), DTYPEC_OK);
+    cr_assert_eq(dtypec_report_count(report), 1);
+    cr_expect_str_eq(dtypec_report_finding(report, 0)->code, "float-overflow");
+    cr_expect_eq(stale, 0);
+    cr_assert_eq(dtypec_report_apply_baseline(report, path, "t.py::a", &stale, NULL), DTYPEC_OK);
+    cr_expect_eq(stale, 1);
+}

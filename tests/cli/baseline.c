@@ -93,6 +93,9 @@ Test(baseline, it_never_hides_that_code_was_not_checked) {
     write_model("m.c", "int broken(\n");
     expect_status(shell("dtypec check m.c --write-baseline b.json"), 1);
     expect_status(shell("dtypec check m.c --baseline b.json"), 1);
+    write_model("m.c", MODEL("int none = 0;\nnone = 1 / none;\n" BAD_LINE));
+    expect_status(shell("dtypec check m.c --write-baseline b.json"), 1);
+    expect_status(shell("dtypec check m.c --baseline b.json"), 1);
     put("train.py", BUGGY);
     shell_ok("dtypec check train.py --write-baseline b.json");
     put("train.py", BUGGY "1 / 0  # stops\n");
