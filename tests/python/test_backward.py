@@ -7,6 +7,7 @@ import warnings
 import pytest
 import torch
 import torch.nn.functional as F
+import zoo
 from support import mark, marks
 from torch import func, nn
 from torch.autograd import Function, forward_ad, functional
@@ -388,6 +389,18 @@ def recomputing_in_another_dtype(model, x):
 
 
 @faulty
+def recomputing_attention_in_another_dtype(model, x):
+    def block(y):
+        y = y[None, None].to(dtype)
+        return F.scaled_dot_product_attention(y, y, y)  # recomputing_attention_in_another_dtype
+
+    dtype = BF16
+    y = checkpoint(block, model(x), use_reentrant=False)
+    dtype = torch.float32
+    y.sum().backward()
+
+
+@faulty
 def recomputing_after_a_cast(model, x):
     def block(y):
         return model[2](y)  # recomputing_after_a_cast
@@ -530,3 +543,17 @@ def test_earlier_hooks_and_gradients_are_used_and_kept():
 
 def test_forward_mode_formulas_are_counted_as_trusted():
     assert set(dtypec.check(tangents, *arguments()).trusted_ops) == {"jvp"}
+
+
+@pytest.mark.parametrize(("name", "is_reentrant"), [("Llama", False), ("BERT", True)])
+def test_an_architecture_trains_under_checkpoints(name, is_reentrant):
+    def step(model, inputs):
+        model(**inputs).loss.backward()
+        return describe(gradients(model))
+
+    model, inputs = zoo.build(name)
+    model.train().gradient_checkpointing_enable({"use_reentrant": is_reentrant})
+    next(model.parameters()).requires_grad_(is_reentrant)
+    seen = []
+    dtypec.assert_clean(lambda *args: seen.extend(step(*args)), model, inputs)
+    assert seen == step(model, inputs)

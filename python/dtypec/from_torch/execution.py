@@ -10,14 +10,14 @@ import contextlib
 import functools
 import re
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any
 
 import torch
 
 from . import guesses
-from .nesting import mapped, tensors_in
+from .nesting import ATOMS, mapped, tensors_in
 from .table import Rule
 
 # The last is a slip in the meta kernels of nearest resizing, which an empty batch meets.
@@ -41,14 +41,25 @@ class Invocation:
     rule: Rule | None
     target: Any  # the operand that is written to, or None
     rows: str = ""  # a user's signature for it
+    operands: list[Any] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.operands = tensors_in(self.args)
+        if self.kwargs:
+            self.operands += tensors_in(self.kwargs)
 
     @property
     def is_view(self) -> bool:
         return bool(self.rule and self.rule.is_view)
 
-    @functools.cached_property
-    def operands(self) -> list[Any]:
-        return tensors_in((self.args, self.kwargs))
+    @property
+    def description(self) -> Hashable:
+        """Its arguments, with only the type of each tensor."""
+        return describe(self.args), describe(tuple(self.kwargs.items())) if self.kwargs else ()
+
+    @property
+    def requested_dtype(self) -> Any:
+        return self.args[1] if self.name == "to" else self.kwargs.get("dtype")
 
     @property
     def needs_gradient(self) -> bool:
@@ -86,8 +97,7 @@ class Executor:
     def run(self, invocation: Invocation, prevailing: Any) -> Outcome:
         if not invocation.rule or invocation.is_view or invocation.target is not None:
             return _run(invocation, prevailing)
-        arguments = describe((invocation.args, tuple(invocation.kwargs.items())))
-        key = invocation.function, arguments, prevailing, invocation.needs_gradient
+        key = invocation.function, invocation.description, prevailing, invocation.needs_gradient
         known = self._known.get(key)
         if known:
             return replace(known, result=_fresh_like(known.result))
@@ -102,11 +112,12 @@ class Executor:
 
 
 def describe(value: Any) -> Hashable:
-    if isinstance(value, torch.Tensor):
+    kind = type(value)
+    if kind is not tuple and isinstance(value, torch.Tensor):
         return value.dtype, value.shape, value.stride(), value.requires_grad
-    if isinstance(value, tuple | list):
-        return tuple(map(describe, value))
-    return type(value), repr(value)
+    if isinstance(value, (tuple, list)):
+        return tuple([(type(x), x) if type(x) in ATOMS else describe(x) for x in value])
+    return kind, value if kind in ATOMS else repr(value)
 
 
 def _fresh_like(meta: Any) -> Any:

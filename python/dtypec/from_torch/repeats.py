@@ -97,7 +97,7 @@ class Repeats:
         path = tracer.scope[-1] if tracer.scope else ""
         if path not in self._paths:
             self._paths[path] = _NUMBER.sub("", path)
-        dtype = invocation.args[1] if invocation.name == "to" else invocation.kwargs.get("dtype")
+        dtype = invocation.requested_dtype
         source = dtype and tracer.dtype_reads.get(dtype)
         return self.precedent(
             tracer.stack(),
@@ -105,7 +105,7 @@ class Repeats:
             invocation.name,
             function,
             invocation.rows,
-            describe((invocation.args, tuple(invocation.kwargs.items()))),
+            invocation.description,
             *[self.kind(term).number for term in terms.values()],
             source and self.kind(source).root,
             autocast.current(),

@@ -36,6 +36,7 @@ class Stacks:
     def __init__(self, outermost: CodeType) -> None:
         """Stacks end before a frame of this code."""
         self._outermost = outermost
+        self.latest: Stack = ()  # what `current` last found
         self._root = _Node((), None)
         self._is_internal = _InternalFiles()
         self._callers: dict[FrameType, _Node] = {}  # of the last stack's frames, outermost first
@@ -59,6 +60,7 @@ class Stacks:
             if not frame.f_code.co_flags & _RESUMABLE:
                 callers[frame] = node
             node = self._deeper(node, frame)
+        self.latest = node.stack
         return node.stack
 
     def forget_frames(self) -> None:

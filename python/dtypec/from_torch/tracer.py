@@ -313,7 +313,9 @@ class Tracer:
         if precedent and (outcome := self.repeats.repeat(precedent, invocation, terms)):
             self.calls.count(precedent.statements)
             kept = self._kept(invocation)
-            return self._finish_op(invocation, outcome, terms, kept or precedent.terms)
+            return self._finish_op(
+                precedent.stack, invocation, outcome, terms, kept or precedent.terms
+            )
         region = autocast.current()
         prevailing = region or torch_dtype(evaluation.of(self.trace).model_dtype or "f32")
         outcome = self._executor.run(invocation, prevailing)
@@ -334,7 +336,7 @@ class Tracer:
         first = len(self.trace.statements)
         made = recording.record(self, invocation, outcome, terms)
         self.calls.count(self.trace.statements[first:])
-        result = self._finish_op(invocation, outcome, terms, made)
+        result = self._finish_op(self.stack(), invocation, outcome, terms, made)
         if precedent:
             self.repeats.remember(precedent, invocation, outcome, made, first)
         return result
@@ -347,11 +349,16 @@ class Tracer:
         return [term] if self.repeats.kind(term).is_declared else []
 
     def _finish_op(
-        self, invocation: Invocation, outcome: Outcome, terms: dict[int, Term], made: Sequence[Term]
+        self,
+        stack: Stack,
+        invocation: Invocation,
+        outcome: Outcome,
+        terms: dict[int, Term],
+        made: Sequence[Term],
     ) -> Any:
         self._give_values(invocation, outcome, made)
         if outcome.differentiable:
-            nodes.connect_op(self, invocation, outcome, terms)
+            nodes.connect_op(self, stack, invocation, outcome, terms)
         return self.outward(outcome.result)
 
     def _give_values(self, invocation: Invocation, outcome: Outcome, terms: Sequence[Term]) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 import torch.utils.checkpoint
 
+from ...language import Term
 from ...patches import Patches
 from ..complaints import complain
 from .nodes import has_saved_tensor_hooks
@@ -39,28 +40,31 @@ class _Saved:
 
     def __init__(self, tracer: Tracer, tensor: Any) -> None:
         self.tracer = tracer
+        self.stack = tracer.stacks.latest  # that of the op which saves it
         with torch._C.DisableTorchFunction():
-            self.term = tracer.term(tracer.fake(tensor))
-        self.stack = tracer.stack()
+            storage = vars(tensor.untyped_storage()) if torch._C._has_storage(tensor) else {}
+            # A light node saves one tensor, which describes the op's own (nodes.py).
+            self.terms = storage.get("_dtypec_saved") or {0: tracer.term(tracer.fake(tensor))}
 
     def __ne__(self, recomputed: object) -> bool:
+        """Shapes are not compared, since they may follow from guesses."""
         assert isinstance(recomputed, _Saved)
-        if self.term.shape != recomputed.term.shape:
-            return True
-        if self.term.dtype != recomputed.term.dtype:
-            with torch._C.DisableTorchFunction():
-                complain(
-                    self.tracer,
-                    "checkpoint",
-                    "operand-mismatch",
-                    {"recomputed tensor": recomputed.term, "saved tensor": self.term},
-                    stack=self.stack,
-                    help="make the function compute in the same dtypes when it runs again, "
-                    "during backward()",
-                    framework_message="Recomputed values for the following tensors have different "
-                    "metadata than during the forward pass.",
-                )
+        for index, old in self.terms.items():
+            new = recomputed.terms.get(index, old)
+            if new.dtype != old.dtype:
+                self._report(old, new)
+                break
         return False
 
-    def __repr__(self) -> str:
-        return f"{self.term.dtype}{list(self.term.shape)}"
+    def _report(self, old: Term, new: Term) -> None:
+        with torch._C.DisableTorchFunction():
+            complain(
+                self.tracer,
+                "checkpoint",
+                "operand-mismatch",
+                {"recomputed tensor": new, "saved tensor": old},
+                stack=self.stack,
+                help="make the function compute in the same dtypes when backward() runs it again",
+                framework_message="Recomputed values for the following tensors have different "
+                "metadata than during the forward pass.",
+            )

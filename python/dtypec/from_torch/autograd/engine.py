@@ -52,7 +52,7 @@ class _Engine:
             return self._engine.run_backward(*args, **kwargs)
 
 
-class _EngineOps(TorchDispatchMode):  # type: ignore[misc]
+class _EngineOps(TorchDispatchMode):
     """Runs the engine's own ops: its sums and casts of gradients, and the formulas of views.
 
     None of them can fail on a dtype, so they are not recorded. Their results are gradients too.

@@ -41,7 +41,9 @@ class Step:
     stack: Stack
     results: Sequence[Any]  # only until the node has them, since they lead to it
     is_in_place: bool = False
+    types: Sequence[tuple[Term | None, Any, Any]] = ()  # each input's variable, dtype and shape
     saved: Sequence[Any] = ()  # what saved-tensor hooks are shown
+    has_users_hooks: bool = False  # and not a checkpoint's
     on_unpack: Callable[[Sequence[Any]], None] | None = None
     check: Callable[[], None] | None = None  # of the dtypes that its backward kernel takes
 
@@ -54,25 +56,35 @@ def connect(tracer: Tracer, operands: Sequence[Any], results: Sequence[Any]) -> 
 
 
 def connect_op(
-    tracer: Tracer, invocation: Invocation, outcome: Outcome, terms: dict[int, Term]
+    tracer: Tracer, stack: Stack, invocation: Invocation, outcome: Outcome, terms: dict[int, Term]
 ) -> None:
     """`terms` has the variable that each operand had before the op, by its id."""
-    every, operands = outcome.tensors(invocation), invocation.operands
+    every = outcome.tensors(invocation)
     results = [every[index] for index in outcome.differentiable if is_differentiable(every[index])]
     if not results:
         return
-    step = Step(tracer, tracer.stack(), results, invocation.target is not None)
+    step = Step(tracer, stack, results, invocation.target is not None)
     if outcome.saved and has_saved_tensor_hooks():
-        # Autocast saves its own copies of the operands, whose dtype is usually the result's.
-        is_cast = bool(autocast.current())
-        step.saved = [results[0] if is_cast or i < 0 else operands[i] for i in outcome.saved]
-        if not is_cast and not _is_checkpointed():
-            step.on_unpack = functools.partial(
-                _check_unpacked, tracer, tracer.scope, step.stack, invocation, outcome.saved
-            )
+        _save(step, invocation, outcome.saved, terms)
     if invocation.rows or signatures.limits_backward(tracer.trace, invocation.name):
         step.check = _backward_check(step, invocation, terms)
-    _attach(step, operands)
+    _attach(step, invocation.operands)
+
+
+def _save(step: Step, invocation: Invocation, saved: Sequence[int], terms: dict[int, Term]) -> None:
+    """Autocast saves its own copies of the operands, whose dtype is usually the result's."""
+    result, operands = step.results[0], invocation.operands
+    indices = [-1] * len(saved) if autocast.current() else saved
+    if _is_checkpointed():
+        # One tensor stands for all, since their number may itself depend on the dtypes.
+        described = {i: terms[id(operands[i])] for i in indices if i >= 0}
+        step.saved = [torch.empty(0, device="meta")]
+        step.saved[0].untyped_storage()._dtypec_saved = described | {-1: slot_of(result).term}
+        return
+    step.has_users_hooks = True
+    step.saved = [result if index < 0 else operands[index] for index in indices]
+    place = step.tracer.scope, step.stack
+    step.on_unpack = functools.partial(_check_unpacked, step.tracer, *place, invocation, indices)
 
 
 def _is_checkpointed() -> bool:
@@ -121,14 +133,17 @@ def _attach(step: Step, operands: Sequence[Any]) -> None:
     if not inputs:
         return
     if step.is_in_place:
-        target = step.results[0]
+        inputs = [step.results[0], *(meta for meta in inputs if meta is not step.results[0])]
+    step.types = [(_term(meta), meta.dtype, meta.shape) for meta in inputs]
+    if step.is_in_place:
+        target = inputs[0]
         # Autograd's own rules on writes are no concern of a dtype check, and they would be applied
         # too widely: `leaf.cuda()` is a copy on a GPU, but the leaf itself here.
         base = target._base if target._is_view() else target
         with contextlib.suppress(RuntimeError):
             if not (base.requires_grad and base.is_leaf):
-                _apply(step, target, *(meta for meta in inputs if meta is not target))
-    elif step.saved:
+                _apply(step, *inputs)
+    elif step.has_users_hooks:
         with step.tracer.mode:  # the hooks are traced code
             _apply(step, *inputs)
     else:
@@ -150,13 +165,13 @@ class Traced(torch.autograd.Function):
     def forward(ctx: Any, step: Step, *inputs: Any) -> Any:
         results, step.results = tuple(step.results), ()
         ctx.step = step
-        with torch._C.DisableTorchFunction():
-            ctx.types = [(_term(meta), meta.dtype, meta.shape) for meta in inputs]
         ctx.inputs = inputs[step.is_in_place :]
         ctx.materialize_grads = False
         if step.is_in_place:
             ctx.dirty_tensors = results
-        ctx.has_saved, ctx.to_save, step.saved = bool(step.saved), tuple(step.saved), ()
+        ctx.has_saved = bool(step.saved)
+        if step.saved:
+            ctx.to_save, step.saved = tuple(step.saved), ()
         return results
 
     @staticmethod
@@ -164,7 +179,7 @@ class Traced(torch.autograd.Function):
         step: Step = ctx.step
         given = [each for each in incoming if each is not None]
         if not given:
-            return (None,) * (1 + len(ctx.types))
+            return (None,) * (1 + len(step.types))
         if ctx.has_saved:
             unpacked = ctx.saved_tensors  # a checkpoint recomputes now
             if step.on_unpack:
@@ -174,7 +189,7 @@ class Traced(torch.autograd.Function):
                 step.check()
             gradients = [
                 new_gradient(Gradient(step.tracer, term, step.stack), dtype, shape)
-                for term, dtype, shape in ctx.types
+                for term, dtype, shape in step.types
             ]
             if torch.is_grad_enabled():  # create_graph
                 _attach(Step(step.tracer, step.stack, gradients), [*given, *ctx.inputs])
@@ -187,4 +202,4 @@ def _term(meta: Any) -> Any:
 
 
 _apply = NATIVE_APPLY.__get__(None, Traced)
-Traced._backward_cls.apply = Traced.backward  # type: ignore[attr-defined]
+Traced._backward_cls.apply = Traced.backward

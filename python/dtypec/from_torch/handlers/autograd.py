@@ -28,6 +28,7 @@ def _setter(name: str) -> Handler:
     return lambda mode, x, value: setattr(_fake(mode, x), name, value)
 
 
+HANDLERS["_set_grad_enabled"] = lambda mode, is_on: torch._C._set_grad_enabled(is_on)
 HANDLERS["_assert_tensor_metadata"] = answer(None)
 for _name in "requires_grad is_leaf grad_fn output_nr retains_grad grad_dtype".split():
     HANDLERS[f"{_name}.__get__"] = _getter(_name)
