@@ -124,27 +124,18 @@ class Repeats:
         """`terms` are the results' variables, and `first` is the index of the first statement."""
         trace = self._tracer.trace
         statements, results = trace.statements[first:], outcome.tensors(invocation)
+        is_refused = outcome.refusal or not evaluation.of(trace).refused.isdisjoint(statements)
         constants = describe(mapped(lambda meta: None, (invocation.args, invocation.kwargs)))
+        maker = self._number((id(precedent.stack), invocation.name, constants, bool(is_refused)))
         for term in terms:
             kind = self.kind(term)
-            maker = id(precedent.stack), invocation.name, constants
-            root = kind.root if invocation.operands else self._number(maker)
+            root = maker if is_refused or not invocation.operands else kind.root
             self._kinds[term] = _Kind(self._number((root, maker)), root, kind.is_declared)
-        is_refused = outcome.refusal or not evaluation.of(trace).refused.isdisjoint(statements)
         if is_refused or outcome.reads_values or _promotes(invocation):
             return
-        storages = [{slot_of(x).memory for x in each} for each in (invocation.operands, results)]
-        is_fresh = storages[0].isdisjoint(storages[1]) and len(storages[1]) == len(results)
-        if invocation.target is not None:
-            if (
-                invocation.is_view
-                or invocation.name in _MOVES_STORAGE
-                or "out" in invocation.kwargs
-            ):
-                return
-        elif is_fresh and not any(meta.storage_offset() for meta in results):
+        if invocation.target is None and _are_fresh(results, invocation):
             precedent.layouts = [(Layout.of(meta), meta.dtype) for meta in results]
-        elif not (invocation.is_view and storages[1] <= storages[0]) and invocation.name != "to":
+        elif not _is_plain_write(invocation) and not _are_views(results, invocation):
             return
         precedent.times += 1
         precedent.terms, precedent.statements = terms, statements
@@ -222,6 +213,26 @@ _MODEL = torch.empty(0, device="meta")
 
 def new_fake(layout: Layout, dtype: Any) -> Any:
     return torch.empty_strided(layout.shape, layout.strides, dtype=dtype, device="meta")
+
+
+def _are_fresh(results: list[Any], invocation: Invocation) -> bool:
+    """Whether each has a storage of its own."""
+    memories = {slot_of(meta).memory for meta in results if not meta.storage_offset()}
+    is_new = memories.isdisjoint(slot_of(meta).memory for meta in invocation.operands)
+    return is_new and len(memories) == len(results)
+
+
+def _are_views(results: list[Any], invocation: Invocation) -> bool:
+    """Such an op is run again, which is quick and gives autograd its node."""
+    memories = {slot_of(meta).memory for meta in invocation.operands}
+    is_view = invocation.target is None and (invocation.is_view or invocation.name == "to")
+    return is_view and all(slot_of(meta).memory in memories for meta in results)
+
+
+def _is_plain_write(invocation: Invocation) -> bool:
+    """Whether it changes its target's values, and nothing else."""
+    may_reshape = invocation.is_view or invocation.name in _MOVES_STORAGE
+    return invocation.target is not None and not may_reshape and "out" not in invocation.kwargs
 
 
 def _promotes(invocation: Invocation) -> bool:
