@@ -1,6 +1,7 @@
 """Models that the checked code builds or loads: their names, their dtypes and their memory."""
 
 import resource
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -82,14 +83,18 @@ def test_from_pretrained_gives_the_types_of_a_real_load(runs, options):
     assert seen[-1] == types_of(kind.from_pretrained(runs, dtype=options["dtype"]))
 
 
+def save_tiny_llama(folder):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(vocab_size=16, num_hidden_layers=1, **sizes)
+    transformers.LlamaModel(config).save_pretrained(folder)
+
+
 def test_the_load_is_the_origin_of_a_weights_dtype(runs):
     def main(embeddings):
         model = transformers.AutoModel.from_pretrained(runs, dtype=BF16).cuda()  # load
         return model(inputs_embeds=embeddings)
 
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
-    config = transformers.LlamaConfig(vocab_size=16, num_hidden_layers=1, **sizes)
-    transformers.LlamaModel(config).save_pretrained(runs)
+    save_tiny_llama(runs)
     (error,) = dtypec.check(main, torch.ones(1, 4, 16)).errors
     notes = {(note.message, mark(note.location)) for note in error.notes}
     assert ('bf16 comes from the parameter "layers.0.self_attn.q_proj.weight"', "load") in notes
@@ -155,3 +160,15 @@ def test_a_lazy_module_that_the_trace_makes_is_materialized():
         return model(x.half())
 
     assert len(dtypec.check(main, torch.ones(2, 8)).errors) == 1
+
+
+@pytest.mark.skipif(find_spec("flash_attn") is not None, reason="FlashAttention is installed")
+def test_the_default_attention_stands_in_for_a_missing_flash_attention(runs):
+    def main(ids):
+        options = {"dtype": BF16, "attn_implementation": "flash_attention_2", "device_map": "cuda"}
+        return transformers.AutoModel.from_pretrained(runs, **options).train()(ids)
+
+    save_tiny_llama(runs)
+    report = dtypec.check(main, IDS)
+    assert report.ok and report.checked
+    assert any("flash_attention_2 is not installed" in guess.message for guess in report.guesses)

@@ -1,7 +1,8 @@
-"""`from_pretrained` of transformers and diffusers, which runs out of the mode's sight."""
+"""Models of transformers and diffusers: loading one, and the kernels that it would ask for."""
 
 from __future__ import annotations
 
+import importlib.util
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,7 +11,7 @@ from unittest import mock
 
 import torch
 
-from ..isolation.hooks import Table
+from ..isolation.hooks import Table, each
 from ..isolation.sandbox import Sandbox
 from . import saving, unloaded
 from .gpu.host import OnTheHost
@@ -20,7 +21,7 @@ from .values import slot_of
 
 
 def _from_pretrained(sandbox: Sandbox, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """The whole model goes on one device. Only an export, which writes the weights, reads them."""
+    """It runs out of the mode's sight. Only an export, which writes the weights, reads them."""
     tracer = current_tracer()
     device_map = kwargs.pop("device_map", None)
     for placement in ("max_memory", "offload_folder"):
@@ -62,7 +63,28 @@ def _declare(tracer: Tracer, model: Any, *, has_values: bool) -> None:
                 slot.concrete = None
 
 
+def _choose_attention(
+    sandbox: Sandbox, function: Any, model: Any, /, attn_implementation: Any, *args: Any, **kw: Any
+) -> Any:
+    """FlashAttention is seldom installed on a machine that has no GPU."""
+    is_flash = "flash" in str(attn_implementation)
+    if is_flash and not any(map(importlib.util.find_spec, ("flash_attn", "flash_attn_interface"))):
+        sandbox.guess(f"{attn_implementation} is not installed; the default attention is checked")
+        attn_implementation = None
+    return function(model, attn_implementation, *args, **kw)
+
+
+def _keep_plain_layers(sandbox: Sandbox, function: Any, /, *args: Any, **kwargs: Any) -> None:
+    """On a GPU transformers would download kernels for some. Its own code for them is checked."""
+
+
 HOOKS: Table = {
+    "transformers.modeling_utils:PreTrainedModel._check_and_adjust_attn_implementation": (
+        _choose_attention
+    ),
+    **each(
+        "transformers.integrations.hub_kernels", "kernelize lazy_load_kernel", _keep_plain_layers
+    ),
     "transformers.modeling_utils:PreTrainedModel.from_pretrained": _from_pretrained,
     "diffusers.models.modeling_utils:ModelMixin.from_pretrained": _from_pretrained,
 }

@@ -61,8 +61,7 @@ class CudaGenerator(Generator):
 
     def _set_real_state(self, state: Any) -> None:
         if state.numel() == _CUDA_STATE.size:
-            seed, self._offset = _CUDA_STATE.unpack(bytes(state.tolist()))
-            self.manual_seed(seed)
+            self.__setstate__(_CUDA_STATE.unpack(bytes(state.tolist())))
 
     def graphsafe_get_state(self) -> Generator:
         return self
@@ -71,9 +70,11 @@ class CudaGenerator(Generator):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CudaGenerator, (self._index,), self.get_state()
+        return CudaGenerator, (self._index,), (self.initial_seed(), self._offset)
 
-    __setstate__ = Generator.set_state
+    def __setstate__(self, state: tuple[int, int]) -> None:
+        seed, self._offset = state
+        self.manual_seed(seed)
 
 
 def install(patches: Patches) -> None:
