@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from gloo import on_gloo
 from support import mark, marks
 from torch import nn
-from torch.distributed import fsdp
+from torch.distributed import fsdp, pipelining
 from torch.distributed import tensor as dtensor
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.distributed.checkpoint import state_dict as states
@@ -268,6 +268,22 @@ REFUSED = {
 }
 
 
+def recomputed_unit():
+    class Scaled(nn.Linear):
+        def forward(self, x, gain):
+            return super().forward(x).sin() * gain
+
+    class Model(nn.Sequential):
+        def forward(self, x):
+            gain = torch.ones(8, device=x.device)
+            return checkpoint(self[1], self[0](x), gain, use_reentrant=False)
+
+    model = Model(nn.Linear(8, 8), Scaled(8, 8)).to(device())
+    for module in (model[1], model):
+        fully_shard(module, mesh=mesh_of(), mp_policy=MixedPrecisionPolicy(BF16))
+    model(batch()).sum().backward()
+
+
 class ReducedDtypes(TorchDispatchMode):
     def __init__(self):
         super().__init__()
@@ -294,6 +310,7 @@ REDUCING = [name for name in CASES if name.endswith(("in bf16", "every dtype"))]
 def real():
     cases = CASES | {name: functools.partial(mixed, wrap) for name, (wrap, _) in REFUSED.items()}
     cases |= {f"{x} reduces": functools.partial(with_reductions, CASES[x]) for x in REDUCING}
+    cases["recomputed unit"] = recomputed_unit
     return on_gloo(cases, 2) | on_gloo(CASES_OF_FOUR, 4)
 
 
@@ -327,6 +344,12 @@ def test_a_unit_needs_one_dtype(name, real):
     assert mark(report.errors[0].cause.location) == "cause"
     said = report.errors[0].remarks[0].partition(": ")[2]
     assert said and said in real[name][0]
+
+
+def test_older_releases_skip_the_input_casts_when_they_recompute(real):
+    raised = real["recomputed unit"][0] or ""
+    report = dtypec.check(recomputed_unit, world_size=2)
+    assert bool(raised) == ("different metadata" in raised) == bool(report.errors), report
 
 
 # ---- Causes
@@ -415,6 +438,7 @@ def test_uneven_steps_inside_join_and_no_sync():
     [
         (DDP, lambda model: model(batch())),  # alone
         (FSDP, lambda model: model.state_dict()),  # alone
+        (DDP, lambda model: dcp.save(model.state_dict(), checkpoint_id="saved")),  # alone
         (fully_shard, lambda model: model[0].up.weight.full_tensor()),  # alone
     ],
 )
@@ -425,6 +449,18 @@ def test_a_collective_that_is_hidden_in_a_call_on_one_rank(wrap, alone):
             alone(model)
 
     assert marks(dtypec.check(run)) == [("collective-mismatch", "alone")]
+
+
+def test_pipeline_stages_in_two_dtypes():
+    def run(dtype):
+        rank = dist.get_rank()
+        layer = nn.Linear(8, 8, dtype=dtype if rank else BF16).cuda()
+        stage = pipelining.PipelineStage(layer, rank, 2, torch.device("cuda"))
+        schedule, x = pipelining.Schedule1F1B(stage, 2, F.mse_loss), batch(4, 8).bfloat16()
+        schedule.step(target=x.to(dtype)) if rank else schedule.step(x)
+
+    dtypec.assert_clean(run, BF16, world_size=2)
+    assert [error.code for error in dtypec.check(run, F32).errors] == ["operand-mismatch"]
 
 
 # ---- Modules that were wrapped before the check

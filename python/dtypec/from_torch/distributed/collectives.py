@@ -25,6 +25,7 @@ from ..tracer import Tracer
 from ..values import concrete_of, slot_of
 
 _REDUCTIONS = {"SUM": "DT_SUM", "AVG": "DT_MEAN", "MAX": "DT_MAX", "MIN": "DT_MIN"}
+_MAX_PASSED_INTEGERS = 256
 _COMBINE = {"SUM": torch.sum, "MAX": torch.amax, "MIN": torch.amin, "PRODUCT": torch.prod}
 
 
@@ -160,10 +161,10 @@ class Collectives:
         self._store([tensor], _unknown_like(x, x.shape, "recv"), "recv", known)
 
     def _pass_integers(self, tensor: Any, sender: int, receiver: int) -> Any:
-        """What a message of integers holds, if that is known. They are often the next one's shape."""
+        """What a message of integers holds, if that is known: often the next one's shape."""
         self._messages[sender, receiver] += 1
         own = concrete_of(self.tracer.fake(tensor))
-        if own is None or own.is_floating_point() or own.numel() > language.MAX_RANK**2:
+        if own is None or own.is_floating_point() or own.numel() > _MAX_PASSED_INTEGERS:
             return None
         key = self.ranks, sender, receiver, self._messages[sender, receiver]
         return self.rank.exchange.swap(key, self.rank.number, [self.ranks[sender]], own)[0]

@@ -1,6 +1,6 @@
 """The collectives that pass Python objects. One byte stands for each.
 
-A rank that is traced after the root of a broadcast gets its objects, with tensors of unknown values.
+A rank that is traced after the root of a broadcast gets its objects, without any tensor's values.
 """
 
 from __future__ import annotations

@@ -20,7 +20,8 @@ class _TensorType(type):
     def __getattr__(cls, name: str) -> Any:
         return getattr(cls.real, name)
 
-    def __call__(cls, *args: Any, device: Any = None) -> Any:
+    def __call__(cls, *args: Any, device: Any = None, data: Any = None) -> Any:
+        args = args if data is None else (data,)
         device = "cuda" if cls.is_cuda else "cpu"
         if args and not isinstance(args[0], int | torch.Size):
             return torch.as_tensor(args[0], dtype=cls.dtype, device=device)

@@ -39,6 +39,7 @@ def install(patches: Patches, world: World, deepspeed: Any) -> None:
         "_broadcast_model": model.broadcast,
         "_backward_prologue": lambda engine: None,
         "backward": model.backward,
+        "allreduce_gradients": model.reduce,
         "save_checkpoint": model.save_checkpoint,
         "load_checkpoint": _load_checkpoint,
         "_zero3_consolidated_16bit_state_dict": model.whole_state_dict,
@@ -56,7 +57,13 @@ def install(patches: Patches, world: World, deepspeed: Any) -> None:
 
 def _start_afresh(patches: Patches, world: World) -> None:
     """As under its launcher on a GPU, with no group made yet, and with no kernel to compile."""
-    for name in ("comm.comm", "utils.groups", "utils.debug", "accelerator.real_accelerator"):
+    for name in (
+        "comm.comm",
+        "runtime.pipe.p2p",
+        "utils.groups",
+        "utils.debug",
+        "accelerator.real_accelerator",
+    ):
         scope = vars(sys.modules[f"deepspeed.{name}"])
         patches.contents(scope)
         for value in list(scope.values()):
@@ -152,14 +159,13 @@ class _Engines:
     ) -> Any:
         loss = loss / engine.gradient_accumulation_steps() if scale_wrt_gas else loss
         loss.backward(retain_graph=retain_graph)
-        is_due = engine.zero_optimization_stage() >= 2 or engine.is_gradient_accumulation_boundary()
-        if (
-            is_due
-            and engine.enable_backward_allreduce
-            and not vars(engine).get("inside_no_sync_ctxt")
-        ):
-            self._announce(engine, "all_reduce", engine.communication_data_type)
+        if engine.enable_backward_allreduce and not vars(engine).get("inside_no_sync_ctxt"):
+            self.reduce(engine)
         return loss
+
+    def reduce(self, engine: Any, bucket_size: int = 0) -> None:
+        if engine.zero_optimization_stage() >= 2 or engine.is_gradient_accumulation_boundary():
+            self._announce(engine, "all_reduce", engine.communication_data_type)
 
     def whole_state_dict(self, engine: Any, *args: Any, **kwargs: Any) -> Any:
         self._announce(engine, "all_gather")

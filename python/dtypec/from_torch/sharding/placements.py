@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -120,10 +120,20 @@ def _keeps_placements(function: Any, sharded: list[Operand], shapes: list[Any]) 
     return alike and not is_partial and _is_elementwise(name)
 
 
+@contextlib.contextmanager
+def _mixing_allowed() -> Iterator[None]:
+    """As `implicit_replication`, whose package takes long to import."""
+    was_allowed = torch._C._get_dtensor_allow_implicit_replication()
+    torch._C._set_dtensor_allow_implicit_replication(True)
+    try:
+        yield
+    finally:
+        torch._C._set_dtensor_allow_implicit_replication(was_allowed)
+
+
 def _ask_pytorch(function: Any, arguments: Any, operands: list[Operand]) -> list[tuple[Any, ...]]:
     """Nothing, if it has no rule. Floats all become f32, as their dtypes are not at issue."""
     from torch.distributed.tensor import DTensor, Partial
-    from torch.distributed.tensor.experimental import implicit_replication
 
     def real(operand: Operand) -> Any:
         shape, dtype, sharding = operand
@@ -138,7 +148,7 @@ def _ask_pytorch(function: Any, arguments: Any, operands: list[Operand]) -> list
         return Partial(placement.reduce_op) if placement.is_partial() else placement
 
     remaining = iter(operands)
-    with _disable_current_modes(), implicit_replication(), contextlib.suppress(Exception):
+    with _disable_current_modes(), _mixing_allowed(), contextlib.suppress(Exception):
         args, kwargs = mapped(lambda _: real(next(remaining)), arguments)
         results = tensors_in(function(*args, **kwargs))
         return [tuple(map(stateless, result.placements)) for result in results]
