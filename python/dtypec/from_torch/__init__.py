@@ -135,7 +135,8 @@ def _attempt(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
         if rank:
             recorded.rank, recorded.world_size = rank.number, rank.world_size
         tracer = Tracer(recorded, inventory, guesser, job.route)
-        patches.callback(purge_caches, tracer.trace, snapshot)
+        if not job.is_script:  # whose process ends with the trace
+            patches.callback(purge_caches, tracer.trace, snapshot)
         gpu.install(patches, cards.find(job.gpu), rank.world_size if rank else 1)
         environment.install(patches, tracer)
         saving.install(patches)
