@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from .findings import Finding, kind_of, quoted_locations
+from .libraries import is_library
 from .report import Report
 from .source import Location
 
@@ -36,7 +37,7 @@ def write(path: str | os.PathLike[str], report: Report) -> None:
         + [_finding(each, in_library=True) for each in report.library_warnings],
         sources={file: text for file, text in texts.items() if text},
         failure=_with_advice(report.why_incomplete) or None,
-        summary=list(report._coverage()),
+        summary=_summary(report),
         coverage={
             **(dataclasses.asdict(progress) if progress else {}),
             "checked_ops": report.checked,
@@ -50,6 +51,17 @@ def write(path: str | os.PathLike[str], report: Report) -> None:
 def refuse(path: str | os.PathLike[str], message: str) -> None:
     """Says why the script was not started."""
     _save(path, findings=[], failure=_with_advice(message))
+
+
+def _summary(report: Report) -> list[str]:
+    """A trainer makes the same guesses for every script, so those in libraries are only counted."""
+    own = [x for x in report.guesses if x.from_example or not is_library(x.location.file, ".")]
+    lines = list(dataclasses.replace(report, guesses=own)._coverage())
+    if len(own) < len(report.guesses):
+        lines.append(f"Values guessed inside libraries: {len(report.guesses) - len(own)}.")
+    if report.ignored:
+        lines.append(f"Findings silenced by comments: {report.ignored}.")
+    return lines
 
 
 def _with_advice(failure: str) -> str:

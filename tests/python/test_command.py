@@ -15,6 +15,7 @@ import torch
 
 class Block(torch.nn.Linear):
     def forward(self, x):
+        float(self.weight.sum())
         return super().forward(x)
 """
 
@@ -78,6 +79,8 @@ def test_a_listed_script_in_a_folder_whose_name_is_not_utf8(check, tmp_path):
     assert note["artifactLocation"]["uri"] == "site-packages/layers.py"
     assert run["invocations"][0]["executionSuccessful"]
     assert "The script ran to its end" in done.stderr
+    assert "Values guessed inside libraries: 1." in done.stderr
+    assert "guess:" not in done.stderr
 
 
 def test_a_missing_framework_names_the_interpreter(check, tmp_path):
