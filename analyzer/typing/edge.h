@@ -58,6 +58,7 @@ typedef struct {
     const Promotion *widening;  /* likewise, from a float to a wider one that nobody chose */
     bool deliberate;            /* a cast or autocast chose it */
     bool accumulated;           /* it comes from an accumulator that was fed narrower values */
+    const Site *maker;          /* the op that computed it, if that is no view; or NULL */
     const Origin *root;         /* see edge_root; NULL if that is `nearest` */
     bool needs_precision;       /* it went through a sin or cos, so its root must not be narrowed */
 } Lineage;

@@ -133,6 +133,14 @@ static bool settles_literal(const Application *application) {
     return operand && application->site->is_formula && (!operand->wire || operand->weak);
 }
 
+/* In traced code, a table such as `arange(n) * rates` is meant to be a float. What went wrong is
+ * that it then widened a narrower one. */
+static bool overshadows(const Promotion *own, const Promotion *inherited) {
+    return own && inherited && own->site->dialect != DIALECT_C && !own->by_autocast &&
+           is_wider_float(own->to, own->from) && !dtype_is_float(inherited->from) &&
+           inherited->winner && inherited->winner->wire;
+}
+
 static Lineage follow_operands(Builder *builder, const Application *application,
                                const Edge *result) {
     const Node *draft = &application->draft;
@@ -176,7 +184,7 @@ static Lineage follow_operands(Builder *builder, const Application *application,
 
     const Promotion *own =
         is_write(draft->op) ? NULL : find_promotion(builder, application, result);
-    lineage.promotion = earlier(lineage.promotion, own);
+    lineage.promotion = overshadows(own, lineage.promotion) ? own : earlier(lineage.promotion, own);
     if (own && is_unintended_widening(own, &lineage))
         lineage.widening = earlier(lineage.widening, own);
     return lineage;
@@ -209,6 +217,7 @@ Lineage lineage_of(Builder *builder, const Application *application, const Edge 
     lineage.root = source ? edge_root(source) : lineage.nearest;
     if (!source && lineage.nearest->op == OP_COUNT)
         lineage.root = begin_at(builder, (Origin){application->site, op}).nearest;
+    lineage.maker = op_traits(op)->family == FAMILY_VIEW ? lineage.maker : application->site;
     lineage.needs_precision =
         op == OP_SIN || op == OP_COS || (source && source->lineage.needs_precision);
     if (builder->autocast && builder->autocast->dtype)
@@ -317,6 +326,19 @@ static void explain_new_origin(Finding *finding, const Edge *edge, const Origin 
     add_suspect(finding, edge, origin, origin && !(promotion && promotion->site == origin->site));
 }
 
+/* The note on a traced function's input stands at its call. This adds one within the function. */
+static void explain_maker(Finding *finding, const Edge *edge) {
+    const Site *maker = edge->lineage.maker, *site = finding->site;
+    if (!maker || !edge->lineage.distance || edge->lineage.promotion ||
+        edge->lineage.nearest->op != OP_INPUT || !maker->function || !site->function)
+        return;
+    bool is_near = maker->span->path == site->span->path &&
+                   strcmp(maker->function, site->function) == 0 &&
+                   maker->span->location.line != site->span->location.line;
+    if (is_near && !has_note_on_line(finding, maker))
+        finding_note(finding, NOTE_RELATED, maker, "this is still %s", dtype_name(edge->dtype));
+}
+
 /* The earliest. But autocast is meant to narrow, so any other promotion is a likelier cause. */
 static const Promotion *likeliest_promotion(const Edge *const *edges, int count) {
     const Promotion *narrowing = NULL, *other = NULL;
@@ -346,4 +368,6 @@ void explain_dtypes(Builder *builder, Finding *finding, const Edge *const *edges
         if (!i && trunk && !has_note_on_line(finding, trunk->site))
             explain_new_origin(finding, edges[i], trunk);
     }
+    if (count && edges[0] && edges[0]->wire)
+        explain_maker(finding, edges[0]);
 }

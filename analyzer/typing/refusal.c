@@ -111,7 +111,7 @@ static Standing standing(const RefusedOp *refused, int index) {
         return STANDING_LITERAL;
     if (is_write(application->draft.op))
         return index ? STANDING_INTEGER : STANDING_TARGET;
-    if (is_accumulator(refused, index))
+    if (is_accumulator(refused, index) || strcmp(role(refused, index), "out") == 0)
         return STANDING_TARGET;
     if (is_odd_bias(refused, index))
         return STANDING_ODD_BIAS;

@@ -12,7 +12,7 @@ import torch
 from torch.overrides import _get_current_function_mode_stack as _function_modes
 from torch.utils._device import _device_constructors
 
-from . import handlers, ops, placement  # noqa: F401 - importing ops fills the table
+from . import handlers, ops, placement, signatures  # noqa: F401 - importing ops fills the table
 from .execution import Invocation
 from .nesting import mapped, tensors_in
 from .table import RULES
@@ -112,6 +112,8 @@ class Mode(torch.overrides.TorchFunctionMode):
         is_in_place = name.endswith("_") and not name.endswith("__")
         out = kwargs.get("out")
         target = out if isinstance(out, torch.Tensor) else None
+        if target is not None and args and "out_dtype" not in kwargs:
+            self._check_out(name, args, target)
         if is_in_place:
             name, target = name[:-1], next(iter(tensors_in((args, kwargs))), None)
         elif target is not None and not target.numel():
@@ -128,6 +130,14 @@ class Mode(torch.overrides.TorchFunctionMode):
         if requires_grad:
             self.tracer.fake(result).requires_grad_()
         return result
+
+    def _check_out(self, name: str, args: Any, out: Any) -> None:
+        """Most ops cast their result to the dtype of `out=`. Those that do not have a signature."""
+        first = args[0]
+        if not isinstance(first, torch.Tensor) or any(isinstance(x, torch.dtype) for x in args):
+            return
+        if first.dtype != out.dtype and signatures.exists(self.tracer.trace, f"{name}.out"):
+            self.kernels.check(f"{name}.out", "", (first, out), {})
 
     def _store(self, target: Any, result: Any) -> Any:
         """Puts a result in a tensor of `out=`, which takes its shape if it has another."""
