@@ -333,7 +333,13 @@ def refuse_bypass(event: str, args: tuple[Any, ...]) -> None:
             raise PermissionError(errno.EPERM, message, os.fspath(name))
 
 
+def _on_real_files(sandbox: Sandbox, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with within(None):
+        return function(*args, **kwargs)
+
+
 HOOKS: Table = {
+    "inspect:getmodule": _on_real_files,  # it resolves the path of every module
     "builtins:open": _open,
     "io:FileIO": _open,
     "os:open": _open_descriptor,

@@ -11,11 +11,16 @@ import os
 from types import SimpleNamespace
 from typing import Any
 
+from ..isolation import callers
 from ..isolation.hooks import Table
 from ..isolation.sandbox import Sandbox
 
 # A script that fails for lack of one of these was written for a launcher.
 RANK_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_RANK")
+# What multiprocessing keeps of a process that has ended well.
+_ENDED = SimpleNamespace(
+    pid=None, **dict.fromkeys(("poll", "wait", "terminate", "kill", "close"), lambda *_: 0)
+)
 
 
 class Relaunch(BaseException):
@@ -45,7 +50,6 @@ def set_environment(rank: int, world_size: int | None) -> None:
 
 def hooks(rank: int, world_size: int | None, *, is_distributed: bool) -> Table:
     """`is_distributed` says that the script's source makes a process group."""
-    started: list[Any] = []
     waiting: list[Any] = []
 
     def run_own(calls: list[Any]) -> None:
@@ -74,18 +78,22 @@ def hooks(rank: int, world_size: int | None, *, is_distributed: bool) -> Table:
         """A process is a rank if it is given its own number, as in `args=(rank, size)`."""
         given = [*process._args, *process._kwargs.values()]
         if is_distributed and any(type(x) is int and x == len(waiting) for x in given):
-            started.append(process)
+            process._popen = _ENDED
             waiting.append(process)
+        elif any(hasattr(type(each), "state_dict") for each in given):  # it trains a shared model
+            process._popen = _ENDED
+            process.run()
         else:
+            if callers.is_the_user():
+                sandbox.guess("this starts another process, whose ops are not checked")
             function(process)
 
     def join(sandbox: Sandbox, function: Any, process: Any, timeout: Any = None) -> None:
-        if process not in started:
-            function(process, timeout)
-        elif waiting:
+        if process in waiting:
             calls = [each.run for each in waiting]
             waiting.clear()
             run_own(calls)
+        function(process, timeout)
 
     return {
         "torch.multiprocessing:start_processes": spawn,

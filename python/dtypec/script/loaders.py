@@ -30,8 +30,9 @@ class Loaders:
         self.loops = loops
         self._guesses = trace.guesses
         self.batches = max(loops.steps + 1, _BATCHES)
-        # While a trainer runs, which plans by `len(loader)`, that is the shortened length.
-        self.trainers = 0
+        # The trainers that are running, each as whether a stream must be ended for it. They plan
+        # by `len(loader)`, and so are told the shortened length.
+        self.trainers: list[bool] = []
         self._lengths: dict[int, tuple[Any, int, int]] = {}  # true and shortened, by data set
 
     def install(self, patches: Patches) -> None:
@@ -98,6 +99,7 @@ class _Reader:
         self._sampler = iterator._index_sampler
         self._indices: Iterator[Any] = iterator._sampler_iter
         self._for_trainer = bool(loaders.trainers)
+        self._may_end = all(loaders.trainers[-1:])
         self._count = 0
         self._batch: Any = _END  # the latest that was loaded, as it was then
         self._unseen = 0  # batches in a row that went to a model in no loop of the user's
@@ -182,8 +184,8 @@ class _StreamReader(_Reader):
 
     def _read(self, is_skipped: bool) -> Any:
         loaders, fetcher = self._loaders, self._fetcher
-        is_enough = self._for_trainer and self._count > loaders.batches
-        if is_enough or (self._count > loaders.batches and self._is_due_a_cut()):
+        is_enough = self._may_end and self._count > loaders.batches
+        if is_enough and (self._for_trainer or self._is_due_a_cut()):
             loaders.loops.record(None, Cut(loaders.place(), self._count - 2, None))
             raise StopIteration
         index = next(self._indices)

@@ -23,11 +23,12 @@ _DENOISING_STEPS = 4  # the least that every scheduler takes
 
 def hooks(loaders: Loaders) -> Table:
     def drive(sandbox: Sandbox, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        loaders.trainers += 1
+        """Trainer.train must see a stream go on, or it may never finish accumulating a step."""
+        loaders.trainers.append(function.__name__ != "train")
         try:
             return function(*args, **kwargs)
         finally:
-            loaders.trainers -= 1
+            loaders.trainers.pop()
 
     def note(ran: int, length: int | None) -> None:
         loaders.loops.record(None, Cut(loaders.place(), ran - 1, length))
@@ -42,7 +43,7 @@ def hooks(loaders: Loaders) -> Table:
         is_last = count >= loaders.batches or control.should_training_stop
         if is_last or count == loaders.batches - 1:
             control.should_log |= args.logging_strategy == "steps"
-            control.should_evaluate |= args.eval_strategy == "steps" and not is_last
+            control.should_evaluate |= args.eval_strategy == "steps" and count < loaders.batches
             control.should_save |= args.save_strategy == "steps"
         if is_last and not control.should_training_stop:
             note(count, args.max_steps if args.max_steps > 0 else None)
