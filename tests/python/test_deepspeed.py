@@ -75,13 +75,20 @@ def real():
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_a_trace_sees_what_a_real_run_does(name, real):
+def test_a_trace_sees_what_a_real_run_does(name, request):
     seen = []
     report = dtypec.check(lambda: seen.append(train(CONFIGS[name])), world_size=2)
     assert not report.findings, report
+    real = request.getfixturevalue("real")  # only now, so that its forks inherit the lazy imports
     assert not isinstance(real[name][0], str), real[name][0]
     assert seen[-2:] == real[name]
     assert not deepspeed.comm.is_initialized()
+
+
+@pytest.mark.parametrize("offload", ["none", "cpu"])
+def test_its_compiled_optimizers_need_no_compiler(offload):
+    zero = {"zero_optimization": {"stage": 2, "offload_optimizer": {"device": offload}}}
+    dtypec.assert_clean(train, BF16 | zero | {"optimizer": {"type": "Adam"}}, world_size=2)
 
 
 def test_the_config_is_the_cause_of_the_models_dtype():

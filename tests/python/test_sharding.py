@@ -308,6 +308,7 @@ REDUCING = [name for name in CASES if name.endswith(("in bf16", "every dtype"))]
 
 @pytest.fixture(scope="module")
 def real():
+    dtypec.check(fsdp2, world_size=2)  # so that the forks inherit PyTorch's lazy imports
     cases = CASES | {name: functools.partial(mixed, wrap) for name, (wrap, _) in REFUSED.items()}
     cases |= {f"{x} reduces": functools.partial(with_reductions, CASES[x]) for x in REDUCING}
     cases["recomputed unit"] = recomputed_unit

@@ -70,7 +70,7 @@ def _start_afresh(patches: Patches, world: World) -> None:
             if type(value) is dict and value is not scope.get("__builtins__"):
                 patches.contents(value)
     accelerator = importlib.import_module("deepspeed.accelerator.cuda_accelerator").CUDA_Accelerator
-    sys.modules["deepspeed.accelerator.real_accelerator"].ds_accelerator = accelerator()
+    vars(sys.modules["deepspeed.accelerator.real_accelerator"])["ds_accelerator"] = accelerator()
     os.environ.setdefault("LOCAL_RANK", str(world.rank.number))
     patches.attribute(sys.modules["deepspeed.comm.torch"], "build_shm_op", lambda: None)
     for name, module in list(sys.modules.items()):
@@ -78,12 +78,12 @@ def _start_afresh(patches: Patches, world: World) -> None:
             patches.attribute(module.OpBuilder, "load", lambda *args, **kwargs: Inert())
 
 
-class MasterWeights(torch.optim.Optimizer):  # type: ignore[misc]
+class MasterWeights(torch.optim.Optimizer):
     """Steps the user's optimizer on f32 copies, as ZeRO and the 16-bit optimizers do."""
 
     overflow = False
 
-    def __init__(self, optimizer: Any, after_step: Callable[[], None]) -> None:
+    def __init__(self, optimizer: Any, device: Any, after_step: Callable[[], None]) -> None:
         self.optimizer = optimizer
         self.loss_scale = self.cur_scale = self._global_grad_norm = 1.0
         self.loss_scaler = SimpleNamespace(cur_scale=1.0, loss_scale=1.0)
@@ -91,7 +91,9 @@ class MasterWeights(torch.optim.Optimizer):  # type: ignore[misc]
         self._masters: dict[Any, Any] = {}  # by parameter
         for group in optimizer.param_groups:
             trained = [parameter for parameter in group["params"] if parameter.requires_grad]
-            self._masters |= {x: torch.empty_like(x, dtype=torch.float32) for x in trained}
+            self._masters |= {
+                x: torch.empty_like(x, dtype=torch.float32, device=device) for x in trained
+            }
             group["params"] = [self._masters[x].requires_grad_() for x in trained]
 
     def __getattr__(self, name: str) -> Any:
@@ -147,7 +149,8 @@ class _Engines:
         stage = engine.zero_optimization_stage()
         if stage == 3:
             engine.module.register_forward_pre_hook(gather)
-        return optimizer and MasterWeights(optimizer, gather if stage else lambda: None)
+        device = "cpu" if engine.zero_use_cpu_optimizer() else engine.device
+        return optimizer and MasterWeights(optimizer, device, gather if stage else lambda: None)
 
     def backward(
         self,

@@ -16,6 +16,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ from ...patches import Patches
 from ..distributed.world import World
 from ..mode import Mode
 from ..nesting import tensors_in
+from ..untraced import current_tracer
 from . import meshes
 from .placements import Operand, Propagator, Sharding, forget_cached_shapes, local_box, spec_of
 
@@ -31,7 +33,7 @@ _set_class = vars(object)["__class__"].__set__
 _CONTAINERS = (list, tuple)
 
 
-class Sharded(torch.Tensor):  # type: ignore[misc]
+class Sharded(torch.Tensor):
     """It passes `isinstance(x, DTensor)`, and to PyTorch's kernels is a plain tensor."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl
@@ -105,8 +107,11 @@ def install(patches: Patches, world: World, module: Any) -> None:
     model = _DTensors(world, module)
     patches.callback(model.propagator.close)
     patches.attribute(Mode, "__torch_function__", model.following(Mode.__torch_function__))
-    patches.function(module.distribute_tensor, model.distribute_tensor)
-    patches.function(module._api._dtensor_init_helper, model.create)
+    for function, traced in (
+        (module.distribute_tensor, model.distribute_tensor),
+        (module._api._dtensor_init_helper, model.create),
+    ):
+        patches.function(function, _while_tracing(traced, _duplicate(function)))
     for name in ("__new__", "from_local", "to_local", "full_tensor", "redistribute"):
         replacement: Any = _while_tracing(
             getattr(model, name.strip("_")), getattr(module.DTensor, name)
@@ -124,10 +129,18 @@ def install(patches: Patches, world: World, module: Any) -> None:
 
 
 def _while_tracing(traced: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
+    """Real DTensors are still made to find placements, and while a library loads weights."""
+
     def choose(*args: Any, **kwargs: Any) -> Any:
-        return (traced if torch._C._is_torch_function_mode_enabled() else real)(*args, **kwargs)
+        return (traced if current_tracer() else real)(*args, **kwargs)
 
     return choose
+
+
+def _duplicate(function: Any) -> Callable[..., Any]:
+    copy = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
 
 
 class _DTensors:

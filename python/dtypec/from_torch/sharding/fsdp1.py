@@ -113,8 +113,10 @@ class _FullySharded:
         own, across = self.world.collectives(wrapper.process_group), None
         if vars(wrapper).get("_inter_node_pg"):
             across = self.world.collectives(wrapper._inter_node_pg)
-        groups = (None, own) if wrapper.sharding_strategy.name == "NO_SHARD" else (own, across)
-        self._units[wrapper] = Unit(self.tracer, weights, *groups, site)
+        shards, replicas = (
+            (None, own) if wrapper.sharding_strategy.name == "NO_SHARD" else (own, across)
+        )
+        self._units[wrapper] = Unit(self.tracer, weights, shards, replicas, site)
 
     def _unit(self, wrapper: Any) -> Unit | None:
         if wrapper._handle and wrapper not in self._units:
