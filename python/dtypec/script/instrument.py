@@ -48,6 +48,7 @@ class Site:
     form: Form
     location: Location
     lists: tuple[ast.expr, ...] = ()  # what a loop appends to
+    breaks: bool = False  # so its items may not be what ends it
     is_of_epochs: bool = False
     when_due: bool = True  # a test's value once its counter has got there
     is_named_a_counter: bool = False
@@ -84,8 +85,11 @@ class _Rewriter(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> ast.AST:
         if _yields(node):
             return self.generic_visit(node)
+        breaks = any(isinstance(each, ast.Break) for each in _own_nodes(node))
         is_of_epochs = "epoch" in ast.unparse(node.target).lower()
-        site = self._site(Form.LOOP, node, lists=_appended(node), is_of_epochs=is_of_epochs)
+        site = self._site(
+            Form.LOOP, node, lists=_appended(node), is_of_epochs=is_of_epochs, breaks=breaks
+        )
         self.generic_visit(node)
         items = node.iter
         match items:
@@ -97,7 +101,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_While(self, node: ast.While) -> ast.AST:
         if node.orelse or _yields(node):
             return self.generic_visit(node)
-        site = self._site(Form.LOOP, node, lists=_appended(node))
+        site = self._site(Form.LOOP, node, lists=_appended(node), breaks=True)
         test, node.test = node.test, ast.Constant(True)
         self.generic_visit(node)
         leave = _at(test, ast.If(test, [ast.Pass()], [ast.Break()]))
@@ -117,7 +121,7 @@ class _Rewriter(ast.NodeTransformer):
             self.generic_visit(node)
             node.test = test
         else:
-            node.test = self._condition(node.test)
+            node.test = self._condition(node.test, any(type(x) is ast.Break for x in node.body))
             self.generic_visit(node)
         for arm, mark in zip(arms, marks, strict=True):
             arm.insert(0, _at(mark, ast.Expr(_call("reach", mark))))
@@ -125,16 +129,16 @@ class _Rewriter(ast.NodeTransformer):
             node.test = _call("choose", ast.Tuple(marks, ast.Load()), node.test)
         return node
 
-    def _condition(self, test: ast.expr) -> ast.expr:
+    def _condition(self, test: ast.expr, breaks: bool) -> ast.expr:
         """Thresholds, and a bare `step % 10`, count only where they decide an `if`."""
         match test:
             case ast.BoolOp():
-                test.values = list(map(self._condition, test.values))
+                test.values = [self._condition(each, breaks) for each in test.values]
             case ast.UnaryOp(op=ast.Not()):
-                test.operand = self._condition(test.operand)
+                test.operand = self._condition(test.operand, breaks)
             case ast.BinOp(op=ast.Mod()):
                 return self._periodic(test, test, when_due=False)
-            case ast.Compare(left=left, ops=[op], comparators=[limit]) if _is_counter(left):
+            case ast.Compare(left=left, ops=[op], comparators=[limit]) if _is_counter(left, breaks):
                 if isinstance(op, ast.Gt | ast.GtE | ast.Eq | ast.Lt | ast.LtE):
                     form = Form.MOMENT if isinstance(op, ast.Eq) else Form.THRESHOLD
                     is_rising = not isinstance(op, ast.Lt | ast.LtE)
@@ -188,10 +192,11 @@ def _is_plain(node: ast.AST) -> bool:
     return all(isinstance(each, plain) for each in ast.walk(node))
 
 
-def _is_counter(node: ast.expr) -> bool:
+def _is_counter(node: ast.expr, breaks: bool) -> bool:
+    """Any name may be one if its test leaves the loop."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
         node = node.left
-    return _is_plain(node) and bool(_COUNTER.search(ast.unparse(node)))
+    return _is_plain(node) and (breaks or bool(_COUNTER.search(ast.unparse(node))))
 
 
 def _appended(loop: ast.AST) -> tuple[ast.expr, ...]:

@@ -16,6 +16,7 @@ from typing import Any
 
 from .. import expressions
 
+_MAX_KEYS = 64
 _MAX_NUMBERS = 1 << 20
 _MAX_OTHERS = 1 << 11  # tensors, each of which a later `cat` must trace
 
@@ -25,6 +26,7 @@ class Lists:
         self._nodes = nodes
         self._frame = frame
         self._lengths: dict[int, tuple[list[Any], list[int]]] = {}  # after each iteration, by id
+        self._has_begun = False
         self.measure()
 
     def measure(self) -> None:
@@ -32,9 +34,16 @@ class Lists:
             return
         variables = ChainMap(self._frame.f_locals, self._frame.f_globals)
         values = [expressions.value_of(node, variables) for node in self._nodes]
+        for node in self._nodes:
+            if isinstance(node, ast.Subscript):  # `history[phase]` is each of them in turn
+                held = expressions.value_of(node.value, variables)
+                is_small = isinstance(held, dict) and len(held) <= _MAX_KEYS
+                values += dict.values(held) if is_small else ()
         found = {id(value): value for value in values if type(value) is list}
         for key, items in found.items():
-            self._lengths.setdefault(key, (items, []))[1].append(len(items))
+            # One that the loop itself has made, as a defaultdict does, began empty.
+            self._lengths.setdefault(key, (items, [0] * self._has_begun))[1].append(len(items))
+        self._has_begun = True
 
     def pad(self, skipped: int) -> None:
         for items, lengths in self._lengths.values():

@@ -88,7 +88,8 @@ def hooks(loaders: Loaders) -> Table:
     for package in ("lightning.pytorch", "pytorch_lightning"):
         table[f"{package}.trainer.trainer:Trainer._run"] = drive
         table[f"{package}.loops.fit_loop:_FitLoop.run"] = fit
-        table[f"{package}.trainer.connectors.data_connector:_parse_num_batches"] = limit
+        for loop in ("fit_loop", "evaluation_loop", "prediction_loop"):
+            table[f"{package}.loops.{loop}:_parse_num_batches"] = limit
     return table
 
 
