@@ -1,8 +1,8 @@
-"""Times a check of Llama 7B, with and without a dtype error, against torch.export of it.
+"""Times checks of Llama 7B, against torch.export of it.
 
     python tests/python/timing.py
 
-Each runs in a process of its own, five times. Imports and making the model are not counted.
+Each runs in a process of its own, three times. Imports and making the model are not counted.
 """
 
 import resource
@@ -12,7 +12,7 @@ import sys
 import time
 from typing import Any
 
-RUNS = 5
+RUNS = 3
 CASES = {
     "clean": "`dtypec.check`",
     "f32": "`dtypec.check`, with an f32 input",
