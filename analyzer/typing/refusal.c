@@ -84,6 +84,14 @@ static bool is_passed_as_weight(const RefusedOp *refused, int index) {
            strcmp(role(refused, index), "weight") == 0;
 }
 
+/* A framework cast it, as FSDP does when it gathers one, so the user has no cast to change. */
+static bool is_gathered_weight(const RefusedOp *refused, int index) {
+    const Lineage *lineage = &edge_base(refused->application->operands[index])->lineage;
+    const Origin *origin = lineage->nearest;
+    return origin && origin->op == OP_CAST && origin->site->is_formula && !lineage->distance &&
+           !refused->application->site->is_formula && strcmp(role(refused, index), "weight") == 0;
+}
+
 /* Whether it is a bias that alone differs from what it is added to. */
 static bool is_odd_bias(const RefusedOp *refused, int index) {
     const Edge *const *operands = refused->application->operands;
@@ -116,7 +124,8 @@ static Standing standing(const RefusedOp *refused, int index) {
     if (is_odd_bias(refused, index))
         return STANDING_ODD_BIAS;
     if (dtype_is_float(edge->dtype) &&
-        (edge_parameter(edge) || is_passed_as_weight(refused, index)))
+        (edge_parameter(edge) || is_passed_as_weight(refused, index) ||
+         is_gathered_weight(refused, index)))
         return STANDING_PARAMETER;
     if (is_like_the_model(refused, edge))
         return STANDING_LIKE_THE_MODEL;

@@ -207,6 +207,26 @@ def test_counts_that_ranks_exchange_decide_shapes():
     assert dtypec.check(step, dtypec.PerRank([torch.tensor([1, 2]), torch.tensor([3, 4])])).ok
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, out: dist.all_to_all_single(out, x),  # call
+        lambda x, out: dist.all_to_all_single(out, x, [1, 3], [1, 3]),  # call
+        lambda x, out: dist.all_to_all(list(out.chunk(2)), list(x.chunk(2))),  # call
+        lambda x, out: dist.all_to_all(list(out.chunk(2)), [x[:2], out[:2]]),  # call
+        lambda x, out: dist.all_gather(list(out.chunk(2)), x[:2]),  # call
+    ],
+)
+def test_a_buffer_in_another_dtype(call):
+    def step(x):
+        out = torch.empty(4)  # buffer
+        call(x, out)
+
+    error = dtypec.check(step, torch.ones(4).half()).errors[0]
+    assert mark(error.location) == "call"
+    assert "buffer" in [mark(note.location) for note in error.notes]
+
+
 def test_an_output_of_the_wrong_size_stops_the_trace():
     with pytest.raises(dtypec.TraceError, match="gives 8 elements, but its output holds 6"):
         dtypec.check(into("all_gather_into_tensor", 6), torch.ones(4))

@@ -377,6 +377,16 @@ def test_a_policy_is_the_cause_of_its_casts(version):
     assert model(torch.ones(8)).dtype == F32
 
 
+def test_the_help_leaves_a_gathered_weight_as_it_is():
+    def step(model, x):
+        return fully_shard(model, mp_policy=MixedPrecisionPolicy(BF16, cast_forward_inputs=False))(
+            x
+        )
+
+    (error,) = dtypec.check(step, nn.Linear(8, 8), torch.ones(8)).errors
+    assert error.fixes[0].startswith("cast the input")
+
+
 def test_a_weight_that_a_policy_narrowed_may_be_widened():
     class Norm(nn.RMSNorm):
         def forward(self, x):

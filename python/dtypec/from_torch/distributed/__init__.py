@@ -31,6 +31,7 @@ __all__ = [
 _NO_GROUP = (
     "process group has not been initialized",
     "env://",
+    "Invalid usage of tensors with different dtypes",  # a collective checks this before its group
     "Unsupported group type: <class 'NoneType'>",  # dist.group.WORLD, to a functional collective
 )
 

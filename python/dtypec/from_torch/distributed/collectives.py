@@ -20,6 +20,7 @@ import torch
 from ... import language
 from ...language import Expression, Shape, Term, call, dtype_name
 from ...trace import Kind
+from ..complaints import complain
 from ..exchange import Rank
 from ..tracer import Tracer
 from ..values import concrete_of, slot_of
@@ -262,8 +263,13 @@ class Collectives:
         tracer = self.tracer
         meta = tracer.fake(tensor)
         arrived = language.reshape(value, tuple(meta.shape))
-        expected = call("expect", arrived, language.enumerator(dtype_name(meta.dtype)))
-        tracer.write(meta, tracer.define(name, meta, expected, op=name))
+        if value.dtype == dtype_name(meta.dtype):
+            tracer.write(meta, tracer.define(name, meta, arrived, op=name))
+        else:
+            sent = tracer.trace.variable(name, value.dtype, tuple(meta.shape))
+            tracer.trace.define(sent, arrived, tracer.stack(), op=name)
+            values = {"output": meta, "input": sent}
+            complain(tracer, name, "unexpected-dtype", values, accepted=(value.dtype,))
         memory = slot_of(meta).memory
         memory.is_invented = True
         if known is not None and concrete_of(meta) is not None:

@@ -20,6 +20,7 @@ import torch.distributed as dist
 
 from ... import evaluation
 from ...patches import Patches
+from ..complaints import complain
 from ..nesting import tensors_in
 from .collectives import Collectives
 from .world import World
@@ -39,6 +40,8 @@ _COLLECTIVES: dict[str, _Method] = {}
 
 
 def install(patches: Patches, world: World) -> None:
+    check_lists = functools.partial(_check_lists, world)
+    patches.attribute(dist.distributed_c10d, "_ensure_all_tensors_same_dtype", check_lists)
     members = _queries(world) | dict.fromkeys(_WITHOUT_EFFECT, lambda *args, **kwargs: None)
     members |= {name: _traced(world, method) for name, method in _COLLECTIVES.items()}
     for name, member in list(vars(dist.ProcessGroup).items()):
@@ -46,6 +49,20 @@ def install(patches: Patches, world: World) -> None:
             patches.attribute(dist.ProcessGroup, name, members[name])
         elif inspect.isroutine(member) and not name.startswith("__") and name not in _LEFT_ALONE:
             patches.attribute(dist.ProcessGroup, name, _unknown(world, name))
+
+
+def _check_lists(world: World, *arguments: Any, **options: Any) -> None:
+    """PyTorch's check of a collective's dtypes. Its outputs are checked when they are written."""
+    for argument in arguments:
+        first, *others = tensors_in(argument) or [None]
+        if odd := [x for x in others if x.dtype != first.dtype]:
+            complain(
+                world.tracer,
+                "a collective's list",
+                "operand-mismatch",
+                {"later tensor": odd[0], "first tensor": first},
+                framework_message="Invalid usage of tensors with different dtypes",
+            )
 
 
 def reduction_name(op: Any) -> str:
