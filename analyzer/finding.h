@@ -28,6 +28,7 @@ typedef struct Finding {
     ARRAY(Suspect) suspects; /* the likeliest first */
     const struct Cast *cast; /* a fix that is yet to be worded, or NULL */
     bool ends_in_formula;    /* of a round trip: the site that widens `is_formula` */
+    bool is_of_model_dtype;  /* it follows from the user's choice, even inside a library */
 } Finding;
 
 typedef struct {

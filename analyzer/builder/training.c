@@ -48,6 +48,25 @@ dtypec_status dtypec_builder_hint_stored(dtypec_builder *builder, const dtypec_s
     return builder_enter(builder, STAGE_BUILDING, hint_stored, (void *)stored, error);
 }
 
+typedef struct {
+    dtypec_value value;
+    uint64_t count;
+} Gap;
+
+static Status hint_skipped(dtypec_builder *builder, void *context, Error *error) {
+    const Gap *gap = context;
+    const Edge *edge;
+    TRY(read_tensor(builder, gap->value, &edge, error));
+    if (edge->update)
+        edge->update->skipped += (double)gap->count;
+    return DTYPEC_OK;
+}
+
+dtypec_status dtypec_builder_hint_skipped(dtypec_builder *builder, dtypec_value value,
+                                          uint64_t count, dtypec_error *error) {
+    return builder_enter(builder, STAGE_BUILDING, hint_skipped, &(Gap){value, count}, error);
+}
+
 /* ---- Steps -------------------------------------------------------------------------------- */
 
 typedef struct {
@@ -155,6 +174,7 @@ static void check_eps(const Step *step) {
                               "eps=%g rounds to zero in %s, so the parameter \"%s\" becomes NaN or "
                               "infinite wherever its gradient is small",
                               given->eps, traits->name, given->name);
+    finding->is_of_model_dtype = true;
     if (step->constructor)
         finding_note(finding, NOTE_CAUSE, step->constructor, "eps is set here");
     explain_origin(finding,

@@ -232,7 +232,7 @@ static bool is_of_two_dtypes(const Finding *finding) {
 /* A submodule's dtype is the user's choice, though its weights are first read in a library. */
 static bool is_library_warning(const Item *item) {
     const Diagnostic *diagnostic = &item->finding.diagnostic;
-    if (is_error(&item->finding) || item->blame.submodule ||
+    if (is_error(&item->finding) || item->blame.submodule || item->finding.is_of_model_dtype ||
         !hints_in_library(item->hints, &diagnostic->span))
         return false;
     for (int i = 0; i < diagnostic->notes.count; i++)
@@ -294,6 +294,26 @@ static void add_call_stack(const Hints *hints, Finding *finding) {
     }
 }
 
+static bool is_among_calls(const Site *site, const Site *call) {
+    while (site && !span_equal(site->span, call->span))
+        site = site->caller;
+    return site != NULL;
+}
+
+/* A dtype that a library chose, as a Flax layer does, is for the user to change at its call. */
+static void add_calls_of_origins(const Hints *hints, Finding *finding) {
+    for (int i = 0; i < finding->suspects.count && !finding->diagnostic.in_library; i++) {
+        const Suspect *suspect = &finding->suspects.items[i];
+        const Site *call = suspect->origin->site;
+        while (call && hints_in_library(hints, call->span))
+            call = call->caller;
+        if (suspect->note >= 0 && call && call != suspect->origin->site &&
+            !is_among_calls(finding->site, call))
+            finding_note(finding, NOTE_RELATED, call, "%s comes from inside this call",
+                         dtype_name(suspect->edge->dtype));
+    }
+}
+
 static void write_up(const Grouping *grouping, const Group *group) {
     Item *item = group->first;
     Finding *finding = &item->finding;
@@ -304,6 +324,7 @@ static void write_up(const Grouping *grouping, const Group *group) {
     if (finding->cast)
         write_help(&(HelpRequest){&grouping->model, item->hints, finding, &item->blame,
                                   group->members.items, group->members.count});
+    add_calls_of_origins(item->hints, finding);
     finding_remark_rank(finding, item->rank);
     explain_ineffective_comment(item->hints->sources, finding);
     add_call_stack(item->hints, finding);

@@ -31,6 +31,8 @@ static double severity_of(const Update *update) {
         double stall = 1 / (count_values(update->dtype) * update->amount);
         return stall >= max_stall ? stall : 0;
     }
+    if (update->kind == UPDATE_DECAY)
+        return update->amount < 0.5 / count_values(update->dtype);
     if (update->kind != UPDATE_STEP)
         return update->amount;
     double size = weight_size(update);
@@ -57,6 +59,10 @@ static const char *word_update(Arena *arena, const Update *update) {
     double values = count_values(update->dtype);
     switch (update->kind) {
     case UPDATE_STEP: return word_step(arena, update, holder);
+    case UPDATE_DECAY:
+        return arena_format(arena,
+                            "a decay of %.3g does not move %s: %s has only %d significant bits",
+                            update->amount, holder, dtype, dtype_traits(update->dtype)->precision);
     case UPDATE_AVERAGE:
         return arena_format(arena,
                             "a moving average with a decay of %.6g stalls in %s: a new value does "
@@ -77,15 +83,19 @@ static const char *word_update(Arena *arena, const Update *update) {
 static void warn(Builder *builder, const Update *update) {
     static const char *const fixes[] = {
         [UPDATE_STEP] = "keep the weights in f32, and compute with a narrow copy or under autocast",
+        [UPDATE_DECAY] = "keep the weights in f32",
         [UPDATE_AVERAGE] = "keep the average in f32",
         [UPDATE_SUM] = "keep the sum in f32",
         [UPDATE_COUNT] = "keep the count in an integer dtype, or in f32",
     };
     Finding *finding = report(builder->findings, CODE_LOST_UPDATE, update->site, "%s",
                               word_update(builder->arena, update));
-    /* Optimizers keep their second moments in the weights' dtype, which their users accept. Without
-     * a cause, the warning about a library's is the library's own. */
-    if (update->kind != UPDATE_AVERAGE || !update->is_of_squares)
+    /* Any optimizer of 16-bit weights loses its weight decay and some of its second moments, which
+     * its users accept. Without a cause, the warning about a library's is the library's own. */
+    bool is_accepted =
+        update->kind == UPDATE_DECAY || (update->kind == UPDATE_AVERAGE && update->is_of_squares);
+    finding->is_of_model_dtype = !is_accepted && update->old->stored;
+    if (!is_accepted)
         explain_origin(finding, update->old->stored ? update->old->stored->edge : update->old);
     if (update->constructor)
         finding_note(finding, NOTE_ORIGIN, update->constructor, "lr is set here");
@@ -118,7 +128,7 @@ void updates_judge(Builder *builder) {
             map_put_string(&by_key, key, place = NEW(arena, Place));
             PUSH(arena, &places, place);
         }
-        place->is_warming_up |= update->kind == UPDATE_STEP && has_risen(&last_steps, key, update);
+        place->is_warming_up |= update->kind <= UPDATE_DECAY && has_risen(&last_steps, key, update);
         double severity = severity_of(update);
         if (severity > place->severity)
             *place = (Place){update, severity, place->is_warming_up};

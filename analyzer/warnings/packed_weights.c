@@ -7,7 +7,8 @@
 #include "analyzer/typing/lineage.h"
 #include "analyzer/warnings/stored.h"
 
-enum { MAX_DEPTH = 8 }; /* of the ops that quantize an activation, or unpack a weight */
+/* Of a search among the ops that quantize an activation, or unpack a weight. */
+enum { MAX_DEPTH = 8, MAX_WIDTH = 2 };
 
 /* GPTQ and AWQ pack eight weights into an i32. */
 static bool can_pack(DType dtype) {
@@ -56,7 +57,7 @@ static const Node *find_packed(const Node *node, DType dtype, int depth) {
     Family family = op_traits(node->op)->family;
     if (!depth || (family != FAMILY_MAP && family != FAMILY_ASSEMBLY))
         return NULL;
-    for (int i = 0; i < node->operand_count; i++) {
+    for (int i = 0; i < node->operand_count && i < MAX_WIDTH; i++) {
         const Node *found =
             node->operands[i] ? find_packed(node->operands[i], dtype, depth - 1) : NULL;
         if (found)

@@ -50,7 +50,19 @@ static bool is_made_of_random_bits(const Application *application, const Edge *r
            dtype_is_float(result->dtype) && node_values(bits->wire->node)->op == OP_OR;
 }
 
-/* False if the result is no longer a uniform draw. */
+/* The sigmoid of a normal draw is how flow matching picks its timesteps. */
+static bool is_logit_normal(const Application *application) {
+    if (application->draft.op != OP_SIGMOID || !application->operands[0]->wire)
+        return false;
+    const Node *node = node_values(application->operands[0]->wire->node);
+    if (node->op == OP_ADD)
+        node = node_values(node->operands[0]);
+    if (node->op == OP_MUL)
+        node = node_values(node->operands[0]);
+    return node->op == OP_RANDN;
+}
+
+/* False if the result is no longer such a draw. */
 static bool transform(const Application *application, int index, Draw *draw) {
     Op op = application->draft.op;
     if (only_moves_values(op) || op == OP_CLAMP || op == OP_FLOOR || op == OP_ROUND)
@@ -132,7 +144,7 @@ static void follow(Builder *builder, const Application *application, int index, 
 
 void inspect_sampling(Builder *builder, const Application *application, Edge *result) {
     bool is_bits = is_made_of_random_bits(application, result);
-    if (application->draft.op == OP_RAND || is_bits) {
+    if (application->draft.op == OP_RAND || is_bits || is_logit_normal(application)) {
         Draw draw = {application->site, result->dtype, false, is_bits, is_bits + 1};
         result->draw = arena_copy(builder->arena, &draw, sizeof draw);
     }

@@ -96,7 +96,20 @@ double stored_magnitude(const Stored *stored) {
 
 const char *stored_describe(Arena *arena, const Stored *stored) {
     static const char *const kinds[] = {"", "the parameter ", "the buffer ", "the state "};
+    if (!*stored->name)
+        return "the table";
     return arena_format(arena, "%s\"%s\"", kinds[stored->kind], stored->name);
+}
+
+/* A model file's tables are its constants. */
+static void declare_if_rounded(Builder *builder, const Application *application, Edge *constant) {
+    if (!dtype_is_float(constant->dtype) || dtype_bytes(constant->dtype) != 2)
+        return;
+    int64_t count = shape_count(builder->sizes, edge_shape(constant))->constant;
+    for (int64_t i = 0; i < count && !constant->stored; i++)
+        if (dtype_round(constant->dtype, application->values[i]) != application->values[i])
+            stored_declare(builder, constant, STORED_BUFFER, "", application->values,
+                           (size_t)count);
 }
 
 void inspect_stored(Builder *builder, const Application *application, Edge *result) {
@@ -107,6 +120,8 @@ void inspect_stored(Builder *builder, const Application *application, Edge *resu
                        0);
         return;
     }
+    if (op == OP_CONSTANT && application->site->dialect == DIALECT_C)
+        declare_if_rounded(builder, application, result);
     if (!application->draft.operand_count || !application->operands[0])
         return;
     Stored *first = application->operands[0]->stored;

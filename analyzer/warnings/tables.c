@@ -3,9 +3,11 @@
  *     model.to(bf16)                       rounds the buffer `frequencies` too
  *     positions * frequencies.float()      asks for f32, but has 8 significant bits
  *
- * If a tracer has said that the tensor is a buffer, the cast is evidence enough. For any other
- * stored vector, and where a promotion widens it, the rounding must also be seen to matter: the
- * table is multiplied by positions, which multiplies its error, and the product is an angle. */
+ * For a buffer, or a model file's constant, that cast is evidence enough. If a promotion widens it,
+ * the rounding must be seen to matter: the table is multiplied by positions, which multiplies its
+ * error, or by anything to give an angle. Any other stored vector needs both of those. */
+#include <string.h>
+
 #include "analyzer/typing/lineage.h"
 #include "analyzer/warnings/stored.h"
 
@@ -21,8 +23,12 @@ typedef struct Table {
 static bool may_be_table(const Stored *stored) {
     static const char *const others[] = {"running_", ".weight", "_scale",
                                          "scales",   "absmax",  "zero"};
-    bool is_candidate = stored->kind == STORED_BUFFER ||
-                        (stored->kind == STORED_UNKNOWN && edge_shape(stored->edge)->rank == 1);
+    /* A model file's parameter is as its checkpoint has it, and widening it is all that one can do.
+     */
+    bool may_have_been_cast = stored->kind == STORED_UNKNOWN &&
+                              edge_shape(stored->edge)->rank == 1 &&
+                              stored->edge->lineage.nearest->site->dialect != DIALECT_C;
+    bool is_candidate = stored->kind == STORED_BUFFER || may_have_been_cast;
     return is_candidate && dtype_is_float(stored->edge->dtype) &&
            dtype_bytes(stored->edge->dtype) == 2 && !stored->is_exact &&
            !stored_name_has(stored, others, COUNT_OF(others));
@@ -35,6 +41,15 @@ static Table table_of(const Edge *edge) {
     return (Table){is_table && may_be_table(edge->stored) ? edge->stored : NULL};
 }
 
+/* A model's class may override the method that casts it, as those of transformers do. */
+static const Site *call_of_cast(const Site *site) {
+    static const char *const methods[] = {"to", "half", "bfloat16"};
+    for (int i = 0; i < COUNT_OF(methods); i++)
+        if (site->caller && site->function && strcmp(site->function, methods[i]) == 0)
+            return call_of_cast(site->caller);
+    return site;
+}
+
 static void warn(Builder *builder, const Table *table, const Site *angle) {
     const Stored *stored = table->stored;
     const char *narrow = dtype_name(stored->edge->dtype), *wide = dtype_name(table->wide);
@@ -44,7 +59,7 @@ static void warn(Builder *builder, const Table *table, const Site *angle) {
         "%s is widened to %s here, but it was rounded to %s, and has only %d significant bits",
         what, wide, narrow, dtype_traits(stored->edge->dtype)->precision);
     if (stored->narrowing)
-        finding_note(finding, NOTE_CAUSE, stored->narrowing->site,
+        finding_note(finding, NOTE_CAUSE, call_of_cast(stored->narrowing->site),
                      "this cast of the model rounds its buffers to %s too", narrow);
     else
         explain_origin(finding, stored->edge);
@@ -58,11 +73,9 @@ static void warn(Builder *builder, const Table *table, const Site *angle) {
                 wide);
 }
 
-static bool meets_positions(const Application *application, const Table *table, int index) {
-    const Edge *other = application->operands[1 - index];
-    if (range_is_constant(other->range))
-        return false;
-    return table->stored->kind == STORED_BUFFER || other->range.step != 0;
+static bool holds_positions(const Edge *edge) {
+    return edge->range.step != 0 && !range_is_constant(edge->range) &&
+           interval_magnitude(edge->range.bounds) > 1;
 }
 
 static bool passes_table(const Application *application, int index) {
@@ -80,20 +93,22 @@ static void follow(Builder *builder, const Application *application, int index, 
         warn(builder, &table, application->site);
     if (!table.stored || !passes_table(application, index) || !dtype_is_float(result->dtype))
         return;
-    bool is_product = op == OP_MUL || op == OP_MATMUL;
+    const Edge *factor = op == OP_MUL || op == OP_MATMUL ? application->operands[1 - index] : NULL;
+    bool is_buffer = table.stored->kind == STORED_BUFFER;
     if (!table.widening && is_wider_float(result->dtype, table.stored->edge->dtype)) {
         table.widening = application->site;
         table.wide = result->dtype;
-        if (op == OP_CAST && !application->site->is_formula &&
-            table.stored->kind == STORED_BUFFER) {
-            warn(builder, &table, NULL);
-            result->stored = NULL;
-            return;
-        }
     }
-    if (is_product && !table.widening)
+    if (factor && !table.widening)
         return;
-    table.is_multiplied |= is_product && meets_positions(application, &table, index);
+    bool is_cast =
+        op == OP_CAST && table.widening == application->site && !application->site->is_formula;
+    if (is_buffer && (is_cast || (factor && holds_positions(factor)))) {
+        warn(builder, &table, NULL);
+        return;
+    }
+    table.is_multiplied |=
+        factor && (is_buffer ? !range_is_constant(factor->range) : holds_positions(factor));
     result->table = arena_copy(builder->arena, &table, sizeof table);
 }
 

@@ -45,10 +45,12 @@ static Scaled scale(const Application *application) {
     if (op != OP_MUL && op != OP_DIV && op != OP_NEG && op != OP_IN_PLACE && !only_moves_values(op))
         return (Scaled){0};
     const Scaled *inner = operands[op == OP_IN_PLACE]->scaled;
-    if (!inner || (op == OP_MUL && !have_same_values(inner->operand, operands[1]->wire->node)))
+    bool squares = inner && op == OP_MUL && operands[1]->wire &&
+                   have_same_values(inner->operand, operands[1]->wire->node);
+    if (!inner || (op == OP_MUL && !squares))
         return (Scaled){0};
     return (Scaled){inner->operand, op == OP_NEG ? -inner->factor : inner->factor,
-                    inner->is_quotient, inner->is_square || op == OP_MUL};
+                    inner->is_quotient, inner->is_square || squares};
 }
 
 static bool is_square(Scaled term) {
@@ -102,7 +104,7 @@ static Update recognise(const Application *application, int index, const Edge *r
     update.kind = UPDATE_STEP;
     if (stored && second->scaled && !term.is_quotient && fabs(old.factor - 1) < 0.05)
         return update;
-    if (first->scaled)
+    if (first->scaled || (stored && stored->kind == STORED_PARAMETER))
         return (Update){0};
     if (stored && stored->kind >= STORED_BUFFER && is_factor(second)) {
         update.kind = UPDATE_COUNT;
@@ -113,7 +115,7 @@ static Update recognise(const Application *application, int index, const Edge *r
     bool repeats =
         last && last->kind == UPDATE_SUM && span_equal(last->site->span, update.site->span);
     update.kind = UPDATE_SUM;
-    update.amount = repeats ? last->amount + 1 : 1;
+    update.amount = repeats ? last->amount + last->skipped + 1 : 1;
     return update;
 }
 
@@ -147,6 +149,20 @@ static Update recognise_lerp(const Application *application, const Edge *result)
                     fmin(weight, 1 - weight),
                     result,
                     is_square(scaled_of(operands[weight <= 0.5]))};
+}
+
+/* `w *= 1 - lr * weight_decay`, or else the first half of a moving average. */
+static Update recognise_decay(const Application *application, const Edge *result) {
+    const Stored *stored = result->stored;
+    if (!result->scaled || result->scaled->operand != application->operands[0] || !stored ||
+        stored->kind != STORED_PARAMETER || !is_narrow(result->dtype))
+        return (Update){0};
+    return (Update){UPDATE_DECAY,
+                    application->site,
+                    application->operands[0],
+                    result->dtype,
+                    fabs(1 - result->scaled->factor),
+                    result};
 }
 
 /* ---- Keeping and excusing ----------------------------------------------------------------- */
@@ -204,19 +220,32 @@ static void excuse_if_continued(const Edge *first) {
         first->update->is_excused = true;
 }
 
+static Update recognise_op(const Application *application, const Edge *result) {
+    switch (application->draft.op) {
+    case OP_ADD:
+    case OP_SUB: return recognise_sum(application, result);
+    case OP_LERP: return recognise_lerp(application, result);
+    case OP_IN_PLACE: return recognise_decay(application, result);
+    default: return (Update){0};
+    }
+}
+
 static Update *find_update(Builder *builder, const Application *application, const Edge *result) {
     Op op = application->draft.op;
     const Edge *const *operands = application->operands;
-    if (only_moves_values(op) || op == OP_IN_PLACE)
+    if (only_moves_values(op) || (op == OP_IN_PLACE && operands[1]->update))
         return operands[op == OP_IN_PLACE]->update;
-    if (op != OP_ADD && op != OP_SUB && op != OP_LERP)
-        return NULL;
     if (op == OP_SUB)
         excuse_if_compensated(application);
-    excuse_if_continued(scaled_of(operands[0]).operand);
-    Update update =
-        op == OP_LERP ? recognise_lerp(application, result) : recognise_sum(application, result);
-    return update.old ? arena_copy(builder->arena, &update, sizeof update) : NULL;
+    if (op == OP_ADD || op == OP_SUB || op == OP_LERP)
+        excuse_if_continued(scaled_of(operands[0]).operand);
+    Update update = recognise_op(application, result);
+    if (!update.old)
+        return NULL;
+    Update *last = operands[0]->update;
+    if (update.kind == UPDATE_AVERAGE && last && last->kind == UPDATE_DECAY)
+        last->is_excused = true;
+    return arena_copy(builder->arena, &update, sizeof update);
 }
 
 void inspect_updates(Builder *builder, const Application *application, Edge *result) {

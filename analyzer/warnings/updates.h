@@ -1,12 +1,13 @@
 /* An update that is too small for the dtype that holds its result, and so rounds away.
  *
  *     step        w - 1e-4 * g                lost if it is under half the spacing at w's size
+ *     decay       w *= 1 - 1e-4               lost at any size
  *     average     0.999 * a + 0.001 * x       lost unless x is far from a
  *     sum         total + x, 1,000 times      lost once the total is 2^precision terms large
  *     count       state + 1, in every run     likewise
  *
  * A product by a constant remembers its factor. A sum or a lerp of such products is recognised as
- * one of the four, and its result carries that Update through views and casts. It is kept once it
+ * one of these, and its result carries that Update through views and casts. It is kept once it
  * has been rounded to the narrow dtype and replaces the old value. Any other op drops it, as the
  * noise of stochastic rounding does.
  *
@@ -18,18 +19,19 @@
 
 #include "analyzer/warnings/stored.h"
 
-typedef enum { UPDATE_STEP, UPDATE_AVERAGE, UPDATE_SUM, UPDATE_COUNT } UpdateKind;
+typedef enum { UPDATE_STEP, UPDATE_DECAY, UPDATE_AVERAGE, UPDATE_SUM, UPDATE_COUNT } UpdateKind;
 
 typedef struct Update {
     UpdateKind kind;
     const Site *site;
     const Edge *old; /* the value that it replaces */
     DType dtype;     /* that holds that value */
-    double amount;   /* the step, the new value's weight, the number of terms or the increment */
+    double amount;   /* the step, decay or increment; the new value's weight; or how many terms */
 
     const Edge *result; /* NULL for an optimizer's step, which has no op */
     bool is_of_squares; /* of an average */
     bool is_excused;
+    double skipped; /* of a sum: the iterations that a tracer left out after it */
 
     /* Of an optimizer's step. */
     double lr;

@@ -190,7 +190,7 @@ static double find_threshold(const Application *application) {
         return application->operands[0]->threshold;
     if (op != OP_LT && op != OP_LE && op != OP_GT && op != OP_GE)
         return 0;
-    for (int i = 0; i < 2; i++)
+    for (int i = 1; i >= 0; i--) /* a counter starts as a constant too */
         if (range_is_constant(application->operands[i]->range))
             return application->operands[i]->range.bounds.low;
     return 0;

@@ -34,6 +34,11 @@ DTYPEC_API dtypec_status dtypec_builder_hint_stored(dtypec_builder *builder,
                                                     const dtypec_stored *stored,
                                                     dtypec_error *error);
 
+/* For a tracer that cuts a loop short: the value was made in the last iteration before `count` that
+ * are skipped. If it is a running sum that the next iteration adds to, those count as its terms. */
+DTYPEC_API dtypec_status dtypec_builder_hint_skipped(dtypec_builder *builder, dtypec_value value,
+                                                     uint64_t count, dtypec_error *error);
+
 typedef enum {
     DTYPEC_KERNEL_SINGLE_TENSOR,
     DTYPEC_KERNEL_FOREACH,

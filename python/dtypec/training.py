@@ -13,6 +13,7 @@ from .source import Stack
 
 if TYPE_CHECKING:
     from .evaluation import Evaluator
+    from .trace import Trace
 
 SAMPLE_SIZE = 64
 
@@ -36,6 +37,29 @@ class Stored:
     def submit(self, evaluator: Evaluator, site: int) -> None:
         value = evaluator.evaluate(self.term).value
         api.hint_stored(evaluator.builder, value, self.name, self.kind, self.sample)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """The sums of a loop's iteration, and how many iterations after it were not run."""
+
+    terms: tuple[Term, ...]
+    count: int
+
+    def submit(self, evaluator: Evaluator, site: int) -> None:
+        for term in self.terms:
+            api.hint_skipped(evaluator.builder, evaluator.evaluate(term).value, self.count)
+
+
+def skip_iterations(trace: Trace, start: int, count: int) -> None:
+    """`start` is the index of a statement at or before the last iteration that ran."""
+    latest = {
+        each.stack: each.target
+        for each in trace.statements[start:]
+        if each.op in ("add", "sub") and each.target and each.target.dtype in ("f16", "bf16")
+    }
+    if latest and count > 0 and not trace.is_in_brackets:
+        trace.tell(Skipped(tuple(latest.values()), min(count, 1 << 62)), next(iter(latest)))
 
 
 @dataclass(frozen=True)
@@ -101,4 +125,4 @@ class Unscale:
         api.unscale(evaluator.builder, site, self.name, parameter, gradient, self.allow_f16)
 
 
-Event = Stored | Step | Unscale
+Event = Stored | Skipped | Step | Unscale

@@ -126,3 +126,15 @@ def test_numpy_widens_a_cast_f32_to_f64_in_jax():
     places = ["input", "constant", "scalar", "default dtype"]
     places += ["linspace", "quotient", "drawn", "product"]
     assert marks(report) == [("implicit-widening", place) for place in places]
+
+
+def test_a_counter_that_optax_starts_inside_the_trace_saturates():
+    def train(params):
+        optimizer = optax.adam(optax.linear_schedule(0, 1e-3, 100))
+        state = optimizer.init(params)
+        for _ in range(2):
+            _, state = optimizer.update(params, state)
+        return state
+
+    report = dtypec.check(train, jnp.ones(4))
+    assert report.findings == report.library_warnings == []

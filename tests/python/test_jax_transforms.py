@@ -130,7 +130,7 @@ wide_tangent.defjvps(lambda t, _, x: t * jnp.float32(0.5))  # widen
     ("function", "code"),
     [
         (wide_gradient, None),
-        (lambda x: wide_gradient(x * x), "operand-mismatch"),
+        (lambda x: wide_gradient(x * jnp.sin(x)), "operand-mismatch"),
         (lambda x: wide_gradient(x) + x, "operand-mismatch"),
         (lambda x: lax.cond(x[0, 0] > 0, wide_gradient, lambda x: x, x), "branch-mismatch"),
         (lambda x: lax.fori_loop(0, 3, lambda i, x: wide_gradient(x), x), "loop-mismatch"),

@@ -288,6 +288,47 @@ def test_branches_that_were_not_reached_are_listed(check, folder):
     assert [line_of(place, folder) for place in result.unreached] == ["model(torch.ones(4))"]
 
 
+# ---- JAX
+
+JAX = """\
+import jax, jax.numpy as jnp, numpy as np, optax
+@jax.jit
+def step(params, x):
+    loss, grads = jax.value_and_grad(lambda p: (x @ p["w"] * p["scale"]).sum())(params)
+    return jax.tree.map(lambda p, g: p - 1e-4 * g, params, grads), loss
+def weights(dtype):
+    return {"w": jnp.zeros((1 << 16, 1 << 16), dtype), "scale": jnp.ones(1 << 16, dtype)}
+"""
+
+
+def test_a_jax_script_reads_its_arrays(check):
+    text = """
+        jax.set_mesh(jax.sharding.Mesh(jax.devices(), ("data",)))
+        small = jnp.arange(6)
+        print(">", int(small.sum()), small[small > 3].tolist(), jnp.arange(small[2]).shape)
+        params, loss = step(weights(jnp.float32), jnp.ones(1 << 16))
+        print(">", f"{loss.block_until_ready():.1f}", bool(jnp.isfinite(loss)), np.mean([loss]))
+        assert loss < 0.1
+        try:
+            jax.jit(lambda x: float(x))(loss)
+        except jax.errors.ConcretizationTypeError:
+            print("> refused")
+    """
+    result = check(text, start=JAX)
+    assert result.printed == ["15 [4, 5] (2,)", "1.0 True 1.0", "refused"]
+    assert (result.status, result.codes) == (0, [])
+
+
+def test_a_jax_script_that_raises_keeps_its_findings(check):
+    text = """
+        step(weights(jnp.bfloat16), jnp.ones(1 << 16, jnp.bfloat16))
+        raise KeyError("late")
+    """
+    result = check(text, start=JAX)
+    assert result.codes == ["lost-update"]
+    assert "late" in result.failure
+
+
 # ---- Ranks
 
 STREAM = """

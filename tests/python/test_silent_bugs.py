@@ -86,8 +86,11 @@ def master(p, lr):
         (lambda p, lr: p.data.add_(p.grad, alpha=-lr), True),
         (lambda p, lr: p.copy_(p - p.grad * lr), True),
         (lambda p, lr: setattr(p, "data", p.data - lr * p.grad), True),
-        (lambda p, lr: p.mul_(1 - lr * 0.1).addcdiv_(p.grad, p.grad.abs(), value=-lr), True),
+        (lambda p, lr: p.addcdiv_(p.grad, p.grad.abs(), value=-lr), True),
         (lambda p, lr: p.sub_(100 * lr * p.grad), False),
+        (lambda p, lr: p.mul_(1 - lr), True),
+        (lambda p, lr: p.mul_(1 - 100 * lr), False),
+        (lambda p, lr: p.mul_(1 - lr).add_(p.grad, alpha=lr), True),
         (kahan, False),
         (stochastic, False),
         (master, False),
@@ -112,6 +115,13 @@ def test_a_running_sum_is_warned_of_when_it_really_stalls():
     loss = torch.tensor(1, dtype=BF16)
     for count in (200, 300):
         assert codes(evaluate, loss, count) == ["lost-update"] * (evaluate(loss, count) != count)
+
+
+def test_a_count_in_a_buffer():
+    def count(buffer, at):
+        buffer += 1
+
+    assert codes(Holder("steps", torch.zeros(()), count), 0, dtypes=[F32, BF16]) == ["lost-update"]
 
 
 def test_updates_in_jax():
@@ -155,7 +165,8 @@ USES = {
     "cast": lambda table, at: table.float() * at,  # widen
     "view": lambda table, at: table[None, :, None].expand(2, -1, 1).float(),  # widen
     "lookup": lambda table, at: 1 - table[at].to(F32),  # widen
-    "promotion": lambda table, at: torch.outer(at.float(), table).sin().to(BF16),  # widen
+    "positions": lambda table, at: torch.outer(at.float(), table).to(BF16),  # widen
+    "angle": lambda table, at: (at / 9 * table).sin().to(BF16),  # widen
 }
 
 
@@ -267,6 +278,7 @@ def test_a_packed_weight_in_jax():
         lambda x: torch.empty_like(x).uniform_(0, 1000),
         lambda x: torch.randint(1000, (8,), dtype=x.dtype),
         lambda x: torch.rand(8).to(x.dtype) * 1000,
+        lambda x: torch.randn_like(x).sigmoid() * 1000,
         lambda x: torch.rand_like(x) < 0.001,
         lambda x: x - torch.log(-torch.log(torch.rand_like(x) + 1e-9)),
         lambda x: torch.rand(2, 1024, dtype=x.dtype).argsort(1),

@@ -85,6 +85,14 @@ EXAMPLES = [
         cause="timesteps / TIMESTEPS",
         options=("--world-size=2",),
     ),
+    Example(
+        "flax_optax.py",
+        old="(1 - gate) * value",
+        new="(jnp.ones(width) - gate) * value",
+        code="loop-mismatch",
+        at="jax.lax.scan(advance",
+        cause="jnp.ones(width)",
+    ),
 ]
 
 

@@ -55,6 +55,7 @@ class dtypec_step(ctypes.Structure):
 
 
 _hint_stored = Fallible("dtypec_builder_hint_stored", c_void_p, POINTER(dtypec_stored))
+_hint_skipped = Fallible("dtypec_builder_hint_skipped", c_void_p, c_uint64, c_uint64)
 _step = Fallible("dtypec_builder_step", c_void_p, POINTER(dtypec_step))
 _unscale = Fallible(
     "dtypec_builder_unscale", c_void_p, c_uint64, c_char_p, c_uint64, c_uint64, c_int
@@ -67,6 +68,10 @@ def hint_stored(
     elements = {"sample": array(c_double, sample), "sample_count": len(sample)}
     stored = sized(dtypec_stored, value=value, name=encode(name), kind=kind, **elements)
     _hint_stored(builder.handle, stored)
+
+
+def hint_skipped(builder: Builder, value: int, count: int) -> None:
+    _hint_skipped(builder.handle, value, count)
 
 
 def step(builder: Builder, states: Sequence[dtypec_argument], **fields: Any) -> None:

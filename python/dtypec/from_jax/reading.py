@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax._src import core
+from jax._src import core, sharding_impls
 
 from .. import frameworks, source
 from ..patches import Patches
@@ -72,6 +72,7 @@ class Reader:
         for name, answer in _ANSWERS.items():
             patches.attribute(core.Tracer, name, self._attribute(name, answer))
         self._allow_dynamic_shapes(patches)
+        self._allow_meshes(patches)
 
     # ---- What Python asks
 
@@ -132,6 +133,17 @@ class Reader:
 
         patches.attribute(core, "concrete_or_error", concrete)
         patches.attribute(core.Tracer, "__getitem__", select)
+
+    def _allow_meshes(self, patches: Patches) -> None:
+        """`jax.set_mesh` and `get_mesh` refuse to run inside a trace."""
+        is_clean = core.trace_state_clean
+
+        def is_outside_jit() -> bool:
+            if sys._getframe(1).f_globals is vars(sharding_impls):
+                return core.trace_ctx.trace is self._outermost
+            return is_clean()
+
+        patches.attribute(core, "trace_state_clean", is_outside_jit)
 
     # ---- Values
 

@@ -60,12 +60,12 @@ class Recovery:
         self._all.append(mismatch)
         return jax.jit(marked)(value)
 
-    def find(self, equation: Any) -> Mismatch | None:
+    def find(self, equation: Any, is_backward: bool) -> Mismatch | None:
         name = str(equation.params.get("name", ""))
         if not name.startswith(_PREFIX) or len(equation.invars) != 1 or len(equation.outvars) != 1:
             return None
         mismatch = self._all[int(name.removeprefix(_PREFIX))]
-        if mismatch.is_found and "transpose(" in str(equation.source_info.name_stack):
+        if mismatch.is_found and is_backward:
             return None  # the backward pass repeats a mark of the forward pass
         mismatch.is_found = True
         return mismatch

@@ -120,7 +120,7 @@ class Walker:
 
         for equation in jaxpr.eqns:
             stack, entered = (outer, "") if is_library else _place(equation, outer)
-            mismatch = self.recovery.find(equation)
+            mismatch = self.recovery.find(equation, self._is_backward(equation))
             if (
                 mismatch
                 and mismatch.function
@@ -143,6 +143,10 @@ class Walker:
                 results = self._equation(equation, operands, stack, entered)
             values.update(zip(equation.outvars, results, strict=True))
         return [read(atom, outer) for atom in jaxpr.outvars]
+
+    def _is_backward(self, equation: Any) -> bool:
+        """An equation's name stack starts afresh in each inner jaxpr."""
+        return "transpose(" in "".join((*self.scope[-1:], str(equation.source_info.name_stack)))
 
     def _refuse_tangent(self, tangent: Value, primal: Any, stack: Stack) -> Value:
         complaint = Complaint(
@@ -246,7 +250,7 @@ class Walker:
         is_cast = name == "convert_element_type"
         is_own_cast = is_cast and entered not in _CASTS
         # The gradient of a widening is a narrowing, which nobody wrote.
-        is_transposed_cast = is_cast and "transpose(" in str(equation.source_info.name_stack)
+        is_transposed_cast = is_cast and self._is_backward(equation)
         if is_own_cast and operands[0].literal is not None and not equation.params["weak_type"]:
             operands = [Value(language.Literal(operands[0].literal), operands[0].dtype, ())]
         given = _unpromoted(operands, stack) if name in PROMOTING else operands

@@ -6,14 +6,11 @@ import functools
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from .. import language
-from ..language import Term
 from ..patches import Patches
-from ..source import Stack
-from ..trace import Statement, Trace
+from ..trace import Trace
+from ..training import skip_iterations
 
 # More terms than either can count.
-_HALVES = {"bf16": 1 << 9, "f16": 1 << 12}
 
 
 class Counts(NamedTuple):
@@ -46,7 +43,6 @@ class TorchActivity(Activity):
 
         self._trace = trace
         self._statements = trace.statements
-        self._continued: set[Stack] = set()  # the sums that have all the terms that matter
         self._read = 0
         self._seen: set[Hashable] = set()
         self._weighted: dict[int, Any] = {}  # the modules with parameters that have been called
@@ -75,23 +71,7 @@ class TorchActivity(Activity):
         return len(self._statements)
 
     def continue_sums(self, start: int, times: int) -> None:
-        totals: set[str] = set()
-        latest: dict[Stack, tuple[Statement, Term]] = {}
-        for each in self._statements[start:]:
-            if each.op == "add" and not each.scope and each.target and each.target.dtype in _HALVES:
-                terms = [x for x in each.operands if x.name not in totals]
-                if len(terms) == 1 < len(each.operands) and each.stack not in self._continued:
-                    latest[each.stack] = each, terms[0]
-                totals.add(each.target.name)
-        for stack, (statement, term) in latest.items():
-            total = statement.target
-            assert total
-            count = min(times, _HALVES[total.dtype])
-            self._continued.update([stack] * (count < times))
-            for _ in range(count):
-                value = language.op("add", total, term)
-                total = self._trace.variable("add", total.dtype, total.shape)
-                self._trace.define(total, value, stack, op="add")
+        skip_iterations(self._trace, start, times)
 
     def _count_step(self, *details: Any) -> None:
         self._optimizer_steps += 1

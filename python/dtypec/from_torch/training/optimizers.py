@@ -82,7 +82,7 @@ class _Steps:
         self.tracer = tracer
         self._optimizer: Any = None  # the last to begin a step
         self._origins: dict[int, _Origin] = {}  # by the parameter's id
-        self._judged: set[Hashable] = set()
+        self._judged: dict[tuple[Settings, Stack], set[Hashable]] = {}
 
     def note_group(self, group: dict[str, Any]) -> None:
         origin = _Origin(self.tracer.stack(), self._number(group.get("lr")))
@@ -150,7 +150,7 @@ class _Steps:
     def _judge(self, settings: Settings, given: dict[str, Any]) -> None:
         tracer = self.tracer
         stack = tracer.stack()
-        place = hash((settings, stack))
+        judged = self._judged.setdefault((settings, stack), set())
         lists = {key: given[name] for name, key in _KEYS.items() if given.get(name)}
         optimizer = functools.cache(lambda: _name_on_line(tracer, self._optimizer))
         for index, (parameter, gradient) in enumerate(
@@ -158,10 +158,10 @@ class _Steps:
         ):
             states = {key: each[index] for key, each in lists.items() if each[index] is not None}
             dtypes = tuple(dtype_of(tracer, x) for x in (parameter, gradient, *states.values()))
-            key = place, dtypes, id(parameter) if dtypes[0].itemsize <= 2 else None
-            if key in self._judged:
+            key = dtypes, id(parameter) if dtypes[0].itemsize <= 2 else None
+            if key in judged:
                 continue
-            self._judged.add(key)
+            judged.add(key)
             own, slope, *rest = (
                 tracer.term(tracer.fake(x)) for x in (parameter, gradient, *states.values())
             )
