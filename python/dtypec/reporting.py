@@ -62,7 +62,7 @@ def make_report(job: Job, traces: Sequence[Trace], options: WarningOptions | Non
         untested=versions.untested(traces[0].rules),
     )
     _add_own_lines(report)
-    _add_coverage(report, traces)
+    add_coverage(report, traces)
     return report
 
 
@@ -75,7 +75,7 @@ def _add_own_lines(report: Report) -> None:
             finding.own_location = entry
 
 
-def _add_coverage(report: Report, traces: Iterable[Trace]) -> None:
+def add_coverage(report: Report, traces: Iterable[Trace]) -> None:
     guesses = {}
     for trace in traces:
         guesses.update(trace.guesses)

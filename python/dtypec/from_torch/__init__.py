@@ -106,7 +106,7 @@ def _with_distinct_arguments(job: Job) -> Job:
 def _trace_rank(job: Job, rank: Rank | None) -> Trace:
     """A guess that leads to an exception was probably wrong, so the other answer is tried."""
     guesser = Guesser(frozenset())
-    best = _attempt(job, rank, guesser)
+    best = trace_once(job, rank, guesser)
     tried: set[Choice] = set()
     while best.exception and len(tried) < MAX_ATTEMPTS:
         latest = next((site for site in reversed(guesser.sites) if site not in tried), None)
@@ -114,13 +114,13 @@ def _trace_rank(job: Job, rank: Rank | None) -> Trace:
             break
         tried.add(latest)
         other = Guesser(guesser.reversed | {latest})
-        attempt = _attempt(job, rank, other)
+        attempt = trace_once(job, rank, other)
         if not attempt.exception or len(attempt.statements) > len(best.statements):
             best, guesser = attempt, other
     return best
 
 
-def _attempt(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
+def trace_once(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
     def own(value: Any) -> Any:
         return value.on(rank.number) if rank and isinstance(value, PerRank) else value
 

@@ -44,7 +44,7 @@ def check_script(
 
     if isinstance(args, str):
         raise TypeError(f"args must be a list of words, such as {args.split()}")
-    words = tuple(map(os.fspath, args))
+    words = tuple(os.fspath(each) for each in args)
     warnings = WarningOptions(silence, warnings_as_errors)
     rows = user_signatures.read(signatures)
     card = gpu or cards.DEFAULT

@@ -30,6 +30,8 @@ _TENSOR_CODE = re.compile(
     r"^(torch\.(?!cuda|backends|device|set_|manual_seed)|F\.|jnp\.|jax\.|dist\.(all|red|broad))"
     r"|\.(backward|step|half|bfloat16|generate)$|model$|^(train|eval|valid|test|save)\w*$"
 )
+_TRAINING = re.compile(r"(^|[._])(main|run|train\w*|fit|backward)$")
+_ANY_ERROR = re.compile(r"\b(BaseException|Exception|RuntimeError)\b")
 _COMPILER = re.compile(r"jit|vectorize|stencil|kernel")  # Numba, for one, reads the bytecode
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _Node = TypeVar("_Node", bound=ast.AST)
@@ -76,7 +78,15 @@ class _Rewriter(ast.NodeTransformer):
         self._sites.append(Site(form, place, **details))  # type: ignore[arg-type]
         return _at(node, ast.Constant(len(self._sites) - 1))
 
+    def visit_Module(self, node: ast.Module) -> ast.AST:
+        match node.body:
+            case [*_, ast.If(test=ast.Compare(left=ast.Name("__name__")), body=body)]:
+                _report_catches(body)
+        return self.generic_visit(node)
+
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        if node.name == "main":
+            _report_catches(node.body)
         is_compiled = any(_COMPILER.search(ast.unparse(each)) for each in node.decorator_list)
         return node if is_compiled else self.generic_visit(node)
 
@@ -165,9 +175,24 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def _call(method: str, *arguments: ast.expr) -> ast.expr:
-    """It stands where its last argument does."""
+    """It stands where its last argument does, or else where its parent does."""
     function = ast.Attribute(ast.Name(BUILTIN, ast.Load()), method, ast.Load())
-    return ast.copy_location(ast.Call(function, list(arguments), []), arguments[-1])
+    call = ast.Call(function, list(arguments), [])
+    return _at(arguments[-1], call) if arguments else call
+
+
+def _report_catches(body: list[ast.stmt]) -> None:
+    """`try: train()` with `except Exception: log(...)` would make a crash look like an end."""
+    tries = [each for each in body if isinstance(each, ast.Try) and _trains(each.body)]
+    for handler in tries[-1].handlers if tries else ():
+        if not handler.type or _ANY_ERROR.search(ast.unparse(handler.type)):
+            call = _call("catch")
+            handler.body.insert(0, _at(handler, ast.Expr(call)))
+
+
+def _trains(body: list[ast.stmt]) -> bool:
+    calls = [x for x in _own_nodes(ast.Module(body, [])) if isinstance(x, ast.Call)]
+    return any(_TRAINING.search(ast.unparse(call.func)) for call in calls)
 
 
 def _at(model: ast.AST, node: _Node) -> _Node:

@@ -16,7 +16,7 @@ from ..binding import report as api
 from ..language import Apply
 from ..options import Job
 from ..report import Report
-from ..reporting import WarningOptions, _add_coverage, make_report
+from ..reporting import WarningOptions, add_coverage, make_report
 from ..trace import Kind, Name, Statement, Trace
 
 MISMATCH = "collective-mismatch"
@@ -51,7 +51,7 @@ def part_of(trace: Trace, *, in_full: bool) -> Part:
     evaluator = evaluation.of(trace)
     evaluator.finish()
     coverage = Report()
-    _add_coverage(coverage, [trace])
+    add_coverage(coverage, [trace])
     collectives = _reduced(trace)
     own = api.Report(evaluator.builder)
     is_plain = not own.findings() and not own.silenced()

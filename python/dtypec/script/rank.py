@@ -115,6 +115,7 @@ class _Script:
         self._number = number
         self._outcome = Outcome()
         self._exit: SystemExit | None = None
+        self._timeout: _TimeIsUp | None = None
         self._job = setting.job(self._run)
         self._instrumenter = instrument.Instrumenter()
         self._loops = Loops(
@@ -134,12 +135,14 @@ class _Script:
 
             return from_jax.trace(self._job)[0]
         from .. import from_torch
+        from ..from_torch.exchange import Exchange, Rank
+        from ..from_torch.guesses import Guesser
 
-        rank, guesser = None, from_torch.Guesser(attempt.reversed_guesses)
+        rank, guesser = None, Guesser(attempt.reversed_guesses)
         if attempt.world_size:
-            outcome.exchange = from_torch.Exchange(attempt.exchange)
-            rank = from_torch.Rank(self._number, attempt.world_size, outcome.exchange)
-        trace = from_torch._attempt(self._job, rank, guesser)
+            outcome.exchange = Exchange(attempt.exchange)
+            rank = Rank(self._number, attempt.world_size, outcome.exchange)
+        trace = from_torch.trace_once(self._job, rank, guesser)
         if error := trace.exception or self._exit:
             outcome.suspects = _suspects(guesser.sites, error)
         if not rank and _lacked_a_launcher(trace.exception):
@@ -153,7 +156,7 @@ class _Script:
         with Patches() as patches:
             self._install(patches)
             try:
-                program.run(self._setting.program, self._instrumenter)
+                self._run_program()
             except launch.Relaunch as relaunch:
                 outcome.wants_ranks, outcome.spawns = relaunch.world_size, True
             except SystemExit as exit:
@@ -164,6 +167,18 @@ class _Script:
                 outcome.failure = f"was stopped{_where(error)} after {seconds:g} seconds"
             except (KeyboardInterrupt, GeneratorExit) as error:
                 outcome.failure = _describe(error)
+
+    def _run_program(self) -> None:
+        """A crash or a timeout counts even if the script has caught it."""
+        try:
+            program.run(self._setting.program, self._instrumenter)
+        finally:
+            if swallowed := self._timeout or self._runtime.caught:
+                raise swallowed
+
+    def _stop(self, number: int, frame: object) -> None:
+        self._timeout = self._timeout or _TimeIsUp()
+        raise self._timeout
 
     def _install(self, patches: Patches) -> None:
         setting, attempt, inside = self._setting, self._attempt, sandbox.current()
@@ -190,7 +205,7 @@ class _Script:
         setattr(builtins, instrument.BUILTIN, self._runtime)
 
         # The alarm repeats, since a bare `except:` swallows it.
-        signal.signal(signal.SIGALRM, _stop)
+        signal.signal(signal.SIGALRM, self._stop)
         signal.setitimer(signal.ITIMER_REAL, max(setting.deadline - time.monotonic(), 0.001), 1)
         patches.callback(signal.setitimer, signal.ITIMER_REAL, 0)
 
@@ -225,10 +240,6 @@ class _Script:
             outcome.failure, outcome.may_retry = _describe(trace.exception), True
             outcome.traceback = _traceback(trace.exception)
         return outcome
-
-
-def _stop(number: int, frame: object) -> None:
-    raise _TimeIsUp
 
 
 def _lacked_a_launcher(error: Exception | None) -> bool:

@@ -26,6 +26,8 @@ _TIMES_DUE = 2  # the second save deletes the first, and the second update meets
 class Runtime:
     def __init__(self, sites: list[Site], loops: Loops) -> None:
         self._sites = sites
+        # What ended the training, if the script caught it.
+        self.caught: Exception | None = None
         self._loops = loops
         self._sized: Any = None
         self._noted: deque[int | None] = deque([None, None], maxlen=2)  # a counter and its limit
@@ -108,6 +110,11 @@ class Runtime:
         return is_due
 
     # ---- Branches
+
+    def catch(self) -> None:
+        error = sys.exc_info()[1]
+        if isinstance(error, Exception):
+            self.caught = error
 
     def choose(self, sites: tuple[int, ...], condition: Any) -> Any:
         self._offered.update(sites)

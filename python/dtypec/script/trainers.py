@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ..isolation.hooks import Table, each
+from ..isolation.hooks import Handler, Table, each
 from ..isolation.sandbox import Sandbox
 from .loaders import Loaders
 from .loops import Cut
@@ -80,7 +80,7 @@ def hooks(loaders: Loaders) -> Table:
         return function(pipeline, **modules)
 
     shortened: set[type] = set()
-    table = {
+    table: dict[str, Handler] = {
         "diffusers.pipelines.pipeline_utils:DiffusionPipeline.register_modules": assemble,
         **each("transformers.trainer", "Trainer.train Trainer.evaluate", drive),
         "transformers.trainer_callback:DefaultFlowCallback.on_step_end": end_step,

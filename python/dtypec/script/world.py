@@ -106,7 +106,8 @@ class _Run:
         if early:
             early.kill()
         failed = [pair for pair in sorted(self._outcomes.items()) if pair[1].failure]
-        self._failed_rank, self._failed = failed[0] if failed else (0, None)
+        self._failed_rank = failed[0][0] if failed else 0
+        self._failed: Outcome | None = failed[0][1] if failed else None
         self._report = self._leader.report or self._join()
 
     def _may_leave_out(self, sources: Iterable[bytes]) -> bool:
@@ -210,11 +211,13 @@ class _Run:
         report, outcomes = self._report, self._outcomes.values()
         reached = {place for each in outcomes for place in each.reached}
         unreached = {place for each in outcomes for place in each.unreached} - reached
+        main = self._setting.program.file
+        lines = sorted((x.file != main, x.file, x.line) for x in unreached)
         report.progress = Progress(
             finished=not self._failed,
             steps=self._leader.steps,
             loops=self._leader.shortened,
-            unreached=tuple(Line(x.file, x.line) for x in sorted(unreached)),
+            unreached=tuple(Line(file, line) for _, file, line in lines),
             world_size=self._size,
             ranks=tuple(sorted(self._outcomes)),
             landlock=self._setting.confinement.is_enforced,
