@@ -107,6 +107,10 @@ def test_a_script_sees_what_python_would_give_it(check, folder):
         ("step(); {}['data']", "train.py:10: KeyError: 'data'"),
         ("step(); sys.exit(3)", "with status 3"),
         ("if not os.path.exists('data'):\n    sys.exit()\nstep()", "before any training step"),
+        (
+            "def main():\n    try: train()\n    except Exception: pass\nstep(); main()",
+            "train.py:11: NameError",
+        ),
         ("step(); os._exit(0)", "abruptly"),
         ("step(); os.abort()", "crashed"),
         ("def f(:", "train.py:10: SyntaxError"),
@@ -251,7 +255,8 @@ def test_other_loops_run_whole(check):
 
 def test_what_follows_a_cut_loop_finds_all_its_results(check):
     text = """
-        history, outputs, by_index = {"loss": []}, [], {}
+        import collections
+        history, outputs, by_index = collections.defaultdict(list), [], {}
         for epoch in range(90):
             step()
             history["loss"].append(0.5)
@@ -356,6 +361,15 @@ def test_a_validation_loop_keeps_each_ranks_length(check, folder, batches, lengt
         assert any(lengths in note["message"] for note in finding["notes"])
 
 
+def test_a_loop_that_breaks_at_different_times_is_run_that_far(check):
+    text = """
+        for index, (x,) in enumerate(loader(400)):
+            dist.all_reduce(model(x.cuda()).sum().detach())
+            if index == 20 + rank: break
+    """
+    assert check(RANKS + textwrap.dedent(text), "--world-size=2").codes == ["collective-mismatch"]
+
+
 def test_uneven_loops_that_are_made_up_for_are_clean(check):
     text = """
         batches = loader(30 + 3 * (1 - rank))
@@ -403,6 +417,17 @@ def test_a_script_may_start_its_own_ranks(check, launch):
     """
     result = check(textwrap.dedent(text) + launch)
     assert (result.codes, result.world_size) == (["collective-mismatch"], 3)
+
+
+def test_a_process_that_trains_a_shared_model_is_traced(check):
+    text = """
+        def train(shared): shared(torch.ones(4).half().cuda())
+        process = torch.multiprocessing.Process(target=train, args=[model])
+        process.start(); process.join()
+        assert process.exitcode == 0
+    """
+    result = check(text)
+    assert (result.codes, result.finished) == (["operand-mismatch"], True)
 
 
 def test_a_script_that_needs_a_launcher_gets_two_ranks(check):

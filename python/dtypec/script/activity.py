@@ -11,6 +11,7 @@ from ..trace import Trace
 from ..training import skip_iterations
 
 # More terms than either can count.
+from .joining import COLLECTIVES
 
 
 class Counts(NamedTuple):
@@ -28,6 +29,10 @@ class Activity:
 
     def counts(self) -> Counts:
         return Counts(0, 0, 0)
+
+    def has_synced(self, start: int) -> bool:
+        """Whether there was a collective since this position, other than a model's own."""
+        return False
 
     def continue_sums(self, start: int, times: int) -> None:
         """Adds the skipped terms to each running sum in a 16-bit float since this position.
@@ -73,6 +78,10 @@ class TorchActivity(Activity):
     def continue_sums(self, start: int, times: int) -> None:
         skip_iterations(self._trace, start, times)
 
+    def has_synced(self, start: int) -> bool:
+        statements = (self._statements[index] for index in range(start, self.position))
+        return any(each.op in COLLECTIVES and not each.scope for each in statements)
+
     def _count_step(self, *details: Any) -> None:
         self._optimizer_steps += 1
 
@@ -82,7 +91,7 @@ class TorchActivity(Activity):
         def call_and_count(module: Any, /, *args: Any, **kwargs: Any) -> Any:
             if module._parameters:
                 self._weighted[id(module)] = module
-                self._calls += 1
+            self._calls += bool(module._parameters or module._modules)
             was_in_model, self.is_in_model = self.is_in_model, True
             try:
                 return call(module, *args, **kwargs)

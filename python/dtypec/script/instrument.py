@@ -30,7 +30,7 @@ _TENSOR_CODE = re.compile(
     r"^(torch\.(?!cuda|backends|device|set_|manual_seed)|F\.|jnp\.|jax\.|dist\.(all|red|broad))"
     r"|\.(backward|step|half|bfloat16|generate)$|model$|^(train|eval|valid|test|save)\w*$"
 )
-_TRAINING = re.compile(r"(^|[._])(main|run|train\w*|fit|backward)$")
+_TRAINING = re.compile(r"^run$|(^|[._])(main|train\w*|fit|backward)$")
 _ANY_ERROR = re.compile(r"\b(BaseException|Exception|RuntimeError)\b")
 _COMPILER = re.compile(r"jit|vectorize|stencil|kernel")  # Numba, for one, reads the bytecode
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)

@@ -21,7 +21,7 @@ from ..trace import Kind, Name, Statement, Trace
 
 MISMATCH = "collective-mismatch"
 _AMONG_ALL = {"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "barrier"}
-_COLLECTIVES = _AMONG_ALL | {"send", "recv"}
+COLLECTIVES = _AMONG_ALL | {"send", "recv"}
 _LONG = 4000  # statements
 
 
@@ -66,7 +66,7 @@ def part_of(trace: Trace, *, in_full: bool) -> Part:
 
 def _collective(statement: Statement) -> Apply | None:
     call = language.node(statement.value) if statement.value else None
-    return call if isinstance(call, Apply) and call.name in _COLLECTIVES else None
+    return call if isinstance(call, Apply) and call.name in COLLECTIVES else None
 
 
 def _reduced(trace: Trace) -> Trace | None:

@@ -34,6 +34,7 @@ MAX_EXTRA = 8  # iterations that show a rank's loop to be longer than rank 0's
 _SHORT = 8  # a list this short is of phases or settings, and each item matters
 _MAX_TRAINING_HEAD = 8
 _MAX_HEAD = 256
+_MAX_UNSURE = 512
 _MAX_UNCUT = 2000  # in a careful run
 _SKIP_SECONDS = 4.0
 _MAX_UNSIZED = 20_000  # items to skip in search of an end
@@ -130,6 +131,7 @@ class Loop:
         self._loops = loops
         self._place = site.location
         self._is_of_epochs = site.is_of_epochs
+        self._breaks = site.breaks
         self._sized = sized
         self._trains = False
         self._cuts_before = len(loops.shortened)
@@ -213,6 +215,10 @@ class Loop:
         return (novelty == before.novelty or self.count >= most) and self._may_be_cut()
 
     def _may_be_cut(self) -> bool:
+        # Only running it tells whether such a loop ends at the same time on every rank.
+        is_unsure = self._loops.plan and self._breaks and not self._trains
+        if is_unsure and self.count < _MAX_UNSURE and self._loops.activity.has_synced(self._start):
+            return False
         length = self._length()
         if length is None:
             is_long = self._trains or self.reads_a_loader or self.count >= _SHORT
