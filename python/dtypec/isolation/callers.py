@@ -11,7 +11,8 @@ from types import FrameType
 
 from ..source import PACKAGE, Location, locate_frame
 
-_HERE = f"{Path(__file__).parent}/"
+# The hooks and guards, which stand between a caller and the question of who called.
+_GUARDS = (f"{Path(__file__).parent}/", f"{PACKAGE}script/confinement.py")
 _STANDARD = (f"{sysconfig.get_path('stdlib')}/", "<frozen ")
 
 # Code that fills a cache with what it imports, downloads or compiles: a package or a function.
@@ -47,7 +48,7 @@ def _is_framework(file: str) -> bool:
 def _frames() -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe()
     while frame:
-        if not frame.f_code.co_filename.startswith(_HERE):
+        if not frame.f_code.co_filename.startswith(_GUARDS):
             yield frame
         frame = frame.f_back
 

@@ -27,6 +27,7 @@ def install(patches: Patches, world: World, module: Any) -> None:
     patches.attribute(wrapper_class, "forward", lambda *a, **k: model.forward(*a, **k))
     patches.attribute(wrapper_class, "register_comm_hook", _register_comm_hook)
     patches.attribute(wrapper_class, "_register_builtin_comm_hook", lambda *args: None)
+    patches.attribute(wrapper_class, "_get_ddp_logging_data", lambda wrapper: {})
     patches.attribute(wrapper_class, "join_hook", lambda wrapper, **options: join.JoinHook())
     patches.attribute(dist, "_verify_params_across_processes", model.compare_counts)
     patches.attribute(dist, "_broadcast_coalesced", model.broadcast)
