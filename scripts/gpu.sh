@@ -104,6 +104,19 @@ has_pytorch() {
     python3 -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null
 }
 
+# PyTorch's operator database imports these.
+has_operator_database() {
+    has_pytorch && python3 -c 'import expecttest, pytest' 2>/dev/null
+}
+
+# Some differences are expected, since the committed recordings computed no values.
+compare_operators() {
+    [[ -s $logs/operators.jsonl.gz ]] || return 0
+    python3 "$root/tests/operators/differences.py" "$logs/operators.jsonl.gz" \
+        >"$logs/operator-differences" || failed+=(operator-differences)
+    echo "$(grep -c '^[^#]' "$logs/operator-differences") lines in $logs/operator-differences"
+}
+
 python_bench() {
     PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH} timeout --verbose "$1" \
         python3 -m bench --device cuda --kit "$kit/bench" "${@:2}"
@@ -180,7 +193,15 @@ check() {
     else
         skip "the recording of PyTorch's CUDA rules" "python3 has no PyTorch for CUDA"
     fi
+    if has_operator_database; then
+        start operators python3 "$root/tests/operators/record.py" --device cuda \
+            --jobs $((($(nproc) + 1) / 2)) --seconds $((seconds_per_stage - 30)) \
+            --output "$logs/operators.jsonl.gz"
+    else
+        skip "the recording of PyTorch's operators" "it needs PyTorch, expecttest and pytest"
+    fi
     finish_stage
+    compare_operators
     if [[ $peers ]]; then
         wait "$peers"
         benchmark

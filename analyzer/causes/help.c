@@ -97,6 +97,22 @@ static int count_other_places(const Help *help) {
     return help->request.finding->diagnostic.occurrences.count - 1;
 }
 
+/* Whether it is another item of the list that the first operand is in, as "hx[1]" is. */
+static bool is_fellow_item(const Cast *cast, int index) {
+    const char *first = cast->operands.items[0].role, *bracket = strchr(first, '[');
+    return bracket &&
+           strncmp(first, cast->operands.items[index].role, (size_t)(bracket - first) + 1) == 0;
+}
+
+static void add_names(const Help *help, const CastOperand *operand, Map *seen, Strings *all) {
+    Strings names = names_of_operand(help, operand);
+    for (int i = 0; i < names.count; i++) {
+        if (!map_get_string(seen, names.items[i]))
+            PUSH(help->arena, all, names.items[i]);
+        map_put_string(seen, names.items[i], seen);
+    }
+}
+
 /* One call may be refused for several of its arguments, as an LSTM is for both its states. */
 static Strings names_to_cast(const Help *help) {
     Map seen = {help->arena};
@@ -106,12 +122,9 @@ static Strings names_to_cast(const Help *help) {
         if (!fellow->cast || fellow->cast->dtype != help->cast->dtype ||
             !span_equal(fellow->site->span, help->site->span))
             continue;
-        Strings names = names_of_operand(help, &fellow->cast->operands.items[0]);
-        for (int j = 0; j < names.count; j++) {
-            if (!map_get_string(&seen, names.items[j]))
-                PUSH(help->arena, &all, names.items[j]);
-            map_put_string(&seen, names.items[j], &seen);
-        }
+        for (int j = 0; j < fellow->cast->operands.count; j++)
+            if (!j || (all.count && is_fellow_item(fellow->cast, j)))
+                add_names(help, &fellow->cast->operands.items[j], &seen, &all);
     }
     return all;
 }
@@ -126,7 +139,8 @@ static void fix_op(const Help *help) {
     else
         text_format(&text, " to %s", word_dtype(help->arena, help->site, cast->dtype));
     for (int i = 1; i < cast->operands.count; i++)
-        text_format(&text, ", and the %s likewise", cast->operands.items[i].role);
+        if (names.count < 2 || !is_fellow_item(cast, i))
+            text_format(&text, ", and the %s likewise", cast->operands.items[i].role);
     if (count_other_places(help))
         text_put(&text, "; do the same at the other places");
     add_fix(help, names.count ? names.items[0] : NULL, cast->dtype, text_string(&text));

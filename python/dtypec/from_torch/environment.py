@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ..language import Term, Variable
 from ..patches import Patches
 from . import training, weights
 from .handlers import control
@@ -68,7 +69,7 @@ def _follow_modules(patches: Patches, tracer: Tracer) -> None:
         finally:
             tracer.scope = outer
         with torch._C.DisableTorchFunction():
-            terms = [tracer.term(tracer.fake(x)) for _, x in named_tensors(result, objects=False)]
+            terms = [_output(tracer, x) for _, x in named_tensors(result, objects=False)]
         tracer.trace.module_outputs.append((path, terms))
         return result
 
@@ -94,3 +95,11 @@ def _see_through_scripts(patches: Patches) -> None:
         return original(*args, **kwargs) if original else run_script(script, *args, **kwargs)
 
     patches.attribute(torch.jit.ScriptFunction, "__call__", run_source)
+
+
+def _output(tracer: Tracer, tensor: Any) -> Term:
+    """One whose dtype the model language lacks, such as complex32, has PyTorch's name for it."""
+    meta = tracer.fake(tensor)
+    term = tracer.term(meta)
+    name = str(meta.dtype).removeprefix("torch.")
+    return term if term.dtype else Term(Variable(""), name, term.shape)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from .registry import HANDLERS
+from .registry import HANDLERS, handles
+from .tensors import set_data
 
 if TYPE_CHECKING:
     from ..mode import Mode
@@ -88,7 +89,7 @@ def _samples(x: Any, grid: Any) -> Any:
     return x.new_empty(*x.shape[:2], *grid.shape[1:3])
 
 
-# ---- Ops whose kernels look at values, and would object to invented ones
+# ---- Ops whose kernels look at values, or whose meta kernels are too strict
 
 
 @_stands_for("cov corrcoef")
@@ -100,6 +101,18 @@ def _covariances(input: Any, **kwargs: Any) -> Any:
 @_stands_for("fake_quantize_per_channel_affine fused_moving_avg_obs_fake_quant")
 def _fake_quantized(input: Any, *args: Any, **kwargs: Any) -> Any:
     return torch.empty_like(input)
+
+
+@handles("addbmm_")
+def _add_products(mode: Mode, x: Any, batch1: Any, batch2: Any, **factors: Any) -> Any:
+    """Unlike its meta kernel, the real one grows a target that is broadcast."""
+    if mode.tracer.fake(x).shape == (
+        mode.tracer.fake(batch1).shape[1],
+        mode.tracer.fake(batch2).shape[2],
+    ):
+        return mode.apply("addbmm_", torch.Tensor.addbmm_, x, batch1, batch2, **factors)
+    set_data(mode, x, mode.apply("addbmm", torch.addbmm, x, batch1, batch2, **factors))
+    return x
 
 
 # ---- Sparse tensors. A dense fake stands for each, since the dtype and shape are all that count.
