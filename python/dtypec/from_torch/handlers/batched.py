@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from .. import autocast
+from ..nesting import tensors_in
 from .registry import handles
 
 if TYPE_CHECKING:
@@ -41,7 +44,11 @@ def for_each(mode: Mode, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
         named = {key: nth(value, index, key == "value") for key, value in kwargs.items()}
         return mode.apply(name, function, *(nth(each, index) for each in args), **named)
 
-    with torch.autocast("cuda", enabled=False):  # it has no rules for these
+    # Lists of one dtype go to a fused kernel, for which autocast has no rule.
+    is_fused = (
+        autocast.current() and len({mode.tracer.fake(x).dtype for x in tensors_in(args)}) == 1
+    )
+    with torch.autocast("cuda", enabled=False) if is_fused else contextlib.nullcontext():
         return [apply(index) for index in range(count)]
 
 

@@ -106,10 +106,8 @@ def _fake_quantized(input: Any, *args: Any, **kwargs: Any) -> Any:
 @handles("addbmm_")
 def _add_products(mode: Mode, x: Any, batch1: Any, batch2: Any, **factors: Any) -> Any:
     """Unlike its meta kernel, the real one grows a target that is broadcast."""
-    if mode.tracer.fake(x).shape == (
-        mode.tracer.fake(batch1).shape[1],
-        mode.tracer.fake(batch2).shape[2],
-    ):
+    target, left, right = (mode.tracer.fake(each).shape for each in (x, batch1, batch2))
+    if target == (left[1], right[2]):
         return mode.apply("addbmm_", torch.Tensor.addbmm_, x, batch1, batch2, **factors)
     set_data(mode, x, mode.apply("addbmm", torch.addbmm, x, batch1, batch2, **factors))
     return x
@@ -129,6 +127,16 @@ def _same_shape(input: Any, *args: Any, **kwargs: Any) -> Any:
 @_stands_for("_sparse_mm spmm smm dsmm hsmm hspmm")
 def _sparse_product(a: Any, b: Any, *args: Any, **kwargs: Any) -> Any:
     return b.new_empty(*a.shape[:-1], b.shape[-1])
+
+
+@_stands_for("_spsolve")
+def _solution(matrix: Any, right: Any, **kwargs: Any) -> Any:
+    return torch.empty_like(right)
+
+
+@_stands_for("_spdiags")
+def _from_diagonals(diagonals: Any, offsets: Any, shape: Any, **kwargs: Any) -> Any:
+    return diagonals.new_empty(shape)
 
 
 @_stands_for("_sparse_sum")
