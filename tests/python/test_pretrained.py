@@ -172,3 +172,20 @@ def test_the_default_attention_stands_in_for_a_missing_flash_attention(runs):
     report = dtypec.check(main, IDS)
     assert report.ok and report.checked
     assert any("flash_attention_2 is not installed" in guess.message for guess in report.guesses)
+
+
+def test_accelerate_loads_into_empty_weights_and_ties_them(runs):
+    import accelerate
+
+    def load():
+        with accelerate.init_empty_weights():
+            model = transformers.LlamaForCausalLM(config)
+        model.tie_weights()
+        return accelerate.load_checkpoint_and_dispatch(model, str(runs), {"": "cpu"}, dtype=F16)
+
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(num_hidden_layers=1, tie_word_embeddings=True, **sizes)
+    transformers.LlamaForCausalLM(config).save_pretrained(runs)
+    seen = []
+    assert dtypec.check(lambda ids: seen.append(types_of(load())), IDS).ok
+    assert seen[-1] == types_of(load())

@@ -57,4 +57,6 @@ def moved(tracer: Tracer, x: Any, to_cpu: bool) -> Any:
     slot_of(result).is_on_cpu = to_cpu
     if needs_gradient:
         slot_of(result).same_as = autograd_tensor(meta)
+    # A parameter that only claims the GPU would really have been returned as it is.
+    result.__class__ = type(x) if to_cpu else torch.Tensor
     return result

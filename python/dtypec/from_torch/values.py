@@ -61,6 +61,7 @@ class Memory:
     is_concrete_valid: bool = True
     is_invented: bool = False  # the concrete values were made up
     was_read: bool = False  # they were asked for, and not only computed with
+    is_meta: bool = False  # the code moved it there, to mark a weight as not loaded yet
     first: Term | None = None  # its value before any write
     written: range = range(0)  # holds every element that has been written to
 

@@ -15,8 +15,12 @@ from .registry import HANDLERS, Handler, answer, handles
 if TYPE_CHECKING:
     from ..mode import Mode
 
-handles("is_meta.__get__")(answer(False))
 handles("record_stream")(answer(None))
+
+
+@handles("is_meta.__get__")
+def _is_meta(mode: Mode, x: Any) -> bool:
+    return slot_of(mode.tracer.fake(x)).memory.is_meta
 
 
 @handles("is_cpu.__get__")
@@ -26,7 +30,7 @@ def is_on_cpu(mode: Mode, x: Any) -> bool:
 
 @handles("is_cuda.__get__")
 def _is_on_gpu(mode: Mode, x: Any) -> bool:
-    return not is_on_cpu(mode, x)
+    return not is_on_cpu(mode, x) and not _is_meta(mode, x)
 
 
 @handles("get_device")
@@ -36,6 +40,8 @@ def _index(mode: Mode, x: Any) -> int:
 
 @handles("device.__get__")
 def device_of(mode: Mode, x: Any) -> Any:
+    if _is_meta(mode, x):
+        return torch.device("meta")
     return torch.device("cpu") if is_on_cpu(mode, x) else _named(torch.cuda.current_device())
 
 
@@ -71,9 +77,20 @@ def to_device(mode: Mode, x: Any, arguments: list[Any]) -> Any:
     """Moves a tensor to the device that is among the arguments of `to`, if one is."""
     for each in arguments:
         device = device_of(mode, each) if isinstance(each, torch.Tensor) else _named(each)
+        if str(device) == "meta":
+            return _to_meta(mode, x)
         if isinstance(device, str | torch.device):
             return placement.moved(mode.tracer, x, placement.is_cpu(device))
     return x
+
+
+def _to_meta(mode: Mode, x: Any) -> Any:
+    """It is marked on the storage, which `nn.Parameter(x)` shares."""
+    if _is_meta(mode, x):
+        return x
+    copy = mode.apply("clone", torch.clone, x)
+    slot_of(copy).memory.is_meta, slot_of(copy).is_on_cpu = True, False
+    return copy
 
 
 @handles("pin_memory share_memory_")
