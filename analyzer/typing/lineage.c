@@ -326,6 +326,15 @@ static void explain_new_origin(Finding *finding, const Edge *edge, const Origin 
     add_suspect(finding, edge, origin, origin && !(promotion && promotion->site == origin->site));
 }
 
+/* A cast such as `x.to(weight.dtype)` only hands a dtype on, so its root gets a note too. */
+static void explain_root(Finding *finding, const Edge *edge) {
+    const Origin *root = edge->lineage.root, *nearest = edge->lineage.nearest;
+    if (root && root != nearest && nearest->op == OP_CAST && !root->failure &&
+        !has_note_on_line(finding, root->site))
+        finding_note(finding, NOTE_ORIGIN, root->site, "%s comes from %s", dtype_name(edge->dtype),
+                     describe_origin(finding->arena, root));
+}
+
 /* The note on a traced function's input stands at its call. This adds one within the function. */
 static void explain_maker(Finding *finding, const Edge *edge) {
     const Site *maker = edge->lineage.maker, *site = finding->site;
@@ -364,6 +373,7 @@ void explain_dtypes(Builder *builder, Finding *finding, const Edge *const *edges
             continue;
         explain_promotion(builder, finding, edges[i]->lineage.promotion);
         explain_promotion(builder, finding, edges[i]->lineage.widening);
+        explain_root(finding, edges[i]);
         const Origin *trunk = edges[i]->lineage.trunk;
         if (!i && trunk && !has_note_on_line(finding, trunk->site))
             explain_new_origin(finding, edges[i], trunk);
