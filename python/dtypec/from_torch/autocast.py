@@ -173,7 +173,7 @@ def operand_dtype(invocation: Invocation, result: Any) -> Any:
     in a dtype that its fake result does not have.
     """
     dtypes = result_dtypes(invocation)
-    if not dtypes or not dtypes[0].is_floating_point:
+    if not dtypes or not dtypes[0].is_floating_point or dtypes[0] == torch.float64:
         return None
     return dtypes[0] if _casts_operands(invocation.name) or dtypes[0] != result.dtype else None
 

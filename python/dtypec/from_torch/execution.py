@@ -134,7 +134,7 @@ def _run(invocation: Invocation, prevailing: Any) -> Outcome:
         outcome.differentiable = (0,) * is_differentiable(invocation.target)
         return outcome
     with _saved_tensors() as saved:
-        outcome = _run_without_underivables(invocation, prevailing)
+        outcome = _run_for_shapes(invocation, prevailing)
     outcome.saved = tuple(_index_of_alias(x, invocation.operands) for x in saved)
     # A function of this package's may only make up results of the right shapes.
     is_native = not (outcome.reads_values or outcome.refusal or _is_python(invocation.function))
@@ -149,19 +149,14 @@ def _run(invocation: Invocation, prevailing: Any) -> Outcome:
     return outcome
 
 
-def _run_without_underivables(invocation: Invocation, prevailing: Any) -> Outcome:
-    """Autograd refuses an operand that has no derivative, such as a running mean, if it asks for
-    one. That says nothing of dtypes, so only the first operand then keeps its wish."""
-    try:
-        return _run_for_shapes(invocation, prevailing)
-    except RuntimeError as error:
-        if "is not differentiable with respect to" not in str(error):
-            raise
+def _with_one_gradient(invocation: Invocation) -> Invocation:
+    """Autograd refuses to differentiate some operands, such as a running mean. That says nothing of
+    dtypes, so the op is run as if only its first operand needed a gradient."""
     first = invocation.operands[0]
     args, kwargs = mapped(
         lambda x: x if x is first else x.detach(), (invocation.args, invocation.kwargs)
     )
-    return _run_for_shapes(replace(invocation, args=args, kwargs=kwargs), prevailing)
+    return replace(invocation, args=args, kwargs=kwargs)
 
 
 def is_differentiable(meta: Any) -> bool:
@@ -198,6 +193,9 @@ def _run_for_shapes(invocation: Invocation, prevailing: Any) -> Outcome:
     try:
         outcome = Outcome(invocation.with_operands(lambda x: x))
     except _REFUSALS as error:
+        wanted = {id(x) for x in invocation.operands if x.requires_grad}
+        if len(wanted) > 1 and "is not differentiable with respect to" in str(error):
+            return _run_for_shapes(_with_one_gradient(invocation), prevailing)
         if _NEEDS_VALUES.search(str(error)):
             outcome = _run_on_values(invocation, error)
         else:

@@ -45,9 +45,8 @@ def for_each(mode: Mode, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
         return mode.apply(name, function, *(nth(each, index) for each in args), **named)
 
     # Lists of one dtype go to a fused kernel, for which autocast has no rule.
-    is_fused = (
-        autocast.current() and len({mode.tracer.fake(x).dtype for x in tensors_in(args)}) == 1
-    )
+    operands = tensors_in(args) if autocast.current() else []
+    is_fused = len({mode.tracer.fake(x).dtype for x in operands}) == 1
     with torch.autocast("cuda", enabled=False) if is_fused else contextlib.nullcontext():
         return [apply(index) for index in range(count)]
 

@@ -97,6 +97,8 @@ def _add_scaled(call: Call, input: Term, tensor1: Term, tensor2: Term, value: An
         call.require(op("silu", product))  # it will not divide integers
     else:
         call.require(op("neg", op("add", _element(input), product)))  # it has no kernel for bool
+    if call.results[0].dtype[0] in "iu":
+        value = int(value)
     return op("add", input, _scaled(op(call.name[-3:], tensor1, tensor2), value))
 
 
@@ -247,7 +249,8 @@ def _nan_to_num(
 
 @translates("add")
 def _add(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> Expression:
-    return op("add", input, _scaled(other, alpha))
+    factor = bool(alpha) if call.results[0].dtype == "bool" else alpha
+    return op("add", input, _scaled(other, factor))
 
 
 @translates("sub subtract")

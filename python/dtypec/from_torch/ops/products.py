@@ -8,7 +8,7 @@ from typing import Any
 from ... import language
 from ...language import Expression, Term, UntranslatableError, op, sample
 from ...translation import Call
-from ..table import converted, listed, torch_dtype, translates
+from ..table import listed, translates
 
 
 @translates("linear")
@@ -46,8 +46,8 @@ def _addmm(
 def _baddbmm(
     call: Call, input: Term, batch1: Term, batch2: Term, *, beta: Any = 1, alpha: Any = 1
 ) -> Expression:
-    if call.name == "addmv":  # its signature has judged the bias, which PyTorch 2.10 casts
-        input = converted(input, torch_dtype(batch1.dtype))
+    if call.name == "addmv" and input.dtype != batch1.dtype:  # PyTorch 2.10 casts the bias
+        raise UntranslatableError
     call.require(op("linear", sample(batch1), sample(batch2, 2), sample(input)))
     return _blend(input, language.call("matmul", batch1, batch2), beta, alpha)
 
