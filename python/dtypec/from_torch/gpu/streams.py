@@ -21,7 +21,7 @@ def _index_of(device: Any) -> int:
     return int(torch.cuda._get_device_index(device, optional=True))
 
 
-class Stream(_NativeStream):  # type: ignore[misc]
+class Stream(_NativeStream):
     """It derives from the native class because `Tensor.record_stream` takes no other."""
 
     def __new__(cls, device: Any = None, priority: int = 0, **ids: int) -> Stream:
