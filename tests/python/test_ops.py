@@ -389,7 +389,7 @@ def test_inferred_dtypes_are_those_of_a_real_run(dtype, autocast):
         (F.hardtanh, torch.uint8, torch.__version__ >= (2, 12)),
         (F.softshrink, torch.int32, False),
         (torch.sinc, torch.complex64, True),
-        (torch.median, torch.bool, False),
+        (lambda x: x.median(0), torch.bool, False),
         (lambda x: x.kthvalue(1), torch.bool, False),
         (lambda x: F.threshold(x, 0, 1), torch.bool, False),
         (lambda x: x.hypot(x), torch.int32, False),

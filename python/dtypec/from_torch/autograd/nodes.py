@@ -21,7 +21,7 @@ import torch
 
 from ...language import Term, dtype_name
 from ...source import Stack
-from .. import autocast, signatures
+from .. import autocast, implied, signatures
 from ..execution import Invocation, Outcome, is_differentiable
 from ..nesting import mapped
 from ..values import Gradient, slot_of
@@ -114,6 +114,7 @@ def _backward_check(
     if not all(term.dtype for term in terms.values()):
         return None
     args, kwargs = mapped(lambda meta: terms[id(meta)], (invocation.args, invocation.kwargs))
+    kwargs |= implied.circumstances(invocation)
     results = [slot_of(meta).term for meta in step.results]
     return functools.partial(
         signatures.check_backward,
