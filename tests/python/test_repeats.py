@@ -2,8 +2,10 @@
 
 import contextvars
 import itertools
+import os
 import random
-from types import SimpleNamespace
+import sys
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -111,11 +113,29 @@ def test_a_variable_stands_only_for_one_with_the_same_cause():
     assert any('"b"' in note.message for note in error.notes)
 
 
-def test_a_late_number_that_overflows():
+@pytest.mark.parametrize(
+    "make",
+    [
+        torch.full_like,
+        lambda x, n: (torch.ones_like(x) * n).unsqueeze(0).clone(),
+        lambda x, n: torch.tensor(n).neg().expand(4),
+    ],
+)
+def test_a_late_number_that_overflows(make):
     def function(x):
-        return [torch.full_like(x, n).half() for n in [1.0] * LATE + [1e6]]  # cast
+        return [make(x, n).half() for n in [1.0] * LATE + [1e6]]  # cast
 
     assert [place for _, place in marks(check(function, torch.ones(4)))] == ["cast"]
+
+
+def test_a_running_sum_that_passes_through_another_op():
+    def function(x):
+        total, term = torch.zeros((), dtype=BF16), x.mean()
+        for _ in range(600):
+            total = (total + term).detach()  # sum
+        return total
+
+    assert marks(dtypec.check(function, torch.ones(4, dtype=BF16))) == [("lost-update", "sum")]
 
 
 @pytest.mark.parametrize("is_square", [False, True])
@@ -171,6 +191,16 @@ class Settings:
     dtype = torch.float32
 
 
+def imported(self):
+    import late_settings
+
+    return late_settings.dtype
+
+
+def set_module(model):
+    model.settings.dtype = BF16
+
+
 def set_global(model):
     global DTYPE
     DTYPE = BF16
@@ -184,6 +214,25 @@ def set_global(model):
         (lambda self: FLAGS["dtype"], lambda model: FLAGS.update(dtype=BF16)),
         (lambda self: DTYPE, set_global),
         (lambda self: Settings.dtype, lambda model: setattr(Settings, "dtype", BF16)),
+        (lambda self: self.settings.dtype, set_module),
+        (lambda self: getattr(self.settings, "dtype", None), set_module),
+        (imported, set_module),
+        (
+            lambda self: BF16 if os.getenv("LATE_SETTING") else torch.float32,
+            lambda model: os.environ.update(LATE_SETTING="1"),
+        ),
+        (
+            lambda self: BF16 if "new" in self.keys else torch.float32,
+            lambda model: model.keys.update(new=model.keys.pop("old")),
+        ),
+        (
+            lambda self: getattr(self.fc.weight, "compute_dtype", torch.float32),
+            lambda model: setattr(model.fc.weight, "compute_dtype", BF16),
+        ),
+        (
+            lambda self: torch.float32 if self.fc.weight.requires_grad else BF16,
+            lambda model: model.requires_grad_(False),
+        ),
         (lambda self: VARIABLE.get(), lambda model: VARIABLE.set(BF16)),
         (
             lambda self: BF16 if self.options.count else torch.float32,
@@ -195,8 +244,11 @@ def set_global(model):
         ),
     ],
 )
-def test_a_late_change_is_seen(read, change):
+def test_a_late_change_is_seen(read, change, monkeypatch):
     model = Block(lambda self, x: x.to(read(self)))
+    model.keys, model.settings = {"old": None}, ModuleType("late_settings")
+    model.settings.dtype = torch.float32
+    monkeypatch.setitem(sys.modules, "late_settings", model.settings)
 
     def function(model, every):
         between = lambda index: index == LATE and change(model)  # noqa: E731

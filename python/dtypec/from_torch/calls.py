@@ -226,7 +226,9 @@ class Calls:
         fakes = self._tracer.fakes
         metas = [fakes.get(id(tensor), (None, tensor))[1] for tensor in tensors]
         slots = [vars(meta).get("_dtypec") for meta in metas]
-        return [slot and (slot, slot.memory.writes) for slot in slots]
+        with torch._C.DisableTorchFunction():
+            pairs = zip(slots, metas, strict=True)
+            return [slot and (slot, slot.memory.writes, x.requires_grad) for slot, x in pairs]
 
     def _are_plain(self, statements: Sequence[Statement], observation: Observation) -> bool:
         return evaluation.of(self._tracer.trace).refused.isdisjoint(statements) and all(

@@ -1,8 +1,9 @@
 """Tells whether a call changed anything in Python, and whether anything that it reads has changed.
 
 A profiler lists the code that the call runs. The call can then read or change only what is
-reachable from its module, from the globals that this code names, and from context variables. A
-State holds those objects, with what each refers to. Comparing that again takes one pass in C.
+reachable from its module, from the globals that this code names, from context variables and from
+the environment. A State holds those objects, with what each refers to. Comparing that again takes
+one pass in C.
 
 Some state cannot be compared, such as an iterator's position or the time. A call that can reach any
 is taken to be impure.
@@ -14,8 +15,10 @@ import contextlib
 import contextvars
 import gc
 import io
+import itertools
 import logging
 import operator
+import os
 import pickle
 import random
 import sys
@@ -91,15 +94,14 @@ class State:
         self.seen: dict[int, Any] = {}
         self._objects: list[Any] = []
         self._arrays: list[Any] = []
-        self._names = [
-            (scope, name)
-            for (code, _), own in profile.scopes.items()
-            for scope in _scopes_of(code, own)
-            for name in code.co_names
-            if name in scope or scope is own
-        ]
-        hooks = torch.nn.modules.module._global_forward_hooks
-        self._walk([root, hooks, torch.nn.modules.module._global_forward_pre_hooks, *self._named()])
+        self._dicts: list[Any] = []  # the collector does not list keys that are strings
+        scopes = [(code, scope) for (code, _), scope in profile.scopes.items()]
+        self._names = [(scope, name) for code, scope in scopes for name in code.co_names]
+        self._words = {word for code, _ in scopes for word in _words_in(code)}
+        imported = [module for code, scope in scopes for module in _imported_by(code, scope)]
+        modules = torch.nn.modules.module
+        hooks = modules._global_forward_hooks, modules._global_forward_pre_hooks
+        self._walk([root, os.environ, *hooks, *imported, *self._named()])
         self.accept_changes()
 
     def accept_changes(self) -> None:
@@ -119,7 +121,8 @@ class State:
         return [*named, *(x for x in contextvars.copy_context().values() if x is not None)]
 
     def _read(self) -> list[Any]:
-        return [*gc.get_referents(*self._objects), *self._named()]
+        keys = itertools.chain.from_iterable(self._dicts)
+        return [*gc.get_referents(*self._objects), *keys, *self._named()]
 
     def _walk(self, pending: list[Any]) -> None:
         while pending:
@@ -136,8 +139,10 @@ class State:
         package = str(kind.__module__).partition(".")[0]
         if issubclass(kind, torch.Tensor):
             self.tensors.append(value)
-            return ()
-        if issubclass(kind, ModuleType | logging.Logger) or package in ("dtypec", "typing"):
+            return [vars(value)]
+        if issubclass(kind, ModuleType):
+            return self._visit_module(scope_of(value))
+        if issubclass(kind, logging.Logger) or package in ("dtypec", "typing"):
             return ()
         if kind is FunctionType:
             if frameworks.is_internal(value.__code__.co_filename):
@@ -159,22 +164,27 @@ class State:
             raise ImpureError
         if package == "numpy" and hasattr(kind, "tobytes"):
             self._arrays.append(value)
+        if kind is dict:
+            self._dicts.append(value)
         self._objects.append(value)
         return gc.get_referents(value)
 
+    def _visit_module(self, scope: dict[str, Any]) -> list[Any]:
+        """Only what the code names, since the rest may be a loop's own variables."""
+        package = str(scope.get("__name__")).partition(".")[0]
+        if package in ("torch", "numpy", "dtypec") or _is_standard(package):
+            return []
+        names = self._words & scope.keys()
+        self._names += [(scope, name) for name in names]
+        return [scope[name] for name in names]
 
-def _scopes_of(code: CodeType, own: dict[str, Any]) -> list[dict[str, Any]]:
-    """Its globals, and those of the modules that it names, as in `config.DTYPE`."""
-    scopes = [own]
-    for scope in scopes:
-        for name in code.co_names:
-            module = scope.get(name)
-            if issubclass(type(module), ModuleType):
-                inner = scope_of(module)
-                package = str(inner.get("__name__")).partition(".")[0]
-                is_followed = package not in ("torch", "numpy") and (
-                    package == "os" or not _is_standard(package)
-                )
-                if is_followed and not any(inner is each for each in scopes):
-                    scopes.append(inner)
-    return scopes
+
+def _words_in(code: CodeType) -> list[str]:
+    """What it may ask of a module, as in `config.DTYPE` or `getattr(config, "DTYPE")`."""
+    return [*code.co_names, *(each for each in code.co_consts if type(each) is str)]
+
+
+def _imported_by(code: CodeType, scope: dict[str, Any]) -> list[Any]:
+    """The modules that an `import` within it may name."""
+    names = [*code.co_names, *(f"{scope.get('__package__')}.{name}" for name in code.co_names)]
+    return [sys.modules.get(name) for name in names]

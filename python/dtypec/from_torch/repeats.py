@@ -13,16 +13,18 @@ like none before it, and is recorded and refused as usual.
 Two ops are alike if they have the same call stack, module path (apart from its numbers), autocast
 region and arguments. Two tensors are alike if they have the same dtype, shape, strides and kind. A
 kind says where the dtype began and which op made the tensor, so that a variable only stands for one
-that would get the same notes in a finding.
+that would get the same notes in a finding. The builder knows the range of a tensor that is computed
+from numbers alone, such as a mask, so its kind also has every op and number that went into it.
 
-An op is always recorded if it is refused, promotes a float, reads values or adds to its own last
-result. So is all of a short trace, of a run-time branch or loop, and of an export.
+An op is always recorded if it is refused, promotes a float, reads values, adds to its own last
+result or takes only 16-bit scalars, which may be a running sum. So is all of a short trace, of a
+run-time branch or loop, and of an export.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
 TIMES_RECORDED = 2
 SHORT_TRACE = 256  # statements
 _MOVES_STORAGE = {"set", "resize", "resize_as"}
+_FILLS = {"full_like", "ones_like", "zeros_like", "new_full", "new_ones", "new_zeros", "fill"}
 _Operator = torch._ops.OpOverload | torch._ops.OpOverloadPacket
 _NUMBER = re.compile(r"(?<![^.])\d+(?![^.])")
 
@@ -51,6 +54,7 @@ class _Kind(NamedTuple):
     number: int  # the same for equal kinds
     root: int  # where the dtype began
     is_declared: bool  # that is a weight or an input
+    is_literal: bool = False  # it is computed from numbers alone
 
 
 @dataclass(slots=True)
@@ -118,6 +122,7 @@ class Repeats:
         precedent: Precedent,
         invocation: Invocation,
         outcome: Outcome,
+        operands: Iterable[Term],
         terms: Sequence[Term],
         first: int,
     ) -> None:
@@ -127,11 +132,13 @@ class Repeats:
         is_refused = outcome.refusal or not evaluation.of(trace).refused.isdisjoint(statements)
         constants = describe(mapped(lambda meta: None, (invocation.args, invocation.kwargs)))
         maker = self._number((id(precedent.stack), invocation.name, constants, bool(is_refused)))
+        literals = self._literal_operands(invocation, operands)
         for term in terms:
             kind = self.kind(term)
             root = maker if is_refused or not invocation.operands else kind.root
-            self._kinds[term] = _Kind(self._number((root, maker)), root, kind.is_declared)
-        if is_refused or outcome.reads_values or _promotes(invocation):
+            number = self._number((root, maker, literals))
+            self._kinds[term] = _Kind(number, root, kind.is_declared, literals is not None)
+        if is_refused or outcome.reads_values or _promotes(invocation) or _may_sum(invocation):
             return
         if invocation.target is None and _are_fresh(results, invocation):
             precedent.layouts = [(Layout.of(meta), meta.dtype) for meta in results]
@@ -183,6 +190,13 @@ class Repeats:
             found = self._kinds.setdefault(term, _Kind(own, own, False))
         return found
 
+    def _literal_operands(self, invocation: Invocation, operands: Iterable[Term]) -> Hashable:
+        """The kinds of those whose values it reads, or None unless the result is a literal."""
+        if not invocation.rule or invocation.rule.is_random or "empty" in invocation.name:
+            return None
+        kinds = [self.kind(term) for term in operands][invocation.name in _FILLS :]
+        return tuple(x.number for x in kinds) if all(x.is_literal for x in kinds) else None
+
     def _classify(self) -> None:
         statements = self._tracer.trace.statements
         for statement in statements[self._classified :]:
@@ -199,6 +213,7 @@ class Repeats:
         place = self._number((statement.stack, statement.op))
         if statement.op == "constant" and not target.rank:
             place = self._number((place, repr(statement.value)))
+            return _Kind(place, place, False, is_literal=True)
         read = statement.operands or map(self._by_name.get, statement.variables)
         sources = (self._kinds.get(x) for x in read if x and x.dtype == target.dtype)
         source = next(filter(None, sources), _Kind(place, place, False))
@@ -233,6 +248,12 @@ def _is_plain_write(invocation: Invocation) -> bool:
     """Whether it changes its target's values, and nothing else."""
     may_reshape = invocation.is_view or invocation.name in _MOVES_STORAGE
     return invocation.target is not None and not may_reshape and "out" not in invocation.kwargs
+
+
+def _may_sum(invocation: Invocation) -> bool:
+    operands = invocation.operands
+    is_narrow = any(meta.dtype in (torch.float16, torch.bfloat16) for meta in operands)
+    return is_narrow and not any(meta.dim() for meta in operands)
 
 
 def _promotes(invocation: Invocation) -> bool:

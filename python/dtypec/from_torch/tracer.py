@@ -338,7 +338,7 @@ class Tracer:
         self.calls.count(self.trace.statements[first:])
         result = self._finish_op(self.stack(), invocation, outcome, terms, made)
         if precedent:
-            self.repeats.remember(precedent, invocation, outcome, made, first)
+            self.repeats.remember(precedent, invocation, outcome, terms.values(), made, first)
         return result
 
     def _kept(self, invocation: Invocation) -> list[Term]:
