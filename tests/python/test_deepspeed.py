@@ -86,9 +86,10 @@ def test_a_trace_sees_what_a_real_run_does(name, request):
 
 
 @pytest.mark.parametrize("offload", ["none", "cpu"])
-def test_its_compiled_optimizers_need_no_compiler(offload):
+def test_its_compiled_optimizers_are_taken_on_trust(offload):
     zero = {"zero_optimization": {"stage": 2, "offload_optimizer": {"device": offload}}}
-    dtypec.assert_clean(train, BF16 | zero | {"optimizer": {"type": "Adam"}}, world_size=2)
+    report = dtypec.assert_clean(train, BF16 | zero | {"optimizer": {"type": "Adam"}}, world_size=2)
+    assert list(report.trusted_ops) == ["adam_update" if offload == "cpu" else "multi_tensor_adam"]
 
 
 def test_the_config_is_the_cause_of_the_models_dtype():

@@ -6,6 +6,7 @@ the parameters' own shapes, and its collectives are recorded where a rank could 
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import sys
@@ -19,7 +20,10 @@ import torch.distributed as dist
 
 from ...patches import Patches
 from ..distributed.world import World
-from .ddp import Inert, by_dtype, element_count
+from ..kernels import trust
+from ..nesting import tensors_in
+from ..untraced import current_tracer
+from .ddp import by_dtype, element_count
 from .units import located
 
 _OPTIMIZER_WRAPPERS = (
@@ -75,7 +79,21 @@ def _start_afresh(patches: Patches, world: World) -> None:
     patches.attribute(sys.modules["deepspeed.comm.torch"], "build_shm_op", lambda: None)
     for name, module in list(sys.modules.items()):
         if name.endswith("op_builder.builder") and hasattr(module, "OpBuilder"):
-            patches.attribute(module.OpBuilder, "load", lambda *args, **kwargs: Inert())
+            patches.attribute(module.OpBuilder, "load", lambda *args, **kwargs: _Compiled())
+
+
+class _Compiled:
+    """Stands for one of its extensions. A call that is given tensors is taken on trust."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return functools.partial(self._call, name)
+
+    def _call(self, name: str, /, *args: Any, **kwargs: Any) -> None:
+        tracer, tensors = current_tracer(), tensors_in((args, kwargs))
+        if tracer and tensors:
+            trust.record(tracer, name, tensors, written=[])
 
 
 class MasterWeights(torch.optim.Optimizer):
