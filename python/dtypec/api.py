@@ -88,6 +88,8 @@ def check(
     own |= {"silence": silence, "warnings_as_errors": warnings_as_errors}
     own = {name: value for name, value in own.items() if value is not _NOT_GIVEN}
     kwargs |= {name: own.pop(name) for name in own.keys() & frameworks.keyword_names(function)}
+    if isinstance(own.get("gpu"), int):  # a device's number, for a function that takes **kwargs
+        kwargs["gpu"] = own.pop("gpu")
     gpu = own.pop("gpu", None) or cards.DEFAULT
     cards.find(gpu)
     rows = user_signatures.read(own.pop("signatures", ()))

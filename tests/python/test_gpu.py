@@ -58,7 +58,8 @@ def test_an_unknown_card_is_refused():
 def test_a_function_keeps_its_own_gpu_parameter():
     seen = []
     dtypec.check(lambda x, gpu: seen.append(gpu), torch.ones(1), gpu=3)
-    assert seen == [3]
+    dtypec.check(lambda x, **options: seen.append(options["gpu"]), torch.ones(1), gpu=0)
+    assert seen == [3, 0]
 
 
 def test_the_build_has_cuda():
