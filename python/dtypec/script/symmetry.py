@@ -12,7 +12,9 @@ import ast
 import re
 from collections.abc import Iterable
 
-_RANK = re.compile(r"rank|process_index|coordinate|gpu_id|PROCID|LOCALID", re.IGNORECASE)
+_RANK = re.compile(
+    r"rank|process_index|coordinate|gpu_id|current_device$|PROCID|LOCALID", re.IGNORECASE
+)
 _VARIABLE = re.compile(r"[A-Z_]+")
 _DEVICE = re.compile(r"device(_ids?)?$")
 _PASSES_ON = re.compile(r"(int|str|getenv|get|device)$")
@@ -34,12 +36,12 @@ def treats_ranks_alike(sources: Iterable[bytes]) -> bool:
 
 def _mentions_the_rank(node: ast.AST) -> bool:
     match node:
+        case ast.Attribute(attr="index", value=owner):
+            return "device" in ast.unparse(owner)
         case ast.Name(id=name, ctx=ast.Load()) | ast.Attribute(attr=name, ctx=ast.Load()):
             return bool(_RANK.search(name))
         case ast.Constant(value=str(text)):
             return bool(_VARIABLE.fullmatch(text) and _RANK.search(text))
-        case ast.Attribute(attr="index"):
-            return "device" in ast.unparse(node)
     return False
 
 
