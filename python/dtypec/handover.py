@@ -44,6 +44,7 @@ def write(path: str | os.PathLike[str], report: Report) -> None:
             "trusted_ops": dict(report.trusted_ops),
             "guesses": sum(not guess.from_example for guess in report.guesses),
             "ignored": report.ignored,
+            "unused_signatures": report.unused_signatures,
         },
     )
 

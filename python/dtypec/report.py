@@ -50,6 +50,8 @@ class Report:
     approximated_ops: Counter[str] = field(default_factory=Counter)
     # How far a script got, in the report of `check_script`.
     progress: Progress | None = None
+    # The names among `signatures` that no called kernel has. One may be misspelt.
+    unused_signatures: list[str] = field(default_factory=list)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A report that an earlier release pickled lacks the newer fields."""
@@ -120,6 +122,8 @@ class Report:
             yield str(self.progress)
         elif not self.checked and not self.trusted:
             yield _NO_OPS
+        if self.unused_signatures:
+            yield f"Signatures that matched no call: {_list(self.unused_signatures)}."
         if self.untested:
             yield self.untested
         followed = sum(guess.from_example for guess in self.guesses)

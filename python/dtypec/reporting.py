@@ -55,11 +55,13 @@ def make_report(job: Job, traces: Sequence[Trace], options: WarningOptions | Non
         found = api.Report(builders)
     if options:
         options.apply(found)
+    used = {name for trace in traces for name in trace.used_signatures}
     report = Report(
         findings.from_library(found, in_library=False),
         ignored=found.silenced(),
         library_warnings=findings.from_library(found, in_library=True),
         untested=versions.untested(traces[0].rules),
+        unused_signatures=[name for name in job.signatures if name not in used],
     )
     _add_own_lines(report)
     add_coverage(report, traces)

@@ -175,6 +175,8 @@ class Trace:
     modules: dict[int, str] = field(default_factory=dict)
     # The tensors that each call of a module returned.
     module_outputs: list[tuple[str, list[Term]]] = field(default_factory=list)
+    # The names of those of the user's signatures whose kernels were called.
+    used_signatures: set[str] = field(default_factory=set)
     exception: Exception | None = None
     is_exception_explained: bool = False  # by a complaint
     # An exception of the framework's that the trace went past, for the builder to explain.

@@ -60,11 +60,11 @@ def _rows_in(text: str) -> list[str]:
     return rows
 
 
-def rows_for(signatures: Signatures, name: str) -> str:
-    """The rows for "package.module.kernel", which may leave out the start of that name."""
+def key_for(signatures: Signatures, name: str) -> str:
+    """The name of the rows for "package.module.kernel", which may leave out its start."""
     steps = name.split(".")
     endings = (".".join(steps[start:]) for start in range(len(steps)))
-    return next((signatures[x] for x in endings if x in signatures), declared.get(name, ""))
+    return next((each for each in endings if each in signatures), "")
 
 
 def name_of(kernel: Any) -> str:

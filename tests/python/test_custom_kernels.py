@@ -298,6 +298,13 @@ def test_a_row_that_does_not_fit_is_reported():
     assert report.ok and "does not fit" in report.guesses[0].message
 
 
+def test_a_name_that_matches_no_call_is_listed():
+    rows = "tested::scale_op(x: T, scale: T) -> T\ntested::scael_op(x: f16, scale: f16)"
+    report = dtypec.check(scale_op, ones(2), ones(2), signatures=rows)
+    assert report.unused_signatures == ["tested::scael_op"]
+    assert "matched no call: tested::scael_op." in str(report)
+
+
 def test_a_script_takes_a_file_of_signatures(tmp_path):
     (tmp_path / "fast.py").write_text("def scale(x, scale):\n    return x * scale\n")
     (tmp_path / "train.py").write_text(
@@ -307,6 +314,7 @@ def test_a_script_takes_a_file_of_signatures(tmp_path):
     (tmp_path / "kernels.signatures").write_text(f"# Ours\nfast.scale\n    {ROW}\n")
     report = dtypec.check_script(tmp_path / "train.py", signatures=tmp_path / "kernels.signatures")
     assert [error.line for error in report.errors] == [3, 4]
+    assert not report.unused_signatures
 
 
 @pytest.mark.parametrize(

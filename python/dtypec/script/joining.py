@@ -72,6 +72,7 @@ def _collective(statement: Statement) -> Apply | None:
 def _reduced(trace: Trace) -> Trace | None:
     """None if a collective is in a run-time branch or loop."""
     reduced = Trace(trace.rules, "", trace.rank, trace.world_size)
+    reduced.used_signatures = trace.used_signatures
     undefined: dict[str, Statement] = {}
     has_brackets = False
     for statement in trace.statements:

@@ -44,7 +44,7 @@ def _call(
     if "value" in tensors:
         tensors["value_dtype"] = arguments["value"].dtype
     name = f"{library}.{function.__name__}"
-    rows = tracer.mode.kernels.signatures.get(name, "")
+    rows = tracer.mode.kernels.rows_for(name)
     return tracer.mode.kernels.apply(name, rows, (), tensors, lambda: make_results(arguments))
 
 

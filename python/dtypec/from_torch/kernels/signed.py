@@ -47,7 +47,11 @@ class Kernels:
         }
 
     def rows_for(self, name: str) -> str:
-        return user_signatures.rows_for(self.signatures, name)
+        """For a kernel that is being called."""
+        if key := user_signatures.key_for(self.signatures, name):
+            self.tracer.trace.used_signatures.add(key)
+            return self.signatures[key]
+        return user_signatures.declared.get(name, "")
 
     def apply(
         self,
