@@ -70,10 +70,11 @@ DType signature_result(const Row *row, const RowVerdict *verdict, int index) {
 
 /* ---- Choosing a row ----------------------------------------------------------------------- */
 
-/* PyTorch's methods and ATen's ops say `self` where its functions say `input`. */
+/* ATen's ops say `self` where PyTorch's functions say `input`, and some of linalg say `A`. */
 static bool is_same_name(const char *parameter, const char *given) {
     return strcmp(parameter, given) == 0 ||
-           (strcmp(parameter, "input") == 0 && strcmp(given, "self") == 0);
+           (strcmp(parameter, "input") == 0 &&
+            (strcmp(given, "self") == 0 || strcmp(given, "A") == 0));
 }
 
 const RowParameter *signature_parameter(const Row *row, const RowArgument *argument) {

@@ -27,7 +27,7 @@ def arguments(
     op: str, args: Sequence[Any], kwargs: Mapping[str, Any], results: Sequence[Term]
 ) -> dict[str, Any]:
     def named(*names: str) -> list[Any]:
-        given = {**dict(zip(names, args, strict=False)), **kwargs}
+        given = {"input": kwargs.get("self"), **dict(zip(names, args, strict=False)), **kwargs}
         return [given.get(name) for name in names]
 
     if transform := _TRANSFORM.fullmatch(op):

@@ -31,7 +31,8 @@ def for_each(mode: Mode, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
     """A `torch._foreach_` op, as the plain op on each tensor in turn."""
     count = len(next(each for each in args if isinstance(each, list | tuple)))
     if name.startswith("addc") and len(args) == 4:  # the plain op takes its factor by name
-        args, kwargs = args[:3], kwargs | {"value": args[3]}
+        kwargs = kwargs | {"value": args[-1]}
+        args = args[:-1]
     kwargs = {_PLAIN_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
     name, function = _PLAIN_OPS.get(name) or (name, getattr(torch.Tensor, name))
 

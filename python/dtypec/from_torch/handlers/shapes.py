@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from ..nesting import tensors_in
 from .registry import HANDLERS, handles
 from .tensors import set_data
 
@@ -36,7 +37,10 @@ def _per_channel(images: Any) -> Any:
     return images.new_empty(images.shape[1])
 
 
-@_stands_for("batch_norm_stats batch_norm_gather_stats batch_norm_gather_stats_with_counts")
+@_stands_for(
+    "batch_norm_stats batch_norm_update_stats batch_norm_gather_stats "
+    "batch_norm_gather_stats_with_counts"
+)
 def _statistics(input: Any, *args: Any, **kwargs: Any) -> Any:
     return _per_channel(input), _per_channel(input)
 
@@ -98,9 +102,22 @@ def _covariances(input: Any, **kwargs: Any) -> Any:
     return input.new_empty((variables, variables) if variables != 1 else ())
 
 
-@_stands_for("fake_quantize_per_channel_affine fused_moving_avg_obs_fake_quant")
-def _fake_quantized(input: Any, *args: Any, **kwargs: Any) -> Any:
-    return torch.empty_like(input)
+@_stands_for(
+    "fake_quantize_per_tensor_affine fake_quantize_per_channel_affine dequantize "
+    "fused_moving_avg_obs_fake_quant binomial _standard_gamma _standard_gamma_grad "
+    "_sample_dirichlet _dirichlet_grad"
+)
+def _like_the_first(*args: Any, **kwargs: Any) -> Any:
+    return torch.empty_like(tensors_in((args, kwargs))[0])
+
+
+@_stands_for("ctc_loss")
+def _alignment_loss(
+    log_probs: Any, targets: Any, *lengths_and_options: Any, reduction: int = 1, **kwargs: Any
+) -> Any:
+    """The reduction is its sixth argument, and 0 means none."""
+    reduction = lengths_and_options[3] if len(lengths_and_options) > 3 else reduction
+    return log_probs.new_empty(() if reduction else log_probs.shape[1:-1])
 
 
 @handles("addbmm_")
