@@ -1,5 +1,6 @@
 """`dtypec check` on a script that fine-tunes a 7B Llama under FSDP2, against its imports alone."""
 
+import compileall
 import json
 import os
 import statistics
@@ -76,6 +77,8 @@ def measure(command: list[object], output: Path) -> Usage:
 def run(setting: Setting, report: Report) -> None:
     if not setting.wants(CASE):
         return
+    # As pip does on installing it. A check itself writes no bytecode.
+    compileall.compile_dir(ROOT / "python" / "dtypec", quiet=1)
     inputs = write_inputs(setting.scratch, 1 if setting.smoke else 32)
     options = ["--world-size=8", "--format=json", f"--python={sys.executable}"]
     commands: dict[str, list[object]] = {
@@ -95,7 +98,9 @@ def run(setting: Setting, report: Report) -> None:
     ratios = [check.seconds / imports.seconds, check.cpu_seconds / imports.cpu_seconds]
     gigabytes = check.peak_bytes / 1e9
     verdicts = [f"{ratio:.2f} times, {report.at_most(ratio, MAX_RATIO)}" for ratio in ratios]
-    report.row("Target", *verdicts, report.at_most(gigabytes * 1000, MAX_GIGABYTES * 1000))
+    report.row(
+        "Target", *verdicts, f"{gigabytes:.2f} GB, {report.at_most(gigabytes, MAX_GIGABYTES)}"
+    )
     report.summarise_worst("7B script: CPU time / its imports'", {CASE: ratios[1]}, most=MAX_RATIO)
     report.summarise_worst("7B script: memory, GB", {CASE: gigabytes}, most=MAX_GIGABYTES)
 

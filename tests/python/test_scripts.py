@@ -253,6 +253,17 @@ def test_other_loops_run_whole(check):
     assert (result.codes, result.printed) == (["operand-mismatch"], [*"abcde", "50"])
 
 
+def test_an_eager_jax_model_runs_all_its_layers(check):
+    text = """
+        import jax, jax.numpy as jnp
+        weights = [jnp.ones((2, 2), "float16" if index == 9 else "float32") for index in range(20)]
+        x = jnp.ones((2, 2))
+        for weight in weights:
+            x = jax.lax.add(jnp.tanh(x @ x), weight)
+    """
+    assert check(text, start="").codes == ["operand-mismatch"]
+
+
 def test_what_follows_a_cut_loop_finds_all_its_results(check):
     text = """
         import collections

@@ -25,6 +25,7 @@ class Activity:
 
     steps = 0  # of training
     is_in_model = False
+    max_layers = 0  # in a loop over a model's layers that `is_in_model` does not tell of
     position = 0  # in the trace
 
     def counts(self) -> Counts:

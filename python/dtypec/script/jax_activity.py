@@ -19,6 +19,8 @@ class _Work(NamedTuple):
 
 
 class JaxActivity(Activity):
+    max_layers = 128  # a model that is called eagerly is a function like any other
+
     def __init__(self, patches: Patches) -> None:
         self._outermost = core.trace_ctx.trace
         self._seen: set[Hashable] = set()

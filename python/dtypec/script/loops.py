@@ -220,6 +220,9 @@ class Loop:
         if is_unsure and self.count < _MAX_UNSURE and self._loops.activity.has_synced(self._start):
             return False
         length = self._length()
+        may_be_layers = not self._trains and not self.reads_a_loader
+        if may_be_layers and (length or self.count) <= self._loops.activity.max_layers:
+            return False
         if length is None:
             is_long = self._trains or self.reads_a_loader or self.count >= _SHORT
             return is_long and (self._trains or self._gambles(self.count))

@@ -27,6 +27,7 @@ from .request import Request
 
 _MAX_RETRIES = 4
 _MAX_AT_ONCE = 4
+_GRACE_SECONDS = 5
 _CAREFUL_SECONDS = 60  # or ten times the first run's, for a run with whole loops
 
 Outcomes = dict[int, Outcome]  # by rank
@@ -94,6 +95,7 @@ class _Run:
     def __init__(self, setting: Setting, attempt: Attempt) -> None:
         self._setting = setting
         self._attempt = attempt
+        self._started = time.monotonic()
         self._size = attempt.world_size or 1
         self._at_once = min(len(os.sched_getaffinity(0)), _MAX_AT_ONCE)
         # The last rank will probably cut its loops as rank 0 does, and so need not wait for it.
@@ -127,8 +129,10 @@ class _Run:
         heard = leader.exchange.joined([attempt.exchange] if attempt.exchange else [])
         attempt = replace(attempt, plan=plan, exchange=heard, shared=leader.shared)
         if self._may_leave_out(leader.sources):
-            is_independent = not leader.shared.copies and not leader.exchange.objects
-            outcome = _outcome(early) if early and is_independent else None
+            # It has not had rank 0's objects, and may be waiting for one of its files.
+            deadline = 2 * time.monotonic() - self._started + _GRACE_SECONDS
+            is_usable = early and not leader.exchange.objects and early.wait(deadline)
+            outcome = _outcome(early) if early and is_usable else None
             if not outcome or not _behave_alike(leader, outcome):
                 outcome = _outcome(self._start(last, attempt))
             self._outcomes[last] = outcome
