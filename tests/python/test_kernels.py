@@ -72,6 +72,15 @@ def test_only_what_a_kernel_stores_to_loses_its_values():
 
 
 @needs_triton
+def test_a_benchmark_is_traced_once():
+    def main(x):
+        median, _, _ = triton.testing.do_bench(lambda: x @ x, quantiles=[0.5, 0.2, 0.8])
+        assert median > 0
+
+    assert dtypec.check(main, torch.ones(2, 2)).checked == 1
+
+
+@needs_triton
 def test_a_triton_op():
     def forward(linear, x):
         return linear(scaled(x, torch.tensor([0])))

@@ -13,13 +13,15 @@ from __future__ import annotations
 
 import ast
 import functools
+import inspect
+import time
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 
-from ...isolation.hooks import Table
+from ...isolation.hooks import Table, each
 from ...isolation.sandbox import Sandbox
 from ..untraced import current_tracer
 from . import trust
@@ -115,7 +117,17 @@ def _unwrapped(sandbox: Sandbox, function: Any, kernel: Any, /) -> Any:
     return kernel
 
 
+def _benchmark(sandbox: Sandbox, function: Any, /, fn: Any, *args: Any, **kwargs: Any) -> Any:
+    """One run is traced, and its milliseconds are those of the tracing."""
+    options = inspect.signature(function).bind(fn, *args, **kwargs).arguments
+    start = time.perf_counter()
+    fn()
+    times = [(time.perf_counter() - start) * 1e3] * len(options.get("quantiles") or [None])
+    return times if len(times) > 1 or options.get("return_mode") == "all" else times[0]
+
+
 HOOKS: Table = {
+    **each("triton.testing", "do_bench do_bench_cudagraph", _benchmark),
     "triton.runtime.jit:JITFunction.run": _launch,
     "triton.runtime.interpreter:InterpretedFunction.run": _launch,
     "triton.runtime.autotuner:Autotuner.run": _tune,
