@@ -95,14 +95,14 @@ static void follow(Builder *builder, const Application *application, int index, 
         return;
     const Edge *factor = op == OP_MUL || op == OP_MATMUL ? application->operands[1 - index] : NULL;
     bool is_buffer = table.stored->kind == STORED_BUFFER;
-    if (!table.widening && is_wider_float(result->dtype, table.stored->edge->dtype)) {
+    bool widens = !table.widening && is_wider_float(result->dtype, table.stored->edge->dtype);
+    if (widens) {
         table.widening = application->site;
         table.wide = result->dtype;
     }
     if (factor && !table.widening)
         return;
-    bool is_cast =
-        op == OP_CAST && table.widening == application->site && !application->site->is_formula;
+    bool is_cast = op == OP_CAST && widens && !application->site->is_formula;
     if (is_buffer && (is_cast || (factor && holds_positions(factor)))) {
         warn(builder, &table, NULL);
         return;

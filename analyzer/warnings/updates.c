@@ -55,9 +55,12 @@ static Scaled scale(const Application *application) {
 
 static bool is_square(Scaled term) {
     const Node *node = term.operand->wire ? node_values(term.operand->wire->node) : NULL;
-    return term.is_square || (node && node->op == OP_POW) ||
-           (node && node->op == OP_MUL &&
-            node_values(node->operands[0]) == node_values(node->operands[1]));
+    if (term.is_square || !node || (node->op != OP_MUL && node->op != OP_POW))
+        return term.is_square;
+    const Node *second = node_values(node->operands[1]);
+    if (node->op == OP_MUL)
+        return second == node_values(node->operands[0]);
+    return second->op == OP_FULL && dtype_load_real(second->dtype, second->attributes.data) == 2;
 }
 
 /* ---- Sums --------------------------------------------------------------------------------- */
@@ -176,22 +179,31 @@ static bool is_long_sum(const Update *update) {
     return update->amount > ldexp(1, dtype_traits(update->dtype)->precision);
 }
 
+/* Two losses may be mixed with the weights of an average too, but neither of them lasts. */
+static bool lasts(const Edge *old) {
+    return old->stored || old->accumulator || (old->update && old->update->kind == UPDATE_AVERAGE);
+}
+
 /* Whether the result can be nothing but the old value's successor. */
 static bool is_evident(const Update *update) {
     switch (update->kind) {
-    case UPDATE_AVERAGE: return true;
+    case UPDATE_AVERAGE: return lasts(update->old);
     case UPDATE_STEP: return update->old->stored->kind == STORED_PARAMETER;
     case UPDATE_SUM: return is_long_sum(update);
     default: return false;
     }
 }
 
-void updates_write_back(Builder *builder, const Edge *value) {
+static void replace_old_value(Builder *builder, const Edge *value, bool is_in_place) {
     Update *update = value->update;
     if (update && value->dtype != update->dtype)
         update->is_excused = true;
-    else if (update && update->kind != UPDATE_SUM)
+    else if (update && update->kind != UPDATE_SUM && (is_in_place || lasts(update->old)))
         updates_keep(builder, update);
+}
+
+void updates_write_back(Builder *builder, const Edge *value) {
+    replace_old_value(builder, value, false);
 }
 
 void updates_carry(Builder *builder, const Edge *carry, const Edge *next, double trips) {
@@ -256,7 +268,7 @@ void inspect_updates(Builder *builder, const Application *application, Edge *res
         result->scaled = arena_copy(builder->arena, &scaled, sizeof scaled);
     Update *update = result->update = find_update(builder, application, result);
     if (update && application->draft.op == OP_IN_PLACE)
-        updates_write_back(builder, result);
+        replace_old_value(builder, result, true);
     if (update && result->dtype == update->dtype && is_evident(update))
         updates_keep(builder, update);
 }

@@ -41,7 +41,7 @@ typedef struct Update {
 /* Has the update judged when the graph is complete. */
 void updates_keep(Builder *builder, Update *update);
 
-/* The value replaces a state, an input or what a loop carries. */
+/* The value is an output or a state, and so may replace a stored tensor. */
 void updates_write_back(Builder *builder, const Edge *value);
 
 /* The same, for the next value of a loop that makes `trips` trips, or 0 if that is not known. */

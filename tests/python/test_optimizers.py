@@ -1,5 +1,6 @@
 """Optimizers, scalers and clipping. Where the CPU has CUDA's rule, a real step decides."""
 
+import contextlib
 import inspect
 import itertools
 
@@ -8,6 +9,7 @@ import torch
 from support import mark, marks
 from torch import nn
 from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
+from torch.optim.sgd import sgd
 
 import dtypec
 
@@ -194,6 +196,34 @@ def test_more_parameters_and_more_steps_add_no_ops():
 
     assert ops(2, 1) == ops(2, 5)
     assert ops(12, 1) - ops(2, 1) == 10 * 3  # a gradient and two moments
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this release has no TorchScript")
+def test_torchscript_can_compile_a_kernel_during_a_check():
+    def compile_and_step(model):
+        def descend(params: list[torch.Tensor], grads: list[torch.Tensor]):
+            buffers: list[torch.Tensor | None] = [None]
+            sgd(params, grads, buffers, weight_decay=0.0, momentum=0.0, lr=0.1, dampening=0.0,
+                nesterov=False, maximize=False)  # fmt: skip
+
+        torch.jit.script(descend)
+        step(model, torch.optim.SGD(model.parameters()))
+
+    dtypec.assert_clean(compile_and_step, nn.Linear(4, 4))
+
+
+@pytest.mark.parametrize("dtype", [F16, F32])
+def test_an_averaged_model_in_another_dtype_is_refused_when_a_real_one_is(dtype):
+    def average(model):
+        shadow = torch.optim.swa_utils.AveragedModel(model)
+        model.to(dtype)  # cast
+        for _ in range(2):
+            shadow.update_parameters(model)
+
+    errors = dtypec.check(average, nn.Linear(4, 4)).errors
+    assert [mark(each.cause.location) for each in errors] == ["cast"] * (dtype == F16)
+    with pytest.raises(RuntimeError) if errors else contextlib.nullcontext():
+        average(nn.Linear(4, 4))
 
 
 # ---- Scalers

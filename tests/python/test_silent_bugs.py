@@ -140,6 +140,8 @@ def test_updates_in_jax():
     assert codes(lambda a, x: 0.999 * a + 0.001 * x, x, x) == ["lost-update"]
     assert codes(lambda a, x: optax.incremental_update(x, a, 0.001), x, x) == ["lost-update"]
 
+    assert codes(optax.ema(0.999).update, x, optax.ema(0.999).init(x)) == ["lost-update"]
+
     def total(rows):
         return jax.lax.scan(lambda sum, row: (sum + row, None), jnp.zeros_like(rows[0]), rows)[0]
 

@@ -141,7 +141,7 @@ class Reader:
         def is_outside_jit() -> bool:
             if sys._getframe(1).f_globals is vars(sharding_impls):
                 return core.trace_ctx.trace is self._outermost
-            return is_clean()
+            return bool(is_clean())
 
         patches.attribute(core, "trace_state_clean", is_outside_jit)
 

@@ -30,12 +30,9 @@ def install(patches: Patches, tracer: Tracer) -> None:
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            """The foreach ops have the same dtypes, but ask for the tensors' real device."""
             given = signature.bind(*args, **kwargs).arguments
             first = next(iter(given))
-            return function(
-                **given | {first: of_each_dtype(given[first], gradient), "foreach": False}
-            )
+            return function(**given | {first: of_each_dtype(given[first], gradient)})
 
         return call
 

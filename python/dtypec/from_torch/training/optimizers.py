@@ -63,9 +63,9 @@ def install(patches: Patches, tracer: Tracer) -> None:
         module, algorithm = importlib.import_module(f"torch.optim.{name}"), name.lstrip("_")
         single = getattr(module, f"_single_tensor_{algorithm}")
         for prefix, kernel in _KERNELS.items():
-            if hasattr(module, prefix + algorithm):
-                stand_in = functools.partial(steps.run_kernel, algorithm, kernel, single)
-                patches.attribute(module, prefix + algorithm, stand_in)
+            if original := getattr(module, prefix + algorithm, None):
+                run = functools.partial(steps.run_kernel, algorithm, kernel, single)
+                patches.attribute(module, prefix + algorithm, _stand_in(original, run))
     add_group = torch.optim.Optimizer.add_param_group
 
     def add_param_group(optimizer: Any, param_group: Any) -> None:
@@ -75,6 +75,16 @@ def install(patches: Patches, tracer: Tracer) -> None:
     patches.attribute(torch.optim.Optimizer, "add_param_group", add_param_group)
     patches.attribute(torch.optim.SparseAdam, "step", _sparse_adam_step)
     patches.callback(register_optimizer_step_pre_hook(steps.begin).remove)
+
+
+def _stand_in(original: Any, run: Callable[..., None]) -> Any:
+    """Importing torch.distributed.optim compiles the kernels, so TorchScript gets the original."""
+
+    def kernel(*args: Any, **named: Any) -> None:
+        run(*args, **named)
+
+    vars(kernel)["__prepare_scriptable__"] = lambda: original
+    return kernel
 
 
 class _Steps:
@@ -91,12 +101,6 @@ class _Steps:
     def begin(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         self.tracer.inventory.snapshot.take_attributes(optimizer)
         self._optimizer = optimizer
-        bases = type(optimizer).__mro__[: type(optimizer).__mro__.index(torch.optim.Optimizer)]
-        if any(base.__module__.startswith("torch.optim.") for base in bases):
-            return
-        # Another library's batched kernels sort their tensors by real device.
-        for group in optimizer.param_groups:
-            group.update({key: False for key in ("foreach", "fused", "capturable") if key in group})
 
     def run_kernel(
         self,
