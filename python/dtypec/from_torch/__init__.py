@@ -42,6 +42,7 @@ from .values import is_traced
 DEFAULT_WORLD_SIZE = 2
 MAX_ATTEMPTS = 8
 MAX_ROUNDS = 4
+SCRIPT_PATIENCE = 8
 _HOOKS = {
     **data_loading.HOOKS,
     **deployment.HOOKS,
@@ -135,7 +136,9 @@ def trace_once(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
         if rank:
             recorded.rank, recorded.world_size = rank.number, rank.world_size
         tracer = Tracer(recorded, inventory, guesser, job.route)
-        if not job.is_script:  # whose process ends with the trace
+        if job.is_script:  # whose loops are mostly cut before an observation could pay off
+            tracer.calls.patience = SCRIPT_PATIENCE
+        else:  # a script's process ends with the trace
             patches.callback(purge_caches, tracer.trace, snapshot)
         gpu.install(patches, cards.find(job.gpu), rank.world_size if rank else 1)
         environment.install(patches, tracer)

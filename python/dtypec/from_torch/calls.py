@@ -128,6 +128,7 @@ class Calls:
         self._tracer = tracer
         self._calls: dict[Hashable, _Call] = {}
         self.observation: Observation | None = None
+        self.patience = TIMES_RECORDED  # like calls that are run before one is observed
 
     def count(self, statements: Sequence[Statement]) -> None:
         """An op was recorded as these, or repeated them."""
@@ -137,7 +138,7 @@ class Calls:
     def run(self, function: Callable[..., Any], module: Any, args: Any, kwargs: Any) -> Any:
         """`function` calls a module."""
         call = self._find(module, args, kwargs)
-        if not call or call.times <= TIMES_RECORDED or call.failures >= _MAX_FAILURES:
+        if not call or call.times <= self.patience or call.failures >= _MAX_FAILURES:
             return function(module, *args, **kwargs)
         given = tensors_in((args, kwargs))
         with torch._C.DisableTorchFunction():
