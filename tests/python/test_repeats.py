@@ -308,3 +308,15 @@ def test_a_result_has_the_values_of_its_own_batch():
             assert doubled[0, 0].item() == 2 * min(index, LATE)
 
     check(function, Doubler(), batches()[:LATE] + batches()[LATE : LATE + 1] * 4)
+
+
+@pytest.mark.parametrize("kind", [nn.LSTMCell, nn.GRUCell, nn.RNNCell])
+def test_a_long_recurrence_adds_no_more_than_a_short_one(kind):
+    cell = kind(4, 4)
+
+    def run(x, length):
+        state = None
+        for _ in range(length):
+            state = cell(x, state)
+
+    assert work(run, torch.ones(2, 4), 40)[1] == work(run, torch.ones(2, 4), 10)[1]

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 TIMES_RECORDED = 2
 SHORT_TRACE = 256  # statements
 _MOVES_STORAGE = {"set", "resize", "resize_as"}
+_CELLS = {"lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell"}  # whose state is no sum
 _FILLS = {"full_like", "ones_like", "zeros_like", "new_full", "new_ones", "new_zeros", "fill"}
 _Operator = torch._ops.OpOverload | torch._ops.OpOverloadPacket
 _NUMBER = re.compile(r"(?<![^.])\d+(?![^.])")
@@ -153,7 +154,9 @@ class Repeats:
     ) -> Outcome | None:
         """None if the op must be recorded after all."""
         model = precedent.outcome
-        if not model or not self.is_due(precedent) or precedent.terms[0] in terms.values():
+        if not model or not self.is_due(precedent):
+            return None
+        if precedent.terms[0] in terms.values() and invocation.name not in _CELLS:
             return None
         if invocation.target is not None:
             result = invocation.target
