@@ -21,13 +21,14 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax._src import core, sharding_impls
+from jax._src import api, core, sharding_impls
 
 from .. import frameworks, source
 from ..patches import Patches
 from ..trace import Trace
 
 _MAX_ELEMENTS = 1 << 22
+_MAX_FETCHED = 1 << 16  # a larger array, such as a weight, stays staged in `device_get`
 _MAX_DEPTH = 48  # of the equations that are run for one answer
 _READERS = "__int__ __index__ __float__ __complex__ __format__ item tolist tobytes".split()
 _ANSWERS: dict[str, Callable[[], Any]] = {
@@ -73,6 +74,7 @@ class Reader:
             patches.attribute(core.Tracer, name, self._attribute(name, answer))
         self._allow_dynamic_shapes(patches)
         self._allow_meshes(patches)
+        self._allow_device_get(patches)
 
     # ---- What Python asks
 
@@ -144,6 +146,18 @@ class Reader:
             return bool(is_clean())
 
         patches.attribute(core, "trace_state_clean", is_outside_jit)
+
+    def _allow_device_get(self, patches: Patches) -> None:
+        """JAX hands a tracer back, where the script expects an array of NumPy's."""
+        fetch = api._device_get
+
+        def device_get(value: Any) -> Any:
+            eager = self._eager(value)
+            if eager is None or jax.dtypes.issubdtype(eager.dtype, jax.dtypes.extended):
+                return fetch(value)
+            return self._read(eager) if eager.size <= _MAX_FETCHED else value
+
+        patches.attribute(api, "_device_get", device_get)
 
     # ---- Values
 

@@ -51,6 +51,8 @@ def results(tracer: Tracer, invocation: Invocation, outcome: Outcome) -> tuple[l
         return _run(invocation, fakes), is_invented
     # Random offsets are added to before they are read, as in `data[i : i + length]`.
     is_drawn = fakes[0].numel() == 1 or (invocation.name == "randint" and fakes[0].dim() == 1)
+    if is_drawn and invocation.name == "randint" and (bounds := _bounds(invocation)):
+        return [_going_round(fakes[0], bounds)], True
     if is_drawn and (median := _median_draw(invocation)) is not None:
         return [_filled(invocation, fakes[0], median)], True
     if invocation.name in _TOP_K_OPS and fakes[-1].dtype == torch.int64:
@@ -67,10 +69,20 @@ def _median_draw(invocation: Invocation) -> float | None:
     if invocation.name == "uniform":
         low, high = *numbers, *[named.get("from", 0), named.get("to", 1)][len(numbers) :]
         return float(low + high) / 2
-    if invocation.name == "randint" and (numbers or "high" in named):
-        *bounds, high = *numbers, *([named["high"]] if "high" in named else [])
-        return int(named.get("low", sum(bounds)) + high - 1) // 2
     return None
+
+
+def _bounds(randint: Invocation) -> range:
+    numbers = [each for each in (*randint.args, randint.kwargs.get("high")) if type(each) is int]
+    low = int(randint.kwargs.get("low", sum(numbers[:-1])))
+    return range(low, numbers[-1] if numbers else low)
+
+
+def _going_round(meta: Any, bounds: range) -> Any:
+    """From the median on, so that random labels have every class."""
+    size = min(bounds.stop - bounds.start, 1 << 62)
+    turns = (torch.arange(meta.numel(), device="cpu") + (size - 1) // 2) % size
+    return (turns + bounds.start).reshape(meta.shape).to(meta.dtype)
 
 
 def _filled(invocation: Invocation, meta: Any, value: float) -> Any:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from .. import guesses
+from .. import guesses, plausible
 from ..guards import truth
 from ..values import concrete_of, is_known, slot_of
 from .registry import HANDLERS, Handler, handles
@@ -31,6 +31,9 @@ def read_values(mode: Mode, x: Any, what: str, *, truncates: bool = False) -> An
 
 def _choose_values(tracer: Tracer, meta: Any, what: str) -> Any:
     concrete = concrete_of(meta)
+    if concrete is None and (likely := plausible.value(tracer.trace, slot_of(meta).term)):
+        tracer.guess(f"{what} depends on data; taken to be {likely:.3g}")
+        return torch.full(meta.shape, likely, dtype=meta.dtype, device="cpu")
     if concrete is None:
         value = tracer.guesser.truth(tracer.stack(), tracer.scope)
         tracer.guess(f"{what} depends on data; taken to be {int(value)}")
@@ -58,7 +61,8 @@ def _choose_truth(tracer: Tracer, meta: Any) -> bool:
     if is_known(meta):
         tracer.guess(f"this condition is {bool(concrete)} for the example", from_example=True)
         return bool(concrete)
-    suggested = None if concrete is None else bool(concrete)
+    likely = plausible.value(tracer.trace, slot_of(meta).term) if concrete is None else concrete
+    suggested = None if likely is None else bool(likely)
     answer: bool = tracer.guesser.truth(tracer.stack(), tracer.scope, suggested)
     if not any(site == tracer.stack()[0] for site, _ in tracer.trace.guesses):
         is_loop = guesses.decides_a_loop(tracer.stack())
