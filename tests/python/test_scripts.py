@@ -221,7 +221,7 @@ def test_epochs_are_cut_to_the_first_and_the_last(check):
             if epoch % 20 == 19: print("> save")
             print(">", epoch)
     """
-    assert check(text).printed == ["0", "unfreeze", "save", "89"]
+    assert check(text).printed == ["0", "unfreeze", "save", "30", "save", "89"]
 
 
 def test_a_loop_goes_on_while_its_steps_differ(check):

@@ -21,10 +21,10 @@ from types import CodeType
 from typing import TypeVar
 
 from ..source import Location
+from . import conditions
 
 BUILTIN = "__dtypec__"
 
-_COUNTER = re.compile(r"step|iter|epoch|update", re.IGNORECASE)
 _SIZE = re.compile(r"shape|size|len\b|numel|dim\b")
 _TENSOR_CODE = re.compile(
     r"^(torch\.(?!cuda|backends|device|set_|manual_seed)|F\.|jnp\.|jax\.|dist\.(all|red|broad))"
@@ -42,6 +42,9 @@ class Form(Enum):
     PERIODIC = auto()  # step % 1000 == 0
     THRESHOLD = auto()  # step >= 1000
     MOMENT = auto()  # step == 1000
+    LANDMARK = auto()  # the 30 of epoch == 30
+    FILLING = auto()  # len(buffer) < 1000
+    CHANCE = auto()  # accuracy > best, or time.time() > deadline
     BRANCH = auto()  # that holds tensor code
 
 
@@ -51,9 +54,12 @@ class Site:
     location: Location
     lists: tuple[ast.expr, ...] = ()  # what a loop appends to
     breaks: bool = False  # so its items may not be what ends it
-    is_of_epochs: bool = False
     when_due: bool = True  # a test's value once its counter has got there
     is_named_a_counter: bool = False
+    index: str = ""  # the variable of a loop, or of a landmark's loop
+    start: int | None = None  # of that variable, under `enumerate`
+    offset: int = 0  # from a landmark to that variable
+    decides: bool = True  # an `if`, so that a tensor's truth will be asked for
 
 
 class Instrumenter:
@@ -64,14 +70,17 @@ class Instrumenter:
     def compile(self, source: bytes, file: str) -> CodeType:
         self.sources.append(source)
         parsed = compile(source, file, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-        tree = _Rewriter(self.sites, file).visit(parsed)
+        tree = _Rewriter(self.sites, file, parsed).visit(parsed)
         return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, sites: list[Site], file: str) -> None:
+    def __init__(self, sites: list[Site], file: str, tree: ast.AST) -> None:
         self._sites = sites
         self._file = file
+        self._survey = conditions.Survey(tree)
+        functions = [x for x in ast.walk(tree) if isinstance(x, ast.FunctionDef)]
+        self._tensor_functions = {x.name for x in functions if _has_tensor_code(x.body, set())}
 
     def _site(self, form: Form, node: ast.stmt | ast.expr, **details: object) -> ast.expr:
         place = Location(self._file, node.lineno, node.col_offset + 1)
@@ -96,9 +105,9 @@ class _Rewriter(ast.NodeTransformer):
         if _yields(node):
             return self.generic_visit(node)
         breaks = any(isinstance(each, ast.Break) for each in _own_nodes(node))
-        is_of_epochs = "epoch" in ast.unparse(node.target).lower()
+        index, start = conditions.index_of(node)
         site = self._site(
-            Form.LOOP, node, lists=_appended(node), is_of_epochs=is_of_epochs, breaks=breaks
+            Form.LOOP, node, lists=_appended(node), index=index, start=start, breaks=breaks
         )
         self.generic_visit(node)
         items = node.iter
@@ -124,14 +133,18 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_If(self, node: ast.If) -> ast.AST:
-        arms = [arm for arm in (node.body, node.orelse) if _has_tensor_code(arm)]
+        arms = [
+            arm
+            for arm in (node.body, node.orelse)
+            if not _is_one_if(arm) and _has_tensor_code(arm, self._tensor_functions)
+        ]
         marks = [self._site(Form.BRANCH, arm[0]) for arm in arms]
         if any(isinstance(each, ast.Raise) for each in node.body):
             test, node.test = node.test, ast.Constant(True)
             self.generic_visit(node)
             node.test = test
         else:
-            node.test = self._condition(node.test, any(type(x) is ast.Break for x in node.body))
+            node.test = self._condition(node.test, node)
             self.generic_visit(node)
         for arm, mark in zip(arms, marks, strict=True):
             arm.insert(0, _at(mark, ast.Expr(_call("reach", mark))))
@@ -139,26 +152,54 @@ class _Rewriter(ast.NodeTransformer):
             node.test = _call("choose", ast.Tuple(marks, ast.Load()), node.test)
         return node
 
-    def _condition(self, test: ast.expr, breaks: bool) -> ast.expr:
+    def _condition(self, test: ast.expr, branch: ast.If) -> ast.expr:
         """Thresholds, and a bare `step % 10`, count only where they decide an `if`."""
         match test:
             case ast.BoolOp():
-                test.values = [self._condition(each, breaks) for each in test.values]
+                test.values = [self._condition(each, branch) for each in test.values]
             case ast.UnaryOp(op=ast.Not()):
-                test.operand = self._condition(test.operand, breaks)
+                test.operand = self._condition(test.operand, branch)
             case ast.BinOp(op=ast.Mod()):
                 return self._periodic(test, test, when_due=False)
-            case ast.Compare(left=left, ops=[op], comparators=[limit]) if _is_counter(left, breaks):
-                if isinstance(op, ast.Gt | ast.GtE | ast.Eq | ast.Lt | ast.LtE):
-                    form = Form.MOMENT if isinstance(op, ast.Eq) else Form.THRESHOLD
-                    is_rising = not isinstance(op, ast.Lt | ast.LtE)
-                    site = self._site(form, test, when_due=is_rising)
-                    test.left, test.comparators = _call("note", left), [_call("note", limit)]
-                    return _call("test", site, test)
+            case _ if conditions.may_vary(test, branch):
+                return _call("vary", self._site(Form.CHANCE, test), test)
+            case ast.Compare(
+                ops=[ast.Gt() | ast.GtE() | ast.Lt() | ast.LtE() | ast.Eq() | ast.In()]
+            ):
+                return self._threshold(test, any(type(x) is ast.Break for x in branch.body))
         return test
+
+    def _threshold(self, test: ast.Compare, breaks: bool) -> ast.expr:
+        form = Form.MOMENT if isinstance(test.ops[0], ast.Eq | ast.In) else Form.THRESHOLD
+        match test.left:
+            case ast.Call(ast.Name("len")) if form is Form.THRESHOLD and not breaks:
+                form = Form.FILLING
+            case left if not _is_counter(left, breaks, self._survey.incremented):
+                return test
+        is_rising = not isinstance(test.ops[0], ast.Lt | ast.LtE)
+        site = self._site(form, test, when_due=is_rising, breaks=breaks)
+        self._mark_landmarks(test)
+        test.left, test.comparators = _call("note", test.left), [_call("note", *test.comparators)]
+        return _call("test", site, test)
+
+    def _mark_landmarks(self, test: ast.Compare) -> None:
+        operands = [test.left, *test.comparators]
+        for position, index, offset in self._survey.landmarks(test):
+            if not isinstance(test.ops[0], ast.Is | ast.IsNot):
+                site = self._site(Form.LANDMARK, test, index=index, offset=offset)
+                operands[position] = _call("mark", site, operands[position])
+        test.left, *test.comparators = operands
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        is_best = conditions.is_a_record(node.value)
+        self.generic_visit(node)
+        if is_best:
+            node.value = _call("vary", self._site(Form.CHANCE, node, decides=False), node.value)
+        return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
+        self._mark_landmarks(node)
         match node:
             case ast.Compare(left=ast.BinOp(op=ast.Mod()) as rest, ops=[ast.Eq() | ast.NotEq()]):
                 return self._periodic(node, rest, when_due=isinstance(node.ops[0], ast.Eq))
@@ -168,7 +209,7 @@ class _Rewriter(ast.NodeTransformer):
         counter = ast.unparse(rest.left)
         if _SIZE.search(counter) or isinstance(rest.left, ast.Constant):
             return test
-        is_named = bool(_COUNTER.search(counter))
+        is_named = bool(conditions.COUNTER.search(counter))
         site = self._site(Form.PERIODIC, test, when_due=when_due, is_named_a_counter=is_named)
         rest.left, rest.right = _call("note", rest.left), _call("note", rest.right)
         return _call("test", site, test)
@@ -217,11 +258,14 @@ def _is_plain(node: ast.AST) -> bool:
     return all(isinstance(each, plain) for each in ast.walk(node))
 
 
-def _is_counter(node: ast.expr, breaks: bool) -> bool:
+def _is_counter(node: ast.expr, breaks: bool, incremented: set[str]) -> bool:
     """Any name may be one if its test leaves the loop."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
         node = node.left
-    return _is_plain(node) and (breaks or bool(_COUNTER.search(ast.unparse(node))))
+    name = ast.unparse(node)
+    return _is_plain(node) and (
+        breaks or name in incremented or bool(conditions.COUNTER.search(name))
+    )
 
 
 def _appended(loop: ast.AST) -> tuple[ast.expr, ...]:
@@ -236,9 +280,13 @@ def _appended(loop: ast.AST) -> tuple[ast.expr, ...]:
     return tuple(filter(_is_plain, found))
 
 
-def _has_tensor_code(arm: list[ast.stmt]) -> bool:
-    """An `elif` is no arm of its own."""
-    if len(arm) == 1 and isinstance(arm[0], ast.If):
-        return False
+def _is_one_if(arm: list[ast.stmt]) -> bool:
+    """As an `elif` is, which is no arm of its own."""
+    return len(arm) == 1 and isinstance(arm[0], ast.If)
+
+
+def _has_tensor_code(arm: list[ast.stmt], functions: set[str]) -> bool:
+    """`functions` are the file's own that have some."""
     calls = [x for x in _own_nodes(ast.Module(arm, [])) if isinstance(x, ast.Call)]
-    return any(_TENSOR_CODE.search(ast.unparse(call.func)) for call in calls)
+    names = {ast.unparse(call.func).removeprefix("self.") for call in calls}
+    return any(name in functions or _TENSOR_CODE.search(name) for name in names)

@@ -6,6 +6,8 @@ the body, and the last iteration runs with its true index and its true, often sh
 
     for step in range(600000)      runs 0, 1, 599999
 
+A loop over a range also stops by the iterations that the script tests for, as in `step == 5000`.
+
 Ranks must be cut alike, or their collectives would not match. So rank 0 decides, and the others
 follow its `Plan`. A rank whose loop is truly longer or shorter runs that many more or fewer
 iterations at the end. If rank 0 has 400 batches and rank 1 has 401, they run 3 and 4.
@@ -21,6 +23,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -36,10 +39,21 @@ _MAX_TRAINING_HEAD = 8
 _MAX_HEAD = 256
 _MAX_UNSURE = 512
 _MAX_UNCUT = 2000  # in a careful run
+_MAX_WAITING = 20_000
+_MAX_STOPS = 4
+_MAX_STOP = 1 << 22  # the position of one
 _SKIP_SECONDS = 4.0
 _MAX_UNSIZED = 20_000  # items to skip in search of an end
 _STRIDE = 32  # a loop that has done nothing for this long is looked at only this often
 _CALLERS = 6
+
+
+class Whole(Enum):
+    """The training loops that are not cut, in a run after one that raised."""
+
+    NONE = auto()
+    EPOCHS = auto()  # each may need what the one before it left, such as its checkpoint
+    STEPS = auto()  # they may be counted
 
 
 class Cut(NamedTuple):
@@ -50,6 +64,7 @@ class Cut(NamedTuple):
     length: int | None  # the true one, or None if no end was found
     is_cut: bool = True
     tail: int = 1  # iterations after it
+    stops: tuple[int, ...] = ()  # the positions of those within it
 
 
 @dataclass
@@ -72,12 +87,16 @@ class Loops:
         self.leads = leads
         self.steps = steps
         self.is_careful = is_careful
+        self.whole = Whole.NONE
+        self.was_cut: set[Whole] = set()  # the kinds of training loop that a later run could spare
         self.active: list[Loop] = []
         self.fetching: Loop | None = None  # the loop that is waiting for its next item
         self.cuts: dict[Hashable, Cut] = {}
         self.shortened: dict[Hashable, Shortened] = {}
         self.has_gambled = False  # on something that a careful run would not do
         self.endless: set[Location] = set()
+        self.awaited: set[Location] = set()  # tests that wait for a buffer to fill
+        self.visited: set[tuple[Location, int]] = set()  # the stops that loops have made
         self.idle_runs: Counter[Location] = Counter()  # much reduced by one that is not idle
         self._entries: Counter[Hashable] = Counter()
 
@@ -87,6 +106,13 @@ class Loops:
             return False
         is_main = threading.current_thread() is threading.main_thread()
         return is_main and not self.fetching and not self.activity.is_in_model
+
+    @property
+    def is_in_a_step(self) -> bool:
+        """Of a training script's own loops, and not in its model or its data set."""
+        is_main = threading.current_thread() is threading.main_thread()
+        is_outside = not self.fetching and not self.activity.is_in_model
+        return is_main and is_outside and bool(self.active and self.activity.steps)
 
     @property
     def iteration(self) -> Hashable:
@@ -113,8 +139,9 @@ class Loops:
     def record(self, key: Hashable, cut: Cut) -> None:
         if self.plan and key:
             self.cuts[key] = cut
-        if cut.is_cut and cut.head + cut.tail != cut.length:
-            found = Shortened(cut.place.file, cut.place.line, cut.head + cut.tail, cut.length)
+        ran = cut.head + len(cut.stops) + cut.tail
+        if cut.is_cut and ran != cut.length:
+            found = Shortened(cut.place.file, cut.place.line, ran, cut.length)
             self.shortened.setdefault((cut.place, cut.length), found)
 
 
@@ -122,7 +149,8 @@ class Loop:
     """One run of one loop. `sized` is what it takes its items from, if that is known."""
 
     def __init__(self, loops: Loops, site: Site, sized: Any, frame: FrameType) -> None:
-        self.count = 0  # of the iterations that have ended
+        self.index = site.index
+        self.count = 0  # of the iterations that have ended, or were skipped on the way to a stop
         self.is_step = False  # it trains, calls a model or reads a loader
         self.is_skipping = False
         self.is_final = False  # this iteration is the last, after a gap
@@ -130,10 +158,14 @@ class Loop:
         self.reads_a_loader = False
         self._loops = loops
         self._place = site.location
-        self._is_of_epochs = site.is_of_epochs
+        self._is_of_epochs = "epoch" in site.index.lower()
         self._breaks = site.breaks
         self._sized = sized
+        self._first_index = site.start
         self._trains = False
+        self._head = 0  # its number of iterations, once it has ended
+        self._landmarks: set[int] = set()  # positions to stop by
+        self._stops: tuple[int, ...] = ()  # those that it has stopped by
         self._cuts_before = len(loops.shortened)
         self._start = loops.activity.position
         self._key = loops.key(site.location)
@@ -143,6 +175,16 @@ class Loop:
     @property
     def is_ending(self) -> bool:
         return self.is_final or self.count + 1 == self._length()
+
+    def stop_by(self, index: int) -> None:
+        indices = getattr(self._sized, "iterable", self._sized)  # inside a progress bar
+        if len(self._landmarks) >= _MAX_HEAD:
+            return
+        if self._first_index is not None:
+            if index <= _MAX_UNSIZED:
+                self._landmarks.add(index - self._first_index)
+        elif type(indices) is range and index in indices:
+            self._landmarks.add(indices.index(index))
 
     def items(self, iterator: Iterator[Any]) -> Iterator[Any]:
         loops = self._loops
@@ -169,6 +211,8 @@ class Loop:
                     self.count += 1
         else:
             return
+        self._head = self.count
+        yield from self._make_stops(iterator)
         tail = self._skip(iterator)
         while tail:
             self.is_final = len(tail) == 1
@@ -207,6 +251,8 @@ class Loop:
             return self.count >= leader.head
         if not is_busy or self.count < loops.steps:
             return False
+        if loops.awaited and not loops.activity.steps and self.count < _MAX_WAITING:
+            return False
         if not loops.leads and self.count <= (leader.head if leader else _SHORT):
             return False
         most = _MAX_TRAINING_HEAD if self._trains else _MAX_HEAD
@@ -229,7 +275,15 @@ class Loop:
         counts_steps = self.reads_a_loader or (self._trains and _is_range(self._sized))
         if length <= (self.count + 1 if counts_steps else _SHORT):
             return False
-        return self._trains or self._gambles(length)
+        return not self._is_spared(length) if self._trains else self._gambles(length)
+
+    def _is_spared(self, length: int) -> bool:
+        if length > _MAX_UNCUT:
+            return False
+        is_outer = self._is_of_epochs or len(self._loops.shortened) > self._cuts_before
+        kind = Whole.EPOCHS if is_outer else Whole.STEPS
+        self._loops.was_cut.add(kind)
+        return kind is self._loops.whole
 
     def _gambles(self, length: int) -> bool:
         """What follows a loop that does not train may need all its results."""
@@ -237,6 +291,41 @@ class Loop:
         return not self._loops.is_careful or length > _MAX_UNCUT
 
     # ---- The gap
+
+    def _make_stops(self, iterator: Iterator[Any]) -> Iterator[Any]:
+        while (stop := self._next_stop()) is not None:
+            skipped = stop - self.count
+            self.is_skipping = True
+            taken = self._take(itertools.islice(iterator, skipped, None))
+            self.is_skipping = False
+            if not taken:
+                return
+            self._loops.visited.add((self._place, stop))
+            self._stops += (stop,)
+            self._lists.pad(skipped)
+            self.count, self.jump = stop, skipped + 1
+            try:
+                yield taken.pop()
+            except GeneratorExit:  # the body has left the loop
+                self._record(self._length(), tail=0)
+                raise
+            self.count += 1
+            self._lists.measure()
+
+    def _next_stop(self) -> int | None:
+        loops, length = self._loops, self._length() or 0
+        if self._leader and self._leader.is_cut:
+            wanted = set(self._leader.stops)
+        elif loops.leads and len(self._stops) < _MAX_STOPS:
+            wanted = {x for x in self._landmarks if (self._place, x) not in loops.visited}
+        else:
+            return None
+        end = min(length - loops.tail(self._key, length), _MAX_STOP)
+        return min((x for x in wanted if self.count <= x < end), default=None)
+
+    def _record(self, length: int | None, tail: int = 1) -> None:
+        cut = Cut(self._place, self._head, length, tail=tail, stops=self._stops)
+        self._loops.record(self._key, cut)
 
     def _skip(self, iterator: Iterator[Any]) -> list[Any]:
         """Gives the items that are still to be run."""
@@ -249,15 +338,15 @@ class Loop:
         found = None if self._place in loops.endless else self._end(iterator, first)
         if not found:
             loops.endless.add(self._place)
-            loops.record(self._key, Cut(self._place, self.count, None))
+            self._record(None)
             return first
         length, last = found
         wanted = min(loops.tail(self._key, length), len(last))
-        loops.record(self._key, Cut(self._place, self.count, length, tail=wanted))
+        self._record(length, wanted)
         skipped = length - self.count - wanted
         self.jump = skipped + 1
         self._lists.pad(skipped)
-        loops.activity.continue_sums(self._start, skipped)
+        loops.activity.continue_sums(self._start, length - self._head - len(self._stops) - wanted)
         return last[len(last) - wanted :]
 
     def _end(self, iterator: Iterator[Any], first: list[Any]) -> tuple[int, list[Any]] | None:

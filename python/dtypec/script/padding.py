@@ -54,3 +54,4 @@ class Lists:
             most = _MAX_NUMBERS if isinstance(items[-1], Number | str) else _MAX_OTHERS
             if growth * skipped <= most:
                 items.extend(items[-growth:] * skipped)
+                lengths[:] = [length + growth * skipped for length in recent]

@@ -29,7 +29,7 @@ from . import instrument, joining, launch, program, sharing, trackers, trainers
 from .activity import Activity, TorchActivity
 from .confinement import Confinement
 from .loaders import Loaders
-from .loops import Cut, Loops, Plan
+from .loops import Cut, Loops, Plan, Whole
 from .preload import Imports
 from .request import Request
 from .runtime import Runtime
@@ -64,6 +64,7 @@ class Attempt:
     world_size: int | None
     has_launcher: bool = True  # or else the script starts its own ranks
     is_careful: bool = False  # see Loops
+    whole: Whole = Whole.NONE
     reversed_guesses: frozenset[Any] = frozenset()  # see Guesser
     exchange: Any = None  # what the ranks are known to send
     all_lead: bool = False  # each rank cuts its own loops
@@ -86,6 +87,7 @@ class Outcome:
     sources: list[bytes] = field(default_factory=list)  # of the user's modules that it ran
     suspects: list[Any] = field(default_factory=list)  # guesses that may have caused the failure
     has_gambled: bool = False
+    was_cut: set[Whole] = field(default_factory=set)  # see Loops
     cuts: dict[Hashable, Cut] = field(default_factory=dict)
     shortened: tuple[Shortened, ...] = ()
     steps: int = 0
@@ -125,6 +127,7 @@ class _Script:
             steps=setting.request.steps or 1,
             is_careful=attempt.is_careful,
         )
+        self._loops.whole = attempt.whole
         self._runtime = Runtime(self._instrumenter.sites, self._loops)
 
     def trace(self) -> Trace:
@@ -225,6 +228,7 @@ class _Script:
         if outcome.wants_ranks:
             return outcome
         outcome.has_gambled, outcome.cuts = loops.has_gambled, loops.cuts
+        outcome.was_cut = loops.was_cut if _may_come_of_a_cut(trace.exception) else set()
         outcome.shortened, outcome.steps = tuple(loops.shortened.values()), loops.activity.steps
         outcome.reached, outcome.unreached = self._runtime.reached, self._runtime.unreached
         if trace.world_size > 1:
@@ -249,11 +253,18 @@ def _lacked_a_launcher(error: Exception | None) -> bool:
     return is_missing or distributed.lacked_a_group(error)
 
 
+def _may_come_of_a_cut(error: Exception | None) -> bool:
+    kinds = AssertionError, LookupError, FileNotFoundError, ValueError, ArithmeticError
+    return isinstance(error, kinds) or (type(error) is RuntimeError and "size" in str(error))
+
+
 def _suspects(guesses: list[Any], error: BaseException) -> list[Any]:
     """Those made shortly above a line of the traceback, and any that is not a place at all."""
     frames = traceback.extract_tb(error.__traceback__)
 
     def is_near(guess: Location) -> bool:
+        if isinstance(error, ZeroDivisionError):  # counts are summed far from their ratio
+            return True
         lines = (frame.lineno or 0 for frame in frames if frame.filename == guess.file)
         return any(0 <= line - guess.line <= _NEAR_LINES for line in lines)
 

@@ -19,16 +19,17 @@ from ..progress import Line, Progress
 from ..report import Finding, Note, Report
 from . import joining, launch, program, rank, symmetry, trackers
 from .confinement import Confinement
-from .loops import MAX_EXTRA, Cut, Plan
+from .loops import MAX_EXTRA, Cut, Plan, Whole
 from .preload import Imports
 from .processes import Child, DiedError
 from .rank import Attempt, Outcome, Setting
 from .request import Request
 
-_MAX_RETRIES = 4
+_MAX_RETRIES = 6
 _MAX_AT_ONCE = 4
 _GRACE_SECONDS = 5
 _CAREFUL_SECONDS = 60  # or ten times the first run's, for a run with whole loops
+_WHOLE_SECONDS = 15  # or three times, for one with whole training loops
 
 Outcomes = dict[int, Outcome]  # by rank
 
@@ -74,19 +75,24 @@ def _best_run(setting: Setting) -> _Run:
     """A failure may be the check's own doing: a loop cut too short, or a value guessed wrong."""
     start = time.monotonic()
     best = latest = _Run(setting, Attempt(setting.request.world_size))
-    patience = max(_CAREFUL_SECONDS, 10 * (time.monotonic() - start))
+    first = time.monotonic() - start
     for _ in range(_MAX_RETRIES):
         attempt = latest.next_attempt()
         if not attempt:
             break
         previous, is_a_correction = latest, latest.is_inconclusive
-        deadline = min(setting.deadline, time.monotonic() + patience)
-        latest = _Run(
-            replace(setting, deadline=deadline) if attempt.is_careful else setting, attempt
-        )
+        deadline = min(setting.deadline, time.monotonic() + _patience(attempt, first))
+        latest = _Run(replace(setting, deadline=deadline), attempt)
         if (is_a_correction and best is previous) or latest.score > best.score:
             best = latest
     return best
+
+
+def _patience(attempt: Attempt, first: float) -> float:
+    """Seconds for another attempt, given those that the first took."""
+    if attempt.whole is not Whole.NONE:
+        return max(_WHOLE_SECONDS, 3 * first)
+    return max(_CAREFUL_SECONDS, 10 * first) if attempt.is_careful else math.inf
 
 
 class _Run:
@@ -159,6 +165,8 @@ class _Run:
     def score(self) -> tuple[bool, bool, int, int]:
         """An exception says more than a crash or a timeout. A careful run's ops prove nothing."""
         failed, ops = self._failed, 0 if self._attempt.is_careful else self._report.checked
+        if failed and self._attempt.whole is not Whole.NONE:
+            return False, False, 0, 0
         return not failed, not failed or failed.may_retry, self._leader.steps, ops
 
     @property
@@ -178,11 +186,16 @@ class _Run:
         untried = [x for x in failed.suspects if x not in attempt.reversed_guesses]
         if untried:
             return replace(attempt, reversed_guesses=attempt.reversed_guesses | {untried[-1]})
-        if failed.has_gambled and not attempt.is_careful and not self._report.errors:
+        if self._report.errors:
+            return None
+        if failed.has_gambled and not attempt.is_careful and attempt.whole is Whole.NONE:
             waivers = frozenset(
                 x for x in attempt.reversed_guesses if not isinstance(x, source.Location)
             )
             return replace(attempt, is_careful=True, reversed_guesses=waivers)
+        for whole in (Whole.EPOCHS, Whole.STEPS):
+            if whole in failed.was_cut and whole.value > attempt.whole.value:
+                return replace(attempt, is_careful=whole is Whole.STEPS, whole=whole)
         return None
 
     def _better_informed(self) -> Attempt | None:
