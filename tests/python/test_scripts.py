@@ -111,6 +111,10 @@ def test_a_script_sees_what_python_would_give_it(check, folder):
             "def main():\n    try: train()\n    except Exception: pass\nstep(); main()",
             "train.py:11: NameError",
         ),
+        (
+            "for x in range(20):\n    try: step(x)\n    except Exception: continue\nmodel.half()",
+            "train.py:6: AttributeError",
+        ),
         ("step(); os._exit(0)", "abruptly"),
         ("step(); os.abort()", "crashed"),
         ("def f(:", "train.py:10: SyntaxError"),
@@ -126,6 +130,11 @@ def test_a_script_that_traces_nothing_is_not_clean(check):
     result = check("print('hello')", start="")
     assert result.status == 2
     assert "nothing was checked" in result.failure
+
+
+def test_a_caught_exception_that_skips_tensor_code_is_listed(check):
+    result = check("step()\ntry: step({}['validation'])\nexcept Exception: pass")
+    assert (result.status, result.guesses) == (0, 1)
 
 
 def test_a_wrong_guess_is_taken_back(check):
@@ -470,6 +479,8 @@ def test_ranks_are_left_out_only_if_they_behave_alike(check, condition, ranks, c
         ("me = os.environ.get('RANK', 0)", False),
         ("data[rank::size]", False),
         ("stages[rank]", False),
+        ("stages[device.index]", False),
+        ("torch.cuda.current_device() == 1", False),
         ("rank == size - 1", False),
         ("rank % 2 == 0", False),
         ("open(f'shard{rank}.bin')", False),

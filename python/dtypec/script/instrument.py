@@ -81,11 +81,19 @@ class _Rewriter(ast.NodeTransformer):
         self._survey = conditions.Survey(tree)
         functions = [x for x in ast.walk(tree) if isinstance(x, ast.FunctionDef)]
         self._tensor_functions = {x.name for x in functions if _has_tensor_code(x.body, set())}
+        self._training_functions = {x.name for x in functions if _trains(x.body, set())}
 
     def _site(self, form: Form, node: ast.stmt | ast.expr, **details: object) -> ast.expr:
         place = Location(self._file, node.lineno, node.col_offset + 1)
         self._sites.append(Site(form, place, **details))  # type: ignore[arg-type]
         return _at(node, ast.Constant(len(self._sites) - 1))
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        """`except Exception: continue` may skip every step, and not only those of a bad batch."""
+        trains = _trains(node.body, self._training_functions)
+        if trains or _has_tensor_code(node.body, self._tensor_functions):
+            _tell_in_handlers(node, "go_on", trains)
+        return self.generic_visit(node)
 
     def visit_Module(self, node: ast.Module) -> ast.AST:
         match node.body:
@@ -224,16 +232,27 @@ def _call(method: str, *arguments: ast.expr) -> ast.expr:
 
 def _report_catches(body: list[ast.stmt]) -> None:
     """`try: train()` with `except Exception: log(...)` would make a crash look like an end."""
-    tries = [each for each in body if isinstance(each, ast.Try) and _trains(each.body)]
-    for handler in tries[-1].handlers if tries else ():
+    tries = [each for each in body if isinstance(each, ast.Try) and _trains(each.body, set())]
+    if tries:
+        _tell_in_handlers(tries[-1], "catch")
+
+
+def _tell_in_handlers(node: ast.Try, method: str, *flags: bool) -> None:
+    """Only in those that take any error. The others expect theirs."""
+    for handler in node.handlers:
         if not handler.type or _ANY_ERROR.search(ast.unparse(handler.type)):
-            call = _call("catch")
+            call = _call(method, *(_at(handler, ast.Constant(flag)) for flag in flags))
             handler.body.insert(0, _at(handler, ast.Expr(call)))
 
 
-def _trains(body: list[ast.stmt]) -> bool:
+def _trains(body: list[ast.stmt], functions: set[str]) -> bool:
+    """`functions` are the file's own that do."""
+    return any(name in functions or _TRAINING.search(name) for name in _callees(body))
+
+
+def _callees(body: list[ast.stmt]) -> set[str]:
     calls = [x for x in _own_nodes(ast.Module(body, [])) if isinstance(x, ast.Call)]
-    return any(_TRAINING.search(ast.unparse(call.func)) for call in calls)
+    return {ast.unparse(call.func).removeprefix("self.") for call in calls}
 
 
 def _at(model: ast.AST, node: _Node) -> _Node:
@@ -287,6 +306,4 @@ def _is_one_if(arm: list[ast.stmt]) -> bool:
 
 def _has_tensor_code(arm: list[ast.stmt], functions: set[str]) -> bool:
     """`functions` are the file's own that have some."""
-    calls = [x for x in _own_nodes(ast.Module(arm, [])) if isinstance(x, ast.Call)]
-    names = {ast.unparse(call.func).removeprefix("self.") for call in calls}
-    return any(name in functions or _TENSOR_CODE.search(name) for name in names)
+    return any(name in functions or _TENSOR_CODE.search(name) for name in _callees(arm))

@@ -178,6 +178,8 @@ class _Script:
         finally:
             if swallowed := self._timeout or self._runtime.caught:
                 raise swallowed
+        if self._runtime.failed_step and not self._loops.activity.steps:
+            raise self._runtime.failed_step
 
     def _stop(self, number: int, frame: object) -> None:
         self._timeout = self._timeout or _TimeIsUp()
@@ -227,6 +229,9 @@ class _Script:
         outcome, loops = self._outcome, self._loops
         if outcome.wants_ranks:
             return outcome
+        for place, error in self._runtime.passed_over.items():
+            caught = f"this caught the {type(error).__name__}{_where(error)}"
+            trace.guess(place, f"{caught}, so the rest of its try block was not checked")
         outcome.has_gambled, outcome.cuts = loops.has_gambled, loops.cuts
         outcome.was_cut = loops.was_cut if _may_come_of_a_cut(trace.exception) else set()
         outcome.shortened, outcome.steps = tuple(loops.shortened.values()), loops.activity.steps

@@ -33,6 +33,9 @@ class Runtime:
         self._sites = sites
         # What ended the training, if the script caught it.
         self.caught: Exception | None = None
+        # What cut a `try` block with tensor code short, by the handler's line.
+        self.passed_over: dict[Location, Exception] = {}
+        self.failed_step: Exception | None = None  # the first of those in a block that trains
         self._loops = loops
         self._sized: Any = None
         self._noted: deque[int | None] = deque([None, None], maxlen=2)  # a counter and its limit
@@ -163,6 +166,12 @@ class Runtime:
         error = sys.exc_info()[1]
         if isinstance(error, Exception):
             self.caught = error
+
+    def go_on(self, trains: bool) -> None:
+        error, frame = sys.exc_info()[1], sys._getframe(1)
+        if isinstance(error, Exception):
+            self.passed_over.setdefault(Location(frame.f_code.co_filename, frame.f_lineno), error)
+            self.failed_step = self.failed_step or (error if trains else None)
 
     def choose(self, sites: tuple[int, ...], condition: Any) -> Any:
         self._offered.update(sites)
