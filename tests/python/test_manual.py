@@ -28,9 +28,9 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", os.pathsep.join(map(str, folders)))
 
 
-def run_python(text, **names):
+def run_python(text):
     Path("train.py").write_text(text)
-    return runpy.run_path("train.py", names)
+    return runpy.run_path("train.py")
 
 
 def run_shell(text):
@@ -38,10 +38,16 @@ def run_shell(text):
 
 
 def test_the_check_prints_what_is_shown(capsys):
-    names = run_python(example("README.md", "dtypec.check("))
-    assert capsys.readouterr().out == example("README.md", "[operand-mismatch]")
-    run_python(example("docs/python.md", "dtypec.check("), **names)
-    assert "[operand-mismatch]" in capsys.readouterr().out
+    run_python(example("docs/python.md", "dtypec.check("))
+    assert capsys.readouterr().out == example("docs/python.md", "[operand-mismatch]")
+
+
+def test_the_readmes_script_gets_what_is_shown(warm_python):
+    Path("train.py").write_text(example("README.md", "import torch"))
+    words = [locate(), "check", f"--python={warm_python}", "train.py"]
+    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert done.returncode == 1
+    assert done.stdout.startswith(example("README.md", "train.py:"))
 
 
 def test_the_export_runs_to_the_models_result():

@@ -56,8 +56,10 @@ def locate() -> str:
         return str(Path(chosen).absolute())
     if found := _of_command(os.environ.get("DTYPEC_COMMAND")):
         return found
-    bundled = Path(__file__).parents[1] / "lib" / _SONAME
-    return str(bundled) if bundled.is_file() else _of_command("dtypec") or _SONAME
+    package = Path(__file__).parents[1]
+    in_wheel, in_checkout = package / "lib" / _SONAME, package.parent.parent / "build" / _SONAME
+    own = next((str(file) for file in (in_wheel, in_checkout) if file.is_file()), None)
+    return own or _of_command("dtypec") or _SONAME
 
 
 def _of_command(command: str | None) -> str | None:
