@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -48,7 +49,9 @@ def set_environment(rank: int, world_size: int | None) -> None:
             os.environ.pop(name, None)
 
 
-def hooks(rank: int, world_size: int | None, *, is_distributed: bool) -> Table:
+def hooks(
+    rank: int, world_size: int | None, at_exit: list[Callable[[], None]], *, is_distributed: bool
+) -> Table:
     """`is_distributed` says that the script's source makes a process group."""
     waiting: list[Any] = []
 
@@ -90,10 +93,15 @@ def hooks(rank: int, world_size: int | None, *, is_distributed: bool) -> Table:
 
     def join(sandbox: Sandbox, function: Any, process: Any, timeout: Any = None) -> None:
         if process in waiting:
-            calls = [each.run for each in waiting]
+            run_waiting()
+        function(process, timeout)
+
+    def run_waiting() -> None:
+        if calls := [each.run for each in waiting]:
             waiting.clear()
             run_own(calls)
-        function(process, timeout)
+
+    at_exit.append(run_waiting)  # Python waits for processes that were never joined
 
     return {
         "torch.multiprocessing:start_processes": spawn,

@@ -10,7 +10,7 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -118,6 +118,7 @@ class _Script:
         self._outcome = Outcome()
         self._exit: SystemExit | None = None
         self._timeout: _TimeIsUp | None = None
+        self._at_exit: list[Callable[[], None]] = []
         self._job = setting.job(self._run)
         self._instrumenter = instrument.Instrumenter()
         self._loops = Loops(
@@ -175,6 +176,8 @@ class _Script:
         """A crash or a timeout counts even if the script has caught it."""
         try:
             program.run(self._setting.program, self._instrumenter)
+            for finish in self._at_exit:
+                finish()
         finally:
             if swallowed := self._timeout or self._runtime.caught:
                 raise swallowed
@@ -200,7 +203,9 @@ class _Script:
         makes_a_group = any(b"init_process_group" in x for x in setting.imports.sources.values())
         hooks = {
             **trainers.hooks(loaders),
-            **launch.hooks(self._number, attempt.world_size, is_distributed=makes_a_group),
+            **launch.hooks(
+                self._number, attempt.world_size, self._at_exit, is_distributed=makes_a_group
+            ),
         }
         if attempt.shared:
             hooks |= sharing.follow(inside, attempt.shared)
