@@ -12,9 +12,10 @@ function(add_python_test name python)
   endif()
   add_test(NAME ${name} COMMAND "${python}" -m pytest --quiet -p no:cacheprovider ${ARGN}
            WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-  # These are the longest, and so start first.
+  # These are the longest, and so start first. Without cached bytecode, each Python that they start
+  # would compile the frameworks again.
   set_tests_properties(${name} PROPERTIES COST 1000
-    ENVIRONMENT "DTYPEC_COMMAND=$<TARGET_FILE:dtypec>;OMP_NUM_THREADS=1")
+    ENVIRONMENT "DTYPEC_COMMAND=$<TARGET_FILE:dtypec>;OMP_NUM_THREADS=1;PYTHONDONTWRITEBYTECODE=")
 endfunction()
 
 add_python_test(python "${DTYPEC_TEST_PYTHON}")
