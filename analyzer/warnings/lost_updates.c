@@ -94,7 +94,8 @@ static void warn(Builder *builder, const Update *update) {
      * its users accept. Without a cause, the warning about a library's is the library's own. */
     bool is_accepted =
         update->kind == UPDATE_DECAY || (update->kind == UPDATE_AVERAGE && update->is_of_squares);
-    finding->is_of_model_dtype = !is_accepted && update->old->stored;
+    bool follows_weights = update->kind == UPDATE_AVERAGE && update->is_of_weights;
+    finding->is_of_model_dtype = !is_accepted && (update->old->stored || follows_weights);
     if (!is_accepted)
         explain_origin(finding, update->old->stored ? update->old->stored->edge : update->old);
     if (update->constructor)

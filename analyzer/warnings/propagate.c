@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "analyzer/warnings/warnings.h"
+
 static const Interval everything = {-INFINITY, INFINITY};
 
 /* ---- Intervals ---------------------------------------------------------------------------- */
@@ -274,6 +276,32 @@ static Range slice_of(Builder *builder, const Edge *operand, Range range, const 
                : range_without_reach(range);
 }
 
+/* `where(i < 0, i + n, i)` is how frameworks count an index from the end. */
+static bool is_never_wrapped(const Application *application, Range index) {
+    const Edge *condition = application->operands[0], *otherwise = application->operands[2];
+    if (!condition->wire || !otherwise->wire || !dtype_is_integer(otherwise->dtype))
+        return false;
+    const Node *test = condition->wire->node;
+    if (test->op != OP_LT || node_values(test->operands[0]) != node_values(otherwise->wire->node))
+        return false;
+    const Node *bound = node_values(test->operands[1]);
+    return bound->op == OP_FULL && dtype_load_real(bound->dtype, bound->attributes.data) == 0 &&
+           index.bounds.low >= 0;
+}
+
+/* Indices that reach both ends of a table of integers pick its extremes too, as in
+ * `timesteps[randint(0, 1000)]`. Any others may miss them. */
+static Range lookup(const Application *application, const Range *operands, int axis) {
+    Range table = operands[0], index = operands[1];
+    if (!table.by_position)
+        return table;
+    const Shape *shape = edge_shape(application->operands[0]);
+    const Size *length = shape->rank ? shape->sizes[axis < 0 ? axis + shape->rank : axis] : NULL;
+    bool covers = length && size_is_constant(length) && index.source && index.step == 1 &&
+                  index.reach.low == 0 && index.reach.high == (double)length->constant - 1;
+    return covers && table.step != 0 ? table : range_without_reach(table);
+}
+
 static Range any_value_operand(const Application *application, const Range *operands) {
     Range range = {{INFINITY, -INFINITY}};
     for (int i = 0; i < application->draft.operand_count; i++)
@@ -310,7 +338,10 @@ Range propagate_range(Builder *builder, const Application *application, const Ra
     case OP_AND: return capped(operands[0], operands[1], operands[1].bounds.high, true);
     case OP_CLAMP: return clamp(application, operands);
     case OP_WHERE:
-    case OP_SELECT: return choose(application->operands[0], operands[1], operands[2]);
+    case OP_SELECT:
+        return is_never_wrapped(application, operands[2])
+                   ? operands[2]
+                   : choose(application->operands[0], operands[1], operands[2]);
     case OP_MASKED_FILL: return choose(application->operands[1], operands[0], operands[2]);
     case OP_IN_PLACE: return operands[1];
     case OP_PAD: return range_either(operands[0], range_of_number(application->fill, site));
@@ -323,9 +354,9 @@ Range propagate_range(Builder *builder, const Application *application, const Ra
                       node->operands[0]->op == OP_ARANGE);
     case OP_LINEAR:
     case OP_MATMUL: return contraction(builder, application, operands, node);
-    case OP_EMBEDDING:
+    case OP_EMBEDDING: return lookup(application, operands, 0);
     case OP_INDEX_SELECT:
-    case OP_GATHER:
+    case OP_GATHER: return lookup(application, operands, node->attributes.axis);
     case OP_MAX:
     case OP_MIN:
     case OP_SORT:

@@ -18,6 +18,10 @@ static bool is_narrow(DType dtype) {
     return dtype_is_float(dtype) && dtype_bytes(dtype) <= 2;
 }
 
+static bool is_weight(const Edge *edge) {
+    return edge->stored && edge->stored->kind == STORED_PARAMETER;
+}
+
 /* ---- Products ----------------------------------------------------------------------------- */
 
 static bool is_factor(const Edge *edge) {
@@ -98,6 +102,7 @@ static Update recognise(const Application *application, int index, const Edge *r
                      fabs(term.factor), result};
     double weight = application->draft.op == OP_SUB ? -term.factor : term.factor;
     update.is_of_squares = is_square(term);
+    update.is_of_weights = is_weight(term.operand) || (second->scaled && !first->scaled);
     if (second->scaled && (first->scaled ? add_up_to_one(old.factor, weight, update.dtype)
                                          : is_distance_from(term.operand, first, weight)))
         return update;
@@ -151,7 +156,8 @@ static Update recognise_lerp(const Application *application, const Edge *result)
                     holding_dtype(old),
                     fmin(weight, 1 - weight),
                     result,
-                    is_square(scaled_of(operands[weight <= 0.5]))};
+                    is_square(scaled_of(operands[weight <= 0.5])),
+                    is_weight(operands[weight <= 0.5])};
 }
 
 /* `w *= 1 - lr * weight_decay`, or else the first half of a moving average. */

@@ -30,6 +30,7 @@ typedef struct Update {
 
     const Edge *result; /* NULL for an optimizer's step, which has no op */
     bool is_of_squares; /* of an average */
+    bool is_of_weights; /* of an average: its term is a parameter, or it is `a -= w * (a - x)` */
     bool is_excused;
     double skipped; /* of a sum: the iterations that a tracer left out after it */
 

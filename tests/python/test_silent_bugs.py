@@ -312,3 +312,21 @@ def test_sampling_that_bf16_is_fine_for():
 def test_sampling_in_jax(draw):
     assert codes(lambda key: draw(key, jnp.bfloat16), jax.random.key(0)) == ["coarse-sampling"]
     assert codes(lambda key: draw(key, jnp.float32), jax.random.key(0)) == []
+
+
+# ---- Timesteps
+
+LOOKUPS = {
+    "index": lambda table, index: table[index],
+    "gather": lambda table, index: table.gather(0, index),
+    "index_select": lambda table, index: table.index_select(0, index),
+}
+
+
+@pytest.mark.parametrize("name", LOOKUPS)
+def test_timesteps_that_are_drawn_from_a_table(name):
+    def draw(count, dtype):
+        return LOOKUPS[name](torch.arange(1000), torch.randint(0, count, (4,))).to(dtype)
+
+    assert codes(draw, 1000, BF16) == ["inexact-integer"]
+    assert codes(draw, 1000, F16) == codes(draw, 200, BF16) == []

@@ -30,6 +30,7 @@ from typing import Any, NamedTuple
 from ..progress import Shortened
 from ..source import PACKAGE, Location
 from .activity import Activity, Counts
+from .averages import Averages
 from .instrument import Site
 from .padding import Lists
 
@@ -83,6 +84,7 @@ class Loops:
         self, activity: Activity, plan: Plan | None, *, leads: bool, steps: int, is_careful: bool
     ) -> None:
         self.activity = activity
+        self.averages = Averages()
         self.plan = plan
         self.leads = leads
         self.steps = steps
@@ -168,6 +170,7 @@ class Loop:
         self._stops: tuple[int, ...] = ()  # those that it has stopped by
         self._cuts_before = len(loops.shortened)
         self._start = loops.activity.position
+        self._updates_before = loops.averages.updates.copy()
         self._key = loops.key(site.location)
         self._leader = loops.leaders_cut(self._key)
         self._lists = Lists(site.lists, frame)
@@ -346,7 +349,9 @@ class Loop:
         skipped = length - self.count - wanted
         self.jump = skipped + 1
         self._lists.pad(skipped)
-        loops.activity.continue_sums(self._start, length - self._head - len(self._stops) - wanted)
+        ran = self._head + len(self._stops)
+        loops.activity.continue_sums(self._start, length - ran - wanted)
+        loops.averages.skip(self._updates_before, ran, length - ran - wanted)
         return last[len(last) - wanted :]
 
     def _end(self, iterator: Iterator[Any], first: list[Any]) -> tuple[int, list[Any]] | None:

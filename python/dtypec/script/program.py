@@ -16,6 +16,7 @@ from typing import Any
 from .. import libraries
 from ..errors import DtypecError
 from ..isolation import callers
+from ..isolation.sandbox import current, within
 from .instrument import Instrumenter
 from .request import Request
 
@@ -130,4 +131,20 @@ class _Finder:
             self._asking.remove(name)
         if spec and type(spec.loader) is SourceFileLoader and self._program.owns(spec.loader.path):
             spec.loader = _Loader(name, spec.loader.path, self._instrumenter)
-        return spec
+        return spec or _find_written(name, path)
+
+
+def _find_written(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
+    """A module that the script has generated is in the scratch folder, where Python never looks."""
+    sandbox = current()
+    if not sandbox or sandbox.overlay.is_empty:
+        return None
+    overlay = sandbox.overlay
+    with sandbox.lock, within(None):
+        entries = [x for x in (sys.path if path is None else path) if isinstance(x, str)]
+        mirrors = [overlay.scratch + overlay.resolve(x or ".") for x in entries]
+        folders = list(filter(os.path.isdir, mirrors))
+        for folder in folders:
+            sys.path_importer_cache.pop(folder, None)
+        spec = PathFinder.find_spec(name, folders)
+    return spec if spec and spec.loader else None  # any folder of outputs looks like a namespace

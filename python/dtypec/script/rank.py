@@ -203,6 +203,7 @@ class _Script:
         makes_a_group = any(b"init_process_group" in x for x in setting.imports.sources.values())
         hooks = {
             **trainers.hooks(loaders),
+            **self._loops.averages.hooks(),
             **launch.hooks(
                 self._number, attempt.world_size, self._at_exit, is_distributed=makes_a_group
             ),
