@@ -60,6 +60,7 @@ def tree_bytes(pid: int) -> int:
 def measure(command: list[object], output: Path) -> Usage:
     environment = os.environ | {"PYTHONPATH": str(ROOT / "python"), "OMP_NUM_THREADS": "1"}
     environment["PYTHONPATH"] += "".join(f":{path}" for path in sys.path if path)
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     start, before, peak = time.monotonic(), os.times(), 0
     with (
         output.open("w") as file,
@@ -86,6 +87,8 @@ def run(setting: Setting, report: Report) -> None:
         CASE: [setting.dtypec, "check", *options, SCRIPT, "--", *inputs],
     }
     output = setting.scratch / "output"
+    # Imports that compile their source take twice as long, which would flatter the ratio.
+    measure(commands["Its imports"], output)
     rounds = [[measure(x, output) for x in commands.values()] for _ in range(setting.rounds(3))]
     imports, check = (
         Usage(*map(statistics.median, zip(*each, strict=True)))

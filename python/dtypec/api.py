@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -33,6 +34,7 @@ from .unsupported import Unsupported
 from .user_signatures import Source
 
 _NOT_GIVEN: Any = object()
+_DEVICES = re.compile(r"True|False|cpu|cuda(:\d+)?|[-\d, ()\[\]]+")
 
 
 class Importer(Protocol):
@@ -88,7 +90,7 @@ def check(
     own |= {"silence": silence, "warnings_as_errors": warnings_as_errors}
     own = {name: value for name, value in own.items() if value is not _NOT_GIVEN}
     kwargs |= {name: own.pop(name) for name in own.keys() & frameworks.keyword_names(function)}
-    if isinstance(own.get("gpu"), int):  # a device's number, for a function that takes **kwargs
+    if _DEVICES.fullmatch(str(own.get("gpu"))):  # no card, so for a function that takes **kwargs
         kwargs["gpu"] = own.pop("gpu")
     gpu = own.pop("gpu", None) or cards.DEFAULT
     cards.find(gpu)

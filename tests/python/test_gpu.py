@@ -58,8 +58,9 @@ def test_an_unknown_card_is_refused():
 def test_a_function_keeps_its_own_gpu_parameter():
     seen = []
     dtypec.check(lambda x, gpu: seen.append(gpu), torch.ones(1), gpu=3)
-    dtypec.check(lambda x, **options: seen.append(options["gpu"]), torch.ones(1), gpu=0)
-    assert seen == [3, 0]
+    for device in 0, "cuda:1", "0,1":
+        dtypec.check(lambda x, **options: seen.append(options["gpu"]), torch.ones(1), gpu=device)
+    assert seen == [3, 0, "cuda:1", "0,1"]
 
 
 def test_the_build_has_cuda():
