@@ -32,6 +32,8 @@ class Overlay:
         self._origins: dict[str, str | None] = {}
         self._temporaries: set[str] = set()
         self._opened: dict[int, tuple[str, str]] = {}
+        # Real folders with no link on the way to them. An import reads thousands of files.
+        self._resolved_folders: set[str] = set()
 
     def branch(self, scratch: str) -> Overlay:
         """A copy with another upper layer. It is for a forked process, and shares the tables."""
@@ -47,8 +49,11 @@ class Overlay:
         """The absolute path without links. `folder` is a descriptor, as `dir_fd` is."""
         if not os.path.isabs(name):
             name = os.path.join(os.getcwd() if folder is None else self.path_of(folder), name)
-        pending = self.unmirrored(name).rstrip("/").split("/")[::-1]
-        path, links = "/", 0
+        whole = self.unmirrored(name).rstrip("/")
+        path, _, last = whole.rpartition("/")
+        pending, links = [last], 0
+        if path not in self._resolved_folders:
+            path, pending = "/", whole.split("/")[::-1]
         while pending:
             parent, path = path, os.path.normpath(os.path.join(path, pending.pop()))
             located = self.locate(path)
@@ -59,6 +64,8 @@ class Overlay:
                 target = self.unmirrored(os.readlink(located))
                 pending += target.split("/")[::-1]
                 path = "/" if os.path.isabs(target) else parent
+            elif len(pending) == 1 and not self.is_private(located) and os.path.isdir(located):
+                self._resolved_folders.add(path)
         return path
 
     def path_of(self, descriptor: int) -> str:
@@ -187,6 +194,7 @@ class Overlay:
 
     def _hide(self, path: str) -> None:
         self.is_empty = False
+        self._resolved_folders.clear()
         kept = {at: origin for at, origin in self._origins.items() if not _is_within(at, path)}
         self._origins = kept | {path: None}
 
