@@ -104,7 +104,9 @@ def run(setting: Setting, report: Report) -> None:
     report.row(
         "Target", *verdicts, f"{gigabytes:.2f} GB, {report.at_most(gigabytes, MAX_GIGABYTES)}"
     )
-    report.summarise_worst("7B script: CPU time / its imports'", {CASE: ratios[1]}, most=MAX_RATIO)
+    for kind, ratio in zip(("elapsed", "CPU"), ratios, strict=True):
+        title = f"7B script: {kind} time / its imports'"
+        report.summarise_worst(title, {CASE: ratio}, most=MAX_RATIO)
     report.summarise_worst("7B script: memory, GB", {CASE: gigabytes}, most=MAX_GIGABYTES)
 
     coverage = json.loads(output.read_text())["scripts"][0]["coverage"]

@@ -88,5 +88,5 @@ Test(saved, a_file_that_is_no_model_is_named) {
                        FORMAT("%s is %s", cases[i][1], cases[i][2]));
     }
     write_model("m.h", "DT_GRAPH(g, DT_TORCH) {}\n");
-    shell_ok("echo GGUF | cat - m.h >still_c.py && dtypec check still_c.py -DGGUF=");
+    shell_ok("echo GGUF | cat - m.h >still_c.pt && dtypec check still_c.pt -DGGUF=");
 }

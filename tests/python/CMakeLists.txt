@@ -19,6 +19,7 @@ function(add_python_test name python)
 endfunction()
 
 add_python_test(python "${DTYPEC_TEST_PYTHON}")
-# What is left out uses neither framework.
+# What is left out does not depend on the frameworks' versions.
 add_python_test(python_newest "${DTYPEC_TEST_NEWEST_PYTHON}" --ignore=tests/python/test_install.py
+                --ignore=tests/python/test_command.py --ignore=tests/python/test_pytest_plugin.py
                 -k "not minilm_finds and not llama_continues")
