@@ -204,15 +204,14 @@ class Tracer:
         is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
         entry = self.inventory.entries.get(id(tensor))
         dtype = entry.dtype if entry else tensor.dtype
-        if is_plain and torch._C._has_storage(
-            tensor
-        ):  # the order of its axes decides what `view` takes
+        has_storage = is_plain and torch._C._has_storage(tensor)
+        if has_storage:  # the order of its axes decides what `view` takes
             meta = torch.empty_like(tensor, dtype=dtype, device="meta")
         else:
             meta = torch.empty(tensor.shape, dtype=dtype, device="meta")
         known = None
         is_weight = isinstance(tensor, torch.nn.Parameter)
-        is_readable = is_plain and not tensor.is_meta and torch._C._has_storage(tensor)
+        is_readable = has_storage and not tensor.is_meta
         if is_readable and (self.computes_values or (not is_weight and values.is_small(tensor))):
             known = torch.empty_like(meta, device="cpu").copy_(tensor.detach())
         self.bind(meta, self._declare(tensor, meta, known), known)
