@@ -22,3 +22,7 @@ class TraceError(DtypecError):
     def __reduce__(self) -> tuple[Any, ...]:
         """So that it can come back from a worker process."""
         return type(self), (str(self), self.report), vars(self)
+
+
+class UntranslatableError(Exception):
+    """The model language cannot say this. A check takes the op on trust."""

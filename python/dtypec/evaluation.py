@@ -19,6 +19,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from . import language
+from .applier import Applier
 from .binding import builder as api
 from .binding import signature
 from .binding.builder import Builder, RefusedError, dtypec_argument, dtypec_result
@@ -28,14 +29,10 @@ from .errors import DtypecError
 from .findings import NOTE_KINDS
 from .language import (
     Apply,
-    Argument,
     Expression,
-    Field,
-    Literal,
     SignedCall,
     SignedResult,
     Term,
-    Variable,
 )
 from .source import Location, Stack
 from .trace import Bracket, Complaint, Form, Kind, ModelTensor, Name, Statement, Trace
@@ -60,13 +57,11 @@ def of(trace: Trace) -> Evaluator:
     return evaluator
 
 
-class Evaluator:
+class Evaluator(Applier):
     def __init__(self, trace: Trace) -> None:
-        self.builder = Builder(
-            trace.rules,
-            rank=trace.rank,
-            world_size=trace.world_size,
-            configuration=encode(trace.configuration) or None,
+        name = encode(trace.configuration) or None
+        super().__init__(
+            Builder(trace.rules, rank=trace.rank, world_size=trace.world_size, configuration=name)
         )
         self.refused: set[Statement] = set()
         self.count = 0  # of the statements that it has been given
@@ -76,15 +71,11 @@ class Evaluator:
         # Raised by `finish`, since the traced code might catch it before then.
         self._failure: DtypecError | None = None
         self._is_valid: bool | None = None
-        self._values: dict[str, dtypec_result] = {}
         self._sites: dict[tuple[Stack, str, bool], int] = {}
         self._inventory_count = 0
         self._signed: tuple[SignedCall, signature.Answer] | None = None  # the latest
         self._module = self._autocast = ""
-        # Of the statement that is being evaluated:
-        self._site = 0
-        self._dtype_source: dtypec_result | None = None
-        self._applied: dict[Apply, Sequence[dtypec_result]] = {}
+        self._dtype_source: dtypec_result | None = None  # of the present statement
 
     def run(self, statement: Statement) -> None:
         self.count += 1
@@ -146,9 +137,8 @@ class Evaluator:
     # ---- Statements
 
     def _begin(self, statement: Statement) -> None:
-        self._site = self.site(statement.stack, statement.op, statement.is_formula)
+        self.begin(self.site(statement.stack, statement.op, statement.is_formula))
         self._enter(statement.module, statement.autocast)
-        self._applied.clear()
         self._dtype_source = (
             self._values.get(statement.dtype_of.name) if statement.dtype_of else None
         )
@@ -274,9 +264,6 @@ class Evaluator:
             else:
                 self.recover(variable, result.value)
 
-    def bind(self, variable: Term, result: dtypec_result) -> None:
-        self._values[variable.name] = result
-
     def recover(self, variable: Term, unknown: int, dtype: str = "") -> None:
         """Gives the result of a refused op the type that it has in the trace, or another dtype."""
         held = language.held_type(dtype or variable.dtype, variable.shape)
@@ -284,27 +271,10 @@ class Evaluator:
 
     # ---- Expressions
 
-    def evaluate(self, expression: Expression) -> dtypec_result:
-        node = language.node(expression)
-        if isinstance(node, Variable):
-            return self._values[node.name]
-        if isinstance(node, Field):
-            return self._apply(node.of)[node.index]
-        if isinstance(node, Literal):
-            node = language.call(type(node.value).__name__, node.value)
-        return self._apply(node)[0]
-
     def _apply(self, node: Apply) -> Sequence[dtypec_result]:
-        """A tree may hold one node twice, as `op("mul", y, y)` does."""
         if isinstance(node, SignedResult):
             return self._apply_signature(node)
-        if node not in self._applied:
-            arguments = [self.argument(each) for each in node.arguments]
-            for name, each in node.named:
-                arguments.append(self.argument(each))
-                arguments[-1].name = encode(name)
-            self._applied[node] = self.builder.apply(self._site, node.name, arguments)
-        return self._applied[node]
+        return super()._apply(node)
 
     def _apply_signature(self, node: SignedResult) -> Sequence[dtypec_result]:
         """The statement of a call's first result applies it, and those of the others follow."""
@@ -336,38 +306,12 @@ class Evaluator:
             is_preview=is_preview,
         )
 
-    def argument(self, given: Argument) -> dtypec_argument:
-        match given:
-            case Variable():
-                return api.value(self._values[given.name].value)
-            case Apply(name="dtype_of", arguments=[operand]):
-                argument = self.argument(operand)
-                argument.kind = api.ArgumentKind.DTYPEC_ARGUMENT_DTYPE_OF
-                return argument
-            case Apply() | Field():
-                return api.value(self.evaluate(given).value)
-            case tuple():
-                return api.sizes(given)
-            case str():
-                return self._enumerator(given)
-            case None:
-                return api.absent()
-            case Literal():
-                return api.number(given.value)
-            case language.String():
-                return api.string(given.text)
-            case language.Tensors():
-                return api.tensors([self.argument(each) for each in given.items])
-            case language.Reals():
-                return api.reals(given.values)
-        return api.number(given)
-
     def _enumerator(self, name: str) -> dtypec_argument:
         """A dtype that Python read off a tensor is passed as such, so that causes lead past it."""
         source = self._dtype_source
         if source and name == language.enumerator(DTYPES[source.dtype]):
             return api.dtype_of(source.value)
-        return api.sizes(()) if name == "DT_ALL_AXES" else api.string(name)
+        return super()._enumerator(name)
 
     # ---- Places
 

@@ -16,9 +16,13 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+from .errors import UntranslatableError as UntranslatableError
+from .sizes import Size
+
 MAX_RANK = 8
 MAX_CONSTANT_ELEMENTS = 256
 
+# A size that is known only at run time is a Size, which stands in for an int.
 Shape = tuple[int, ...]
 
 DTYPES = {
@@ -34,10 +38,6 @@ DTYPES = {
 }
 
 
-class UntranslatableError(Exception):
-    """The model language cannot say this, so the op is taken on trust."""
-
-
 @dataclass(eq=False, slots=True)
 class Variable:
     name: str
@@ -47,7 +47,7 @@ class Variable:
 class Literal:
     """A Python number that stands for a tensor. It is weakly typed."""
 
-    value: bool | int | float
+    value: bool | int | float | Size
 
 
 @dataclass(eq=False, slots=True)
@@ -110,7 +110,7 @@ class Reals:
 
 Node = Variable | Literal | Apply | Field
 # None is an absent tensor, a str is an enumerator, and a tuple holds sizes or axes.
-Argument = Node | String | Tensors | Reals | Shape | str | bool | int | float | None
+Argument = Node | String | Tensors | Reals | Shape | Size | str | bool | int | float | None
 
 
 @dataclass(eq=False)
@@ -147,11 +147,11 @@ def walk(argument: Argument | Term) -> Iterator[Node]:
         argument = node(argument)
     if isinstance(argument, Node):
         yield argument
-    for child in _children(argument):
+    for child in children(argument):
         yield from walk(child)
 
 
-def _children(argument: Argument) -> Iterable[Argument]:
+def children(argument: Argument) -> Iterable[Argument]:
     if isinstance(argument, Apply):
         return (*argument.arguments, *(value for _, value in argument.named))
     if isinstance(argument, Field):
@@ -211,7 +211,7 @@ def tensor(value: Any) -> Node | None:
         return node(value)
     if value is None:
         return None
-    return Literal(value if isinstance(value, bool) else number(value))
+    return Literal(value if isinstance(value, bool | Size) else number(value))
 
 
 def op(name: str, *operands: Any) -> Apply:
@@ -226,7 +226,7 @@ def call(name: str, *arguments: Any, **named: Any) -> Apply:
 
 
 def _plain(value: Any) -> Argument:
-    if isinstance(value, bool | str | String | Tensors | Reals):
+    if isinstance(value, bool | str | Size | String | Tensors | Reals):
         return value
     if isinstance(value, tuple | list):
         return sizes(value)
@@ -238,8 +238,8 @@ def field(results: Apply, name: str, index: int) -> Field:
     return Field(results, name, index)
 
 
-def sizes(values: Iterable[int]) -> Shape:
-    return tuple(int(number(value)) for value in values)
+def sizes(values: Iterable[Any]) -> Shape:
+    return tuple(x if isinstance(x, Size) else int(number(x)) for x in values)  # type: ignore[misc]
 
 
 def tensors(parts: Iterable[Any]) -> Tensors:

@@ -18,6 +18,7 @@ from .language import (
     Term,
     Variable,
 )
+from .sizes import Size
 from .trace import Bracket, Form, Statement, Trace
 
 
@@ -134,7 +135,9 @@ def spell(argument: Argument | Term) -> str:
     return _number(argument)
 
 
-def _number(value: float) -> str:
+def _number(value: float | Size) -> str:
+    if isinstance(value, Size):
+        return str(value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int):

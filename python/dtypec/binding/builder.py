@@ -11,10 +11,12 @@ from typing import Any
 
 from ..errors import DtypecError
 from .library import Fallible, Function, LibraryError, Status, array, decode, encode, sized
-from .runtime import DTYPE_CODES, DTYPEC_MAX_RANK, DTYPES, Role
+from .runtime import DTYPE_CODES, DTYPEC_MAX_RANK, DTYPES, Model, Role
 
 # The most results that an op may have.
 _CAPACITY = 4
+
+DTYPEC_LEAST_CONSTANT = -(2**62)
 
 
 class Rules(IntEnum):
@@ -30,6 +32,18 @@ class Rules(IntEnum):
 class Language(IntEnum):
     DTYPEC_LANGUAGE_C = 0
     DTYPEC_LANGUAGE_PYTHON = 1
+
+
+class SizeOp(IntEnum):
+    DTYPEC_SIZE_ADD = 0
+    DTYPEC_SIZE_SUBTRACT = 1
+    DTYPEC_SIZE_MULTIPLY = 2
+    DTYPEC_SIZE_DIVIDE = 3
+    DTYPEC_SIZE_REMAINDER = 4
+    DTYPEC_SIZE_MINIMUM = 5
+    DTYPEC_SIZE_MAXIMUM = 6
+    DTYPEC_SIZE_LESS = 7
+    DTYPEC_SIZE_EQUAL = 8
 
 
 class ArgumentKind(IntEnum):
@@ -136,6 +150,11 @@ _create = Fallible("dtypec_builder_create", POINTER(dtypec_builder_options), POI
 _free = Function("dtypec_builder_free", None, c_void_p)
 _source = Fallible("dtypec_builder_source", c_void_p, c_char_p, c_char_p, c_size_t)
 _site = Fallible("dtypec_builder_site", c_void_p, POINTER(dtypec_location), _HANDLE)
+_dim = Fallible("dtypec_builder_dim", c_void_p, c_char_p, c_int64, c_int64, POINTER(c_int64))
+_calculate = Fallible(
+    "dtypec_builder_calculate", c_void_p, c_int, c_int64, c_int64, POINTER(c_int64)
+)
+_size_text = Fallible("dtypec_builder_size_text", c_void_p, c_int64, POINTER(c_char_p))
 _apply = Fallible(
     "dtypec_builder_apply",
     *(c_void_p, c_uint64, c_char_p, POINTER(dtypec_argument), c_size_t, _RESULTS, c_size_t),
@@ -164,6 +183,7 @@ _while = Fallible("dtypec_builder_while", c_void_p, _ARGUMENTS)
 _end_loop = Fallible("dtypec_builder_end_loop", c_void_p, _ARGUMENTS, c_size_t, _RESULTS)
 _rank = Fallible("dtypec_builder_rank", c_void_p, c_uint64, POINTER(c_int))
 _finish = Fallible("dtypec_builder_finish", c_void_p)
+_model = Fallible("dtypec_builder_model", c_void_p, POINTER(c_void_p))
 
 
 # ---- Arguments
@@ -198,6 +218,10 @@ def string(text: str) -> dtypec_argument:
     return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_STRING, string=encode(text))
 
 
+def size(handle: int) -> dtypec_argument:
+    return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_SIZE, integer=handle)
+
+
 def sizes(items: Sequence[int]) -> dtypec_argument:
     data = array(c_int64, items)
     return dtypec_argument(ArgumentKind.DTYPEC_ARGUMENT_SIZES, len(items), sizes=data)
@@ -226,7 +250,7 @@ class RefusedError(DtypecError):
 
 
 class Builder:
-    """Sites, values and marks are the header's handles, as integers."""
+    """Sites, values, sizes and marks are the header's handles, as integers."""
 
     def __init__(self, rules: str, **settings: Any) -> None:
         """`rules` is an enumerator, and `settings` are further fields of the options."""
@@ -245,6 +269,21 @@ class Builder:
         site = c_uint64()
         _site(self.handle, sized(dtypec_location, **given), site)
         return site.value
+
+    def dim(self, name: str, low: int, high: int) -> int:
+        size = c_int64()
+        _dim(self.handle, encode(name), low, high, size)
+        return size.value
+
+    def calculate(self, op: SizeOp, a: int, b: int) -> int:
+        size = c_int64()
+        _calculate(self.handle, op, a, b, size)
+        return size.value
+
+    def size_text(self, size: int) -> str:
+        text = c_char_p()
+        _size_text(self.handle, size, text)
+        return decode(text.value)
 
     def apply(
         self, site: int, op: str, arguments: Sequence[dtypec_argument]
@@ -328,6 +367,12 @@ class Builder:
     def finish(self) -> bool:
         """Makes the checks that need the whole graph. Returns whether it has no error."""
         return self.call_checking(_finish)
+
+    def model(self) -> Model:
+        """The finished graph, which must have no error."""
+        handle = c_void_p()
+        _model(self.handle, handle)
+        return Model(handle)
 
     # An error of the model does not stop a branch or loop. It leaves results that have no dtype.
 

@@ -1,0 +1,9 @@
+"""Lowers graphs of ATen ops, as AOTAutograd and torch.export make them, to the model language.
+
+    types.py      a fake tensor's dtype, sizes and strides, in the language's terms
+    table.py      the translation of each op. `ops/` fills it
+    formula.py    arithmetic on expressions, for those translations
+    lowering.py   translates one node, and has the builder confirm the result
+
+A translation keeps the roundings of PyTorch's own kernel. An op that cannot be said so is declined.
+"""

@@ -1,0 +1,207 @@
+"""Translates the nodes of an ATen graph, one by one.
+
+A node's translation is a template over numbered operands. `add(x, y, alpha=2)` on two f32[4, 8]
+becomes `add(operand_0, mul(operand_1, 2))`, which serves every node with the same op, types and
+attributes. The builder first types it alone, and must agree with PyTorch on each result's dtype and
+shape. So a node that is lowered here can be applied later in any company.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from .. import language, versions
+from ..applier import Applier
+from ..binding.builder import Builder, RefusedError, dtypec_result
+from ..binding.runtime import DTYPES
+from ..errors import DtypecError, UntranslatableError
+from ..from_torch.table import call_overload
+from ..language import Apply, Argument, Expression, Term, Variable
+from ..sizes import Dim, Size, SizePool
+from . import ops  # noqa: F401  (it fills the table)
+from .table import RULES, AtenCall, Cost, Rule
+from .types import TensorType, Types
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    operands: tuple[Term, ...]
+    reads: tuple[int, ...]  # the operands whose elements it needs. `zeros_like` needs none
+    intermediates: tuple[tuple[Term, Expression], ...]
+    results: tuple[Expression | None, ...]
+    dims: frozenset[Dim]
+    cost: Cost
+
+    def apply(
+        self, applier: Applier, values: Sequence[dtypec_result], site: int = 0
+    ) -> list[dtypec_result | None]:
+        """`values` has one for each of `reads`."""
+        applier.begin(site)
+        for index, value in zip(self.reads, values, strict=True):
+            applier.bind(self.operands[index], value)
+        for term, expression in self.intermediates:
+            applier.bind(term, applier.evaluate(expression))
+        return [None if each is None else applier.evaluate(each) for each in self.results]
+
+
+@dataclass(frozen=True, eq=False)
+class Lowered:
+    template: Template
+    reads: tuple[Node, ...]  # one for each of the template's
+    results: tuple[TensorType | None, ...]
+    device: Any
+
+
+@dataclass(frozen=True)
+class Declined:
+    reason: str
+    refusal: RefusedError | None = None  # if the builder found an error in the op
+
+
+def declaration(name: str, dtype: str, shape: language.Shape, role: str = "input") -> Apply:
+    return language.call(role, language.string(name), language.enumerator(dtype), shape)
+
+
+def is_item(node: Node) -> bool:
+    """Whether it picks one result of an op that has several."""
+    return node.target is operator.getitem
+
+
+class Lowering:
+    """Of one graph."""
+
+    def __init__(self) -> None:
+        self.types = Types(SizePool())
+        self._templates: dict[Hashable, Template | Declined] = {}
+        self._tensors: dict[Node, TensorType] = {}
+
+    def type_of(self, node: Node) -> TensorType:
+        if node not in self._tensors:
+            self._tensors[node] = self.types.tensor(node.meta["val"])
+        return self._tensors[node]
+
+    def lower(self, node: Node) -> Lowered | Declined:
+        rule = _rule_of(node.target)
+        if not rule or "val" not in node.meta:
+            return Declined("dtypec has no kernel for it")
+        try:
+            return self._lower(node, rule)
+        except UntranslatableError as error:
+            return Declined(str(error) or "dtypec has no kernel for these arguments")
+
+    def _lower(self, node: Node, rule: Rule) -> Lowered | Declined:
+        operands: dict[Node, Term] = {}
+        args, kwargs = self._converted((node.args, tuple(node.kwargs.items())), operands)
+        results = self._result_types(node, rule)
+        devices = {x.device for x in (*results, *map(self.type_of, operands)) if x}
+        if len(devices) != 1:
+            return Declined("its tensors are on different devices")
+        device = devices.pop()
+        key = node.target, _key((args, kwargs)), tuple(x and x[:2] for x in results), device
+        if key not in self._templates:
+            name, _, overload = node.target.__name__.partition(".")
+            terms = [_term(f"result_{i}", each) for i, each in enumerate(results)]
+            call = AtenCall(name, terms, overload, device.type)
+            try:
+                given = call_overload(rule.translate, call, *args, **dict(kwargs))
+                self._templates[key] = _template(call, given, tuple(operands.values()), rule.cost)
+            except RefusedError as refusal:
+                self._templates[key] = Declined(str(refusal), refusal)
+            except (DtypecError, UntranslatableError) as error:
+                self._templates[key] = Declined(
+                    str(error) or "dtypec has no kernel for these arguments"
+                )
+        template = self._templates[key]
+        if isinstance(template, Declined):
+            return template
+        nodes = list(operands)
+        return Lowered(template, tuple(nodes[i] for i in template.reads), results, device)
+
+    def _result_types(self, node: Node, rule: Rule) -> tuple[TensorType | None, ...]:
+        fakes = node.meta["val"]
+        listed = fakes if isinstance(fakes, tuple | list) else [fakes]
+        return tuple(None if fake is None else self._result_type(fake, rule) for fake in listed)
+
+    def _result_type(self, fake: Any, rule: Rule) -> TensorType:
+        if not isinstance(fake, torch.Tensor):
+            raise UntranslatableError("its result is not a tensor")
+        result = self.types.tensor(fake)
+        if rule.cost is Cost.VIEW:
+            return result
+        if self.types.size(fake.storage_offset()) != 0 or not self.types.is_dense(result):
+            raise UntranslatableError("its result has gaps in memory")
+        return result
+
+    def _converted(self, argument: Any, operands: dict[Node, Term]) -> Any:
+        if isinstance(argument, tuple | list):
+            return tuple(self._converted(each, operands) for each in argument)
+        value = argument.meta.get("val", argument) if isinstance(argument, Node) else argument
+        if isinstance(value, torch.Tensor) and isinstance(argument, Node):
+            term = _term(f"operand_{len(operands)}", self.type_of(argument))
+            return operands.setdefault(argument, term)
+        if isinstance(value, torch.SymInt):
+            return self.types.size(value)
+        if isinstance(value, Node | torch.Tensor | torch.SymFloat | torch.SymBool):
+            raise UntranslatableError("an argument is known only at run time")
+        return value
+
+
+def _rule_of(target: Any) -> Rule | None:
+    if not isinstance(target, torch._ops.OpOverload) or target.namespace != "aten":
+        return None
+    if target._schema.is_mutable:
+        return None
+    return RULES.get(target.__name__) or RULES.get(target.overloadpacket.__name__)
+
+
+def _term(name: str, tensor: TensorType | None) -> Term:
+    return Term(Variable(name), *(tensor[:2] if tensor else ("", ())))
+
+
+def _key(argument: Any) -> Hashable:
+    """Tells 1 from 1.0 and True, and 0.0 from -0.0."""
+    if isinstance(argument, tuple):
+        return tuple(map(_key, argument))
+    if isinstance(argument, Term):
+        return argument.name, argument.dtype, argument.shape
+    return argument if isinstance(argument, Size) else repr(argument)
+
+
+def _template(call: AtenCall, given: Any, operands: tuple[Term, ...], cost: Cost) -> Template:
+    """Applies a translation to a builder of its own, and compares the results with PyTorch's."""
+    results = tuple(given) if isinstance(given, tuple | list) else (given,)
+    nodes = list(_distinct_nodes([*results, *(value for _, value in call.intermediates)]))
+    if call.assumptions or any(isinstance(x, Apply) and x.name == "opaque" for x in nodes):
+        raise UntranslatableError
+    names = {x.name for x in nodes if isinstance(x, Variable)}
+    reads = tuple(index for index, term in enumerate(operands) if term.name in names)
+    applier = Applier(Builder(versions.torch_rules()))
+    read = (operands[index] for index in reads)
+    inputs = [applier.evaluate(declaration(x.name, x.dtype, x.shape)) for x in read]
+    template = Template(operands, reads, tuple(call.intermediates), results, frozenset(), cost)
+    for own, wanted in zip(template.apply(applier, inputs), call.results, strict=True):
+        if not wanted.dtype:
+            continue
+        shape = [applier.size(size) for size in wanted.shape]
+        if not own or (DTYPES[own.dtype], own.shape[: own.rank]) != (wanted.dtype, shape):
+            raise UntranslatableError("dtypec cannot show that its result has PyTorch's type")
+    return replace(template, dims=frozenset(applier.dims))
+
+
+def _distinct_nodes(roots: Sequence[Expression | None]) -> Iterator[language.Node]:
+    """As language.walk, but a formula that is shared is visited once."""
+    pending: list[Argument] = [language.node(root) for root in roots if root is not None]
+    seen = set()
+    while pending:
+        node = pending.pop()
+        if id(node) not in seen:
+            seen.add(id(node))
+            if isinstance(node, language.Node):
+                yield node
+            pending += language.children(node)

@@ -1,0 +1,5 @@
+"""Matrix products."""
+
+from ..table import Cost, as_traced
+
+as_traced("mm bmm addmm", Cost.COMPUTE)

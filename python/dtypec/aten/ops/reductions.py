@@ -1,0 +1,5 @@
+"""Reductions and scans."""
+
+from ..table import as_traced
+
+as_traced("sum mean amax amin")
