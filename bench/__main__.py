@@ -22,8 +22,9 @@ from .report import Report, processor
 from .setting import ROOT, BenchError, Setting, use_library
 
 PARTS = ["check", "script", "kernels", "models", "decode", "start", "nvrtc", "memory", "simulator"]
-KIT_PARTS = ["kernels", "decode", "models", "start", "nvrtc"]
-RACES = ["decode", "models", "kernels"]  # whose peers take longest to compile, first
+PARTS += ["compile"]
+KIT_PARTS = ["kernels", "decode", "models", "start", "nvrtc", "compile"]
+RACES = ["compile", "decode", "models", "kernels"]  # whose peers take longest to compile, first
 PAGE = ROOT / "docs" / "performance.md"
 
 # glibc reads these when a process starts. They make malloc keep its pages, and ask for huge ones.
@@ -109,7 +110,7 @@ def block_of(setting: Setting, part: str) -> str:
     """The key of a part's place on the page."""
     if setting.device == "cuda" and part != "nvrtc":
         return f"{part} cuda"
-    return f"{part} {setting.isa}" if part in ("kernels", "models") else part
+    return f"{part} {setting.isa}" if part in ("kernels", "models", "compile") else part
 
 
 def run_part(setting: Setting, part: str, write: bool) -> Report | None:
