@@ -5,7 +5,7 @@ print(report)
 """
 
 from .api import Export, assert_clean, check, export, module_dtypes
-from .errors import DtypecError, TraceError
+from .errors import DtypecError, FallbackWarning, TraceError
 from .options import Configuration, PerRank
 from .progress import Progress
 from .report import Finding, Guess, Note, Report
@@ -18,6 +18,7 @@ __all__ = [
     "Configuration",
     "DtypecError",
     "Export",
+    "FallbackWarning",
     "Finding",
     "Guess",
     "Location",

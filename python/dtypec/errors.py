@@ -1,4 +1,4 @@
-"""The exceptions that the package raises."""
+"""The exceptions and warnings that the package raises."""
 
 from __future__ import annotations
 
@@ -22,6 +22,10 @@ class TraceError(DtypecError):
     def __reduce__(self) -> tuple[Any, ...]:
         """So that it can come back from a worker process."""
         return type(self), (str(self), self.report), vars(self)
+
+
+class FallbackWarning(UserWarning):
+    """Something failed in `torch.compile`'s back end, so PyTorch's own ops run in its place."""
 
 
 class UntranslatableError(Exception):

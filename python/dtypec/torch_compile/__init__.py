@@ -21,15 +21,26 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from .program import Program
 
 
-def backend(module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-    compiler = aot_autograd(
-        fw_compiler=_compile,
-        bw_compiler=_compile,
-        partition_fn=min_cut_rematerialization_partition,
-        keep_inference_input_mutations=True,
-    )
-    return compiler(module, example_inputs)  # type: ignore[no-any-return]
+class Backend:
+    """`on_program` is shown each forward and backward graph once it is compiled."""
+
+    def __init__(self, on_program: Callable[[Program], object] = lambda _: None) -> None:
+        self.__name__ = "dtypec"
+        self._on_program = on_program
+
+    def __call__(self, module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+        compiler = aot_autograd(
+            fw_compiler=self._compile,
+            bw_compiler=self._compile,
+            partition_fn=min_cut_rematerialization_partition,
+            keep_inference_input_mutations=True,
+        )
+        return compiler(module, example_inputs)  # type: ignore[no-any-return]
+
+    def _compile(self, module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+        program = Program(module)
+        self._on_program(program)
+        return program.function
 
 
-def _compile(module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-    return Program(module).function
+backend = Backend()
