@@ -121,10 +121,17 @@ static int64_t block_words(const Depth *depth) {
     return depth->runs_per_block * depth->piece_words;
 }
 
-/* A quarter of the cache holds the block, which leaves room for the next and for the rows. */
+/* As in a weight's gradient. Its rows are then copied again for each tile across. */
+static bool has_transposed_left(const BlockedGemm *gemm) {
+    return gemm->bound->call->kind == CALL_GEMM && gemm_is_transposed(&gemm->bound->operands[0]);
+}
+
+/* A quarter of the cache holds the block, which leaves room for the next and for the rows. Half of
+ * it does where that saves copying. */
 static int64_t max_panels(const Job *job) {
     int64_t cache = job->cpu->calls->cache_bytes, width = job->micro->panel_columns;
-    int64_t columns = cache / 4 / (block_words(&job->gemm->depth) * WORD_BYTES);
+    int64_t columns = cache / (has_transposed_left(job->gemm) ? 2 : 4) /
+                      (block_words(&job->gemm->depth) * WORD_BYTES);
     return larger(smaller(columns, MAX_TILE_COLUMNS) / width, 1);
 }
 
@@ -309,6 +316,8 @@ static void multiply_block(const Job *job, int64_t tile_index, int64_t block_ind
     int64_t top = first_row(job, &tile), column = first_column(job, &tile);
     int64_t strip =
         smaller(divide_up(STRIP_ELEMENTS, tile.columns * MICRO_ROWS) * MICRO_ROWS, MAX_STRIP_ROWS);
+    if (has_transposed_left(gemm)) /* so that it reads whole cache lines */
+        strip = MAX_STRIP_ROWS;
 
     for (int64_t row = 0; row < tile.rows; row += strip) {
         micro.rows = smaller(tile.rows - row, strip);

@@ -26,16 +26,14 @@ typedef struct {
 
 /* ---- Many rows ---------------------------------------------------------------------------- */
 
-SPECIALIZED void gather_rows(char *spare, const MatrixOperand *a, int64_t rows,
-                             const DepthBlock *block, int64_t bytes) {
+/* Rows of an odd number of bf16, each with a 0 after it. */
+static void pad_rows(char *spare, const MatrixOperand *a, int64_t rows, const DepthBlock *block) {
     int64_t row_bytes = block->words * WORD_BYTES;
-    int64_t down = a->transposed ? 1 : a->leading, along = a->transposed ? a->leading : 1;
-    for (int64_t row = 0; row < rows; row++)
+    for (int64_t row = 0; row < rows; row++) {
         memset(spare + (row + 1) * row_bytes - WORD_BYTES, 0, WORD_BYTES);
-    for (int64_t i = 0; i < block->length; i++)
-        for (int64_t row = 0; row < rows; row++)
-            memcpy(spare + row * row_bytes + i * bytes,
-                   a->address + (row * down + i * along) * bytes, (size_t)bytes);
+        memcpy(spare + row * row_bytes, a->address + row * a->leading * 2,
+               (size_t)block->length * 2);
+    }
 }
 
 static Lookahead find_matrix_rows(const BlockedGemm *gemm, const LeftRows *rows,
@@ -48,10 +46,11 @@ static Lookahead find_matrix_rows(const BlockedGemm *gemm, const LeftRows *rows,
         ahead = lookahead_of(next, a.transposed ? block->length : rows->count,
                              (a.transposed ? rows->count : block->length) * bytes, stride);
     if (a.transposed || block->length * bytes % WORD_BYTES) {
-        if (bytes == 2)
-            gather_rows(spare, &a, rows->count, block, 2);
+        const Microkernels *micro = gemm->context;
+        if (a.transposed)
+            micro->transpose_left((float *)spare, &a, rows->count, block->length);
         else
-            gather_rows(spare, &a, rows->count, block, 4);
+            pad_rows(spare, &a, rows->count, block);
         a.address = spare;
         stride = block->words * WORD_BYTES;
     }
@@ -189,9 +188,14 @@ Status cpu_gemm(Cpu *cpu, const BoundCall *bound, Error *error) {
     } else {
         /* Longer sums are faster, and what they lose does not show in a result of 16 bits. */
         int64_t words = bound->result.dtype == DT_F32 ? BLOCK_WORDS : 2 * BLOCK_WORDS;
-        BlockedGemm gemm = {
-            bound,           job.matrices, job.m, 1, job.n, depth_of(1, job.k, a->dtype, words),
-            find_matrix_rows};
+        BlockedGemm gemm = {bound,
+                            job.matrices,
+                            job.m,
+                            1,
+                            job.n,
+                            depth_of(1, job.k, a->dtype, words),
+                            find_matrix_rows,
+                            microkernels_for(cpu->isa)};
         TRY(find_packed_weight(cpu, &gemm, error));
         return blocked_gemm_run(cpu, &gemm, error);
     }

@@ -9,9 +9,10 @@
 #include "runtime/cpu/micro/planes.h"
 #include "runtime/cpu/micro/stream.h"
 
-#define ALL_MICROKERNELS                                            \
-    {LANES,           PANEL_COLUMNS,    pack,      pad_runs,        \
-     multiply,        stream,           convolve,  convolve_planes, \
+#define ALL_MICROKERNELS                                 \
+    {LANES,           PANEL_COLUMNS,    pack,            \
+     transpose_left,  pad_runs,         multiply,        \
+     stream,          convolve,         convolve_planes, \
      transform_input, transform_result, is_bounded}
 
 #endif

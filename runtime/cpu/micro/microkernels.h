@@ -152,6 +152,9 @@ typedef struct {
     void (*pack)(float *panels, const MatrixOperand *b, int64_t depth, int64_t columns,
                  bool as_pairs);
 
+    /* Copies a transposed a[rows, depth], which is f32 or bf16, into dense rows of whole words. */
+    void (*transpose_left)(float *to, const MatrixOperand *a, int64_t rows, int64_t depth);
+
     /* Copies one row's runs of an odd number of bf16, each with a 0 after it, and points the row at
      * the copies. It may write a vector past them. */
     void (*pad_runs)(const char **left, int64_t runs, int64_t length, char *copies);

@@ -9,6 +9,17 @@ SPECIALIZED int64_t panel_width(int64_t rest) {
     return smaller(divide_up(rest, LANES) * LANES, PANEL_COLUMNS);
 }
 
+/* A vector of words from a line that lies across k. For pairs, the line `to_odd` bytes on has the
+ * upper halves. After the last line, that is 0 and so are they. */
+SPECIALIZED Vector load_across(const char *line, int64_t to_odd, int64_t count, DType dtype,
+                               bool as_pairs) {
+    Vector x = load_widened(line, count, dtype);
+    if (!as_pairs)
+        return x;
+    Vector odd = to_odd ? load_widened(line + to_odd, count, dtype) : (Vector){0};
+    return (Vector)((Words)x >> 16 | (Words)odd);
+}
+
 /* b[k, n]: its rows are copied, and two make a row of pairs. */
 SPECIALIZED void pack_rows(float *panels, const MatrixOperand *b, int64_t depth, int64_t columns,
                            DType dtype, bool as_pairs) {
@@ -16,18 +27,12 @@ SPECIALIZED void pack_rows(float *panels, const MatrixOperand *b, int64_t depth,
     int64_t words = divide_up(depth, per_word);
     for (int64_t word = 0; word < words; word++) {
         const char *row = b->address + word * per_word * stride;
+        int64_t to_odd = 2 * word + 1 < depth ? stride : 0;
         for (int64_t first = 0; first < columns; first += PANEL_COLUMNS) {
             int64_t width = panel_width(columns - first);
-            for (int64_t i = 0, column = first; i < width; i += LANES, column += LANES) {
-                Vector x = load_widened(row + column * bytes, columns - column, dtype);
-                if (as_pairs) {
-                    Vector odd = {0};
-                    if (2 * word + 1 < depth)
-                        odd = load_widened(row + stride + column * bytes, columns - column, dtype);
-                    x = (Vector)((Words)x >> 16 | (Words)odd);
-                }
-                store(panels + first * words + word * width + i, x);
-            }
+            for (int64_t i = 0, column = first; i < width; i += LANES, column += LANES)
+                store(panels + first * words + word * width + i,
+                      load_across(row + column * bytes, to_odd, columns - column, dtype, as_pairs));
         }
     }
 }
@@ -118,6 +123,37 @@ static void pack(float *panels, const MatrixOperand *b, int64_t depth, int64_t c
         pack_as(panels, b, depth, columns, DT_F16, false);
     else
         pack_as(panels, b, depth, columns, DT_F32, false);
+}
+
+/* LANES words of LANES rows at a time go through a square on the stack. */
+SPECIALIZED void transpose_as(float *to, const MatrixOperand *a, int64_t rows, int64_t depth,
+                              DType dtype, bool as_pairs) {
+    int64_t bytes = dtype == DT_F32 ? 4 : 2, stride = a->leading * bytes, per_word = 1 + as_pairs;
+    int64_t words = divide_up(depth, per_word);
+    Vector square[LANES] = {0};
+    for (int64_t word = 0; word < words; word += LANES) {
+        for (int64_t row = 0; row < rows; row += LANES) {
+            for (int64_t i = 0; i < smaller(words - word, LANES); i++)
+                square[i] = load_across(a->address + (word + i) * per_word * stride + row * bytes,
+                                        2 * (word + i) + 1 < depth ? stride : 0, rows - row, dtype,
+                                        as_pairs);
+            for (int64_t first = row; first < smaller(rows, row + LANES); first += 4) {
+                Vector transposed[4];
+                transpose_words(transposed, (const char *)square + (first - row) * WORD_BYTES,
+                                sizeof *square);
+                UNROLLED (i, 4)
+                    if (first + i < rows)
+                        store_some(to + (first + i) * words + word, transposed[i], words - word);
+            }
+        }
+    }
+}
+
+static void transpose_left(float *to, const MatrixOperand *a, int64_t rows, int64_t depth) {
+    if (a->dtype == DT_BF16)
+        transpose_as(to, a, rows, depth, DT_BF16, true);
+    else
+        transpose_as(to, a, rows, depth, DT_F32, false);
 }
 
 static void pad_runs(const char **left, int64_t runs, int64_t length, char *copies) {
