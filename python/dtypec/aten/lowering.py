@@ -103,11 +103,13 @@ class Lowering:
         if len(devices) != 1:
             return Declined("its tensors are on different devices")
         device = devices.pop()
-        key = node.target, _key((args, kwargs)), tuple(x and x[:2] for x in results), device
+        is_used = _used_results(node, len(results))
+        types = tuple(x and x[:2] for x in results)
+        key = node.target, _key((args, kwargs)), types, is_used, device
         if key not in self._templates:
             name, _, overload = node.target.__name__.partition(".")
             terms = [_term(f"result_{i}", each) for i, each in enumerate(results)]
-            call = AtenCall(name, terms, overload, device.type)
+            call = AtenCall(name, terms, overload, device.type, is_used)
             try:
                 given = call_overload(rule.translate, call, *args, **dict(kwargs))
                 self._templates[key] = _template(call, given, tuple(operands.values()), rule.cost)
@@ -160,6 +162,13 @@ def _rule_of(target: Any) -> Rule | None:
     return RULES.get(target.__name__) or RULES.get(target.overloadpacket.__name__)
 
 
+def _used_results(node: Node, count: int) -> tuple[bool, ...]:
+    if not all(map(is_item, node.users)):
+        return (True,) * count
+    used = {item.args[1] % count for item in node.users if item.users}
+    return tuple(index in used for index in range(count))
+
+
 def _term(name: str, tensor: TensorType | None) -> Term:
     return Term(Variable(name), *(tensor[:2] if tensor else ("", ())))
 
@@ -185,8 +194,9 @@ def _template(call: AtenCall, given: Any, operands: tuple[Term, ...], cost: Cost
     read = (operands[index] for index in reads)
     inputs = [applier.evaluate(declaration(x.name, x.dtype, x.shape)) for x in read]
     template = Template(operands, reads, tuple(call.intermediates), results, frozenset(), cost)
-    for own, wanted in zip(template.apply(applier, inputs), call.results, strict=True):
-        if not wanted.dtype:
+    found = template.apply(applier, inputs)
+    for own, wanted, is_used in zip(found, call.results, call.is_used, strict=True):
+        if not wanted.dtype or not (own or is_used):
             continue
         shape = [applier.size(size) for size in wanted.shape]
         if not own or (DTYPES[own.dtype], own.shape[: own.rank]) != (wanted.dtype, shape):

@@ -29,6 +29,7 @@ class Cost(Enum):
 class AtenCall(Call):
     overload: str  # "dim_IntList", of sum.dim_IntList
     device: str  # "cpu" or "cuda". PyTorch's kernels for the two do not always round alike
+    is_used: tuple[bool, ...]  # for each result. One that is not may be translated as None
 
 
 @dataclass(frozen=True)
