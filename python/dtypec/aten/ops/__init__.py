@@ -1,5 +1,14 @@
 """The translations of ATen's ops. Importing this fills the table."""
 
-from . import elementwise, layout, products, reductions, sources
+from . import elementwise, indexing, layout, losses, norms, products, reductions, sources
 
-__all__ = ["elementwise", "layout", "products", "reductions", "sources"]
+__all__ = [
+    "elementwise",
+    "indexing",
+    "layout",
+    "losses",
+    "norms",
+    "products",
+    "reductions",
+    "sources",
+]

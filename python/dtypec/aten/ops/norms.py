@@ -1,0 +1,182 @@
+"""Layer, RMS, group and weight norms, forward and backward.
+
+With `normal = (x - mean) * rstd` and `y = normal * weight + bias`, the gradients are
+
+    scaled = grad * weight
+    dx = (scaled - mean(scaled) - normal * mean(scaled * normal)) * rstd
+    dweight = sum(grad * normal),  dbias = sum(grad)
+
+where the means are over what was normalised, and the sums over the other axes. An RMS norm has no
+`mean`, and no `mean(scaled)`.
+
+`normal` is written out once for dx and once for dweight. Those are different kernels, so a shared
+one would be stored, which costs more than computing it twice.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ...errors import UntranslatableError
+from ...language import Expression, Term
+from ...translation import Call
+from ..axes import mean, reshaped, total, viewed
+from ..formula import Formula, apply, compute_dtype, rounded, wide
+from ..table import lowers
+
+_Results = list[Expression | None]
+
+
+def _results(call: Call, *values: Expression | None) -> _Results:
+    """Each value that PyTorch has a result for, in that result's type."""
+    return [
+        rounded(call, viewed(value, result.shape), index) if value and result.dtype else None
+        for index, (value, result) in enumerate(zip(values, call.results, strict=True))
+    ]
+
+
+def _beside(x: Term, operand: Term, shape: Sequence[int]) -> Formula:
+    """An operand in this shape, and in the dtype that x is computed in."""
+    return wide(reshaped(operand, shape), compute_dtype(x.dtype))
+
+
+def _require_elements(x: Term) -> None:
+    if 0 in x.shape:
+        raise UntranslatableError("its input is empty")
+
+
+def _rows(x: Term, normalized_shape: Sequence[int]) -> Term:
+    _require_elements(x)
+    batch = x.shape[: x.rank - len(normalized_shape)]
+    return reshaped(x, (math.prod(batch), math.prod(normalized_shape)))
+
+
+def _inverse_deviation(centred: Formula, axes: Sequence[int], eps: float) -> Formula:
+    return apply("rsqrt", mean(centred * centred, axes) + float(eps))
+
+
+# ---- Layer and RMS norms
+
+
+@lowers("native_layer_norm")
+def _layer_norm(
+    call: Call, x: Term, shape: Any, weight: Term | None, bias: Term | None, eps: float
+) -> _Results:
+    x = _rows(x, shape)
+    centre = mean(wide(x), (1,))
+    centred = wide(x) - centre
+    rstd = _inverse_deviation(centred, (1,), eps)
+    y = centred * rstd
+    y = y * _beside(x, weight, x.shape[1:]) if weight else y
+    y = y + _beside(x, bias, x.shape[1:]) if bias else y
+    return _results(call, y, centre, rstd)
+
+
+@lowers("_fused_rms_norm")
+def _rms_norm(call: Call, x: Term, shape: Any, weight: Term | None, eps: Any) -> _Results:
+    x = _rows(x, shape)
+    eps = (2**-52 if x.dtype == "f64" else 2**-23) if eps is None else eps
+    rstd = _inverse_deviation(wide(x), (1,), eps)
+    y = wide(x) * rstd
+    return _results(call, y * _beside(x, weight, x.shape[1:]) if weight else y, rstd)
+
+
+def _row_gradients(
+    grad: Term, x: Term, centre: Term | None, rstd: Term, weight: Term | None
+) -> tuple[Expression, Expression, Expression]:
+    grad, column = reshaped(grad, x.shape), (x.shape[0], 1)
+
+    def normal() -> Formula:
+        centred = wide(x) - _beside(x, centre, column) if centre else wide(x)
+        return centred * _beside(x, rstd, column)
+
+    scaled = wide(grad) * _beside(x, weight, x.shape[1:]) if weight else wide(grad)
+    own = normal()
+    dx = scaled - own * mean(scaled * own, (1,))
+    dx = dx - mean(scaled, (1,)) if centre else dx
+    sums = total(wide(grad) * normal(), (0,)), total(wide(grad), (0,))
+    return dx * _beside(x, rstd, column), *sums
+
+
+@lowers("native_layer_norm_backward")
+def _layer_norm_backward(
+    call: Call, grad: Term, x: Term, shape: Any, centre: Term, rstd: Term, weight: Any, *rest: Any
+) -> _Results:
+    return _results(call, *_row_gradients(grad, _rows(x, shape), centre, rstd, weight))
+
+
+@lowers("_fused_rms_norm_backward")
+def _rms_norm_backward(
+    call: Call, grad: Term, x: Term, shape: Any, rstd: Term, weight: Any, mask: Any
+) -> _Results:
+    return _results(call, *_row_gradients(grad, _rows(x, shape), None, rstd, weight)[:2])
+
+
+# ---- Group norm, on [images, groups, channels of a group, pixels]
+
+
+def _grouped(x: Term, images: Any, channels: Any, pixels: Any, groups: int) -> Term:
+    _require_elements(x)
+    return reshaped(x, (images, groups, channels // groups, pixels))
+
+
+@lowers("native_group_norm")
+def _group_norm(call: Call, x: Term, weight: Any, bias: Any, *sizes_and_eps: Any) -> _Results:
+    *counts, eps = sizes_and_eps
+    x = _grouped(x, *counts)
+    by_channel = (*x.shape[1:3], 1)
+    centre = mean(wide(x), (2, 3))
+    centred = wide(x) - centre
+    rstd = _inverse_deviation(centred, (2, 3), eps)
+    y = centred * (rstd * _beside(x, weight, by_channel) if weight else rstd)
+    return _results(call, y + _beside(x, bias, by_channel) if bias else y, centre, rstd)
+
+
+@lowers("native_group_norm_backward")
+def _group_norm_backward(
+    call: Call, grad: Term, x: Term, centre: Term, rstd: Term, weight: Any, *sizes_and_mask: Any
+) -> _Results:
+    """Each channel's two sums give all three gradients, so the images are read only twice."""
+    x = _grouped(x, *sizes_and_mask[:-1])
+    grad, by_group = reshaped(grad, x.shape), (*x.shape[:2], 1, 1)
+    scale = _beside(x, rstd, by_group)
+    gain: Any = _beside(x, weight, (*x.shape[1:3], 1)) if weight else 1
+
+    def centred() -> Formula:
+        return wide(x) - _beside(x, centre, by_group)
+
+    plain, along = total(wide(grad), (3,)), total(wide(grad) * centred(), (3,)) * scale
+    share = scale / math.prod(x.shape[2:])
+    slope, offset = total(along * gain, (2,)) * share * scale, total(plain * gain, (2,)) * share
+    dx = wide(grad) * (scale * gain) - centred() * slope - offset
+    return _results(call, dx, total(along, (0,)), total(plain, (0,)))
+
+
+# ---- Weight norm
+
+
+def _slices(v: Term, dim: int) -> Term:
+    """As [before, the axis that is kept, after]."""
+    _require_elements(v)
+    dim %= v.rank
+    return reshaped(v, (math.prod(v.shape[:dim]), v.shape[dim], math.prod(v.shape[dim + 1 :])))
+
+
+@lowers("_weight_norm_interface")
+def _weight_norm(call: Call, v: Term, g: Term, dim: int = 0) -> _Results:
+    v = _slices(v, dim)
+    length = apply("sqrt", total(wide(v) * wide(v), (0, 2)))
+    return _results(call, wide(v) * (_beside(v, g, (v.shape[1], 1)) / length), length)
+
+
+@lowers("_weight_norm_interface_backward")
+def _weight_norm_backward(
+    call: Call, grad: Term, v: Term, g: Term, norms: Term, dim: int
+) -> _Results:
+    v = _slices(v, dim)
+    gain, length = (_beside(v, each, (v.shape[1], 1)) for each in (g, norms))
+    terms = wide(reshaped(grad, v.shape))
+    dg = total(terms * wide(v), (0, 2)) / length
+    return _results(call, gain / length * terms - gain * dg / (length * length) * wide(v), dg)
