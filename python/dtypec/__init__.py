@@ -4,15 +4,19 @@ report = dtypec.check(train_step, model, batch)
 print(report)
 """
 
-from .api import Export, assert_clean, check, export, module_dtypes
-from .errors import DtypecError, FallbackWarning, TraceError
-from .options import Configuration, PerRank
-from .progress import Progress
-from .report import Finding, Guess, Note, Report
-from .script import check_script
-from .source import Location
-from .unsupported import Unsupported
-from .user_signatures import signature
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .api import Export, assert_clean, check, export, module_dtypes
+    from .errors import DtypecError, FallbackWarning, TraceError
+    from .options import Configuration, PerRank
+    from .progress import Progress
+    from .report import Finding, Guess, Note, Report
+    from .script import check_script
+    from .source import Location
+    from .unsupported import Unsupported
+    from .user_signatures import signature
 
 __all__ = [
     "Configuration",
@@ -35,3 +39,28 @@ __all__ = [
     "module_dtypes",
     "signature",
 ]
+
+# A module is imported when one of its names is first used, so torch.compile loads no checker.
+_MODULES = {
+    "api": "Export assert_clean check export module_dtypes",
+    "errors": "DtypecError FallbackWarning TraceError",
+    "options": "Configuration PerRank",
+    "progress": "Progress",
+    "report": "Finding Guess Note Report",
+    "script": "check_script",
+    "source": "Location",
+    "unsupported": "Unsupported",
+    "user_signatures": "signature",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names.split():
+            globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -203,9 +203,9 @@ def _importer_for(job: Job) -> Importer:
         from . import from_jax
 
         return from_jax
-    from . import from_torch
+    from .from_torch import tracing
 
-    return from_torch
+    return tracing
 
 
 def _report(

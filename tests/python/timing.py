@@ -50,7 +50,8 @@ def measure(case: str) -> None:
     from transformers import LlamaConfig, LlamaForCausalLM
 
     import dtypec
-    import dtypec.from_torch
+    import dtypec.api
+    import dtypec.from_torch.tracing
 
     torch.set_num_threads(1)
     with torch.device("meta"):

@@ -60,7 +60,7 @@ def import_libraries(options: object) -> None:
     import torch._dynamo  # noqa: F401
 
     from dtypec import cards
-    from dtypec.from_torch import gpu
+    from dtypec.from_torch import gpu, tracing  # noqa: F401
     from dtypec.patches import Patches
     from dtypec.script.preload import Imports
     from dtypec.script.program import Program

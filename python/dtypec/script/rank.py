@@ -138,7 +138,7 @@ class _Script:
             from .. import from_jax
 
             return from_jax.trace(self._job)[0]
-        from .. import from_torch
+        from ..from_torch import distributed, tracing
         from ..from_torch.exchange import Exchange, Rank
         from ..from_torch.guesses import Guesser
 
@@ -146,12 +146,12 @@ class _Script:
         if attempt.world_size:
             outcome.exchange = Exchange(attempt.exchange)
             rank = Rank(self._number, attempt.world_size, outcome.exchange)
-        trace = from_torch.trace_once(self._job, rank, guesser)
+        trace = tracing.trace_once(self._job, rank, guesser)
         if error := trace.exception or self._exit:
             outcome.suspects = _suspects(guesser.sites, error)
         if not rank and _lacked_a_launcher(trace.exception):
-            asked = from_torch.distributed.world_size_asked(trace.exception)
-            outcome.wants_ranks = asked or from_torch.DEFAULT_WORLD_SIZE
+            asked = distributed.world_size_asked(trace.exception)
+            outcome.wants_ranks = asked or tracing.DEFAULT_WORLD_SIZE
         return trace
 
     def _run(self) -> None:

@@ -61,7 +61,7 @@ def _import_for_torch(setting: Setting) -> None:
             import torch
         except ImportError as error:
             raise DtypecError(f"{sys.executable} cannot import PyTorch: {error}") from None
-        from ..from_torch import gpu
+        from ..from_torch import gpu, tracing  # noqa: F401  (once, for all the ranks)
 
         torch.set_num_threads(1)  # OpenMP's would not either
         gpu.install(patches, cards.find(request.gpu), request.world_size or 1)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from ... import language
 from ...language import Expression, Term, op
 from ...translation import Call
-from .. import autocast
 from ..table import translates
 
 # In all layers and directions. A longer sequence is typed, but cannot run.
@@ -100,6 +99,8 @@ def _unrolled(
 
 @translates("lstm gru rnn_tanh rnn_relu", is_formula=True)
 def _recurrent(call: Call, input: Term, *args: Any) -> list[Expression]:
+    from .. import autocast  # which loads most of the tracer
+
     if autocast.current() or not call.is_exported or input.rank == 2:  # the last is packed
         raise language.UntranslatableError
     hx, tensors, has_biases, depth, dropout, is_training, is_bidirectional, is_batch_first = args
