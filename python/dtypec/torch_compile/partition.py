@@ -28,6 +28,7 @@ from ..aten.lowering import Declined, Lowered, Lowering, is_item
 from ..aten.table import Cost
 from ..errors import UntranslatableError
 from ..sizes import Dim, Size
+from . import writes
 
 
 @dataclass(eq=False)
@@ -37,7 +38,8 @@ class Region:
     # Found once the whole graph is divided:
     outputs: list[Node] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)  # all that the outputs need, views too
-    inputs: list[Node] = field(default_factory=list)
+    inputs: list[Node] = field(default_factory=list)  # the last are what `writes` write to
+    writes: list[Node] = field(default_factory=list)  # the `copy_` nodes that it does in place
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Partition:
         self.sizes: dict[Node, int | Size] = {}  # the nodes that are formulas of dims
         # Where each dim's value is found: in a number, or along a tensor's axis.
         self.dims: dict[Dim, tuple[Node, int | None]] = {}
+        self.in_place: dict[Node, Node] = {}  # values that later steps find in an input
+        self._writes = writes.Writes(graph, self.lowering)
         self._open: Region | None = None
         self._follows_product: set[Node] = set()  # among the open region's members
         self._order = {node: index for index, node in enumerate(graph.nodes)}
@@ -84,6 +88,8 @@ class Partition:
     def _place(self, node: Node) -> None:
         if node.op in ("placeholder", "get_attr"):
             self._find_dims(node)
+        elif node in self._writes.nodes:
+            pass  # it is given a region once all the readers of its input are placed
         elif node.op == "output" or self._is_size(node) or (is_item(node) and self.producer(node)):
             pass
         elif isinstance(lowered := self._lower(node), Declined):
@@ -160,20 +166,58 @@ class Partition:
     def _find_boundaries(self, output: Node) -> None:
         """Goes backwards, since a value is an output only if a later step needs it."""
         needed = set(map(self.base, output.all_input_nodes))
+        pending = {write: self.base(writes.value(write)) for write in self._writes.nodes}
+        read_later: set[int] = set()  # storages
         for step in reversed(self.steps):
             if isinstance(step, Fallback):
-                needed.update(map(self.base, step.node.all_input_nodes))
-                continue
-            step.outputs = [node for node in step.members if node in needed]
-            step.nodes = sorted(self._ancestors(step), key=self._order.__getitem__)
-            inside = set(step.nodes)
-            read = (x for node in step.nodes for x in self.reads(node) if x not in inside)
-            step.inputs = list(dict.fromkeys(read))
-            needed.update(step.inputs)
-        self.steps = [x for x in self.steps if isinstance(x, Fallback) or x.outputs]
+                inputs = step.node.all_input_nodes
+            else:
+                needed.update(self._take_writes(step, pending, read_later))
+                self._find_contents(step, needed)
+                inputs = step.inputs
+            needed.update(map(self.base, inputs))
+            read_later |= writes.storages(inputs if pending else ())
+        self.steps += self._last_regions(pending)
+        self.steps = [x for x in self.steps if isinstance(x, Fallback) or x.outputs or x.writes]
 
-    def _ancestors(self, region: Region) -> Iterator[Node]:
-        pending, seen = list(region.outputs), set(region.outputs)
+    def _take_writes(
+        self, region: Region, pending: dict[Node, Node], read_later: set[int]
+    ) -> list[Node]:
+        """Gives it the writes of its own values. Returns the values whose writes must wait."""
+        waiting = []
+        for write, base in list(pending.items()):
+            if base in region.members and writes.storages([write]) & read_later:
+                waiting.append(base)
+            elif base in region.members:
+                region.writes.append(write)
+                del pending[write]
+                if writes.value(write) is base and self._writes.can_stand_in(write):
+                    self.in_place[base] = writes.target(write)
+        return [x for x in waiting if not self._is_free(x)]
+
+    def _last_regions(self, waiting: Iterable[Node]) -> Iterable[Region]:
+        regions: dict[Any, Region] = {}
+        for write in waiting:
+            device = self.lowering.type_of(writes.target(write)).device
+            regions.setdefault(device, Region(device)).writes.append(write)
+        for region in regions.values():
+            self._find_contents(region, set())
+        return regions.values()
+
+    def _find_contents(self, region: Region, needed: set[Node]) -> None:
+        region.outputs = [x for x in region.members if x in needed and x not in self.in_place]
+        values = list(map(writes.value, region.writes))
+        made = (x for x in values if x in region.members or self._is_free(x))
+        roots = {*region.outputs, *made}
+        region.nodes = sorted(self._ancestors(region, roots), key=self._order.__getitem__)
+        states = list(map(writes.target, region.writes))
+        inside = {*region.nodes, *states}
+        read = (*(x for node in region.nodes for x in self.reads(node)), *values)
+        region.inputs = [*dict.fromkeys(x for x in read if x not in inside), *states]
+        region.outputs = region.outputs or values[:1]  # a launcher finds its device in an output
+
+    def _ancestors(self, region: Region, roots: set[Node]) -> Iterator[Node]:
+        pending, seen = list(roots), set(roots)
         while pending:
             node = pending.pop()
             yield node

@@ -15,7 +15,9 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.graph import _BoxedCodeGen
 
 from .. import sizes
+from ..aten.foreach import expand_foreach
 from ..sizes import Dim, Formula, Size
+from . import writes
 from .launch import Launcher
 from .partition import Fallback, Partition, Region
 from .region import compile_regions
@@ -23,6 +25,7 @@ from .region import compile_regions
 
 class Program:
     def __init__(self, module: GraphModule) -> None:
+        expand_foreach(module.graph)
         self.partition = Partition(module.graph)
         self.launchers = compile_regions(self.partition)
         self._graph = Graph()
@@ -52,6 +55,7 @@ class Program:
     def _value(self, node: Node) -> Any:
         if node in self.partition.sizes:
             return self._size(self.partition.sizes[node])
+        node = self.partition.in_place.get(node, node)
         if node not in self._values:
             self._values[node] = self._graph.node_copy(node, self._value)
         return self._values[node]
@@ -77,6 +81,8 @@ class Program:
         outputs = self._call(launcher.run, *arguments)
         for index, node in enumerate(region.outputs):
             self._values[node] = self._call(operator.getitem, outputs, index)
+        for write in region.writes:
+            self._values[write] = self._value(writes.target(write))
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Node:
         return self._graph.call_function(function, arguments)

@@ -14,6 +14,7 @@ from ..binding.builder import Builder
 from ..binding.runtime import Model
 from ..language import Term, Variable
 from ..sizes import Dim
+from . import writes
 from .launch import Launcher
 from .partition import Partition, Region
 
@@ -41,7 +42,8 @@ def _key(partition: Partition, region: Region) -> Hashable:
         return what, tuple(numbers[read] for read in partition.reads(node))
 
     types = tuple(map(partition.lowering.type_of, (*region.inputs, *region.outputs)))
-    return types, tuple(map(computation, region.nodes)), tuple(map(numbers.get, region.outputs))
+    sinks = tuple(map(numbers.get, (*region.outputs, *map(writes.value, region.writes))))
+    return types, tuple(map(computation, region.nodes)), sinks, len(region.writes)
 
 
 def _compile(partition: Partition, region: Region) -> Launcher:
@@ -54,9 +56,11 @@ def _compile(partition: Partition, region: Region) -> Launcher:
 def _build(partition: Partition, region: Region) -> tuple[Model, list[Dim]]:
     applier = Applier(Builder(versions.torch_rules()))
     values: dict[Node, Any] = {}
+    states = {writes.target(write): f"state_{index}" for index, write in enumerate(region.writes)}
     for index, node in enumerate(region.inputs):
         dtype, shape, *_ = partition.lowering.type_of(node)
-        values[node] = applier.evaluate(declaration(f"input_{index}", dtype, shape))
+        name, role = (states[node], "state") if node in states else (f"input_{index}", "input")
+        values[node] = applier.evaluate(declaration(name, dtype, shape, role))
     for node in region.nodes:
         if is_item(node):
             values[node] = values[node.args[0]][node.args[1]]
@@ -64,8 +68,10 @@ def _build(partition: Partition, region: Region) -> tuple[Model, list[Dim]]:
         lowered = partition.lowered[node]
         results = lowered.template.apply(applier, [values[read] for read in lowered.reads])
         values[node] = results if isinstance(node.meta["val"], tuple | list) else results[0]
-    for index, node in enumerate(region.outputs):
+    sinks = [("output", f"output_{index}", node) for index, node in enumerate(region.outputs)]
+    sinks += [("set_state", states[writes.target(x)], writes.value(x)) for x in region.writes]
+    for op, name, node in sinks:
         applier.bind(_RESULT, values[node])
-        applier.evaluate(language.call("output", language.string(f"output_{index}"), _RESULT))
+        applier.evaluate(language.call(op, language.string(name), _RESULT))
     applier.builder.finish()
     return applier.builder.model(), applier.dims
