@@ -7,9 +7,10 @@ PyTorch at once, and closes the open region only if it needs one of its values. 
 
 with the products left to PyTorch, silu and mul are one region, which runs just before the last.
 
-A region holds all its inputs and outputs while it runs. So that memory is freed as early as in
-eager PyTorch, a product that needs another product of the open region starts a new one. That also
-cuts each layer of a model at the same places, so that the layers share their executables.
+A region holds all its inputs and outputs while it runs. That costs a forward graph nothing, since
+its caller holds them too. But a backward graph must free activations as it makes gradients. So
+there, a product that needs another product of the open region starts a new one. That cuts each
+layer of a model at the same places, so that the layers share their executables.
 
 A view or a constant costs nothing to repeat, and is no region's input. Each region that needs it
 has its own copy, and reads the tensor beneath the view.
@@ -58,6 +59,9 @@ class Partition:
         self.dims: dict[Dim, tuple[Node, int | None]] = {}
         self.in_place: dict[Node, Node] = {}  # values that later steps find in an input
         self._writes = writes.Writes(graph, self.lowering)
+        self._is_backward = any(
+            x.name.startswith("tangents") for x in graph.find_nodes(op="placeholder")
+        )
         self._open: Region | None = None
         self._follows_product: set[Node] = set()  # among the open region's members
         self._order = {node: index for index, node in enumerate(graph.nodes)}
@@ -110,7 +114,7 @@ class Partition:
         return lowered
 
     def _fuse(self, node: Node, lowered: Lowered) -> None:
-        is_product = lowered.template.cost is Cost.COMPUTE
+        is_product = self._is_backward and lowered.template.cost is Cost.COMPUTE
         follows_product = any(self.base(x) in self._follows_product for x in lowered.reads)
         if self._open and (self._open.device != lowered.device or (is_product and follows_product)):
             self._close()
