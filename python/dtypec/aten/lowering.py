@@ -155,10 +155,10 @@ class Lowering:
 
 
 def _rule_of(target: Any) -> Rule | None:
-    if not isinstance(target, torch._ops.OpOverload) or target.namespace != "aten":
+    if not isinstance(target, torch._ops.OpOverload) or target._schema.is_mutable:
         return None
-    if target._schema.is_mutable:
-        return None
+    if target.namespace != "aten":
+        return RULES.get(str(target.overloadpacket))  # as "prims.convert_element_type"
     return RULES.get(target.__name__) or RULES.get(target.overloadpacket.__name__)
 
 
