@@ -7,24 +7,30 @@ print(report)
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from .registration import register_backend as _register_backend
+
 if TYPE_CHECKING:
     from .api import Export, assert_clean, check, export, module_dtypes
-    from .errors import DtypecError, FallbackWarning, TraceError
+    from .errors import DtypecError, FallbackWarning, InvalidDtypeError, TraceError
+    from .explanation import Explanation
     from .options import Configuration, PerRank
     from .progress import Progress
     from .report import Finding, Guess, Note, Report
     from .script import check_script
     from .source import Location
+    from .torch_compile.recording import explain
     from .unsupported import Unsupported
     from .user_signatures import signature
 
 __all__ = [
     "Configuration",
     "DtypecError",
+    "Explanation",
     "Export",
     "FallbackWarning",
     "Finding",
     "Guess",
+    "InvalidDtypeError",
     "Location",
     "Note",
     "PerRank",
@@ -35,6 +41,7 @@ __all__ = [
     "assert_clean",
     "check",
     "check_script",
+    "explain",
     "export",
     "module_dtypes",
     "signature",
@@ -43,12 +50,14 @@ __all__ = [
 # A module is imported when one of its names is first used, so torch.compile loads no checker.
 _MODULES = {
     "api": "Export assert_clean check export module_dtypes",
-    "errors": "DtypecError FallbackWarning TraceError",
+    "errors": "DtypecError FallbackWarning InvalidDtypeError TraceError",
+    "explanation": "Explanation",
     "options": "Configuration PerRank",
     "progress": "Progress",
     "report": "Finding Guess Note Report",
     "script": "check_script",
     "source": "Location",
+    "torch_compile.recording": "explain",
     "unsupported": "Unsupported",
     "user_signatures": "signature",
 }
@@ -64,3 +73,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+_register_backend()

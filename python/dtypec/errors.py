@@ -24,6 +24,14 @@ class TraceError(DtypecError):
         return type(self), (str(self), self.report), vars(self)
 
 
+class InvalidDtypeError(RuntimeError):
+    """PyTorch refused an op of a compiled model. `report` has the finding, with its cause."""
+
+    def __init__(self, message: str, report: Report | None = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
 class FallbackWarning(UserWarning):
     """Something failed in `torch.compile`'s back end, so PyTorch's own ops run in its place."""
 

@@ -279,10 +279,10 @@ def _slots(kind: type) -> list[Any]:
 
 
 def _is_state(name: str, value: Any) -> bool:
-    """A submodule that is imported during the trace is no change to its package."""
-    return not issubclass(type(value), ModuleType) and (
-        not name.startswith("__") or callable(value)
-    )
+    """An imported submodule is no change to its package, and Dynamo removes its own globals."""
+    if issubclass(type(value), ModuleType) or name.startswith(("__compiled_fn", "__resume_at")):
+        return False
+    return not name.startswith("__") or callable(value)
 
 
 def _reset_namespace(owner: Any, before: dict[str, Any]) -> None:

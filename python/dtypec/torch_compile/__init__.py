@@ -8,39 +8,114 @@ Each graph then goes through these files:
     region.py      builds each region's model, and compiles it into an executable
     launch.py      runs an executable on PyTorch's tensors
     program.py     writes the function that calls the regions and the other ops in order
+
+The others are what users meet:
+
+    failure.py           warns when something of ours fails, and PyTorch runs in its place
+    diagnosis.py         reports a dtype error with its cause
+    double_backward.py   lets gradients be differentiated
+    recording.py         `dtypec.explain`
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import RestartAnalysis, SkipFrame
+from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
+from torch.fx import GraphModule
 
+from ..binding import library
+from . import diagnosis, double_backward
+from .failure import fall_back, forget_warnings
 from .program import Program
+
+Boxed = Callable[[list[Any]], Any]
+"""A compiled graph, as AOTAutograd calls it: with one list of inputs."""
 
 
 class Backend:
     """`on_program` is shown each forward and backward graph once it is compiled."""
 
-    def __init__(self, on_program: Callable[[Program], object] = lambda _: None) -> None:
+    def __init__(self, on_program: Callable[[Program], object] | None = None) -> None:
         self.__name__ = "dtypec"
         self._on_program = on_program
+        diagnosis.watch_dynamo()
 
-    def __call__(self, module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-        compiler = aot_autograd(
-            fw_compiler=self._compile,
-            bw_compiler=self._compile,
+    def __call__(
+        self,
+        module: GraphModule,
+        example_inputs: Sequence[Any],
+        *,
+        options: Mapping[str, Any] | None = None,
+        **settings: Any,
+    ) -> Callable[..., Any]:
+        """torch.compile's `mode` and `options` tune Inductor, and change nothing here."""
+        if options:
+            warnings.warn(f"dtypec ignores torch.compile's options: {list(options)}", stacklevel=1)
+        try:
+            library.load()
+            return self._through_autograd(module, example_inputs)
+        except (RestartAnalysis, SkipFrame):  # these are requests to Dynamo
+            raise
+        except Exception as error:  # noqa: BLE001
+            fall_back("a graph", diagnosis.of_tracing(error))
+            return module.forward  # type: ignore[no-any-return]
+
+    def compile_graph(self, module: GraphModule, kind: str) -> Boxed:
+        """`kind` is "forward", "backward" or "inference"."""
+        try:
+            program = Program(module)
+        except Exception as error:  # noqa: BLE001
+            fall_back("a graph", error)
+            return make_boxed_func(module.forward)  # type: ignore[no-any-return]
+        if self._on_program:
+            self._on_program(program)
+        return program.function
+
+    def _through_autograd(
+        self, module: GraphModule, example_inputs: Sequence[Any]
+    ) -> Callable[..., Any]:
+        call = diagnosis.remembered_call()
+        repeatable: list[GraphModule] = []
+
+        def inference(graph: GraphModule, _: Any) -> Boxed:
+            return diagnosis.diagnosed(self.compile_graph(graph, "inference"))
+
+        def forward(graph: GraphModule, _: Any) -> Boxed:
+            metadata = TracingContext.get().fw_metadata
+            # No saved tensor is overwritten here, and a donated one would forbid `retain_graph`.
+            (metadata.bw_donated_idxs or []).clear()
+            if not any(x.mutates_data or x.mutates_metadata for x in metadata.input_info):
+                repeatable.append(graph)
+            return diagnosis.diagnosed(self.compile_graph(graph, "forward"))
+
+        def backward(graph: GraphModule, _: Any) -> Boxed:
+            return diagnosis.diagnosed(self.compile_graph(graph, "backward"), call)
+
+        compiled: Callable[..., Any] = aot_autograd(
+            inference_compiler=inference,
+            fw_compiler=forward,
+            bw_compiler=backward,
             partition_fn=min_cut_rematerialization_partition,
             keep_inference_input_mutations=True,
-        )
-        return compiler(module, example_inputs)  # type: ignore[no-any-return]
+        )(module, example_inputs)
+        if repeatable:
+            return double_backward.support(compiled, module, repeatable.pop())
+        return compiled
 
-    def _compile(self, module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-        program = Program(module)
-        self._on_program(program)
-        return program.function
+    def reset(self) -> None:
+        """torch.compiler.reset calls this."""
+        forget_warnings()
+
+    def __reduce__(self) -> str:
+        """A copy of a compiled model shares the back end, and so what it has compiled."""
+        return "backend"
 
 
 backend = Backend()

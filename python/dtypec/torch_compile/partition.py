@@ -29,7 +29,8 @@ from ..aten.lowering import Declined, Lowered, Lowering, is_item
 from ..aten.table import Cost
 from ..errors import UntranslatableError
 from ..sizes import Dim, Size
-from . import writes
+from . import acceptance, writes
+from .failure import fall_back
 
 
 @dataclass(eq=False)
@@ -104,13 +105,18 @@ class Partition:
                 self._fuse(node, lowered)
 
     def _lower(self, node: Node) -> Lowered | Declined:
-        lowered = self.lowering.lower(node)
+        try:
+            lowered = self.lowering.lower(node)
+        except Exception as error:  # noqa: BLE001 - a bug in its translation
+            return Declined(f"dtypec failed: {fall_back(str(node.target), error)}")
         if isinstance(lowered, Declined):
             return lowered
         if not lowered.template.dims <= self.dims.keys():
             return Declined("no input shows one of its sizes")
         if lowered.template.cost is Cost.COMPUTE and lowered.device.type == "cuda":
             return Declined("PyTorch calls NVIDIA's libraries for it")
+        if refusal := acceptance.refusal(node):
+            return Declined(f"PyTorch refuses its dtypes: {refusal}")
         return lowered
 
     def _fuse(self, node: Node, lowered: Lowered) -> None:
