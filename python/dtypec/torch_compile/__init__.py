@@ -3,6 +3,7 @@
 Dynamo captures the Python, and AOTAutograd makes a forward and a backward graph of ATen ops.
 Each graph then goes through these files:
 
+    dropout.py     separates the drawing of dropout's mask from the product with it
     ../aten/       translates each op that dtypec has a kernel for
     partition.py   gathers those ops into regions, between the ops that are left to PyTorch
     region.py      builds each region's model, and compiles it into an executable
@@ -32,6 +33,7 @@ from torch.fx import GraphModule
 
 from ..binding import library
 from . import diagnosis, double_backward
+from .dropout import split_dropouts
 from .failure import fall_back, forget_warnings
 from .program import Program
 
@@ -85,6 +87,7 @@ class Backend:
         repeatable: list[GraphModule] = []
 
         def inference(graph: GraphModule, _: Any) -> Boxed:
+            split_dropouts(graph.graph)
             return diagnosis.diagnosed(self.compile_graph(graph, "inference"))
 
         def forward(graph: GraphModule, _: Any) -> Boxed:
@@ -102,7 +105,7 @@ class Backend:
             inference_compiler=inference,
             fw_compiler=forward,
             bw_compiler=backward,
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=_forward_and_backward,
             keep_inference_input_mutations=True,
         )(module, example_inputs)
         if repeatable:
@@ -116,6 +119,11 @@ class Backend:
     def __reduce__(self) -> str:
         """A copy of a compiled model shares the back end, and so what it has compiled."""
         return "backend"
+
+
+def _forward_and_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    split_dropouts(joint.graph)
+    return min_cut_rematerialization_partition(joint, *args, **kwargs)
 
 
 backend = Backend()

@@ -87,11 +87,11 @@ def _shrink_backward(call: AtenCall, grad: Formula, x: Formula, lambd: float) ->
     return where(size <= bound, 0, grad) if on_cuda(call) else where(size > bound, grad, 0)
 
 
+_ONE_SIXTH = 0.1666666716337204  # as an f32, which the kernels use for f64 too
+
+
 def _sixth(call: AtenCall, x: Formula) -> Formula:
     return x * _ONE_SIXTH if on_cuda(call) else x / 6
-
-
-_ONE_SIXTH = 0.1666666716337204  # as an f32, which the kernels use for f64 too
 
 
 @in_opmath("hardsigmoid")
