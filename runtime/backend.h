@@ -3,7 +3,8 @@
 #define RUNTIME_BACKEND_H
 
 #include "codegen/plan/plan.h"
-#include "runtime/cache.h"
+#include "runtime/cpu/pool.h"
+#include "runtime/kernel_store.h"
 
 typedef struct {
     const KernelVariant *variant;
@@ -107,12 +108,18 @@ struct Backend {
     Capture capture;             /* as `enter` found it */
     ARRAY(Bytes) mapped_weights; /* those in mapped files, whose pages may be dropped once packed */
 
+    /* The process's, while an executable is created with others. If it is NULL, the back end has
+     * its kernels to itself. */
+    KernelStore *store;
+
     /* Waits for a stream. Unlike the rest, any thread may call it at any time. */
     Status (*wait)(const Backend *backend, void *stream, Error *error);
 
     /* Everything else is called between these two. */
     Status (*enter)(Backend *backend, Error *error);
     void (*leave)(Backend *backend);
+
+    Status (*find_toolchain)(Backend *backend, const Toolchain **toolchain, Error *error);
 
     /* Makes the plan's functions, and the libraries that its calls need, ready to call. */
     Status (*load)(Backend *backend, const Plan *plan, Cache *cache, Error *error);
@@ -148,6 +155,8 @@ static inline bool is_dry_run(const Backend *backend) {
 
 /* Each lasts until the arena is freed. No usable device is DTYPEC_UNAVAILABLE. */
 Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error);
+Status cpu_open_on_host(Arena *arena, int threads, HostThreads host, Backend **backend,
+                        Error *error);
 Status cuda_open(Arena *arena, int ordinal, void *stream, Backend **backend, Error *error);
 
 #endif

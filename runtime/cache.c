@@ -1,4 +1,5 @@
-/* An entry is the digest of a program, and then the program. */
+/* An entry is the digest of its content, and then the content. One that has several keys is one
+ * file with several links. */
 #include "runtime/cache.h"
 
 #include <fcntl.h>
@@ -10,6 +11,10 @@
 #include "base/hash.h"
 
 enum { DIGEST_LENGTH = sizeof(Digest) - 1, LARGEST_ENTRY = 1 << 30, DEFAULT_MEGABYTES = 512 };
+
+/* A trim looks at every entry, so there is one only each time that about this share of the cache
+ * has been written. */
+enum { TRIMS_PER_CAPACITY = 128 };
 
 #define SUFFIX ".kernels"
 
@@ -63,10 +68,20 @@ static bool is_entry_name(const char *name) {
            !strcmp(name + DIGEST_LENGTH, SUFFIX);
 }
 
+static double capacity(void) {
+    const char *limit = setting("DTYPEC_CACHE_MB");
+    return 1e6 * (limit ? (double)strtoull(limit, NULL, 10) : DEFAULT_MEGABYTES);
+}
+
+/* Processes share no count of what they have written, so the new entry's hash draws lots. */
+static bool is_trim_due(Bytes written) {
+    double lot = (double)hash_bytes(written.bytes, written.length) / 0x1p64;
+    return lot * capacity() <= (double)written.length * TRIMS_PER_CAPACITY;
+}
+
 /* Removes the entries that have gone unused for longest, and nothing else that is there. */
 static void trim(Arena *arena, const char *folder) {
-    const char *limit = setting("DTYPEC_CACHE_MB");
-    double room = 1e6 * (limit ? (double)strtoull(limit, NULL, 10) : DEFAULT_MEGABYTES);
+    double room = capacity();
     Strings names;
     if (file_list_folder(arena, folder, &names, NULL))
         return;
@@ -79,8 +94,9 @@ static void trim(Arena *arena, const char *folder) {
     if (entries.count)
         qsort(entries.items, (size_t)entries.count, sizeof(Entry), newest_first);
     for (int i = 0; i < entries.count; i++) {
-        room -= (double)entries.items[i].facts.st_size;
-        if (room < 0 && i > 0)
+        const struct stat *facts = &entries.items[i].facts;
+        room -= (double)facts->st_size / (double)(facts->st_nlink ? facts->st_nlink : 1);
+        if (room < 0 && facts->st_ino != entries.items[0].facts.st_ino)
             (void)unlink(entries.items[i].path);
     }
 }
@@ -107,13 +123,27 @@ bool cache_get(const Cache *cache, Arena *arena, const char *key, Bytes *content
     return true;
 }
 
-void cache_put(const Cache *cache, Arena *arena, const char *key, Bytes content) {
-    const char *path = entry_path(cache, arena, key);
+static bool write_entry(Arena *arena, const char *path, Bytes content) {
     Digest digest = hash_digest(content.bytes, content.length);
     Bytes parts[] = {{digest.hex, DIGEST_LENGTH}, content};
-    if (path && file_write(arena, path, parts, COUNT_OF(parts), NULL) == DTYPEC_OK &&
-        chmod(path, S_IRUSR | S_IWUSR) == 0)
+    return file_write(arena, path, parts, COUNT_OF(parts), NULL) == DTYPEC_OK &&
+           chmod(path, S_IRUSR | S_IWUSR) == 0;
+}
+
+/* A link fails if the name is taken, as by a damaged entry, or if the file system has none. */
+void cache_put_under_all(const Cache *cache, Arena *arena, const Strings *keys, Bytes content) {
+    const char *written = NULL;
+    for (int i = 0; i < keys->count; i++) {
+        const char *path = entry_path(cache, arena, keys->items[i]);
+        if (path && (!written || link(written, path) != 0) && write_entry(arena, path, content))
+            written = path;
+    }
+    if (written && is_trim_due(content))
         trim(arena, cache->folder);
+}
+
+void cache_put(const Cache *cache, Arena *arena, const char *key, Bytes content) {
+    cache_put_under_all(cache, arena, &(Strings){&key, 1}, content);
 }
 
 static const char *program_key(Arena *arena, const char *identity, const char *source) {

@@ -8,7 +8,8 @@
 
 typedef struct {
     const char *folder; /* NULL if there is no cache */
-    bool missed;        /* something has had to be compiled */
+    bool missed;        /* cache_compile has had to compile something */
+    int compiled;       /* kernels that store_load has */
 } Cache;
 
 /* `chosen` is dtypec_options.cache_dir. */
@@ -20,6 +21,9 @@ bool cache_is_usable(const Cache *cache, Arena *arena);
 /* An entry by its key, aligned for any type. False if there is none. */
 bool cache_get(const Cache *cache, Arena *arena, const char *key, Bytes *content);
 void cache_put(const Cache *cache, Arena *arena, const char *key, Bytes content);
+
+/* One entry with several keys. */
+void cache_put_under_all(const Cache *cache, Arena *arena, const Strings *keys, Bytes content);
 
 typedef struct {
     const char *identity; /* the compiler, its flags and its target */

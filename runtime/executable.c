@@ -119,17 +119,36 @@ static Status make_plan(Executable *executable, const Compilation *compilation, 
     return params_find(executable, &compilation->options, error);
 }
 
-static Status compile(void *context, Error *error) {
+static Status plan_and_request(void *context, Error *error) {
     Executable *executable = ((Opening *)context)->executable;
     const Compilation *compilation = ((Opening *)context)->compilation;
     if (executable->backend->capture)
         return FAIL(error, DTYPEC_BAD_INPUT,
                     "a CUDA graph is being captured: create the session before the capture");
     executable->cache = cache_at(&executable->arena, compilation->options.cache_dir);
-    for (bool is_loaded = false; !is_loaded;) {
+    TRY(make_plan(executable, compilation, error));
+    if (!compilation->store || !executable->plan->functions.count)
+        return DTYPEC_OK;
+    const Toolchain *toolchain;
+    TRY(executable->backend->find_toolchain(executable->backend, &toolchain, error));
+    store_request(compilation->store, toolchain, &executable->cache, executable->plan);
+    return DTYPEC_OK;
+}
+
+static Status load_plan(Executable *executable, const Compilation *compilation, Error *error) {
+    bool is_loaded;
+    TRY(probes_load_plan(executable, &is_loaded, error));
+    while (!is_loaded) {
         TRY(make_plan(executable, compilation, error));
         TRY(probes_load_plan(executable, &is_loaded, error));
     }
+    arena_free(executable->plan->source.arena); /* most of a small executable's memory */
+    return DTYPEC_OK;
+}
+
+static Status load(void *context, Error *error) {
+    Executable *executable = ((Opening *)context)->executable;
+    TRY(load_plan(executable, ((Opening *)context)->compilation, error));
     if (executable->plan->can_fault)
         TRY(memory_reserve(executable, &executable->fault, sizeof(Fault), error));
     TRY(fault_clear(executable, error));
@@ -139,12 +158,13 @@ static Status compile(void *context, Error *error) {
     info->device = executable->plan->target.cuda ? DTYPEC_DEVICE_CUDA : DTYPEC_DEVICE_CPU;
     info->device_name = executable->backend->name;
     info->kernels = executable->plan->functions.count;
-    info->kernels_compiled = executable->cache.missed ? info->kernels : 0;
+    info->kernels_compiled = executable->cache.missed ? info->kernels : executable->cache.compiled;
     info->launches = 0;
     return DTYPEC_OK;
 }
 
-static Status open_device(Executable *executable, const dtypec_options *options, Error *error) {
+static Status open_device(Executable *executable, const Compilation *compilation, Error *error) {
+    const dtypec_options *options = &compilation->options;
     Arena *arena = &executable->arena;
     if ((unsigned)options->device > DTYPEC_DEVICE_CUDA)
         return FAIL(error, DTYPEC_BAD_INPUT, "there is no device %d", (int)options->device);
@@ -159,7 +179,9 @@ static Status open_device(Executable *executable, const dtypec_options *options,
             return DTYPEC_OK;
         executable->info.why_cpu = arena_format(arena, "%s", refusal.message);
     }
-    return cpu_open(arena, options->threads, &executable->backend, error);
+    const dtypec_executable_options *own = compilation->dispatch_options;
+    HostThreads host = own ? (HostThreads){own->parallel, own->thread_number} : (HostThreads){0};
+    return cpu_open_on_host(arena, options->threads, host, &executable->backend, error);
 }
 
 static Status choose_target(Executable *executable, const Compilation *compilation, Error *error) {
@@ -178,7 +200,7 @@ static Status choose_target(Executable *executable, const Compilation *compilati
     return target_obey_environment(target, error);
 }
 
-Status executable_open(Executable *executable, Compilation *compilation, Error *error) {
+Status executable_plan(Executable *executable, Compilation *compilation, Error *error) {
     dtypec_options *options = &compilation->options;
     executable->process = getpid();
     executable->info = (dtypec_session_info){.why_cpu = "", .notes = ""};
@@ -186,7 +208,7 @@ Status executable_open(Executable *executable, Compilation *compilation, Error *
     executable->weights = arena_child(&executable->arena);
     executable->seed = options->seed;
     TRY(world_join(executable, compilation->model, options, error));
-    TRY(open_device(executable, options, error));
+    TRY(open_device(executable, compilation, error));
     bool has_gpu = executable->backend->target.cuda;
     TRY(world_agree_on_device(executable, options, error));
     if (has_gpu && !executable->backend->target.cuda)
@@ -194,7 +216,20 @@ Status executable_open(Executable *executable, Compilation *compilation, Error *
     TRY(choose_target(executable, compilation, error));
     executable->gpu = options->gpu;
     executable->shares_memory = options->tensors_on_device || !executable->backend->target.cuda;
-    return executable_enter(executable, compile, &(Opening){executable, compilation}, error);
+    executable->backend->store = compilation->store;
+    return executable_enter(executable, plan_and_request, &(Opening){executable, compilation},
+                            error);
+}
+
+Status executable_load(Executable *executable, const Compilation *compilation, Error *error) {
+    Status status = executable_enter(executable, load, &(Opening){executable, compilation}, error);
+    executable->backend->store = NULL;
+    return status;
+}
+
+Status executable_open(Executable *executable, Compilation *compilation, Error *error) {
+    TRY(executable_plan(executable, compilation, error));
+    return executable_load(executable, compilation, error);
 }
 
 /* ---- Closing ------------------------------------------------------------------------------ */

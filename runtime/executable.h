@@ -87,12 +87,18 @@ typedef struct {
     dtypec_options options;
     const Target *target; /* set for a probe, whose features are not probed in turn */
     const dtypec_executable_options *dispatch_options; /* NULL for a session */
+    KernelStore *store;                                /* as in a Backend */
 } Compilation;
 
 /* `executable` is all zeros, and needs executable_close even if this fails. It may bail.
  * With a communicator, it needs world_conclude afterwards, and world_disconnect in the end. */
 Status executable_open(Executable *executable, Compilation *compilation, Error *error);
 void executable_close(Executable *executable);
+
+/* The two halves of executable_open. The first asks the compilation's store, if it has one, for the
+ * plan's kernels, so that those of many executables can be compiled in between. */
+Status executable_plan(Executable *executable, Compilation *compilation, Error *error);
+Status executable_load(Executable *executable, const Compilation *compilation, Error *error);
 
 /* Fails in a forked child that must not touch the device, nor free anything. */
 Status executable_check_process(const Executable *executable, Error *error);

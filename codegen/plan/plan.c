@@ -32,7 +32,16 @@ typedef struct {
 
 /* ---- Kernels ------------------------------------------------------------------------------ */
 
-/* `stem` is for its name, and `comment` goes above it. */
+void function_print(Text *source, const GeneratedFunction *function, const char *name) {
+    const char *text = function->pattern;
+    text_format(source, "\n/* %s */\n", function->comment);
+    for (const char *mark; (mark = strstr(text, NAME_MARK)); text = mark + strlen(NAME_MARK)) {
+        text_append(source, text, (size_t)(mark - text));
+        text_put(source, name);
+    }
+    text_put(source, text);
+}
+
 static GeneratedFunction *find_function(Planner *planner, Text *source, const char *stem,
                                         const char *comment, const char *text) {
     GeneratedFunction *function = map_get_string(&planner->functions, text);
@@ -42,17 +51,15 @@ static GeneratedFunction *find_function(Planner *planner, Text *source, const ch
     function = NEW(planner->arena, GeneratedFunction);
     function->index = plan->functions.count;
     function->name = arena_format(planner->arena, "k%d_%s", function->index, stem);
+    function->stem = arena_format(plan->source.arena, "%s", stem);
+    function->comment = arena_format(plan->source.arena, "%s", comment);
+    function->pattern = arena_format(plan->source.arena, "%s", text);
     function->deferred = source == &plan->source ? NULL : source;
     map_put_string(&planner->functions, text, function);
     PUSH(planner->arena, &plan->functions, function);
 
     size_t start = source->length;
-    text_format(source, "\n/* %s */\n", comment);
-    for (const char *mark; (mark = strstr(text, NAME_MARK)); text = mark + strlen(NAME_MARK)) {
-        text_append(source, text, (size_t)(mark - text));
-        text_put(source, function->name);
-    }
-    text_put(source, text);
+    function_print(source, function, function->name);
     if (plan->target.cuda)
         function->text = arena_format(planner->arena, "%s", source->bytes + start);
     return function;
@@ -336,15 +343,16 @@ Status plan_build_for_layouts(Arena *arena, const Graph *graph, Target target,
                     program,
                     target,
                     .is_repeatable = true,
-                    .source = {arena},
+                    .source = {arena_child(arena)},
                     .decoding_source = {arena},
                     .lazy_source = {arena}};
     text_format(&(*plan)->source, "%s\n%s%s\n%s", kernels_types,
                 target.cuda ? kernels_cuda : kernels_cpu, target.cuda ? "" : kernels_cpu_maths,
                 kernels_scalar);
+    (*plan)->prelude_length = (*plan)->source.length;
     Planner planner = {arena,
                        *plan,
-                       {arena},
+                       {(*plan)->source.arena},
                        .loop = -1,
                        .cached_steps = {arena_child(arena)},
                        .scratch = arena_child(arena)};

@@ -11,6 +11,8 @@
 typedef struct GeneratedFunction {
     int index;
     const char *name;
+    const char *stem, *comment; /* for a name, and to go above it */
+    const char *pattern;        /* its source, with NAME_MARK for the name */
 
     /* On CUDA, a function that many runs never launch is left out of the plan's `source`, and is
      * compiled at its first launch. This is then the text that holds it, which needs the same
@@ -18,6 +20,8 @@ typedef struct GeneratedFunction {
     const Text *deferred;
     const char *text; /* on CUDA: its own source, to compile it alone */
 } GeneratedFunction;
+
+void function_print(Text *source, const GeneratedFunction *function, const char *name);
 
 typedef struct Buffer {
     const Value *value; /* that owns it */
@@ -81,7 +85,11 @@ typedef struct {
 
     ARRAY(GeneratedFunction *) functions;
     int max_arguments;
-    Text source;          /* the prelude, and the functions that are compiled at once */
+
+    /* The prelude, and the functions that are compiled at once. It has an arena of its own, which
+     * also holds every function's stem, comment and pattern. */
+    Text source;
+    size_t prelude_length;
     Text decoding_source; /* compiled as a whole, when a decoding kernel is first needed */
     Text lazy_source;     /* the lazy variants, each of which is compiled alone */
 } Plan;

@@ -68,6 +68,15 @@ typedef struct {
     size_t example_argument_count;
     const dtypec_view *example_outputs;
     size_t example_output_count;
+
+    /* Lends the executable your threads on the CPU, so that it starts none. With OpenMP, give
+     * GOMP_parallel and omp_get_thread_num. `parallel` is called with 0 for `threads` and `flags`.
+     * It calls `work(context)` on any number of threads, and returns when they all have. Meanwhile
+     * `thread_number` numbers those threads from 0, and the first `threads` of them get work.
+     *
+     * A forked child that uses its parent's executable calls neither, and works on one thread. */
+    void (*parallel)(void (*work)(void *context), void *context, unsigned threads, unsigned flags);
+    int (*thread_number)(void);
 } dtypec_executable_options;
 
 #define DTYPEC_EXECUTABLE_OPTIONS .struct_size = sizeof(dtypec_executable_options)
@@ -79,6 +88,18 @@ DTYPEC_API dtypec_status dtypec_executable_create(const dtypec_model *model,
                                                   const dtypec_executable_options *options,
                                                   dtypec_executable **executable,
                                                   dtypec_error *error);
+
+/* Creates an executable for each model, with the options at the same position. This is much quicker
+ * than one by one: the compiler is started only a few times, on several cores, and a kernel that
+ * any call of this function has needed before is not compiled or loaded again. The kernels stay
+ * loaded until the process ends. Calls on several threads take turns.
+ *
+ * One that fails is NULL, and does not affect the others, which you must free. `errors` may be
+ * NULL, and otherwise gets `count` results. Returns the status of the first that failed. */
+DTYPEC_API dtypec_status
+dtypec_executable_create_all(size_t count, const dtypec_model *const *models,
+                             const dtypec_executable_options *const *options,
+                             dtypec_executable **executables, dtypec_error *errors);
 
 /* First wait for its runs to finish. CUDA graphs that captured it must not be launched afterwards.
  * NULL is ignored. */
@@ -148,7 +169,8 @@ typedef struct {
 
     /* Where a failed check is recorded: DTYPEC_FAULT_BYTES of the device's memory, aligned to 8
      * and zero at first. NULL is the executable's own record, which all such runs share. Give runs
-     * their own if they overlap, or if you must know which of them failed. */
+     * their own if they overlap, or if you must know which of them failed. Its first 8 bytes
+     * stay zero unless a check fails. */
     void *fault;
 } dtypec_call;
 
@@ -182,6 +204,13 @@ DTYPEC_API dtypec_status dtypec_executable_prepare(dtypec_executable *executable
  * every launch of the graph would repeat. */
 DTYPEC_API dtypec_status dtypec_executable_run(dtypec_executable *executable,
                                                const dtypec_call *call, dtypec_error *error);
+
+/* Runs `call` with other addresses than its own, so that one call can be filled in once and then
+ * serve any number of runs and threads. `addresses` has the `data` of each argument and of each
+ * output, and then the `workspace`, the `stream` and the `fault`. */
+DTYPEC_API dtypec_status dtypec_executable_run_at(dtypec_executable *executable,
+                                                  const dtypec_call *call, void *const *addresses,
+                                                  dtypec_error *error);
 
 /* Waits for `call->stream`, and reports the first check that has failed since `call->fault` was
  * last looked at: an index out of range, an integer division by zero or a dt_assert. That is

@@ -133,10 +133,29 @@ static Status launch_kernel(Backend *backend, const Launch *launch, Error *error
 
 /* ---- The device --------------------------------------------------------------------------- */
 
+static Status find_toolchain(Backend *backend, const Toolchain **toolchain, Error *error) {
+    Cpu *cpu = (Cpu *)backend;
+    if (!cpu->toolchain)
+        TRY(cpu_toolchain(cpu->arena, cpu->isa, &cpu->toolchain, error));
+    *toolchain = cpu->toolchain;
+    return DTYPEC_OK;
+}
+
+static Status load_functions(Cpu *cpu, const Plan *plan, Cache *cache, Error *error) {
+    const Toolchain *toolchain;
+    TRY(find_toolchain(&cpu->backend, &toolchain, error));
+    KernelStore *store = cpu->backend.store ? cpu->backend.store : store_new(cpu->arena);
+    void **addresses = NEW_ARRAY(cpu->arena, void *, plan->functions.count);
+    TRY(store_load(store, toolchain, cache, plan, addresses, error));
+    cpu->functions =
+        arena_copy(cpu->arena, addresses, (size_t)plan->functions.count * sizeof *addresses);
+    return DTYPEC_OK;
+}
+
 static Status load(Backend *backend, const Plan *plan, Cache *cache, Error *error) {
     Cpu *cpu = (Cpu *)backend;
     if (plan->functions.count)
-        TRY(cpu_compile(cpu->arena, plan, cpu->isa, cache, &cpu->functions, error));
+        TRY(load_functions(cpu, plan, cache, error));
     return cpu_calls_load(cpu, plan, error);
 }
 
@@ -164,7 +183,8 @@ static void free_scratch(void *cpu) {
     memory_free(((Cpu *)cpu)->scratch);
 }
 
-Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error) {
+Status cpu_open_on_host(Arena *arena, int threads, HostThreads host, Backend **backend,
+                        Error *error) {
     if (threads < 0 || threads > MAX_THREADS)
         return FAIL(error, DTYPEC_BAD_INPUT, "the number of threads must be from 1 to %d, not %d",
                     MAX_THREADS, threads);
@@ -179,6 +199,7 @@ Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error) {
                              .wait = nothing_queued,
                              .enter = enter,
                              .leave = leave,
+                             .find_toolchain = find_toolchain,
                              .load = load,
                              .allocate = allocate,
                              .release = release,
@@ -190,5 +211,12 @@ Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error) {
                              .finish = always_ready};
     arena_defer(arena, free_scratch, cpu);
     *backend = &cpu->backend;
-    return pool_start(arena, threads, &cpu->pool, error);
+    if (!host.parallel)
+        return pool_start(arena, threads, &cpu->pool, error);
+    cpu->pool = pool_borrow(arena, threads, host);
+    return DTYPEC_OK;
+}
+
+Status cpu_open(Arena *arena, int threads, Backend **backend, Error *error) {
+    return cpu_open_on_host(arena, threads, (HostThreads){0}, backend, error);
 }

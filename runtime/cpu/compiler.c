@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "base/process.h"
 
 enum { LARGEST_OUTPUT = 1 << 30 };
@@ -32,24 +35,33 @@ static const char for_old_clang[] = "#if __clang_major__ < 15\n"
 
 typedef struct {
     const char *path, *target; /* the program, and its flag for the instruction set */
+    Digest identity;
 } Clang;
 
 /* ---- What the result depends on ----------------------------------------------------------- */
 
-/* The first processor's value for a field of /proc/cpuinfo, or "". */
-static const char *processor_field(Arena *arena, const char *field) {
-    enum { LONGEST_LINE = 8192 };
-    char line[LONGEST_LINE] = "";
+/* The lines of /proc/cpuinfo about the first processor, each after a newline. */
+static char processor_facts[16 << 10] = "\n";
+
+static void read_processor_facts(void) {
     FILE *info = fopen("/proc/cpuinfo", "re");
     if (!info)
-        return "";
-    bool found = false;
-    while (!found && fgets(line, LONGEST_LINE, info) && *line != '\n')
-        found = strncmp(line, field, strlen(field)) == 0;
+        return;
+    char *line = processor_facts + 1, *end = processor_facts + sizeof processor_facts;
+    while (end - line > 1 && fgets(line, (int)(end - line), info) && *line != '\n')
+        line += strlen(line);
     (void)fclose(info);
-    line[strcspn(line, "\n")] = '\0';
-    const char *value = found ? strstr(line, ": ") : NULL;
-    return value ? arena_format(arena, "%s", value + 2) : "";
+}
+
+/* Its value, or "". */
+static const char *processor_field(Arena *arena, const char *field) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_processor_facts);
+    const char *line = strstr(processor_facts, arena_format(arena, "\n%s", field));
+    if (!line)
+        return "";
+    const char *value = line + 1 + strcspn(line + 1, ":\n");
+    return strncmp(value, ": ", 2) ? "" : arena_string(arena, value + 2, strcspn(value + 2, "\n"));
 }
 
 const char *processor_name(Arena *arena) {
@@ -117,7 +129,7 @@ Status cpu_clang_version(Arena *arena, const char *path, const char **version, E
 
 /* Identifies clang by its file. Running it for its version would take longer than the rest of a
  * warm start. */
-static Status identify(Arena *arena, const Clang *clang, const char **identity, Error *error) {
+static Status identify(Arena *arena, const Clang *clang, Digest *identity, Error *error) {
     struct stat file;
     if (stat(clang->path, &file) != 0)
         return FAIL(error, DTYPEC_UNAVAILABLE, "cannot read %s: %s", clang->path, strerror(errno));
@@ -129,7 +141,7 @@ static Status identify(Arena *arena, const Clang *clang, const char **identity, 
     static const char *const fields[] = {"model name", "flags", "CPU part", "Features"};
     for (int i = 0; i < COUNT_OF(fields); i++)
         text_format(&text, "\n%s", processor_field(arena, fields[i]));
-    *identity = text.bytes;
+    *identity = hash_digest(text.bytes, text.length);
     return DTYPEC_OK;
 }
 
@@ -175,71 +187,75 @@ static Status compile(const void *context, Arena *arena, const char *source, Byt
 
 /* ---- Loading ------------------------------------------------------------------------------ */
 
-typedef struct {
-    int file;
-    void *handle;
-} Loaded;
-
-/* The dynamic loader knows the library by its descriptor's number, so the descriptor stays open
- * until now. */
-static void unload(void *resource) {
-    const Loaded *loaded = resource;
-    if (loaded->handle)
-        dlclose(loaded->handle);
-    close(loaded->file);
-}
-
-/* A host that closes all its descriptors, as a daemon does, frees numbers by which the loader still
- * knows other kernels, and dlopen would return those. So this finds a number that it does not know.
- * Returns an errno value. */
-static int find_unused_name(Arena *arena, int *file, const char **path) {
-    for (int lowest = STDERR_FILENO + 1;; lowest = *file + 1) {
-        int code = file_raise_descriptor(file, lowest);
-        if (code)
-            return code;
-        *path = arena_format(arena, "/proc/self/fd/%d", *file);
-        void *namesake = dlopen(*path, RTLD_LAZY | RTLD_NOLOAD);
+/* The dynamic loader knows a library by its path for as long as it is loaded, and would take the
+ * next one that has the same descriptor for it. So each gets a spelling of its own, which has the
+ * bits of a serial number as steps that lead nowhere: /proc/self/fd/././/./7 */
+static const char *unused_path(Arena *arena, int file) {
+    static atomic_uint serial;
+    for (;;) {
+        Text path = {arena};
+        text_put(&path, "/proc/self/fd/");
+        for (unsigned bits = ++serial; bits; bits /= 2)
+            text_put(&path, bits % 2 ? "./" : "/");
+        text_format(&path, "%d", file);
+        void *namesake = dlopen(path.bytes, RTLD_LAZY | RTLD_NOLOAD); /* of another copy of ours */
         if (!namesake)
-            return 0;
+            return path.bytes;
         dlclose(namesake);
     }
 }
 
+static void close_file(void *file) {
+    (void)close(*(int *)file);
+}
+
 /* From memory, so that what runs is what was verified, and no folder need allow execution. */
-static Status load(Arena *arena, Bytes program, void **handle, Error *error) {
-    Loaded *loaded = NEW(arena, Loaded);
-    loaded->file = memfd_create("dtypec-kernels", MFD_CLOEXEC);
-    if (loaded->file < 0)
+static Status open_library(Arena *arena, Bytes program, void **handle, Error *error) {
+    int *file = NEW(arena, int);
+    if ((*file = memfd_create("dtypec-kernels", MFD_CLOEXEC)) < 0)
         return FAIL(error, DTYPEC_BACKEND_ERROR, "cannot load the kernels: %s", strerror(errno));
-    arena_defer(arena, unload, loaded);
-    const char *path;
-    int code = find_unused_name(arena, &loaded->file, &path);
-    if (code || (code = file_put(loaded->file, program)))
+    arena_defer(arena, close_file, file);
+    int code = file_raise_descriptor(file, STDERR_FILENO + 1);
+    if (code || (code = file_put(*file, program)))
         return FAIL(error, DTYPEC_BACKEND_ERROR, "cannot load the kernels: %s", strerror(code));
-    *handle = loaded->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    *handle = dlopen(unused_path(arena, *file), RTLD_NOW | RTLD_LOCAL);
     return *handle ? DTYPEC_OK
                    : FAIL(error, DTYPEC_BACKEND_ERROR, "cannot load the kernels: %s", dlerror());
 }
 
-Status cpu_compile(Arena *arena, const Plan *plan, Isa isa, Cache *cache, CpuFunction ***functions,
-                   Error *error) {
-    Arena *scratch = arena_child(arena);
-    Clang clang = {.target = isa_clang_flag(isa)};
-    TRY(cpu_find_clang(scratch, &clang.path, error));
-    Compiler compiler = {NULL, compile, &clang};
-    TRY(identify(scratch, &clang, &compiler.identity, error));
-    Bytes program;
-    TRY(cache_compile(cache, scratch, &compiler, plan->source.bytes, &program, error));
-    void *library;
-    TRY(load(arena, program, &library, error));
-    arena_free(scratch);
+static void unload(void *handle) {
+    dlclose(handle);
+}
 
-    *functions = NEW_ARRAY(arena, CpuFunction *, plan->functions.count);
-    for (int i = 0; i < plan->functions.count; i++) {
-        void *symbol = dlsym(library, plan->functions.items[i]->name);
-        if (!symbol)
-            return FAIL(error, DTYPEC_BACKEND_ERROR, "cannot load a kernel: %s", dlerror());
-        memcpy(&(*functions)[i], &symbol, sizeof symbol);
-    }
+static Status load(const void *context, Arena *arena, Bytes program, void **handle, Error *error) {
+    (void)context;
+    Arena *scratch = arena_child(arena);
+    void *library;
+    Status status = open_library(scratch, program, &library, error);
+    arena_free(scratch);
+    TRY(status);
+    arena_defer(arena, unload, library);
+    *handle = library;
+    return DTYPEC_OK;
+}
+
+static Status find(const void *context, void *handle, const char *name, void **function,
+                   Error *error) {
+    (void)context;
+    *function = dlsym(handle, name);
+    return *function ? DTYPEC_OK
+                     : FAIL(error, DTYPEC_BACKEND_ERROR, "cannot load a kernel: %s", dlerror());
+}
+
+Status cpu_toolchain(Arena *arena, Isa isa, const Toolchain **toolchain, Error *error) {
+    Arena *scratch = arena_child(arena);
+    Clang *clang = NEW(arena, Clang);
+    const char *path;
+    TRY(cpu_find_clang(scratch, &path, error));
+    *clang = (Clang){arena_format(arena, "%s", path), isa_clang_flag(isa)};
+    TRY(identify(scratch, clang, &clang->identity, error));
+    arena_free(scratch);
+    Toolchain made = {{clang->identity.hex, compile, clang}, .load = load, .find = find};
+    *toolchain = arena_copy(arena, &made, sizeof made);
     return DTYPEC_OK;
 }

@@ -2,9 +2,8 @@
 #ifndef RUNTIME_CPU_COMPILER_H
 #define RUNTIME_CPU_COMPILER_H
 
-#include "codegen/plan/plan.h"
-#include "runtime/cache.h"
 #include "runtime/cpu/isa.h"
+#include "runtime/kernel_store.h"
 
 /* Those that shape the code, besides the instruction set. */
 #define CPU_CLANG_FLAGS                                                         \
@@ -20,8 +19,6 @@ Status cpu_find_clang(Arena *arena, const char **path, Error *error);
 /* Such as "19.1.7". It fails for a program that is not clang, or is too old for the kernels. */
 Status cpu_clang_version(Arena *arena, const char *path, const char **version, Error *error);
 
-/* Gives the plan's functions, by index. They last until the arena is freed. */
-Status cpu_compile(Arena *arena, const Plan *plan, Isa isa, Cache *cache, CpuFunction ***functions,
-                   Error *error);
+Status cpu_toolchain(Arena *arena, Isa isa, const Toolchain **toolchain, Error *error);
 
 #endif

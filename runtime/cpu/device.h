@@ -11,6 +11,7 @@ typedef struct {
     Arena *arena;
     Isa isa;
     Pool *pool;
+    const Toolchain *toolchain; /* NULL until a kernel needs it */
     CpuFunction **functions;
     struct CpuCalls *calls;
     char *scratch;

@@ -7,7 +7,9 @@
  *
  * Each thread owns an equal, contiguous share of a job's tasks, and steals from the ends of the
  * others' only when its own is done. So from one job to the next it gets the same part of a tensor,
- * which is still in its cache. */
+ * which is still in its cache.
+ *
+ * A borrowed pool divides tasks in the same way, but the host does the waking and the waiting. */
 #include "runtime/cpu/pool.h"
 
 #include <pthread.h>
@@ -39,6 +41,8 @@ struct Pool {
     int size;
     int started;   /* workers, with the caller; 0 until they are wanted in a forked child */
     pid_t process; /* that has them */
+    bool is_borrowed;
+    HostThreads host; /* none after a fork */
 
     /* These stay as they are while any task is unfinished. */
     Task *task;
@@ -153,8 +157,18 @@ static void reset(Pool *pool, Worker *workers, int size) {
 /* The lock and the condition variables are recreated too, since they count waiters that the child
  * does not have. */
 void pool_notice_fork(Pool *pool) {
-    if (pool->process != getpid())
-        reset(pool, pool->workers, pool->size);
+    if (pool->process == getpid())
+        return;
+    bool is_borrowed = pool->is_borrowed;
+    reset(pool, pool->workers, pool->size);
+    pool->is_borrowed = is_borrowed;
+}
+
+static void join_job(void *context) {
+    Pool *pool = context;
+    int thread = pool->host.thread_number();
+    if (thread >= 0 && thread < pool->size)
+        take_tasks(pool, thread);
 }
 
 void pool_run(Pool *pool, Task *task, const void *job, int count) {
@@ -162,7 +176,7 @@ void pool_run(Pool *pool, Task *task, const void *job, int count) {
         task(job, 0, 0);
         return;
     }
-    if (!pool->started)
+    if (!pool->started && !pool->is_borrowed)
         (void)start_workers(pool); /* those that do start take all the tasks */
     pool->task = task;
     pool->job = job;
@@ -171,6 +185,10 @@ void pool_run(Pool *pool, Task *task, const void *job, int count) {
             (uint64_t)count * (i + 1) / size << 32 | (uint64_t)count * i / size;
     pool->unfinished = count;
     pool->unclaimed = count;
+    /* The host's usual number of threads, since libgomp ends those that a smaller team leaves out.
+     */
+    if (pool->host.parallel && pool->size > 1 && count)
+        pool->host.parallel(join_job, pool, 0, 0);
     announce(pool, &pool->work);
     take_tasks(pool, 0);
     while (!is_done(pool))
@@ -188,6 +206,14 @@ static void stop(void *resource) {
     announce(pool, &pool->work);
     for (int i = 1; i < pool->started; i++)
         pthread_join(pool->workers[i].thread, NULL);
+}
+
+Pool *pool_borrow(Arena *arena, int threads, HostThreads host) {
+    Pool *pool = NEW(arena, Pool);
+    reset(pool, NEW_ARRAY(arena, Worker, threads), threads);
+    pool->is_borrowed = true;
+    pool->host = host;
+    return pool;
 }
 
 Status pool_start(Arena *arena, int threads, Pool **started, Error *error) {

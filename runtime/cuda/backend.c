@@ -9,6 +9,7 @@
 #include "runtime/cuda/generated.h"
 #include "runtime/cuda/precompile.h"
 #include "runtime/cuda/template.h"
+#include "runtime/cuda/toolchain.h"
 
 enum { PLAIN_SHARED_BYTES = 48 << 10 }; /* that a kernel may use without opting in */
 
@@ -157,20 +158,36 @@ Status cuda_workspace(Cuda *cuda, size_t bytes, char **address, Error *error) {
 
 /* ---- Kernels ------------------------------------------------------------------------------ */
 
+Status cuda_load_program(const Cuda *cuda, const CudaProgram *program, CUmodule *module,
+                         Error *error) {
+    CUmodule loaded = NULL;
+    CUresult result = program->cubin.length
+                          ? cuda->driver.cuModuleLoadData(&loaded, program->cubin.bytes)
+                          : CUDA_ERROR_NO_BINARY_FOR_GPU;
+    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU)
+        result = cuda->driver.cuModuleLoadData(&loaded, program->ptx);
+    TRY(cuda_check(cuda, "cuModuleLoadData", result, error));
+    *module = loaded;
+    return DTYPEC_OK;
+}
+
 Status cuda_load_module(Cuda *cuda, const char *source, CUmodule *module, Error *error) {
     TRY(cuda_check_not_captured(cuda, error));
     Arena *scratch = arena_child(cuda->arena);
     CudaProgram program;
     TRY(cuda_compile(cuda->compiler, scratch, &cuda->cache, source, &program, error));
-    CUmodule loaded = NULL;
-    CUresult result = program.cubin.length
-                          ? cuda->driver.cuModuleLoadData(&loaded, program.cubin.bytes)
-                          : CUDA_ERROR_NO_BINARY_FOR_GPU;
-    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU)
-        result = cuda->driver.cuModuleLoadData(&loaded, program.ptx);
+    Status status = cuda_load_program(cuda, &program, module, error);
     arena_free(scratch);
-    TRY(cuda_check(cuda, "cuModuleLoadData", result, error));
-    *module = loaded;
+    return status;
+}
+
+static Status load_from_store(Cuda *cuda, const Plan *plan, Cache *cache, Error *error) {
+    const Toolchain *toolchain;
+    TRY(cuda_find_toolchain(&cuda->backend, &toolchain, error));
+    void **functions = NEW_ARRAY(cuda->arena, void *, plan->functions.count);
+    TRY(store_load(cuda->backend.store, toolchain, cache, plan, functions, error));
+    for (int i = 0; i < plan->functions.count; i++)
+        cuda->functions[i] = functions[i];
     return DTYPEC_OK;
 }
 
@@ -201,10 +218,12 @@ static Status load(Backend *backend, const Plan *plan, Cache *cache, Error *erro
         (void)cuda->driver.cuModuleUnload(cuda->module);
     cuda->module = NULL;
     TRY(cuda_calls_load(cuda, plan, error));
-    TRY(load_plan_module(cuda, plan, error));
-    cache->missed |= cuda->cache.missed;
     cuda->parameters = NEW_ARRAY(cuda->arena, void *, plan->max_arguments);
     cuda->functions = NEW_ARRAY(cuda->arena, CUfunction, plan->functions.count);
+    if (backend->store)
+        return load_from_store(cuda, plan, cache, error);
+    TRY(load_plan_module(cuda, plan, error));
+    cache->missed |= cuda->cache.missed;
     for (int i = 0; i < plan->functions.count; i++)
         if (!plan->functions.items[i]->deferred)
             TRY(CALL(cuModuleGetFunction, &cuda->functions[i], cuda->module,
@@ -382,6 +401,7 @@ Status cuda_open(Arena *arena, int ordinal, void *stream, Backend **backend, Err
                               .wait = wait_for_stream,
                               .enter = enter,
                               .leave = leave,
+                              .find_toolchain = cuda_find_toolchain,
                               .load = load,
                               .allocate = allocate,
                               .release = release,

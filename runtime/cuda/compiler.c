@@ -149,21 +149,31 @@ static Status compile(const void *context, Arena *arena, const char *source, Byt
     return collect(compilation, arena, result == NVRTC_SUCCESS, packed, error);
 }
 
-Status cuda_compile(const CudaCompiler *compiler, Arena *arena, Cache *cache, const char *source,
-                    CudaProgram *program, Error *error) {
-    Bytes packed;
-    TRY(cache_compile(cache, arena, &(Compiler){compiler->identity, compile, compiler}, source,
-                      &packed, error));
+Compiler cuda_as_compiler(const CudaCompiler *compiler) {
+    return (Compiler){compiler->identity, compile, compiler};
+}
+
+bool cuda_unpack(Bytes packed, CudaProgram *program) {
     Lengths lengths = {0};
     if (packed.length > HEADER_BYTES)
         memcpy(&lengths, packed.bytes, sizeof lengths);
     if (lengths.cubin >= packed.length || lengths.ptx >= packed.length ||
         HEADER_BYTES + lengths.cubin + lengths.ptx >= packed.length)
-        return FAIL(error, DTYPEC_BACKEND_ERROR, "the kernel cache holds a foreign entry: empty %s",
-                    cache->folder);
+        return false;
     const char *cubin = packed.bytes + HEADER_BYTES;
     *program = (CudaProgram){
         {cubin, lengths.cubin}, cubin + lengths.cubin, cubin + lengths.cubin + lengths.ptx};
+    return true;
+}
+
+Status cuda_compile(const CudaCompiler *compiler, Arena *arena, Cache *cache, const char *source,
+                    CudaProgram *program, Error *error) {
+    Compiler nvrtc = cuda_as_compiler(compiler);
+    Bytes packed;
+    TRY(cache_compile(cache, arena, &nvrtc, source, &packed, error));
+    if (!cuda_unpack(packed, program))
+        return FAIL(error, DTYPEC_BACKEND_ERROR, "the kernel cache holds a foreign entry: empty %s",
+                    cache->folder);
     return DTYPEC_OK;
 }
 

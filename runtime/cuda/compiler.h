@@ -25,6 +25,11 @@ LibraryFacts cuda_compiler_facts(const CudaCompiler *compiler);
 Status cuda_compile(const CudaCompiler *compiler, Arena *arena, Cache *cache, const char *source,
                     CudaProgram *program, Error *error);
 
+/* For a caller that has its own use for the cache. What it compiles is for cuda_unpack, which
+ * returns false for anything else. */
+Compiler cuda_as_compiler(const CudaCompiler *compiler);
+bool cuda_unpack(Bytes packed, CudaProgram *program);
+
 bool cuda_is_compiled(const CudaCompiler *compiler, Arena *arena, const Cache *cache,
                       const char *source);
 

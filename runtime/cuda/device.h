@@ -76,6 +76,10 @@ Status cuda_find_gpu(Cuda *cuda, int ordinal, Error *error);
 /* Device memory for one call, aligned to 256 bytes. It holds nothing from the call before. */
 Status cuda_workspace(Cuda *cuda, size_t bytes, char **address, Error *error);
 
+/* The caller unloads the module. */
+Status cuda_load_program(const Cuda *cuda, const CudaProgram *program, CUmodule *module,
+                         Error *error);
+
 /* Compiles the source, or finds it in the cache. The caller unloads the module. */
 Status cuda_load_module(Cuda *cuda, const char *source, CUmodule *module, Error *error);
 

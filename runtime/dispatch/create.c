@@ -171,6 +171,8 @@ Status dispatcher_connect(Executable *executable, Error *error) {
 typedef struct {
     Executable *executable;
     Compilation compilation;
+    dtypec_executable_options options;
+    Status status;
 } Creation;
 
 /* Loads the kernel for strided copies now, so that no run need do so, whatever its strides. */
@@ -183,17 +185,25 @@ static Status load_strided_copy(void *context, Error *error) {
     return status;
 }
 
-static Status create(void *context, Error *error) {
+static Status plan(void *context, Error *error) {
+    Creation *creation = context;
+    Executable *executable = creation->executable;
+    executable->dispatcher = NEW(&executable->arena, Dispatcher);
+    executable->dispatcher->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    return executable_plan(executable, &creation->compilation, error);
+}
+
+static Status load(void *context, Error *error) {
     Creation *creation = context;
     Executable *executable = creation->executable;
     Arena *arena = &executable->arena;
-    Dispatcher *dispatcher = executable->dispatcher = NEW(arena, Dispatcher);
-    dispatcher->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    TRY(executable_open(executable, &creation->compilation, error));
+    Dispatcher *dispatcher = executable->dispatcher;
+    TRY(executable_load(executable, &creation->compilation, error));
 
     dispatcher->specializations = (Map){arena_child(arena)};
     int slots = dispatcher->slots.count, symbols = size_symbol_count(executable->symbols.pool);
     dispatcher->key = NEW_ARRAY(arena, int64_t, slots * (2 + 2 * MAX_RANK) + 2 * symbols);
+    dispatcher->views = NEW_ARRAY(arena, TensorView, slots);
     dispatcher->by_address = NEW_ARRAY(arena, Slot *, slots);
     for (int i = 0; i < slots; i++)
         dispatcher->by_address[i] = &dispatcher->slots.items[i];
@@ -214,6 +224,9 @@ static Status read_options(const dtypec_model *model, const dtypec_executable_op
         return FAIL(error, DTYPEC_BAD_INPUT,
                     "say where the tensors are: the device must be DTYPEC_DEVICE_CPU or "
                     "DTYPEC_DEVICE_CUDA");
+    if (!options->parallel != !options->thread_number)
+        return FAIL(error, DTYPEC_BAD_INPUT,
+                    "give both `parallel` and `thread_number`, or neither");
     if (model->world_size > 1)
         return FAIL(error, DTYPEC_UNSUPPORTED,
                     "an executable cannot run this model: it is for %d ranks, so run it in a "
@@ -222,35 +235,88 @@ static Status read_options(const dtypec_model *model, const dtypec_executable_op
     return DTYPEC_OK;
 }
 
+/* `creation` is all zeros, and needs `finish` even if this fails. */
+static Status begin(Creation *creation, const dtypec_model *model,
+                    const dtypec_executable_options *options, KernelStore *store, Error *error) {
+    if (!model || !options)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the model or the options are NULL");
+    const dtypec_executable_options *own = &creation->options;
+    TRY(read_options(model, options, &creation->options, error));
+    dtypec_options common = {.device = own->device,
+                             .gpu = own->gpu,
+                             .threads = own->threads,
+                             .weights = own->weights,
+                             .params = own->params,
+                             .param_count = own->param_count,
+                             .cache_dir = own->cache_dir,
+                             .tensors_on_device = own->device == DTYPEC_DEVICE_CUDA};
+    creation->compilation = (Compilation){model, common, .dispatch_options = own, .store = store};
+    if (!(creation->executable = memory_allocate(sizeof(Executable))))
+        return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
+    *creation->executable = (Executable){0};
+    return guard(plan, creation, error);
+}
+
+static Status finish(Creation *creation, Executable **executable, Error *error) {
+    Status status = creation->status ? creation->status : guard(load, creation, error);
+    if (status)
+        dtypec_executable_free(creation->executable);
+    *executable = status ? NULL : creation->executable;
+    return status;
+}
+
 dtypec_status dtypec_executable_create(const dtypec_model *model,
                                        const dtypec_executable_options *options,
                                        dtypec_executable **executable, dtypec_error *error) {
-    if (executable)
-        *executable = NULL;
-    if (!model || !options || !executable)
-        return FAIL(error, DTYPEC_BAD_INPUT,
-                    "the model, the options or the place for the executable is NULL");
-    dtypec_executable_options own = {0};
-    TRY(read_options(model, options, &own, error));
-    dtypec_options common = {.device = own.device,
-                             .gpu = own.gpu,
-                             .threads = own.threads,
-                             .weights = own.weights,
-                             .params = own.params,
-                             .param_count = own.param_count,
-                             .cache_dir = own.cache_dir,
-                             .tensors_on_device = own.device == DTYPEC_DEVICE_CUDA};
-    Creation creation = {memory_allocate(sizeof(Executable)),
-                         {model, common, .dispatch_options = &own}};
-    if (!creation.executable)
-        return FAIL(error, DTYPEC_OUT_OF_MEMORY, "out of memory");
-    *creation.executable = (Executable){0};
-    Status status = guard(create, &creation, error);
-    if (status)
-        dtypec_executable_free(creation.executable);
-    else
-        *executable = creation.executable;
-    return status;
+    if (!executable)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the place for the executable is NULL");
+    Creation creation = {0};
+    creation.status = begin(&creation, model, options, NULL, error);
+    return finish(&creation, executable, error);
+}
+
+static Status compile_requests(void *store, Error *error) {
+    return store_compile(store, error);
+}
+
+static Status refuse_all(size_t count, Executable **executables, Error *errors, Status status,
+                         const char *reason) {
+    for (size_t i = 0; i < count; i++) {
+        error_set(errors ? &errors[i] : NULL, status, "%s", reason);
+        if (executables)
+            executables[i] = NULL;
+    }
+    return count ? status : DTYPEC_OK;
+}
+
+/* If a program fails to compile, each executable that needs one of its kernels compiles those by
+ * itself as it loads. So only the one that is at fault fails. */
+dtypec_status dtypec_executable_create_all(size_t count, const dtypec_model *const *models,
+                                           const dtypec_executable_options *const *options,
+                                           dtypec_executable **executables, dtypec_error *errors) {
+    if (!models || !options || !executables)
+        return refuse_all(count, executables, errors, DTYPEC_BAD_INPUT,
+                          "the models, the options or the place for the executables is NULL");
+    Creation *all = count < SIZE_MAX / sizeof *all ? memory_allocate(count * sizeof *all) : NULL;
+    if (!all)
+        return refuse_all(count, executables, errors, DTYPEC_OUT_OF_MEMORY, "out of memory");
+    KernelStore *store = store_acquire_shared();
+    for (size_t i = 0; i < count; i++) {
+        Error *error = errors ? &errors[i] : NULL;
+        error_set(error, DTYPEC_OK, "%s", "");
+        all[i] = (Creation){0};
+        all[i].status = begin(&all[i], models[i], options[i], store, error);
+    }
+    if (store)
+        (void)guard(compile_requests, store, NULL);
+    Status first = DTYPEC_OK;
+    for (size_t i = 0; i < count; i++) {
+        Status status = finish(&all[i], &executables[i], errors ? &errors[i] : NULL);
+        first = first ? first : status;
+    }
+    store_release_shared();
+    memory_free(all);
+    return first;
 }
 
 /* A call sets `calling_process` before it counts itself, and this reads them in the other order. So

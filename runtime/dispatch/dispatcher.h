@@ -51,6 +51,7 @@ typedef struct Dispatcher {
     dtypec_executable_info info;
     ARRAY(Slot) slots; /* the arguments, and then the outputs */
     Slot **by_address; /* the same, sorted to find overlaps */
+    TensorView *views; /* by slot: a call's, at the addresses of dtypec_executable_run_at */
     Scratch scratch;
 
     Map specializations; /* by their keys, in an arena of their own */
@@ -77,6 +78,9 @@ Status dispatcher_check_fork(const Executable *executable, pid_t process, Error 
 const char *slot_label(Executable *executable, const Slot *slot);
 
 /* ---- prepare.c ---------------------------------------------------------------------------- */
+
+/* Whether the call has as many arguments and outputs as the executable. */
+Status check_counts(const Dispatcher *dispatcher, const dtypec_call *call, Error *error);
 
 /* Fills in the arguments' slots, and finds or makes the specialization for their sizes. */
 Status prepare_arguments(Executable *executable, const dtypec_call *call,

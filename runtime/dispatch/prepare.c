@@ -200,6 +200,13 @@ static Status check_count(const char *kind, const void *items, size_t count, siz
     return items || !count ? DTYPEC_OK : FAIL(error, DTYPEC_BAD_INPUT, "the %ss are NULL", kind);
 }
 
+Status check_counts(const Dispatcher *dispatcher, const dtypec_call *call, Error *error) {
+    TRY(check_count("argument", call->arguments, call->argument_count,
+                    dispatcher->info.argument_count, error));
+    return check_count("output", call->outputs, call->output_count, dispatcher->info.output_count,
+                       error);
+}
+
 /* Adds to the key. A wrong dtype or rank makes a key that is never found, and is refused then. */
 static Status take_argument(Executable *executable, Slot *slot, const TensorView *view,
                             int64_t **key, Error *error) {
@@ -246,10 +253,7 @@ static Status take_sizes(const Executable *executable, const dtypec_call *call, 
 Status prepare_arguments(Executable *executable, const dtypec_call *call,
                          const Specialization **found, Error *error) {
     Dispatcher *dispatcher = executable->dispatcher;
-    TRY(check_count("argument", call->arguments, call->argument_count,
-                    dispatcher->info.argument_count, error));
-    TRY(check_count("output", call->outputs, call->output_count, dispatcher->info.output_count,
-                    error));
+    TRY(check_counts(dispatcher, call, error));
     int64_t *end = dispatcher->key;
     for (size_t i = 0; i < call->argument_count; i++)
         TRY(take_argument(executable, &dispatcher->slots.items[i], &call->arguments[i], &end,

@@ -12,6 +12,7 @@ typedef struct {
     Executable *executable;
     dtypec_call call;
     size_t *workspace_bytes; /* for dtypec_executable_prepare */
+    void *const *addresses;  /* for dtypec_executable_run_at */
 } Request;
 
 static Status read_request(Executable *executable, const dtypec_call *call, Request *request,
@@ -20,6 +21,12 @@ static Status read_request(Executable *executable, const dtypec_call *call, Requ
         return FAIL(error, DTYPEC_BAD_INPUT, "the executable or the call is NULL");
     request->executable = executable;
     TRY(read_sized_struct(call, &request->call, sizeof *call, "DTYPEC_CALL", error));
+    if (request->addresses) {
+        void *const *rest = request->addresses + executable->dispatcher->slots.count;
+        request->call.workspace = rest[0];
+        request->call.stream = rest[1];
+        request->call.fault = rest[2];
+    }
     void **stream = &request->call.stream;
     if (*stream && !executable->backend->target.cuda)
         return FAIL(error, DTYPEC_BAD_INPUT, "a stream needs DTYPEC_DEVICE_CUDA");
@@ -229,6 +236,30 @@ dtypec_status dtypec_executable_run(dtypec_executable *executable, const dtypec_
     Request request = {0};
     TRY(read_request(executable, call, &request, error));
     return with_lock(&request, run, error);
+}
+
+static Status run_at(void *context, Error *error) {
+    Request *request = context;
+    dtypec_call *call = &request->call;
+    TensorView *views = request->executable->dispatcher->views;
+    for (size_t i = 0; i < call->argument_count + call->output_count; i++) {
+        views[i] =
+            i < call->argument_count ? call->arguments[i] : call->outputs[i - call->argument_count];
+        views[i].data = request->addresses[i];
+    }
+    call->arguments = views;
+    call->outputs = views + call->argument_count;
+    return run(request, error);
+}
+
+dtypec_status dtypec_executable_run_at(dtypec_executable *executable, const dtypec_call *call,
+                                       void *const *addresses, dtypec_error *error) {
+    if (!addresses)
+        return FAIL(error, DTYPEC_BAD_INPUT, "the addresses are NULL");
+    Request request = {.addresses = addresses};
+    TRY(read_request(executable, call, &request, error));
+    TRY(check_counts(executable->dispatcher, &request.call, error));
+    return with_lock(&request, run_at, error);
 }
 
 /* ---- After runs --------------------------------------------------------------------------- */

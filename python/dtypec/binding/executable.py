@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 import ctypes
+import functools
+import struct
+import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
-from .library import Fallible, Function, array, decode, encode, sized
+from .library import (
+    Fallible,
+    Function,
+    LibraryError,
+    array,
+    decode,
+    dtypec_error,
+    encode,
+    load,
+    sized,
+)
 from .runtime import DTYPE_CODES, DTYPEC_MAX_RANK, DTYPES, Device, Model, Tensor, dtypec_tensor
 
 DTYPEC_FAULT_BYTES = 64
@@ -38,6 +51,8 @@ class dtypec_executable_options(ctypes.Structure):
         ("example_argument_count", c_size_t),
         ("example_outputs", POINTER(dtypec_view)),
         ("example_output_count", c_size_t),
+        ("parallel", c_void_p),
+        ("thread_number", c_void_p),
     )
 
 
@@ -82,11 +97,22 @@ class dtypec_call(ctypes.Structure):
 _CALL = POINTER(dtypec_call)
 _OPTIONS = POINTER(dtypec_executable_options)
 _create = Fallible("dtypec_executable_create", c_void_p, _OPTIONS, POINTER(c_void_p), is_slow=True)
+_create_all = Function(
+    "dtypec_executable_create_all",
+    c_int,
+    c_size_t,
+    POINTER(c_void_p),
+    POINTER(_OPTIONS),
+    POINTER(c_void_p),
+    POINTER(dtypec_error),
+    is_slow=True,
+)
 _free = Function("dtypec_executable_free", None, c_void_p)
 _describe = Function("dtypec_executable_describe", POINTER(dtypec_executable_info), c_void_p)
 _infer_outputs = Fallible("dtypec_executable_infer_outputs", c_void_p, _CALL, is_slow=True)
 _prepare = Fallible("dtypec_executable_prepare", c_void_p, _CALL, POINTER(c_size_t), is_slow=True)
 _run = Fallible("dtypec_executable_run", c_void_p, _CALL, is_slow=True)
+_run_at = Fallible("dtypec_executable_run_at", c_void_p, _CALL, POINTER(c_void_p), is_slow=True)
 _check = Fallible("dtypec_executable_check", c_void_p, _CALL, is_slow=True)
 
 
@@ -121,32 +147,59 @@ def _by_name(tensors: Any, count: int) -> list[tuple[str, Tensor]]:
     return [(decode(x.name), Tensor.of(x)) for x in tensors[:count]]
 
 
+def executable_options(
+    device: str,
+    params: Any = (),
+    example_arguments: Sequence[View | None] = (),
+    example_outputs: Sequence[View | None] = (),
+    **settings: Any,
+) -> dtypec_executable_options:
+    """`params` is a tensor_array, and `settings` are further fields."""
+    options: dtypec_executable_options
+    options = sized(dtypec_executable_options, device=Device.named(device), **settings)
+    options.params, options.param_count = params or None, len(params)
+    options.example_arguments = _view_array(example_arguments)
+    options.example_argument_count = len(example_arguments)
+    options.example_outputs = _view_array(example_outputs)
+    options.example_output_count = len(example_outputs)
+    return options
+
+
 class Executable:
-    def __init__(
-        self,
-        model: Model,
-        device: str,
-        params: Any = (),
-        example_arguments: Sequence[View | None] = (),
-        example_outputs: Sequence[View | None] = (),
-        **settings: Any,
-    ) -> None:
-        """`params` is a tensor_array, and `settings` are further fields of the options."""
-        self.handle = c_void_p()
-        options = sized(dtypec_executable_options, device=Device.named(device), **settings)
-        options.params, options.param_count = params or None, len(params)
-        options.example_arguments = _view_array(example_arguments)
-        options.example_argument_count = len(example_arguments)
-        options.example_outputs = _view_array(example_outputs)
-        options.example_output_count = len(example_outputs)
-        _create(model.handle, options, self.handle)
-        # The finalizer holds the model, which must outlive the executable.
-        weakref.finalize(self, lambda handle, _: _free(handle), self.handle, model)
+    def __init__(self, model: Model, *options: Any, **more: Any) -> None:
+        """Takes the arguments of `executable_options` after the model."""
+        handle = c_void_p()
+        _create(model.handle, executable_options(*options, **more), handle)
+        self._adopt(handle, model)
+
+    @classmethod
+    def create_all(
+        cls, requests: Sequence[tuple[Model, dtypec_executable_options]]
+    ) -> list[Executable | LibraryError]:
+        """Compiles them together. One that fails has its error in its place."""
+        count = len(requests)
+        models = array(c_void_p, (model.handle for model, _ in requests))
+        options = array(_OPTIONS, (ctypes.pointer(each) for _, each in requests))
+        handles, errors = (c_void_p * count)(), (dtypec_error * count)()
+        _create_all(count, models, options, handles, errors)
+        return [
+            cls.__new__(cls)._adopt(c_void_p(handle), model) if handle else _exception(error)
+            for (model, _), handle, error in zip(requests, handles, errors, strict=True)
+        ]
+
+    def _adopt(self, handle: c_void_p, model: Model) -> Executable:
+        self.handle = handle
+        # The finalizer holds the model, which must outlive the executable. It is not called at
+        # exit, when a daemon thread or another exit handler may still be running the executable.
+        finalizer: Any = weakref.finalize(self, lambda handle, _: _free(handle), handle, model)
+        finalizer.atexit = False
 
         info = _describe(self.handle).contents
         self.arguments = _by_name(info.arguments, info.argument_count)
         self.outputs = _by_name(info.outputs, info.output_count)
         self.has_checks = bool(info.has_checks)
+        self.kernels, self.kernels_compiled = info.kernels, info.kernels_compiled
+        return self
 
     def call(
         self, arguments: Sequence[View], sizes: Mapping[str, int] | None = None, **fields: Any
@@ -172,6 +225,40 @@ class Executable:
     def run(self, call: dtypec_call) -> None:
         _run(self.handle, call)
 
+    def runner(self, call: dtypec_call) -> Callable[..., None]:
+        """A function that runs the call at the addresses that it is given: those of the arguments
+        and outputs, and then of the workspace, the stream and the fault record.
+
+        Any threads may call it, while the executable lives. It skips ctypes' conversions, which
+        take longer than a small run.
+        """
+        run_at, handle, pointer = _unchecked(_run_at.name), self.handle, ctypes.byref(call)
+        pack = struct.Struct(f"{call.argument_count + call.output_count + 3}P").pack
+
+        def run(*addresses: int) -> None:
+            if run_at(handle, pointer, pack(*addresses), _per_thread.error_pointer):
+                raise _exception(_per_thread.error)
+
+        return run
+
     def check(self, call: dtypec_call | None = None) -> None:
         """Waits for the call's stream, and raises if a check in a kernel has failed."""
         _check(self.handle, call)
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.error = dtypec_error()
+        self.error_pointer = ctypes.byref(self.error)
+
+
+_per_thread = _PerThread()
+
+
+@functools.cache
+def _unchecked(name: str) -> Any:
+    return load()[name]
+
+
+def _exception(error: dtypec_error) -> LibraryError:
+    return LibraryError(error.message.decode(errors="replace"), error.status)

@@ -1,60 +1,186 @@
-"""Runs an executable on PyTorch's tensors, with PyTorch's allocator."""
+"""Runs an executable on PyTorch's tensors, with PyTorch's allocator.
+
+The first run at some sizes checks the tensors and prepares a call. It also makes a guard, which is
+one of Dynamo's, for their types, devices, dtypes, shapes, strides and dispatch keys. A later run
+whose tensors pass that guard only allocates the outputs, and hands over the addresses.
+
+No tensor is taken to be what its fake was, since Dynamo has guarded only the forward graph's
+inputs. Other strides or alignment cost a copy. For anything else, such as another dtype or a
+subclass, the region is replayed in PyTorch.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import warnings
+from collections.abc import Callable, Sequence
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import torch
 
-from .. import language
-from ..aten.types import TensorType, Types
+from ..aten.types import TensorType
 from ..binding.executable import Executable, View
-from ..binding.runtime import Model
+from ..binding.library import LibraryError, Status
+from ..errors import FallbackWarning
 from ..from_torch.table import torch_dtype
-from ..sizes import Dim, value_of
+from ..sizes import Dim, Size, value_of
+from .devices import Device
+from .replay import Replay
+
+MAX_SIZES = 256  # sets of them. Past that, a launcher starts again
+MAX_GUARDS = 8  # for one set: callers differ in `requires_grad`, autocast and the like
+
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+_REFUSALS = (Status.DTYPEC_BAD_INPUT, Status.DTYPEC_UNAVAILABLE)
+_address = torch.Tensor.data_ptr
+
+Sizes = tuple[int, ...]
+
+
+class _Call(NamedTuple):
+    fits: Callable[..., bool]
+    run: Callable[..., None]
+    outputs: list[tuple[Sizes, Sizes, Any]]  # each one's shape, strides and dtype
+    workspace: tuple[Sizes, Sizes, Any] | None
+
+
+class _RefusedError(Exception):
+    """The kernels cannot take these tensors. Nothing has been written."""
 
 
 class Launcher:
-    """It is called with the value of each of `dims`, and then the inputs."""
+    """Regions that are alike share one. The last `state_count` inputs are written in place."""
 
     def __init__(
         self,
-        model: Model,
+        executable: Executable,
+        device: Device,
         dims: Sequence[Dim],
         inputs: Sequence[TensorType],
         outputs: Sequence[TensorType],
-        types: Types,
+        state_count: int = 0,
     ) -> None:
-        def example(x: TensorType) -> View:
-            return View(x.dtype, types.hinted(x.shape), types.hinted(x.strides))
+        self.executable, self.device, self.dims = executable, device, dims
+        self._inputs, self._outputs, self._state_count = inputs, outputs, state_count
+        # Nothing in it is ever changed in place, so threads need no lock.
+        self._calls: dict[Sizes, tuple[_Call, ...]] = {}
 
-        self.dims, self.outputs, self.device = dims, outputs, outputs[0].device
-        self.executable = Executable(
-            model,
-            self.device.type,
-            example_arguments=list(map(example, inputs)),
-            example_outputs=list(map(example, outputs)),
-            gpu=self.device.index or 0,
-            threads=torch.get_num_threads(),
-        )
+    def function(self, replay: Replay) -> Callable[..., list[Any]]:
+        """For one region. It takes a tuple with the value of each of `dims`, and the inputs."""
+        calls, launch = self._calls, self._launch
 
-    def run(self, *values: Any) -> list[Any]:
-        sizes = {dim.name: value for dim, value in zip(self.dims, values, strict=False)}
-        call = self.executable.call([_view(x) for x in values[len(sizes) :]], sizes)
-        outputs = []
-        for index, output in enumerate(self.outputs):
-            shape, strides = ([value_of(x, sizes) for x in each] for each in output[1:3])
-            dtype = torch_dtype(output.dtype)
-            outputs.append(torch.empty_strided(shape, strides, dtype=dtype, device=self.device))
-            call.outputs[index] = _view(outputs[-1]).as_struct()
-        call.workspace_bytes = self.executable.prepare(call)
-        workspace = torch.empty(call.workspace_bytes, dtype=torch.uint8, device=self.device)
-        call.workspace = workspace.data_ptr()
-        self.executable.run(call)
-        self.executable.check(call)
+        def run_region(sizes: Sizes, *inputs: Any) -> list[Any]:
+            for call in calls.get(sizes, ()):
+                if call.fits(*inputs):
+                    try:
+                        return launch(call, replay, sizes, inputs)
+                    except _RefusedError:  # at these addresses it may need more workspace
+                        break
+            return self._prepare_and_launch(replay, sizes, inputs)
+
+        return run_region
+
+    def _launch(
+        self, call: _Call, replay: Replay, sizes: Sizes, inputs: Sequence[Any]
+    ) -> list[Any]:
+        device = self.device
+        _, run, layouts, room = call
+        outputs = list(starmap(device.empty, layouts))
+        workspace = device.empty(*room) if room else None
+        fault = device.new_fault() if self.executable.has_checks else None
+        try:
+            run(
+                *map(_address, inputs),
+                *map(_address, outputs),
+                _address(workspace) if room else 0,
+                device.stream(),
+                fault.address if fault else 0,
+            )
+        except LibraryError as error:
+            if error.status in _REFUSALS:
+                raise _RefusedError(error) from None
+            raise
+        if fault and fault.has_failed():
+            return self._after_failed_check(replay, sizes, inputs)
         return outputs
 
+    def _after_failed_check(self, replay: Replay, sizes: Sizes, inputs: Sequence[Any]) -> list[Any]:
+        """PyTorch raises its own error. If it sees none, its results stand, unless the kernels
+        may have updated some of the states already."""
+        if not self._state_count:
+            return replay.run(sizes, *inputs)
+        replay.raise_error(sizes, *inputs)
+        raise RuntimeError("an index was out of range, or an integer was divided by zero")
 
-def _view(x: Any) -> View:
-    return View(language.dtype_name(x.dtype), x.shape, x.stride(), x.data_ptr())
+    # ---- New sizes, and unusual tensors
+
+    def _prepare_and_launch(self, replay: Replay, sizes: Sizes, inputs: Sequence[Any]) -> list[Any]:
+        try:
+            plain = self._plain(inputs)
+            call = self._prepare(sizes, plain)
+            if len(self._calls) >= MAX_SIZES:
+                self._calls.clear()
+            self._calls[sizes] = (call, *self._calls.get(sizes, ())[: MAX_GUARDS - 1])
+            return self._launch(call, replay, sizes, plain)
+        except _RefusedError as refusal:
+            message = f"dtypec leaves a call of a region to PyTorch: {refusal}"
+        warnings.warn(message, FallbackWarning, stacklevel=1)
+        return replay.run(sizes, *inputs)
+
+    def _plain(self, inputs: Sequence[Any]) -> list[Any]:
+        """The same tensors, with their elements in memory."""
+        plain = list(inputs)
+        for index, (x, wanted) in enumerate(zip(inputs, self._inputs, strict=True)):
+            if type(x) not in PLAIN_TYPES or not torch._C._has_storage(x) or x.is_nested:
+                raise _RefusedError("an input is not a plain strided tensor")
+            if x.dtype != torch_dtype(wanted.dtype) or x.device != wanted.device:
+                raise _RefusedError(
+                    f"an input is {x.dtype} on {x.device}, "
+                    f"and was traced as {torch_dtype(wanted.dtype)} on {wanted.device}"
+                )
+            if x.is_neg() or x._is_zerotensor():
+                if index >= len(inputs) - self._state_count:
+                    raise _RefusedError("an input that is written does not hold its elements")
+                plain[index] = x.clone()
+        return plain
+
+    def _prepare(self, sizes: Sizes, inputs: Sequence[Any]) -> _Call:
+        """The library checks the shapes."""
+        dims = {dim.name: size for dim, size in zip(self.dims, sizes, strict=True)}
+        try:
+            views = [
+                View(wanted.dtype, x.shape, x.stride(), _address(x))
+                for x, wanted in zip(inputs, self._inputs, strict=True)
+            ]
+            call = self.executable.call(views, dims)
+            outputs = [_layout(*each, dims) for each in zip(call.outputs, self._outputs)]  # noqa: B905
+            size = call.workspace_bytes = self.executable.prepare(call)
+        except (LibraryError, RuntimeError, ValueError) as error:
+            raise _RefusedError(error) from None
+        workspace = ((size,), (1,), torch.uint8) if size else None
+        return _Call(guard_for(inputs), self.executable.runner(call), outputs, workspace)
+
+
+def _layout(view: Any, output: TensorType, dims: dict[str, int]) -> tuple[Sizes, Sizes, Any]:
+    """Gives an output of a call the strides that it was traced with, and says how to allocate it.
+
+    Only an axis of one element can have a stride that the region's own dims do not determine.
+    """
+    for axis, stride in enumerate(output.strides):
+        if not isinstance(stride, Size) or all(dim.name in dims for dim in stride.dims):
+            view.strides[axis] = value_of(stride, dims)
+    rank = view.rank
+    return tuple(view.shape[:rank]), tuple(view.strides[:rank]), torch_dtype(output.dtype)
+
+
+def guard_for(tensors: Sequence[Any]) -> Callable[..., bool]:
+    """Says whether other tensors are like these in all but their addresses. It keeps none alive."""
+    if len(set(map(id, tensors))) < len(tensors):  # Dynamo's guard refuses a repeated tensor
+        guards = [guard_for([x]) for x in tensors]
+        return lambda *others: all(fits(x) for fits, x in zip(guards, others, strict=True))
+    if not tensors:
+        return lambda: True
+    guard = torch._C._dynamo.guards.TensorGuards(
+        *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
+    )
+    return guard.check  # type: ignore[no-any-return]

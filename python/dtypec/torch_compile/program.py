@@ -10,24 +10,30 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.graph import _BoxedCodeGen
+from torch.fx.node import map_aggregate
 
 from .. import sizes
 from ..aten.foreach import expand_foreach
 from ..sizes import Dim, Formula, Size
-from . import writes
+from . import views, writes
+from .failure import fall_back
 from .launch import Launcher
 from .partition import Fallback, Partition, Region
-from .region import compile_regions
+from .region import compile_regions, replay_of
 
 
 class Program:
     def __init__(self, module: GraphModule) -> None:
         expand_foreach(module.graph)
         self.partition = Partition(module.graph)
-        self.launchers = compile_regions(self.partition)
+        compiled = compile_regions(self.partition)
+        self.launchers = {key: x for key, x in compiled.items() if isinstance(x, Launcher)}
+        # Why each of the other regions is left to PyTorch.
+        self.failures = {
+            key: fall_back("a region", x) for key, x in compiled.items() if isinstance(x, Exception)
+        }
         self._graph = Graph()
         self._values: dict[Node | Size, Any] = {}
         for node in module.graph.find_nodes(op="placeholder"):
@@ -36,7 +42,7 @@ class Program:
             if isinstance(step, Fallback):
                 self._value(step.node)
             else:
-                self._launch(step, self.launchers[step])
+                self._launch(step, self.launchers.get(step))
         self._value(module.graph.output_node())
         self._graph.set_codegen(_BoxedCodeGen())
         self.module = GraphModule(module, self._graph)
@@ -57,8 +63,30 @@ class Program:
             return self._size(self.partition.sizes[node])
         node = self.partition.in_place.get(node, node)
         if node not in self._values:
-            self._values[node] = self._graph.node_copy(node, self._value)
+            self._values[node] = self._view(node) or self._graph.node_copy(node, self._value)
         return self._values[node]
+
+    def _view(self, node: Node) -> Node | None:
+        """A view of an input stays PyTorch's own if it is returned, so that autograd knows it."""
+        if not self.partition.is_view(node):
+            return None
+        base = self.partition.base(node)
+        if base.op in ("placeholder", "get_attr") and any(x.op == "output" for x in node.users):
+            return self._view_by_pytorch(node)
+        geometry = views.geometry_of(self.partition, node)
+        if not geometry or not all(map(self._is_known, geometry.dims)):
+            return None
+        function = views.view_function(self.partition, node, geometry)
+        dims, values = map_aggregate((tuple(geometry.dims), tuple(geometry)), self._size)
+        return self._call(function, dims, self._value(base), values)
+
+    def _view_by_pytorch(self, node: Node) -> Any:
+        if not self.partition.is_view(node):
+            return self._value(node)
+        return self._graph.node_copy(node, self._view_by_pytorch)
+
+    def _is_known(self, dim: Dim) -> bool:
+        return dim in self.partition.dims and self.partition.dims[dim][0] in self._values
 
     def _size(self, size: int | Size) -> Any:
         if not isinstance(size, Size):
@@ -74,11 +102,14 @@ class Program:
 
     def _dim(self, node: Node, axis: int | None) -> Any:
         source = self._value(node)
-        return source if axis is None else self._call(torch.ops.aten.sym_size.int, source, axis)
+        return source if axis is None else self._graph.call_method("size", (source, axis))
 
-    def _launch(self, region: Region, launcher: Launcher) -> None:
-        arguments = *map(self._size, launcher.dims), *map(self._value, region.inputs)
-        outputs = self._call(launcher.run, *arguments)
+    def _launch(self, region: Region, launcher: Launcher | None) -> None:
+        """Without a launcher, PyTorch runs the region's ops."""
+        replay = replay_of(self.partition, region, launcher)
+        function = launcher.function(replay) if launcher else replay.run
+        dims = tuple(map(self._size, replay.dims))
+        outputs = self._call(function, dims, *map(self._value, region.inputs))
         for index, node in enumerate(region.outputs):
             self._values[node] = self._call(operator.getitem, outputs, index)
         for write in region.writes:

@@ -1,0 +1,89 @@
+"""What a launch needs from PyTorch on each device: its memory, its threads and its stream."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import torch
+
+from ..binding.executable import DTYPEC_FAULT_BYTES
+
+
+class Fault(Protocol):
+    """Where one run records a failed check."""
+
+    address: int
+
+    def has_failed(self) -> bool: ...
+
+
+class Device(Protocol):
+    options: dict[str, Any]  # of an executable
+    empty: Callable[[tuple[int, ...], tuple[int, ...], Any], Any]  # from shape, strides and dtype
+    stream: Callable[[], int]
+    new_fault: Callable[[], Fault]
+
+
+def device_for(device: Any) -> Device:
+    return Cuda(device) if device.type == "cuda" else Cpu()
+
+
+class Cpu:
+    def __init__(self) -> None:
+        # Dynamo compiles again if the number of threads changes.
+        threads = _openmp()
+        self.options: dict[str, Any] = {"threads": torch.get_num_threads() if threads else 1}
+        self.options |= threads
+        self.empty = torch._C._dynamo.guards._empty_strided_cpu
+        self.stream: Callable[[], int] = int
+        self.new_fault: Callable[[], Fault] = _HostFault
+
+
+@functools.cache
+def _openmp() -> dict[str, int | None]:
+    """The functions of the runtime that PyTorch uses. LLVM's and Intel's have GNU's names too.
+
+    The loader looks first among the process's global names, and then in PyTorch's own libraries.
+    """
+    names = {"parallel": "GOMP_parallel", "thread_number": "omp_get_thread_num"}
+    for path in (None, torch._C.__file__) if torch.backends.openmp.is_available() else ():
+        library = ctypes.CDLL(path)
+        if all(hasattr(library, name) for name in names.values()):
+            return {key: ctypes.cast(library[x], ctypes.c_void_p).value for key, x in names.items()}
+    return {}
+
+
+_Record = ctypes.c_uint64 * (DTYPEC_FAULT_BYTES // 8)
+
+
+class _HostFault:
+    __slots__ = ("_record", "address")
+
+    def __init__(self) -> None:
+        self._record = _Record()
+        self.address = ctypes.addressof(self._record)
+
+    def has_failed(self) -> bool:
+        return bool(self._record[0])
+
+
+class Cuda:
+    def __init__(self, device: Any) -> None:
+        self.options: dict[str, Any] = {"gpu": device.index or 0}
+        self.empty: Callable[..., Any] = lambda shape, strides, dtype: torch.empty_strided(
+            shape, strides, dtype=dtype, device=device
+        )
+        self.stream: Callable[[], int] = lambda: torch.cuda.current_stream(device).cuda_stream
+        self.new_fault: Callable[[], Fault] = functools.partial(_DeviceFault, device)
+
+
+class _DeviceFault:
+    def __init__(self, device: Any) -> None:
+        self._record = torch.zeros(DTYPEC_FAULT_BYTES // 8, dtype=torch.int64, device=device)
+        self.address: int = self._record.data_ptr()
+
+    def has_failed(self) -> bool:
+        return bool(self._record[0])
