@@ -112,7 +112,8 @@ class Lowering:
             call = AtenCall(name, terms, overload, device.type, is_used)
             try:
                 given = call_overload(rule.translate, call, *args, **dict(kwargs))
-                self._templates[key] = _template(call, given, tuple(operands.values()), rule.cost)
+                read = tuple(operands.values())
+                self._templates[key] = _template(call, given, read, rule.cost, self.types)
             except RefusedError as refusal:
                 self._templates[key] = Declined(str(refusal), refusal)
             except (DtypecError, UntranslatableError) as error:
@@ -182,7 +183,9 @@ def _key(argument: Any) -> Hashable:
     return argument if isinstance(argument, Size) else repr(argument)
 
 
-def _template(call: AtenCall, given: Any, operands: tuple[Term, ...], cost: Cost) -> Template:
+def _template(
+    call: AtenCall, given: Any, operands: tuple[Term, ...], cost: Cost, types: Types
+) -> Template:
     """Applies a translation to a builder of its own, and compares the results with PyTorch's."""
     results = tuple(given) if isinstance(given, tuple | list) else (given,)
     nodes = list(_distinct_nodes([*results, *(value for _, value in call.intermediates)]))
@@ -195,13 +198,32 @@ def _template(call: AtenCall, given: Any, operands: tuple[Term, ...], cost: Cost
     inputs = [applier.evaluate(declaration(x.name, x.dtype, x.shape)) for x in read]
     template = Template(operands, reads, tuple(call.intermediates), results, frozenset(), cost)
     found = template.apply(applier, inputs)
-    for own, wanted, is_used in zip(found, call.results, call.is_used, strict=True):
-        if not wanted.dtype or not (own or is_used):
+    conformed = list(results)
+    for index, (own, wanted) in enumerate(zip(found, call.results, strict=True)):
+        if not wanted.dtype or not (own or call.is_used[index]):
             continue
-        shape = [applier.size(size) for size in wanted.shape]
-        if not own or (DTYPES[own.dtype], own.shape[: own.rank]) != (wanted.dtype, shape):
+        if not own or DTYPES[own.dtype] != wanted.dtype:
             raise UntranslatableError("dtypec cannot show that its result has PyTorch's type")
-    return replace(template, dims=frozenset(applier.dims))
+        conformed[index] = in_shape(results[index], own, wanted.shape, applier, types)
+    return replace(template, results=tuple(conformed), dims=frozenset(applier.dims))
+
+
+def in_shape(
+    value: Expression, own: dtypec_result, shape: language.Shape, applier: Applier, types: Types
+) -> Expression:
+    """A result with PyTorch's formulas for its sizes, where the builder has found others.
+
+    A convolution's may be `(n + 1) / 2` to one and `(n - 1) // 2 + 1` to the other, and a slice's
+    `min(n, 512)` where a guard lets PyTorch say `n`. They must agree in the example. An `expand`
+    then costs nothing, and has each run confirm it.
+    """
+    handles = own.shape[: own.rank]
+    if handles == [applier.size(size) for size in shape]:
+        return value
+    found: Any = [types.pool.parse(applier.builder.size_text(handle)) for handle in handles]
+    if types.hinted(found) != types.hinted(shape):
+        raise UntranslatableError("dtypec cannot show that its result has PyTorch's type")
+    return language.call("expand", value, shape)
 
 
 def _distinct_nodes(roots: Sequence[Expression | None]) -> Iterator[language.Node]:

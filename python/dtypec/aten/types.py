@@ -1,4 +1,8 @@
-"""The types of an ATen graph's values. Reading them never adds a guard to the graph."""
+"""The types of an ATen graph's values. Reading them never adds a guard to the graph.
+
+PyTorch's sizes are sympy formulas, which become Sizes here. Its ShapeEnv also knows the guards that
+the graph runs under, so a comparison that our ranges leave open is turned back and put to that.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +10,18 @@ import functools
 import math
 import operator
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, NamedTuple
 
+import sympy
 import torch
+from torch.utils._sympy import functions
 
 from .. import language, sizes
+from ..binding.builder import SizeOp
 from ..errors import UntranslatableError
 from ..language import Shape
-from ..sizes import SizePool
+from ..sizes import Dim, Formula, Size, SizePool
 
 _RUNNABLE = set(language.DTYPES.values()) - {"c64", "c128"}
 
@@ -28,7 +36,37 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "PythonMod": operator.mod,
     "Min": sizes.minimum,
     "Max": sizes.maximum,
+    "Identity": operator.add,  # of one operand
+    # A condition is 1 or 0.
+    "StrictLessThan": sizes.less,
+    "StrictGreaterThan": lambda a, b: sizes.less(b, a),
+    "LessThan": lambda a, b: 1 - sizes.less(b, a),
+    "GreaterThan": lambda a, b: 1 - sizes.less(a, b),
+    "Equality": sizes.equal,
+    "Unequality": lambda a, b: 1 - sizes.equal(a, b),
+    "And": sizes.minimum,
+    "Or": sizes.maximum,
 }
+# Of a quotient, as in `int(height * 0.5)` or `math.ceil(height / stride)`.
+_ROUNDINGS: dict[str, Callable[[Any, Any], Any]] = {
+    "FloorToInt": operator.floordiv,
+    "floor": operator.floordiv,
+    "CeilToInt": _OPERATORS["CeilDiv"],
+    "ceiling": _OPERATORS["CeilDiv"],
+    "TruncToInt": lambda a, b: a // b if a >= 0 else -(-a // b),
+}
+_SYMPY_OPERATORS: dict[SizeOp, Callable[[Any, Any], Any]] = {
+    SizeOp.DTYPEC_SIZE_ADD: operator.add,
+    SizeOp.DTYPEC_SIZE_SUBTRACT: operator.sub,
+    SizeOp.DTYPEC_SIZE_MULTIPLY: operator.mul,
+    SizeOp.DTYPEC_SIZE_DIVIDE: functions.FloorDiv,
+    SizeOp.DTYPEC_SIZE_REMAINDER: functions.Mod,
+    SizeOp.DTYPEC_SIZE_MINIMUM: functions.Min,
+    SizeOp.DTYPEC_SIZE_MAXIMUM: functions.Max,
+}
+_SYMPY_RELATIONS = {SizeOp.DTYPEC_SIZE_LESS: sympy.Lt, SizeOp.DTYPEC_SIZE_EQUAL: sympy.Eq}
+_LARGEST_DENOMINATOR = 1 << 10  # of a float that sizes are multiplied by without rounding
+_TYPICAL_SIZE = 64  # stands for one that depends on a tensor's values
 
 
 class TensorType(NamedTuple):
@@ -45,6 +83,15 @@ class Types:
         self.pool = pool
         self.hints: dict[str, int] = {}  # each dim's value in the example
         self._sizes: dict[Any, Any] = {}
+        self._symbols: dict[Dim, Any] = {}
+        self._environment: Any = None
+        pool.oracle = functools.cache(self._ask_pytorch)
+
+    def name(self, symbol: Any, dim: Any, hint: int) -> None:
+        """Makes a symbol of PyTorch's stand for a dim of the pool."""
+        self._sizes[symbol] = dim
+        if isinstance(dim, Dim):
+            self._symbols[dim], self.hints[dim.name] = symbol, hint
 
     def tensor(self, fake: Any) -> TensorType:
         dtype = language.dtype_name(fake.dtype)
@@ -63,7 +110,8 @@ class Types:
         """An int or a Size, from an int or a SymInt."""
         if isinstance(size, int):
             return size
-        return self._convert(size.node.expr, size.node.shape_env)
+        self._environment = size.node.shape_env
+        return self.convert(size.node.expr)
 
     def hinted(self, shape: Shape) -> tuple[int, ...]:
         return tuple(sizes.value_of(size, self.hints) for size in shape)
@@ -78,33 +126,90 @@ class Types:
             count *= size
         return True
 
-    def _convert(self, formula: Any, environment: Any) -> Any:
+    # ---- From sympy
+
+    def convert(self, formula: Any) -> Any:
+        """An int or a Size, from a formula or a condition."""
         if formula not in self._sizes:
-            self._sizes[formula] = self._convert_anew(formula, environment)
+            self._sizes[formula] = self._convert_anew(formula)
         return self._sizes[formula]
 
-    def _convert_anew(self, formula: Any, environment: Any) -> Any:
+    def _convert_anew(self, formula: Any) -> Any:
+        name = type(formula).__name__
+        if name.startswith("Boolean"):
+            return int(bool(formula))
         if formula.is_Integer:
             return int(formula)
-        if formula.is_Symbol:
-            return self._declare(formula, environment)
-        name = type(formula).__name__
-        if name == "Pow" and formula.exp.is_Integer and formula.exp > 0:
-            return math.prod([self._convert(formula.base, environment)] * int(formula.exp))
+        if formula.is_Symbol and formula.is_integer:
+            return self._declare(formula)
+        if name in ("Pow", "PowByNatural") and formula.args[1].is_Integer and formula.args[1] >= 0:
+            return self.convert(formula.args[0]) ** int(formula.args[1])
+        if name == "Not":
+            return 1 - self.convert(formula.args[0])
+        if name in _ROUNDINGS:
+            return _ROUNDINGS[name](*self._quotient(formula.args[0]))
         if name not in _OPERATORS:
             raise UntranslatableError(f"the size {formula} is too complex")
-        operands = (self._convert(each, environment) for each in formula.args)
-        return functools.reduce(_OPERATORS[name], operands)
+        return functools.reduce(_OPERATORS[name], map(self.convert, formula.args))
 
-    def _declare(self, symbol: Any, environment: Any) -> Any:
-        hint = _example_values(environment).get(symbol)
-        if hint is None or environment.is_unbacked_symint(symbol):
-            raise UntranslatableError("a size depends on a tensor's values")
-        bounds = environment.var_to_range[symbol]
-        low = int(bounds.lower) if bounds.lower.is_Integer else -(2**61)
-        high = int(bounds.upper) if bounds.upper.is_Integer else sizes.UNBOUNDED
-        self.hints[symbol.name] = int(hint)
-        return self.pool.dim(symbol.name, low, high)
+    def _quotient(self, formula: Any) -> tuple[Any, Any]:
+        """A float's numerator and denominator, if only its last operation can round."""
+        if type(formula).__name__ not in ("IntTrueDiv", "FloatTrueDiv"):
+            return self._exact_quotient(formula)
+        (a, b), (c, d) = map(self._exact_quotient, formula.args)
+        return (a * d, b * c) if c > 0 else (-a * d, -b * c)
+
+    def _exact_quotient(self, formula: Any) -> tuple[Any, Any]:
+        name = type(formula).__name__
+        if formula.is_Float and Fraction(float(formula)).denominator <= _LARGEST_DENOMINATOR:
+            return float(formula).as_integer_ratio()
+        if name == "ToFloat":
+            return self.convert(formula.args[0]), 1
+        if formula.is_integer or name not in ("Add", "Mul"):
+            return self.convert(formula), 1
+        parts = list(map(self._exact_quotient, formula.args))
+        denominator = math.prod(b for _, b in parts)
+        if name == "Mul":
+            return math.prod(a for a, _ in parts), denominator
+        return sum(a * (denominator // b) for a, b in parts), denominator
+
+    def _declare(self, symbol: Any) -> Any:
+        bounds = self._environment.var_to_range[symbol]
+        if bounds.lower < 0:
+            raise UntranslatableError("a number is known only at run time, and may be negative")
+        low = int(bounds.lower)
+        high = (
+            min(int(bounds.upper), sizes.UNBOUNDED) if bounds.upper.is_Integer else sizes.UNBOUNDED
+        )
+        hint = _example_values(self._environment).get(symbol, max(low, min(_TYPICAL_SIZE, high)))
+        self.name(symbol, self.pool.dim(symbol.name, low, high), int(hint))
+        return self._sizes[symbol]
+
+    # ---- And back
+
+    def _ask_pytorch(self, truth: Size) -> bool | None:
+        """Whether a comparison holds in every run that the graph's guards let through."""
+        if not isinstance(truth, Formula) or self._environment is None:
+            return None
+        if truth.op not in _SYMPY_RELATIONS:  # it has the form of an earlier difference or product
+            return self._known(sympy.Ne(self._as_sympy(truth), 0))
+        return self._known(_SYMPY_RELATIONS[truth.op](*map(self._as_sympy, truth.operands)))
+
+    def _known(self, condition: Any) -> bool | None:
+        answer = self._environment._maybe_evaluate_static(condition)
+        return None if answer is None else bool(answer)
+
+    def _as_sympy(self, size: int | Size) -> Any:
+        if isinstance(size, Dim):
+            return self._symbols[size]
+        if not isinstance(size, Formula):
+            return sympy.Integer(size)
+        if size.op in _SYMPY_RELATIONS:
+            return sympy.Integer(int(sizes.decided(size)))
+        is_division = size.op in (SizeOp.DTYPEC_SIZE_DIVIDE, SizeOp.DTYPEC_SIZE_REMAINDER)
+        if is_division and any(each < 0 for each in size.operands):  # C rounds these otherwise
+            raise UntranslatableError(f"the size {size} is too complex")
+        return _SYMPY_OPERATORS[size.op](*map(self._as_sympy, size.operands))
 
 
 def _example_values(environment: Any) -> Any:
