@@ -22,7 +22,7 @@ from .report import Report, processor
 from .setting import ROOT, BenchError, Setting, use_library
 
 PARTS = ["check", "script", "kernels", "models", "decode", "start", "nvrtc", "memory", "simulator"]
-PARTS += ["compile"]
+PARTS += ["calls", "compile"]
 KIT_PARTS = ["kernels", "decode", "models", "start", "nvrtc", "compile"]
 RACES = ["compile", "decode", "models", "kernels"]  # whose peers take longest to compile, first
 PAGE = ROOT / "docs" / "performance.md"
