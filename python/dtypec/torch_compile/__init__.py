@@ -13,6 +13,7 @@ Each graph then goes through these files:
 The others are what users meet:
 
     failure.py           warns when something of ours fails, and PyTorch runs in its place
+    hazards.py           finds the graphs that AOTAutograd would get wrong
     diagnosis.py         reports a dtype error with its cause
     double_backward.py   lets gradients be differentiated
     recording.py         `dtypec.explain`
@@ -32,7 +33,7 @@ from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 from ..binding import library
-from . import diagnosis, double_backward
+from . import diagnosis, double_backward, hazards
 from .dropout import split_dropouts
 from .failure import fall_back, forget_warnings
 from .program import Program
@@ -60,11 +61,15 @@ class Backend:
         """torch.compile's `mode` and `options` tune Inductor, and change nothing here."""
         if options:
             warnings.warn(f"dtypec ignores torch.compile's options: {list(options)}", stacklevel=1)
+        if hazards.needs_tangents():
+            return module.forward  # type: ignore[no-any-return]
         try:
             library.load()
             return self._through_autograd(module, example_inputs)
         except (RestartAnalysis, SkipFrame):  # these are requests to Dynamo
             raise
+        except hazards.OverlappingInputsError:
+            return module.forward  # type: ignore[no-any-return]
         except Exception as error:  # noqa: BLE001
             fall_back("a graph", diagnosis.of_tracing(error))
             return module.forward  # type: ignore[no-any-return]
@@ -87,10 +92,12 @@ class Backend:
         repeatable: list[GraphModule] = []
 
         def inference(graph: GraphModule, _: Any) -> Boxed:
+            hazards.refuse_overlapping_inputs(graph)
             split_dropouts(graph.graph)
             return diagnosis.diagnosed(self.compile_graph(graph, "inference"))
 
         def forward(graph: GraphModule, _: Any) -> Boxed:
+            hazards.refuse_overlapping_inputs(graph)
             metadata = TracingContext.get().fw_metadata
             # No saved tensor is overwritten here, and a donated one would forbid `retain_graph`.
             (metadata.bw_donated_idxs or []).clear()

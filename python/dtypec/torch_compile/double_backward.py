@@ -23,7 +23,7 @@ def support(
 ) -> Callable[..., Any]:
     """`original` is Dynamo's graph, and `forward` is AOTAutograd's, which writes to no input."""
     random = [node for node in forward.graph.nodes if _is_random(node)]
-    if not all(map(_draws_on_cpu, random)):
+    if torch._dynamo.config.compiled_autograd or not all(map(_draws_on_cpu, random)):
         return compiled
     autocast = {
         device: (torch.get_autocast_dtype(device), torch.is_autocast_enabled(device))
@@ -70,13 +70,13 @@ class _Hook:
         self._generator, self._autocast = generator, autocast
         self._versions = _versions(inputs)
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __call__(self, gradients: Sequence[Any], seeds: Sequence[Any]) -> Any:
         replaced = self._recompute(gradients, seeds) if torch.is_grad_enabled() else None
         if not torch._C._autograd._get_current_graph_task_keep_graph():
             self._inputs = ()
         return replaced
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _recompute(self, gradients: Sequence[Any], seeds: Sequence[Any]) -> Any:
         given = {number: seed for number, seed in enumerate(seeds) if seed is not None}
         wanted = self._wanted_inputs(gradients)

@@ -110,7 +110,10 @@ def _describe(program: Program, graph: Graph) -> None:
             continue
         nodes = [node for node in (*step.nodes, *step.writes) if node not in listed]
         listed.update(nodes)
-        graph.regions.append(Region(tuple(_ops(nodes)), 0))
+        if step in program.failures:
+            graph.left += _ops(nodes, f"dtypec failed: {program.failures[step]}")
+        elif ops := tuple(_ops(nodes)):
+            graph.regions.append(Region(ops, program.launchers[step].executable.kernels))
 
 
 def _ops(nodes: Iterable[Node], reason: str = "") -> Iterator[Op]:
