@@ -17,6 +17,7 @@
  * No pattern of ops is matched by name: the indices alone decide. */
 #include "codegen/fuse/fuse.h"
 
+#include "codegen/fuse/reductions.h"
 #include "codegen/ir/access.h"
 #include "codegen/ir/call.h"
 
@@ -24,7 +25,9 @@ enum {
     MAX_KERNEL_OPERANDS = 256, /* bounds a kernel's arguments and its compile time */
     MAX_ACCESSES = 4,          /* indices at which one kernel may recompute one value */
     SHARED_ROW = 16,           /* a value reused for this many elements may be any op */
+    SHORT_RUN = 64,            /* a CPU's loop should not have to stop as often as this */
     SIBLING_DEPTH = 6,         /* how far back two stored values are searched for a common input */
+    SIBLING_REDUCTIONS = 8,    /* how many later kernels are tried for a reduction to join */
 };
 
 /* One read of a value, by a kernel. */
@@ -45,6 +48,8 @@ typedef struct {
     IndexPool *indices;
     Uses *uses;      /* by value id */
     Map use_indices; /* each use's index in `reads`, since a value may have thousands */
+    const int *readers;
+    ARRAY(FusionGroup *) reducing; /* the kernels whose roots are their rows' results */
 } Fusion;
 
 static Uses *uses_of(const Fusion *fusion, const Value *value) {
@@ -117,6 +122,35 @@ static bool is_invariant_along_run(const FusionGroup *group, const Index *positi
     return true;
 }
 
+static bool has_short_runs(const Index *position) {
+    for (int i = 0; i < position->count; i++) {
+        const Size *divisor = position->terms[i].atom->divisor;
+        if (divisor && !size_is(divisor, 1) && size_range(divisor).high < SHORT_RUN)
+            return true;
+    }
+    return false;
+}
+
+/* Whether it is a small table that a CPU kernel can read as vectors only if it is stored. A group
+ * norm of a channels-last image reads scale[channel], which is made from rstd[channel / 4]. */
+static bool breaks_vectors(Fusion *fusion, const Value *value, const Use *use) {
+    const IrProgram *program = fusion->program;
+    if (program->target.cuda || value->kind != VALUE_MAP || has_short_runs(use->position))
+        return false;
+    const Size *reads =
+        size_exact_quotient(program->sizes, use->group->count, count_of(fusion, value));
+    for (int i = 0; reads && size_range(reads).high >= SHARED_ROW && i < value->operand_count;
+         i++) {
+        Access access = access_operand(fusion->indices, value, &use->access, i, NULL);
+        const Value *x = value->operands[i];
+        for (; x->kind == VALUE_RESHAPE || x->kind == VALUE_VIEW; x = x->operands[0])
+            access = access_operand(fusion->indices, x, &access, 0, NULL);
+        if (has_short_runs(access_position(fusion->indices, x, &access)))
+            return true;
+    }
+    return false;
+}
+
 static const Size *row_length(const Value *reduce) {
     const Shape *shape = &reduce->operands[0]->shape;
     return shape->sizes[shape->rank - 1];
@@ -147,7 +181,9 @@ static bool can_inline(Fusion *fusion, const Value *value, const Use *use) {
         return false;
     if (value->kind == VALUE_REDUCE)
         return fits_rows(fusion, value, use);
-    return !use->repeated || !is_costly(value) || is_invariant_along_run(group, use->position);
+    if (!use->repeated || is_invariant_along_run(group, use->position))
+        return true;
+    return !is_costly(value) && !breaks_vectors(fusion, value, use);
 }
 
 /* Whether every reader should recompute it. A widening cast qualifies: its operand is cheaper to
@@ -189,6 +225,7 @@ static void set_rows(Fusion *fusion, const Use *use, const Size *length) {
     }
     for (int i = 0; i < group->stores.count; i++)
         group->stores.items[i].per_row = true;
+    PUSH(fusion->program->arena, &fusion->reducing, group);
     group->rows = group->count;
     group->count = size_multiply(sizes, group->rows, length);
     group->column = variable(fusion, length);
@@ -244,13 +281,22 @@ static bool runs_in_time(const Fusion *fusion, const Value *value, const FusionG
            (!uses->first_memory_use || group->root->id < uses->first_memory_use);
 }
 
+/* The length of the rows whose results the value is, if the group has room for their reduction. */
+static const Size *reduced_length(const Fusion *fusion, const Value *value,
+                                  const FusionGroup *group) {
+    const Value *reduce = reduction_beneath(fusion->program->sizes, fusion->readers, value);
+    bool has_room = reduce == value || group->operand_count < MAX_KERNEL_OPERANDS / 2;
+    return reduce && has_room ? row_length(reduce) : NULL;
+}
+
 /* Makes the value an extra output of the first kernel that reads it. In
  *
  *     sum = x + residual;  normed = rms_norm(sum)
  *
  * where both are outputs, the norm's kernel computes every element of `sum` anyway, so it stores
  * them too. That works only if the kernel reads the value at one index, unconditionally, and that
- * index covers the value exactly: it is either the kernel's own position or its row. */
+ * index covers the value exactly: it is either the kernel's own position or its row. So a norm that
+ * saves its statistics for the backward pass is still one kernel. */
 static bool store_in_first_reader(Fusion *fusion, Value *value) {
     const Uses *uses = uses_of(fusion, value);
     const Use *first = NULL;
@@ -268,9 +314,11 @@ static bool store_in_first_reader(Fusion *fusion, Value *value) {
 
     FusionGroup *group = first->group;
     const Size *count = count_of(fusion, value);
-    if (value->kind == VALUE_REDUCE && !group->columns && first->position != group->position &&
-        size_multiply(fusion->program->sizes, count, row_length(value)) == group->count)
-        set_rows(fusion, first, row_length(value));
+    const Size *length = group->columns ? NULL : reduced_length(fusion, value, group);
+    if (length && first->position != group->position &&
+        size_multiply(fusion->program->sizes, count, length) == group->count &&
+        first->position == index_divide(fusion->indices, group->position, length))
+        set_rows(fusion, first, length);
     bool per_row = group->columns && first->position == group->row && count == group->rows;
     if (!per_row && (first->position != group->position || count != group->count))
         return false;
@@ -308,6 +356,21 @@ static FusionGroup *find_sibling(Fusion *fusion, const Value *value, const Value
     for (int i = 0; depth && in_order && !group && i < input->operand_count; i++)
         group = find_sibling(fusion, value, input->operands[i], depth - 1);
     return group;
+}
+
+/* The same for reductions: a norm's sum(g * x) joins the kernel of its sum(g). */
+static FusionGroup *find_reducing_sibling(Fusion *fusion, const Value *value) {
+    for (int back = 1; back <= SIBLING_REDUCTIONS && back <= fusion->reducing.count; back++) {
+        FusionGroup *group = fusion->reducing.items[fusion->reducing.count - back];
+        Use each_row = {group, .position = group->row};
+        if (group->rows == count_of(fusion, value) &&
+            group->columns == reduced_length(fusion, value, group) &&
+            runs_in_time(fusion, value, group) && !is_read_by(fusion, value, group) &&
+            can_inline(fusion, value, &each_row) &&
+            are_alike_reductions(fusion->program->sizes, value, group->root))
+            return group;
+    }
+    return NULL;
 }
 
 /* ---- New kernels -------------------------------------------------------------------------- */
@@ -470,6 +533,8 @@ static void decide_value(Fusion *fusion, Value *value) {
         FusionGroup *sibling = find_sibling(fusion, value, value, SIBLING_DEPTH);
         if (sibling)
             store_in(fusion, value, sibling, false);
+        else if ((sibling = find_reducing_sibling(fusion, value)))
+            store_in(fusion, value, sibling, true);
         else
             start_group(fusion, value);
     }
@@ -479,6 +544,7 @@ void fuse(IrProgram *program) {
     Fusion fusion = {program, index_pool_new(program->arena, program->sizes)};
     fusion.use_indices = (Map){arena_child(program->arena)};
     fusion.uses = NEW_ARRAY(program->arena, Uses, program->values.count);
+    fusion.readers = count_readers(program);
     for (int id = program->values.count - 1; id >= 0; id--)
         decide_value(&fusion, program->values.items[id]);
     for (int id = 0; id < program->values.count; id++)

@@ -4,7 +4,8 @@
  * Every read becomes a VALUE_GATHER. A write becomes one of these:
  *
  *     update_slice of a state, in place   VALUE_WRITE, which touches only the update
- *     any other update_slice              where(inside the slice, gather(update), x), which fuses
+ *     update_slice at a known size        a concatenation, which fuses
+ *     any other update_slice              where(inside the slice, gather(update), x), likewise
  *     index_put with a boolean mask       where(mask, values, x), likewise
  *     the other scatters                  CALL_SCATTER if that is faster, or else VALUE_SCATTER
  *
@@ -100,10 +101,39 @@ static Value *update_state(Lowering *lowering, Value *x, int axis, Value *update
     return value_write(program, x, axis, *start, value_expand(program, update, &shape));
 }
 
+/* The start, if it is a size at which the update is sure to fit; or NULL. The graph has required
+ * that it fits at 0. */
+static const Size *known_start(SizePool *sizes, const Value *start, const Size *room) {
+    const Size *first = NULL;
+    if (start->kind == VALUE_SIZE)
+        first = start->size;
+    else if (start->kind == VALUE_LITERAL && start->dtype == DT_I64)
+        first = size_constant(sizes, (int64_t)start->bits);
+    bool fits = first && size_range(first).low >= 0 &&
+                (size_is(first, 0) || size_proves_at_most(sizes, first, room));
+    return fits ? first : NULL;
+}
+
+static Value *splice(IrProgram *program, Value *x, int axis, const Size *first, Value *update) {
+    SizePool *sizes = program->sizes;
+    Shape shape = x->shape;
+    shape.sizes[axis] = update->shape.sizes[axis];
+    const Size *end = size_add(sizes, first, shape.sizes[axis]);
+    Value *parts[3] = {value_slice(program, x, axis, size_constant(sizes, 0), first, 1)};
+    parts[1] = value_expand(program, update, &shape);
+    parts[2] =
+        value_slice(program, x, axis, end, size_subtract(sizes, x->shape.sizes[axis], end), 1);
+    return value_concat(program, parts, 3, axis);
+}
+
 /* Each element of x looks up its position in the update. That makes it a gather, which fuses,
  * rather than a scatter. */
 static Value *update_slice(IrProgram *program, Value *x, int axis, Value *start, Value *update) {
     const Size *length = x->shape.sizes[axis], *taken = update->shape.sizes[axis];
+    const Size *first =
+        known_start(program->sizes, start, size_subtract(program->sizes, length, taken));
+    if (first)
+        return splice(program, x, axis, first, update);
     Value *zero = value_integer(program, DT_I64, 0);
     start = check_start(program, start, length, taken);
     Value *place = value_iota(program, x->shape.rank, axis, length);

@@ -94,9 +94,8 @@ def _index_add(
 ) -> Expression:
     x = with_axis(x)
     if alpha != 1:
-        source = Term(
-            rounded(call, wide(source) * _as_elements_of(x, alpha)), x.dtype, source.shape
-        )
+        scaled = rounded(call, wide(source) * _as_elements_of(x, alpha))
+        source = Term(scaled, x.dtype, source.shape)
     places = _flat(from_start(index, x.shape[dim]))
     return viewed(_put_slices(x, dim, places, source, call.name == "index_add"), call.shape)
 
@@ -162,8 +161,8 @@ def _scatter_reduce(
 class _Selection:
     """Tensors that index several axes together, as one list of places on one merged axis.
 
-    For x[2, 3, 4, 5], `x[:, i, j]` takes the slices `4 * i + j` of a [2, 12, 5] table. If the indexed
-    axes are apart, as in `x[:, i, :, j]`, they first move to the front: [15, 2, 4].
+    For x[2, 3, 4, 5], `x[:, i, j]` takes the slices `4 * i + j` of a [2, 12, 5] table. If the
+    indexed axes are apart, as in `x[:, i, :, j]`, they first move to the front: [15, 2, 4].
     """
 
     def __init__(self, x: Term, indices: Sequence[Term | None]) -> None:

@@ -1,7 +1,6 @@
 """Views, ops that only move elements, and their gradients.
 
-The gradient of a slice is a padding with zeros, and a write to a slice is a concatenation. Both are
-read by position, so they fuse with their readers, as a scatter would not.
+The gradient of a slice is a padding with zeros, which unlike a scatter fuses with its readers.
 """
 
 from __future__ import annotations
@@ -29,7 +28,7 @@ from ..axes import (
     zeros,
 )
 from ..formula import apply, rounded, wide
-from ..table import RULES, Cost, as_traced, lowers
+from ..table import RULES, AtenCall, Cost, as_traced, lowers
 
 # ---- Views
 
@@ -91,14 +90,20 @@ def _window_positions(count: Any, size: int, step: int) -> Expression:
 
 @lowers("unfold", Cost.VIEW)
 def _unfold(call: Call, x: Term, dim: int, size: int, step: int) -> Expression:
+    """Windows that overlap are gathered, which is slower than reading PyTorch's view."""
     if not x.rank:
         return language.expand(x, call.shape)
     dim %= x.rank
-    count = call.shape[dim]
-    windows: Expression = part(x, dim, 0, count * size)
-    if step != size:
+    count, before, after = call.shape[dim], x.shape[:dim], x.shape[dim + 1 :]
+    windows: Expression
+    if step >= size:
+        spaced = part(padded(x, dim, 0, step - size), dim, 0, count * step)
+        windows = part(reshaped(spaced, (*before, count, step, *after)), dim + 1, 0, size)
+    elif call.is_exported:
         windows = language.call("index_select", x, dim, _window_positions(count, size, step))
-    windows = viewed(windows, (*x.shape[:dim], count, size, *x.shape[dim + 1 :]))
+        windows = viewed(windows, (*before, count, size, *after))
+    else:
+        raise UntranslatableError("its windows overlap, so kernels read PyTorch's view in place")
     return language.permute(windows, [*range(dim + 1), *range(dim + 2, x.rank + 1), dim + 1])
 
 
@@ -144,8 +149,7 @@ def _overwritten(x: Term, source: Term, axis: int, first: Any, step: int = 1) ->
     source = Term(language.cast(source, x.dtype), x.dtype, source.shape)
     count, size = source.shape[axis], x.shape[axis]
     if step == 1:
-        before, after = part(x, axis, 0, first), part(x, axis, first + count, size - first - count)
-        return viewed(joined([before, source, after], axis), x.shape)
+        return language.call("update_slice", x, axis, language.cast(first, "i64"), source)
     offsets = positions(x.shape, axis) - first
     is_written = (
         (offsets >= 0) & (offsets < count * step) & apply("eq", apply("mod", offsets, step), 0)
@@ -223,16 +227,27 @@ def _in_result_dtype(call: Call, x: Term) -> Term:
     return Term(rounded(call, x), call.results[0].dtype, x.shape)
 
 
+_MANY_PARTS, _SHORT_RUN = 8, 1024
+
+
+def _has_many_short_runs(parts: list[Term], dim: int) -> bool:
+    """Our CPU kernel tests every part at the start of each run of consecutive elements."""
+    runs = [math.prod(x.shape[dim:]) for x in parts]
+    return len(parts) > _MANY_PARTS and all(isinstance(n, int) and n < _SHORT_RUN for n in runs)
+
+
 @lowers("cat")
-def _cat(call: Call, tensors: list[Term], dim: int = 0) -> Expression:
+def _cat(call: AtenCall, tensors: list[Term], dim: int = 0) -> Expression:
     parts = [_in_result_dtype(call, x) for x in tensors if 0 not in x.shape]
     if not parts:
         return zeros(call.results[0].dtype, call.shape)
+    if call.device == "cpu" and not call.is_exported and _has_many_short_runs(parts, dim):
+        raise UntranslatableError("PyTorch joins many small parts faster")
     return viewed(joined(parts, dim), call.shape)
 
 
 @lowers("stack")
-def _stack(call: Call, tensors: list[Term], dim: int = 0) -> Expression:
+def _stack(call: AtenCall, tensors: list[Term], dim: int = 0) -> Expression:
     return _cat(call, [reshaped(x, resized(call.shape, dim, 1)) for x in tensors], dim)
 
 
@@ -296,38 +311,50 @@ def _constant_pad(call: Call, x: Term, pad: Any, value: Any = 0) -> Expression:
     return viewed(x, call.shape)
 
 
-def _outward_margins(pad: Any) -> list[tuple[int, Any, Any]]:
+_SHORT_ROW = 128
+
+
+def _edge_margins(call: AtenCall, pad: Any) -> list[tuple[int, Any, Any]]:
+    is_short = isinstance(call.shape[-1], int) and call.shape[-1] < _SHORT_ROW
+    if call.device == "cpu" and is_short and not call.is_exported:
+        raise UntranslatableError("PyTorch pads short rows faster")
     if any(amount < 0 for amount in pad):
         raise UntranslatableError("it crops")
     return _margins(pad)
 
 
 @lowers("reflection_pad1d reflection_pad2d reflection_pad3d")
-def _reflection_pad(call: Call, x: Term, pad: Any) -> Expression:
-    for axis, before, after in _outward_margins(pad):
-        front, back = part(x, axis, 1, before), part(x, axis, x.shape[axis] - 1 - after, after)
-        x = joined([flipped(front, axis), x, flipped(back, axis)], axis)
-    return viewed(x, call.shape)
-
-
 @lowers("replication_pad1d replication_pad2d replication_pad3d")
-def _replication_pad(call: Call, x: Term, pad: Any) -> Expression:
-    def copies(x: Term, axis: int, index: Any, count: Any) -> Term:
-        shape = resized(x.shape, axis, count)
-        return Term(language.expand(part(x, axis, index, 1), shape), x.dtype, shape)
+def _edge_pad(call: AtenCall, x: Term, pad: Any) -> Expression:
+    """Whole rows are looked up. Only the last axis is joined from parts, so that these stay few."""
+    (_, left, right), *outer = _edge_margins(call, pad)
+    is_mirrored = call.name.startswith("reflection")
+    for axis, before, _ in outer:
+        last, shape = x.shape[axis] - 1, resized(x.shape, axis, call.shape[axis])
+        places = positions((call.shape[axis],), 0) - before
+        mirrored = apply("sub", last, apply("abs", apply("sub", last, apply("abs", places))))
+        sources = mirrored if is_mirrored else apply("clamp", places, 0, last)
+        x = Term(language.call("index_select", x, axis, sources), x.dtype, shape)
+    last = x.shape[-1] - 1
+    if is_mirrored:
+        ends = [flipped(part(x, -1, *span), -1) for span in ((1, left), (last - right, right))]
+    else:
+        ends = [_copies(part(x, -1, index, 1), n) for index, n in ((0, left), (last, right))]
+    return viewed(joined([ends[0], x, ends[1]], -1), call.shape)
 
-    for axis, before, after in _outward_margins(pad):
-        x = joined([copies(x, axis, 0, before), x, copies(x, axis, x.shape[axis] - 1, after)], axis)
-    return viewed(x, call.shape)
+
+def _copies(column: Term, count: Any) -> Term:
+    shape = resized(column.shape, -1, count)
+    return Term(language.expand(column, shape), column.dtype, shape)
 
 
 @lowers("reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward")
 @lowers("replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward")
-def _edge_pad_backward(call: Call, grad: Term, x: Term, pad: Any) -> Expression:
+def _edge_pad_backward(call: AtenCall, grad: Term, x: Term, pad: Any) -> Expression:
     """Adds each margin to the elements that it was copied from."""
     widened = wide(grad)
     folded = Term(widened, "f64" if grad.dtype == "f64" else "f32", grad.shape)
-    for axis, before, after in _outward_margins(pad):
+    for axis, before, after in _edge_margins(call, pad):
         size = x.shape[axis]
         front, back = part(folded, axis, 0, before), part(folded, axis, before + size, after)
         if call.name.startswith("reflection"):

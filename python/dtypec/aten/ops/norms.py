@@ -19,11 +19,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ... import language
 from ...errors import UntranslatableError
 from ...language import Expression, Term
 from ...translation import Call
 from ..axes import mean, reshaped, total, viewed
-from ..formula import Formula, apply, compute_dtype, rounded, wide
+from ..formula import Formula, apply, compute_dtype, formula, rounded, wide
 from ..table import lowers
 
 _Results = list[Expression | None]
@@ -114,24 +115,54 @@ def _rms_norm_backward(
     return _results(call, *_row_gradients(grad, _rows(x, shape), None, rstd, weight)[:2])
 
 
-# ---- Group norm, on [images, groups, channels of a group, pixels]
+# ---- Group norm
 
 
-def _grouped(x: Term, images: Any, channels: Any, pixels: Any, groups: int) -> Term:
-    _require_elements(x)
-    return reshaped(x, (images, groups, channels // groups, pixels))
+class _Groups:
+    """The images keep their shape, so that they may be channels-last. Each channel is summed first,
+    and only those sums are reshaped, to [images, groups, channels of a group].
+    """
+
+    def __init__(self, x: Term, groups: int) -> None:
+        _require_elements(x)
+        self.x = x if x.rank > 2 else reshaped(x, (*x.shape, 1))
+        self.pixel_axes = tuple(range(2, self.x.rank))
+        self.shape = (x.shape[0], groups, x.shape[1] // groups)
+
+    def grouped(self, by_channel: Expression) -> Formula:
+        return viewed(by_channel, self.shape)
+
+    def by_channel(self, grouped: Expression) -> Formula:
+        """To broadcast over the images."""
+        ones = (1,) * len(self.pixel_axes)
+        return viewed(grouped, (*self.x.shape[:2], *ones))
+
+    def parameter(self, vector: Term | None, default: int) -> Formula:
+        if not vector:
+            return formula(
+                language.constant(compute_dtype(self.x.dtype), self.shape[1:], [default])
+            )
+        return _beside(self.x, vector, self.shape[1:])
+
+    def statistic(self, saved: Term) -> Formula:
+        return _beside(self.x, saved, (*self.shape[:2], 1))
 
 
 @lowers("native_group_norm")
 def _group_norm(call: Call, x: Term, weight: Any, bias: Any, *sizes_and_eps: Any) -> _Results:
-    *counts, eps = sizes_and_eps
-    x = _grouped(x, *counts)
-    by_channel = (*x.shape[1:3], 1)
-    centre = mean(wide(x), (2, 3))
-    centred = wide(x) - centre
-    rstd = _inverse_deviation(centred, (2, 3), eps)
-    y = centred * (rstd * _beside(x, weight, by_channel) if weight else rstd)
-    return _results(call, y + _beside(x, bias, by_channel) if bias else y, centre, rstd)
+    """A group's variance is the mean of its channels' variances, plus that of their means."""
+    *_, count, eps = sizes_and_eps
+    groups = _Groups(x, count)
+    means = mean(wide(groups.x), groups.pixel_axes)
+    deviations = wide(groups.x) - means
+    variances = groups.grouped(mean(deviations * deviations, groups.pixel_axes))
+    centre = mean(groups.grouped(means), (2,))
+    gaps = groups.grouped(means) - centre
+    rstd = apply("rsqrt", mean(variances + gaps * gaps, (2,)) + float(eps))
+    scale = rstd * groups.parameter(weight, 1)
+    shift = groups.parameter(bias, 0) - scale * centre
+    y = wide(groups.x) * groups.by_channel(scale) + groups.by_channel(shift)
+    return _results(call, y, centre, rstd)
 
 
 @lowers("native_group_norm_backward")
@@ -139,19 +170,22 @@ def _group_norm_backward(
     call: Call, grad: Term, x: Term, centre: Term, rstd: Term, weight: Any, *sizes_and_mask: Any
 ) -> _Results:
     """Each channel's two sums give all three gradients, so the images are read only twice."""
-    x = _grouped(x, *sizes_and_mask[:-1])
-    grad, by_group = reshaped(grad, x.shape), (*x.shape[:2], 1, 1)
-    scale = _beside(x, rstd, by_group)
-    gain: Any = _beside(x, weight, (*x.shape[1:3], 1)) if weight else 1
-
-    def centred() -> Formula:
-        return wide(x) - _beside(x, centre, by_group)
-
-    plain, along = total(wide(grad), (3,)), total(wide(grad) * centred(), (3,)) * scale
-    share = scale / math.prod(x.shape[2:])
-    slope, offset = total(along * gain, (2,)) * share * scale, total(plain * gain, (2,)) * share
-    dx = wide(grad) * (scale * gain) - centred() * slope - offset
-    return _results(call, dx, total(along, (0,)), total(plain, (0,)))
+    _, _, pixels, count, _ = sizes_and_mask
+    groups = _Groups(x, count)
+    terms, images = reshaped(grad, groups.x.shape), groups.x
+    middle, scale, gain = (
+        groups.statistic(centre),
+        groups.statistic(rstd),
+        groups.parameter(weight, 1),
+    )
+    products = groups.grouped(total(wide(terms) * wide(images), groups.pixel_axes))
+    plain = groups.grouped(total(wide(terms), groups.pixel_axes))
+    along = (products - plain * middle) * scale  # the sum of grad * normal
+    share = apply("div", language.expand(scale, groups.shape), pixels)
+    slope = mean(along * gain, (2,)) * scale * share
+    offset = slope * middle - mean(plain * gain, (2,)) * share
+    dx = wide(terms) * groups.by_channel(scale * gain) - wide(images) * groups.by_channel(slope)
+    return _results(call, dx + groups.by_channel(offset), total(along, (0,)), total(plain, (0,)))
 
 
 # ---- Weight norm

@@ -75,10 +75,12 @@ _UNSTABLE = "only PyTorch's kernel orders equal elements as it does"
 
 @lowers("sort")
 def _sort(
-    call: Call, x: Term, dim: int = -1, descending: bool = False, *, stable: Any = False
+    call: AtenCall, x: Term, dim: int = -1, descending: bool = False, *, stable: Any = False
 ) -> Any:
     if not (stable or call.is_exported):
         raise UntranslatableError(_UNSTABLE)
+    if call.device == "cpu" and x.dtype not in ("f16", "bf16", "f32") and not call.is_exported:
+        raise UntranslatableError(f"PyTorch sorts {x.dtype} faster")
     order = language.call("sort", x, dim, bool(descending))
     return [language.field(order, "values", 0), language.field(order, "indices", 1)]
 
