@@ -31,7 +31,7 @@ for _names in (
     *"relu6 selu hardsigmoid hardswish mish log_sigmoid".split(),
     *(f"a{name} arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()),
     *("trunc fix", "shift_left bitwise_left_shift", "shift_right bitwise_right_shift"),
-    *("neg negative", "abs absolute", "sigmoid expit", "mul multiply", "pow"),
+    *("neg negative", "abs absolute", "sigmoid expit", "mul multiply"),
     *("maximum", "minimum", "floor_div floor_divide", "mod remainder"),
     *("eq", "ne not_equal", "lt less", "le less_equal", "gt greater", "ge greater_equal"),
     *("not bitwise_not", "and bitwise_and", "or bitwise_or", "xor bitwise_xor"),
@@ -73,6 +73,36 @@ def _scaled(x: Any, factor: Any) -> Any:
     return x if factor == 1 else op("mul", x, factor)
 
 
+def _shows_roundings(call: Call) -> bool:
+    """Whether a formula's steps must round as the kernel's do. A check needs only their dtypes."""
+    return call.is_exported and call.results[0].dtype in ("f16", "bf16")
+
+
+def _in_f32(call: Call, spell: Callable[..., Expression], *operands: Any) -> Expression:
+    """The operands are rounded to the result's dtype, and then nothing is until the result."""
+    dtype = call.results[0].dtype
+    return cast(spell(*(cast(cast(x, dtype), "f32") for x in operands)), dtype)
+
+
+def _plus_scaled(call: Call, name: str, x: Any, other: Any, factor: Any) -> Expression:
+    def spell(x: Any, other: Any) -> Expression:
+        return op(name, x, _scaled(other, factor))
+
+    is_fused = factor != 1 and _shows_roundings(call)
+    return _in_f32(call, spell, x, other) if is_fused else spell(x, other)
+
+
+@translates("pow")
+def _pow(call: Call, input: Any = None, exponent: Any = None, **named: Any) -> Expression:
+    """PyTorch rounds the square on its way to a cube."""
+    base = named.pop("self", input)
+    if named:
+        raise UntranslatableError
+    if _shows_roundings(call) and isinstance(exponent, int | float) and exponent == 3:
+        return op("mul", op("mul", base, base), base)
+    return op("pow", base, exponent)
+
+
 def _require_floats(call: Call, element: Expression) -> None:
     """PyTorch has kernels only for floats, though the formula would take more."""
     call.require(op("gelu", element))
@@ -99,7 +129,12 @@ def _add_scaled(call: Call, input: Term, tensor1: Term, tensor2: Term, value: An
         call.require(op("neg", op("add", _element(input), product)))  # it has no kernel for bool
     if call.results[0].dtype[0] in "iu":
         value = int(value)
-    return op("add", input, _scaled(op(call.name[-3:], tensor1, tensor2), value))
+
+    def spell(x: Any, a: Any, b: Any) -> Expression:
+        return op("add", x, _scaled(op(call.name[-3:], a, b), value))
+
+    operands = input, tensor1, tensor2
+    return _in_f32(call, spell, *operands) if _shows_roundings(call) else spell(*operands)
 
 
 def _rounded_once(
@@ -250,17 +285,17 @@ def _nan_to_num(
 @translates("add")
 def _add(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> Expression:
     factor = bool(alpha) if call.results[0].dtype == "bool" else alpha
-    return op("add", input, _scaled(other, factor))
+    return _plus_scaled(call, "add", input, other, factor)
 
 
 @translates("sub subtract")
 def _sub(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> Expression:
-    return op("sub", input, _scaled(other, alpha))
+    return _plus_scaled(call, "sub", input, other, alpha)
 
 
 @translates("rsub")
 def _rsub(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> Expression:
-    return op("sub", other, _scaled(input, alpha))
+    return _plus_scaled(call, "sub", other, input, alpha)
 
 
 @translates("div divide true_divide")
@@ -281,11 +316,15 @@ def _gelu(call: Call, input: Term, approximate: str = "none") -> Expression:
 @translates("softplus")
 def _softplus(call: Call, input: Term, beta: float = 1, threshold: float = 20) -> Expression:
     """Above its threshold it is x. From 20 on, the formula is too, to within 3e-9."""
-    scaled = _scaled(input, beta)
-    smooth: Expression = _scaled(op("softplus", scaled), 1 / beta)
-    if threshold >= 20:
-        return smooth
-    return op("where", op("gt", scaled, threshold), cast_like(input, smooth), smooth)
+
+    def spell(x: Any) -> Expression:
+        scaled = _scaled(x, beta)
+        smooth: Expression = _scaled(op("softplus", scaled), 1 / beta)
+        if threshold >= 20:
+            return smooth
+        return op("where", op("gt", scaled, threshold), cast_like(x, smooth), smooth)
+
+    return _in_f32(call, spell, input) if _shows_roundings(call) else spell(input)
 
 
 @translates("sgn")
