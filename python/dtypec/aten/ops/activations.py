@@ -10,6 +10,7 @@ from typing import Any
 
 from ... import language
 from ...language import Expression, Term
+from .. import probes
 from ..formula import Formula, apply, rounded
 from ..opmath import (
     common,
@@ -75,9 +76,10 @@ def _hardshrink(call: AtenCall, x: Formula, lambd: float = 0.5) -> Formula:
     return where(apply("abs", x) <= operand(call, lambd), 0, x)
 
 
-@in_opmath("softshrink", unless=on_cuda)
+@in_opmath("softshrink")
 def _softshrink(call: AtenCall, x: Formula, lambd: float = 0.5) -> Formula:
-    bound = _bound(call, lambd)
+    is_rounded = on_cuda(call) or probes.softshrink_rounds_its_bound()
+    bound = operand(call, lambd) if is_rounded else parameter(call, lambd)
     return x - apply("clamp", x, -bound, bound)
 
 

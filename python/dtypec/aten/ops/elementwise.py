@@ -1,7 +1,7 @@
 """Elementwise arithmetic, comparisons and casts, rounded as PyTorch's kernels round them.
 
 Where the CPU's kernel has a vector loop and a scalar one that round differently, these follow the
-vector loop, which computes all but the last few elements.
+vector loop, unless the whole tensor is too short for it.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import Any
 from ... import language
 from ...errors import UntranslatableError
 from ...language import Expression, Term
+from .. import probes
 from ..formula import Formula, apply, formula, rounded, wide
 from ..opmath import (
     common,
@@ -27,7 +28,7 @@ from ..opmath import (
 )
 from ..table import AtenCall, as_traced, lowers
 
-as_traced("neg abs sign sgn floor ceil trunc round frac reciprocal sqrt rsqrt deg2rad rad2deg")
+as_traced("neg abs sign sgn floor ceil trunc round frac reciprocal sqrt deg2rad rad2deg")
 as_traced("exp exp2 expm1 log log2 log10 log1p erf erfc erfinv sinc hypot logaddexp")
 as_traced("sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh")
 as_traced("eq ne lt le gt ge isnan isinf isposinf isneginf nan_to_num")
@@ -38,14 +39,30 @@ as_traced("logical_not logical_and logical_or logical_xor")
 lowers("__lshift__")(lambda call, x, bits: apply("shift_left", x, bits))
 lowers("__rshift__")(lambda call, x, bits: apply("shift_right", x, bits))
 
+_VECTOR_LOOP_STEP = 32  # elements of 16 bits
+_LARGEST_F8E4M3 = 448.0
+
+
+def _takes_scalar_loop(call: AtenCall) -> bool:
+    count = math.prod(call.shape)
+    is_short = isinstance(count, int) and count < _VECTOR_LOOP_STEP
+    return is_short and on_cpu(call) and is_reduced(call) and probes.short_loops_round_each_step()
+
+
 # ---- Casts and copies
+
+
+def _converted(call: AtenCall, x: Any) -> Formula:
+    if dtype_of(call) == "f8e4m3" and probes.fp8_saturates():
+        x = apply("clamp", parameter(call, x), -_LARGEST_F8E4M3, _LARGEST_F8E4M3)
+    return common(call, x)
 
 
 @lowers("_to_copy prims.convert_element_type")
 def _to_copy(call: AtenCall, x: Term, *dtype: Any, **options: Any) -> Expression:
     if options.get("pin_memory"):
         raise UntranslatableError("its result is in pinned memory")
-    return rounded(call, x)
+    return _converted(call, x)
 
 
 @lowers("copy fill")
@@ -53,7 +70,7 @@ def _copy(call: AtenCall, target: Term, source: Any, non_blocking: bool = False)
     """The source may have more axes than the target, if their sizes are 1."""
     if isinstance(source, Term) and source.rank > target.rank:
         source = language.reshape(source, source.shape[source.rank - target.rank :])
-    return language.expand(common(call, source), call.shape)
+    return language.expand(_converted(call, source), call.shape)
 
 
 # ---- Sums
@@ -69,6 +86,8 @@ def _add(call: AtenCall, x: Any, other: Any, alpha: Any = 1) -> Expression:
     a, b = _addend(call, x), _addend(call, other)
     if alpha == 1:
         return rounded(call, a + b)
+    if _takes_scalar_loop(call):
+        return common(call, a) + common(call, alpha) * common(call, b)
     if is_reduced(call):
         return rounded(call, a + _addend(call, alpha) * b)
     return multiply_add(call, alpha, b, a)
@@ -162,6 +181,11 @@ lowers("remainder")(lambda call, x, other: apply("mod", common(call, x), common(
 lowers("fmod")(lambda call, x, other: apply("fmod", common(call, x), common(call, other)))
 
 
+@lowers("rsqrt")
+def _rsqrt(call: AtenCall, x: Any) -> Expression:
+    return apply("reciprocal", apply("sqrt", x)) if _takes_scalar_loop(call) else apply("rsqrt", x)
+
+
 @lowers("pow")
 def _pow(call: AtenCall, x: Any, exponent: Any) -> Expression:
     """A cube and an inverse square round at each step. The CPU's f16 kernel has no such cases."""
@@ -176,7 +200,7 @@ def _pow(call: AtenCall, x: Any, exponent: Any) -> Expression:
         return apply("pow", base, language.call("full", call.dtype, (), exponent))
     if exponent in (3, -2):
         return base * base * base if exponent == 3 else apply("reciprocal", base * base)
-    return apply("pow", base, exponent)
+    return _rsqrt(call, base) if exponent == -0.5 else apply("pow", base, exponent)
 
 
 # ---- Signs
