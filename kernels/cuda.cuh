@@ -192,6 +192,25 @@ template <typename T> FUNCTION constexpr u32 banked(u32 i) {
     return i + i / line * word + i / (32 * line) * 2 * word;
 }
 
+/* The parameter of a multi-tensor launch. It must match codegen/emit/multi_tensor.h. */
+template <typename Row> struct TensorTable {
+    i64 rows, chunk;
+    Row at[510 * 8 / sizeof(Row)];
+};
+
+/* The last row that starts at or before this block. */
+template <typename Row> FUNCTION int row_of_block(const TensorTable<Row> &table) {
+    int low = 0, high = (int)table.rows - 1;
+    while (low < high) {
+        const int middle = (low + high + 1) / 2;
+        if (table.at[middle].first_block <= blockIdx.x)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
 /* ---- Vectors ------------------------------------------------------------------------------ */
 
 template <typename T, int N> struct Vector {

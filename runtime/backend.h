@@ -136,6 +136,10 @@ struct Backend {
 
     Status (*launch)(Backend *backend, const Launch *launch, Error *error);
 
+    /* `arguments` is the table of codegen/emit/multi_tensor.h. It has `rows` members, none of them
+     * empty, with `columns` elements in all. */
+    Status (*launch_multi_tensor)(Backend *backend, const Launch *launch, Error *error);
+
     /* It may allocate or compile only the first time that it meets the call at these sizes. */
     Status (*call)(Backend *backend, const BoundCall *bound, Error *error);
 

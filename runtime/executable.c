@@ -98,7 +98,7 @@ static Status make_plan(Executable *executable, const Compilation *compilation, 
     Arena *arena = &executable->arena;
     Graph *graph;
     Plan *plan;
-    Layouts layouts = {{arena}, {arena}, {arena}};
+    Layouts layouts = {{arena}, {arena}, {arena}, {arena}};
     TRY(dtg_decode(arena, model_rank_graph(compilation->model, world_rank(executable))->encoded,
                    &graph, error));
     if (compilation->dispatch_options)

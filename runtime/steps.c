@@ -79,7 +79,9 @@ static Status run_step(Executable *executable, const Step *step, int *next, Erro
     case STEP_LET:
         return symbols_evaluate(&executable->symbols, value->size,
                                 &executable->symbols.values[value->symbol->index], error);
-    case STEP_KERNEL: return run_kernel(executable, step, error);
+    case STEP_KERNEL:
+        return step->members ? run_multi_tensor(executable, step, next, error)
+                             : run_kernel(executable, step, error);
     case STEP_CALL: return run_call(executable, step, next, error);
     case STEP_DECODING: return run_decoding(executable, step, next, error);
     case STEP_COLLECTIVE: return world_run_collective(executable, value, error);

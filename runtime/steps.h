@@ -6,6 +6,9 @@
 
 Status run_kernel(Executable *executable, const Step *step, Error *error);
 
+/* Does all the steps of a multi-tensor launch, given the first, and moves `*next` past them. */
+Status run_multi_tensor(Executable *executable, const Step *step, int *next, Error *error);
+
 /* `*next` is the step to run next. It is skipped if the call has done it as its epilogue. */
 Status run_call(Executable *executable, const Step *step, int *next, Error *error);
 

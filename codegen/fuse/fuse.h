@@ -21,7 +21,8 @@ typedef struct FusionGroup {
     const Size *rows, *columns;
     bool serial; /* a top-k, scan or scatter, which takes a row's elements in order */
 
-    bool is_epilogue; /* a call runs it on each tile of the call's result */
+    bool is_epilogue;                       /* a call runs it on each tile of the call's result */
+    const struct MultiTensorLaunch *launch; /* that it is a member of, if any. Set by the plan */
 
     /* The iteration space: `position` runs over `count` elements, and is row * columns + column. */
     const Index *position, *row, *column;

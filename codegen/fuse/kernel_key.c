@@ -47,7 +47,7 @@ static void note_value(KernelKey *key, const FusionGroup *group, const Value *va
 KernelKey kernel_key_of(Arena *arena, const FusionGroup *group) {
     KernelKey key = {{arena}, .positions = {arena}};
     NOTE(&key, (intptr_t)group->rows, (intptr_t)group->columns, (intptr_t)group->count,
-         group->serial, group->is_epilogue, group->stores.count);
+         group->serial, group->is_epilogue, group->launch != NULL, group->stores.count);
     for (int i = 0; i < group->stores.count; i++) {
         NOTE(&key, group->stores.items[i].per_row);
         note_value(&key, group, group->stores.items[i].value);

@@ -30,9 +30,9 @@ typedef struct {
 } TensorLayout;
 
 /* From names to a TensorLayout. A tensor that has none is dense and row-major. A parameter that has
- * one may change from run to run. An output's has only dense strides. */
+ * one may change from run to run. That of an output or a state has only dense strides. */
 typedef struct {
-    Map inputs, params, outputs;
+    Map inputs, params, states, outputs;
 } Layouts;
 
 #endif

@@ -67,6 +67,14 @@ Value *value_owner(Value *value) {
     return value;
 }
 
+Value *value_aliased(const Value *value) {
+    if (value->call)
+        return value->call->in_place ? value->operands[0] : value->call->alternative;
+    if (value->kind == VALUE_WRITE || value->kind == VALUE_SCATTER)
+        return value->group ? value->operands[0] : NULL;
+    return value->kind == VALUE_REINTERPRET ? value->operands[0] : value->overwrites;
+}
+
 const char *node_label(Arena *arena, const Node *node) {
     const char *name = op_name((node->composite ? node->composite : node)->op);
     Location at = node->location;

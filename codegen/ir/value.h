@@ -162,6 +162,9 @@ bool value_is_fusible(const Value *value);
  * one. */
 Value *value_owner(Value *value);
 
+/* After fusion: the value whose buffer this one reuses, or NULL. */
+Value *value_aliased(const Value *value);
+
 /* For messages: "model.c:12:9: gather". */
 const char *node_label(Arena *arena, const Node *node);
 

@@ -9,8 +9,8 @@ static const TensorLayout *layout_of(const Lowering *lowering, const Node *node)
     const Map *by_name = node->op == OP_INPUT    ? &layouts->inputs
                          : node->op == OP_PARAM  ? &layouts->params
                          : node->op == OP_OUTPUT ? &layouts->outputs
-                                                 : NULL;
-    return by_name ? map_get_string(by_name, node->attributes.name) : NULL;
+                                                 : &layouts->states;
+    return map_get_string(by_name, node->attributes.name);
 }
 
 static Value *changing_source(IrProgram *program, DType dtype, const Shape *shape) {

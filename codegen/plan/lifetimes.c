@@ -47,6 +47,9 @@ static void use_buffers(const Lifetimes *lives, int number) {
     const Step *step = &lives->steps->items[number];
     for (int i = 0; i < step->buffers.count; i++)
         use(lives, step->buffers.items[i], number);
+    /* The members of a multi-tensor launch run at once, so all are live at the last. */
+    for (int i = 0; step->members && i < step->buffers.count; i++)
+        use(lives, step->buffers.items[i], number + step->members - 1);
     /* An epilogue writes while its call still reads. */
     for (int i = 0; number && step[-1].has_epilogue && i < step[-1].buffers.count; i++)
         use(lives, step[-1].buffers.items[i], number);

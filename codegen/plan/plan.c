@@ -10,8 +10,10 @@
 #include <string.h>
 
 #include "codegen/emit/cuda_decoding.h"
+#include "codegen/emit/multi_tensor.h"
 #include "codegen/fuse/kernel_key.h"
 #include "codegen/lower/lower.h"
+#include "codegen/plan/multi_tensor.h"
 #include "codegen/schedule/cpu_arrange.h"
 #include "graph/composite.h"
 
@@ -107,15 +109,19 @@ static void add_variant(Planner *planner, Step *step, const Kernel *kernel, Kern
 }
 
 static Step build_step(Planner *planner, const Value *root) {
+    Target target = planner->plan->target;
     Step step = {STEP_KERNEL, root};
     Kernel *kernel = kernel_build(planner->scratch, planner->plan->graph->sizes, root->group);
-    if (!planner->plan->target.cuda)
+    if (root->group->launch) {
+        add_variant(planner, &step, kernel, emit_multi_tensor(kernel, target));
+    } else if (target.cuda) {
+        Schedules schedules = schedules_for(kernel);
+        for (int i = 0; i < schedules.count; i++)
+            add_variant(planner, &step, kernel, emit_cuda(kernel, &schedules.items[i]));
+    } else {
         kernel = kernel_arrange_for_cpu(kernel);
-    Schedules schedules = planner->plan->target.cuda ? schedules_for(kernel) : (Schedules){0};
-    for (int i = 0; i < schedules.count; i++)
-        add_variant(planner, &step, kernel, emit_cuda(kernel, &schedules.items[i]));
-    if (!schedules.count)
         add_variant(planner, &step, kernel, emit_c(kernel));
+    }
 
     Kernel outline = {planner->arena,  kernel->group, kernel->rows,
                       kernel->columns, kernel->steps, .reduces = kernel->reduces};
@@ -237,20 +243,11 @@ static void add_statement(Planner *planner, const Value *statement) {
     }
 }
 
-/* The value whose buffer this one reuses, or NULL. */
-static Value *aliased_value(const Value *value) {
-    if (value->call)
-        return value->call->in_place ? value->operands[0] : value->call->alternative;
-    if (value->kind == VALUE_WRITE || value->kind == VALUE_SCATTER)
-        return value->group ? value->operands[0] : NULL;
-    return value->kind == VALUE_REINTERPRET ? value->operands[0] : value->overwrites;
-}
-
 static void give_buffer(Planner *planner, Value *value) {
     Plan *plan = planner->plan;
     SizePool *sizes = plan->graph->sizes;
     int width = dtype_bytes(value->dtype);
-    Value *aliased = aliased_value(value);
+    Value *aliased = value_aliased(value);
     if (aliased) {
         /* A state may be declared after its next value is made. */
         if (!aliased->buffer)
@@ -270,11 +267,34 @@ static void give_buffer(Planner *planner, Value *value) {
         value->buffer->alignment = width;
 }
 
+/* Members have moved up, past the places where their tensors would have got buffers. */
+static void plan_multi_tensor(Planner *planner, const MultiTensorLaunch *launch) {
+    for (int i = 0; i < launch->members.count; i++) {
+        const LaunchMember *member = &launch->members.items[i];
+        for (int j = 0; j < member->tensors.count; j++)
+            if (!member->tensors.items[j]->buffer)
+                give_buffer(planner, member->tensors.items[j]);
+        Step step = kernel_step(planner, member->group->root);
+        step.members = launch->members.count - i;
+        int words = step.members * table_row_words(step.variants.items);
+        if (words > planner->plan->max_arguments)
+            planner->plan->max_arguments = words;
+        add_step(planner, step);
+    }
+}
+
+static void plan_kernel(Planner *planner, const FusionGroup *group) {
+    if (!group->launch)
+        add_step(planner, kernel_step(planner, group->root));
+    else if (group->launch->members.items->group == group)
+        plan_multi_tensor(planner, group->launch);
+}
+
 static void plan_value(Planner *planner, Value *value) {
     if (value_class(value) != CLASS_EFFECT && !value->buffer)
         give_buffer(planner, value);
     if (value->group && value->group->root == value)
-        add_step(planner, kernel_step(planner, value));
+        plan_kernel(planner, value->group);
     else if (value->kind == VALUE_CALL)
         add_step(planner, (Step){STEP_CALL, value});
     else if (value->kind == VALUE_COLLECTIVE || value->kind == VALUE_BARRIER)
@@ -316,6 +336,7 @@ static void plan_decoding(Planner *planner, const DecodingLaunch *decoding) {
 static void plan_values(Planner *planner) {
     const IrProgram *program = planner->plan->program;
     DecodingLaunches decoding = find_decoding_launches(program, planner->cached_steps.arena);
+    find_multi_tensor_launches(program, &decoding);
     for (int id = 0, next = 0; id < program->values.count; id++) {
         if (next < decoding.count && decoding.items[next]->first->id == id) {
             plan_decoding(planner, decoding.items[next]);

@@ -61,6 +61,10 @@ typedef struct {
 
     bool has_epilogue; /* a call does the next step too: see runtime/cpu/epilogue.h */
 
+    /* In a multi-tensor launch: how many of its steps there are from this one on. The first does
+     * them all. See multi_tensor.h. */
+    int members;
+
     ARRAY(Buffer *) buffers; /* that it reads or writes */
 
     const struct DecodingLaunch *decoding; /* without its kernels */

@@ -47,7 +47,8 @@ static void print_kernel(Text *text, const Step *step) {
                 spell_size(text->arena, kernel->columns));
     if (kernel->steps)
         text_format(text, " in %s steps", spell_size(text->arena, kernel->steps));
-    text_format(text, ": %s\n", kernel_ops(kernel, ", ", OP_COUNT));
+    text_format(text, ": %s", kernel_ops(kernel, ", ", OP_COUNT));
+    text_put(text, step->members > 1 ? " (in one launch with the next step)\n" : "\n");
     print_arguments(text, step);
 }
 

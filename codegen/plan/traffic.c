@@ -40,13 +40,7 @@ static double call_traffic(const Call *call, const int64_t *symbols) {
     return bytes;
 }
 
-double step_traffic(const Step *step, const int64_t *symbols) {
-    if (step->kind == STEP_CALL)
-        return call_traffic(step->value->call, symbols);
-    if (step->kind == STEP_DECODING)
-        return evaluate(step->decoding->traffic, symbols);
-    if (!step->kernel)
-        return 0;
+static double kernel_traffic(const Step *step, const int64_t *symbols) {
     double bytes = 0;
     const KernelArguments *arguments = &step->variants.items->arguments;
     for (int i = 0; i < arguments->count && argument_is_tensor(&arguments->items[i]); i++) {
@@ -55,6 +49,17 @@ double step_traffic(const Step *step, const int64_t *symbols) {
             bytes += access_traffic(step->kernel, argument->value, argument->accesses[is_store],
                                     symbols);
     }
+    return bytes;
+}
+
+double step_traffic(const Step *step, const int64_t *symbols) {
+    if (step->kind == STEP_CALL)
+        return call_traffic(step->value->call, symbols);
+    if (step->kind == STEP_DECODING)
+        return evaluate(step->decoding->traffic, symbols);
+    double bytes = step->kernel ? kernel_traffic(step, symbols) : 0;
+    for (int i = 1; i < step->members; i++)
+        bytes += kernel_traffic(&step[i], symbols);
     return bytes;
 }
 

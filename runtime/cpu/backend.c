@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "runtime/cpu/calls.h"
 #include "runtime/cpu/compiler.h"
+#include "runtime/cpu/multi_tensor.h"
 #include "runtime/cpu/strided_copy.h"
 
 enum {
@@ -207,6 +208,7 @@ Status cpu_open_on_host(Arena *arena, int threads, HostThreads host, Backend **b
                              .copy = copy,
                              .copy_strided = cpu_copy_strided,
                              .launch = launch_kernel,
+                             .launch_multi_tensor = cpu_launch_multi_tensor,
                              .call = cpu_call,
                              .finish = always_ready};
     arena_defer(arena, free_scratch, cpu);

@@ -409,6 +409,7 @@ Status cuda_open(Arena *arena, int ordinal, void *stream, Backend **backend, Err
                               .copy = copy,
                               .copy_strided = cuda_copy_strided,
                               .launch = cuda_launch_generated,
+                              .launch_multi_tensor = cuda_launch_multi_tensor,
                               .call = cuda_call,
                               .finish = finish,
                               .begin_graph_capture = begin_graph_capture,

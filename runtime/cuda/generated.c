@@ -1,5 +1,9 @@
 #include "runtime/cuda/generated.h"
 
+#include <string.h>
+
+#include "base/integer.h"
+#include "codegen/emit/multi_tensor.h"
 #include "runtime/cuda/template.h"
 
 static const char wide_indices[] = "#undef LAUNCH_INDEX\n#define LAUNCH_INDEX i64";
@@ -52,4 +56,42 @@ Status cuda_launch_generated(Backend *backend, const Launch *launch, Error *erro
     if (launch->grid.split_rows)
         return launch_passes(cuda, function, launch, shape, error);
     return cuda_launch(cuda, function, shape, cuda->parameters, error);
+}
+
+/* ---- Multi-tensor launches ---------------------------------------------------------------- */
+
+/* A thread takes several vectors, so that it finds its member and works out its scalars less often,
+ * but only where that leaves enough blocks to fill a GPU. */
+enum { ENOUGH_BLOCKS = 2048, MAX_THREAD_VECTORS = 32 };
+
+/* Completes a table whose rows are filled in, and returns how many blocks it needs. */
+static int64_t assign_blocks(TensorTable *table, const KernelVariant *variant) {
+    int64_t round = (int64_t)BLOCK_THREADS * variant->schedule.width, elements = 0, blocks = 0;
+    if (!round)
+        return 1;
+    uint64_t *extras = table->words + variant->arguments.count;
+    int64_t words = table_row_words(variant);
+    for (int64_t row = 0; row < table->rows; row++)
+        elements += (int64_t)extras[row * words + ROW_COUNT];
+    table->chunk = round * smaller(elements / round / ENOUGH_BLOCKS + 1, MAX_THREAD_VECTORS);
+    for (int64_t row = 0; row < table->rows; row++) {
+        extras[row * words + ROW_START] = (uint64_t)blocks;
+        blocks += divide_up((int64_t)extras[row * words + ROW_COUNT], table->chunk);
+    }
+    return blocks;
+}
+
+Status cuda_launch_multi_tensor(Backend *backend, const Launch *launch, Error *error) {
+    Cuda *cuda = (Cuda *)backend;
+    CUfunction function;
+    TRY(find_function(cuda, launch, &function, error));
+    int64_t words = table_row_words(launch->variant), most = TABLE_WORDS / words;
+    for (int64_t first = 0; first < launch->rows; first += most) {
+        TensorTable table = {smaller(launch->rows - first, most)};
+        memcpy(table.words, launch->arguments + first * words,
+               (size_t)(table.rows * words) * sizeof *table.words);
+        CudaLaunch shape = {{assign_blocks(&table, launch->variant)}, {BLOCK_THREADS}};
+        TRY(cuda_launch(cuda, function, shape, (void *[]){&table}, error));
+    }
+    return DTYPEC_OK;
 }

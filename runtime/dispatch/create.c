@@ -66,7 +66,7 @@ static const Symbol *new_stride_symbol(Executable *executable, SizePool *sizes) 
 static Status follow_example(Executable *executable, SizePool *sizes, Slot *slot,
                              const TensorView *example, Error *error) {
     const Node *node = slot->node;
-    if (example->dtype == DT_NO_DTYPE || node->op == OP_STATE)
+    if (example->dtype == DT_NO_DTYPE)
         return DTYPEC_OK;
     if (!view_find_extent(example, &(Extent){0}) || example->rank != node->shape.rank)
         return FAIL(error, DTYPEC_BAD_INPUT, "the example of %s is not a valid tensor with %d axes",
@@ -74,7 +74,7 @@ static Status follow_example(Executable *executable, SizePool *sizes, Slot *slot
     TensorLayout *layout = &slot->layout;
     *layout = layout_of_view(example);
     for (int axis = 0; axis < example->rank; axis++) {
-        if (node->op == OP_OUTPUT)
+        if (node->op == OP_OUTPUT || node->op == OP_STATE)
             layout->kinds[axis] = STRIDE_DENSE;
         if (layout->kinds[axis] == STRIDE_PADDED || layout->kinds[axis] == STRIDE_ANY)
             layout->symbols[axis] = new_stride_symbol(executable, sizes);
@@ -114,9 +114,9 @@ Status dispatcher_declare(Executable *executable, const Graph *graph,
         Op op = slots[i].node->op;
         Map *by_name = op == OP_INPUT   ? &layouts->inputs
                        : op == OP_PARAM ? &layouts->params
+                       : op == OP_STATE ? &layouts->states
                                         : &layouts->outputs;
-        if (op != OP_STATE)
-            map_put_string(by_name, slots[i].node->attributes.name, &slots[i].layout);
+        map_put_string(by_name, slots[i].node->attributes.name, &slots[i].layout);
     }
     return DTYPEC_OK;
 }
