@@ -163,6 +163,10 @@ const Case cases[] = {
      "x: $[b, 6, n]; w: $[n]; c: $[n]; g: $[6]; h: f32[6]; m: f32[6]; v: f32[6]",
      "layer_norm(x, w, c, eps=1e-5); layer_norm(x, none, c, eps=0.1); rms_norm(x, w, eps=1e-6);"
      "group_norm(x, g, g, groups=3, eps=1e-5); batch_norm(x, m, v, h, h, eps=1e-5)"},
+    {"a norm's statistic, and its gradients' sums", "f32", ONE_ROUNDING, TYPICAL, "n=300 | n=1",
+     "x: $[n, 40]; g: $[n, 40]; r = rsqrt(mean(mul(x, x), axes=1, keep)); y = mul(x, r);"
+     "w = sum(abs(mul(g, x)), axes=0); b = sum(abs(g), axes=0)",
+     "y; r; w; b"},
     {"losses", "bf16 f32", ONE_ROUNDING, TYPICAL, "b=37",
      "x: $[b, 50]; y: $[b, 50]; classes: i64[b]; p: $[b, 50]; q: $[b, 50]; image: $[2, 5, b];"
      "pixels: i32[2, b]",
@@ -234,6 +238,9 @@ const Case cases[] = {
      "index_add(whole, list, round(rows), axis=0); index_put(x, list, rows); index_put(x, mask, row);"
      "update_slice(x, start, update, axis=1); x; neg(scatter(neg(x), each, values, axis=1));"
      "index_put(x, lt(arange(i64[6]), 4), slice(x, axis=0, start=2, stop=6))"},
+    {"updates at known places", "bf16", EXACT, TYPICAL, "n=3 | n=0 | n=9",
+     "x: $[9, 12]; u: $[n, 12]; v: $[9, 5]",
+     "update_slice(x, i64(0), u, axis=0); update_slice(x, i64(7), v, axis=1)"},
     {"an index past the end", "f32", REFUSED, TYPICAL, NULL,
      "x: $[5, 8]; i: i32[3]", "embedding(x, add(abs(i), 5))"},
     {"an index before the start", "f32", REFUSED, TYPICAL, NULL,

@@ -104,6 +104,30 @@ Test(fusion, scaled_masked_softmax) {
     expect_one_kernel("masked_softmax", "batch=2, queries=5");
 }
 
+static void expect_kernels(const char *body, const char *count) {
+    write_model("m.c", FORMAT("DT_GRAPH(m, DT_TORCH) {\n"
+                              "dt_ints shape = dt_shape(dt_dim(\"rows\"), 64);\n"
+                              "dt_tensor x = dt_input(\"x\", DT_F32, shape);\n%s}\n",
+                              body));
+    cr_expect_str_eq(shell_ok("dtypec emit m.c --target plan | grep -c ' kernel '").out, count);
+}
+
+Test(fusion, a_norm_that_saves_its_statistic_is_one_kernel) {
+    expect_kernels("dt_tensor rstd = dt_rsqrt(dt_mean(dt_mul(x, x), dt_axes(1), true));\n"
+                   "dt_output(\"y\", dt_mul(x, rstd));\n"
+                   "dt_output(\"rstd\", rstd);\n",
+                   "1\n");
+}
+
+Test(fusion, column_sums_of_one_tensor_share_both_stages) {
+    expect_kernels("dt_tensor g = dt_input(\"g\", DT_F32, shape);\n"
+                   "dt_tensor weight = dt_sum(dt_mul(g, x), dt_axes(0), false);\n"
+                   "dt_tensor bias = dt_sum(g, dt_axes(0), false);\n"
+                   "dt_output(\"weight\", weight);\n"
+                   "dt_output(\"bias\", bias);\n",
+                   "2\n");
+}
+
 /* Times are not asserted, only what was counted. */
 Test(fusion, bench_counts_the_bytes_of_each_kernel) {
     Outcome outcome = shell_ok("dtypec bench examples/fusion.c --graph swiglu --set rows=100");

@@ -138,11 +138,9 @@ class _Groups:
         return viewed(grouped, (*self.x.shape[:2], *ones))
 
     def parameter(self, vector: Term | None, default: int) -> Formula:
-        if not vector:
-            return formula(
-                language.constant(compute_dtype(self.x.dtype), self.shape[1:], [default])
-            )
-        return _beside(self.x, vector, self.shape[1:])
+        if vector:
+            return _beside(self.x, vector, self.shape[1:])
+        return formula(language.constant(compute_dtype(self.x.dtype), self.shape[1:], [default]))
 
     def statistic(self, saved: Term) -> Formula:
         return _beside(self.x, saved, (*self.shape[:2], 1))
@@ -173,11 +171,8 @@ def _group_norm_backward(
     _, _, pixels, count, _ = sizes_and_mask
     groups = _Groups(x, count)
     terms, images = reshaped(grad, groups.x.shape), groups.x
-    middle, scale, gain = (
-        groups.statistic(centre),
-        groups.statistic(rstd),
-        groups.parameter(weight, 1),
-    )
+    middle, scale = groups.statistic(centre), groups.statistic(rstd)
+    gain = groups.parameter(weight, 1)
     products = groups.grouped(total(wide(terms) * wide(images), groups.pixel_axes))
     plain = groups.grouped(total(wide(terms), groups.pixel_axes))
     along = (products - plain * middle) * scale  # the sum of grad * normal
