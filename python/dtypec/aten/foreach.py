@@ -16,10 +16,12 @@ import torch
 from torch.fx import Graph, Node
 
 from .lowering import is_item
+from .rewrite import fake, is_number, traced_function
 
 aten = torch.ops.aten
 
 _PREFIX = "_foreach_"
+_UNSCALE = aten._amp_foreach_non_finite_check_and_unscale.default
 
 # An op, with its arguments and keywords.
 _Call = tuple[Any, tuple[Any, ...], dict[str, Any]]
@@ -42,6 +44,11 @@ def _pow(base: Any, exponent: Any) -> _Call:
     if not _is_tensor(base):
         return aten.pow.Scalar, (base, exponent), {}
     return _either(aten.pow.Tensor_Tensor, aten.pow.Tensor_Scalar)(base, exponent)
+
+
+def _multiply_in_place(x: Node, factor: Any) -> _Call:
+    """The CPU's kernel takes a number as its first operand, which rounds it to the dtype of x."""
+    return aten.mul.Tensor, (factor, x) if is_number(factor) else (x, factor), {}
 
 
 def _norm(x: Node, order: float = 2, dtype: Any = None) -> _Call:
@@ -74,6 +81,8 @@ def expand_foreach(graph: Graph) -> None:
         per_tensor = _per_tensor(node)
         if per_tensor:
             _expand(node, per_tensor)
+    for node in graph.find_nodes(op="call_function", target=_UNSCALE):
+        _unscale_in_place(node)
 
 
 def _per_tensor(node: Node) -> Callable[..., _Call] | None:
@@ -88,6 +97,8 @@ def _per_tensor(node: Node) -> Callable[..., _Call] | None:
     name = op.overloadpacket.__name__.removeprefix(_PREFIX)
     if name in ("norm", "max") and any(x.is_cuda for x in node.meta["val"]):
         return None  # a reduction of ours would be a launch for each tensor
+    if traced_function(node) is torch._foreach_mul_ and all(x.is_cpu for x in node.meta["val"]):
+        return _multiply_in_place
     if name in _UNARY:
         return lambda x, **options: (getattr(aten, name).default, (x,), options)
     return _PER_TENSOR.get(name)
@@ -106,5 +117,35 @@ def _expand(node: Node, per_tensor: Callable[..., _Call]) -> None:
     graph.erase_node(node)
 
 
+def _unscale_in_place(node: Node) -> None:
+    """GradScaler's op is a few launches of PyTorch's, but its pure form first copies each gradient.
+
+    It may write to inputs that the graph overwrites anyway, and that nothing else reads.
+    """
+    gradients, found, _ = node.args
+    copy = aten.copy_.default
+    for x in (*gradients, found):
+        others = [user for user in x.users if user is not node]
+        if x.op != "placeholder" or [(y.target, y.args[0]) for y in others] != [(copy, x)]:
+            return
+    results = {y: found for y in node.users if y.args[1] == 1}
+    lists = [y for y in node.users if y not in results]
+    results |= {item: gradients[item.args[1]] for y in lists for item in y.users}
+    if any(user.op == "output" or _is_view(user) for result in results for user in result.users):
+        return
+    for result, x in results.items():
+        for user in result.replace_all_uses_with(x):
+            if user.target is copy and user.args[0] is x:
+                user.replace_all_uses_with(x)
+                node.graph.erase_node(user)
+    for each in (*results, *lists):
+        node.graph.erase_node(each)
+    node.target, node.meta["val"] = aten._amp_foreach_non_finite_check_and_unscale_.default, None
+
+
+def _is_view(node: Node) -> bool:
+    return bool(getattr(node.target, "is_view", False))
+
+
 def _is_tensor(argument: Any) -> bool:
-    return isinstance(argument, Node) and isinstance(argument.meta.get("val"), torch.Tensor)
+    return fake(argument) is not None

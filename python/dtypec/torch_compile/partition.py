@@ -224,7 +224,6 @@ class Partition:
         inside = {*region.nodes, *states}
         read = (*(x for node in region.nodes for x in self.reads(node)), *values)
         region.inputs = [*dict.fromkeys(x for x in read if x not in inside), *states]
-        region.outputs = region.outputs or values[:1]  # a launcher finds its device in an output
 
     def _ancestors(self, region: Region, roots: set[Node]) -> Iterator[Node]:
         pending, seen = list(roots), set(roots)

@@ -16,6 +16,8 @@ from torch.fx.node import map_aggregate
 
 from .. import sizes
 from ..aten.foreach import expand_foreach
+from ..aten.optimizers import restore_optimizers
+from ..aten.recompose import recompose
 from ..sizes import Dim, Formula, Size
 from . import views, writes
 from .failure import fall_back
@@ -26,7 +28,8 @@ from .region import compile_regions, replay_of
 
 class Program:
     def __init__(self, module: GraphModule) -> None:
-        expand_foreach(module.graph)
+        for rewrite in (expand_foreach, recompose, restore_optimizers):
+            rewrite(module.graph)
         self.partition = Partition(module.graph)
         compiled = compile_regions(self.partition)
         self.launchers = {key: x for key, x in compiled.items() if isinstance(x, Launcher)}
