@@ -22,8 +22,8 @@ from .report import Report, processor
 from .setting import ROOT, BenchError, Setting, use_library
 
 PARTS = ["check", "script", "kernels", "models", "decode", "start", "nvrtc", "memory", "simulator"]
-PARTS += ["calls", "compile"]
-KIT_PARTS = ["kernels", "decode", "models", "start", "nvrtc", "compile"]
+PARTS += ["calls", "compile", "rounding"]
+KIT_PARTS = ["kernels", "decode", "models", "start", "nvrtc", "compile", "rounding"]
 RACES = ["compile", "decode", "models", "kernels"]  # whose peers take longest to compile, first
 PAGE = ROOT / "docs" / "performance.md"
 
@@ -118,7 +118,7 @@ def run_part(setting: Setting, part: str, write: bool) -> Report | None:
     report, others, start = Report(), timing.others_seconds(), time.monotonic()
     try:
         importlib.import_module(f"{__package__}.parts.{part}").run(setting, report)
-        if report.rows and part not in ("memory", "simulator"):
+        if report.rows and part not in ("memory", "simulator", "rounding"):
             taken = (timing.others_seconds() - others) / (time.monotonic() - start)
             note_machine(setting, report, taken)
         if report.rows or report.wrong or setting.claims:
