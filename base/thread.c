@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <unistd.h>
 
 /* A fault whose signal is blocked kills the process without calling the program's handler. */
 static sigset_t all_but_faults(void) {
@@ -44,4 +45,21 @@ void thread_move_away(pthread_t thread) {
 int count_cores(void) {
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+static pid_t known_process; /* 0 if forks cannot be watched */
+
+static void note_process(void) {
+    known_process = getpid();
+}
+
+static void watch_forks(void) {
+    if (!pthread_atfork(NULL, NULL, note_process))
+        note_process();
+}
+
+pid_t process_id(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    return known_process ? known_process : getpid();
 }

@@ -3,6 +3,7 @@
 #define BASE_THREAD_H
 
 #include <pthread.h>
+#include <sys/types.h>
 
 /* pthread_create, with a stack of a known size, or of the usual one for 0. The program's signals
  * are for its own threads, so the new one takes only those of its own faults. Returns an errno
@@ -16,5 +17,8 @@ void thread_move_away(pthread_t thread);
 
 /* Those on which this process may run: at least 1. */
 int count_cores(void);
+
+/* getpid, without the system call, which takes longer than a small kernel. */
+pid_t process_id(void);
 
 #endif

@@ -1,8 +1,7 @@
 /* Compiling a model: a device, a plan for it, compiled kernels, and the parameters in place. */
 #include "runtime/executable.h"
 
-#include <unistd.h>
-
+#include "base/thread.h"
 #include "runtime/cuda/inventory.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/distributed/world.h"
@@ -12,7 +11,7 @@
 Status executable_check_process(const Executable *executable, Error *error) {
     bool is_bound_to_process =
         executable->world || (executable->backend && executable->backend->target.cuda);
-    if (!is_bound_to_process || executable->process == getpid())
+    if (!is_bound_to_process || executable->process == process_id())
         return DTYPEC_OK;
     return FAIL(error, DTYPEC_UNAVAILABLE,
                 "this process was forked from the one that made the %s, and %s cannot be used "
@@ -202,7 +201,7 @@ static Status choose_target(Executable *executable, const Compilation *compilati
 
 Status executable_plan(Executable *executable, Compilation *compilation, Error *error) {
     dtypec_options *options = &compilation->options;
-    executable->process = getpid();
+    executable->process = process_id();
     executable->info = (dtypec_session_info){.why_cpu = "", .notes = ""};
     executable->temporary = arena_child(&executable->arena);
     executable->weights = arena_child(&executable->arena);

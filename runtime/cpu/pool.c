@@ -18,7 +18,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/thread.h"
 
@@ -148,7 +147,7 @@ static int start_workers(Pool *pool) {
 static void reset(Pool *pool, Worker *workers, int size) {
     *pool = (Pool){workers,
                    size,
-                   .process = getpid(),
+                   .process = process_id(),
                    .lock = PTHREAD_MUTEX_INITIALIZER,
                    .work = {PTHREAD_COND_INITIALIZER},
                    .done = {PTHREAD_COND_INITIALIZER}};
@@ -157,7 +156,7 @@ static void reset(Pool *pool, Worker *workers, int size) {
 /* The lock and the condition variables are recreated too, since they count waiters that the child
  * does not have. */
 void pool_notice_fork(Pool *pool) {
-    if (pool->process == getpid())
+    if (pool->process == process_id())
         return;
     bool is_borrowed = pool->is_borrowed;
     reset(pool, pool->workers, pool->size);

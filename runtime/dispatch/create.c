@@ -1,10 +1,9 @@
 /* Creating an executable: which tensors are its arguments, and in which layouts it takes them. */
 #include "runtime/dispatch/dispatcher.h"
 
-#include <unistd.h>
-
 #include "base/memory.h"
 #include "base/sized_struct.h"
+#include "base/thread.h"
 #include "runtime/model.h"
 
 static const char *role_of(const Node *node) {
@@ -334,7 +333,7 @@ Status dispatcher_check_fork(const Executable *executable, pid_t process, Error 
 }
 
 void dtypec_executable_free(dtypec_executable *executable) {
-    if (!executable || dispatcher_check_fork(executable, getpid(), NULL))
+    if (!executable || dispatcher_check_fork(executable, process_id(), NULL))
         return;
     executable_close(executable);
     memory_free(executable);

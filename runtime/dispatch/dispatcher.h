@@ -56,8 +56,25 @@ typedef struct Dispatcher {
 
     Map specializations; /* by their keys, in an arena of their own */
     const Specialization *last;
+    /* The slots are still as a run of `views` left them, with nothing staged. */
+    bool can_repeat;
+    size_t size_count, workspace_bytes; /* of that run */
+
     int64_t *key; /* where the present call's key is built */
 } Dispatcher;
+
+/* The call's tensor for a slot. */
+static inline const TensorView *call_view(const dtypec_call *call, int slot) {
+    size_t position = (size_t)slot, arguments = call->argument_count;
+    return position < arguments ? &call->arguments[position] : &call->outputs[position - arguments];
+}
+
+static inline bool is_any_staged(const Dispatcher *dispatcher) {
+    for (int i = 0; i < dispatcher->slots.count; i++)
+        if (dispatcher->slots.items[i].is_staged)
+            return true;
+    return false;
+}
 
 /* ---- create.c ----------------------------------------------------------------------------- */
 
@@ -89,5 +106,9 @@ Status prepare_arguments(Executable *executable, const dtypec_call *call,
 /* Then fills in the outputs' slots, and gives the bytes of the whole workspace. */
 Status prepare_outputs(Executable *executable, const dtypec_call *call,
                        const Specialization *specialization, size_t *bytes, Error *error);
+
+/* In place of those two, for a call that differs from the last run's only in these addresses. It is
+ * false if the call differs in more, or if a tensor must be staged. */
+bool prepare_repeat(Executable *executable, const dtypec_call *call, void *const *addresses);
 
 #endif

@@ -253,6 +253,7 @@ static Status take_sizes(const Executable *executable, const dtypec_call *call, 
 Status prepare_arguments(Executable *executable, const dtypec_call *call,
                          const Specialization **found, Error *error) {
     Dispatcher *dispatcher = executable->dispatcher;
+    dispatcher->can_repeat = false;
     TRY(check_counts(dispatcher, call, error));
     int64_t *end = dispatcher->key;
     for (size_t i = 0; i < call->argument_count; i++)
@@ -364,4 +365,40 @@ Status prepare_outputs(Executable *executable, const dtypec_call *call,
     if (*bytes) /* so that the caller's memory can be aligned */
         *bytes += PACKING_ALIGNMENT;
     return DTYPEC_OK;
+}
+
+/* ---- The same call at other addresses ----------------------------------------------------- */
+
+/* They end the key: see take_sizes. */
+static bool has_last_sizes(const Executable *executable, const dtypec_call *call) {
+    const Dispatcher *dispatcher = executable->dispatcher;
+    if (call->size_count != dispatcher->size_count || (call->size_count && !call->sizes))
+        return false;
+    const int64_t *last =
+        dispatcher->key + dispatcher->last->key.length / sizeof *last - 2 * call->size_count;
+    for (size_t i = 0; i < call->size_count; i++, last += 2) {
+        const char *name = size_symbol_at(executable->symbols.pool, (int)last[0])->name;
+        if (!call->sizes[i].name || strcmp(call->sizes[i].name, name) != 0 ||
+            call->sizes[i].value != last[1])
+            return false;
+    }
+    return true;
+}
+
+bool prepare_repeat(Executable *executable, const dtypec_call *call, void *const *addresses) {
+    Dispatcher *dispatcher = executable->dispatcher;
+    if (!dispatcher->can_repeat || !has_last_sizes(executable, call))
+        return false;
+    for (int i = 0; i < dispatcher->slots.count; i++) {
+        Slot *slot = &dispatcher->slots.items[i];
+        TensorView *view = &dispatcher->views[i];
+        if (memcmp(view, call_view(call, i), offsetof(TensorView, data)) != 0 ||
+            (slot->buffer && !buffer_can_use(executable, slot->buffer, addresses[i])))
+            return false;
+        uintptr_t shift = (uintptr_t)addresses[i] - (uintptr_t)view->data;
+        slot->extent = (Extent){slot->extent.begin + shift, slot->extent.end + shift};
+        view->data = addresses[i];
+    }
+    stage_overlapping(dispatcher);
+    return !is_any_staged(dispatcher);
 }

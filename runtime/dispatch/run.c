@@ -3,9 +3,8 @@
  *     copies into the workspace    of the arguments that are staged: see prepare.c
  *     the plan's steps
  *     copies out of it             of outputs and states that were not written in place */
-#include <unistd.h>
-
 #include "base/sized_struct.h"
+#include "base/thread.h"
 #include "runtime/dispatch/dispatcher.h"
 
 typedef struct {
@@ -40,7 +39,7 @@ static Status with_lock(Request *request, Status (*work)(void *request, Error *e
     Executable *executable = request->executable;
     Backend *backend = executable->backend;
     Dispatcher *dispatcher = executable->dispatcher;
-    pid_t process = getpid();
+    pid_t process = process_id();
     TRY(dispatcher_check_fork(executable, process, error));
     dispatcher->calling_process = process;
     dispatcher->active_calls++;
@@ -209,17 +208,10 @@ static Status copy_out(Executable *executable, Error *error) {
     return DTYPEC_OK;
 }
 
-static Status run(void *context, Error *error) {
-    Executable *executable = ((Request *)context)->executable;
-    const dtypec_call *call = &((Request *)context)->call;
-    const Specialization *specialization;
-    size_t bytes;
-    TRY(check_capture(executable, error));
-    TRY(params_check_files(executable, error));
-    TRY(prepare_arguments(executable, call, &specialization, error));
-    TRY(prepare_outputs(executable, call, specialization, &bytes, error));
+/* The slots have been filled in. */
+static Status run_prepared(Executable *executable, const dtypec_call *call,
+                           const Specialization *specialization, size_t bytes, Error *error) {
     TRY(check_memory(executable, call, bytes, error));
-
     char *workspace = call->workspace;
     place_buffers(executable, specialization,
                   bytes ? workspace + -(uintptr_t)workspace % PACKING_ALIGNMENT : NULL);
@@ -231,6 +223,18 @@ static Status run(void *context, Error *error) {
     return params_check_files(executable, error);
 }
 
+static Status run(void *context, Error *error) {
+    Executable *executable = ((Request *)context)->executable;
+    const dtypec_call *call = &((Request *)context)->call;
+    const Specialization *specialization;
+    size_t bytes;
+    TRY(check_capture(executable, error));
+    TRY(params_check_files(executable, error));
+    TRY(prepare_arguments(executable, call, &specialization, error));
+    TRY(prepare_outputs(executable, call, specialization, &bytes, error));
+    return run_prepared(executable, call, specialization, bytes, error);
+}
+
 dtypec_status dtypec_executable_run(dtypec_executable *executable, const dtypec_call *call,
                                     dtypec_error *error) {
     Request request = {0};
@@ -238,18 +242,33 @@ dtypec_status dtypec_executable_run(dtypec_executable *executable, const dtypec_
     return with_lock(&request, run, error);
 }
 
-static Status run_at(void *context, Error *error) {
-    Request *request = context;
-    dtypec_call *call = &request->call;
-    TensorView *views = request->executable->dispatcher->views;
-    for (size_t i = 0; i < call->argument_count + call->output_count; i++) {
-        views[i] =
-            i < call->argument_count ? call->arguments[i] : call->outputs[i - call->argument_count];
-        views[i].data = request->addresses[i];
+static Status prepare_at(Executable *executable, dtypec_call call, void *const *addresses,
+                         Error *error) {
+    Dispatcher *dispatcher = executable->dispatcher;
+    for (int i = 0; i < dispatcher->slots.count; i++) {
+        dispatcher->views[i] = *call_view(&call, i);
+        dispatcher->views[i].data = addresses[i];
     }
-    call->arguments = views;
-    call->outputs = views + call->argument_count;
-    return run(request, error);
+    call.arguments = dispatcher->views;
+    call.outputs = dispatcher->views + call.argument_count;
+    const Specialization *specialization;
+    TRY(prepare_arguments(executable, &call, &specialization, error));
+    TRY(prepare_outputs(executable, &call, specialization, &dispatcher->workspace_bytes, error));
+    dispatcher->size_count = call.size_count;
+    dispatcher->can_repeat = !is_any_staged(dispatcher);
+    return DTYPEC_OK;
+}
+
+static Status run_at(void *context, Error *error) {
+    const Request *request = context;
+    Executable *executable = request->executable;
+    const Dispatcher *dispatcher = executable->dispatcher;
+    TRY(check_capture(executable, error));
+    TRY(params_check_files(executable, error));
+    if (!prepare_repeat(executable, &request->call, request->addresses))
+        TRY(prepare_at(executable, request->call, request->addresses, error));
+    return run_prepared(executable, &request->call, dispatcher->last, dispatcher->workspace_bytes,
+                        error);
 }
 
 dtypec_status dtypec_executable_run_at(dtypec_executable *executable, const dtypec_call *call,

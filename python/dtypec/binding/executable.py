@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import struct
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -225,39 +224,29 @@ class Executable:
     def run(self, call: dtypec_call) -> None:
         _run(self.handle, call)
 
-    def runner(self, call: dtypec_call) -> Callable[..., None]:
-        """A function that runs the call at the addresses that it is given: those of the arguments
-        and outputs, and then of the workspace, the stream and the fault record.
-
-        Any threads may call it, while the executable lives. It skips ctypes' conversions, which
-        take longer than a small run.
-        """
-        run_at, handle, pointer = _unchecked(_run_at.name), self.handle, ctypes.byref(call)
-        pack = struct.Struct(f"{call.argument_count + call.output_count + 3}P").pack
-
-        def run(*addresses: int) -> None:
-            if run_at(handle, pointer, pack(*addresses), _per_thread.error_pointer):
-                raise _exception(_per_thread.error)
-
-        return run
-
     def check(self, call: dtypec_call | None = None) -> None:
         """Waits for the call's stream, and raises if a check in a kernel has failed."""
         _check(self.handle, call)
 
 
-class _PerThread(threading.local):
+class PerThread(threading.local):
+    """A dtypec_error for each thread, so that a quick call need not make one."""
+
     def __init__(self) -> None:
-        self.error = dtypec_error()
-        self.error_pointer = ctypes.byref(self.error)
+        self._error = dtypec_error()
+        self.pointer = ctypes.byref(self._error)
 
-
-_per_thread = _PerThread()
+    def exception(self) -> LibraryError:
+        return _exception(self._error)
 
 
 @functools.cache
-def _unchecked(name: str) -> Any:
-    return load()[name]
+def unchecked_run_at() -> Callable[..., int]:
+    """dtypec_executable_run_at, without ctypes' conversions, which take longer than a small run.
+
+    It takes a handle, `byref` of a call, the addresses packed as bytes, and `byref` of an error.
+    """
+    return load()[_run_at.name]
 
 
 def _exception(error: dtypec_error) -> LibraryError:

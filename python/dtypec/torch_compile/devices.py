@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import torch
 
@@ -17,7 +17,8 @@ class Fault(Protocol):
 
     address: int
 
-    def has_failed(self) -> bool: ...
+    def has_failed(self) -> bool:
+        """It is asked once, after the run."""
 
 
 class Device(Protocol):
@@ -39,7 +40,7 @@ class Cpu:
         self.options |= threads
         self.empty = torch._C._dynamo.guards._empty_strided_cpu
         self.stream: Callable[[], int] = int
-        self.new_fault: Callable[[], Fault] = _HostFault
+        self.new_fault: Callable[[], Fault] = _HostFault.take
 
 
 @functools.cache
@@ -60,14 +61,26 @@ _Record = ctypes.c_uint64 * (DTYPEC_FAULT_BYTES // 8)
 
 
 class _HostFault:
-    __slots__ = ("_record", "address")
+    """One whose run has passed is still clear, and serves another."""
+
+    _clear: ClassVar[list[_HostFault]] = []
 
     def __init__(self) -> None:
         self._record = _Record()
         self.address = ctypes.addressof(self._record)
 
+    @staticmethod
+    def take() -> Fault:
+        try:
+            return _HostFault._clear.pop()
+        except IndexError:
+            return _HostFault()
+
     def has_failed(self) -> bool:
-        return bool(self._record[0])
+        if self._record[0]:
+            return True
+        self._clear.append(self)
+        return False
 
 
 class Cuda:

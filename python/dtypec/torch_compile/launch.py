@@ -11,15 +11,17 @@ subclass, the region is replayed in PyTorch.
 
 from __future__ import annotations
 
+import ctypes
+import functools
+import struct
 import warnings
-from collections.abc import Callable, Sequence
-from itertools import starmap
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 
 from ..aten.types import TensorType
-from ..binding.executable import Executable, View
+from ..binding.executable import Executable, PerThread, View, unchecked_run_at
 from ..binding.library import LibraryError, Status
 from ..errors import FallbackWarning
 from ..from_torch.table import torch_dtype
@@ -32,16 +34,60 @@ MAX_GUARDS = 8  # for one set: callers differ in `requires_grad`, autocast and t
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _REFUSALS = (Status.DTYPEC_BAD_INPUT, Status.DTYPEC_UNAVAILABLE)
-_address = torch.Tensor.data_ptr
+_error = PerThread()
 
 Sizes = tuple[int, ...]
+Function = Callable[..., list[Any]]
 
 
 class _Call(NamedTuple):
     fits: Callable[..., bool]
-    run: Callable[..., None]
+    pointer: Any  # to the dtypec_call
+    workspace: tuple[int] | None  # its shape, in bytes
     outputs: list[tuple[Sizes, Sizes, Any]]  # each one's shape, strides and dtype
-    workspace: tuple[Sizes, Sizes, Any] | None
+
+
+# Loops over the tensors would take longer than all the rest, so they are written out.
+_FAST_PATH = """
+def bind(calls, otherwise, refused, failed, handle, pack, empty, stream, new_fault):
+    def run_region(sizes, {inputs}):
+        for fits, call, room, [{layouts}] in calls.get(sizes, ()):
+            if fits({inputs}):
+                {allocations}
+                workspace = room and empty(room, (1,), uint8)
+                fault = new_fault and new_fault()
+                addresses = pack(
+                    {addresses}
+                    workspace.data_ptr() if room else 0, stream(), fault.address if fault else 0
+                )
+                if run_at(handle, call, addresses, error.pointer):
+                    return refused(sizes, {inputs})
+                if fault and fault.has_failed():
+                    return failed(sizes, {inputs})
+                return [{outputs}]
+        return otherwise(sizes, {inputs})
+    return run_region
+"""
+
+
+@functools.lru_cache(maxsize=256)
+def _fast_path(input_count: int, output_count: int) -> Any:
+    inputs, outputs = [f"x{i}" for i in range(input_count)], [f"y{i}" for i in range(output_count)]
+    source = _FAST_PATH.format(
+        inputs=", ".join(inputs),
+        outputs=", ".join(outputs),
+        layouts=", ".join(f"layout_{y}" for y in outputs),
+        allocations="; ".join(f"{y} = empty(*layout_{y})" for y in outputs),
+        addresses="".join(f"{x}.data_ptr(), " for x in (*inputs, *outputs)),
+    )
+    names = {
+        "__name__": __name__,
+        "run_at": unchecked_run_at(),
+        "error": _error,
+        "uint8": torch.uint8,
+    }
+    exec(compile(source, "<dtypec launch>", "exec"), names)
+    return names["bind"]
 
 
 class _RefusedError(Exception):
@@ -65,46 +111,35 @@ class Launcher:
         # Nothing in it is ever changed in place, so threads need no lock.
         self._calls: dict[Sizes, tuple[_Call, ...]] = {}
 
-    def function(self, replay: Replay) -> Callable[..., list[Any]]:
+    def function(self, replay: Replay) -> Function:
         """For one region. It takes a tuple with the value of each of `dims`, and the inputs."""
-        calls, launch = self._calls, self._launch
+        otherwise = functools.partial(self._prepare_and_launch, replay)
 
-        def run_region(sizes: Sizes, *inputs: Any) -> list[Any]:
-            for call in calls.get(sizes, ()):
-                if call.fits(*inputs):
-                    try:
-                        return launch(call, replay, sizes, inputs)
-                    except _RefusedError:  # at these addresses it may need more workspace
-                        break
-            return self._prepare_and_launch(replay, sizes, inputs)
+        def refused(sizes: Sizes, *inputs: Any) -> list[Any]:
+            """At these addresses it may need more workspace."""
+            _refusal()
+            return otherwise(sizes, *inputs)
 
-        return run_region
+        return self._bind(self._calls, otherwise, refused, replay)
 
-    def _launch(
-        self, call: _Call, replay: Replay, sizes: Sizes, inputs: Sequence[Any]
-    ) -> list[Any]:
-        device = self.device
-        _, run, layouts, room = call
-        outputs = list(starmap(device.empty, layouts))
-        workspace = device.empty(*room) if room else None
-        fault = device.new_fault() if self.executable.has_checks else None
-        try:
-            run(
-                *map(_address, inputs),
-                *map(_address, outputs),
-                _address(workspace) if room else 0,
-                device.stream(),
-                fault.address if fault else 0,
-            )
-        except LibraryError as error:
-            if error.status in _REFUSALS:
-                raise _RefusedError(error) from None
-            raise
-        if fault and fault.has_failed():
-            return self._after_failed_check(replay, sizes, inputs)
-        return outputs
+    def _bind(
+        self, calls: Mapping[Sizes, Any], otherwise: Function, refused: Function, replay: Replay
+    ) -> Function:
+        device, counts = self.device, (len(self._inputs), len(self._outputs))
+        function: Function = _fast_path(*counts)(
+            calls,
+            otherwise,
+            refused,
+            functools.partial(self._after_failed_check, replay),
+            self.executable.handle,
+            struct.Struct(f"{sum(counts) + 3}P").pack,
+            device.empty,
+            device.stream,
+            device.new_fault if self.executable.has_checks else None,
+        )
+        return function
 
-    def _after_failed_check(self, replay: Replay, sizes: Sizes, inputs: Sequence[Any]) -> list[Any]:
+    def _after_failed_check(self, replay: Replay, sizes: Sizes, *inputs: Any) -> list[Any]:
         """PyTorch raises its own error. If it sees none, its results stand, unless the kernels
         may have updated some of the states already."""
         if not self._state_count:
@@ -114,14 +149,14 @@ class Launcher:
 
     # ---- New sizes, and unusual tensors
 
-    def _prepare_and_launch(self, replay: Replay, sizes: Sizes, inputs: Sequence[Any]) -> list[Any]:
+    def _prepare_and_launch(self, replay: Replay, sizes: Sizes, *inputs: Any) -> list[Any]:
         try:
             plain = self._plain(inputs)
             call = self._prepare(sizes, plain)
             if len(self._calls) >= MAX_SIZES:
                 self._calls.clear()
             self._calls[sizes] = (call, *self._calls.get(sizes, ())[: MAX_GUARDS - 1])
-            return self._launch(call, replay, sizes, plain)
+            return self._bind({sizes: (call,)}, replay.run, _refuse, replay)(sizes, *plain)
         except _RefusedError as refusal:
             message = f"dtypec leaves a call of a region to PyTorch: {refusal}"
         warnings.warn(message, FallbackWarning, stacklevel=1)
@@ -149,7 +184,7 @@ class Launcher:
         dims = {dim.name: size for dim, size in zip(self.dims, sizes, strict=True)}
         try:
             views = [
-                View(wanted.dtype, x.shape, x.stride(), _address(x))
+                View(wanted.dtype, x.shape, x.stride(), x.data_ptr())
                 for x, wanted in zip(inputs, self._inputs, strict=True)
             ]
             call = self.executable.call(views, dims)
@@ -157,8 +192,20 @@ class Launcher:
             size = call.workspace_bytes = self.executable.prepare(call)
         except (LibraryError, RuntimeError, ValueError) as error:
             raise _RefusedError(error) from None
-        workspace = ((size,), (1,), torch.uint8) if size else None
-        return _Call(guard_for(inputs), self.executable.runner(call), outputs, workspace)
+        workspace = (size,) if size else None
+        return _Call(guard_for(inputs), ctypes.byref(call), workspace, outputs)
+
+
+def _refusal() -> LibraryError:
+    """Why this thread's last run was refused. Any other failure is raised."""
+    error = _error.exception()
+    if error.status not in _REFUSALS:
+        raise error
+    return error
+
+
+def _refuse(*_: Any) -> NoReturn:
+    raise _RefusedError(_refusal())
 
 
 def _layout(view: Any, output: TensorType, dims: dict[str, int]) -> tuple[Sizes, Sizes, Any]:

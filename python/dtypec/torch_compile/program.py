@@ -6,6 +6,7 @@ Views and sizes appear in it only where an op of PyTorch's, or the caller, needs
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -53,11 +54,7 @@ class Program:
     @property
     def function(self) -> Callable[[list[Any]], Any]:
         """It empties its list of inputs, so that each can be freed after its last use."""
-        forward = self.module.forward
-
-        def run(inputs: list[Any]) -> Any:
-            return forward(inputs)
-
+        run = functools.partial(self.module.forward)
         run._boxed_call = True  # type: ignore[attr-defined]
         return run
 
