@@ -22,6 +22,14 @@ LIBM(sin) LIBM(cos) LIBM(tan) LIBM(asin) LIBM(acos) LIBM(atan)
 LIBM(sinh) LIBM(cosh) LIBM(tanh) LIBM(asinh) LIBM(acosh) LIBM(atanh)
 BINARY(f64, pow, __builtin_pow) BINARY(f64, atan2, __builtin_atan2)
 
+FUNCTION f32 fmaf(f32 a, f32 b, f32 c) {
+#if defined(__FMA__) || defined(__aarch64__)
+    return __builtin_fmaf(a, b, c);
+#else
+    return (f32)((f64)a * b + c);
+#endif
+}
+
 /* ---- Common maths in f32: minimax polynomials, good to 2 ulp ------------------------------ */
 
 #define POLYNOMIALS(T)                                       \
@@ -51,8 +59,8 @@ POLYNOMIALS(f64)
 #define ROUNDER 0x1.8p23f
 #define LOG2_E 1.44269504f
 
-    /* exp(r) - 1 */
-    FUNCTION f32 exp_of_rest(f32 x, f32 n) {
+/* exp(r) - 1 */
+FUNCTION f32 exp_of_rest(f32 x, f32 n) {
     f32 r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, x));
     f32 tail =
         POLYNOMIAL(r, 0.00138146023f, 0.00836871564f, 0.041668389f, 0.166665211f, 0.49999994f);

@@ -27,6 +27,7 @@ bool kernel_is_flat(const Kernel *kernel) {
         case INSTRUCTION_LITERAL:
         case INSTRUCTION_NO_FAULT:
         case INSTRUCTION_MAP:
+        case INSTRUCTION_FMA:
         case INSTRUCTION_CAST:
         case INSTRUCTION_BITCAST: break;
         default: return false;

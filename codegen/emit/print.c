@@ -264,6 +264,8 @@ static const char *expression_text(Printer *printer, const Instruction *instruct
                             argument_name(printer, (Argument){ARGUMENT_KEY, instruction->value}),
                             index);
     case INSTRUCTION_MAP: return formula_text(arena, instruction->op, from, operands);
+    case INSTRUCTION_FMA:
+        return arena_format(arena, "fmaf(%s, %s, %s)", operands[0], operands[1], operands[2]);
     case INSTRUCTION_CAST:
         if (instruction->dtype == DT_BF16 && instruction->operands[0]->nan_fits_bf16)
             return arena_format(arena, "bf16_from_f32_unchecked(%s)", operands[0]);

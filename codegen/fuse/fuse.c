@@ -446,10 +446,11 @@ static bool can_overwrite(const Fusion *fusion, const Value *state, const Value 
 
 static void decide_overwrite(const Fusion *fusion, Value *state) {
     Value *next = state->overwritten_by;
-    if (!state->stored || !can_overwrite(fusion, state, next)) {
+    if (!can_overwrite(fusion, state, next)) {
         state->overwritten_by = NULL;
         return;
     }
+    state->stored = true; /* even if nothing reads it */
     next->overwrites = state;
     next->skips_after_fault = fusion->program->can_fault;
 }

@@ -249,6 +249,7 @@ static Instruction *compute(Builder *builder, const Value *value, const Access *
             break;
         }
         return map(builder, value->op, value->dtype, draft.operands, draft.operand_count);
+    case VALUE_FMA: draft.kind = INSTRUCTION_FMA; break;
     case VALUE_BITCAST: draft.kind = INSTRUCTION_BITCAST; break;
     case VALUE_REDUCE: draft.kind = INSTRUCTION_REDUCE; break;
     case VALUE_CHECK_INDEX:

@@ -26,6 +26,7 @@ typedef enum {
     /* `op`. Its operands are in a compute dtype, unless it only selects. If `bits` is set, it is a
      * 16-bit dtype, and the result need only be accurate to that. */
     INSTRUCTION_MAP,
+    INSTRUCTION_FMA,
     INSTRUCTION_CAST,
     INSTRUCTION_BITCAST,
     INSTRUCTION_CHECK_INDEX, /* against `extent`. A fault names `value` */

@@ -25,6 +25,7 @@ ValueClass value_class(const Value *value) {
     case VALUE_VIEW: return CLASS_FREE;
     case VALUE_COPY:
     case VALUE_MAP:
+    case VALUE_FMA:
     case VALUE_CAST:
     case VALUE_BITCAST: return CLASS_ELEMENTWISE;
     case VALUE_RANDOM:

@@ -24,6 +24,7 @@ typedef enum {
     /* Computed by kernels. Operands broadcast. */
     VALUE_COPY,
     VALUE_MAP, /* `op` */
+    VALUE_FMA, /* a * b + c in f32, rounded once */
     VALUE_CAST,
     VALUE_BITCAST,       /* between dtypes of one width */
     VALUE_RANDOM,        /* f32 or f64, normal or uniform as `op` says */

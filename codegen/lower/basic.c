@@ -94,6 +94,34 @@ static Value *lower_bitcast(IrProgram *program, const Node *node, Value *x) {
     return value_create(program, (Value){VALUE_REINTERPRET, node->dtype, node->shape}, &x, 1);
 }
 
+/* The f32 that an f64 node is exactly, or NULL. */
+static Value *narrowed(const Lowering *lowering, const Node *node) {
+    Value *x = lowering->values[node->id];
+    if (x->kind == VALUE_LITERAL) {
+        Value *narrow = value_cast(lowering->program, x, DT_F32);
+        return is_literal(narrow, dtype_load_real(x->dtype, &x->bits)) ? narrow : NULL;
+    }
+    bool is_widened = node->op == OP_CAST && compute_dtype(node->operands[0]->dtype) == DT_F32;
+    return is_widened ? widen(lowering->program, lowering->values[node->operands[0]->id]) : NULL;
+}
+
+/* A model spells a fused multiply-add as f32(f64(a) * f64(b) + f64(c)), in which the product is
+ * exact. Returns NULL for any other cast. */
+static Value *lower_fused_multiply_add(const Lowering *lowering) {
+    const Node *cast = lowering->node, *sum = cast->operands[0];
+    if (cast->dtype != DT_F32 || sum->dtype != DT_F64 || sum->op != OP_ADD ||
+        sum->operands[0]->op != OP_MUL)
+        return NULL;
+    const Node *product = sum->operands[0];
+    Value *operands[] = {narrowed(lowering, product->operands[0]),
+                         narrowed(lowering, product->operands[1]),
+                         narrowed(lowering, sum->operands[1])};
+    if (!operands[0] || !operands[1] || !operands[2])
+        return NULL;
+    Value draft = {VALUE_FMA, DT_F32, operand_value(lowering, 0)->shape};
+    return value_create(lowering->program, draft, operands, COUNT_OF(operands));
+}
+
 Value *lower_elementwise(Lowering *lowering) {
     const Node *node = lowering->node;
     IrProgram *program = lowering->program;
@@ -106,8 +134,10 @@ Value *lower_elementwise(Lowering *lowering) {
         return third ? value_binary(program, OP_MINIMUM, x, third) : x;
     case OP_MASKED_FILL: return value_where(program, second, third, x);
     case OP_IN_PLACE: return value_expand(program, second, &node->shape);
-    default: return x; /* a cast, which the caller makes */
+    default: break;
     }
+    Value *fused = node->op == OP_CAST ? lower_fused_multiply_add(lowering) : NULL;
+    return fused ? fused : x; /* a cast, which the caller makes */
 }
 
 /* ---- Layout ------------------------------------------------------------------------------- */

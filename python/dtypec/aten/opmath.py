@@ -87,11 +87,10 @@ def where(condition: Any, chosen: Any, otherwise: Any) -> Formula:
 def multiply_add(call: AtenCall, a: Any, b: Any, c: Any) -> Formula:
     """a * b + c with one rounding, as a fused multiply-add gives it, for operands in opmath.
 
-    The language has no such op, but a product of two f32 is exact in f64. The sum is then rounded
-    twice, which shows only if the first rounding gives a tie. On a GPU f64 is too slow, so there
-    the product is rounded, as it is for f64 operands.
+    The language has no such op, but a product of two f32 is exact in f64. The code generator
+    knows this form, and gives it one instruction. With f64 operands, the product is rounded.
     """
-    if compute_dtype(dtype_of(call)) != "f32" or on_cuda(call) or _is_power_of_two(a):
+    if compute_dtype(dtype_of(call)) != "f32" or _is_power_of_two(a):
         return parameter(call, a) * b + c
     a, b, c = (formula(language.cast(parameter(call, x), "f64")) for x in (a, b, c))
     return parameter(call, a * b + c)

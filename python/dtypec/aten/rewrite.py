@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
 from torch.fx import Node
 
 
@@ -39,10 +40,10 @@ def insert(before: Node, like: Node, op: Any, *args: Any, **kwargs: Any) -> Node
 
 def empty_like(tensor: Any, dtype: Any = None) -> Any:
     """Several times cheaper than an op on a fake tensor."""
-    meta = torch.empty_strided(
-        tensor.shape, tensor.stride(), dtype=dtype or tensor.dtype, device="meta"
-    )
-    return type(tensor)(tensor.fake_mode, meta, tensor.device)
+    with unset_fake_temporarily():
+        shape, strides = tensor.shape, tensor.stride()
+        meta = torch.empty_strided(shape, strides, dtype=dtype or tensor.dtype, device="meta")
+        return FakeTensor(tensor.fake_mode, meta, tensor.device)
 
 
 def replace(node: Node, op: Any, *args: Any, **kwargs: Any) -> None:
