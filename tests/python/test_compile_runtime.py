@@ -174,7 +174,7 @@ def views(x):
     doubled = x * 2
     chain = doubled[1:, 2:].t().unsqueeze(0).expand(2, -1, -1)
     given = x.reshape(-1)[3:].cummax(0).values
-    return chain, doubled.split(2, 1)[1], given, doubled.view(torch.int32), x[1:].t()
+    return chain, (x * 3).split(2, 1)[1], given, (x * 4).view(torch.int32), x[1:].t()
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -185,8 +185,62 @@ def test_a_chain_of_views_is_one_step(dynamic):
     for x in (matrix(rows), matrix(rows + 2)[2:], matrix(6, rows).t()):
         results = run(x)
         assert_same(results, views(x), exact=True, strides=x.is_contiguous())
-        assert results[0].untyped_storage().data_ptr() == results[1].untyped_storage().data_ptr()
         assert results[-1]._base is not None
+
+
+def test_a_write_to_a_result_that_backward_needs_is_noticed():
+    result = through_dynamo(lambda x: x.exp())(matrix().requires_grad_())
+    result.detach().add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.sum().backward()
+
+
+def test_results_that_share_memory_share_a_version():
+    base, view = through_fx(lambda x: ((y := x * 2), y.t()), matrix())(matrix())
+    base.add_(1)
+    assert view._version == 1
+
+
+# ---- Calls that skip AOTAutograd's wrapper
+
+
+def test_only_a_pure_graph_is_called_directly():
+    def callers(function, *args):
+        run, names = through_dynamo(function), []
+        run(*args)
+        sys.setprofile(lambda frame, *_: names.append(Path(frame.f_code.co_filename).name))
+        try:
+            return run(*args), "shortcut.py" in names
+        finally:
+            sys.setprofile(None)
+
+    x, weight = matrix(), matrix().requires_grad_()
+    result, is_direct = callers(lambda x, y: scaled(x, y.detach()), x, weight)
+    assert is_direct
+    assert not result.requires_grad
+    assert result.equal(scaled(x, weight))
+
+    (_, alias), is_direct = callers(lambda x: (x + 1, x.t()), x)
+    assert not is_direct
+    assert alias._base is x
+
+    _, is_direct = callers(lambda x: x.add_(1) + 1, x)
+    assert not is_direct
+    assert x._version == 2
+
+
+def test_a_direct_call_tells_the_next_graph_which_sizes_vary():
+    def broken(x):
+        y = scaled(x, x)
+        torch._dynamo.graph_break()
+        return scaled(y, y)
+
+    run = through_dynamo(broken)
+    for rows in (3, 5):
+        x = matrix(rows)
+        torch._dynamo.mark_dynamic(x, 0)
+        assert run(x).equal(broken(x))
+    assert len(run.programs) == 2
 
 
 # ---- Sizes

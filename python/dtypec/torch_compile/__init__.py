@@ -7,8 +7,11 @@ Each graph then goes through these files:
     ../aten/       translates each op that dtypec has a kernel for
     partition.py   gathers those ops into regions, between the ops that are left to PyTorch
     region.py      builds each region's model, and compiles it into an executable
-    launch.py      runs an executable on PyTorch's tensors
+    launch.py      runs an executable on PyTorch's tensors, with what devices.py gives it
+    replay.py      runs a region in PyTorch instead, where the kernels cannot
+    views.py       makes a chain of views in one step
     program.py     writes the function that calls the regions and the other ops in order
+    shortcut.py    lets Dynamo call that function directly, where it can
 
 The others are what users meet:
 
@@ -26,6 +29,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.eval_frame import innermost_fn
 from torch._dynamo.exc import RestartAnalysis, SkipFrame
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
@@ -33,7 +37,7 @@ from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 from ..binding import library
-from . import diagnosis, double_backward, hazards
+from . import diagnosis, double_backward, hazards, shortcut, views
 from .dropout import split_dropouts
 from .failure import fall_back, forget_warnings
 from .program import Program
@@ -90,11 +94,16 @@ class Backend:
     ) -> Callable[..., Any]:
         call = diagnosis.remembered_call()
         repeatable: list[GraphModule] = []
+        direct: list[Callable[..., Any]] = []
 
         def inference(graph: GraphModule, _: Any) -> Boxed:
             hazards.refuse_overlapping_inputs(graph)
             split_dropouts(graph.graph)
-            return diagnosis.diagnosed(self.compile_graph(graph, "inference"))
+            function = self.compile_graph(graph, "inference")
+            metadata = TracingContext.get().fw_metadata
+            if run := shortcut.direct_call(function, metadata, example_inputs):
+                direct.append(run)
+            return diagnosis.diagnosed(function)
 
         def forward(graph: GraphModule, _: Any) -> Boxed:
             hazards.refuse_overlapping_inputs(graph)
@@ -116,8 +125,9 @@ class Backend:
             keep_inference_input_mutations=True,
         )(module, example_inputs)
         if repeatable:
-            return double_backward.support(compiled, module, repeatable.pop())
-        return compiled
+            # Dynamo keeps itself out of what a back end returns, so once is enough.
+            return double_backward.support(innermost_fn(compiled), module, repeatable.pop())
+        return direct.pop() if direct else compiled
 
     def reset(self) -> None:
         """torch.compiler.reset calls this."""
@@ -129,6 +139,7 @@ class Backend:
 
 
 def _forward_and_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    views.drop_detaches(joint.graph)
     split_dropouts(joint.graph)
     return min_cut_rematerialization_partition(joint, *args, **kwargs)
 

@@ -70,13 +70,13 @@ class _Hook:
         self._generator, self._autocast = generator, autocast
         self._versions = _versions(inputs)
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __call__(self, gradients: Sequence[Any], seeds: Sequence[Any]) -> Any:
         replaced = self._recompute(gradients, seeds) if torch.is_grad_enabled() else None
         if not torch._C._autograd._get_current_graph_task_keep_graph():
             self._inputs = ()
         return replaced
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _recompute(self, gradients: Sequence[Any], seeds: Sequence[Any]) -> Any:
         given = {number: seed for number, seed in enumerate(seeds) if seed is not None}
         wanted = self._wanted_inputs(gradients)
@@ -116,6 +116,10 @@ class _Hook:
                 stack.callback(torch.set_rng_state, torch.get_rng_state())
                 torch.set_rng_state(self._generator)
             yield
+
+
+# A backward pass may start inside a compiled function. This costs a call nothing.
+torch._dynamo.eval_frame.skip_code(_Hook.__call__.__code__)
 
 
 def _versions(inputs: Sequence[Any]) -> list[int]:

@@ -11,9 +11,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import torch
+from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.graph import _BoxedCodeGen
 from torch.fx.node import map_aggregate
+from torch.utils._pytree import tree_leaves
 
 from .. import sizes
 from ..aten.foreach import expand_foreach
@@ -25,6 +28,24 @@ from .failure import fall_back
 from .launch import Launcher
 from .partition import Fallback, Partition, Region
 from .region import compile_regions, replay_of
+
+# The same ops through PyTorch's Python bindings, which take half as long to call.
+_QUICKER = {
+    getattr(torch.ops.aten, name).default: getattr(torch, name) for name in ("mm", "addmm", "bmm")
+}
+
+
+class Function(functools.partial[Any]):
+    """It takes a list of inputs and empties it, so that each can be freed after its last use."""
+
+    _boxed_call = True
+
+
+class PureFunction(Function):
+    """It calls no op of PyTorch's, writes to no input, and returns only tensors of its own."""
+
+    input_count: int
+    output_count: int
 
 
 class Program:
@@ -38,6 +59,7 @@ class Program:
         self.failures = {
             key: fall_back("a region", x) for key, x in compiled.items() if isinstance(x, Exception)
         }
+        self._seen_by_autograd = views.seen_by_autograd(self.partition, module.graph.output_node())
         self._graph = Graph()
         self._values: dict[Node | Size, Any] = {}
         for node in module.graph.find_nodes(op="placeholder"):
@@ -50,35 +72,46 @@ class Program:
         self._value(module.graph.output_node())
         self._graph.set_codegen(_BoxedCodeGen())
         self.module = GraphModule(module, self._graph)
+        self.function = self._function(module.graph)
 
-    @property
-    def function(self) -> Callable[[list[Any]], Any]:
-        """It empties its list of inputs, so that each can be freed after its last use."""
-        run = functools.partial(self.module.forward)
-        run._boxed_call = True  # type: ignore[attr-defined]
-        return run
+    def _function(self, original: Graph) -> Function:
+        returned = map(self.partition.base, original.output_node().all_input_nodes)
+        if (
+            any(isinstance(step, Fallback) or step.writes for step in self.partition.steps)
+            or any(isinstance(node.target, OpOverload) for node in self._graph.nodes)
+            or any(node.op != "call_function" for node in returned)
+        ):
+            return Function(self.module.forward)
+        function = PureFunction(self.module.forward)
+        function.input_count = len(original.find_nodes(op="placeholder"))
+        function.output_count = len(tree_leaves(original.output_node().args))
+        return function
 
     def _value(self, node: Node) -> Any:
         if node in self.partition.sizes:
             return self._size(self.partition.sizes[node])
         node = self.partition.in_place.get(node, node)
         if node not in self._values:
-            self._values[node] = self._view(node) or self._graph.node_copy(node, self._value)
+            self._values[node] = self._view(node) or self._copy(node)
         return self._values[node]
 
+    def _copy(self, node: Node) -> Node:
+        copy = self._graph.node_copy(node, self._value)
+        if isinstance(node.target, OpOverload):
+            copy.target = _QUICKER.get(node.target, node.target)
+        return copy
+
     def _view(self, node: Node) -> Node | None:
-        """A view of an input stays PyTorch's own if it is returned, so that autograd knows it."""
         if not self.partition.is_view(node):
             return None
-        base = self.partition.base(node)
-        if base.op in ("placeholder", "get_attr") and any(x.op == "output" for x in node.users):
+        if node in self._seen_by_autograd:
             return self._view_by_pytorch(node)
         geometry = views.geometry_of(self.partition, node)
         if not geometry or not all(map(self._is_known, geometry.dims)):
             return None
         function = views.view_function(self.partition, node, geometry)
         dims, values = map_aggregate((tuple(geometry.dims), tuple(geometry)), self._size)
-        return self._call(function, dims, self._value(base), values)
+        return self._call(function, dims, self._value(self.partition.base(node)), values)
 
     def _view_by_pytorch(self, node: Node) -> Any:
         if not self.partition.is_view(node):

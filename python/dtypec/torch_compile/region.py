@@ -63,7 +63,7 @@ def _dims_of(partition: Partition, region: Region) -> list[Dim]:
     shapes = (partition.lowering.type_of(x).shape for x in region.inputs)
     sizes = [size for shape in shapes for size in shape if isinstance(size, Size)]
     dims = [dim for template in templates for dim in template.dims]
-    dims += [dim for size in sizes for dim in size.dims]
+    dims += [dim for formula in sizes for dim in formula.dims]
     return [dim for dim in dict.fromkeys(dims) if dim in partition.dims]
 
 

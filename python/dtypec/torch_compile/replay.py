@@ -80,7 +80,8 @@ class Replay:
 
 def _call(node: Node, args: Any, kwargs: Any) -> Any:
     try:
-        return _FOR_ANY_STRIDES.get(node.target, node.target)(*args, **kwargs)
+        with torch.no_grad(), torch._C._DisableAutocast():  # the graph has been through both
+            return _FOR_ANY_STRIDES.get(node.target, node.target)(*args, **kwargs)
     except Exception as error:
         stack = (node.meta.get("stack_trace") or "").rstrip()
         if stack and len(error.args) == 1:

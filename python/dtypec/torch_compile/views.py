@@ -7,11 +7,12 @@ That is right only if `x` has the shape and strides that it was traced with, so 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 from ..errors import UntranslatableError
 from ..language import Shape
@@ -35,6 +36,24 @@ class Geometry(NamedTuple):
     def dims(self) -> list[Dim]:
         sizes = *self.base_shape, *self.base_strides, *self.shape, *self.strides, self.offset
         return list(dict.fromkeys(dim for x in sizes if isinstance(x, Size) for dim in x.dims))
+
+
+def drop_detaches(joint: Graph) -> None:
+    """Autograd detaches each result that it saves, which would cost every call one more tensor."""
+    for node in joint.find_nodes(op="call_function", target=torch.ops.aten.detach.default):
+        if all(user.op != "output" for user in node.users):
+            node.replace_all_uses_with(node.args[0])
+            joint.erase_node(node)
+
+
+def seen_by_autograd(partition: Partition, output: Node) -> set[Node]:
+    """The returned views that PyTorch must make itself: those of an input, or of another result.
+
+    A reinterpreted tensor has a version of its own, so a write to its base would go unnoticed.
+    """
+    bases = {node: partition.base(node) for node in output.all_input_nodes}
+    counts = Counter(bases.values())
+    return {x for x, base in bases.items() if counts[base] > 1 or base.op != "call_function"}
 
 
 def geometry_of(partition: Partition, view: Node) -> Geometry | None:
