@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .api import Export, assert_clean, check, export, module_dtypes
     from .errors import DtypecError, FallbackWarning, InvalidDtypeError, TraceError
     from .explanation import Explanation
+    from .loading import LoadedModel, load
     from .options import Configuration, PerRank
     from .progress import Progress
     from .report import Finding, Guess, Note, Report
@@ -31,6 +32,7 @@ __all__ = [
     "Finding",
     "Guess",
     "InvalidDtypeError",
+    "LoadedModel",
     "Location",
     "Note",
     "PerRank",
@@ -43,6 +45,7 @@ __all__ = [
     "check_script",
     "explain",
     "export",
+    "load",
     "module_dtypes",
     "signature",
 ]
@@ -52,6 +55,7 @@ _MODULES = {
     "api": "Export assert_clean check export module_dtypes",
     "errors": "DtypecError FallbackWarning InvalidDtypeError TraceError",
     "explanation": "Explanation",
+    "loading": "LoadedModel load",
     "options": "Configuration PerRank",
     "progress": "Progress",
     "report": "Finding Guess Note Report",

@@ -26,7 +26,7 @@ from . import (
 from .errors import DtypecError, TraceError
 from .isolation.turns import one_at_a_time
 from .language import dtype_name
-from .options import Configuration, Job
+from .options import Configuration, Job, Route
 from .report import Report
 from .reporting import WarningOptions, make_report
 from .trace import Trace
@@ -154,9 +154,12 @@ def export(
     autocast: Any = None,
     world_size: int | None = None,
     tensors: bool = True,
+    dynamic_shapes: Any = None,
 ) -> Export:
-    """Writes the call as a model file, for the arguments' shapes.
+    """Writes the call as a model file, or as a graph if the path ends in .dtg.
 
+    It is for the arguments' shapes, but for the axes that `dynamic_shapes` names, as in
+    torch.export or with strings: {"ids": {0: "batch"}}. Buffers that the call writes become states.
     A run fails, at the Python line, if its inputs would have made the code decide otherwise.
     With `tensors`, NAME.weights.safetensors and NAME.inputs.safetensors are written beside NAME.c.
     The first has every tensor that the model reads, also those that no state dict holds.
@@ -164,11 +167,21 @@ def export(
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple of arguments, not {type(args).__name__}")
     job = Job(function, args, kwargs or {}, Configuration(autocast=autocast), world_size)
+    model = Path(path)
+    is_graph = model.suffix == ".dtg"
     with one_at_a_time():
         importer = _importer_for(job)
-        followed, traces = exporting.trace(importer.trace, job)
-    report = _report(job, {"": followed})
-    model = Path(path)
+        trace_job = importer.trace if dynamic_shapes is None else _symbolic(job, dynamic_shapes)
+        traces, route = exporting.follow(
+            importer.trace, job, Route(declares_unused_inputs=is_graph)
+        )
+        report = _report(job, {"": traces})
+        if report.errors and (is_graph or dynamic_shapes is not None):
+            raise TraceError(f"the model has errors, so it cannot be exported:\n{report}", report)
+        if dynamic_shapes is not None:
+            traces, route = exporting.follow(trace_job, job, route)
+            _require_finished(traces[0], report)
+        traces = exporting.explore(trace_job, job, route, traces)
 
     def save(kind: str, named: dict[str, Any]) -> Path | None:
         if not tensors or not all(map(importer.has_values, named.values())):
@@ -178,6 +191,14 @@ def export(
             tensor_file.write(file, named, importer.bytes_of)
         return beside
 
+    with _replacing(model) as file:
+        file.write(exporting.serialize(traces) if is_graph else _source_of(function, traces))
+    weights = save("weights", traces[0].parameters)
+    inputs = save("inputs", traces[0].inputs)
+    return Export(model, weights, inputs, report, unsupported.find(traces))
+
+
+def _source_of(function: Callable[..., Any], traces: list[Trace]) -> bytes:
     title = getattr(function, "__qualname__", type(function).__name__)
     heading = [f"{title}, as traced by dtypec."]
     asserted = dict.fromkeys(
@@ -186,11 +207,28 @@ def export(
     if asserted:
         heading += ["", "A run fails unless its inputs take the same path at:"]
         heading += [f"  {location}" for location in asserted]
-    with _replacing(model) as file:
-        file.write(writer.write(traces, "forward", heading).encode())
-    weights = save("weights", traces[0].parameters)
-    inputs = save("inputs", traces[0].inputs)
-    return Export(model, weights, inputs, report, unsupported.find(traces))
+    return writer.write(traces, "forward", heading).encode()
+
+
+def _symbolic(job: Job, dynamic_shapes: Any) -> exporting.TraceJob:
+    if frameworks.is_jax(job) or job.world_size:
+        raise DtypecError("dynamic_shapes is only for PyTorch code that runs on one rank")
+    from .from_torch import symbolic
+
+    return symbolic.tracer(job, dynamic_shapes)
+
+
+def _require_finished(trace: Trace, report: Report) -> None:
+    if trace.exception:
+        message = f"tracing with dynamic shapes stopped{_place_of(trace.exception)}: "
+        message += f"{type(trace.exception).__name__}: {trace.exception}"
+        raise TraceError(message, report) from trace.exception
+
+
+def _place_of(exception: Exception) -> str:
+    frames = traceback.extract_tb(exception.__traceback__)
+    outside = [frame for frame in frames if not frameworks.is_internal(frame.filename)]
+    return f" at {outside[-1].filename}:{outside[-1].lineno}" if outside else ""
 
 
 def _importer_for(job: Job) -> Importer:
@@ -218,9 +256,7 @@ def _report(
                 trace.exception = trace.exception or trace.suppressed
             if not trace.exception:
                 continue
-            frames = traceback.extract_tb(trace.exception.__traceback__)
-            outside = [frame for frame in frames if not frameworks.is_internal(frame.filename)]
-            where = f" at {outside[-1].filename}:{outside[-1].lineno}" if outside else ""
+            where = _place_of(trace.exception)
             where += f" in configuration {name}" if name else ""
             where += f" on rank {rank}" if len(traces) > 1 else ""
             message = f"tracing stopped{where}: {type(trace.exception).__name__}: {trace.exception}"

@@ -3,15 +3,18 @@
 An export is traced as a check is, but asserts each answer that Python was given. Two things keep
 those assertions from refusing good inputs. Answers that had to be guessed are worked out from the
 real weights. And where a mask alone decides, as in `if mask.all()`, the code is traced again with
-the other answer, and the assertion gives way to a run-time branch between the two traces.
+the other answer, and the assertion gives way to a run-time branch between the two traces. So does
+a condition on dynamic sizes.
 """
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from . import evaluation, language, writer
+from .binding import builder
 from .language import Expression
 from .options import Job, Route
 from .trace import Bracket, Fork, Form, Statement, Trace
@@ -19,24 +22,63 @@ from .trace import Bracket, Fork, Form, Statement, Trace
 # Each path is a copy of the rest of the model.
 MAX_PATHS = 4
 MAX_ATTEMPTS = 8
+# To find the states, to find what writes to them lead to, and to see that there are no more.
+_MAX_STATE_PASSES = 4
 
 TraceJob = Callable[[Job], list[Trace]]
 
 
-def trace(trace_job: TraceJob, job: Job) -> tuple[list[Trace], list[Trace]]:
-    """For each rank, the example's own trace; and the one to write, which may have more paths."""
-    route = Route()
+def follow(trace_job: TraceJob, job: Job, route: Route) -> tuple[list[Trace], Route]:
+    """The example's own trace for each rank, and the route that they were found to need."""
     traces = trace_job(replace(job, route=route))
     if any(not guess.from_example for each in traces for guess in each.guesses.values()):
-        route = Route(computes_values=True)
+        route = replace(route, computes_values=True)
         traces = trace_job(replace(job, route=route))
+    for _ in range(_MAX_STATE_PASSES):
+        if traces[0].exception or traces[0].states == route.states:
+            break
+        route = replace(route, states=traces[0].states)
+        traces = trace_job(replace(job, route=route))
+    return traces, route
+
+
+def explore(trace_job: TraceJob, job: Job, route: Route, traces: list[Trace]) -> list[Trace]:
+    """The traces to write, which may have more paths than the example's."""
+    if route.states.names and traces[0].changed_numbers:
+        warnings.warn(
+            f"the call changes {', '.join(traces[0].changed_numbers[:3])} in Python, which an "
+            "export cannot: every run begins with the present value. Keep it in a buffer",
+            stacklevel=3,
+        )
     if len(traces) > 1 or traces[0].exception:
-        return traces, traces
+        return traces
 
     def retrace(answers: Mapping[str, bool]) -> Trace:
         return trace_job(replace(job, route=replace(route, answers=answers)))[0]
 
-    return traces, [_Explorer(retrace, traces[0]).run()]
+    return [_with_inputs_in_order(_Explorer(retrace, traces[0]).run())]
+
+
+def serialize(traces: list[Trace]) -> bytes:
+    """As the content of a .dtg file."""
+    builders = []
+    for each in traces:
+        statements = [x for x in each.statements if not x.complaint and not x.event]
+        evaluator = evaluation.of(replace(each, statements=statements))
+        evaluator.finish()
+        builders.append(evaluator.builder)
+    return builder.serialize(builders)
+
+
+def _with_inputs_in_order(trace: Trace) -> Trace:
+    """A model takes its inputs in the order of their declarations, which may be repeated."""
+    declared = {language.label(each.value, "input"): each for each in trace.statements}
+    declared.pop("", None)
+    names = [x.names[0] for x in trace.inventory if x.is_input and x.names[0] in declared]
+    if names == list(declared)[: len(names)]:
+        return trace
+    first = [Statement(declared[name].value, declared[name].stack) for name in names]
+    return replace(trace, statements=first + trace.statements)
 
 
 class _Explorer:
@@ -72,7 +114,7 @@ class _Explorer:
 
     def _can_join(self, path: Trace, other: Trace, fork: Fork) -> bool:
         """Whether the other path can run, and can stand in one graph with this one."""
-        if other.exception or len(other.statements) <= fork.index:
+        if other.exception or other.states != path.states or len(other.statements) <= fork.index:
             return False
         before, own, others = _parts(path, other, fork)
         if _texts(before) != _texts(other.statements[: fork.index]):

@@ -36,6 +36,15 @@ class PerRank:
 
 
 @dataclass(frozen=True)
+class StatePlan:
+    """The tensors that an export keeps between runs. See from_torch/states.py."""
+
+    names: frozenset[str] = frozenset()
+    # The dtypes and shapes of the keys and values that each empty layer of a cache will make.
+    caches: Mapping[str, tuple[tuple[str, tuple[int, ...]], ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Route:
     """Where the trace of an export gets the answers to Python's questions about values."""
 
@@ -43,6 +52,8 @@ class Route:
     computes_values: bool = False
     # For these conditions, by value number, in place of the example's.
     answers: Mapping[str, bool] = field(default_factory=dict)
+    states: StatePlan = field(default_factory=StatePlan)
+    declares_unused_inputs: bool = False
 
 
 @dataclass(frozen=True)

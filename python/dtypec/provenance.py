@@ -22,14 +22,14 @@ _UNREPEATABLE = set(
 )
 # These give the same bits in every implementation.
 _EXACT = set(
-    "input param constant full dtype_of cast reshape expand permute transpose slice concat "
+    "input param state constant full dtype_of cast reshape expand permute transpose slice concat "
     "index_select gather max min abs neg".split()
 )
 
 
 class Source(Flag):
     CONSTANT = 0
-    MASK = auto()  # an input of integers or bools, or one that is called a mask
+    MASK = auto()  # an input or a state of integers or bools, or one that is called a mask
     DATA = auto()  # any other input, a parameter, a random number or another rank
 
 
@@ -66,9 +66,10 @@ class Provenance:
                 is_rounded |= self._facts[node.name].is_rounded
             if not isinstance(node, Apply):
                 continue
-            if node.name == "input" and (not is_float or "mask" in language.label(node, "input")):
+            is_given = node.name in ("input", "state")
+            if is_given and (not is_float or "mask" in language.label(node, "input")):
                 source |= Source.MASK
-            elif node.name in ("input", "param"):
+            elif is_given or node.name == "param":
                 source |= Source.DATA
             elif node.name in _UNREPEATABLE:
                 source |= Source.DATA

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import language
 from .language import Expression, Shape, Term, Variable
+from .options import StatePlan
 from .report import Guess
 from .source import Location, Stack
 
@@ -169,6 +170,9 @@ class Trace:
     # The framework's tensors behind dt_input and dt_param, by name.
     inputs: dict[str, Any] = field(default_factory=dict)
     parameters: dict[str, Any] = field(default_factory=dict)
+    # For an export: the states that it would need, and the Python numbers that the call changed.
+    states: StatePlan = field(default_factory=StatePlan)
+    changed_numbers: list[str] = field(default_factory=list)
     # All the model's weights and inputs, also those that no op reads. It only ever grows.
     inventory: list[ModelTensor] = field(default_factory=list)
     # The dotted path of each module, by its id.

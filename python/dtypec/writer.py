@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from . import language
+from . import language, sizes
 from .language import (
     Apply,
     Argument,
@@ -18,7 +18,7 @@ from .language import (
     Term,
     Variable,
 )
-from .sizes import Size
+from .sizes import Dim, Size
 from .trace import Bracket, Form, Statement, Trace
 
 
@@ -26,7 +26,15 @@ def write(traces: Sequence[Trace], name: str, heading: Sequence[str]) -> str:
     """One graph, with a branch for each rank if there are several."""
     lines = [f"// {line}".rstrip("\\ ") for line in heading]
     lines += ["#include <dtypec/model.h>", "#include <math.h>", ""]
+    dims = {dim.name: dim for trace in traces for dim in _dims_of(trace)}
+    if dims:
+        lines += ["#define min(a, b) ((a) < (b) ? (a) : (b))"]
+        lines += ["#define max(a, b) ((a) < (b) ? (b) : (a))", ""]
     lines.append(f"DT_GRAPH({name}, {traces[0].rules}) {{")
+    for dim in dims.values():
+        high = "INT64_MAX" if dim.high == sizes.UNBOUNDED else dim.high
+        declared = f"dt_dim_range({_quoted(dim.name)}, {dim.low}, {high})"
+        lines.append(f"    const int64_t {_number(dim)} = {declared};")
     for trace in traces:
         body = _Body(lines)
         if len(traces) > 1:
@@ -38,6 +46,12 @@ def write(traces: Sequence[Trace], name: str, heading: Sequence[str]) -> str:
         if len(traces) > 1:
             body.add("}")
     return "\n".join([*lines, "}", ""])
+
+
+def _dims_of(trace: Trace) -> list[Dim]:
+    """Each is in the shape of an input."""
+    shapes = (each.target.shape for each in trace.statements if each.target)
+    return [dim for shape in shapes for x in shape if isinstance(x, Size) for dim in x.dims]
 
 
 class _Body:
@@ -90,6 +104,8 @@ def _spell_bracket(bracket: Bracket, condition: Expression | None) -> list[str]:
     names = [result.name for result in bracket.results]
     values = list(map(spell, bracket.values))
     test = f"(dt_when({spell(condition)})) {{"
+    if isinstance(condition, Literal) and isinstance(condition.value, Size):
+        test = f"({spell(condition.value)}) {{"
     if bracket.form is Form.IF:
         return [*(f"dt_tensor {name} = DT_NONE;" for name in names), f"if {test}"]
     if bracket.form is Form.LOOP:
@@ -119,7 +135,8 @@ def spell(argument: Argument | Term) -> str:
         case Field():
             return f"{spell(argument.of)}.{argument.name}"
         case Literal():
-            return f"dt_{type(argument.value).__name__}({_number(argument.value)})"
+            kind = "int" if isinstance(argument.value, Size) else type(argument.value).__name__
+            return f"dt_{kind}({_number(argument.value)})"
         case String():
             return _quoted(argument.text)
         case Tensors():
@@ -137,7 +154,7 @@ def spell(argument: Argument | Term) -> str:
 
 def _number(value: float | Size) -> str:
     if isinstance(value, Size):
-        return str(value)
+        return sizes.renamed(str(value), "{}_size".format)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int):

@@ -184,6 +184,9 @@ _end_loop = Fallible("dtypec_builder_end_loop", c_void_p, _ARGUMENTS, c_size_t, 
 _rank = Fallible("dtypec_builder_rank", c_void_p, c_uint64, POINTER(c_int))
 _finish = Fallible("dtypec_builder_finish", c_void_p)
 _model = Fallible("dtypec_builder_model", c_void_p, POINTER(c_void_p))
+_serialize = Fallible(
+    "dtypec_builders_serialize", POINTER(c_void_p), c_size_t, POINTER(c_void_p), POINTER(c_size_t)
+)
 
 
 # ---- Arguments
@@ -407,3 +410,10 @@ class Builder:
         if status not in (Status.DTYPEC_OK, Status.DTYPEC_BAD_MODEL):
             raise LibraryError(message, status)
         return not status
+
+
+def serialize(builders: Sequence[Builder]) -> bytes:
+    """The content of a .dtg file, from a finished builder for each rank."""
+    data, length = c_void_p(), c_size_t()
+    _serialize(array(c_void_p, [each.handle for each in builders]), len(builders), data, length)
+    return ctypes.string_at(data, length.value)

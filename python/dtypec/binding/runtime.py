@@ -63,6 +63,7 @@ class dtypec_options(ctypes.Structure):
 
 
 _TENSORS = POINTER(dtypec_tensor)
+_dtype_size = Function("dtypec_dtype_size", c_size_t, c_int)
 _model_load = Fallible("dtypec_model_load", c_char_p, POINTER(c_void_p), is_slow=True)
 _model_free = Function("dtypec_model_free", None, c_void_p)
 _model_tensors = Function("dtypec_model_tensors", _TENSORS, c_void_p, c_int, POINTER(c_size_t))
@@ -74,6 +75,11 @@ _set_size = Fallible("dtypec_session_set_size", c_void_p, c_char_p, c_int64)
 _run = Fallible("dtypec_session_run", c_void_p, _TENSORS, c_size_t, is_slow=True)
 _bind_output = Fallible("dtypec_session_bind_output", c_void_p, c_char_p, c_void_p, c_size_t)
 _output = Fallible("dtypec_session_output", c_void_p, c_char_p, _TENSORS)
+
+
+def size_of_dtype(dtype: str) -> int:
+    """In bytes."""
+    return int(_dtype_size(DTYPE_CODES[dtype]))
 
 
 class Tensor(NamedTuple):

@@ -30,13 +30,13 @@ def install(patches: Patches, tracer: Tracer) -> None:
     patches.attribute(torch.inference_mode, "__exit__", _leave_inference_mode)
     if "torch._dynamo" in sys.modules:
         patches.enter_context(torch.compiler.set_stance("force_eager"))
-    _collect_less_often(patches)
+    collect_less_often(patches)
     _follow_modules(patches, tracer)
     training.install(patches, tracer)
-    _see_through_scripts(patches)
+    see_through_scripts(patches)
 
 
-def _collect_less_often(patches: Patches) -> None:
+def collect_less_often(patches: Patches) -> None:
     """A trace makes many objects that live on, and a full collection scans all that is imported."""
     youngest, *older = gc.get_threshold()
     patches.callback(gc.set_threshold, youngest, *older)
@@ -86,7 +86,7 @@ def _wrap(self: Any, module: Any, *args: Any, **kwargs: Any) -> None:
     self.output_device = self.device_ids[0]
 
 
-def _see_through_scripts(patches: Patches) -> None:
+def see_through_scripts(patches: Patches) -> None:
     """A scripted function runs out of the mode's sight, so its source runs instead."""
     run_script = torch.jit.ScriptFunction.__call__
 

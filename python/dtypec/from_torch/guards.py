@@ -64,8 +64,11 @@ class Guards:
 
     def assume(self, condition: Expression, claim: str, *subjects: Any) -> bool:
         """Likewise for something that the trace took to be true of these tensors."""
+        return not all(map(self._is_settled, subjects)) and self.assume_always(condition, claim)
+
+    def assume_always(self, condition: Expression, claim: str) -> bool:
         stack = self.tracer.stack()
-        if all(map(self._is_settled, subjects)) or self._is_only_printed(stack[0]):
+        if self._is_only_printed(stack[0]):
             return False
         message = f"the export holds only if {claim}"
         excerpt = stack[0].excerpt.strip()[:_LONGEST_EXCERPT]

@@ -40,9 +40,10 @@ from .calls import Calls
 from .execution import Executor, Invocation, Outcome, is_differentiable
 from .guards import Guards
 from .inventory import Inventory
-from .nesting import mapped, named_tensors
+from .nesting import mapped
 from .repeats import Repeats
 from .stacks import Stacks
+from .states import States, named_outputs
 from .table import torch_dtype
 from .training import stored
 from .values import Gradient, Layout, Memory, Slot, slot_of
@@ -73,6 +74,8 @@ class Tracer:
         self._outside = (self.entry,)
         self.guards = Guards(self, route) if route else None
         self.computes_values = bool(route and route.computes_values)
+        self.states: States | None = None  # of an export
+        self._declared: dict[int, Term] = {}  # the first value of each tensor of the caller's
         self.scope: tuple[str, ...] = ()
         self.fakes: dict[int, tuple[Any, Any]] = {}
         self.dtype_reads: dict[Any, Term] = {}  # whose `.dtype` was last found to be this one
@@ -92,9 +95,17 @@ class Tracer:
             self.stacks.forget_frames()
 
     def finish(self, result: Any) -> None:
-        for path, tensor in named_tensors(result):
-            name = path if path[:1].isalpha() else f"output.{path}".rstrip(".")
-            self.trace.output(name, self.term(self.fake(tensor)), (self.entry,))
+        def value_of(tensor: Any) -> Term:
+            return self.term(self.fake(tensor))
+
+        for name, tensor in named_outputs(result, self.states):
+            self.trace.output(name, value_of(tensor), (self.entry,))
+        if self.states:
+            self.states.finish(self._declared, value_of, (self.entry,))
+        if self.guards and self.guards.route.declares_unused_inputs:
+            for entry in self.inventory.entries.values():
+                if entry.is_input:
+                    self.fake(entry.tensor)
 
     # ---- Where the trace is
 
@@ -214,7 +225,8 @@ class Tracer:
         is_readable = has_storage and not tensor.is_meta
         if is_readable and (self.computes_values or (not is_weight and values.is_small(tensor))):
             known = torch.empty_like(meta, device="cpu").copy_(tensor.detach())
-        self.bind(meta, self._declare(tensor, meta, known), known)
+        self._declared[id(tensor)] = self._declare(tensor, meta, known)
+        self.bind(meta, self._declared[id(tensor)], known)
         return meta
 
     def _declare(self, tensor: Any, meta: Any, known: Any) -> Term:
@@ -222,7 +234,9 @@ class Tracer:
         dtype, shape = dtype_name(meta.dtype), tuple(meta.shape)
         if not dtype or len(shape) > language.MAX_RANK:
             return self.define("unknown", meta, language.opaque("tensor", [], dtype, shape))
-        if not entry and known is not None and _can_be_spelled(known):
+        if self.states and (state := self.states.declare(tensor, dtype, shape)):
+            return self.define("state", meta, state)
+        if not entry and known is not None and can_be_spelled(known):
             value = language.constant(dtype, shape, known.flatten().tolist())
             return self.define("constant", meta, value, op="constant")
         is_input = bool(entry and entry.is_input)
@@ -384,7 +398,7 @@ class Tracer:
             self.bind(view, self.define("alias", view, value))
 
 
-def _can_be_spelled(constant: Any) -> bool:
+def can_be_spelled(constant: Any) -> bool:
     """A model file gives a constant's elements as doubles."""
     if constant.is_complex() or constant.numel() > language.MAX_CONSTANT_ELEMENTS:
         return False

@@ -36,6 +36,7 @@ from .guesses import Choice, Guesser
 from .inventory import Inventory
 from .mode import Mode
 from .nesting import mapped, tensors_in
+from .states import States
 from .tracer import Tracer
 from .values import is_traced
 
@@ -57,7 +58,7 @@ _HOOKS = {
 
 def trace(job: Job) -> list[Trace]:
     if job.route:
-        job = _with_distinct_arguments(job)
+        job = with_distinct_arguments(job)
     world_size = job.world_size or distributed.world_size_of(job)
     if not world_size:
         alone = _trace_rank(job, None)
@@ -86,7 +87,7 @@ def _is_traced(value: Any) -> bool:
     return issubclass(type(value), torch.Tensor) and is_traced(value)
 
 
-def _with_distinct_arguments(job: Job) -> Job:
+def with_distinct_arguments(job: Job) -> Job:
     """An example may pass one tensor twice, as ids and as labels. They are still two inputs."""
     seen: set[int] = set()
 
@@ -136,6 +137,9 @@ def trace_once(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
         if rank:
             recorded.rank, recorded.world_size = rank.number, rank.world_size
         tracer = Tracer(recorded, inventory, guesser, job.route)
+        if job.route:
+            tracer.states = States(recorded, job, job.route.states)
+            tracer.states.install(patches)
         if job.is_script:  # whose loops are mostly cut before an observation could pay off
             tracer.calls.patience = SCRIPT_PATIENCE
         else:  # a script's process ends with the trace

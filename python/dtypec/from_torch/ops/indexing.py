@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
-
-import torch
 
 from ... import language
 from ...language import Expression, Term, UntranslatableError, op
@@ -33,7 +32,9 @@ def _index(x: Term, indices: tuple[Any, ...]) -> Term:
             shape.append(1)
             continue
         size = x.shape[axis]
-        if isinstance(index, slice):
+        if index == slice(None):
+            shape.append(size)
+        elif isinstance(index, slice):
             span = range(size)[index]
             if len(span) != size:
                 value = language.narrow(
@@ -58,6 +59,11 @@ def _from_start(index: Term, size: int) -> Expression:
     return op("where", op("lt", index, 0), op("add", index, size), index)
 
 
+def _broadcast(shapes: list[language.Shape]) -> language.Shape:
+    axes = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    return tuple(next((size for size in each if size != 1), 1) for each in axes)[::-1]
+
+
 def _gather(x: Term, arrays: dict[int, Term]) -> Term:
     axes = list(arrays)
     others = [axis for axis in range(x.rank) if axis not in arrays]
@@ -69,7 +75,7 @@ def _gather(x: Term, arrays: dict[int, Term]) -> Term:
     rows = _from_start(arrays[axes[0]], x.shape[axes[0]])
     for axis in axes[1:]:
         rows = op("add", op("mul", rows, x.shape[axis]), _from_start(arrays[axis], x.shape[axis]))
-    together = tuple(torch.broadcast_shapes(*(index.shape for index in arrays.values())))
+    together = _broadcast([index.shape for index in arrays.values()])
     picked = language.call(
         "index_select", table, at, language.reshape(rows, (math.prod(together),))
     )
@@ -87,6 +93,10 @@ def _setitem(call: Call, x: Term, indices: tuple[Any, ...], value: Any) -> Expre
     arrays = [index for index in indices if isinstance(index, Term)]
     if len(indices) == 1 and arrays[0].dtype in ("bool", "u8"):
         return op("index_put", x, arrays[0], value)
+    if call.is_exported and (axis := _only_indexed_axis(x, indices)) and isinstance(value, Term):
+        return _write_along(
+            x, axis, _from_start(arrays[0], x.shape[axis]), arrays[0].shape[0], value
+        )
     count = math.prod(x.shape)
     everywhere = language.reshape(language.call("arange", "DT_I64", count), x.shape)
     places = _index(Term(everywhere, "i64", x.shape), indices)
@@ -96,6 +106,24 @@ def _setitem(call: Call, x: Term, indices: tuple[Any, ...], value: Any) -> Expre
         trimmed = language.reshape(value, value.shape[max(value.rank - places.rank, 0) :])
         value = language.cast_like(trimmed, x) if is_copy and value.dtype != x.dtype else trimmed
     return language.reshape(op("index_put", language.reshape(x, (count,)), places, value), x.shape)
+
+
+def _only_indexed_axis(x: Term, indices: tuple[Any, ...]) -> int | None:
+    """2, for `x[:, :, positions]`."""
+    partial = [
+        (i, each) for i, each in enumerate(_spelled_out(indices, x.rank)) if each != slice(None)
+    ]
+    if len(partial) != 1 or not isinstance(index := partial[0][1], Term):
+        return None
+    return partial[0][0] if index.rank == 1 and index.dtype in ("i32", "i64") else None
+
+
+def _write_along(x: Term, axis: int, index: Expression, count: int, source: Term) -> Expression:
+    """As one scatter, which can update a state in place."""
+    shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+    places = language.expand(language.along(language.cast(index, "i64"), axis, x.rank), shape)
+    trimmed = language.reshape(source, source.shape[max(source.rank - x.rank, 0) :])
+    return language.call("scatter", x, axis, places, language.expand(trimmed, shape))
 
 
 @translates("index_put", is_write=True, is_formula=True)
@@ -191,6 +219,8 @@ def _index_copy(call: Call, input: Term, dim: int, index: Term, source: Any) -> 
         source = language.cast_like(source, input)
     if dim % input.rank == 0:
         return op("index_put", input, index, source)
+    if call.is_exported and call.name == "index_copy" and (index.rank, index.dtype) == (1, "i64"):
+        return _write_along(input, dim % input.rank, index, index.shape[0], source)
     if isinstance(source, Term):
         source = language.call("transpose", source, 0, dim)
     written = op("index_put", language.call("transpose", input, 0, dim), index, source)

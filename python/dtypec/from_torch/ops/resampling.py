@@ -24,7 +24,11 @@ def _resized(
     named: dict[str, Any] = {"mode": mode} | {key: True for key in options if options[key]}
     if not any(factors):
         return language.call("interpolate", x, lengths, **named)
-    scaled = (int(old * (factor or 0)) for old, factor in zip(x.shape[2:], factors, strict=False))
+    ratios = (float(factor or 0).as_integer_ratio() for factor in factors)
+    scaled = (
+        int(old * (a / b)) if isinstance(old, int) else old * a // b
+        for old, (a, b) in zip(x.shape[2:], ratios, strict=False)
+    )
     if tuple(scaled) != lengths:
         raise UntranslatableError
     return language.call("interpolate", x, scale_factor=language.reals(factors), **named)
