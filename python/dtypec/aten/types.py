@@ -148,6 +148,9 @@ class Types:
             return 1 - self.convert(formula.args[0])
         if name in _ROUNDINGS:
             return _ROUNDINGS[name](*self._quotient(formula.args[0]))
+        if formula.is_Relational and not all(side.is_integer for side in formula.args):
+            (a, b), (c, d) = map(self._quotient, formula.args)
+            return _OPERATORS[name](a * d, c * b)
         if name not in _OPERATORS:
             raise UntranslatableError(f"the size {formula} is too complex")
         return functools.reduce(_OPERATORS[name], map(self.convert, formula.args))

@@ -79,7 +79,7 @@ def _multiply_groups(
     mean group, that is at most twice the arithmetic, however the rows are shared out.
     """
     rows, groups = a.shape[0], b.shape[0]
-    block = -(-rows // groups)
+    block = (rows + groups - 1) // groups
     blocks = (rows + groups * (block - 1)) // block
 
     def vector(value: Expression, length: int = groups) -> Term:

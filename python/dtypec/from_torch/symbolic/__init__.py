@@ -6,6 +6,7 @@ tensors follow each size as a formula, and gives a Trace of the same kind.
     dims.py        reads `dynamic_shapes`
     symbols.py     answers the questions that are asked about sizes, and asserts the answers
     recorder.py    sees each ATen op, and records it by way of ops.py and speller.py
+    kernels.py     finds the shapes of its results
     aliases.py     follows writes through views
     reading.py     answers questions about values, from example.py
     control.py     torch.cond and torch.while_loop

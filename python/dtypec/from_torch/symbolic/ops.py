@@ -117,6 +117,12 @@ def _arange(call: Call, *args: Any, **options: Any) -> Expression:
     return values if start == 0 else op("add", values, start)
 
 
+def _grouped_mm(
+    call: Call, a: Term, b: Term, offs: Any = None, bias: Any = None, out_dtype: Any = None
+) -> Any:
+    return table.RULES["grouped_mm"].translate(call, a, b, offs, bias, out_dtype)
+
+
 def _same(call: Call, x: Term, *args: Any, **options: Any) -> Expression:
     """The recorder casts it, if its dtype is to change."""
     return language.reshape(x, call.shape)
@@ -128,5 +134,6 @@ _OWN: dict[str, Translation] = {
     "index": _index,
     "index_put": _index_put,
     "arange": _arange,
+    **dict.fromkeys(["_grouped_mm", "transformers::grouped_mm_fallback"], _grouped_mm),
     **dict.fromkeys("_to_copy _unsafe_view lift_fresh lift_fresh_copy".split(), _same),
 }

@@ -32,6 +32,7 @@ from . import ops, reading
 from .aliases import Value, View
 from .dims import Dims
 from .example import Example
+from .kernels import FakeKernels
 from .speller import Speller
 from .symbols import Asker, Symbols
 
@@ -52,11 +53,13 @@ class Recorder(TorchDispatchMode):
         self.guards = reading.SymbolicGuards(self, route)  # type: ignore[arg-type]
         self.symbols = Symbols(self, dims)
         self.fake_mode = FakeTensorMode(shape_env=self.symbols)
+        self.fake_mode.cache_enabled = False
         self.example = Example(self.symbols.hinted)
         self.declared: dict[int, Term] = {}  # the first value of each tensor of the caller's
         self.on_write: Callable[[Value], None] | None = None
         self._dims = dims
         self._speller = Speller(trace.rules, self.symbols.types)
+        self._kernels = FakeKernels(self.symbols)
         self._stacks = Stacks(Recorder.enter.__code__)
         # Both are by id, and hold the tensor so that its id stays its own.
         self._fakes: dict[int, tuple[Any, Any]] = {}
@@ -169,8 +172,7 @@ class Recorder(TorchDispatchMode):
         has_translation = any(ops.translations(name, func._overloadname, is_in_place))
         if not has_translation and (parts := self._decomposed(func, args, kwargs)) is not None:
             return parts
-        with self.symbols.asked_by(Asker.EXACT_OP if name in ops.EXACT else Asker.KERNEL):
-            result = func(*args, **kwargs)
+        result = self._kernels.run(func, args, kwargs, is_exact=name in ops.EXACT)
         if self._record(func, args, kwargs, result):
             return result
         if has_translation and (parts := self._decomposed(func, args, kwargs)) is not None:
@@ -233,7 +235,7 @@ class Recorder(TorchDispatchMode):
         self, func: Any, args: Any, kwargs: Any, types: list[tuple[str, Shape]]
     ) -> list[Term] | None:
         name, is_in_place = _name_of(func)
-        if func.namespace != "aten" or (func._schema.is_mutable and not is_in_place):
+        if func._schema.is_mutable and not is_in_place:
             return None
         results = [self.trace.variable(name, *each) for each in types]
         for translate in ops.translations(name, func._overloadname, is_in_place):
@@ -329,6 +331,8 @@ class Recorder(TorchDispatchMode):
 def _name_of(func: Any) -> tuple[str, bool]:
     """Without the underscore of an op that works in place, and whether it does."""
     name: str = func.overloadpacket.__name__
+    if func.namespace != "aten":
+        return f"{func.namespace}::{name}", False
     is_in_place = name.endswith("_") and not name.endswith("__")
     return name[:-1] if is_in_place else name, is_in_place
 

@@ -7,7 +7,7 @@ then hold to depends on who asked:
     an op              An assertion, unless the op only looked for a special case, such as a 1
     a kernel           Nothing: it chose strides, or made a check that the builder makes again
 
-PyTorch's ShapeEnv is told only of equalities, so it never narrows a range behind our back.
+PyTorch's ShapeEnv is told of no answer, so it never narrows a range or replaces a symbol.
 """
 
 from __future__ import annotations
@@ -26,13 +26,16 @@ from torch.utils._sympy.value_ranges import ValueRanges
 from ... import language, sizes
 from ...aten.types import Types
 from ...errors import DtypecError, UntranslatableError
-from ...sizes import Size, SizePool
+from ...sizes import Dim, Size, SizePool
 from ...trace import Fork
 from .. import guesses
 from .dims import Axis, Dims, Root
 
 if TYPE_CHECKING:
     from .recorder import Recorder
+
+# Each scales a size and then adds to it. Every number up to 16 divides the last.
+_OTHER_SIZES = ((0.5, 0), (2, 0), (8, 0), (1, 720720))
 
 
 class Asker(Enum):
@@ -59,20 +62,38 @@ class Symbols(ShapeEnv):
         self._recorder = recorder
         self._asker = Asker.CODE
         self._answers: dict[Size, bool] = {}
-        self._roots: dict[Any, Root] = {}
-        self._values = {x: self._declare(x) for x in dims.roots.values() if x.same_as is None}
+        self._hints: dict[Any, Any] = {}  # by symbol
+        self._symbolic: dict[Size, Any] = {}  # the SymInt of each size that has a symbol
+        self._roots = {name: root for name, root in dims.roots.items() if root.same_as is None}
+        self._values = {root: self._declare(root) for root in self._roots.values()}
 
     def _declare(self, root: Root) -> Any:
-        source = ConstantSource(f"size_{len(self._roots)}")
-        symbol = self.create_symbol(
-            root.hint, source, DimDynamic.DYNAMIC, do_not_specialize_zero_one=True
-        )
-        self.var_to_range[symbol] = ValueRanges(
-            root.low, int_oo if root.high == sizes.UNBOUNDED else root.high
-        )
-        self.types.name(symbol, self.types.pool.dim(root.name, root.low, root.high), root.hint)
-        self._roots[symbol] = root
-        return self.create_symintnode(symbol, hint=root.hint)
+        self.types.hints[root.name] = root.hint
+        dim = self.types.pool.dim(root.name, root.low, root.high)
+        return self._symbol_for(dim, root.low, root.high)
+
+    def _symbol_for(self, size: int | Size, low: int, high: int = sizes.UNBOUNDED) -> Any:
+        if isinstance(size, Size) and size not in self._symbolic:
+            hint, source = size.value(self.types.hints), ConstantSource(f"size_{len(self._hints)}")
+            options: dict[str, Any] = {
+                "positive": low > 0 or None,
+                "do_not_specialize_zero_one": True,
+            }
+            symbol = self.create_symbol(hint, source, DimDynamic.DYNAMIC, **options)
+            self.var_to_range[symbol] = ValueRanges(
+                low, int_oo if high == sizes.UNBOUNDED else high
+            )
+            self.types.name(symbol, size, hint)
+            self._hints[symbol] = sympy.Integer(hint)
+            self._symbolic[size] = self.create_symintnode(symbol, hint=hint)
+        return self._symbolic[size] if isinstance(size, Size) else size
+
+    def shortened(self, size: Any) -> Any:
+        """One symbol for a formula that is no polynomial. Sympy is very slow on nested ones."""
+        if isinstance(size, int) or not size.node.expr.atoms(sympy.core.function.Application):
+            return size
+        formula = self.size_of(size)
+        return self._symbol_for(formula, int(sizes.less(0, formula) == 1))
 
     def size_along(self, axis: Axis) -> Any:
         value: Any = axis.root
@@ -82,12 +103,7 @@ class Symbols(ShapeEnv):
 
     def size_of(self, size: Any) -> Any:
         """An int or a Size, from an int or a SymInt."""
-        if isinstance(size, int):
-            return size
-        try:
-            return self.types.convert(size.node.expr)
-        except UntranslatableError:
-            self._fix(size.node.expr)
+        return size if isinstance(size, int) else self._converted(size.node.expr)
 
     def hinted(self, number: Any) -> Any:
         """The value in the example, of a SymInt, a SymFloat or a SymBool."""
@@ -95,7 +111,7 @@ class Symbols(ShapeEnv):
         return number.node.pytype(value)
 
     def _in_example(self, formula: Any) -> Any:
-        return formula.xreplace({x: sympy.Integer(root.hint) for x, root in self._roots.items()})
+        return formula.xreplace(self._hints)
 
     @contextmanager
     def asked_by(self, asker: Asker) -> Iterator[None]:
@@ -123,46 +139,51 @@ class Symbols(ShapeEnv):
             return orig_expr
         answer = self._in_example(orig_expr)
         if not isinstance(orig_expr, sympy.logic.boolalg.Boolean) or orig_expr.is_Symbol:
-            self._require_equal(orig_expr, answer)
+            if self._asker is not Asker.EXACT_OP:  # a plain number, as `range(length)` takes
+                self._fix(orig_expr)
+            self.evaluate_expr(sympy.Eq(orig_expr, answer))
             return answer
         is_equality = isinstance(orig_expr, sympy.Eq if answer else sympy.Ne)
-        if self._asker is Asker.KERNEL and not is_equality:
+        if is_equality and orig_expr.lhs.is_integer and orig_expr.rhs.is_integer:
+            self._learn(self._converted(orig_expr.lhs), self._converted(orig_expr.rhs), orig_expr)
+        if self._asker is Asker.KERNEL:
             return answer
         if self._asker is Asker.OP and not is_equality and _seeks_special_case(orig_expr):
             return answer
-        if is_equality and _is_linear(orig_expr.lhs - orig_expr.rhs, self._asker):
-            self._learn(orig_expr.lhs - orig_expr.rhs)
-        if self._asker is Asker.KERNEL:
-            return answer
-        try:
-            truth = self.types.convert(orig_expr)
-        except UntranslatableError:
-            self._fix(orig_expr)
+        truth = self._converted(orig_expr)
         if isinstance(truth, Size):
             truth = self._decide(truth, orig_expr)
         return sympy.true if truth else sympy.false
 
-    def _require_equal(self, formula: Any, value: Any) -> None:
-        """Python has taken a plain number, as `range(length)` does."""
-        if not value.is_Integer or _is_linear(formula, Asker.OP):
+    def _converted(self, formula: Any) -> Any:
+        try:
+            return self.types.convert(formula)
+        except UntranslatableError:
             self._fix(formula)
-        with self.asked_by(Asker.EXACT_OP):
-            self.evaluate_expr(sympy.Eq(formula, value))
 
-    def _learn(self, zero: Any) -> None:
-        """Takes a linear formula that must be 0."""
-        if len(zero.free_symbols) == 1:
-            self._fix(zero)
-        first, second = sorted(zero.free_symbols, key=list(self._roots).index)
-        if zero.subs(second, first) == 0:
-            kept, dropped = sorted(
-                (self._roots[first], self._roots[second]), key=lambda x: x.may_be_fixed
-            )
+    def _learn(self, a: int | Size, b: int | Size, condition: Any) -> None:
+        """Takes two sizes that are equal in the example, and that something needs to be."""
+        is_needed = self._asker is not Asker.CODE and not self._recorder.route.answers
+        if is_needed and isinstance(a, Dim) and isinstance(b, Dim) and a != b:
+            pair = [root for name, root in self._roots.items() if name in (a.name, b.name)]
+            kept, dropped = sorted(pair, key=lambda root: root.may_be_fixed)
             kept.low, kept.high = max(kept.low, dropped.low), min(kept.high, dropped.high)
             self._retrace(dropped, kept)
+        if isinstance(a, Size) != isinstance(b, Size) and not self._can_vary(a - b):
+            self._fix(condition)
+
+    def _can_vary(self, zero: Any) -> bool:
+        """Whether a formula stays 0 at sizes far from the example's, as `length % 8` does."""
+        hints, dims = self.types.hints, set(zero.dims)
+        others = (
+            {x.name: min(max(int(hints[x.name] * scale) + shift, x.low), x.high) for x in dims}
+            for scale, shift in _OTHER_SIZES
+        )
+        return any(not zero.value(each) for each in others if not each.items() <= hints.items())
 
     def _fix(self, formula: Any) -> NoReturn:
-        roots = [root for symbol, root in self._roots.items() if symbol in formula.free_symbols]
+        names = {dim.name for x in formula.free_symbols for dim in self.types.convert(x).dims}
+        roots = [root for name, root in self._roots.items() if name in names]
         root = max(roots, key=lambda each: each.may_be_fixed)
         if root.may_be_fixed:
             self._retrace(root, root.hint)
@@ -214,12 +235,3 @@ def _seeks_special_case(condition: Any) -> bool:
     if isinstance(condition, sympy.Rel):
         return bool(condition.lhs == 1 or condition.rhs == 1)
     return all(map(_seeks_special_case, condition.args))
-
-
-def _is_linear(formula: Any, asker: Asker) -> bool:
-    """In one symbol, or in two if it is an op that needs them equal."""
-    symbols = formula.free_symbols
-    if not 0 < len(symbols) <= (1 if asker is Asker.CODE else 2):
-        return False
-    terms = sympy.Add.make_args(sympy.expand(formula))
-    return all(term.is_Integer or term.as_coeff_Mul()[1].is_Symbol for term in terms)
