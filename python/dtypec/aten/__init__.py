@@ -3,6 +3,8 @@
     types.py      a fake tensor's dtype, sizes and strides, in the language's terms
     table.py      the translation of each op. `ops/` fills it
     formula.py    arithmetic on expressions, for those translations
+    opmath.py     the dtypes in which PyTorch's elementwise kernels compute
+    probes.py     the roundings that differ between releases of PyTorch
     lowering.py   translates one node, and has the builder confirm the result
 
 A translation keeps the roundings of PyTorch's own kernel. An op that cannot be said so is declined.

@@ -88,6 +88,8 @@ class Lowering:
 
     def lower(self, node: Node) -> Lowered | Declined:
         rule = _rule_of(node.target)
+        if not rule and torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+            return Declined("it draws from PyTorch's generator")
         if not rule or "val" not in node.meta:
             return Declined("dtypec has no kernel for it")
         try:
