@@ -144,7 +144,7 @@ Test(surroundings, a_checkpoint_that_is_cut_short_during_the_run_is_named) {
                        "    dt_output(\"y\", x);\n"
                        "}\n");
     expect_refusal(shell("timeout 120 " RUN " & for i in $(seq 1000); do "
-                         "test -e .cache/*.kernels && break; sleep 0.1; done; "
+                         "set .cache/*.kernels; test -e $1 && break; sleep 0.1; done; "
                          "sleep 0.2; truncate -s 1000 w.st; wait $!"),
                    "w.st changed while it was in use");
     expect_no_files();
