@@ -7,6 +7,8 @@ them, and is suspended while a graph runs.
 from __future__ import annotations
 
 import contextlib
+import functools
+import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -31,14 +33,28 @@ _COMPUTE_BOUND = re.compile(
 _FREE = re.compile(r"_unsafe_view|(new_)?empty(_like|_strided|_permuted)?")
 
 
-def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Says which ops of `function(*args, **kwargs)` run in dtypec's kernels, and why others do not.
 
     It may be a module, and may already be compiled. The call is made once, and its changes to
-    tensors, objects and random generators are undone.
+    tensors, objects and random generators are undone. Returns an Explanation.
+    `explain(function)(*args, **kwargs)` does the same, as in torch._dynamo.explain.
     """
     if not callable(function):
         raise TypeError(f"a module or function is needed, not {type(function).__name__}")
+    if not args and not kwargs and _has_parameters(function):
+        return functools.partial(_explain, function)
+    return _explain(function, *args, **kwargs)
+
+
+def _has_parameters(function: Any) -> bool:
+    try:
+        return bool(inspect.signature(function).parameters)
+    except ValueError:  # a built-in, such as torch.sin
+        return True
+
+
+def _explain(function: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     with rehearsal.undone(function, args, kwargs), recording() as explanation:
         compiled = function if _is_compiled(function) else torch.compile(function, backend=backend)
         compiled(*args, **kwargs)
