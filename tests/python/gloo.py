@@ -14,6 +14,10 @@ import torch.distributed as dist
 
 Cases = Mapping[str, Callable[[], Any]]
 
+# Autograd counts the devices at its first pass. In a CUDA build, fake tensors may have added one by
+# then, and the thread that it starts for that device forbids a backward pass in a forked rank.
+torch.ones((), requires_grad=True).backward()
+
 
 def on_gloo(cases: Cases, world_size: int) -> dict[str, list[Any]]:
     """By name, what each case returns on each rank, or the text of what it raises."""

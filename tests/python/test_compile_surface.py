@@ -139,6 +139,7 @@ FEATURES = {
     "custom function": with_a_hook,
     "custom op": with_a_custom_write,
     "graph breaks": with_values_in_python,
+    "masked write": lambda x: x.sin().index_put((x > 0,), x.sum()),
     "cond": lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * 2,)),
     "checkpoint": lambda x: checkpoint(lambda x: F.dropout(x).sin(), x, use_reentrant=False),
     "complex": lambda x: torch.fft.rfft(x * 2).conj().imag.sin(),
@@ -239,6 +240,7 @@ def trained_on_each_rank(wrap):
 
 def test_ddp_and_fsdp2_train_on_two_ranks():
     def ddp(model, compile_):
+        torch.distributed._DEFAULT_FIRST_BUCKET_BYTES = 100  # so that Dynamo splits a small graph
         return compile_(nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1e-4))
 
     def fsdp2(model, compile_):

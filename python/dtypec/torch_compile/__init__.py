@@ -25,7 +25,9 @@ The others are what users meet:
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from torch._dynamo.backends.common import aot_autograd
@@ -37,6 +39,7 @@ from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 from ..binding import library
+from ..patches import Patches
 from . import diagnosis, double_backward, hazards, shortcut, views
 from .dropout import split_dropouts
 from .failure import fall_back, forget_warnings
@@ -69,7 +72,8 @@ class Backend:
             return module.forward  # type: ignore[no-any-return]
         try:
             library.load()
-            return self._through_autograd(module, example_inputs)
+            with _data_dependent_shapes():
+                return self._through_autograd(module, example_inputs)
         except (RestartAnalysis, SkipFrame):  # these are requests to Dynamo
             raise
         except hazards.OverlappingInputsError:
@@ -93,6 +97,7 @@ class Backend:
         self, module: GraphModule, example_inputs: Sequence[Any]
     ) -> Callable[..., Any]:
         call = diagnosis.remembered_call()
+        input_types = list(map(type, example_inputs))  # AOTAutograd keeps the closures below
         repeatable: list[GraphModule] = []
         direct: list[Callable[..., Any]] = []
 
@@ -101,7 +106,7 @@ class Backend:
             split_dropouts(graph.graph)
             function = self.compile_graph(graph, "inference")
             metadata = TracingContext.get().fw_metadata
-            if run := shortcut.direct_call(function, metadata, example_inputs):
+            if run := shortcut.direct_call(function, metadata, input_types):
                 direct.append(run)
             return diagnosis.diagnosed(function)
 
@@ -110,7 +115,7 @@ class Backend:
             metadata = TracingContext.get().fw_metadata
             # No saved tensor is overwritten here, and a donated one would forbid `retain_graph`.
             (metadata.bw_donated_idxs or []).clear()
-            if not any(x.mutates_data or x.mutates_metadata for x in metadata.input_info):
+            if double_backward.is_repeatable(graph, metadata):
                 repeatable.append(graph)
             return diagnosis.diagnosed(self.compile_graph(graph, "forward"))
 
@@ -136,6 +141,17 @@ class Backend:
     def __reduce__(self) -> str:
         """A copy of a compiled model shares the back end, and so what it has compiled."""
         return "backend"
+
+
+@contextmanager
+def _data_dependent_shapes() -> Iterator[None]:
+    """A backward pass may need them though its forward pass did not, as after `x[mask] = y`."""
+    context = TracingContext.try_get()
+    with Patches() as patches:
+        if context and (shapes := context.fake_mode.shape_env):
+            settings = replace(shapes.settings, allow_dynamic_output_shape_ops=True)
+            patches.attribute(shapes, "settings", settings)
+        yield
 
 
 def _forward_and_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:

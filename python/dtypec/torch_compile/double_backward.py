@@ -1,10 +1,9 @@
 """Lets a compiled graph's gradients be differentiated, as a gradient penalty needs.
 
 AOTAutograd's backward graph reads saved tensors that have no history, so it raises at the second
-pass. Here a hook on its autograd node waits for a pass with `create_graph=True`. It then runs
-Dynamo's graph again in eager PyTorch, and swaps in that run's gradients. Other passes only call
-the hook. Where the forward pass cannot be repeated exactly, the hook does nothing, and PyTorch's
-error stands.
+pass. Here each call leaves its inputs on its autograd node, and the node's `backward` is wrapped. A
+pass with `create_graph=True` then runs Dynamo's graph again in eager PyTorch, and returns that
+run's gradients. Where the forward pass cannot be repeated exactly, PyTorch's error stands.
 """
 
 from __future__ import annotations
@@ -14,34 +13,17 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch._C._autograd import _get_current_graph_task_keep_graph as keeps_graph
+from torch._C._autograd import _top_saved_tensors_default_hooks as saved_tensor_hooks
 from torch.autograd.graph import get_gradient_edge
 from torch.fx import GraphModule
 
 
-def support(
-    compiled: Callable[..., Any], original: GraphModule, forward: GraphModule
-) -> Callable[..., Any]:
-    """`original` is Dynamo's graph, and `forward` is AOTAutograd's, which writes to no input."""
-    random = [node for node in forward.graph.nodes if _is_random(node)]
-    if torch._dynamo.config.compiled_autograd or not all(map(_draws_on_cpu, random)):
-        return compiled
-    autocast = {
-        device: (torch.get_autocast_dtype(device), torch.is_autocast_enabled(device))
-        for device in ("cpu", "cuda")
-    }
-
-    def run(*inputs: Any) -> Any:
-        generator = torch.get_rng_state() if random else None
-        outputs = compiled(*inputs)
-        nodes = [getattr(x, "grad_fn", None) for x in outputs]
-        node = next((x for x in nodes if hasattr(x, "_forward_cls")), None)
-        # A checkpoint's hooks are there to free the inputs.
-        if node and not torch._C._autograd._top_saved_tensors_default_hooks(False):
-            places = {x.output_nr: i for i, x in enumerate(outputs) if nodes[i] is node}
-            node.register_hook(_Hook(original, inputs, places, generator, autocast))
-        return outputs
-
-    return run
+def is_repeatable(forward: GraphModule, metadata: Any) -> bool:
+    """Of AOTAutograd's forward graph. Each gradient that it gets must be that of an output."""
+    writes = any(x.mutates_data or x.mutates_metadata for x in metadata.input_info)
+    can_redraw = all(map(_draws_on_cpu, filter(_is_random, forward.graph.nodes)))
+    return can_redraw and not writes and not metadata.num_intermediate_bases
 
 
 def _is_random(node: Any) -> bool:
@@ -57,71 +39,108 @@ def _draws_on_cpu(node: Any) -> bool:
     return is_default and all(x.device.type == "cpu" for x in results if torch.is_tensor(x))
 
 
-class _Hook:
-    def __init__(
-        self,
-        module: GraphModule,
-        inputs: Sequence[Any],
-        places: dict[int, int],  # of each of the node's outputs, among the graph's
-        generator: Any,
-        autocast: dict[str, tuple[Any, bool]],
-    ) -> None:
-        self._module, self._inputs, self._places = module, inputs, places
-        self._generator, self._autocast = generator, autocast
-        self._versions = _versions(inputs)
+def support(
+    compiled: Callable[..., Any], original: GraphModule, forward: GraphModule
+) -> Callable[..., Any]:
+    """`original` is Dynamo's graph, and `forward` is AOTAutograd's."""
+    is_random = any(map(_is_random, forward.graph.nodes))
+    repeater = _Repeater(original)
 
-    def __call__(self, gradients: Sequence[Any], seeds: Sequence[Any]) -> Any:
-        replaced = self._recompute(gradients, seeds) if torch.is_grad_enabled() else None
-        if not torch._C._autograd._get_current_graph_task_keep_graph():
-            self._inputs = ()
-        return replaced
+    def run(*inputs: Any) -> Any:
+        generator = torch.get_rng_state() if is_random else None
+        outputs = compiled(*inputs)
+        # A checkpoint's hooks are there to free the inputs.
+        if (repeater.places or repeater.attach(inputs, outputs)) and not saved_tensor_hooks(False):
+            versions = [inputs[index]._version for index in repeater.writable]
+            if node := outputs[repeater.first].grad_fn:
+                node.dtypec_call = inputs, versions, generator
+        return outputs
+
+    return run
+
+
+class _Repeater:
+    def __init__(self, module: GraphModule) -> None:
+        self._module = module
+        self._autocast = {
+            device: (torch.get_autocast_dtype(device), torch.is_autocast_enabled(device))
+            for device in ("cpu", "cuda")
+        }
+        # Dynamo's guards keep these the same in every call:
+        self.places: dict[int, int] = {}  # of each of the node's outputs, among the graph's
+        self.first = 0  # of those
+        self.writable: list[int] = []  # the inputs that count their versions
+
+    def attach(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
+        """AOTAutograd's Function is first seen in a call's results."""
+        nodes = [getattr(x, "grad_fn", None) for x in outputs]
+        earlier = {getattr(x, "grad_fn", None) for x in inputs}
+        node = next((x for x in nodes if hasattr(x, "_forward_cls") and x not in earlier), None)
+        if not node:
+            return False
+        self._wrap_backward(node._forward_cls)
+        self.writable = [
+            i for i, x in enumerate(inputs) if torch.is_tensor(x) and not x.is_inference()
+        ]
+        self.first = nodes.index(node)
+        self.places = {x.output_nr: i for i, x in enumerate(outputs) if nodes[i] is node}
+        return True
+
+    def _wrap_backward(self, function: Any) -> None:
+        first_order = function.backward
+
+        def backward(node: Any, *seeds: Any) -> Any:
+            take = node.__dict__.get if keeps_graph() else node.__dict__.pop
+            call = take("dtypec_call", None)
+            if call and torch.is_grad_enabled() and (found := self._gradients(node, seeds, *call)):
+                return found
+            del call
+            return first_order(node, *seeds)
+
+        # A backward pass may start inside a compiled function.
+        torch._dynamo.eval_frame.skip_code(backward.__code__)
+        function.backward = staticmethod(backward)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _recompute(self, gradients: Sequence[Any], seeds: Sequence[Any]) -> Any:
-        given = {number: seed for number, seed in enumerate(seeds) if seed is not None}
-        wanted = self._wanted_inputs(gradients)
-        is_unchanged = _versions(self._inputs) == self._versions
-        if not wanted or not is_unchanged or not given or not given.keys() <= self._places.keys():
-            return None
+    def _gradients(
+        self, node: Any, seeds: Any, inputs: Sequence[Any], versions: list[int], generator: Any
+    ) -> tuple[Any, ...]:
+        seeds = seeds[0] if isinstance(seeds[0], list) else seeds  # later releases pass a list
+        given = {i: seeds[number] for number, i in self.places.items() if seeds[number] is not None}
+        wanted = _wanted_inputs(node, inputs)
+        if not wanted or not given or versions != [inputs[i]._version for i in self.writable]:
+            return ()
         # Aliases, so that no gradient flows from one input to another that it was computed from.
-        inputs = [x.view_as(x) if i in wanted.values() else x for i, x in enumerate(self._inputs)]
-        with self._as_in_forward():
-            outputs = self._module(*inputs)
-        found = torch.autograd.grad(
-            [outputs[self._places[number]] for number in given],
-            [inputs[index] for index in wanted.values()],
-            list(given.values()),
-            create_graph=True,
-            materialize_grads=True,
+        aliases = [x.view_as(x) if i in wanted else x for i, x in enumerate(inputs)]
+        with self._as_in_forward(generator):
+            outputs = self._module(*aliases)
+        found = iter(
+            torch.autograd.grad(
+                [outputs[index] for index in given],
+                [aliases[index] for index in wanted],
+                list(given.values()),
+                create_graph=True,
+                allow_unused=True,
+            )
         )
-        return tuple(map(dict(zip(wanted, found, strict=True)).get, range(len(gradients))))
-
-    def _wanted_inputs(self, gradients: Sequence[Any]) -> dict[int, int]:
-        """The input that each gradient is for. It is empty unless all can be told."""
-        tracked = [(i, x) for i, x in enumerate(self._inputs) if getattr(x, "requires_grad", False)]
-        indices = {tuple(get_gradient_edge(x)[:2]): i for i, x in tracked}
-        edges = torch._C._current_autograd_node().next_functions
-        wanted = {n: edge for n, edge in enumerate(edges) if gradients[n] is not None}
-        if len(indices) < len(tracked) or not set(wanted.values()) <= indices.keys():
-            return {}
-        return {number: indices[edge] for number, edge in wanted.items()}
+        return tuple(next(found) if is_needed else None for is_needed in node.needs_input_grad)
 
     @contextlib.contextmanager
-    def _as_in_forward(self) -> Iterator[None]:
+    def _as_in_forward(self, generator: Any) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             for device, (dtype, is_enabled) in self._autocast.items():
                 if is_enabled or torch.is_autocast_enabled(device):
                     stack.enter_context(torch.autocast(device, dtype, is_enabled))
-            if self._generator is not None:
+            if generator is not None:
                 stack.callback(torch.set_rng_state, torch.get_rng_state())
-                torch.set_rng_state(self._generator)
+                torch.set_rng_state(generator)
             yield
 
 
-# A backward pass may start inside a compiled function. This costs a call nothing.
-torch._dynamo.eval_frame.skip_code(_Hook.__call__.__code__)
-
-
-def _versions(inputs: Sequence[Any]) -> list[int]:
-    """An inference tensor has none, and cannot be written to outside inference mode."""
-    return [x._version for x in inputs if isinstance(x, torch.Tensor) and not x.is_inference()]
+def _wanted_inputs(node: Any, inputs: Sequence[Any]) -> list[int]:
+    """The input that each of the node's gradients is for. It is empty unless all can be told."""
+    tracked = [(i, x) for i, x in enumerate(inputs) if getattr(x, "requires_grad", False)]
+    indices = {tuple(get_gradient_edge(x)[:2]): i for i, x in tracked}
+    edges = [edge for edge in node.next_functions if edge[0]]
+    is_one_each = len(indices) == len(tracked) and len(edges) == sum(node.needs_input_grad)
+    return [indices[x] for x in edges] if is_one_each and set(edges) <= indices.keys() else []

@@ -23,10 +23,10 @@ _mark_dynamic = getattr(runtime_wrappers, "maybe_mark_dynamic_helper", None) or 
 
 
 def direct_call(
-    function: Callable[[list[Any]], Any], metadata: Any, example_inputs: Sequence[Any]
+    function: Callable[[list[Any]], Any], metadata: Any, input_types: Sequence[type]
 ) -> Callable[..., Any] | None:
-    """For an inference graph's function, with AOTAutograd's metadata and Dynamo's inputs."""
-    if not _mark_dynamic or not _needs_no_wrapper(function, metadata, example_inputs):
+    """For an inference graph's function, with AOTAutograd's metadata. The inputs are Dynamo's."""
+    if not _mark_dynamic or not _needs_no_wrapper(function, metadata, input_types):
         return None
     mark = _mark_dynamic
     dynamic = [(i, x.dynamic_dims) for i, x in enumerate(metadata.output_info) if x.dynamic_dims]
@@ -40,12 +40,12 @@ def direct_call(
     return run
 
 
-def _needs_no_wrapper(function: Any, metadata: Any, inputs: Sequence[Any]) -> bool:
+def _needs_no_wrapper(function: Any, metadata: Any, input_types: Sequence[type]) -> bool:
     return (
         isinstance(function, PureFunction)
         and (function.input_count, function.output_count)
-        == (len(inputs), len(metadata.output_info))
-        and all(type(x) in (*PLAIN_TYPES, torch.SymInt, int) for x in inputs)
+        == (len(input_types), len(metadata.output_info))
+        and set(input_types) <= {*PLAIN_TYPES, torch.SymInt, int}
         and not any(x.mutates_data or x.mutates_metadata for x in metadata.input_info)
         and not metadata.num_outputs_aliased
         and metadata.grad_enabled_mutation is None
