@@ -32,7 +32,7 @@ def arithmetic(x, y, z):
         "add": (x + 0.3, 0.3 - x, x + scalar, x.add(y, alpha=0.3), torch.rsub(z, y, alpha=1.7)),
         "mul": (x * 0.3, x * scalar, scalar * x, torch.mul(0.3, x)),
         "div": (x / y, x / 0.3, 0.3 / x, x / scalar, scalar / x),
-        "whole": (x.div(y, rounding_mode="trunc"), x.div(0.3, rounding_mode="trunc"), z // 0.3),
+        "whole": (x.div(y, rounding_mode="trunc"), x.div(0.3, rounding_mode="trunc")),
         "three": (x.addcmul(y, z, value=0.3), x.addcdiv(y, z, value=0.3)),
         "lerp": (x.lerp(y, 0.1), x.lerp(y, 0.9), x.lerp(y, z)),
         "pow": (x**0, x**2, x**3, x**-1),

@@ -171,14 +171,16 @@ def _div(call: AtenCall, x: Any, other: Any, *, rounding_mode: str | None = None
 
 @lowers("floor_divide")
 def _floor_divide(call: AtenCall, x: Any, other: Any) -> Expression:
-    is_plain = on_cpu(call) if _is_parameter(call, other) else not is_reduced(call)
-    if language.is_float(dtype_of(call)) and not is_plain:
+    if language.is_float(dtype_of(call)):
         raise UntranslatableError("PyTorch's kernel rounds its steps in its own way")
-    return rounded(call, apply("floor_div", operand(call, x), _factor(call, other)))
+    return apply("floor_div", common(call, x), common(call, other))
 
 
-lowers("remainder")(lambda call, x, other: apply("mod", common(call, x), common(call, other)))
-lowers("fmod")(lambda call, x, other: apply("fmod", common(call, x), common(call, other)))
+@lowers("remainder fmod")
+def _remainder(call: AtenCall, x: Any, other: Any) -> Expression:
+    if language.is_float(dtype_of(call)) and on_cpu(call):
+        raise UntranslatableError("PyTorch's kernel is vectorised, and dtypec's is not")
+    return apply("fmod" if call.name == "fmod" else "mod", common(call, x), common(call, other))
 
 
 @lowers("rsqrt")
