@@ -130,7 +130,7 @@ def _at(location: Location | None) -> str:
 
 
 def _tally(names: Iterable[str]) -> str:
-    return ", ".join(name + f" x{count}" * (count > 1) for name, count in Counter(names).items())
+    return ", ".join(f"{count}*" * (count > 1) + name for name, count in Counter(names).items())
 
 
 def _wrapped(text: str, indent: str) -> str:

@@ -2,12 +2,14 @@
 
 import copy
 import pickle
+import re
 
 import pytest
 import torch
 import torch.nn.functional as F
 from compiled import assert_same
 from support import mark, marks
+from test_manual import example, run_python
 from torch import nn
 from torch._dynamo.eval_frame import _debug_get_cache_entry_list as cache_entries
 
@@ -166,3 +168,12 @@ def test_explaining_a_compiled_function_leaves_its_cache():
     assert len(cache_entries(wave)) == 1
     with torch.compiler.set_stance("fail_on_recompile"):
         compiled(torch.randn(4))
+
+
+def test_the_manual_shows_what_is_printed(tmp_path, monkeypatch, capsys):
+    """Apart from the regions' ops, whose names depend on PyTorch's release."""
+    monkeypatch.chdir(tmp_path)
+    run_python(example("docs/torch-compile.md", "dtypec.explain("))
+    texts = capsys.readouterr().out, example("docs/torch-compile.md", "Graph 1, forward")
+    printed, shown = (re.sub(r"region of .*", "", text) for text in texts)
+    assert printed == shown
