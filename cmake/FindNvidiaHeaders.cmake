@@ -1,5 +1,5 @@
 # Finds NVIDIA's headers and NVRTC: in a CUDA toolkit, or in the wheels that ./dev unpacks.
-# Nothing is linked: the runtime opens each library when it first needs it.
+# The simulator, the tests and NCCL need them. The rest of the runtime has runtime/cuda/abi/.
 #
 #   NvidiaHeaders_FOUND    cuda.h, nvrtc.h and cublas_v2.h are all there
 #   Nvidia::headers        an interface target for them
@@ -50,6 +50,6 @@ if(NvidiaHeaders_FOUND AND NOT TARGET Nvidia::headers)
   if(CUDNN_INCLUDE_DIR)
     target_include_directories(Nvidia::headers INTERFACE "${CUDNN_INCLUDE_DIR}")
   else()
-    message(STATUS "cuDNN 9's headers were not found: convolutions on CUDA will not use it")
+    message(STATUS "cuDNN 9's headers were not found: the simulator will have no cuDNN")
   endif()
 endif()

@@ -1,17 +1,9 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c dispatch/*.c probes/*.c session/*.c)
-add_library(dtypec_runtime_static STATIC ${sources} cuda/nvidia.c cuda/site_packages.c
+add_library(dtypec_runtime_static STATIC ${sources}
             distributed/collective_schedule.c distributed/collectives.c distributed/world.c)
 include(cpu/sources.cmake)
+include(cuda/sources.cmake)
 target_link_libraries(dtypec_runtime_static PUBLIC dtypec_codegen dtypec_formats Threads::Threads)
-
-if(NvidiaHeaders_FOUND)
-  include(cuda/sources.cmake)
-  target_link_libraries(dtypec_runtime_static PRIVATE Nvidia::headers)
-  target_compile_definitions(dtypec_runtime_static PRIVATE
-    NVIDIA_LIBRARY_DIR="${NVIDIA_LIBRARY_DIR}")
-else()
-  target_sources(dtypec_runtime_static PRIVATE cuda/no_cuda.c)
-endif()
 
 if(TARGET OpenMPI::headers)
   target_sources(dtypec_runtime_static PRIVATE

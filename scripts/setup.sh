@@ -229,7 +229,7 @@ set_up() {
     has_cuda_toolkit || need_wheels cuda --no-deps ||
         die "there is no CUDA toolkit, and NVIDIA's wheels could not be installed"
     has_cudnn_headers || need_wheels cudnn --no-deps ||
-        say "cuDNN is missing; convolutions on CUDA will be matrix products of patches"
+        say "cuDNN is missing; the simulator will have none either"
 }
 
 set_up_ranks() {

@@ -1,11 +1,11 @@
 #include "runtime/cuda/compiler.h"
 
 #include <dlfcn.h>
-#include <nvrtc.h>
 #include <string.h>
 
 #include "base/library.h"
 #include "base/text.h"
+#include "runtime/cuda/abi/nvrtc.h"
 
 // clang-format off
 #define NVRTC_FUNCTIONS(X) \

@@ -2,10 +2,9 @@
 #ifndef RUNTIME_CUDA_DEVICE_H
 #define RUNTIME_CUDA_DEVICE_H
 
-#include <cuda.h>
-
 #include "base/library.h"
 #include "runtime/backend.h"
+#include "runtime/cuda/abi/cuda.h"
 #include "runtime/cuda/compiler.h"
 
 // clang-format off

@@ -1,12 +1,11 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cuda/*.c)
-list(FILTER sources EXCLUDE REGEX "/no_cuda\\.c$")
-if(CUDNN_INCLUDE_DIR)
-  list(FILTER sources EXCLUDE REGEX "/no_cudnn\\.c$")
-else()
-  list(FILTER sources EXCLUDE REGEX "/cudnn\\.c$")
-endif()
 target_sources(dtypec_runtime_static PRIVATE ${sources})
 
+# A toolkit is not needed, but one that the build found is among the places that a run searches.
+if(NvidiaHeaders_FOUND)
+  set_property(SOURCE cuda/nvidia.c APPEND PROPERTY
+               COMPILE_DEFINITIONS NVIDIA_LIBRARY_DIR="${NVIDIA_LIBRARY_DIR}")
+endif()
 if(CUDNN_LIBRARY)
   get_filename_component(folder "${CUDNN_LIBRARY}" DIRECTORY)
   set_property(SOURCE cuda/nvidia.c APPEND PROPERTY COMPILE_DEFINITIONS CUDNN_LIBRARY_DIR="${folder}")

@@ -15,6 +15,10 @@ if(NvidiaHeaders_FOUND)
   target_sources(test_backends PRIVATE callers_graphs.c executable_graphs.c)
   target_link_libraries(test_backends PRIVATE Nvidia::headers)
 endif()
+if(NvidiaHeaders_FOUND AND CUDNN_INCLUDE_DIR AND NOT DTYPEC_SANITIZE)
+  add_test(NAME nvidia_abi COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/same_abi.sh" "${CMAKE_C_COMPILER}"
+           "${NVIDIA_INCLUDE_DIR}" "${CUDNN_INCLUDE_DIR}")
+endif()
 
 # In a folder of its own, where only a test that asks for it finds it.
 add_library(mock_openblas SHARED mock_openblas.c)

@@ -3,8 +3,7 @@
 #ifndef RUNTIME_CUDA_LIBRARIES_BLAS_H
 #define RUNTIME_CUDA_LIBRARIES_BLAS_H
 
-#include <cublas_v2.h>
-
+#include "runtime/cuda/abi/cublas_v2.h"
 #include "runtime/cuda/device.h"
 #include "runtime/gemm.h"
 

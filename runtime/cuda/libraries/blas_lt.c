@@ -3,8 +3,8 @@
  *
  * It is column-major, and so sees each of our matrices transposed. We therefore ask it for (a b)' =
  * b' a'. The rows of that are our columns, which is also the direction in which its bias runs. */
-#include <cublasLt.h>
 
+#include "runtime/cuda/abi/cublasLt.h"
 #include "runtime/cuda/libraries/blas.h"
 #include "runtime/cuda/libraries/prepared.h"
 

@@ -3,8 +3,7 @@
  * into the result, and the plain call accumulates onto that. */
 #include "runtime/cuda/libraries/cudnn.h"
 
-#include <cudnn.h>
-
+#include "runtime/cuda/abi/cudnn.h"
 #include "runtime/cuda/calls.h"
 #include "runtime/cuda/libraries/prepared.h"
 
