@@ -255,7 +255,7 @@ static const Size *split_by_factor(IndexPool *pool, const Index *index, const Si
                                    const Index **high, const Index **low) {
     for (int i = 0; i < index->count; i++) {
         const Size *factor = index->terms[i].stride;
-        if (!size_is_constant(factor) || factor->constant < 2 ||
+        if (size_range(factor).low < 0 || size_range(factor).high < 2 ||
             !size_exact_quotient(pool->sizes, radix, factor))
             continue;
         split(pool, index, factor, high, low);
