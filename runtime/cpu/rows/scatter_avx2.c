@@ -103,11 +103,15 @@ SPECIALIZED void write_strip(DType dtype, const Table *table, Strip strip) {
     int64_t offset = ((strip.outer * table->extent + strip.slice) * table->inner + strip.first);
     const char *x = table->x ? table->x + offset * bytes : NULL;
     char *result = table->result + offset * bytes;
+    int64_t begin = table->starts[strip.slice], end = table->starts[strip.slice + 1];
+    if (begin == end && !x && !table->streams) { /* as most rows of an embedding's gradient are */
+        memset(result, 0, (size_t)(strip.width * bytes));
+        return;
+    }
     __m256 sums[STRIP / LANES];
     for (int64_t i = 0; i < strip.width; i += LANES)
         sums[i / LANES] = x ? load_some(dtype, x + vector_start(strip, i) * bytes, strip.width)
                             : _mm256_setzero_ps();
-    int64_t begin = table->starts[strip.slice], end = table->starts[strip.slice + 1];
     if (end - begin > BATCH)
         add_many_updates(dtype, table, strip, begin, end, sums);
     else
