@@ -18,8 +18,8 @@
 #include "codegen/fuse/fuse.h"
 
 #include "codegen/fuse/reductions.h"
+#include "codegen/fuse/uses.h"
 #include "codegen/ir/access.h"
-#include "codegen/ir/call.h"
 
 enum {
     MAX_KERNEL_OPERANDS = 256, /* bounds a kernel's arguments and its compile time */
@@ -29,36 +29,6 @@ enum {
     SIBLING_DEPTH = 6,         /* how far back two stored values are searched for a common input */
     SIBLING_REDUCTIONS = 8,    /* how many later kernels are tried for a reduction to join */
 };
-
-/* One read of a value, by a kernel. */
-typedef struct {
-    FusionGroup *group;
-    Access access;
-    const Index *position;
-    bool repeated; /* it is read through a broadcast, so one element may be needed many times */
-} Use;
-
-typedef struct {
-    ARRAY(Use) reads;
-    int first_memory_use, last_memory_use; /* ids of the steps that need it stored, or 0 */
-} Uses;
-
-typedef struct {
-    IrProgram *program;
-    IndexPool *indices;
-    Uses *uses;      /* by value id */
-    Map use_indices; /* each use's index in `reads`, since a value may have thousands */
-    const int *readers;
-    ARRAY(FusionGroup *) reducing; /* the kernels whose roots are their rows' results */
-} Fusion;
-
-static Uses *uses_of(const Fusion *fusion, const Value *value) {
-    return &fusion->uses[value->id];
-}
-
-static const Size *count_of(const Fusion *fusion, const Value *value) {
-    return shape_count(fusion->program->sizes, &value->shape);
-}
 
 static const Index *variable(Fusion *fusion, const Size *extent) {
     return index_variable(fusion->indices, (IndexAtom){.extent = extent});
@@ -289,6 +259,19 @@ static const Size *reduced_length(const Fusion *fusion, const Value *value,
     return reduce && has_room ? row_length(reduce) : NULL;
 }
 
+/* Whether the kernel reads one element of the value for each of its rows. One that has no rows yet
+ * is given those of the reduction beneath the value, if they fit. */
+static bool is_per_row(Fusion *fusion, const Value *value, const Use *use) {
+    const FusionGroup *group = use->group;
+    const Size *count = count_of(fusion, value);
+    const Size *length = group->columns ? NULL : reduced_length(fusion, value, group);
+    if (length && use->position != group->position &&
+        size_multiply(fusion->program->sizes, count, length) == group->count &&
+        use->position == index_divide(fusion->indices, group->position, length))
+        set_rows(fusion, use, length);
+    return group->columns && use->position == group->row && count == group->rows;
+}
+
 /* Makes the value an extra output of the first kernel that reads it. In
  *
  *     sum = x + residual;  normed = rms_norm(sum)
@@ -313,25 +296,11 @@ static bool store_in_first_reader(Fusion *fusion, Value *value) {
         return false;
 
     FusionGroup *group = first->group;
-    const Size *count = count_of(fusion, value);
-    const Size *length = group->columns ? NULL : reduced_length(fusion, value, group);
-    if (length && first->position != group->position &&
-        size_multiply(fusion->program->sizes, count, length) == group->count &&
-        first->position == index_divide(fusion->indices, group->position, length))
-        set_rows(fusion, first, length);
-    bool per_row = group->columns && first->position == group->row && count == group->rows;
-    if (!per_row && (first->position != group->position || count != group->count))
+    bool per_row = is_per_row(fusion, value, first);
+    if (!per_row && (first->position != group->position || count_of(fusion, value) != group->count))
         return false;
     store_in(fusion, value, group, per_row);
     return true;
-}
-
-static bool is_read_by(const Fusion *fusion, const Value *value, const FusionGroup *group) {
-    const Uses *uses = uses_of(fusion, value);
-    for (int i = 0; i < uses->reads.count; i++)
-        if (uses->reads.items[i].group == group)
-            return true;
-    return false;
 }
 
 /* Horizontal fusion. Finds a kernel with as many elements as `value` that reads one of its inputs
@@ -371,6 +340,23 @@ static FusionGroup *find_reducing_sibling(Fusion *fusion, const Value *value) {
             return group;
     }
     return NULL;
+}
+
+/* And for a function of a row's result, such as a statistic that is saved in another dtype. */
+static FusionGroup *find_row_sibling(Fusion *fusion, const Value *value) {
+    if (value_class(value) != CLASS_ELEMENTWISE || value->operand_count != 1)
+        return NULL;
+    const Value *result = value->operands[0];
+    const Uses *uses = uses_of(fusion, result);
+    if (fusion->readers[result->id] != 2 || uses->reads.count != 1)
+        return NULL;
+    const Use *use = uses->reads.items;
+    FusionGroup *group = use->group;
+    if (use->access.condition || !runs_in_time(fusion, value, group) ||
+        is_read_by(fusion, value, group) || !can_inline(fusion, value, use) ||
+        !can_inline(fusion, result, use))
+        return NULL;
+    return is_per_row(fusion, result, use) ? group : NULL;
 }
 
 /* ---- New kernels -------------------------------------------------------------------------- */
@@ -423,94 +409,6 @@ static void start_group(Fusion *fusion, Value *root) {
     }
 }
 
-/* ---- States ------------------------------------------------------------------------------- */
-
-/* Whether a state's next value can be written in place. Its kernel must be the last to read the
- * state, must read each element only at the position where it writes it, and must run exactly once,
- * with no check that could fail half-way. */
-static bool can_overwrite(const Fusion *fusion, const Value *state, const Value *next) {
-    const FusionGroup *group = next->group;
-    const Uses *uses = uses_of(fusion, state);
-    if (!group || !value_is_fusible(next) || next->overwrites || next->invariant ||
-        group->columns || group->has_checks || group->root->conditional ||
-        uses->last_memory_use >= group->root->id)
-        return false;
-    for (int i = 0; i < uses->reads.count; i++) {
-        const Use *use = &uses->reads.items[i];
-        if (use->group == group ? use->position != group->position
-                                : use->group->root->id > group->root->id)
-            return false;
-    }
-    return true;
-}
-
-static void decide_overwrite(const Fusion *fusion, Value *state) {
-    Value *next = state->overwritten_by;
-    if (!can_overwrite(fusion, state, next)) {
-        state->overwritten_by = NULL;
-        return;
-    }
-    state->stored = true; /* even if nothing reads it */
-    next->overwrites = state;
-    next->skips_after_fault = fusion->program->can_fault;
-}
-
-/* ---- Epilogues of calls ------------------------------------------------------------------- */
-
-bool value_is_step(const Value *value) {
-    if (!value->stored || value->invariant)
-        return false;
-    if (value->group)
-        return value->group->root == value;
-    if (value_class(value) == CLASS_EFFECT)
-        return value->kind != VALUE_KEEP;
-    return value->kind == VALUE_CALL || value->kind == VALUE_COLLECTIVE;
-}
-
-/* The kernel that runs right after `value`, or NULL if some other step does. */
-static FusionGroup *next_kernel(const Fusion *fusion, const Value *value) {
-    for (int id = value->id + 1; id < fusion->program->values.count; id++) {
-        const Value *next = fusion->program->values.items[id];
-        if (value_is_step(next))
-            return next->group;
-    }
-    return NULL;
-}
-
-/* An elementwise kernel right after a GEMM or convolution can run on each tile of the result while
- * that is in cache. If nothing else reads the result, the kernel overwrites it and needs no buffer
- * of its own. */
-static void find_epilogue(const Fusion *fusion, Value *value) {
-    const Uses *uses = uses_of(fusion, value);
-    FusionGroup *group = next_kernel(fusion, value);
-    if (!group || group->columns || !value_is_fusible(group->root) || group->root->when ||
-        group->count != count_of(fusion, value) || !is_read_by(fusion, value, group) ||
-        (uses->first_memory_use && uses->first_memory_use < group->root->id))
-        return;
-    bool is_last_reader = !uses->first_memory_use;
-    for (int i = 0; i < uses->reads.count; i++) {
-        const Use *use = &uses->reads.items[i];
-        if (use->group == group && use->position != group->position)
-            return;
-        is_last_reader &= use->group == group;
-    }
-    for (int i = 0; i < group->stores.count; i++)
-        if (group->stores.items[i].value->overwrites)
-            return;
-    value->call->epilogue = group;
-    group->is_epilogue = true;
-    if (is_last_reader && group->root->dtype == value->dtype) {
-        value->overwritten_by = group->root;
-        group->root->overwrites = value;
-    }
-}
-
-static bool takes_epilogue(const IrProgram *program, const Value *value) {
-    return target_has(program->target, FEATURE_EPILOGUE_KERNELS) && value->stored &&
-           !value->invariant && value->call &&
-           (value->call->kind == CALL_GEMM || value->call->kind == CALL_CONVOLUTION);
-}
-
 /* ---- The order of decisions --------------------------------------------------------------- */
 
 static void decide_value(Fusion *fusion, Value *value) {
@@ -534,7 +432,8 @@ static void decide_value(Fusion *fusion, Value *value) {
         FusionGroup *sibling = find_sibling(fusion, value, value, SIBLING_DEPTH);
         if (sibling)
             store_in(fusion, value, sibling, false);
-        else if ((sibling = find_reducing_sibling(fusion, value)))
+        else if ((sibling = find_reducing_sibling(fusion, value)) ||
+                 (sibling = find_row_sibling(fusion, value)))
             store_in(fusion, value, sibling, true);
         else
             start_group(fusion, value);
@@ -548,11 +447,6 @@ void fuse(IrProgram *program) {
     fusion.readers = count_readers(program);
     for (int id = program->values.count - 1; id >= 0; id--)
         decide_value(&fusion, program->values.items[id]);
-    for (int id = 0; id < program->values.count; id++)
-        if (program->values.items[id]->overwritten_by)
-            decide_overwrite(&fusion, program->values.items[id]);
-    for (int id = 0; id < program->values.count; id++)
-        if (takes_epilogue(program, program->values.items[id]))
-            find_epilogue(&fusion, program->values.items[id]);
+    plan_overwrites(&fusion);
     arena_free(fusion.use_indices.arena);
 }

@@ -31,11 +31,17 @@ _Results = list[Expression | None]
 
 
 def _results(call: Call, *values: Expression | None) -> _Results:
-    """Each value that PyTorch has a result for, in that result's type."""
+    """Each value that is wanted, in its result's type."""
     return [
-        rounded(call, viewed(value, result.shape), index) if value and result.dtype else None
+        viewed(rounded(call, value, index), result.shape) if value and result.dtype else None
         for index, (value, result) in enumerate(zip(values, call.results, strict=True))
     ]
+
+
+def _saved(call: Call, statistic: Formula, result: int) -> Term:
+    """Rounds it before the norm's output is computed, so that the output's kernel can store it."""
+    saved = call.results[result]
+    return call.let(viewed(rounded(call, statistic, result), saved.shape), saved.dtype, saved.shape)
 
 
 def _beside(x: Term, operand: Term, shape: Sequence[int]) -> Formula:
@@ -72,7 +78,7 @@ def _layer_norm(
     y = centred * rstd
     y = y * _beside(x, weight, x.shape[1:]) if weight else y
     y = y + _beside(x, bias, x.shape[1:]) if bias else y
-    return _results(call, y, centre, rstd)
+    return _results(call, y, _saved(call, centre, 1), _saved(call, rstd, 2))
 
 
 @lowers("_fused_rms_norm")

@@ -60,35 +60,46 @@ def _norm(
 
 
 @lowers("cumsum")
-def _cumsum(call: AtenCall, x: Term, dim: int, *, dtype: Any = None) -> Expression:
-    """PyTorch's CPU kernel adds f32 in f64."""
-    terms = rounded(call, x)
-    if call.device == "cpu" and call.results[0].dtype == "f32":
-        terms = language.cast(terms, "f64")
-    return rounded(call, language.call("cumsum", terms, dim))
+def _cumsum(call: Call, x: Term, dim: int, *, dtype: Any = None) -> Expression:
+    return rounded(call, language.call("cumsum", rounded(call, x), dim))
 
 
 # ---- Order
 
-_UNSTABLE = "only PyTorch's kernel orders equal elements as it does"
+
+def _require_same_order(call: AtenCall, x: Term, is_stable: bool) -> None:
+    """Which of several equal elements PyTorch takes is its kernel's own affair."""
+    if call.is_exported:
+        return
+    if not is_stable and call.is_used[1]:
+        raise UntranslatableError("only PyTorch's kernel orders equal elements as it does")
+    if call.device == "cpu" and x.dtype not in ("f16", "bf16", "f32"):
+        raise UntranslatableError(f"PyTorch sorts {x.dtype} faster")
 
 
 @lowers("sort")
 def _sort(
     call: AtenCall, x: Term, dim: int = -1, descending: bool = False, *, stable: Any = False
 ) -> Any:
-    if not (stable or call.is_exported):
-        raise UntranslatableError(_UNSTABLE)
-    if call.device == "cpu" and x.dtype not in ("f16", "bf16", "f32") and not call.is_exported:
-        raise UntranslatableError(f"PyTorch sorts {x.dtype} faster")
+    _require_same_order(call, x, bool(stable))
     order = language.call("sort", x, dim, bool(descending))
     return [language.field(order, "values", 0), language.field(order, "indices", 1)]
 
 
-@lowers("topk kthvalue median")
-def _ranked(call: Call, *args: Any, **kwargs: Any) -> Any:
+@lowers("topk")
+def _topk(
+    call: AtenCall, x: Term, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> Any:
+    _require_same_order(call, x, is_stable=False)
+    if not (call.is_exported or (largest and sorted)):
+        raise UntranslatableError("only PyTorch's kernel gives these elements in its order")
+    return _traced("topk", call, x, k, dim, largest)
+
+
+@lowers("kthvalue median")
+def _middle(call: AtenCall, *args: Any, **kwargs: Any) -> Any:
     if not call.is_exported:
-        raise UntranslatableError(_UNSTABLE)
+        raise UntranslatableError("PyTorch selects it faster than dtypec sorts")
     return _traced(call.name, call, *args, **kwargs)
 
 
