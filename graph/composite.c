@@ -93,6 +93,8 @@ typedef struct {
     const Graph *original;
     Graph *graph;
     Arena *scratch;
+    KeepsComposite *keeps; /* or NULL */
+    const void *context;
     const Node **copies;  /* by original id: the node that now has its value */
     Composer **composers; /* by original id, for the composites that were expanded */
 } Expansion;
@@ -116,7 +118,7 @@ static const Node *copy_node(Expansion *expansion, const Node *node) {
     Node draft = *node;
     draft.operands = operands;
     const Node *copy = add_node(expansion->graph, &draft);
-    if (!expands(copy))
+    if (!expands(copy) || (expansion->keeps && expansion->keeps(copy, expansion->context)))
         return copy;
     Composer c = expand_last(expansion->graph, copy);
     expansion->composers[node->id] = arena_copy(expansion->scratch, &c, sizeof c);
@@ -135,6 +137,11 @@ static Status copy_nodes(void *context, Error *error) {
 }
 
 Status graph_expand(Arena *arena, const Graph *graph, const Graph **expanded, Error *error) {
+    return graph_expand_except(arena, graph, NULL, NULL, expanded, error);
+}
+
+Status graph_expand_except(Arena *arena, const Graph *graph, KeepsComposite *keeps,
+                           const void *context, const Graph **expanded, Error *error) {
     bool has_composite = false;
     for (int id = 0; id < graph->nodes.count; id++)
         has_composite |= expands(graph->nodes.items[id]);
@@ -142,7 +149,8 @@ Status graph_expand(Arena *arena, const Graph *graph, const Graph **expanded, Er
     if (!has_composite)
         return DTYPEC_OK;
 
-    Expansion expansion = {graph, graph_new(arena, graph->sizes, graph->name), arena_child(arena)};
+    Expansion expansion = {graph, graph_new(arena, graph->sizes, graph->name), arena_child(arena),
+                           keeps, context};
     expansion.graph->rank = graph->rank;
     expansion.graph->world_size = graph->world_size;
     Status status = guard(copy_nodes, &expansion, error);

@@ -23,6 +23,11 @@
  * composite whose sizes must be checked at run time stays, unused, for the sake of that check. */
 Status graph_expand(Arena *arena, const Graph *graph, const Graph **expanded, Error *error);
 
+/* The same, but it leaves the composites that `keeps` is true of, for a lowering of their own. */
+typedef bool KeepsComposite(const Node *node, const void *context);
+Status graph_expand_except(Arena *arena, const Graph *graph, KeepsComposite *keeps,
+                           const void *context, const Graph **expanded, Error *error);
+
 /* ---- Writing a definition ----------------------------------------------------------------- */
 
 typedef struct {

@@ -192,6 +192,34 @@ Status infer_conv(Inference *in) {
     return slide(in, axes, &weight->sizes[2]);
 }
 
+Status infer_conv_weight_gradient(Inference *in) {
+    const Shape *x = operand_shape(in, 0), *gradient = operand_shape(in, 1);
+    const Shape *window = &in->attributes->size;
+    TRY(check_rank(in, "input", x, 3, 2 + MAX_SPATIAL_AXES));
+    TRY(check_rank(in, "gradient", gradient, x->rank, x->rank));
+    TRY(check_rank(in, "window", window, x->rank - 2, x->rank - 2));
+    if (!in->attributes->groups)
+        in->attributes->groups = 1;
+    const Size *groups = size_constant(in->sizes, in->attributes->groups), *channels, *filters;
+    if (groups->constant < 0 || !require_multiple(in, x->sizes[1], groups, &channels) ||
+        !require_multiple(in, gradient->sizes[1], groups, &filters))
+        return REFUSE(in, "cannot split the channels of %s and %s into %d groups",
+                      shape_text(in, x), shape_text(in, gradient), in->attributes->groups);
+
+    Shape *shape = &in->node->shape;
+    *shape = *x;
+    shape->sizes[1] = gradient->sizes[1];
+    TRY(slide(in, window->rank, window->sizes));
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (!require_equal(in, gradient->sizes[axis], shape->sizes[axis]))
+            return REFUSE(in, "needs a gradient of shape %s, not %s", shape_text(in, shape),
+                          shape_text(in, gradient));
+    *shape = (Shape){x->rank, {gradient->sizes[1], channels}};
+    for (int i = 0; i < window->rank; i++)
+        shape->sizes[2 + i] = window->sizes[i];
+    return DTYPEC_OK;
+}
+
 Status infer_pool(Inference *in) {
     Attributes *attributes = in->attributes;
     const Shape *x = operand_shape(in, 0);

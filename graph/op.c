@@ -19,6 +19,7 @@ enum {
 #define ON(set)       .domain = DOMAIN_##set
 #define GIVES(...)    .results = {__VA_ARGS__}
 #define INTERNAL      .internal = true
+#define FOR_BUILDER   INTERNAL, .for_builder = true
 #define DIVIDES       .divides = true
 #define WITHIN(low, high) .lowest = (low), .highest = (high)
 #define LIKE(op)        .like[FRAMEWORK_ANY] = {true, OP_##op}

@@ -137,7 +137,8 @@ enum { ANY_COUNT = INT_MAX, MAX_RESULTS = 4 };
 typedef struct {
     const char *name;
     Family family;
-    bool internal; /* it has no function of its own in model.h */
+    bool internal;    /* it has no function of its own in model.h */
+    bool for_builder; /* which applies it all the same */
     int parameter_count;
     const Parameter *parameters;
     Domain domain; /* of the operands that are values, which share one dtype */

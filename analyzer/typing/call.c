@@ -256,7 +256,7 @@ bool model_function_find(const char *name, ModelFunction *function) {
         return true;
     }
     Op op;
-    if (!op_find(name, &op) || op_traits(op)->internal)
+    if (!op_find(name, &op) || (op_traits(op)->internal && !op_traits(op)->for_builder))
         return false;
     const OpTraits *traits = op_traits(op);
     *function = (ModelFunction){traits->name,

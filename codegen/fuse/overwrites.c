@@ -87,7 +87,8 @@ static void find_epilogue(const Fusion *fusion, Value *value) {
 static bool takes_epilogue(const IrProgram *program, const Value *value) {
     return target_has(program->target, FEATURE_EPILOGUE_KERNELS) && value->stored &&
            !value->invariant && value->call &&
-           (value->call->kind == CALL_GEMM || value->call->kind == CALL_CONVOLUTION);
+           (value->call->kind == CALL_GEMM || value->call->kind == CALL_CONVOLUTION ||
+            value->call->kind == CALL_WEIGHT_GRADIENT);
 }
 
 void plan_overwrites(const Fusion *fusion) {

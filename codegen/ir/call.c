@@ -5,8 +5,8 @@
 static const int own_order[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
 
 const char *call_name(CallKind kind) {
-    static const char *const names[CALL_KINDS] = {"gemm",  "convolution", "attention",
-                                                  "top-k", "scan",        "scatter"};
+    static const char *const names[CALL_KINDS] = {
+        "gemm", "convolution", "weight gradient", "attention", "top-k", "scan", "scatter"};
     return names[kind];
 }
 

@@ -27,10 +27,17 @@ typedef enum {
      *
      * - On CUDA the weight is channels-last too, and all have the same dtype.
      * - On the CPU the weight is dense in the order above, x and the weight are both f32 or both
-     *   bf16, and the result is f32.
+     *   bf16, and the result is f32. Without groups, a 16-bit weight may also meet an f32 x.
+     * - A CPU call may be transposed, with weight[channels, filters / groups, window...]. If it has
+     *   a stride too, x is f32.
      * - A CPU call may instead be `in_planes`, which is channels-first. Then all are f32, there are
      *   one or two spatial axes, and a filter has at most MAX_PLANAR_PATCH weights. */
     CALL_CONVOLUTION,
+
+    /* On the CPU: the gradient of a convolution's weight, from x and the gradient of its result.
+     * Both are dense and channels-last, and both f32 or, without groups, both bf16. `sizes` has the
+     * window. The result is f32, and is the weight's elements along one axis. */
+    CALL_WEIGHT_GRADIENT,
 
     /* See attention.h and row_calls.h. */
     CALL_ATTENTION,
@@ -56,7 +63,7 @@ typedef struct Call {
     struct {
         int64_t stride[MAX_WINDOW_AXES], padding[MAX_WINDOW_AXES], dilation[MAX_WINDOW_AXES];
         int groups;
-        bool in_planes;
+        bool in_planes, is_transposed;
     } window;
 
     /* For the other kinds: their own attributes, and any sizes beyond their operands'. */

@@ -33,15 +33,37 @@ bool is_channels_last(const Lowering *lowering, Value *x) {
     return false;
 }
 
+/* Whether the node is an input or an output that the caller has channels-last. With three axes
+ * that is more often a transposed sequence than a signal, so it does not count. */
+static bool is_given_channels_last(const Lowering *lowering, const Node *node) {
+    if ((node->op != OP_INPUT && node->op != OP_OUTPUT) || node->shape.rank < 4)
+        return false;
+    const Layouts *layouts = lowering->layouts;
+    const TensorLayout *layout = map_get_string(
+        node->op == OP_INPUT ? &layouts->inputs : &layouts->outputs, node->attributes.name);
+    return layout && layout->order[node->shape.rank - 1] == 1;
+}
+
+bool has_channels_last_layouts(const Lowering *lowering) {
+    for (int id = 0; id < lowering->graph->nodes.count; id++)
+        if (is_given_channels_last(lowering, lowering->graph->nodes.items[id]))
+            return true;
+    return false;
+}
+
+/* A channels-last output counts as one. */
 bool feeds_convolution(Lowering *lowering, const Node *node) {
     const Graph *graph = lowering->graph;
     if (!lowering->feeds_convolution) {
         bool *feeds = NEW_ARRAY(lowering->program->arena, bool, graph->nodes.count);
         for (int id = graph->nodes.count - 1; id >= 0; id--) {
             const Node *reader = graph->nodes.items[id];
+            feeds[id] |= reader->op == OP_OUTPUT && is_given_channels_last(lowering, reader);
+            bool convolves = reader->op == OP_CONV || reader->op == OP_CONV_TRANSPOSE ||
+                             reader->op == OP_CONV_WEIGHT_GRADIENT;
             for (int i = 0; i < reader->operand_count; i++)
                 if (reader->operands[i])
-                    feeds[reader->operands[i]->id] |= feeds[id] || reader->op == OP_CONV;
+                    feeds[reader->operands[i]->id] |= feeds[id] || convolves;
         }
         lowering->feeds_convolution = feeds;
     }

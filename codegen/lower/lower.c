@@ -53,7 +53,8 @@ static void lower_node(Lowering *lowering, const Node *node) {
     lowering->node = program->node = node;
     if (node->requirements)
         value_create(program, (Value){VALUE_REQUIRE}, NULL, 0);
-    if (op_traits(node->op)->composite)
+    bool is_composite = op_traits(node->op)->composite;
+    if (is_composite && !has_own_lowering(node, &lowering->target))
         return; /* graph_expand kept it only for its requirements */
 
     Family family = op_traits(node->op)->family;
@@ -65,7 +66,9 @@ static void lower_node(Lowering *lowering, const Node *node) {
         lower_barrier(lowering);
         return;
     }
-    Value *elements = value_cast(program, lowering_functions[node->op](lowering), node->dtype);
+    Value *elements =
+        (is_composite ? lower_conv_transpose : lowering_functions[node->op])(lowering);
+    elements = value_cast(program, elements, node->dtype);
     if (node->op == OP_SLICE && lowering->graph->world_size > 1)
         elements = take_shard(lowering, elements);
     lowering->values[node->id] =
@@ -88,6 +91,7 @@ static Status lower_nodes(void *context, Error *error) {
     Lowering *lowering = context;
     find_writes_in_place(lowering);
     find_siblings(lowering);
+    lowering->has_channels_last = has_channels_last_layouts(lowering);
     for (int i = 0; i < lowering->graph->nodes.count; i++)
         lower_node(lowering, lowering->graph->nodes.items[i]);
     lower_deferred_sinks(lowering);

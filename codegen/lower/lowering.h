@@ -19,7 +19,7 @@ typedef struct {
     bool *in_place;             /* by node id: a write that may overwrite its operand, a state */
     struct Siblings **siblings; /* by node id: see codegen/lower/weights.c */
     int draws;
-    bool has_channels_last;  /* some convolution has given such a result */
+    bool has_channels_last;  /* a convolution has given such a result, or the caller an image */
     bool *feeds_convolution; /* by node id, and NULL until it is needed */
 
     /* Control flow. */
@@ -64,6 +64,8 @@ Value *lower_cross_entropy(Lowering *lowering);
 Value *lower_contraction(Lowering *lowering);
 Value *lower_attention(Lowering *lowering);
 Value *lower_convolution(Lowering *lowering);
+Value *lower_conv_transpose(Lowering *lowering); /* if it has_own_lowering */
+Value *lower_conv_weight_gradient(Lowering *lowering);
 Value *lower_top_k(Lowering *lowering);
 Value *lower_pool(Lowering *lowering);
 Value *lower_gather(Lowering *lowering);
@@ -77,6 +79,7 @@ const int *channels_last_order(int rank);
 Value *channels_to_end(IrProgram *program, Value *x);
 Value *channels_from_end(IrProgram *program, Value *x);
 bool is_channels_last(const Lowering *lowering, Value *x);
+bool has_channels_last_layouts(const Lowering *lowering); /* among the inputs and outputs */
 bool feeds_convolution(Lowering *lowering, const Node *node);
 Value *lower_reduction_in_layout(Lowering *lowering);
 Value *follow_layout(Lowering *lowering, Value *result);

@@ -24,11 +24,13 @@ static Value *materialized(IrProgram *program, Value *x) {
     return x;
 }
 
-/* x[planes, spatial..., channels?] as [planes, window..., places..., channels?]. */
+/* x[planes, spatial..., channels?] as [planes, window..., places..., channels?]. The places are the
+ * last axes of the node's result, or of the gradient that it takes. */
 static Value *windows(Lowering *lowering, Value *x, const Size *const *window, Value *fill) {
     IrProgram *program = lowering->program;
     const Node *node = lowering->node;
     const Attributes *slide = &node->attributes;
+    const Shape *places = &(node->op == OP_CONV_WEIGHT_GRADIENT ? node->operands[1] : node)->shape;
     int axes = window_axes(lowering);
     Shape shape = {x->shape.rank + axes, {x->shape.sizes[0]}};
     View view = {.stride = {1}};
@@ -37,7 +39,7 @@ static Value *windows(Lowering *lowering, Value *x, const Size *const *window, V
         x = value_pad(program, x, 1 + i, padding, padding, fill);
         int within = 1 + i, across = 1 + axes + i;
         shape.sizes[within] = window[i];
-        shape.sizes[across] = node->shape.sizes[node->shape.rank - axes + i];
+        shape.sizes[across] = places->sizes[places->rank - axes + i];
         view.axis[within] = view.axis[across] = 1 + i;
         view.stride[within] = slide->dilation.items[i];
         view.stride[across] = slide->stride.items[i];
@@ -105,6 +107,10 @@ typedef struct {
     Value *x, *weight, *bias; /* as in the graph, except that x always has a batch axis */
     Shape result;             /* likewise */
 } Convolution;
+
+static bool is_transposed(const Lowering *lowering) {
+    return lowering->node->op == OP_CONV_TRANSPOSE;
+}
 
 static Value *gemm_operand(const Lowering *lowering, Value *x) {
     return as_gemm_operand(lowering, x, LEFT, lowering->node->dtype);
@@ -233,23 +239,26 @@ static Value *convolve_pointwise(Lowering *lowering, const Convolution *conv) {
         value_reshape(program, conv->weight, &(Shape){2, {filters->sizes[0], filters->sizes[1]}});
     Value *x = channels_to_end(program, conv->x);
     Shape result = x->shape, flat = shape_merge(program->sizes, &x->shape, 1, x->shape.rank - 1);
-    result.sizes[result.rank - 1] = filters->sizes[0];
+    result.sizes[result.rank - 1] = conv->result.sizes[1];
     lowering->has_channels_last = true;
-    x = matmul_rounded(lowering, value_reshape(program, x, &flat), transpose(program, weight),
-                       conv->bias, lowering->node->dtype);
+    weight = is_transposed(lowering) ? weight : transpose(program, weight);
+    x = matmul_rounded(lowering, value_reshape(program, x, &flat), weight, conv->bias,
+                       lowering->node->dtype);
     return channels_from_end(program, value_reshape(program, x, &result));
 }
 
-/* The dtype in which a call would take the operands, or none if there is no call for them. */
-static DType call_dtype(const Lowering *lowering, const Convolution *conv) {
-    const Shape *filters = &conv->weight->shape;
-    DType dtype = gemm_operand(lowering, conv->weight)->dtype;
-    bool can_call = target_has(lowering->target, FEATURE_CONVOLUTION) &&
-                    window_axes(lowering) <= MAX_WINDOW_AXES && dtype_is_float(dtype) &&
-                    dtype != DT_F64;
-    for (int axis = 0; axis < filters->rank; axis++)
-        can_call &= size_is_constant(filters->sizes[axis]) && !size_is(filters->sizes[axis], 0);
-    if (!can_call)
+static bool can_call(Target target, DType dtype, const Shape *weight) {
+    bool can = target_has(target, FEATURE_CONVOLUTION) && weight->rank <= 2 + MAX_WINDOW_AXES &&
+               dtype_is_float(dtype) && dtype != DT_F64;
+    for (int axis = 0; axis < weight->rank; axis++)
+        can &= size_is_constant(weight->sizes[axis]) && !size_is(weight->sizes[axis], 0);
+    return can;
+}
+
+/* The dtype in which a call would take operands like `x`, or none if there is no call for them. */
+static DType call_dtype(const Lowering *lowering, Value *x, const Shape *weight) {
+    DType dtype = gemm_operand(lowering, x)->dtype;
+    if (!can_call(lowering->target, dtype, weight))
         return DT_NO_DTYPE;
     if (!lowering->target.cuda)
         return lowering->node->attributes.groups > 1 ? DT_F32 : dtype;
@@ -284,23 +293,32 @@ static Value *cast_images(IrProgram *program, Value *x, DType dtype, bool in_pla
     return channels_from_end(program, value_cast(program, channels_to_end(program, x), dtype));
 }
 
-static Value *convolve_by_call(Lowering *lowering, const Convolution *conv, DType dtype) {
-    IrProgram *program = lowering->program;
+static Call window_call(const Lowering *lowering, CallKind kind) {
     const Attributes *slide = &lowering->node->attributes;
-    bool cuda = lowering->target.cuda;
-    DType sums = cuda ? dtype : DT_F32;
-    bool in_planes = stays_in_planes(lowering, conv, dtype);
-    const int *order = in_planes ? NULL : channels_last_order(conv->result.rank);
-    Call call = {CALL_CONVOLUTION, .window = {.groups = slide->groups, .in_planes = in_planes}};
+    Call call = {kind,
+                 .window = {.groups = slide->groups, .is_transposed = is_transposed(lowering)}};
     for (int i = 0; i < window_axes(lowering); i++) {
         call.window.stride[i] = slide->stride.items[i];
         call.window.padding[i] = slide->padding.items[i];
         call.window.dilation[i] = slide->dilation.items[i];
     }
+    return call;
+}
+
+static Value *convolve_by_call(Lowering *lowering, const Convolution *conv, DType dtype) {
+    IrProgram *program = lowering->program;
+    bool cuda = lowering->target.cuda;
+    DType sums = cuda ? dtype : DT_F32;
+    bool in_planes = !is_transposed(lowering) && stays_in_planes(lowering, conv, dtype);
+    const int *order = in_planes ? NULL : channels_last_order(conv->result.rank);
+    Call call = window_call(lowering, CALL_CONVOLUTION);
+    call.window.in_planes = in_planes;
     call.operands[0] =
         dense_operand(program, cast_images(program, conv->x, dtype, in_planes), order);
-    call.operands[1] =
-        dense_operand(program, value_cast(program, conv->weight, dtype), cuda ? order : NULL);
+    bool widens_as_it_packs = !cuda && !in_planes && call.window.groups == 1 && dtype == DT_F32 &&
+                              dtype_bytes(conv->weight->dtype) == 2;
+    Value *weight = widens_as_it_packs ? conv->weight : value_cast(program, conv->weight, dtype);
+    call.operands[1] = dense_operand(program, weight, cuda ? order : NULL);
     if (conv->bias) {
         Value *bias = value_expand(program, conv->bias, &(Shape){1, {conv->result.sizes[1]}});
         call.operands[2] = dense_operand(program, value_cast(program, bias, sums), NULL);
@@ -319,7 +337,7 @@ static bool has_long_window(const Lowering *lowering, const Convolution *conv) {
     return size_range(flat.sizes[2]).high > MAX_PLAIN_TAPS;
 }
 
-Value *lower_convolution(Lowering *lowering) {
+static Convolution convolution_operands(const Lowering *lowering) {
     IrProgram *program = lowering->program;
     const Node *node = lowering->node;
     Convolution conv = {operand_value(lowering, 0), operand_value(lowering, 1),
@@ -328,14 +346,95 @@ Value *lower_convolution(Lowering *lowering) {
         conv.x = with_unit_axis(program, conv.x, 0);
         conv.result = shape_insert(&conv.result, 0, conv.x->shape.sizes[0]);
     }
+    return conv;
+}
+
+Value *lower_convolution(Lowering *lowering) {
+    const Node *node = lowering->node;
+    Convolution conv = convolution_operands(lowering);
     if (is_pointwise(lowering, &conv))
         return suits_linear_layer(lowering, &conv) ? convolve_pointwise(lowering, &conv)
                                                    : convolve_by_patches(lowering, conv);
 
-    DType dtype = call_dtype(lowering, &conv);
+    DType dtype = call_dtype(lowering, conv.weight, &conv.weight->shape);
     bool is_depthwise = node->attributes.groups > 1 && size_is(conv.weight->shape.sizes[1], 1) &&
                         dtype_is_float(conv.x->dtype) && node->dtype == conv.x->dtype;
     if (is_depthwise && (lowering->target.cuda || !dtype || has_long_window(lowering, &conv)))
         return convolve_depthwise(lowering, &conv);
     return dtype ? convolve_by_call(lowering, &conv, dtype) : convolve_by_patches(lowering, conv);
+}
+
+/* ---- Gradients ---------------------------------------------------------------------------- */
+
+/* A transposed convolution's definition rearranges the weight, which costs too much in every run.
+ * So one whose weight is an input, as in training, is a call on the CPU. */
+bool has_own_lowering(const Node *composite, const void *context) {
+    const Target *target = context;
+    if (composite->op != OP_CONV_TRANSPOSE || target->cuda)
+        return false;
+    const Node *weight = composite->operands[1], *source = weight;
+    while (source->operand_count && source->operands[0])
+        source = source->operands[0];
+    return source->op == OP_INPUT && weight->dtype == composite->dtype &&
+           composite->operands[0]->dtype == composite->dtype &&
+           can_call(*target, weight->dtype, &weight->shape);
+}
+
+Value *lower_conv_transpose(Lowering *lowering) {
+    const Attributes *slide = &lowering->node->attributes;
+    Convolution conv = convolution_operands(lowering);
+    bool is_strided = false, keeps_lengths = true;
+    for (int i = 0; i < window_axes(lowering); i++) {
+        is_strided |= slide->stride.items[i] > 1;
+        keeps_lengths &= !slide->output_padding.items[i];
+    }
+    if (keeps_lengths && is_pointwise(lowering, &conv))
+        return convolve_pointwise(lowering, &conv);
+    DType dtype = call_dtype(lowering, conv.weight, &conv.weight->shape);
+    return convolve_by_call(lowering, &conv, is_strided ? DT_F32 : dtype);
+}
+
+/* x[images, groups * n..., places...] as [groups, n, images * places]. */
+static Value *by_groups(Lowering *lowering, Value *x, const Size *rows) {
+    IrProgram *program = lowering->program;
+    SizePool *sizes = program->sizes;
+    const Shape *result = &lowering->node->operands[1]->shape;
+    Shape shape = shape_merge(sizes, result, 2, result->rank);
+    shape.sizes[1] = size_constant(sizes, lowering->node->attributes.groups);
+    shape = shape_insert(&shape, 2, rows);
+    x = value_move_axis(program, value_reshape(program, x, &shape), 0, 2);
+    shape = shape_merge(sizes, &x->shape, 2, 4);
+    return value_reshape(program, x, &shape);
+}
+
+/* For each group: the gradient [filters, pixels] times the patches [pixels, patch]. */
+static Value *weight_gradient_by_patches(Lowering *lowering, Value *x, Value *gradient) {
+    IrProgram *program = lowering->program;
+    SizePool *sizes = program->sizes;
+    const Node *node = lowering->node;
+    const Size *groups = size_constant(sizes, node->attributes.groups);
+    x = as_planes(lowering, materialized(program, x));
+    x = windows(lowering, x, &node->shape.sizes[2], value_integer(program, x->dtype, 0));
+    x = by_groups(lowering, x, shape_merge(sizes, &node->shape, 1, node->shape.rank).sizes[1]);
+    gradient = by_groups(lowering, gradient, size_divide(sizes, node->shape.sizes[0], groups));
+    return matmul_unrounded(lowering, gradient, transpose(program, x), node->dtype);
+}
+
+Value *lower_conv_weight_gradient(Lowering *lowering) {
+    IrProgram *program = lowering->program;
+    const Shape *weight = &lowering->node->shape;
+    Value *x = operand_value(lowering, 0), *gradient = operand_value(lowering, 1);
+    DType dtype = lowering->target.cuda ? DT_NO_DTYPE : call_dtype(lowering, x, weight);
+    if (!dtype)
+        return weight_gradient_by_patches(lowering, x, gradient);
+
+    Call call = window_call(lowering, CALL_WEIGHT_GRADIENT);
+    for (int i = 0; i < 2; i++) {
+        Value *images = cast_images(program, operand_value(lowering, i), dtype, false);
+        call.operands[i] = dense_operand(program, images, channels_last_order(weight->rank));
+    }
+    for (int axis = 2; axis < weight->rank; axis++)
+        call.sizes[call.size_count++] = weight->sizes[axis];
+    return value_call(program, &call, DT_F32, &(Shape){1, {shape_count(program->sizes, weight)}},
+                      NULL);
 }

@@ -355,7 +355,7 @@ Status plan_build_for_layouts(Arena *arena, const Graph *graph, Target target,
                               const Layouts *layouts, Plan **plan, Error *error) {
     IrProgram *program;
     size_pool_take_fault(graph->sizes);
-    TRY(graph_expand(arena, graph, &graph, error));
+    TRY(graph_expand_except(arena, graph, has_own_lowering, &target, &graph, error));
     TRY(lower_graph(arena, graph, target, layouts, &program, error));
     fuse(program);
 

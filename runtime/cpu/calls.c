@@ -48,6 +48,7 @@ Status cpu_call(Backend *backend, const BoundCall *bound, Error *error) {
         [CALL_GEMM] = cpu_gemm,
 #ifdef __x86_64__ /* the rest need AVX2 */
         [CALL_CONVOLUTION] = cpu_convolution,
+        [CALL_WEIGHT_GRADIENT] = cpu_weight_gradient,
         [CALL_ATTENTION] = cpu_attention,
         [CALL_TOP_K] = cpu_top_k,
         [CALL_SCAN] = cpu_scan,

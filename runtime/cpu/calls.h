@@ -24,6 +24,7 @@ Status cpu_call(Backend *backend, const BoundCall *bound, Error *error);
 
 /* One for each kind of call. */
 typedef Status CpuCall(Cpu *cpu, const BoundCall *bound, Error *error);
-CpuCall cpu_gemm, cpu_convolution, cpu_attention, cpu_top_k, cpu_scan, cpu_scatter;
+CpuCall cpu_gemm, cpu_convolution, cpu_weight_gradient, cpu_attention, cpu_top_k, cpu_scan,
+    cpu_scatter;
 
 #endif

@@ -214,6 +214,10 @@ const Case cases[] = {
      "conv(image, k2, c, stride=[2, 1], padding=[1, 0], groups=2); conv(volume, k3, dilation=[2, 1, 1]);"
      "pool(image, window=[3, 3], stride=[2, 2], padding=[1, 1]); pool(signal, window=2, reduction=min);"
      "pool(image, window=[3, 3], stride=[2, 2], padding=[1, 1], reduction=mean)"},
+    {"weights' gradients", "bf16 f32", ONE_ROUNDING, TYPICAL, "b=2, n=5 | b=0, n=3",
+     "signal: $[b, 4, n]; dy: $[b, 6, n]; image: $[b, 4, 7, 4]; dz: $[b, 6, 4, 3]",
+     "conv_weight_gradient(signal, dy, size=[3], padding=2, dilation=2);"
+     "conv_weight_gradient(image, dz, size=[3, 2], stride=[2, 1], padding=[1, 0], groups=2)"},
     {"transposed convolutions", "bf16 f32", ONE_ROUNDING, TYPICAL, "b=2, n=5 | b=1, n=1",
      "signal: $[b, 4, n]; image: $[b, 4, n, 3]; k1: $[4, 3, 4]; k2: $[4, 3, 3, 2]; c: $[6]",
      "conv_transpose(signal, k1, c, stride=4, dilation=2, padding=1, groups=2);"

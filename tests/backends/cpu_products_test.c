@@ -71,6 +71,23 @@ static const Case convolutions[] = {
      "relu(conv(x, w, c, padding=1)); conv(x, u, padding=[0, 4])"},
     {"Winograd's blocks", "f32", ONE_ROUNDING, TYPICAL, NULL,
      "x: $[1, 390, 5, 8]; w = param($[33, 390, 3, 3])", "conv(x, w, padding=1)"},
+    {"Winograd with weights that change", "f32", ONE_ROUNDING, TYPICAL, "h=3, n=5 | h=17, n=17",
+     "x: $[1, 33, h, n]; w: $[34, 33, 3, 3]; y: $[4, 70, 2, 2]; u: $[70, 67, 3, 3]",
+     "relu(conv(x, w, padding=1)); neg(conv_transpose(y, u, padding=1))"},
+    {"transposed calls", "bf16 f32", ONE_ROUNDING, TYPICAL, "b=2, n=4 | b=0, n=1",
+     "x: $[b, 6, 3, n]; w: $[6, 19, 3, 2]; c: $[19]; one: $[6, 1, 3, 3]; g: $[6, 20, 1, 3];"
+     "deep: $[1, 131, 3]; v: $[131, 67, 4]; p: $[6, 5, 1, 1]; k = param($[6, 3, 3, 2])",
+     "relu(conv_transpose(x, w, c, stride=[2, 3], padding=[1, 0], output_padding=1));"
+     "conv_transpose(x, w, dilation=2, padding=[3, 1]); conv_transpose(deep, v, stride=2);"
+     "conv_transpose(x, one, groups=6, stride=2, padding=1); conv_transpose(x, one, groups=3);"
+     "conv_transpose(x, g, groups=2, stride=2); conv_transpose(x, p); conv_transpose(x, k, stride=2)"},
+    {"weights' gradients", "bf16 f32", ONE_ROUNDING, TYPICAL, "b=2 | b=0",
+     "x: $[b, 35, 3, 4]; dy: $[b, 66, 3, 4]; few: $[b, 3, 45, 46]; dz: $[b, 2, 23, 23];"
+     "each: $[b, 3, 23, 23]; wide: $[1, 260, 3]; dw: $[1, 7, 3]",
+     "neg(conv_weight_gradient(x, dy, size=[3, 3], padding=1)); conv_weight_gradient(wide, dw, size=[1]);"
+     "neg(conv_weight_gradient(few, dz, size=[5, 5], stride=2, padding=2));"
+     "conv_weight_gradient(few, each, size=[3, 3], stride=2, padding=1, groups=3);"
+     "conv_weight_gradient(wide, wide, size=[3], padding=1, groups=260)"},
 };
 
 /* Nothing here feeds another convolution. */
@@ -237,7 +254,8 @@ static Trial start_both_ways(float planted) {
     Trial trial =
         trial_of("x: f32[1, 256, 8, 8]; w = param(f32[32, 256, 3, 3]); u: f32[32, 256, 3, 3];"
                  "output(conv(x, w, padding=1), \"winograd\");"
-                 "output(conv(x, u, padding=1), \"plain\");"
+                 "volume = reshape(x, [1, 256, 1, 8, 8]); cube = reshape(u, [32, 256, 1, 3, 3]);"
+                 "output(reshape(conv(volume, cube, padding=[0, 1, 1]), [1, 32, 8, 8]), \"plain\");"
                  "output(conv(f64(x), f64(u), padding=1), \"exact\")");
     tensors_find(&trial.tensors, "u")->data = tensors_find(&trial.tensors, "w")->data;
     *(float *)tensor_element(tensors_find(&trial.tensors, "x"), 27) = planted;

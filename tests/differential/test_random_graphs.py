@@ -13,7 +13,7 @@ from .bounds import Tally, judge, ulps
 from .generate import COVERING_SEEDS, random_graph
 from .graph import RUNS, Graph
 
-NEVER_RUN = {"opaque"}
+NEVER_RUN = {"opaque", "conv_weight_gradient"}  # model.h has no function for the second
 
 
 def test_the_graphs_have_every_op():

@@ -99,6 +99,29 @@ void run_conv(const Step *step) {
     }
 }
 
+void run_conv_weight_gradient(const Step *step) {
+    const Tensor *x = step->operands[0], *gradient = step->operands[1], *weight = step->result;
+    const Wide *inputs = wide_load_all(step->scratch, x);
+    Wide *totals = NEW_ARRAY(step->scratch, Wide, tensor_count(weight));
+    int64_t taps = lines_along(weight, 0).inner;
+    for (int64_t i = 0; i < tensor_count(gradient); i++) {
+        Position output = position_of(gradient, i);
+        int64_t filter = output.at[1];
+        int64_t group = filter / (weight->shape[0] / step->attributes->groups);
+        Wide factor = wide_load(gradient, i);
+        for (int64_t index = filter * taps; index < (filter + 1) * taps; index++) {
+            Position tap = position_of(weight, index);
+            Position input = output;
+            input.at[1] = group * weight->shape[1] + tap.at[1];
+            if (look_through(step, &tap, x, &input))
+                totals[index] =
+                    wide_add(totals[index], wide_multiply(inputs[index_of(x, &input)], factor));
+        }
+    }
+    for (int64_t i = 0; i < tensor_count(weight); i++)
+        wide_store(step->result, i, x->dtype, totals[i]);
+}
+
 /* Each input adds its products with a window of weights to the result. */
 void run_conv_transpose(const Step *step) {
     const Tensor *x = step->operands[0];

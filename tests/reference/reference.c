@@ -95,6 +95,7 @@ static Kernel *const op_kernels[OP_COUNT] = {
     [OP_CONV] = run_conv,
     [OP_ATTENTION] = run_attention,
     [OP_POOL] = run_pool,
+    [OP_CONV_WEIGHT_GRADIENT] = run_conv_weight_gradient,
     [OP_CONV_TRANSPOSE] = run_conv_transpose,
     [OP_ADAPTIVE_POOL] = run_adaptive_pool,
     [OP_INTERPOLATE] = run_interpolate,

@@ -27,7 +27,8 @@ Kernel run_reduction, run_statistic, run_argmax, run_cumsum, run_topk, run_sort,
     run_instance_norm, run_softmax, run_row_norm, run_group_norm, run_batch_norm, run_cross_entropy,
     run_pointwise_loss;
 /* contractions.c */
-Kernel run_linear, run_matmul, run_conv, run_conv_transpose, run_pool, run_attention;
+Kernel run_linear, run_matmul, run_conv, run_conv_transpose, run_conv_weight_gradient, run_pool,
+    run_attention;
 /* resampling.c */
 Kernel run_interpolate, run_adaptive_pool;
 /* counting.c */

@@ -82,7 +82,7 @@ static bool has_torch_result(Op op) {
     Family family = op_traits(op)->family;
     return family != FAMILY_COLLECTIVE && family != FAMILY_CONTROL && op != OP_OPAQUE &&
            op != OP_PARAM && op != OP_STATE && op != OP_SET_STATE && op != OP_RANDN &&
-           op != OP_RAND && op != OP_DROPOUT && op != OP_ASSERT;
+           op != OP_RAND && op != OP_DROPOUT && op != OP_ASSERT && !op_traits(op)->for_builder;
 }
 
 Test(reference, agrees_with_pytorch_on_every_op) {

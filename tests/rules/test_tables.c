@@ -115,7 +115,7 @@ static bool records(const Table *table, Op op) {
 static bool has_dtypes_to_record(Op op) {
     Family family = op_traits(op)->family;
     return family != FAMILY_SINK && family != FAMILY_CONTROL && op != OP_SIZE && op != OP_OPAQUE &&
-           op != OP_BARRIER;
+           op != OP_BARRIER && !op_traits(op)->for_builder;
 }
 
 /* A new op fails this until it is recorded. test_verdicts.c has those that cannot be. */

@@ -86,6 +86,10 @@ class Lowering:
             self._tensors[node] = self.types.tensor(node.meta["val"])
         return self._tensors[node]
 
+    def set_strides(self, node: Node, strides: language.Shape) -> None:
+        """For a value that is laid out otherwise than in eager."""
+        self._tensors[node] = self.type_of(node)._replace(strides=strides)
+
     def lower(self, node: Node) -> Lowered | Declined:
         rule = _rule_of(node.target)
         if not rule and torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):

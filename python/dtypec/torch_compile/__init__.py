@@ -3,9 +3,11 @@
 Dynamo captures the Python, and AOTAutograd makes a forward and a backward graph of ATen ops.
 Each graph then goes through these files:
 
+    interpolation.py  keeps AOTAutograd from decomposing F.interpolate
     dropout.py     separates the drawing of dropout's mask from the product with it
     ../aten/       translates each op that dtypec has a kernel for
     partition.py   gathers those ops into regions, between the ops that are left to PyTorch
+    layouts.py     keeps images channels-last between the regions
     region.py      builds each region's model, and compiles it into an executable
     launch.py      runs an executable on PyTorch's tensors, with what devices.py gives it
     replay.py      runs a region in PyTorch instead, where the kernels cannot
@@ -38,9 +40,10 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule
 
+from ..aten.fakes import correct_norms
 from ..binding import library
 from ..patches import Patches
-from . import diagnosis, double_backward, hazards, shortcut, views
+from . import diagnosis, double_backward, hazards, interpolation, layouts, shortcut, views
 from .dropout import split_dropouts
 from .failure import fall_back, forget_warnings
 from .program import Program
@@ -72,7 +75,7 @@ class Backend:
             return module.forward  # type: ignore[no-any-return]
         try:
             library.load()
-            with _data_dependent_shapes():
+            with _data_dependent_shapes(), interpolation.kept_whole():
                 return self._through_autograd(module, example_inputs)
         except (RestartAnalysis, SkipFrame):  # these are requests to Dynamo
             raise
@@ -88,7 +91,7 @@ class Backend:
             program = Program(module)
         except Exception as error:  # noqa: BLE001
             fall_back("a graph", error)
-            return make_boxed_func(module.forward)  # type: ignore[no-any-return]
+            return make_boxed_func(layouts.with_eager_layouts(module))  # type: ignore[no-any-return]
         if self._on_program:
             self._on_program(program)
         return program.function
@@ -157,7 +160,10 @@ def _data_dependent_shapes() -> Iterator[None]:
 def _forward_and_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
     views.drop_detaches(joint.graph)
     split_dropouts(joint.graph)
-    return min_cut_rematerialization_partition(joint, *args, **kwargs)
+    correct_norms(joint.graph)
+    forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
+    layouts.link_saved_tensors(forward, backward, kwargs["num_fwd_outputs"])
+    return forward, backward
 
 
 backend = Backend()

@@ -19,6 +19,7 @@ from torch.fx.node import map_aggregate
 from torch.utils._pytree import tree_leaves
 
 from .. import sizes
+from ..aten.fakes import correct_norms
 from ..aten.foreach import expand_foreach
 from ..aten.optimizers import restore_optimizers
 from ..aten.recompose import recompose
@@ -26,6 +27,7 @@ from ..sizes import Dim, Formula, Size
 from . import views, writes
 from .failure import fall_back
 from .launch import Launcher
+from .layouts import Layouts
 from .partition import Fallback, Partition, Region
 from .region import compile_regions, replay_of
 
@@ -50,9 +52,10 @@ class PureFunction(Function):
 
 class Program:
     def __init__(self, module: GraphModule) -> None:
-        for rewrite in (expand_foreach, recompose, restore_optimizers):
+        for rewrite in (correct_norms, expand_foreach, recompose, restore_optimizers):
             rewrite(module.graph)
         self.partition = Partition(module.graph)
+        self._layouts = Layouts(module.graph, self.partition)
         compiled = compile_regions(self.partition)
         self.launchers = {key: x for key, x in compiled.items() if isinstance(x, Launcher)}
         # Why each of the other regions is left to PyTorch.
@@ -63,16 +66,17 @@ class Program:
         self._graph = Graph()
         self._values: dict[Node | Size, Any] = {}
         for node in module.graph.find_nodes(op="placeholder"):
-            self._value(node)
+            self._stored(node)
         for step in self.partition.steps:
             if isinstance(step, Fallback):
-                self._value(step.node)
+                self._stored(step.node)
             else:
                 self._launch(step, self.launchers.get(step))
-        self._value(module.graph.output_node())
+        self._stored(module.graph.output_node())
         self._graph.set_codegen(_BoxedCodeGen())
         self.module = GraphModule(module, self._graph)
         self.function = self._function(module.graph)
+        self._layouts.publish()
 
     def _function(self, original: Graph) -> Function:
         returned = map(self.partition.base, original.output_node().all_input_nodes)
@@ -87,7 +91,14 @@ class Program:
         function.output_count = len(tree_leaves(original.output_node().args))
         return function
 
-    def _value(self, node: Node) -> Any:
+    def _value(self, node: Node, reader: Node | None = None) -> Any:
+        """With the strides that it has in eager, unless the reader takes any."""
+        stored = self._stored(node)
+        if self._layouts.needs_copy(node, reader):
+            return self._graph.call_method("contiguous", (stored,))
+        return stored
+
+    def _stored(self, node: Node) -> Any:
         if node in self.partition.sizes:
             return self._size(self.partition.sizes[node])
         node = self.partition.in_place.get(node, node)
@@ -96,7 +107,7 @@ class Program:
         return self._values[node]
 
     def _copy(self, node: Node) -> Node:
-        copy = self._graph.node_copy(node, self._value)
+        copy = self._graph.node_copy(node, lambda read: self._value(read, node))
         if isinstance(node.target, OpOverload):
             copy.target = _QUICKER.get(node.target, node.target)
         return copy
@@ -134,7 +145,7 @@ class Program:
         return self._values[size]
 
     def _dim(self, node: Node, axis: int | None) -> Any:
-        source = self._value(node)
+        source = self._stored(node)
         return source if axis is None else self._graph.call_method("size", (source, axis))
 
     def _launch(self, region: Region, launcher: Launcher | None) -> None:
@@ -142,7 +153,7 @@ class Program:
         replay = replay_of(self.partition, region, launcher)
         function = launcher.function(replay) if launcher else replay.run
         dims = tuple(map(self._size, replay.dims))
-        outputs = self._call(function, dims, *map(self._value, region.inputs))
+        outputs = self._call(function, dims, *map(self._stored, region.inputs))
         for index, node in enumerate(region.outputs):
             self._values[node] = self._call(operator.getitem, outputs, index)
         for write in region.writes:

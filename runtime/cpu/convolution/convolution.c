@@ -2,37 +2,61 @@
 
 #include "runtime/cpu/calls.h"
 
-Status cpu_convolution(Cpu *cpu, const BoundCall *bound, Error *error) {
-    const Array *x = &bound->operands[0], *weight = &bound->operands[1];
+Convolution convolution_of(const Cpu *cpu, const BoundCall *bound, const int64_t *window,
+                           const Array *result) {
+    const Array *x = &bound->operands[0];
     const Call *call = bound->call;
     Convolution conv = {.cpu = cpu,
                         .micro = microkernels_for(cpu->isa),
                         .bound = bound,
+                        .is_transposed = call->window.is_transposed,
                         .images = x->sizes[0],
                         .channels = x->sizes[1],
-                        .filters = weight->sizes[0],
+                        .filters = result->sizes[1],
                         .groups = call->window.groups,
-                        .group_channels = weight->sizes[1],
-                        .group_filters = weight->sizes[0] / call->window.groups,
+                        .group_channels = x->sizes[1] / call->window.groups,
+                        .group_filters = result->sizes[1] / call->window.groups,
                         .taps = 1,
                         .element_bytes = dtype_bytes(x->dtype),
                         .input = x->address,
-                        .weight = weight->address,
-                        .bias = (const float *)bound->operands[2].address,
                         .result = (float *)bound->result.address};
-    for (int axis = 0; axis < MAX_WINDOW_AXES; axis++) {
-        int own = axis - MAX_WINDOW_AXES + x->rank - 2;
-        conv.axes[axis] = (WindowAxis){1, 1, 1, 1, 0, 1};
+    for (int i = 0; i < MAX_WINDOW_AXES; i++) {
+        int own = i - MAX_WINDOW_AXES + x->rank - 2;
+        WindowAxis *axis = &conv.axes[i];
+        *axis = (WindowAxis){1, 1, 1, 1, 0, 1, 1};
         if (own >= 0)
-            conv.axes[axis] = (WindowAxis){x->sizes[own + 2],         bound->result.sizes[own + 2],
-                                           weight->sizes[own + 2],    call->window.stride[own],
-                                           call->window.padding[own], call->window.dilation[own]};
-        conv.taps *= conv.axes[axis].window;
+            *axis = (WindowAxis){x->sizes[own + 2],
+                                 result->sizes[own + 2],
+                                 window[own],
+                                 call->window.stride[own],
+                                 call->window.padding[own],
+                                 call->window.dilation[own],
+                                 1};
+        if (conv.is_transposed) {
+            axis->spacing = axis->stride;
+            axis->stride = 1;
+            axis->padding = (axis->window - 1) * axis->dilation - axis->padding;
+        }
+        conv.taps *= axis->window;
     }
-    if (call->window.in_planes)
+    return conv;
+}
+
+static bool has_spacing(const Convolution *conv) {
+    const WindowAxis *axes = conv->axes;
+    return axes[PLANES].spacing > 1 || axes[HEIGHT].spacing > 1 || axes[WIDTH].spacing > 1;
+}
+
+Status cpu_convolution(Cpu *cpu, const BoundCall *bound, Error *error) {
+    Convolution conv = convolution_of(cpu, bound, &bound->operands[1].sizes[2], &bound->result);
+    conv.weight = bound->operands[1].address;
+    conv.bias = (const float *)bound->operands[2].address;
+    if (bound->call->window.in_planes)
         return convolve_in_planes(cpu, &conv, error);
     if (has_narrow_groups(&conv))
         return convolve_directly(cpu, &conv, error);
+    if (has_spacing(&conv))
+        return convolve_by_taps(cpu, &conv, error);
     if (suits_winograd(&conv))
         return convolve_by_winograd(cpu, &conv, error);
     return convolve_indirectly(cpu, &conv, error);

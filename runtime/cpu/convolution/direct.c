@@ -68,6 +68,14 @@ static int64_t maps_offset(const Job *job) {
            WORD_BYTES;
 }
 
+static const float *first_tap(const Convolution *conv, int64_t filter, int64_t channel) {
+    const float *weight = (const float *)conv->weight;
+    if (!conv->is_transposed)
+        return weight + (filter * conv->group_channels + channel) * conv->taps;
+    int64_t row = filter / conv->group_filters * conv->group_channels + channel;
+    return weight + (row * conv->group_filters + filter % conv->group_filters + 1) * conv->taps - 1;
+}
+
 static Status pack_filters(Cpu *cpu, const void *context, char *packed, Error *error) {
     (void)error;
     if (is_dry_run(&cpu->backend))
@@ -76,14 +84,16 @@ static Status pack_filters(Cpu *cpu, const void *context, char *packed, Error *e
     const Convolution *conv = job->conv;
     int64_t lanes = conv->micro->lanes, channels = conv->group_channels;
     memset(packed, 0, (size_t)maps_offset(job));
-    const float *from = (const float *)conv->weight;
     for (int64_t filter = 0; filter < conv->filters; filter++) {
         float *to =
             (float *)packed + filter / lanes * lanes * channels * conv->taps + filter % lanes;
-        for (int64_t channel = 0; channel < channels; channel++)
+        for (int64_t channel = 0; channel < channels; channel++) {
+            const float *from = first_tap(conv, filter, channel);
+            int64_t tap = 0, step = conv->is_transposed ? -1 : 1;
             for (int64_t row = 0; row < job->window_rows; row++)
-                for (int64_t i = 0; i < job->window_columns; i++)
-                    to[((row * channels + channel) * job->window_columns + i) * lanes] = *from++;
+                for (int64_t i = 0; i < job->window_columns; i++, tap += step)
+                    to[((row * channels + channel) * job->window_columns + i) * lanes] = from[tap];
+        }
     }
     ChannelMap *maps = (ChannelMap *)(packed + maps_offset(job));
     for (int64_t i = 0; i < job->vectors; i++)
@@ -100,8 +110,18 @@ static void find_rows(const Convolution *conv, int64_t index, const char **rows)
     int64_t image = index / height->output / planes->output;
     for (int64_t i = 0; i < planes->window; i++)
         for (int64_t j = 0; j < height->window; j++)
-            *rows++ =
-                input_row(conv, image, input_place(planes, plane, i), input_place(height, row, j));
+            *rows++ = input_row(conv, image, spaced_place(planes, plane, i),
+                                spaced_place(height, row, j));
+}
+
+static void find_spaced_pixels(const Job *job, const float *pixels, int64_t first,
+                               const float **inputs) {
+    const WindowAxis *width = &job->conv->axes[WIDTH];
+    for (int64_t i = 0; i < job->span; i++)
+        inputs[i] = job->zeros;
+    int64_t place = divide_up(larger(first, 0), width->spacing);
+    for (; pixels && place < width->input && place * width->spacing - first < job->span; place++)
+        inputs[place * width->spacing - first] = pixels + place * job->conv->channels;
 }
 
 static void find_pixels(const Job *job, const char *const *rows, int64_t column,
@@ -113,7 +133,9 @@ static void find_pixels(const Job *job, const char *const *rows, int64_t column,
         const float *pixels = (const float *)rows[row];
         for (int64_t tap = 0; tap < width->window; tap += job->window_columns) {
             int64_t place = input_place(width, column, tap);
-            if (pixels && place >= 0 && place + (span - 1) * step < width->input)
+            if (width->spacing > 1)
+                find_spaced_pixels(job, pixels, place, inputs);
+            else if (pixels && place >= 0 && place + (span - 1) * step < width->input)
                 for (int64_t i = 0; i < span; i++)
                     inputs[i] = pixels + (place + i * step) * channels;
             else

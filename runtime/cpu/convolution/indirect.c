@@ -12,7 +12,7 @@
 #include "runtime/cpu/gemm/blocked.h"
 #include "runtime/cpu/gemm/weights.h"
 
-enum { FEW_CHANNELS = 16 };
+enum { FEW_CHANNELS = 16, STAGED_WORDS = 288 /* of each filter, at a time */ };
 
 typedef struct {
     const Convolution *conv;
@@ -23,61 +23,74 @@ typedef struct {
 
     /* For packing. */
     int64_t panels; /* of a group */
+    int64_t staged_channels, tap_stride;
     char *packed, *scratch;
     size_t scratch_bytes;
 } Job;
 
+static const _Alignas(CACHE_LINE) char zeros[BLOCK_WORDS * WORD_BYTES];
+
 /* ---- The weight --------------------------------------------------------------------------- */
 
-/* One block of a filter, from [channel][tap] to [run][tap][channel], with each run in whole words.
- */
-SPECIALIZED void reorder_filter(const Job *job, char *to, const char *filter,
-                                const DepthBlock *block, int64_t bytes) {
-    int64_t channels = job->conv->group_channels, taps = job->conv->taps;
-    for (int64_t run = 0; run < block->runs; run++, to += block->words * WORD_BYTES) {
-        memset(to + (block->words - 1) * WORD_BYTES, 0, WORD_BYTES);
-        int64_t tap = (block->first_run + run) * job->run_taps + block->first / channels;
-        int64_t channel = block->first % channels;
-        for (int64_t done = 0; done < block->length; tap++, channel = 0)
-            for (; channel < channels && done < block->length; channel++, done++)
-                memcpy(to + done * bytes, filter + (channel * taps + tap) * bytes, (size_t)bytes);
+/* Makes each f32 the lower or the upper bf16 of a pair. */
+static void put_halves(uint32_t *restrict pairs, const uint32_t *restrict floats, int64_t count,
+                       bool is_upper) {
+    for (int64_t i = 0; i < count; i++)
+        pairs[i] = is_upper ? (pairs[i] & 0xffff) | (floats[i] & 0xffff0000)
+                            : (pairs[i] & 0xffff0000) | floats[i] >> 16;
+}
+
+/* Copies rows[channel][width], which are one tap of the staged filters, to their places. */
+static void place_tap(const Job *job, const FilterBlock *staged, int64_t tap, const float *rows,
+                      int64_t width) {
+    const Depth *depth = &job->depth;
+    int64_t run = tap / job->run_taps, per_word = 1 + depth->has_pairs;
+    int64_t at = tap % job->run_taps * job->conv->group_channels + staged->channel;
+    for (int64_t end = at + staged->channels; at < end;) {
+        DepthBlock block = depth_block(depth, run / depth->runs_per_block * depth->pieces_per_run +
+                                                  at / per_word / depth->piece_words);
+        int64_t before = staged->group * depth->runs * depth->run_words + block.words_before;
+        float *to = (float *)job->packed + before * job->padded_filters +
+                    (staged->filter * block.runs + (run - block.first_run) * width) * block.words;
+        int64_t first = at - block.first, count = smaller(end - at, block.length - first);
+        if (!depth->has_pairs)
+            memcpy(to + first * width, rows, (size_t)(count * width) * sizeof *to);
+        for (int64_t i = 0; depth->has_pairs && i < count; i++)
+            put_halves((uint32_t *)to + (first + i) / 2 * width, (const uint32_t *)rows + i * width,
+                       width, (first + i) % 2);
+        if (depth->has_pairs && at + count == depth->run_length && depth->run_length % 2)
+            put_halves((uint32_t *)to + (block.words - 1) * width, (const uint32_t *)zeros, width,
+                       true);
+        at += count;
+        rows += count * width;
     }
 }
 
 static void pack_panel(const void *context, int task, int thread) {
     const Job *job = context;
     const Convolution *conv = job->conv;
-    int64_t group = task / job->panels, first = task % job->panels * conv->micro->panel_columns;
-    int64_t count = smaller(conv->micro->panel_columns, conv->group_filters - first);
-    int64_t filter_bytes = conv->group_channels * conv->taps * conv->element_bytes;
-    const char *filters = conv->weight + (group * conv->group_filters + first) * filter_bytes;
-    char *lines = job->scratch + (size_t)thread * job->scratch_bytes;
-    for (int64_t index = 0; index < job->depth.blocks; index++) {
-        DepthBlock block = depth_block(&job->depth, index);
-        int64_t words = block.runs * block.words, length = words * WORD_BYTES / conv->element_bytes;
-        for (int64_t i = 0; i < count; i++) {
-            char *line = lines + i * words * WORD_BYTES;
-            if (job->depth.has_pairs)
-                reorder_filter(job, line, filters + i * filter_bytes, &block, 2);
-            else
-                reorder_filter(job, line, filters + i * filter_bytes, &block, 4);
-        }
-        int64_t before = group * job->depth.runs * job->depth.run_words + block.words_before;
-        MatrixOperand b = {conv->bound->operands[1].dtype, lines, 0, length, true};
-        conv->micro->pack((float *)job->packed + before * job->padded_filters + first * words, &b,
-                          length, count, job->depth.has_pairs);
+    float *taps = (float *)(job->scratch + (size_t)thread * job->scratch_bytes);
+    FilterBlock block = {task / job->panels, task % job->panels * conv->micro->panel_columns};
+    for (; block.channel < conv->group_channels; block.channel += block.channels) {
+        block.channels = smaller(job->staged_channels, conv->group_channels - block.channel);
+        StagedFilters staged = stage_filters(conv, &block, taps + conv->taps * job->tap_stride);
+        conv->micro->split_taps(taps, job->tap_stride, &staged);
+        for (int64_t tap = 0; tap < conv->taps; tap++)
+            place_tap(job, &block, tap, taps + tap * job->tap_stride, staged.width);
     }
 }
 
 static Status pack_filters(Cpu *cpu, const void *context, char *packed, Error *error) {
     Job job = *(const Job *)context;
-    int64_t width = job.conv->micro->panel_columns;
-    job.panels = divide_up(job.conv->group_filters, width);
+    const Convolution *conv = job.conv;
+    job.panels = divide_up(conv->group_filters, conv->micro->panel_columns);
     job.packed = packed;
-    job.scratch_bytes =
-        (size_t)(width * job.depth.runs_per_block * job.depth.piece_words * WORD_BYTES);
+    job.staged_channels = smaller(larger(STAGED_WORDS / conv->taps, 1), conv->group_channels);
+    job.tap_stride = in_odd_lines(job.staged_channels * widest_panel(conv));
+    int64_t floats = conv->taps * job.tap_stride + staging_floats(conv, job.staged_channels);
+    job.scratch_bytes = (size_t)floats * sizeof(float);
     TRY(cpu_scratch(cpu, job.scratch_bytes, &job.scratch, error));
-    cpu_run(cpu, pack_panel, &job, (int)(job.conv->groups * job.panels));
+    cpu_run(cpu, pack_panel, &job, (int)(conv->groups * job.panels));
     return DTYPEC_OK;
 }
 
@@ -110,7 +123,6 @@ static inline void advance(Place *place, const int64_t *sizes) {
 /* The block's piece of one run, for a pixel anywhere. */
 static const char *find_run(const Job *job, int64_t group, const Place *pixel, const Place *run,
                             const DepthBlock *block, char *spare) {
-    static const _Alignas(CACHE_LINE) char zeros[BLOCK_WORDS * WORD_BYTES];
     const Convolution *conv = job->conv;
     const WindowAxis *axes = conv->axes;
     const char *row = input_row(conv, pixel->image,
@@ -169,7 +181,7 @@ static Lookahead find_patches(const BlockedGemm *gemm, const LeftRows *rows,
     int64_t pixel_bytes = conv->channels * conv->element_bytes;
 
     Place pixel = place_of(rows->first, job->result_sizes),
-          first_run = place_of(block->first_run, job->run_sizes);
+          first_place = place_of(block->first_run, job->run_sizes);
     const char *window_row = NULL, *last_run = NULL;
     for (int64_t row = 0; row < divide_up(rows->count, MICRO_ROWS) * MICRO_ROWS; row++) {
         const char **own = left + row / MICRO_ROWS * MICRO_ROWS * runs + row % MICRO_ROWS;
@@ -185,7 +197,7 @@ static Lookahead find_patches(const BlockedGemm *gemm, const LeftRows *rows,
                 spare += runs * run_bytes;
             }
         } else {
-            Place run = first_run;
+            Place run = first_place;
             for (int64_t i = 0; i < runs; i++, advance(&run, job->run_sizes), spare += run_bytes)
                 own[i * MICRO_ROWS] = find_run(job, rows->group, &pixel, &run, block, spare);
         }
@@ -213,7 +225,7 @@ Status convolve_indirectly(Cpu *cpu, const Convolution *conv, Error *error) {
     const char *packed;
     int64_t words = conv->groups * job.depth.runs * job.depth.run_words * job.padded_filters;
     TRY(packed_weight(cpu, conv->bound, pack_filters, &job, words * WORD_BYTES, &packed, error));
-    int64_t pixels = conv->images * axes[PLANES].output * axes[HEIGHT].output * axes[WIDTH].output;
+    int64_t pixels = result_pixels(conv);
     BlockedGemm gemm = {conv->bound,          1,         pixels,       conv->groups,
                         conv->group_filters,  job.depth, find_patches, &job,
                         (const float *)packed};

@@ -8,65 +8,64 @@
  *     m3 = (d1 - d3) g2
  *
  * and the same is done along the other. Summed over the channels, each of the 16 points is a GEMM
- * of [tiles, channels] by [channels, filters]. The filters are transformed once. A task transforms
- * the input of some tiles, multiplies, and transforms the sums back, all within the cache.
+ * of [tiles, channels] by [channels, filters]. A task transforms the input of some tiles,
+ * multiplies, and transforms the sums back, all within the cache.
+ *
+ * A constant weight is transformed once, and a small one once in each run. Any other is transformed
+ * by each task, a panel at a time, which costs less than writing it to memory and reading it back.
  *
  * Cancellation doubles the error of its sums, so they are kept a quarter as long as the plain ones,
  * which makes up for that. Larger tiles would lose far more. It would also turn an infinity into
- * NaN, so values that are not finite, or so large that a sum might not be, go to the plain GEMM.
+ * NaN, so values that are not finite, or so large that a sum might not be, go to the plain sum.
  */
+#include "runtime/cpu/convolution/winograd.h"
+
 #include <stdatomic.h>
 #include <string.h>
 
-#include "runtime/cpu/convolution/convolution.h"
 #include "runtime/cpu/epilogue.h"
 #include "runtime/cpu/gemm/blocked.h"
 #include "runtime/cpu/gemm/weights.h"
 
 enum {
-    MIN_CHANNELS = 32,       /* and filters, below which the transforms cost what is gained */
-    MIN_TILES = 12,          /* below which reading the larger weight costs what is gained */
-    MAX_TILES = 72,          /* of a task; a multiple of MICRO_ROWS */
-    BLOCK_CHANNELS = 64,     /* that one sum goes over */
-    STRIP_FILTERS = 64,      /* whose sums are transformed together; a whole number of panels */
-    TRANSPOSED_CHANNELS = 7, /* of the filters at a time: 63 words */
+    MIN_CHANNELS = 32, /* and filters, below which the transforms cost what is gained */
+    MIN_TILES = 12,    /* below which reading a larger constant weight costs what is gained */
+    MIN_TRANSFORMING_TILES = 4, /* likewise, for a weight that is transformed in each run */
+    MAX_TILES = 72,             /* of a task; a multiple of MICRO_ROWS */
+    BLOCK_CHANNELS = 64,        /* that one sum goes over */
+    STRIP_FILTERS = 64,         /* whose sums are transformed together; a whole number of panels */
+    SMALL_WEIGHT = 1 << 20,     /* bytes, transformed */
     CHECKED_PART = 1 << 16,
     MAX_TASKS = 1 << 20,
 };
 
-/* A sum of 2^31 products of two such values, transformed, is still finite. */
-static const float LARGEST_VALUE = 0x1p44F;
-
 /* What comes before the transformed filters, [strip][point][depth block][panel][word][column]. */
 typedef struct {
-    _Alignas(CACHE_LINE) bool is_bounded;
+    _Alignas(CACHE_LINE) atomic_bool is_bounded;
 } Header;
 
 typedef struct {
     const Convolution *conv;
     Depth depth;
     int64_t strips, padded_channels;
-    int64_t tiles_down, tiles_across, tiles; /* the first two are an image's */
+    int64_t tiles_across, tiles; /* of a row, and in all */
     int64_t task_tiles, task_strips, tasks_across;
-    float *weights;
+    float *weights;          /* transformed, or NULL if the tasks do that */
+    atomic_bool *is_bounded; /* cleared by whatever transforms a filter that is not */
     char *scratch;
     size_t scratch_bytes;
 } Job;
 
-static int64_t count_tiles(const Convolution *conv) {
-    return conv->images * divide_up(conv->axes[HEIGHT].output, 2) *
-           divide_up(conv->axes[WIDTH].output, 2);
-}
-
 bool suits_winograd(const Convolution *conv) {
     const WindowAxis *axes = conv->axes;
+    bool is_constant = conv->bound->operands[1].is_constant;
     for (int i = HEIGHT; i <= WIDTH; i++)
         if (axes[i].window != 3 || axes[i].stride != 1 || axes[i].dilation != 1 ||
-            axes[i].output < 3)
+            axes[i].input < 2 || axes[i].output < (is_constant ? 3 : 2))
             return false;
-    return conv->bound->result.rank == 4 && conv->groups == 1 && conv->element_bytes == 4 &&
-           conv->bound->operands[1].is_constant && conv->input && conv->channels >= MIN_CHANNELS &&
-           conv->filters >= MIN_CHANNELS && count_tiles(conv) >= MIN_TILES &&
+    return conv->bound->operands[0].rank == 4 && conv->groups == 1 && conv->element_bytes == 4 &&
+           conv->input && conv->channels >= MIN_CHANNELS && conv->filters >= MIN_CHANNELS &&
+           count_tiles(conv) >= (is_constant ? MIN_TILES : MIN_TRANSFORMING_TILES) &&
            count_tiles(conv) <= INT32_MAX / conv->filters;
 }
 
@@ -84,12 +83,11 @@ static void check_part(const void *context, int task, int thread) {
     const Check *check = context;
     int64_t share = divide_up(check->count, check->tasks * MAX_LANES) * MAX_LANES;
     int64_t first = smaller(task * share, check->count);
-    if (!check->micro->is_bounded(check->elements + first, smaller(share, check->count - first),
-                                  LARGEST_VALUE))
+    if (!check->micro->is_bounded(check->elements + first, smaller(share, check->count - first)))
         *check->is_bounded = false;
 }
 
-static bool is_bounded(const Convolution *conv, const Array *x) {
+bool is_bounded(const Convolution *conv, const Array *x) {
     atomic_bool answer = true;
     Check check = {conv->micro, (const float *)x->address, 1, .is_bounded = &answer};
     for (int axis = 0; axis < x->rank; axis++)
@@ -110,68 +108,49 @@ static int64_t strip_width(const Job *job, int64_t strip) {
     return in_whole_vectors(job->conv->micro, strip_filters(job, strip));
 }
 
+static int64_t weight_point_stride(const Job *job, int64_t strip) {
+    return in_odd_lines(job->conv->channels * strip_width(job, strip));
+}
+
 static float *find_panels(const Job *job, int64_t strip, int64_t point, const DepthBlock *block) {
-    int64_t channels = job->conv->channels;
-    return job->weights + strip * STRIP_FILTERS * WINOGRAD_POINTS * channels +
-           (point * channels + block->first) * strip_width(job, strip);
+    return job->weights + strip * WINOGRAD_POINTS * weight_point_stride(job, 0) +
+           point * weight_point_stride(job, strip) + block->first * strip_width(job, strip);
 }
 
-/* In f64, so that each point is rounded once. The taps are [9][width], and the points `stride`
- * apart. */
-static void transform_taps(float *restrict points, int64_t stride, const float *restrict taps,
-                           int64_t width) {
-    for (int64_t row = 0; row < 4; row++) {
-        static const double shares[4][3] = {{1, 0, 0}, {.5, .5, .5}, {.5, -.5, .5}, {0, 0, 1}};
-        double g[3][STRIP_FILTERS];
-        for (int64_t column = 0; column < 3; column++)
-            for (int64_t i = 0; i < width; i++)
-                g[column][i] = shares[row][0] * taps[column * width + i] +
-                               shares[row][1] * taps[(3 + column) * width + i] +
-                               shares[row][2] * taps[(6 + column) * width + i];
-        for (int64_t column = 0; column < 4; column++)
-            for (int64_t i = 0; i < width; i++)
-                points[(4 * row + column) * stride + i] =
-                    (float)(shares[column][0] * g[0][i] + shares[column][1] * g[1][i] +
-                            shares[column][2] * g[2][i]);
-    }
+static FilterBlock panel_at(int64_t filter, const DepthBlock *block) {
+    return (FilterBlock){0, filter, block->first, block->words};
 }
 
-static void transform_strip(const void *context, int strip, int thread) {
-    (void)thread;
+static void transform_panel(const Job *job, FilterBlock panel, float *points, int64_t stride,
+                            float *stage) {
+    StagedFilters staged = stage_filters(job->conv, &panel, stage);
+    job->conv->micro->transform_filters(points, stride, &staged);
+    if (!staged.is_bounded)
+        *job->is_bounded = false;
+}
+
+static void transform_block(const void *context, int task, int thread) {
     const Job *job = context;
-    const Convolution *conv = job->conv;
-    int64_t stride = conv->channels * strip_width(job, strip), length = 9 * conv->channels;
-    for (int64_t first = 0; first < strip_filters(job, strip);
-         first += conv->micro->panel_columns) {
-        int64_t count = smaller(conv->micro->panel_columns, strip_filters(job, strip) - first);
-        int64_t width = smaller(conv->micro->panel_columns, strip_width(job, strip) - first);
-        const float *filters =
-            (const float *)conv->weight + ((int64_t)strip * STRIP_FILTERS + first) * length;
-        for (int64_t index = 0; index < job->depth.blocks; index++) {
-            DepthBlock block = depth_block(&job->depth, index);
-            float *panel = find_panels(job, strip, 0, &block) + first * block.words;
-            for (int64_t done = 0; done < block.words; done += TRANSPOSED_CHANNELS) {
-                float taps[TRANSPOSED_CHANNELS * 9 * STRIP_FILTERS];
-                int64_t channels = smaller(TRANSPOSED_CHANNELS, block.words - done);
-                MatrixOperand b = {DT_F32, (const char *)(filters + 9 * (block.first + done)), 0,
-                                   length, true};
-                conv->micro->pack(taps, &b, 9 * channels, count, false);
-                for (int64_t i = 0; i < channels; i++)
-                    transform_taps(panel + (done + i) * width, stride, taps + 9 * i * width, width);
-            }
-        }
-    }
+    int64_t strip = task / job->depth.blocks, step = job->conv->micro->panel_columns;
+    DepthBlock block = depth_block(&job->depth, task % job->depth.blocks);
+    for (int64_t first = 0; first < strip_filters(job, strip); first += step)
+        transform_panel(job, panel_at(strip * STRIP_FILTERS + first, &block),
+                        find_panels(job, strip, 0, &block) + first * block.words,
+                        weight_point_stride(job, strip),
+                        (float *)(job->scratch + (size_t)thread * job->scratch_bytes));
 }
 
 static Status transform_filters(Cpu *cpu, const void *context, char *packed, Error *error) {
-    (void)error;
+    Job job = *(const Job *)context;
+    job.scratch_bytes = (size_t)staging_floats(job.conv, BLOCK_CHANNELS) * sizeof(float);
+    TRY(cpu_scratch(cpu, job.scratch_bytes, &job.scratch, error));
     if (is_dry_run(&cpu->backend))
         return DTYPEC_OK;
-    Job job = *(const Job *)context;
     Header *header = (Header *)packed;
-    header->is_bounded = is_bounded(job.conv, &job.conv->bound->operands[1]);
+    atomic_init(&header->is_bounded, true);
+    job.is_bounded = &header->is_bounded;
     job.weights = (float *)(header + 1);
-    cpu_run(cpu, transform_strip, &job, (int)job.strips);
+    cpu_run(cpu, transform_block, &job, (int)(job.strips * job.depth.blocks));
     return DTYPEC_OK;
 }
 
@@ -184,47 +163,15 @@ typedef struct {
     const float *zeros;
     float *inputs, *sums; /* [point][tile][channel] and [point][tile][filter of a strip] */
     int64_t input_stride, sum_stride;
+    float *panel, *stage; /* if the task transforms the filters */
 } Tiles;
-
-/* The top left pixel of a tile. */
-typedef struct {
-    int64_t image, row, column;
-} Corner;
-
-static Corner corner_of(const Job *job, int64_t tile) {
-    int64_t rows = tile / job->tiles_across;
-    return (Corner){rows / job->tiles_down, rows % job->tiles_down * 2,
-                    tile % job->tiles_across * 2};
-}
-
-static int64_t pixel_at(const Convolution *conv, Corner corner) {
-    return (corner.image * conv->axes[HEIGHT].output + corner.row) * conv->axes[WIDTH].output +
-           corner.column;
-}
-
-static void advance(const Convolution *conv, Corner *corner, int64_t tiles) {
-    if ((corner->column += 2 * tiles) < conv->axes[WIDTH].output)
-        return;
-    corner->column = 0;
-    if ((corner->row += 2) >= conv->axes[HEIGHT].output)
-        *corner = (Corner){corner->image + 1};
-}
 
 static void transform_inputs(const Job *job, const Tiles *tiles) {
     const Convolution *conv = job->conv;
-    const WindowAxis *height = &conv->axes[HEIGHT], *width = &conv->axes[WIDTH];
-    Corner corner = corner_of(job, tiles->first);
+    Corner corner = corner_of(conv, tiles->first);
     for (int64_t tile = 0; tile < tiles->count; tile++, advance(conv, &corner, 1)) {
         const float *pixels[WINOGRAD_POINTS];
-        for (int i = 0; i < 4; i++) {
-            const float *row =
-                (const float *)input_row(conv, corner.image, 0, input_place(height, corner.row, i));
-            for (int j = 0; j < 4; j++) {
-                int64_t column = input_place(width, corner.column, j);
-                pixels[4 * i + j] =
-                    row && is_inside(width, column) ? row + column * conv->channels : tiles->zeros;
-            }
-        }
+        find_tile_inputs(conv, corner, 0, tiles->zeros, pixels);
         conv->micro->transform_input(tiles->inputs + tile * job->padded_channels,
                                      tiles->input_stride, pixels, conv->channels);
     }
@@ -236,11 +183,11 @@ enum { FOR_NEXT_PANELS, FOR_NEXT_TILES, FOR_RESULT };
 static void look_ahead(const Job *job, const Tiles *tiles, int64_t strip, bool is_last,
                        Lookahead *ahead) {
     const Convolution *conv = job->conv;
-    int64_t pixel = pixel_at(conv, corner_of(job, tiles->first)) + job->tiles_across;
+    int64_t pixel = pixel_at(conv, corner_of(conv, tiles->first)) + job->tiles_across;
     ahead[FOR_RESULT] =
         lookahead_of(conv->result + pixel * conv->filters + strip * STRIP_FILTERS, 4 * tiles->count,
                      strip_filters(job, strip) * WORD_BYTES, conv->filters * WORD_BYTES);
-    Corner next = corner_of(job, tiles->first + tiles->count);
+    Corner next = corner_of(conv, tiles->first + tiles->count);
     const char *row = input_row(conv, next.image, 0, input_place(&conv->axes[HEIGHT], next.row, 2));
     int64_t bytes = conv->channels * WORD_BYTES;
     if (is_last && row && next.image < conv->images)
@@ -248,49 +195,80 @@ static void look_ahead(const Job *job, const Tiles *tiles, int64_t strip, bool i
             lookahead_of(row + next.column * bytes, 1, 4 * tiles->count * bytes, 0);
 }
 
+/* One point, for some columns of the strip and one block of channels. */
+static void multiply_point(const Job *job, const Tiles *tiles, int64_t point,
+                           const DepthBlock *block, int64_t column, MicroTile tile) {
+    const char *left[MAX_TILES];
+    point_at_rows(left, tiles->inputs + point * tiles->input_stride + block->first,
+                  job->padded_channels * WORD_BYTES, tiles->count);
+    float *sums = tiles->sums + point * tiles->sum_stride + column;
+    tile.left = left;
+    tile.rows = tiles->count;
+    tile.runs = 1;
+    tile.run_words = block->words;
+    tile.addend = block->first ? sums : NULL;
+    tile.result = (char *)sums;
+    tile.addend_stride = tile.result_stride = STRIP_FILTERS;
+    pace_prefetches(job->conv->micro, &tile);
+    job->conv->micro->multiply(&tile);
+}
+
 /* The panels are read in the order in which they are stored, so the next ones follow these. */
-static void multiply_point(const Job *job, const Tiles *tiles, int64_t strip, int64_t point,
+static void multiply_strip(const Job *job, const Tiles *tiles, int64_t strip,
                            Prefetches *prefetches) {
-    const Microkernels *micro = job->conv->micro;
-    for (int64_t index = 0; index < job->depth.blocks; index++) {
-        DepthBlock block = depth_block(&job->depth, index);
-        const char *left[MAX_TILES];
-        point_at_rows(left, tiles->inputs + point * tiles->input_stride + block.first,
-                      job->padded_channels * WORD_BYTES, tiles->count);
-        const float *panels = find_panels(job, strip, point, &block);
+    int64_t blocks = job->depth.blocks, steps = WINOGRAD_POINTS * blocks;
+    for (int64_t step = 0; step < steps; step++) {
+        DepthBlock block = depth_block(&job->depth, step % blocks);
+        const float *panels = find_panels(job, strip, step / blocks, &block);
         int64_t columns = strip_width(job, strip), words = block.words * columns;
         prefetches->list[FOR_NEXT_PANELS] = lookahead_of(panels + words, 1, words * WORD_BYTES, 0);
         for (int i = FOR_NEXT_TILES; i < LOOKAHEADS; i++)
-            share_lookahead(&prefetches->list[i], 1,
-                            (WINOGRAD_POINTS - point) * job->depth.blocks - index);
-        float *sums = tiles->sums + point * tiles->sum_stride;
-        MicroTile tile = {.left = left,
-                          .panels = panels,
-                          .rows = tiles->count,
-                          .columns = columns,
-                          .runs = 1,
-                          .run_words = block.words,
-                          .addend = index ? sums : NULL,
-                          .result = (char *)sums,
-                          .addend_stride = STRIP_FILTERS,
-                          .result_stride = STRIP_FILTERS,
-                          .prefetches = prefetches};
-        pace_prefetches(micro, &tile);
-        micro->multiply(&tile);
+            share_lookahead(&prefetches->list[i], 1, steps - step);
+        multiply_point(job, tiles, step / blocks, &block, 0,
+                       (MicroTile){.panels = panels, .columns = columns, .prefetches = prefetches});
+    }
+}
+
+/* A strip's panels are taken block by block. The step after its last is the next strip's first. */
+static FilterBlock panel_of_step(const Job *job, int64_t strip, int64_t step, DepthBlock *block) {
+    int64_t width = job->conv->micro->panel_columns;
+    int64_t panels = divide_up(strip_filters(job, strip), width);
+    bool is_past = step == panels * job->depth.blocks;
+    *block = depth_block(&job->depth, is_past ? 0 : step / panels);
+    return panel_at((strip + is_past) % job->strips * STRIP_FILTERS + step % panels * width, block);
+}
+
+static void transform_and_multiply_strip(const Job *job, const Tiles *tiles, int64_t strip) {
+    const Convolution *conv = job->conv;
+    int64_t width = conv->micro->panel_columns, stride = in_odd_lines(BLOCK_CHANNELS * width);
+    int64_t steps = divide_up(strip_filters(job, strip), width) * job->depth.blocks;
+    for (int64_t step = 0; step < steps; step++) {
+        DepthBlock block;
+        FilterBlock next = panel_of_step(job, strip, step + 1, &block);
+        FilterBlock panel = panel_of_step(job, strip, step, &block);
+        transform_panel(job, panel, tiles->panel, stride, tiles->stage);
+        Prefetches prefetches = {.list[FOR_NEXT_PANELS] = look_at_filters(conv, &next)};
+        int64_t column = panel.filter % STRIP_FILTERS;
+        MicroTile tile = {.columns = smaller(width, strip_width(job, strip) - column),
+                          .prefetches = &prefetches};
+        for (int64_t point = 0; point < WINOGRAD_POINTS; point++) {
+            share_lookahead(&prefetches.list[FOR_NEXT_PANELS], 1, WINOGRAD_POINTS - point);
+            tile.panels = tiles->panel + point * stride;
+            multiply_point(job, tiles, point, &block, column, tile);
+        }
     }
 }
 
 static void transform_sums(const Job *job, const Tiles *tiles, int64_t strip) {
     const Convolution *conv = job->conv;
-    int64_t height = conv->axes[HEIGHT].output, width = conv->axes[WIDTH].output;
     int64_t filter = strip * STRIP_FILTERS;
-    Corner corner = corner_of(job, tiles->first);
+    Corner corner = corner_of(conv, tiles->first);
     for (int64_t tile = 0; tile < tiles->count; tile++, advance(conv, &corner, 1)) {
-        float *pixels[4], *first = conv->result + pixel_at(conv, corner) * conv->filters + filter;
-        for (int i = 0; i < 4; i++)
-            pixels[i] = corner.row + i / 2 < height && corner.column + i % 2 < width
-                            ? first + (i / 2 * width + i % 2) * conv->filters
-                            : NULL;
+        float *pixels[4];
+        for (int i = 0; i < 4; i++) {
+            int64_t pixel = tile_pixel(conv, corner, i);
+            pixels[i] = pixel < 0 ? NULL : conv->result + pixel * conv->filters + filter;
+        }
         conv->micro->transform_result(pixels, tiles->sums + tile * STRIP_FILTERS, tiles->sum_stride,
                                       conv->bias ? conv->bias + filter : NULL,
                                       strip_filters(job, strip));
@@ -302,7 +280,7 @@ static void run_epilogue(const Job *job, const Tiles *tiles, int64_t first_filte
                          int64_t end_filter) {
     const Convolution *conv = job->conv;
     int64_t height = conv->axes[HEIGHT].output, width = conv->axes[WIDTH].output;
-    Corner corner = corner_of(job, tiles->first);
+    Corner corner = corner_of(conv, tiles->first);
     for (int64_t done = 0; done < tiles->count;) {
         int64_t count = smaller(tiles->count - done, job->tiles_across - corner.column / 2);
         int64_t pixel = pixel_at(conv, corner), pixels = smaller(2 * count, width - corner.column);
@@ -314,8 +292,8 @@ static void run_epilogue(const Job *job, const Tiles *tiles, int64_t first_filte
     }
 }
 
-static int64_t point_stride(int64_t floats) {
-    return (divide_up(floats, MAX_LANES) | 1) * MAX_LANES;
+static int64_t panel_floats(const Convolution *conv) {
+    return WINOGRAD_POINTS * in_odd_lines(BLOCK_CHANNELS * conv->micro->panel_columns);
 }
 
 static void convolve_tiles(const void *context, int task, int thread) {
@@ -325,29 +303,38 @@ static void convolve_tiles(const void *context, int task, int thread) {
     Tiles tiles = {.first = task / job->tasks_across * job->task_tiles,
                    .zeros = zeros,
                    .inputs = zeros + job->padded_channels,
-                   .input_stride = point_stride(job->task_tiles * job->padded_channels),
-                   .sum_stride = point_stride(job->task_tiles * STRIP_FILTERS)};
+                   .input_stride = in_odd_lines(job->task_tiles * job->padded_channels),
+                   .sum_stride = in_odd_lines(job->task_tiles * STRIP_FILTERS)};
     tiles.count = smaller(job->task_tiles, job->tiles - tiles.first);
     tiles.sums = tiles.inputs + WINOGRAD_POINTS * tiles.input_stride;
+    if (!job->weights) {
+        tiles.panel = tiles.sums + WINOGRAD_POINTS * tiles.sum_stride;
+        tiles.stage = tiles.panel + panel_floats(job->conv);
+    }
 
     transform_inputs(job, &tiles);
     int64_t first = task % job->tasks_across * job->task_strips;
     int64_t end = smaller(first + job->task_strips, job->strips);
     for (int64_t strip = first; strip < end; strip++) {
-        Prefetches prefetches = {0};
-        look_ahead(job, &tiles, strip, strip + 1 == end, prefetches.list);
-        for (int64_t point = 0; point < WINOGRAD_POINTS; point++)
-            multiply_point(job, &tiles, strip, point, &prefetches);
+        if (job->weights) {
+            Prefetches prefetches = {0};
+            look_ahead(job, &tiles, strip, strip + 1 == end, prefetches.list);
+            multiply_strip(job, &tiles, strip, &prefetches);
+        } else {
+            transform_and_multiply_strip(job, &tiles, strip);
+        }
         transform_sums(job, &tiles, strip);
     }
-    run_epilogue(job, &tiles, first * STRIP_FILTERS,
-                 smaller(end * STRIP_FILTERS, job->conv->filters));
+    if (*job->is_bounded)
+        run_epilogue(job, &tiles, first * STRIP_FILTERS,
+                     smaller(end * STRIP_FILTERS, job->conv->filters));
 }
 
 /* More tiles to a task read the filters less often, and more filters transform the input less
  * often. The constants say what each costs, in tiles and in filters. */
 static void choose_tasks(Job *job, int64_t threads) {
-    enum { FETCHING_TILES = 4, TRANSFORMING_FILTERS = 8 };
+    enum { FETCHING_TILES = 4, TRANSFORMING_TILES = 8, TRANSFORMING_FILTERS = 8 };
+    int64_t extra_tiles = job->weights ? FETCHING_TILES : TRANSFORMING_TILES;
     int64_t fewest = divide_up(job->tiles, MAX_TILES);
     double least = 0;
     for (int64_t strips = job->strips; strips > 0; strips = strips * 3 / 4) {
@@ -355,7 +342,7 @@ static void choose_tasks(Job *job, int64_t threads) {
             int64_t tiles = divide_up(job->tiles, down * MICRO_ROWS) * MICRO_ROWS;
             int64_t tasks = divide_up(job->tiles, tiles) * divide_up(job->strips, strips);
             double cost = ((double)divide_up(tasks, threads) + (threads > 1 ? 0.25 : 0)) *
-                          (double)(tiles + FETCHING_TILES) *
+                          (double)(tiles + extra_tiles) *
                           (double)(strips * STRIP_FILTERS + TRANSFORMING_FILTERS);
             if (!job->task_tiles || cost < least) {
                 least = cost;
@@ -367,31 +354,52 @@ static void choose_tasks(Job *job, int64_t threads) {
     job->tasks_across = divide_up(job->strips, job->task_strips);
 }
 
+/* Leaves the weights NULL if the tasks are to transform them. */
+static Status find_weights(Cpu *cpu, Job *job, Error *error) {
+    const BoundCall *bound = job->conv->bound;
+    int64_t last = job->strips - 1;
+    int64_t floats = last * weight_point_stride(job, 0) + weight_point_stride(job, last);
+    int64_t bytes = (int64_t)sizeof(Header) + WINOGRAD_POINTS * floats * WORD_BYTES;
+    if (!bound->operands[1].is_constant && (bytes > SMALL_WEIGHT || job->tiles <= MAX_TILES))
+        return DTYPEC_OK;
+    const char *packed;
+    TRY(packed_weight(cpu, bound, transform_filters, job, bytes, &packed, error));
+    job->weights = (float *)(packed + sizeof(Header));
+    if (!is_dry_run(&cpu->backend) && !((const Header *)packed)->is_bounded)
+        *job->is_bounded = false;
+    return DTYPEC_OK;
+}
+
+static Status run_tasks(Cpu *cpu, Job *job, Error *error) {
+    const Convolution *conv = job->conv;
+    choose_tasks(job, pool_size(cpu->pool));
+    int64_t points = in_odd_lines(job->task_tiles * job->padded_channels) +
+                     in_odd_lines(job->task_tiles * STRIP_FILTERS);
+    int64_t floats = job->padded_channels + WINOGRAD_POINTS * points;
+    floats += job->weights ? 0 : panel_floats(conv) + staging_floats(conv, BLOCK_CHANNELS);
+    job->scratch_bytes = (size_t)floats * sizeof(float);
+    TRY(cpu_scratch(cpu, job->scratch_bytes, &job->scratch, error));
+    cpu_run(cpu, convolve_tiles, job,
+            (int)(divide_up(job->tiles, job->task_tiles) * job->tasks_across));
+    return DTYPEC_OK;
+}
+
 Status convolve_by_winograd(Cpu *cpu, const Convolution *conv, Error *error) {
+    atomic_bool can_transform = is_bounded(conv, &conv->bound->operands[0]);
     Job job = {.conv = conv,
                .depth = depth_of(1, conv->channels, DT_F32, BLOCK_CHANNELS),
                .strips = divide_up(conv->filters, STRIP_FILTERS),
                .padded_channels = divide_up(conv->channels, MAX_LANES) * MAX_LANES,
-               .tiles_down = divide_up(conv->axes[HEIGHT].output, 2),
-               .tiles_across = divide_up(conv->axes[WIDTH].output, 2),
-               .tiles = count_tiles(conv)};
-    int64_t filters = divide_up(conv->filters, MAX_LANES) * MAX_LANES;
-    int64_t bytes =
-        (int64_t)sizeof(Header) + WINOGRAD_POINTS * conv->channels * filters * WORD_BYTES;
-    const char *packed;
-    TRY(packed_weight(cpu, conv->bound, transform_filters, &job, bytes, &packed, error));
-    if (is_dry_run(&cpu->backend)) /* the values will decide, so it prepares for both */
-        TRY(convolve_indirectly(cpu, conv, error));
-    else if (!((const Header *)packed)->is_bounded || !is_bounded(conv, &conv->bound->operands[0]))
+               .tiles_across = tiles_along(conv, WIDTH),
+               .tiles = count_tiles(conv),
+               .is_bounded = &can_transform};
+    TRY(find_weights(cpu, &job, error));
+    if (can_transform)
+        TRY(run_tasks(cpu, &job, error));
+    /* The values decide, so a dry run prepares for both. */
+    if (can_transform && !is_dry_run(&cpu->backend))
+        return DTYPEC_OK;
+    if (conv->bound->operands[1].is_constant)
         return convolve_indirectly(cpu, conv, error);
-
-    job.weights = (float *)(packed + sizeof(Header));
-    choose_tasks(&job, pool_size(cpu->pool));
-    int64_t points = point_stride(job.task_tiles * job.padded_channels) +
-                     point_stride(job.task_tiles * STRIP_FILTERS);
-    job.scratch_bytes = (size_t)(job.padded_channels + WINOGRAD_POINTS * points) * sizeof(float);
-    TRY(cpu_scratch(cpu, job.scratch_bytes, &job.scratch, error));
-    cpu_run(cpu, convolve_tiles, &job,
-            (int)(divide_up(job.tiles, job.task_tiles) * job.tasks_across));
-    return DTYPEC_OK;
+    return convolve_by_taps(cpu, conv, error); /* which needs no room for the whole weight */
 }

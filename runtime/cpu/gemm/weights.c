@@ -79,21 +79,29 @@ static Status reserve(Cpu *cpu, PackedWeight *weight, int64_t bytes, Error *erro
     return DTYPEC_OK;
 }
 
+Status passing_memory(Cpu *cpu, int64_t bytes, char **memory, Error *error) {
+    if (cpu->backend.scratch)
+        return scratch_take(cpu->backend.scratch, SCRATCH_WEIGHT, (size_t)bytes, memory, error);
+    if (!cpu->calls->passing)
+        cpu->calls->passing = new_weight(cpu);
+    TRY(reserve(cpu, cpu->calls->passing, bytes, error));
+    *memory = cpu->calls->passing->memory;
+    return DTYPEC_OK;
+}
+
 Status packed_weight(Cpu *cpu, const BoundCall *bound, Packer *pack, const void *context,
                      int64_t bytes, const char **packed, Error *error) {
-    if (!can_keep(bound) && cpu->backend.scratch) {
+    if (!can_keep(bound)) {
         char *memory;
-        TRY(scratch_take(cpu->backend.scratch, SCRATCH_WEIGHT, (size_t)bytes, &memory, error));
+        TRY(passing_memory(cpu, bytes, &memory, error));
         *packed = memory;
         return pack(cpu, context, memory, error);
     }
-    if (!can_keep(bound) && !cpu->calls->passing)
-        cpu->calls->passing = new_weight(cpu);
-    PackedWeight *weight = can_keep(bound) ? find_or_add(cpu, bound, pack) : cpu->calls->passing;
+    PackedWeight *weight = find_or_add(cpu, bound, pack);
     TRY(reserve(cpu, weight, bytes, error));
     if (!weight->is_filled) {
         TRY(pack(cpu, context, weight->memory, error));
-        weight->is_filled = can_keep(bound) && !is_dry_run(&cpu->backend);
+        weight->is_filled = !is_dry_run(&cpu->backend);
         if (weight->is_filled && weight->in_file.length)
             file_drop_pages(weight->in_file);
     }

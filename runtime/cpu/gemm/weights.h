@@ -14,6 +14,9 @@ typedef Status Packer(Cpu *cpu, const void *context, char *packed, Error *error)
 Status packed_weight(Cpu *cpu, const BoundCall *bound, Packer *pack, const void *context,
                      int64_t bytes, const char **packed, Error *error);
 
+/* The memory in which a weight that is not constant is packed. It lasts until the next call. */
+Status passing_memory(Cpu *cpu, int64_t bytes, char **memory, Error *error);
+
 /* For a call that can also work unpacked. The result is NULL unless the weight is a dense constant
  * whose pages can be released. It is also NULL the first time, so that a session's first result
  * does not wait for the packing. */

@@ -159,17 +159,28 @@ static void transform_result(float *const pixels[4], const float *points, int64_
     }
 }
 
-/* Without their signs, floats are ordered as their bits are, and NaN comes last. */
-static bool is_bounded(const float *elements, int64_t count, float limit) {
-    Words bound = (Words)broadcast(&limit), excess = {0};
-    int64_t done = 0;
-    for (; done + LANES <= count; done += LANES)
-        excess |= bound - ((Words)load(elements + done) & 0x7fffffff);
-    excess |= bound - ((Words)load_some(elements + done, count - done) & 0x7fffffff);
+/* A sum of 2^31 products of two such values, transformed, is still finite. */
+static const float LARGEST_VALUE = 0x1p44F;
+
+/* A lane's top bit is set if it is larger than that. Without their signs, floats are ordered as
+ * their bits are, and NaN comes last. */
+SPECIALIZED Words excess_of(Vector x) {
+    return (Words)broadcast(&LARGEST_VALUE) - ((Words)x & 0x7fffffff);
+}
+
+SPECIALIZED bool has_no_excess(Words excess) {
     uint32_t any = 0;
     for (int i = 0; i < LANES; i++)
         any |= excess[i];
     return !(any >> 31);
+}
+
+static bool is_bounded(const float *elements, int64_t count) {
+    Words excess = {0};
+    int64_t done = 0;
+    for (; done + LANES <= count; done += LANES)
+        excess |= excess_of(load(elements + done));
+    return has_no_excess(excess | excess_of(load_some(elements + done, count - done)));
 }
 
 #endif

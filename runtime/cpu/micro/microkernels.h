@@ -144,6 +144,33 @@ typedef struct {
     int64_t result_stride, result_plane;
 } PlanarTile;
 
+/* Some channels of a panel of filters, in f32. Each channel's taps lie together, and a vector may
+ * be read past the last. */
+typedef struct {
+    const float *weights;
+    int64_t filter_stride, channel_stride;
+    int64_t width, channels, taps; /* the width is in whole vectors, and padded with zeros */
+    bool is_flipped;               /* the taps are stored from last to first */
+    bool is_bounded;
+} StagedFilters;
+
+/* results[row][first_column...] = left[row] * panel, or += if it `adds`. There is one panel. */
+typedef struct {
+    const float *const *left;
+    int64_t word_stride, words; /* along a row of the left operand */
+    const float *panel;
+    float *const *results;
+    int64_t rows, first_column, columns;
+    bool adds;
+} ScatteredTile;
+
+/* sums[channel] += a[pixel][channel] * b[pixel][channel]. The sums have room for whole vectors. */
+typedef struct {
+    float *sums;
+    const float *a, *b;
+    int64_t a_stride, b_stride, pixels, channels;
+} PixelProducts;
+
 typedef struct {
     int64_t lanes, panel_columns;
 
@@ -173,8 +200,32 @@ typedef struct {
     void (*transform_result)(float *const pixels[4], const float *points, int64_t stride,
                              const float *bias, int64_t filters);
 
-    /* Whether no element is NaN, or above `limit` in magnitude. */
-    bool (*is_bounded)(const float *elements, int64_t count, float limit);
+    /* Whether no element is NaN, or too large for those transforms. */
+    bool (*is_bounded)(const float *elements, int64_t count);
+
+    /* Copies rows to f32, in whole vectors, and says whether they are bounded. */
+    bool (*widen_rows)(float *to, int64_t stride, const MatrixOperand *from, int64_t rows,
+                       int64_t length);
+
+    /* To [tap][channel][filter]. */
+    void (*split_taps)(float *panels, int64_t tap_stride, const StagedFilters *staged);
+
+    /* From [tap][channel] to [channel][tap]. It reads whole vectors of taps, and writes up to three
+     * channels and a vector too many. */
+    void (*join_taps)(float *to, const float *sums, int64_t tap_stride, int64_t channels,
+                      int64_t taps);
+
+    /* Winograd's transform of 3 x 3 taps, to [point][channel][filter]. */
+    void (*transform_filters)(float *points, int64_t stride, const StagedFilters *staged);
+
+    void (*multiply_scattered)(const ScatteredTile *tile);
+    void (*add_products)(const PixelProducts *run);
+
+    /* The transposes of transform_result and of transform_filters, for a weight's gradient. */
+    void (*transform_gradient)(float *points, int64_t stride, const float *const pixels[4],
+                               int64_t filters);
+    void (*transform_to_taps)(float *taps, int64_t tap_stride, const float *points, int64_t stride,
+                              int64_t channels);
 } Microkernels;
 
 extern const Microkernels microkernels_avx2, microkernels_avx512;

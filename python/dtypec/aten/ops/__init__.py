@@ -2,24 +2,32 @@
 
 from . import (
     activations,
+    batch_norm,
+    convolution,
     elementwise,
     indexing,
     layout,
     losses,
     norms,
+    pooling,
     products,
     reductions,
+    resampling,
     sources,
 )
 
 __all__ = [
     "activations",
+    "batch_norm",
+    "convolution",
     "elementwise",
     "indexing",
     "layout",
     "losses",
     "norms",
+    "pooling",
     "products",
     "reductions",
+    "resampling",
     "sources",
 ]
