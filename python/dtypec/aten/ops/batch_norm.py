@@ -19,6 +19,7 @@ from ...errors import UntranslatableError
 from ...language import Expression, Term
 from ..axes import reshaped, resized, total, viewed, zeros
 from ..formula import Formula, apply, compute_dtype, formula, rounded, wide
+from ..opmath import multiply_add
 from ..table import AtenCall, lowers
 
 _Results = list[Expression | None]
@@ -41,7 +42,7 @@ class _Channels(NamedTuple):
     def total(self, terms: Expression) -> Formula:
         return total(terms, (0, *range(2, self.x.rank)))
 
-    def as_stored(self, value: Expression, dtype: str) -> Formula:
+    def as_stored(self, value: Any, dtype: str) -> Formula:
         """After a round trip through a tensor of this dtype."""
         return formula(language.cast(language.cast(value, dtype), compute_dtype(self.x.dtype)))
 
@@ -73,9 +74,13 @@ class _Statistics(NamedTuple):
     unbiased_variance: Formula
 
 
+def _statistics_dtype(call: AtenCall, channels: _Channels) -> str:
+    """The CPU keeps them in the parameters' dtype, so a model that is all bf16 rounds them."""
+    return call.results[1].dtype if call.device == "cpu" else compute_dtype(channels.x.dtype)
+
+
 def _batch_statistics(call: AtenCall, channels: _Channels, eps: float) -> _Statistics:
-    """The CPU keeps each in the parameters' dtype, so a model that is all bf16 rounds them."""
-    dtype = call.results[1].dtype if call.device == "cpu" else compute_dtype(channels.x.dtype)
+    dtype = _statistics_dtype(call, channels)
     mean = channels.as_stored(channels.total(wide(channels.x)) / channels.count, dtype)
     centred = wide(channels.x) - mean
     squares = channels.total(centred * centred)
@@ -100,10 +105,21 @@ def _normalized(
     weight, bias = (each and channels.vector(each) for each in affine)
     if call.device == "cpu":
         scale = rstd * weight if weight else rstd
-        return wide(channels.x) * scale + ((bias or 0) - mean * scale)
+        shift = multiply_add(call, -mean, scale, bias) if bias else -(mean * scale)
+        return multiply_add(call, wide(channels.x), scale, shift)
     centred = wide(channels.x) - mean
-    scaled = (weight * centred if weight else centred) * rstd
-    return scaled + bias if bias else scaled
+    scaled = weight * centred if weight else centred
+    return multiply_add(call, scaled, rstd, bias) if bias else scaled * rstd
+
+
+def _updated(
+    call: AtenCall, channels: _Channels, old: list[Formula], new: Any, momentum: float
+) -> list[Formula]:
+    """The running mean and variance. The CPU computes in their dtype, but for one product."""
+    dtype = _statistics_dtype(call, channels)
+    share = channels.as_stored(momentum, dtype)
+    kept = [channels.as_stored(channels.as_stored(1 - share, dtype) * x, dtype) for x in old]
+    return [channels.as_stored(share * new[0], dtype) + kept[0], share * new[1] + kept[1]]
 
 
 def _forward(
@@ -122,8 +138,9 @@ def _forward(
     running = [channels.vector(each) for each in (running_mean, running_var) if each]
     if is_training:
         mean, rstd, variance = _batch_statistics(call, channels, eps)
-        pairs = zip((mean, variance), running, strict=False)
-        running = [new * float(momentum) + old * (1.0 - momentum) for new, old in pairs]
+        if len(running) == 1:
+            raise UntranslatableError
+        running = running and _updated(call, channels, running, (mean, variance), float(momentum))
     elif len(running) == 2:
         mean, rstd = running[0], _inverse_root(running[1], eps)
     else:
