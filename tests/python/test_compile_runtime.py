@@ -279,6 +279,7 @@ def test_executables_have_no_thread_or_descriptor_of_their_own():
         assert all(x.device.options["threads"] == 3 for x in launchers(runs[0]))
 
 
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 def test_a_forked_child_runs_and_compiles():
     x = matrix(512, 512)
     with threads(2):

@@ -61,7 +61,7 @@ def replay_of(partition: Partition, region: Region, launcher: Launcher | None) -
 def _dims_of(partition: Partition, region: Region) -> list[Dim]:
     templates = (partition.lowered[x].template for x in region.nodes if not is_item(x))
     shapes = (partition.lowering.type_of(x).shape for x in region.inputs)
-    sizes = [size for shape in shapes for size in shape if isinstance(size, Size)]
+    sizes: list[Any] = [size for shape in shapes for size in shape if isinstance(size, Size)]
     dims = [dim for template in templates for dim in template.dims]
     dims += [dim for formula in sizes for dim in formula.dims]
     return [dim for dim in dict.fromkeys(dims) if dim in partition.dims]
