@@ -63,7 +63,6 @@ def chains(inputs: Inputs) -> dict[str, Any]:
     return {name: CHAINS[name].function(*tensors[:3]) for name, tensors in inputs.items()}
 
 
-@torch.enable_grad()
 def both_passes(contestant: str, inputs: Inputs) -> Passes:
     leaves = {name: [x.clone().requires_grad_() for x in each[:3]] for name, each in inputs.items()}
     results = compiled(chains, contestant)(leaves)
@@ -84,6 +83,7 @@ def cell(percent: float) -> str:
 
 def run(setting: Setting, report: Report) -> None:
     race.begin(setting)
+    torch.set_grad_enabled(True)
     shape = 4, 8 if setting.smoke else ROWS, COLUMNS
     wanted = filter(setting.wants, CHAINS)
     inputs = {name: [*torch.randn(shape).to(setting.device, torch.bfloat16)] for name in wanted}
@@ -93,7 +93,8 @@ def run(setting: Setting, report: Report) -> None:
     eager, passes = both_passes("eager", inputs), [both_passes(name, inputs) for name in names]
     columns = (f"{name}, {way}" for name in names for way in ("forward", "backward"))
     report.table("Elements that differ, %", *columns, "Target")
-    exact, inexact = {}, {}
+    exact: dict[str, float] = {}
+    inexact: dict[str, float] = {}
     for chain in inputs:
         pairs = (pair for each in passes for pair in zip(each[chain], eager[chain], strict=True))
         shares = [percent_differing(*pair) for pair in pairs]

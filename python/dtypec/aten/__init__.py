@@ -5,6 +5,7 @@
     formula.py    arithmetic on expressions, for those translations
     opmath.py     the dtypes in which PyTorch's elementwise kernels compute
     probes.py     the roundings that differ between releases of PyTorch
+    reals.py      Python floats that are computed from run-time sizes
     lowering.py   translates one node, and has the builder confirm the result
 
 A translation keeps the roundings of PyTorch's own kernel. An op that cannot be said so is declined.

@@ -24,7 +24,7 @@ from ..errors import DtypecError, UntranslatableError
 from ..from_torch.table import call_overload
 from ..language import Apply, Argument, Expression, Term, Variable
 from ..sizes import Dim, Size, SizePool
-from . import ops  # noqa: F401  (it fills the table)
+from . import ops, reals  # noqa: F401  (ops fills the table)
 from .table import RULES, AtenCall, Cost, Rule
 from .types import TensorType, Types
 
@@ -103,7 +103,8 @@ class Lowering:
 
     def _lower(self, node: Node, rule: Rule) -> Lowered | Declined:
         operands: dict[Node, Term] = {}
-        args, kwargs = self._converted((node.args, tuple(node.kwargs.items())), operands)
+        positional = reals.arguments(node, self.types)
+        args, kwargs = self._converted((positional, tuple(node.kwargs.items())), operands)
         results = self._result_types(node, rule)
         devices = {x.device for x in (*results, *map(self.type_of, operands)) if x}
         if len(devices) != 1:

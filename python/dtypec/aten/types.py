@@ -110,8 +110,11 @@ class Types:
         """An int or a Size, from an int or a SymInt."""
         if isinstance(size, int):
             return size
-        self._environment = size.node.shape_env
-        return self.convert(size.node.expr)
+        return self.size_of(size.node.expr, size.node.shape_env)
+
+    def size_of(self, formula: Any, environment: Any) -> Any:
+        self._environment = environment
+        return self.convert(formula)
 
     def hinted(self, shape: Shape) -> tuple[int, ...]:
         return tuple(sizes.value_of(size, self.hints) for size in shape)
