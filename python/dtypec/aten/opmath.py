@@ -91,7 +91,7 @@ def multiply_add(call: AtenCall, a: Any, b: Any, c: Any) -> Formula:
     knows this form, and gives it one instruction. With f64 operands, the product is rounded.
     """
     if compute_dtype(dtype_of(call)) != "f32" or _is_power_of_two(a):
-        return parameter(call, a) * b + c
+        return apply("add", parameter(call, a) * b, c)
     a, b, c = (formula(language.cast(parameter(call, x), "f64")) for x in (a, b, c))
     return parameter(call, a * b + c)
 
