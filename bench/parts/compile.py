@@ -1,4 +1,4 @@
-"""The back end of torch.compile against eager PyTorch and Inductor: speed, memory and cold start."""
+"""The back end of torch.compile against eager and Inductor: speed, memory and cold start."""
 
 import itertools
 import multiprocessing
@@ -100,11 +100,12 @@ def measure(
     torch.compiler.reset()
     module, inputs = workloads.build(case.model, setting.smoke, setting.device)
     module.train(case.mode == "training")
+    if setting.claims:
+        stepper(compiled(module, "Inductor"), inputs, case)()
+        return {}, {}
     names = CONTESTANTS[:2] if setting.quick else CONTESTANTS
     steps = {name: stepper(compiled(module, name), inputs, case) for name in names}
     results = {name: outcome(module, step) for name, step in steps.items()}
-    if setting.claims:
-        return {}, {}
     # Rounding builds up through the layers, so dtypec is held to eager's own distance from f32.
     exact = outcome(module, stepper(module, inputs, Case(case.model, "f32", case.mode)))
     allowed = max(1e-4, 3 * race.error(results["eager"], exact))

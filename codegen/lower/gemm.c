@@ -254,9 +254,26 @@ static bool should_merge_batch(IrProgram *program, Value *a) {
            !find_matrices(program, as_batch(program, a, 0), &(Strided){0});
 }
 
+/* A gradient g is the left operand of both g @ w and transpose(g) @ x. So a matrix is cast or
+ * copied beneath its transposition, and only once. */
+static Value *left_matrix(Lowering *lowering, Value *x, DType result) {
+    IrProgram *program = lowering->program;
+    if (x->kind == VALUE_VIEW && x->view->permutes)
+        return transpose(program, left_matrix(lowering, x->operands[0], result));
+    const Value *elements = x->kind == VALUE_RESHAPE ? x->operands[0] : x;
+    Value **matrix = memo_slot(lowering, OP_MATMUL, elements, from_end(x, 1), dtype_traits(result));
+    if (!*matrix) {
+        *matrix = as_gemm_operand(lowering, x, LEFT, result);
+        if (!find_strides(program, *matrix, &(Strided){0}))
+            *matrix = value_copy(program, *matrix);
+    }
+    return *matrix;
+}
+
 static Value *multiply(Lowering *lowering, Value *a, Value *b, DType result, Epilogue epilogue) {
     IrProgram *program = lowering->program;
-    a = as_gemm_operand(lowering, a, LEFT, result);
+    bool is_matrix = a->shape.rank == 2 && !size_is(shape_count(program->sizes, &a->shape), 0);
+    a = is_matrix ? left_matrix(lowering, a, result) : as_gemm_operand(lowering, a, LEFT, result);
     b = as_gemm_operand(lowering, b, RIGHT, result);
 
     Shape left = a->shape, right = b->shape;
