@@ -55,10 +55,14 @@ FUNCTION f32 cos_of_turn(f32 turn) {
 }
 
 FUNCTION void report_fault(Fault *fault, u64 site, i64 index, i64 extent) {
+#ifdef DEVICE_ASSERTS
+    assert(!"dtypec: an index is out of range, or an assertion is false");
+#else
     if (atomicCAS(&fault->site, (u64)0, site) == 0) {
         fault->index = index;
         fault->extent = extent;
     }
+#endif
 }
 
 /* For reductions, which keep a NaN but not its bits. */

@@ -138,6 +138,12 @@ FUNCTION i64 check_index(i64 index, i64 extent, int from_end, Fault *fault, u64 
     return 0;
 }
 
+#ifdef DEVICE_ASSERTS
+#define check_divisor(x, fault, site) ((x) == 0 ? 1 : (x))
+#else
+#define check_divisor check_nonzero
+#endif
+
 /* Dividing the lowest value by -1 wraps, where C would trap. A negative power is the integer
  * part of its reciprocal. */
 #define INTEGER_FUNCTIONS(T, U)                                       \

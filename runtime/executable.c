@@ -170,15 +170,19 @@ static Status open_device(Executable *executable, const Compilation *compilation
     if (options->device != DTYPEC_DEVICE_CUDA && (options->stream || options->tensors_on_device))
         return FAIL(error, DTYPEC_BAD_INPUT,
                     "a stream, or tensors on the device, need DTYPEC_DEVICE_CUDA");
-    if (options->device == DTYPEC_DEVICE_CUDA)
-        return cuda_open(arena, options->gpu, options->stream, &executable->backend, error);
+    const dtypec_executable_options *own = compilation->dispatch_options;
+    if (options->device == DTYPEC_DEVICE_CUDA) {
+        TRY(cuda_open(arena, options->gpu, options->stream, &executable->backend, error));
+        if (own && own->device_asserts)
+            cuda_use_asserts(executable->backend);
+        return DTYPEC_OK;
+    }
     if (options->device == DTYPEC_DEVICE_AUTO) {
         Error refusal;
         if (cuda_open(arena, options->gpu, NULL, &executable->backend, &refusal) == DTYPEC_OK)
             return DTYPEC_OK;
         executable->info.why_cpu = arena_format(arena, "%s", refusal.message);
     }
-    const dtypec_executable_options *own = compilation->dispatch_options;
     HostThreads host = own ? (HostThreads){own->parallel, own->thread_number} : (HostThreads){0};
     return cpu_open_on_host(arena, options->threads, host, &executable->backend, error);
 }

@@ -148,13 +148,18 @@ static Queue *queue_for(KernelStore *store, const Toolchain *toolchain, const Ca
     return queue;
 }
 
+/* A variant for rare sizes is compiled with the rest, so that a new size costs no compilation. */
+static bool is_stored(const Plan *plan, const GeneratedFunction *function) {
+    return !function->deferred || function->deferred == &plan->lazy_source;
+}
+
 void store_request(KernelStore *store, const Toolchain *toolchain, const Cache *cache,
                    const Plan *plan) {
     Queue *queue = queue_for(store, toolchain, cache, plan);
     for (int i = 0; i < plan->functions.count; i++) {
         const GeneratedFunction *function = plan->functions.items[i];
         Digest key = key_of(&queue->setting, function);
-        if (function->deferred || find_kernel(store, toolchain, key.hex) ||
+        if (!is_stored(plan, function) || find_kernel(store, toolchain, key.hex) ||
             map_get_string(&queue->keys, key.hex))
             continue;
         Bytes entry;
@@ -297,7 +302,7 @@ Status store_load(KernelStore *store, const Toolchain *toolchain, Cache *cache, 
     Digest setting = store->queues.items[0]->setting;
     TRY(store_compile(store, error));
     for (int i = 0; i < plan->functions.count; i++) {
-        if (plan->functions.items[i]->deferred)
+        if (!is_stored(plan, plan->functions.items[i]))
             continue;
         Digest key = key_of(&setting, plan->functions.items[i]);
         StoredKernel *kernel = find_kernel(store, toolchain, key.hex);

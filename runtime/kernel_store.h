@@ -42,7 +42,7 @@ void store_request(KernelStore *store, const Toolchain *toolchain, const Cache *
 /* Returns the first failure. The kernels that were in the same program are then still missing. */
 Status store_compile(KernelStore *store, Error *error);
 
-/* Fills in `functions` by index, except for those that are deferred. Adds to `cache->compiled`. */
+/* Fills in `functions` by index, except for the decoding kernels. Adds to `cache->compiled`. */
 Status store_load(KernelStore *store, const Toolchain *toolchain, Cache *cache, const Plan *plan,
                   void **functions, Error *error);
 

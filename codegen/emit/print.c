@@ -226,7 +226,9 @@ static const char *check_text(Printer *printer, const Instruction *check, const 
     const char *fault = argument_name(printer, (Argument){ARGUMENT_FAULT});
     const char *site = argument_name(printer, (Argument){ARGUMENT_SITE, check->value});
     if (check->kind == INSTRUCTION_CHECK_NONZERO)
-        return arena_format(arena, "check_nonzero(%s, %s, %s)", x, fault, site);
+        return arena_format(arena, "check_%s(%s, %s, %s)",
+                            check->value->node->op == OP_ASSERT ? "nonzero" : "divisor", x, fault,
+                            site);
     const char *extent = extent_text(printer, check->extent);
     return arena_format(arena, "check_index(%s, %s, %d, %s, %s)", x, extent, check->value->from_end,
                         fault, site);

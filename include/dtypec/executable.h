@@ -77,6 +77,12 @@ typedef struct {
      * A forked child that uses its parent's executable calls neither, and works on one thread. */
     void (*parallel)(void (*work)(void *context), void *context, unsigned threads, unsigned flags);
     int (*thread_number)(void);
+
+    /* On CUDA, makes the checks behave as PyTorch's do, for a caller that can never wait to call
+     * dtypec_executable_check. A bad index or a failed dt_assert is a device-side assertion: the
+     * driver prints it, and every later CUDA call of the process fails. An integer division by zero
+     * is no error, and gives the dividend. The executable then has no `has_checks`. */
+    int64_t device_asserts;
 } dtypec_executable_options;
 
 #define DTYPEC_EXECUTABLE_OPTIONS .struct_size = sizeof(dtypec_executable_options)
@@ -93,6 +99,9 @@ DTYPEC_API dtypec_status dtypec_executable_create(const dtypec_model *model,
  * than one by one: the compiler is started only a few times, on several cores, and a kernel that
  * any call of this function has needed before is not compiled or loaded again. The kernels stay
  * loaded until the process ends. Calls on several threads take turns.
+ *
+ * On CUDA it compiles a kernel's variants for all sizes at once. What a run must still compile, it
+ * can compile while its stream is being captured.
  *
  * One that fails is NULL, and does not affect the others, which you must free. `errors` may be
  * NULL, and otherwise gets `count` results. Returns the status of the first that failed. */

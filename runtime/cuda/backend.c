@@ -8,6 +8,7 @@
 #include "runtime/cuda/calls/strided_copy.h"
 #include "runtime/cuda/generated.h"
 #include "runtime/cuda/precompile.h"
+#include "runtime/cuda/shared.h"
 #include "runtime/cuda/template.h"
 #include "runtime/cuda/toolchain.h"
 
@@ -171,14 +172,18 @@ Status cuda_load_program(const Cuda *cuda, const CudaProgram *program, CUmodule 
     return DTYPEC_OK;
 }
 
-Status cuda_load_module(Cuda *cuda, const char *source, CUmodule *module, Error *error) {
-    TRY(cuda_check_not_captured(cuda, error));
+Status cuda_compile_and_load(Cuda *cuda, const char *source, CUmodule *module, Error *error) {
     Arena *scratch = arena_child(cuda->arena);
     CudaProgram program;
     TRY(cuda_compile(cuda->compiler, scratch, &cuda->cache, source, &program, error));
     Status status = cuda_load_program(cuda, &program, module, error);
     arena_free(scratch);
     return status;
+}
+
+Status cuda_load_module(Cuda *cuda, const char *source, CUmodule *module, Error *error) {
+    TRY(cuda_check_not_captured(cuda, error));
+    return cuda_compile_and_load(cuda, source, module, error);
 }
 
 static Status load_from_store(Cuda *cuda, const Plan *plan, Cache *cache, Error *error) {
@@ -206,7 +211,10 @@ static Status load_plan_module(Cuda *cuda, const Plan *plan, Error *error) {
 
 static Status load(Backend *backend, const Plan *plan, Cache *cache, Error *error) {
     Cuda *cuda = (Cuda *)backend;
-    if (!cuda->own_stream) {
+    cuda->is_shared = backend->store;
+    if (cuda->is_shared) {
+        TRY(cuda_shared_stream(cuda, &cuda->own_stream, error));
+    } else if (!cuda->own_stream) {
         CUstream stream;
         TRY(CALL(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
         cuda->own_stream = stream;
@@ -321,7 +329,7 @@ static void release_everything(Cuda *cuda) {
         release(&cuda->backend, cuda->old_workspaces.items[i]);
     if (cuda->module)
         (void)cuda->driver.cuModuleUnload(cuda->module);
-    if (cuda->own_stream)
+    if (cuda->own_stream && !cuda->is_shared)
         (void)cuda->driver.cuStreamDestroy(cuda->own_stream);
 }
 

@@ -89,6 +89,12 @@ Status cuda_compiler_open(Arena *arena, int arch, CudaVersions versions, CudaCom
     return DTYPEC_OK;
 }
 
+void cuda_compiler_define(Arena *arena, CudaCompiler *compiler, const char *macro) {
+    const char *option = arena_format(arena, "-D%s", macro);
+    PUSH(arena, &compiler->options, option);
+    compiler->identity = arena_format(arena, "%s %s", compiler->identity, option);
+}
+
 LibraryFacts cuda_compiler_facts(const CudaCompiler *compiler) {
     return (LibraryFacts){compiler->version, library_path(compiler)};
 }

@@ -20,6 +20,9 @@ typedef struct {
 Status cuda_compiler_open(Arena *arena, int arch, CudaVersions versions, CudaCompiler **compiler,
                           Error *error);
 
+/* For all that it compiles from then on. */
+void cuda_compiler_define(Arena *arena, CudaCompiler *compiler, const char *macro);
+
 LibraryFacts cuda_compiler_facts(const CudaCompiler *compiler);
 
 Status cuda_compile(const CudaCompiler *compiler, Arena *arena, Cache *cache, const char *source,

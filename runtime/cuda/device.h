@@ -40,6 +40,7 @@ typedef struct {
     int driver_version;    /* 12040 for CUDA 12.4 */
     CudaVersions versions; /* whose libraries suit the driver and the GPU */
     bool is_probing;       /* see cuda_start_probing */
+    bool is_shared;        /* its stream and templates are those of shared.h */
     bool follows_kernel;   /* the last that was queued is a kernel of ours */
 
     CUdevice device;
@@ -80,6 +81,9 @@ Status cuda_load_program(const Cuda *cuda, const CudaProgram *program, CUmodule 
                          Error *error);
 
 /* Compiles the source, or finds it in the cache. The caller unloads the module. */
+Status cuda_compile_and_load(Cuda *cuda, const char *source, CUmodule *module, Error *error);
+
+/* The same, but it fails while work is being captured. */
 Status cuda_load_module(Cuda *cuda, const char *source, CUmodule *module, Error *error);
 
 typedef struct {

@@ -61,6 +61,11 @@ void cuda_start_probing(Backend *backend) {
     ((Cuda *)backend)->is_probing = true;
 }
 
+void cuda_use_asserts(Backend *backend) {
+    Cuda *cuda = (Cuda *)backend;
+    cuda_compiler_define(cuda->arena, cuda->compiler, "DEVICE_ASSERTS");
+}
+
 /* Every call then fails, even one that has nothing to wait for. */
 bool cuda_has_faulted(Backend *backend) {
     return backend->finish(backend, NULL) != DTYPEC_OK;

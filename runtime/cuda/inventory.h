@@ -25,6 +25,9 @@ Status cuda_identify(Backend *backend, Feature feature, Text *identity, Error *e
 /* From then on, results start out as NaN, and a convolution that cuDNN refuses is an error. */
 void cuda_start_probing(Backend *backend);
 
+/* As dtypec_executable_options.device_asserts. It must come before anything is compiled. */
+void cuda_use_asserts(Backend *backend);
+
 /* Whether a kernel has faulted, after which the context is of no more use. */
 bool cuda_has_faulted(Backend *backend);
 

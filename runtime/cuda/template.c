@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "runtime/cuda/shared.h"
+
 extern const char kernels_types[], kernels_scalar[], kernels_cuda[];
 
 typedef struct {
@@ -39,7 +41,8 @@ static Status find_module(Cuda *cuda, const char *source, const char *settings, 
     Instance instance = {source, arena_format(cuda->arena, "%s", settings)};
     Arena *scratch = arena_child(cuda->arena);
     const char *program = cuda_template_program(scratch, source, settings);
-    Status status = cuda_load_module(cuda, program, &instance.module, error);
+    Status status = (cuda->is_shared ? cuda_shared_module
+                                     : cuda_load_module)(cuda, program, &instance.module, error);
     arena_free(scratch);
     if (status == DTYPEC_OK)
         PUSH(cuda->arena, &cuda->templates->instances, instance);
@@ -92,6 +95,8 @@ Status cuda_counters(Cuda *cuda, char **address, Error *error) {
 void cuda_templates_close(Cuda *cuda) {
     if (cuda->templates && cuda->templates->counters)
         cuda->backend.release(&cuda->backend, cuda->templates->counters);
-    for (int i = 0; cuda->templates && i < cuda->templates->instances.count; i++)
+    if (!cuda->templates || cuda->is_shared)
+        return;
+    for (int i = 0; i < cuda->templates->instances.count; i++)
         (void)cuda->driver.cuModuleUnload(cuda->templates->instances.items[i].module);
 }

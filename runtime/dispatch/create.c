@@ -208,7 +208,7 @@ static Status load(void *context, Error *error) {
         dispatcher->by_address[i] = &dispatcher->slots.items[i];
 
     dtypec_executable_info *info = &dispatcher->info;
-    info->has_checks = executable->plan->can_fault;
+    info->has_checks = executable->plan->can_fault && !creation->options.device_asserts;
     info->device_name = executable->info.device_name;
     info->kernels = executable->info.kernels;
     info->kernels_compiled = executable->info.kernels_compiled;
@@ -226,6 +226,8 @@ static Status read_options(const dtypec_model *model, const dtypec_executable_op
     if (!options->parallel != !options->thread_number)
         return FAIL(error, DTYPEC_BAD_INPUT,
                     "give both `parallel` and `thread_number`, or neither");
+    if (options->device_asserts && options->device != DTYPEC_DEVICE_CUDA)
+        return FAIL(error, DTYPEC_BAD_INPUT, "`device_asserts` needs DTYPEC_DEVICE_CUDA");
     if (model->world_size > 1)
         return FAIL(error, DTYPEC_UNSUPPORTED,
                     "an executable cannot run this model: it is for %d ranks, so run it in a "

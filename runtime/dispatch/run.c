@@ -298,7 +298,7 @@ dtypec_status dtypec_executable_check(dtypec_executable *executable, const dtype
     Request request = {0};
     TRY(read_request(executable, call ? call : &(dtypec_call){DTYPEC_CALL}, &request, error));
     TRY(check_fault_record(&request.call, error));
-    if (!executable->plan->can_fault)
+    if (!executable->dispatcher->info.has_checks)
         return DTYPEC_OK;
     /* The long wait is outside the lock, where it holds up no other thread's run. */
     TRY(executable_check_process(executable, error));

@@ -51,6 +51,9 @@ gpusim_library(gpusim_cuda cuda 1
 target_link_libraries(gpusim_cuda PRIVATE Threads::Threads)
 set_source_files_properties(machine/float.c PROPERTIES COMPILE_OPTIONS -frounding-math)
 
+gpusim_library(gpusim_cudart gpusim_cudart 1 cudart/cudart.c)
+target_link_libraries(gpusim_cudart PRIVATE gpusim_cuda ${CMAKE_DL_LIBS})
+
 file(STRINGS "${NVIDIA_INCLUDE_DIR}/cublas_api.h" cublas_major REGEX "define CUBLAS_VER_MAJOR")
 string(REGEX MATCH "[0-9]+" cublas_major "${cublas_major}")
 set(elements core/float_format.c library/elements.c)

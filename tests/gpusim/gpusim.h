@@ -52,6 +52,10 @@ long gpusim_fail_after(long count);
  * memory in use: for finding leaks. */
 uint64_t gpusim_live_resources(void);
 
+/* Where the host can reach these bytes of any device, until they are freed. It counts as writing or
+ * reading them all, and gives NULL if that is a fault. */
+void *gpusim_host_view(uint64_t address, uint64_t size, int is_written);
+
 /* The latest fault as it went to standard error, or "" if there was none.
  * The next fault overwrites the text. */
 const char *gpusim_last_fault(void);

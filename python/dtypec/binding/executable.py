@@ -52,6 +52,7 @@ class dtypec_executable_options(ctypes.Structure):
         ("example_output_count", c_size_t),
         ("parallel", c_void_p),
         ("thread_number", c_void_p),
+        ("device_asserts", c_int64),
     )
 
 

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Protocol
 
 import torch
 
-from ..binding.executable import DTYPEC_FAULT_BYTES
+from ..binding.executable import DTYPEC_FAULT_BYTES, Executable
+from .cuda import Cuda
 
 
 class Fault(Protocol):
@@ -25,7 +26,10 @@ class Device(Protocol):
     options: dict[str, Any]  # of an executable
     empty: Callable[[tuple[int, ...], tuple[int, ...], Any], Any]  # from shape, strides and dtype
     stream: Callable[[], int]
-    new_fault: Callable[[], Fault]
+    new_fault: Callable[[], Fault] | None
+
+    def adopt(self, executable: Executable) -> None:
+        """It is told of each executable that is made for it."""
 
 
 def device_for(device: Any) -> Device:
@@ -40,7 +44,10 @@ class Cpu:
         self.options |= threads
         self.empty = torch._C._dynamo.guards._empty_strided_cpu
         self.stream: Callable[[], int] = int
-        self.new_fault: Callable[[], Fault] = _HostFault.take
+        self.new_fault: Callable[[], Fault] | None = _HostFault.take
+
+    def adopt(self, executable: Executable) -> None:
+        pass
 
 
 @functools.cache
@@ -81,22 +88,3 @@ class _HostFault:
             return True
         self._clear.append(self)
         return False
-
-
-class Cuda:
-    def __init__(self, device: Any) -> None:
-        self.options: dict[str, Any] = {"gpu": device.index or 0}
-        self.empty: Callable[..., Any] = lambda shape, strides, dtype: torch.empty_strided(
-            shape, strides, dtype=dtype, device=device
-        )
-        self.stream: Callable[[], int] = lambda: torch.cuda.current_stream(device).cuda_stream
-        self.new_fault: Callable[[], Fault] = functools.partial(_DeviceFault, device)
-
-
-class _DeviceFault:
-    def __init__(self, device: Any) -> None:
-        self._record = torch.zeros(DTYPEC_FAULT_BYTES // 8, dtype=torch.int64, device=device)
-        self.address: int = self._record.data_ptr()
-
-    def has_failed(self) -> bool:
-        return bool(self._record[0])

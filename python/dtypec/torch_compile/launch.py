@@ -108,6 +108,7 @@ class Launcher:
     ) -> None:
         self.executable, self.device, self.dims = executable, device, dims
         self._inputs, self._outputs, self._state_count = inputs, outputs, state_count
+        device.adopt(executable)
         # Nothing in it is ever changed in place, so threads need no lock.
         self._calls: dict[Sizes, tuple[_Call, ...]] = {}
 

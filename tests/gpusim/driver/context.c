@@ -62,6 +62,17 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
     DRIVER_CALL(NEEDS_INIT, release(dev));
 }
 
+static CUresult get_state(CUdevice device, unsigned *flags, int *is_active) {
+    CUresult status;
+    if ((status = check_device(device)) || (status = give(flags, &(unsigned){0}, sizeof *flags)))
+        return status;
+    return give_int(is_active, contexts[device].references > 0);
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned *flags, int *active) {
+    DRIVER_CALL(NEEDS_INIT, get_state(dev, flags, active));
+}
+
 static CUresult push(CUcontext context) {
     if (device_of(context) < 0)
         return call_fault(CUDA_ERROR_INVALID_CONTEXT, "%p is not a live context", (void *)context);

@@ -25,6 +25,7 @@ static const struct status {
     STATUS(CUDA_ERROR_ILLEGAL_ADDRESS, "illegal memory access"),
     STATUS(CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned address"),
     STATUS(CUDA_ERROR_INVALID_PC, "invalid program counter"),
+    STATUS(CUDA_ERROR_ASSERT, "device-side assert triggered"),
     STATUS(CUDA_ERROR_LAUNCH_FAILED, "the launch failed"),
     STATUS(CUDA_ERROR_NOT_SUPPORTED, "not supported"),
     STATUS(CUDA_ERROR_ILLEGAL_STATE, "not possible in the present state"),

@@ -63,6 +63,14 @@ static uint8_t *device_bytes(CUdeviceptr address, size_t size, enum access acces
     return NULL;
 }
 
+void *gpusim_host_view(uint64_t address, uint64_t size, int is_written) {
+    uint8_t *bytes = NULL;
+    if (driver_enter(__func__, NEEDS_INIT) == CUDA_SUCCESS)
+        bytes = device_bytes(address, size, is_written ? ACCESS_WRITE : ACCESS_READ);
+    (void)driver_leave(CUDA_SUCCESS);
+    return bytes;
+}
+
 static CUresult copy_to_device(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
     CUresult status = check_stream(stream);
     if (status || size == 0 || (status = check_host_pointer(from)) ||

@@ -43,6 +43,10 @@ static void trap(struct warp *warp, const struct instruction *instruction, lane_
     warp_fault(warp, first_lane(lanes), instruction, CUDA_ERROR_LAUNCH_FAILED, "trap");
 }
 
+void execute_assertion(struct warp *warp, const struct instruction *instruction, lane_mask lanes) {
+    warp_fault(warp, first_lane(lanes), instruction, CUDA_ERROR_ASSERT, "device-side assert");
+}
+
 /* Earlier launches have finished here already: these two only say what a GPU would know. */
 void execute_launch_dependents(struct warp *warp, const struct instruction *instruction,
                                lane_mask lanes) {

@@ -4,6 +4,7 @@
 
 #include "ptx/program.h"
 
+executor execute_assertion;
 executor execute_branch;
 executor execute_exit;
 executor execute_launch_dependents;

@@ -115,6 +115,12 @@ static void parse_call(struct parser *parser, struct instruction guarded) {
     struct symbol callee = parse_symbol(parser, SYMBOL_FUNCTION);
     const struct token *arguments =
         parser_accept(parser, ",") ? parser_skip_group(parser, "(", ")") : NULL;
+    if (!parser->failed && token_is(callee.name, "__assertfail")) {
+        parser_expect(parser, ";");
+        guarded.execute = execute_assertion;
+        emit(parser, guarded);
+        return;
+    }
     if (!callee.body)
         parser_fail(parser, "'%.*s' is not defined in the module", TOKEN_TEXT(callee.name));
     parser_expect(parser, ";");
