@@ -75,7 +75,7 @@ def part(x: Term, axis: int, first: Any, count: Any, step: int = 1) -> Term:
     shape = resized(x.shape, axis, count)
     if shape == x.shape:
         return x
-    stop = sizes.maximum(first + (count - 1) * step + 1, 0)
+    stop: Any = sizes.maximum(first + (count - 1) * step + 1, 0)
     return Term(viewed(language.narrow(x, axis, first, stop, step), shape), x.dtype, shape)
 
 

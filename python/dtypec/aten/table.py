@@ -7,15 +7,17 @@ for each result, or None for one that is absent. It declines with Untranslatable
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TypeVar
 
 from ..from_torch import ops as traced_ops  # noqa: F401  (it fills the tracer's table)
 from ..from_torch import table as traced
-from ..translation import Call, Translation
+from ..language import Expression
+from ..translation import Call
 
+Translation = Callable[..., Expression | Sequence[Expression | None]]
 _Function = TypeVar("_Function", bound=Translation)
 
 

@@ -97,10 +97,11 @@ def _gaps(call: Call, x: Term, target: Term) -> Formula:
     return _narrow(call, x) - _narrow(call, target)
 
 
-def _share(call: Call, reduction: int, factor: float = 1.0) -> Formula:
+def _share(call: Call, reduction: int, dtype: str = "", factor: float = 1.0) -> Formula:
     """What each element's loss counts for."""
     count: Any = math.prod(call.shape) if reduction == _MEAN else 1
-    return _narrow(call, factor / formula(language.cast(count, "f64")))
+    share = factor / formula(language.cast(count, "f64"))
+    return formula(language.cast(share, dtype or call.results[0].dtype))
 
 
 @lowers("mse_loss")
@@ -111,37 +112,48 @@ def _mse_loss(call: Call, x: Term, target: Term, reduction: int = _MEAN) -> Expr
 
 @lowers("mse_loss_backward")
 def _mse_loss_backward(call: Call, grad: Term, x: Term, target: Term, reduction: int) -> Expression:
-    return _share(call, reduction, 2.0) * _gaps(call, x, target) * _narrow(call, grad)
+    return _share(call, reduction, factor=2.0) * _gaps(call, x, target) * _narrow(call, grad)
+
+
+def _computed_in(call: AtenCall, *widened: str) -> str:
+    """PyTorch's CPU kernel computes these dtypes in f32. The others round after each op."""
+    dtype = call.results[0].dtype
+    return "f32" if call.device == "cpu" and dtype in widened else dtype
 
 
 @lowers("smooth_l1_loss")
 def _smooth_l1_loss(
     call: AtenCall, x: Term, target: Term, reduction: int = _MEAN, beta: float = 1.0
 ) -> Expression:
-    is_wide = call.device == "cpu" and x.dtype == "bf16"
-    gaps = apply("abs", wide(x) - wide(target) if is_wide else _gaps(call, x, target))
-    knee = formula(language.cast_like(beta, gaps))
+    dtype = _computed_in(call, "bf16")
+    gaps = apply("abs", wide(x, dtype) - wide(target, dtype))
+    knee = formula(language.cast(beta, dtype))
     losses = apply("where", gaps < knee, 0.5 * gaps * gaps / knee, gaps - 0.5 * knee)
     return _reduced(call, losses, reduction)
 
 
 @lowers("smooth_l1_loss_backward")
 def _smooth_l1_loss_backward(
-    call: Call, grad: Term, x: Term, target: Term, reduction: int, beta: float
+    call: AtenCall, grad: Term, x: Term, target: Term, reduction: int, beta: float
 ) -> Expression:
-    gaps, knee, share = _gaps(call, x, target), _narrow(call, beta), _share(call, reduction)
-    linear = share * _narrow(call, grad)
-    curved = share * gaps * _narrow(call, grad) / knee
     if not beta:
         raise UntranslatableError("PyTorch's kernels differ where the loss has no slope")
-    return apply("where", gaps <= -knee, -linear, apply("where", gaps >= knee, linear, curved))
+    dtype = _computed_in(call, "bf16", "f16")
+    gaps, knee = wide(x, dtype) - wide(target, dtype), formula(language.cast(beta, dtype))
+    share, outer = _share(call, reduction, dtype), wide(grad, dtype)
+    if call.device == "cpu":
+        return rounded(call, share * apply("clamp", gaps / knee, -1, 1) * outer)
+    linear, curved = share * outer, share * gaps * outer / knee
+    return apply("where", gaps < -knee, -linear, apply("where", gaps > knee, linear, curved))
 
 
 @lowers("huber_loss")
 def _huber_loss(
-    call: Call, x: Term, target: Term, reduction: int = _MEAN, delta: float = 1.0
+    call: AtenCall, x: Term, target: Term, reduction: int = _MEAN, delta: float = 1.0
 ) -> Expression:
-    gaps, knee = apply("abs", _gaps(call, x, target)), _narrow(call, delta)
+    dtype = _computed_in(call, "f16")
+    gaps = apply("abs", wide(x, dtype) - wide(target, dtype))
+    knee = formula(language.cast(delta, dtype))
     losses = apply("where", gaps < knee, 0.5 * gaps * gaps, knee * (gaps - 0.5 * knee))
     return _reduced(call, losses, reduction)
 
