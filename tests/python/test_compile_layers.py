@@ -3,11 +3,13 @@
 Each table of cases is one graph, with its gradients. A case is a function and its arguments.
 """
 
+import operator
+
 import pytest
+import torch
+from compiled import assert_same, compare, no_fallback, through_fx, with_gradients
 
-torch = pytest.importorskip("torch")
-
-from compiled import assert_same, compare, through_fx, with_gradients  # noqa: E402
+from dtypec.torch_compile.program import Program
 
 F, aten, T = torch.nn.functional, torch.ops.aten, torch.tensor
 
@@ -71,21 +73,60 @@ def test_reductions():
     check(cases)
 
 
-def norms(dtype=torch.float32):
-    def affine(norm, argument, x, width):
-        parameters = leaf(width, dtype=dtype), leaf(width, dtype=dtype)
-        return lambda x, *rest: norm(x, argument, *rest), x, *parameters
-
-    return {
-        "layer": affine(F.layer_norm, (40,), leaf(3, 100, 40, dtype=dtype), 40),
-        "plain": (lambda x: F.layer_norm(x, x.shape[1:]), leaf(3, 7, 9, dtype=dtype)),
-        "group": affine(F.group_norm, 2, leaf(3, 8, 5, 7, dtype=dtype), 8),
-        "weight": (torch._weight_norm, leaf(6, 5, 3, dtype=dtype), leaf(6, 1, 1, dtype=dtype)),
-    }
-
-
 def test_norms():
-    check(norms(), rtol=1e-5, atol=3e-5)  # a gradient sums 300 terms
+    def group_norm(x, *parameters):
+        return F.group_norm(x.permute(0, 3, 1, 2), 2, *parameters)
+
+    cases = {
+        "layer": (lambda x, *p: F.layer_norm(x, (40,), *p), leaf(3, 100, 40), leaf(40), leaf(40)),
+        "plain": (lambda x: F.layer_norm(x, x.shape[1:]), leaf(3, 7, 9)),
+        "channels-last": (group_norm, leaf(3, 5, 7, 8), leaf(8), leaf(8)),
+        "weight": (torch._weight_norm, leaf(6, 5, 3), leaf(6, 1, 1)),
+    }
+    check(cases, strides=False, rtol=1e-5, atol=3e-5)  # a gradient sums 300 terms
+
+
+def test_the_gpus_rms_norm():
+    """The CPU has no such kernels, so the graph is written out, and compared with the composite."""
+    x, weight, grad = leaf(3, 5, 40), leaf(40), torch.randn(3, 5, 40)
+    y = F.rms_norm(x, (40,), weight, 1e-3)
+    gradients = torch.autograd.grad(y, (x, weight), grad)
+    rstd = (x.square().mean(-1, keepdim=True) + 1e-3).rsqrt()
+
+    graph = torch.fx.Graph()
+
+    def noted(node, value):
+        node.meta["val"] = value
+        return node
+
+    def results(target, arguments, values):
+        node = noted(graph.call_function(target, arguments), values)
+        items = (graph.call_function(operator.getitem, (node, i)) for i in range(len(values)))
+        return list(map(noted, items, values))
+
+    given = x, weight, grad
+    a, b, g = (noted(graph.placeholder(f"x{i}"), each) for i, each in enumerate(given))
+    forward = results(aten._fused_rms_norm.default, (a, [40], b, 1e-3), (y, rstd))
+    arguments = g, a, [40], forward[1], b, [True, True]
+    graph.output(forward + results(aten._fused_rms_norm_backward.default, arguments, gradients))
+    with no_fallback():
+        actual = Program(torch.fx.GraphModule({}, graph)).function([t.detach() for t in given])
+    assert_same(list(actual), [y, rstd, *gradients])
+
+
+def test_a_language_models_head_keeps_f32_statistics_and_no_log_probabilities():
+    def head(x, weight, targets):
+        logits = F.layer_norm(x, (48,), weight)
+        return F.cross_entropy(logits.float(), targets)
+
+    arguments = leaf(6, 48, dtype=torch.bfloat16), torch.randn(48), ids(48, 6)
+    compiled = compare(head, *arguments, dynamo=True)
+    assert compiled.left == []
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda x: x):
+        compiled(*arguments)
+    assert {x.dtype for x in saved if x.shape == (6, 48)} == {torch.bfloat16}
+    assert {x.dtype for x in saved if x.shape == (6, 1)} == {torch.float32}
 
 
 def test_losses():
@@ -171,5 +212,6 @@ def test_what_eager_refuses_is_refused(function, good, bad):
 
 
 def test_the_order_of_ties_is_left_to_pytorch():
-    compiled = compare(lambda x: (*x.topk(3), *x.sort()), ids(2, 4, 50).float())
-    assert compiled.left == ["sort.default", "topk.default"]
+    x = ids(2, 4, 50).float()
+    assert compare(lambda x: (*x.topk(3), *x.sort()), x).left == ["sort.default", "topk.default"]
+    assert compare(lambda x: (x.topk(3).values, x.sort().values), x).left == []

@@ -5,6 +5,7 @@ Each graph then goes through these files:
 
     interpolation.py  keeps AOTAutograd from decomposing F.interpolate
     dropout.py     separates the drawing of dropout's mask from the product with it
+    cross_entropy.py  keeps a loss's log-probabilities out of memory
     ../aten/       translates each op that dtypec has a kernel for
     partition.py   gathers those ops into regions, between the ops that are left to PyTorch
     layouts.py     keeps images channels-last between the regions
@@ -44,6 +45,7 @@ from ..aten.fakes import correct_norms
 from ..binding import library
 from ..patches import Patches
 from . import diagnosis, double_backward, hazards, interpolation, layouts, shortcut, views
+from .cross_entropy import split_cross_entropies
 from .dropout import split_dropouts
 from .failure import fall_back, forget_warnings
 from .program import Program
@@ -107,6 +109,7 @@ class Backend:
         def inference(graph: GraphModule, _: Any) -> Boxed:
             hazards.refuse_overlapping_inputs(graph)
             split_dropouts(graph.graph)
+            split_cross_entropies(graph.graph)
             function = self.compile_graph(graph, "inference")
             metadata = TracingContext.get().fw_metadata
             if run := shortcut.direct_call(function, metadata, input_types):
@@ -160,6 +163,7 @@ def _data_dependent_shapes() -> Iterator[None]:
 def _forward_and_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
     views.drop_detaches(joint.graph)
     split_dropouts(joint.graph)
+    split_cross_entropies(joint.graph)
     correct_norms(joint.graph)
     forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
     layouts.link_saved_tensors(forward, backward, kwargs["num_fwd_outputs"])
