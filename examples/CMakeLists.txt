@@ -6,6 +6,8 @@ add_executable(build_graph build_graph.c)
 target_link_libraries(build_graph PRIVATE dtypec_library)
 add_executable(generate generate.c)
 target_link_libraries(generate PRIVATE dtypec_library)
+add_executable(serve serve/serve.c)
+target_link_libraries(serve PRIVATE dtypec_library)
 
 # Model files are never linked or run. Compiling them shows that they are ordinary C, and puts
 # them in compile_commands.json for editors and for `dtypec check -p`.

@@ -96,6 +96,14 @@ def argument_names(function: Any, count: int) -> list[str]:
     return names[:count] + [f"arg{index}" for index in range(len(names), count)]
 
 
+def named_arguments(job: Job) -> dict[str, Any]:
+    """By the names that the function, or a module's `forward`, has for them."""
+    function: Any = job.function
+    is_module = hasattr(type(function), "forward")
+    names = argument_names(function.forward if is_module else function, len(job.args))
+    return dict(zip(names, job.args, strict=True)) | dict(job.kwargs)
+
+
 @functools.cache
 def _folder(package: str) -> str:
     return f"{Path(str(sys.modules[package].__file__)).parent}/"

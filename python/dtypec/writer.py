@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from . import language, sizes
 from .language import (
@@ -50,6 +50,7 @@ def write(traces: Sequence[Trace], name: str, heading: Sequence[str]) -> str:
 
 def _dims_of(trace: Trace) -> list[Dim]:
     """Each is in the shape of an input."""
+    shapes: Iterable[Sequence[int | Size]]
     shapes = (each.target.shape for each in trace.statements if each.target)
     return [dim for shape in shapes for x in shape if isinstance(x, Size) for dim in x.dims]
 

@@ -1,6 +1,7 @@
 """Exports with dynamic shapes and with states, loaded and compared with PyTorch at other sizes."""
 
 import copy
+import functools
 import math
 import subprocess
 
@@ -17,6 +18,7 @@ import dtypec
 from dtypec.command import locate
 
 ROWS = {"x": {0: "rows"}}
+OPTIONS = {}  # a global, as in a notebook
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +72,7 @@ def test_sizes_are_computed_as_python_computes_them():
         written[1:, :2] = x[:, 1:3]
         written.t()[3] += 1
         written[:, ::2].mul_(2)
+        written[rows - 1, 0] = math.sqrt(rows)
         written[written > 1] = -1
         return (
             written,
@@ -194,11 +197,26 @@ def test_a_static_cache_decodes_as_transformers_does(shapes, steps):
     mistral = zoo.from_transformers("MistralForCausalLM", dict, **options)[0].eval()
     cache = transformers.StaticCache(mistral.config, max_cache_len=16)
     ids = torch.randint(3, 128, (1, sum(steps)))
-    model = loaded(mistral, (ids[:, :1],), shapes, {"past_key_values": cache})
+    OPTIONS["past_key_values"] = cache
+    model = loaded(mistral, (ids[:, :1],), shapes, OPTIONS)
+    assert OPTIONS.pop("past_key_values") is cache
     assert (list(model.inputs), list(model.outputs)) == (["input_ids"], ["logits"])
     assert not cache.is_initialized
     logits = torch.cat([model(part)["logits"] for part in ids.split(steps, 1)], 1)
     torch.testing.assert_close(logits, mistral(ids).logits)
+
+
+@functools.cache
+def cached_ramp(count):
+    return torch.arange(count)
+
+
+def test_no_fake_tensor_is_left_in_a_cache():
+    def f(x):
+        return x + cached_ramp(2)
+
+    dtypec.export(f, (torch.ones(3, 2),), "model.c", dynamic_shapes=ROWS)
+    assert f(torch.ones(1, 2)).tolist() == [[1, 2]]
 
 
 def test_a_count_that_python_keeps_is_warned_of():

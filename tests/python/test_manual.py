@@ -52,7 +52,7 @@ def test_the_readmes_script_gets_what_is_shown(warm_python):
 
 def test_the_export_runs_to_the_models_result():
     names = run_python(example("docs/export.md", "dtypec.export("))
-    run_shell(example("docs/export.md", "dtypec run model.c"))
+    run_shell(example("docs/export.md", "dtypec run model.dtg"))
     expected = names["model"](names["x"])
     torch.testing.assert_close(load_file("outputs.safetensors")["output"], expected)
 
@@ -83,3 +83,9 @@ def test_minilm_finds_two_sentences_alike():
 def test_llama_continues_a_sentence():
     """Which words it takes in bf16 depends on the processor; tests/models pins them in f32."""
     assert re.match(r"( \w+){3}", run_on_checkpoint("examples/generate", "SmolLM2-135M"))
+
+
+def test_the_export_is_loaded_for_numpy():
+    model = run_python(example("docs/export.md", "dtypec.export("))["model"]
+    y = run_python(example("docs/loading.md", "dtypec.load("))["y"]
+    torch.testing.assert_close(torch.from_numpy(y), model(torch.ones(3, 8)))

@@ -117,9 +117,9 @@ class States:
 
     def _empty_layers(self) -> Iterator[tuple[str, Any]]:
         """Those of transformers' StaticCache that will make their tensors when first used."""
-        caches = sys.modules.get("transformers.cache_utils")
+        static: Any = getattr(sys.modules.get("transformers.cache_utils"), "StaticLayer", ())
         for name, (value, _) in self._walk():
-            if isinstance(value, getattr(caches, "StaticLayer", ())) and not value.is_initialized:
+            if isinstance(value, static) and not value.is_initialized:
                 yield name, value
 
     def _places(self) -> dict[str, _Place]:
@@ -128,11 +128,7 @@ class States:
     def _walk(self) -> Iterator[tuple[str, _Place]]:
         """Paths begin with a variable unless they are in the only model, as parameters' do."""
         job, seen = self._job, set[int]()
-        is_module = isinstance(job.function, torch.nn.Module)
-        names = frameworks.argument_names(
-            job.function.forward if is_module else job.function, len(job.args)
-        )
-        for name, value in [*zip(names, job.args, strict=True), *job.kwargs.items()]:
+        for name, value in frameworks.named_arguments(job).items():
             is_cache = any("Cache" in kind.__name__ for kind in type(value).__mro__)
             if is_cache or isinstance(value, torch.nn.Module):
                 yield from self._within(value, name, not is_cache, 0, seen)

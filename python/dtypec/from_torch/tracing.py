@@ -129,7 +129,11 @@ def trace_once(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
     args = [own(value) for value in job.args]
     kwargs = {name: own(value) for name, value in job.kwargs.items()}
     roots = [job.function, *args, *kwargs.values()]
-    with isolation.preserved(roots, _is_traced, job.records) as snapshot, Patches() as patches:
+    with (
+        Patches() as afterwards,  # what the snapshot has put back is no cache to purge
+        isolation.preserved(roots, _is_traced, job.records) as snapshot,
+        Patches() as patches,
+    ):
         settings.preserve(patches)
         inventory = Inventory(snapshot, job.configuration)
         inventory.take(job.function, args, kwargs)
@@ -143,7 +147,7 @@ def trace_once(job: Job, rank: Rank | None, guesser: Guesser) -> Trace:
         if job.is_script:  # whose loops are mostly cut before an observation could pay off
             tracer.calls.patience = SCRIPT_PATIENCE
         else:  # a script's process ends with the trace
-            patches.callback(purge_caches, tracer.trace, snapshot)
+            afterwards.callback(purge_caches, tracer.trace, snapshot)
         gpu.install(patches, cards.find(job.gpu), rank.world_size if rank else 1)
         environment.install(patches, tracer)
         saving.install(patches)

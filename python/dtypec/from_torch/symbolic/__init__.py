@@ -5,6 +5,7 @@ tensors follow each size as a formula, and gives a Trace of the same kind.
 
     dims.py        reads `dynamic_shapes`
     symbols.py     answers the questions that are asked about sizes, and asserts the answers
+    substitutes.py stands in for Python's `len` and the like, which would fix a size
     recorder.py    sees each ATen op, and records it by way of ops.py and speller.py
     kernels.py     finds the shapes of its results
     aliases.py     follows writes through views
@@ -14,9 +15,6 @@ tensors follow each size as a formula, and gives a Trace of the same kind.
 
 from __future__ import annotations
 
-import builtins
-import functools
-import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -28,20 +26,20 @@ from torch._export.utils import _compiling_state_context
 from torch._subclasses.fake_tensor import DynamicOutputShapeException, FakeTensor
 from torch.fx.experimental import _config as symbolic_config
 
-from ... import frameworks, isolation, versions
+from ... import isolation, versions
 from ...errors import DtypecError
+from ...isolation.process import purge_caches
 from ...options import Job, Route
 from ...patches import Patches
 from ...trace import Trace
 from .. import environment, saving, settings
 from ..inventory import Inventory
-from ..nesting import mapped
 from ..states import States, named_outputs
 from ..tracing import with_distinct_arguments
-from . import control
+from . import control, substitutes
 from .dims import Dims
 from .recorder import Recorder
-from .symbols import Asker, FixedSizeError, RetraceError
+from .symbols import FixedSizeError, RetraceError
 
 
 def tracer(job: Job, dynamic_shapes: Any) -> Callable[[Job], list[Trace]]:
@@ -62,7 +60,12 @@ def tracer(job: Job, dynamic_shapes: Any) -> Callable[[Job], list[Trace]]:
 
 def _trace_once(job: Job, route: Route, dims: Dims) -> Trace:
     roots, trace = [job.function, *job.args, *job.kwargs.values()], Trace(versions.torch_rules())
-    with isolation.preserved(roots, _is_fake, job.records) as snapshot, Patches() as patches:
+    with (
+        Patches() as afterwards,
+        isolation.preserved(roots, _is_fake, job.records) as snapshot,
+        Patches() as patches,
+    ):
+        afterwards.callback(purge_caches, trace, snapshot)
         settings.preserve(patches)
         inventory = Inventory(snapshot, job.configuration)
         inventory.take(job.function, job.args, job.kwargs)
@@ -72,7 +75,7 @@ def _trace_once(job: Job, route: Route, dims: Dims) -> Trace:
         _make_symbolic(patches, job)
         recorder = Recorder(trace, inventory, route, dims, states)
         _follow_modules(patches, recorder)
-        _keep_sizes_symbolic(patches, job.function)
+        substitutes.replace_builtins(patches, job.function)
         control.install(patches, recorder)
         try:
             for entry in inventory.entries.values():
@@ -83,7 +86,7 @@ def _trace_once(job: Job, route: Route, dims: Dims) -> Trace:
                 recorder.fake_mode,
                 recorder,
                 _NonStrictTorchFunctionHandler(),
-                _Substitution(recorder),
+                substitutes.Substitution(recorder),
             ):
                 result = recorder.enter(job.function, job.args, job.kwargs)
             for name, tensor in named_outputs(result, states):
@@ -116,14 +119,13 @@ def _make_symbolic(patches: Patches, job: Job) -> None:
     patches.enter_context(warnings.catch_warnings())
     warnings.filterwarnings("ignore", module=r"torch\.|dtypec\.")
     patches.enter_context(torch.compiler.set_stance("force_eager"))
-    patches.enter_context(symbolic_config.patch(backed_size_oblivious=True))  # type: ignore[attr-defined]
+    patches.enter_context(symbolic_config.patch(backed_size_oblivious=True))
     patches.enter_context(_compiling_state_context())
     patches.enter_context(enable_python_dispatcher())
     patches.enter_context(torch.inference_mode())
     if job.configuration.autocast:
         patches.enter_context(torch.autocast("cpu", job.configuration.autocast))
-    attend = functools.partial(_attend, torch.nn.functional.scaled_dot_product_attention)
-    patches.attribute(torch.nn.functional, "scaled_dot_product_attention", attend)
+    substitutes.install(patches)
     environment.collect_less_often(patches)
     environment.see_through_scripts(patches)
 
@@ -132,7 +134,7 @@ def _follow_modules(patches: Patches, recorder: Recorder) -> None:
     call, paths = torch.nn.Module._call_impl, recorder.inventory.paths
 
     def call_in_scope(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-        _keep_sizes_symbolic(patches, type(module))
+        substitutes.replace_builtins(patches, type(module))
         outer, path = recorder.scope, paths.get(id(module))
         recorder.scope += (path,) if path else ()
         try:
@@ -141,54 +143,3 @@ def _follow_modules(patches: Patches, recorder: Recorder) -> None:
             recorder.scope = outer
 
     patches.attribute(torch.nn.Module, "_call_impl", call_in_scope)
-
-
-def _keep_sizes_symbolic(patches: Patches, defined: Any) -> None:
-    """Python's own `len` would fix a size, so the file that defines this gets another."""
-    module = sys.modules.get(getattr(defined, "__module__", ""))
-    if module and not frameworks.is_internal(getattr(module, "__file__", None) or ""):
-        for name, function in _BUILTINS.items():
-            if name not in vars(module):
-                patches.attribute(module, name, function)
-
-
-def _len(value: Any) -> Any:
-    return value.shape[0] if isinstance(value, torch.Tensor) and value.dim() else len(value)
-
-
-def _extreme(plain: Any, symbolic: Any) -> Any:
-    def extreme(*args: Any, **kwargs: Any) -> Any:
-        kinds = {type(each) for each in args}
-        is_of_sizes = len(args) == 2 and torch.SymInt in kinds and kinds <= {int, torch.SymInt}
-        return symbolic(*args) if is_of_sizes and not kwargs else plain(*args, **kwargs)
-
-    return extreme
-
-
-_BUILTINS = {
-    "len": _len,
-    "min": _extreme(builtins.min, torch.sym_min),
-    "max": _extreme(builtins.max, torch.sym_max),
-}
-
-
-def _attend(attention: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch takes only a plain bool, which `length > 1 and is_causal` need not be."""
-    if "is_causal" in kwargs:
-        kwargs["is_causal"] = bool(kwargs["is_causal"])
-    return attention(*args, **kwargs)
-
-
-class _Substitution(torch.overrides.TorchFunctionMode):
-    """Gives PyTorch a fake for each tensor of the caller's, which is itself never touched."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__()
-        self.recorder = recorder
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        args, kwargs = mapped(self.recorder.fake, (args, kwargs or {}))
-        if func == torch.Tensor.data.__set__:  # type: ignore[attr-defined]
-            func = torch.Tensor.copy_
-        with self.recorder.symbols.asked_by(Asker.OP):
-            return func(*args, **kwargs)

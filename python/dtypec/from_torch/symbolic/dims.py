@@ -45,10 +45,7 @@ class Dims:
     def __init__(self, job: Job, dynamic_shapes: Any) -> None:
         self.roots: dict[str, Root] = {}
         self.axes: dict[str, dict[int, Axis]] = {}  # by the input's name
-        is_module = isinstance(job.function, torch.nn.Module)
-        function = job.function.forward if is_module else job.function  # type: ignore[attr-defined]
-        names = frameworks.argument_names(function, len(job.args))
-        arguments = dict(zip(names, job.args, strict=True)) | dict(job.kwargs)
+        arguments = frameworks.named_arguments(job)
         if hasattr(dynamic_shapes, "dynamic_shapes"):  # a ShapesCollection or AdditionalInputs
             dynamic_shapes = dynamic_shapes.dynamic_shapes(job.function, job.args, job.kwargs)
         for name, tensor, spec in _tensors(arguments, dynamic_shapes, ""):

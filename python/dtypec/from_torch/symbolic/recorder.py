@@ -46,11 +46,11 @@ class Recorder(TorchDispatchMode):
     def __init__(
         self, trace: Trace, inventory: Inventory, route: Route, dims: Dims, states: States
     ) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.trace, self.inventory, self.route, self.states = trace, inventory, route, states
         self.entry = source.caller()
         self.scope: tuple[str, ...] = ()
-        self.guards = reading.SymbolicGuards(self, route)  # type: ignore[arg-type]
+        self.guards = reading.SymbolicGuards(self, route)
         self.symbols = Symbols(self, dims)
         self.fake_mode = FakeTensorMode(shape_env=self.symbols)
         self.fake_mode.cache_enabled = False
@@ -187,7 +187,7 @@ class Recorder(TorchDispatchMode):
         with self:
             if func.has_kernel_for_dispatch_key(_COMPOSITE) or _COMPOSITE in func.py_kernels:
                 return func.decompose(*args, **kwargs)
-            plain = getattr(getattr(aten, name, None), func._overloadname, None)
+            plain = getattr(aten, name, None)
             if is_in_place and plain and func.namespace == "aten":
                 return args[0].copy_(plain(*args, **kwargs))
             if not func.is_view and func in _decompositions():
@@ -310,7 +310,7 @@ class Recorder(TorchDispatchMode):
 
     def _view_in_place(self, func: Any, args: Any, kwargs: Any) -> Any:
         plain = getattr(aten, _name_of(func)[0])
-        if not getattr(plain, func._overloadname).is_view:
+        if not any(getattr(plain, overload).is_view for overload in plain.overloads()):
             raise DtypecError(f"{func} cannot be exported with dynamic shapes")
         with self:
             view = plain(*args, **kwargs)
@@ -339,4 +339,7 @@ def _name_of(func: Any) -> tuple[str, bool]:
 
 @functools.cache
 def _decompositions() -> dict[Any, Any]:
-    return dict(torch._decomp._core_aten_decompositions_post_autograd())
+    """Those into other ATen ops. The rest of PyTorch's table is in terms of its primitives."""
+    every = torch._decomp.decomposition_table.items()
+    table = {op: each for op, each in every if each.__module__ == "torch._decomp.decompositions"}
+    return table | dict(torch._decomp._core_aten_decompositions_post_autograd())
