@@ -57,6 +57,16 @@ def test_moving_elements_is_exact():
     check(cases, rtol=0, atol=0)
 
 
+def test_assignments_to_slices_are_fused():
+    def shifted(x):
+        y = x * 2
+        y[:, 1:] = x[:, :-1]
+        y[:, ::2, 0] += 3
+        return y
+
+    assert compare(shifted, leaf(3, 9, 6), dynamo=True, exact=True).left == []
+
+
 def test_reductions():
     masked = T([[-torch.inf] * 3, [0.5, -torch.inf, 2]], requires_grad=True)
     cases = {

@@ -8,6 +8,7 @@ shape. So a node that is lowered here can be applied later in any company.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +28,12 @@ from ..sizes import Dim, Size, SizePool
 from . import ops, reals  # noqa: F401  (ops fills the table)
 from .table import RULES, AtenCall, Cost, Rule
 from .types import TensorType, Types
+
+_VIEW_WRITES = (
+    torch.ops.aten.slice_scatter.default,
+    torch.ops.aten.select_scatter.default,
+    torch.ops.aten.diagonal_scatter.default,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,8 +142,16 @@ class Lowering:
 
     def _result_types(self, node: Node, rule: Rule) -> tuple[TensorType | None, ...]:
         fakes = node.meta["val"]
+        if rule.cost is not Cost.VIEW and _is_only_written_back(node):
+            return (self._without_gaps(node),)
         listed = fakes if isinstance(fakes, tuple | list) else [fakes]
         return tuple(None if fake is None else self._result_type(fake, rule) for fake in listed)
+
+    def _without_gaps(self, node: Node) -> TensorType:
+        shape = self.type_of(node).shape
+        if not self.types.is_dense(self.type_of(node)):
+            self.set_strides(node, tuple(math.prod(shape[i + 1 :]) for i in range(len(shape))))
+        return self.type_of(node)
 
     def _result_type(self, fake: Any, rule: Rule) -> TensorType:
         if not isinstance(fake, torch.Tensor):
@@ -168,6 +183,12 @@ def _rule_of(target: Any) -> Rule | None:
     if target.namespace != "aten":
         return RULES.get(str(target.overloadpacket))  # as "prims.convert_element_type"
     return RULES.get(target.__name__) or RULES.get(target.overloadpacket.__name__)
+
+
+def _is_only_written_back(node: Node) -> bool:
+    """Whether it is the new value of a view, as in `x[:, 1:] = y`, whose strides no op sees."""
+    is_source = [user.target in _VIEW_WRITES and user.args[0] is not node for user in node.users]
+    return bool(is_source) and all(is_source)
 
 
 def _used_results(node: Node, count: int) -> tuple[bool, ...]:
