@@ -13,6 +13,8 @@
 
 enum {
     COLUMN_CHUNK = 128, /* so that the partial results add 3% to the traffic of a bf16 sum */
+    SHORT_COLUMN_CHUNK = 32,
+    BUSY_PARTIALS = 1 << 18, /* a GPU's thread makes up to 8, and it needs some 30,000 threads */
     ROW_CHUNK = 8192,
     FEW_COLUMNS = 1 << 18,
     FEW_ROWS = 64,
@@ -36,6 +38,16 @@ static const Size *count_chunks(SizePool *sizes, const Size *length, int64_t chu
                : size_divide(sizes, size_add(sizes, length, size_constant(sizes, chunk - 1)), each);
 }
 
+/* On a GPU a smaller tensor gets shorter chunks, so that there are enough threads to hide the
+ * latency of memory. The added partial results are few enough to stay in its L2 cache. */
+static int64_t column_chunk(const IrProgram *program, const Value *x) {
+    int64_t elements = size_range(shape_count(program->sizes, &x->shape)).high;
+    int64_t chunk = COLUMN_CHUNK;
+    while (program->target.cuda && chunk > SHORT_COLUMN_CHUNK && elements / chunk < BUSY_PARTIALS)
+        chunk /= 2;
+    return chunk;
+}
+
 static Value *identity_of(IrProgram *program, Op op, const Value *x) {
     uint64_t identity = reduction_identity(op, x->dtype);
     return value_literal(program, x->dtype, &identity);
@@ -57,11 +69,11 @@ static Value *reduce_chunks(IrProgram *program, Op op, Value *x, int64_t chunk) 
 Value *split_reduce_columns(IrProgram *program, Op op, Value *x) {
     int last = x->shape.rank - 1;
     Shape result = x->shape, rows = shape_merge(program->sizes, &x->shape, 0, last);
-    if (size_range(rows.sizes[0]).low >= FEW_COLUMNS ||
-        size_range(rows.sizes[1]).high <= 2 * (int64_t)COLUMN_CHUNK)
+    int64_t chunk = column_chunk(program, x);
+    if (size_range(rows.sizes[0]).low >= FEW_COLUMNS || size_range(rows.sizes[1]).high <= 2 * chunk)
         return value_reduce(program, op, x, axis_bit(last));
 
-    x = reduce_chunks(program, op, value_reshape(program, x, &rows), COLUMN_CHUNK);
+    x = reduce_chunks(program, op, value_reshape(program, x, &rows), chunk);
     x = value_move_axis(program, x, 0, 1);
     x = size_is_constant(rows.sizes[1]) ? split_reduce_columns(program, op, x)
                                         : value_reduce(program, op, x, axis_bit(1));

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple, NoReturn
 from unittest import mock
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from dtypec.binding import library
 
@@ -197,7 +197,22 @@ def _rms_norm_backward(*args: Any) -> Any:
     return _fused_rms_norm_backward(*args)
 
 
+def _in_f32(op: Any, results_like_input: int) -> Any:
+    """CUDA's layer norm keeps its statistics in f32, whatever its weight is."""
+
+    def kernel(*args: Any) -> Any:
+        wide = torch.promote_types(args[0].dtype, torch.float32)
+        results = op(*tree_map_only(torch.Tensor, lambda x: x.to(wide), args))
+        narrow = tree_map_only(torch.Tensor, lambda x: x.to(args[0].dtype), results)
+        return *narrow[:results_like_input], *results[results_like_input:]
+
+    return kernel
+
+
+# What the CPU's kernels lack, or do otherwise.
 _CUDA_ONLY = {
+    "native_layer_norm": _in_f32(torch.ops.aten.native_layer_norm, 1),
+    "native_layer_norm_backward": _in_f32(torch.ops.aten.native_layer_norm_backward, 3),
     "_softmax": _widening(torch.ops.aten._softmax),
     "_log_softmax": _widening(torch.ops.aten._log_softmax),
     "_softmax_backward_data": _narrowing(torch.ops.aten._softmax_backward_data),
