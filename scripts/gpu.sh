@@ -73,6 +73,15 @@ finish_stage() {
     names=() jobs=()
 }
 
+# The back end of torch.compile, against eager. The kit has the library, and diffusers.
+compare_pytorch() {
+    local packages=$kit/bench/packages.zip
+    [[ ! -f $packages ]] || python3 -m zipfile --extract "$packages" "$logs/packages"
+    start torch-compile env DTYPEC_LIBRARY="$kit/bench/libdtypec.so" \
+        PYTHONPATH="$root/python:$logs/packages${PYTHONPATH:+:$PYTHONPATH}" \
+        python3 "$root/tests/python/compile_on_cuda.py"
+}
+
 compare() {
     local i command=("$kit/compare_backend" cuda)
     start cases "${command[@]}" cases
@@ -129,18 +138,29 @@ compile_peers() {
         >"$logs/peers" 2>&1 || true
 }
 
+# benchmark_for SHARE WORD... takes at most 1/SHARE of the time that is left.
+benchmark_for() {
+    local status=0 seconds=$(((seconds_in_all - SECONDS) / $1))
+    if ((seconds > 0)); then
+        python_bench "$seconds" "${@:2}" 2>&1 | tee -a "$logs/bench" || status=$?
+    fi
+    if ((seconds <= 0 || status == 124)); then
+        skip "the rest of bench ${*:2}" "its time is up"
+    elif ((status)); then
+        failed+=("bench ${*:2}")
+    fi
+}
+
 # It has the GPU to itself, and whatever time is left. Rows are printed as they are measured, the
 # most telling first.
 benchmark() {
-    local words status=0
-    for words in 'kernels decode models bf16' 'start kernels f32,minilm'; do
-        ((SECONDS < seconds_in_all)) || break
-        # shellcheck disable=SC2086
-        python_bench $((seconds_in_all - SECONDS)) $words 2>&1 | tee -a "$logs/bench" || status=$?
-        ((status == 0 || status == 124)) || failed+=("bench $words")
-        status=0
-    done
-    ((SECONDS < seconds_in_all)) || skip "the rest of the benchmark" "the time is up"
+    if python3 -c 'import transformers' 2>/dev/null; then
+        benchmark_for 2 compile bf16
+    else
+        skip "the benchmark of torch.compile" "python3 has no transformers"
+    fi
+    benchmark_for 1 kernels decode models bf16
+    benchmark_for 1 start kernels f32,minilm
 }
 
 # Stops unless there is a GPU. The doctor's probes say early which fast paths can be trusted on it.
@@ -180,6 +200,9 @@ check() {
     if has_pytorch; then
         compile_peers &
         peers=$!
+        compare_pytorch
+    else
+        skip torch.compile "python3 has no PyTorch for CUDA"
     fi
     compare
     if command -v compute-sanitizer >/dev/null; then

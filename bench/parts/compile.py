@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from .. import race, timing, workloads
+from .. import kit, race, timing, workloads
 from ..report import Report, megabytes, milliseconds
 from ..setting import Setting
 
@@ -174,6 +174,7 @@ def report_starts(setting: Setting, report: Report) -> None:
 
 def run(setting: Setting, report: Report) -> None:
     race.begin(setting)
+    kit.unpack_packages(setting)
     report_steps(setting, report)
     report_starts(setting, report)
     report.note(f"With {race.describe(setting, ['eager'])}.")

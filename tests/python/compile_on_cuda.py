@@ -280,10 +280,10 @@ def traffic(dtype):
         with simulated_gpu.reported_launches() as launches:
             results = run(*arguments)
         tensors = [*arguments, *(results if isinstance(results, tuple | list) else [results])]
-        moved = sum(x.bytes for x in launches)
+        moved = 32 * sum(x.sectors for x in launches)
         passes = moved / sum(x.nbytes for x in tensors)
-        fetched = sum(32 * x.sectors for x in launches) / moved
-        per_thread = max(x.bytes / x.threads for x in launches)
+        fetched = max(32 * x.sectors / x.bytes for x in launches if x.bytes > moved / 10)
+        per_thread = max(32 * x.sectors / x.threads for x in launches)
         print(
             f"    {name:14}{len(launches)} launches, {passes:.2f} passes, "
             f"{fetched:.2f} bytes fetched for each used, up to {per_thread:.0f} bytes a thread"
@@ -353,6 +353,28 @@ def model(name, dtype):
 for _name in workloads.WORKLOADS:
     for _dtype in ("f32", "bf16"):
         CHECKS[f"{_name}-{_dtype}"] = partial(model, _name, _dtype)
+
+
+class Decoder(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.norm = torch.nn.Embedding(50, 32), torch.nn.LayerNorm(32)
+        self.hidden, self.head = torch.nn.Linear(32, 32), torch.nn.Linear(32, 50)
+
+    def forward(self, input_ids, labels):
+        x = self.table(input_ids)
+        logits = self.head(x + F.gelu(self.hidden(self.norm(x))))
+        return {"loss": F.cross_entropy(logits.flatten(0, 1), labels.flatten())}
+
+
+@check
+def small_decoder():
+    """It needs nothing but PyTorch."""
+    module, (ids, labels) = Decoder().cuda(), torch.randint(50, (2, 3, 9)).cuda()
+    twin = copy.deepcopy(module)
+    compiled = through_dynamo(twin)
+    assert_trains_alike(compiled, twin, module, {"input_ids": ids, "labels": labels}, "bf16")
+    assert compiled.left == ["addmm.default", "mm.default"], compiled.reasons
 
 
 @check

@@ -45,15 +45,16 @@ class Counters(ctypes.Structure):
     )
 
 
+def is_for(major: int) -> bool:
+    """CUDA's structs change between major versions. The simulator's cuBLAS is named for its own."""
+    return RUNTIME.exists() and not RUNTIME.with_name(f"libcublas.so.{major}").is_symlink()
+
+
 def why_unavailable() -> str | None:
     if not torch.version.cuda:
         return "this PyTorch is not a CUDA build"
-    if not RUNTIME.exists():
-        return "the simulator was not built"
-    # CUDA's structs change between major versions. The simulator's cuBLAS is named for its own.
-    major = torch.version.cuda.partition(".")[0]
-    if RUNTIME.with_name(f"libcublas.so.{major}").is_symlink():
-        return f"the simulator was built for another version of CUDA than {major}"
+    if not is_for(int(torch.version.cuda.partition(".")[0])):
+        return f"the simulator was not built for CUDA {torch.version.cuda}"
     return None
 
 
@@ -63,7 +64,7 @@ def environment() -> dict[str, str]:
 
 
 def is_simulated() -> bool:
-    return str(RUNTIME) in os.environ.get("LD_PRELOAD", "")
+    return hasattr(ctypes.CDLL(None), "gpusim_host_view")
 
 
 def restart_on_the_simulator() -> NoReturn:
@@ -74,7 +75,7 @@ def restart_on_the_simulator() -> NoReturn:
 
 @functools.cache
 def _simulator() -> Any:
-    simulator = ctypes.CDLL(str(RUNTIME))
+    simulator = ctypes.CDLL(None)
     simulator.gpusim_host_view.restype = ctypes.c_void_p
     simulator.gpusim_host_view.argtypes = ctypes.c_uint64, ctypes.c_uint64, ctypes.c_int
     return simulator
