@@ -17,6 +17,7 @@ enum {
     AHEAD_BYTES = 2048,
     LANES = 32,     /* that a hot loop takes at once */
     MAX_LANES = 64, /* for long dependency chains, which must overlap to keep a core busy */
+    LONG_CHAIN = 3,
     MAX_TAIL_LANES = 16,
     MIN_TAIL_LANES = 4,
     PLAIN_LANES = 8, /* of a loop that cannot have a tail */
@@ -250,6 +251,17 @@ static bool body_has(const Loop *loop, bool (*test)(const Loop *, const Instruct
     return false;
 }
 
+/* A chain of divisions and roots, as in an optimizer, is so long that more lanes pay even where
+ * they spill. */
+static bool has_long_chain(const Loop *loop) {
+    int divisions = 0;
+    for (int i = 0; i < loop->segments.body.count; i++) {
+        const Instruction *map = loop->segments.body.items[i];
+        divisions += map->kind == INSTRUCTION_MAP && (map->op == OP_DIV || map->op == OP_SQRT);
+    }
+    return divisions >= LONG_CHAIN;
+}
+
 static void restore(const Loop *loop, const Instruction *instruction) {
     print_restore(loop->printer, instruction, loop->kernel->steps ? "column - left" : "column");
 }
@@ -357,6 +369,8 @@ static void print_columns(const Loop *loop, const char *first, const char *end) 
         columns->is_exact && columns->max <= SHORT_ROW && !loop->segments.has_boundaries;
     int granule = is_wide ? MAX_LANES : is_short ? MAX_TAIL_LANES : LANES;
     const char *mark = is_wide ? "VECTORISE_WIDELY" : is_short ? "VECTORISE_UNROLLED" : "VECTORISE";
+    if (is_wide && has_long_chain(loop))
+        mark = "VECTORISE_BY(64)";
     bool is_known = columns->is_exact && !loop->segments.has_boundaries &&
                     (!loop->limit || (!loop->streamed.count && columns->max % granule == 0));
     int64_t left_over = is_known ? columns->max % granule : granule;

@@ -143,6 +143,30 @@ Value *value_create(IrProgram *program, Value draft, Value *const *operands, int
 
 /* ---- Elementwise -------------------------------------------------------------------------- */
 
+Value *value_elementwise(IrProgram *program, Value draft, Value *const *operands, int count) {
+    const Value *permuted = NULL;
+    for (int i = 0; i < count; i++)
+        if (operands[i]->view && operands[i]->view->is_contagious &&
+            shape_identical(&operands[i]->shape, &draft.shape))
+            permuted = operands[i];
+    if (!permuted)
+        return value_create(program, draft, operands, count);
+
+    int order[MAX_RANK] = {0};
+    for (int axis = 0; axis < draft.shape.rank; axis++)
+        order[permuted->view->axis[axis]] = axis;
+    Value **in_order = NEW_ARRAY(program->arena, Value *, count);
+    for (int i = 0; i < count; i++) {
+        Value *x = operands[i];
+        in_order[i] = x->shape.rank
+                          ? value_permute(program, value_expand(program, x, &draft.shape), order)
+                          : x;
+    }
+    draft.shape = permuted->operands[0]->shape;
+    return value_view(program, value_create(program, draft, in_order, count), &permuted->shape,
+                      permuted->view);
+}
+
 Value *value_literal(IrProgram *program, DType dtype, const void *element) {
     Value draft = {VALUE_LITERAL, dtype};
     memcpy(&draft.bits, element, (size_t)dtype_bytes(dtype));
@@ -188,7 +212,7 @@ Value *value_cast(IrProgram *program, Value *x, DType dtype) {
         dtype_convert(dtype, &bits, x->dtype, &x->bits);
         return value_literal(program, dtype, &bits);
     }
-    return value_create(program, (Value){VALUE_CAST, dtype, x->shape}, &x, 1);
+    return value_elementwise(program, (Value){VALUE_CAST, dtype, x->shape}, &x, 1);
 }
 
 Value *value_map(IrProgram *program, Op op, Value *const *operands, int count) {
@@ -197,7 +221,7 @@ Value *value_map(IrProgram *program, Op op, Value *const *operands, int count) {
     Value draft = {VALUE_MAP, dtype, .op = op};
     for (int i = 0; i < count; i++)
         draft.shape = shape_broadcast(&draft.shape, &operands[i]->shape);
-    return value_create(program, draft, operands, count);
+    return value_elementwise(program, draft, operands, count);
 }
 
 Value *value_unary(IrProgram *program, Op op, Value *x) {

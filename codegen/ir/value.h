@@ -75,6 +75,7 @@ typedef struct {
     const Size *factors[MAX_RANK]; /* of the strides, where known only at run time; else NULL */
     const Size *offsets[MAX_RANK]; /* by the operand's axes; NULL for 0 */
     bool permutes;                 /* the view is only a permutation */
+    bool is_contagious;            /* a state's permutation: see value_elementwise */
 } View;
 
 /* The part of a parameter that a source holds. The offset and strides count elements. */
@@ -173,6 +174,10 @@ const char *node_label(Arena *arena, const Node *node);
 Value *value_create(IrProgram *program, Value draft, Value *const *operands, int count);
 
 /* ---- Elementwise. Literals are 0-d. ------------------------------------------------------- */
+
+/* As value_create. If an operand is a state whose axes are permuted in memory, or was made from
+ * one, the result is computed in that order. So a channels-last update is one flat kernel. */
+Value *value_elementwise(IrProgram *program, Value draft, Value *const *operands, int count);
 
 Value *value_literal(IrProgram *program, DType dtype, const void *element);
 Value *value_real(IrProgram *program, DType dtype, double number);

@@ -31,7 +31,12 @@ static Value *permuted_source(IrProgram *program, const Node *node, const Tensor
         places[axis] = place;
     }
     Value *source = changing_source(program, node->dtype, &stored);
-    return value_expand(program, value_permute(program, source, places), &node->shape);
+    Value *x = value_permute(program, source, places);
+    if (node->op != OP_STATE || !x->view)
+        return value_expand(program, x, &node->shape);
+    View view = *x->view;
+    view.is_contagious = true;
+    return value_view(program, source, &node->shape, &view);
 }
 
 /* With them, it has one axis, which reaches from the first element to the last. */

@@ -119,7 +119,7 @@ static Value *lower_fused_multiply_add(const Lowering *lowering) {
     if (!operands[0] || !operands[1] || !operands[2])
         return NULL;
     Value draft = {VALUE_FMA, DT_F32, operand_value(lowering, 0)->shape};
-    return value_create(lowering->program, draft, operands, COUNT_OF(operands));
+    return value_elementwise(lowering->program, draft, operands, COUNT_OF(operands));
 }
 
 Value *lower_elementwise(Lowering *lowering) {
@@ -161,8 +161,12 @@ Value *lower_view(Lowering *lowering) {
     case OP_SLICE:
         return value_slice(program, x, attributes->axis, node_slice_start(program->sizes, node),
                            node->shape.sizes[attributes->axis], attributes->step);
-    default: return x; /* a reshape, which the caller makes */
+    default: break;
     }
+    if (!is_in_place(lowering) || shape_identical(&x->shape, &node->shape))
+        return x; /* a reshape, which the caller makes */
+    Value draft = {VALUE_REINTERPRET, x->dtype, node->shape, .overwrites = value_owner(x)};
+    return value_create(program, draft, &x, 1);
 }
 
 /* Negative padding crops. */

@@ -84,23 +84,6 @@ static Value *check_start(IrProgram *program, Value *start, const Size *length, 
     return value_check_index(program, start, size_add(sizes, room, size_constant(sizes, 1)), false);
 }
 
-/* Every layer of a decoder writes its cache at the same place, which is checked once. */
-static Value *update_state(Lowering *lowering, Value *x, int axis, Value *update) {
-    IrProgram *program = lowering->program;
-    const Node *given = lowering->node->operands[1];
-    const Size *length = x->shape.sizes[axis], *taken = update->shape.sizes[axis];
-    bool is_size = given->op == OP_SIZE && given->dtype == DT_I64;
-    const void *subject =
-        is_size ? (const void *)given->attributes.value : operand_value(lowering, 1);
-    Value **start = memo_slot(lowering, OP_UPDATE_SLICE, subject, length, taken);
-    if (!*start)
-        *start =
-            value_pin(program, check_start(program, operand_value(lowering, 1), length, taken));
-    Shape shape = x->shape;
-    shape.sizes[axis] = taken;
-    return value_write(program, x, axis, *start, value_expand(program, update, &shape));
-}
-
 /* The start, if it is a size at which the update is sure to fit; or NULL. The graph has required
  * that it fits at 0. */
 static const Size *known_start(SizePool *sizes, const Value *start, const Size *room) {
@@ -112,6 +95,30 @@ static const Size *known_start(SizePool *sizes, const Value *start, const Size *
     bool fits = first && size_range(first).low >= 0 &&
                 (size_is(first, 0) || size_proves_at_most(sizes, first, room));
     return fits ? first : NULL;
+}
+
+/* Every layer of a decoder writes its cache at the same place, which is checked once. */
+static Value *update_state(Lowering *lowering, Value *x, int axis) {
+    IrProgram *program = lowering->program;
+    Value *update = operand_before_write(lowering, 2);
+    const Node *given = lowering->node->operands[1];
+    const Size *length = x->shape.sizes[axis], *taken = update->shape.sizes[axis];
+    Shape shape = x->shape;
+    shape.sizes[axis] = taken;
+    update = value_expand(program, update, &shape);
+    const Size *offsets[MAX_RANK] = {0}, *room = size_subtract(program->sizes, length, taken);
+    offsets[axis] = known_start(program->sizes, operand_value(lowering, 1), room);
+    if (offsets[axis])
+        return value_write_block(program, x, offsets, update);
+
+    bool is_size = given->op == OP_SIZE && given->dtype == DT_I64;
+    const void *subject =
+        is_size ? (const void *)given->attributes.value : operand_value(lowering, 1);
+    Value **start = memo_slot(lowering, OP_UPDATE_SLICE, subject, length, taken);
+    if (!*start)
+        *start =
+            value_pin(program, check_start(program, operand_value(lowering, 1), length, taken));
+    return value_write(program, x, axis, *start, update);
 }
 
 static Value *splice(IrProgram *program, Value *x, int axis, const Size *first, Value *update) {
@@ -229,7 +236,7 @@ static Value *scatter(Lowering *lowering, Value *x, bool in_place) {
     IrProgram *program = lowering->program;
     Op op = lowering->node->op;
     int axis = op == OP_INDEX_PUT ? 0 : lowering->node->attributes.axis;
-    Value *index = operand_value(lowering, 1), *source = operand_value(lowering, 2);
+    Value *index = operand_value(lowering, 1), *source = operand_before_write(lowering, 2);
     if (op == OP_INDEX_PUT)
         source = spread_over_rows(program, x, index, source);
     Value *list =
@@ -252,13 +259,13 @@ Value *lower_scatter(Lowering *lowering) {
     int axis = node->attributes.axis;
     Value *x = operand_value(lowering, 0), *index = operand_value(lowering, 1),
           *source = operand_value(lowering, 2);
-    bool in_place = lowering->in_place[node->id] && value_owner(x)->kind == VALUE_SOURCE;
+    bool in_place = is_in_place(lowering);
     if (node->op == OP_INDEX_PUT && index->dtype == DT_BOOL)
         return put_by_mask(program, x, index, source);
     if (node->op == OP_UPDATE_SLICE && !in_place)
         return update_slice(program, x, axis, index, source);
 
-    Value *written = node->op == OP_UPDATE_SLICE ? update_state(lowering, x, axis, source)
+    Value *written = node->op == OP_UPDATE_SLICE ? update_state(lowering, x, axis)
                                                  : scatter(lowering, x, in_place);
     written->overwrites = in_place ? value_owner(x) : NULL;
     return written;

@@ -17,6 +17,7 @@ typedef struct {
     Map sources;                /* by op and name */
     Map shared;                 /* work that several nodes need: see memo_slot */
     bool *in_place;             /* by node id: a write that may overwrite its operand, a state */
+    bool *reads_old_state;      /* by node id: its update is made from what it overwrites */
     struct Siblings **siblings; /* by node id: see codegen/lower/weights.c */
     int draws;
     bool has_channels_last;  /* a convolution has given such a result, or the caller an image */
@@ -111,8 +112,14 @@ const Size *bind_loop_size(IrProgram *program, const Size *size, int64_t least, 
 void find_siblings(Lowering *lowering);
 Value *lower_with_siblings(Lowering *lowering);
 
-/* Fills in `in_place`, before any node is lowered. */
+/* Fills in `in_place` and `reads_old_state`, before any node is lowered. */
 void find_writes_in_place(Lowering *lowering);
+
+/* Whether the current node, a write or a reshape, works in the memory of its state. */
+bool is_in_place(const Lowering *lowering);
+
+/* The current node's operand, stored now if it is made from what that node will write over. */
+Value *operand_before_write(const Lowering *lowering, int index);
 
 /* After the last node: sets each state's `overwritten_by` to its next value, as a candidate for
  * fusion to confirm. */

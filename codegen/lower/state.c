@@ -27,46 +27,112 @@ static bool is_sparse_write(const Node *node) {
            !(adds && compute_dtype(node->dtype) != node->dtype);
 }
 
-/* The pattern of a KV cache: a chain of writes leads from a state to its next value, and nothing
- * else reads what they write over. */
-void find_writes_in_place(Lowering *lowering) {
-    Arena *arena = lowering->program->arena;
-    const Node *const *nodes = lowering->graph->nodes.items;
-    int count = lowering->graph->nodes.count;
-    int *reads = NEW_ARRAY(arena, int, count), *depths = NEW_ARRAY(arena, int, count);
-    Map uses = {arena};
+typedef struct {
+    const Node *const *nodes;
+    int *reads, *first_reader, *depths; /* by node id */
+    Map uses;                           /* by a state's name */
+    const Node **searches;              /* by node id: the last write whose search reached it */
+} Readers;
+
+static Readers find_readers(Arena *arena, const Graph *graph) {
+    int count = graph->nodes.count;
+    Readers readers = {graph->nodes.items,
+                       NEW_ARRAY(arena, int, count),
+                       NEW_ARRAY(arena, int, count),
+                       NEW_ARRAY(arena, int, count),
+                       {arena},
+                       NEW_ARRAY(arena, const Node *, count)};
     for (int id = 0, depth = 0; id < count; id++) {
-        const Node *node = nodes[id];
+        const Node *node = readers.nodes[id];
         depth += (node->op == OP_IF || node->op == OP_LOOP) -
                  (node->op == OP_END_IF || node->op == OP_END_LOOP);
-        depths[id] = depth;
+        readers.depths[id] = depth;
         if (node->op == OP_SET_STATE)
-            use_of(&uses, node)->sets++;
+            use_of(&readers.uses, node)->sets++;
         for (int i = 0; i < node->operand_count; i++) {
             const Node *read = node->operands[i];
+            if (read && !readers.reads[read->id]++)
+                readers.first_reader[read->id] = id;
             if (read && read->op == OP_STATE)
-                use_of(&uses, read)->reads++;
-            else if (read)
-                reads[read->id]++;
+                use_of(&readers.uses, read)->reads++;
         }
     }
+    return readers;
+}
 
-    lowering->in_place = NEW_ARRAY(arena, bool, count);
-    for (int id = 0; id < count; id++) {
-        if (nodes[id]->op != OP_SET_STATE || depths[id])
+/* Whether all else that reads the write's operand serves only to make what it writes, as the slice
+ * does in update_slice(x, start, slice(x) + 1). It follows that operand's descendants, and counts
+ * their reads that it has yet to meet. */
+static bool is_last_reader(const Readers *readers, const Node *write) {
+    const Node *old = write->operands[0];
+    int unmet = readers->reads[old->id];
+    readers->searches[old->id] = write;
+    for (int id = readers->first_reader[old->id]; id <= write->id; id++) {
+        const Node *node = readers->nodes[id];
+        int met = 0;
+        for (int i = 0; i < node->operand_count; i++)
+            met += node->operands[i] && readers->searches[node->operands[i]->id] == write;
+        unmet -= met;
+        if (!met || node == write)
             continue;
-        const Node *last = nodes[id]->operands[0], *first = last;
-        while (is_sparse_write(first) && !depths[first->id] &&
-               (first == last || reads[first->id] == 1))
-            first = first->operands[0];
-        const StateUse *use = use_of(&uses, nodes[id]);
-        if (first->op != OP_STATE ||
-            strcmp(first->attributes.name, nodes[id]->attributes.name) != 0 || use->sets != 1 ||
-            use->reads != 1)
-            continue;
-        for (; last != first; last = last->operands[0])
-            lowering->in_place[last->id] = true;
+        Family family = op_traits(node->op)->family;
+        if (family == FAMILY_SINK || family == FAMILY_CONTROL || readers->depths[id])
+            return false;
+        readers->searches[id] = write;
+        unmet += readers->reads[id];
     }
+    return !unmet;
+}
+
+/* The state from which writes and reshapes lead to this sink, or NULL. */
+static const Node *start_of_chain(const Readers *readers, const Node *sink) {
+    const Node *node = sink->operands[0];
+    bool writes = false;
+    for (; node->op != OP_STATE; node = node->operands[0]) {
+        bool is_link = is_sparse_write(node) || node->op == OP_RESHAPE;
+        if (!is_link || readers->depths[node->id])
+            return NULL;
+        writes |= node->op != OP_RESHAPE;
+        if (writes && !is_last_reader(readers, node))
+            return NULL;
+    }
+    return writes ? node : NULL;
+}
+
+/* The pattern of a KV cache: a chain of writes leads from a state to its next value, and nothing
+ * reads afterwards what they write over. */
+void find_writes_in_place(Lowering *lowering) {
+    Arena *arena = lowering->program->arena;
+    const Graph *graph = lowering->graph;
+    Readers readers = find_readers(arena, graph);
+    lowering->reads_old_state = NEW_ARRAY(arena, bool, graph->nodes.count);
+    lowering->in_place = NEW_ARRAY(arena, bool, graph->nodes.count);
+    for (int id = 0; id < graph->nodes.count; id++) {
+        const Node *sink = graph->nodes.items[id];
+        if (sink->op != OP_SET_STATE || readers.depths[id])
+            continue;
+        const Node *state = start_of_chain(&readers, sink);
+        const StateUse *use = use_of(&readers.uses, sink);
+        if (!state || strcmp(state->attributes.name, sink->attributes.name) != 0 ||
+            use->sets != 1 || use->reads != readers.reads[state->id])
+            continue;
+        for (const Node *link = sink->operands[0]; link != state; link = link->operands[0]) {
+            lowering->in_place[link->id] = true;
+            lowering->reads_old_state[link->id] = readers.reads[link->operands[0]->id] > 1;
+        }
+    }
+}
+
+bool is_in_place(const Lowering *lowering) {
+    return lowering->in_place[lowering->node->id] &&
+           value_owner(operand_value(lowering, 0))->kind == VALUE_SOURCE;
+}
+
+Value *operand_before_write(const Lowering *lowering, int index) {
+    Value *x = operand_value(lowering, index);
+    if (!is_in_place(lowering) || !lowering->reads_old_state[lowering->node->id])
+        return x;
+    return value_pin(lowering->program, value_copy(lowering->program, x));
 }
 
 /* Whether a dense next value can take the state's memory depends on the order of the kernels that

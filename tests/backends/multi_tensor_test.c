@@ -2,8 +2,10 @@
 #include "codegen/plan/plan.h"
 #include "tests/backends/cases.h"
 #include "tests/backends/devices.h"
+#include "tests/backends/sessions.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/harness.h"
+#include "tests/support/random.h"
 
 static const char *const shapes[] = {"[3, 5]", "[n]", "[64, 33]", "[1]", "[2, n, 7]", "[1031]"};
 
@@ -73,4 +75,22 @@ static void expect_plan(Target target, const char *text, int functions, int laun
 Test(multi_tensor, has_a_function_and_a_launch_for_each_formula) {
     expect_plan(target_for_cpu(), for_each_tensor(300, update), 3, 3);
     expect_plan(target_for_cuda(80), for_each_tensor(300, update), 3, 3);
+}
+
+/* The tables hold 170 of the steps, or 85 of the other members. */
+Test(multi_tensor, updates_300_tensors_in_six_launches_of_a_cuda_graph) {
+    const Case item = {.statements = for_each_tensor(300, update), .results = ""};
+    const Graph *graph = graph_of(test_arena(), "%s", case_text(test_arena(), &item, "f32"));
+    Tensors inputs = random_inputs(test_arena(), graph, "n=3", 1);
+    dtypec_options options = {.device = use_device(DTYPEC_DEVICE_CUDA)};
+    dtypec_session *session;
+    cr_assert_eq(session_open(test_arena(), graph, options, &session, NULL), DTYPEC_OK);
+    for (int run = 0; run < 3; run++) {
+        SIMULATOR(gpusim_reset_counters)();
+        cr_assert(!dtypec_session_run(session, inputs.items, (size_t)inputs.count, NULL));
+    }
+    gpusim_counters counters;
+    SIMULATOR(gpusim_read_counters)(&counters);
+    cr_expect_eq(counters.launches, 6);
+    cr_expect_eq(counters.graph_launches, 1);
 }

@@ -50,11 +50,16 @@ def replace(node: Node, op: Any, *args: Any, **kwargs: Any) -> None:
     """Computes the same value in another way, and erases what only the old way needed."""
     unused = node.all_input_nodes
     node.target, node.args, node.kwargs = op, args, kwargs
+    erase_unused(unused)
+
+
+def erase_unused(unused: list[Node]) -> None:
+    """Erases those of these nodes that nothing uses, and then likewise their inputs."""
     while unused:
         each = unused.pop()
         if not each.users and not each._erased and not each.is_impure():
             unused += each.all_input_nodes
-            node.graph.erase_node(each)
+            each.graph.erase_node(each)
 
 
 def source_line(node: Node) -> tuple[str, str]:

@@ -30,6 +30,7 @@ from .launch import Launcher
 from .layouts import Layouts
 from .partition import Fallback, Partition, Region
 from .region import compile_regions, replay_of
+from .reinplace import reinplace
 
 # The same ops through PyTorch's Python bindings, which take half as long to call.
 _QUICKER = {
@@ -52,7 +53,7 @@ class PureFunction(Function):
 
 class Program:
     def __init__(self, module: GraphModule) -> None:
-        for rewrite in (correct_norms, expand_foreach, recompose, restore_optimizers):
+        for rewrite in (correct_norms, expand_foreach, recompose, restore_optimizers, reinplace):
             rewrite(module.graph)
         self.partition = Partition(module.graph)
         self._layouts = Layouts(module.graph, self.partition)

@@ -96,11 +96,12 @@ class Writes:
         return (
             storage not in self._returned
             and self._lowering.type_of(target(write)) == self._lowering.type_of(value(write))
-            and not any(user not in self.nodes and _needs_own_storage(user) for user in users)
+            and not any(user not in self.nodes and needs_own_storage(user) for user in users)
         )
 
 
-def _needs_own_storage(user: Node) -> bool:
+def needs_own_storage(user: Node) -> bool:
+    """Whether it may write to its operand, or count on where that lies in its storage."""
     if isinstance(user.target, torch._ops.OpOverload):
         return bool(user.target._schema.is_mutable or "as_strided" in user.target.name())
     return isinstance(user.target, torch._ops.HigherOrderOperator)
