@@ -22,8 +22,8 @@ from .report import Report, processor
 from .setting import ROOT, BenchError, Setting, use_library
 
 PARTS = ["check", "script", "kernels", "models", "decode", "start", "nvrtc", "memory", "simulator"]
-PARTS += ["calls", "compile", "rounding"]
-KIT_PARTS = ["kernels", "decode", "models", "start", "nvrtc", "compile", "rounding"]
+PARTS += ["calls", "compile", "optimizer", "rounding"]
+KIT_PARTS = ["kernels", "decode", "models", "start", "nvrtc", "compile", "optimizer", "rounding"]
 RACES = ["compile", "decode", "models", "kernels"]  # whose peers take longest to compile, first
 PAGE = ROOT / "docs" / "performance.md"
 

@@ -8,5 +8,11 @@
     reals.py      Python floats that are computed from run-time sizes
     lowering.py   translates one node, and has the builder confirm the result
 
+These rewrite a graph first, with the helpers in rewrite.py and the ops in scaled.py:
+
+    foreach.py      gives each tensor of a `_foreach_` op its own op
+    recompose.py    joins the in-place ops that Dynamo takes apart
+    optimizers.py   gives torch.optim's steps their eager arithmetic
+
 A translation keeps the roundings of PyTorch's own kernel. An op that cannot be said so is declined.
 """
