@@ -352,6 +352,15 @@ static int min_lanes(const Loop *loop) {
     return is_plain ? PLAIN_LANES : LANES;
 }
 
+/* If it may, clang unrolls a small loop before it vectorises, and cannot vectorise a sum after. */
+static bool would_sum_in_scalars(const Loop *loop) {
+    const Instructions *reductions = &loop->columns->pass->reductions;
+    bool sums = false;
+    for (int i = 0; i < reductions->count; i++)
+        sums |= reductions->items[i]->op == OP_ADD;
+    return sums && loop->columns->max < SHORT_ROW / 2 && !body_has(loop, is_costly);
+}
+
 /* kernels/cpu.h defines the VECTORISE pragmas. */
 static void print_columns(const Loop *loop, const char *first, const char *end) {
     Printer *printer = loop->printer;
@@ -371,6 +380,8 @@ static void print_columns(const Loop *loop, const char *first, const char *end) 
     const char *mark = is_wide ? "VECTORISE_WIDELY" : is_short ? "VECTORISE_UNROLLED" : "VECTORISE";
     if (is_wide && has_long_chain(loop))
         mark = "VECTORISE_BY(64)";
+    if (is_short && would_sum_in_scalars(loop))
+        mark = arena_format(printer->text.arena, "VECTORISE_BY(%d)", granule);
     bool is_known = columns->is_exact && !loop->segments.has_boundaries &&
                     (!loop->limit || (!loop->streamed.count && columns->max % granule == 0));
     int64_t left_over = is_known ? columns->max % granule : granule;

@@ -126,6 +126,11 @@ Test(vectorisation, in_f32) {
     expect_vectors(FIXED, "f32");
 }
 
+Test(vectorisation, of_a_short_sum) {
+    const char *ir = compile_to_ir(source_of("x: f32[n, 48]", "sum(x, axes=1)", ""));
+    cr_expect_not_null(strstr(ir, "load <16 x float>"));
+}
+
 Test(vectorisation, is_not_found_where_there_is_none) {
     const char *gather = source_of("x: bf16[n, m]; i: i64[n, m]", "gather(x, i, axis=1)", "");
     cr_expect(has_unmarked_loop(gather));
