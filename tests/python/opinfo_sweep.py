@@ -6,6 +6,9 @@ Each sample is run eagerly, with its gradients, and traced. The graphs of many s
 and compiled as one. A result must have eager's dtype, shape and values, and the strides that eager
 or PyTorch's tracer gives it. The script also lists the ops whose 16-bit results are not eager's bit
 for bit, and the ATen ops that were left to PyTorch. It needs `expecttest`, which OpInfo imports.
+
+`--dynamo` gives each sample to torch.compile instead. That is several times slower, but includes
+AOTAutograd's rewrites and our passes over its joint graph.
 """
 
 import argparse
@@ -20,7 +23,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from compiled import Compiled, no_fallback
+from compiled import Compiled, no_fallback, through_dynamo
 from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses import FakeTensorMode
 from torch.fx import Graph, GraphModule
@@ -45,6 +48,7 @@ class Sample:
     op: str
     dtype: str
     text: str
+    forward: Callable[..., list[Any]]
     function: Callable[..., list[Any]]  # from `tensors` to the results and gradients
     tensors: list[Any]
     expected: list[Any]
@@ -61,6 +65,9 @@ class Findings:
 
     def fail(self, sample: Sample, what: str) -> None:
         self.failures.append(f"{sample.op} {sample.dtype} ({sample.text}): {what}")
+
+    def note_left(self, compiled: Compiled) -> None:
+        self.left.update(f"{op}: {why}" for op, why in compiled.reasons.items())
 
 
 # ---- Samples
@@ -101,21 +108,21 @@ def sample_of(op: Any, dtype: str, given: Any) -> Sample | None:
     leaves, structure = pytree.tree_flatten((given.input, given.args, given.kwargs))
     inputs = tensors_in(leaves)
 
-    def forward(tensors: Iterable[Any]) -> list[Any]:
+    def forward(*tensors: Any) -> list[Any]:
         remaining = iter(tensors)
         filled = [next(remaining) if torch.is_tensor(x) else x for x in leaves]
         first, args, kwargs = pytree.tree_unflatten(filled, structure)
         return tensors_in(op.op(first, *args, **kwargs))
 
-    def function(*tensors: Any) -> list[Any]:
-        results, seeds = forward(tensors[: len(inputs)]), tensors[len(inputs) :]
+    def function(*tensors: Any, forward: Any = forward) -> list[Any]:
+        results, seeds = forward(*tensors[: len(inputs)]), tensors[len(inputs) :]
         if seeds:
             roots, wanted = ([x for x in each if x.requires_grad] for each in (results, tensors))
             results += tensors_in(torch.autograd.grad(roots, wanted, seeds, allow_unused=True))
         return results
 
     try:
-        results = forward(inputs)
+        results = forward(*inputs)
         seeds = [torch.randn(x.shape).to(x.dtype) for x in results if x.requires_grad]
         versions = [x._version for x in inputs]
         with OpsSeen() as seen:
@@ -127,7 +134,7 @@ def sample_of(op: Any, dtype: str, given: Any) -> Sample | None:
         return None
     shown = pytree.tree_map_only(torch.Tensor, summary, (given.input, *given.args, given.kwargs))
     text = str(shown)[1:-1].replace("'", "")
-    return Sample(name_of(op), dtype, text, function, inputs + seeds, expected)
+    return Sample(name_of(op), dtype, text, forward, function, inputs + seeds, expected)
 
 
 def name_of(op: Any) -> str:
@@ -203,11 +210,29 @@ def run_batch(batch: Sequence[tuple[Sample, GraphModule]], findings: Findings) -
             run_batch(batch[: len(batch) // 2], findings)
             run_batch(batch[len(batch) // 2 :], findings)
         return
-    findings.left.update(f"{op}: {why}" for op, why in Compiled(None, [program]).reasons.items())
+    findings.note_left(Compiled(None, [program]))
     for sample, module in batch:
         findings.samples += 1
         for index, node in enumerate(module.graph.output_node().args[0]):
             judge(sample, index, next(results), node.meta.get("val"), findings)
+
+
+def run_through_dynamo(sample: Sample, dynamic: bool, findings: Findings) -> None:
+    """The strides are not judged, since what PyTorch's tracer gives them is not seen here."""
+    findings.samples += 1
+    compiled = through_dynamo(sample.forward, dynamic=dynamic)
+    try:
+        with no_fallback():
+            results = sample.function(*sample.tensors, forward=compiled)
+    except Exception as error:  # noqa: BLE001
+        findings.fail(sample, f"{type(error).__name__}: {error}"[:300])
+        return
+    findings.note_left(compiled)
+    if len(results) != len(sample.expected):
+        findings.fail(sample, f"it has {len(results)} results and gradients")
+        return
+    for index, result in enumerate(results):
+        judge(sample, index, result.detach(), result, findings)
 
 
 # ---- Comparing
@@ -240,12 +265,19 @@ def judge(sample: Sample, index: int, actual: Any, fake: Any, findings: Findings
 
 
 def sweep(
-    ops: Iterable[Any], dtypes: Sequence[str], count: int, seed: int = 0, dynamic: bool = False
+    ops: Iterable[Any],
+    dtypes: Sequence[str],
+    count: int,
+    seed: int = 0,
+    dynamic: bool = False,
+    dynamo: bool = False,
 ) -> Findings:
     findings = Findings()
     samples = (x for op in ops for dtype in dtypes for x in samples_of(op, dtype, count, seed))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        for sample in samples if dynamo else ():
+            run_through_dynamo(sample, dynamic, findings)
         while batch := list(itertools.islice(samples, BATCH)):
             mode = FakeTensorMode(shape_env=ShapeEnv() if dynamic else None)
             pairs = [(sample, module) for sample in batch if (module := traced(sample, mode))]
@@ -266,9 +298,10 @@ def main() -> int:
     parser.add_argument("--dtypes", default=",".join(DTYPES))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--dynamic", action="store_true", help="trace with symbolic sizes")
+    parser.add_argument("--dynamo", action="store_true", help="call torch.compile on each sample")
     given = parser.parse_args()
     ops, dtypes = database(given.pattern), given.dtypes.split(",")
-    findings = sweep(ops, dtypes, given.samples, given.seed, given.dynamic)
+    findings = sweep(ops, dtypes, given.samples, given.seed, given.dynamic, given.dynamo)
     print("Left to PyTorch:", *sorted(findings.left), sep="\n  ")
     print("Elements that differ from eager's:")
     for case, count in (+findings.differing).items():
