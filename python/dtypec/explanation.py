@@ -10,6 +10,7 @@ from textwrap import fill
 from .source import Location
 
 _WIDTH = 100
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Explanation:
 
 
 def _graph(number: int, graph: Graph) -> Iterator[str]:
-    place = f", from {graph.location}" if graph.location else ""
+    place = f", from {_place(graph.location)}" if graph.location else ""
     calls = f", run {graph.calls} times" if graph.calls != 1 else ""
     is_empty = not graph.regions and not graph.left
     yield f"Graph {number}, {graph.kind}{place}{calls}:" + " no ops" * is_empty
@@ -126,11 +127,17 @@ def _left(ops: Iterable[Op], indent: str) -> Iterator[str]:
 
 
 def _at(location: Location | None) -> str:
-    return f"{location.shown_file}:{location.line}: " if location else ""
+    return f"{_place(location)}: " if location else ""
+
+
+def _place(location: Location) -> str:
+    """A library's file goes by its path in the package."""
+    return f"{location.shown_file.rpartition('-packages/')[2]}:{location.line}"
 
 
 def _tally(names: Iterable[str]) -> str:
-    return ", ".join(f"{count}*" * (count > 1) + name for name, count in Counter(names).items())
+    counts = Counter(names).items()
+    return ", ".join(name + f"{_NO_BREAK}x{count}" * (count > 1) for name, count in counts)
 
 
 def _wrapped(text: str, indent: str) -> str:
@@ -141,4 +148,4 @@ def _wrapped(text: str, indent: str) -> str:
         subsequent_indent=indent + "    ",
         break_long_words=False,
         break_on_hyphens=False,
-    )
+    ).replace(_NO_BREAK, " ")
