@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from textwrap import fill
 
 from .source import Location
@@ -19,7 +19,9 @@ class Op:
 
     name: str  # ATen's, such as "mul" or "native_layer_norm"
     location: Location | None
-    is_memory_bound: bool  # which all are but matrix products, convolutions and attention
+    # What bounds its speed: "compute" for matrix products, convolutions and attention, "generator"
+    # for a draw of random numbers, and "memory" for all others.
+    bound: str
     reason: str = ""  # why it is left to PyTorch
 
 
@@ -71,14 +73,17 @@ class Explanation:
     @property
     def share(self) -> float:
         """Of the memory-bound ops, the fraction that runs in dtypec's kernels. Of none, it is 1."""
-        ours, total = self._count(is_memory_bound=True)
+        ours, total = self.count("memory")
         return ours / total if total else 1.0
 
-    def _count(self, *, is_memory_bound: bool) -> tuple[int, int]:
-        ours, others = (
-            sum(op.is_memory_bound == is_memory_bound for op in ops)
-            for ops in (self.fused, self.left)
-        )
+    @property
+    def captured(self) -> Explanation:
+        """Without the ops that ran outside the graphs, and so never reached dtypec."""
+        return replace(self, uncaptured=[])
+
+    def count(self, bound: str) -> tuple[int, int]:
+        """How many ops of this kind run in dtypec's kernels, and how many there are."""
+        ours, others = (sum(op.bound == bound for op in ops) for ops in (self.fused, self.left))
         return ours, ours + others
 
     def __str__(self) -> str:
@@ -95,12 +100,17 @@ class Explanation:
         printer.text(str(self))  # type: ignore[attr-defined]
 
     def _summary(self) -> Iterator[str]:
-        ours, total = self._count(is_memory_bound=True)
-        percentage = f" ({ours * 100 // total}%)" if total else ""
-        yield f"Memory-bound ops in dtypec's kernels: {ours} of {total}{percentage}."
-        ours, total = self._count(is_memory_bound=False)
-        if total:
-            yield f"Matrix products, convolutions and attention in them: {ours} of {total}."
+        yield f"Memory-bound ops in dtypec's kernels: {_fraction(*self.count('memory'))}."
+        if self.captured.count("memory") != self.count("memory"):
+            yield f"Counting only those in graphs: {_fraction(*self.captured.count('memory'))}."
+        if (products := self.count("compute"))[1]:
+            yield f"Matrix products, convolutions and attention: {_fraction(*products)}."
+        if draws := self.count("generator")[1]:
+            yield f"Random draws, which PyTorch makes: {draws}."
+
+
+def _fraction(part: int, total: int) -> str:
+    return f"{part} of {total}" + (f" ({part * 100 // total}%)" if total else "")
 
 
 def _graph(number: int, graph: Graph) -> Iterator[str]:

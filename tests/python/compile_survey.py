@@ -5,7 +5,11 @@
 A step's results, gradients and buffers are compared with eager PyTorch's, from the same seed. An
 error is the norm of a tensor's difference, over the tensor's norm. In f32 that must be small. Under
 autocast, a difference in one last bit spreads, so the bound is in terms of what bf16 costs eager
-itself: its own distance from its f32 step. The exit status is 1 if any row fails.
+itself: its own distance from its f32 step.
+
+The shares are of the memory-bound ops, as `dtypec.explain` counts them. The target is for those in
+graphs. The others are Dynamo's to capture, or fill in zeros as the gradients of unused outputs. The
+exit status is 1 if any row fails.
 """
 
 import copy
@@ -44,11 +48,11 @@ class Result:
 
     @property
     def ok(self) -> bool:
-        return self.error <= self.bound and self.explanation.share >= LEAST_SHARE
+        return self.error <= self.bound and self.explanation.captured.share >= LEAST_SHARE
 
     @property
     def left(self) -> str:
-        counts = Counter(op.name for op in self.explanation.left if op.is_memory_bound)
+        counts = Counter(op.name for op in self.explanation.captured.left if op.bound == "memory")
         return ", ".join(f"{count} {name}" for name, count in counts.most_common())
 
 
@@ -121,11 +125,13 @@ def _row(name: str, setting: str, is_dynamic: bool) -> tuple[list[Any], bool]:
     try:
         result = survey(name, setting, is_dynamic)
     except Exception as error:  # noqa: BLE001
-        return ["FAILED", "", "", "", "", "", f"{type(error).__name__}: {error}"], False
+        message = " ".join(f"{type(error).__name__}: {error}".split())
+        return ["FAILED", *[""] * 7, message], False
     shown = result.explanation
-    count = sum(op.is_memory_bound for op in shown.fused + shown.left)
+    shares = f"{shown.captured.share:.1%}", f"{shown.share:.1%}"
+    cells = [len(shown.graphs), shown.count("generator")[1], shown.count("memory")[1], *shares]
     error = f"{result.error:.0e}" + ("" if result.error <= result.bound else f" in {result.worst}")
-    cells = [len(shown.graphs), count, f"{shown.share:.1%}", error, f"{result.bound:.0e}"]
+    cells += [error, f"{result.bound:.0e}"]
     return ["ok" if result.ok else "FAILED", *cells, result.left], result.ok
 
 
@@ -134,10 +140,10 @@ def main() -> int:
     warnings.simplefilter("ignore")
     words = sys.argv[1:]
     print(
-        "| Architecture | Setting | Verdict | Graphs | Memory-bound ops | In dtypec's kernels "
-        "| Error | Bound | Left to PyTorch |"
+        "| Architecture | Setting | Verdict | Graphs | Random draws | Memory-bound ops "
+        "| Share in graphs | Share of all | Error | Bound | Left to PyTorch |"
     )
-    print("| --- | --- | --- | ---: | ---: | ---: | ---: | ---: | --- |")
+    print("| --- | --- | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | --- |")
     failed = False
     for name in [word for word in words if word not in (*SETTINGS, "dynamic")] or zoo.ZOO:
         for setting in [word for word in words if word in SETTINGS] or SETTINGS:

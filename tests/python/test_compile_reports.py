@@ -121,13 +121,20 @@ def branching(x, weight):
 def test_the_explanation_counts_what_ran_where():
     explanation = dtypec.explain(branching, torch.randn(2, 4), torch.randn(4, 4))
     assert {graph.kind for graph in explanation.graphs} == {"inference"}
-    memory_bound = [op for op in explanation.fused + explanation.left if op.is_memory_bound]
+    memory_bound = [op for op in explanation.fused + explanation.left if op.bound == "memory"]
     assert [op.name for op in memory_bound] == "relu mul sum gt gt i0 index".split()
     assert [mark(op.location) for op in memory_bound[-2:]] == ["left", "uncaptured"]
     assert memory_bound[-2].reason == "dtypec has no kernel for it"
-    assert explanation.share == 5 / 7
+    assert (explanation.share, explanation.captured.share) == (5 / 7, 5 / 6)
     assert [mark(each.location) for each in explanation.graph_breaks] == ["break", "uncaptured"]
     assert "Memory-bound ops in dtypec's kernels: 5 of 7 (71%)." in str(explanation)
+
+
+def test_a_graph_that_is_left_whole_is_explained():
+    x = torch.randn(4)
+    (graph,) = dtypec.explain(lambda a, b: a.mul_(2) + b, x[1:], x[:3]).graphs
+    assert [op.name for op in graph.left] == ["mul_", "add"]
+    assert "overlaps" in graph.left[0].reason
 
 
 def test_a_graph_counts_each_time_that_it_runs():

@@ -159,6 +159,23 @@ def test_an_op_without_a_kernel_runs_between_regions():
     assert (run.left, len(run.regions)) == (["i0.default"], 2)
 
 
+@torch.library.custom_op("dtypec_tests::head", mutates_args=[])
+def head(x: torch.Tensor, count: torch.Tensor) -> torch.Tensor:
+    return torch.cat([x[: int(count)], x[int(count) :] * 0])
+
+
+head.register_fake(lambda x, count: torch.empty_like(x))
+head.register_autograd(
+    lambda ctx, gradient: (head(gradient, ctx.count) if int(ctx.count) else None, None),
+    setup_context=lambda ctx, inputs, output: setattr(ctx, "count", inputs[1]),
+)
+
+
+def test_a_gradient_that_reads_values_runs_between_compiled_pieces():
+    run = compare(lambda x, n: head(x.sin(), n).cos() * x, leaf(4), torch.tensor(2), dynamo=True)
+    assert (len(run.programs), run.left) == (4, [])
+
+
 def test_meta_tensors_pass_through():
     assert jit(wave)(torch.empty(4, device="meta")).is_meta
 
@@ -230,7 +247,9 @@ def trained_on_each_rank(wrap):
         torch.manual_seed(0)
         model = wrap(Residual(), compile_)
         model(torch.full((2, 4), torch.distributed.get_rank() + 1.0)).square().sum().backward()
-        return [getattr(x.grad, "to_local", x.grad.clone)() for x in model.parameters()]
+        found = [getattr(x.grad, "to_local", x.grad.clone)() for x in model.parameters()]
+        with torch.no_grad():
+            return found, model(torch.ones(2, 4))
 
     runs = []
     actual = gradients(lambda model: runs.append(through_dynamo(model)) or runs[-1].function)
@@ -251,8 +270,8 @@ def test_ddp_and_fsdp2_train_on_two_ranks():
 
     cases = {"ddp": lambda: trained_on_each_rank(ddp), "fsdp2": lambda: trained_on_each_rank(fsdp2)}
     graphs = on_gloo(cases, 2)
-    assert graphs["fsdp2"] == [2, 2]
-    assert all(isinstance(count, int) and count > 2 for count in graphs["ddp"]), graphs["ddp"]
+    assert graphs["fsdp2"] == [3, 3], graphs["fsdp2"][0]
+    assert all(isinstance(count, int) and count > 3 for count in graphs["ddp"]), graphs["ddp"][0]
 
 
 # ---- Failures of our own

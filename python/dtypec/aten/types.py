@@ -180,7 +180,9 @@ class Types:
         return sum(a * (denominator // b) for a, b in parts), denominator
 
     def _declare(self, symbol: Any) -> Any:
-        bounds = self._environment.var_to_range[symbol]
+        bounds = self._environment.var_to_range.get(symbol)
+        if bounds is None:
+            raise UntranslatableError("a size is that of a jagged axis")
         if bounds.lower < 0:
             raise UntranslatableError("a number is known only at run time, and may be negative")
         low = int(bounds.lower)

@@ -20,6 +20,7 @@ The others are what users meet:
 
     failure.py           warns when something of ours fails, and PyTorch runs in its place
     hazards.py           finds the graphs that AOTAutograd would get wrong
+    custom_ops.py        compiles around custom ops whose gradients cannot be traced
     diagnosis.py         reports a dtype error with its cause
     double_backward.py   lets gradients be differentiated
     recording.py         `dtypec.explain`
@@ -44,7 +45,16 @@ from torch.fx import GraphModule
 from ..aten.fakes import correct_norms
 from ..binding import library
 from ..patches import Patches
-from . import diagnosis, double_backward, hazards, interpolation, layouts, shortcut, views
+from . import (
+    custom_ops,
+    diagnosis,
+    double_backward,
+    hazards,
+    interpolation,
+    layouts,
+    shortcut,
+    views,
+)
 from .cross_entropy import split_cross_entropies
 from .dropout import split_dropouts
 from .failure import fall_back, forget_warnings
@@ -74,18 +84,21 @@ class Backend:
         if options:
             warnings.warn(f"dtypec ignores torch.compile's options: {list(options)}", stacklevel=1)
         if hazards.needs_tangents():
-            return module.forward  # type: ignore[no-any-return]
+            return self.leave_to_pytorch(module, "forward-mode differentiation is on")
         try:
             library.load()
-            with _data_dependent_shapes(), interpolation.kept_whole():
-                return self._through_autograd(module, example_inputs)
+            with _tracing_backward(), interpolation.kept_whole():
+                return self._whole_or_in_pieces(module, example_inputs)
         except (RestartAnalysis, SkipFrame):  # these are requests to Dynamo
             raise
         except hazards.OverlappingInputsError:
-            return module.forward  # type: ignore[no-any-return]
+            return self.leave_to_pytorch(module, "an input that is written to overlaps another")
         except Exception as error:  # noqa: BLE001
-            fall_back("a graph", diagnosis.of_tracing(error))
-            return module.forward  # type: ignore[no-any-return]
+            return self.leave_to_pytorch(module, fall_back("a graph", diagnosis.of_tracing(error)))
+
+    def leave_to_pytorch(self, module: GraphModule, reason: str) -> Callable[..., Any]:
+        """Dynamo's graph then runs as eager code does."""
+        return module.forward  # type: ignore[no-any-return]
 
     def compile_graph(self, module: GraphModule, kind: str) -> Boxed:
         """`kind` is "forward", "backward" or "inference"."""
@@ -97,6 +110,18 @@ class Backend:
         if self._on_program:
             self._on_program(program)
         return program.function
+
+    def _whole_or_in_pieces(
+        self, module: GraphModule, example_inputs: Sequence[Any]
+    ) -> Callable[..., Any]:
+        try:
+            return self._through_autograd(module, example_inputs)
+        except (RestartAnalysis, SkipFrame):
+            raise
+        except RuntimeError:
+            if not custom_ops.can_cut(module):
+                raise
+        return custom_ops.compile_around(module, example_inputs, self)
 
     def _through_autograd(
         self, module: GraphModule, example_inputs: Sequence[Any]
@@ -150,10 +175,11 @@ class Backend:
 
 
 @contextmanager
-def _data_dependent_shapes() -> Iterator[None]:
-    """A backward pass may need them though its forward pass did not, as after `x[mask] = y`."""
+def _tracing_backward() -> Iterator[None]:
+    """A shape may depend on values there though none did before, as after `x[mask] = y`."""
     context = TracingContext.try_get()
-    with Patches() as patches:
+    with Patches() as patches, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Error detected in")  # which is then raised, and handled
         if context and (shapes := context.fake_mode.shape_env):
             settings = replace(shapes.settings, allow_dynamic_output_shape_ops=True)
             patches.attribute(shapes, "settings", settings)

@@ -11,6 +11,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -26,8 +27,13 @@ from .partition import Fallback
 from .program import Program
 
 _COMPUTE_BOUND = re.compile(
-    r"(^|_)(addb?mm|baddbmm|b?mm|addmv|mv|v?dot|matmul|(tri)?linear|linear_backward)$"
+    r"(^|_)(addb?mm|baddbmm|b?mm|grouped_mm\w*|addmv|mv|v?dot|matmul|(tri)?linear|linear_backward)$"
     r"|conv(olution|\dd|_)|attention|rnn|lstm"
+)
+# These do nothing but draw. `native_dropout` also multiplies.
+_DRAW = re.compile(
+    r"dtypec.draw_mask|rand(n|int|perm|om)?(_like|_)?|(bernoulli|uniform|normal|exponential)_?"
+    r"|normal_functional|run_(and_save|with)_rng_state"
 )
 # These move no element, though their schemas do not say so.
 _FREE = re.compile(r"_unsafe_view|(new_)?empty(_like|_strided|_permuted)?")
@@ -96,13 +102,32 @@ class _Recorder(Backend):
         self._explanation = explanation
         self._latest: list[Graph] = []  # a forward graph, and then its backward one
 
+    def leave_to_pytorch(self, module: GraphModule, reason: str) -> Callable[..., Any]:
+        """Its ATen ops are known only once it runs."""
+        graph, ran = self._new_graph(module, "forward"), self._explanation.uncaptured
+
+        def run(*inputs: Any) -> Any:
+            start = len(ran)
+            outputs = module.forward(*inputs)
+            graph.left = [replace(op, reason=reason) for op in ran[start:]]
+            graph.calls += 1
+            del ran[start:]
+            return outputs
+
+        return run
+
+    def _new_graph(self, module: GraphModule, kind: str) -> Graph:
+        graph = Graph(kind, next(filter(None, map(locations.of_node, module.graph.nodes)), None))
+        self._explanation.graphs.append(graph)
+        return graph
+
     def compile_graph(self, module: GraphModule, kind: str) -> Boxed:
         function = super().compile_graph(module, kind)
-        if not self._programs:  # it has failed, so its ops are counted as they run
-            return function
-        graph = Graph(kind, next(filter(None, map(locations.of_node, module.graph.nodes)), None))
-        _describe(self._programs.pop(), graph)
-        self._explanation.graphs.append(graph)
+        graph = self._new_graph(module, kind)
+        if self._programs:
+            _describe(self._programs.pop(), graph)
+        else:
+            graph.left += _ops(module.graph.nodes, "dtypec failed to compile the graph")
         if kind != "backward":
             self._latest = []
         self._latest.append(graph)
@@ -140,7 +165,9 @@ def _ops(nodes: Iterable[Node], reason: str = "") -> Iterator[Op]:
 
 def _op(target: Any, location: Location | None, reason: str = "") -> Op:
     name = _name(target)
-    return Op(name, location, not _COMPUTE_BOUND.search(name), reason)
+    if _DRAW.fullmatch(name):
+        return Op(name, location, "generator", reason and "it draws from PyTorch's generator")
+    return Op(name, location, "compute" if _COMPUTE_BOUND.search(name) else "memory", reason)
 
 
 def _name(target: Any) -> str:
