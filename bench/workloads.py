@@ -10,6 +10,8 @@ Tensors = dict[str, Any]
 
 WIDTH, HEADS, LAYERS, VOCABULARY, CLASSES = 256, 4, 4, 4096, 100
 GPU_BATCH_FACTOR = 32
+# Otherwise the first step sets the problem's type, and Dynamo compiles the model again.
+CLASSIFIER: dict[str, Any] = {"num_labels": CLASSES, "problem_type": "single_label_classification"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def bert(layers: int) -> Any:
 def vit(layers: int) -> Any:
     from transformers import ViTConfig, ViTForImageClassification
 
-    config = ViTConfig(image_size=64, patch_size=8, num_labels=CLASSES, **encoder_sizes(layers))
+    config = ViTConfig(image_size=64, patch_size=8, **CLASSIFIER, **encoder_sizes(layers))
     return ViTForImageClassification(config)
 
 
@@ -62,7 +64,7 @@ def resnet(layers: int) -> Any:
 
     widths = [64 << stage for stage in range(layers)]
     config = ResNetConfig(
-        layer_type="basic", depths=[2] * layers, hidden_sizes=widths, num_labels=CLASSES
+        layer_type="basic", depths=[2] * layers, hidden_sizes=widths, **CLASSIFIER
     )
     return ResNetForImageClassification(config)
 
