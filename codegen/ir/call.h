@@ -14,6 +14,9 @@
 
 enum { MAX_CALL_OPERANDS = 8, MAX_CALL_SIZES = 16, MAX_WINDOW_AXES = 3, MAX_PLANAR_PATCH = 256 };
 
+/* Up to so many pixels of its result, a convolution on the CPU is bound by moving its weight. */
+enum { FEW_PIXELS = 256 };
+
 /* The kinds of call, each with its operands. A call whose result is empty is skipped. */
 typedef enum {
     /* a[outer, inner, m, k] b[outer, inner, k, n] + bias[n]?, to a dense [outer, inner, m, n].

@@ -255,13 +255,23 @@ static bool can_call(Target target, DType dtype, const Shape *weight) {
     return can;
 }
 
+/* Such a convolution gains more from the methods that only f32 has than from multiplying bf16. */
+static bool has_few_pixels(const Lowering *lowering, const Value *weight) {
+    const Node *node = lowering->node;
+    Shape pixels = (node->op == OP_CONV_WEIGHT_GRADIENT ? node->operands[1] : node)->shape;
+    pixels.sizes[pixels.rank - window_axes(lowering) - 1] =
+        size_constant(lowering->program->sizes, 1);
+    return !weight->invariant &&
+           size_range(shape_count(lowering->program->sizes, &pixels)).high <= FEW_PIXELS;
+}
+
 /* The dtype in which a call would take operands like `x`, or none if there is no call for them. */
 static DType call_dtype(const Lowering *lowering, Value *x, const Shape *weight) {
     DType dtype = gemm_operand(lowering, x)->dtype;
     if (!can_call(lowering->target, dtype, weight))
         return DT_NO_DTYPE;
     if (!lowering->target.cuda)
-        return lowering->node->attributes.groups > 1 ? DT_F32 : dtype;
+        return lowering->node->attributes.groups > 1 || has_few_pixels(lowering, x) ? DT_F32 : dtype;
     return dtype == DT_F32 || dtype == lowering->node->dtype ? dtype : DT_NO_DTYPE;
 }
 

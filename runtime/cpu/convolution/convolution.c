@@ -47,6 +47,13 @@ static bool has_spacing(const Convolution *conv) {
     return axes[PLANES].spacing > 1 || axes[HEIGHT].spacing > 1 || axes[WIDTH].spacing > 1;
 }
 
+/* Packing all of a weight that changes takes longer than multiplying a few pixels by it. */
+static bool has_few_pixels(const Convolution *conv) {
+    enum { MIN_CHANNELS = 32 };
+    return !conv->bound->operands[1].is_constant && conv->element_bytes == 4 &&
+           conv->group_channels >= MIN_CHANNELS && result_pixels(conv) <= FEW_PIXELS;
+}
+
 Status cpu_convolution(Cpu *cpu, const BoundCall *bound, Error *error) {
     Convolution conv = convolution_of(cpu, bound, &bound->operands[1].sizes[2], &bound->result);
     conv.weight = bound->operands[1].address;
@@ -59,5 +66,7 @@ Status cpu_convolution(Cpu *cpu, const BoundCall *bound, Error *error) {
         return convolve_by_taps(cpu, &conv, error);
     if (suits_winograd(&conv))
         return convolve_by_winograd(cpu, &conv, error);
+    if (has_few_pixels(&conv))
+        return convolve_by_taps(cpu, &conv, error);
     return convolve_indirectly(cpu, &conv, error);
 }

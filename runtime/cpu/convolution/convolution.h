@@ -146,7 +146,7 @@ Status convolve_indirectly(Cpu *cpu, const Convolution *conv, Error *error);
 bool has_narrow_groups(const Convolution *conv);
 Status convolve_directly(Cpu *cpu, const Convolution *conv, Error *error);
 
-/* For a spaced input, in f32. */
+/* For a spaced input, or a small one, in f32. */
 Status convolve_by_taps(Cpu *cpu, const Convolution *conv, Error *error);
 
 /* For a channels-first call. The others are channels-last. */

@@ -46,7 +46,17 @@ static const char *row_under(const Convolution *conv, const RowRun *run, Tap tap
 
 /* ---- As a GEMM of the transposed gradient by patches -------------------------------------- */
 
-/* Copies what some neighbouring taps of one row of the window read, for a run of pixels. */
+/* Narrows a range of the result's columns to those whose taps are all inside the input. */
+static void keep_inside(const WindowAxis *width, int64_t tap, int64_t taps, int64_t *first,
+                        int64_t *end) {
+    while (*first < *end && input_place(width, *first, tap) < 0)
+        ++*first;
+    while (*first < *end && input_place(width, *end - 1, tap + taps - 1) >= width->input)
+        --*end;
+}
+
+/* Copies what some taps of one row of the window read, for a run of pixels. They lie together in
+ * the input. It may write a vector past each pixel's. */
 static void copy_taps(const GradientBlock *block, const RowRun *run, Tap tap, int64_t taps,
                       char *to, int64_t patch_bytes) {
     const Convolution *conv = block->conv;
@@ -55,19 +65,29 @@ static void copy_taps(const GradientBlock *block, const RowRun *run, Tap tap, in
     int64_t bytes = block->channels * conv->element_bytes;
     int64_t pixel_bytes = conv->channels * conv->element_bytes;
     int64_t offset = (block->group * conv->group_channels + block->channel) * conv->element_bytes;
-    bool lie_together = bytes == pixel_bytes && width->dilation == 1;
-    for (int64_t pixel = 0; pixel < run->count; pixel++, to += patch_bytes) {
-        int64_t place = input_place(width, run->column + pixel, tap.at[WIDTH]);
-        if (row && lie_together && place >= 0 && place + taps <= width->input) {
-            memcpy(to, row + place * pixel_bytes, (size_t)(taps * bytes));
+    int64_t first = run->column, end = row ? first + run->count : first;
+    keep_inside(width, tap.at[WIDTH], taps, &first, &end);
+    bool is_in_words = (taps * bytes | width->stride * pixel_bytes) % WORD_BYTES == 0 &&
+                       (uintptr_t)to % WORD_BYTES == 0;
+
+    for (int64_t column = run->column; column < run->column + run->count; column++) {
+        char *patch = to + (column - run->column) * patch_bytes;
+        int64_t place = input_place(width, column, tap.at[WIDTH]);
+        if (column >= first && column < end && is_in_words) {
+            MatrixOperand words = {DT_F32, row + place * pixel_bytes + offset, 0,
+                                   width->stride * pixel_bytes / WORD_BYTES};
+            conv->micro->widen_rows((float *)patch, patch_bytes / WORD_BYTES, &words, end - first,
+                                    taps * bytes / WORD_BYTES);
+            column = end - 1;
             continue;
         }
-        for (int64_t i = 0; i < taps; i++, place += width->dilation) {
-            if (row && is_inside(width, place))
-                memcpy(to + i * bytes, row + place * pixel_bytes + offset, (size_t)bytes);
-            else
-                memset(to + i * bytes, 0, (size_t)bytes);
-        }
+        int64_t before = smaller(larger(-place, 0), taps);
+        int64_t inside = row ? smaller(width->input - place, taps) - before : 0;
+        if (inside < taps)
+            memset(patch, 0, (size_t)(taps * bytes));
+        if (inside > 0)
+            memcpy(patch + before * bytes, row + (place + before) * pixel_bytes + offset,
+                   (size_t)(inside * bytes));
     }
 }
 
@@ -82,14 +102,16 @@ static MatrixOperand find_patches(const GradientBlock *block, int64_t first, int
                                0, conv->channels};
     }
     int64_t bytes = block->channels * conv->element_bytes;
+    int64_t stride = (divide_up(taps * bytes, CACHE_LINE) + 1) * CACHE_LINE;
+    bool lie_together = block->channels == conv->channels && conv->axes[WIDTH].dilation == 1;
     for (int64_t done = 0, count; done < taps; done += count) {
         Tap tap = tap_at(conv, first_tap + done);
-        count = smaller(taps - done, conv->axes[WIDTH].window - tap.at[WIDTH]);
+        count = lie_together ? smaller(taps - done, conv->axes[WIDTH].window - tap.at[WIDTH]) : 1;
         for (RowRun run = first_run(conv, first, end); run.count; next_run(conv, &run, end))
             copy_taps(block, &run, tap, count,
-                      patches + ((run.pixel - first) * taps + done) * bytes, taps * bytes);
+                      patches + (run.pixel - first) * stride + done * bytes, stride);
     }
-    return (MatrixOperand){dtype, patches, 0, taps * block->channels};
+    return (MatrixOperand){dtype, patches, 0, stride / conv->element_bytes};
 }
 
 /* With few channels, several taps are taken at once, to fill the panels. */
@@ -106,7 +128,7 @@ static void sum_patches(const GradientBlock *block) {
     const Convolution *conv = block->conv;
     const Microkernels *micro = conv->micro;
     float *left = block->scratch, *patches = left + (int64_t)MAX_FILTERS * BLOCK_PIXELS;
-    float *panels = patches + (int64_t)MAX_COLUMNS * BLOCK_PIXELS;
+    float *panels = patches + (int64_t)(MAX_COLUMNS + MAX_LANES) * BLOCK_PIXELS;
     float *sums = panels + (int64_t)MAX_COLUMNS * BLOCK_PIXELS;
     int64_t stride = in_odd_lines(conv->taps * block->channels);
     int64_t step = taps_at_once(conv, block->channels);
@@ -149,7 +171,7 @@ static GradientMethod patches_method(const Convolution *conv) {
     int64_t channels = even_share(conv->group_channels, most, conv->micro->panel_columns);
     int64_t rows = larger(SUMS_FLOATS / (conv->taps * channels) / MICRO_ROWS, 1) * MICRO_ROWS;
     int64_t filters = even_share(conv->group_filters, smaller(rows, MAX_FILTERS), MICRO_ROWS);
-    int64_t floats = (int64_t)(MAX_FILTERS + 2 * MAX_COLUMNS) * BLOCK_PIXELS;
+    int64_t floats = (int64_t)(MAX_FILTERS + 2 * MAX_COLUMNS + MAX_LANES) * BLOCK_PIXELS;
     return (GradientMethod){sum_patches, filters,
                             channels,    result_pixels(conv),
                             MIN_PIXELS,  floats + sums_floats(conv, filters, channels)};
@@ -166,10 +188,7 @@ static void add_tap(const GradientBlock *block, const RowRun *run, Tap tap, floa
     const WindowAxis *width = &conv->axes[WIDTH];
     const float *row = (const float *)row_under(conv, run, tap);
     int64_t first = run->column, end = first + run->count;
-    while (first < end && input_place(width, first, tap.at[WIDTH]) < 0)
-        first++;
-    while (first < end && input_place(width, end - 1, tap.at[WIDTH]) >= width->input)
-        end--;
+    keep_inside(width, tap.at[WIDTH], 1, &first, &end);
     if (!row || first == end)
         return;
     const float *gradient = (const float *)block->gradient + block->channel;

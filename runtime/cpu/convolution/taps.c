@@ -1,6 +1,6 @@
-/* A transposed convolution with a stride, which is also the input's gradient of a strided one. Most
- * of what its window covers are the zeros between the input's pixels, so it goes tap by tap, and
- * lists the pixels that each tap really joins. With a stride of 2 and the taps [a b c]:
+/* A convolution that goes tap by tap, and lists the pixels that each tap really joins. That skips
+ * the padding, which is much of a small image, and the zeros between the pixels of a transposed
+ * convolution's input. For such a one with a stride of 2 and the taps [a b c]:
  *
  *     tap a   y0 += x0 a   y2 += x1 a
  *     tap b   y1 += x0 b   y3 += x1 b
@@ -47,11 +47,11 @@ static int64_t list_row(const Convolution *conv, const Part *part, const RowRun 
     if (!row)
         return count;
     row += part->block.group * conv->group_channels + part->block.channel;
-    int64_t shift = input_place(width, 0, tap.at[WIDTH]);
-    int64_t place = divide_up(larger(run->column + shift, 0), width->spacing);
-    int64_t column = place * width->spacing - shift;
-    for (; place < width->input && column < run->column + run->count;
-         place++, column += width->spacing, count++) {
+    int64_t column = run->column, end = column + run->count, place = 0;
+    while (column < end && (place = spaced_place(width, column, tap.at[WIDTH])) < 0)
+        column++;
+    for (; column < end && place < width->input;
+         place += width->stride, column += width->spacing, count++) {
         part->left[count] = row + place * conv->channels;
         part->results[count] = conv->result + (run->pixel + column - run->column) * conv->filters;
     }
@@ -133,7 +133,7 @@ Status convolve_by_taps(Cpu *cpu, const Convolution *conv, Error *error) {
 
     int64_t tasks = divide_up(job.pixels, job.task_pixels) * across;
     if (tasks > INT32_MAX)
-        return FAIL(error, DTYPEC_UNSUPPORTED, "a transposed convolution is too large");
+        return FAIL(error, DTYPEC_UNSUPPORTED, "a convolution is too large");
     TRY(cpu_scratch(cpu, job.scratch_bytes, &job.scratch, error));
     cpu_run(cpu, convolve_part, &job, (int)tasks);
     return DTYPEC_OK;
