@@ -2,8 +2,10 @@
  *
  * The graph knows only [images, channels, places...]. A channels-last tensor is a view with that
  * shape, of a value whose shape is [images, places..., channels]. An op that reads one gives one,
- * as in PyTorch: its result is wrapped in permute(copy(permute(result))). Fusion stores the copy
- * only if something needs it in memory, and otherwise the two permutations cancel in the indices.
+ * as in PyTorch. An elementwise op is simply done in that order of the axes. Any other's result is
+ * wrapped in permute(copy(permute(result))). Fusion stores the copy only if something needs it in
+ * memory, and otherwise the two permutations cancel in the indices.
+ *
  * So in conv(relu(batch_norm(conv(x)))), one kernel runs between the calls, straight along memory,
  * and nothing is transposed. */
 #include "codegen/lower/lowering.h"
@@ -97,18 +99,50 @@ static Value *make_channels_last(IrProgram *program, Value *x) {
     return channels_from_end(program, value_copy(program, channels_to_end(program, x)));
 }
 
-Value *follow_layout(Lowering *lowering, Value *result) {
-    IrProgram *program = lowering->program;
-    if (interleaves_pixels(lowering, result))
-        return make_channels_last(program, result);
-    if (!keeps_axes(lowering->node) || is_channels_last(lowering, result))
-        return result;
+static bool has_channels_last_operand(const Lowering *lowering) {
     for (int i = 0; i < lowering->node->operand_count; i++) {
         Value *x = operand_value(lowering, i);
-        if (is_channels_last(lowering, x) && x->shape.rank == result->shape.rank)
-            return make_channels_last(program, result);
+        if (is_channels_last(lowering, x) && x->shape.rank == lowering->node->shape.rank)
+            return true;
     }
-    return result;
+    return false;
+}
+
+Value *follow_layout(Lowering *lowering, Value *result) {
+    if (interleaves_pixels(lowering, result))
+        return make_channels_last(lowering->program, result);
+    bool follows = keeps_axes(lowering->node) && !is_channels_last(lowering, result) &&
+                   has_channels_last_operand(lowering);
+    return follows ? make_channels_last(lowering->program, result) : result;
+}
+
+Value *lower_in_layout(Lowering *lowering, Value *(*lower)(Lowering *)) {
+    enum { MAX_OPERANDS = 3 };
+    IrProgram *program = lowering->program;
+    const Node *node = lowering->node;
+    /* A cast from f64 may end a fused multiply-add, whose lowering reads earlier nodes too. */
+    bool is_elementwise = op_traits(node->op)->family == FAMILY_MAP || node->op == OP_CLAMP ||
+                          node->op == OP_MASKED_FILL ||
+                          (node->op == OP_CAST && node->operands[0]->dtype != DT_F64);
+    if (!is_elementwise || !has_channels_last_operand(lowering))
+        return lower(lowering);
+
+    Value *given[MAX_OPERANDS];
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        given[i] = operand_value(lowering, i);
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        Value *x = given[i];
+        if (!x || !x->shape.rank)
+            continue;
+        while (x->shape.rank < node->shape.rank)
+            x = with_unit_axis(program, x, 0);
+        lowering->values[node->operands[i]->id] = channels_to_end(program, x);
+    }
+    Value *result = value_cast(program, lower(lowering), node->dtype);
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (given[i])
+            lowering->values[node->operands[i]->id] = given[i];
+    return channels_from_end(program, result);
 }
 
 /* How a reduction is split depends on which of its axes are contiguous. So it is lowered as the

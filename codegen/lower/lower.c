@@ -66,8 +66,8 @@ static void lower_node(Lowering *lowering, const Node *node) {
         lower_barrier(lowering);
         return;
     }
-    Value *elements =
-        (is_composite ? lower_conv_transpose : lowering_functions[node->op])(lowering);
+    Value *elements = lower_in_layout(lowering, is_composite ? lower_conv_transpose
+                                                             : lowering_functions[node->op]);
     elements = value_cast(program, elements, node->dtype);
     if (node->op == OP_SLICE && lowering->graph->world_size > 1)
         elements = take_shard(lowering, elements);

@@ -83,6 +83,7 @@ bool is_channels_last(const Lowering *lowering, Value *x);
 bool has_channels_last_layouts(const Lowering *lowering); /* among the inputs and outputs */
 bool feeds_convolution(Lowering *lowering, const Node *node);
 Value *lower_reduction_in_layout(Lowering *lowering);
+Value *lower_in_layout(Lowering *lowering, Value *(*lower)(Lowering *));
 Value *follow_layout(Lowering *lowering, Value *result);
 
 /* If the slice `x` is a fixed part of a parameter, returns it as a source of its own. Otherwise

@@ -271,7 +271,8 @@ static DType call_dtype(const Lowering *lowering, Value *x, const Shape *weight)
     if (!can_call(lowering->target, dtype, weight))
         return DT_NO_DTYPE;
     if (!lowering->target.cuda)
-        return lowering->node->attributes.groups > 1 || has_few_pixels(lowering, x) ? DT_F32 : dtype;
+        return lowering->node->attributes.groups > 1 || has_few_pixels(lowering, x) ? DT_F32
+                                                                                    : dtype;
     return dtype == DT_F32 || dtype == lowering->node->dtype ? dtype : DT_NO_DTYPE;
 }
 
@@ -303,6 +304,15 @@ static Value *cast_images(IrProgram *program, Value *x, DType dtype, bool in_pla
     return channels_from_end(program, value_cast(program, channels_to_end(program, x), dtype));
 }
 
+/* A convolution's two gradients share one copy of the gradient that they read. */
+static Strided channels_last_operand(Lowering *lowering, Value *x, DType dtype) {
+    IrProgram *program = lowering->program;
+    Value **cast = memo_slot(lowering, OP_CONV, x, NULL, dtype_traits(dtype));
+    if (!*cast)
+        *cast = cast_images(program, x, dtype, false);
+    return dense_operand(program, *cast, channels_last_order(x->shape.rank));
+}
+
 static Call window_call(const Lowering *lowering, CallKind kind) {
     const Attributes *slide = &lowering->node->attributes;
     Call call = {kind,
@@ -323,8 +333,8 @@ static Value *convolve_by_call(Lowering *lowering, const Convolution *conv, DTyp
     const int *order = in_planes ? NULL : channels_last_order(conv->result.rank);
     Call call = window_call(lowering, CALL_CONVOLUTION);
     call.window.in_planes = in_planes;
-    call.operands[0] =
-        dense_operand(program, cast_images(program, conv->x, dtype, in_planes), order);
+    call.operands[0] = in_planes ? dense_operand(program, value_cast(program, conv->x, dtype), NULL)
+                                 : channels_last_operand(lowering, conv->x, dtype);
     bool widens_as_it_packs = !cuda && !in_planes && call.window.groups == 1 && dtype == DT_F32 &&
                               dtype_bytes(conv->weight->dtype) == 2;
     Value *weight = widens_as_it_packs ? conv->weight : value_cast(program, conv->weight, dtype);
@@ -439,10 +449,8 @@ Value *lower_conv_weight_gradient(Lowering *lowering) {
         return weight_gradient_by_patches(lowering, x, gradient);
 
     Call call = window_call(lowering, CALL_WEIGHT_GRADIENT);
-    for (int i = 0; i < 2; i++) {
-        Value *images = cast_images(program, operand_value(lowering, i), dtype, false);
-        call.operands[i] = dense_operand(program, images, channels_last_order(weight->rank));
-    }
+    call.operands[0] = channels_last_operand(lowering, x, dtype);
+    call.operands[1] = channels_last_operand(lowering, gradient, dtype);
     for (int axis = 2; axis < weight->rank; axis++)
         call.sizes[call.size_count++] = weight->sizes[axis];
     return value_call(program, &call, DT_F32, &(Shape){1, {shape_count(program->sizes, weight)}},

@@ -252,7 +252,8 @@ Test(cpu_products, let_go_of_the_pages_of_a_weight_that_they_have_packed) {
 static Trial start_both_ways(float planted) {
     skip_without_avx2();
     Trial trial =
-        trial_of("x: f32[1, 256, 8, 8]; w = param(f32[32, 256, 3, 3]); u: f32[32, 256, 3, 3];"
+        trial_of("x: f32[1, 256, 8, 8]; w = param(f32[32, 256, 3, 3]);"
+                 "u = param(f32[32, 256, 3, 3]);"
                  "output(conv(x, w, padding=1), \"winograd\");"
                  "volume = reshape(x, [1, 256, 1, 8, 8]); cube = reshape(u, [32, 256, 1, 3, 3]);"
                  "output(reshape(conv(volume, cube, padding=[0, 1, 1]), [1, 32, 8, 8]), \"plain\");"

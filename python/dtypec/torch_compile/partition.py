@@ -10,7 +10,9 @@ with the products left to PyTorch, silu and mul are one region, which runs just 
 A region holds all its inputs and outputs while it runs. That costs a forward graph nothing, since
 its caller holds them too. But a backward graph must free activations as it makes gradients. So
 there, a product that needs another product of the open region starts a new one. That cuts each
-layer of a model at the same places, so that the layers share their executables.
+layer of a model at the same places, so that the layers share their executables. A batch norm's
+gradient starts one too, since it stores what it reads anyway. In any graph, so does a strided
+convolution: otherwise the workspace for the large, early images would be held with all the outputs.
 
 A view or a constant costs nothing to repeat, and is no region's input. Each region that needs it
 has its own copy, and reads the tensor beneath the view.
@@ -31,6 +33,8 @@ from ..errors import UntranslatableError
 from ..sizes import Dim, Size
 from . import acceptance, writes
 from .failure import fall_back
+
+_BATCH_NORM_BACKWARD = torch.ops.aten.native_batch_norm_backward.default
 
 
 @dataclass(eq=False)
@@ -120,9 +124,10 @@ class Partition:
         return lowered
 
     def _fuse(self, node: Node, lowered: Lowered) -> None:
-        is_product = self._is_backward and lowered.template.cost is Cost.COMPUTE
+        is_product = lowered.template.cost is Cost.COMPUTE or node.target is _BATCH_NORM_BACKWARD
+        may_start = is_product if self._is_backward else _is_strided_convolution(node)
         follows_product = any(self.base(x) in self._follows_product for x in lowered.reads)
-        if self._open and (self._open.device != lowered.device or (is_product and follows_product)):
+        if self._open and (self._open.device != lowered.device or (may_start and follows_product)):
             self._close()
         self._open = self._open or Region(lowered.device)
         results = [node, *filter(is_item, node.users)]
@@ -237,6 +242,10 @@ class Partition:
 
     def _is_free(self, node: Node) -> bool:
         return self.is_view(node) or (node in self.lowered and not self.lowered[node].reads)
+
+
+def _is_strided_convolution(node: Node) -> bool:
+    return node.target is torch.ops.aten.convolution.default and set(node.args[3]) != {1}
 
 
 def _writes(node: Node) -> bool:
