@@ -328,14 +328,15 @@ def distance(actual, expected):
 
 
 def assert_trains_alike(compiled, twin, module, inputs, dtype):
-    """Under autocast, we may be as far from eager as eager is from its own results in f32."""
+    """Under autocast, the loss may be a unit of bf16 off. Gradients that are as near as eager's to
+    those in f32 may be twice as far from eager's."""
     with no_fallback():
         actual = loss_and_gradients(compiled.function, twin, inputs, dtype)
     expected = loss_and_gradients(module, module, inputs, dtype)
     limits = [1e-5, 1e-4]
     if dtype != "f32":
         exact = loss_and_gradients(module, module, inputs, "f32")
-        limits = [2**-8, distance(expected[1], exact[1])]
+        limits = [2**-7, 2 * distance(expected[1], exact[1])]
     errors = list(map(distance, actual, expected))
     print(f"    relative errors: {errors[0]:.1e} in the loss, {errors[1]:.1e} in the gradients")
     assert all(error <= limit for error, limit in zip(errors, limits, strict=True)), limits

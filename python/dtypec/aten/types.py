@@ -101,6 +101,8 @@ class Types:
             raise UntranslatableError("a tensor is not a plain strided one")
         if fake.device.type not in ("cpu", "cuda"):
             raise UntranslatableError(f"there is no back end for {fake.device.type}")
+        if fake.device.type == "cuda" and torch.version.hip:
+            raise UntranslatableError("there is no back end for ROCm")
         if fake.ndim > language.MAX_RANK:
             raise UntranslatableError(f"a tensor has more than {language.MAX_RANK} axes")
         shape, strides = (tuple(map(self.size, each)) for each in (fake.shape, fake.stride()))

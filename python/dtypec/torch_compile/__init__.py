@@ -6,11 +6,12 @@ Each graph then goes through these files:
     interpolation.py  keeps AOTAutograd from decomposing F.interpolate
     dropout.py     separates the drawing of dropout's mask from the product with it
     cross_entropy.py  keeps a loss's log-probabilities out of memory
+    host_scalars.py  brings a 0-d CPU tensor to the CUDA op that reads it
     ../aten/       translates each op that dtypec has a kernel for
     partition.py   gathers those ops into regions, between the ops that are left to PyTorch
     layouts.py     keeps images channels-last between the regions
     region.py      builds each region's model, and compiles it into an executable
-    launch.py      runs an executable on PyTorch's tensors, with what devices.py gives it
+    launch.py      runs an executable on PyTorch's tensors, through devices.py and cuda.py
     replay.py      runs a region in PyTorch instead, where the kernels cannot
     views.py       makes a chain of views in one step
     program.py     writes the function that calls the regions and the other ops in order

@@ -26,11 +26,21 @@ from ..aten.recompose import recompose
 from ..sizes import Dim, Formula, Size
 from . import views, writes
 from .failure import fall_back
+from .host_scalars import upload_host_scalars
 from .launch import Launcher
 from .layouts import Layouts
 from .partition import Fallback, Partition, Region
 from .region import compile_regions, replay_of
 from .reinplace import reinplace
+
+_REWRITES = (
+    correct_norms,
+    expand_foreach,
+    recompose,
+    restore_optimizers,
+    upload_host_scalars,
+    reinplace,
+)
 
 # The same ops through PyTorch's Python bindings, which take half as long to call.
 _QUICKER = {
@@ -53,7 +63,7 @@ class PureFunction(Function):
 
 class Program:
     def __init__(self, module: GraphModule) -> None:
-        for rewrite in (correct_norms, expand_foreach, recompose, restore_optimizers, reinplace):
+        for rewrite in _REWRITES:
             rewrite(module.graph)
         self.partition = Partition(module.graph)
         self._layouts = Layouts(module.graph, self.partition)
