@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
@@ -23,6 +24,7 @@ from . import (
     user_signatures,
     writer,
 )
+from .dims import Dims
 from .errors import DtypecError, TraceError
 from .isolation.turns import one_at_a_time
 from .language import dtype_name
@@ -211,11 +213,16 @@ def _source_of(function: Callable[..., Any], traces: list[Trace]) -> bytes:
 
 
 def _symbolic(job: Job, dynamic_shapes: Any) -> exporting.TraceJob:
-    if frameworks.is_jax(job) or job.world_size:
-        raise DtypecError("dynamic_shapes is only for PyTorch code that runs on one rank")
+    if job.world_size:
+        raise DtypecError("dynamic_shapes is only for code that runs on one rank")
+    dims = Dims(job, dynamic_shapes)
+    if frameworks.is_jax(job):
+        from . import from_jax
+
+        return functools.partial(from_jax.trace, dims=dims)
     from .from_torch import symbolic
 
-    return symbolic.tracer(job, dynamic_shapes)
+    return functools.partial(symbolic.trace, dims=dims)
 
 
 def _require_finished(trace: Trace, report: Report) -> None:

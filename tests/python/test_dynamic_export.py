@@ -121,6 +121,13 @@ def test_a_condition_on_sizes_is_a_branch_or_else_an_assertion():
         model(torch.randn(7, 2))
 
 
+def test_squeeze_is_not_left_to_chance():
+    model = loaded(lambda x: x.t().squeeze(), (torch.randn(4, 1),), ROWS)
+    assert model(torch.randn(2, 1)).shape == (2,)
+    with pytest.raises(dtypec.DtypecError, match="only if rows != 1"):
+        model(torch.randn(1, 1))
+
+
 def test_values_are_branched_on_or_asserted():
     def f(x, mask):
         x = x if mask.all() else x * mask[:, None]

@@ -125,6 +125,32 @@ def test_a_wrong_call_is_explained_and_harms_nothing(folder, args, kwargs, error
     np.testing.assert_array_equal(model(X, IDS)["y"], X + TABLE[IDS])
 
 
+def test_jax_code_is_exported_for_any_length(tmp_path):
+    def f(params, ids):
+        x = params["table"][ids] + jnp.arange(ids.shape[0])[:, None]
+        weights = jax.nn.softmax(jnp.tril(x @ x.T) / ids.shape[0])
+        total, running = jax.lax.scan(lambda a, row: (a + row, a), jnp.zeros(3), x)
+        return (
+            (weights @ x).mean(0),
+            jnp.pad(x[1:], ((2, 0), (0, 0))).reshape(-1),
+            total,
+            running[::-1],
+        )
+
+    params = {"table": jnp.asarray(TABLE / 10)}
+    example, shapes = (params, jnp.asarray(IDS)), {"ids": ["length"]}
+    files = dtypec.export(f, example, tmp_path / "f.dtg", dynamic_shapes=shapes)
+    model = dtypec.load(files.model, threads=1)
+    for length in (1, 5):
+        ids = jnp.arange(length) % 4
+        for actual, expected in zip(model(params, ids), jax.jit(f)(params, ids), strict=True):
+            np.testing.assert_allclose(actual, expected, rtol=1e-5)
+    with pytest.raises(dtypec.TraceError, match="inconclusive"):
+        dtypec.export(
+            lambda ids: ids * (ids.shape[0] > 4), example[1:], files.model, dynamic_shapes=shapes
+        )
+
+
 def test_wrong_files_are_explained(folder, tmp_path):
     (tmp_path / "alone.dtg").write_bytes((folder / "plain.dtg").read_bytes())
     with pytest.raises(FileNotFoundError, match=r"give them as weights=.*alone\.weights"):

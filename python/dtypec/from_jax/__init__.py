@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import frameworks, isolation, language
+from ..dims import Dims
 from ..options import Job
 from ..patches import Patches
 from ..source import caller
@@ -23,10 +24,11 @@ from . import (  # noqa: F401 - two fill the table
 )
 from .reading import Reader
 from .recovery import Recovery, install_recovery
+from .symbols import Symbols
 from .walk import Walker
 
 
-def trace(job: Job) -> list[Trace]:
+def trace(job: Job, dims: Dims | None = None) -> list[Trace]:
     configuration = job.configuration
     if configuration.autocast or job.world_size:
         raise ValueError("autocast and world_size are for PyTorch; JAX's named axes are in `axes`")
@@ -53,6 +55,12 @@ def trace(job: Job) -> list[Trace]:
     types = [
         _type_of(leaf, configuration.inputs or configuration.dtype) for leaf in arrays.values()
     ]
+    input_names = []
+    for index in arrays:
+        place, head, *rest = paths[index][0]
+        input_names.append(_dotted(head.key if place.idx else names[head.idx], rest))
+    symbols = dims and Symbols(dims, recorded, entry)
+    types = list(map(symbols.symbolic, input_names, types)) if symbols else types
 
     def stage(fill: int, recovery: Recovery) -> tuple[Any, bool]:
         """The jaxpr, and whether it was made with a tracer's values made up."""
@@ -82,10 +90,10 @@ def trace(job: Job) -> list[Trace]:
         return [recorded]
 
     walker = Walker(recorded, recovery, entry, is_script=job.is_script)
-    inputs = []
-    for index, declared, variable in zip(arrays, types, closed.jaxpr.invars, strict=True):
-        place, head, *rest = paths[index][0]
-        name = _dotted(head.key if place.idx else names[head.idx], rest)
+    if symbols:
+        walker.sized = symbols.converted
+    inputs, variables = [], closed.jaxpr.invars
+    for index, name, declared, variable in zip(arrays, input_names, types, variables, strict=True):
         recorded.inputs[name] = leaves[index]
         inputs.append(walker.declare("input", name, variable.aval, declared.dtype))
         walker.describe(inputs[-1], name, leaves[index])

@@ -89,7 +89,7 @@ def _scan(walker: Walker, equation: Any, operands: list[Value], stack: Stack) ->
     """The loop also carries a count of its trips, and the outputs, which it fills row by row."""
     params = equation.params
     first, count = _scan_counts(params)
-    length, body = params["length"], params["jaxpr"]
+    length, body = walker.sized(params["length"]), params["jaxpr"]
     constants, initial = operands[:first], operands[first : first + count]
     carries = _variables(walker, "scan", equation.outvars[:count])
     stacked = _variables(walker, "stacked", equation.outvars[count:])

@@ -53,6 +53,9 @@ translates("fma fmuladd")(lambda equation, a, b, c: op("add", op("mul", a, b), c
 translates("integer_pow")(lambda equation, x: op("pow", x, equation.params["y"]))
 translates("clamp")(lambda equation, low, x, high: op("clamp", x, low, high))
 translates("convert_element_type")(lambda equation, x: call("cast", x, equation.dtype))
+translates("dim_as_value")(
+    lambda equation: language.cast(equation.params["dim"], equation.results[0].dtype)
+)
 translates("transpose")(lambda equation, x: language.permute(x, equation.params["permutation"]))
 
 
@@ -186,13 +189,13 @@ def _slice(equation: Equation, x: Term) -> Expression:
     value: Expression = x
     for axis, (start, stop, step) in enumerate(spans):
         if equation.shape[axis] != x.shape[axis]:
-            value = language.narrow(value, axis, int(start), int(stop), int(step))
+            value = language.narrow(value, axis, *language.sizes((start, stop, step)))
     return value
 
 
 @translates("split")
 def _split(equation: Equation, x: Term) -> list[Expression]:
-    axis, sizes = equation.params["axis"], [int(size) for size in equation.params["sizes"]]
+    axis, sizes = equation.params["axis"], language.sizes(equation.params["sizes"])
     return [
         language.narrow(x, axis, sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))
     ]
@@ -238,7 +241,7 @@ def _pad(equation: Equation, x: Term, fill: Term) -> Expression:
     for axis, (low, high, _) in enumerate(equation.params["padding_config"]):
         if low or high:
             value, inside = (
-                call("pad", each, axis, int(low), int(high), 0) for each in (value, inside)
+                call("pad", each, axis, *language.sizes((low, high)), 0) for each in (value, inside)
             )
     return op("where", inside, value, fill)
 

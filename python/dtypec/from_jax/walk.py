@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,13 +63,14 @@ class Walker:
         self.recovery = recovery
         self.entry = entry
         self.scope: tuple[str, ...] = ()
+        self.sized: Callable[[Any], Any] = lambda value: value  # see Symbols.converted
         self._is_script = is_script
         self._depth = 0  # of calls
         self._calls: dict[tuple[Any, Stack], list[list[Value]]] = {}  # a script's, with results
 
     def variable(self, name: str, aval: Any) -> Value:
         term = self.trace.variable(
-            name, dtype_name(getattr(aval, "dtype", "")), getattr(aval, "shape", ())
+            name, dtype_name(getattr(aval, "dtype", "")), self.sized(getattr(aval, "shape", ()))
         )
         return Value(term.expression, term.dtype, term.shape)
 
@@ -81,11 +82,12 @@ class Walker:
         return value
 
     def declare(self, kind: str, name: str, aval: Any, dtype: Any) -> Value:
-        if dtype_name(dtype) and len(aval.shape) <= language.MAX_RANK:
+        shape = self.sized(aval.shape)
+        if dtype_name(dtype) and len(shape) <= language.MAX_RANK:
             enumerator = language.enumerator(dtype_name(dtype))
-            expression = language.call(kind, language.string(name), enumerator, aval.shape)
+            expression = language.call(kind, language.string(name), enumerator, shape)
         else:
-            expression = language.opaque(name, [], dtype_name(dtype), aval.shape)
+            expression = language.opaque(name, [], dtype_name(dtype), shape)
         return self.define(name.rpartition(".")[2], aval, expression, (self.entry,))
 
     def describe(self, value: Value, name: str, array: Any = None) -> None:
@@ -198,7 +200,7 @@ class Walker:
         name = equation.primitive.name
 
         def resized(value: Value, variable: Any) -> Value:
-            shape = getattr(variable.aval, "shape", ())
+            shape = self.sized(getattr(variable.aval, "shape", ()))
             if value.shape == shape:
                 return value
             expression = language.typed_as(name, language.sample(value), shape)
@@ -255,7 +257,8 @@ class Walker:
             operands = [Value(language.Literal(operands[0].literal), operands[0].dtype, ())]
         given = _unpromoted(operands, stack) if name in PROMOTING else operands
         results = [self.variable(name, variable.aval) for variable in equation.outvars]
-        context = Equation(name, results, equation.params)
+        params = {key: self.sized(value) for key, value in equation.params.items()}
+        context = Equation(name, results, params)
         expressions, kind, fault = _translate(context, given, operands)
         if is_own_cast and _defaults_to_f64(equation, operands[0]):
             expressions = [language.op("mul", operands[0], language.constant("f64", (), [1]))]

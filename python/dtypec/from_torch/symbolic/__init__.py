@@ -3,7 +3,6 @@
 The tracer proper works on meta tensors, whose sizes are numbers. This one has PyTorch's fake
 tensors follow each size as a formula, and gives a Trace of the same kind.
 
-    dims.py        reads `dynamic_shapes`
     symbols.py     answers the questions that are asked about sizes, and asserts the answers
     substitutes.py stands in for Python's `len` and the like, which would fix a size
     recorder.py    sees each ATen op, and records it by way of ops.py and speller.py
@@ -16,7 +15,6 @@ tensors follow each size as a formula, and gives a Trace of the same kind.
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -27,6 +25,7 @@ from torch._subclasses.fake_tensor import DynamicOutputShapeException, FakeTenso
 from torch.fx.experimental import _config as symbolic_config
 
 from ... import isolation, versions
+from ...dims import Dims
 from ...errors import DtypecError
 from ...isolation.process import purge_caches
 from ...options import Job, Route
@@ -37,25 +36,18 @@ from ..inventory import Inventory
 from ..states import States, named_outputs
 from ..tracing import with_distinct_arguments
 from . import control, substitutes
-from .dims import Dims
 from .recorder import Recorder
 from .symbols import FixedSizeError, RetraceError
 
 
-def tracer(job: Job, dynamic_shapes: Any) -> Callable[[Job], list[Trace]]:
-    """What traces this call, on any route. Raises at once if `dynamic_shapes` does not fit it."""
-    dims = Dims(job, dynamic_shapes)
-
-    def trace(routed: Job) -> list[Trace]:
-        route = routed.route or Route()
-        while True:
-            recorded = _trace_once(with_distinct_arguments(routed), route, dims)
-            if route.answers or not isinstance(recorded.exception, RetraceError | FixedSizeError):
-                return [recorded]
-            if isinstance(recorded.exception, FixedSizeError):
-                raise recorded.exception
-
-    return trace
+def trace(job: Job, dims: Dims) -> list[Trace]:
+    route = job.route or Route()
+    while True:
+        recorded = _trace_once(with_distinct_arguments(job), route, dims)
+        if route.answers or not isinstance(recorded.exception, RetraceError | FixedSizeError):
+            return [recorded]
+        if isinstance(recorded.exception, FixedSizeError):
+            raise recorded.exception
 
 
 def _trace_once(job: Job, route: Route, dims: Dims) -> Trace:

@@ -21,14 +21,14 @@ from .. import table
 # Their definitions in PyTorch are simpler than their translations, and can be written through.
 _DECOMPOSED = {"to", "narrow", "chunk", "tensor_split", "movedim", "moveaxis", "as_strided"}
 # The number or the shapes of their results come from comparing sizes.
-EXACT = set("split split_with_sizes unbind squeeze unfold diagonal arange".split())
+EXACT = set("split split_with_sizes unbind unfold diagonal arange".split())
 _RESHAPES = set(
     "view _unsafe_view reshape reshape_as view_as flatten unflatten ravel squeeze unsqueeze detach "
     "alias lift_fresh".split()
 )
 
 
-def translations(name: str, overload: str, is_in_place: bool) -> Iterator[Translation]:
+def translations(name: str, overload: str, is_in_place: bool) -> Iterator[Callable[..., Any]]:
     """Those to try for an op, the best first."""
     if name in _OWN:
         yield _OWN[name]
@@ -86,6 +86,16 @@ def _select(call: Call, x: Term, dim: int, index: Any) -> Expression:
 
 
 # ---- The rest
+
+
+def squeezed_shape(shape: Any, dim: Any = None) -> list[Any]:
+    """Of SymInts. The fake kernel would take it for granted that none of them is 1."""
+    axes = range(len(shape)) if dim is None else table.listed(dim)
+    return [
+        size
+        for axis, size in enumerate(shape)
+        if (axis not in axes and axis - len(shape) not in axes) or size != 1
+    ]
 
 
 def _subscripts(indices: Any) -> tuple[Any, ...]:

@@ -18,6 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 
 from ... import language, source
 from ...aten.table import AtenCall
+from ...dims import Dims
 from ...errors import DtypecError, UntranslatableError
 from ...language import Expression, Shape, Term, dtype_name
 from ...options import Route
@@ -30,7 +31,6 @@ from ..states import States
 from ..tracer import can_be_spelled
 from . import ops, reading
 from .aliases import Value, View
-from .dims import Dims
 from .example import Example
 from .kernels import FakeKernels
 from .speller import Speller
@@ -165,6 +165,8 @@ class Recorder(TorchDispatchMode):
                 return self._slice(*args, **kwargs)
             if func is aten.select.int:
                 return self._select(*args, **kwargs)
+            if func.overloadpacket is aten.squeeze:
+                return self._squeeze(*args, **kwargs)
             return self._apply(func, args, kwargs)
 
     def _apply(self, func: Any, args: Any, kwargs: Any) -> Any:
@@ -300,6 +302,11 @@ class Recorder(TorchDispatchMode):
                 raise IndexError(f"index {index} is out of bounds for axis {dim} of {x.shape}")
         offset = x.storage_offset() + place * strides.pop(dim)
         return self._as_view(aten.select.int, (x, dim, place), shape, strides, offset)
+
+    def _squeeze(self, x: Any, dim: Any = None) -> Any:
+        with self.symbols.asked_by(Asker.EXACT_OP):
+            shape = ops.squeezed_shape(x.shape, dim)
+        return self._apply(aten.view.default, (x, shape), {})
 
     def _as_view(self, func: Any, args: Any, *layout: Any) -> Any:
         with self.symbols.asked_by(Asker.KERNEL):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ... import language
@@ -15,7 +15,6 @@ from ...binding.builder import Builder
 from ...binding.runtime import DTYPES
 from ...errors import UntranslatableError
 from ...language import Expression, Term, op
-from ...translation import Translation
 from ..table import call_overload
 
 Steps = list[tuple[Term, Expression]]
@@ -39,7 +38,7 @@ class Speller:
         self._types = types
 
     def spell(
-        self, translate: Translation, call: AtenCall, args: Any, kwargs: dict[str, Any]
+        self, translate: Callable[..., Any], call: AtenCall, args: Any, kwargs: dict[str, Any]
     ) -> Steps | None:
         """Each variable with its value, or None if the translation does not suit the op."""
         mark = self._applier.builder.mark()

@@ -25,11 +25,11 @@ from torch.utils._sympy.value_ranges import ValueRanges
 
 from ... import language, sizes
 from ...aten.types import Types
+from ...dims import Axis, Dims, Root
 from ...errors import DtypecError, UntranslatableError
 from ...sizes import Dim, Size, SizePool
 from ...trace import Fork
 from .. import guesses
-from .dims import Axis, Dims, Root
 
 if TYPE_CHECKING:
     from .recorder import Recorder
@@ -41,7 +41,7 @@ _OTHER_SIZES = ((0.5, 0), (2, 0), (8, 0), (1, 720720))
 class Asker(Enum):
     CODE = auto()
     OP = auto()
-    EXACT_OP = auto()  # one whose results depend on every answer, as those of `squeeze` do
+    EXACT_OP = auto()  # one whose results depend on every answer, as those of `split` do
     KERNEL = auto()
 
 

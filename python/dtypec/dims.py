@@ -6,13 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import torch
-from torch.utils import _pytree as pytree
-
-from ... import frameworks
-from ...options import Job
-from ...sizes import UNBOUNDED
-from ..nesting import join
+from . import frameworks
+from .options import Job
+from .sizes import UNBOUNDED
 
 
 @dataclass(eq=False)
@@ -72,7 +68,7 @@ class Dims:
             return Axis(self._root(own, size, spec, where, may_be_fixed=kind == "AUTO"))
         if isinstance(spec, str):
             return Axis(self._root(spec, size, None, where))
-        if not isinstance(spec, torch.export.Dim):
+        if not hasattr(spec, "min") or not hasattr(spec, "__name__"):
             raise TypeError(f"dynamic_shapes has {spec!r} for {where}: give a name, a Dim or None")
         root, formula = getattr(spec, "root", spec), getattr(spec, "fn", int)
         offset, scale = formula(0), formula(1) - formula(0)
@@ -99,11 +95,11 @@ def _tensors(value: Any, spec: Any, name: str) -> Iterator[tuple[str, Any, Any]]
     """Each tensor among the arguments that has a specification, with its dotted name."""
     if spec is None:
         return
-    if isinstance(value, torch.Tensor):
+    if hasattr(value, "shape") and hasattr(value, "dtype"):
         yield name, value, spec
         return
     parts, where = dict(frameworks.parts(value)), name or "the call"
-    if not isinstance(value, dict | tuple | list) and not pytree.tree_is_leaf(value):
+    if not isinstance(value, dict | tuple | list):
         parts = {key: part for key, part in parts.items() if part is not None}
     if not parts:
         raise ValueError(f"dynamic_shapes has sizes for {where}, which holds no tensor")
@@ -120,11 +116,11 @@ def _tensors(value: Any, spec: Any, name: str) -> Iterator[tuple[str, Any, Any]]
             raise ValueError(
                 f"dynamic_shapes names {key!r}, but {where} has only {', '.join(parts)}"
             )
-        yield from _tensors(parts[str(key)], each, join(name, str(key)))
+        yield from _tensors(parts[str(key)], each, f"{name}.{key}" if name else str(key))
 
 
 def _axes(name: str, tensor: Any, spec: Any) -> Iterator[tuple[int, Any]]:
-    rank = tensor.dim()
+    rank = len(tensor.shape)
     if isinstance(spec, tuple | list) and len(spec) == rank:
         spec = dict(enumerate(spec))
     if not isinstance(spec, Mapping):
