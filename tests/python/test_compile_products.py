@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from compiled import compare
+from compiled import compare, through_dynamo
 
 pytestmark = pytest.mark.skipif(
     torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512")
@@ -59,3 +59,20 @@ def test_only_a_backward_graph_is_cut_between_products():
     run = compare(torch.nn.Sequential(*layers), torch.randn(12, 48), dynamo=True)
     forward, backward = (len(program.partition.steps) for program in run.programs)
     assert (forward, backward) == (1, 4)
+
+
+def test_less_is_saved_for_the_backward_pass_than_in_eager():
+    def saved_bytes(function):
+        storages = {}
+
+        def keep(x):
+            storages[x.untyped_storage().data_ptr()] = x.untyped_storage().nbytes()
+            return x
+
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda x: x):
+            function(torch.randn(64, 8))
+        return sum(storages.values())
+
+    model = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.GELU(), torch.nn.Linear(32, 8))
+    activation = 64 * 32 * 4
+    assert saved_bytes(through_dynamo(model)) <= saved_bytes(model) - activation

@@ -38,6 +38,7 @@ from typing import Any
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.eval_frame import innermost_fn
 from torch._dynamo.exc import RestartAnalysis, SkipFrame
+from torch._functorch import config as functorch_config
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
@@ -192,7 +193,10 @@ def _forward_and_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
     split_dropouts(joint.graph)
     split_cross_entropies(joint.graph)
     correct_norms(joint.graph)
-    forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
+    # Elementwise results that feed a product, such as activations, are computed again and not
+    # saved. That more than pays for what a region holds while it runs.
+    with functorch_config.patch(ban_recompute_materialized_backward=False):
+        forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
     layouts.link_saved_tensors(forward, backward, kwargs["num_fwd_outputs"])
     return forward, backward
 
