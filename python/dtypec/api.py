@@ -173,17 +173,20 @@ def export(
     is_graph = model.suffix == ".dtg"
     with one_at_a_time():
         importer = _importer_for(job)
-        trace_job = importer.trace if dynamic_shapes is None else _symbolic(job, dynamic_shapes)
+        dims = None if dynamic_shapes is None else Dims(job, dynamic_shapes)
+        trace_job = _symbolic(job, dims) if dims else importer.trace
         traces, route = exporting.follow(
             importer.trace, job, Route(declares_unused_inputs=is_graph)
         )
         report = _report(job, {"": traces})
-        if report.errors and (is_graph or dynamic_shapes is not None):
+        if report.errors and (is_graph or dims):
             raise TraceError(f"the model has errors, so it cannot be exported:\n{report}", report)
-        if dynamic_shapes is not None:
+        if dims:
             traces, route = exporting.follow(trace_job, job, route)
             _require_finished(traces[0], report)
         traces = exporting.explore(trace_job, job, route, traces)
+    if dims:
+        exporting.require_example_to_run(traces[0], dims)
 
     def save(kind: str, named: dict[str, Any]) -> Path | None:
         if not tensors or not all(map(importer.has_values, named.values())):
@@ -212,10 +215,9 @@ def _source_of(function: Callable[..., Any], traces: list[Trace]) -> bytes:
     return writer.write(traces, "forward", heading).encode()
 
 
-def _symbolic(job: Job, dynamic_shapes: Any) -> exporting.TraceJob:
+def _symbolic(job: Job, dims: Dims) -> exporting.TraceJob:
     if job.world_size:
         raise DtypecError("dynamic_shapes is only for code that runs on one rank")
-    dims = Dims(job, dynamic_shapes)
     if frameworks.is_jax(job):
         from . import from_jax
 

@@ -9,14 +9,18 @@ a condition on dynamic sizes.
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from . import evaluation, language, writer
 from .binding import builder
-from .language import Expression
+from .dims import Dims
+from .errors import DtypecError
+from .language import Apply, Expression, String
 from .options import Job, Route
+from .sizes import Size
 from .trace import Bracket, Fork, Form, Statement, Trace
 
 # Each path is a copy of the rest of the model.
@@ -57,6 +61,17 @@ def explore(trace_job: TraceJob, job: Job, route: Route, traces: list[Trace]) ->
         return trace_job(replace(job, route=replace(route, answers=answers)))[0]
 
     return [_with_inputs_in_order(_Explorer(retrace, traces[0]).run())]
+
+
+def require_example_to_run(trace: Trace, dims: Dims) -> None:
+    """A size of 1 is traced as a larger one, which the code may have treated otherwise."""
+    example = {name: root.example for name, root in dims.roots.items()}
+    for statement in itertools.takewhile(lambda each: not each.bracket, trace.statements):
+        match statement.value:
+            case Apply("assert", (Apply("bool", (Size() as truth,)), String(message))):
+                if not truth.value(example):
+                    reason = f"the example's own sizes would be refused, as {message}"
+                    raise DtypecError(f"{statement.location}: {reason}")
 
 
 def serialize(traces: list[Trace]) -> bytes:

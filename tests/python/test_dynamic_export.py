@@ -4,6 +4,7 @@ import copy
 import functools
 import math
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -63,6 +64,21 @@ def test_a_transformer_from_one_unpadded_row_holds_at_every_size():
         assert_agree(model, lambda *x: {"logits": llama(*x).logits}, ids, mask)
     with pytest.raises(dtypec.DtypecError, match='"length" is 65, but must be at most 64'):
         model(ids := torch.ones(1, 65, dtype=torch.int64), ids)
+
+
+def test_the_c_example_serves_batches_of_any_shape():
+    table = nn.Embedding(9, 2)
+
+    def embed(input_ids, attention_mask):
+        return (table(input_ids) * attention_mask[..., None]).sum(1)
+
+    example, axes = torch.ones(1, 3, dtype=torch.int64), ("batch", "length")
+    files = dtypec.export(embed, (example, example), "model.dtg", dynamic_shapes=(axes, axes))
+    command = [Path(locate()).parent / "examples" / "serve", files.model, files.weights]
+    printed = subprocess.check_output(command, input="1 2 3 4\n5\n\n8\n", text=True)
+    rows = torch.tensor([list(map(float, line.split())) for line in printed.splitlines()])
+    expected = [table.weight[ids].sum(0) for ids in ([1, 2, 3, 4], [5], [8])]
+    torch.testing.assert_close(rows, torch.stack(expected))
 
 
 def test_sizes_are_computed_as_python_computes_them():
@@ -126,6 +142,8 @@ def test_squeeze_is_not_left_to_chance():
     assert model(torch.randn(2, 1)).shape == (2,)
     with pytest.raises(dtypec.DtypecError, match="only if rows != 1"):
         model(torch.randn(1, 1))
+    with pytest.raises(dtypec.DtypecError, match="the example's own sizes would be refused"):
+        loaded(lambda x: x.squeeze(0), (torch.randn(1, 2),), ROWS)
 
 
 def test_values_are_branched_on_or_asserted():

@@ -32,6 +32,8 @@ from .table import torch_dtype
 _STARTED = "dtypec.started"
 _DEEPEST = 5  # of the containers between a module and a tensor
 _LARGEST_CONTAINER = 4096
+# An optimizer's moments would be of no use without the parameters.
+_NO_STATES = (torch.nn.Parameter, torch.optim.Optimizer, str)
 
 
 class _Place(NamedTuple):
@@ -137,7 +139,7 @@ class States:
     def _within(
         self, value: Any, name: str, may_be_replaced: bool, depth: int, seen: set[int]
     ) -> Iterator[tuple[str, _Place]]:
-        if isinstance(value, torch.nn.Parameter | str) or value is None or id(value) in seen:
+        if isinstance(value, _NO_STATES) or value is None or id(value) in seen:
             return
         if isinstance(value, torch.nn.Module):
             name, depth = self._trace.modules.get(id(value), name), 0
