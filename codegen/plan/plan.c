@@ -84,7 +84,7 @@ static void count_accesses(const Kernel *kernel, Argument *argument) {
 /* Adds the variant to the step, and copies what a run needs out of the kernel's arena. */
 static void add_variant(Planner *planner, Step *step, const Kernel *kernel, KernelVariant variant) {
     Plan *plan = planner->plan;
-    if (kernel)
+    if (!step->decoding)
         variant.function =
             find_function(planner, variant.schedule.is_lazy ? &plan->lazy_source : &plan->source,
                           kernel_ops(kernel, "_", OPS_IN_A_NAME),

@@ -66,7 +66,7 @@ Status cpu_launch_multi_tensor(Backend *backend, const Launch *launch, Error *er
     }
     int64_t tasks = smaller(launch->columns / TASK_ELEMENTS + 1,
                             (int64_t)pool_size(cpu->pool) * TASKS_PER_THREAD);
-    int64_t each = divide_up(grains, tasks);
+    int64_t each = larger(divide_up(grains, tasks), 1);
     Job job = {cpu->functions[launch->variant->function->index], launch, each * GRAIN};
     cpu_run(cpu, run_range, &job, (int)divide_up(grains, each));
     return DTYPEC_OK;

@@ -8,7 +8,9 @@ Each graph then goes through these files:
     cross_entropy.py  keeps a loss's log-probabilities out of memory
     host_scalars.py  brings a 0-d CPU tensor to the CUDA op that reads it
     ../aten/       translates each op that dtypec has a kernel for
+    reinplace.py   gives writes through views back their in-place ops
     partition.py   gathers those ops into regions, between the ops that are left to PyTorch
+    writes.py      finds the writes to inputs that a region can do in place
     layouts.py     keeps images channels-last between the regions
     region.py      builds each region's model, and compiles it into an executable
     launch.py      runs an executable on PyTorch's tensors, through devices.py and cuda.py

@@ -50,9 +50,6 @@ def reinplace(graph: Graph) -> None:
         versions = _versions(write)
         if _is_beyond_a_region(versions) and _can_overwrite(versions, write):
             _write_in_place(versions, write)
-    for node in scatters:
-        if not node._erased:
-            _close_gaps(node.args[1])
 
 
 # ---- Single writes
@@ -102,21 +99,6 @@ def _inner_write(scatter: Node) -> Any:
     inner: Any = scatter.args[1]
     is_nested = inner.target in _WRITES and _is_part(inner.args[0], scatter)
     return inner if is_nested and len(inner.users) == 1 else None
-
-
-def _close_gaps(source: Any) -> None:
-    """A pure op keeps the strides of the view that it stands for. A scatter has no use for them."""
-    tensor = fake(source)
-    keeps_strides = source.target in (
-        *_WRITES,
-        aten.copy.default,
-        aten.fill.Scalar,
-        aten.fill.Tensor,
-    )
-    if keeps_strides and all(
-        x.target in _VIEW_OF and x.args[0] is not source for x in source.users
-    ):
-        source.meta["val"] = tensor.new_empty(tensor.shape)
 
 
 # ---- Chains

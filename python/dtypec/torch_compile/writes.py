@@ -24,11 +24,11 @@ from ..errors import UntranslatableError
 
 
 def target(write: Node) -> Node:
-    return write.args[0]  # type: ignore[return-value]
+    return write.args[0]
 
 
 def value(write: Node) -> Node:
-    return write.args[1]  # type: ignore[return-value]
+    return write.args[1]
 
 
 def storages(nodes: Iterable[Node]) -> set[int]:
