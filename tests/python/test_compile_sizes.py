@@ -61,6 +61,13 @@ def test_sizes_that_only_guards_explain_are_lowered():
     assert len(run.programs) == compiled
 
 
+def test_a_slice_may_start_at_a_size_that_can_be_zero():
+    def f(x, y):
+        return x[y.shape[0] - 2 :] * 2, torch.ops.aten.slice(x, 0, None, 3) + 1
+
+    assert not compare(f, torch.randn(9), torch.randn(4), dynamic=True).left
+
+
 def test_a_size_that_depends_on_values_is_a_dim_of_later_regions():
     def f(x):
         chosen = x[x > 0]

@@ -64,6 +64,8 @@ def mean(x: Expression, axes: Sequence[int] = ()) -> Formula:
 
 def clamped(position: Any, size: Any) -> Any:
     """Where a slice's bound lies on an axis of this size."""
+    if position is None:
+        return 0
     return sizes.maximum(position + size, 0) if position < 0 else sizes.minimum(position, size)
 
 

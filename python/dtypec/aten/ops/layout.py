@@ -49,7 +49,7 @@ def _from_start(index: Any, size: Any) -> Any:
 def _slice(
     call: Call, x: Term, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
 ) -> Expression:
-    return part(x, dim, clamped(start or 0, x.shape[dim]), call.shape[dim], step)
+    return part(x, dim, clamped(start, x.shape[dim]), call.shape[dim], step)
 
 
 @lowers("select", Cost.VIEW)
@@ -161,7 +161,7 @@ def _overwritten(x: Term, source: Term, axis: int, first: Any, step: int = 1) ->
 def _slice_scatter(
     call: Call, x: Term, src: Term, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
 ) -> Expression:
-    return _overwritten(x, src, dim, clamped(start or 0, x.shape[dim]), step)
+    return _overwritten(x, src, dim, clamped(start, x.shape[dim]), step)
 
 
 @lowers("select_scatter")
