@@ -58,15 +58,15 @@ def _scalar_position(node: Node) -> int | None:
         return None
     position = 0 if fakes[0].is_cpu else 1
     scalar, other = fakes[position], fakes[1 - position]
-    if node.target is aten.div.Tensor and position == 0:
-        return None
+    if node.target is aten.div.Tensor and position == 0 and result.itemsize == 2:
+        return None  # a dividend is rounded to 16 bits
     return position if scalar.is_cpu and not scalar.ndim and other.dtype == result.dtype else None
 
 
 def _rewritten(node: Node, position: int, uploads: dict[tuple[Any, ...], Node]) -> Node:
-    """A quotient is a product with the reciprocal, as in CUDA's kernel."""
+    """Dividing by the scalar multiplies by its reciprocal, as in CUDA's kernel."""
     result, operands = node.meta["val"], list(node.args)
-    opmath, inverts = _OPMATH[result.dtype], node.target is aten.div.Tensor
+    opmath, inverts = _OPMATH[result.dtype], node.target is aten.div.Tensor and position == 1
     key = operands[position], inverts, opmath, result.device
     if key not in uploads:
         upload = torch.ops.dtypec.upload.default
