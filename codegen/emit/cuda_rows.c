@@ -167,18 +167,19 @@ static const bool *find_shared(const Emitter *emitter) {
     bool *is_shared = NEW_ARRAY(emitter->arena, bool, instructions->count);
     for (int id = instructions->count - 1; id >= 0; id--) {
         const Instruction *instruction = instructions->items[id];
-        is_shared[id] |=
-            instruction->variance & VARIES_BY_COLUMN || instruction->kind == INSTRUCTION_REDUCE ||
-            instruction->kind == INSTRUCTION_SCAN || instruction->kind == INSTRUCTION_CHECK_INDEX ||
-            instruction->kind == INSTRUCTION_CHECK_NONZERO;
+        is_shared[id] |= instruction->variance & VARIES_BY_COLUMN ||
+                         instruction->kind == INSTRUCTION_REDUCE ||
+                         instruction->kind == INSTRUCTION_SCAN ||
+                         (instruction->kind == INSTRUCTION_CHECK_INDEX && instruction->guard) ||
+                         instruction->kind == INSTRUCTION_CHECK_NONZERO;
         for (int i = 0; i < instruction->inputs.count; i++)
             is_shared[instruction->inputs.items[i]->id] |= is_shared[id];
     }
     return is_shared;
 }
 
-/* Every member computes the preheader for itself. Only member 0 stores, and only it loads what
- * nothing but a store needs, such as the logit of a loss's label. */
+/* Every member computes the preheader for itself. Only member 0 stores, and only it loads and
+ * checks what nothing but a store needs, such as a loss's label and that label's logit. */
 static void emit_preheader(Emitter *emitter, const Pass *pass, int number, const bool *is_shared) {
     Printer *printer = &emitter->printer;
     for (int i = 0; i < pass->preheader.count; i++) {
@@ -189,6 +190,11 @@ static void emit_preheader(Emitter *emitter, const Pass *pass, int number, const
             emitter->substitutes[instruction->id] = arena_format(
                 emitter->arena, "member ? 0 : %s[%s]", pointer_text(printer, instruction),
                 index_text(printer, instruction->index));
+        if (instruction->kind == INSTRUCTION_CHECK_INDEX && !is_shared[instruction->id])
+            emitter->substitutes[instruction->id] =
+                arena_format(emitter->arena, "member ? 0 : %s",
+                             check_text(printer, instruction,
+                                        instruction_text(printer, instruction->operands[0])));
         if (by_one && emitter->schedule->launches)
             print_line(printer, "if (%s == %d && !blockIdx.x && !member) {", pass_text(emitter),
                        number);

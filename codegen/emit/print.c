@@ -221,7 +221,7 @@ static const char *digit_text(Printer *printer, const IndexAtom *digit) {
     return text.bytes;
 }
 
-static const char *check_text(Printer *printer, const Instruction *check, const char *x) {
+const char *check_text(Printer *printer, const Instruction *check, const char *x) {
     Arena *arena = printer->text.arena;
     const char *fault = argument_name(printer, (Argument){ARGUMENT_FAULT});
     const char *site = argument_name(printer, (Argument){ARGUMENT_SITE, check->value});
