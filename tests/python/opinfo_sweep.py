@@ -151,6 +151,8 @@ def samples_of(op: Any, dtype: str, count: int, seed: int) -> Iterator[Sample]:
     has_gradient = op.supports_autograd and own in op.supported_backward_dtypes("cpu")
     every = op.sample_inputs("cpu", own, requires_grad=has_gradient and own.is_floating_point)
     read = list(itertools.islice(every, SAMPLES_READ))
+    if op.name == "nn.functional.batch_norm":
+        read = [x for x in read if x.input.ndim > 1]  # PyTorch reads a missing size, and may crash
     for given in chooser.sample(read, min(count, len(read))):
         tensors = tensors_in((given.input, given.args, given.kwargs))
         has_gaps = chooser.random() < 1 / 3 and all(map(is_plain, tensors))
