@@ -62,7 +62,7 @@ def with_eager_layouts(module: GraphModule) -> Any:
 
 
 def _arrives_channels_last(node: Node) -> bool:
-    return node.op == "placeholder" and node.meta.get(_SAVED, _Saved()).is_channels_last
+    return bool(node.op == "placeholder" and node.meta.get(_SAVED, _Saved()).is_channels_last)
 
 
 class Layouts:

@@ -337,6 +337,7 @@ static void choose_tasks(Job *job, int64_t threads) {
     int64_t extra_tiles = job->weights ? FETCHING_TILES : TRANSFORMING_TILES;
     int64_t fewest = divide_up(job->tiles, MAX_TILES);
     double least = 0;
+    job->task_strips = 1;
     for (int64_t strips = job->strips; strips > 0; strips = strips * 3 / 4) {
         for (int64_t down = fewest; down < fewest + 4 * threads; down += 1 + (down - fewest) / 8) {
             int64_t tiles = divide_up(job->tiles, down * MICRO_ROWS) * MICRO_ROWS;
