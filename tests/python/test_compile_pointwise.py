@@ -46,6 +46,7 @@ def arithmetic(x, y, z):
             aten.hardswish_backward(z, x),
             aten.hardsigmoid_backward(z, x),
             aten.leaky_relu_backward(z, x, 0.2, False),
+            aten.huber_loss_backward(z[0], x[:960], y[:960], 1, 0.7),
         ),
         "fp8": (x * 200).to(torch.float8_e4m3fn).float(),
     }
