@@ -253,7 +253,8 @@ set_up_model_tests() {
 set_up_benchmarks() {
     set_up python3-dev
     set_up_ranks
-    local races=' (kernels|models|decode|start|compile) ' alone=' (check|nvrtc|memory|simulator|--help|-h|--prepare) '
+    local races=' (kernels|models|decode|start|calls|compile|optimizer|rounding) '
+    local alone=' (check|nvrtc|memory|simulator|--help|-h|--prepare) '
     if [[ " $* " =~ $races || ! " $* " =~ $alone ]]; then
         need_wheels bench || die "the peers could not be installed"
     elif [[ " $* " != *" memory "* ]]; then
