@@ -162,10 +162,9 @@ def _huber_loss(
 def _huber_loss_backward(
     call: Call, grad: Term, x: Term, target: Term, reduction: int, delta: float
 ) -> Expression:
-    gaps, knee = _gaps(call, x, target), _narrow(call, delta)
-    share, outer = _share(call, reduction), _narrow(call, grad)
-    linear, curved = share * outer * knee, share * gaps * outer
-    return apply("where", gaps < -knee, -linear, apply("where", gaps > knee, linear, curved))
+    knee = _narrow(call, delta)
+    slopes = apply("clamp", _gaps(call, x, target), -knee, knee)
+    return _share(call, reduction) * slopes * _narrow(call, grad)
 
 
 # ---- Binary targets
