@@ -14,8 +14,9 @@ function(add_python_test name python)
            WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   # These are the longest, and so start first. Without cached bytecode, each Python that they start
   # would compile the frameworks again.
-  set_tests_properties(${name} PROPERTIES COST 1000
-    ENVIRONMENT "DTYPEC_COMMAND=$<TARGET_FILE:dtypec>;OMP_NUM_THREADS=1;PYTHONDONTWRITEBYTECODE=")
+  set(environment "DTYPEC_COMMAND=$<TARGET_FILE:dtypec>" "DTYPEC_CACHE_DIR=${DTYPEC_TEST_CACHE}"
+                  OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=)
+  set_tests_properties(${name} PROPERTIES COST 1000 ENVIRONMENT "${environment}")
 endfunction()
 
 add_python_test(python "${DTYPEC_TEST_PYTHON}")

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -10,12 +11,9 @@ import torch
 ROOT = Path(__file__).parents[2]
 
 os.environ.setdefault("DTYPEC_COMMAND", str(ROOT / "build" / "dtypec"))
+os.environ.setdefault("DTYPEC_CACHE_DIR", str(ROOT / "build" / "kernel-cache"))
 torch.set_num_threads(1)
-
-
-@pytest.fixture(autouse=True)
-def own_kernel_cache(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setenv("DTYPEC_CACHE_DIR", str(tmp_path / "cache"))
+gc.set_threshold(50_000)  # a full collection walks the frameworks' millions of objects
 
 
 @pytest.fixture

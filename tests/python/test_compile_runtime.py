@@ -250,6 +250,7 @@ def test_new_sizes_compile_nothing_and_take_bounded_memory(monkeypatch, tmp_path
     def step(x, weight):
         return functional.layer_norm(x @ weight, [8]).softmax(1).sum(0) * 75.5
 
+    monkeypatch.setenv("DTYPEC_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(launch, "MAX_SIZES", 4)
     run = through_dynamo(step, dynamic=True)
     weight = matrix(8, 8).requires_grad_()
