@@ -310,6 +310,21 @@ def test_a_failure_falls_back_with_one_warning(name, monkeypatch):
     assert "planted" in message
 
 
+def test_a_failed_region_gets_eagers_numbers_and_layouts(monkeypatch):
+    def network(x, weight):
+        hidden = F.conv2d(x, weight, stride=2).relu()
+        return F.conv2d(hidden, weight, stride=2) * (2 / (x.shape[0] - 1))
+
+    def all_but_the_last(partition, step, build=region._build):
+        return (broken if step is partition.steps[-1] else build)(partition, step)
+
+    monkeypatch.setattr(region, "_build", all_but_the_last)
+    x, weight = torch.randn(5, 4, 16, 16), torch.randn(4, 4, 3, 3)
+    torch._dynamo.mark_dynamic(x, 0)
+    with pytest.warns(dtypec.FallbackWarning, match="planted"):
+        assert_same(jit(network)(x, weight), network(x, weight), rtol=1e-4, atol=1e-4)
+
+
 def test_a_missing_compiler_falls_back_with_one_warning(monkeypatch):
     monkeypatch.setenv("DTYPEC_CLANG", "/nonexistent/clang")
     (message,) = warnings_of_a_step(lambda x: (x.cos() * 7 - x).tanh())

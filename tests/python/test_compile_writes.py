@@ -123,3 +123,41 @@ def test_running_statistics_in_training():
     run = compare(model, randn(16, 8).requires_grad_(), dynamo=True)
     assert "copy_.default" not in run.left
     assert sum(len(region.writes) for region in run.regions) == 3
+
+
+def test_backward_sees_an_input_as_it_was_before_a_write():
+    def step(x, mean, window, labels):
+        hidden = x * (mean * 2) + x * (window[1:].t() + 1)
+        mean.add_(1)
+        window[2] = 5
+        return hidden, torch.nn.functional.cross_entropy(hidden, labels)
+
+    def scale_afterwards(logits, labels):
+        loss = torch.nn.functional.cross_entropy(logits, labels)
+        logits.mul_(3)
+        return loss
+
+    def gradient(function):
+        logits = randn(8, 8).requires_grad_()
+        return torch.autograd.grad(function(logits * 1, torch.arange(8)), logits)
+
+    x = randn(8, 8).requires_grad_()
+    compare(step, x, randn(8, 8) + 1, randn(9, 8), torch.arange(8), dynamo=True)
+    assert_same(gradient(through_dynamo(scale_afterwards)), gradient(scale_afterwards))
+
+
+def test_both_passes_write_to_one_input():
+    class Counted(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, count):
+            ctx.save_for_backward(count)
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.saved_tensors[0].add_(1), None
+
+    def step(x, count):
+        return Counted.apply(x, count.mul_(2))
+
+    compare(step, randn(8).requires_grad_(), randn(8) + 1, dynamo=True)

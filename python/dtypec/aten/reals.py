@@ -7,6 +7,7 @@ only those of a few ops are given one.
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -39,6 +40,12 @@ def arguments(node: Node, types: Types) -> tuple[Any, ...]:
         _expression(value, types) if isinstance(value, torch.SymFloat) else argument
         for argument, value in zip(node.args, values, strict=True)
     )
+
+
+def value_of(number: Any, dims: Mapping[str, int]) -> float:
+    """Of such a float, in a run with these sizes."""
+    expression = number.node.expr
+    return float(expression.subs({x: dims[x.name] for x in expression.free_symbols}))
 
 
 def _expression(value: Any, types: Types) -> Formula:

@@ -40,13 +40,10 @@ from typing import Any
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.eval_frame import innermost_fn
 from torch._dynamo.exc import RestartAnalysis, SkipFrame
-from torch._functorch import config as functorch_config
 from torch._functorch.aot_autograd import make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule
 
-from ..aten.fakes import correct_norms
 from ..binding import library
 from ..patches import Patches
 from . import (
@@ -57,12 +54,12 @@ from . import (
     interpolation,
     layouts,
     shortcut,
-    views,
 )
 from .cross_entropy import split_cross_entropies
 from .dropout import split_dropouts
 from .failure import fall_back, forget_warnings
 from .program import Program
+from .saved import forward_and_backward
 
 Boxed = Callable[[list[Any]], Any]
 """A compiled graph, as AOTAutograd calls it: with one list of inputs."""
@@ -161,7 +158,7 @@ class Backend:
             inference_compiler=inference,
             fw_compiler=forward,
             bw_compiler=backward,
-            partition_fn=_forward_and_backward,
+            partition_fn=forward_and_backward,
             keep_inference_input_mutations=True,
         )(module, example_inputs)
         if repeatable:
@@ -188,19 +185,6 @@ def _tracing_backward() -> Iterator[None]:
             settings = replace(shapes.settings, allow_dynamic_output_shape_ops=True)
             patches.attribute(shapes, "settings", settings)
         yield
-
-
-def _forward_and_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
-    views.drop_detaches(joint.graph)
-    split_dropouts(joint.graph)
-    split_cross_entropies(joint.graph)
-    correct_norms(joint.graph)
-    # Elementwise results that feed a product, such as activations, are computed again and not
-    # saved. That more than pays for what a region holds while it runs.
-    with functorch_config.patch(ban_recompute_materialized_backward=False):
-        forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
-    layouts.link_saved_tensors(forward, backward, kwargs["num_fwd_outputs"])
-    return forward, backward
 
 
 backend = Backend()

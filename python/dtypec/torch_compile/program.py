@@ -164,7 +164,9 @@ class Program:
         replay = replay_of(self.partition, region, launcher)
         function = launcher.function(replay) if launcher else replay.run
         dims = tuple(map(self._size, replay.dims))
-        outputs = self._call(function, dims, *map(self._stored, region.inputs))
+        # PyTorch's ops would pass a channels-last layout on to their results.
+        inputs = map(self._stored if launcher else self._value, region.inputs)
+        outputs = self._call(function, dims, *inputs)
         for index, node in enumerate(region.outputs):
             self._values[node] = self._call(operator.getitem, outputs, index)
         for write in region.writes:

@@ -15,6 +15,7 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
+from ..aten import reals
 from ..aten.types import Types
 from ..sizes import Dim, value_of
 
@@ -67,9 +68,11 @@ class Replay:
         return {**readers, **dict.fromkeys(self.outputs)}
 
     def _stand_in(self, fake: Any, dims: Mapping[str, int]) -> Any:
-        """For a size, or for a tensor whose elements are not read, as in `zeros_like`."""
+        """For a number, or for a tensor whose elements are not read, as in `zeros_like`."""
         if isinstance(fake, torch.SymInt):
             return value_of(self.types.size(fake), dims)
+        if isinstance(fake, torch.SymFloat):
+            return reals.value_of(fake, dims)
         if not isinstance(fake, torch.Tensor):
             return fake
         shape, strides = (

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-from torch.fx import Graph, Node
+from torch.fx import Node
 
 from ..errors import UntranslatableError
 from ..language import Shape
@@ -36,14 +36,6 @@ class Geometry(NamedTuple):
     def dims(self) -> list[Dim]:
         sizes = *self.base_shape, *self.base_strides, *self.shape, *self.strides, self.offset
         return list(dict.fromkeys(dim for x in sizes if isinstance(x, Size) for dim in x.dims))
-
-
-def drop_detaches(joint: Graph) -> None:
-    """Autograd detaches each result that it saves, which would cost every call one more tensor."""
-    for node in joint.find_nodes(op="call_function", target=torch.ops.aten.detach.default):
-        if all(user.op != "output" for user in node.users):
-            node.replace_all_uses_with(node.args[0])
-            joint.erase_node(node)
 
 
 def seen_by_autograd(partition: Partition, output: Node) -> set[Node]:
