@@ -26,6 +26,7 @@ enum {
     MAX_ACCESSES = 4,          /* indices at which one kernel may recompute one value */
     SHARED_ROW = 16,           /* a value reused for this many elements may be any op */
     SHORT_RUN = 64,            /* a CPU's loop should not have to stop as often as this */
+    SHORT_PART = 16,           /* a concatenation's row under this fills no vector of a part */
     SIBLING_DEPTH = 6,         /* how far back two stored values are searched for a common input */
     SIBLING_REDUCTIONS = 8,    /* how many later kernels are tried for a reduction to join */
 };
@@ -92,10 +93,10 @@ static bool is_invariant_along_run(const FusionGroup *group, const Index *positi
     return true;
 }
 
-static bool has_short_runs(const Index *position) {
+static bool has_runs_under(const Index *position, int length) {
     for (int i = 0; i < position->count; i++) {
         const Size *divisor = position->terms[i].atom->divisor;
-        if (divisor && !size_is(divisor, 1) && size_range(divisor).high < SHORT_RUN)
+        if (divisor && !size_is(divisor, 1) && size_range(divisor).high < length)
             return true;
     }
     return false;
@@ -105,7 +106,8 @@ static bool has_short_runs(const Index *position) {
  * norm of a channels-last image reads scale[channel], which is made from rstd[channel / 4]. */
 static bool breaks_vectors(Fusion *fusion, const Value *value, const Use *use) {
     const IrProgram *program = fusion->program;
-    if (program->target.cuda || value->kind != VALUE_MAP || has_short_runs(use->position))
+    if (program->target.cuda || value->kind != VALUE_MAP ||
+        has_runs_under(use->position, SHORT_RUN))
         return false;
     const Size *reads =
         size_exact_quotient(program->sizes, use->group->count, count_of(fusion, value));
@@ -115,10 +117,18 @@ static bool breaks_vectors(Fusion *fusion, const Value *value, const Use *use) {
         const Value *x = value->operands[i];
         for (; x->kind == VALUE_RESHAPE || x->kind == VALUE_VIEW; x = x->operands[0])
             access = access_operand(fusion->indices, x, &access, 0, NULL);
-        if (has_short_runs(access_position(fusion->indices, x, &access)))
+        if (has_runs_under(access_position(fusion->indices, x, &access), SHORT_RUN))
             return true;
     }
     return false;
+}
+
+/* Whether a CPU kernel would compute a maths function one element at a time, because it is in a
+ * short part of a concatenation, as in a positional encoding's concat(sin(x), cos(x)). */
+static bool is_costly_short_part(const Fusion *fusion, const Value *value, const Use *use) {
+    return !fusion->program->target.cuda && use->access.condition && value->kind == VALUE_MAP &&
+           is_costly(value) && !op_traits(value->op)->divides &&
+           has_runs_under(use->position, SHORT_PART);
 }
 
 static const Size *row_length(const Value *reduce) {
@@ -151,6 +161,8 @@ static bool can_inline(Fusion *fusion, const Value *value, const Use *use) {
         return false;
     if (value->kind == VALUE_REDUCE)
         return fits_rows(fusion, value, use);
+    if (is_costly_short_part(fusion, value, use))
+        return false;
     if (!use->repeated || is_invariant_along_run(group, use->position))
         return true;
     return !is_costly(value) && !breaks_vectors(fusion, value, use);

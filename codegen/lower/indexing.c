@@ -46,12 +46,23 @@ static Value *resample(Lowering *lowering, Value *x, int axis, Value *table) {
     return channels_from_end(program, x);
 }
 
+/* Whether it reads each pixel of a channels-last image several times, as an interpolation's
+ * gradient does. The image is then stored first: what it is computed from may lie in planes. */
+static bool rereads_pixels(Lowering *lowering, Value *x, int axis, const Value *list) {
+    SizePool *sizes = lowering->program->sizes;
+    const Size *twice = size_add(sizes, x->shape.sizes[axis], x->shape.sizes[axis]);
+    return lowering->node->op == OP_INDEX_SELECT && axis >= 2 && is_channels_last(lowering, x) &&
+           size_proves_at_most(sizes, twice, shape_count(sizes, &list->shape));
+}
+
 Value *lower_gather(Lowering *lowering) {
     IrProgram *program = lowering->program;
     int axis = lowering->node->attributes.axis;
     Value *x = operand_value(lowering, 0), *index = operand_value(lowering, 1);
     if (lowering->node->op == OP_INDEX_SELECT && lowering->node->indices_in_range)
         return resample(lowering, x, axis, index);
+    if (rereads_pixels(lowering, x, axis, index))
+        x = channels_from_end(program, value_pin(program, channels_to_end(program, x)));
     if (lowering->node->op != OP_GATHER)
         return select_slices(program, x, axis, index);
     index = checked_index(program, index, x->shape.sizes[axis]);
