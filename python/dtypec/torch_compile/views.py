@@ -50,6 +50,8 @@ def seen_by_autograd(partition: Partition, output: Node) -> set[Node]:
 
 def geometry_of(partition: Partition, view: Node) -> Geometry | None:
     """None unless the view is a tensor that has its base's dtype and memory."""
+    if any(map(_is_sparse, view.users)):
+        return None
     base = partition.base(view)
     fakes = base.meta.get("val"), view.meta["val"]
     if not all(isinstance(x, torch.Tensor) for x in fakes) or len(storages([base, view])) != 1:
@@ -61,6 +63,13 @@ def geometry_of(partition: Partition, view: Node) -> Geometry | None:
     except UntranslatableError:
         return None
     return geometry if old.dtype == new.dtype else None
+
+
+def _is_sparse(node: Node) -> bool:
+    """Sparse kernels take a row's length from the stride between rows, even if there is one row.
+    That stride may differ between a fake view and a real one."""
+    value = node.meta.get("val")
+    return isinstance(value, torch.Tensor) and value.layout is not torch.strided
 
 
 def view_function(partition: Partition, view: Node, geometry: Geometry) -> Callable[..., Any]:
