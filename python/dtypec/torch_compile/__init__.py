@@ -3,6 +3,7 @@
 Dynamo captures the Python, and AOTAutograd makes a forward and a backward graph of ATen ops.
 Each graph then goes through these files:
 
+    signs.py       guards on the sign of an integer argument
     interpolation.py  keeps AOTAutograd from decomposing F.interpolate
     dropout.py     separates the drawing of dropout's mask from the product with it
     cross_entropy.py  keeps a loss's log-probabilities out of memory
@@ -60,6 +61,7 @@ from .dropout import split_dropouts
 from .failure import fall_back, forget_warnings
 from .program import Program
 from .saved import forward_and_backward
+from .signs import guard_signs
 
 Boxed = Callable[[list[Any]], Any]
 """A compiled graph, as AOTAutograd calls it: with one list of inputs."""
@@ -88,6 +90,7 @@ class Backend:
             return self.leave_to_pytorch(module, "forward-mode differentiation is on")
         try:
             library.load()
+            guard_signs(module)
             with _tracing_backward(), interpolation.kept_whole():
                 return self._whole_or_in_pieces(module, example_inputs)
         except (RestartAnalysis, SkipFrame):  # these are requests to Dynamo
