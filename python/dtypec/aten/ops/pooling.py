@@ -21,11 +21,12 @@ from typing import Any, NamedTuple
 
 from ... import language, sizes
 from ...errors import UntranslatableError
+from ...from_torch import table as traced
 from ...from_torch.table import listed
 from ...language import Expression, Shape, Term, op
-from ..axes import padded, part, positions, reshaped, resized
+from ..axes import padded, part, positions, reduced, reshaped, resized
 from ..formula import Formula, apply, compute_dtype, formula, rounded, wide
-from ..table import AtenCall, as_traced, lowers
+from ..table import AtenCall, lowers
 
 MAX_UNROLLED = 49  # taps of a window
 
@@ -50,9 +51,13 @@ class _Axis(NamedTuple):
         return positions(result, self.axis) * self.stride - self.padding
 
 
+def _axis_count(call: AtenCall) -> int:
+    return int(next(filter(str.isdigit, call.name)))
+
+
 def _axes(call: AtenCall, x: Term, result: Shape, *options: Any) -> list[_Axis]:
     """The options are the window, stride, padding and dilation."""
-    count = int(next(filter(str.isdigit, call.name)))
+    count = _axis_count(call)
     window, stride, *others = options
     lists = [listed(each, count) for each in (window, stride or window, *others)]
     if 0 in x.shape or not language.is_float(x.dtype):
@@ -122,6 +127,41 @@ def _in_plane(axes: Sequence[_Axis], coordinates: Sequence[Formula]) -> Formula:
     return position
 
 
+def _planes(call: AtenCall, x: Term) -> list[_Axis]:
+    """One window that covers each whole plane."""
+    if 0 in x.shape or not language.is_float(x.dtype):
+        raise UntranslatableError
+    spatial = range(x.rank - _axis_count(call), x.rank)
+    return [_Axis(axis, x.shape[axis], 1, x.shape[axis], 1, 0, 1) for axis in spatial]
+
+
+def _own_positions(x: Term, axes: Sequence[_Axis]) -> Formula:
+    return _in_plane(axes, [positions(x.shape, each.axis) for each in axes])
+
+
+def _is_global(call: AtenCall, x: Term, window: Any, padding: Any, dilation: Any) -> bool:
+    count = _axis_count(call)
+    window, padding, dilation = (tuple(listed(each, count)) for each in (window, padding, dilation))
+    return window == x.shape[-count:] and padding == (0,) * count and dilation == (1,) * count
+
+
+def _global_max_pool(call: AtenCall, x: Term) -> list[Expression]:
+    """The index is a maximum too, of ranks: a NaN's is its position p, and a winner's is -1 - p."""
+    axes = _planes(call, x)
+    spatial, own = [each.axis for each in axes], _own_positions(x, axes)
+    best = reduced("max", wide(x), spatial)
+    lowest = -1 - math.prod(each.length for each in axes)
+    ranks = apply("where", apply("eq", wide(x), best), -1 - own, lowest)
+    top = reduced("max", apply("where", apply("isnan", x), own, ranks), spatial)
+    return [rounded(call, best), rounded(call, apply("where", top < 0, -1 - top, top), 1)]
+
+
+def _global_max_pool_backward(call: AtenCall, grad: Term, x: Term, indices: Term) -> Expression:
+    axes = _planes(call, x)
+    is_chosen = op("eq", language.cast(indices, _index_dtype(axes)), _own_positions(x, axes))
+    return op("where", is_chosen, grad, 0)
+
+
 @lowers("max_pool2d_with_indices max_pool3d_with_indices")
 def _max_pool(
     call: AtenCall,
@@ -133,6 +173,8 @@ def _max_pool(
     ceil_mode: bool = False,
 ) -> list[Expression]:
     """Among equal elements the first wins, and among NaNs the last."""
+    if _is_global(call, x, window, padding, dilation):
+        return _global_max_pool(call, x)
     axes = _axes(call, x, call.shape, window, stride, padding, dilation)
     starts = [each.starts(call.shape) for each in axes]
     inside = [
@@ -155,8 +197,10 @@ def _max_pool(
 @lowers("max_pool2d_with_indices_backward max_pool3d_with_indices_backward")
 def _max_pool_backward(call: AtenCall, grad: Term, x: Term, *options: Any) -> Expression:
     window, stride, padding, dilation, _, indices = options
+    if _is_global(call, x, window, padding, dilation):
+        return _global_max_pool_backward(call, grad, x, indices)
     axes = _axes(call, x, grad.shape, window, stride, padding, dilation)
-    own = _in_plane(axes, [positions(x.shape, each.axis) for each in axes])
+    own = _own_positions(x, axes)
     shares: list[Expression] = []
     for turns in _combinations([each.turns for each in axes]):
         chosen = language.cast(_turn(indices, axes, turns, -1), _index_dtype(axes))
@@ -164,12 +208,16 @@ def _max_pool_backward(call: AtenCall, grad: Term, x: Term, *options: Any) -> Ex
     return _accumulated(call, shares)
 
 
-as_traced("adaptive_max_pool2d adaptive_max_pool3d")
+@lowers("adaptive_max_pool2d adaptive_max_pool3d")
+def _adaptive_max_pool(call: AtenCall, x: Term, size: Any) -> Any:
+    if all(length == 1 for length in call.shape[-_axis_count(call) :]):
+        return _global_max_pool(call, x)
+    return traced.RULES[call.name].translate(call, x, size)
 
 
 @lowers("adaptive_max_pool2d_backward adaptive_max_pool3d_backward")
 def _adaptive_max_pool_backward(call: AtenCall, grad: Term, x: Term, indices: Term) -> Expression:
-    count = int(next(filter(str.isdigit, call.name)))
+    count = _axis_count(call)
     lengths = list(zip(x.shape[-count:], grad.shape[-count:], strict=True))
     if not all(new and old % new == 0 for old, new in lengths):
         raise UntranslatableError("its windows overlap unevenly")
