@@ -14,9 +14,9 @@ from ... import language
 from ...errors import UntranslatableError
 from ...language import Expression, Shape, Term
 from ...translation import Call
-from ..axes import permuted, reshaped, resized, viewed, with_axis, zeros
+from ..axes import part, permuted, reshaped, resized, viewed, with_axis, zeros
 from ..formula import apply, compute_dtype, rounded, wide
-from ..table import lowers
+from ..table import AtenCall, lowers
 
 
 def from_start(index: Term, size: Any) -> Term:
@@ -67,6 +67,51 @@ def _embedding_backward(
     if padding_idx != -1:
         rows = apply("where", apply("eq", viewed(ids, (*ids.shape, 1)), padding_idx), 0, rows)
     return language.call("index_add", zeros(grad.dtype, call.shape), 0, ids, rows)
+
+
+_BAG_SUM, _BAG_MEAN = range(2)  # PyTorch's enumeration of modes
+
+
+@lowers("_embedding_bag_forward_only")
+def _embedding_bag(
+    call: AtenCall,
+    table: Term,
+    ids: Term,
+    offsets: Term,
+    scale_grad_by_freq: bool = False,
+    mode: int = _BAG_SUM,
+    sparse: bool = False,
+    weights: Term | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int = -1,
+) -> list[Expression]:
+    """An id's bag is the number of offsets up to it, less one. Only the first result is defined."""
+    if not call.is_exported:
+        raise UntranslatableError("PyTorch's kernel is fused already")
+    if mode not in (_BAG_SUM, _BAG_MEAN):
+        raise UntranslatableError("dtypec cannot scatter with amax")
+    count, bag_count, dtype = ids.shape[0], offsets.shape[0], compute_dtype(table.dtype)
+    ones = language.call("full", "DT_I64", offsets.shape, 1)
+    marks = language.call(
+        "index_add", zeros("i64", (count + 1,)), 0, from_start(offsets, count + 1), ones
+    )
+    passed = language.narrow(language.call("cumsum", marks, 0), 0, 0, count)
+    bags = from_start(Term(viewed(passed, (count,)) - 1, "i64", (count,)), bag_count)
+    is_kept = viewed(apply("ne", ids, padding_idx), (count, 1))
+
+    def by_bag(rows: Expression, width: Any) -> Expression:
+        kept = apply("where", is_kept, rows, 0)
+        sums = language.call("index_add", zeros(dtype, (bag_count, width)), 0, bags, kept)
+        return part(Term(sums, dtype, (bag_count, width)), 0, 0, call.shape[0])
+
+    rows: Expression = language.cast(_embedding(call, table, ids), dtype)
+    if weights:
+        rows = viewed(wide(weights), (count, 1)) * rows
+    result = by_bag(rows, table.shape[1])
+    if mode == _BAG_MEAN:
+        sizes = by_bag(language.cast(is_kept, dtype), 1)
+        result = apply("div", result, apply("maximum", sizes, 1))
+    return [rounded(call, result), *(zeros(x.dtype, x.shape) for x in call.results[1:])]
 
 
 @lowers("index_select")
