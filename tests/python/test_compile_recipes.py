@@ -1,4 +1,4 @@
-"""Pieces of recommenders, point clouds, segmentation and positional encodings, as users write them."""
+"""Pieces of recommenders, point clouds, segmentation and positional encodings."""
 
 import math
 

@@ -142,7 +142,7 @@ def _own_positions(x: Term, axes: Sequence[_Axis]) -> Formula:
 def _is_global(call: AtenCall, x: Term, window: Any, padding: Any, dilation: Any) -> bool:
     count = _axis_count(call)
     window, padding, dilation = (tuple(listed(each, count)) for each in (window, padding, dilation))
-    return window == x.shape[-count:] and padding == (0,) * count and dilation == (1,) * count
+    return (window, padding, dilation) == (x.shape[-count:], (0,) * count, (1,) * count)
 
 
 def _global_max_pool(call: AtenCall, x: Term) -> list[Expression]:
