@@ -9,7 +9,7 @@
 typedef struct {
     const char *folder; /* NULL if there is no cache */
     bool missed;        /* cache_compile has had to compile something */
-    int compiled;       /* kernels that store_load has */
+    int compiled;       /* how many kernels store_load has had to compile */
 } Cache;
 
 /* `chosen` is dtypec_options.cache_dir. */

@@ -136,7 +136,7 @@ Value *operand_before_write(const Lowering *lowering, int index) {
 }
 
 /* Whether a dense next value can take the state's memory depends on the order of the kernels that
- * read the state, so fusion decides: see can_overwrite in fuse/fuse.c. */
+ * read the state, so fusion decides: see can_overwrite in fuse/overwrites.c. */
 void find_next_states(IrProgram *program) {
     Map states = {program->arena}, uses = {program->arena};
     for (int id = 0; id < program->values.count; id++) {

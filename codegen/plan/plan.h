@@ -91,7 +91,8 @@ typedef struct {
     int max_arguments;
 
     /* The prelude, and the functions that are compiled at once. It has an arena of its own, which
-     * also holds every function's stem, comment and pattern. */
+     * also holds every function's stem, comment and pattern. An executable frees that arena once
+     * the plan is loaded, so a run must read none of them. */
     Text source;
     size_t prelude_length;
     Text decoding_source; /* compiled as a whole, when a decoding kernel is first needed */

@@ -58,12 +58,12 @@ typedef struct {
 
     /* Typical arguments and outputs, by position, for whose layouts the kernels are compiled. Only
      * shapes and strides are read. One that is left out or has no dtype is taken to be dense and
-     * row-major, as a state always is.
+     * row-major.
      *
      * An argument's layout is the order of its axes in memory, which of them are padded (as in a
-     * slice, by any amount), and which are broadcast. An output's is only the order. A run takes a
-     * tensor with any other strides too, and copies it through the workspace. But an axis that is
-     * broadcast in the example must be so in every run. */
+     * slice, by any amount), and which are broadcast. That of an output or a state is only the
+     * order. A run takes a tensor with any other strides too, and copies it through the workspace.
+     * But an axis that is broadcast in the example must be so in every run. */
     const dtypec_view *example_arguments;
     size_t example_argument_count;
     const dtypec_view *example_outputs;

@@ -6,9 +6,10 @@
 #include "codegen/emit/multi_tensor.h"
 #include "runtime/cpu/device.h"
 
+/* Members and ranges start at multiples of so many elements, so threads share no cache line. */
+enum { GRAIN = 64 };
+
 enum {
-    GRAIN =
-        64, /* elements. Members and ranges start at multiples, so threads share no cache line */
     TASK_ELEMENTS = 1 << 14, /* the least that is worth handing to another thread */
     TASKS_PER_THREAD = 8,
 };

@@ -184,8 +184,7 @@ void pool_run(Pool *pool, Task *task, const void *job, int count) {
             (uint64_t)count * (i + 1) / size << 32 | (uint64_t)count * i / size;
     pool->unfinished = count;
     pool->unclaimed = count;
-    /* The host's usual number of threads, since libgomp ends those that a smaller team leaves out.
-     */
+    /* 0 asks for the host's usual team. libgomp would end the threads that a smaller one omits. */
     if (pool->host.parallel && pool->size > 1 && count)
         pool->host.parallel(join_job, pool, 0, 0);
     announce(pool, &pool->work);

@@ -211,7 +211,7 @@ static Status load_plan_module(Cuda *cuda, const Plan *plan, Error *error) {
 
 static Status load(Backend *backend, const Plan *plan, Cache *cache, Error *error) {
     Cuda *cuda = (Cuda *)backend;
-    cuda->is_shared = backend->store;
+    cuda->is_shared = backend->store != NULL;
     if (cuda->is_shared) {
         TRY(cuda_shared_stream(cuda, &cuda->own_stream, error));
     } else if (!cuda->own_stream) {

@@ -41,8 +41,8 @@ static Status find_module(Cuda *cuda, const char *source, const char *settings, 
     Instance instance = {source, arena_format(cuda->arena, "%s", settings)};
     Arena *scratch = arena_child(cuda->arena);
     const char *program = cuda_template_program(scratch, source, settings);
-    Status status = (cuda->is_shared ? cuda_shared_module
-                                     : cuda_load_module)(cuda, program, &instance.module, error);
+    Status status = cuda->is_shared ? cuda_shared_module(cuda, program, &instance.module, error)
+                                    : cuda_load_module(cuda, program, &instance.module, error);
     arena_free(scratch);
     if (status == DTYPEC_OK)
         PUSH(cuda->arena, &cuda->templates->instances, instance);

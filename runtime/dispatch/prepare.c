@@ -369,7 +369,7 @@ Status prepare_outputs(Executable *executable, const dtypec_call *call,
 
 /* ---- The same call at other addresses ----------------------------------------------------- */
 
-/* They end the key: see take_sizes. */
+/* The last call's named sizes are the end of its key: see take_sizes. */
 static bool has_last_sizes(const Executable *executable, const dtypec_call *call) {
     const Dispatcher *dispatcher = executable->dispatcher;
     if (call->size_count != dispatcher->size_count || (call->size_count && !call->sizes))

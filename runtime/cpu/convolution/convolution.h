@@ -127,7 +127,11 @@ typedef struct {
     int64_t group, filter, channel, channels;
 } FilterBlock;
 
+/* Rounds up to an odd number of cache lines. Rows that lie so far apart do not compete for one set
+ * of the cache. */
 int64_t in_odd_lines(int64_t floats);
+
+/* The filters of a group's first panel, in whole vectors. */
 int64_t widest_panel(const Convolution *conv);
 
 /* `stage` has room for staging_floats(). */

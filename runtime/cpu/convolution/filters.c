@@ -4,7 +4,6 @@
 
 #include "runtime/cpu/convolution/convolution.h"
 
-/* An odd number of cache lines, so that the rows do not compete for one set of the cache. */
 int64_t in_odd_lines(int64_t floats) {
     return (divide_up(floats, MAX_LANES) | 1) * MAX_LANES;
 }

@@ -10,7 +10,7 @@ SPECIALIZED int64_t panel_width(int64_t rest) {
 }
 
 /* A vector of words from a line that lies across k. For pairs, the line `to_odd` bytes on has the
- * upper halves. After the last line, that is 0 and so are they. */
+ * upper halves. If there is no such line, `to_odd` is 0 and the upper halves are zeros. */
 SPECIALIZED Vector load_across(const char *line, int64_t to_odd, int64_t count, DType dtype,
                                bool as_pairs) {
     Vector x = load_widened(line, count, dtype);
