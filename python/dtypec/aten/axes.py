@@ -6,8 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import language, sizes
+from ..errors import UntranslatableError
 from ..language import Expression, Shape, Term
 from .formula import Formula, formula
+
+
+def require_elements(*tensors: Term) -> None:
+    if any(0 in x.shape for x in tensors):
+        raise UntranslatableError("a tensor is empty")
 
 
 def resized(shape: Shape, axis: int, size: Any) -> Shape:

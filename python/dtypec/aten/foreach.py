@@ -16,7 +16,7 @@ import torch
 from torch.fx import Graph, Node
 
 from .lowering import is_item
-from .rewrite import fake, is_number, traced_function
+from .rewrite import fake, is_number, is_view_op, traced_function
 
 aten = torch.ops.aten
 
@@ -131,7 +131,7 @@ def _unscale_in_place(node: Node) -> None:
     results = {y: found for y in node.users if y.args[1] == 1}
     lists = [y for y in node.users if y not in results]
     results |= {item: gradients[item.args[1]] for y in lists for item in y.users}
-    if any(user.op == "output" or _is_view(user) for result in results for user in result.users):
+    if any(user.op == "output" or is_view_op(user) for result in results for user in result.users):
         return
     for result, x in results.items():
         for user in result.replace_all_uses_with(x):
@@ -141,10 +141,6 @@ def _unscale_in_place(node: Node) -> None:
     for each in (*results, *lists):
         node.graph.erase_node(each)
     node.target, node.meta["val"] = aten._amp_foreach_non_finite_check_and_unscale_.default, None
-
-
-def _is_view(node: Node) -> bool:
-    return bool(getattr(node.target, "is_view", False))
 
 
 def _is_tensor(argument: Any) -> bool:

@@ -103,6 +103,8 @@ class Lowering:
             return Declined("it draws from PyTorch's generator")
         if not rule or "val" not in node.meta:
             return Declined("dtypec has no kernel for it")
+        if node.kwargs.get("pin_memory"):
+            return Declined("its result is in pinned memory")
         try:
             return self._lower(node, rule)
         except UntranslatableError as error:

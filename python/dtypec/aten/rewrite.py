@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
-from torch.fx import Node
+from torch.fx import Node, map_arg
 
 
 def operands(node: Any, *ops: Any) -> tuple[Any, ...]:
@@ -28,6 +29,26 @@ def is_scalar(argument: Any) -> bool:
     """Whether it is a 0-d tensor of floats."""
     tensor = fake(argument)
     return tensor is not None and not tensor.ndim and tensor.is_floating_point()
+
+
+def is_view_op(node: Node) -> bool:
+    return bool(getattr(node.target, "is_view", False))
+
+
+def insert_with_fake(before: Node, value: Any, op: Any, *args: Any, **kwargs: Any) -> Node:
+    """A new node with the source line and the checkpoint of `before`, which it helps to replace."""
+    with before.graph.inserting_before(before):
+        node = before.graph.call_function(op, args, kwargs)
+    node.meta = before.meta | {"val": value}
+    node.meta.pop("tensor_meta", None)
+    return node
+
+
+def insert_traced(before: Node, op: Any, *args: Any, **kwargs: Any) -> Node:
+    """Its fake is the op's own. The first argument is a tensor."""
+    with fake(args[0]).fake_mode, enable_python_dispatcher():
+        value = op(*map_arg(args, lambda x: x.meta["val"]), **kwargs)
+    return insert_with_fake(before, value, op, *args, **kwargs)
 
 
 def insert(before: Node, like: Node, op: Any, *args: Any, **kwargs: Any) -> Node:

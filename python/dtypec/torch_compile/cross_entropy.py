@@ -13,13 +13,14 @@ pass then computes only the elements that it picks, and the backward pass is sti
 
 from __future__ import annotations
 
-from typing import Any
+import functools
 
 import torch
-from torch._dispatch.python import enable_python_dispatcher
-from torch.fx import Graph, Node, map_arg
+from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils.checkpoint import CheckpointPolicy
+
+from ..aten.rewrite import insert_traced
 
 aten = torch.ops.aten
 _LOSS_OPS = {
@@ -34,8 +35,7 @@ _LOSS_OPS = {
 def split_cross_entropies(graph: Graph) -> None:
     for node in graph.find_nodes(op="call_function", target=aten._log_softmax.default):
         if _can_split(node) and all(user.target in _LOSS_OPS for user in node.users):
-            with graph.inserting_before(node):
-                _split(node)
+            _split(node)
 
 
 def _can_split(node: Node) -> bool:
@@ -50,14 +50,7 @@ def _can_split(node: Node) -> bool:
 
 def _split(node: Node) -> None:
     x, dim, _ = node.args
-
-    def insert(target: Any, *args: Any) -> Node:
-        new = node.graph.call_function(target, args)
-        with x.meta["val"].fake_mode, enable_python_dispatcher():
-            new.meta = node.meta | {"val": target(*map_arg(args, lambda each: each.meta["val"]))}
-        new.meta.pop("tensor_meta", None)
-        return new
-
+    insert = functools.partial(insert_traced, node)
     top = insert(aten.amax.default, x, [dim], True)
     weights = insert(aten.exp.default, insert(aten.sub.Tensor, x, top))
     total = insert(aten.log.default, insert(aten.sum.dim_IntList, weights, [dim], True))

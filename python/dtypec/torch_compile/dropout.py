@@ -25,6 +25,8 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils.checkpoint import CheckpointPolicy
 
+from ..aten.rewrite import insert_with_fake
+
 aten = torch.ops.aten
 _EMPTY = aten.empty.memory_format, aten.empty_like.default, aten.new_empty.default
 
@@ -53,11 +55,10 @@ torch.library.register_fake("dtypec::draw_mask", _empty_mask, lib=_library)
 def split_dropouts(graph: Graph) -> None:
     """Also takes the draws of other kinds of dropout, which fill an empty tensor."""
     for serial, node in enumerate(list(graph.nodes)):
-        with graph.inserting_before(node):
-            if node.target is aten.native_dropout.default and _is_eager_dropout(node):
-                _split_dropout(node, serial)
-            elif node.target is aten.bernoulli.p and _fills_empty(node):
-                _split_bernoulli(node, serial)
+        if node.target is aten.native_dropout.default and _is_eager_dropout(node):
+            _split_dropout(node, serial)
+        elif node.target is aten.bernoulli.p and _fills_empty(node):
+            _split_bernoulli(node, serial)
 
 
 def _can_draw(like: Node, probability: Any) -> bool:
@@ -87,7 +88,7 @@ def _split_dropout(node: Node, serial: int) -> None:
     x, p, _ = node.args
     mask = _draw(node, x, 1.0 - p if p < 1 else None, serial)
     scale = _scale(p, x.meta["val"].dtype)
-    product = _insert(
+    product = insert_with_fake(
         node, node.meta["val"][0], aten.native_dropout_backward.default, x, mask, scale
     )
     for item in list(node.users):
@@ -103,7 +104,7 @@ def _split_bernoulli(node: Node, serial: int) -> None:
     empty, keep = node.args
     fake, mask = node.meta["val"], _draw(node, empty, float(keep), serial)
     options = {"dtype": fake.dtype, "memory_format": torch.contiguous_format}
-    node.replace_all_uses_with(_insert(node, fake, aten._to_copy.default, mask, **options))
+    node.replace_all_uses_with(insert_with_fake(node, fake, aten._to_copy.default, mask, **options))
     node.graph.erase_node(node)
 
 
@@ -118,24 +119,20 @@ def _draw(node: Node, like: Node, keep: float | None, serial: int) -> Node:
     with fake.fake_mode:
         empty = torch.empty_like(fake, dtype=torch.bool)
     sizes = [
-        size if isinstance(size, int) else _insert(node, size, aten.sym_size.int, like, axis)
+        size
+        if isinstance(size, int)
+        else insert_with_fake(node, size, aten.sym_size.int, like, axis)
         for axis, size in enumerate(fake.shape)
     ]
     arguments = sizes, list(empty.dim_order()), keep, serial
-    draw = _insert(node, empty, torch.ops.dtypec.draw_mask.default, *arguments, device=fake.device)
+    draw = insert_with_fake(
+        node, empty, torch.ops.dtypec.draw_mask.default, *arguments, device=fake.device
+    )
     if "recompute" in draw.meta:
         # A checkpoint draws again from the saved generator, in a node that may have no type.
-        return _insert(node, empty, aten.alias.default, draw)
+        return insert_with_fake(node, empty, aten.alias.default, draw)
     draw.meta["recompute"] = CheckpointPolicy.MUST_SAVE
     return draw
-
-
-def _insert(original: Node, value: Any, target: Any, *args: Any, **kwargs: Any) -> Node:
-    """A node with the source line and the checkpoint of the one that it helps to replace."""
-    node = original.graph.call_function(target, args, kwargs)
-    node.meta = original.meta | {"val": value}
-    node.meta.pop("tensor_meta", None)
-    return node
 
 
 def _products_with(mask: Node) -> Iterator[Node]:

@@ -16,7 +16,8 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, Node
-from torch.fx.node import map_arg
+
+from ..aten.rewrite import insert_traced
 
 aten = torch.ops.aten
 _ARITHMETIC = aten.add.Tensor, aten.sub.Tensor, aten.rsub.Tensor, aten.mul.Tensor, aten.div.Tensor
@@ -44,8 +45,7 @@ def upload_host_scalars(graph: Graph) -> None:
     uploads: dict[tuple[Any, ...], Node] = {}
     for node in list(graph.nodes):
         if node.target in _ARITHMETIC and (position := _scalar_position(node)) is not None:
-            with graph.inserting_before(node):
-                node.replace_all_uses_with(_rewritten(node, position, uploads))
+            node.replace_all_uses_with(_rewritten(node, position, uploads))
             graph.erase_node(node)
 
 
@@ -70,22 +70,13 @@ def _rewritten(node: Node, position: int, uploads: dict[tuple[Any, ...], Node]) 
     key = operands[position], inverts, opmath, result.device
     if key not in uploads:
         upload = torch.ops.dtypec.upload.default
-        uploads[key] = _insert(node, upload, *key[:2], dtype=opmath, device=result.device)
+        uploads[key] = insert_traced(node, upload, *key[:2], dtype=opmath, device=result.device)
     operands[position] = uploads[key]
     target = aten.mul.Tensor if inverts else node.target
     if opmath == result.dtype:
-        return _insert(node, target, *operands)
-    operands[1 - position] = _insert(
+        return insert_traced(node, target, *operands)
+    operands[1 - position] = insert_traced(
         node, aten._to_copy.default, operands[1 - position], dtype=opmath
     )
-    wide = _insert(node, target, *operands)
-    return _insert(node, aten._to_copy.default, wide, dtype=result.dtype)
-
-
-def _insert(original: Node, target: Any, *args: Any, **kwargs: Any) -> Node:
-    node = original.graph.call_function(target, args, kwargs)
-    with original.meta["val"].fake_mode:
-        value = target(*map_arg(args, lambda x: x.meta["val"]), **kwargs)
-    node.meta = original.meta | {"val": value}
-    node.meta.pop("tensor_meta", None)
-    return node
+    wide = insert_traced(node, target, *operands)
+    return insert_traced(node, aten._to_copy.default, wide, dtype=result.dtype)

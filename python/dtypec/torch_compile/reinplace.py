@@ -13,7 +13,6 @@ in-place ops again, which touch only the elements that change.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -22,7 +21,8 @@ import torch
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
-from ..aten.rewrite import erase_unused, fake
+from ..aten.lowering import is_item
+from ..aten.rewrite import erase_unused, fake, is_view_op
 from .writes import needs_own_storage, storages
 
 aten = torch.ops.aten
@@ -63,7 +63,7 @@ def _source(scatter: Node) -> Any:
 
 def _are_same(a: Any, b: Any) -> bool:
     """Each use of a view makes it anew."""
-    if a is b or not getattr(a.target, "is_view", False):
+    if a is b or not is_view_op(a):
         return a is b
     is_alike = (a.target, a.args[1:], a.kwargs) == (b.target, b.args[1:], b.kwargs)
     return is_alike and _are_same(a.args[0], b.args[0])
@@ -179,8 +179,7 @@ def _replace(node: Node, tensor: Any) -> None:
 
 def _retrace(node: Node) -> None:
     """Makes the fake of a view, and of its own views, show what it is now a view of."""
-    is_item = node.target is operator.getitem
-    if is_item or getattr(node.target, "is_view", False):
+    if is_item(node) or is_view_op(node):
         args, kwargs = map_arg((node.args, node.kwargs), lambda x: x.meta["val"])
         node.meta["val"] = node.target(*args, **kwargs)
         for user in node.users:

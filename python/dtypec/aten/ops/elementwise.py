@@ -60,8 +60,6 @@ def _converted(call: AtenCall, x: Any) -> Formula:
 
 @lowers("_to_copy prims.convert_element_type")
 def _to_copy(call: AtenCall, x: Term, *dtype: Any, **options: Any) -> Expression:
-    if options.get("pin_memory"):
-        raise UntranslatableError("its result is in pinned memory")
     return _converted(call, x)
 
 

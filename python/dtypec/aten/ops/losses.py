@@ -8,23 +8,18 @@ from typing import Any
 from ... import language
 from ...errors import UntranslatableError
 from ...language import Expression, Term
-from ...translation import Call
-from ..axes import mean, positions, reshaped, resized, total, viewed
+from ..axes import mean, positions, require_elements, reshaped, resized, total, viewed
 from ..formula import Formula, apply, formula, rounded, wide
+from ..opmath import common
 from ..table import AtenCall, lowers
 from .indexing import from_start
 
 _NONE, _MEAN, _SUM = range(3)  # PyTorch's enumeration of reductions
 
 
-def _narrow(call: Call, value: Any) -> Formula:
-    """In the result's dtype, in which arithmetic rounds after each op."""
-    return formula(language.cast(value, call.results[0].dtype))
-
-
-def _reduced(call: Call, losses: Expression, reduction: int) -> Expression:
+def _reduced(call: AtenCall, losses: Expression, reduction: int) -> Expression:
     """PyTorch stores the elements' losses, and then reduces them."""
-    losses = _narrow(call, losses)
+    losses = common(call, losses)
     if reduction != _NONE:
         losses = (mean if reduction == _MEAN else total)(losses)
     return viewed(losses, call.shape)
@@ -37,8 +32,7 @@ class _Targets:
     """The class of each row of x, in the shape of x with one class."""
 
     def __init__(self, x: Term, target: Term, weight: Term | None, ignored: Any) -> None:
-        if 0 in x.shape:
-            raise UntranslatableError("its input is empty")
+        require_elements(x)
         self.axis = min(x.rank - 1, 1)
         shape = resized(x.shape, self.axis, 1)
         given = wide(reshaped(target, shape), "i64")
@@ -58,21 +52,21 @@ class _Targets:
 
 @lowers("nll_loss_forward nll_loss2d_forward")
 def _nll_loss(
-    call: Call, x: Term, target: Term, weight: Term | None, reduction: int, ignored: Any
+    call: AtenCall, x: Term, target: Term, weight: Term | None, reduction: int, ignored: Any
 ) -> list[Expression]:
     targets = _Targets(x, target, weight, ignored)
     losses = targets.weighted(-formula(language.call("gather", x, targets.axis, targets.classes)))
     if reduction == _NONE and x.rank > 1:
-        return [viewed(losses, call.shape), _narrow(call, 0)]
-    counts = targets.weighted(_narrow(call, 1)) if weight else targets.is_counted
-    count = _narrow(call, viewed(total(counts), ()))
+        return [viewed(losses, call.shape), common(call, 0)]
+    counts = targets.weighted(common(call, 1)) if weight else targets.is_counted
+    count = common(call, viewed(total(counts), ()))
     loss = viewed(total(losses), call.shape)
     return [loss / count if reduction == _MEAN else loss, count]
 
 
 @lowers("nll_loss_backward nll_loss2d_backward")
 def _nll_loss_backward(
-    call: Call,
+    call: AtenCall,
     grad: Term,
     x: Term,
     target: Term,
@@ -93,11 +87,11 @@ def _nll_loss_backward(
 # ---- Distances
 
 
-def _gaps(call: Call, x: Term, target: Term) -> Formula:
-    return _narrow(call, x) - _narrow(call, target)
+def _gaps(call: AtenCall, x: Term, target: Term) -> Formula:
+    return common(call, x) - common(call, target)
 
 
-def _share(call: Call, reduction: int, dtype: str = "", factor: float = 1.0) -> Formula:
+def _share(call: AtenCall, reduction: int, dtype: str = "", factor: float = 1.0) -> Formula:
     """What each element's loss counts for."""
     count: Any = math.prod(call.shape) if reduction == _MEAN else 1
     share = factor / formula(language.cast(count, "f64"))
@@ -105,14 +99,16 @@ def _share(call: Call, reduction: int, dtype: str = "", factor: float = 1.0) -> 
 
 
 @lowers("mse_loss")
-def _mse_loss(call: Call, x: Term, target: Term, reduction: int = _MEAN) -> Expression:
+def _mse_loss(call: AtenCall, x: Term, target: Term, reduction: int = _MEAN) -> Expression:
     gaps = _gaps(call, x, target)
     return _reduced(call, gaps * gaps, reduction)
 
 
 @lowers("mse_loss_backward")
-def _mse_loss_backward(call: Call, grad: Term, x: Term, target: Term, reduction: int) -> Expression:
-    return _share(call, reduction, factor=2.0) * _gaps(call, x, target) * _narrow(call, grad)
+def _mse_loss_backward(
+    call: AtenCall, grad: Term, x: Term, target: Term, reduction: int
+) -> Expression:
+    return _share(call, reduction, factor=2.0) * _gaps(call, x, target) * common(call, grad)
 
 
 def _computed_in(call: AtenCall, *widened: str) -> str:
@@ -160,23 +156,23 @@ def _huber_loss(
 
 @lowers("huber_loss_backward")
 def _huber_loss_backward(
-    call: Call, grad: Term, x: Term, target: Term, reduction: int, delta: float
+    call: AtenCall, grad: Term, x: Term, target: Term, reduction: int, delta: float
 ) -> Expression:
-    knee = _narrow(call, delta)
+    knee = common(call, delta)
     slopes = apply("clamp", _gaps(call, x, target), -knee, knee)
-    return _share(call, reduction) * slopes * _narrow(call, grad)
+    return _share(call, reduction) * slopes * common(call, grad)
 
 
 # ---- Binary targets
 
 
-def _weighted(call: Call, losses: Expression, weight: Term | None) -> Expression:
-    return _narrow(call, _narrow(call, losses) * weight) if weight else losses
+def _weighted(call: AtenCall, losses: Expression, weight: Term | None) -> Expression:
+    return common(call, common(call, losses) * weight) if weight else losses
 
 
 @lowers("binary_cross_entropy")
 def _binary_cross_entropy(
-    call: Call, x: Term, target: Term, weight: Term | None = None, reduction: int = _MEAN
+    call: AtenCall, x: Term, target: Term, weight: Term | None = None, reduction: int = _MEAN
 ) -> Expression:
     """PyTorch refuses an input or a target that is no probability."""
     p, wanted = wide(x), wide(reshaped(target, x.shape))
@@ -191,9 +187,9 @@ def _binary_cross_entropy(
 
 @lowers("binary_cross_entropy_backward")
 def _binary_cross_entropy_backward(
-    call: Call, grad: Term, x: Term, target: Term, weight: Any = None, reduction: int = _MEAN
+    call: AtenCall, grad: Term, x: Term, target: Term, weight: Any = None, reduction: int = _MEAN
 ) -> Expression:
-    p = _narrow(call, x)
+    p = common(call, x)
     variance = apply("clamp", (1 - p) * p, 1e-12, None)
     slopes = _weighted(call, (p - reshaped(target, x.shape)) * grad / variance, weight)
     return rounded(call, apply("div", slopes, math.prod(x.shape)) if reduction == _MEAN else slopes)
@@ -201,7 +197,7 @@ def _binary_cross_entropy_backward(
 
 @lowers("binary_cross_entropy_with_logits")
 def _binary_cross_entropy_with_logits(
-    call: Call,
+    call: AtenCall,
     x: Term,
     target: Term,
     weight: Term | None = None,
@@ -214,5 +210,5 @@ def _binary_cross_entropy_with_logits(
     logs = language.cast(log_sigmoid, x.dtype)
     if pos_weight:
         logs = language.cast((apply("sub", pos_weight, 1) * target + 1) * logs, x.dtype)
-    losses = _narrow(call, apply("sub", 1, target) * x) - logs
+    losses = common(call, apply("sub", 1, target) * x) - logs
     return _reduced(call, _weighted(call, losses, weight), reduction)

@@ -20,10 +20,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import language
-from ...errors import UntranslatableError
 from ...language import Expression, Term
 from ...translation import Call
-from ..axes import mean, reshaped, total, viewed
+from ..axes import mean, require_elements, reshaped, total, viewed
 from ..formula import Formula, apply, compute_dtype, formula, rounded, wide
 from ..table import lowers
 
@@ -49,13 +48,8 @@ def _beside(x: Term, operand: Term, shape: Sequence[int]) -> Formula:
     return wide(reshaped(operand, shape), compute_dtype(x.dtype))
 
 
-def _require_elements(x: Term) -> None:
-    if 0 in x.shape:
-        raise UntranslatableError("its input is empty")
-
-
 def _rows(x: Term, normalized_shape: Sequence[int]) -> Term:
-    _require_elements(x)
+    require_elements(x)
     batch = x.shape[: x.rank - len(normalized_shape)]
     return reshaped(x, (math.prod(batch), math.prod(normalized_shape)))
 
@@ -130,7 +124,7 @@ class _Groups:
     """
 
     def __init__(self, x: Term, groups: int) -> None:
-        _require_elements(x)
+        require_elements(x)
         self.x = x if x.rank > 2 else reshaped(x, (*x.shape, 1))
         self.pixel_axes = tuple(range(2, self.x.rank))
         self.shape = (x.shape[0], groups, x.shape[1] // groups)
@@ -194,7 +188,7 @@ def _group_norm_backward(
 
 def _slices(v: Term, dim: int) -> Term:
     """As [before, the axis that is kept, after]."""
-    _require_elements(v)
+    require_elements(v)
     dim %= v.rank
     return reshaped(v, (math.prod(v.shape[:dim]), v.shape[dim], math.prod(v.shape[dim + 1 :])))
 

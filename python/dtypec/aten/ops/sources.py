@@ -22,27 +22,19 @@ def filled(call: Call, value: Any) -> Expression:
     return language.expand(language.call("cast", language.tensor(value), call.dtype), call.shape)
 
 
-def _refuse_pinned(options: dict[str, Any]) -> None:
-    if options.get("pin_memory"):
-        raise UntranslatableError("its result is in pinned memory")
-
-
 @lowers("zero zeros zeros_like new_zeros")
 @lowers("empty empty_like new_empty empty_strided new_empty_strided empty_permuted")
 def _zeros(call: AtenCall, *args: Any, **options: Any) -> Expression:
-    _refuse_pinned(options)
     return filled(call, 0)
 
 
 @lowers("ones ones_like new_ones")
 def _ones(call: AtenCall, *args: Any, **options: Any) -> Expression:
-    _refuse_pinned(options)
     return filled(call, 1)
 
 
 @lowers("full full_like new_full scalar_tensor")
 def _full(call: AtenCall, *args: Any, **options: Any) -> Expression:
-    _refuse_pinned(options)
     return filled(call, args[-1])
 
 
@@ -57,7 +49,6 @@ def _is_whole(number: Any) -> bool:
 @lowers("arange")
 def _arange(call: AtenCall, *bounds: Any, **options: Any) -> Expression:
     """Only where it is exact. PyTorch rounds an element by its place in a vector of them."""
-    _refuse_pinned(options)
     start, end, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     if not _is_whole(start) or not _is_whole(step) or not _holds(dtype_of(call), start, end):
         raise UntranslatableError("PyTorch's rounding of it depends on the processor")
@@ -74,7 +65,6 @@ def _holds(dtype: str, *bounds: Any) -> bool:
 @lowers("linspace.default")
 def _linspace(call: AtenCall, start: Any, end: Any, steps: Any, **options: Any) -> Expression:
     """The first half counts up from the start, and the second down from the end."""
-    _refuse_pinned(options)
     if dtype_of(call) not in ("f32", "f64"):
         raise UntranslatableError("PyTorch's kernel rounds its steps in its own way")
     if steps <= 1:
