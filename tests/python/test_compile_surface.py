@@ -199,6 +199,17 @@ def test_a_write_to_overlapping_inputs_is_seen_through_both():
     assert_same([jit(function)(x[:3], x[1:]), x], [function(y[:3], y[1:]), y])
 
 
+def test_a_write_to_a_single_f64_is_kept():
+    def function(x, total):
+        total.add_(x.sum())
+        return x * total
+
+    x, compiled = torch.arange(3.0), jit(function)
+    ours, eager = (torch.tensor(1.0, dtype=torch.float64) for _ in range(2))
+    for _ in range(2):
+        assert_same([compiled(x, ours), ours], [function(x, eager), eager])
+
+
 def test_forward_mode_keeps_its_tangents():
     x, compiled = torch.randn(4), jit(wave)
     compiled(x)

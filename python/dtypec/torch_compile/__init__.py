@@ -94,6 +94,8 @@ class Backend:
             with _tracing_backward(), interpolation.kept_whole():
                 return self._whole_or_in_pieces(module, example_inputs)
         except (RestartAnalysis, SkipFrame):  # these are requests to Dynamo
+            if hazards.restart_would_drop_a_write(module):
+                return self.leave_to_pytorch(module, "it writes to a 0-d f64 tensor on the CPU")
             raise
         except hazards.OverlappingInputsError:
             return self.leave_to_pytorch(module, "an input that is written to overlaps another")
