@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import compiled
+import numpy
 import torch
 import zoo
 from torch.utils import _pytree as pytree
@@ -59,12 +60,14 @@ class Result:
 def step(model: Any, inputs: dict[str, Any], setting: str, seeds: dict[str, Any]) -> Tensors:
     """The model's loss is differentiated, or else its outputs, against the same random `seeds`."""
     torch.manual_seed(1)
+    numpy.random.seed(1)
     with torch.autocast("cpu", torch.bfloat16, enabled=setting == "autocast"):
         returned = model(**inputs)
-    leaves = pytree.tree_leaves_with_path(returned)
-    results = {pytree.keystr(path): x for path, x in leaves if torch.is_tensor(x)}
+    fields = returned.items() if isinstance(returned, dict) else [("output", returned)]
+    leaves = ((name, *each) for name, x in fields for each in enumerate(pytree.tree_leaves(x)))
+    results = {f"{name}.{index}": x for name, index, x in leaves if torch.is_tensor(x)}
     roots = {name: x for name, x in results.items() if x.requires_grad}
-    roots = {name: x for name, x in roots.items() if name == "['loss']"} or roots
+    roots = {name: x for name, x in roots.items() if name == "loss.0"} or roots
     for name, root in roots.items():
         if name not in seeds:
             seeds[name] = torch.randn_like(root)
@@ -97,6 +100,9 @@ def _size(x: Any) -> float:
 
 def survey(name: str, setting: str, is_dynamic: bool = False) -> Result:
     model, inputs = zoo.build(name)
+    for weight in model.parameters():
+        if not weight.any():  # it would cut off the gradients of the layers before it
+            torch.nn.init.normal_(weight, std=0.02)
     seeds: dict[str, Any] = {}
 
     def run(setting: str) -> Tensors:
@@ -105,7 +111,9 @@ def survey(name: str, setting: str, is_dynamic: bool = False) -> Result:
     expected = run(setting)
     twin = torch.compile(copy.deepcopy(model).train(), backend=backend, dynamic=is_dynamic)
     torch.compiler.reset()
-    with compiled.no_fallback(), recording() as explanation:
+    # By default, Dynamo replaces NumPy's random numbers with PyTorch's.
+    numpys_draws = torch._dynamo.config.patch(use_numpy_random_stream=True)
+    with compiled.no_fallback(), numpys_draws, recording() as explanation:
         actual = step(twin, inputs, setting, seeds)
     for kind, tensors in expected.items():
         for key in tensors.keys() & actual[kind].keys():

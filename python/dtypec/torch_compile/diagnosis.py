@@ -86,7 +86,7 @@ def remembered_call() -> Callable[[], Call | None]:
 def _is_our_wrapper(frame: FrameType) -> bool:
     if frame.f_code.co_name != "compile_wrapper":
         return False
-    compiler = frame.f_locals.get("callback")
+    compiler: Any = frame.f_locals.get("callback")
     while hasattr(compiler, "_torchdynamo_orig_backend"):
         compiler = compiler._torchdynamo_orig_backend
     return getattr(getattr(compiler, "compiler_fn", compiler), "__name__", "") == "dtypec"
