@@ -100,6 +100,8 @@ def _size(x: Any) -> float:
 
 def survey(name: str, setting: str, is_dynamic: bool = False) -> Result:
     model, inputs = zoo.build(name)
+    if name == "Flux":  # it multiplies by 1,000 itself, and the sine of 500,000 is all rounding
+        inputs["timestep"] = inputs["timestep"] / 1000
     for weight in model.parameters():
         if not weight.any():  # it would cut off the gradients of the layers before it
             torch.nn.init.normal_(weight, std=0.02)
