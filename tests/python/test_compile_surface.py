@@ -244,6 +244,20 @@ def test_a_second_derivative_counts_no_path_between_inputs():
     assert_same(second(jit(product)), second(product))
 
 
+def test_a_second_derivative_that_cannot_be_had_is_never_taken_for_zero():
+    def counted(x, weight, count):
+        count.add_(1)
+        return (x @ weight).tanh().sum()
+
+    x, others = leaf(4, 4), (torch.randn(4, 4), torch.zeros(()))
+    slope, expected = (
+        torch.autograd.grad(f(x, *others), x, create_graph=True)[0] for f in (jit(counted), counted)
+    )
+    assert_same(slope, expected)
+    with pytest.raises(RuntimeError, match="double backward"):
+        torch.autograd.grad(x.sum() + slope.square().sum(), x)
+
+
 class Residual(nn.Module):
     def __init__(self):
         super().__init__()

@@ -1,33 +1,44 @@
 """The back end of `torch.compile(model, backend="dtypec")`.
 
-Dynamo captures the Python, and AOTAutograd makes a forward and a backward graph of ATen ops.
-Each graph then goes through these files:
+Dynamo captures the Python, and AOTAutograd makes a forward and a backward graph of ATen ops. The
+ops that ../aten/ can translate are gathered into *regions*, each of which becomes one executable.
+PyTorch runs the others between them. Start with program.py, which takes one graph all that way.
 
-    signs.py       guards on the sign of an integer argument
-    interpolation.py  keeps AOTAutograd from decomposing F.interpolate
-    dropout.py     separates the drawing of dropout's mask from the product with it
-    cross_entropy.py  keeps a loss's log-probabilities out of memory
-    host_scalars.py  brings a 0-d CPU tensor to the CUDA op that reads it
-    ../aten/       translates each op that dtypec has a kernel for
-    reinplace.py   gives writes through views back their in-place ops
-    partition.py   gathers those ops into regions, between the ops that are left to PyTorch
-    writes.py      finds the writes to inputs that a region can do in place
-    layouts.py     keeps images channels-last between the regions
-    region.py      builds each region's model, and compiles it into an executable
-    launch.py      runs an executable on PyTorch's tensors, through devices.py and cuda.py
-    replay.py      runs a region in PyTorch instead, where the kernels cannot
-    views.py       makes a chain of views in one step
-    program.py     writes the function that calls the regions and the other ops in order
-    shortcut.py    lets Dynamo call that function directly, where it can
+Around AOTAutograd's tracing:
 
-The others are what users meet:
+    signs.py            guards on the sign of an integer argument
+    hazards.py          finds the graphs that AOTAutograd would get wrong
+    custom_ops.py       compiles around custom ops whose gradients cannot be traced
+    interpolation.py    keeps F.interpolate from being decomposed
+    dropout.py          separates the drawing of dropout's mask from the product with it
+    cross_entropy.py    keeps a loss's log-probabilities out of memory
+    saved.py            divides the joint graph, and decides what the forward pass saves
 
-    failure.py           warns when something of ours fails, and PyTorch runs in its place
-    hazards.py           finds the graphs that AOTAutograd would get wrong
-    custom_ops.py        compiles around custom ops whose gradients cannot be traced
-    diagnosis.py         reports a dtype error with its cause
-    double_backward.py   lets gradients be differentiated
-    recording.py         `dtypec.explain`
+Compiling each graph, after the rewrites in ../aten/:
+
+    host_scalars.py     brings a 0-d CPU tensor to the CUDA op that reads it
+    reinplace.py        gives writes through views back their in-place ops
+    partition.py        gathers the ops into regions
+    acceptance.py       leaves an op to PyTorch if its real kernel refuses the dtypes
+    writes.py           finds the writes to inputs that a region can do in place
+    layouts.py          keeps images channels-last between the regions
+    region.py           builds each region's model, and compiles it into an executable
+    program.py          writes the function that calls the regions and the other ops in order
+
+In each call:
+
+    shortcut.py         lets Dynamo call that function directly, where it can
+    launch.py           runs an executable on PyTorch's tensors, through devices.py and cuda.py
+    replay.py           runs a region in PyTorch instead, where the kernels cannot
+    views.py            makes a chain of views in one step
+    double_backward.py  lets gradients be differentiated
+
+What users are told:
+
+    failure.py          warns when something of ours fails, and PyTorch runs in its place
+    diagnosis.py        reports a dtype error with its cause
+    recording.py        is `dtypec.explain`, whose call rehearsal.py undoes
+    locations.py        finds the user's lines, for the last two
 """
 
 from __future__ import annotations
@@ -134,7 +145,7 @@ class Backend:
     ) -> Callable[..., Any]:
         call = diagnosis.remembered_call()
         input_types = list(map(type, example_inputs))  # AOTAutograd keeps the closures below
-        repeatable: list[GraphModule] = []
+        forwards: list[tuple[GraphModule, bool]] = []  # with whether it can be repeated
         direct: list[Callable[..., Any]] = []
 
         def inference(graph: GraphModule, _: Any) -> Boxed:
@@ -152,8 +163,7 @@ class Backend:
             metadata = TracingContext.get().fw_metadata
             # No saved tensor is overwritten here, and a donated one would forbid `retain_graph`.
             (metadata.bw_donated_idxs or []).clear()
-            if double_backward.is_repeatable(graph, metadata):
-                repeatable.append(graph)
+            forwards.append((graph, double_backward.is_repeatable(graph, metadata)))
             return diagnosis.diagnosed(self.compile_graph(graph, "forward"))
 
         def backward(graph: GraphModule, _: Any) -> Boxed:
@@ -166,9 +176,9 @@ class Backend:
             partition_fn=forward_and_backward,
             keep_inference_input_mutations=True,
         )(module, example_inputs)
-        if repeatable:
+        if forwards:
             # Dynamo keeps itself out of what a back end returns, so once is enough.
-            return double_backward.support(innermost_fn(compiled), module, repeatable.pop())
+            return double_backward.support(innermost_fn(compiled), module, *forwards.pop())
         return direct.pop() if direct else compiled
 
     def reset(self) -> None:

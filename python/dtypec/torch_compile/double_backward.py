@@ -1,16 +1,16 @@
 """Lets a compiled graph's gradients be differentiated, as a gradient penalty needs.
 
-AOTAutograd's backward graph reads saved tensors that have no history, so it raises at the second
-pass. Here each call leaves its inputs on its autograd node, and the node's `backward` is wrapped. A
-pass with `create_graph=True` then runs Dynamo's graph again in eager PyTorch, and returns that
-run's gradients. Where the forward pass cannot be repeated exactly, PyTorch's error stands.
+AOTAutograd's backward graph reads saved tensors that have no history, so a second pass cannot go
+through it. Here each call leaves its inputs on its autograd node, and the node's `backward` is
+wrapped. A pass with `create_graph=True` then runs Dynamo's graph again in eager PyTorch, and
+returns that run's gradients. Where the forward pass cannot be repeated, the second pass raises.
 """
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch._C._autograd import _get_current_graph_task_keep_graph as keeps_graph
@@ -40,17 +40,19 @@ def _draws_on_cpu(node: Any) -> bool:
 
 
 def support(
-    compiled: Callable[..., Any], original: GraphModule, forward: GraphModule
+    compiled: Callable[..., Any], original: GraphModule, forward: GraphModule, can_repeat: bool
 ) -> Callable[..., Any]:
     """`original` is Dynamo's graph, and `forward` is AOTAutograd's."""
-    is_random = any(map(_is_random, forward.graph.nodes))
+    is_random = can_repeat and any(map(_is_random, forward.graph.nodes))
     repeater = _Repeater(original)
 
     def run(*inputs: Any) -> Any:
         generator = torch.get_rng_state() if is_random else None
         outputs = compiled(*inputs)
+        if not repeater.is_attached:
+            repeater.attach(inputs, outputs)
         # A checkpoint's hooks are there to free the inputs.
-        if (repeater.places or repeater.attach(inputs, outputs)) and not saved_tensor_hooks(False):
+        if can_repeat and repeater.places and not saved_tensor_hooks(False):
             versions = [inputs[index]._version for index in repeater.writable]
             if node := outputs[repeater.first].grad_fn:
                 node.dtypec_call = inputs, versions, generator
@@ -66,25 +68,27 @@ class _Repeater:
             device: (torch.get_autocast_dtype(device), torch.is_autocast_enabled(device))
             for device in ("cpu", "cuda")
         }
+        self.is_attached = False
         # Dynamo's guards keep these the same in every call:
         self.places: dict[int, int] = {}  # of each of the node's outputs, among the graph's
         self.first = 0  # of those
         self.writable: list[int] = []  # the inputs that count their versions
 
-    def attach(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
-        """AOTAutograd's Function is first seen in a call's results."""
-        nodes = [getattr(x, "grad_fn", None) for x in outputs]
+    def attach(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """AOTAutograd's Function is first seen in a call's results, or beneath their views."""
+        bases = [getattr(x, "_base", None) for x in outputs]
+        nodes = [getattr(x, "grad_fn", None) for x in (*outputs, *bases)]
         earlier = {getattr(x, "grad_fn", None) for x in inputs}
+        earlier |= {getattr(getattr(x, "_base", None), "grad_fn", None) for x in inputs}
         node = next((x for x in nodes if hasattr(x, "_forward_cls") and x not in earlier), None)
-        if not node:
-            return False
-        self._wrap_backward(node._forward_cls)
-        self.writable = [
-            i for i, x in enumerate(inputs) if torch.is_tensor(x) and not x.is_inference()
-        ]
-        self.first = nodes.index(node)
-        self.places = {x.output_nr: i for i, x in enumerate(outputs) if nodes[i] is node}
-        return True
+        if node:
+            self._wrap_backward(node._forward_cls)
+            self.writable = [
+                i for i, x in enumerate(inputs) if torch.is_tensor(x) and not x.is_inference()
+            ]
+            self.first = nodes.index(node)
+            self.places = {x.output_nr: i for i, x in enumerate(outputs) if nodes[i] is node}
+        self.is_attached = True
 
     def _wrap_backward(self, function: Any) -> None:
         first_order = function.backward
@@ -95,7 +99,8 @@ class _Repeater:
             if call and torch.is_grad_enabled() and (found := self._gradients(node, seeds, *call)):
                 return found
             del call
-            return first_order(node, *seeds)
+            gradients = first_order(node, *seeds)
+            return _final(node, gradients) if torch.is_grad_enabled() else gradients
 
         # A backward pass may start inside a compiled function.
         torch._dynamo.eval_frame.skip_code(backward.__code__)
@@ -144,3 +149,41 @@ def _wanted_inputs(node: Any, inputs: Sequence[Any]) -> list[int]:
     edges = [edge for edge in node.next_functions if edge[0]]
     is_one_each = len(indices) == len(tracked) and len(edges) == sum(node.needs_input_grad)
     return [indices[x] for x in edges] if is_one_each and set(edges) <= indices.keys() else []
+
+
+# ---- Where the forward pass cannot be repeated
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _final(node: Any, gradients: Sequence[Any]) -> tuple[Any, ...]:
+    """The same gradients, which raise if they are differentiated.
+
+    AOTAutograd's own error is reached only through the saved tensors that have a history. Without
+    one, a gradient penalty would be taken for a constant.
+    """
+    anchor = _Final.apply(torch.empty(0, device="cpu"), *_leaves(node))
+    return tuple(x if x is None else _Final.apply(x, anchor) for x in gradients)
+
+
+def _leaves(root: Any) -> Iterator[Any]:
+    pending, seen = [root], {root, None}
+    while pending:
+        node = pending.pop()
+        if isinstance(node, torch._C._functions.AccumulateGrad):
+            yield node.variable
+        earlier = {each for each, _ in node.next_functions} - seen
+        seen |= earlier
+        pending += earlier
+
+
+class _Final(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, gradient: Any, *history: Any) -> Any:
+        return gradient.detach()
+
+    @staticmethod
+    def backward(ctx: Any, seed: Any) -> NoReturn:
+        raise RuntimeError(
+            "double backward needs this compiled graph's forward pass again, and dtypec cannot "
+            "repeat it, as when it writes to a buffer: leave that code uncompiled"
+        )
