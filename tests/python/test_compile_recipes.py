@@ -45,6 +45,16 @@ def test_an_integer_argument_that_changes_is_fused_and_may_turn_negative():
         torch.testing.assert_close(run(x, keep), f(x, keep))
 
 
+def test_an_integer_whose_sign_follows_from_other_guards_is_fused():
+    def loss(logits, labels, keep):
+        return F.cross_entropy((logits[:, -keep:] * 2).view(-1, 5), labels.view(-1))
+
+    run = compare(
+        loss, torch.randn(3, 4, 5), torch.randint(5, (3, 4)), 0, dynamo=True, dynamic=True
+    )
+    assert set(run.left) <= {"neg"}, run.reasons
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_global_max_pool_picks_eagers_element_at_any_size(dynamic):
     def pools(x):

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import torch
 from torch.fx import GraphModule
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import constrain_range, free_unbacked_symbols
 
 
 def guard_signs(module: GraphModule) -> None:
     for node in module.graph.find_nodes(op="placeholder"):
         number = node.meta.get("example_value")
-        if isinstance(number, torch.SymInt) and not free_unbacked_symbols(number):
-            bool(number >= 0)  # asking adds the guard, and narrows the symbol's range
+        if not isinstance(number, torch.SymInt) or free_unbacked_symbols(number):
+            continue
+        if number >= 0:  # asking adds the guard, unless earlier ones imply it
+            constrain_range(number, min=0, max=None)
