@@ -191,10 +191,10 @@ static void emit_preheader(Emitter *emitter, const Pass *pass, int number, const
                 emitter->arena, "member ? 0 : %s[%s]", pointer_text(printer, instruction),
                 index_text(printer, instruction->index));
         if (instruction->kind == INSTRUCTION_CHECK_INDEX && !is_shared[instruction->id])
-            emitter->substitutes[instruction->id] =
-                arena_format(emitter->arena, "member ? 0 : %s",
-                             check_text(printer, instruction,
-                                        instruction_text(printer, instruction->operands[0])));
+            emitter->substitutes[instruction->id] = arena_format(
+                emitter->arena, "member ? 0 : %s",
+                run_time_check_text(printer, instruction,
+                                    instruction_text(printer, instruction->operands[0])));
         if (by_one && emitter->schedule->launches)
             print_line(printer, "if (%s == %d && !blockIdx.x && !member) {", pass_text(emitter),
                        number);

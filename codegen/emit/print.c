@@ -221,7 +221,7 @@ static const char *digit_text(Printer *printer, const IndexAtom *digit) {
     return text.bytes;
 }
 
-const char *check_text(Printer *printer, const Instruction *check, const char *x) {
+const char *run_time_check_text(Printer *printer, const Instruction *check, const char *x) {
     Arena *arena = printer->text.arena;
     const char *fault = argument_name(printer, (Argument){ARGUMENT_FAULT});
     const char *site = argument_name(printer, (Argument){ARGUMENT_SITE, check->value});
@@ -273,7 +273,7 @@ static const char *expression_text(Printer *printer, const Instruction *instruct
             return arena_format(arena, "bf16_from_f32_unchecked(%s)", operands[0]);
         return cast_text(arena, from, instruction->dtype, operands[0]);
     case INSTRUCTION_BITCAST: return bitcast_text(arena, from, instruction->dtype, operands[0]);
-    default: return check_text(printer, instruction, operands[0]);
+    default: return run_time_check_text(printer, instruction, operands[0]);
     }
 }
 

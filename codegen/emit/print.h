@@ -85,7 +85,7 @@ const char *instruction_text(Printer *printer,
                              const Instruction *instruction); /* its name, or a literal */
 const char *extent_text(Printer *printer, const Size *size);
 const char *index_text(Printer *printer, const Index *index);
-const char *check_text(Printer *printer, const Instruction *check, const char *x);
+const char *run_time_check_text(Printer *printer, const Instruction *check, const char *x);
 const char *pointer_text(Printer *printer, const Instruction *access);
 const char *address_text(Printer *printer, const Instruction *access, const char *column);
 
