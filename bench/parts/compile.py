@@ -119,7 +119,7 @@ def measure(
 def report_steps(setting: Setting, report: Report) -> None:
     where = setting.isa if setting.device == "cpu" else "a GPU"
     speedups: dict[str, dict[str, float]] = {"f32": {}, "bf16": {}}
-    peaks = {}
+    peaks: dict[str, dict[str, int]] = {}
     for mode in ("training", "inference"):
         report.table(f"{mode.capitalize()}, ms", *CONTESTANTS, "Speed-up", "Target")
         for case in cases_of(setting, mode):

@@ -44,7 +44,7 @@ def translates(names: str, **traits: bool) -> Callable[[_Function], _Function]:
     return register
 
 
-def call_overload(translate: Translation, /, *args: Any, **kwargs: Any) -> Any:
+def call_overload(translate: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """An op has overloads that its translation does not take. Any other TypeError is a bug."""
     try:
         return translate(*args, **kwargs)
