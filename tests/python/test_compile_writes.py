@@ -161,3 +161,15 @@ def test_both_passes_write_to_one_input():
         return Counted.apply(x, count.mul_(2))
 
     compare(step, randn(8).requires_grad_(), randn(8) + 1, dynamo=True)
+
+
+def test_a_write_to_a_result_that_backward_reads_is_noticed():
+    def head(x, weight, bias):
+        logits = torch.nn.functional.linear(x, weight, bias)
+        return (logits * 2).sin().sum(), logits[:, -1]
+
+    arguments = randn(2, 4, 8), randn(8, 8).requires_grad_(), randn(8)
+    loss, last = compare(head, *arguments, dynamo=True, rtol=1e-4, atol=1e-4)(*arguments)
+    last.div_(2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

@@ -65,13 +65,13 @@ from . import (
     hazards,
     interpolation,
     layouts,
+    saved,
     shortcut,
 )
 from .cross_entropy import split_cross_entropies
 from .dropout import split_dropouts
 from .failure import fall_back, forget_warnings
 from .program import Program
-from .saved import forward_and_backward
 from .signs import guard_signs
 
 Boxed = Callable[[list[Any]], Any]
@@ -146,6 +146,7 @@ class Backend:
         call = diagnosis.remembered_call()
         input_types = list(map(type, example_inputs))  # AOTAutograd keeps the closures below
         forwards: list[tuple[GraphModule, bool]] = []  # with whether it can be repeated
+        watched: list[int] = []
         direct: list[Callable[..., Any]] = []
 
         def inference(graph: GraphModule, _: Any) -> Boxed:
@@ -163,6 +164,7 @@ class Backend:
             metadata = TracingContext.get().fw_metadata
             # No saved tensor is overwritten here, and a donated one would forbid `retain_graph`.
             (metadata.bw_donated_idxs or []).clear()
+            watched.extend(saved.results_to_watch(graph.graph))
             forwards.append((graph, double_backward.is_repeatable(graph, metadata)))
             return diagnosis.diagnosed(self.compile_graph(graph, "forward"))
 
@@ -173,12 +175,13 @@ class Backend:
             inference_compiler=inference,
             fw_compiler=forward,
             bw_compiler=backward,
-            partition_fn=forward_and_backward,
+            partition_fn=saved.forward_and_backward,
             keep_inference_input_mutations=True,
         )(module, example_inputs)
         if forwards:
             # Dynamo keeps itself out of what a back end returns, so once is enough.
-            return double_backward.support(innermost_fn(compiled), module, *forwards.pop())
+            compiled = double_backward.support(innermost_fn(compiled), module, *forwards.pop())
+            return saved.watching(compiled, watched)
         return direct.pop() if direct else compiled
 
     def reset(self) -> None:

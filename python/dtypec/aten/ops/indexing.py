@@ -14,7 +14,7 @@ from ... import language
 from ...errors import UntranslatableError
 from ...language import Expression, Shape, Term
 from ...translation import Call
-from ..axes import part, permuted, reshaped, resized, viewed, with_axis, zeros
+from ..axes import part, permuted, require_elements, reshaped, resized, viewed, with_axis, zeros
 from ..formula import apply, compute_dtype, rounded, wide
 from ..table import AtenCall, lowers
 
@@ -37,17 +37,12 @@ def _as_elements_of(x: Term, value: Any) -> Term:
     return Term(language.cast(value, x.dtype), x.dtype, getattr(value, "shape", ()))
 
 
-def _require_elements(*tensors: Term) -> None:
-    if any(0 in x.shape for x in tensors):
-        raise UntranslatableError("a tensor is empty")
-
-
 # ---- Whole slices
 
 
 @lowers("embedding")
 def _embedding(call: Call, table: Term, ids: Term, *options: Any) -> Expression:
-    _require_elements(table)
+    require_elements(table)
     return language.op("embedding", table, from_start(ids, table.shape[0]))
 
 
@@ -55,7 +50,7 @@ def _embedding(call: Call, table: Term, ids: Term, *options: Any) -> Expression:
 def _embedding_backward(
     call: Call, grad: Term, ids: Term, count: Any, padding_idx: Any, scale_grad_by_freq: bool
 ) -> Expression:
-    _require_elements(grad)
+    require_elements(grad)
     ids = _flat(ids)
     rows: Expression = reshaped(grad, (*ids.shape, grad.shape[-1]))
     if scale_grad_by_freq:
@@ -116,7 +111,7 @@ def _embedding_bag(
 
 @lowers("index_select")
 def _index_select(call: Call, x: Term, dim: int, index: Term) -> Expression:
-    _require_elements(x)
+    require_elements(x)
     x = with_axis(x)
     picked = language.call("index_select", x, dim, _flat(from_start(index, x.shape[dim])))
     return viewed(picked, call.shape)
@@ -124,7 +119,7 @@ def _index_select(call: Call, x: Term, dim: int, index: Term) -> Expression:
 
 def _put_slices(x: Term, axis: int, index: Term, source: Term, adds: bool) -> Expression:
     """`index` is a vector, and `source` broadcasts to the slices that it names."""
-    _require_elements(x)
+    require_elements(x)
     shape = resized(x.shape, axis, index.shape[0])
     if adds:
         return language.call("index_add", x, axis, index, _expanded(source, shape))
@@ -156,7 +151,7 @@ def _index_fill(call: Call, x: Term, dim: int, index: Term, value: Any) -> Expre
 
 @lowers("gather")
 def _gather(call: Call, x: Term, dim: int, index: Term, *, sparse_grad: bool = False) -> Expression:
-    _require_elements(x, index)
+    require_elements(x, index)
     x = with_axis(x)
     picked = language.call("gather", x, dim, from_start(with_axis(index), x.shape[dim]))
     return viewed(picked, call.shape)
@@ -164,7 +159,7 @@ def _gather(call: Call, x: Term, dim: int, index: Term, *, sparse_grad: bool = F
 
 @lowers("take")
 def _take(call: Call, x: Term, index: Term) -> Expression:
-    _require_elements(x)
+    require_elements(x)
     return viewed(language.call("index_select", _flat(x), 0, _flat(index)), call.shape)
 
 
@@ -174,7 +169,7 @@ def _scatter(
 ) -> Expression:
     if reduce not in (None, "add"):
         raise UntranslatableError(f"dtypec cannot scatter with {reduce}")
-    _require_elements(x, index)
+    require_elements(x, index)
     x = with_axis(x)
     places = from_start(with_axis(index), x.shape[dim])
     name = "scatter_add" if reduce else call.name
@@ -187,7 +182,7 @@ def _scatter_reduce(
 ) -> Expression:
     if reduce not in ("sum", "mean") or x.dtype == "bool":
         raise UntranslatableError(f"dtypec cannot scatter with {reduce}")
-    _require_elements(x, index)
+    require_elements(x, index)
     x = with_axis(x)
     places = from_start(with_axis(index), x.shape[dim])
     start = x if include_self else language.call("scatter", x, dim, places, zeros(x.dtype, ()))
@@ -214,7 +209,7 @@ class _Selection:
         given = {axis: index for axis, index in enumerate(indices) if index}
         if not given or any(index.dtype in ("bool", "u8") for index in given.values()):
             raise UntranslatableError("a mask decides how many elements it takes")
-        _require_elements(x, *given.values())
+        require_elements(x, *given.values())
         axes, others = list(given), [axis for axis in range(x.rank) if axis not in given]
         self.axis = axes[0] if axes[-1] - axes[0] < len(axes) else 0
         self.order = others[: self.axis] + axes + others[self.axis :]
