@@ -288,7 +288,9 @@ def sweep(
 
 
 def database(pattern: str = "") -> list[Any]:
-    from torch.testing._internal.common_methods_invocations import op_db
+    # Importing it would freeze torch.backends' flags for the rest of the process.
+    with torch.backends.__allow_nonbracketed_mutation():
+        from torch.testing._internal.common_methods_invocations import op_db
 
     return [op for op in op_db if re.search(pattern, name_of(op))]
 

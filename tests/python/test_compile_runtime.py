@@ -70,7 +70,8 @@ def test_the_package_imports_its_modules_only_when_they_are_used():
     assert not hasattr(dtypec, "absent")
 
 
-def test_a_graph_compiles_only_the_kernels_that_are_new():
+def test_a_graph_compiles_only_the_kernels_that_are_new(tmp_path, monkeypatch):
+    monkeypatch.setenv("DTYPEC_CACHE_DIR", str(tmp_path))
     first = through_fx(lambda x, y: (x * 71.5, y * 72.5), matrix(), matrix(3, 3))
     second = through_fx(lambda x, y: (x * 71.5, y * 73.5), matrix(), matrix(3, 3))
     assert (kernels_compiled(first), kernels_compiled(second)) == (2, 1)

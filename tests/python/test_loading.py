@@ -172,4 +172,5 @@ def test_on_cuda_with_no_framework_imported(folder):
         pytest.skip("the CUDA simulator is not built")
     script = Path(__file__).with_name("cuda_arrays.py")
     environment = os.environ | {"LD_LIBRARY_PATH": str(simulator), "DTYPEC_NO_PROBES": "1"}
+    environment["PYTHONPATH"] = str(Path(dtypec.__file__).parents[1])
     subprocess.run([sys.executable, script, folder], env=environment, check=True)

@@ -1,5 +1,6 @@
 """The manual's Python examples, cut from its pages and run."""
 
+import linecache
 import os
 import re
 import runpy
@@ -30,6 +31,7 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 def run_python(text):
     Path("train.py").write_text(text)
+    linecache.checkcache("train.py")  # another example had that name
     return runpy.run_path("train.py")
 
 
