@@ -1,19 +1,20 @@
 """The back end of torch.compile against eager and Inductor: speed, memory and cold start."""
 
+import importlib
 import itertools
 import multiprocessing
 import os
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
 
 from .. import kit, race, timing, workloads
 from ..report import Report, megabytes, milliseconds
-from ..setting import Setting
+from ..setting import BenchError, Setting
 
 ROUNDS = 7
 WITHIN_5_PERCENT = 1 / 1.05
@@ -42,7 +43,17 @@ def compiled(module: Any, contestant: str) -> Any:
         from dtypec.torch_compile import backend
 
         return torch.compile(module, backend=backend)
+    if contestant == "Inductor":
+        require_vectors()
     return module if contestant == "eager" else torch.compile(module, backend=contestant.lower())
+
+
+def require_vectors() -> None:
+    """If Inductor's test of the C++ compiler fails, it silently writes scalar code."""
+    from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+    if not pick_vec_isa():
+        raise BenchError("Inductor cannot vectorise here, and so would be no fair peer")
 
 
 def stepper(module: Any, inputs: workloads.Tensors, case: Case) -> Callable[[], workloads.Tensors]:
@@ -155,15 +166,27 @@ def first_step_seconds(setting: Setting, case: Case, contestant: str) -> float:
     return timing.clock(lambda: stepper(compiled(module, contestant), inputs, case)())
 
 
+def cold_starts(setting: Setting, cases: list[Case]) -> list[tuple[float, float]]:
+    """Ours and aot_eager's, each in a fork of this process, which has only imported libraries."""
+    for name in ("torch._dynamo", "transformers.modeling_utils", "diffusers.models.attention"):
+        importlib.import_module(name)
+    pool = multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1)
+    tasks = itertools.product([setting], cases, ("dtypec", "aot_eager"))
+    times = pool.starmap(first_step_seconds, tasks, chunksize=1)
+    pool.close()
+    pool.join()
+    return list(zip(times[::2], times[1::2], strict=True))
+
+
 def report_starts(setting: Setting, report: Report) -> None:
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch._dynamo", "transformers.modeling_utils", "diffusers"])
+    cases = [] if setting.claims else cases_of(setting, "start")
+    if not cases:
+        return
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as new_process:
+        times = new_process.submit(cold_starts, setting, cases).result()
     report.table("To the first step's end, ms", "dtypec", "aot_eager", "Ratio", "Target")
     ratios = {}
-    for case in [] if setting.claims else cases_of(setting, "start"):
-        with context.Pool(1, maxtasksperchild=1) as pool:
-            start = partial(first_step_seconds, setting, case)
-            ours, floor = pool.map(start, ("dtypec", "aot_eager"), chunksize=1)
+    for case, (ours, floor) in zip(cases, times, strict=True):
         ratio = ratios[str(case)] = ours / floor
         cells = milliseconds(ours), milliseconds(floor), f"{ratio:.2f}"
         report.row(case, *cells, report.at_most(ratio, MAX_START_RATIO))
