@@ -114,16 +114,19 @@ def compilations() -> tuple[int, int]:
 
 
 def report_new_sizes(setting: Setting, report: Report) -> None:
-    """The batch is dynamic from the first call on."""
+    """The batch is dynamic from the first call on.
+
+    It stays above the number of columns, since Dynamo compiles again if two strides change order.
+    """
     report.table("New sizes", "Sizes", "Graphs", "Kernels", "First call, µs", "Next, µs", "Target")
-    sizes = range(ROWS + 1, ROWS + (4 if setting.smoke else 101))
+    sizes = range(COLUMNS + 2, COLUMNS + (5 if setting.smoke else 102))
     totals: dict[str, int] = {}
     for name, (function, is_training) in CASES.items():
         if not setting.wants(f"{name} sizes"):
             continue
         torch.compiler.reset()
         ours = compiled(function, "dtypec")
-        caller(ours, ROWS, is_training, True)()
+        caller(ours, COLUMNS + 1, is_training, True)()
         before = compilations()
         calls = [caller(ours, rows, is_training, True) for rows in sizes]
         times = [[timing.clock(call, setting.cpu_time) for _ in range(2)] for call in calls]

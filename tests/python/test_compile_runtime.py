@@ -211,7 +211,7 @@ def test_only_a_pure_graph_is_called_directly():
         run(*args)
         sys.setprofile(lambda frame, *_: names.append(Path(frame.f_code.co_filename).name))
         try:
-            return run(*args), "shortcut.py" in names
+            return run(*args), "runtime_wrappers.py" not in names
         finally:
             sys.setprofile(None)
 

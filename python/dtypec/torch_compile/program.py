@@ -57,8 +57,15 @@ class Function(functools.partial[Any]):
 class PureFunction(Function):
     """It calls no op of PyTorch's, writes to no input, and returns only tensors of its own."""
 
+    module: GraphModule
     input_count: int
     output_count: int
+
+    def unboxed(self) -> Callable[..., Any]:
+        """The same function, of separate arguments."""
+        graph = Graph()
+        graph.output(graph.graph_copy(self.module.graph, {}))
+        return GraphModule(self.module, graph).forward  # type: ignore[no-any-return]
 
 
 class Program:
@@ -98,6 +105,7 @@ class Program:
         ):
             return Function(self.module.forward)
         function = PureFunction(self.module.forward)
+        function.module = self.module
         function.input_count = len(original.find_nodes(op="placeholder"))
         function.output_count = len(tree_leaves(original.output_node().args))
         return function

@@ -26,24 +26,25 @@ def direct_call(
     function: Callable[[list[Any]], Any], metadata: Any, input_types: Sequence[type]
 ) -> Callable[..., Any] | None:
     """For an inference graph's function, with AOTAutograd's metadata. The inputs are Dynamo's."""
+    if not isinstance(function, PureFunction):
+        return None
     if not _mark_dynamic or not _needs_no_wrapper(function, metadata, input_types):
         return None
-    mark = _mark_dynamic
+    mark, unboxed = _mark_dynamic, function.unboxed()
     dynamic = [(i, x.dynamic_dims) for i, x in enumerate(metadata.output_info) if x.dynamic_dims]
 
     def run(*inputs: Any) -> Any:
-        outputs = function([*inputs])
+        outputs = unboxed(*inputs)
         for index, axes in dynamic:
             mark(outputs[index], axes)
         return outputs
 
-    return run
+    return run if dynamic else unboxed
 
 
-def _needs_no_wrapper(function: Any, metadata: Any, input_types: Sequence[type]) -> bool:
+def _needs_no_wrapper(function: PureFunction, metadata: Any, input_types: Sequence[type]) -> bool:
     return (
-        isinstance(function, PureFunction)
-        and (function.input_count, function.output_count)
+        (function.input_count, function.output_count)
         == (len(input_types), len(metadata.output_info))
         and set(input_types) <= {*PLAIN_TYPES, torch.SymInt, int}
         and not any(x.mutates_data or x.mutates_metadata for x in metadata.input_info)
