@@ -288,6 +288,14 @@ def along(vector: Expression, axis: int, rank: int) -> Expression:
     return vector if axis == rank - 1 else reshape(vector, (-1,) + (1,) * (rank - axis - 1))
 
 
+def dense_strides(shape: Sequence[int], order: Iterable[int] = ()) -> Shape:
+    """With the axes in memory in this order, or else row-major."""
+    strides, count = list(shape), 1
+    for axis in reversed(list(order) or range(len(shape))):
+        strides[axis], count = count, count * shape[axis]
+    return tuple(strides)
+
+
 def strided_positions(shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Expression:
     """Where each element of a strided view lies in memory."""
     total: Expression = call("full", "DT_I64", (), offset)
@@ -295,6 +303,10 @@ def strided_positions(shape: Sequence[int], strides: Sequence[int], offset: int 
         steps = op("mul", call("arange", "DT_I64", size), stride)
         total = op("add", total, reshape(steps, (size,) + (1,) * (len(shape) - axis - 1)))
     return total
+
+
+def declaration(name: str, dtype: str, shape: Sequence[Any], role: str = "input") -> Apply:
+    return call(role, string(name), enumerator(dtype), shape)
 
 
 def constant(dtype: str, shape: Shape, values: Sequence[float]) -> Apply:

@@ -8,7 +8,6 @@ shape. So a node that is lowered here can be applied later in any company.
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,11 +18,11 @@ from torch.fx import Node
 
 from .. import language, versions
 from ..applier import Applier
-from ..binding.builder import Builder, RefusedError, dtypec_result
+from ..binding.builder import Builder, dtypec_result
 from ..binding.runtime import DTYPES
 from ..errors import DtypecError, UntranslatableError
 from ..from_torch.table import call_overload
-from ..language import Apply, Argument, Expression, Term, Variable
+from ..language import Apply, Argument, Expression, Term, Variable, declaration
 from ..sizes import Dim, Size, SizePool
 from . import ops, reals  # noqa: F401  (ops fills the table)
 from .table import RULES, AtenCall, Cost, Rule
@@ -46,10 +45,10 @@ class Template:
     cost: Cost
 
     def apply(
-        self, applier: Applier, values: Sequence[dtypec_result], site: int = 0
+        self, applier: Applier, values: Sequence[dtypec_result]
     ) -> list[dtypec_result | None]:
         """`values` has one for each of `reads`."""
-        applier.begin(site)
+        applier.begin()
         for index, value in zip(self.reads, values, strict=True):
             applier.bind(self.operands[index], value)
         for term, expression in self.intermediates:
@@ -68,11 +67,6 @@ class Lowered:
 @dataclass(frozen=True)
 class Declined:
     reason: str
-    refusal: RefusedError | None = None  # if the builder found an error in the op
-
-
-def declaration(name: str, dtype: str, shape: language.Shape, role: str = "input") -> Apply:
-    return language.call(role, language.string(name), language.enumerator(dtype), shape)
 
 
 def is_item(node: Node) -> bool:
@@ -130,8 +124,6 @@ class Lowering:
                 given = call_overload(rule.translate, call, *args, **dict(kwargs))
                 read = tuple(operands.values())
                 self._templates[key] = _template(call, given, read, rule.cost, self.types)
-            except RefusedError as refusal:
-                self._templates[key] = Declined(str(refusal), refusal)
             except (DtypecError, UntranslatableError) as error:
                 self._templates[key] = Declined(
                     str(error) or "dtypec has no kernel for these arguments"
@@ -152,7 +144,7 @@ class Lowering:
     def _without_gaps(self, node: Node) -> TensorType:
         shape = self.type_of(node).shape
         if not self.types.is_dense(self.type_of(node)):
-            self.set_strides(node, tuple(math.prod(shape[i + 1 :]) for i in range(len(shape))))
+            self.set_strides(node, language.dense_strides(shape))
         return self.type_of(node)
 
     def _result_type(self, fake: Any, rule: Rule) -> TensorType:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import math
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p, py_object
 from typing import Any, NamedTuple
 
 from ..binding.executable import View
+from ..language import dense_strides
 
 # By DLDeviceType. Pinned memory is the host's, and managed memory a GPU's.
 _DEVICES = {1: "cpu", 2: "cuda", 3: "cpu", 13: "cuda"}
@@ -77,7 +77,3 @@ def borrow(array: Any, stream: int) -> tuple[View, Any]:
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else dense_strides(shape)
     address = (tensor.data or 0) + tensor.byte_offset
     return View(_DTYPES[tensor.code].format(tensor.bits), shape, strides, address), capsule
-
-
-def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

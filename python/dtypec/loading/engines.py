@@ -14,9 +14,10 @@ from ..binding.builder import Builder
 from ..binding.executable import Executable, View
 from ..binding.library import LibraryError, Status
 from ..binding.runtime import Model, Role, Session, Tensor, size_of_dtype, tensor_array
+from ..language import declaration, dense_strides
 from ..sizes import SizePool
 from . import memory
-from .dlpack import CPU, Device, dense_strides
+from .dlpack import CPU, Device
 from .libraries import Library
 
 
@@ -79,7 +80,7 @@ class Direct:
             self._memory.zeros(_bytes_of(x), stream) for _, x in self._states
         ]
         return [
-            View(x.dtype, x.shape, dense_strides(tuple(x.shape)), buffer.address)
+            View(x.dtype, x.shape, dense_strides(x.shape), buffer.address)
             for (_, x), buffer in zip(self._states, self._buffers, strict=True)
         ]
 
@@ -131,14 +132,14 @@ class Branching:
 
 
 def is_dense(x: View) -> bool:
-    axes = zip(x.shape, x.strides, dense_strides(tuple(x.shape)), strict=True)
+    axes = zip(x.shape, x.strides, dense_strides(x.shape), strict=True)
     return 0 in x.shape or all(size == 1 or own == dense for size, own, dense in axes)
 
 
 def _identity(dtype: str, rank: int) -> Model:
     applier, pool = Applier(Builder("DT_TORCH")), SizePool()
     shape = [pool.dim(f"axis_{axis}") for axis in range(rank)]
-    x = language.call("input", language.string("x"), language.enumerator(dtype), shape)
+    x = declaration("x", dtype, shape)
     applier.evaluate(language.call("output", language.string("copy"), x))
     applier.builder.finish()
     return applier.builder.model()

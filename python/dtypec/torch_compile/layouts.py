@@ -22,7 +22,7 @@ from torch.fx import Graph, GraphModule, Node
 from ..aten.lowering import is_item
 from ..aten.types import TensorType
 from ..errors import UntranslatableError
-from ..language import Shape
+from ..language import dense_strides
 from . import writes
 from .partition import Fallback, Partition, Region
 
@@ -152,17 +152,10 @@ class Layouts:
             return
         rank = len(old.shape)
         if rank in (4, 5) and self._is_contiguous(old):
-            lowering.set_strides(node, _dense_strides(old.shape, (0, *range(2, rank), 1)))
+            lowering.set_strides(node, dense_strides(old.shape, (0, *range(2, rank), 1)))
             self._channels_last.add(node)
 
     def _is_contiguous(self, tensor: TensorType) -> bool:
         shape, strides = map(self._partition.lowering.types.hinted, tensor[1:3])
-        dense = _dense_strides(shape, range(len(shape)))
+        dense = dense_strides(shape)
         return all(size == 1 or a == b for size, a, b in zip(shape, strides, dense, strict=True))
-
-
-def _dense_strides(shape: Shape, order: Iterable[int]) -> Shape:
-    strides, count = list(shape), 1
-    for axis in reversed(list(order)):
-        strides[axis], count = count, count * shape[axis]
-    return tuple(strides)

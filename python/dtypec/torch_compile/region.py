@@ -9,12 +9,12 @@ from torch.fx import Node
 
 from .. import language, versions
 from ..applier import Applier
-from ..aten.lowering import declaration, is_item
+from ..aten.lowering import is_item
 from ..aten.types import TensorType, Types
 from ..binding.builder import Builder
 from ..binding.executable import Executable, View, dtypec_executable_options, executable_options
 from ..binding.runtime import Model
-from ..language import Term, Variable
+from ..language import Term, Variable, declaration
 from ..sizes import Dim, Size
 from . import writes
 from .devices import Device, device_for

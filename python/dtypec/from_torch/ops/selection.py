@@ -64,7 +64,7 @@ def _nonzero(call: Call, input: Term) -> Expression:
     column = language.reshape(positions, (call.shape[0], 1))
     if input.rank == 1:
         return column
-    strides = [math.prod(input.shape[axis + 1 :]) for axis in range(input.rank)]
+    strides = language.dense_strides(input.shape)
     steps, sizes = (language.constant("i64", (input.rank,), x) for x in (strides, input.shape))
     return op("mod", op("floor_div", column, steps), sizes)
 

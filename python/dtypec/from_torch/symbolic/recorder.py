@@ -111,7 +111,7 @@ class Recorder(TorchDispatchMode):
         else:
             role = "input" if entry and entry.is_input else "param"
             (self.trace.inputs if role == "input" else self.trace.parameters)[name] = tensor
-            value = language.call(role, language.string(name), language.enumerator(dtype), sizes)
+            value = language.declaration(name, dtype, sizes, role)
         self.declared[id(tensor)] = self.define(name.rpartition(".")[2], value, dtype, sizes)
         self.bind(fake, Value(self.declared[id(tensor)]))
         self.example.add_source(fake, tensor)

@@ -8,13 +8,13 @@ from typing import Any
 
 from ... import language
 from ...applier import Applier
-from ...aten.lowering import declaration, in_shape
+from ...aten.lowering import in_shape
 from ...aten.table import AtenCall
 from ...aten.types import Types
 from ...binding.builder import Builder
 from ...binding.runtime import DTYPES
 from ...errors import UntranslatableError
-from ...language import Expression, Term, op
+from ...language import Expression, Term, declaration, op
 from ..table import call_overload
 
 Steps = list[tuple[Term, Expression]]
